@@ -1,0 +1,34 @@
+# Settings that every target of the project shares.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+add_compile_options(
+  -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor -Woverloaded-virtual
+  # Designated initializers leave out the fields that keep their defaults.
+  -Wno-missing-field-initializers
+  # A multiply and an add fused behind our back would make the bits depend on the processor.
+  # Kernels that want a fused multiply-add ask for it by name.
+  -ffp-contract=off)
+if(FERRULE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+find_program(FERRULE_CCACHE ccache)
+if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${FERRULE_CCACHE}")
+endif()
+
+# Adds every .cc file in the given folders, and below them, to `target`.
+function(ferrule_add_folders target)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cc")
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+endfunction()

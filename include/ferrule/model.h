@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ferrule/scheduler.h"
+#include "ferrule/shape.h"
+#include "ferrule/tensor_info.h"
+
+namespace ferrule {
+
+struct Module;
+class ProgramImpl;
+
+/// Describes a tensor of a model.
+struct TensorSpec {
+  int id = 0;  ///< Its number in the model file.
+  std::string name;
+  TensorInfo info;
+  /// The extents, with -1 for each that the file leaves free.
+  Index shape_signature;
+};
+
+struct CompileOptions {
+  std::string backend = "cpu";
+  /// 0 uses the processors that affinity and quota allow.
+  int threads = 0;
+  /// One of devices().isas; empty picks the best.
+  std::string isa;
+  /// Which of the model's signatures to run; empty for the main graph.
+  std::string signature;
+  /// Input shapes to use in place of the file's, by input name.
+  std::map<std::string, Shape> shapes;
+  /// False runs every operator as a step of its own, in memory of its own.
+  bool optimize = true;
+  /// False refuses the operators that `backend` lacks, which otherwise run on the reference.
+  bool fallback = true;
+  /// Replaces the built-in thread pool; `threads` is then ignored.
+  std::shared_ptr<Scheduler> scheduler;
+};
+
+/// A model compiled for a backend. Immutable, cheap to copy, and safe to share between threads:
+/// each of them runs it through an Execution of its own.
+class Program {
+ public:
+  const std::vector<TensorSpec>& inputs() const noexcept;
+  const std::vector<TensorSpec>& outputs() const noexcept;
+  /// How many operators the file gives the graph that this program runs.
+  int operator_count() const noexcept;
+  int threads() const noexcept;
+  /// The instruction set in use.
+  std::string isa() const;
+  /// The operators that the backend lacks, and that run on the reference.
+  std::vector<int> fallback_ops() const;
+  /// Bytes of constants that a run reads, as the backend stores them.
+  size_t weight_bytes() const;
+  /// Bytes that an execution needs for the tensors between inputs and outputs.
+  size_t arena_bytes() const;
+
+  /// For Ferrule's own use.
+  explicit Program(std::shared_ptr<const ProgramImpl> impl) : impl_(std::move(impl)) {}
+  const ProgramImpl& impl() const noexcept { return *impl_; }
+
+ private:
+  std::shared_ptr<const ProgramImpl> impl_;
+};
+
+/// A validated graph with its weights. Immutable and cheap to copy.
+class Model {
+ public:
+  /// Maps the file, which must not be overwritten in place while the model or its programs live.
+  /// Throws `unsupported`, listing them all, when it has operators that Ferrule cannot run.
+  static Model load(const std::filesystem::path& path);
+  /// Likewise, from a copy of `bytes`.
+  static Model load(std::span<const std::byte> bytes);
+
+  Program compile(const CompileOptions& options = {}) const;
+
+  std::vector<TensorSpec> inputs() const;
+  std::vector<TensorSpec> outputs() const;
+  /// The type of each operator of the main graph, as the file names it.
+  std::vector<std::string> operators() const;
+  std::vector<std::string> signatures() const;
+
+  /// For Ferrule's own use.
+  explicit Model(std::shared_ptr<const Module> module) : module_(std::move(module)) {}
+  const Module& module() const noexcept { return *module_; }
+
+ private:
+  std::shared_ptr<const Module> module_;
+};
+
+/// What this build can use on this machine.
+struct Devices {
+  std::vector<std::string> backends;
+  /// Instruction sets, from the plainest to the best.
+  std::vector<std::string> isas;
+};
+
+Devices devices();
+
+}  // namespace ferrule

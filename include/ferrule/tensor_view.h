@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "ferrule/shape.h"
+
+namespace ferrule {
+namespace detail {
+
+/// Where a view's elements lie, in elements. Holds the checks that do not depend on their type.
+struct ViewLayout {
+  Shape shape;
+  Index strides;
+  int64_t offset = 0;
+
+  void check_inside(const void* data, size_t byte_length, size_t element_size) const;
+  int64_t checked_position(const Index& index) const;
+  ViewLayout slice(int axis, int64_t begin, int64_t end, int64_t step) const;
+  ViewLayout transpose(const Index& permutation) const;
+  bool is_contiguous() const noexcept;
+};
+
+}  // namespace detail
+
+/// A typed, strided window on memory that it does not own. Use a const T to only read.
+///
+/// Construction checks, in every build, that each element lies inside the given bytes.
+template <typename T>
+class TensorView {
+ public:
+  /// Row-major.
+  TensorView(T* data, size_t byte_length, const Shape& shape)
+      : TensorView(data, byte_length, shape, shape.strides()) {}
+  /// `strides` and `offset`, the position of the first element, count elements.
+  TensorView(T* data, size_t byte_length, const Shape& shape, const Index& strides,
+             int64_t offset = 0)
+      : data_(data), byte_length_(byte_length), layout_{shape, strides, offset} {
+    layout_.check_inside(data, byte_length, sizeof(T));
+  }
+
+  // NOLINTNEXTLINE(google-explicit-constructor): adds const, as a pointer does.
+  operator TensorView<const T>() const
+    requires(!std::is_const_v<T>)
+  {
+    return {data_, byte_length_, layout_.shape, layout_.strides, layout_.offset};
+  }
+
+  const Shape& shape() const noexcept { return layout_.shape; }
+  const Index& strides() const noexcept { return layout_.strides; }
+  bool is_contiguous() const noexcept { return layout_.is_contiguous(); }
+  IndexRange indices() const noexcept { return layout_.shape.indices(); }
+
+  /// Throws when `index` is outside the shape.
+  T& at(const Index& index) const { return data_[layout_.checked_position(index)]; }
+
+  /// Every `step`th index of [begin, end) along `axis`.
+  TensorView slice(int axis, int64_t begin, int64_t end, int64_t step = 1) const {
+    return with_layout(layout_.slice(axis, begin, end, step));
+  }
+  /// Axis i of the result is axis `permutation[i]` of this view.
+  TensorView transpose(const Index& permutation) const {
+    return with_layout(layout_.transpose(permutation));
+  }
+
+ private:
+  TensorView with_layout(const detail::ViewLayout& layout) const {
+    return {data_, byte_length_, layout.shape, layout.strides, layout.offset};
+  }
+
+  T* data_;
+  size_t byte_length_;
+  detail::ViewLayout layout_;
+};
+
+}  // namespace ferrule

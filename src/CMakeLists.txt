@@ -1,0 +1,23 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+# Lets the project's own front ends and tests include the headers under src/.
+add_library(ferrule_private_headers INTERFACE)
+target_include_directories(ferrule_private_headers INTERFACE
+                           "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(ferrule_private_headers INTERFACE fmt::fmt)
+
+# The engine. It links no image, audio or archive library.
+add_library(ferrule STATIC)
+add_library(Ferrule::ferrule ALIAS ferrule)
+ferrule_add_folders(ferrule base tensor ops graph formats passes backends runtime verify bench)
+target_include_directories(ferrule PUBLIC "${PROJECT_SOURCE_DIR}/include")
+target_compile_features(ferrule PUBLIC cxx_std_20)
+target_link_libraries(ferrule PRIVATE ferrule_private_headers Threads::Threads)
+
+add_subdirectory(formats)
+add_subdirectory(kernels)
+add_subdirectory(verify)
+if(FERRULE_BUILD_TOOLS)
+  add_subdirectory(data)
+endif()

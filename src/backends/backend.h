@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/scheduler.h"
+#include "graph/graph.h"
+#include "ops/context.h"
+
+namespace ferrule {
+
+/// The memory and threads that a step runs with. Tensors that are not constants are followed by
+/// kReadSlack readable bytes. Scratch is aligned, and holds garbage when the step starts.
+struct StepContext {
+  /// In the order of Step::inputs and Step::outputs.
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+  Scheduler* scheduler = nullptr;
+  std::byte* shared_scratch = nullptr;
+  std::byte* worker_scratch = nullptr;
+  /// The distance from one worker's scratch to the next.
+  size_t worker_scratch_stride = 0;
+
+  std::byte* scratch(int worker) const noexcept {
+    return worker_scratch + static_cast<size_t>(worker) * worker_scratch_stride;
+  }
+};
+
+/// The compiled form of a step. It has no mutable state: executions on many threads share it.
+class Kernel {
+ public:
+  Kernel() = default;
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  virtual ~Kernel() = default;
+
+  virtual Status run(const StepContext& context) const noexcept = 0;
+};
+
+/// Offers to let an input and an output of a step share memory. The planner takes the offer only
+/// when nothing else is harmed, so the kernel must be right either way.
+struct Overlay {
+  enum class Kind : uint8_t {
+    overwrite,        ///< The output may replace the input, which is at least as large.
+    output_in_input,  ///< The output is the input's bytes from `offset`.
+    input_in_output,  ///< The input is the output's bytes from `offset`.
+  };
+  Kind kind;
+  TensorId input;
+  TensorId output;
+  size_t offset = 0;
+};
+
+/// One kernel call that stands for one node or for several fused ones.
+struct Step {
+  /// What the profile calls the kernel, such as "conv-f32 6x16".
+  std::string name;
+  /// The nodes that it covers, in graph order.
+  std::vector<NodeId> nodes;
+  /// What the kernel reads at run time: packed weights are not listed. May hold TensorId::none.
+  std::vector<TensorId> inputs;
+  /// Results of `nodes` that are not listed here are fused away.
+  std::vector<TensorId> outputs;
+  std::shared_ptr<const Kernel> kernel;
+
+  std::vector<Overlay> overlays;
+  size_t shared_scratch_bytes = 0;
+  size_t worker_scratch_bytes = 0;
+  /// Bytes of constants that the kernel holds in a form of its own.
+  size_t packed_bytes = 0;
+  /// Declared by a fast convolution algorithm, whose rounding errors spread over a tile: each
+  /// result of the step's Conv may be off by a further `tile_error` * u * the largest sum of |x *
+  /// w| in its output channel.
+  float tile_error = 0;
+  /// Why the step runs on the reference in place of the chosen backend; empty when it does not.
+  std::string fallback_reason;
+};
+
+/// A run of consecutive nodes that one backend has accepted.
+struct Partition {
+  /// It outlives the steps.
+  const Graph& graph;
+  std::span<const NodeId> nodes;
+  /// By TensorId, how many node inputs in the whole plan read it, plus one if it outlives the plan.
+  /// A tensor can be fused away only when one step accounts for all of these.
+  std::span<const int32_t> uses;
+  /// False asks for one step per node.
+  bool fuse = true;
+  int workers = 1;
+};
+
+/// Turns nodes into steps. One instance serves one program, and may keep packed weights for all of
+/// that program's plans. Calls to compile() never overlap.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const noexcept = 0;
+  /// The instruction set or device that it runs on.
+  virtual std::string_view target() const noexcept = 0;
+  /// Why it cannot run `node`; nothing when it can.
+  virtual std::optional<std::string> refusal(const Graph& graph, const Node& node) const = 0;
+  /// Steps that cover each node of `partition` once, in an order in which they can run.
+  virtual std::vector<Step> compile(const Partition& partition) = 0;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,13 @@
+#include "base/fail.h"
+
+#include <fmt/format.h>
+
+namespace ferrule {
+
+void throw_formatted(ErrorCode code, fmt::string_view format, fmt::format_args args) {
+  throw Error(code, fmt::vformat(format, args));
+}
+
+std::string quote(std::string_view text) { return fmt::format("{:?}", text); }
+
+}  // namespace ferrule

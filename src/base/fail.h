@@ -1,0 +1,25 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "ferrule/error.h"
+
+namespace ferrule {
+
+[[noreturn]] void throw_formatted(ErrorCode code, fmt::string_view format, fmt::format_args args);
+
+/// Throws an Error with a formatted message.
+template <typename... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> format,
+                       const Args&... args) {
+  throw_formatted(code, format, fmt::make_format_args(args...));
+}
+
+/// Text from a model or a user in double quotes, with control characters and invalid UTF-8 escaped,
+/// so that it cannot steer a terminal. Every such text in a message goes through here.
+std::string quote(std::string_view text);
+
+}  // namespace ferrule

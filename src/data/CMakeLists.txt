@@ -1,0 +1,1 @@
+# Readers and writers of arrays, images and labels.

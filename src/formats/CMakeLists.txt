@@ -1,0 +1,1 @@
+# Code generation and libraries for the model file formats.

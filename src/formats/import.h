@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/file.h"
+#include "graph/graph.h"
+
+namespace ferrule {
+
+/// Translates a model file, recognised by its content. The result is yet to be validated, and has
+/// an ops::Unsupported node for each operator that could not be translated.
+Module import_model(std::shared_ptr<const FileBytes> file);
+
+}  // namespace ferrule

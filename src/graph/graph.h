@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "ferrule/tensor.h"
+#include "ops/op.h"
+
+namespace ferrule {
+
+/// Positions in Graph::tensors and Graph::nodes. They are types of their own so that they cannot be
+/// mixed up with the file's tensor and operator numbers, which are ints.
+enum class TensorId : int32_t { none = -1 };
+enum class NodeId : int32_t { none = -1 };
+
+constexpr size_t index_of(TensorId id) noexcept { return static_cast<size_t>(id); }
+constexpr size_t index_of(NodeId id) noexcept { return static_cast<size_t>(id); }
+
+struct TensorDef {
+  std::string name;
+  TensorInfo info;
+  /// Bit i is set when the file leaves axis i free.
+  uint32_t free_axes = 0;
+  /// The value of a weight, or of a result that was folded.
+  std::shared_ptr<const Tensor> constant;
+  /// Its number in the file; -1 for a tensor that the file does not have.
+  int source_id = -1;
+};
+
+struct Node {
+  Op op;
+  /// TensorId::none for an optional input that is left out.
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  /// The number of the file's operator that it comes from.
+  int source_op = 0;
+};
+
+/// An operator as the file has it. It becomes any number of nodes, and stays when they are folded.
+struct SourceOperator {
+  /// Safe to print: the importer escapes a name that the file chose.
+  std::string type;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+};
+
+/// Each tensor is an input, a constant or the result of one node. Nodes are in an order in which
+/// they can run, and their `source_op` never decreases. Passes drop nodes and keep every TensorId.
+struct Graph {
+  std::string name;
+  std::vector<TensorDef> tensors;
+  std::vector<Node> nodes;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  std::vector<SourceOperator> operators;
+
+  const TensorDef& tensor(TensorId id) const noexcept { return tensors[index_of(id)]; }
+  TensorDef& tensor(TensorId id) noexcept { return tensors[index_of(id)]; }
+  const TensorInfo& info(TensorId id) const noexcept { return tensor(id).info; }
+  const Node& node(NodeId id) const noexcept { return nodes[index_of(id)]; }
+};
+
+/// "operator 3 (CONV_2D)", for messages.
+std::string describe_operator(const Graph& graph, int source_op);
+/// `tensor 7 ("conv/relu")`, for messages.
+std::string describe_tensor(const Graph& graph, TensorId id);
+
+/// A named way into a model, with its own names and order for a graph's inputs and outputs.
+struct Signature {
+  struct Port {
+    std::string name;
+    TensorId tensor;
+  };
+  std::string name;
+  size_t graph = 0;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+/// An operator that Ferrule cannot run, and why.
+struct UnsupportedOperator {
+  size_t graph = 0;
+  int index = 0;
+  std::string type;
+  std::string reason;
+};
+
+/// The whole content of a model file. The first graph is the main one.
+struct Module {
+  /// "tflite", or "builder" for a graph made in code.
+  std::string format;
+  /// Null for a graph made in code.
+  std::shared_ptr<const FileBytes> file;
+  std::vector<Graph> graphs;
+  std::vector<Signature> signatures;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/context.h"
+
+namespace ferrule::ops {
+
+/// Joins the inputs along `axis`, which may be negative.
+struct Concat {
+  int axis = 0;
+  /// Whether `axis` is a new one, on which each input takes one index.
+  bool new_axis = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// Cuts the first input into equal parts, one per output. A second input, if any, is the axis.
+struct Split {
+  int axis = 0;
+  /// Whether each part is one index of the axis, which the outputs then lack.
+  bool drop_axis = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/context.h"
+
+namespace ferrule::ops {
+
+enum class ConvertKind : uint8_t {
+  cast,        ///< Converts the stored values, and ignores any quantization.
+  quantize,    ///< From float32, or from another quantization.
+  dequantize,  ///< To float32, from a quantized type or from float16.
+};
+
+/// Changes each element to the output's type.
+struct Convert {
+  ConvertKind kind = ConvertKind::cast;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+}  // namespace ferrule::ops

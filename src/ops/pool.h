@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ferrule/op_options.h"
+#include "ops/context.h"
+#include "ops/window.h"
+
+namespace ferrule::ops {
+
+enum class PoolKind : uint8_t { average, max };
+
+/// Input: image [N, H, W, C]. Padding takes no part in the result.
+struct Pool {
+  PoolKind kind = PoolKind::average;
+  Size2d size;
+  Window window;
+  Activation activation = Activation::none;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+}  // namespace ferrule::ops

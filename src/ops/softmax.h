@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ops/context.h"
+
+namespace ferrule::ops {
+
+/// exp(beta * x), normalised along the last axis.
+struct Softmax {
+  float beta = 1;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ferrule/op_options.h"
+#include "ferrule/shape.h"
+
+namespace ferrule::ops {
+
+/// How a window slides along one axis of an image.
+struct WindowAxis {
+  int64_t input = 0;
+  int64_t output = 0;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+
+  /// The input position under `tap` of the window of output `position`. It may be in the padding.
+  int64_t source(int64_t position, int64_t tap) const noexcept {
+    return position * stride + tap * dilation - pad_before;
+  }
+  bool inside(int64_t source_position) const noexcept {
+    return source_position >= 0 && source_position < input;
+  }
+  /// The distance from a window's first tap to past its last.
+  int64_t extent() const noexcept { return (kernel - 1) * dilation + 1; }
+};
+
+struct WindowGeometry {
+  WindowAxis y;
+  WindowAxis x;
+};
+
+/// The attributes that convolutions and pools share.
+struct Window {
+  Size2d stride;
+  Size2d dilation;
+  Padding padding = Padding::valid;
+
+  /// Throws unless a window of this size can slide over the NHWC `image`.
+  void validate(const Shape& image, int64_t kernel_height, int64_t kernel_width) const;
+  WindowGeometry place(const Shape& image, int64_t kernel_height,
+                       int64_t kernel_width) const noexcept;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends/backend.h"
+#include "ferrule/execution.h"
+#include "ferrule/model.h"
+#include "graph/graph.h"
+#include "runtime/plan.h"
+
+namespace ferrule {
+
+/// What a Program holds: the graph, the backends with their packed weights, and a cache of plans.
+class ProgramImpl {
+ public:
+  /// `backend` takes the place of the one that `options` names, unless it is null.
+  ProgramImpl(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend = {});
+
+  const Model& model() const noexcept { return model_; }
+  const CompileOptions& options() const noexcept { return options_; }
+  /// Which of the module's graphs it runs.
+  size_t graph_index() const noexcept { return graph_index_; }
+  /// That graph with the signature's inputs and outputs and concrete shapes, and nothing folded. It
+  /// has the same TensorIds as the graphs of the plans.
+  const Graph& source_graph() const noexcept { return *source_graph_; }
+  const std::vector<TensorSpec>& inputs() const noexcept { return inputs_; }
+  const std::vector<TensorSpec>& outputs() const noexcept { return outputs_; }
+  const Backend& backend() const noexcept { return *backend_; }
+  Scheduler& scheduler() const noexcept { return *scheduler_; }
+
+  /// The plan of a whole run with nothing kept.
+  const Plan& main_plan() const noexcept { return *main_plan_; }
+  /// Any variant, from a bounded cache. Safe to call from several threads.
+  std::shared_ptr<const Plan> plan(const PlanRequest& request) const;
+
+  /// Throws when the graph has no such tensor.
+  TensorId resolve(const TensorRef& tensor) const;
+  /// The file's operator that gives `tensor`; -1 for an input or a weight.
+  int producer(TensorId tensor) const noexcept { return producers_[index_of(tensor)]; }
+  /// The last operator that reads it: the operator count for an output, and -1 if none does.
+  int last_reader(TensorId tensor) const noexcept { return last_readers_[index_of(tensor)]; }
+
+ private:
+  std::shared_ptr<const Graph> optimized_graph(const std::vector<TensorId>& overridden) const;
+
+  Model model_;
+  CompileOptions options_;
+  size_t graph_index_ = 0;
+  std::shared_ptr<const Graph> source_graph_;
+  std::vector<TensorSpec> inputs_;
+  std::vector<TensorSpec> outputs_;
+  std::vector<int> producers_;
+  std::vector<int> last_readers_;
+  std::shared_ptr<Scheduler> scheduler_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Backend> fallback_;
+  std::shared_ptr<const Plan> main_plan_;
+
+  mutable std::mutex mutex_;
+  /// The most recently used comes first.
+  mutable std::list<std::shared_ptr<const Plan>> recent_plans_;
+};
+
+TensorSpec make_spec(const Graph& graph, TensorId id);
+
+}  // namespace ferrule
