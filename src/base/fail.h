@@ -22,4 +22,12 @@ template <typename... Args>
 /// so that it cannot steer a terminal. Every such text in a message goes through here.
 std::string quote(std::string_view text);
 
+/// The quoted `name`s of `items`, for a message that says what there is to choose from.
+template <typename Items>
+std::string list_names(const Items& items) {
+  std::string list;
+  for (const auto& item : items) list += (list.empty() ? "" : ", ") + quote(item.name);
+  return list.empty() ? "none" : list;
+}
+
 }  // namespace ferrule

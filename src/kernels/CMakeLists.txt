@@ -1,1 +1,2 @@
 # SIMD kernels, compiled once per instruction set.
+target_sources(ferrule PRIVATE isa.cc)

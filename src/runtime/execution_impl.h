@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "ferrule/execution.h"
@@ -15,6 +16,7 @@ class ExecutionImpl {
   ExecutionImpl(Program program, const ExecutionOptions& options);
 
   const ProgramImpl& program() const noexcept { return program_.impl(); }
+  int operator_count() const noexcept { return program_.operator_count(); }
   int position() const noexcept { return position_; }
   /// `observer` sees the steps of every later run, until it is replaced by null.
   void observe(StepObserver* observer) noexcept { observer_ = observer; }
@@ -23,6 +25,7 @@ class ExecutionImpl {
   void feed(TensorId id, const Tensor& value);
   /// Runs the file's operators [begin, end).
   void run(int begin, int end);
+  void check_range(int begin, int end) const;
   /// Throws, saying how to get it, when the tensor's value is not at hand.
   const Tensor& read(TensorId id) const;
 
@@ -39,8 +42,8 @@ class ExecutionImpl {
 
   Slot& slot(TensorId id) noexcept { return slots_[index_of(id)]; }
   Tensor& storage(TensorId id);
+  void check_fits(TensorId id, const Tensor& value) const;
   void store(TensorId id, const Tensor& value, State state);
-  void check_range(int begin, int end) const;
   void check_fed_tensors_are_used(int begin) const;
   void drop_stale_tensors(int begin);
   void prepare_plan(int begin, int end);

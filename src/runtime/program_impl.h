@@ -42,8 +42,13 @@ class ProgramImpl {
   int producer(TensorId tensor) const noexcept { return producers_[index_of(tensor)]; }
   /// The last operator that reads it: the operator count for an output, and -1 if none does.
   int last_reader(TensorId tensor) const noexcept { return last_readers_[index_of(tensor)]; }
+  /// The tensor's value if no input has a part in it, else null.
+  const Tensor* known_value(TensorId tensor) const;
+  /// Throws when a shape depends on the value of a tensor that has a known_value().
+  void check_replaceable(TensorId tensor) const;
 
  private:
+  void index_operators();
   std::shared_ptr<const Graph> optimized_graph(const std::vector<TensorId>& overridden) const;
 
   Model model_;
@@ -60,6 +65,7 @@ class ProgramImpl {
   std::shared_ptr<const Plan> main_plan_;
 
   mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Graph> fully_folded_;
   /// The most recently used comes first.
   mutable std::list<std::shared_ptr<const Plan>> recent_plans_;
 };

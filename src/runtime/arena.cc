@@ -1,0 +1,157 @@
+// The best packing is NP-hard. Placing the blocks one by one, each in the lowest gap that holds it,
+// comes close on neural networks, and which order works best depends on the network: so a few are
+// tried.
+#include "runtime/arena.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "base/aligned_buffer.h"
+#include "base/arithmetic.h"
+
+namespace ferrule {
+namespace {
+
+size_t padded_size(const ArenaBlock& block) { return round_up(block.size, kAlignment); }
+
+size_t step_count(std::span<const ArenaBlock> blocks) {
+  size_t count = 0;
+  for (const ArenaBlock& block : blocks) count = std::max(count, block.last + 1);
+  return count;
+}
+
+/// For each step, the sum of `size_of` over the blocks in use.
+template <typename SizeOf>
+std::vector<size_t> load_by_step(std::span<const ArenaBlock> blocks, SizeOf size_of) {
+  std::vector<size_t> load(step_count(blocks) + 1);
+  for (const ArenaBlock& block : blocks) {
+    load[block.first] += size_of(block);
+    load[block.last + 1] -= size_of(block);
+  }
+  std::partial_sum(load.begin(), load.end(), load.begin());
+  return load;
+}
+
+/// Finds the blocks whose lifetimes meet a given one, in time that grows with their number and not
+/// with the length of the network. It is an interval tree laid over the blocks sorted by first
+/// step.
+class LifetimeIndex {
+ public:
+  explicit LifetimeIndex(std::span<const ArenaBlock> blocks)
+      : blocks_(blocks), by_first_(blocks.size()), latest_(blocks.size()) {
+    std::iota(by_first_.begin(), by_first_.end(), 0);
+    std::ranges::stable_sort(by_first_, {}, [&](size_t i) { return blocks[i].first; });
+    build(0, blocks.size());
+  }
+
+  template <typename Visit>
+  void for_each_overlapping(const ArenaBlock& block, const Visit& visit) const {
+    search(0, by_first_.size(), block, visit);
+  }
+
+ private:
+  size_t build(size_t begin, size_t end) {
+    if (begin == end) return 0;
+    const size_t middle = std::midpoint(begin, end - 1);
+    return latest_[middle] = std::max(
+               {blocks_[by_first_[middle]].last, build(begin, middle), build(middle + 1, end)});
+  }
+
+  template <typename Visit>
+  void search(size_t begin, size_t end, const ArenaBlock& block, const Visit& visit) const {
+    if (begin == end) return;
+    const size_t middle = std::midpoint(begin, end - 1);
+    if (latest_[middle] < block.first) return;
+    search(begin, middle, block, visit);
+    const ArenaBlock& other = blocks_[by_first_[middle]];
+    if (other.first > block.last) return;
+    if (other.last >= block.first) visit(by_first_[middle]);
+    search(middle + 1, end, block, visit);
+  }
+
+  std::span<const ArenaBlock> blocks_;
+  std::vector<size_t> by_first_;
+  /// At the middle of each subtree's range, the last step of any block in that range.
+  std::vector<size_t> latest_;
+};
+
+struct Packing {
+  std::vector<size_t> offsets;
+  size_t size = 0;
+};
+
+using Extent = std::pair<size_t, size_t>;
+
+size_t lowest_gap(std::vector<Extent>& taken, size_t size) {
+  std::ranges::sort(taken);
+  size_t offset = 0;
+  for (const auto& [begin, end] : taken) {
+    if (offset + size <= begin) break;
+    offset = std::max(offset, end);
+  }
+  return offset;
+}
+
+/// Places the blocks in `order`. With a `ceiling`, a block that cannot start at 0 ends there if it
+/// can: a chain then alternates between the arena's two ends, and leaves no holes.
+Packing pack(std::span<const ArenaBlock> blocks, const LifetimeIndex& index,
+             std::span<const size_t> order, size_t ceiling) {
+  constexpr size_t kUnplaced = SIZE_MAX;
+  Packing packing{std::vector<size_t>(blocks.size(), kUnplaced)};
+  std::vector<Extent> taken;
+  for (const size_t i : order) {
+    taken.clear();
+    size_t top = 0;
+    index.for_each_overlapping(blocks[i], [&](size_t other) {
+      const size_t offset = packing.offsets[other];
+      if (offset == kUnplaced) return;
+      top = std::max(top, taken.emplace_back(offset, offset + padded_size(blocks[other])).second);
+    });
+    const size_t size = padded_size(blocks[i]);
+    size_t offset = lowest_gap(taken, size);
+    if (offset > 0 && top + size <= ceiling) offset = ceiling - size;
+    packing.offsets[i] = offset;
+    packing.size = std::max(packing.size, offset + size);
+  }
+  return packing;
+}
+
+template <typename Key>
+std::vector<size_t> descending_by(std::span<const ArenaBlock> blocks, Key key) {
+  std::vector<size_t> order(blocks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return key(blocks[i]); });
+  return order;
+}
+
+}  // namespace
+
+size_t peak_live_bytes(std::span<const ArenaBlock> blocks) {
+  return std::ranges::max(load_by_step(blocks, [](const ArenaBlock& b) { return b.size; }));
+}
+
+size_t assign_offsets(std::span<ArenaBlock> blocks) {
+  const size_t lower_bound = std::ranges::max(load_by_step(blocks, padded_size));
+  const LifetimeIndex index(blocks);
+  const std::array orders = {
+      descending_by(blocks, padded_size),
+      descending_by(blocks, [](const ArenaBlock& b) { return SIZE_MAX - b.first; }),
+      descending_by(blocks, [](const ArenaBlock& b) { return b.last - b.first; }),
+  };
+  Packing best{.size = SIZE_MAX};
+  for (const std::vector<size_t>& order : orders) {
+    for (const size_t ceiling : {size_t{0}, lower_bound}) {
+      if (best.size == lower_bound) break;
+      Packing packing = pack(blocks, index, order, ceiling);
+      if (packing.size < best.size) best = std::move(packing);
+    }
+  }
+  for (size_t i = 0; i < blocks.size(); ++i) blocks[i].offset = best.offsets[i];
+  return best.size;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,40 @@
+#include <set>
+
+#include "ferrule/model.h"
+#include "runtime/program_impl.h"
+
+namespace ferrule {
+
+const std::vector<TensorSpec>& Program::inputs() const noexcept { return impl_->inputs(); }
+const std::vector<TensorSpec>& Program::outputs() const noexcept { return impl_->outputs(); }
+int Program::operator_count() const noexcept { return impl_->main_plan().request.end; }
+int Program::threads() const noexcept { return impl_->options().threads; }
+std::string Program::isa() const { return std::string(impl_->backend().target()); }
+size_t Program::arena_bytes() const { return impl_->main_plan().arena_bytes; }
+
+std::vector<int> Program::fallback_ops() const {
+  const Plan& plan = impl_->main_plan();
+  std::set<int> operators;
+  for (const Step& step : plan.steps) {
+    if (step.fallback_reason.empty()) continue;
+    for (const int op : source_operators(*plan.graph, step)) operators.insert(op);
+  }
+  return {operators.begin(), operators.end()};
+}
+
+size_t Program::weight_bytes() const {
+  const Plan& plan = impl_->main_plan();
+  std::set<TensorId> counted;
+  size_t bytes = 0;
+  for (const Step& step : plan.steps) {
+    bytes += step.packed_bytes;
+    for (const TensorId id : step.inputs) {
+      if (id != TensorId::none && plan.graph->tensor(id).constant && counted.insert(id).second) {
+        bytes += plan.graph->info(id).byte_size();
+      }
+    }
+  }
+  return bytes;
+}
+
+}  // namespace ferrule
