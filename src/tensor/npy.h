@@ -1,0 +1,25 @@
+// NumPy's .npy format. It lives in the engine because it needs no library and because outside
+// runners exchange tensors in it.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include "ferrule/tensor.h"
+
+namespace ferrule {
+
+/// Whether `bytes` start as a .npy file does.
+bool is_npy(std::span<const std::byte> bytes) noexcept;
+
+/// Reads any header version, byte order and memory order into a row-major tensor with no
+/// quantization. Throws `invalid_input` at a damaged file or an element type that is not a DType.
+Tensor decode_npy(std::span<const std::byte> bytes);
+/// Likewise; errors name the file.
+Tensor read_npy(const std::filesystem::path& path);
+
+/// Writes the stored values atomically, as format version 1.0.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+}  // namespace ferrule
