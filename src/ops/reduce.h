@@ -1,14 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "ops/context.h"
+#include "ops/requantize.h"
 
 namespace ferrule::ops {
 
 enum class ReduceKind : uint8_t { max, mean, sum };
 
-/// Inputs: data, and the axes to reduce, which may be negative or repeat.
+/// Inputs: data, and the int32 axes to reduce, which may be negative or repeat.
 struct Reduce {
   ReduceKind kind = ReduceKind::sum;
   bool keep_dims = false;
@@ -16,7 +18,14 @@ struct Reduce {
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
+  /// Takes a quantized sum of `count` values, less their zero points, to the output's steps. A
+  /// mean's 1 / count is folded in, which can leave the mantissa as low as 2^29, or lower at the
+  /// smallest shift.
+  FixedMultiplier multiplier(const Operands& operands, int64_t count) const noexcept;
 };
+
+/// Bit i is set when `axes`, which infer() has accepted, name axis i of a tensor of `rank`.
+uint32_t reduced_axes(std::span<const int32_t> axes, int rank) noexcept;
 
 /// Inputs: data, one axis. Gives the first position of the largest value.
 struct ArgMax {

@@ -4,6 +4,7 @@
 
 #include "ferrule/op_options.h"
 #include "ops/context.h"
+#include "ops/requantize.h"
 
 namespace ferrule::ops {
 
@@ -18,5 +19,56 @@ struct Resize {
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
 };
+
+/// The two source positions that an output position lies between. At an edge they are the same, and
+/// the weight can then be outside its usual range.
+template <typename Weight>
+struct Neighbours {
+  int64_t lower;
+  int64_t upper;
+  Weight upper_weight;
+};
+
+/// Where the output positions along one axis of a resize come from.
+struct ResizeAxis {
+  /// A weight of 1 in fixed_neighbours().
+  static constexpr int32_t kFixedOne = 1 << 10;
+
+  int64_t input = 1;
+  int64_t output = 1;
+  Sampling sampling = Sampling::legacy;
+
+  int64_t nearest(int64_t position) const noexcept;
+  /// For float32 and uint8 images.
+  Neighbours<float> neighbours(int64_t position) const noexcept;
+  /// For int8 images.
+  Neighbours<int32_t> fixed_neighbours(int64_t position) const noexcept;
+};
+
+/// One bilinear value; `down` and `right` are the upper weights along the two axes.
+inline float interpolate(float top_left, float top_right, float bottom_left, float bottom_right,
+                         float down, float right) noexcept {
+  const double top = top_left * (1.0 - right) + double{top_right} * right;
+  const double bottom = bottom_left * (1.0 - right) + double{bottom_right} * right;
+  return static_cast<float>(top * (1.0 - down) + bottom * down);
+}
+
+/// One bilinear uint8 value. The order of the float32 operations decides the bits.
+inline uint8_t interpolate(uint8_t top_left, uint8_t top_right, uint8_t bottom_left,
+                           uint8_t bottom_right, float down, float right) noexcept {
+  const float up = 1 - down;
+  const float left = 1 - right;
+  return saturate<uint8_t>(top_left * up * left + bottom_left * down * left +
+                           top_right * up * right + bottom_right * down * right + 0.5F);
+}
+
+/// One bilinear int8 value: the exact weighted sum, with ties away from zero.
+inline int8_t interpolate(int8_t top_left, int8_t top_right, int8_t bottom_left,
+                          int8_t bottom_right, int32_t down, int32_t right) noexcept {
+  constexpr int32_t kOne = ResizeAxis::kFixedOne;
+  const int32_t top = top_left * (kOne - right) + top_right * right;
+  const int32_t bottom = bottom_left * (kOne - right) + bottom_right * right;
+  return static_cast<int8_t>(divide_rounding(top * (kOne - down) + bottom * down, kOne * kOne));
+}
 
 }  // namespace ferrule::ops

@@ -1,11 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "ferrule/op_options.h"
 #include "ferrule/shape.h"
 
 namespace ferrule::ops {
+
+/// The taps [first, last) of a window.
+struct TapRange {
+  int64_t first = 0;
+  int64_t last = 0;
+
+  int64_t size() const noexcept { return last - first; }
+};
 
 /// How a window slides along one axis of an image.
 struct WindowAxis {
@@ -25,6 +35,14 @@ struct WindowAxis {
   }
   /// The distance from a window's first tap to past its last.
   int64_t extent() const noexcept { return (kernel - 1) * dilation + 1; }
+  /// The taps of the window of output `position` that are not in the padding.
+  TapRange taps_inside(int64_t position) const noexcept {
+    const int64_t origin = source(position, 0);
+    if (origin >= 0 && origin + extent() <= input) return {0, kernel};
+    const int64_t first = origin < 0 ? divide_up(-origin, dilation) : 0;
+    const int64_t last = std::min(kernel, divide_up(input - origin, dilation));
+    return {first, std::max(first, last)};
+  }
 };
 
 struct WindowGeometry {
