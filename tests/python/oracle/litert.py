@@ -1,0 +1,53 @@
+"""LiteRT's reference kernels, in a process of their own because they abort on some models."""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from harness import TIMEOUT_SECONDS
+
+
+class OracleError(Exception):
+    """LiteRT refused the model, failed while running it, or crashed."""
+
+
+class Oracle:
+    """Keeps one worker between calls, and starts another after a crash."""
+
+    def __init__(self) -> None:
+        self._pool = _start_pool()
+
+    def run(self, model: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The model's outputs, in its own order."""
+        try:
+            return self._pool.submit(_interpret, model, inputs).result(TIMEOUT_SECONDS)
+        except BrokenProcessPool as error:
+            self.close()
+            self._pool = _start_pool()
+            raise OracleError("LiteRT crashed") from error
+        except (RuntimeError, ValueError) as error:
+            raise OracleError(str(error)) from error
+
+    def close(self) -> None:
+        """End the worker."""
+        self._pool.shutdown()
+
+
+def _start_pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _interpret(model: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    interpreter = Interpreter(
+        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+    )
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    outputs = interpreter.get_output_details()
+    return [np.asarray(interpreter.get_tensor(details["index"])) for details in outputs]
