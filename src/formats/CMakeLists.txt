@@ -1,1 +1,22 @@
-# Code generation and libraries for the model file formats.
+# FlatBuffers' code generator runs on the build machine and only its headers are compiled, so a
+# cross build takes both from the host. Its CMake package would bring the target's library instead.
+find_program(FERRULE_FLATC flatc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+find_path(FERRULE_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED
+          CMAKE_FIND_ROOT_PATH_BOTH)
+
+set(schema "${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs")
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+add_custom_command(
+  OUTPUT "${generated}/formats/tflite/schema_generated.h"
+  COMMAND "${FERRULE_FLATC}" --cpp --scoped-enums --gen-object-api --reflect-types
+          -o "${generated}/formats/tflite" "${schema}"
+  DEPENDS "${schema}"
+  VERBATIM)
+add_custom_target(ferrule_tflite_schema DEPENDS "${generated}/formats/tflite/schema_generated.h")
+add_dependencies(ferrule ferrule_tflite_schema)
+
+# The host's whole include folder must stay off a cross compiler's path, so link just this part.
+file(MAKE_DIRECTORY "${generated}")
+file(CREATE_LINK "${FERRULE_FLATBUFFERS_INCLUDE_DIR}/flatbuffers" "${generated}/flatbuffers"
+     SYMBOLIC)
+target_include_directories(ferrule SYSTEM PRIVATE "${generated}")

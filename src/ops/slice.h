@@ -1,15 +1,29 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "ops/context.h"
 
 namespace ferrule::ops {
 
-/// Inputs: data, begin, size. A size of -1 reaches the end.
+/// The `count` indices begin, begin + step, ... of one axis.
+struct SliceAxis {
+  int64_t begin = 0;
+  int64_t step = 1;
+  int64_t count = 0;
+};
+
+/// What a slice takes from each axis of its data. The output holds just that, in row-major order.
+using SliceRegion = std::array<SliceAxis, kMaxRank>;
+
+/// Inputs: data, begin, size. A size of -1 reaches the end. Without one, `begin` may be computed
+/// during the run.
 struct Slice {
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
+  /// Reads the values of every input but the data, and no output.
+  Status resolve(const EvalContext& context, SliceRegion& region) const noexcept;
 };
 
 /// Inputs: data, begin, end, strides: NumPy's basic indexing. Bit i of a mask speaks of entry i.
@@ -24,6 +38,8 @@ struct StridedSlice {
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
+  /// Reads the values of every input but the data, and no output.
+  Status resolve(const EvalContext& context, SliceRegion& region) const noexcept;
 };
 
 }  // namespace ferrule::ops

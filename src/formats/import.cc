@@ -1,0 +1,56 @@
+#include "formats/import.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+
+#include "base/fail.h"
+#include "formats/tflite/import.h"
+
+namespace ferrule {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// A kind of file that people pass in place of a model, known by how it starts.
+struct ForeignFormat {
+  std::string_view prefix;
+  std::string_view explanation;
+};
+
+constexpr std::array kForeignFormats = {
+    ForeignFormat{"version https://git-lfs"sv, "a Git LFS pointer; fetch it with `git lfs pull`"},
+    ForeignFormat{"PK\x03\x04"sv,
+                  "a zip archive; unpack it if it holds one, or convert the model in it"},
+    ForeignFormat{"\x1F\x8B"sv, "a gzip archive; unpack it first"},
+    ForeignFormat{"\x89HDF"sv, "an HDF5 file, as Keras writes; convert it first"},
+    ForeignFormat{"\x08"sv, "a protocol buffer such as an ONNX model; convert it first"},
+    ForeignFormat{"<"sv, "an HTML or XML page; download the file itself, not the page about it"},
+};
+
+[[noreturn]] void refuse_foreign(std::string_view text) {
+  if (text.empty()) fail(ErrorCode::invalid_model, "the model file is empty; download it again");
+  const size_t start = std::min(text.substr(0, 256).find_first_not_of(" \t\r\n"), text.size());
+  for (const auto& [prefix, explanation] : kForeignFormats) {
+    if (text.size() >= tflite::kHeaderSize && text.substr(start).starts_with(prefix)) {
+      fail(ErrorCode::invalid_model, "this is not a .tflite model: it looks like {}", explanation);
+    }
+  }
+  if (text.size() < tflite::kHeaderSize) {
+    fail(ErrorCode::invalid_model,
+         "the model file is truncated, or not a .tflite model: it has only {} bytes", text.size());
+  }
+  fail(ErrorCode::invalid_model, "this is not a .tflite model: bytes 4 to 7 are {}, not \"TFL3\"",
+       quote(text.substr(4, 4)));
+}
+
+}  // namespace
+
+Module import_model(std::shared_ptr<const FileBytes> file) {
+  const std::span<const std::byte> bytes = file->bytes();
+  if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file));
+  refuse_foreign({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+}  // namespace ferrule

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "formats/tflite/reader.h"
+#include "graph/graph.h"
+
+namespace ferrule::tflite {
+
+/// The operator's type as messages show it: "CONV_2D", "BUILTIN_300", or a custom operator's name.
+std::string operator_type(const fb::OperatorCode& code);
+
+/// Sets the attributes of `node`, which comes with the file's operands, and puts its inputs in the
+/// order of its family. Throws `unsupported` with the reason when there is no translation.
+void translate_operator(Reader& reader, const fb::OperatorCode& code, const fb::Operator& op,
+                        const Graph& graph, Node& node);
+
+}  // namespace ferrule::tflite

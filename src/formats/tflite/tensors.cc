@@ -1,0 +1,129 @@
+#include "formats/tflite/tensors.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace ferrule::tflite {
+namespace {
+
+struct ElementType {
+  std::optional<DType> dtype;
+  /// For a type that Ferrule lacks.
+  std::string_view name;
+};
+
+/// By the file's type code.
+// clang-format off
+constexpr std::array<ElementType, 23> kElementTypes = {{
+    {DType::float32}, {DType::float16}, {DType::int32}, {DType::uint8}, {DType::int64},
+    {{}, "string"}, {DType::boolean}, {DType::int16}, {{}, "complex64"}, {DType::int8},
+    {DType::float64}, {{}, "complex128"}, {DType::uint64}, {{}, "resource"}, {{}, "variant"},
+    {DType::uint32}, {DType::uint16}, {{}, "int4"}, {{}, "bfloat16"}, {{}, "int2"},
+    {{}, "uint4"}, {{}, "float8_e4m3fn"}, {{}, "float8_e5m2"},
+}};
+// clang-format on
+
+std::string find_obstacle(const fb::Tensor& tensor) {
+  const auto type = static_cast<uint8_t>(tensor.type());
+  if (type >= kElementTypes.size()) return fmt::format("has the unknown type {}", type);
+  if (!kElementTypes[type].dtype) return fmt::format("has type {}", kElementTypes[type].name);
+  if (size_of(tensor.shape()) > kMaxRank) return fmt::format("has over {} axes", kMaxRank);
+  if (tensor.sparsity() != nullptr) return "is sparse";
+  if (tensor.is_variable()) return "is a variable";
+  if (tensor.external_buffer() != 0) return "is stored in another file";
+  if (tensor.quantization() != nullptr && tensor.quantization()->scheme() != 0) {
+    return "has block-wise or custom quantization";
+  }
+  return {};
+}
+
+void read_shape(const fb::Tensor& tensor, TensorDef& def) {
+  const uint32_t rank = size_of(tensor.shape());
+  const bool has_signature = size_of(tensor.shape_signature()) == rank;
+  Index extents;
+  for (uint32_t axis = 0; axis < rank; ++axis) {
+    // Converters store a free extent as 1, with -1 in the signature. Some put the -1 in the shape.
+    const int32_t extent = tensor.shape()->Get(axis);
+    extents.push_back(extent == -1 ? 1 : extent);
+    if (extent == -1 || (has_signature && tensor.shape_signature()->Get(axis) == -1)) {
+      def.free_axes |= 1U << axis;
+    }
+  }
+  def.info.shape = Shape(extents);
+}
+
+Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
+                               const TensorInfo& info) {
+  // Converters leave calibration results on floats, and a scale of 0 on plain integers.
+  if (stored == nullptr || is_float(info.dtype) || info.dtype == DType::boolean) return {};
+  Quantization result{.scales = reader.copy(stored->scales())};
+  if (std::ranges::all_of(result.scales, [](float scale) { return scale == 0; })) return {};
+
+  for (const int64_t zero_point : reader.copy(stored->zero_points())) {
+    if (!std::in_range<int32_t>(zero_point)) {
+      fail(ErrorCode::invalid_model, "the zero point {} is out of range", zero_point);
+    }
+    result.zero_points.push_back(static_cast<int32_t>(zero_point));
+  }
+  // Channels that share their zero point may store it once.
+  if (result.zero_points.size() == 1) {
+    result.zero_points.assign(result.scales.size(), int32_t{result.zero_points[0]});
+  }
+  // A bias often carries the axis of its filter, which it does not have.
+  if (result.is_per_channel() && info.shape.rank() != 1) result.axis = stored->axis();
+  // A bias is added to the accumulator as it is, and the tiny scale of a dead channel can
+  // underflow.
+  if (info.dtype == DType::int32 || info.dtype == DType::int64) {
+    std::ranges::replace(result.scales, 0.0F, std::numeric_limits<float>::denorm_min());
+  }
+  return result;
+}
+
+std::shared_ptr<const Tensor> read_constant(Reader& reader, uint32_t buffer,
+                                            const TensorInfo& info) {
+  const std::span<const std::byte> bytes = reader.buffer(buffer);
+  if (bytes.empty()) return nullptr;
+  if (bytes.size() != info.byte_size()) {
+    fail(ErrorCode::invalid_model, "{} takes {} bytes, and its buffer has {}", to_string(info),
+         info.byte_size(), bytes.size());
+  }
+  if (info.dtype == DType::boolean) {
+    // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
+    reader.count_copy(bytes.size());
+    auto tensor = std::make_shared<Tensor>(info);
+    std::ranges::transform(bytes, tensor->mutable_values<bool>().begin(),
+                           [](std::byte byte) { return byte != std::byte{0}; });
+    return tensor;
+  }
+  const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
+  if (!aligned) reader.count_copy(bytes.size());
+  return std::make_shared<Tensor>(Tensor::borrow(info, bytes, reader.file()));
+}
+
+}  // namespace
+
+ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index) {
+  ImportedTensor result{.def = {.name = reader.copy(tensor.name()), .source_id = index},
+                        .obstacle = find_obstacle(tensor)};
+  TensorDef& def = result.def;
+  try {
+    if (size_of(tensor.shape()) <= kMaxRank) read_shape(tensor, def);
+    if (!result.obstacle.empty()) return result;
+    def.info.dtype = *kElementTypes[static_cast<size_t>(tensor.type())].dtype;
+    def.info.quantization = read_quantization(reader, tensor.quantization(), def.info);
+    def.constant = read_constant(reader, tensor.buffer(), def.info);
+  } catch (const Error& error) {
+    throw Error(ErrorCode::invalid_model,
+                fmt::format("tensor {} ({}): {}", index, quote(def.name), error.what()),
+                std::nullopt, def.name);
+  }
+  return result;
+}
+
+}  // namespace ferrule::tflite

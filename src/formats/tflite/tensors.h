@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "formats/tflite/reader.h"
+#include "graph/graph.h"
+
+namespace ferrule::tflite {
+
+struct ImportedTensor {
+  TensorDef def;
+  /// What Ferrule cannot represent about it, as in "is sparse"; empty if nothing. Only the name and
+  /// the number in `def` can then be relied on.
+  std::string obstacle;
+};
+
+/// Tensor number `index` of a graph. A weight borrows its bytes from the file.
+ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index);
+
+}  // namespace ferrule::tflite

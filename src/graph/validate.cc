@@ -1,0 +1,298 @@
+#include "graph/validate.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "base/fail.h"
+#include "graph/shape_inference.h"
+
+namespace ferrule {
+namespace {
+
+std::string describe_failure(const Graph& graph, const Node& node, const Error& error) {
+  if (error.op()) return error.what();
+  return fmt::format("{}: {}; {}", describe_operator(graph, node.source_op), error.what(),
+                     describe_inputs(graph, node));
+}
+
+class GraphValidator {
+ public:
+  GraphValidator(Graph& graph, size_t graph_index, std::vector<UnsupportedOperator>& unsupported)
+      : graph_(graph),
+        graph_index_(graph_index),
+        unsupported_(unsupported),
+        facts_(graph.tensors.size()),
+        inference_(graph) {}
+
+  /// `is_entry` says that callers run the graph directly, so that its inputs' shapes are real.
+  void run(bool is_entry) {
+    for (size_t i = 0; i < facts_.size(); ++i) {
+      if (graph_.tensors[i].constant != nullptr) define_constant(static_cast<TensorId>(i));
+    }
+    for (const TensorId id : graph_.inputs) {
+      define(id, "an input of the graph");
+      check_source(id);
+      facts(id).guessed = !is_entry;
+    }
+    int last_op = 0;
+    for (const Node& node : graph_.nodes) {
+      if (node.source_op < last_op || node.source_op >= std::ssize(graph_.operators)) {
+        refuse(fmt::format("a node has the operator number {} out of order", node.source_op));
+      }
+      last_op = node.source_op;
+      connect(node);
+      infer(node);
+    }
+    for (const TensorId id : graph_.outputs) expect_defined(id, "an output of the graph");
+  }
+
+ private:
+  struct Facts {
+    bool defined = false;
+    /// Its shape rests on one that the file declares and that could not be inferred.
+    bool guessed = false;
+    /// Its value does not depend on the graph's inputs.
+    bool fixed = false;
+  };
+
+  Facts& facts(TensorId id) { return facts_[index_of(id)]; }
+
+  [[noreturn]] void refuse(const std::string& problem, TensorId tensor = TensorId::none) const {
+    throw Error(ErrorCode::invalid_model,
+                graph_index_ == 0 ? problem : fmt::format("subgraph {}: {}", graph_index_, problem),
+                op_, tensor == TensorId::none ? "" : graph_.tensor(tensor).name);
+  }
+
+  std::string describe(const char* role) const {
+    return op_ ? fmt::format("{} of {}", role, describe_operator(graph_, *op_)) : role;
+  }
+
+  void expect_exists(TensorId id, const char* role) const {
+    if (index_of(id) >= facts_.size()) {
+      refuse(fmt::format("{} is tensor {}, and there are {} tensors", describe(role),
+                         static_cast<int>(id), facts_.size()));
+    }
+  }
+
+  void expect_defined(TensorId id, const char* role) {
+    expect_exists(id, role);
+    if (facts(id).defined) return;
+    refuse(fmt::format("{} is {}, which is not an input, a constant or an earlier result",
+                       describe(role), describe_tensor(graph_, id)),
+           id);
+  }
+
+  void define(TensorId id, const char* role) {
+    expect_exists(id, role);
+    if (std::exchange(facts(id).defined, true)) {
+      refuse(fmt::format("{} is {}, which is already an input, a constant or an earlier result",
+                         describe(role), describe_tensor(graph_, id)),
+             id);
+    }
+  }
+
+  /// For a tensor whose declared shape is final.
+  void check_source(TensorId id) const {
+    try {
+      check_tensor(graph_.tensor(id));
+    } catch (const Error& error) {
+      refuse(fmt::format("{}: {}", describe_tensor(graph_, id), error.what()), id);
+    }
+  }
+
+  void define_constant(TensorId id) {
+    const TensorDef& tensor = graph_.tensor(id);
+    if (tensor.constant->dtype() != tensor.info.dtype ||
+        tensor.constant->shape() != tensor.info.shape) {
+      refuse(fmt::format("{} is {} and its value is {}", describe_tensor(graph_, id),
+                         to_string(tensor.info), to_string(tensor.constant->info())),
+             id);
+    }
+    check_source(id);
+    facts(id) = {.defined = true, .fixed = true};
+  }
+
+  void connect(const Node& node) {
+    op_ = node.source_op;
+    // An operator that was not translated may read what has no source here, such as a variable.
+    const bool translated = !std::holds_alternative<ops::Unsupported>(node.op);
+    for (const TensorId id : node.inputs) {
+      if (id == TensorId::none) continue;
+      translated ? expect_defined(id, "an input") : expect_exists(id, "an input");
+    }
+    for (const TensorId id : node.outputs) define(id, "an output");
+    op_.reset();
+  }
+
+  void infer(const Node& node) {
+    Facts result{.defined = true, .fixed = true};
+    for (const TensorId id : node.inputs) {
+      if (id == TensorId::none) continue;
+      result.guessed |= facts(id).guessed;
+      result.fixed &= facts(id).fixed;
+    }
+    result.fixed |= std::holds_alternative<ops::ShapeOf>(node.op);
+    try {
+      check_output_quantization(node);
+      inference_.visit(node);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::unsupported) {
+        if (!lacks_value_through_another(node)) note_unsupported(node, error.what());
+      } else if (!result.guessed) {
+        op_ = node.source_op;
+        refuse(describe_failure(graph_, node, error));
+      }
+      result.guessed = true;
+    }
+    for (const TensorId id : node.outputs) facts(id) = result;
+  }
+
+  /// infer() may rely on its outputs' scales and zero points, though not yet on their shapes.
+  void check_output_quantization(const Node& node) const {
+    if (std::holds_alternative<ops::Unsupported>(node.op)) return;
+    for (const TensorId id : node.outputs) {
+      TensorInfo flat = graph_.info(id);
+      flat.shape = Shape{std::ssize(flat.quantization.scales)};
+      flat.quantization.axis = 0;
+      flat.validate();
+    }
+  }
+
+  /// Whether the node reads a shape that would be known, had an earlier operator been supported.
+  bool lacks_value_through_another(const Node& node) {
+    if (std::holds_alternative<ops::Unsupported>(node.op)) return false;
+    return std::ranges::any_of(node.inputs, [this](TensorId id) {
+      if (id == TensorId::none || inference_.value(id) != nullptr) return false;
+      const DType dtype = graph_.info(id).dtype;
+      return facts(id).fixed && facts(id).guessed &&
+             (dtype == DType::int32 || dtype == DType::int64);
+    });
+  }
+
+  void note_unsupported(const Node& node, std::string reason) {
+    const bool listed = !unsupported_.empty() && unsupported_.back().graph == graph_index_ &&
+                        unsupported_.back().index == node.source_op;
+    if (listed) return;
+    unsupported_.push_back({graph_index_, node.source_op,
+                            graph_.operators[static_cast<size_t>(node.source_op)].type,
+                            std::move(reason)});
+  }
+
+  Graph& graph_;
+  size_t graph_index_;
+  std::vector<UnsupportedOperator>& unsupported_;
+  std::vector<Facts> facts_;
+  ShapeInference inference_;
+  /// The operator that an error is about.
+  std::optional<int> op_;
+};
+
+std::vector<TensorId> sorted(std::vector<TensorId> ids) {
+  std::ranges::sort(ids);
+  return ids;
+}
+
+std::vector<TensorId> sorted_tensors(const std::vector<Signature::Port>& ports) {
+  std::vector<TensorId> ids;
+  ids.reserve(ports.size());
+  for (const Signature::Port& port : ports) ids.push_back(port.tensor);
+  return sorted(std::move(ids));
+}
+
+/// A signature must name each input of its graph once, and return only outputs of that graph.
+void check_signatures(const Module& module) {
+  std::vector<std::vector<TensorId>> outputs;
+  outputs.reserve(module.graphs.size());
+  for (const Graph& graph : module.graphs) outputs.push_back(sorted(graph.outputs));
+  for (const Signature& signature : module.signatures) {
+    if (signature.graph >= module.graphs.size()) {
+      fail(ErrorCode::invalid_model, "signature {} runs subgraph {}, and there are {}",
+           quote(signature.name), signature.graph, module.graphs.size());
+    }
+    const auto is_output = [&](const Signature::Port& port) {
+      return std::ranges::binary_search(outputs[signature.graph], port.tensor);
+    };
+    if (sorted_tensors(signature.inputs) != sorted(module.graphs[signature.graph].inputs) ||
+        !std::ranges::all_of(signature.outputs, is_output)) {
+      fail(ErrorCode::invalid_model, "signature {} does not match the inputs and outputs of {}",
+           quote(signature.name), fmt::format("subgraph {}", signature.graph));
+    }
+  }
+}
+
+/// "operators 3, 7" or "operator 2 of subgraph 1", cut short when there are many.
+std::string list_places(const std::vector<const UnsupportedOperator*>& group) {
+  constexpr size_t kMaxListed = 12;
+  std::string text = group.size() == 1 ? "operator " : "operators ";
+  for (size_t i = 0; i < std::min(group.size(), kMaxListed); ++i) {
+    text += fmt::format("{}{}", i == 0 ? "" : ", ", group[i]->index);
+    if (group[i]->graph != 0) text += fmt::format(" of subgraph {}", group[i]->graph);
+  }
+  if (group.size() > kMaxListed) text += fmt::format(" and {} more", group.size() - kMaxListed);
+  return text;
+}
+
+}  // namespace
+
+std::vector<UnsupportedOperator> validate(Module& module) {
+  if (module.graphs.empty()) fail(ErrorCode::invalid_model, "the model has no graph");
+  check_signatures(module);
+  std::vector<bool> is_entry(module.graphs.size());
+  is_entry[0] = true;
+  for (const Signature& signature : module.signatures) is_entry[signature.graph] = true;
+
+  std::vector<UnsupportedOperator> unsupported;
+  for (size_t i = 0; i < module.graphs.size(); ++i) {
+    GraphValidator(module.graphs[i], i, unsupported).run(is_entry[i]);
+  }
+  if (unsupported.empty() && module.graphs[0].outputs.empty()) {
+    fail(ErrorCode::invalid_model, "the model has no outputs");
+  }
+  return unsupported;
+}
+
+void infer_shapes(Graph& graph) {
+  for (const TensorId id : graph.inputs) {
+    try {
+      check_tensor(graph.tensor(id));
+    } catch (const Error& error) {
+      throw Error(ErrorCode::invalid_input,
+                  fmt::format("{}: {}", describe_tensor(graph, id), error.what()), std::nullopt,
+                  graph.tensor(id).name);
+    }
+  }
+  ShapeInference inference(graph);
+  for (const Node& node : graph.nodes) {
+    try {
+      inference.visit(node);
+    } catch (const Error& error) {
+      // The model was valid, so it is the new shapes that are at fault.
+      const bool unsupported = error.code() == ErrorCode::unsupported;
+      throw Error(unsupported ? ErrorCode::unsupported : ErrorCode::invalid_input,
+                  describe_failure(graph, node, error), node.source_op);
+    }
+  }
+}
+
+void refuse_unsupported(std::span<const UnsupportedOperator> operators) {
+  if (operators.empty()) return;
+  // One line for each type and reason, in the order in which the model first has them.
+  std::map<std::pair<std::string_view, std::string_view>, size_t> positions;
+  std::vector<std::vector<const UnsupportedOperator*>> groups;
+  for (const UnsupportedOperator& op : operators) {
+    const auto [entry, is_new] = positions.try_emplace({op.type, op.reason}, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[entry->second].push_back(&op);
+  }
+  std::string message =
+      fmt::format("the model has {} operator{} that Ferrule cannot run:", operators.size(),
+                  operators.size() == 1 ? "" : "s");
+  for (const auto& group : groups) {
+    message += fmt::format("\n  {} ({}): {}", group[0]->type, list_places(group), group[0]->reason);
+  }
+  throw Error(ErrorCode::unsupported, message, operators[0].index);
+}
+
+}  // namespace ferrule

@@ -1,0 +1,120 @@
+#include "ops/pad.h"
+
+#include <cstring>
+
+#include "base/fail.h"
+#include "ops/movement.h"
+
+namespace ferrule::ops {
+namespace {
+
+constexpr size_t kAmounts = 1;
+constexpr size_t kValue = 2;
+
+/// Writes the output from first element to last. T is an unsigned type as wide as an element.
+template <typename T>
+class Padder {
+ public:
+  explicit Padder(const EvalContext& context) noexcept
+      : context_(context),
+        input_(context.input(0).shape),
+        output_(context.output().shape),
+        strides_(output_.strides()),
+        from_(context.input_data[0]),
+        to_(context.output_data[0]),
+        value_(static_cast<T>(context.output().quantization.zero_point())) {
+    if (context.has_input(kValue)) std::memcpy(&value_, context.input_data[kValue], sizeof(T));
+    for (int axis = 0; axis < input_.rank(); ++axis) {
+      if (input_[axis] != output_[axis]) last_padded_axis_ = axis;
+    }
+  }
+
+  void run() noexcept {
+    if (input_.element_count() == 0) return fill(output_.element_count());
+    if (last_padded_axis_ < 0) return copy(input_.element_count());
+    write(0);
+  }
+
+ private:
+  void write(int axis) noexcept {
+    const int64_t before = context_.integer(kAmounts, 2 * axis);
+    fill(before * strides_[axis]);
+    if (axis == last_padded_axis_) {
+      copy(input_[axis] * strides_[axis]);
+    } else {
+      for (int64_t i = 0; i < input_[axis]; ++i) write(axis + 1);
+    }
+    fill((output_[axis] - input_[axis] - before) * strides_[axis]);
+  }
+
+  void fill(int64_t count) noexcept {
+    // A local copy, since a store through `to` could otherwise change any member.
+    const T value = value_;
+    std::byte* to = to_;
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(T), &value, sizeof(T));
+    to_ += count * sizeof(T);
+  }
+
+  void copy(int64_t count) noexcept {
+    const int64_t size = count * int64_t{sizeof(T)};
+    movement::copy_bytes(to_, from_, size);
+    from_ += size;
+    to_ += size;
+  }
+
+  const EvalContext& context_;
+  const Shape& input_;
+  const Shape& output_;
+  Index strides_;
+  const std::byte* from_;
+  std::byte* to_;
+  T value_;
+  int last_padded_axis_ = -1;
+};
+
+void check_value(const TensorInfo& value, const TensorInfo& output) {
+  if (value.dtype != output.dtype || value.shape.element_count() != 1) {
+    fail(ErrorCode::invalid_model, "the value to pad with is {} and must be one {}",
+         to_string(value), to_string(output.dtype));
+  }
+  if (value.is_quantized() &&
+      (value.quantization.scale() != output.quantization.scale() ||
+       value.quantization.zero_point() != output.quantization.zero_point())) {
+    fail(ErrorCode::unsupported, "the value to pad with is quantized differently from the output");
+  }
+}
+
+}  // namespace
+
+void Pad::infer(InferContext& context) const {
+  context.expect_operands(2, 1);
+  movement::expect_same_type(context);
+  if (context.has_input(kValue)) check_value(context.input(kValue), context.output());
+  if (context.output().quantization.is_per_channel()) {
+    fail(ErrorCode::unsupported, "its output is quantized per channel");
+  }
+  Index extents = context.input(0).shape.extents();
+  movement::expect_integers(context, kAmounts, 2 * extents.rank());
+  int entry = 0;
+  for (const int64_t amount : context.known_integers(kAmounts)) {
+    if (amount < 0 || amount > Shape::kMaxElements) {
+      fail(ErrorCode::invalid_model, "axis {} cannot be padded by {}", entry / 2, amount);
+    }
+    extents[entry++ / 2] += amount;
+  }
+  context.output_shapes[0] = Shape(extents);
+}
+
+Status Pad::evaluate(const EvalContext& context) const noexcept {
+  // clang-format off
+  switch (dtype_size(context.output().dtype)) {
+    case 1:  Padder<uint8_t>(context).run(); break;
+    case 2:  Padder<uint16_t>(context).run(); break;
+    case 4:  Padder<uint32_t>(context).run(); break;
+    default: Padder<uint64_t>(context).run(); break;
+  }
+  // clang-format on
+  return {};
+}
+
+}  // namespace ferrule::ops
