@@ -1,0 +1,98 @@
+# A thin front for the CMake presets that also installs what each target needs.
+# docs/development.md describes the targets and the variables.
+
+PYTHON ?= /usr/bin/python3
+VENVS ?= build/venv
+FERRULE_ZOO ?= build/zoo
+export FERRULE_ZOO
+
+FERRULE := build/release/bin/ferrule
+EXAMPLE := examples/fashion_mnist
+INSTALL := scripts/install-packages
+TEST_BIN := $(VENVS)/test/bin
+TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
+
+# The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
+.NOTPARALLEL:
+.PHONY: build demo build-tests test test-full test-zoo test-sanitize test-aarch64 lint format \
+        zoo benchmark example clean
+
+build:
+	@$(INSTALL) build
+	cmake --preset release -DFERRULE_BUILD_TESTS=OFF $(CMAKE_FLAGS)
+	cmake --build --preset release
+
+demo: build
+	$(FERRULE) run $(EXAMPLE)/resnet_int8.tflite $(EXAMPLE)/images/sneaker.png \
+	  --labels $(EXAMPLE)/labels.txt
+
+build-tests:
+	@$(INSTALL) build test
+	cmake --preset release -DFERRULE_BUILD_TESTS=ON $(CMAKE_FLAGS)
+	cmake --build --preset release
+
+test: build-tests $(VENVS)/test/installed
+	ctest --preset release
+	$(TEST_BIN)/pytest $(PYTEST_FLAGS)
+
+test-full: test test-zoo test-sanitize test-aarch64
+
+test-zoo: build-tests zoo $(VENVS)/test/installed
+	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
+
+test-sanitize:
+	@$(INSTALL) build test
+	cmake --preset sanitize $(CMAKE_FLAGS)
+	cmake --build --preset sanitize
+	ctest --preset sanitize
+
+test-aarch64:
+	@$(INSTALL) build test cross
+	cmake --preset aarch64 $(CMAKE_FLAGS)
+	cmake --build --preset aarch64
+	ctest --preset cortex-a53
+	ctest --preset cortex-a76
+
+# New files count before they are added to git.
+SOURCES = git ls-files -z --cached --others --exclude-standard
+
+# clang-tidy reads the build's compile commands and generated headers.
+lint: build-tests $(VENVS)/test/installed
+	@$(INSTALL) lint
+	$(TEST_BIN)/python scripts/check_layers.py
+	$(SOURCES) '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
+	$(TEST_BIN)/ruff format --check
+	$(TEST_BIN)/ruff check
+	$(SOURCES) '*.py' ':!tests' | xargs -0 $(TEST_BIN)/mypy
+	$(TEST_BIN)/python scripts/tidy.py build/release
+
+format: $(VENVS)/test/installed
+	@$(INSTALL) lint
+	$(SOURCES) '*.cc' '*.h' | xargs -0 clang-format-19 -i
+	$(TEST_BIN)/ruff check --select I --fix
+	$(TEST_BIN)/ruff format
+
+# make_zoo writes this network last. TensorFlow is installed only if the folder lacks it.
+zoo: $(FERRULE_ZOO)/resnet50_int8.tflite
+$(FERRULE_ZOO)/resnet50_int8.tflite:
+	$(MAKE) $(VENVS)/tensorflow/installed
+	$(TENSORFLOW_PYTHON) -m benchmarks.make_zoo $(FERRULE_ZOO)
+
+benchmark: build-tests zoo $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
+	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO) \
+	  --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json $(BENCHMARK_FLAGS)
+	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
+
+example: $(VENVS)/tensorflow/installed
+	@$(INSTALL) example
+	$(TENSORFLOW_PYTHON) $(EXAMPLE)/train.py
+
+clean:
+	rm -rf build/release build/sanitize build/aarch64
+
+# Each list is complete, so pip adds nothing to it.
+$(VENVS)/%/installed: requirements/%.txt
+	@$(INSTALL) python
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-deps --requirement $<
+	touch $@

@@ -1,0 +1,3 @@
+# fmt for a cross build: the host's headers, with nothing to link.
+add_library(fmt::fmt INTERFACE IMPORTED)
+target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
