@@ -139,4 +139,15 @@ std::vector<double> real_values(const Tensor& tensor) {
   return values;
 }
 
+size_t count_non_finite(const Tensor& tensor) noexcept {
+  const std::span<const std::byte> bytes = tensor.bytes();
+  return visit_dtype(tensor.dtype(), [bytes]<typename T>(T) {
+    size_t count = 0;
+    for (size_t at = 0; at < bytes.size(); at += sizeof(T)) {
+      count += std::isfinite(load<T>(&bytes[at])) ? 0 : 1;
+    }
+    return count;
+  });
+}
+
 }  // namespace ferrule

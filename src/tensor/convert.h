@@ -35,4 +35,7 @@ std::vector<double> stored_values(const Tensor& tensor);
 /// The numbers that the elements stand for: scale * (stored - zero_point), for a quantized tensor.
 std::vector<double> real_values(const Tensor& tensor);
 
+/// How many elements are NaN or infinite.
+size_t count_non_finite(const Tensor& tensor) noexcept;
+
 }  // namespace ferrule

@@ -1,0 +1,112 @@
+#include "input_flags.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <optional>
+
+namespace ferrule::cli {
+namespace {
+
+PixelRange parse_range(std::string_view text) {
+  const std::vector<std::string_view> ends = split(text, ':');
+  const auto low = parse_number<double>(ends.front());
+  const auto high = parse_number<double>(ends.back());
+  if (ends.size() != 2 || !low || !high || !std::isfinite(*high - *low) || *low == *high) {
+    fail(ErrorCode::invalid_argument, "{} is not LO:HI, two different numbers such as -1:1",
+         quote(text));
+  }
+  return {*low, *high};
+}
+
+std::string describe(std::span<const TensorSpec> inputs) {
+  std::vector<std::string> descriptions;
+  for (const TensorSpec& input : inputs) {
+    descriptions.push_back(fmt::format("{} {}", quote(input.name), to_string(input.info)));
+  }
+  return inputs.empty() ? "no input" : join(descriptions);
+}
+
+/// The input that `argument` names as NAME=INPUT. Both names and paths may hold an equals sign, so
+/// the model's names decide where to split.
+std::optional<size_t> named_input(const std::string& argument, std::span<const TensorSpec> inputs) {
+  std::optional<size_t> longest;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!argument.starts_with(inputs[i].name + "=")) continue;
+    if (!longest || inputs[i].name.size() > inputs[*longest].name.size()) longest = i;
+  }
+  std::error_code ignored;
+  const size_t equals = argument.find('=');
+  if (!longest && equals != std::string::npos && !std::filesystem::exists(argument, ignored)) {
+    fail(ErrorCode::invalid_argument, "there is no file {} and no input {}; the model takes {}",
+         quote(argument), quote(argument.substr(0, equals)), describe(inputs));
+  }
+  return longest;
+}
+
+}  // namespace
+
+const char* const kInputHelp = R"(Inputs come in the model's order, or as NAME=INPUT:
+  FILE.npy                 an array, converted or quantized to the input's type
+  FILE.jpg, .png, .bmp     an image, turned upright and resized; see --range
+  FILE.raw, .bin           the tensor's bytes, little-endian
+  random[:SEED], uniform:LO:HI, normal:MEAN:SD, ramp:LO:HI, zeros
+
+)";
+
+void InputFlags::add_to(std::vector<Option>& options) {
+  options.insert(
+      options.end(),
+      {repeated_option("INPUT", "", arguments, "A file or a generator for each input; see below"),
+       {"--range", "LO:HI", "The values that stand for black and white in an image",
+        [this](const std::string& text) { reading.range = parse_range(text); }},
+       flag_option("--real-values", reading.real_values,
+                   "Quantize integer arrays, as real values, for a quantized input"),
+       number_option("--seed", "N", reading.seed, "Seed of generated inputs (default: 0)",
+                     uint64_t{0})});
+}
+
+std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
+                                             Missing missing) const {
+  if (arguments.size() > inputs.size()) {
+    fail(ErrorCode::invalid_argument, "too many inputs: {} given, and the model takes {}",
+         arguments.size(), describe(inputs));
+  }
+  std::vector<std::optional<std::string>> named(inputs.size());
+  std::vector<std::string> unnamed;
+  for (const std::string& argument : arguments) {
+    const std::optional<size_t> i = named_input(argument, inputs);
+    if (!i) {
+      unnamed.push_back(argument);
+    } else if (named[*i]) {
+      fail(ErrorCode::invalid_argument, "input {} is given twice", quote(inputs[*i].name));
+    } else {
+      named[*i] = argument.substr(inputs[*i].name.size() + 1);
+    }
+  }
+
+  std::vector<std::string> found;
+  auto next = unnamed.begin();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!named[i] && next != unnamed.end()) named[i] = *next++;
+    if (!named[i] && missing == Missing::refuse) {
+      fail(ErrorCode::invalid_argument,
+           "input {} is missing: give a file, or a generator such as `random`; the model takes {}",
+           quote(inputs[i].name), describe(inputs));
+    }
+    found.push_back(named[i].value_or("random"));
+  }
+  return found;
+}
+
+std::vector<Tensor> InputFlags::load(std::span<const TensorSpec> inputs, Missing missing) const {
+  const std::vector<std::string> found = sources(inputs, missing);
+  std::vector<Tensor> tensors;
+  tensors.reserve(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    tensors.push_back(load_input(found[i], inputs[i], i, reading));
+  }
+  return tensors;
+}
+
+}  // namespace ferrule::cli

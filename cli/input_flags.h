@@ -1,0 +1,36 @@
+// The INPUT arguments, and the options that say how to read them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "command.h"
+#include "data/input.h"
+#include "ferrule/model.h"
+#include "ferrule/tensor.h"
+#include "text.h"
+
+namespace ferrule::cli {
+
+/// The kinds of INPUT, for a command's help.
+extern const char* const kInputHelp;
+
+/// What becomes of an input of the model that no argument gives.
+enum class Missing : uint8_t { refuse, random };
+
+struct InputFlags {
+  std::vector<std::string> arguments;
+  InputOptions reading{.warn = print_warning};
+
+  /// INPUT..., --range, --real-values and --seed. Add them after MODEL.
+  void add_to(std::vector<Option>& options);
+
+  /// The file or generator for each of `inputs`, in their order.
+  std::vector<std::string> sources(std::span<const TensorSpec> inputs, Missing missing) const;
+  /// A tensor for each of `inputs`, with exactly its type and shape.
+  std::vector<Tensor> load(std::span<const TensorSpec> inputs, Missing missing) const;
+};
+
+}  // namespace ferrule::cli

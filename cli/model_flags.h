@@ -1,0 +1,24 @@
+// The options that choose a model and how to compile it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "command.h"
+#include "ferrule/model.h"
+
+namespace ferrule::cli {
+
+inline constexpr int kMaxThreads = 1024;
+
+struct ModelFlags {
+  std::string path;
+  CompileOptions compile;
+
+  /// MODEL, --isa, --precision, --shape, --signature, --no-optimize and --no-fallback.
+  void add_to(std::vector<Option>& options);
+  /// --backend and --threads, for a command that takes one of each.
+  void add_backend_to(std::vector<Option>& options);
+};
+
+}  // namespace ferrule::cli

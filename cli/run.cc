@@ -1,0 +1,270 @@
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "command.h"
+#include "data/labels.h"
+#include "ferrule/execution.h"
+#include "input_flags.h"
+#include "json.h"
+#include "model_flags.h"
+#include "runtime/execution_impl.h"
+#include "tensor/npy.h"
+#include "tensor_summary.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr size_t kDefaultTop = 5;
+
+constexpr const char* kExamples = R"(Operators are numbered as `ferrule inspect` lists them.
+
+Examples:
+  ferrule run model.tflite photo.jpg --range=-1:1 --labels labels.txt
+  ferrule run model.tflite input.npy --output results
+  ferrule run model.tflite input.npy --fetch 9 --output results
+  ferrule run model.tflite input.npy --to 10 --output state
+  ferrule run model.tflite --from 10 --resume state)";
+
+struct RunFlags {
+  ModelFlags model;
+  InputFlags inputs;
+  std::string output;
+  std::string labels;
+  std::optional<size_t> top;
+  std::optional<int> from;
+  std::optional<int> to;
+  std::string resume;
+  std::vector<std::string> fetch;
+};
+
+/// A tensor to show and save. The file's name is made of numbers only: a tensor's own name comes
+/// from the model, and must never become a path.
+struct Wanted {
+  TensorSpec spec;
+  std::string role;
+  std::string file_name;
+};
+
+Wanted by_id(const TensorSpec& spec) {
+  return {spec, fmt::format("tensor {}", spec.id), fmt::format("tensor_{}.npy", spec.id)};
+}
+
+Wanted by_operator(const ProgramImpl& program, TensorId id) {
+  const Graph& graph = program.source_graph();
+  const TensorSpec spec = make_spec(graph, id);
+  const int op = program.producer(id);
+  if (op < 0) return by_id(spec);
+  const std::vector<TensorId>& outputs = graph.operators[static_cast<size_t>(op)].outputs;
+  const auto position = std::ranges::find(outputs, id) - outputs.begin();
+  const std::string role = describe_operator(graph, op);
+  if (position == 0) return {spec, role, fmt::format("op_{}.npy", op)};
+  return {spec, fmt::format("{} output {}", role, position),
+          fmt::format("op_{}_{}.npy", op, position)};
+}
+
+/// The fetched tensors of a run of operators [start, stop), each once.
+std::vector<Wanted> resolve_fetches(const RunFlags& flags, const ProgramImpl& program, int start,
+                                    int stop) {
+  std::vector<Wanted> fetches;
+  std::set<TensorId> seen;
+  const auto add = [&](TensorId id) {
+    if (seen.insert(id).second) fetches.push_back(by_operator(program, id));
+  };
+  for (const std::string& text : flags.fetch) {
+    if (text != "all") {
+      add(program.resolve(text));
+      continue;
+    }
+    for (int op = start; op < stop; ++op) {
+      std::ranges::for_each(program.source_graph().operators[static_cast<size_t>(op)].outputs, add);
+    }
+  }
+  return fetches;
+}
+
+void check_stages(const RunFlags& flags, int start, int stop, int operator_count) {
+  if (flags.from.has_value() == flags.resume.empty()) {
+    fail(ErrorCode::invalid_argument,
+         "--from K and --resume DIR go together; DIR is what `--to K --output DIR` wrote");
+  }
+  if (flags.from && !flags.inputs.arguments.empty()) {
+    fail(ErrorCode::invalid_argument, "--from takes no INPUT: it reads its tensors from --resume");
+  }
+  if (std::max(start, stop) > operator_count) {
+    fail(ErrorCode::invalid_argument, "--{} {} is past the end: the model has {} operators",
+         stop > operator_count ? "to" : "from", std::max(start, stop), operator_count);
+  }
+  if (start > stop) fail(ErrorCode::invalid_argument, "--from {} is after --to {}", start, stop);
+  if (flags.to && (flags.top || !flags.labels.empty())) {
+    fail(ErrorCode::invalid_argument, "--labels and --top need the model's outputs; drop --to");
+  }
+}
+
+/// Scores are ranked only where there are as many classes as labels: a list that is off by one,
+/// for lack of a background class, would give a wrong name to every class.
+bool is_ranked(const RunFlags& flags, std::span<const std::string> labels, const Shape& shape) {
+  const size_t classes = class_count(shape);
+  return flags.labels.empty() ? flags.top && classes > 0 : classes == labels.size();
+}
+
+std::vector<std::string> load_labels(const RunFlags& flags, const Program& program) {
+  if (flags.labels.empty() && !flags.top) return {};
+  std::vector<std::string> labels;
+  if (!flags.labels.empty()) labels = read_labels(flags.labels);
+  std::vector<std::string> shapes;
+  for (const TensorSpec& output : program.outputs()) {
+    if (is_ranked(flags, labels, output.info.shape)) return labels;
+    shapes.push_back(to_string(output.info.shape));
+  }
+  if (flags.labels.empty()) {
+    fail(ErrorCode::invalid_argument, "--top needs an output with a score per class, not {}",
+         join(shapes));
+  }
+  fail(ErrorCode::invalid_input,
+       "{} has {} labels, and no output is a list of as many scores: the model gives {}. Write "
+       "one line per class, a background class included, and nothing else",
+       quote(flags.labels), labels.size(), join(shapes));
+}
+
+void set_inputs(const RunFlags& flags, const Program& program, Execution& execution) {
+  int index = 0;
+  for (const Tensor& input : flags.inputs.load(program.inputs(), Missing::refuse)) {
+    execution.set_input(index++, input);
+  }
+}
+
+void resume(const RunFlags& flags, Execution& execution) {
+  for (const TensorSpec& spec : execution.live_tensors(*flags.from)) {
+    const auto path = std::filesystem::path(flags.resume) / by_id(spec).file_name;
+    if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+      fail(ErrorCode::invalid_input,
+           "a run from operator {0} needs {1}, which is missing; `--to {0} --output DIR` writes it",
+           *flags.from, quote(path.string()));
+    }
+    execution.feed(spec, load_array(path, spec, flags.inputs.reading));
+  }
+}
+
+/// The model's outputs or, at a stop, what a resumed run needs.
+std::vector<Wanted> results_of(const RunFlags& flags, const Program& program,
+                               const Execution& execution) {
+  std::vector<Wanted> results;
+  if (flags.to) {
+    for (const TensorSpec& spec : execution.live_tensors(*flags.to)) results.push_back(by_id(spec));
+    return results;
+  }
+  for (const TensorSpec& spec : program.outputs()) {
+    const size_t i = results.size();
+    results.push_back({spec, fmt::format("output {}", i), fmt::format("output_{}.npy", i)});
+  }
+  return results;
+}
+
+/// Saves and shows the tensors of a finished run.
+class Reporter {
+ public:
+  Reporter(const RunFlags& flags, std::span<const std::string> labels, Execution& execution,
+           bool json)
+      : flags_(flags), labels_(labels), execution_(execution.impl()), json_(json) {}
+
+  /// Refuses a tensor that the run did not give before any file is written.
+  void report(std::span<const Wanted> results, std::span<const Wanted> fetches) const {
+    for (const Wanted& wanted : fetches) value_of(wanted);
+    create_output_folder();
+    Json::Array shown_results;
+    Json::Array shown_fetches;
+    for (const Wanted& wanted : results) shown_results.push_back(show(wanted, true));
+    for (const Wanted& wanted : fetches) shown_fetches.push_back(show(wanted, false));
+    if (json_) {
+      print_json({{flags_.to ? "tensors" : "outputs", shown_results}, {"fetched", shown_fetches}});
+    }
+  }
+
+ private:
+  const Tensor& value_of(const Wanted& wanted) const {
+    return execution_.read(execution_.program().resolve(wanted.spec));
+  }
+
+  void create_output_folder() const {
+    std::error_code error;
+    if (!flags_.output.empty()) std::filesystem::create_directories(flags_.output, error);
+    if (error) {
+      fail(ErrorCode::io, "cannot create the folder {}: {}", quote(flags_.output), error.message());
+    }
+  }
+
+  Json show(const Wanted& wanted, bool may_rank) const {
+    const Tensor& tensor = value_of(wanted);
+    TensorSummary summary(wanted.spec, tensor);
+    if (may_rank && is_ranked(flags_, labels_, tensor.shape())) {
+      summary.top = top_classes(tensor, flags_.top.value_or(kDefaultTop));
+      summary.labels = labels_;
+    }
+    if (!flags_.output.empty()) {
+      summary.file = (std::filesystem::path(flags_.output) / wanted.file_name).string();
+      write_npy(summary.file, tensor);
+    }
+    if (!json_) summary.print(wanted.role);
+    if (summary.non_finite > 0) {
+      print_warning(fmt::format("{} {} is not finite: {} of its {} values are NaN or infinite",
+                                wanted.role, quote(wanted.spec.name), summary.non_finite,
+                                tensor.element_count()));
+    }
+    return summary.to_json();
+  }
+
+  const RunFlags& flags_;
+  std::span<const std::string> labels_;
+  const ExecutionImpl& execution_;
+  bool json_;
+};
+
+ExitCode run(const RunFlags& flags, bool json) {
+  const Program program = Model::load(flags.model.path).compile(flags.model.compile);
+  const int start = flags.from.value_or(0);
+  const int stop = flags.to.value_or(program.operator_count());
+  check_stages(flags, start, stop, program.operator_count());
+  const std::vector<std::string> labels = load_labels(flags, program);
+  const std::vector<Wanted> fetches = resolve_fetches(flags, program.impl(), start, stop);
+
+  ExecutionOptions options;
+  for (const Wanted& fetch : fetches) options.keep.emplace_back(fetch.spec);
+  Execution execution(program, options);
+  if (flags.from) {
+    resume(flags, execution);
+  } else {
+    set_inputs(flags, program, execution);
+  }
+  execution.run_from(start, stop);
+
+  Reporter(flags, labels, execution, json).report(results_of(flags, program, execution), fetches);
+  return ExitCode::success;
+}
+
+}  // namespace
+
+Command run_command() {
+  const auto flags = std::make_shared<RunFlags>();
+  std::vector<Option> options = {
+      text_option("--output", "DIR", flags->output, "Write output_<i>.npy files into this folder"),
+      text_option("--labels", "FILE", flags->labels,
+                  "Class names, one a line: print the top classes"),
+      number_option("--top", "K", flags->top, "How many classes to print (default: 5)", size_t{1}),
+      number_option("--to", "K", flags->to,
+                    "Stop before operator K; --output gets the tensors still needed", 0),
+      number_option("--from", "K", flags->from, "Start at operator K, with --resume", 0),
+      text_option("--resume", "DIR", flags->resume, "The folder that --to K --output DIR wrote"),
+      repeated_option("--fetch", "K|K:N|NAME|all", flags->fetch,
+                      "Also show and save this tensor; repeatable")};
+  flags->model.add_backend_to(options);
+  flags->model.add_to(options);
+  flags->inputs.add_to(options);
+  return {"run", "Run a model once", std::string(kInputHelp) + kExamples, std::move(options),
+          [flags](bool json) { return run(*flags, json); }};
+}
+
+}  // namespace ferrule::cli

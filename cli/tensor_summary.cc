@@ -1,0 +1,100 @@
+#include "tensor_summary.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "base/fail.h"
+#include "tensor/convert.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr size_t kFirstValues = 10;
+
+/// Whether `value`, from a tensor like `info`, is an integer that a double holds exactly.
+bool is_whole(const TensorInfo& info, double value) {
+  return !is_float(info.dtype) && !info.is_quantized() && std::abs(value) <= 0x1p53;
+}
+
+std::string format_value(const TensorInfo& info, double value) {
+  if (std::isnan(value)) return "nan";
+  return is_whole(info, value) ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value);
+}
+
+Json value_json(const TensorInfo& info, double value) {
+  return is_whole(info, value) ? Json(static_cast<int64_t>(value)) : Json(value);
+}
+
+void print_classes(const TensorSummary& summary) {
+  const bool batched = summary.top.back().row > 0;
+  std::vector<std::vector<std::string>> rows;
+  for (const RankedClass& ranked : summary.top) {
+    const std::string name = summary.labels.empty() ? "" : printable(summary.labels[ranked.index]);
+    rows.push_back({format_value(summary.spec.info, ranked.score),
+                    fmt::format("{}{}(class {}{})", name, name.empty() ? "" : " ", ranked.index,
+                                batched ? fmt::format(", row {}", ranked.row) : "")});
+  }
+  print_table("<<", rows);
+}
+
+void print_values(const TensorSummary& summary) {
+  const TensorInfo& info = summary.spec.info;
+  std::vector<std::string> texts;
+  texts.reserve(kFirstValues + 1);
+  for (const double value : summary.first_values) texts.push_back(format_value(info, value));
+  if (std::ssize(texts) < info.shape.element_count()) texts.emplace_back("...");
+  fmt::print("  range   {} to {}\n  values  {}\n", format_value(info, summary.min),
+             format_value(info, summary.max), join(texts));
+}
+
+}  // namespace
+
+TensorSummary::TensorSummary(TensorSpec tensor_spec, const Tensor& tensor)
+    : spec(std::move(tensor_spec)), min(std::numeric_limits<double>::quiet_NaN()), max(min) {
+  for (const double value : real_values(tensor)) {
+    if (first_values.size() < kFirstValues) first_values.push_back(value);
+    min = std::fmin(min, value);
+    max = std::fmax(max, value);
+    non_finite += std::isfinite(value) ? 0 : 1;
+  }
+}
+
+void TensorSummary::print(std::string_view role) const {
+  fmt::print("{} {}: {}\n", role, quote(spec.name),
+             format_type(spec.info, spec.info.shape.extents()));
+  if (!top.empty()) {
+    print_classes(*this);
+  } else if (!first_values.empty()) {
+    print_values(*this);
+  }
+  if (!file.empty()) fmt::print("  saved   {}\n", printable(file));
+}
+
+Json TensorSummary::to_json() const {
+  Json::Array values;
+  for (const double value : first_values) values.push_back(value_json(spec.info, value));
+  Json::Object object = {{"name", spec.name},
+                         {"id", spec.id},
+                         {"dtype", to_string(spec.info.dtype)},
+                         {"shape", spec.info.shape},
+                         {"quantization", cli::to_json(spec.info.quantization)},
+                         {"min", value_json(spec.info, min)},
+                         {"max", value_json(spec.info, max)},
+                         {"non_finite", non_finite},
+                         {"values", values}};
+  Json::Array classes;
+  for (const RankedClass& ranked : top) {
+    classes.emplace_back(Json::Object{{"row", ranked.row},
+                                      {"index", ranked.index},
+                                      {"label", labels.empty() ? Json() : labels[ranked.index]},
+                                      {"score", ranked.score}});
+  }
+  if (!classes.empty()) object.emplace_back("top", classes);
+  if (!file.empty()) object.emplace_back("file", file);
+  return object;
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,35 @@
+// Output for people.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ferrule/tensor_info.h"
+
+namespace ferrule::cli {
+
+/// quote() without the quotation marks, for untrusted text that stands in a column of its own.
+std::string printable(std::string_view text);
+
+/// These go to standard error.
+void print_error(std::string_view message);
+void print_warning(std::string_view message);
+
+/// "3.4 MiB"
+std::string format_bytes(size_t bytes);
+/// "300.8 M"
+std::string format_count(double count);
+/// "0-3, 7", from numbers in rising order.
+std::string format_ranges(std::span<const int> numbers);
+/// "int8[1, 10], scale 0.00390625, zero point -128", with `extents` in place of the shape.
+std::string format_type(const TensorInfo& info, const Index& extents);
+
+std::string join(std::span<const std::string> pieces, std::string_view separator = ", ");
+
+/// Prints indented rows in columns. `alignment` has '<' (left) or '>' (right) for each column.
+void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace ferrule::cli
