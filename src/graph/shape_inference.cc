@@ -15,6 +15,27 @@ bool is_small(const TensorInfo& info) noexcept {
   return info.shape.rank() <= 2 && info.shape.element_count() <= 64 && !info.is_quantized();
 }
 
+/// infer() may rely on its outputs' scales and zero points, though not yet on their shapes.
+void check_steps(TensorInfo info) {
+  info.shape = Shape{std::ssize(info.quantization.scales)};
+  info.quantization.axis = 0;
+  info.validate();
+}
+
+std::string describe_inputs(const Graph& graph, const Node& node) {
+  constexpr size_t kMaxListed = 8;
+  if (node.inputs.empty()) return "it has no inputs";
+  std::string text = node.inputs.size() == 1 ? "its input is " : "its inputs are ";
+  for (size_t i = 0; i < std::min(node.inputs.size(), kMaxListed); ++i) {
+    if (i > 0) text += ", ";
+    text += node.inputs[i] == TensorId::none ? "none" : to_string(graph.info(node.inputs[i]));
+  }
+  if (node.inputs.size() > kMaxListed) {
+    text += fmt::format(" and {} more", node.inputs.size() - kMaxListed);
+  }
+  return text;
+}
+
 }  // namespace
 
 void check_tensor(const TensorDef& tensor) {
@@ -32,6 +53,9 @@ const Tensor* ShapeInference::value(TensorId id) const noexcept {
 }
 
 void ShapeInference::visit(const Node& node) {
+  if (!std::holds_alternative<ops::Unsupported>(node.op)) {
+    for (const TensorId id : node.outputs) check_steps(graph_.info(id));
+  }
   std::vector<const Tensor*> inputs;
   inputs.reserve(node.inputs.size());
   for (const TensorId id : node.inputs) inputs.push_back(value(id));
@@ -71,18 +95,10 @@ void ShapeInference::compute_values(const Node& node, const std::vector<const Te
   }
 }
 
-std::string describe_inputs(const Graph& graph, const Node& node) {
-  constexpr size_t kMaxListed = 8;
-  if (node.inputs.empty()) return "it has no inputs";
-  std::string text = node.inputs.size() == 1 ? "its input is " : "its inputs are ";
-  for (size_t i = 0; i < std::min(node.inputs.size(), kMaxListed); ++i) {
-    if (i > 0) text += ", ";
-    text += node.inputs[i] == TensorId::none ? "none" : to_string(graph.info(node.inputs[i]));
-  }
-  if (node.inputs.size() > kMaxListed) {
-    text += fmt::format(" and {} more", node.inputs.size() - kMaxListed);
-  }
-  return text;
+std::string describe_failure(const Graph& graph, const Node& node, const Error& error) {
+  if (error.op()) return error.what();
+  return fmt::format("{}: {}; {}", describe_operator(graph, node.source_op), error.what(),
+                     describe_inputs(graph, node));
 }
 
 }  // namespace ferrule

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/error.h"
 #include "graph/graph.h"
 
 namespace ferrule {
@@ -22,8 +23,7 @@ class ShapeInference {
   /// The graph may grow between calls.
   explicit ShapeInference(Graph& graph) : graph_(graph) {}
 
-  /// Sets the shapes of the node's outputs, and changes nothing if it throws. Only an error that
-  /// arose in computing a value has its op() set and names the operator.
+  /// Sets the shapes of the node's outputs, and changes nothing if it throws.
   void visit(const Node& node);
   /// Null unless the tensor's value is known before the run.
   const Tensor* value(TensorId id) const noexcept;
@@ -36,7 +36,7 @@ class ShapeInference {
   std::vector<std::unique_ptr<const Tensor>> values_;
 };
 
-/// "its inputs are float32[1, 8, 8, 3], int32[2]", for messages.
-std::string describe_inputs(const Graph& graph, const Node& node);
+/// The message of an error from ShapeInference::visit(), with the operator and its inputs' shapes.
+std::string describe_failure(const Graph& graph, const Node& node, const Error& error);
 
 }  // namespace ferrule

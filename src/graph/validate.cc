@@ -11,12 +11,6 @@
 namespace ferrule {
 namespace {
 
-std::string describe_failure(const Graph& graph, const Node& node, const Error& error) {
-  if (error.op()) return error.what();
-  return fmt::format("{}: {}; {}", describe_operator(graph, node.source_op), error.what(),
-                     describe_inputs(graph, node));
-}
-
 class GraphValidator {
  public:
   GraphValidator(Graph& graph, size_t graph_index, std::vector<UnsupportedOperator>& unsupported)
@@ -135,7 +129,6 @@ class GraphValidator {
     }
     result.fixed |= std::holds_alternative<ops::ShapeOf>(node.op);
     try {
-      check_output_quantization(node);
       inference_.visit(node);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::unsupported) {
@@ -147,17 +140,6 @@ class GraphValidator {
       result.guessed = true;
     }
     for (const TensorId id : node.outputs) facts(id) = result;
-  }
-
-  /// infer() may rely on its outputs' scales and zero points, though not yet on their shapes.
-  void check_output_quantization(const Node& node) const {
-    if (std::holds_alternative<ops::Unsupported>(node.op)) return;
-    for (const TensorId id : node.outputs) {
-      TensorInfo flat = graph_.info(id);
-      flat.shape = Shape{std::ssize(flat.quantization.scales)};
-      flat.quantization.axis = 0;
-      flat.validate();
-    }
   }
 
   /// Whether the node reads a shape that would be known, had an earlier operator been supported.
