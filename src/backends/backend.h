@@ -15,8 +15,8 @@
 
 namespace ferrule {
 
-/// The memory and threads that a step runs with. Tensors that are not constants are followed by
-/// kReadSlack readable bytes. Scratch is aligned, and holds garbage when the step starts.
+/// The memory and threads that a step runs with. Each tensor is followed by kReadSlack readable
+/// bytes. Scratch is aligned, and holds garbage when the step starts.
 struct StepContext {
   /// In the order of Step::inputs and Step::outputs.
   std::span<const std::byte* const> inputs;

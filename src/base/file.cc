@@ -40,7 +40,7 @@ class Descriptor {
 class MappedBytes final : public FileBytes {
  public:
   MappedBytes(void* address, size_t size) : start_(static_cast<std::byte*>(address)), size_(size) {}
-  ~MappedBytes() override { munmap(start_, size_); }
+  ~MappedBytes() override { munmap(start_, size_ + kReadSlack); }
 
   std::span<const std::byte> bytes() const noexcept override { return {start_, size_}; }
 
@@ -95,9 +95,14 @@ std::shared_ptr<const FileBytes> FileBytes::map(const std::filesystem::path& pat
   }
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return copy({});
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  // The file goes over a longer mapping of zeros, which gives it its slack.
+  void* address = mmap(nullptr, size + kReadSlack, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) fail_with_errno("map", path);
-  return std::make_shared<MappedBytes>(address, size);
+  auto mapping = std::make_shared<MappedBytes>(address, size);
+  if (mmap(address, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.get(), 0) == MAP_FAILED) {
+    fail_with_errno("map", path);
+  }
+  return mapping;
 }
 
 std::shared_ptr<const FileBytes> FileBytes::copy(std::span<const std::byte> bytes) {

@@ -9,8 +9,8 @@
 
 namespace ferrule {
 
-/// Immutable bytes, mapped from a file or copied, aligned to kAlignment. Tensors that borrow from
-/// them share their ownership.
+/// Immutable bytes, mapped from a file or copied, aligned to kAlignment and followed by kReadSlack
+/// readable bytes. Tensors that borrow from them share their ownership.
 class FileBytes {
  public:
   /// Throws `io`, naming the file and the cause, unless it is a readable regular file.

@@ -1,2 +1,31 @@
 # SIMD kernels, compiled once per instruction set.
-target_sources(ferrule PRIVATE isa.cc)
+#
+# No -m flag is passed: simd/target.h turns the instructions on for the kernels alone. Inline
+# functions from other headers, which the linker merges across files, then stay safe on any processor.
+
+find_path(FERRULE_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+target_sources(ferrule PRIVATE isa.cc table.cc)
+
+file(GLOB all_kernels CONFIGURE_DEPENDS simd/*.cc)
+
+function(ferrule_add_isa isa)
+  string(TOUPPER "${isa}" macro)
+  add_library(kernels_${isa} OBJECT ${ARGN})
+  target_compile_definitions(kernels_${isa} PRIVATE FERRULE_ISA=${isa} FERRULE_ISA_${macro})
+  target_include_directories(kernels_${isa} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  # After the system's folders, so that a cross build still takes the C library from its own.
+  target_compile_options(kernels_${isa} PRIVATE "SHELL:-idirafter ${FERRULE_HIGHWAY_INCLUDE_DIR}")
+  target_sources(ferrule PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+ferrule_add_isa(scalar ${all_kernels})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  ferrule_add_isa(sse4 ${all_kernels})
+  ferrule_add_isa(avx2 ${all_kernels})
+  ferrule_add_isa(avx2_vnni simd/gemm_q8.cc)
+  ferrule_add_isa(avx512 ${all_kernels})
+  ferrule_add_isa(avx512_vnni simd/gemm_q8.cc)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  ferrule_add_isa(neon ${all_kernels})
+  ferrule_add_isa(neon_dot simd/gemm_q8.cc)
+endif()

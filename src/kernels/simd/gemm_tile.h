@@ -1,0 +1,126 @@
+// The loops of a GEMM, for any way of multiplying.
+//
+// A Dot says how: its Sums type, the bytes that a step takes from a row (kRowBytes) and from one
+// vector of columns (kWeightBytes), and load_weights(), broadcast() and multiply_add(). An Ends
+// gives a tile's first sums and stores its last.
+#pragma once
+
+#include "kernels/simd/vector.h"
+
+FERRULE_BEGIN_KERNELS
+
+/// Sum r * kVectors + v is that of row r and vector v.
+template <typename Dot, size_t kRows, size_t kVectors>
+HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_row,
+                           const std::byte* weights, typename Dot::Sums (&sums)[kRows * kVectors]) {
+  const std::byte* rows[kRows];
+  FERRULE_UNROLL
+  for (size_t r = 0; r < kRows; ++r) rows[r] = first_row[r];
+
+  const size_t* segment = args.segment_offsets;
+  const size_t* const last_segment = segment + args.segment_count;
+  do {
+    size_t at = *segment;
+    const size_t end = at + args.segment_bytes;
+    do {
+      decltype(Dot::load_weights(weights)) columns[kVectors];
+      FERRULE_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        columns[v] = Dot::load_weights(weights + v * Dot::kWeightBytes);
+      }
+      FERRULE_UNROLL
+      for (size_t r = 0; r < kRows; ++r) {
+        const auto values = Dot::broadcast(rows[r] + at);
+        FERRULE_UNROLL
+        for (size_t v = 0; v < kVectors; ++v) {
+          Dot::multiply_add(values, columns[v], sums[r * kVectors + v]);
+        }
+      }
+      weights += kVectors * Dot::kWeightBytes;
+      at += Dot::kRowBytes;
+    } while (at != end);
+  } while (++segment != last_segment);
+}
+
+/// Does `tiles` tiles of kRows rows, from `row` on.
+template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
+HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles) {
+  const std::byte* const weights = args.panel + kVectors * Ends::kHeaderBytes;
+  for (; tiles > 0; --tiles, row += kRows) {
+    typename Dot::Sums sums[kRows * kVectors];
+    FERRULE_UNROLL
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      sums[i] = Ends::bias(args.panel + i % kVectors * Ends::kHeaderBytes);
+    }
+    accumulate<Dot, kRows, kVectors>(args, args.rows + row, weights, sums);
+    Ends::template store<kRows, kVectors>(args, row, sums);
+  }
+}
+
+/// Covers `count` rows with tiles of kRows rows or fewer. A tile with few rows has too few sums in
+/// flight to keep the multipliers busy, so a remainder is spread thin: 49 rows are 4 * 6 + 5 * 5,
+/// not 8 * 6 + 1.
+template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
+HWY_INLINE void multiply_rows(const GemmArgs& args, size_t row, size_t count) {
+  const size_t tiles = (count + kRows - 1) / kRows;
+  const size_t short_tiles = tiles * kRows - count;
+  if (short_tiles < tiles) {
+    multiply_tiles<Dot, Ends, kRows, kVectors>(args, row, tiles - short_tiles);
+    row += (tiles - short_tiles) * kRows;
+    count -= (tiles - short_tiles) * kRows;
+  }
+  if constexpr (kRows > 1) {
+    if (count > 0) multiply_rows<Dot, Ends, kRows - 1, kVectors>(args, row, count);
+  }
+}
+
+template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
+void multiply_panel(const GemmArgs& args) noexcept {
+  multiply_rows<Dot, Ends, kRows, kVectors>(args, 0, args.row_count);
+}
+
+/// The tallest tile of this width whose sums, weights and temporaries fit the registers. Its row
+/// pointers must fit theirs too.
+template <typename Dot, typename Ends, size_t kVectors, size_t kMaxRows>
+GemmTile make_tile() {
+  constexpr size_t kFit = (kRegisters - kVectors - Dot::kTemporaries) / kVectors;
+  constexpr size_t kRows = std::clamp<size_t>(kFit, 1, kMaxRows);
+  return {kRows, kVectors, multiply_panel<Dot, Ends, kRows, kVectors>};
+}
+
+template <typename Dot, typename Ends, size_t kMaxRows = 8>
+GemmFamily make_family(RowFormat row_format) {
+  GemmFamily family{.row_format = row_format,
+                    .weight_bytes = Dot::kWeightBytes / kLanes / Dot::kGroup,
+                    .group = Dot::kGroup,
+                    .wide_row = make_tile<Dot, Ends, 8, 1>(),
+                    .only_for_one_row = kMaxRows == 1};
+  family.tiles[0] = make_tile<Dot, Ends, 1, kMaxRows>();
+  family.tiles[1] = make_tile<Dot, Ends, 2, kMaxRows>();
+  family.tiles[2] = make_tile<Dot, Ends, 3, kMaxRows>();
+  if constexpr (kRegisters > 16) family.tiles[3] = make_tile<Dot, Ends, 4, kMaxRows>();
+  return family;
+}
+
+template <typename Dot>
+size_t saturate(size_t rounds) noexcept {
+  constexpr size_t kSums = 12;
+  alignas(kVectorBytes) static std::byte operands[kVectorBytes];
+  typename Dot::Sums sums[kSums];
+  FERRULE_UNROLL
+  for (auto& sum : sums) sum = hn::Zero(hn::DFromV<typename Dot::Sums>());
+  for (size_t round = 0; round < rounds; ++round) {
+    // The compiler must believe that the operands change, or it would multiply them only once.
+    const auto columns = Dot::load_weights(operands);
+    FERRULE_UNROLL
+    for (auto& sum : sums) {
+      asm volatile("" : "+m"(operands));
+      Dot::multiply_add(Dot::broadcast(operands), columns, sum);
+    }
+  }
+  FERRULE_UNROLL
+  for (auto sum : sums) asm volatile("" : : "m"(sum));
+  return rounds * kSums * kLanes * Dot::kGroup;
+}
+
+FERRULE_END_KERNELS

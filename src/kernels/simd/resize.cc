@@ -1,0 +1,58 @@
+#include "kernels/simd/quantized.h"
+
+FERRULE_BEGIN_KERNELS
+namespace {
+
+HWY_INLINE Floats blend_floats(const void* first, const void* second, const Blend& blend) {
+  return hn::MulAdd(load_floats(first), hn::Set(kF32, blend.first_weight),
+                    hn::Mul(load_floats(second), hn::Set(kF32, blend.second_weight)));
+}
+
+void blend_pixels(const std::byte* row, const Blend* blends, size_t pixels, size_t channels,
+                  float* output) noexcept {
+  for (size_t x = 0; x < pixels; ++x, output += channels) {
+    const Blend blend = blends[x];
+    for (size_t c = 0; c < channels; c += kLanes) {
+      const std::byte* const from = row + c * sizeof(float);
+      // What spills past this pixel is overwritten by the next.
+      store_floats(blend_floats(from + blend.first, from + blend.second, blend), output + c);
+    }
+  }
+}
+
+void blend_rows_f32(const float* first, const float* second, const Blend& shared_blend,
+                    size_t count, std::byte* output) noexcept {
+  const Blend blend = shared_blend;
+  for (size_t i = 0; i < count; i += kLanes) {
+    store_floats(blend_floats(first + i, second + i, blend), output + i * sizeof(float), count - i);
+  }
+}
+
+void blend_rows_i8(const float* first, const float* second, const Blend& blend, size_t count,
+                   std::byte* output) noexcept {
+  const ByteWriter writer({.flip = 0x80, .zero_point = 128});
+  const Ints first_weight = hn::Set(kI32, static_cast<int32_t>(blend.first_weight));
+  const Ints second_weight = hn::Set(kI32, static_cast<int32_t>(blend.second_weight));
+  for (size_t i = 0; i < count; i += 4 * kLanes) {
+    Ints steps[4];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) {
+      const size_t at = std::min(i + v * kLanes, count - 1);
+      const Ints sum = hn::Add(hn::Mul(nearest_ints(load_floats(first + at)), first_weight),
+                               hn::Mul(nearest_ints(load_floats(second + at)), second_weight));
+      const Ints nudge = hn::Add(hn::Set(kI32, 1 << 19), hn::ShiftRight<31>(sum));
+      steps[v] = hn::ShiftRight<20>(hn::Add(sum, nudge));
+    }
+    store_bytes(steps, writer, output + i, count - i);
+  }
+}
+
+}  // namespace
+
+void add_resize_kernels(KernelTable& table) {
+  table.blend_pixels = blend_pixels;
+  table.blend_rows_f32 = blend_rows_f32;
+  table.blend_rows_i8 = blend_rows_i8;
+}
+
+FERRULE_END_KERNELS

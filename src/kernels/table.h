@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/elementwise.h"
+#include "kernels/gemm.h"
+#include "kernels/isa.h"
+#include "kernels/spatial.h"
+
+namespace ferrule::kernels {
+
+/// Every kernel, for one instruction set. They may read kReadSlack bytes past an operand.
+struct KernelTable {
+  /// 32-bit lanes in a vector.
+  size_t lanes = 0;
+
+  GemmFamily gemm_f32;
+  /// For 8-bit weights that need nine bits once their zero point is taken off, and for those that
+  /// do not.
+  GemmFamily gemm_i16;
+  GemmFamily gemm_i8;
+  WidenFunction widen_to_i16 = nullptr;
+  WidenFunction widen_to_f32 = nullptr;
+  /// Applies the coding's flip alone.
+  WidenFunction flip_bytes = nullptr;
+
+  WinogradKernels winograd_2x2;
+  WinogradKernels winograd_4x4;
+
+  void (*depthwise_f32)(const DepthwiseArgs& args) noexcept = nullptr;
+  void (*depthwise_q8)(const DepthwiseArgs& args) noexcept = nullptr;
+
+  using PoolFunction = void (*)(const PoolArgs& args) noexcept;
+  PoolFunction max_pool_f32 = nullptr;
+  PoolFunction average_pool_f32 = nullptr;
+  PoolFunction sum_pool_f32 = nullptr;
+  PoolFunction max_pool_q8 = nullptr;
+  PoolFunction average_pool_q8 = nullptr;
+  PoolFunction sum_pool_q8 = nullptr;
+
+  /// A bilinear resize blends float pixels along a row, writing whole vectors, and then two such
+  /// rows.
+  void (*blend_pixels)(const std::byte* row, const Blend* blends, size_t pixels, size_t channels,
+                       float* output) noexcept = nullptr;
+  void (*blend_rows_f32)(const float* first, const float* second, const Blend& blend, size_t count,
+                         std::byte* output) noexcept = nullptr;
+  /// The rows and the weights are integers in Q10, and the result is rounded with ties away from
+  /// zero.
+  void (*blend_rows_i8)(const float* first, const float* second, const Blend& blend, size_t count,
+                        std::byte* output) noexcept = nullptr;
+
+  UnaryFunction abs = nullptr;
+  UnaryFunction clamp = nullptr;  ///< To `min` and `max`.
+  UnaryFunction hard_swish = nullptr;
+  UnaryFunction leaky_relu = nullptr;  ///< With the slope `scale`.
+  UnaryFunction logistic = nullptr;
+  UnaryFunction softmax = nullptr;  ///< Of one row, times `scale`.
+  UnaryFunction sqrt = nullptr;
+  UnaryFunction swish = nullptr;
+  UnaryFunction tanh = nullptr;
+  UnaryFunction look_up = nullptr;     ///< Bytes through `table`.
+  UnaryFunction quantize = nullptr;    ///< Floats to `output`, in steps of `scale`.
+  UnaryFunction dequantize = nullptr;  ///< From `input`, likewise.
+
+  BinaryFunction add_f32 = nullptr;
+  BinaryFunction sub_f32 = nullptr;
+  BinaryFunction mul_f32 = nullptr;
+  BinaryFunction div_f32 = nullptr;
+  BinaryFunction max_f32 = nullptr;
+  BinaryFunction min_f32 = nullptr;
+  BinaryFunction prelu_f32 = nullptr;
+  BinaryFunction add_q8 = nullptr;
+  BinaryFunction mul_q8 = nullptr;
+
+  /// For measuring the machine: they do `rounds` rounds of multiply-adds on registers alone, with
+  /// the instructions of the best GEMM, and return how many multiply-adds that was.
+  size_t (*saturate_f32)(size_t rounds) noexcept = nullptr;
+  size_t (*saturate_q8)(size_t rounds) noexcept = nullptr;
+};
+
+/// `isa` must be one of supported_isas().
+const KernelTable& kernel_table(Isa isa);
+
+}  // namespace ferrule::kernels
