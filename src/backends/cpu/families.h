@@ -1,0 +1,39 @@
+// What the backend does for each operator family: a refusal, which says why a node has no kernel,
+// and a lowering, which makes the step that starts from a node that was not refused.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "backends/cpu/lowering.h"
+
+namespace ferrule::cpu {
+
+using Refusal = std::optional<std::string>;
+
+/// Conv and FullyConnected.
+Refusal refuse_convolution(const Graph& graph, const Node& node);
+Step lower_convolution(Lowering& lowering, NodeId id);
+
+Refusal refuse_depthwise(const Graph& graph, const Node& node);
+Step lower_depthwise(Lowering& lowering, NodeId id);
+
+/// Pool and Reduce.
+Refusal refuse_pool(const Graph& graph, const Node& node);
+Step lower_pool(Lowering& lowering, NodeId id);
+
+/// Bilinear Resize.
+Refusal refuse_resize(const Graph& graph, const Node& node);
+Step lower_resize(Lowering& lowering, NodeId id);
+
+Refusal refuse_softmax(const Graph& graph, const Node& node);
+Step lower_softmax(Lowering& lowering, NodeId id);
+
+/// Unary, Binary and Convert.
+Refusal refuse_elementwise(const kernels::KernelTable& table, const Graph& graph, const Node& node);
+Step lower_elementwise(Lowering& lowering, NodeId id);
+
+/// The families that only move elements. None is refused.
+Step lower_movement(Lowering& lowering, NodeId id);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/layer.h"
+#include "backends/cpu/packed_filter.h"
+
+namespace ferrule::cpu {
+
+/// A rectangle of the output of one image. It is one row, or whole rows, so its pixels are
+/// consecutive.
+struct Region {
+  size_t image = 0;
+  Span rows;
+  Span columns;
+
+  size_t pixels() const noexcept { return rows.size() * columns.size(); }
+};
+
+/// A layer as a matrix product, one region and one panel of channels at a time. Those who use it
+/// choose the regions, and where the results go.
+///
+/// The GEMM reads a float image where it lies. One that needs padding, widening or gating is first
+/// staged in scratch, once for all the panels.
+class GemmConvolution {
+ public:
+  GemmConvolution(Lowering& lowering, Layer layer);
+
+  const Layer& layer() const noexcept { return layer_; }
+  const std::vector<Panel>& panels() const noexcept { return filter_->panels; }
+  size_t packed_bytes() const noexcept { return filter_->data.size(); }
+  /// The bytes that the GEMM reads of each input pixel.
+  size_t row_pixel_bytes() const noexcept { return layer_.geometry.input_channels * value_bytes_; }
+  /// Roughly, for the whole layer.
+  double cycles() const noexcept;
+  /// "conv-f32 3x3 6x16 + relu"
+  std::string name() const;
+
+  /// Reserves scratch for regions up to this size. Call it once, before any other below.
+  void reserve(ScratchLayout& scratch, size_t rows, size_t columns);
+
+  /// The pixels of the whole output that `region` holds.
+  Span pixels_of(const Region& region) const noexcept;
+  /// Makes the rows of `region` ready in `scratch`. The layer's input is the step's first.
+  void load(const StepContext& context, const Region& region, std::byte* scratch) const noexcept;
+  /// Computes `panel` for the region that was loaded, into `output`, whose stride is in bytes. The
+  /// layer's chain is left to the caller.
+  void multiply(const StepContext& context, const Region& region, const std::byte* scratch,
+                const Panel& panel, std::byte* output, size_t output_stride) const noexcept;
+
+ private:
+  void stage_region(const StepContext& context, const Region& region,
+                    std::byte* scratch) const noexcept;
+  void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,
+                   std::byte* to, std::byte* scratch) const noexcept;
+  void convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept;
+
+  Layer layer_;
+  size_t lanes_;
+  FilterFormat format_;
+  std::shared_ptr<const PackedFilter> filter_;
+  /// The size of a value in the GEMM's rows.
+  size_t value_bytes_;
+  bool stages_;
+  /// Null for floats, which are copied.
+  kernels::WidenFunction widen_ = nullptr;
+  kernels::ByteInput coding_;
+  /// Every byte of a padded pixel.
+  std::byte padding_{};
+
+  /// From one row of the image that the GEMM reads to the next.
+  size_t row_stride_ = 0;
+  /// For each group, the offset of each segment.
+  std::vector<size_t> segment_offsets_;
+  size_t pointers_at_ = 0;
+  size_t staged_at_ = 0;
+  size_t gated_at_ = 0;
+};
+
+}  // namespace ferrule::cpu

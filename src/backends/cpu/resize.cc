@@ -1,0 +1,131 @@
+// Bilinear resizing in two passes. An input row is stretched once and kept while output rows need
+// it, so an output element costs one blend of two contiguous rows, however few the channels are.
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/families.h"
+#include "backends/cpu/scaling.h"
+#include "backends/cpu/tasks.h"
+#include "base/fail.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// The sources of each output position, `step` apart. The weights of int8 images are whole numbers.
+std::vector<kernels::Blend> make_blends(const ops::ResizeAxis& axis, size_t step,
+                                        bool fixed_point) {
+  std::vector<kernels::Blend> blends;
+  blends.reserve(static_cast<size_t>(axis.output));
+  const auto add = [&](const auto& neighbours, float one) {
+    const auto weight = static_cast<float>(neighbours.upper_weight);
+    blends.push_back({static_cast<size_t>(neighbours.lower) * step,
+                      static_cast<size_t>(neighbours.upper) * step, one - weight, weight});
+  };
+  for (int64_t position = 0; position < axis.output; ++position) {
+    if (fixed_point) {
+      add(axis.fixed_neighbours(position), ops::ResizeAxis::kFixedOne);
+    } else {
+      add(axis.neighbours(position), 1);
+    }
+  }
+  return blends;
+}
+
+class ResizeKernel final : public Kernel {
+ public:
+  ResizeKernel(const Lowering& lowering, const TensorInfo& input, const Shape& output,
+               Sampling sampling)
+      : table_(lowering.kernels()),
+        is_int8_(input.dtype == DType::int8),
+        channels_(static_cast<size_t>(output[3])),
+        input_height_(static_cast<size_t>(input.shape[1])),
+        input_row_length_(static_cast<size_t>(input.shape.product(2, 4))),
+        output_rows_(static_cast<size_t>(output.product(0, 2))),
+        rows_(make_blends({input.shape[1], output[1], sampling}, 1, is_int8_)),
+        columns_(make_blends({input.shape[2], output[2], sampling}, channels_ * sizeof(float),
+                             is_int8_)),
+        tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
+                                                 lowering.workers()))) {
+    for (size_t& offset : stretched_at_) {
+      offset = scratch_.reserve(columns_.size() * channels_ * sizeof(float));
+    }
+    if (is_int8_) widened_at_ = scratch_.reserve(input_row_length_ * sizeof(float));
+  }
+
+  size_t scratch_bytes() const { return scratch_.size(); }
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
+      resize_rows(context, part_of(output_rows_, tasks_, task), context.scratch(worker));
+    });
+    return {};
+  }
+
+ private:
+  void resize_rows(const StepContext& context, Span rows, std::byte* scratch) const noexcept {
+    // The two sources of an output row are equal or neighbours, so their parity gives each a slot.
+    std::array<size_t, 2> held = {SIZE_MAX, SIZE_MAX};
+    const auto stretched = [&](size_t input_row) {
+      auto* slot = reinterpret_cast<float*>(scratch + stretched_at_[input_row % 2]);
+      if (std::exchange(held[input_row % 2], input_row) != input_row) {
+        table_.blend_pixels(float_row(context, input_row, scratch), columns_.data(),
+                            columns_.size(), channels_, slot);
+      }
+      return slot;
+    };
+    const size_t length = columns_.size() * channels_;
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      const kernels::Blend& blend = rows_[row % rows_.size()];
+      const size_t top = row / rows_.size() * input_height_;
+      (is_int8_ ? table_.blend_rows_i8 : table_.blend_rows_f32)(
+          stretched(top + blend.first), stretched(top + blend.second), blend, length,
+          context.outputs[0] + row * length * (is_int8_ ? 1 : sizeof(float)));
+    }
+  }
+
+  const std::byte* float_row(const StepContext& context, size_t row, std::byte* scratch) const {
+    if (!is_int8_) return context.inputs[0] + row * input_row_length_ * sizeof(float);
+    table_.widen_to_f32({.input = context.inputs[0] + row * input_row_length_,
+                         .output = scratch + widened_at_,
+                         .rows = 1,
+                         .count = input_row_length_,
+                         .coding = byte_input({DType::int8})});
+    return scratch + widened_at_;
+  }
+
+  const kernels::KernelTable& table_;
+  bool is_int8_;
+  size_t channels_;
+  size_t input_height_;
+  size_t input_row_length_;
+  size_t output_rows_;
+  std::vector<kernels::Blend> rows_;
+  std::vector<kernels::Blend> columns_;
+  size_t tasks_;
+  ScratchLayout scratch_;
+  std::array<size_t, 2> stretched_at_{};
+  size_t widened_at_ = 0;
+};
+
+}  // namespace
+
+Refusal refuse_resize(const Graph& graph, const Node& node) {
+  const DType dtype = graph.info(node.inputs[0]).dtype;
+  if (dtype == DType::float32 || dtype == DType::int8) return {};
+  return fmt::format("it has no bilinear resize for {}", to_string(dtype));
+}
+
+Step lower_resize(Lowering& lowering, NodeId id) {
+  Step step{.name = "bilinear", .inputs = {lowering.node(id).inputs[0]}};
+  step.outputs = {lowering.claim(step, id)};
+  auto kernel = std::make_shared<ResizeKernel>(lowering, lowering.info(step.inputs[0]),
+                                               lowering.info(step.outputs[0]).shape,
+                                               lowering.as<ops::Resize>(id)->sampling);
+  step.worker_scratch_bytes = kernel->scratch_bytes();
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "backends/cpu/packed_filter.h"
+
+namespace ferrule::cpu {
+
+/// A 3x3 float filter, transformed to the (tile + 2)^2 points of Winograd's algorithm. A panel
+/// holds one GEMM panel per point, with biases of zero: the real ones are added after the output
+/// transform.
+struct WinogradFilter {
+  AlignedBuffer data;
+  std::vector<Panel> panels;
+  /// The bytes of one vector of columns at one point.
+  size_t vector_bytes = 0;
+  AlignedBuffer biases;
+};
+
+WinogradFilter transform_filter(const Graph& graph, const Node& node,
+                                const kernels::KernelTable& table, size_t tile);
+
+}  // namespace ferrule::cpu
