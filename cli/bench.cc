@@ -1,0 +1,213 @@
+#include "ferrule/bench.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/file.h"
+#include "base/thread_pool.h"
+#include "bench/measure.h"
+#include "command.h"
+#include "input_flags.h"
+#include "json.h"
+#include "model_flags.h"
+#include "runtime/specialize.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Inputs that are not given are random.
+
+Examples:
+  ferrule bench model.tflite
+  ferrule bench model.tflite --backend cpu,reference --threads 1,2,4
+  ferrule bench model.tflite --profile --trace trace.json)";
+
+struct BenchFlags {
+  ModelFlags model;
+  InputFlags inputs;
+  BenchOptions options;
+  std::string trace;
+};
+
+std::string row_name(const BenchResult& result) {
+  return fmt::format("{}, {} thread{}", result.backend, result.threads,
+                     result.threads == 1 ? "" : "s");
+}
+
+Json step_json(const StepProfile& step) {
+  return Json::Object{
+      {"ops", step.ops},
+      {"types", step.types},
+      {"kernel", step.kernel},
+      {"median_ms", step.median_ms},
+      {"share", step.share},
+      {"macs", step.macs},
+      {"gflops", step.gflops()},
+      {"bytes", step.bytes},
+      {"fallback_reason", step.fallback_reason.empty() ? Json() : step.fallback_reason}};
+}
+
+Json result_json(const BenchResult& result, bool profile) {
+  Json::Object object = {{"backend", result.backend},
+                         {"threads", result.threads},
+                         {"isa", result.isa},
+                         {"runs", result.runs},
+                         {"load_ms", result.load_ms},
+                         {"compile_ms", result.compile_ms},
+                         {"first_ms", result.first_ms},
+                         {"min_ms", result.min_ms},
+                         {"median_ms", result.median_ms},
+                         {"mean_ms", result.mean_ms},
+                         {"p90_ms", result.p90_ms},
+                         {"p99_ms", result.p99_ms},
+                         {"weight_bytes", result.weight_bytes},
+                         {"arena_bytes", result.arena_bytes},
+                         {"live_bytes", result.live_bytes},
+                         {"fallback_ops", result.fallback_ops},
+                         {"outputs_finite", result.outputs_finite}};
+  Json::Array steps;
+  for (const StepProfile& step : result.steps) steps.push_back(step_json(step));
+  if (profile) object.emplace_back("steps", steps);
+  return object;
+}
+
+/// Chrome's trace event format: a process for each result, with its steps' medians end to end.
+Json trace_json(const BenchReport& report) {
+  Json::Array events;
+  int process = 0;
+  for (const BenchResult& result : report.results) {
+    events.emplace_back(Json::Object{{"name", "process_name"},
+                                     {"ph", "M"},
+                                     {"pid", ++process},
+                                     {"args", Json::Object{{"name", row_name(result)}}}});
+    // Whole nanoseconds, as viewers keep them: rounding there could make neighbours overlap.
+    int64_t start_ns = 0;
+    for (const StepProfile& step : result.steps) {
+      const auto length_ns = static_cast<int64_t>(step.median_ms * 1e6);
+      events.emplace_back(Json::Object{
+          {"name", fmt::format("{} {}", format_ranges(step.ops), join(step.types, "+"))},
+          {"ph", "X"},
+          {"pid", process},
+          {"tid", process},
+          {"ts", static_cast<double>(start_ns) / 1e3},
+          {"dur", static_cast<double>(length_ns) / 1e3},
+          {"args", step_json(step)}});
+      start_ns += length_ns + 1;
+    }
+  }
+  return Json::Object{{"traceEvents", events}, {"displayTimeUnit", "ms"}};
+}
+
+std::string format_ms(double milliseconds) {
+  return fmt::format("{:.{}f}", milliseconds, milliseconds < 0.1 ? 4 : milliseconds < 100 ? 3 : 1);
+}
+
+void print_profile(const BenchResult& result) {
+  std::vector<std::vector<std::string>> rows = {
+      {"operators", "type", "kernel", "ms", "share", "MACs", "GFLOP/s", "touches"}};
+  for (const StepProfile& step : result.steps) {
+    rows.push_back({format_ranges(step.ops), join(step.types, "+"),
+                    step.kernel + (step.fallback_reason.empty() ? "" : " (fallback)"),
+                    format_ms(step.median_ms), fmt::format("{:.1f}%", 100 * step.share),
+                    step.macs == 0 ? "" : format_count(static_cast<double>(step.macs)),
+                    step.macs == 0 ? "" : fmt::format("{:.1f}", step.gflops()),
+                    format_bytes(step.bytes)});
+  }
+  fmt::print("\nMedian time of each step ({})\n", row_name(result));
+  print_table("<<<>>>>>", rows);
+}
+
+void print_report(const BenchReport& report, bool profile) {
+  std::vector<std::vector<std::string>> rows = {{"backend", "threads", "isa", "runs", "median",
+                                                 "min", "mean", "p90", "p99", "load", "compile",
+                                                 "first", "weights", "arena"}};
+  for (const BenchResult& row : report.results) {
+    rows.push_back({row.backend, std::to_string(row.threads), row.isa, std::to_string(row.runs),
+                    format_ms(row.median_ms), format_ms(row.min_ms), format_ms(row.mean_ms),
+                    format_ms(row.p90_ms), format_ms(row.p99_ms), format_ms(row.load_ms),
+                    format_ms(row.compile_ms), format_ms(row.first_ms),
+                    format_bytes(row.weight_bytes), format_bytes(row.arena_bytes)});
+  }
+  fmt::print("Times in milliseconds\n");
+  print_table("<><>>>>>>>>>>>", rows);
+  fmt::print("Peak resident memory: {}\n", format_bytes(report.peak_rss_bytes));
+  for (const BenchResult& result : report.results) {
+    if (!result.fallback_ops.empty()) {
+      fmt::print("Fell back to the reference ({}): operators {}\n", row_name(result),
+                 format_ranges(result.fallback_ops));
+    }
+    if (profile) print_profile(result);
+  }
+}
+
+void warn_of_doubts(const BenchResult& result) {
+  if (!result.outputs_finite) {
+    print_warning(fmt::format(
+        "an output is not finite ({}): NaN and infinity can change the speed, so give a real input",
+        row_name(result)));
+  }
+  if (result.threads > available_processors()) {
+    print_warning(fmt::format("{}: only {} can run at once here", row_name(result),
+                              available_processors()));
+  }
+}
+
+std::vector<Tensor> load_inputs(const BenchFlags& flags) {
+  const Model model = Model::load(flags.model.path);
+  return flags.inputs.load(specialize(model, flags.model.compile).inputs, Missing::random);
+}
+
+ExitCode run_bench(const BenchFlags& flags, bool json) {
+  const size_t idle_rss_bytes = resident_bytes();
+  BenchOptions options = flags.options;
+  options.compile = flags.model.compile;
+  options.inputs = load_inputs(flags);
+  options.profile |= !flags.trace.empty();
+  const BenchReport report = bench(flags.model.path, options);
+
+  if (!flags.trace.empty()) write_file_atomically(flags.trace, serialize(trace_json(report)));
+  if (json) {
+    Json::Array results;
+    for (const BenchResult& result : report.results) {
+      results.push_back(result_json(result, flags.options.profile));
+    }
+    print_json({{"results", results},
+                {"peak_rss_bytes", report.peak_rss_bytes},
+                {"idle_rss_bytes", idle_rss_bytes}});
+  } else {
+    print_report(report, flags.options.profile);
+  }
+  std::ranges::for_each(report.results, warn_of_doubts);
+  return ExitCode::success;
+}
+
+}  // namespace
+
+Command bench_command() {
+  const auto flags = std::make_shared<BenchFlags>();
+  BenchOptions& bench = flags->options;
+  std::vector<Option> options = {
+      {"--backend", "NAME,...", "Backends to time: cpu (default), reference",
+       [&bench](const std::string& list) {
+         for (const std::string_view name : split(list, ',')) bench.backends.emplace_back(name);
+       }},
+      {"--threads", "N,...", "Thread counts to time (default: the available processors)",
+       [&bench](const std::string& list) {
+         for (const std::string_view count : split(list, ',')) {
+           bench.threads.push_back(number_in(count, 1, kMaxThreads));
+         }
+       }},
+      number_option("--warmup", "N", bench.warmup, "Untimed runs after the first (default: 0.1 s)",
+                    0),
+      number_option("--runs", "N", bench.runs, "Timed runs (default: until the median is stable)",
+                    1),
+      flag_option("--profile", bench.profile, "Also time each step"),
+      text_option("--trace", "FILE", flags->trace, "Write the steps' times for Perfetto")};
+  flags->model.add_to(options);
+  flags->inputs.add_to(options);
+  return {"bench", "Time a model", std::string(kInputHelp) + kExamples, std::move(options),
+          [flags](bool json) { return run_bench(*flags, json); }};
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,182 @@
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "bench/survey.h"
+#include "command.h"
+#include "graph/validate.h"
+#include "json.h"
+#include "model_flags.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr const char* kExamples =
+    R"(A model with unsupported operators is still described; the exit code is then 3.
+
+Examples:
+  ferrule inspect model.tflite
+  ferrule inspect model.tflite --shape image=1x320x320x3 --json)";
+
+using Rows = std::vector<std::vector<std::string>>;
+
+Json tensors_json(const std::vector<TensorSpec>& tensors) {
+  Json::Array items;
+  for (const TensorSpec& tensor : tensors) {
+    items.emplace_back(Json::Object{{"name", tensor.name},
+                                    {"id", tensor.id},
+                                    {"dtype", to_string(tensor.info.dtype)},
+                                    {"shape", tensor.shape_signature},
+                                    {"concrete_shape", tensor.info.shape},
+                                    {"quantization", to_json(tensor.info.quantization)}});
+  }
+  return items;
+}
+
+Json backend_json(const Survey& survey, const BackendSurvey& backend) {
+  Json::Array fallbacks;
+  for (const auto& [op, reason] : backend.fallbacks) {
+    fallbacks.emplace_back(Json::Object{
+        {"index", op}, {"type", survey.operators[static_cast<size_t>(op)].type}, {"reason", reason}});
+  }
+  return Json::Object{{"name", backend.name},
+                      {"isa", backend.isa},
+                      {"steps", backend.steps},
+                      {"weight_bytes", backend.weight_bytes},
+                      {"arena_bytes", backend.arena_bytes},
+                      {"live_bytes", backend.live_bytes},
+                      {"scratch_bytes", backend.scratch_bytes},
+                      {"fallback", fallbacks}};
+}
+
+Json::Object survey_json(const Survey& survey) {
+  Json::Array operators;
+  for (const OperatorSurvey& op : survey.operators) {
+    operators.emplace_back(Json::Object{{"index", operators.size()},
+                                        {"type", op.type},
+                                        {"macs", op.macs},
+                                        {"outputs", tensors_json(op.outputs)}});
+  }
+  Json::Array unsupported;
+  for (const UnsupportedOperator& op : survey.unsupported) {
+    unsupported.emplace_back(Json::Object{
+        {"index", op.index}, {"type", op.type}, {"reason", op.reason}, {"subgraph", op.graph}});
+  }
+  Json::Array backends;
+  for (const BackendSurvey& backend : survey.backends) {
+    backends.push_back(backend_json(survey, backend));
+  }
+  const auto planned = [&](size_t BackendSurvey::* bytes) {
+    return survey.backends.empty() ? Json() : Json(survey.backends.front().*bytes);
+  };
+  return {{"format", survey.format},
+          {"signatures", survey.signatures},
+          {"inputs", tensors_json(survey.inputs)},
+          {"outputs", tensors_json(survey.outputs)},
+          {"operators", operators},
+          {"unsupported", unsupported},
+          {"macs", survey.macs},
+          {"weight_bytes", survey.weight_bytes},
+          {"arena_bytes", planned(&BackendSurvey::arena_bytes)},
+          {"live_bytes", planned(&BackendSurvey::live_bytes)},
+          {"scratch_bytes", planned(&BackendSurvey::scratch_bytes)},
+          {"backends", backends}};
+}
+
+void print_ports(std::string_view title, const std::vector<TensorSpec>& ports) {
+  Rows rows;
+  for (const TensorSpec& port : ports) {
+    const bool free = port.shape_signature != port.info.shape.extents();
+    rows.push_back({std::to_string(rows.size()), quote(port.name),
+                    format_type(port.info, port.shape_signature),
+                    free ? "now " + to_string(port.info.shape) : ""});
+  }
+  fmt::print("{}\n", title);
+  print_table("><<<", rows);
+}
+
+void print_operators(const Survey& survey) {
+  Rows rows = {{"", "type", "result", "MACs"}};
+  for (const OperatorSurvey& op : survey.operators) {
+    std::vector<std::string> results;
+    results.reserve(op.outputs.size());
+    for (const TensorSpec& output : op.outputs) results.push_back(to_string(output.info));
+    rows.push_back({std::to_string(rows.size() - 1), op.type, join(results),
+                    op.macs > 0 ? format_count(static_cast<double>(*op.macs)) : ""});
+  }
+  for (const UnsupportedOperator& op : survey.unsupported) {
+    if (op.graph == 0) rows[static_cast<size_t>(op.index) + 1].back() = "unsupported";
+  }
+  fmt::print("Operators\n");
+  print_table("><<>", rows);
+}
+
+void print_fallbacks(const Survey& survey, const BackendSurvey& backend) {
+  std::map<std::pair<std::string, std::string>, std::vector<int>> groups;
+  for (const auto& [op, reason] : backend.fallbacks) {
+    groups[{survey.operators[static_cast<size_t>(op)].type, reason}].push_back(op);
+  }
+  if (!groups.empty()) fmt::print("\n{} falls back to the reference for\n", backend.name);
+  for (const auto& [cause, ops] : groups) {
+    fmt::print("  {} ({}): {}\n", cause.first, format_ranges(ops), cause.second);
+  }
+}
+
+void print_backends(const Survey& survey) {
+  Rows rows = {{"backend", "isa", "takes", "steps", "weights", "arena", "live", "scratch"}};
+  const size_t count = survey.operators.size();
+  for (const BackendSurvey& backend : survey.backends) {
+    rows.push_back({backend.name, backend.isa,
+                    fmt::format("{} of {}", count - backend.fallbacks.size(), count),
+                    std::to_string(backend.steps), format_bytes(backend.weight_bytes),
+                    format_bytes(backend.arena_bytes), format_bytes(backend.live_bytes),
+                    format_bytes(backend.scratch_bytes)});
+  }
+  fmt::print("\n");
+  print_table("<<>>>>>>", rows);
+  for (const BackendSurvey& backend : survey.backends) print_fallbacks(survey, backend);
+}
+
+/// The operators come first, so that a long list does not push the summary off the screen.
+void print_survey(const Survey& survey) {
+  print_operators(survey);
+  print_ports("\nInputs", survey.inputs);
+  print_ports("Outputs", survey.outputs);
+  if (!survey.signatures.empty()) fmt::print("Signatures\n");
+  for (const std::string& name : survey.signatures) fmt::print("  {}\n", quote(name));
+  fmt::print("\n{} model: {} operators, {} of weights", survey.format, survey.operators.size(),
+             format_bytes(survey.weight_bytes));
+  if (survey.macs) fmt::print(", {} MACs", format_count(static_cast<double>(*survey.macs)));
+  fmt::print("\n");
+  if (!survey.backends.empty()) print_backends(survey);
+}
+
+ExitCode inspect(const ModelFlags& flags, bool json) {
+  const Survey survey = survey_model(flags.path, flags.compile);
+  if (json) {
+    print_json(survey_json(survey));
+  } else {
+    print_survey(survey);
+  }
+  try {
+    refuse_unsupported(survey.unsupported);
+  } catch (const Error& error) {
+    print_error(error.what());  // Here, since --json has printed its one object already.
+    return ExitCode::unsupported;
+  }
+  return ExitCode::success;
+}
+
+}  // namespace
+
+Command inspect_command() {
+  const auto flags = std::make_shared<ModelFlags>();
+  std::vector<Option> options;
+  flags->add_backend_to(options);
+  flags->add_to(options);
+  return {"inspect", "Describe a model, and what each backend would make of it", kExamples,
+          std::move(options), [flags](bool json) { return inspect(*flags, json); }};
+}
+
+}  // namespace ferrule::cli

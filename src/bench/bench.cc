@@ -1,0 +1,179 @@
+#include "ferrule/bench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <span>
+
+#include "backends/registry.h"
+#include "base/fail.h"
+#include "bench/measure.h"
+#include "bench/profile.h"
+#include "ferrule/execution.h"
+#include "formats/import.h"
+#include "graph/validate.h"
+#include "runtime/program_impl.h"
+#include "tensor/convert.h"
+#include "tensor/generate.h"
+
+namespace ferrule {
+namespace {
+
+constexpr double kWarmupMs = 100;
+constexpr double kShortestTimingMs = 500;
+constexpr double kLongestTimingMs = 3000;
+constexpr size_t kFewestRuns = 3;
+constexpr size_t kFewestRunsToJudge = 20;
+constexpr int kMostRuns = 10'000'000;
+constexpr size_t kMostProfiledRuns = 1000;
+/// How far apart the medians of the two halves of stable samples may be.
+constexpr double kStableSpread = 0.01;
+
+/// Gives the model, and sets the time that loading it took.
+using Loader = std::function<Model(double& load_ms)>;
+
+double time_run(Execution& execution) {
+  const Stopwatch watch;
+  execution.run();
+  return watch.milliseconds();
+}
+
+bool is_stable(std::span<const double> samples) {
+  if (samples.size() < kFewestRunsToJudge) return false;
+  const double early = quantile(samples.first(samples.size() / 2), 0.5);
+  const double late = quantile(samples.subspan(samples.size() / 2), 0.5);
+  return std::abs(early - late) <= kStableSpread * late;
+}
+
+std::vector<double> time_until_stable(Execution& execution) {
+  std::vector<double> samples;
+  const Stopwatch watch;
+  for (double until = kShortestTimingMs; until <= kLongestTimingMs && !is_stable(samples);
+       until += kShortestTimingMs) {
+    while (samples.size() < kFewestRuns ||
+           (watch.milliseconds() < until && std::ssize(samples) < kMostRuns)) {
+      samples.push_back(time_run(execution));
+    }
+  }
+  return samples;
+}
+
+std::vector<double> time_runs(Execution& execution, const BenchOptions& options, double first_ms) {
+  const Stopwatch watch;
+  for (int run = 0;
+       options.warmup ? run < *options.warmup : first_ms + watch.milliseconds() < kWarmupMs; ++run) {
+    execution.run();
+  }
+  if (!options.runs) return time_until_stable(execution);
+  std::vector<double> samples(static_cast<size_t>(*options.runs));
+  for (double& sample : samples) sample = time_run(execution);
+  return samples;
+}
+
+void set_inputs(const Program& program, const std::vector<Tensor>& given, Execution& execution) {
+  const std::vector<TensorSpec>& inputs = program.inputs();
+  if (!given.empty() && given.size() != inputs.size()) {
+    fail(ErrorCode::invalid_input, "the model takes {} inputs, and was given {}", inputs.size(),
+         given.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (given.empty()) {
+      execution.set_input(static_cast<int>(i), generate(inputs[i].info, {}, 0, i));
+    } else {
+      execution.set_input(static_cast<int>(i), given[i]);
+    }
+  }
+}
+
+void summarize(std::span<const double> samples, BenchResult& result) {
+  result.runs = static_cast<int>(samples.size());
+  result.min_ms = quantile(samples, 0);
+  result.median_ms = quantile(samples, 0.5);
+  result.mean_ms = std::accumulate(samples.begin(), samples.end(), 0.0) / result.runs;
+  result.p90_ms = quantile(samples, 0.9);
+  result.p99_ms = quantile(samples, 0.99);
+}
+
+BenchResult measure(const Loader& load, const CompileOptions& compile, const BenchOptions& options) {
+  BenchResult result{.backend = compile.backend};
+  const Model model = load(result.load_ms);
+  const Stopwatch compiling;
+  const Program program = model.compile(compile);
+  result.compile_ms = compiling.milliseconds();
+  result.threads = program.threads();
+  result.isa = program.isa();
+  result.weight_bytes = program.weight_bytes();
+  result.arena_bytes = program.arena_bytes();
+  result.live_bytes = program.impl().main_plan().live_bytes;
+  result.fallback_ops = program.fallback_ops();
+
+  Execution execution(program);
+  set_inputs(program, options.inputs, execution);
+  result.first_ms = time_run(execution);
+  const std::vector<double> samples = time_runs(execution, options, result.first_ms);
+  summarize(samples, result);
+  for (int i = 0; i < std::ssize(program.outputs()); ++i) {
+    if (count_non_finite(execution.output(i)) > 0) result.outputs_finite = false;
+  }
+  if (options.profile) {
+    result.steps = profile_steps(execution, std::min(samples.size(), kMostProfiledRuns));
+  }
+  return result;
+}
+
+std::vector<CompileOptions> configurations(const BenchOptions& options) {
+  const CompileOptions& base = options.compile;
+  std::vector<CompileOptions> all;
+  for (const std::string& backend :
+       options.backends.empty() ? std::vector{base.backend} : options.backends) {
+    for (const int threads : options.threads.empty() ? std::vector{base.threads} : options.threads) {
+      all.push_back(base);
+      all.back().backend = backend;
+      all.back().threads = threads;
+    }
+    make_backend(all.back(), nullptr);  // Refuses a wrong name before the others are timed.
+  }
+  return all;
+}
+
+BenchReport measure_all(const Loader& load, const BenchOptions& options) {
+  if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns)) {
+    fail(ErrorCode::invalid_argument, "cannot time {} runs; give 1 to {}", *options.runs, kMostRuns);
+  }
+  if (options.warmup && *options.warmup < 0) {
+    fail(ErrorCode::invalid_argument, "cannot warm up with {} runs", *options.warmup);
+  }
+  BenchReport report;
+  for (const CompileOptions& compile : configurations(options)) {
+    report.results.push_back(measure(load, compile, options));
+  }
+  report.peak_rss_bytes = peak_resident_bytes();
+  return report;
+}
+
+}  // namespace
+
+BenchReport bench(const std::filesystem::path& path, const BenchOptions& options) {
+  const auto load = [&path](double& load_ms) {
+    const Stopwatch watch;
+    Model model = Model::load(path);
+    load_ms = watch.milliseconds();
+    return model;
+  };
+  return measure_all(load, options);
+}
+
+BenchReport bench(const Model& model, const BenchOptions& options) {
+  const auto parse_again = [&model](double& load_ms) {
+    if (!model.module().file) return model;
+    const Stopwatch watch;
+    Module module = import_model(model.module().file);
+    validate(module);
+    load_ms = watch.milliseconds();
+    return model;
+  };
+  return measure_all(parse_again, options);
+}
+
+}  // namespace ferrule

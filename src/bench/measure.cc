@@ -1,0 +1,43 @@
+#include "bench/measure.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/node_operands.h"
+
+namespace ferrule {
+namespace {
+
+/// getrusage() will not do: its peak survives exec, so it can be that of the parent process.
+size_t memory_status(std::string_view key) {
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(key)) return std::stoull(line.substr(key.size())) * 1024;
+  }
+  return 0;
+}
+
+}  // namespace
+
+double quantile(std::span<const double> samples, double fraction) {
+  std::vector<double> values(samples.begin(), samples.end());
+  const double position = fraction * static_cast<double>(values.size() - 1);
+  const auto below = values.begin() + static_cast<ptrdiff_t>(position);
+  std::nth_element(values.begin(), below, values.end());
+  if (below + 1 == values.end()) return *below;
+  const double above = *std::min_element(below + 1, values.end());
+  return std::lerp(*below, above, position - std::floor(position));
+}
+
+int64_t node_macs(const Graph& graph, const Node& node) {
+  return macs(node.op, NodeOperands(graph, node).view());
+}
+
+size_t resident_bytes() { return memory_status("VmRSS:"); }
+size_t peak_resident_bytes() { return memory_status("VmHWM:"); }
+
+}  // namespace ferrule

@@ -1,0 +1,57 @@
+// What a model holds and would cost, found without running it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ferrule/model.h"
+#include "graph/graph.h"
+
+namespace ferrule {
+
+struct OperatorSurvey {
+  std::string type;
+  std::vector<TensorSpec> outputs;
+  std::optional<int64_t> macs;
+};
+
+/// The plan that one backend makes of the model.
+struct BackendSurvey {
+  struct Fallback {
+    int op;
+    std::string reason;
+  };
+  std::string name;
+  std::string isa;
+  size_t steps = 0;
+  std::vector<Fallback> fallbacks;
+  size_t weight_bytes = 0;
+  size_t arena_bytes = 0;
+  size_t live_bytes = 0;
+  size_t scratch_bytes = 0;
+};
+
+struct Survey {
+  std::string format;
+  std::vector<std::string> signatures;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  std::vector<OperatorSurvey> operators;
+  /// Of the constants, as the file stores them.
+  size_t weight_bytes = 0;
+  /// When there are any, shapes are not to be trusted and nothing can be planned: the survey is of
+  /// the main graph as the file declares it, with no MACs and no backends.
+  std::vector<UnsupportedOperator> unsupported;
+  std::optional<int64_t> macs;
+  /// The one that the options name comes first.
+  std::vector<BackendSurvey> backends;
+};
+
+/// Unlike Model::load(), it does not throw at unsupported operators.
+Survey survey_model(const std::filesystem::path& path, const CompileOptions& options);
+
+}  // namespace ferrule
