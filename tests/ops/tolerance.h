@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ops/draft.h"
+#include "runtime/plan.h"
+
+namespace ferrule::testing {
+
+/// Step::tile_error, by the output of each convolution whose step declares one.
+using TileErrors = std::map<TensorId, float>;
+TileErrors tile_errors(const Plan& plan);
+
+/// How far each element of each tensor of a draft may be from its reference value.
+class Tolerance {
+ public:
+  Tolerance(const Draft& draft, const TileErrors& tiles);
+
+  /// Says where and by how much `actual` is wrong; empty if it is not.
+  std::string check(TensorId id, const Tensor& actual) const;
+
+ private:
+  void bound_node(const Node& node);
+  void add_tile_error(const Node& node, float tile_error);
+  bool is_exact_on_whole_numbers(const Node& node) const;
+
+  const Draft& draft_;
+  /// By TensorId. Empty for a tensor that must be exact.
+  std::vector<std::vector<float>> errors_;
+};
+
+}  // namespace ferrule::testing
