@@ -1,6 +1,7 @@
 #include "ops/convert.h"
 
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "ops/error_budget.h"
@@ -10,7 +11,8 @@
 namespace ferrule::ops {
 namespace {
 
-/// Integers wrap; floats lose their fraction and saturate, and NaN becomes 0.
+/// Integers wrap; floats lose their fraction and saturate, and NaN becomes the largest integer, as
+/// in LiteRT.
 template <typename To, typename From>
 To cast_value(From value) {
   if constexpr (std::is_same_v<From, Float16>) {
@@ -20,7 +22,7 @@ To cast_value(From value) {
   } else if constexpr (std::is_same_v<To, Float16>) {
     return Float16(static_cast<double>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    return saturate<To>(value);
+    return std::isnan(value) ? std::numeric_limits<To>::max() : saturate<To>(value);
   } else {
     return static_cast<To>(value);
   }

@@ -1,0 +1,185 @@
+// A bound must hold whatever the inputs do within their errors, and must not be far above that.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "ops/op.h"
+
+namespace ferrule {
+namespace {
+
+/// An operator whose inputs are random floats of these shapes, then these int32 parameters.
+struct Example {
+  std::string name;
+  Op op;
+  std::vector<Shape> float_inputs;
+  std::vector<std::vector<int32_t>> parameters;
+  /// The inputs lie between this and 4.
+  float lowest = -4;
+};
+
+struct Result {
+  std::vector<float> values;
+  std::vector<float> bounds;
+};
+
+/// `errors` has an array for each of the first inputs.
+Result run(const Op& op, const std::vector<Tensor>& inputs,
+           const std::vector<std::vector<float>>& errors = {},
+           Confidence confidence = Confidence::worst_case) {
+  std::vector<const TensorInfo*> infos;
+  std::vector<const Tensor*> values;
+  std::vector<const std::byte*> data;
+  std::vector<const float*> input_errors(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    infos.push_back(&inputs[i].info());
+    values.push_back(&inputs[i]);
+    data.push_back(inputs[i].bytes().data());
+    if (i < errors.size()) input_errors[i] = errors[i].data();
+  }
+  TensorInfo output;
+  const TensorInfo* output_info = &output;
+  const Operands operands{infos, {&output_info, 1}};
+  InferContext inference{operands, values, {&output.shape, 1}};
+  infer(op, inference);
+
+  const auto count = static_cast<size_t>(output.shape.element_count());
+  Result result{std::vector<float>(count), std::vector<float>(count, NAN)};
+  auto* output_data = reinterpret_cast<std::byte*>(result.values.data());
+  float* output_errors = result.bounds.data();
+  const EvalContext evaluation{operands, data, {&output_data, 1}};
+  EXPECT_TRUE(evaluate(op, evaluation).ok());
+  bound(op, {evaluation, confidence, input_errors, {&output_errors, 1}});
+  return result;
+}
+
+std::vector<Example> examples() {
+  using namespace ops;
+  const Window strided{.stride = {2, 2}, .padding = Padding::same};
+  const Shape image{1, 3, 4, 2};
+  return {
+      {"conv", Conv{strided, Activation::relu6}, {image, {4, 2, 2, 1}, {4}}},
+      {"depthwise", DepthwiseConv{strided}, {image, {1, 2, 2, 4}, {4}}},
+      {"transpose_conv", TransposeConv{strided}, {image, {2, 3, 3, 2}}, {{1, 6, 7, 2}}},
+      {"fully_connected", FullyConnected{}, {{2, 19}, {3, 19}, {3}}},
+      {"batch_matmul", BatchMatMul{.transpose_left = true}, {{2, 3, 4}, {3, 2}}},
+      {"average_pool", Pool{PoolKind::average, {2, 3}, strided}, {image}},
+      {"max_pool", Pool{PoolKind::max, {2, 3}, strided}, {image}},
+      {"bilinear", Resize{ResizeKind::bilinear, Sampling::half_pixel}, {image}, {{7, 5}}},
+      {"nearest", Resize{ResizeKind::nearest}, {image}, {{7, 5}}},
+      {"mean", Reduce{ReduceKind::mean}, {image}, {{1}}},
+      {"sum", Reduce{ReduceKind::sum}, {image}, {{0, -2}}},
+      {"reduce_max", Reduce{ReduceKind::max}, {image}, {{3}}},
+      {"softmax", Softmax{0.5F}, {{5, 4}}},
+      {"cast", Convert{}, {image}},
+      {"abs", Unary{UnaryKind::abs}, {image}},
+      {"hard_swish", Unary{UnaryKind::hard_swish}, {image}},
+      {"leaky_relu", Unary{UnaryKind::leaky_relu, -3}, {image}},
+      {"logistic", Unary{UnaryKind::logistic}, {image}},
+      {"relu", Unary{UnaryKind::relu}, {image}},
+      {"relu6", Unary{UnaryKind::relu6}, {image}},
+      {"sqrt", Unary{UnaryKind::sqrt}, {image}, {}, 0.1F},
+      {"tanh", Unary{UnaryKind::tanh}, {image}},
+      {"add", Binary{BinaryKind::add}, {image, {4, 1}}},
+      {"div", Binary{BinaryKind::div}, {image, {4, 1}}, {}, 0.5F},
+      {"maximum", Binary{BinaryKind::maximum}, {image, {4, 1}}},
+      {"minimum", Binary{BinaryKind::minimum}, {image, {4, 1}}},
+      {"mul", Binary{BinaryKind::mul}, {{4, 1}, image}},
+      {"prelu", Binary{BinaryKind::prelu}, {image, {2}}},
+      {"sub", Binary{BinaryKind::sub}, {{}, image}},
+  };
+}
+
+class ErrorBound : public testing::TestWithParam<size_t> {
+ protected:
+  void SetUp() override {
+    for (const Shape& shape : example_.float_inputs) {
+      inputs_.push_back(Tensor::generate<float>(
+          shape, [&](const Index&) { return on_grid(example_.lowest, 4); }));
+      errors_.emplace_back(inputs_.back().element_count());
+      std::ranges::generate(errors_.back(), [&] { return on_grid(0, 0.05F); });
+    }
+    for (const std::vector<int32_t>& values : example_.parameters) {
+      inputs_.push_back(Tensor::from_values<int32_t>({std::ssize(values)}, values));
+    }
+  }
+
+  /// A multiple of 2^-12, so that a value plus its error is exact.
+  float on_grid(float low, float high) {
+    return std::round(std::uniform_real_distribution(low, high)(random_) * 4096) / 4096;
+  }
+
+  /// Each input at one end of its error.
+  std::vector<Tensor> disturbed() {
+    std::vector<Tensor> inputs = inputs_;
+    for (size_t i = 0; i < errors_.size(); ++i) {
+      const auto values = inputs[i].mutable_values<float>();
+      for (size_t at = 0; at < values.size(); ++at) {
+        values[at] += random_() % 2 == 0 ? errors_[i][at] : -errors_[i][at];
+      }
+    }
+    return inputs;
+  }
+
+  Example example_ = examples()[GetParam()];
+  std::mt19937 random_{7};
+  std::vector<Tensor> inputs_;
+  std::vector<std::vector<float>> errors_;
+};
+
+TEST_P(ErrorBound, CoversInputErrorsAndIsNearlyReached) {
+  const Result exact = run(example_.op, inputs_, errors_);
+  double closest = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    const Result moved = run(example_.op, disturbed());
+    for (size_t at = 0; at < exact.values.size(); ++at) {
+      const double error = std::abs(double{moved.values[at]} - exact.values[at]);
+      ASSERT_LE(error, exact.bounds[at]) << "element " << at;
+      if (error > 0) closest = std::max(closest, error / exact.bounds[at]);
+    }
+  }
+  EXPECT_GT(closest, 0.5);
+}
+
+TEST_P(ErrorBound, IsSmallForExactInputs) {
+  const Result result = run(example_.op, inputs_);
+  const float peak = std::abs(std::ranges::max(result.values, {}, [](float v) { return v * v; }));
+  for (const float limit : result.bounds) EXPECT_LE(limit, 2e-5 * peak);
+}
+
+INSTANTIATE_TEST_SUITE_P(Operators, ErrorBound, testing::Range<size_t>(0, examples().size()),
+                         [](const auto& test) { return examples()[test.param].name; });
+
+TEST(SumBound, FollowsTheTermsAndTheirMagnitudes) {
+  // 100 terms of magnitude 6 that cancel, and a bias of magnitude 40.
+  const auto alternating = [](const Index& index) { return index[1] % 2 == 0 ? 2 : -2; };
+  const std::vector inputs = {Tensor::generate<float>({1, 100}, alternating),
+                              Tensor::generate<float>({1, 100}, [](const Index&) { return 3; }),
+                              Tensor::from_values<float>({1}, {-40})};
+  const auto limit = [&](Confidence confidence) {
+    return run(ops::FullyConnected{}, inputs, {}, confidence).bounds[0] / kUnitRoundoff;
+  };
+  EXPECT_NEAR(limit(Confidence::worst_case), 102 * 640, 0.1);
+  EXPECT_NEAR(limit(Confidence::typical), 40 * 640, 0.1);
+}
+
+TEST(SoftmaxBound, StaysFiniteUnderAMask) {
+  const Result result =
+      run(ops::Softmax{}, {Tensor::from_values<float>({3}, {-INFINITY, -1e30F, 2})});
+  EXPECT_LT(result.bounds[0], 1e-36);
+  EXPECT_LT(result.bounds[1], 1e-36);
+  EXPECT_LT(result.bounds[2], 2e-6);
+}
+
+TEST(QuotientBound, IsInfiniteWhenTheDivisorCouldBeZero) {
+  const std::vector inputs = {Tensor::from_values<float>({}, {1}),
+                              Tensor::from_values<float>({}, {0.5F})};
+  EXPECT_EQ(run(ops::Binary{ops::BinaryKind::div}, inputs, {{0}, {0.5F}}).bounds[0], INFINITY);
+}
+
+}  // namespace
+}  // namespace ferrule
