@@ -1,5 +1,6 @@
 """Every operator, with random attributes, sizes and types, against LiteRT's reference kernels."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,6 +74,30 @@ def test_equals_litert_on_many_more_seeds(operator: str, litert: Oracle, engines
         Batch.write(operator, seeds, litert).check(engines)
 
 
+RESCALING = [
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
+    *("ADD", "SUB", "MUL", "DIV", "PRELU", "MEAN", "SUM", "QUANTIZE"),
+    *("RELU6", "LEAKY_RELU", "HARD_SWISH", "TANH"),
+]
+
+
+@pytest.mark.parametrize("operator", RESCALING)
+def test_engines_agree_on_absurd_scales(operator: str, engines: Engines) -> None:
+    """Multipliers that vanish, overflow the accumulator or are infinite. LiteRT aborts on some."""
+    model = ModelWriter()
+    cases = [Case(operator, seed, model) for seed in range(SEEDS_PER_MODEL)]
+    rng = np.random.default_rng(1)
+    for tensor in model.graph.tensors:
+        if tensor.quantization:
+            reach = rng.choice([10, 25, 90])
+            tensor.quantization.scale = tensor.quantization.scale * 2 ** rng.uniform(-reach, reach)
+    owners = [case for case in cases for _ in case.outputs]
+    (_, reference), *others = engines.run(model, [x for case in cases for x in case.inputs])
+    for engine, outputs in others:
+        for actual, expected, case in zip(outputs, reference, owners, strict=True):
+            compare(actual, expected, case, f"{engine}: {case.description}")
+
+
 def test_every_imported_operator_has_cases(ferrule: Ferrule, tmp_path: Path) -> None:
     """The others must be unknown to the importer, which would find that they lack operands."""
     others = [name for name in vars(schema.BuiltinOperator) if name.isupper()]
@@ -81,6 +106,7 @@ def test_every_imported_operator_has_cases(ferrule: Ferrule, tmp_path: Path) -> 
     source = model.input(np.float32, [1])
     for name in others:
         model.output(model.op(name, [], model.types[source]))
-    report = ferrule.json("inspect", model.save(tmp_path / "model.tflite"))
-    refused = {entry["index"] for entry in report["unsupported"]}
+    result = ferrule.call("inspect", model.save(tmp_path / "model.tflite"), "--json")
+    assert result.returncode == 3, f"an imported operator has no cases:\n{result.stderr}"
+    refused = {entry["index"] for entry in json.loads(result.stdout)["unsupported"]}
     assert [name for index, name in enumerate(others) if index not in refused] == []
