@@ -1,0 +1,1 @@
+"""Times Ferrule beside other runtimes. Run `python -m benchmarks --help`."""

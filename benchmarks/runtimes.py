@@ -1,0 +1,140 @@
+"""Drives Ferrule and its peers through one interface, each in a process of its own."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from benchmarks.models import Case
+from benchmarks.worker import MIN_RUNS
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class RunError(Exception):
+    """A runtime could not run a model."""
+
+
+class Startup(NamedTuple):
+    startup_ms: float
+    memory_bytes: int
+
+
+class Runtime(Protocol):
+    def start(self, output_dir: Path) -> Startup:
+        """Load the model, run it once, and write output_<i>.npy."""
+
+    def median_ms(self, seconds: float) -> float:
+        """Time runs for about that long."""
+
+    def close(self) -> None:
+        """End any process that is left."""
+
+
+def call_ferrule(binary: Path, *args: object) -> dict[str, Any]:
+    result = subprocess.run([binary, *map(str, args), "--json"], capture_output=True, text=True)
+    if result.returncode != 0:
+        raise RunError(result.stderr.strip() or f"exit code {result.returncode}")
+    return dict(json.loads(result.stdout))
+
+
+class FerruleRuntime:
+    def __init__(self, binary: Path, case: Case, threads: int, flags: list[str]) -> None:
+        self._binary = binary
+        self._args = [case.model.path, *case.input_files, "--threads", threads, *flags]
+        self._latest_ms = 0.0
+
+    def bench(self, *flags: object) -> dict[str, Any]:
+        """The one row of `ferrule bench`, with the keys that describe the process."""
+        report = call_ferrule(self._binary, "bench", *self._args, *flags)
+        (row,) = report.pop("results")
+        self._latest_ms = row["median_ms"]
+        return {**report, **row}
+
+    def start(self, output_dir: Path) -> Startup:
+        call_ferrule(self._binary, "run", *self._args, "--output", output_dir)
+        row = self.bench("--warmup", 0, "--runs", MIN_RUNS)
+        return Startup(
+            row["load_ms"] + row["compile_ms"] + row["first_ms"],
+            row["peak_rss_bytes"] - row["idle_rss_bytes"],
+        )
+
+    def median_ms(self, seconds: float) -> float:
+        runs = max(MIN_RUNS, round(seconds * 1e3 / self._latest_ms))
+        return float(self.bench("--warmup", 1, "--runs", runs)["median_ms"])
+
+    def close(self) -> None:
+        """Each call's process has already ended."""
+
+
+class PeerRuntime:
+    """Keeps a worker, suspended between its turns so that its idle threads cannot spin."""
+
+    _process: subprocess.Popen[str]
+    _log: Path
+
+    def __init__(self, peer: str, case: Case, threads: int) -> None:
+        self._peer, self._case, self._threads = peer, case, threads
+        self._cleanup = contextlib.ExitStack()
+
+    def start(self, output_dir: Path) -> Startup:
+        args = [self._peer, self._model(), self._case.folder, output_dir, self._threads]
+        self._log = output_dir / "worker.log"
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "benchmarks.worker", *map(str, args)],
+                cwd=ROOT,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self._cleanup.enter_context(self._process)
+        self._cleanup.callback(self._process.kill)
+        return Startup(**self._answer())
+
+    def median_ms(self, seconds: float) -> float:
+        self._process.send_signal(signal.SIGCONT)
+        print(seconds, file=self._process.stdin, flush=True)
+        return float(self._answer()["median_ms"])
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _model(self) -> Path:
+        if self._peer != "onnxruntime":
+            return self._case.model.path
+        twin = onnx_twin(self._case)
+        if not twin.exists():
+            raise RunError(twin.with_suffix(".error").read_text())
+        return twin
+
+    def _answer(self) -> dict[str, Any]:
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if not line:
+            code = self._process.wait()
+            messages = self._log.read_text(errors="replace").strip().splitlines()
+            raise RunError(messages[-1] if code > 0 and messages else f"exit code {code}")
+        self._process.send_signal(signal.SIGSTOP)
+        return dict(json.loads(line))
+
+
+def onnx_twin(case: Case) -> Path:
+    return case.folder / "model.onnx"
+
+
+def make_onnx_twins(cases: list[Case], python: Path) -> None:
+    """Convert the models that were never tried, in one process since TensorFlow starts slowly."""
+    files: list[Path] = []
+    for case in cases:
+        twin = onnx_twin(case)
+        if not twin.exists() and not twin.with_suffix(".error").exists():
+            files += [case.model.path, twin]
+    if files:
+        print(f"Converting {len(files) // 2} models to ONNX", file=sys.stderr)
+        command = [python.absolute(), Path(__file__).with_name("to_onnx.py"), *files]
+        subprocess.run(command, stdout=sys.stderr, check=True)

@@ -1,0 +1,12 @@
+from collections.abc import Iterator
+
+import pytest
+
+from oracle.litert import Oracle
+
+
+@pytest.fixture(scope="package")
+def litert() -> Iterator[Oracle]:
+    oracle = Oracle()
+    yield oracle
+    oracle.close()

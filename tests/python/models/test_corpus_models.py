@@ -1,0 +1,88 @@
+"""Real models, on every backend, against LiteRT's reference kernels run live."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.models import TRAINED_TOLERANCE, mismatch
+from harness import CORE_MODELS, EXTENDED_MODELS, Ferrule, load_numbered
+from models.checks import check_cpu_backend, convolutions_on_fallback
+from oracle.litert import Oracle, OracleError
+
+# Quantizing activations at run time turns a last-bit difference into a whole step.
+HYBRID_TOLERANCE = 2e-3
+
+
+@dataclass(frozen=True)
+class Sample:
+    model: Path
+    inputs: list[np.ndarray]
+    expected: list[np.ndarray]
+
+    def mismatch(self, ferrule: Ferrule, *flags: object) -> str | None:
+        outputs = ferrule.run(self.model, self.inputs, *flags)
+        return mismatch(outputs, self.expected, TRAINED_TOLERANCE)
+
+
+@pytest.fixture(scope="module", params=CORE_MODELS)
+def core(request: pytest.FixtureRequest, corpus: Path, litert: Oracle) -> Sample:
+    model = corpus / request.param / "model.tflite"
+    inputs = load_numbered(model.parent, "input")
+    return Sample(model, inputs, litert.run(model.read_bytes(), inputs))
+
+
+def test_reference_backend_matches_litert(ferrule: Ferrule, core: Sample) -> None:
+    assert core.mismatch(ferrule, "--backend", "reference") is None
+
+
+def test_cpu_backend_matches_litert(ferrule: Ferrule, core: Sample, isas: list[str]) -> None:
+    check_cpu_backend(ferrule, core.model, core.inputs, core.expected, TRAINED_TOLERANCE, isas)
+
+
+def test_unoptimized_plan_matches_litert(ferrule: Ferrule, core: Sample) -> None:
+    assert core.mismatch(ferrule, "--no-optimize") is None
+
+
+def test_no_convolution_is_on_the_fallback(ferrule: Ferrule, core: Sample) -> None:
+    assert convolutions_on_fallback(ferrule, core.model) == []
+
+
+@pytest.mark.parametrize("name", EXTENDED_MODELS)
+def test_extended_model_is_right_or_refused(
+    ferrule: Ferrule, corpus: Path, litert: Oracle, tmp_path: Path, name: str
+) -> None:
+    model = corpus / name / "model.tflite"
+    input_files = sorted(model.parent.glob("input_*.npy"))
+    result = ferrule.call("run", model, *input_files, "--output", tmp_path)
+    outputs = load_numbered(tmp_path, "output")
+    if result.returncode == 3:
+        assert result.stderr.strip()
+        assert not outputs
+        return
+
+    assert result.returncode == 0, result.stderr
+    try:
+        expected = litert.run(model.read_bytes(), load_numbered(model.parent, "input"))
+    except OracleError:  # A custom operator, which the corpus's stored outputs work round.
+        expected = load_numbered(model.parent, "expected")
+    tolerance = HYBRID_TOLERANCE if name.endswith("hybrid") else TRAINED_TOLERANCE
+    assert mismatch(outputs, expected, tolerance) is None
+
+
+@pytest.mark.parametrize(
+    ("photo", "label"),
+    [
+        ("bird", "chickadee"),
+        ("burger", "cheeseburger"),
+        ("cat", "Egyptian cat"),
+        ("grace_hopper", "military uniform"),
+        ("hot_dog", "hotdog"),
+    ],
+)
+def test_mobilenet_names_the_photo(ferrule: Ferrule, corpus: Path, photo: str, label: str) -> None:
+    model, images = corpus / "mobilenet_v2_224_int8/model.tflite", corpus / "images"
+    labels = images / "imagenet_labels.txt"
+    text = ferrule.succeed("run", model, images / f"{photo}.jpg", "--labels", labels, "--top", 1)
+    assert label in text
