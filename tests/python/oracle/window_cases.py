@@ -79,6 +79,10 @@ def conv(case: Case) -> None:
     depth, filters = case.pick(CHANNEL_COUNTS), case.pick(CHANNEL_COUNTS) * groups
     source = case.input(dtype, [*image, depth * groups])
     weights, bias, result = weighted_operands(case, source, [filters, *kernel, depth], 0, True)
+    if case.exact_floats and kernel == [3, 3] and options["stride_h"] == options["stride_w"] == 1:
+        # Winograd's transforms divide by 3, so they round. The exact sums are multiples of 1/64,
+        # and half of that still shows any wrong term.
+        case.absolute_tolerance = 1 / 128
     options["fused_activation_function"] = case.activation()
     case.finish([source, weights, bias], result, **options)
 
