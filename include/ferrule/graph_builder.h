@@ -64,12 +64,14 @@ class GraphBuilder {
     TensorInfo info_;
   };
 
-  /// A Value, or a Tensor that becomes a constant of the model.
+  /// A Value, or a Tensor that is copied to become a constant of the model.
   class Operand {
    public:
     // NOLINTBEGIN(google-explicit-constructor)
     Operand(const Value& value) : value_(value) {}
-    Operand(Tensor constant) : constant_(std::make_shared<Tensor>(std::move(constant))) {}
+    Operand(const Tensor& constant)
+        : constant_(
+              std::make_shared<Tensor>(Tensor::from_bytes(constant.info(), constant.bytes()))) {}
     // NOLINTEND(google-explicit-constructor)
 
    private:

@@ -1,0 +1,1 @@
+"""Tests of reading model files: good, odd, damaged and foreign ones."""

@@ -1,0 +1,126 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <new>
+
+#include "ferrule/execution.h"
+#include "runtime/networks.h"
+
+namespace {
+
+/// On any thread, through malloc and its relatives, where operator new ends up too.
+std::atomic<long> allocations = 0;
+
+}  // namespace
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define FERRULE_SANITIZED
+#endif
+#endif
+
+#if defined(FERRULE_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+
+// A sanitizer owns the allocator, and calls this if the program defines it.
+extern "C" [[gnu::visibility("default")]] void __sanitizer_malloc_hook(const volatile void*,
+                                                                       size_t) {
+  ++allocations;
+}
+
+#elif defined(__GLIBC__)
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
+#pragma GCC visibility push(default)
+extern "C" {
+void* __libc_malloc(size_t size);
+void* __libc_calloc(size_t count, size_t size);
+void* __libc_realloc(void* memory, size_t size);
+void* __libc_memalign(size_t alignment, size_t size);
+
+void* malloc(size_t size) noexcept {
+  ++allocations;
+  return __libc_malloc(size);
+}
+void* calloc(size_t count, size_t size) noexcept {
+  ++allocations;
+  return __libc_calloc(count, size);
+}
+void* realloc(void* memory, size_t size) noexcept {
+  ++allocations;
+  return __libc_realloc(memory, size);
+}
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  ++allocations;
+  return __libc_memalign(alignment, size);
+}
+int posix_memalign(void** memory, size_t alignment, size_t size) noexcept {
+  *memory = aligned_alloc(alignment, size);
+  return *memory == nullptr ? ENOMEM : 0;
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+#else
+#define FERRULE_CANNOT_COUNT_ALLOCATIONS
+#endif
+
+namespace ferrule::testing {
+namespace {
+
+template <typename Action>
+long allocations_in(const Action& action) {
+  const long before = allocations;
+  action();
+  return allocations - before;
+}
+
+class Allocation : public ::testing::Test {
+#ifdef FERRULE_CANNOT_COUNT_ALLOCATIONS
+  void SetUp() override { GTEST_SKIP() << "counting allocations needs glibc or a sanitizer"; }
+#endif
+};
+
+TEST_F(Allocation, IsCounted) {
+  // Volatile, or the compiler may leave the allocations out.
+  void* volatile memory = nullptr;
+  EXPECT_EQ(allocations_in([&] { memory = std::calloc(1, 8); }), 1);
+  std::free(memory);
+  EXPECT_EQ(allocations_in([&] { memory = ::operator new(8); }), 1);
+  ::operator delete(memory);
+  EXPECT_EQ(allocations_in([&] { memory = ::operator new(64, std::align_val_t{64}); }), 1);
+  ::operator delete(memory, std::align_val_t{64});
+}
+
+void expect_none_in_second_run(const Model& model) {
+  const Tensor input(model.inputs()[0].info);
+  for (const std::string& backend : devices().backends) {
+    for (const int threads : {1, 2}) {
+      Execution execution(model.compile({.backend = backend, .threads = threads}));
+      const auto run = [&] {
+        execution.set_input(0, input);
+        execution.run();
+      };
+      EXPECT_GT(allocations_in(run), 0);
+      EXPECT_EQ(allocations_in(run), 0) << backend << " on " << threads << " threads";
+    }
+  }
+}
+
+TEST_F(Allocation, NoneInTheSecondRunOfAFloatModel) {
+  expect_none_in_second_run(small_network(DType::float32));
+}
+
+TEST_F(Allocation, NoneInTheSecondRunOfAnInt8Model) {
+  expect_none_in_second_run(small_network(DType::int8));
+}
+
+TEST_F(Allocation, NoneInTheSecondRunOfAModelFile) {
+  expect_none_in_second_run(
+      Model::load(FERRULE_SOURCE_DIR "/examples/fashion_mnist/resnet_int8.tflite"));
+}
+
+}  // namespace
+}  // namespace ferrule::testing

@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "ferrule/scheduler.h"
+#include "runtime/networks.h"
+
+namespace ferrule::testing {
+namespace {
+
+Tensor run(const Program& program, const Tensor& input) {
+  Execution execution(program);
+  execution.set_input(0, input);
+  execution.run();
+  return execution.output(0);
+}
+
+TEST(Threads, OneProgramServesSeveralCallersAtOnce) {
+  const Model model = small_network(DType::int8);
+  const Program program = model.compile({.threads = 2});
+  std::vector<std::thread> callers;
+  for (uint32_t caller = 0; caller < 4; ++caller) {
+    callers.emplace_back([&, caller] {
+      const Tensor input = network_input(caller);
+      const Tensor expected = reference_results(model, input).back();
+      Execution execution(program);
+      // Each stop is another plan, so the callers also share the program's cache of plans.
+      for (int stop = 0; stop < program.operator_count(); ++stop) {
+        execution.set_input(0, input);
+        execution.run_to(stop);
+        execution.run_from(stop);
+        EXPECT_TRUE(same_bytes(execution.output(0), expected)) << caller << " at " << stop;
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+}
+
+/// Runs the tasks on the caller, last to first, under changing worker numbers.
+class BackwardsScheduler : public Scheduler {
+ public:
+  int workers() const noexcept override { return 5; }
+  void parallel_for(size_t count, Task task, const void* context) noexcept override {
+    while (count-- > 0) task(context, count, tasks++ % workers());
+  }
+
+  int tasks = 0;
+};
+
+TEST(Threads, ACustomSchedulerGetsTheWorkAndGivesTheSameBits) {
+  for (const DType inside : {DType::float32, DType::int8}) {
+    const Model model = small_network(inside);
+    const auto scheduler = std::make_shared<BackwardsScheduler>();
+    const Program program = model.compile({.threads = 1, .scheduler = scheduler});
+    EXPECT_EQ(program.threads(), 5);
+    EXPECT_TRUE(same_bytes(run(program, network_input()),
+                           run(model.compile({.threads = 1}), network_input())));
+    EXPECT_GT(scheduler->tasks, 1);
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing
