@@ -48,6 +48,7 @@ struct Command {
 Command inspect_command();
 Command run_command();
 Command bench_command();
+Command diff_command();
 Command devices_command();
 
 /// Throws unless `text` is a decimal number in [lowest, highest].

@@ -1,0 +1,152 @@
+#include <memory>
+#include <optional>
+
+#include "base/file.h"
+#include "command.h"
+#include "diff_output.h"
+#include "diff_runner.h"
+#include "input_flags.h"
+#include "model_flags.h"
+#include "tensor/generate.h"
+#include "verify/diff_html.h"
+#include "verify/reduce.h"
+#include "verify/verdict.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr double kDefaultTimeoutSeconds = 120;
+
+constexpr const char* kExamples = R"(Examples:
+  ferrule diff model.tflite --trials 20
+  ferrule diff model.tflite --runner 'python3 runners/litert.py' --reduce bug --html bug.html
+  ferrule diff float.tflite photo.jpg --range=0:1 --candidate int8.tflite)";
+
+struct DiffFlags {
+  ModelFlags model;
+  InputFlags inputs;
+  std::string runner;
+  std::optional<double> timeout;
+  std::string candidate;
+  int trials = 1;
+  std::optional<double> atol;
+  std::optional<double> rtol;
+  std::string reduce;
+  std::string html;
+};
+
+/// Files are read once. Generated inputs move on by one seed with each trial.
+std::function<std::vector<Tensor>(int)> make_inputs(const InputFlags& flags,
+                                                    const std::vector<TensorSpec>& specs) {
+  return [first = flags.load(specs, Missing::random),
+          sources = flags.sources(specs, Missing::random), seed = flags.reading.seed](int trial) {
+    std::vector<Tensor> tensors = first;
+    for (size_t i = 0; trial > 0 && i < tensors.size(); ++i) {
+      if (std::optional<Generator> generator = parse_generator(sources[i])) {
+        generator->seed = generator->seed.value_or(seed) + static_cast<uint64_t>(trial);
+        tensors[i] = generate(tensors[i].info(), *generator, 0, i);
+      }
+    }
+    return tensors;
+  };
+}
+
+verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions& compile) {
+  verify::Comparison comparison{.program = Model::load(flags.model.path).compile(compile),
+                                .trials = flags.trials,
+                                .tolerance = verify::make_tolerance(flags.atol, flags.rtol)};
+  if (!flags.runner.empty()) {
+    comparison.runner =
+        make_command_runner(flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds));
+  }
+  if (!flags.candidate.empty()) comparison.twin = Model::load(flags.candidate);
+  comparison.inputs = make_inputs(flags.inputs, comparison.program.inputs());
+  return comparison;
+}
+
+/// Adds what became of it to the verdict, and describes it for --json.
+Json save_reproducer(const verify::Comparison& comparison, CompileOptions compile,
+                     const std::string& folder, verify::Findings& findings) {
+  std::string& verdict = findings.report().verdict;
+  // A piece is a model of one graph, which has its shapes in it.
+  compile.signature.clear();
+  compile.shapes.clear();
+  const auto compile_piece = [&](const Model& piece) { return piece.compile(compile); };
+  const auto reproducer = findings.fault()
+                              ? verify::reduce(comparison, *findings.fault(), compile_piece)
+                              : std::nullopt;
+  if (!reproducer) {
+    verdict += "\nNo piece of the model fails on its own, so none was saved.";
+    return {};
+  }
+  const std::string path = verify::save_reproducer(*reproducer, folder);
+  verdict += fmt::format("\nSaved operators [{}, {}) as {}, with inputs and expected outputs.",
+                         reproducer->begin, reproducer->end, quote(path));
+  return Json::Object{{"model", path}, {"begin", reproducer->begin}, {"end", reproducer->end}};
+}
+
+std::string describe(const DiffFlags& flags, const verify::Comparison& comparison) {
+  const std::string& named = flags.runner.empty() ? flags.candidate : flags.runner;
+  return fmt::format("{} on the reference, against {}{}", quote(flags.model.path),
+                     verify::describe_candidate(comparison),
+                     named.empty() ? "" : " " + quote(named));
+}
+
+ExitCode run_diff(const DiffFlags& flags, bool json) {
+  CompileOptions compile = flags.model.compile;
+  if (flags.runner.empty() && flags.timeout) {
+    fail(ErrorCode::invalid_argument, "--timeout bounds the calls of a --runner; give one");
+  }
+  if (!flags.runner.empty()) {
+    if (compile.backend != CompileOptions().backend) {
+      fail(ErrorCode::invalid_argument, "give --backend or --runner as the candidate, not both");
+    }
+    compile.backend = "reference";
+  }
+  const verify::Comparison comparison = make_comparison(flags, compile);
+  verify::Findings findings = verify::run_comparison(comparison);
+
+  const Json reproducer =
+      flags.reduce.empty() ? Json() : save_reproducer(comparison, compile, flags.reduce, findings);
+  if (!flags.html.empty()) {
+    write_file_atomically(flags.html, verify::render_html(findings, describe(flags, comparison)));
+  }
+  if (json) {
+    Json::Object members = to_json(findings.report());
+    members.emplace_back("reproducer", reproducer);
+    print_json(std::move(members));
+  } else {
+    print_report(findings.report());
+  }
+  return findings.report().ok ? ExitCode::success : ExitCode::comparison_failed;
+}
+
+}  // namespace
+
+Command diff_command() {
+  const auto flags = std::make_shared<DiffFlags>();
+  std::vector<Option> options;
+  flags->model.add_to(options);
+  flags->inputs.add_to(options);
+  flags->model.add_backend_to(options);
+  options.insert(
+      options.end(),
+      {text_option("--runner", "COMMAND", flags->runner,
+                   "Check another runtime, called as COMMAND MODEL_FILE INPUT_DIR OUTPUT_DIR"),
+       number_option("--timeout", "SECONDS", flags->timeout,
+                     "Longest call of the runner (default: 120)", 0.001),
+       text_option("--candidate", "MODEL2", flags->candidate,
+                   "Check an edited or quantized twin of MODEL"),
+       number_option("--trials", "N", flags->trials,
+                     "Repeat on fresh generated inputs (default: 1)", 1),
+       number_option("--atol", "X", flags->atol,
+                     "Allow atol + rtol * |expected| in place of the derived bounds", 0.0),
+       number_option("--rtol", "X", flags->rtol, "See --atol", 0.0),
+       text_option("--reduce", "DIR", flags->reduce, "Save the smallest failing piece there"),
+       text_option("--html", "FILE", flags->html, "Write a self-contained report")});
+  return {"diff", "Check a candidate against the reference, operator by operator",
+          std::string(kInputHelp) + kExamples, std::move(options),
+          [flags](bool json) { return run_diff(*flags, json); }};
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ferrule/model.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule {
+
+/// Another runtime. It runs the bytes of a model file, which is the whole model or a piece cut from
+/// it, and returns the outputs in the file's order. An Error that it throws with the code `io` is
+/// reported as its failure; any other exception ends the comparison.
+using Runner = std::function<std::vector<Tensor>(std::span<const std::byte> model_file,
+                                                 const std::vector<Tensor>& inputs)>;
+
+struct DiffOptions {
+  /// What is checked against the reference: this backend, unless one of the next two is set.
+  std::string backend = "cpu";
+  Runner runner;
+  /// An edited or quantized twin of the model.
+  std::optional<Model> candidate;
+
+  /// In the model's order. When there are none, each trial gets fresh random ones from `seed`.
+  std::vector<Tensor> inputs;
+  int trials = 1;
+  uint64_t seed = 0;
+
+  /// Either one replaces the derived bounds by atol + rtol * |expected|.
+  std::optional<double> atol;
+  std::optional<double> rtol;
+};
+
+enum class DiffCause : uint8_t {
+  input,   ///< The input itself is suspect.
+  op,      ///< An operator is wrong on its own.
+  fusion,  ///< Operators are right one by one and wrong together.
+  memory,  ///< A step depends on, or damages, memory that is not its own; or threads race.
+  drift,   ///< Every step passes alone and the outputs still differ too much.
+};
+
+/// From the least to the most serious.
+enum class DiffStatus : uint8_t { untested, ok, warn, fail };
+
+/// The element that is furthest off, relative to its bound.
+struct WorstElement {
+  std::string tensor;
+  Index index;
+  double expected = 0;
+  double actual = 0;
+  double bound = 0;
+};
+
+/// What quantizing one operator costs.
+struct QuantizationLoss {
+  /// The largest change in the model's outputs, relative to their peak, when only it is quantized.
+  /// The logits behind a final softmax count as an output.
+  double output_error = 0;
+  /// Of its own result: the signal-to-noise ratio, the share of values that are clipped, and how
+  /// many distinct values it takes. The last two are 0 for a float result.
+  double snr_db = 0;
+  double saturated = 0;
+  int levels = 0;
+};
+
+/// The worst that the trials showed of an operator. Those that run as one step share its figures.
+///
+/// Errors are largest absolute differences, in steps for a quantized tensor, and are infinite when
+/// a NaN or an infinity is out of place.
+struct OperatorDiff {
+  int index = 0;
+  std::string type;
+  DiffStatus status = DiffStatus::untested;
+  /// When both sides are given the same inputs.
+  std::optional<double> isolated_error;
+  /// When each side runs from the model's inputs.
+  std::optional<double> cumulative_error;
+  /// Absent when no element differs.
+  std::optional<WorstElement> worst;
+  std::optional<QuantizationLoss> quantization;
+  /// What ran it, or why it was not tested.
+  std::string note;
+};
+
+struct DiffReport {
+  bool ok = true;
+  /// Absent when `ok`, and when the runner failed.
+  std::optional<DiffCause> cause;
+  std::optional<int> first_bad_op;
+  /// One for each of the file's operators.
+  std::vector<OperatorDiff> ops;
+  /// Why the runner gave no usable result, if it did not.
+  std::optional<std::string> runner_error;
+  /// A few lines for a person to act on.
+  std::string verdict;
+};
+
+/// Checks a candidate against the reference backend, operator by operator.
+DiffReport diff(const Model& model, const DiffOptions& options = {});
+/// Likewise, with the backend, threads, shapes and so on that `program` was compiled with.
+DiffReport diff(const Program& program, const DiffOptions& options = {});
+
+}  // namespace ferrule

@@ -1,0 +1,220 @@
+// Walks a backend's production plan and the reference side by side, one step at a time.
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "base/aligned_buffer.h"
+#include "base/fail.h"
+#include "runtime/plan_runner.h"
+#include "runtime/program_impl.h"
+#include "verify/drift.h"
+#include "verify/run_alone.h"
+#include "verify/trials.h"
+
+namespace ferrule::verify {
+namespace {
+
+Group group_of(const Step& step) { return {step.nodes, step.outputs, step.tile_error}; }
+
+class BackendTrial {
+ public:
+  BackendTrial(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings)
+      : program_(comparison.program.impl()),
+        tolerance_(comparison.tolerance),
+        plan_(program_.main_plan()),
+        graph_(*plan_.graph),
+        findings_(findings),
+        reference_(graph_),
+        candidate_(graph_),
+        drift_(graph_, tolerance_, findings) {
+    reference_.hold(graph_.outputs);
+    candidate_.hold(graph_.outputs);
+    for (const Step& step : plan_.steps) {
+      candidate_.hold(step.inputs);
+      for (const NodeId id : step.nodes) reference_.hold(graph_.node(id).inputs);
+    }
+    reference_.put(graph_.inputs, {inputs.begin(), inputs.end()});
+    candidate_.put(graph_.inputs, {inputs.begin(), inputs.end()});
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      std::ranges::copy(inputs[i].bytes(), external(graph_.inputs[i]));
+      addresses_[graph_.inputs[i]] = external(graph_.inputs[i]);
+    }
+    runner_.bind(program_.plan(plan_.request), program_.scheduler(),
+                 [&](TensorId id) { return external(id); });
+    runner_.poison(kPoison);
+  }
+
+  void run() {
+    for (size_t index = 0; index < plan_.steps.size(); ++index) {
+      const Step& step = plan_.steps[index];
+      const std::vector<int> ops = source_operators(graph_, step);
+      for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
+      std::optional<LoneRun> alone = check_alone(step, ops);
+      if (!run_in_place(index, ops)) return;
+      check_repeatable(step, ops, std::move(alone));
+      drift_.follow(group_of(step), ops, reference_, candidate_);
+
+      for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
+      candidate_.retire({.inputs = step.inputs, .outputs = step.outputs});
+      check_bystanders(ops);
+    }
+    if (auto fault = drift_.judge_outputs(reference_, candidate_.copy(graph_.outputs))) {
+      findings_.blame(std::move(*fault));
+    }
+  }
+
+ private:
+  std::byte* external(TensorId id) {
+    return externals_.try_emplace(id, graph_.info(id).byte_size()).first->second.data();
+  }
+
+  std::string name_of(std::span<const int> ops) const {
+    std::string name = describe_operator(graph_, ops.front());
+    if (ops.size() > 1) name += " fused through " + describe_operator(graph_, ops.back());
+    return name;
+  }
+
+  Judgement judge(const Step& step, const LoneRun& run) const {
+    return judge_group(group_of(step), reference_, run.outputs, tolerance_);
+  }
+
+  /// Gives the step the reference's inputs. A step on the fallback is the reference, and is
+  /// skipped.
+  std::optional<LoneRun> check_alone(const Step& step, const std::vector<int>& ops) {
+    if (!step.fallback_reason.empty()) {
+      findings_.record_isolated(ops, {.status = DiffStatus::untested});
+      findings_.annotate(ops, "fallback: " + step.fallback_reason);
+      return std::nullopt;
+    }
+    findings_.annotate(ops, ops.size() == 1
+                                ? step.name
+                                : fmt::format("{} (fuses {} operators from {} to {})", step.name,
+                                              ops.size(), ops[0], ops.back()));
+    LoneRun run = run_alone(step, reference_);
+    const Judgement judgement = judge(step, run);
+    if (run.trespassed) {
+      findings_.blame({DiffCause::memory, ops, name_of(ops) + " writes outside its outputs."});
+    }
+    if (judgement.failed()) {
+      explain_failure(step, ops, judgement);
+    } else {
+      findings_.record_isolated(ops, judgement);
+    }
+    return run;
+  }
+
+  void explain_failure(const Step& step, const std::vector<int>& ops, const Judgement& judgement) {
+    Fault fault{DiffCause::op, ops, name_of(ops) + " is wrong on its own.", judgement};
+    if (!judge(step, run_alone(step, reference_, std::byte{0})).failed()) {
+      fault.cause = DiffCause::memory;
+      fault.what = name_of(ops) + " reads scratch memory that it has not written.";
+    } else if (ops.size() > 1) {
+      if (blame_parts(step)) return;
+      fault.cause = DiffCause::fusion;
+      fault.what = name_of(ops) + " is wrong, though each part passes alone.";
+    }
+    findings_.record_isolated(ops, judgement);
+    findings_.blame(std::move(fault));
+  }
+
+  /// Checks the operators of a fused step one by one, and says whether any of them fails.
+  bool blame_parts(const Step& fused) {
+    PlanRequest request = plan_.request;
+    request.fuse = false;
+    const std::shared_ptr<const Plan> unfused = program_.plan(request);
+    bool found = false;
+    for (const Step& part : unfused->steps) {
+      if (std::ranges::count(fused.nodes, part.nodes.front()) == 0) continue;
+      const std::vector<int> ops = source_operators(graph_, part);
+      const Judgement judgement = judge(part, run_alone(part, reference_));
+      findings_.record_isolated(ops, judgement);
+      if (!judgement.failed()) continue;
+      findings_.blame({DiffCause::op, ops, name_of(ops) + " is wrong on its own.", judgement});
+      found = true;
+    }
+    return found;
+  }
+
+  /// Runs the step as production does, and keeps a copy of its results. False ends the trial.
+  bool run_in_place(size_t index, const std::vector<int>& ops) {
+    try {
+      runner_.run_step(index);
+    } catch (const Error& error) {
+      findings_.blame({DiffCause::op, ops,
+                       fmt::format("only the candidate refuses its data: {}.", error.what())});
+      return false;
+    }
+    const std::vector<TensorId>& outputs = plan_.steps[index].outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      addresses_[outputs[i]] = runner_.context(index).outputs[i];
+      candidate_.put(outputs[i], read(outputs[i]));
+    }
+    return true;
+  }
+
+  Tensor read(TensorId id) const {
+    return Tensor::from_bytes(graph_.info(id), {addresses_.at(id), graph_.info(id).byte_size()});
+  }
+
+  /// Results depend on neither the threads nor the addresses, so the step must repeat its own on
+  /// one thread in unshared memory. Unlike a check of the outputs, this needs no tolerance.
+  void check_repeatable(const Step& step, const std::vector<int>& ops,
+                        std::optional<LoneRun> alone) {
+    const bool same_inputs =
+        same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs));
+    if (!same_inputs) {
+      alone.reset();
+      alone = run_alone(step, candidate_);
+    }
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const TensorId id = step.outputs[i];
+      Judgement judgement = judge_tensor(
+          graph_.tensor(id), alone ? alone->outputs[i] : reference_[id], candidate_[id]);
+      if (!judgement.failed()) continue;
+      findings_.blame({DiffCause::memory, ops,
+                       name_of(ops) + " gives another result in the planned memory than alone on "
+                                      "one thread: its tensors overlap, or its threads race.",
+                       std::move(judgement)});
+    }
+  }
+
+  /// Every tensor that is still needed must be as its producer left it.
+  void check_bystanders(const std::vector<int>& ops) {
+    for (auto& [id, kept] : candidate_.values()) {
+      const std::span<const std::byte> bytes = kept.bytes();
+      if (bytes.empty() || std::memcmp(bytes.data(), addresses_.at(id), bytes.size()) == 0)
+        continue;
+      Tensor damaged = read(id);
+      findings_.blame({DiffCause::memory, ops,
+                       fmt::format("{} overwrites {}, which is still needed.", name_of(ops),
+                                   describe_tensor(graph_, id)),
+                       judge_tensor(graph_.tensor(id), kept, damaged)});
+      kept = std::move(damaged);
+    }
+  }
+
+  const ProgramImpl& program_;
+  const std::optional<Allowance>& tolerance_;
+  const Plan& plan_;
+  const Graph& graph_;
+  Findings& findings_;
+
+  LiveTensors reference_;
+  /// Copies of the production run's tensors, taken as each was written.
+  LiveTensors candidate_;
+  DriftWatch drift_;
+  PlanRunner runner_;
+  std::map<TensorId, AlignedBuffer> externals_;
+  /// Where the production run keeps each tensor.
+  std::map<TensorId, const std::byte*> addresses_;
+};
+
+}  // namespace
+
+void try_backend(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
+  BackendTrial(comparison, inputs, findings).run();
+}
+
+}  // namespace ferrule::verify

@@ -1,0 +1,120 @@
+#include "verify/drift.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace ferrule::verify {
+namespace {
+
+/// Shares of a tensor's peak. A trained network stays within the first; an untrained one amplifies
+/// noise, and nothing in a file tells the two apart.
+constexpr double kUsualDrift = 1e-4;
+constexpr double kDriftLimit = 1e-3;
+
+/// Whether the smallest change of a float operand can move the result by a whole step.
+bool is_discrete(const Graph& graph, const Node& node) {
+  const auto* binary = std::get_if<ops::Binary>(&node.op);
+  return graph.info(node.outputs.front()).dtype != DType::float32 ||
+         (binary != nullptr && binary->kind == ops::BinaryKind::floor_div);
+}
+
+}  // namespace
+
+DriftWatch::DriftWatch(const Graph& graph, const std::optional<Allowance>& tolerance,
+                       Findings& findings)
+    : graph_(graph),
+      tolerance_(tolerance),
+      findings_(findings),
+      errors_(graph.tensors.size()),
+      flipped_at_(graph.tensors.size(), -1) {}
+
+bool DriftWatch::rounding_can_flip(const Node& node, const LiveTensors& reference) const {
+  return is_discrete(graph_, node) && std::ranges::all_of(node.inputs, [&](TensorId id) {
+           if (id == TensorId::none || errors_[index_of(id)] == 0) return true;
+           return is_float(graph_.info(id).dtype) &&
+                  errors_[index_of(id)] <= kDriftLimit * peak(reference[id]);
+         });
+}
+
+void DriftWatch::follow(const Group& group, std::span<const int> ops, const LiveTensors& reference,
+                        const LiveTensors& candidate) {
+  double largest = 0;
+  bool is_last_step = false;
+  for (const TensorId id : group.outputs) {
+    const double error = errors_[index_of(id)] = compare(reference[id], candidate[id]).error;
+    largest = std::max(largest, error);
+    is_last_step |= error > 0 && std::ranges::count(graph_.outputs, id) > 0;
+    if (!is_finite(reference[id])) {
+      findings_.remark("non-finite",
+                       fmt::format("The reference itself gives a NaN or an infinity, first at {}.",
+                                   describe_operator(graph_, ops.back())));
+    }
+  }
+  findings_.record_cumulative(ops, largest);
+  if (largest == 0) return;
+
+  int flipped_at = -1;
+  bool inherits_noise = false;
+  for (const NodeId id : group.nodes) {
+    const Node& node = graph_.node(id);
+    for (const TensorId input : node.inputs) {
+      if (input == TensorId::none) continue;
+      if (flipped_at < 0) flipped_at = flipped_at_[index_of(input)];
+      inherits_noise |= errors_[index_of(input)] > 0;
+    }
+    if (flipped_at < 0 && inherits_noise && rounding_can_flip(node, reference)) {
+      flipped_at = node.source_op;
+    }
+  }
+  for (const TensorId id : group.outputs) flipped_at_[index_of(id)] = flipped_at;
+
+  // Terms that cancel can leave an output whose peak is below the rounding error of its last step.
+  if (!is_last_step || tolerance_) return;
+  std::vector<Allowance> bounds = derive_bounds(group, reference, Confidence::worst_case);
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    last_step_bounds_[group.outputs[i]] = std::move(bounds[i].per_element);
+  }
+}
+
+Judgement DriftWatch::judge(TensorId id, const Tensor& expected, const Tensor& actual) const {
+  const TensorDef& tensor = graph_.tensor(id);
+  if (tolerance_) return judge_tensor(tensor, expected, actual, *tolerance_);
+  Allowance allowance;
+  if (is_float(expected.dtype())) allowance.absolute = kDriftLimit * peak(expected);
+  if (last_step_bounds_.contains(id)) allowance.per_element = last_step_bounds_.at(id);
+  Judgement judgement = judge_tensor(tensor, expected, actual, allowance);
+  if (judgement.failed() && flipped_at_[index_of(id)] >= 0) judgement.status = DiffStatus::warn;
+  return judgement;
+}
+
+std::optional<Fault> DriftWatch::judge_outputs(const LiveTensors& reference,
+                                               std::span<const Tensor> actual) {
+  std::optional<Fault> fault;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const TensorId id = graph_.outputs[i];
+    Judgement judgement = judge(id, reference[id], actual[i]);
+    const double output_peak = peak(reference[id]);
+    findings_.record_output(i, judgement.error, output_peak);
+    if (judgement.failed()) {
+      if (fault) continue;
+      fault = {DiffCause::drift,
+               {},
+               fmt::format("every operator passes alone, yet output {} drifts too far.", i),
+               std::move(judgement)};
+    } else if (judgement.status == DiffStatus::warn) {
+      findings_.remark("flip",
+                       fmt::format("Output {} differs because rounding noise tips a near "
+                                   "tie at {}. That is no fault.",
+                                   i, describe_operator(graph_, flipped_at_[index_of(id)])));
+    } else if (!tolerance_ && judgement.error > kUsualDrift * output_peak) {
+      findings_.remark("drift", fmt::format("Output {} drifts by more than {} of its peak: this "
+                                            "model amplifies rounding noise.",
+                                            i, kUsualDrift));
+    }
+  }
+  return fault;
+}
+
+}  // namespace ferrule::verify

@@ -1,0 +1,141 @@
+#include "verify/judge.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "graph/node_operands.h"
+
+namespace ferrule::verify {
+namespace {
+
+using Errors = std::map<TensorId, std::vector<float>>;
+
+void bound_node(const Node& node, const LiveTensors& reference, Confidence confidence,
+                Errors& errors) {
+  std::vector<const std::byte*> input_data;
+  std::vector<const float*> input_errors;
+  for (const TensorId id : node.inputs) {
+    input_data.push_back(id == TensorId::none ? nullptr : reference[id].bytes().data());
+    const auto known = errors.find(id);
+    input_errors.push_back(known == errors.end() ? nullptr : known->second.data());
+  }
+  std::vector<std::byte*> output_data;
+  std::vector<float*> output_errors;
+  for (const TensorId id : node.outputs) {
+    // The context's type allows writing, but bound() only reads the results.
+    output_data.push_back(const_cast<std::byte*>(reference[id].bytes().data()));
+    errors[id].resize(reference[id].element_count());
+    output_errors.push_back(errors[id].data());
+  }
+  const NodeOperands operands(reference.graph(), node);
+  bound(node.op,
+        {{operands.view(), input_data, output_data}, confidence, input_errors, output_errors});
+}
+
+Tensor magnitudes(Tensor tensor) {
+  for (float& value : tensor.mutable_values<float>()) value = std::abs(value);
+  return tensor;
+}
+
+/// Adds what Step::tile_error declares. The sums of |x * w| are a convolution of the magnitudes.
+void add_tile_error(Node conv, const LiveTensors& reference, float tile_error,
+                    std::vector<float>& errors) {
+  std::get<ops::Conv>(conv.op).activation = Activation::none;
+  conv.inputs.resize(2);
+  const Tensor image = magnitudes(reference[conv.inputs[0]]);
+  const Tensor filter = magnitudes(reference[conv.inputs[1]]);
+  const std::vector<Tensor> sums =
+      evaluate_node(reference.graph(), conv, std::array{&image, &filter});
+
+  std::vector<float> largest(static_cast<size_t>(sums[0].shape().back()));
+  const std::span<const float> values = sums[0].values<float>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    float& channel = largest[i % largest.size()];
+    channel = std::max(channel, values[i]);
+  }
+  for (size_t i = 0; i < errors.size(); ++i) {
+    errors[i] += static_cast<float>(tile_error * kUnitRoundoff * largest[i % largest.size()]);
+  }
+}
+
+/// Orders judgements: by status, then by how much of its bound the worst element uses.
+std::pair<DiffStatus, double> seriousness(const Judgement& judgement) {
+  if (!judgement.worst) return {judgement.status, -1};
+  const WorstElement& worst = *judgement.worst;
+  const double used = std::abs(worst.actual - worst.expected) / worst.bound;
+  return {judgement.status, std::isfinite(used) ? used : judgement.error};
+}
+
+}  // namespace
+
+void Judgement::merge(Judgement other) {
+  const double largest = std::max(error, other.error);
+  if (seriousness(other) > seriousness(*this)) *this = std::move(other);
+  error = largest;
+}
+
+Judgement judge_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
+                       const Allowance& allowance) {
+  const Deviation deviation = compare(expected, actual, allowance);
+  Judgement judgement{.error = deviation.error};
+  if (deviation.position >= 0) {
+    judgement.worst = {tensor.name, expected.shape().unflatten(deviation.position),
+                       deviation.expected, deviation.actual, deviation.bound};
+  }
+  if (deviation.wrong > 0) {
+    judgement.status = DiffStatus::fail;
+    judgement.map = map_errors(expected, actual, allowance);
+  }
+  return judgement;
+}
+
+std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& reference,
+                                     Confidence confidence) {
+  const Graph& graph = reference.graph();
+  Errors errors;
+  for (const NodeId id : group.nodes) {
+    const Node& node = graph.node(id);
+    if (!is_float(graph.info(node.outputs.front()).dtype)) continue;
+    bound_node(node, reference, confidence, errors);
+    if (group.tile_error > 0 && std::holds_alternative<ops::Conv>(node.op)) {
+      add_tile_error(node, reference, group.tile_error, errors[node.outputs.front()]);
+    }
+  }
+  std::vector<Allowance> bounds;
+  for (const TensorId id : group.outputs) {
+    Allowance& allowance = bounds.emplace_back();
+    if (!is_float(graph.info(id).dtype)) continue;
+    allowance = {.absolute = group.floor, .per_element = std::move(errors[id])};
+  }
+  return bounds;
+}
+
+Judgement judge_group(const Group& group, const LiveTensors& reference,
+                      std::span<const Tensor> actual, const std::optional<Allowance>& tolerance) {
+  const auto judge_all = [&](const std::vector<Allowance>& bounds) {
+    Judgement judgement;
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const TensorId id = group.outputs[i];
+      judgement.merge(
+          judge_tensor(reference.graph().tensor(id), reference[id], actual[i], bounds[i]));
+    }
+    return judgement;
+  };
+  if (tolerance) return judge_all(std::vector(actual.size(), *tolerance));
+
+  // A bound costs as much as the reference itself, so each is derived only when it can matter.
+  const auto is_exact = [&](TensorId id, const Tensor& value) {
+    return same_bytes(reference[id], value);
+  };
+  if (std::ranges::equal(group.outputs, actual, is_exact)) return {};
+  Judgement judgement = judge_all(derive_bounds(group, reference, Confidence::typical));
+  if (!judgement.failed()) return judgement;
+  judgement = judge_all(derive_bounds(group, reference, Confidence::worst_case));
+  if (!judgement.failed()) judgement.status = DiffStatus::warn;
+  return judgement;
+}
+
+}  // namespace ferrule::verify

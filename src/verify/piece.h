@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+#include <span>
+#include <vector>
+
+#include "ferrule/model.h"
+#include "formats/cut.h"
+
+namespace ferrule::verify {
+
+/// Operators [begin, end) of the graph that `program` runs, with its shapes, as a model file that
+/// also returns `extra`.
+Cut cut_piece(const Program& program, int begin, int end, std::span<const TensorId> extra = {});
+
+/// A piece with the reference's values on both sides of it.
+struct TestCase {
+  Cut cut;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> expected;
+};
+
+/// `model_inputs` are those of the whole model.
+TestCase make_test_case(const Program& program, std::span<const Tensor> model_inputs, int begin,
+                        int end);
+
+/// The first number in [low, high) from which `holds` is true, or `high`.
+template <typename Predicate>
+int bisect(int low, int high, const Predicate& holds) {
+  const auto numbers = std::views::iota(low, high);
+  const auto found = std::ranges::partition_point(numbers, std::not_fn(holds));
+  return low + static_cast<int>(found - numbers.begin());
+}
+
+}  // namespace ferrule::verify

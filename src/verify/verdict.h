@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "verify/findings.h"
+
+namespace ferrule::verify {
+
+/// As in the JSON output.
+std::string_view to_string(DiffStatus status) noexcept;
+std::string_view to_string(DiffCause cause) noexcept;
+
+/// "the cpu backend (avx2, 4 threads)", "the runner" or "the twin".
+std::string describe_candidate(const Comparison& comparison);
+
+/// The operators whose quantization was measured, the most harmful first.
+std::vector<const OperatorDiff*> rank_by_loss(const DiffReport& report);
+
+/// The outcome on the first line, then the evidence and what was left untested.
+std::string write_verdict(const Comparison& comparison, const Findings& findings);
+
+}  // namespace ferrule::verify
