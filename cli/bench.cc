@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/thread_pool.h"
 #include "bench/measure.h"
+#include "bench_html.h"
 #include "command.h"
 #include "input_flags.h"
 #include "json.h"
@@ -28,6 +29,7 @@ struct BenchFlags {
   InputFlags inputs;
   BenchOptions options;
   std::string trace;
+  std::string html;
 };
 
 std::string row_name(const BenchResult& result) {
@@ -148,8 +150,8 @@ void warn_of_doubts(const BenchResult& result) {
         row_name(result)));
   }
   if (result.threads > available_processors()) {
-    print_warning(fmt::format("{}: only {} can run at once here", row_name(result),
-                              available_processors()));
+    print_warning(
+        fmt::format("{}: only {} can run at once here", row_name(result), available_processors()));
   }
 }
 
@@ -163,10 +165,11 @@ ExitCode run_bench(const BenchFlags& flags, bool json) {
   BenchOptions options = flags.options;
   options.compile = flags.model.compile;
   options.inputs = load_inputs(flags);
-  options.profile |= !flags.trace.empty();
+  options.profile |= !flags.trace.empty() || !flags.html.empty();
   const BenchReport report = bench(flags.model.path, options);
 
   if (!flags.trace.empty()) write_file_atomically(flags.trace, serialize(trace_json(report)));
+  if (!flags.html.empty()) write_file_atomically(flags.html, render_html(report, flags.model.path));
   if (json) {
     Json::Array results;
     for (const BenchResult& result : report.results) {
@@ -203,7 +206,8 @@ Command bench_command() {
       number_option("--runs", "N", bench.runs, "Timed runs (default: until the median is stable)",
                     1),
       flag_option("--profile", bench.profile, "Also time each step"),
-      text_option("--trace", "FILE", flags->trace, "Write the steps' times for Perfetto")};
+      text_option("--trace", "FILE", flags->trace, "Write the steps' times for Perfetto"),
+      text_option("--html", "FILE", flags->html, "Write a self-contained report")};
   flags->model.add_to(options);
   flags->inputs.add_to(options);
   return {"bench", "Time a model", std::string(kInputHelp) + kExamples, std::move(options),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferrule/bench.h"
+#include "ferrule/diff.h"
 #include "ferrule/dtype.h"
 #include "ferrule/error.h"
 #include "ferrule/execution.h"

@@ -42,7 +42,7 @@ table { width: 100%; border-collapse: collapse; font-size: 13px;
   font-variant-numeric: tabular-nums; }
 th, td { padding: 3px 8px; border-bottom: 1px solid var(--line); text-align: left;
   white-space: nowrap; }
-td:last-child { white-space: normal; min-width: 12em; }
+td:last-child:not(.number) { white-space: normal; min-width: 12em; }
 th button { all: unset; cursor: pointer; color: var(--soft); }
 th button:focus-visible { outline: 2px solid var(--ok); }
 th[aria-sort=descending] button::after { content: " \2193"; }

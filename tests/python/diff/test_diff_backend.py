@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,14 @@ SMALL_MODELS = (
     "resnet8_int8",
     "vww_mobilenet_int8",
 )
+
+# A child's peak memory starts at its parent's, so this small program stands between it and pytest.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 @pytest.mark.parametrize(
@@ -63,11 +72,9 @@ def test_the_reference_as_candidate_says_how_little_that_shows(ferrule: Ferrule)
 
 def test_deeplab_is_quick_and_holds_only_live_tensors(ferrule: Ferrule, corpus: Path) -> None:
     model = corpus / "deeplab_v3_257_float32/model.tflite"
-    # A child's peak starts at its parent's, so a small program stands between it and pytest.
-    command = ["/usr/bin/time", "-f", "%U %S %M", ferrule.path, "diff", model, "--threads", "1"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    user, system, peak_kib = map(float, result.stderr.split()[-3:])
-    assert user + system < 15
+    command = [sys.executable, "-c", MEASURE, ferrule.path, "diff", model, "--threads", "1"]
+    seconds, peak_kib = map(float, subprocess.check_output(command).split()[-2:])
+    assert seconds < 15
     assert peak_kib < 64 * 1024
 
 

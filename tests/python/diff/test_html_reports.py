@@ -85,3 +85,15 @@ def test_the_ranking_of_a_quantized_twin(ferrule: Ferrule, tmp_path: Path) -> No
     report = diff(ferrule, FLOAT_MODEL, *SNEAKER, "--candidate", INT8_MODEL, "--html", page)
     seen = inspect_page(page, 'return {ranking: column("quantization", 0).map(Number)};')
     assert seen["ranking"] == report["ranking"]
+
+
+def test_the_profile_of_a_benchmark(ferrule: Ferrule, tmp_path: Path) -> None:
+    model = shutil.copy(FLOAT_MODEL, tmp_path / "<img src=x>.tflite")
+    page = tmp_path / "report.html"
+    flags = ("--backend", "reference,cpu", "--threads", 1, "--runs", 3, "--profile", "--html", page)
+    results = ferrule.json("bench", model, *flags)["results"]
+    seen = inspect_page(page, 'click("steps-0", 2); return {order: column("steps-0", 0)};')
+    assert "<img src=x>.tflite" in seen["text"]
+    assert len(seen["bars"]) == sum(len(result["steps"]) for result in results)
+    slowest_first = sorted(results[0]["steps"], key=lambda step: -step["median_ms"])
+    assert seen["order"] == [str(step["ops"][0]) for step in slowest_first]
