@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 
 # Builds the .cc files of the folder `name` into the test program `<name>_test`.
 # Further arguments are libraries to link.
@@ -18,10 +19,11 @@ function(ferrule_add_test name)
 endfunction()
 
 ferrule_add_test(base)
-ferrule_add_test(tensor)
+ferrule_add_test(tensor rapidcheck)
 ferrule_add_test(graph)
 ferrule_add_test(ops)
 ferrule_add_test(runtime)
+ferrule_add_test(bench)
 ferrule_add_test(verify)
 if(FERRULE_BUILD_TOOLS)
   ferrule_add_test(data ferrule_data)

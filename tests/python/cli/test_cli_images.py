@@ -1,0 +1,189 @@
+"""Photos as inputs, against Pillow."""
+
+import struct
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import ExifTags, Image, ImageOps
+
+from harness import Ferrule
+from oracle.writer import Quantization
+
+from .support import Probe
+
+Probes = Callable[..., Probe]
+
+HEIGHT, WIDTH = 23, 37
+SHAPE = (1, HEIGHT, WIDTH, 3)
+PIXELS = np.random.default_rng(0).integers(0, 256, SHAPE[1:], np.uint8)
+PHOTO = Image.fromarray(PIXELS)
+
+# Pillow brings its own libjpeg, and versions may round the inverse transform differently.
+JPEG_STEPS = 2
+
+# Where each pass of an interlaced PNG starts, and its steps: y, x, down, across.
+ADAM7 = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2),
+         (1, 0, 2, 1))  # fmt: skip
+
+
+def png_chunk(kind: bytes, data: bytes) -> bytes:
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png_file(samples: np.ndarray, interlaced: bool = False, trailer: bytes = b"") -> bytes:
+    """Writes the kinds of PNG that Pillow cannot. `trailer` is chunks to put after the pixels."""
+    height, width, channels = samples.shape
+    colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
+    header = struct.pack(">IIBBxx?", width, height, 8 * samples.itemsize, colour_type, interlaced)
+    passes = [samples[y::dy, x::dx] for y, x, dy, dx in ADAM7] if interlaced else [samples]
+    rows = b"".join(b"\0" + row.tobytes() for part in passes for row in part)
+    chunks = png_chunk(b"IHDR", header) + png_chunk(b"IDAT", zlib.compress(rows)) + trailer
+    return b"\x89PNG\r\n\x1a\n" + chunks + png_chunk(b"IEND", b"")
+
+
+def orientation_tag(orientation: int, endian: str = ">") -> Image.Exif:
+    exif = Image.Exif()
+    exif.endian = endian
+    exif[ExifTags.Base.Orientation] = orientation
+    return exif
+
+
+def assert_decodes_like_pillow(probe: Probes, path: Path) -> None:
+    with Image.open(path) as image:
+        steps = JPEG_STEPS if image.format == "JPEG" else 0
+        expected = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))[None]
+    assert_allclose(probe(np.uint8, expected.shape).read(path).astype(int), expected, atol=steps)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [("JPEG", mode) for mode in ("RGB", "L", "CMYK")]
+    + [("PNG", mode) for mode in ("RGB", "L", "1", "P", "LA", "RGBA")]
+    + [("BMP", mode) for mode in ("RGB", "L", "1", "P", "RGBA")],
+)
+def test_colour_modes(probe: Probes, tmp_path: Path, kind: str, mode: str) -> None:
+    image = PHOTO.convert(mode)
+    if mode.endswith("A"):
+        image.putalpha(PHOTO.getchannel("G"))
+    if mode == "CMYK":  # The conversion alone leaves the black channel empty.
+        image = Image.merge("CMYK", (*image.split()[:3], PHOTO.getchannel("G")))
+    image.save(tmp_path / "misnamed.png", kind)
+    assert_decodes_like_pillow(probe, tmp_path / "misnamed.png")
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize(("name", "endian"), [("a.jpg", "<"), ("a.jpg", ">"), ("a.png", ">")])
+def test_exif_orientation(
+    probe: Probes, tmp_path: Path, name: str, endian: str, orientation: int
+) -> None:
+    PHOTO.save(tmp_path / name, exif=orientation_tag(orientation, endian))
+    assert_decodes_like_pillow(probe, tmp_path / name)
+
+
+def test_png_orientation_after_the_pixels(probe: Probes, tmp_path: Path) -> None:
+    exif = png_chunk(b"eXIf", orientation_tag(6).tobytes().removeprefix(b"Exif\0\0"))
+    (tmp_path / "a.png").write_bytes(png_file(np.rot90(PIXELS), trailer=exif))
+    assert_array_equal(probe(np.uint8, SHAPE).read(tmp_path / "a.png")[0], PIXELS)
+
+
+def test_jpeg_twins(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(tmp_path / "plain.jpg")
+    PHOTO.save(tmp_path / "progressive.jpg", progressive=True)
+    plain = (tmp_path / "plain.jpg").read_bytes()
+    (tmp_path / "motion.jpg").write_bytes(plain + b"a video that a phone appended")
+    (tmp_path / "padded.jpg").write_bytes(plain.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1))
+    pixels = probe(np.uint8, SHAPE)
+    expected = pixels.read(tmp_path / "plain.jpg")
+    for name in ("progressive.jpg", "motion.jpg", "padded.jpg"):
+        assert_array_equal(pixels.read(tmp_path / name), expected)
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_16_bit_png(probe: Probes, tmp_path: Path, channels: int, interlaced: bool) -> None:
+    samples = PIXELS[..., [0, 1, 2, 0][:channels]].astype(int) * 257
+    (tmp_path / "a.png").write_bytes(png_file(samples.astype(">u2"), interlaced))
+    expected = PIXELS if channels >= 3 else PIXELS[..., [0, 0, 0]]
+    assert_array_equal(probe(np.uint8, SHAPE).read(tmp_path / "a.png")[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("depth", "masks"), [(16, ()), (16, (0xF800, 0x7E0, 0x1F)), (32, (0xFF0000, 0xFF00, 0xFF))]
+)
+def test_top_down_bmp_with_bit_fields(
+    probe: Probes, tmp_path: Path, depth: int, masks: tuple[int, ...]
+) -> None:
+    header = struct.pack("<IiiHHI20x", 40, 6, -4, 1, depth, 3 if masks else 0)
+    header += struct.pack(f"<{len(masks)}I", *masks)
+    start = struct.pack("<2s8xI", b"BM", 14 + len(header))
+    (tmp_path / "a.bmp").write_bytes(start + header + PIXELS.tobytes()[: 6 * 4 * depth // 8])
+    assert_decodes_like_pillow(probe, tmp_path / "a.bmp")
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("size", [(1, 1), (7, 5), (WIDTH, 9), (36, 24), (100, 4), (224, 224)])
+def test_resize_gives_pillows_pixels(
+    probe: Probes, tmp_path: Path, size: tuple[int, int], mode: str
+) -> None:
+    PHOTO.save(tmp_path / "a.png")
+    resized = PHOTO.convert(mode).resize(size, Image.Resampling.BILINEAR)
+    expected = np.atleast_3d(resized)[None]
+    assert_array_equal(probe(np.uint8, expected.shape).read(tmp_path / "a.png"), expected)
+
+
+def test_layouts(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    assert_array_equal(probe(np.uint8, SHAPE[1:]).read(path), PIXELS)
+    assert_array_equal(probe(np.uint8, (1, HEIGHT, WIDTH)).read(path)[0], PHOTO.convert("L"))
+    planes = probe(np.uint8, (1, 3, HEIGHT, WIDTH)).read(path)
+    assert_array_equal(planes[0], PIXELS.transpose(2, 0, 1))
+    for shape in ((1, 640), (2, 8, 8, 3), (1, 8, 8, 4)):
+        assert "not the shape of one image" in probe(np.uint8, shape).refusal(path)
+
+
+def test_pixel_ranges(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    floats = probe(np.float32, SHAPE)
+    assert "--range=-1:1" in floats.refusal(path)
+    assert "LO:HI" in floats.refusal(path, "--range=1")
+    assert_allclose(floats.read(path, "--range=-1:1")[0], PIXELS / 127.5 - 1, atol=1e-7)
+    assert_array_equal(floats.read(path, "--range", "-128:127")[0], PIXELS - 128.0)
+    quantized = probe(np.int8, SHAPE, Quantization(2, -100))
+    assert_array_equal(quantized.read(path)[0], PIXELS - 128.0)
+    assert_array_equal(quantized.read(path, "--range=0:255")[0], np.ceil(PIXELS / 2) - 100)
+
+
+@pytest.mark.parametrize(
+    ("kind", "progressive"), [("JPEG", False), ("JPEG", True), ("PNG", False), ("BMP", False)]
+)
+def test_partial_files(probe: Probes, tmp_path: Path, kind: str, progressive: bool) -> None:
+    PHOTO.save(path := tmp_path / "photo", kind, progressive=progressive)
+    whole = path.read_bytes()
+    for size in (10, 30, len(whole) // 2, len(whole) - 20):
+        path.write_bytes(whole[:size])
+        assert "cut short" in probe(np.uint8, SHAPE).refusal(path)
+
+
+def test_a_jpeg_that_lacks_a_piece_is_not_painted_over(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.jpg")
+    path.write_bytes(path.read_bytes()[:-200] + b"\xff\xd9")
+    assert "cannot be decoded" in probe(np.uint8, SHAPE).refusal(path)
+
+
+def test_the_pixel_limit(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.jpg")
+    sizes = struct.pack(">HH", HEIGHT, WIDTH), struct.pack(">HH", 60000, 60000)
+    path.write_bytes(path.read_bytes().replace(*sizes, 1))
+    assert "60000x60000 is over the limit" in probe(np.uint8, SHAPE).refusal(path)
+
+
+def test_the_bird_is_a_chickadee(ferrule: Ferrule, corpus: Path) -> None:
+    model, images = corpus / "mobilenet_v2_224_int8/model.tflite", corpus / "images"
+    text = ferrule.succeed(
+        "run", model, images / "bird.jpg", "--labels", images / "imagenet_labels.txt"
+    )
+    assert "chickadee" in text.splitlines()[1]
