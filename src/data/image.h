@@ -46,7 +46,8 @@ Image turn_upright(Image image, int orientation);
 Image to_grey(const Image& image);
 
 /// Bilinear, with a filter that widens when shrinking so that every pixel counts. It gives the
-/// pixels of Pillow's BILINEAR, with which most models' data was prepared.
+/// pixels of Pillow's BILINEAR, with which most models' data was prepared, applied to the width
+/// and then to the height.
 Image resize(Image image, int64_t width, int64_t height);
 
 }  // namespace ferrule

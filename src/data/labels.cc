@@ -12,6 +12,7 @@ namespace ferrule {
 namespace {
 
 constexpr size_t kMaxLabelFileBytes = size_t{16} << 20;
+constexpr ptrdiff_t kMaxLabels = 1'000'000;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string_view trim(std::string_view text) {
@@ -39,9 +40,9 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
   const auto file = FileBytes::map(path);
   const std::string_view text(reinterpret_cast<const char*>(file->bytes().data()),
                               file->bytes().size());
-  if (text.size() > kMaxLabelFileBytes) {
-    fail(ErrorCode::invalid_input, "{} is over the limit of {} MiB for a list of labels",
-         quote(path.string()), kMaxLabelFileBytes >> 20);
+  if (text.size() > kMaxLabelFileBytes || std::ranges::count(text, '\n') > kMaxLabels) {
+    fail(ErrorCode::invalid_input, "{} is over the limit of {} MiB and {} lines for labels",
+         quote(path.string()), kMaxLabelFileBytes >> 20, kMaxLabels);
   }
   if (text.find('\0') != std::string_view::npos) {
     fail(ErrorCode::invalid_input, "{} is not UTF-8 text; save it as that, with one label a line",

@@ -83,7 +83,8 @@ TEST(Image, BmpRowsAreStoredBottomFirst) {
 
 TEST(Image, SurvivesDamage) {
   const auto png = FileBytes::map(FERRULE_SOURCE_DIR "/examples/fashion_mnist/images/bag.png");
-  expect_damage_to_be_survived(Bytes(png->bytes().begin(), png->bytes().end()), decode_image);
+  // The last four bytes are the checksum of the empty closing chunk, which no pixel depends on.
+  expect_damage_to_be_survived(Bytes(png->bytes().begin(), png->bytes().end() - 4), decode_image);
   expect_damage_to_be_survived(bmp_file(), decode_image);
 }
 

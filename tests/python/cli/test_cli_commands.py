@@ -149,6 +149,7 @@ def test_labels_that_do_not_fit(probe: Probes, tmp_path: Path) -> None:
         (b"cat\ndog\n", "has 2 labels"),
         (b"name\ncat\ndog\neel\n", "has 4 labels"),
         (b"\n", "no labels"),
+        (b"\n" * 2_000_000, "over the limit"),
         ("cat\ndog\neel".encode("utf-16"), "UTF-8"),
     ):
         labels.write_bytes(content)
@@ -214,15 +215,16 @@ def test_shapes_and_signatures(ferrule: Ferrule, tmp_path: Path) -> None:
 
 def test_a_fallback_is_named_everywhere(ferrule: Ferrule, tmp_path: Path) -> None:
     writer = ModelWriter()
-    table = writer.op("RELU", [writer.input(np.float32, (4, 2))])
-    writer.output(writer.op("GATHER_ND", [table, writer.input(np.int32, (1, 1))]))
+    rows = writer.op("RELU", [writer.input(np.float32, (4, 2))])
+    unpackable_weights = writer.input(np.float32, (2, 2))
+    writer.output(writer.op("FULLY_CONNECTED", [rows, unpackable_weights, None]))
     model = writer.save(tmp_path / "model.tflite")
     (fallback,) = ferrule.json("inspect", model)["backends"][0]["fallback"]
-    assert (fallback["index"], fallback["type"]) == (1, "GATHER_ND")
-    assert f"GATHER_ND (1): {fallback['reason']}" in ferrule.succeed("inspect", model)
+    assert (fallback["index"], fallback["type"]) == (1, "FULLY_CONNECTED")
+    assert f"FULLY_CONNECTED (1): {fallback['reason']}" in ferrule.succeed("inspect", model)
     assert ferrule.json("bench", model, "--runs", 1)["results"][0]["fallback_ops"] == [1]
     assert "operators 1" in ferrule.succeed("bench", model, "--runs", 1)
-    assert "GATHER_ND" in refusal(ferrule, "bench", model, "--no-fallback", code=3)
+    assert "FULLY_CONNECTED" in refusal(ferrule, "bench", model, "--no-fallback", code=3)
 
 
 def test_inspect_describes_a_model_that_cannot_run(ferrule: Ferrule, tmp_path: Path) -> None:

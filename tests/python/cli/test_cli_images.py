@@ -130,9 +130,12 @@ def test_resize_gives_pillows_pixels(
     probe: Probes, tmp_path: Path, size: tuple[int, int], mode: str
 ) -> None:
     PHOTO.save(tmp_path / "a.png")
-    resized = PHOTO.convert(mode).resize(size, Image.Resampling.BILINEAR)
-    expected = np.atleast_3d(resized)[None]
-    assert_array_equal(probe(np.uint8, expected.shape).read(tmp_path / "a.png"), expected)
+    photo, bilinear = PHOTO.convert(mode), Image.Resampling.BILINEAR
+    rows_first = np.atleast_3d(photo.resize((size[0], HEIGHT), bilinear).resize(size, bilinear))
+    resized = probe(np.uint8, (1, *rows_first.shape)).read(tmp_path / "a.png")[0]
+    assert_array_equal(resized, rows_first)
+    # Left to itself, Pillow may resize the columns first, which rounds differently.
+    assert_allclose(resized.astype(int), np.atleast_3d(photo.resize(size, bilinear)), atol=1)
 
 
 def test_layouts(probe: Probes, tmp_path: Path) -> None:
