@@ -37,8 +37,9 @@ Json tensors_json(const std::vector<TensorSpec>& tensors) {
 Json backend_json(const Survey& survey, const BackendSurvey& backend) {
   Json::Array fallbacks;
   for (const auto& [op, reason] : backend.fallbacks) {
-    fallbacks.emplace_back(Json::Object{
-        {"index", op}, {"type", survey.operators[static_cast<size_t>(op)].type}, {"reason", reason}});
+    fallbacks.emplace_back(Json::Object{{"index", op},
+                                        {"type", survey.operators[static_cast<size_t>(op)].type},
+                                        {"reason", reason}});
   }
   return Json::Object{{"name", backend.name},
                       {"isa", backend.isa},

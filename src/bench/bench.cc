@@ -62,7 +62,8 @@ std::vector<double> time_until_stable(Execution& execution) {
 std::vector<double> time_runs(Execution& execution, const BenchOptions& options, double first_ms) {
   const Stopwatch watch;
   for (int run = 0;
-       options.warmup ? run < *options.warmup : first_ms + watch.milliseconds() < kWarmupMs; ++run) {
+       options.warmup ? run < *options.warmup : first_ms + watch.milliseconds() < kWarmupMs;
+       ++run) {
     execution.run();
   }
   if (!options.runs) return time_until_stable(execution);
@@ -95,7 +96,8 @@ void summarize(std::span<const double> samples, BenchResult& result) {
   result.p99_ms = quantile(samples, 0.99);
 }
 
-BenchResult measure(const Loader& load, const CompileOptions& compile, const BenchOptions& options) {
+BenchResult measure(const Loader& load, const CompileOptions& compile,
+                    const BenchOptions& options) {
   BenchResult result{.backend = compile.backend};
   const Model model = load(result.load_ms);
   const Stopwatch compiling;
@@ -127,7 +129,8 @@ std::vector<CompileOptions> configurations(const BenchOptions& options) {
   std::vector<CompileOptions> all;
   for (const std::string& backend :
        options.backends.empty() ? std::vector{base.backend} : options.backends) {
-    for (const int threads : options.threads.empty() ? std::vector{base.threads} : options.threads) {
+    for (const int threads :
+         options.threads.empty() ? std::vector{base.threads} : options.threads) {
       all.push_back(base);
       all.back().backend = backend;
       all.back().threads = threads;
@@ -139,7 +142,8 @@ std::vector<CompileOptions> configurations(const BenchOptions& options) {
 
 BenchReport measure_all(const Loader& load, const BenchOptions& options) {
   if (options.runs && (*options.runs < 1 || *options.runs > kMostRuns)) {
-    fail(ErrorCode::invalid_argument, "cannot time {} runs; give 1 to {}", *options.runs, kMostRuns);
+    fail(ErrorCode::invalid_argument, "cannot time {} runs; give 1 to {}", *options.runs,
+         kMostRuns);
   }
   if (options.warmup && *options.warmup < 0) {
     fail(ErrorCode::invalid_argument, "cannot warm up with {} runs", *options.warmup);

@@ -11,7 +11,8 @@
 namespace ferrule {
 namespace {
 
-/// Positions in the file. The oldest header, of 12 bytes, has 16-bit sizes and ends after the depth.
+/// Positions in the file. The oldest header, of 12 bytes, has 16-bit sizes and ends after the
+/// depth.
 constexpr size_t kPixelOffsetField = 10;
 constexpr size_t kHeaderStart = 14;
 constexpr size_t kCompressionField = 30;
@@ -62,7 +63,8 @@ Header read_header(Bytes file) {
                                 .height = field<int32_t>(file, 22),
                                 .depth = field<uint16_t>(file, 28)};
   constexpr std::array<size_t, 7> kDepths = {1, 2, 4, 8, 16, 24, 32};
-  if ((!core && header_bytes < kInfoHeaderBytes) || std::ranges::count(kDepths, header.depth) == 0) {
+  if ((!core && header_bytes < kInfoHeaderBytes) ||
+      std::ranges::count(kDepths, header.depth) == 0) {
     fail(ErrorCode::invalid_input, "the BMP header is damaged");
   }
 
@@ -85,7 +87,8 @@ Header read_header(Bytes file) {
 }
 
 void decode_indexed_row(const Header& header, Bytes row, uint8_t* rgb) {
-  for (size_t bit = 0; bit < static_cast<size_t>(header.width) * header.depth; bit += header.depth) {
+  for (size_t bit = 0; bit < static_cast<size_t>(header.width) * header.depth;
+       bit += header.depth) {
     const size_t shifted = std::to_integer<size_t>(row[bit / 8]) >> (8 - header.depth - bit % 8);
     const size_t entry = (shifted & ((size_t{1} << header.depth) - 1)) * header.palette_stride;
     if (entry >= header.palette.size()) {

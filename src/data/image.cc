@@ -75,7 +75,8 @@ Image turn_upright(Image image, int orientation) {
   if (orientation < 2 || orientation > 8) return image;
   // Each orientation is a choice of mirroring the stored axes, and then of swapping them.
   const bool mirror_x = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool mirror_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool mirror_y =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const bool swap = orientation >= 5;
   const int64_t width = image.width();
   const int64_t height = image.height();

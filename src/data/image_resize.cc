@@ -54,7 +54,7 @@ Image resize_rows(const Image& image, int64_t width) {
   const int64_t channels = image.channels();
   Image result(width, image.height(), channels);
   std::vector<Taps> columns(static_cast<size_t>(width));
-  for (int64_t x = 0; Taps& taps : columns) taps = taps_for(x++, image.width(), width);
+  for (int64_t x = 0; Taps & taps : columns) taps = taps_for(x++, image.width(), width);
   uint8_t* target = result.row(0);
   for (int64_t y = 0; y < image.height(); ++y) {
     const uint8_t* row = image.row(y);

@@ -93,7 +93,8 @@ Tensor convert_integers(const Tensor& array, DType dtype) {
   const Tensor back = convert(result, array.dtype());
   const auto changed = std::ranges::mismatch(array.bytes(), back.bytes()).in1;
   if (changed != array.bytes().end()) {
-    const size_t i = static_cast<size_t>(changed - array.bytes().begin()) / dtype_size(back.dtype());
+    const size_t i =
+        static_cast<size_t>(changed - array.bytes().begin()) / dtype_size(back.dtype());
     fail(ErrorCode::invalid_input, "the value {:.0f} at {} does not fit in {}",
          stored_values(array)[i], to_string(array.shape().unflatten(static_cast<int64_t>(i))),
          to_string(dtype));
@@ -132,7 +133,8 @@ Tensor from_file(const std::filesystem::path& path, std::span<const std::byte> b
        bytes.empty() ? "empty" : "of no known kind");
 }
 
-void warn_unless_finite(const Tensor& value, const TensorSpec& tensor, const InputOptions& options) {
+void warn_unless_finite(const Tensor& value, const TensorSpec& tensor,
+                        const InputOptions& options) {
   if (const size_t count = count_non_finite(value); count > 0) {
     options.warn(fmt::format("{} of the {} values for {} are NaN or infinite", count,
                              value.element_count(), quote(tensor.name)));

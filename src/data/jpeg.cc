@@ -113,7 +113,8 @@ class JpegDecoder {
     };
     for (size_t pixel = 0; pixel < inks.size(); pixel += 4) {
       for (size_t c = 0; c < 3; ++c) {
-        *rgb++ = static_cast<uint8_t>((light(inks[pixel + c]) * light(inks[pixel + 3]) + 127) / 255);
+        *rgb++ =
+            static_cast<uint8_t>((light(inks[pixel + c]) * light(inks[pixel + 3]) + 127) / 255);
       }
     }
   }

@@ -61,8 +61,9 @@ void TensorBuffer::swap(TensorBuffer& other) noexcept {
 
 void TensorBuffer::check_shape(const Shape& shape) const {
   if (fixed_ && shape != shape_) {
-    fail(ErrorCode::invalid_argument, "a buffer fixed at shape {} cannot take {}; use a dynamic one",
-         to_string(shape_), to_string(shape));
+    fail(ErrorCode::invalid_argument,
+         "a buffer fixed at shape {} cannot take {}; use a dynamic one", to_string(shape_),
+         to_string(shape));
   }
 }
 

@@ -34,7 +34,8 @@ Bytes bmp_file() {
   Bytes file = bytes_of("BM");
   for (const uint32_t word : {70U, 0U, 62U, 40U, 2U, 2U, 0x40001U, 0U, 8U, 0U, 0U, 2U, 0U,  //
                               0x010203U, 0x040506U, 0x01U, 0x10U}) {
-    for (int shift = 0; shift < 32; shift += 8) file.push_back(static_cast<std::byte>(word >> shift));
+    for (int shift = 0; shift < 32; shift += 8)
+      file.push_back(static_cast<std::byte>(word >> shift));
   }
   return file;
 }

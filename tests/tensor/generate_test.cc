@@ -15,7 +15,8 @@ namespace {
 
 using Doubles = std::vector<double>;
 
-Doubles draw(const TensorInfo& info, std::string_view text, uint64_t seed = 0, uint64_t stream = 0) {
+Doubles draw(const TensorInfo& info, std::string_view text, uint64_t seed = 0,
+             uint64_t stream = 0) {
   return stored_values(generate(info, parse_generator(text).value(), seed, stream));
 }
 

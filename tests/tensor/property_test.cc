@@ -72,7 +72,9 @@ TEST_F(Property, ANarrowerIntegerIsTheClampedValue) {
   EXPECT_TRUE(rc::check([](int64_t value) {
     TensorBuffer buffer = TensorBuffer::fixed(DType::int64, {});
     buffer.set(0, value);
-    const auto clamped = [value](int64_t low, int64_t high) { return std::clamp(value, low, high); };
+    const auto clamped = [value](int64_t low, int64_t high) {
+      return std::clamp(value, low, high);
+    };
     RC_ASSERT(int64_t{buffer.get<int8_t>(0)} == clamped(INT8_MIN, INT8_MAX));
     RC_ASSERT(int64_t{buffer.get<uint16_t>(0)} == clamped(0, UINT16_MAX));
     RC_ASSERT(int64_t{buffer.get<int32_t>(0)} == clamped(INT32_MIN, INT32_MAX));

@@ -123,7 +123,8 @@ TEST(Tensor, CopiesBorrowedBytesOnTheFirstWrite) {
 
 TEST(Tensor, RefusesInconsistentDescriptions) {
   EXPECT_REFUSED(Tensor::from_values<float>({3}, {1, 2}), "takes 12 bytes, not 8");
-  EXPECT_REFUSED(Tensor(DType::float32, {1}, Quantization::per_tensor(1, 0)), "cannot be quantized");
+  EXPECT_REFUSED(Tensor(DType::float32, {1}, Quantization::per_tensor(1, 0)),
+                 "cannot be quantized");
   EXPECT_REFUSED(Tensor(DType::int8, {1}, Quantization::per_tensor(0, 0)), "scale");
   EXPECT_REFUSED(Tensor(DType::int8, {1}, Quantization::per_tensor(1, 128)), "zero point");
   EXPECT_REFUSED(Tensor(DType::int8, {3}, {{1, 2}, {0, 0}, 0}), "do not fit");

@@ -45,7 +45,9 @@ def test_the_profile_covers_the_model(ferrule: Ferrule, tmp_path: Path) -> None:
     survey = ferrule.json("inspect", EXAMPLE_MODEL)
     flags = ("--runs", 5, "--profile", "--trace", tmp_path / "trace.json")
     steps = ferrule.json("bench", EXAMPLE_MODEL, *flags)["results"][0]["steps"]
-    covered = sorted(pair for step in steps for pair in zip(step["ops"], step["types"], strict=True))
+    covered = sorted(
+        pair for step in steps for pair in zip(step["ops"], step["types"], strict=True)
+    )
     assert covered == [(op["index"], op["type"]) for op in survey["operators"]]
     assert sum(step["macs"] for step in steps) == survey["macs"]
     assert sum(step["share"] for step in steps) == pytest.approx(1)

@@ -28,7 +28,9 @@ def conv_model(path: Path) -> Path:
     weights = writer.constant(np.ones((5, 3, 3, 2), np.float32))
     bias = writer.constant(np.ones(5, np.float32))
     result = TensorType(np.float32, (1, 6, 6, 5))
-    conv = writer.op("CONV_2D", [image, weights, bias], result, padding=SAME, stride_h=1, stride_w=1)
+    conv = writer.op(
+        "CONV_2D", [image, weights, bias], result, padding=SAME, stride_h=1, stride_w=1
+    )
     writer.output(writer.op("RELU", [conv]))
     signature = schema.SignatureDefT()
     signature.signatureKey = "serve"
@@ -138,7 +140,11 @@ def test_labels(ferrule: Ferrule, probe: Probes, tmp_path: Path, text: str) -> N
     (labels := tmp_path / "my labels.txt").write_bytes(text.encode())
     args = ("run", probe(np.float32, (1, 3)).model(), "ramp:3:0", "--labels", labels)
     top = ferrule.json(*args)["outputs"][0]["top"]
-    assert [(row["label"], row["score"]) for row in top] == [("café", 3), ("猫", 2), ("sea lion", 1)]
+    assert [(row["label"], row["score"]) for row in top] == [
+        ("café", 3),
+        ("猫", 2),
+        ("sea lion", 1),
+    ]
     lines = ferrule.succeed(*args, "--top", 2).splitlines()
     assert lines[1:] == ["  3  café (class 0)", "  2  猫 (class 1)"]
 
@@ -195,7 +201,10 @@ def test_inspect(ferrule: Ferrule, tmp_path: Path) -> None:
     assert (report["format"], report["unsupported"]) == ("tflite", [])
     assert (image["name"], image["dtype"]) == ("image", "float32")
     assert (image["shape"], image["concrete_shape"]) == ([-1, 6, 6, 2], [1, 6, 6, 2])
-    assert [(op["index"], op["type"]) for op in report["operators"]] == [(0, "CONV_2D"), (1, "RELU")]
+    assert [(op["index"], op["type"]) for op in report["operators"]] == [
+        (0, "CONV_2D"),
+        (1, "RELU"),
+    ]
     assert report["macs"] == 6 * 6 * 5 * 3 * 3 * 2
     assert report["weight_bytes"] == 4 * (5 * 3 * 3 * 2 + 5)
     assert report["arena_bytes"] >= report["live_bytes"] >= 4 * 6 * 6 * 5
