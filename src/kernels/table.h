@@ -48,6 +48,11 @@ struct KernelTable {
   /// zero.
   void (*blend_rows_i8)(const float* first, const float* second, const Blend& blend, size_t count,
                         std::byte* output) noexcept = nullptr;
+  /// A uint8 resize is defined by the order of its float operations, so it takes one pass, on
+  /// bytes.
+  void (*blend_corners_u8)(const std::byte* top, const std::byte* bottom, const Blend& rows,
+                           const Blend* columns, size_t pixels, size_t channels,
+                           std::byte* output) noexcept = nullptr;
 
   UnaryFunction abs = nullptr;
   UnaryFunction clamp = nullptr;  ///< To `min` and `max`.

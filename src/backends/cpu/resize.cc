@@ -39,15 +39,17 @@ class ResizeKernel final : public Kernel {
                Sampling sampling)
       : table_(lowering.kernels()),
         is_int8_(input.dtype == DType::int8),
+        is_uint8_(input.dtype == DType::uint8),
         channels_(static_cast<size_t>(output[3])),
         input_height_(static_cast<size_t>(input.shape[1])),
         input_row_length_(static_cast<size_t>(input.shape.product(2, 4))),
         output_rows_(static_cast<size_t>(output.product(0, 2))),
         rows_(make_blends({input.shape[1], output[1], sampling}, 1, is_int8_)),
-        columns_(make_blends({input.shape[2], output[2], sampling}, channels_ * sizeof(float),
-                             is_int8_)),
+        columns_(make_blends({input.shape[2], output[2], sampling},
+                             channels_ * (is_uint8_ ? 1 : sizeof(float)), is_int8_)),
         tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
                                                  lowering.workers()))) {
+    if (is_uint8_) return;
     for (size_t& offset : stretched_at_) {
       offset = scratch_.reserve(columns_.size() * channels_ * sizeof(float));
     }
@@ -58,12 +60,26 @@ class ResizeKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
-      resize_rows(context, part_of(output_rows_, tasks_, task), context.scratch(worker));
+      const Span rows = part_of(output_rows_, tasks_, task);
+      is_uint8_ ? resize_in_one_pass(context, rows)
+                : resize_rows(context, rows, context.scratch(worker));
     });
     return {};
   }
 
  private:
+  void resize_in_one_pass(const StepContext& context, Span rows) const noexcept {
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      const kernels::Blend& blend = rows_[row % rows_.size()];
+      const std::byte* image =
+          context.inputs[0] + row / rows_.size() * input_height_ * input_row_length_;
+      table_.blend_corners_u8(image + blend.first * input_row_length_,
+                              image + blend.second * input_row_length_, blend, columns_.data(),
+                              columns_.size(), channels_,
+                              context.outputs[0] + row * columns_.size() * channels_);
+    }
+  }
+
   void resize_rows(const StepContext& context, Span rows, std::byte* scratch) const noexcept {
     // The two sources of an output row are equal or neighbours, so their parity gives each a slot.
     std::array<size_t, 2> held = {SIZE_MAX, SIZE_MAX};
@@ -97,6 +113,7 @@ class ResizeKernel final : public Kernel {
 
   const kernels::KernelTable& table_;
   bool is_int8_;
+  bool is_uint8_;
   size_t channels_;
   size_t input_height_;
   size_t input_row_length_;
@@ -112,9 +129,9 @@ class ResizeKernel final : public Kernel {
 }  // namespace
 
 Refusal refuse_resize(const Graph& graph, const Node& node) {
-  const DType dtype = graph.info(node.inputs[0]).dtype;
-  if (dtype == DType::float32 || dtype == DType::int8) return {};
-  return fmt::format("it has no bilinear resize for {}", to_string(dtype));
+  const TensorInfo& image = graph.info(node.inputs[0]);
+  if (image.dtype == DType::float32 || is_bytes(image)) return {};
+  return fmt::format("it has no bilinear resize for {}", to_string(image.dtype));
 }
 
 Step lower_resize(Lowering& lowering, NodeId id) {

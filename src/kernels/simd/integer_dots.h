@@ -25,6 +25,18 @@ HWY_INLINE T load_unaligned(const std::byte* from) {
 #define FERRULE_VNNI(operation) _mm256_##operation##_avx_epi32
 #endif
 
+/// Left to itself, GCC adds into a temporary and copies it back, which costs a GEMM a sixth of its
+/// speed.
+HWY_INLINE void add_in_place(Ints& sums, Ints addend) {
+#if defined(__clang__)
+  sums = hn::Add(sums, addend);
+#elif FERRULE_X86_BITS == 128
+  asm("paddd %1, %0" : "+x"(sums.raw) : "x"(addend.raw));
+#else
+  asm("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(addend.raw));
+#endif
+}
+
 struct Int16Dot {
   using Sums = Ints;
   static constexpr size_t kGroup = 2;
@@ -39,10 +51,10 @@ struct Int16Dot {
   static HWY_INLINE void multiply_add(Ints values, Ints weights, Ints& sums) {
 #if defined(FERRULE_VNNI)
     sums.raw = FERRULE_VNNI(dpwssd)(sums.raw, values.raw, weights.raw);
-#else
-    sums = hn::Add(sums, Ints{FERRULE_X86(madd_epi16)(values.raw, weights.raw)});
-#endif
     pin(sums);
+#else
+    add_in_place(sums, Ints{FERRULE_X86(madd_epi16)(values.raw, weights.raw)});
+#endif
   }
 };
 

@@ -47,12 +47,38 @@ void blend_rows_i8(const float* first, const float* second, const Blend& blend, 
   }
 }
 
+HWY_INLINE Floats corner(const std::byte* from, float row_weight, float column_weight) {
+  const Floats values = hn::ConvertTo(kF32, load_bytes(from));
+  return hn::Mul(hn::Mul(values, hn::Set(kF32, row_weight)), hn::Set(kF32, column_weight));
+}
+
+void blend_corners_u8(const std::byte* top, const std::byte* bottom, const Blend& rows,
+                      const Blend* columns, size_t pixels, size_t channels,
+                      std::byte* output) noexcept {
+  const ByteWriter writer({});
+  const float up = rows.first_weight;
+  const float down = rows.second_weight;
+  for (size_t x = 0; x < pixels; ++x, output += channels) {
+    const auto [left_at, right_at, left, right] = columns[x];
+    for (size_t c = 0; c < channels; c += kLanes) {
+      Floats sum =
+          hn::Add(corner(top + left_at + c, up, left), corner(bottom + left_at + c, down, left));
+      sum = hn::Add(sum, corner(top + right_at + c, up, right));
+      sum = hn::Add(sum, corner(bottom + right_at + c, down, right));
+      const Ints steps[1] = {hn::ConvertTo(kI32, hn::Add(sum, hn::Set(kF32, 0.5F)))};
+      copy_few<kLanes>(output + c, NarrowedBytes(steps, writer).bytes,
+                       std::min(channels - c, kLanes));
+    }
+  }
+}
+
 }  // namespace
 
 void add_resize_kernels(KernelTable& table) {
   table.blend_pixels = blend_pixels;
   table.blend_rows_f32 = blend_rows_f32;
   table.blend_rows_i8 = blend_rows_i8;
+  table.blend_corners_u8 = blend_corners_u8;
 }
 
 FERRULE_END_KERNELS
