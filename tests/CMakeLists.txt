@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 
 # Builds the .cc files of the folder `name` into the test program `<name>_test`.
 # Further arguments are libraries to link.
@@ -19,7 +18,11 @@ function(ferrule_add_test name)
 endfunction()
 
 ferrule_add_test(base)
-ferrule_add_test(tensor rapidcheck)
+# The host's RapidCheck cannot be linked into a cross build.
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(rapidcheck REQUIRED)
+  ferrule_add_test(tensor rapidcheck)
+endif()
 ferrule_add_test(graph)
 ferrule_add_test(ops)
 ferrule_add_test(cpu)
