@@ -79,6 +79,18 @@ std::vector<std::string> isas_of(const std::string& backend) {
   return backend == "cpu" ? all : std::vector<std::string>{""};
 }
 
+/// On the fallback, a case would pass without testing the backend at all.
+void expect_own_convolutions(const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    const Node& node = plan.graph->node(step.nodes.front());
+    const bool convolves = std::holds_alternative<ops::Conv>(node.op) ||
+                           std::holds_alternative<ops::DepthwiseConv>(node.op);
+    if (convolves && plan.graph->tensor(node.inputs[1]).constant != nullptr) {
+      EXPECT_EQ(step.fallback_reason, "");
+    }
+  }
+}
+
 class CaseChecker {
  public:
   CaseChecker(Draft& draft, uint64_t seed) : draft_(draft), model_(draft.finish()), turn_(seed) {}
@@ -122,6 +134,7 @@ class CaseChecker {
     if (options.threads == 3) options.scheduler = three_threads;
     const Program program = model.compile(options);
     SCOPED_TRACE(describe(program));
+    expect_own_convolutions(program.impl().main_plan());
     // One poison is NaN, the other a huge float, which survives min and max.
     const std::byte poison{options.threads == 1 ? uint8_t{0xFF} : uint8_t{0x7F}};
     std::vector<Tensor> outputs = run_guarded(program, draft_, poison);

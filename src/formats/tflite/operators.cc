@@ -201,8 +201,11 @@ Op gather(const Source& source) {
 }
 
 Op reshape(const Source& source) {
-  const TensorInfo* shape = source.input(1);
-  if (shape && shape->shape.rank() == 1 && shape->dtype == DType::int32) return ops::Reshape{};
+  if (const TensorInfo* shape = source.input(1); shape && shape->dtype == DType::int32) {
+    // A computed tensor that is declared without axes has a rank that the converter did not know.
+    const bool computed = source.graph.tensor(source.node.inputs[1]).constant == nullptr;
+    if (shape->shape.rank() == 1 || (shape->shape.rank() == 0 && computed)) return ops::Reshape{};
+  }
 
   // Older files have the shape in the options, beside a second input that is absent or useless.
   if (source.node.inputs.size() == 2) source.node.inputs.pop_back();
@@ -248,7 +251,7 @@ constexpr std::array kBuiltins = {
     Builtin{"CONV_2D", 8, convolution<ops::Conv, fb::Conv>},
     Builtin{"DEPTHWISE_CONV_2D", 7, convolution<ops::DepthwiseConv, fb::DepthwiseConv>},
     Builtin{"DEQUANTIZE", 9, plain<ops::Convert, ops::ConvertKind::dequantize>},
-    Builtin{"DIV", 3, arithmetic<BinaryKind::div, fb::Div>},
+    Builtin{"DIV", 2, arithmetic<BinaryKind::div, fb::Div>},
     Builtin{"EXPAND_DIMS", 1, plain<ops::ExpandDims>},
     Builtin{"FLOOR_DIV", 3, plain<ops::Binary, BinaryKind::floor_div>},
     Builtin{"FULLY_CONNECTED", 14, fully_connected},
@@ -283,7 +286,7 @@ constexpr std::array kBuiltins = {
     Builtin{"SUB", 5, arithmetic<BinaryKind::sub, fb::Sub>},
     Builtin{"SUM", 2, reduce<ops::ReduceKind::sum>},
     Builtin{"TANH", 3, plain<ops::Unary, UnaryKind::tanh>},
-    Builtin{"TRANSPOSE", 8, plain<ops::Transpose>},
+    Builtin{"TRANSPOSE", 9, plain<ops::Transpose>},
     Builtin{"TRANSPOSE_CONV", 5, transpose_conv},
     Builtin{"UNPACK", 6, unpack},
 };

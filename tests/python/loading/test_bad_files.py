@@ -115,7 +115,7 @@ def test_shared_data_cannot_multiply(ferrule: Ferrule, tmp_path: Path) -> None:
     name = builder.CreateString("x" * 2**20)
 
     class SharedName:
-        def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802
+        def Pack(self, builder: flatbuffers.Builder) -> int:
             schema.TensorStart(builder)
             schema.TensorAddName(builder, name)
             return schema.TensorEnd(builder)

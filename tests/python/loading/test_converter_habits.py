@@ -57,6 +57,14 @@ def test_reshape_by_its_options(ferrule: Ferrule, tmp_path: Path, second_input: 
     assert run(ferrule, model, tmp_path) == [[1], [2], [3]]
 
 
+def test_reshape_by_a_result_of_undeclared_rank(ferrule: Ferrule, tmp_path: Path) -> None:
+    model = ModelWriter()
+    x = model.input(np.float32, (3,))
+    extents = model.op("PACK", [model.integers(3), model.integers(1)], values_count=2)
+    model.output(model.op("RESHAPE", [x, extents]))
+    assert run(ferrule, model, tmp_path) == [[1], [2], [3]]
+
+
 @pytest.mark.parametrize("by_options", [True, False])
 def test_reshape_to_a_scalar(ferrule: Ferrule, tmp_path: Path, by_options: bool) -> None:
     model = ModelWriter()

@@ -86,7 +86,7 @@ def test_attributes_are_never_ignored(ferrule: Ferrule, tmp_path: Path) -> None:
 
 def test_an_option_from_the_future_is_refused(ferrule: Ferrule, tmp_path: Path) -> None:
     class FutureOptions:
-        def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802
+        def Pack(self, builder: flatbuffers.Builder) -> int:
             builder.StartObject(9)
             builder.PrependInt32Slot(8, 1, 0)
             return builder.EndObject()
