@@ -47,7 +47,7 @@ enum class DiffCause : uint8_t {
 /// From the least to the most serious.
 enum class DiffStatus : uint8_t { untested, ok, warn, fail };
 
-/// The element that is furthest off, relative to its bound.
+/// The element that is furthest off, among those beyond their bound if there are any.
 struct WorstElement {
   std::string tensor;
   Index index;

@@ -1,5 +1,7 @@
 // Walks a backend's production plan and the reference side by side, one step at a time.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -52,15 +54,21 @@ class BackendTrial {
       const std::vector<int> ops = source_operators(graph_, step);
       for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
       std::optional<LoneRun> alone = check_alone(step, ops);
+      if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
+        alone.reset();  // First, so that the two are never held together.
+        alone = run_alone(step, candidate_);
+      }
       if (!run_in_place(index, ops)) return;
-      check_repeatable(step, ops, std::move(alone));
+      check_repeated(step, ops, alone);
+      alone.reset();
+      for (const TensorId id : step.outputs) candidate_.put(id, snapshot(id));
       drift_.follow(group_of(step), ops, reference_, candidate_);
 
       for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
       candidate_.retire({.inputs = step.inputs, .outputs = step.outputs});
       check_bystanders(ops);
     }
-    if (auto fault = drift_.judge_outputs(reference_, candidate_.copy(graph_.outputs))) {
+    if (auto fault = drift_.judge_outputs(reference_, candidate_)) {
       findings_.blame(std::move(*fault));
     }
   }
@@ -72,7 +80,7 @@ class BackendTrial {
 
   std::string name_of(std::span<const int> ops) const {
     std::string name = describe_operator(graph_, ops.front());
-    if (ops.size() > 1) name += " fused through " + describe_operator(graph_, ops.back());
+    for (const int op : ops.subspan(1)) name += " fused with " + describe_operator(graph_, op);
     return name;
   }
 
@@ -90,8 +98,7 @@ class BackendTrial {
     }
     findings_.annotate(ops, ops.size() == 1
                                 ? step.name
-                                : fmt::format("{} (fuses {} operators from {} to {})", step.name,
-                                              ops.size(), ops[0], ops.back()));
+                                : fmt::format("{} (fuses {})", step.name, fmt::join(ops, ", ")));
     LoneRun run = run_alone(step, reference_);
     const Judgement judgement = judge(step, run);
     if (run.trespassed) {
@@ -137,7 +144,7 @@ class BackendTrial {
     return found;
   }
 
-  /// Runs the step as production does, and keeps a copy of its results. False ends the trial.
+  /// Runs the step as production does. False ends the trial.
   bool run_in_place(size_t index, const std::vector<int>& ops) {
     try {
       runner_.run_step(index);
@@ -149,29 +156,24 @@ class BackendTrial {
     const std::vector<TensorId>& outputs = plan_.steps[index].outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
       addresses_[outputs[i]] = runner_.context(index).outputs[i];
-      candidate_.put(outputs[i], read(outputs[i]));
     }
     return true;
   }
 
-  Tensor read(TensorId id) const {
-    return Tensor::from_bytes(graph_.info(id), {addresses_.at(id), graph_.info(id).byte_size()});
+  std::span<const std::byte> bytes_of(TensorId id) const {
+    return {addresses_.at(id), graph_.info(id).byte_size()};
   }
+  Tensor snapshot(TensorId id) const { return Tensor::from_bytes(graph_.info(id), bytes_of(id)); }
 
   /// Results depend on neither the threads nor the addresses, so the step must repeat its own on
   /// one thread in unshared memory. Unlike a check of the outputs, this needs no tolerance.
-  void check_repeatable(const Step& step, const std::vector<int>& ops,
-                        std::optional<LoneRun> alone) {
-    const bool same_inputs =
-        same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs));
-    if (!same_inputs) {
-      alone.reset();
-      alone = run_alone(step, candidate_);
-    }
+  void check_repeated(const Step& step, const std::vector<int>& ops,
+                      const std::optional<LoneRun>& alone) {
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const TensorId id = step.outputs[i];
-      Judgement judgement = judge_tensor(
-          graph_.tensor(id), alone ? alone->outputs[i] : reference_[id], candidate_[id]);
+      Judgement judgement =
+          judge_tensor(graph_.tensor(id), alone ? alone->outputs[i] : reference_[id],
+                       Tensor::borrow(graph_.info(id), bytes_of(id)));
       if (!judgement.failed()) continue;
       findings_.blame({DiffCause::memory, ops,
                        name_of(ops) + " gives another result in the planned memory than alone on "
@@ -186,7 +188,7 @@ class BackendTrial {
       const std::span<const std::byte> bytes = kept.bytes();
       if (bytes.empty() || std::memcmp(bytes.data(), addresses_.at(id), bytes.size()) == 0)
         continue;
-      Tensor damaged = read(id);
+      Tensor damaged = snapshot(id);
       findings_.blame({DiffCause::memory, ops,
                        fmt::format("{} overwrites {}, which is still needed.", name_of(ops),
                                    describe_tensor(graph_, id)),

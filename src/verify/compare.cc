@@ -45,7 +45,7 @@ Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance&
   const double zero = expected.quantization().zero_point();
   visit_elements(expected, [&]<typename T>(std::span<const T> wanted) {
     const auto* got = reinterpret_cast<const T*>(actual.bytes().data());
-    std::pair worst(-1.0, 0.0);
+    std::pair worst(false, 0.0);
     for (size_t i = 0; i < wanted.size(); ++i) {
       const double error = distance(wanted[i], got[i]);
       if (error == 0) continue;
@@ -55,13 +55,13 @@ Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance&
       if (!allowance.per_element.empty()) bound += allowance.per_element[i];
 
       deviation.error = std::max(deviation.error, error);
-      if (error > bound || error == kInfinity) {
+      const bool is_wrong = error > bound || error == kInfinity;
+      if (is_wrong) {
         ++deviation.wrong;
         if (on_wrong) on_wrong(static_cast<int64_t>(i));
       }
-      const std::pair rank(bound == 0 || error == kInfinity ? kInfinity : error / bound, error);
-      if (deviation.position >= 0 && !(rank > worst)) continue;
-      worst = rank;
+      if (std::pair(is_wrong, error) <= worst) continue;
+      worst = {is_wrong, error};
       deviation.position = static_cast<int64_t>(i);
       deviation.expected = value;
       deviation.actual = static_cast<double>(got[i]);

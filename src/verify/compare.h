@@ -25,7 +25,7 @@ struct Deviation {
   /// How many elements are beyond their allowance.
   int64_t wrong = 0;
 
-  /// The element that is furthest off relative to its allowance; -1 when none differs.
+  /// The element that is furthest off, among the wrong ones if there are any; -1 when none differs.
   int64_t position = -1;
   double expected = 0;
   double actual = 0;

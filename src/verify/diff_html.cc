@@ -43,15 +43,15 @@ std::string heat_maps(const Judgement& evidence) {
   const ErrorMap& map = *evidence.map;
   std::string markup = R"(<div class="maps">)";
   if (map.by_position.shares.size() > 1) {
-    markup += heat_map(map.by_position, R"(id="by-position" width="196" height="196")", "By pixel");
+    markup += heat_map(map.by_position, R"(id="by-position" width="140" height="140")", "By pixel");
   }
-  markup += heat_map(map.by_channel, R"(id="by-channel" width="100%" height="64")",
+  markup += heat_map(map.by_channel, R"(id="by-channel" width="100%" height="140")",
                      fmt::format("By channel, 0 to {}", map.shape.back() - 1));
   return html::section(
       "Where it is wrong",
       fmt::format("Elements beyond the bound in {} {}. A border points at padding, a stripe at a "
                   "channel.",
-                  quote(evidence.worst->tensor), ferrule::to_string(map.shape)),
+                  short_name(evidence.worst->tensor), ferrule::to_string(map.shape)),
       markup + "</div>");
 }
 
@@ -66,9 +66,9 @@ std::string operator_table(const DiffReport& report) {
   for (const OperatorDiff& op : report.ops) {
     std::string details = op.note;
     if (op.worst) {
-      details += fmt::format("{}{} {} is {:.9g} for {:.9g}", details.empty() ? "" : "; ",
-                             quote(op.worst->tensor), ferrule::to_string(op.worst->index),
-                             op.worst->actual, op.worst->expected);
+      details +=
+          fmt::format("{}{} is {:.8g} for {:.8g}", details.empty() ? "" : "; ",
+                      ferrule::to_string(op.worst->index), op.worst->actual, op.worst->expected);
     }
     rows.push_back({index_cell(op),
                     {op.type},

@@ -41,11 +41,12 @@ bool DriftWatch::rounding_can_flip(const Node& node, const LiveTensors& referenc
 void DriftWatch::follow(const Group& group, std::span<const int> ops, const LiveTensors& reference,
                         const LiveTensors& candidate) {
   double largest = 0;
-  bool is_last_step = false;
+  bool output_drifts = false;
   for (const TensorId id : group.outputs) {
     const double error = errors_[index_of(id)] = compare(reference[id], candidate[id]).error;
     largest = std::max(largest, error);
-    is_last_step |= error > 0 && std::ranges::count(graph_.outputs, id) > 0;
+    output_drifts |= error > 0 && std::ranges::count(graph_.outputs, id) > 0 &&
+                     error > kDriftLimit * peak(reference[id]);
     if (!is_finite(reference[id])) {
       findings_.remark("non-finite",
                        fmt::format("The reference itself gives a NaN or an infinity, first at {}.",
@@ -71,7 +72,7 @@ void DriftWatch::follow(const Group& group, std::span<const int> ops, const Live
   for (const TensorId id : group.outputs) flipped_at_[index_of(id)] = flipped_at;
 
   // Terms that cancel can leave an output whose peak is below the rounding error of its last step.
-  if (!is_last_step || tolerance_) return;
+  if (!output_drifts || tolerance_) return;
   std::vector<Allowance> bounds = derive_bounds(group, reference, Confidence::worst_case);
   for (size_t i = 0; i < bounds.size(); ++i) {
     last_step_bounds_[group.outputs[i]] = std::move(bounds[i].per_element);
@@ -90,11 +91,11 @@ Judgement DriftWatch::judge(TensorId id, const Tensor& expected, const Tensor& a
 }
 
 std::optional<Fault> DriftWatch::judge_outputs(const LiveTensors& reference,
-                                               std::span<const Tensor> actual) {
+                                               const LiveTensors& candidate) {
   std::optional<Fault> fault;
-  for (size_t i = 0; i < actual.size(); ++i) {
+  for (size_t i = 0; i < graph_.outputs.size(); ++i) {
     const TensorId id = graph_.outputs[i];
-    Judgement judgement = judge(id, reference[id], actual[i]);
+    Judgement judgement = judge(id, reference[id], candidate[id]);
     const double output_peak = peak(reference[id]);
     findings_.record_output(i, judgement.error, output_peak);
     if (judgement.failed()) {

@@ -23,7 +23,7 @@ class DriftWatch {
   Judgement judge(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
   /// Records the error of each output, and gives the fault of the first that has drifted too far.
-  std::optional<Fault> judge_outputs(const LiveTensors& reference, std::span<const Tensor> actual);
+  std::optional<Fault> judge_outputs(const LiveTensors& reference, const LiveTensors& candidate);
 
  private:
   bool rounding_can_flip(const Node& node, const LiveTensors& reference) const;
@@ -35,7 +35,7 @@ class DriftWatch {
   /// that the tensor depends on, or -1.
   std::vector<double> errors_;
   std::vector<int> flipped_at_;
-  /// For each float output, the rounding error of its own step.
+  /// For each output that is past the limit, the rounding error of its own step.
   std::map<TensorId, std::vector<float>> last_step_bounds_;
 };
 

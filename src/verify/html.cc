@@ -35,7 +35,8 @@ svg rect { fill: var(--tone, var(--ok)); }
 svg circle { fill: var(--ink); }
 .chart g:hover { opacity: .65; }
 .maps { display: flex; gap: 24px; align-items: start; }
-.maps figure { margin: 0; }
+.maps figure { margin: 0; min-width: 140px; }
+.maps figure:not(:last-child) { width: 140px; }
 .maps figure:last-child { flex: 1; }
 .maps svg { background: var(--line); shape-rendering: crispEdges; }
 table { width: 100%; border-collapse: collapse; font-size: 13px;
@@ -70,7 +71,7 @@ for (const heading of document.querySelectorAll("th")) heading.onclick = () => {
 constexpr double kLeft = 48;
 constexpr double kWidth = 912;
 constexpr double kTop = 10;
-constexpr double kHeight = 150;
+constexpr double kHeight = 120;
 constexpr size_t kMaxLabels = 32;
 
 /// A vertical axis with round ends that holds every finite value.

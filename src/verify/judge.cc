@@ -61,19 +61,11 @@ void add_tile_error(Node conv, const LiveTensors& reference, float tile_error,
   }
 }
 
-/// Orders judgements: by status, then by how much of its bound the worst element uses.
-std::pair<DiffStatus, double> seriousness(const Judgement& judgement) {
-  if (!judgement.worst) return {judgement.status, -1};
-  const WorstElement& worst = *judgement.worst;
-  const double used = std::abs(worst.actual - worst.expected) / worst.bound;
-  return {judgement.status, std::isfinite(used) ? used : judgement.error};
-}
-
 }  // namespace
 
 void Judgement::merge(Judgement other) {
   const double largest = std::max(error, other.error);
-  if (seriousness(other) > seriousness(*this)) *this = std::move(other);
+  if (std::pair(other.status, other.error) > std::pair(status, error)) *this = std::move(other);
   error = largest;
 }
 

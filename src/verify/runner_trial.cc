@@ -44,12 +44,12 @@ class RunnerTrial {
   }
 
   void run() {
-    const std::vector<Tensor> outputs = run_whole_model();
+    const LiveTensors whole = run_whole_model();
     for (int begin = 0; begin < count_;) {
       const int end = run_exposed(begin);
       for (; begin < end; ++begin) check_operator(begin);
     }
-    std::optional<Fault> drift = drift_.judge_outputs(reference_, outputs);
+    std::optional<Fault> drift = drift_.judge_outputs(reference_, whole);
     if (findings_.fault() && !findings_.fault()->ops.empty()) return;
     if (wrong_in_company_) {
       findings_.blame(std::move(*wrong_in_company_));
@@ -106,15 +106,16 @@ class RunnerTrial {
                             : fmt::format("operators {} to {}", begin, end - 1);
   }
 
-  std::vector<Tensor> run_whole_model() const {
+  LiveTensors run_whole_model() const {
     const ProgramImpl& program = comparison_.program.impl();
-    if (program.options().signature.empty() && program.options().shapes.empty()) {
-      return call("the whole model", program.model().module().file->bytes(),
-                  reference_.copy(graph_.inputs), graph_.outputs);
-    }
     LiveTensors results(graph_, inputs_);
-    run_piece(0, count_, {}, reference_, results);
-    return results.copy(graph_.outputs);
+    if (program.options().signature.empty() && program.options().shapes.empty()) {
+      results.put(graph_.outputs, call("the whole model", program.model().module().file->bytes(),
+                                       reference_.copy(graph_.inputs), graph_.outputs));
+    } else if (count_ > 0) {
+      run_piece(0, count_, {}, reference_, results);
+    }
+    return results;
   }
 
   /// Has the runner go on from `begin` and return every result. Gives the operator it stops before.

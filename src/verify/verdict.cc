@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kListedOperators = 8;
 constexpr size_t kRankedOperators = 3;
+constexpr size_t kLongestName = 40;
 
 std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -44,10 +45,11 @@ std::string list_line(std::string_view heading, const std::vector<int>& ops) {
 std::string describe_fault(const Fault& fault, int trials) {
   std::string text = "FAIL: " + fault.what;
   if (const auto& worst = fault.evidence.worst) {
-    text +=
-        fmt::format("\nAt {} of {} it gives {:.9g} for {:.9g}, and may be off by {:.3g}{}.",
-                    to_string(worst->index), quote(worst->tensor), worst->actual, worst->expected,
-                    worst->bound, trials > 1 ? fmt::format(" (trial {})", fault.trial) : "");
+    text += fmt::format(
+        "\nAt {} of {} it gives {:.9g} for {:.9g}; {}{}.", to_string(worst->index),
+        short_name(worst->tensor), worst->actual, worst->expected,
+        worst->bound == 0 ? "it must be exact" : fmt::format("the bound is {:.3g}", worst->bound),
+        trials > 1 ? fmt::format(" (trial {})", fault.trial) : "");
   }
   if (const auto& map = fault.evidence.map) {
     text += fmt::format("\nBeyond the bound: {} of {} elements.{}{}", map->wrong,
@@ -62,8 +64,8 @@ std::string describe_pass(const Comparison& comparison, const Findings& findings
   if (tested == 0) {
     return fmt::format("PASS, but no operator of {} was tested.", describe_candidate(comparison));
   }
-  return fmt::format("PASS: {} agrees with the reference on {} of {} in {}.",
-                     describe_candidate(comparison), tested,
+  return fmt::format("PASS: {} {} the reference on {} of {} in {}.", describe_candidate(comparison),
+                     rank_by_loss(report).empty() ? "agrees with" : "stays close to", tested,
                      count_of(report.ops.size(), "operator"),
                      count_of(static_cast<size_t>(comparison.trials), "trial"));
 }
@@ -115,6 +117,10 @@ std::string_view to_string(DiffStatus status) noexcept {
 std::string_view to_string(DiffCause cause) noexcept {
   constexpr std::array kNames{"input", "operator", "fusion", "memory", "drift"};
   return kNames[static_cast<size_t>(cause)];
+}
+
+std::string short_name(std::string_view name) {
+  return quote(name.substr(0, kLongestName)) + (name.size() > kLongestName ? "..." : "");
 }
 
 std::string describe_candidate(const Comparison& comparison) {

@@ -12,6 +12,9 @@ namespace ferrule::verify {
 std::string_view to_string(DiffStatus status) noexcept;
 std::string_view to_string(DiffCause cause) noexcept;
 
+/// The quoted start of a tensor's name. Converters join the names of all that they fuse.
+std::string short_name(std::string_view name);
+
 /// "the cpu backend (avx2, 4 threads)", "the runner" or "the twin".
 std::string describe_candidate(const Comparison& comparison);
 

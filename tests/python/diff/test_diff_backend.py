@@ -75,7 +75,8 @@ def test_deeplab_is_quick_and_holds_only_live_tensors(ferrule: Ferrule, corpus: 
     command = [sys.executable, "-c", MEASURE, ferrule.path, "diff", model, "--threads", "1"]
     seconds, peak_kib = map(float, subprocess.check_output(command).split()[-2:])
     assert seconds < 15
-    assert peak_kib < 64 * 1024
+    # One side's tensors alone add up to 54 MiB.
+    assert peak_kib < 48 * 1024
 
 
 def test_swapped_bytes_are_blamed_on_the_input(

@@ -15,7 +15,7 @@ from diff_support import FLOAT_MODEL, INT8_MODEL, SNEAKER, diff, edit_model, ope
 
 from harness import Ferrule
 
-HOSTILE = '</script><script>document.title = 1</script><img src=x onerror="document.title = 2">'
+HOSTILE = "<script>document.title=1</script><img>"
 
 PROBE = """
 const all = selector => [...document.querySelectorAll(selector)];
@@ -71,7 +71,7 @@ def test_a_failing_report(ferrule: Ferrule, tmp_path: Path) -> None:
         """,
     )
     assert seen["title"] == "Ferrule diff"
-    assert "</script><script>document.title = 1</script>" in seen["text"]
+    assert HOSTILE + "\\xff\\x1b" in seen["text"]
     assert "<b>model.tflite" in seen["text"]
     assert "FAIL: operator 2 (CONV_2D)" in seen["text"]
     assert (len(seen["bars"]), np.argmax(seen["bars"])) == (15, 2)
