@@ -54,7 +54,7 @@ std::string format_ranges(std::span<const int> numbers) {
 }
 
 std::string format_type(const TensorInfo& info, const Index& extents) {
-  const std::string type = fmt::format("{}{}", to_string(info.dtype), to_string(extents));
+  std::string type = fmt::format("{}{}", to_string(info.dtype), to_string(extents));
   const Quantization& quantization = info.quantization;
   if (quantization.empty()) return type;
   if (quantization.is_per_channel()) {
