@@ -11,6 +11,7 @@ namespace {
 
 std::string error_chart(const DiffReport& report) {
   std::vector<html::Bar> bars;
+  bars.reserve(report.ops.size());
   for (const OperatorDiff& op : report.ops) {
     bars.push_back({std::to_string(op.index),
                     fmt::format("{} {}: {}, isolated {}, cumulative {}", op.index, op.type,

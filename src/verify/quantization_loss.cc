@@ -30,13 +30,14 @@ double saturated_share(const std::vector<double>& expected, const Tensor& actual
 std::vector<TensorId> outputs_and_logits(const Graph& graph) {
   std::vector<TensorId> watched = graph.outputs;
   std::vector<TensorId> final_values = graph.outputs;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::count(final_values, node->outputs.front()) == 0) continue;
-    if (std::holds_alternative<ops::Softmax>(node->op)) {
-      watched.push_back(node->inputs.front());
-    } else if (std::holds_alternative<ops::Reshape>(node->op) ||
-               std::holds_alternative<ops::Convert>(node->op)) {
-      final_values.push_back(node->inputs.front());
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    if (std::ranges::count(final_values, node.outputs.front()) == 0) continue;
+    if (std::holds_alternative<ops::Softmax>(node.op)) {
+      watched.push_back(node.inputs.front());
+    } else if (std::holds_alternative<ops::Reshape>(node.op) ||
+               std::holds_alternative<ops::Convert>(node.op)) {
+      final_values.push_back(node.inputs.front());
     }
   }
   return watched;

@@ -47,6 +47,7 @@ Program compile_twin(const Comparison& comparison) {
 
 std::vector<Tensor> recast_inputs(std::span<const Tensor> inputs, const Graph& twin) {
   std::vector<Tensor> recast_values;
+  recast_values.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     recast_values.push_back(recast(inputs[i], twin.info(twin.inputs[i])));
   }
