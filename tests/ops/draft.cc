@@ -69,7 +69,7 @@ Tensor Draft::values(const TensorInfo& info) {
         element = static_cast<T>(integer(std::is_signed_v<T> ? -1000 : 0, 1000));
       } else {
         const int step = extremes ? 255 * static_cast<int>(!one_in(4)) : integer(0, 255);
-        element = static_cast<T>(lowest_stored(info.dtype) + step);
+        element = static_cast<T>(int64_t{step} + lowest_stored(info.dtype));
       }
     }
   });

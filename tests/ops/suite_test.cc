@@ -100,7 +100,7 @@ class CaseChecker {
     for (const std::string& isa : isas) {
       const std::vector<Tensor> alone = run(model_, {backend, 1, isa});
       if (::testing::Test::HasFailure()) return;
-      SCOPED_TRACE(backend + " " + isa);
+      SCOPED_TRACE(fmt::format("{} {}", backend, isa));
       expect_same_bits(alone, run(model_, {backend, 3, isa}));
     }
     if (draft_.graph().nodes.size() == 1) return;

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <thread>
 
 #include "ferrule/scheduler.h"
@@ -18,9 +19,9 @@ Tensor run(const Program& program, const Tensor& input) {
 TEST(Threads, OneProgramServesSeveralCallersAtOnce) {
   const Model model = small_network(DType::int8);
   const Program program = model.compile({.threads = 2});
-  std::vector<std::thread> callers;
-  for (uint32_t caller = 0; caller < 4; ++caller) {
-    callers.emplace_back([&, caller] {
+  std::array<std::thread, 4> callers;
+  for (uint32_t caller = 0; caller < callers.size(); ++caller) {
+    callers[caller] = std::thread([&, caller] {
       const Tensor input = network_input(caller);
       const Tensor expected = reference_results(model, input).back();
       Execution execution(program);
