@@ -29,3 +29,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   ferrule_add_isa(neon ${all_kernels})
   ferrule_add_isa(neon_dot simd/gemm_q8.cc)
 endif()
+
+# Interleaves the long chains of neighbouring exponentials, which GCC leaves one after another on x86.
+set_source_files_properties(simd/unary_f32.cc PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")

@@ -25,6 +25,7 @@ struct GemmArgs {
 
   /// For each vector of columns its biases (float) or its scale block (8-bit); then the weights as
   /// [segment][group][column][value in the group].
+  /// A float kernel prefetches what follows, which should be the next panel to be used.
   const std::byte* panel = nullptr;
   /// How many of the panel's columns exist. Only its last vector can be partly filled.
   size_t columns = 0;
@@ -33,6 +34,9 @@ struct GemmArgs {
   /// In bytes, as all strides are.
   size_t output_stride = 0;
   OutputStage stage;
+  /// 8-bit only: stores whole vectors of floats, less the zero point, as a depthwise kernel reads
+  /// them.
+  bool stores_floats = false;
 
   /// Float only: added to the first `residual_columns` columns before the clamp. It may be the
   /// output.

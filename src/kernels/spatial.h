@@ -47,6 +47,9 @@ struct DepthwiseArgs : WindowArgs {
   /// For each vector of channels, its biases (float) or its scale block (8-bit), then a vector of
   /// float weights per tap.
   const std::byte* weights = nullptr;
+  /// Whether to fetch the output's next `channels` channels, which the next call will write. The
+  /// processor does not foresee writes that are a whole pixel apart.
+  bool prefetches_output = false;
 };
 
 struct PoolArgs : WindowArgs {

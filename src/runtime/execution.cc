@@ -1,27 +1,20 @@
 #include "ferrule/execution.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/fail.h"
 #include "runtime/execution_impl.h"
+#include "tensor/parse.h"
 
 namespace ferrule {
 namespace {
 
-std::optional<int> parse_number(std::string_view text) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
-
 TensorRef::Value parse_reference(std::string_view text) {
   const size_t colon = text.find(':');
-  const std::optional<int> op = parse_number(text.substr(0, colon));
+  const std::optional<int> op = parse_number<int>(text.substr(0, colon));
   const std::optional<int> output =
-      colon == std::string_view::npos ? 0 : parse_number(text.substr(colon + 1));
+      colon == std::string_view::npos ? 0 : parse_number<int>(text.substr(colon + 1));
   if (op && output) return TensorRef::OperatorOutput{*op, *output};
   return std::string(text);
 }

@@ -9,19 +9,21 @@
 namespace ferrule::cpu {
 namespace {
 
-/// A region's rows are read once per panel, and all the weights once per region. Small weights stay
-/// in the first-level cache, so small regions can stay there too; larger ones call for regions that
-/// fill much of the second level.
+constexpr size_t kKibibyte = 1024;
+
+/// A region's rows are read once per panel, and all the weights once per region. Small weights
+/// share the second-level cache with a region and its results; larger ones come from beyond it, and
+/// call for regions as large as it can hold.
 size_t region_pixels(const GemmConvolution& convolution) {
   const Geometry& geometry = convolution.layer().geometry;
   const size_t input_bytes = convolution.row_pixel_bytes() *
                              static_cast<size_t>(std::min(geometry.y.stride, geometry.y.kernel) *
                                                  std::min(geometry.x.stride, geometry.x.kernel));
   const size_t output_bytes = geometry.output_channels * geometry.element_bytes;
-  if (convolution.packed_bytes() > size_t{128} * 1024) {
-    return std::clamp<size_t>(size_t{192} * 1024 / input_bytes, 24, size_t{256});
+  if (convolution.packed_bytes() > 160 * kKibibyte) {
+    return std::clamp<size_t>(192 * kKibibyte / input_bytes, 24, 256);
   }
-  return std::clamp<size_t>(size_t{24} * 1024 / (input_bytes + output_bytes), size_t{48}, 1024);
+  return std::clamp<size_t>(96 * kKibibyte / (input_bytes + output_bytes), 48, 1024);
 }
 
 class ConvolutionKernel final : public Kernel {
@@ -33,9 +35,10 @@ class ConvolutionKernel final : public Kernel {
     const size_t width = geometry.output_width();
     const size_t limit = region_pixels(convolution_);
     const size_t tasks = task_count(convolution_.cycles(), workers);
-    // Each worker reads all of the operand that is not cut, so cut the larger.
-    const bool cut_pixels =
-        geometry.output_pixels() * convolution_.row_pixel_bytes() >= convolution_.packed_bytes();
+    // Each worker reads all of the operand that is not cut, so cut the larger. Pixels count double,
+    // since they would come from another core's cache.
+    const bool cut_pixels = geometry.output_pixels() * convolution_.row_pixel_bytes() * 2 >=
+                            convolution_.packed_bytes();
     const size_t image_tasks = cut_pixels ? divide_up(tasks, geometry.images) : 1;
     unit_ = convolution_.panels().front().tile.rows;
     if (height == 1 || width > 2 * limit) {
@@ -48,8 +51,9 @@ class ConvolutionKernel final : public Kernel {
     }
     const size_t regions = geometry.images * row_parts_ * column_parts_;
     panel_parts_ = std::min(divide_up(tasks, regions), convolution_.panels().size());
-    convolution_.reserve(scratch_, divide_up(height, row_parts_),
-                         part_of(width, column_parts_, 0, unit_).size());
+    convolution_.reserve(
+        scratch_, divide_up(height, row_parts_),
+        std::min(width, divide_up(divide_up(width, unit_), column_parts_) * unit_));
   }
 
   size_t scratch_bytes() const { return scratch_.size(); }
@@ -62,31 +66,14 @@ class ConvolutionKernel final : public Kernel {
       const Region region{
           band / row_parts_, part_of(geometry.output_height(), row_parts_, band % row_parts_),
           part_of(geometry.output_width(), column_parts_, task % column_parts_, unit_)};
-      compute(context, region, part_of(convolution_.panels().size(), panel_parts_, task / regions),
-              context.scratch(worker));
+      convolution_.load(context, region, context.scratch(worker));
+      convolution_.finish(context, region, context.scratch(worker),
+                          part_of(convolution_.panels().size(), panel_parts_, task / regions));
     });
     return {};
   }
 
  private:
-  void compute(const StepContext& context, const Region& region, Span panel_numbers,
-               std::byte* scratch) const noexcept {
-    const Layer& layer = convolution_.layer();
-    const auto panels =
-        std::span(convolution_.panels()).subspan(panel_numbers.begin, panel_numbers.size());
-    const size_t element_bytes = layer.geometry.element_bytes;
-    const size_t stride = layer.geometry.output_channels * element_bytes;
-    const Span pixels = convolution_.pixels_of(region);
-    std::byte* const output = context.outputs[0] + pixels.begin * stride;
-    convolution_.load(context, region, scratch);
-    for (const Panel& panel : panels) {
-      convolution_.multiply(context, region, scratch, panel,
-                            output + panel.columns.begin * element_bytes, stride);
-    }
-    const Span channels{panels.front().columns.begin, panels.back().columns.end};
-    layer.chain.apply(context, {output + channels.begin * element_bytes, stride, pixels, channels});
-  }
-
   GemmConvolution convolution_;
   size_t row_parts_ = 1;
   size_t column_parts_ = 1;

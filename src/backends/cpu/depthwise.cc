@@ -1,12 +1,14 @@
 // A depthwise convolution works through a band of rows one slice of channels at a time. The kernel
 // reads a slice from the input tensor itself when that is float, and otherwise from a plane in
-// scratch, which is filled by widening bytes, by repeating channels, or by the convolution that
-// comes before.
+// scratch, which is filled by widening bytes, by repeating channels, or by a producer: the
+// convolution that comes before. A consumer, the pointwise convolution that comes after, takes each
+// finished band from scratch.
 #include "backends/cpu/depthwise.h"
 
 #include <algorithm>
 #include <optional>
 
+#include "backends/cpu/depthwise_filter.h"
 #include "backends/cpu/families.h"
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
@@ -17,68 +19,36 @@ namespace {
 /// A float holds the sum of this many products of two 8-bit differences exactly.
 constexpr size_t kMostByteTaps = (size_t{1} << 24) / (size_t{255} * 255);
 
-struct PackedDepthwise {
-  AlignedBuffer data;
-  /// For one vector of channels.
-  size_t block_bytes = 0;
-  kernels::Scaling scaling = kernels::Scaling::fixed_point;
-};
+/// About what a second-level cache holds.
+constexpr size_t kCachedBytes = size_t{512} << 10;
 
-PackedDepthwise pack_depthwise(const Graph& graph, const Layer& layer, size_t lanes) {
-  const Tensor& weights = *graph.tensor(layer.node->inputs[1]).constant;
-  const size_t channels = layer.geometry.output_channels;
-  const size_t taps = layer.geometry.taps();
-  const bool bytes = is_bytes(weights.info());
-  const size_t header_bytes = bytes ? kernels::scale_block_bytes(lanes) : lanes * sizeof(float);
-  PackedDepthwise packed{.block_bytes = header_bytes + taps * lanes * sizeof(float)};
-  packed.data = AlignedBuffer(divide_up(channels, lanes) * packed.block_bytes);
-  const auto fill = [&](const auto& weight_at, const auto& write_header) {
-    for (size_t channel = 0; channel < channels; ++channel) {
-      std::byte* const block = packed.data.data() + channel / lanes * packed.block_bytes;
-      float* const column = reinterpret_cast<float*>(block + header_bytes) + channel % lanes;
-      for (size_t tap = 0; tap < taps; ++tap)
-        column[tap * lanes] = weight_at(tap * channels + channel);
-      write_header(block, channel % lanes, channel);
-    }
-  };
-  if (bytes) {
-    const ChannelScales scales(graph, *layer.node);
-    const kernels::ByteInput coding = byte_input(weights.info());
-    const auto* stored = reinterpret_cast<const uint8_t*>(weights.bytes().data());
-    packed.scaling = scales.scaling(layer.stage.bytes);
-    fill(
-        [&](size_t at) {
-          return static_cast<float>((stored[at] ^ coding.flip) - coding.zero_point);
-        },
-        [&](std::byte* block, size_t lane, size_t channel) {
-          scales.write({block, lanes}, lane, channel);
-        });
-  } else {
-    const Tensor* bias = bias_of(graph, *layer.node);
-    const float* biases = bias != nullptr ? bias->values<float>().data() : nullptr;
-    fill([stored = weights.values<float>()](size_t at) { return stored[at]; },
-         [&](std::byte* block, size_t lane, size_t channel) {
-           reinterpret_cast<float*>(block)[lane] = biases != nullptr ? biases[channel] : 0;
-         });
-  }
-  return packed;
+/// At most how many input rows two neighbouring bands both read.
+size_t shared_rows(const Geometry& geometry) {
+  return static_cast<size_t>(reach(geometry.y, 1) - 1);
 }
 
 class DepthwiseKernel final : public Kernel {
  public:
-  DepthwiseKernel(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer)
+  DepthwiseKernel(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
+                  std::optional<GemmConvolution> consumer)
       : table_(lowering.kernels()),
         layer_(std::move(layer)),
         producer_(std::move(producer)),
+        consumer_(std::move(consumer)),
         is_bytes_(layer_.geometry.element_bytes == 1),
         multiplier_(layer_.geometry.output_channels / layer_.geometry.input_channels),
         has_plane_(producer_ || is_bytes_ || multiplier_ > 1) {
     weights_ = lowering.weights().get<PackedDepthwise>(
-        lowering.graph(), *layer_.node, "depthwise",
-        [&] { return pack_depthwise(lowering.graph(), layer_, table_.lanes); });
+        lowering.graph(), *layer_.node, "depthwise", [&](WeightMemory& memory) {
+          return pack_depthwise(lowering.graph(), layer_, table_.lanes, memory);
+        });
     layer_.stage.scaling = weights_->scaling;
     if (is_bytes_) coding_ = byte_input(lowering.info(layer_.node->inputs[0]));
+    if (is_bytes_ && producer_) producer_->store_floats();
     choose_slices();
+    const size_t outputs = layer_.geometry.output_pixels() * layer_.geometry.output_channels;
+    prefetches_output_ =
+        producer_ && !consumer_ && !is_bytes_ && outputs * sizeof(float) > kCachedBytes;
     choose_tasks(lowering.workers());
   }
 
@@ -88,8 +58,12 @@ class DepthwiseKernel final : public Kernel {
                             geometry.y.kernel, geometry.x.kernel, is_bytes_ ? "q8" : "f32",
                             layer_.suffix());
     step.outputs = {layer_.output};
-    step.packed_bytes = weights_->data.size() + (producer_ ? producer_->packed_bytes() : 0);
+    step.packed_bytes = weights_->data.size + (producer_ ? producer_->packed_bytes() : 0);
     step.worker_scratch_bytes = scratch_.size();
+    if (!consumer_) return;
+    step.name += " > " + consumer_->name();
+    step.outputs = {consumer_->layer().output};
+    step.packed_bytes += consumer_->packed_bytes();
   }
 
   Status run(const StepContext& context) const noexcept override {
@@ -110,7 +84,7 @@ class DepthwiseKernel final : public Kernel {
       for (const Panel& panel : producer_->panels()) slices_.push_back(panel.columns);
       return;
     }
-    const size_t width = has_plane_ ? size_t{32} : size_t{128};
+    const size_t width = has_plane_ ? 32 : 128;
     for (size_t first = 0; first < channels; first += width) {
       slices_.push_back({first, std::min(first + width, channels)});
     }
@@ -128,10 +102,9 @@ class DepthwiseKernel final : public Kernel {
     const size_t height = geometry.output_height();
     const size_t width = static_cast<size_t>(geometry.x.input);
     const size_t row_bytes = width * plane_pixel_bytes(std::ranges::max(slices_, {}, &Span::size));
-    const size_t budget = (producer_ ? size_t{128} : size_t{32}) * 1024;
-    const auto overlap = static_cast<size_t>(reach(geometry.y, 1) - 1);
-    const size_t input_rows =
-        std::max(budget / row_bytes, (producer_ ? size_t{8} : size_t{4}) * overlap + 1);
+    const size_t budget = kCachedBytes / (producer_ ? 4 : 16);
+    const size_t overlap = shared_rows(geometry);
+    const size_t input_rows = std::max(budget / row_bytes, (producer_ ? 8 : 4) * overlap + 1);
     const size_t band_rows = divide_up(input_rows, static_cast<size_t>(geometry.y.stride));
 
     const double vectors =
@@ -143,15 +116,23 @@ class DepthwiseKernel final : public Kernel {
         divide_up(task_count(vectors * per_vector + (producer_ ? producer_->cycles() : 0), workers),
                   geometry.images);
     const size_t needed = divide_up(height, band_rows);
-    const bool cut_rows = needed > 1 || slices_.size() < tasks || height >= size_t{20};
-    const size_t row_tasks = cut_rows ? std::min(tasks, static_cast<size_t>(workers)) : 1;
+    // A short image is shared out by channels, which costs nothing twice.
+    const bool cut_rows =
+        needed > 1 || slices_.size() < tasks || height >= std::max<size_t>(20, 5 * overlap);
+    const size_t row_tasks =
+        cut_rows || consumer_ ? std::min(tasks, static_cast<size_t>(workers)) : 1;
     bands_ = balanced_parts(needed, row_tasks, workers, height);
-    slice_parts_ = std::min(divide_up(tasks, bands_), slices_.size());
+    slice_parts_ = consumer_ ? 1 : std::min(divide_up(tasks, bands_), slices_.size());
 
     const auto plane_rows = static_cast<size_t>(std::min(
         reach(geometry.y, static_cast<ptrdiff_t>(divide_up(height, bands_))), geometry.y.input));
     if (has_plane_) plane_at_ = scratch_.reserve(plane_rows * row_bytes);
     if (producer_) producer_->reserve(scratch_, plane_rows, width);
+    if (consumer_) {
+      const size_t rows = divide_up(height, bands_);
+      band_at_ = scratch_.reserve(rows * geometry.output_width() * consumer_->row_pixel_bytes());
+      consumer_->reserve(scratch_, rows, geometry.output_width());
+    }
   }
 
   void compute(const StepContext& context, size_t image, Span band, Span slice_numbers,
@@ -160,11 +141,13 @@ class DepthwiseKernel final : public Kernel {
     const Region inputs{
         image, inputs_of(geometry.y, band), {0, static_cast<size_t>(geometry.x.input)}};
     kernels::DepthwiseArgs args;
-    args.output = geometry.output_image(context.outputs[0], image);
+    args.output = consumer_ ? geometry.output_image(scratch + band_at_, 0)
+                            : geometry.output_image(context.outputs[0], image);
     args.y = restrict_slide(geometry.y, inputs.rows, band);
     args.x = geometry.x;
     args.stage = layer_.stage;
-    std::byte* const output = args.output.at(static_cast<ptrdiff_t>(band.begin), 0);
+    args.prefetches_output = prefetches_output_;
+    std::byte* const output = args.output.at(consumer_ ? 0 : static_cast<ptrdiff_t>(band.begin), 0);
     if (producer_ && inputs.pixels() > 0) producer_->load(context, inputs, scratch);
     for (size_t i = slice_numbers.begin; i < slice_numbers.end; ++i) {
       args.input = load_slice(context, inputs, i, scratch);
@@ -180,6 +163,10 @@ class DepthwiseKernel final : public Kernel {
                                  static_cast<size_t>(args.output.pixel_stride),
                                  {first, first + band.size() * geometry.output_width()},
                                  channels});
+    if (!consumer_) return;
+    const Region region{image, band, {0, geometry.output_width()}};
+    consumer_->point_at(output, region, scratch);
+    consumer_->finish(context, region, scratch, {0, consumer_->panels().size()});
   }
 
   kernels::ImageView<const std::byte> load_slice(const StepContext& context, const Region& inputs,
@@ -230,6 +217,7 @@ class DepthwiseKernel final : public Kernel {
   const kernels::KernelTable& table_;
   Layer layer_;
   std::optional<GemmConvolution> producer_;
+  std::optional<GemmConvolution> consumer_;
   bool is_bytes_;
   size_t multiplier_;
   bool has_plane_;
@@ -241,11 +229,37 @@ class DepthwiseKernel final : public Kernel {
   size_t slice_parts_ = 1;
   ScratchLayout scratch_;
   size_t plane_at_ = 0;
+  size_t band_at_ = 0;
+  bool prefetches_output_ = false;
 };
+
+/// Claims the pointwise convolution that alone reads a float result. It needs every channel of a
+/// band, so workers must share the step by rows: each then reads all its weights, and repeats some
+/// of a producer's work.
+std::optional<GemmConvolution> claim_consumer(Lowering& lowering, const Layer& layer,
+                                              bool has_producer, Step& step) {
+  const Geometry& geometry = layer.geometry;
+  const NodeId id = lowering.sole_reader(layer.output);
+  if (lowering.as<ops::Conv>(id) == nullptr || geometry.element_bytes != sizeof(float) ||
+      (has_producer && geometry.output_height() < 10 * shared_rows(geometry))) {
+    return {};
+  }
+  const Node& node = lowering.node(id);
+  const bool is_pointwise = Layer{.geometry = geometry_of(lowering.graph(), node)}.is_pointwise();
+  // One that feeds a depthwise convolution is better used as its producer.
+  const bool produces =
+      lowering.as<ops::DepthwiseConv>(lowering.sole_reader(node.outputs[0])) != nullptr;
+  if (!is_pointwise || produces || lowering.info(node.inputs[1]).byte_size() > kCachedBytes / 4)
+    return {};
+  return GemmConvolution(lowering, claim_layer(lowering, step, id));
+}
 
 void complete_step(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
                    Step& step) {
-  auto kernel = std::make_shared<DepthwiseKernel>(lowering, std::move(layer), std::move(producer));
+  std::optional<GemmConvolution> consumer =
+      claim_consumer(lowering, layer, producer.has_value(), step);
+  auto kernel = std::make_shared<DepthwiseKernel>(lowering, std::move(layer), std::move(producer),
+                                                  std::move(consumer));
   kernel->describe(step);
   step.kernel = std::move(kernel);
 }
@@ -253,7 +267,9 @@ void complete_step(Lowering& lowering, Layer layer, std::optional<GemmConvolutio
 }  // namespace
 
 NodeId depthwise_to_fuse(const Lowering& lowering, const Layer& layer) {
-  if (lowering.info(layer.output).dtype != DType::float32 || layer.groups > 1 ||
+  // A chain works on bytes, which the plane does not hold.
+  const bool bytes = is_bytes(lowering.info(layer.output));
+  if ((bytes && !layer.chain.empty()) || layer.groups > 1 ||
       !std::holds_alternative<ops::Conv>(layer.node->op)) {
     return NodeId::none;
   }

@@ -48,8 +48,9 @@ GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
       value_bytes_(value_size(format_.family->row_format)) {
   const Graph& graph = lowering.graph();
   filter_ = lowering.weights().get<PackedFilter>(
-      graph, *layer_.node, format_.one_row ? "gemv" : "gemm",
-      [&] { return pack_filter(graph, *layer_.node, format_, layer_.stage); });
+      graph, *layer_.node, format_.one_row ? "gemv" : "gemm", [&](WeightMemory& memory) {
+        return pack_filter(graph, *layer_.node, format_, layer_.stage, memory);
+      });
   layer_.stage.scaling = filter_->scaling;
 
   const RowFormat rows = format_.family->row_format;
@@ -129,12 +130,18 @@ void GemmConvolution::load(const StepContext& context, const Region& region,
                  .at(static_cast<ptrdiff_t>(region.rows.begin) * geometry.y.stride,
                      static_cast<ptrdiff_t>(region.columns.begin) * geometry.x.stride);
   }
+  point_at(corner, region, scratch);
+}
+
+void GemmConvolution::point_at(const std::byte* pixels, const Region& region,
+                               std::byte* scratch) const noexcept {
+  const Geometry& geometry = layer_.geometry;
   const size_t step_down = static_cast<size_t>(geometry.y.stride) * row_stride_;
   const size_t step_across = static_cast<size_t>(geometry.x.stride) * row_pixel_bytes();
   auto* pointer = reinterpret_cast<const std::byte**>(scratch + pointers_at_);
   const size_t width = region.columns.size();
   for (size_t y = 0; y < region.rows.size(); ++y) {
-    for (size_t x = 0; x < width; ++x) *pointer++ = corner + y * step_down + x * step_across;
+    for (size_t x = 0; x < width; ++x) *pointer++ = pixels + y * step_down + x * step_across;
   }
 }
 
@@ -205,7 +212,8 @@ void GemmConvolution::multiply(const StepContext& context, const Region& region,
                          .columns = panel.columns.size(),
                          .output = output,
                          .output_stride = output_stride,
-                         .stage = layer_.stage};
+                         .stage = layer_.stage,
+                         .stores_floats = stores_floats_};
   if (layer_.residual && panel.columns.begin < layer_.residual->channels) {
     args.residual_stride = layer_.residual->channels * sizeof(float);
     args.residual = context.inputs[layer_.residual->input] +
@@ -214,6 +222,20 @@ void GemmConvolution::multiply(const StepContext& context, const Region& region,
     args.residual_columns = layer_.residual->channels - panel.columns.begin;
   }
   panel.tile.run(args);
+}
+
+void GemmConvolution::finish(const StepContext& context, const Region& region,
+                             const std::byte* scratch, Span panel_numbers) const noexcept {
+  const auto chosen = std::span(panels()).subspan(panel_numbers.begin, panel_numbers.size());
+  const size_t element_bytes = layer_.geometry.element_bytes;
+  const size_t stride = layer_.geometry.output_channels * element_bytes;
+  const Span pixels = pixels_of(region);
+  std::byte* const output = context.outputs[0] + pixels.begin * stride;
+  for (const Panel& panel : chosen) {
+    multiply(context, region, scratch, panel, output + panel.columns.begin * element_bytes, stride);
+  }
+  const Span channels{chosen.front().columns.begin, chosen.back().columns.end};
+  layer_.chain.apply(context, {output + channels.begin * element_bytes, stride, pixels, channels});
 }
 
 }  // namespace ferrule::cpu

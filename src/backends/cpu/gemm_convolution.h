@@ -31,7 +31,7 @@ class GemmConvolution {
 
   const Layer& layer() const noexcept { return layer_; }
   const std::vector<Panel>& panels() const noexcept { return filter_->panels; }
-  size_t packed_bytes() const noexcept { return filter_->data.size(); }
+  size_t packed_bytes() const noexcept { return filter_->data.size; }
   /// The bytes that the GEMM reads of each input pixel.
   size_t row_pixel_bytes() const noexcept { return layer_.geometry.input_channels * value_bytes_; }
   /// Roughly, for the whole layer.
@@ -42,14 +42,22 @@ class GemmConvolution {
   /// Reserves scratch for regions up to this size. Call it once, before any other below.
   void reserve(ScratchLayout& scratch, size_t rows, size_t columns);
 
+  /// Makes an 8-bit layer store its results as floats, less their zero point.
+  void store_floats() noexcept { stores_floats_ = true; }
+
   /// The pixels of the whole output that `region` holds.
   Span pixels_of(const Region& region) const noexcept;
   /// Makes the rows of `region` ready in `scratch`. The layer's input is the step's first.
   void load(const StepContext& context, const Region& region, std::byte* scratch) const noexcept;
+  /// In place of load(), for a pointwise float layer whose input for `region` is at `pixels`.
+  void point_at(const std::byte* pixels, const Region& region, std::byte* scratch) const noexcept;
   /// Computes `panel` for the region that was loaded, into `output`, whose stride is in bytes. The
   /// layer's chain is left to the caller.
   void multiply(const StepContext& context, const Region& region, const std::byte* scratch,
                 const Panel& panel, std::byte* output, size_t output_stride) const noexcept;
+  /// Computes some neighbouring panels into the step's output, and applies the chain.
+  void finish(const StepContext& context, const Region& region, const std::byte* scratch,
+              Span panel_numbers) const noexcept;
 
  private:
   void stage_region(const StepContext& context, const Region& region,
@@ -65,6 +73,7 @@ class GemmConvolution {
   /// The size of a value in the GEMM's rows.
   size_t value_bytes_;
   bool stages_;
+  bool stores_floats_ = false;
   /// Null for floats, which are copied.
   kernels::WidenFunction widen_ = nullptr;
   kernels::ByteInput coding_;

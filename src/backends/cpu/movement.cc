@@ -1,85 +1,105 @@
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "backends/cpu/families.h"
+#include "backends/cpu/tasks.h"
 #include "backends/reference/reference_backend.h"
 
 namespace ferrule::cpu {
 namespace {
 
-/// Joins whole tensors end to end, or cuts one into such pieces. A piece that the planner has
-/// already put in its place costs nothing.
+/// Joins tensors, or cuts one, along an axis: each row of the whole is one row of each piece, end
+/// to end. With a single row, a piece that the planner has already put in its place costs nothing.
 class PiecesKernel final : public Kernel {
  public:
-  PiecesKernel(std::vector<size_t> sizes, bool joins) : sizes_(std::move(sizes)), joins_(joins) {}
+  PiecesKernel(std::vector<size_t> row_bytes, size_t rows, bool joins, int workers)
+      : row_bytes_(std::move(row_bytes)),
+        whole_row_bytes_(std::reduce(row_bytes_.begin(), row_bytes_.end())),
+        rows_(rows),
+        tasks_(
+            std::min(rows, task_count(static_cast<double>(rows * whole_row_bytes_) / 16, workers))),
+        joins_(joins) {}
 
   Status run(const StepContext& context) const noexcept override {
-    size_t offset = 0;
-    for (size_t i = 0; i < sizes_.size(); offset += sizes_[i++]) {
-      const std::byte* from = joins_ ? context.inputs[i] : context.inputs[0] + offset;
-      std::byte* to = joins_ ? context.outputs[0] + offset : context.outputs[i];
-      if (from != to && sizes_[i] > 0) std::memcpy(to, from, sizes_[i]);
-    }
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      const Span rows = part_of(rows_, tasks_, task);
+      for (size_t row = rows.begin; row < rows.end; ++row) copy_row(context, row);
+    });
     return {};
   }
 
  private:
-  std::vector<size_t> sizes_;
+  void copy_row(const StepContext& context, size_t row) const noexcept {
+    size_t in_whole = row * whole_row_bytes_;
+    for (size_t i = 0; i < row_bytes_.size(); in_whole += row_bytes_[i++]) {
+      const size_t in_piece = row * row_bytes_[i];
+      const std::byte* from = joins_ ? context.inputs[i] + in_piece : context.inputs[0] + in_whole;
+      std::byte* to = joins_ ? context.outputs[0] + in_whole : context.outputs[i] + in_piece;
+      if (from != to && row_bytes_[i] > 0) std::memcpy(to, from, row_bytes_[i]);
+    }
+  }
+
+  std::vector<size_t> row_bytes_;
+  size_t whole_row_bytes_;
+  size_t rows_;
+  size_t tasks_;
   bool joins_;
 };
 
-bool is_outermost(const Shape& whole, int64_t axis) {
-  return whole.product(0, static_cast<int>(axis < 0 ? axis + whole.rank() : axis)) == 1;
+int64_t rows_before(const Shape& whole, int64_t axis) {
+  return whole.product(0, static_cast<int>(axis < 0 ? axis + whole.rank() : axis));
 }
 
-bool joins_end_to_end(const Lowering& lowering, NodeId id) {
-  const auto* concat = lowering.as<ops::Concat>(id);
+/// The rows that a PiecesKernel would copy for node `id`; 0 when it cannot run that node.
+int64_t count_rows(const Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
+  const Shape& input = lowering.info(node.inputs[0]).shape;
   const TensorInfo& output = lowering.info(node.outputs[0]);
-  return concat != nullptr && is_outermost(output.shape, concat->axis) &&
-         std::ranges::all_of(node.inputs, [&](TensorId input) {
-           return lowering.info(input).quantization == output.quantization;
-         });
-}
-
-bool cuts_end_to_end(const Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
-  const Shape& whole = lowering.info(node.inputs[0]).shape;
-  if (lowering.as<ops::Split>(id) != nullptr) {
-    // The axis is the first on which a piece differs from the whole.
-    const Shape& piece = lowering.info(node.outputs[0]).shape;
-    const auto* split = lowering.as<ops::Split>(id);
-    if (split->drop_axis) return node.inputs.size() == 1 && is_outermost(whole, split->axis);
-    const auto axis = std::ranges::mismatch(whole, piece).in1 - whole.begin();
-    return node.outputs.size() == 1 || is_outermost(whole, axis);
+  if (const auto* concat = lowering.as<ops::Concat>(id)) {
+    const bool rescales = std::ranges::any_of(node.inputs, [&](TensorId piece) {
+      return lowering.info(piece).quantization != output.quantization;
+    });
+    return rescales ? 0 : rows_before(output.shape, concat->axis);
   }
-  return lowering.as<ops::Reshape>(id) != nullptr || lowering.as<ops::Squeeze>(id) != nullptr ||
-         lowering.as<ops::ExpandDims>(id) != nullptr;
+  if (const auto* split = lowering.as<ops::Split>(id);
+      split != nullptr && node.outputs.size() > 1) {
+    if (split->drop_axis) return node.inputs.size() == 1 ? rows_before(input, split->axis) : 0;
+    // The axis is the first on which a piece differs from the whole.
+    return rows_before(input, std::ranges::mismatch(input, output.shape).in1 - input.begin());
+  }
+  const bool reshapes = lowering.as<ops::Reshape>(id) != nullptr ||
+                        lowering.as<ops::Squeeze>(id) != nullptr ||
+                        lowering.as<ops::ExpandDims>(id) != nullptr;
+  return reshapes ? 1 : 0;
 }
 
 }  // namespace
 
 Step lower_movement(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
-  Step step{.name = "view", .inputs = node.inputs, .outputs = node.outputs};
+  const auto rows = static_cast<size_t>(count_rows(lowering, id));
+  Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
   lowering.claim(step, id);
-  const bool joins = joins_end_to_end(lowering, id);
-  if (!joins && !cuts_end_to_end(lowering, id)) {
+  if (rows == 0 || lowering.info(node.outputs[0]).shape.element_count() == 0) {
     // The families' own code copies whole runs, which is all that a kernel could do.
-    step = make_reference_step(lowering.graph(), id);
-    step.name = "copy";
+    step.kernel = make_reference_step(lowering.graph(), id).kernel;
     return step;
   }
+  const bool joins = lowering.as<ops::Concat>(id) != nullptr;
   if (!joins) step.inputs.resize(1);
-  std::vector<size_t> sizes;
+  std::vector<size_t> row_bytes;
   size_t offset = 0;
   for (const TensorId piece : joins ? node.inputs : node.outputs) {
-    step.overlays.push_back(
-        joins ? Overlay{Overlay::Kind::input_in_output, piece, node.outputs[0], offset}
-              : Overlay{Overlay::Kind::output_in_input, node.inputs[0], piece, offset});
-    offset += sizes.emplace_back(lowering.info(piece).byte_size());
+    if (rows == 1) {
+      step.overlays.push_back(
+          joins ? Overlay{Overlay::Kind::input_in_output, piece, node.outputs[0], offset}
+                : Overlay{Overlay::Kind::output_in_input, node.inputs[0], piece, offset});
+    }
+    offset += row_bytes.emplace_back(lowering.info(piece).byte_size() / rows);
   }
-  step.kernel = std::make_shared<PiecesKernel>(std::move(sizes), joins);
+  step.kernel =
+      std::make_shared<PiecesKernel>(std::move(row_bytes), rows, joins, lowering.workers());
   return step;
 }
 

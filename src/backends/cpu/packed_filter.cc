@@ -31,7 +31,7 @@ class Packer {
                           : kernels::scale_block_bytes(format.lanes)) {}
 
   /// With the weights in place, and the headers still zero.
-  PackedFilter pack_weights() const {
+  PackedFilter pack_weights(WeightMemory& memory) const {
     PackedFilter packed{.panels = choose_panels(*format_.family, format_.lanes, format_.groups,
                                                 channels_ / format_.groups, format_.one_row),
                         .segment_length = round_up(stored_length_, format_.family->group)};
@@ -42,7 +42,7 @@ class Packer {
       panel.offset = size;
       size += round_up(panel.tile.vectors * vector_bytes, kAlignment);
     }
-    packed.data = AlignedBuffer(size);
+    packed.data = memory.allocate(size);
     for (const Panel& panel : packed.panels) {
       copy_weights(panel, packed.data.data() + panel.offset + panel.tile.vectors * header_bytes_);
     }
@@ -148,9 +148,9 @@ std::vector<Panel> choose_panels(const kernels::GemmFamily& family, size_t lanes
 }
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
-                         const kernels::OutputStage& stage) {
+                         const kernels::OutputStage& stage, WeightMemory& memory) {
   const Packer packer(graph, node, format);
-  PackedFilter packed = packer.pack_weights();
+  PackedFilter packed = packer.pack_weights(memory);
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (is_bytes(input)) {
     const ChannelScales scales(graph, node);

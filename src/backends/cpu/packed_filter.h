@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/tasks.h"
-#include "base/aligned_buffer.h"
+#include "backends/cpu/weight_memory.h"
 #include "graph/graph.h"
 #include "kernels/table.h"
 
@@ -35,7 +35,7 @@ struct FilterFormat {
 
 /// The weights and biases of a Conv or a FullyConnected, in the layout of kernels/gemm.h.
 struct PackedFilter {
-  AlignedBuffer data;
+  WeightBuffer data;
   std::vector<Panel> panels;
   /// Values in a segment, padded with zero weights to whole groups.
   size_t segment_length = 0;
@@ -43,6 +43,6 @@ struct PackedFilter {
 };
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
-                         const kernels::OutputStage& stage);
+                         const kernels::OutputStage& stage, WeightMemory& memory);
 
 }  // namespace ferrule::cpu

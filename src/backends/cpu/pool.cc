@@ -80,18 +80,21 @@ std::optional<Geometry> reduction_geometry(const Graph& graph, const Node& node)
   const int first = std::countr_zero(mask);
   const int last = first + std::popcount(mask);
   if (mask >> last != 0) return {};
-  const int64_t count = input.shape.product(first, last);
+  const int64_t height = input.shape.product(first, last - 1);
+  const int64_t width = input.shape[last - 1];
   const auto channels = static_cast<size_t>(input.shape.product(last, input.shape.rank()));
   return Geometry{.images = static_cast<size_t>(input.shape.product(0, first)),
-                  .y = {1, 1},
-                  .x = {count, 1, count},
+                  .y = {height, 1, height},
+                  .x = {width, 1, width},
                   .input_channels = channels,
                   .output_channels = channels,
                   .element_bytes = dtype_size(input.dtype)};
 }
 
-ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node, ptrdiff_t count) {
-  return std::get<ops::Reduce>(node.op).multiplier(NodeOperands(graph, node).view(), count);
+ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node,
+                                          const Geometry& geometry) {
+  return std::get<ops::Reduce>(node.op).multiplier(NodeOperands(graph, node).view(),
+                                                   static_cast<int64_t>(geometry.taps()));
 }
 
 Step lower_reduction(Lowering& lowering, NodeId id) {
@@ -114,8 +117,9 @@ Step lower_reduction(Lowering& lowering, NodeId id) {
     function = table.sum_pool_q8;
     scale = AlignedBuffer(kernels::scale_block_bytes(table.lanes));
     ScaleBlock(scale.data(), table.lanes)
-        .set_all(reduction_multiplier(lowering.graph(), node, geometry.x.kernel),
-                 static_cast<int32_t>(-geometry.x.kernel * byte_input(input).zero_point));
+        .set_all(reduction_multiplier(lowering.graph(), node, geometry),
+                 static_cast<int32_t>(-geometry.y.kernel * geometry.x.kernel *
+                                      byte_input(input).zero_point));
   }
   step.kernel =
       std::make_shared<PoolKernel>(lowering, function, geometry, constants, std::move(scale));
@@ -141,7 +145,7 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
   const double largest_sum = 255.0 * static_cast<double>(geometry->taps());
   if (is_bytes(input) &&
       (largest_sum >= 0x1p31 ||
-       !fits_kernels(reduction_multiplier(graph, node, geometry->x.kernel), largest_sum))) {
+       !fits_kernels(reduction_multiplier(graph, node, *geometry), largest_sum))) {
     return "its scaled sum could overflow the kernel";
   }
   return {};

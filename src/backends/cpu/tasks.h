@@ -19,12 +19,11 @@ struct Span {
   size_t size() const noexcept { return end - begin; }
 };
 
-/// Part `index` of [0, total) cut into `parts` nearly equal ones.
+/// Part `index` of [0, total) cut into `parts` nearly equal ones. The larger are spread out, so
+/// that workers, which each take a run of parts, get equal shares too.
 inline Span part_of(size_t total, size_t parts, size_t index) noexcept {
-  const size_t base = total / parts;
-  const size_t extra = total % parts;
-  const size_t begin = index * base + std::min(index, extra);
-  return {begin, begin + base + (index < extra ? 1 : 0)};
+  if (parts == 1) return {0, total};
+  return {total * index / parts, total * (index + 1) / parts};
 }
 
 /// Likewise, cutting only at multiples of `unit`.
@@ -37,7 +36,7 @@ inline Span part_of(size_t total, size_t parts, size_t index, size_t unit) noexc
 /// or two, so small work stays whole; large work gets a few tasks a worker, so that a slow core can
 /// do fewer.
 inline size_t task_count(double cycles, int workers) noexcept {
-  constexpr double kCyclesWorthSharing = 5'000;
+  constexpr double kCyclesWorthSharing = 3'000;
   constexpr double kCyclesPerSpareTask = 60'000;
   constexpr double kMostTasksPerWorker = 4;
   const double each = cycles / workers;

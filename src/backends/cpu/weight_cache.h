@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "backends/cpu/weight_memory.h"
 #include "base/file.h"
 #include "graph/graph.h"
 
@@ -17,7 +18,7 @@ class WeightCache {
   explicit WeightCache(std::shared_ptr<const FileBytes> file) : file_(std::move(file)) {}
 
   /// The weights of `node`, whose inputs from 1 on are constants, in the layout that `format`
-  /// names. Calls `pack` when they are not there yet.
+  /// names. Calls `pack(memory)` when they are not there yet.
   template <typename Packed, typename Pack>
   std::shared_ptr<const Packed> get(const Graph& graph, const Node& node, std::string format,
                                     const Pack& pack) {
@@ -28,7 +29,7 @@ class WeightCache {
     std::weak_ptr<const void>& entry =
         entries_[{node.outputs[0], constant(1), constant(2), std::move(format)}];
     if (const auto found = entry.lock()) return std::static_pointer_cast<const Packed>(found);
-    auto packed = std::make_shared<const Packed>(pack());
+    auto packed = std::make_shared<const Packed>(pack(memory_));
     entry = packed;
     if (file_) file_->evict(constant(1)->bytes());
     return packed;
@@ -46,6 +47,7 @@ class WeightCache {
   };
 
   std::shared_ptr<const FileBytes> file_;
+  WeightMemory memory_;
   std::map<Key, std::weak_ptr<const void>> entries_;
 };
 

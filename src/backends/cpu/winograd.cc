@@ -50,15 +50,17 @@ class WinogradKernel final : public Kernel {
         row_bytes_(round_up(layer_.geometry.input_channels, lanes_) * sizeof(float)) {
     filter_ = lowering.weights().get<WinogradFilter>(
         lowering.graph(), *layer_.node, fmt::format("winograd {}", tile),
-        [&] { return transform_filter(lowering.graph(), *layer_.node, lowering.kernels(), tile); });
+        [&](WeightMemory& memory) {
+          return transform_filter(lowering.graph(), *layer_.node, lowering.kernels(), tile, memory);
+        });
     choose_tasks(lowering.workers());
   }
 
   void describe(Step& step) const {
     step.name = fmt::format("winograd F({},3)-f32{}", tile_, layer_.suffix());
-    step.packed_bytes = filter_->data.size();
+    step.packed_bytes = filter_->data.size;
     step.worker_scratch_bytes = scratch_.size();
-    // How much the transforms magnify the terms of a sum: docs/architecture.md derives these.
+    // The larger tile's transforms have larger factors, which magnify rounding errors.
     step.tile_error = tile_ == 2 ? 16 : 256;
   }
 
@@ -93,10 +95,10 @@ class WinogradKernel final : public Kernel {
   /// share a batch's panels, each transforming the input for itself.
   void choose_tasks(int workers) {
     const size_t points = point_count(tile_);
-    const size_t weight_bytes = filter_->data.size();
-    const size_t budget =
-        std::clamp(weight_bytes / size_t{4}, size_t{64} * 1024, size_t{1024} * 1024);
-    const size_t batch_limit = round_up(std::max(budget / (points * row_bytes_), size_t{12}), 6);
+    const size_t weight_bytes = filter_->data.size;
+    const size_t budget = std::clamp<size_t>(weight_bytes / 4, 64 << 10, 1024 << 10);
+    const size_t unit = filter_->panels.front().tile.rows;
+    const size_t batch_limit = round_up(std::max(budget / (points * row_bytes_), 2 * unit), unit);
     const size_t needed = divide_up(tiles_, batch_limit);
     const size_t tasks = task_count(estimate_cycles(layer_.geometry, lanes_, tile_), workers);
     const size_t shares = std::min(tasks, static_cast<size_t>(workers));

@@ -79,7 +79,8 @@ void transform_panel(std::span<const float> weights, size_t depth, const Panel& 
 }  // namespace
 
 WinogradFilter transform_filter(const Graph& graph, const Node& node,
-                                const kernels::KernelTable& table, size_t tile) {
+                                const kernels::KernelTable& table, size_t tile,
+                                WeightMemory& memory) {
   const Tensor& weights = *graph.tensor(node.inputs[1]).constant;
   const auto channels = static_cast<size_t>(weights.shape()[0]);
   const auto depth = static_cast<size_t>(weights.shape()[3]);
@@ -91,7 +92,7 @@ WinogradFilter transform_filter(const Graph& graph, const Node& node,
     panel.offset = size;
     size += (tile + 2) * (tile + 2) * panel.tile.vectors * filter.vector_bytes;
   }
-  filter.data = AlignedBuffer(size);
+  filter.data = memory.allocate(size);
   for (const Panel& panel : filter.panels) {
     transform_panel(weights.values<float>(), depth, panel, tile, panel.tile.vectors * table.lanes,
                     filter.data.data() + panel.offset);

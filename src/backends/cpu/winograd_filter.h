@@ -11,7 +11,7 @@ namespace ferrule::cpu {
 /// holds one GEMM panel per point, with biases of zero: the real ones are added after the output
 /// transform.
 struct WinogradFilter {
-  AlignedBuffer data;
+  WeightBuffer data;
   std::vector<Panel> panels;
   /// The bytes of one vector of columns at one point.
   size_t vector_bytes = 0;
@@ -19,6 +19,7 @@ struct WinogradFilter {
 };
 
 WinogradFilter transform_filter(const Graph& graph, const Node& node,
-                                const kernels::KernelTable& table, size_t tile);
+                                const kernels::KernelTable& table, size_t tile,
+                                WeightMemory& memory);
 
 }  // namespace ferrule::cpu

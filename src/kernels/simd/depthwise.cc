@@ -16,17 +16,18 @@ class FloatEnds {
   static HWY_INLINE Floats start(const std::byte* header) { return load_floats(header); }
 
   template <size_t kPixels>
-  HWY_INLINE void store(const Floats (&sums)[kPixels], const std::byte* /*header*/,
-                        std::byte* output, ptrdiff_t stride, size_t channels) const {
+  HWY_INLINE void store(Floats (&sums)[kPixels], const std::byte* /*header*/, std::byte* output,
+                        ptrdiff_t stride, size_t channels) const {
+    clamp_tile(sums, min_, max_);
     if (HWY_LIKELY(channels >= kLanes)) {
       FERRULE_UNROLL
       for (size_t i = 0; i < kPixels; ++i, output += stride) {
-        store_floats(clamp_floats(sums[i], min_, max_), output);
+        store_floats(sums[i], output);
       }
     } else {
       FERRULE_UNROLL
       for (size_t i = 0; i < kPixels; ++i, output += stride) {
-        store_floats(clamp_floats(sums[i], min_, max_), output, channels);
+        store_floats(sums[i], output, channels);
       }
     }
   }
@@ -142,6 +143,15 @@ struct RowTile {
     }
   }
 
+  static HWY_INLINE void prefetch_next_channels(const DepthwiseArgs& args, const std::byte* pixel) {
+    const uintptr_t last =
+        reinterpret_cast<uintptr_t>(pixel) + 2 * args.channels * Ends::kOutputBytes - 1;
+    FERRULE_UNROLL
+    for (ptrdiff_t i = 0; i < kPixels; ++i) {
+      prefetch(last + static_cast<size_t>(i * args.output.pixel_stride));
+    }
+  }
+
   static HWY_NOINLINE void convolve(const DepthwiseArgs& shared_args) {
     const DepthwiseArgs args = shared_args;  // A copy, which stores to the output cannot alias.
     const Ends ends(args.stage);
@@ -171,6 +181,7 @@ struct RowTile {
             offset += tap_row_stride;
           }
           ends.store(sums, block, output, args.output.pixel_stride, args.channels - c);
+          if (args.prefetches_output && c == 0) prefetch_next_channels(args, output);
           block += block_bytes;
           corner += kVectorBytes;
           output += kLanes * Ends::kOutputBytes;

@@ -5,6 +5,7 @@ namespace {
 
 struct FloatDot {
   using Sums = Floats;
+  static constexpr bool kLooksAhead = true;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = sizeof(float);
   static constexpr size_t kWeightBytes = kVectorBytes;
@@ -44,8 +45,7 @@ struct FloatEnds {
   template <size_t kRows, size_t kVectors>
   static HWY_INLINE void store(const GemmArgs& args, size_t row, Floats (&sums)[kRows * kVectors]) {
     if (args.residual_columns > 0) add_residual<kRows, kVectors>(args, row, sums);
-    const float min = args.stage.min;
-    const float max = args.stage.max;
+    clamp_tile(sums, args.stage.min, args.stage.max);
     const size_t stride = args.output_stride;
     const size_t last_columns = args.columns - (kVectors - 1) * kLanes;
     std::byte* output = args.output + row * stride;
@@ -53,7 +53,7 @@ struct FloatEnds {
     for (size_t r = 0; r < kRows; ++r, output += stride) {
       FERRULE_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
-        store_floats(clamp_floats(sums[r * kVectors + v], min, max), output + v * kVectorBytes,
+        store_floats(sums[r * kVectors + v], output + v * kVectorBytes,
                      v + 1 < kVectors ? kLanes : last_columns);
       }
     }

@@ -7,27 +7,29 @@
 FERRULE_BEGIN_KERNELS
 namespace {
 
-/// Scales `count` vectors of sums in place. Vector i uses block i % `blocks`.
-HWY_NOINLINE void scale_in_float64(int32_t* sums, size_t count, const std::byte* panel,
-                                   size_t blocks) {
+/// Multiplies as many sums as a vector holds doubles.
+template <typename HalfInts>
+HWY_INLINE HalfInts times_doubles(HalfInts sums, const std::byte* multipliers) {
   const hn::ScalableTag<double> doubles;
-  const hn::Rebind<int32_t, decltype(doubles)> ints;
+  const auto steps = hn::Mul(hn::PromoteTo(doubles, sums),
+                             hn::LoadU(doubles, reinterpret_cast<const double*>(multipliers)));
   // Adding this and truncating rounds ties away from zero. Adding 0.5 would also round up the
   // double just below a half.
-  const auto almost_half = hn::Set(doubles, 0x1.fffffffffffffp-2);
-  for (size_t i = 0; i < count; ++i) {
-    const std::byte* multipliers =
-        panel + i % blocks * kScaleBlockBytes + scale_field_offset(ScaleField::wide, kLanes);
-    for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(doubles)) {
-      alignas(kVectorBytes) double aligned[hn::MaxLanes(doubles)];
-      std::memcpy(aligned, multipliers + lane * sizeof(double), sizeof(aligned));
-      int32_t* const at = sums + i * kLanes + lane;
-      const auto steps =
-          hn::Mul(hn::PromoteTo(doubles, hn::LoadU(ints, at)), hn::Load(doubles, aligned));
-      hn::StoreU(hn::DemoteTo(ints, hn::Add(steps, hn::CopySignToAbs(almost_half, steps))), ints,
-                 at);
-    }
-  }
+  const auto almost_half = hn::CopySignToAbs(hn::Set(doubles, 0x1.fffffffffffffp-2), steps);
+  return hn::DemoteTo(hn::DFromV<HalfInts>(), hn::Add(steps, almost_half));
+}
+
+HWY_INLINE Ints scale_in_float64(Ints sums, const std::byte* block) {
+  const std::byte* multipliers = block + scale_field_offset(ScaleField::wide, kLanes);
+#if HWY_TARGET == HWY_SCALAR
+  alignas(double) std::byte aligned[sizeof(double)];
+  std::memcpy(aligned, multipliers, sizeof(double));
+  return times_doubles(sums, aligned);
+#else
+  const hn::Half<hn::ScalableTag<int32_t>> half;
+  return hn::Combine(kI32, times_doubles(hn::UpperHalf(half, sums), multipliers + kVectorBytes),
+                     times_doubles(hn::LowerHalf(half, sums), multipliers));
+#endif
 }
 
 struct QuantizedEnds {
@@ -50,12 +52,25 @@ struct QuantizedEnds {
         sums[i] = scale_fixed_point<false>(sums[i], args.panel + i % kVectors * kHeaderBytes);
       }
     } else {
-      alignas(kVectorBytes) int32_t spilled[kCount * kLanes];
       FERRULE_UNROLL
-      for (size_t i = 0; i < kCount; ++i) store_ints(sums[i], spilled + i * kLanes);
-      scale_in_float64(spilled, kCount, args.panel, kVectors);
-      FERRULE_UNROLL
-      for (size_t i = 0; i < kCount; ++i) sums[i] = load_ints(spilled + i * kLanes);
+      for (size_t i = 0; i < kCount; ++i) {
+        sums[i] = scale_in_float64(sums[i], args.panel + i % kVectors * kHeaderBytes);
+      }
+    }
+  }
+
+  template <size_t kRows, size_t kVectors>
+  static HWY_INLINE void store_as_floats(const GemmArgs& args, size_t row,
+                                         const Ints (&steps)[kRows * kVectors]) {
+    const ByteOutput coding = args.stage.bytes;
+    const Ints min = hn::Set(kI32, coding.min - coding.zero_point);
+    const Ints max = hn::Set(kI32, coding.max - coding.zero_point);
+    const size_t stride = args.output_stride;
+    std::byte* const output = args.output + row * stride;
+    FERRULE_UNROLL
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      store_floats(hn::ConvertTo(kF32, hn::Min(hn::Max(steps[i], min), max)),
+                   output + i / kVectors * stride + i % kVectors * kVectorBytes);
     }
   }
 
@@ -63,6 +78,7 @@ struct QuantizedEnds {
   static HWY_INLINE void store(const GemmArgs& args, size_t row, Ints (&sums)[kRows * kVectors]) {
     constexpr size_t kColumns = kVectors * kLanes;
     scale<kRows * kVectors, kVectors>(args, sums);
+    if (args.stores_floats) return store_as_floats<kRows, kVectors>(args, row, sums);
     const NarrowedBytes tile(sums, ByteWriter(args.stage.bytes));
     const size_t stride = args.output_stride;
     std::byte* const output = args.output + row * stride;

@@ -9,10 +9,19 @@
 
 FERRULE_BEGIN_KERNELS
 
+/// While the tiles of a panel reuse its weights from the cache, memory would stand idle, and the
+/// next panel's first tile would then wait for it. So every step of every tile fetches a little of
+/// that panel.
+struct Lookahead {
+  uintptr_t next;
+  size_t step;
+};
+
 /// Sum r * kVectors + v is that of row r and vector v.
 template <typename Dot, size_t kRows, size_t kVectors>
 HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_row,
-                           const std::byte* weights, typename Dot::Sums (&sums)[kRows * kVectors]) {
+                           const std::byte* weights, Lookahead& lookahead,
+                           typename Dot::Sums (&sums)[kRows * kVectors]) {
   const std::byte* rows[kRows];
   FERRULE_UNROLL
   for (size_t r = 0; r < kRows; ++r) rows[r] = first_row[r];
@@ -38,45 +47,59 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
       }
       weights += kVectors * Dot::kWeightBytes;
       at += Dot::kRowBytes;
+      if constexpr (Dot::kLooksAhead) {
+        prefetch(lookahead.next);
+        lookahead.next += lookahead.step;
+      }
     } while (at != end);
   } while (++segment != last_segment);
 }
 
 /// Does `tiles` tiles of kRows rows, from `row` on.
 template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
-HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles) {
+HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles,
+                                 Lookahead& shared_lookahead) {
   const std::byte* const weights = args.panel + kVectors * Ends::kHeaderBytes;
+  Lookahead lookahead = shared_lookahead;
   for (; tiles > 0; --tiles, row += kRows) {
     typename Dot::Sums sums[kRows * kVectors];
     FERRULE_UNROLL
     for (size_t i = 0; i < kRows * kVectors; ++i) {
       sums[i] = Ends::bias(args.panel + i % kVectors * Ends::kHeaderBytes);
     }
-    accumulate<Dot, kRows, kVectors>(args, args.rows + row, weights, sums);
+    accumulate<Dot, kRows, kVectors>(args, args.rows + row, weights, lookahead, sums);
     Ends::template store<kRows, kVectors>(args, row, sums);
   }
+  shared_lookahead = lookahead;
 }
 
 /// Covers `count` rows with tiles of kRows rows or fewer. A tile with few rows has too few sums in
 /// flight to keep the multipliers busy, so a remainder is spread thin: 49 rows are 4 * 6 + 5 * 5,
 /// not 8 * 6 + 1.
 template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
-HWY_INLINE void multiply_rows(const GemmArgs& args, size_t row, size_t count) {
+HWY_INLINE void multiply_rows(const GemmArgs& args, size_t row, size_t count,
+                              Lookahead& lookahead) {
   const size_t tiles = (count + kRows - 1) / kRows;
   const size_t short_tiles = tiles * kRows - count;
   if (short_tiles < tiles) {
-    multiply_tiles<Dot, Ends, kRows, kVectors>(args, row, tiles - short_tiles);
+    multiply_tiles<Dot, Ends, kRows, kVectors>(args, row, tiles - short_tiles, lookahead);
     row += (tiles - short_tiles) * kRows;
     count -= (tiles - short_tiles) * kRows;
   }
   if constexpr (kRows > 1) {
-    if (count > 0) multiply_rows<Dot, Ends, kRows - 1, kVectors>(args, row, count);
+    if (count > 0) multiply_rows<Dot, Ends, kRows - 1, kVectors>(args, row, count, lookahead);
   }
 }
 
 template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
 void multiply_panel(const GemmArgs& args) noexcept {
-  multiply_rows<Dot, Ends, kRows, kVectors>(args, 0, args.row_count);
+  constexpr size_t kStepBytes = kVectors * Dot::kWeightBytes;
+  const size_t steps = args.segment_count * args.segment_bytes / Dot::kRowBytes;
+  const size_t tiles = (args.row_count + kRows - 1) / kRows;
+  Lookahead lookahead{
+      reinterpret_cast<uintptr_t>(args.panel) + kVectors * Ends::kHeaderBytes + steps * kStepBytes,
+      (kStepBytes + tiles - 1) / tiles};
+  multiply_rows<Dot, Ends, kRows, kVectors>(args, 0, args.row_count, lookahead);
 }
 
 /// The tallest tile of this width whose sums, weights and temporaries fit the registers. Its row

@@ -39,6 +39,7 @@ HWY_INLINE void add_in_place(Ints& sums, Ints addend) {
 
 struct Int16Dot {
   using Sums = Ints;
+  static constexpr bool kLooksAhead = false;
   static constexpr size_t kGroup = 2;
   static constexpr size_t kRowBytes = 4;
   static constexpr size_t kWeightBytes = kVectorBytes;
@@ -87,6 +88,7 @@ struct Int8Dot : Int16Dot {
 
 struct Int16Dot {
   using Sums = Ints;
+  static constexpr bool kLooksAhead = false;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = 2;
   static constexpr size_t kWeightBytes = 2 * kLanes;
@@ -136,6 +138,7 @@ struct Int8Dot : Int16Dot {
 template <typename Weight>
 struct ScalarDot {
   using Sums = Ints;
+  static constexpr bool kLooksAhead = false;
   static constexpr RowFormat kRowFormat = RowFormat::int16;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = 2;

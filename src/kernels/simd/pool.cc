@@ -14,9 +14,10 @@ struct FloatMax {
     const bool padded = touches_padding && args.padding_counts;
     return hn::Set(kF32, padded ? args.padding_value : -std::numeric_limits<float>::infinity());
   }
-  static HWY_INLINE State add(const PoolArgs& /*args*/, State state, const std::byte* pixel) {
-    return larger(state, load_floats(pixel));
+  static HWY_INLINE State load(const PoolArgs& /*args*/, const std::byte* pixel) {
+    return load_floats(pixel);
   }
+  static HWY_INLINE State merge(State a, State b) { return larger(a, b); }
   static HWY_INLINE Floats finish(const PoolArgs& /*args*/, State state, ptrdiff_t /*count*/) {
     return state;
   }
@@ -30,9 +31,10 @@ struct FloatSum {
   static HWY_INLINE State start(const PoolArgs& /*args*/, bool /*touches_padding*/) {
     return hn::Zero(kF32);
   }
-  static HWY_INLINE State add(const PoolArgs& /*args*/, State state, const std::byte* pixel) {
-    return hn::Add(state, load_floats(pixel));
+  static HWY_INLINE State load(const PoolArgs& /*args*/, const std::byte* pixel) {
+    return load_floats(pixel);
   }
+  static HWY_INLINE State merge(State a, State b) { return hn::Add(a, b); }
   static HWY_INLINE Floats finish(const PoolArgs& /*args*/, State state, ptrdiff_t count) {
     return kAverage ? hn::Div(state, hn::Set(kF32, static_cast<float>(count))) : state;
   }
@@ -46,9 +48,10 @@ struct ByteSum {
   static HWY_INLINE State start(const PoolArgs& /*args*/, bool /*touches_padding*/) {
     return hn::Zero(kI32);
   }
-  static HWY_INLINE State add(const PoolArgs& args, State state, const std::byte* pixel) {
-    return hn::Add(state, hn::Xor(load_bytes(pixel), hn::Set(kI32, args.stage.bytes.flip)));
+  static HWY_INLINE State load(const PoolArgs& args, const std::byte* pixel) {
+    return hn::Xor(load_bytes(pixel), hn::Set(kI32, args.stage.bytes.flip));
   }
+  static HWY_INLINE State merge(State a, State b) { return hn::Add(a, b); }
   static HWY_INLINE Ints finish(const PoolArgs& args, State state, ptrdiff_t /*count*/) {
     return requantize<false>(state, args.scale);
   }
@@ -76,7 +79,8 @@ struct Window {
 
 HWY_INLINE Window window_at(const PoolArgs& args, const Taps& rows, ptrdiff_t x) {
   const Taps columns = taps_inside(args.x, x);
-  return {args.input.at(rows.first_input, columns.first_input), rows.count(), columns.count(),
+  return {args.input.at(rows.first_input, columns.first_input),
+          columns.count() > 0 ? rows.count() : 0, columns.count(),
           rows.count() < args.y.kernel || columns.count() < args.x.kernel};
 }
 
@@ -91,12 +95,19 @@ HWY_INLINE void reduce_window(const PoolArgs& args, const Window& window, size_t
   for (ptrdiff_t i = 0; i < window.height; ++i) {
     const std::byte* pixel =
         window.corner + i * args.input.row_stride + channel * Reducer::kElementBytes;
-    for (ptrdiff_t j = 0; j < window.width; ++j, pixel += args.input.pixel_stride) {
+    // Each row has sums of its own, which keeps the rounding error of a large window small.
+    typename Reducer::State rows[kVectors];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) rows[v] = Reducer::load(args, pixel + v * kStep);
+    for (ptrdiff_t j = 1; j < window.width; ++j) {
+      pixel += args.input.pixel_stride;
       FERRULE_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
-        states[v] = Reducer::add(args, states[v], pixel + v * kStep);
+        rows[v] = Reducer::merge(rows[v], Reducer::load(args, pixel + v * kStep));
       }
     }
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) states[v] = Reducer::merge(states[v], rows[v]);
   }
   FERRULE_UNROLL
   for (auto& state : states) state = Reducer::finish(args, state, window.height * window.width);

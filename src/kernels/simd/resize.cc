@@ -24,6 +24,8 @@ void blend_rows_f32(const float* first, const float* second, const Blend& shared
                     size_t count, std::byte* output) noexcept {
   const Blend blend = shared_blend;
   for (size_t i = 0; i < count; i += kLanes) {
+    // An enlarged image is mostly written to memory that no cache holds.
+    prefetch(reinterpret_cast<uintptr_t>(output) + i * sizeof(float) + 2048);
     store_floats(blend_floats(first + i, second + i, blend), output + i * sizeof(float), count - i);
   }
 }

@@ -5,13 +5,19 @@ namespace {
 
 HWY_INLINE Floats constant(float value) { return hn::Set(kF32, value); }
 
+/// 2^n, from a float whose last bits are n + 127.
+HWY_INLINE Floats power_of_two(Floats shifted) {
+  const hn::ScalableTag<uint32_t> bits;
+  return hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
+}
+
 /// e^x as 2^n * e^r, with |r| <= ln(2) / 2.
 struct Exponential {
-  Floats power_of_two;
+  Floats power;
   /// e^r - 1, which keeps its precision near zero.
   Floats fraction;
 
-  HWY_INLINE Floats value() const { return hn::MulAdd(power_of_two, fraction, power_of_two); }
+  HWY_INLINE Floats value() const { return hn::MulAdd(power, fraction, power); }
 };
 
 /// For x <= 0. Results below the normal floats become zero, and NaN stays NaN.
@@ -30,9 +36,24 @@ HWY_INLINE Exponential exponential(Floats x) {
   tail = hn::MulAdd(r, tail, constant(0x1.555674p-5F));
   tail = hn::MulAdd(r, tail, constant(0x1.5554bp-3F));
   tail = hn::MulAdd(r, tail, constant(0x1.fffffep-2F));
-  const hn::ScalableTag<uint32_t> bits;
-  return {hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(bits, shifted))),
-          hn::MulAdd(hn::Mul(r, r), tail, r)};
+  return {power_of_two(shifted), hn::MulAdd(hn::Mul(r, r), tail, r)};
+}
+
+/// 1 + e^-x, which overflows to infinity as it should. The 1 hides the error of a small
+/// exponential, and the reciprocal that of a large one, so this takes a shorter reduction and
+/// polynomial than the above.
+HWY_INLINE Floats one_plus_decay(Floats x) {
+  x = clamp_floats(x, -89, 88);
+  const Floats shifter = constant(0x1.8p23F + 127);
+  const Floats shifted = hn::MulAdd(x, constant(-0x1.715476p0F), shifter);
+  const Floats r = hn::MulAdd(hn::Sub(shifted, shifter), constant(0x1.62e43p-1F), x);
+  // A minimax fit of e^-r.
+  Floats decay = hn::MulAdd(r, constant(-0x1.0fa7fp-7F), constant(0x1.573aaep-5F));
+  decay = hn::MulAdd(r, decay, constant(-0x1.555a6cp-3F));
+  decay = hn::MulAdd(r, decay, constant(0x1.fffdc4p-2F));
+  decay = hn::MulAdd(r, decay, constant(-0x1.fffff6p-1F));
+  decay = hn::MulAdd(r, decay, constant(1));
+  return hn::MulAdd(power_of_two(shifted), decay, constant(1));
 }
 
 HWY_INLINE Floats minus_magnitude(Floats x) { return hn::Or(x, hn::SignBit(kF32)); }
@@ -61,9 +82,7 @@ struct LeakyRelu {
 
 struct Logistic {
   static HWY_INLINE Floats apply(Floats x, const UnaryParams& /*params*/) {
-    const Floats decay = exponential(minus_magnitude(x)).value();
-    return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), decay, constant(1)),
-                   hn::Add(decay, constant(1)));
+    return hn::Div(constant(1), one_plus_decay(x));
   }
 };
 
@@ -79,8 +98,8 @@ struct Sqrt {
 };
 
 struct Swish {
-  static HWY_INLINE Floats apply(Floats x, const UnaryParams& params) {
-    return hn::Mul(x, Logistic::apply(x, params));
+  static HWY_INLINE Floats apply(Floats x, const UnaryParams& /*params*/) {
+    return hn::Div(x, one_plus_decay(x));
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -48,6 +49,12 @@ HWY_INLINE void store_ints(Ints values, void* to) {
 HWY_INLINE Ints load_bytes(const void* from) {
   const hn::Rebind<uint8_t, hn::ScalableTag<int32_t>> bytes;
   return hn::PromoteTo(kI32, hn::LoadU(bytes, static_cast<const uint8_t*>(from)));
+}
+
+/// Asks for a line to be brought to the second-level cache. The address need not be in any object.
+HWY_INLINE void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
+                     2);  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// Copies `count` < 2 * kLargest bytes, a multiple of kSmallest, with no call and no loop.
@@ -95,6 +102,22 @@ HWY_INLINE Floats at_most(Floats values, Floats limit) {
 }
 HWY_INLINE Floats clamp_floats(Floats values, float min, float max) {
   return at_most(at_least(values, hn::Set(kF32, min)), hn::Set(kF32, max));
+}
+
+/// Clamps a tile of sums. A limit takes the place of a multiply-add, so infinite ones are skipped.
+template <size_t kCount>
+HWY_INLINE void clamp_tile(Floats (&sums)[kCount], float min, float max) {
+  const auto is_finite = [](float limit) {
+    return std::bit_cast<uint32_t>(limit) << 1 < 0xFF000000;
+  };
+  if (is_finite(min)) {
+    FERRULE_UNROLL
+    for (Floats& sum : sums) sum = at_least(sum, hn::Set(kF32, min));
+  }
+  if (is_finite(max)) {
+    FERRULE_UNROLL
+    for (Floats& sum : sums) sum = at_most(sum, hn::Set(kF32, max));
+  }
 }
 
 /// The larger and the smaller, or NaN if either is.
