@@ -7,24 +7,12 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "bench/measure.h"
-#include "formats/import.h"
 #include "graph/validate.h"
+#include "runtime/load.h"
 #include "runtime/program_impl.h"
 
 namespace ferrule {
 namespace {
-
-Model read_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>& unsupported) {
-  std::shared_ptr<const FileBytes> file = FileBytes::map(path);
-  try {
-    auto module = std::make_shared<Module>(import_model(std::move(file)));
-    unsupported = validate(*module);
-    return Model(std::move(module));
-  } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("{}: {}", quote(path.string()), error.what()), error.op(),
-                error.tensor());
-  }
-}
 
 void survey_graph(const Graph& graph, Survey& survey) {
   for (const SourceOperator& op : graph.operators) {
@@ -81,7 +69,7 @@ BackendSurvey survey_backend(const Program& program) {
 
 Survey survey_model(const std::filesystem::path& path, const CompileOptions& options) {
   Survey survey;
-  const Model model = read_model(path, survey.unsupported);
+  const Model model = load_model(path, &survey.unsupported);
   survey.format = model.module().format;
   survey.signatures = model.signatures();
   if (!survey.unsupported.empty()) {

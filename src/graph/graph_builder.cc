@@ -40,6 +40,12 @@ ops::Pool pool(ops::PoolKind kind, Size2d size, const PoolOptions& options) {
   return {kind, size, {.stride = options.stride, .padding = options.padding}, options.activation};
 }
 
+/// A caller's tensor may borrow its bytes, which could then change, or lack the slack that kernels
+/// read.
+std::shared_ptr<const Tensor> own_copy(const Tensor& tensor) {
+  return std::make_shared<const Tensor>(Tensor::from_bytes(tensor.info(), tensor.bytes()));
+}
+
 }  // namespace
 
 struct GraphBuilder::State {
@@ -80,7 +86,7 @@ Value GraphBuilder::add_operator(const Call& call) {
     for (const std::optional<Operand>& operand : call.operands) {
       if (!operand) continue;  // Only a last operand is ever left out.
       inputs.push_back(operand->value_ ? TensorId{id_of(*operand->value_)}
-                                       : writer.add_constant(operand->constant_));
+                                       : writer.add_constant(own_copy(*operand->constant_)));
     }
     TensorInfo result = writer.graph().info(inputs.front());
     if (call.dtype || !call.quantization.empty()) result.quantization = call.quantization;

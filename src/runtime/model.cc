@@ -4,14 +4,20 @@
 #include "base/file.h"
 #include "formats/import.h"
 #include "graph/validate.h"
+#include "runtime/load.h"
 #include "runtime/program_impl.h"
 
 namespace ferrule {
 namespace {
 
-Model load_from(std::shared_ptr<const FileBytes> file) {
+Model load_from(std::shared_ptr<const FileBytes> file,
+                std::vector<UnsupportedOperator>* unsupported) {
   auto module = std::make_shared<Module>(import_model(std::move(file)));
-  refuse_unsupported(validate(*module));
+  if (unsupported != nullptr) {
+    *unsupported = validate(*module);
+  } else {
+    refuse_unsupported(validate(*module));
+  }
   return Model(std::move(module));
 }
 
@@ -24,17 +30,21 @@ std::vector<TensorSpec> make_specs(const Graph& graph, const std::vector<TensorI
 
 }  // namespace
 
-Model Model::load(const std::filesystem::path& path) {
+Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported) {
   std::shared_ptr<const FileBytes> file = FileBytes::map(path);
   try {
-    return load_from(std::move(file));
+    return load_from(std::move(file), unsupported);
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("{}: {}", quote(path.string()), error.what()), error.op(),
                 error.tensor());
   }
 }
 
-Model Model::load(std::span<const std::byte> bytes) { return load_from(FileBytes::copy(bytes)); }
+Model Model::load(const std::filesystem::path& path) { return load_model(path, nullptr); }
+
+Model Model::load(std::span<const std::byte> bytes) {
+  return load_from(FileBytes::copy(bytes), nullptr);
+}
 
 Program Model::compile(const CompileOptions& options) const {
   return Program(std::make_shared<const ProgramImpl>(*this, options));

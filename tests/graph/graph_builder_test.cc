@@ -118,5 +118,15 @@ TEST(GraphBuilder, CopiesBorrowedWeights) {
   EXPECT_THAT(run(graph, y, floats({}, {3})), ElementsAre(6));
 }
 
+TEST(GraphBuilder, CopiesAConstantThatBorrowsItsBytes) {
+  std::vector<float> addends = {1, 2};
+  GraphBuilder graph;
+  const auto sum =
+      graph.add(graph.input("x", DType::float32, {2}),
+                Tensor::borrow({DType::float32, {2}}, std::as_bytes(std::span(addends))));
+  addends[0] = 100;
+  EXPECT_THAT(run(graph, sum, floats({2}, {10, 20})), ElementsAre(11, 22));
+}
+
 }  // namespace
 }  // namespace ferrule::testing

@@ -170,9 +170,10 @@ Refusal refuse_elementwise(const kernels::KernelTable& table, const Graph& graph
       binary_map(table, graph, node)) {
     return {};
   }
-  return fmt::format("it has no kernel for this function from {} to {} with these scales",
-                     to_string(graph.info(node.inputs[0]).dtype),
-                     to_string(graph.info(node.outputs[0]).dtype));
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  return fmt::format("it has no kernel for this function from {} to {}{}", to_string(input.dtype),
+                     to_string(graph.info(node.outputs[0]).dtype),
+                     input.is_quantized() ? " with these scales" : "");
 }
 
 Step lower_elementwise(Lowering& lowering, NodeId id) {

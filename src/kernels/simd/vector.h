@@ -53,8 +53,8 @@ HWY_INLINE Ints load_bytes(const void* from) {
 
 /// Asks for a line to be brought to the second-level cache. The address need not be in any object.
 HWY_INLINE void prefetch(uintptr_t address) {
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
-                     2);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 /// Copies `count` < 2 * kLargest bytes, a multiple of kSmallest, with no call and no loop.
