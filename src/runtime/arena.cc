@@ -135,10 +135,19 @@ size_t peak_live_bytes(std::span<const ArenaBlock> blocks) {
 }
 
 size_t assign_offsets(std::span<ArenaBlock> blocks) {
-  const size_t lower_bound = std::ranges::max(load_by_step(blocks, padded_size));
+  const std::vector<size_t> load = load_by_step(blocks, padded_size);
+  const size_t lower_bound = std::ranges::max(load);
+  const auto peak_step = static_cast<size_t>(std::ranges::max_element(load) - load.begin());
+  const auto nearness_to_peak = [peak_step](const ArenaBlock& b) {
+    const size_t nearest = std::clamp(peak_step, b.first, b.last);
+    return std::pair(SIZE_MAX - (std::max(nearest, peak_step) - std::min(nearest, peak_step)),
+                     b.size);
+  };
   const LifetimeIndex index(blocks);
   const std::array orders = {
       descending_by(blocks, padded_size),
+      descending_by(blocks, nearness_to_peak),
+      descending_by(blocks, [](const ArenaBlock& b) { return b.last; }),
       descending_by(blocks, [](const ArenaBlock& b) { return SIZE_MAX - b.first; }),
       descending_by(blocks, [](const ArenaBlock& b) { return b.last - b.first; }),
   };
