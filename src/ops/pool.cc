@@ -1,5 +1,7 @@
 #include "ops/pool.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "ops/requantize.h"
 #include "ops/statistics.h"
@@ -67,6 +69,16 @@ void Pool::infer(InferContext& context) const {
   if (window.dilation != Size2d{}) fail(ErrorCode::unsupported, "a pool cannot be dilated");
   const auto [y, x] = window.place(image, size.height, size.width);
   context.output_shapes[0] = {image[0], y.output, x.output, image[3]};
+  // A window, unlike a filter, takes no room in the file, so a few bytes could ask for hours of
+  // work.
+  const double reads =
+      static_cast<double>(context.output_shapes[0].element_count()) *
+      static_cast<double>(std::min(y.kernel, y.input) * std::min(x.kernel, x.input));
+  if (reads > 0x1p36) {
+    fail(ErrorCode::unsupported,
+         "its {}x{} windows read {:.2g} values in all, over the limit of 2^36", size.height,
+         size.width, reads);
+  }
 }
 
 Status Pool::evaluate(const EvalContext& context) const noexcept {

@@ -118,6 +118,14 @@ TEST(GraphBuilder, CopiesBorrowedWeights) {
   EXPECT_THAT(run(graph, y, floats({}, {3})), ElementsAre(6));
 }
 
+TEST(GraphBuilder, RefusesAPoolThatWouldRunForHours) {
+  GraphBuilder graph;
+  const auto image = graph.input("x", DType::float32, {1, 2048, 2048, 4});
+  EXPECT_NO_THROW(graph.max_pool2d(image, {13, 13}, {.padding = Padding::same}));
+  EXPECT_NO_THROW(graph.average_pool2d(image, {2048, 2048}));
+  EXPECT_THROW(graph.max_pool2d(image, {1000, 1000}, {.padding = Padding::same}), Error);
+}
+
 TEST(GraphBuilder, CopiesAConstantThatBorrowsItsBytes) {
   std::vector<float> addends = {1, 2};
   GraphBuilder graph;
