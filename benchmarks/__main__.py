@@ -53,10 +53,6 @@ def prepare_cases(args: argparse.Namespace) -> list[Case]:
     return cases
 
 
-def ferrule_flags(args: argparse.Namespace) -> list[str]:
-    return ["--isa", args.isa] if args.isa else []
-
-
 def run(args: argparse.Namespace) -> None:
     versions = {
         FERRULE: subprocess.check_output([args.ferrule, "--version"], text=True).split()[-1]
@@ -65,9 +61,7 @@ def run(args: argparse.Namespace) -> None:
     cases = prepare_cases(args)
     if "onnxruntime" in args.peers:
         make_onnx_twins(cases, args.converter)
-    settings = Settings(
-        args.ferrule, ferrule_flags(args), args.peers, args.threads, args.rounds, args.seconds
-    )
+    settings = Settings(args.ferrule, args.isa, args.peers, args.threads, args.rounds, args.seconds)
     ceilings = measure_ceilings(args.ferrule)
     results = Results(processor_name(), versions, args.threads, args.rounds, args.seconds, ceilings)
     for number, case in enumerate(cases, start=1):
@@ -84,9 +78,7 @@ def steps(args: argparse.Namespace) -> None:
     print(tables.ceilings_sentence(ceilings))
     for case in cases:
         for threads in args.threads:
-            row = FerruleRuntime(args.ferrule, case, threads, ferrule_flags(args)).bench(
-                "--profile"
-            )
+            row = FerruleRuntime(args.ferrule, case, threads, args.isa).bench("--profile")
             title = f"{tables.escape(case.model.name)} at {tables.threads_title(threads)}"
             print(f"\n## {title}: {tables.number(row['median_ms'])} ms\n")
             print(tables.step_table(row["steps"], case.is_quantized, threads, ceilings))
@@ -116,7 +108,7 @@ def model_options() -> argparse.ArgumentParser:
     add("places", type=Path, nargs="+", metavar="PATH", help=".tflite files, or folders of them")
     add("--models", nargs="+", metavar="REGEX", help="only the models whose names match")
     add("--threads", type=positive, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
-    add("--isa", help="the instruction set for Ferrule; the peers choose their own")
+    add("--isa", default="", help="the instruction set for Ferrule; the peers choose their own")
     add("--ferrule", type=Path, default=binary, help="default: $FERRULE_BIN, or the release build")
     add("--cache", type=Path, default=cache, help="keeps reference outputs and ONNX conversions")
     return parser
@@ -130,8 +122,8 @@ def parse_arguments() -> argparse.Namespace:
     command.set_defaults(action=run)
     add = command.add_argument
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all")
-    add("--rounds", type=positive, default=5, help="turns for each runtime; default: 5")
-    add("--seconds", type=float, default=0.15, help="length of a turn; default: 0.15")
+    add("--rounds", type=positive, default=41, help="turns for each runtime; default: 41")
+    add("--seconds", type=float, default=0.01, help="length of a turn; default: 0.01")
     add("--json", type=Path, metavar="FILE", help="save the results, for `report` and `chart`")
     converter = ROOT / "build/venv/tensorflow/bin/python"
     add("--converter", type=Path, default=converter, help="a Python that has tf2onnx")

@@ -14,14 +14,14 @@ from benchmarks.runtimes import FerruleRuntime, PeerRuntime, RunError, Runtime, 
 @dataclass(frozen=True)
 class Settings:
     ferrule: Path
-    ferrule_flags: list[str]
+    isa: str
     peers: list[str]
     threads: list[int]
     rounds: int
     seconds: float
 
     def ferrule_runtime(self, case: Case, threads: int) -> FerruleRuntime:
-        return FerruleRuntime(self.ferrule, case, threads, self.ferrule_flags)
+        return FerruleRuntime(self.ferrule, case, threads, self.isa)
 
     def runtime(self, name: str, case: Case, threads: int) -> Runtime:
         if name == FERRULE:

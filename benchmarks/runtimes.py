@@ -5,11 +5,11 @@ import json
 import signal
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from benchmarks.models import Case
-from benchmarks.worker import MIN_RUNS
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -23,17 +23,6 @@ class Startup(NamedTuple):
     memory_bytes: int
 
 
-class Runtime(Protocol):
-    def start(self, output_dir: Path) -> Startup:
-        """Load the model, run it once, and write output_<i>.npy."""
-
-    def median_ms(self, seconds: float) -> float:
-        """Time runs for about that long."""
-
-    def close(self) -> None:
-        """End any process that is left."""
-
-
 def call_ferrule(binary: Path, *args: object) -> dict[str, Any]:
     result = subprocess.run([binary, *map(str, args), "--json"], capture_output=True, text=True)
     if result.returncode != 0:
@@ -41,51 +30,34 @@ def call_ferrule(binary: Path, *args: object) -> dict[str, Any]:
     return dict(json.loads(result.stdout))
 
 
-class FerruleRuntime:
-    def __init__(self, binary: Path, case: Case, threads: int, flags: list[str]) -> None:
-        self._binary = binary
-        self._args = [case.model.path, *case.input_files, "--threads", threads, *flags]
-        self._latest_ms = 0.0
-
-    def bench(self, *flags: object) -> dict[str, Any]:
-        """The one row of `ferrule bench`, with the keys that describe the process."""
-        report = call_ferrule(self._binary, "bench", *self._args, *flags)
-        (row,) = report.pop("results")
-        self._latest_ms = row["median_ms"]
-        return {**report, **row}
-
-    def start(self, output_dir: Path) -> Startup:
-        call_ferrule(self._binary, "run", *self._args, "--output", output_dir)
-        row = self.bench("--warmup", 0, "--runs", MIN_RUNS)
-        return Startup(
-            row["load_ms"] + row["compile_ms"] + row["first_ms"],
-            row["peak_rss_bytes"] - row["idle_rss_bytes"],
-        )
-
-    def median_ms(self, seconds: float) -> float:
-        runs = max(MIN_RUNS, round(seconds * 1e3 / self._latest_ms))
-        return float(self.bench("--warmup", 1, "--runs", runs)["median_ms"])
-
-    def close(self) -> None:
-        """Each call's process has already ended."""
-
-
-class PeerRuntime:
+class Runtime(ABC):
     """Keeps a worker, suspended between its turns so that its idle threads cannot spin."""
 
     _process: subprocess.Popen[str]
     _log: Path
 
-    def __init__(self, peer: str, case: Case, threads: int) -> None:
-        self._peer, self._case, self._threads = peer, case, threads
+    def __init__(self, case: Case, threads: int) -> None:
+        self._case, self._threads = case, threads
         self._cleanup = contextlib.ExitStack()
 
+    @abstractmethod
     def start(self, output_dir: Path) -> Startup:
-        args = [self._peer, self._model(), self._case.folder, output_dir, self._threads]
+        """Load the model, run it once, and write output_<i>.npy."""
+
+    def median_ms(self, seconds: float) -> float:
+        """Time runs for about that long."""
+        self._process.send_signal(signal.SIGCONT)
+        print(seconds, file=self._process.stdin, flush=True)
+        return float(self._answer()["median_ms"])
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _launch(self, command: list[object], output_dir: Path) -> dict[str, Any]:
         self._log = output_dir / "worker.log"
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.worker", *map(str, args)],
+                list(map(str, command)),
                 cwd=ROOT,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -94,23 +66,7 @@ class PeerRuntime:
             )
         self._cleanup.enter_context(self._process)
         self._cleanup.callback(self._process.kill)
-        return Startup(**self._answer())
-
-    def median_ms(self, seconds: float) -> float:
-        self._process.send_signal(signal.SIGCONT)
-        print(seconds, file=self._process.stdin, flush=True)
-        return float(self._answer()["median_ms"])
-
-    def close(self) -> None:
-        self._cleanup.close()
-
-    def _model(self) -> Path:
-        if self._peer != "onnxruntime":
-            return self._case.model.path
-        twin = onnx_twin(self._case)
-        if not twin.exists():
-            raise RunError(twin.with_suffix(".error").read_text())
-        return twin
+        return self._answer()
 
     def _answer(self) -> dict[str, Any]:
         assert self._process.stdout
@@ -121,6 +77,50 @@ class PeerRuntime:
             raise RunError(messages[-1] if code > 0 and messages else f"exit code {code}")
         self._process.send_signal(signal.SIGSTOP)
         return dict(json.loads(line))
+
+
+class FerruleRuntime(Runtime):
+    def __init__(self, binary: Path, case: Case, threads: int, isa: str) -> None:
+        super().__init__(case, threads)
+        self._binary, self._isa = binary, isa
+        self._args = [case.model.path, *case.input_files, "--threads", threads]
+        self._args += ["--isa", isa] if isa else []
+
+    def bench(self, *flags: object) -> dict[str, Any]:
+        """The one row of `ferrule bench`, with the keys that describe the process."""
+        report = call_ferrule(self._binary, "bench", *self._args, *flags)
+        (row,) = report.pop("results")
+        return {**report, **row}
+
+    def start(self, output_dir: Path) -> Startup:
+        call_ferrule(self._binary, "run", *self._args, "--output", output_dir)
+        row = self.bench("--warmup", 0, "--runs", 1)
+        worker = self._binary.resolve().with_name("ferrule_worker")
+        model, inputs = self._case.model.path.resolve(), self._case.input_files
+        self._launch([worker, model, self._threads, self._isa, *inputs], output_dir)
+        return Startup(
+            row["load_ms"] + row["compile_ms"] + row["first_ms"],
+            row["peak_rss_bytes"] - row["idle_rss_bytes"],
+        )
+
+
+class PeerRuntime(Runtime):
+    def __init__(self, peer: str, case: Case, threads: int) -> None:
+        super().__init__(case, threads)
+        self._peer = peer
+
+    def start(self, output_dir: Path) -> Startup:
+        args = [self._peer, self._model(), self._case.folder, output_dir, self._threads]
+        worker = [sys.executable, "-m", "benchmarks.worker"]
+        return Startup(**self._launch([*worker, *args], output_dir))
+
+    def _model(self) -> Path:
+        if self._peer != "onnxruntime":
+            return self._case.model.path
+        twin = onnx_twin(self._case)
+        if not twin.exists():
+            raise RunError(twin.with_suffix(".error").read_text())
+        return twin
 
 
 def onnx_twin(case: Case) -> Path:

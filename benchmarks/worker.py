@@ -20,8 +20,6 @@ import numpy as np
 
 from benchmarks.models import load_arrays, save_arrays
 
-MIN_RUNS = 3
-
 
 class Session(NamedTuple):
     """A model with its inputs in place, so that `invoke` does nothing but run it."""
@@ -119,7 +117,7 @@ def median_ms(invoke: Callable[[], object], seconds: float) -> float:
     invoke()  # Refills the caches after another runtime's turn.
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while len(times) < MIN_RUNS or time.perf_counter() < deadline:
+    while not times or time.perf_counter() < deadline:
         start = time.perf_counter()
         invoke()
         times.append(time.perf_counter() - start)

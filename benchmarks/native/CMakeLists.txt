@@ -3,5 +3,8 @@ find_package(benchmark REQUIRED)
 add_executable(ferrule_ceilings ceilings.cc)
 target_link_libraries(ferrule_ceilings PRIVATE ferrule ferrule_private_headers)
 
+add_executable(ferrule_worker worker.cc)
+target_link_libraries(ferrule_worker PRIVATE ferrule ferrule_private_headers)
+
 add_executable(ferrule_microbenchmarks microbenchmarks.cc)
 target_link_libraries(ferrule_microbenchmarks PRIVATE ferrule benchmark::benchmark)
