@@ -6,6 +6,7 @@ namespace {
 struct FloatDot {
   using Sums = Floats;
   static constexpr bool kLooksAhead = true;
+  static constexpr size_t kUnroll = kLanes == 8 ? 4 : 1;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = sizeof(float);
   static constexpr size_t kWeightBytes = kVectorBytes;
@@ -16,7 +17,13 @@ struct FloatDot {
     return hn::Set(kF32, *reinterpret_cast<const float*>(from));
   }
   static HWY_INLINE void multiply_add(Floats values, Floats weights, Floats& sums) {
+#if defined(FERRULE_ISA_AVX2) && !defined(__clang__)
+    // Free to choose among the instruction's three forms, GCC shuffles and spills the sums of an
+    // unrolled loop.
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sums.raw) : "v"(values.raw), "v"(weights.raw));
+#else
     sums = hn::MulAdd(values, weights, sums);
+#endif
   }
 };
 

@@ -1,8 +1,8 @@
 // The loops of a GEMM, for any way of multiplying.
 //
 // A Dot says how: its Sums type, the bytes that a step takes from a row (kRowBytes) and from one
-// vector of columns (kWeightBytes), and load_weights(), broadcast() and multiply_add(). An Ends
-// gives a tile's first sums and stores its last.
+// vector of columns (kWeightBytes), how far to unroll (kUnroll), and load_weights(), broadcast()
+// and multiply_add(). An Ends gives a tile's first sums and stores its last.
 #pragma once
 
 #include "kernels/simd/vector.h"
@@ -17,11 +17,34 @@ struct Lookahead {
   size_t step;
 };
 
-/// Sum r * kVectors + v is that of row r and vector v.
+/// Adds the products of the values `at` bytes into each row. Sum r * kVectors + v is that of row r
+/// and vector v.
 template <typename Dot, size_t kRows, size_t kVectors>
+HWY_INLINE void multiply_step(const std::byte* const (&rows)[kRows], size_t at,
+                              const std::byte* weights,
+                              typename Dot::Sums (&sums)[kRows * kVectors]) {
+  decltype(Dot::load_weights(weights)) columns[kVectors];
+  FERRULE_UNROLL
+  for (size_t v = 0; v < kVectors; ++v) {
+    columns[v] = Dot::load_weights(weights + v * Dot::kWeightBytes);
+  }
+  FERRULE_UNROLL
+  for (size_t r = 0; r < kRows; ++r) {
+    const auto values = Dot::broadcast(rows[r] + at);
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      Dot::multiply_add(values, columns[v], sums[r * kVectors + v]);
+    }
+  }
+}
+
+/// Takes kSteps steps for each test of the loop. That gains nothing on a core of its own, but a
+/// core that runs two threads is short of issue slots before it is short of multipliers.
+template <typename Dot, size_t kRows, size_t kVectors, size_t kSteps>
 HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_row,
                            const std::byte* weights, Lookahead& lookahead,
                            typename Dot::Sums (&sums)[kRows * kVectors]) {
+  constexpr size_t kStepBytes = kVectors * Dot::kWeightBytes;
   const std::byte* rows[kRows];
   FERRULE_UNROLL
   for (size_t r = 0; r < kRows; ++r) rows[r] = first_row[r];
@@ -32,25 +55,17 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
     size_t at = *segment;
     const size_t end = at + args.segment_bytes;
     do {
-      decltype(Dot::load_weights(weights)) columns[kVectors];
       FERRULE_UNROLL
-      for (size_t v = 0; v < kVectors; ++v) {
-        columns[v] = Dot::load_weights(weights + v * Dot::kWeightBytes);
+      for (size_t i = 0; i < kSteps; ++i) {
+        multiply_step<Dot, kRows, kVectors>(rows, at + i * Dot::kRowBytes, weights + i * kStepBytes,
+                                            sums);
       }
-      FERRULE_UNROLL
-      for (size_t r = 0; r < kRows; ++r) {
-        const auto values = Dot::broadcast(rows[r] + at);
-        FERRULE_UNROLL
-        for (size_t v = 0; v < kVectors; ++v) {
-          Dot::multiply_add(values, columns[v], sums[r * kVectors + v]);
-        }
-      }
-      weights += kVectors * Dot::kWeightBytes;
-      at += Dot::kRowBytes;
       if constexpr (Dot::kLooksAhead) {
         prefetch(lookahead.next);
-        lookahead.next += lookahead.step;
+        lookahead.next += kSteps * lookahead.step;
       }
+      weights += kSteps * kStepBytes;
+      at += kSteps * Dot::kRowBytes;
     } while (at != end);
   } while (++segment != last_segment);
 }
@@ -59,6 +74,8 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
 template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
 HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles,
                                  Lookahead& shared_lookahead) {
+  // Small tiles are remainders, which are not worth the code.
+  constexpr size_t kSteps = kRows * kVectors >= 8 && kRows > 1 ? Dot::kUnroll : 1;
   const std::byte* const weights = args.panel + kVectors * Ends::kHeaderBytes;
   Lookahead lookahead = shared_lookahead;
   for (; tiles > 0; --tiles, row += kRows) {
@@ -67,7 +84,11 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles,
     for (size_t i = 0; i < kRows * kVectors; ++i) {
       sums[i] = Ends::bias(args.panel + i % kVectors * Ends::kHeaderBytes);
     }
-    accumulate<Dot, kRows, kVectors>(args, args.rows + row, weights, lookahead, sums);
+    if (args.segment_bytes % (kSteps * Dot::kRowBytes) == 0 || kSteps == 1) {
+      accumulate<Dot, kRows, kVectors, kSteps>(args, args.rows + row, weights, lookahead, sums);
+    } else {
+      accumulate<Dot, kRows, kVectors, 1>(args, args.rows + row, weights, lookahead, sums);
+    }
     Ends::template store<kRows, kVectors>(args, row, sums);
   }
   shared_lookahead = lookahead;

@@ -40,6 +40,7 @@ HWY_INLINE void add_in_place(Ints& sums, Ints addend) {
 struct Int16Dot {
   using Sums = Ints;
   static constexpr bool kLooksAhead = false;
+  static constexpr size_t kUnroll = 1;
   static constexpr size_t kGroup = 2;
   static constexpr size_t kRowBytes = 4;
   static constexpr size_t kWeightBytes = kVectorBytes;
@@ -89,6 +90,7 @@ struct Int8Dot : Int16Dot {
 struct Int16Dot {
   using Sums = Ints;
   static constexpr bool kLooksAhead = false;
+  static constexpr size_t kUnroll = 1;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = 2;
   static constexpr size_t kWeightBytes = 2 * kLanes;
@@ -139,6 +141,7 @@ template <typename Weight>
 struct ScalarDot {
   using Sums = Ints;
   static constexpr bool kLooksAhead = false;
+  static constexpr size_t kUnroll = 1;
   static constexpr RowFormat kRowFormat = RowFormat::int16;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = 2;
