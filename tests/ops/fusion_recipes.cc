@@ -117,6 +117,15 @@ void inverted_bottleneck(Draft& d) {
   if (d.shape(y) == d.shape(x)) add_either_way(d, y, x);
 }
 
+/// Tall enough to be cut into many bands, which hand each other the rows that they share.
+void banded_bottleneck(Draft& d) {
+  const TensorId x = d.input({d.integer(1, 2), d.integer(30, 60), d.integer(50, 90), 3});
+  const TensorId wide = conv(d, x, d.integer(8, 40), usual_layer(d, d.shape(x), d.pick({1, 3})));
+  const Layer layer = d.one_in(2) ? any_layer(d, d.shape(wide)) : usual_layer(d, d.shape(wide), 3);
+  const TensorId y = depthwise(d, wide, layer);
+  if (d.one_in(2)) pointwise(d, y, 4);
+}
+
 void squeeze_and_excite(Draft& d) {
   const TensorId x = depthwise(d, image(d), {.kernel = {3, 3}});
   const int64_t channels = d.shape(x).back();
@@ -213,6 +222,7 @@ std::vector<Recipe> fusion_recipes() {
       {"conv_function", inexact, conv_function},
       {"conv_scale_shift", all, conv_scale_shift},
       {"inverted_bottleneck", all, inverted_bottleneck},
+      {"banded_bottleneck", {whole, int8}, banded_bottleneck},
       {"squeeze_and_excite", inexact, squeeze_and_excite},
       {"elementwise_chain", all, elementwise_chain},
       {"concat_split_reshape", {real, int8}, concat_split_reshape},

@@ -14,6 +14,7 @@
 #include <set>
 
 #include "base/thread_pool.h"
+#include "ops/erratic_scheduler.h"
 #include "ops/guarded_run.h"
 #include "ops/recipes.h"
 #include "ops/tolerance.h"
@@ -131,7 +132,11 @@ class CaseChecker {
   std::vector<Tensor> run(const Model& model, CompileOptions options) {
     // A pool of our own has three threads however few processors there are.
     static const std::shared_ptr<Scheduler> three_threads = make_thread_pool(3);
-    if (options.threads == 3) options.scheduler = three_threads;
+    if (options.threads == 3) {
+      const auto seed = static_cast<unsigned>(turn_ + threaded_runs_++);
+      options.scheduler =
+          seed % 2 == 0 ? three_threads : std::make_shared<ErraticScheduler>(3, seed);
+    }
     const Program program = model.compile(options);
     SCOPED_TRACE(describe(program));
     expect_own_convolutions(program.impl().main_plan());
@@ -160,6 +165,7 @@ class CaseChecker {
   const Draft& draft_;
   Model model_;
   uint64_t turn_;
+  uint64_t threaded_runs_ = 0;
   std::map<TileErrors, Tolerance> tolerances_;
 };
 

@@ -4,6 +4,7 @@
 #include "backends/cpu/depthwise.h"
 #include "backends/cpu/families.h"
 #include "backends/cpu/gemm_convolution.h"
+#include "backends/cpu/task_grid.h"
 #include "backends/cpu/winograd.h"
 
 namespace ferrule::cpu {
@@ -50,7 +51,12 @@ class ConvolutionKernel final : public Kernel {
           balanced_parts(divide_up(height, divide_up(limit, width)), image_tasks, workers, height);
     }
     const size_t regions = geometry.images * row_parts_ * column_parts_;
-    panel_parts_ = std::min(divide_up(tasks, regions), convolution_.panels().size());
+    const size_t sharers = std::min(tasks, static_cast<size_t>(workers));
+    const size_t panel_bytes =
+        convolution_.panels().front().columns.size() * geometry.element_bytes;
+    grid_ = TaskGrid(regions, convolution_.panels().size(),
+                     cut_pixels ? divide_up(sharers, regions) : sharers,
+                     TaskGrid::least_slices(panel_bytes), convolution_.cycles(), workers, scratch_);
     convolution_.reserve(
         scratch_, divide_up(height, row_parts_),
         std::min(width, divide_up(divide_up(width, unit_), column_parts_) * unit_));
@@ -60,15 +66,13 @@ class ConvolutionKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     const Geometry& geometry = convolution_.layer().geometry;
-    const size_t regions = geometry.images * row_parts_ * column_parts_;
-    parallel_for(*context.scheduler, panel_parts_ * regions, [&](size_t task, int worker) {
-      const size_t band = task % regions / column_parts_;
+    grid_.run(context, [&](const TaskGrid::Task& task) {
+      const size_t band = task.region / column_parts_;
       const Region region{
           band / row_parts_, part_of(geometry.output_height(), row_parts_, band % row_parts_),
-          part_of(geometry.output_width(), column_parts_, task % column_parts_, unit_)};
-      convolution_.load(context, region, context.scratch(worker));
-      convolution_.finish(context, region, context.scratch(worker),
-                          part_of(convolution_.panels().size(), panel_parts_, task / regions));
+          part_of(geometry.output_width(), column_parts_, task.region % column_parts_, unit_)};
+      if (!task.holds_region) convolution_.load(context, region, task.scratch);
+      convolution_.finish(context, region, task.scratch, task.slices);
     });
     return {};
   }
@@ -77,7 +81,7 @@ class ConvolutionKernel final : public Kernel {
   GemmConvolution convolution_;
   size_t row_parts_ = 1;
   size_t column_parts_ = 1;
-  size_t panel_parts_ = 1;
+  TaskGrid grid_;
   /// A row of the image is cut at multiples of this.
   size_t unit_ = 1;
   ScratchLayout scratch_;
