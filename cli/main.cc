@@ -84,6 +84,8 @@ const char* name_of(ErrorCode code) {
     case ErrorCode::invalid_model:    return "invalid_model";
     case ErrorCode::invalid_input:    return "invalid_input";
     case ErrorCode::unsupported:      return "unsupported";
+    case ErrorCode::over_limit:       return "over_limit";
+    case ErrorCode::cancelled:        return "cancelled";
     case ErrorCode::io:               break;
   }
   // clang-format on

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/export.h"
 #include "ferrule/model.h"
 #include "ferrule/tensor.h"
 
@@ -83,8 +84,8 @@ struct BenchReport {
   size_t peak_rss_bytes = 0;
 };
 
-BenchReport bench(const std::filesystem::path& path, const BenchOptions& options = {});
+FERRULE_API BenchReport bench(const std::filesystem::path& path, const BenchOptions& options = {});
 /// `load_ms` is that of parsing the model's bytes again, and 0 for a graph built in code.
-BenchReport bench(const Model& model, const BenchOptions& options = {});
+FERRULE_API BenchReport bench(const Model& model, const BenchOptions& options = {});
 
 }  // namespace ferrule

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/export.h"
 #include "ferrule/model.h"
 #include "ferrule/tensor.h"
 
@@ -101,8 +102,8 @@ struct DiffReport {
 };
 
 /// Checks a candidate against the reference backend, operator by operator.
-DiffReport diff(const Model& model, const DiffOptions& options = {});
+FERRULE_API DiffReport diff(const Model& model, const DiffOptions& options = {});
 /// Likewise, with the backend, threads, shapes and so on that `program` was compiled with.
-DiffReport diff(const Program& program, const DiffOptions& options = {});
+FERRULE_API DiffReport diff(const Program& program, const DiffOptions& options = {});
 
 }  // namespace ferrule

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <type_traits>
 
+#include "ferrule/export.h"
+
 namespace ferrule {
 
 /// Element types, named as in NumPy.
@@ -21,10 +23,11 @@ enum class DType : uint8_t {
   float16,
   float32,
   float64,
+  complex64,
 };
 
 /// An IEEE 754 half. It only stores a value: arithmetic goes through float.
-struct Float16 {
+struct FERRULE_API Float16 {
   uint16_t bits = 0;
 
   Float16() = default;
@@ -32,6 +35,20 @@ struct Float16 {
   explicit Float16(double value) noexcept;
   explicit operator float() const noexcept;
   explicit operator double() const noexcept { return static_cast<float>(*this); }
+};
+
+/// Laid out as std::complex<float>. Like Float16 it only stores a value, and as in NumPy a
+/// conversion to a real number drops the imaginary part.
+struct Complex64 {
+  float real = 0;
+  float imag = 0;
+
+  Complex64() = default;
+  explicit Complex64(double real_part, double imaginary_part = 0) noexcept
+      : real(static_cast<float>(real_part)), imag(static_cast<float>(imaginary_part)) {}
+  explicit operator float() const noexcept { return real; }
+  explicit operator double() const noexcept { return real; }
+  friend bool operator==(const Complex64&, const Complex64&) = default;
 };
 
 /// Calls `visitor(T{})` with the C++ type T that stores `dtype`.
@@ -50,6 +67,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, const Visitor& visitor) {
     case DType::uint64:  return visitor(uint64_t{});
     case DType::float16: return visitor(Float16{});
     case DType::float32: return visitor(float{});
+    case DType::complex64: return visitor(Complex64{});
     case DType::float64: break;
   }
   // clang-format on
@@ -68,6 +86,8 @@ consteval DType dtype_of() {
     return DType::float32;
   } else if constexpr (std::is_same_v<U, double>) {
     return DType::float64;
+  } else if constexpr (std::is_same_v<U, Complex64>) {
+    return DType::complex64;
   } else {
     static_assert(std::is_integral_v<U>, "not a tensor element type");
     constexpr bool kSigned = std::is_signed_v<U>;
@@ -88,6 +108,6 @@ constexpr bool is_float(DType dtype) noexcept {
 }
 
 /// NumPy's name: "float32", "bool", ...
-std::string_view to_string(DType dtype) noexcept;
+FERRULE_API std::string_view to_string(DType dtype) noexcept;
 
 }  // namespace ferrule

@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "ferrule/export.h"
+
 namespace ferrule {
 
 enum class ErrorCode : uint8_t {
@@ -14,10 +16,12 @@ enum class ErrorCode : uint8_t {
   invalid_input,     ///< Data that does not fit the model.
   unsupported,       ///< Valid, but not implemented by this build, backend or device.
   io,                ///< A file or a process could not be used.
+  over_limit,        ///< More memory, work or nesting than a stated limit allows.
+  cancelled,         ///< Execution::cancel() stopped the run.
 };
 
 /// The one exception type that Ferrule throws, std::bad_alloc aside.
-class Error : public std::runtime_error {
+class FERRULE_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message, std::optional<int> op = std::nullopt,
         std::string tensor = {})

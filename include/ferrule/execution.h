@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "ferrule/export.h"
 #include "ferrule/model.h"
 #include "ferrule/tensor.h"
 
@@ -15,7 +18,7 @@ class ExecutionImpl;
 
 /// Names a tensor of a model. The constructors are implicit, so that `fetch(9)`, `fetch({9, 1})`,
 /// `fetch("9:1")` and `fetch("logits")` all work.
-class TensorRef {
+class FERRULE_API TensorRef {
  public:
   struct OperatorOutput {
     int op;
@@ -53,18 +56,30 @@ struct ExecutionOptions {
 ///
 /// Operators are numbered as in the model file, and ranges are half-open. A tensor that is read is
 /// either right or refused; stale bytes are never returned.
-class Execution {
+class FERRULE_API Execution {
  public:
   explicit Execution(const Program& program, const ExecutionOptions& options = {});
   Execution(Execution&& other) noexcept;
   Execution& operator=(Execution&& other) noexcept;
   ~Execution();
 
-  /// Copies `value`, which must have the input's type and shape, and rewinds to operator 0.
+  /// Copies `value` and rewinds to operator 0. It must have the input's type, and its shape apart
+  /// from the axes that the file leaves free.
   void set_input(int index, const Tensor& value);
   void set_input(std::string_view name, const Tensor& value);
 
-  /// Runs every operator. After the first call, it allocates no memory.
+  /// Makes runs read an input from the caller's memory, and rewinds. The memory must hold exactly
+  /// the input's bytes, and stay valid until the input is set or bound again or unbind() is called.
+  /// It needs no padding or alignment: where kernels cannot use it in place, each run copies it.
+  void bind_input(int index, std::span<const std::byte> memory);
+  /// Likewise, makes runs write an output there. It must not overlap other bound memory, and the
+  /// output's shape must not be dynamic.
+  void bind_output(int index, std::span<std::byte> memory);
+  /// Lets go of all bound memory. The inputs that were bound are then not set.
+  void unbind() noexcept;
+
+  /// Runs every operator. After the first call it allocates no memory, unless the model has control
+  /// flow, dynamic shapes or operators of the application's own.
   void run();
   /// Stops when operators [0, stop) have run and no later one. It goes on from position() when
   /// that is not past `stop`, so that edits stay in effect, and starts again otherwise.
@@ -78,9 +93,23 @@ class Execution {
   /// The number of the next operator to run.
   int position() const noexcept;
 
+  /// Makes the run in progress, or else the next, throw `cancelled` before its next step. Unlike
+  /// the other members, it may be called from any thread, and from a signal handler.
+  void cancel() noexcept;
+
+  /// Variables, such as the state of an LSTM, keep their values from run to run. This puts them
+  /// back as they were before the first.
+  void reset_variables();
+  /// From now on uses the variables of `other`, as the signatures of one model do. The two must be
+  /// of the same Model, and must not run at the same time.
+  void share_variables(Execution& other);
+
   /// A copy of an output. Throws unless its operator has run since the inputs were set.
   Tensor output(int index) const;
   Tensor output(std::string_view name) const;
+
+  /// output() without the copy. It is valid until the next call that changes the execution.
+  const Tensor& peek_output(int index) const;
 
   /// A copy of a tensor: an input, an output, a constant, one that is kept, or one that operators
   /// after the stop still need.

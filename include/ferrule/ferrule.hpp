@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ferrule/bench.h"
+#include "ferrule/custom_operator.h"
 #include "ferrule/diff.h"
 #include "ferrule/dtype.h"
 #include "ferrule/error.h"

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "ferrule/export.h"
 #include "ferrule/model.h"
 #include "ferrule/op_options.h"
 #include "ferrule/tensor.h"
@@ -44,7 +45,7 @@ struct ReduceOptions {
 /// numbered in that order from 0. Images are NHWC, and a negative axis counts from the end.
 ///
 /// A call whose operands do not fit throws, and leaves the graph as it was.
-class GraphBuilder {
+class FERRULE_API GraphBuilder {
   struct State;
 
  public:

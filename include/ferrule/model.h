@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -9,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "ferrule/custom_operator.h"
+#include "ferrule/export.h"
 #include "ferrule/scheduler.h"
 #include "ferrule/shape.h"
 #include "ferrule/tensor_info.h"
@@ -25,6 +28,13 @@ struct TensorSpec {
   TensorInfo info;
   /// The extents, with -1 for each that the file leaves free.
   Index shape_signature;
+  /// Its shape depends on the values of the inputs, and `info` holds only the file's guess.
+  bool is_dynamic = false;
+};
+
+struct LoadOptions {
+  /// By the name that the file gives them. They take precedence over Ferrule's own.
+  std::map<std::string, CustomOperator> custom_operators;
 };
 
 struct CompileOptions {
@@ -43,11 +53,16 @@ struct CompileOptions {
   bool fallback = true;
   /// Replaces the built-in thread pool; `threads` is then ignored.
   std::shared_ptr<Scheduler> scheduler;
+  /// The most bytes that the computed constants of the program, or the tensors of one execution,
+  /// may take; 0 for no limit.
+  size_t max_memory = 0;
+  /// The most turns that the loops of a model may take in one run, all together.
+  int64_t max_iterations = 10'000'000;
 };
 
 /// A model compiled for a backend. Immutable, cheap to copy, and safe to share between threads:
 /// each of them runs it through an Execution of its own.
-class Program {
+class FERRULE_API Program {
  public:
   const std::vector<TensorSpec>& inputs() const noexcept;
   const std::vector<TensorSpec>& outputs() const noexcept;
@@ -63,6 +78,10 @@ class Program {
   /// Bytes that an execution needs for the tensors between inputs and outputs.
   size_t arena_bytes() const;
 
+  /// The program for other shapes of some inputs, given by name. It shares the packed weights and
+  /// the threads. Throws, naming the operator, when the model cannot take those shapes.
+  Program resized(const std::map<std::string, Shape>& shapes) const;
+
   /// For Ferrule's own use.
   explicit Program(std::shared_ptr<const ProgramImpl> impl) : impl_(std::move(impl)) {}
   const ProgramImpl& impl() const noexcept { return *impl_; }
@@ -72,13 +91,13 @@ class Program {
 };
 
 /// A validated graph with its weights. Immutable and cheap to copy.
-class Model {
+class FERRULE_API Model {
  public:
   /// Maps the file, which must not be overwritten in place while the model or its programs live.
   /// Throws `unsupported`, listing them all, when it has operators that Ferrule cannot run.
-  static Model load(const std::filesystem::path& path);
+  static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// Likewise, from a copy of `bytes`.
-  static Model load(std::span<const std::byte> bytes);
+  static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
   Program compile(const CompileOptions& options = {}) const;
 
@@ -103,6 +122,6 @@ struct Devices {
   std::vector<std::string> isas;
 };
 
-Devices devices();
+FERRULE_API Devices devices();
 
 }  // namespace ferrule

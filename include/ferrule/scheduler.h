@@ -2,10 +2,12 @@
 
 #include <cstddef>
 
+#include "ferrule/export.h"
+
 namespace ferrule {
 
 /// Runs a program's parallel loops. Implement it to put them on your application's own threads.
-class Scheduler {
+class FERRULE_API Scheduler {
  public:
   /// Does task number `task`. Calls that overlap in time have different `worker` numbers.
   using Task = void (*)(const void* context, size_t task, int worker) noexcept;

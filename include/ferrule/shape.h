@@ -9,12 +9,14 @@
 #include <span>
 #include <string>
 
+#include "ferrule/export.h"
+
 namespace ferrule {
 
 inline constexpr int kMaxRank = 8;
 
 /// One integer per axis, held inline: a position in a tensor, or its strides.
-class Index {
+class FERRULE_API Index {
  public:
   Index() = default;
   /// Throws when there are more than kMaxRank values.
@@ -45,7 +47,7 @@ class IndexRange;
 ///
 /// A Shape that exists is valid: no extent is negative, and the product of the non-zero extents is
 /// at most kMaxElements, so that sizes and offsets computed from it cannot overflow.
-class Shape {
+class FERRULE_API Shape {
  public:
   static constexpr int64_t kMaxElements = int64_t{1} << 40;
 
@@ -82,7 +84,7 @@ class Shape {
 };
 
 /// What Shape::indices() returns: `for (const Index& index : shape.indices())`.
-class IndexRange {
+class FERRULE_API IndexRange {
  public:
   class Iterator {
    public:
@@ -122,7 +124,7 @@ class IndexRange {
 inline IndexRange Shape::indices() const noexcept { return IndexRange(*this); }
 
 /// "[1, 224, 224, 3]"
-std::string to_string(const Index& index);
-std::string to_string(const Shape& shape);
+FERRULE_API std::string to_string(const Index& index);
+FERRULE_API std::string to_string(const Shape& shape);
 
 }  // namespace ferrule

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ferrule/dtype.h"
+#include "ferrule/export.h"
 #include "ferrule/shape.h"
 #include "ferrule/tensor_info.h"
 #include "ferrule/tensor_view.h"
@@ -14,7 +15,7 @@
 namespace ferrule {
 
 /// A dense row-major array. It is a value: writing to a copy leaves the original as it was.
-class Tensor {
+class FERRULE_API Tensor {
  public:
   /// An empty float32 tensor of shape {0}.
   Tensor();

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ferrule/dtype.h"
+#include "ferrule/export.h"
 #include "ferrule/shape.h"
 #include "ferrule/tensor.h"
 
@@ -20,7 +21,7 @@ namespace ferrule {
 /// truncate toward zero, and NaN becomes 0. One to bool is true for all but zero and NaN.
 ///
 /// A load without a shape uses the current one. A call that throws leaves the buffer as it was.
-class TensorBuffer {
+class FERRULE_API TensorBuffer {
  public:
   /// Zero-filled. It refuses any shape but its own.
   static TensorBuffer fixed(DType dtype, const Shape& shape);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ferrule/dtype.h"
+#include "ferrule/export.h"
 #include "ferrule/shape.h"
 
 namespace ferrule {
@@ -37,7 +38,7 @@ struct Quantization {
 };
 
 /// Everything about a tensor but its values.
-struct TensorInfo {
+struct FERRULE_API TensorInfo {
   DType dtype = DType::float32;
   Shape shape;
   Quantization quantization;
@@ -54,6 +55,6 @@ struct TensorInfo {
 };
 
 /// "float32[1, 224, 224, 3]"
-std::string to_string(const TensorInfo& info);
+FERRULE_API std::string to_string(const TensorInfo& info);
 
 }  // namespace ferrule

@@ -4,13 +4,14 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "ferrule/export.h"
 #include "ferrule/shape.h"
 
 namespace ferrule {
 namespace detail {
 
 /// Where a view's elements lie, in elements. Holds the checks that do not depend on their type.
-struct ViewLayout {
+struct FERRULE_API ViewLayout {
   Shape shape;
   Index strides;
   int64_t offset = 0;

@@ -67,6 +67,7 @@ struct Step {
   std::vector<TensorId> inputs;
   /// Results of `nodes` that are not listed here are fused away.
   std::vector<TensorId> outputs;
+  /// Null for a step that the runtime itself runs: see runtime/host_step.h.
   std::shared_ptr<const Kernel> kernel;
 
   std::vector<Overlay> overlays;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "ops/unsupported.h"
 
 namespace ferrule {
 

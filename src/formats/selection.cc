@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "graph/node_operands.h"
+#include "ops/reshape.h"
 
 namespace ferrule {
 namespace {
@@ -26,7 +27,7 @@ class TensorSet {
   std::vector<bool> members_;
 };
 
-bool is_shape_of(const Node& node) { return std::holds_alternative<ops::ShapeOf>(node.op); }
+bool is_shape_of(const Node& node) { return node.op.is<ops::ShapeOf>(); }
 
 /// The results of operators before `begin` that follow from constants and shapes.
 TensorSet find_fixed(const Graph& graph, int begin) {

@@ -29,6 +29,8 @@ struct TensorDef {
   std::shared_ptr<const Tensor> constant;
   /// Its number in the file; -1 for a tensor that the file does not have.
   int source_id = -1;
+  /// Its shape is known only during a run. `info` then holds a guess.
+  bool dynamic = false;
 };
 
 struct Node {
@@ -97,6 +99,12 @@ struct Module {
   std::shared_ptr<const FileBytes> file;
   std::vector<Graph> graphs;
   std::vector<Signature> signatures;
+  /// The values before the first run. One that the model must assign first has none.
+  struct Variable {
+    std::string name;
+    std::shared_ptr<const Tensor> initial;
+  };
+  std::vector<Variable> variables;
 };
 
 }  // namespace ferrule

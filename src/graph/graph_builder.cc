@@ -6,6 +6,21 @@
 
 #include "base/fail.h"
 #include "graph/graph_writer.h"
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+#include "ops/transpose.h"
+#include "ops/unary.h"
+#include "ops/window.h"
 
 namespace ferrule {
 namespace {

@@ -1,5 +1,6 @@
 #include "graph/node_operands.h"
 
+#include "base/aligned_buffer.h"
 #include "base/fail.h"
 
 namespace ferrule {
@@ -28,7 +29,9 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node,
     output_data.push_back(outputs.emplace_back(graph.info(id)).mutable_bytes().data());
   }
   const NodeOperands operands(graph, node);
-  const Status status = evaluate(node.op, {operands.view(), input_data, output_data});
+  AlignedBuffer scratch(scratch_bytes(node.op, operands.view()));
+  const Status status =
+      evaluate(node.op, {operands.view(), input_data, output_data, scratch.data()});
   if (!status.ok()) throw data_error(graph, node.source_op, status);
   return outputs;
 }

@@ -5,6 +5,8 @@
 
 #include "base/fail.h"
 #include "graph/node_operands.h"
+#include "ops/reshape.h"
+#include "ops/unsupported.h"
 
 namespace ferrule {
 namespace {
@@ -53,7 +55,7 @@ const Tensor* ShapeInference::value(TensorId id) const noexcept {
 }
 
 void ShapeInference::visit(const Node& node) {
-  if (!std::holds_alternative<ops::Unsupported>(node.op)) {
+  if (!node.op.is<ops::Unsupported>()) {
     for (const TensorId id : node.outputs) check_steps(graph_.info(id));
   }
   std::vector<const Tensor*> inputs;
@@ -62,7 +64,11 @@ void ShapeInference::visit(const Node& node) {
   std::vector<Shape> shapes(node.outputs.size());
   const NodeOperands operands(graph_, node);
   InferContext context{operands.view(), inputs, shapes};
-  infer(node.op, context);
+  try {
+    infer(node.op, context);
+  } catch (const ValueNeeded&) {
+    fail(ErrorCode::unsupported, "its output shape depends on an input that is not constant");
+  }
 
   const auto swap_shapes = [&] {
     for (size_t i = 0; i < shapes.size(); ++i) {
@@ -84,7 +90,7 @@ void ShapeInference::compute_values(const Node& node, const std::vector<const Te
   const auto at_hand = [&](TensorId id) {
     return id == TensorId::none || (value(id) != nullptr && small(id));
   };
-  const bool reads_values = !std::holds_alternative<ops::ShapeOf>(node.op);
+  const bool reads_values = !node.op.is<ops::ShapeOf>();
   if (reads_values && !std::ranges::all_of(node.inputs, at_hand)) return;
   if (!std::ranges::all_of(node.outputs, small)) return;
 

@@ -7,6 +7,8 @@
 
 #include "base/fail.h"
 #include "graph/shape_inference.h"
+#include "ops/reshape.h"
+#include "ops/unsupported.h"
 
 namespace ferrule {
 namespace {
@@ -111,7 +113,7 @@ class GraphValidator {
   void connect(const Node& node) {
     op_ = node.source_op;
     // An operator that was not translated may read what has no source here, such as a variable.
-    const bool translated = !std::holds_alternative<ops::Unsupported>(node.op);
+    const bool translated = !node.op.is<ops::Unsupported>();
     for (const TensorId id : node.inputs) {
       if (id == TensorId::none) continue;
       translated ? expect_defined(id, "an input") : expect_exists(id, "an input");
@@ -127,7 +129,7 @@ class GraphValidator {
       result.guessed |= facts(id).guessed;
       result.fixed &= facts(id).fixed;
     }
-    result.fixed |= std::holds_alternative<ops::ShapeOf>(node.op);
+    result.fixed |= node.op.is<ops::ShapeOf>();
     try {
       inference_.visit(node);
     } catch (const Error& error) {
@@ -144,7 +146,7 @@ class GraphValidator {
 
   /// Whether the node reads a shape that would be known, had an earlier operator been supported.
   bool lacks_value_through_another(const Node& node) {
-    if (std::holds_alternative<ops::Unsupported>(node.op)) return false;
+    if (node.op.is<ops::Unsupported>()) return false;
     return std::ranges::any_of(node.inputs, [this](TensorId id) {
       if (id == TensorId::none || inference_.value(id) != nullptr) return false;
       const DType dtype = graph_.info(id).dtype;

@@ -20,20 +20,23 @@ void InferContext::expect_operands(size_t required, size_t optional, size_t outp
   }
 }
 
+const Tensor& InferContext::known_value(size_t i) const {
+  if (values[i] == nullptr) throw ValueNeeded{};
+  return *values[i];
+}
+
 std::vector<int64_t> InferContext::known_integers(size_t i) const {
   const DType dtype = input(i).dtype;
   if (dtype != DType::int32 && dtype != DType::int64) {
     fail(ErrorCode::invalid_model, "input {} is {} and must be int32 or int64", i,
          to_string(dtype));
   }
-  if (values[i] == nullptr) {
-    fail(ErrorCode::unsupported, "its output shape depends on input {}, which is not constant", i);
-  }
+  const Tensor& value = known_value(i);
   if (dtype == DType::int64) {
-    const auto integers = values[i]->values<int64_t>();
+    const auto integers = value.values<int64_t>();
     return {integers.begin(), integers.end()};
   }
-  const auto integers = values[i]->values<int32_t>();
+  const auto integers = value.values<int32_t>();
   return {integers.begin(), integers.end()};
 }
 

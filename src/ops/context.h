@@ -1,11 +1,15 @@
 // What an operator family sees of its operands.
 //
-// A family is a struct of attributes, listed in ops/op.h, with these members:
+// A family is a struct of attributes with these members:
 //
 //   void infer(InferContext&) const;                    checks the operands, sets output shapes
 //   Status evaluate(const EvalContext&) const noexcept; the reference result; never allocates
 //   void bound(const BoundContext&) const;              optional: how far a float result may be off
 //   int64_t macs(const Operands&) const;                optional: multiply-accumulates
+//   size_t scratch_bytes(const Operands&) const;        optional: working memory for evaluate()
+//
+// A family that calls subgraphs, keeps state or runs a user's code has run() in place of
+// evaluate(); see ops/host.h.
 #pragma once
 
 #include <cstddef>
@@ -40,6 +44,9 @@ struct Operands {
   const TensorInfo& output(size_t i = 0) const noexcept { return *outputs[i]; }
 };
 
+/// Thrown by infer() when an output's shape can only be known during the run.
+struct ValueNeeded {};
+
 /// For infer(), which throws `invalid_model` at operands that no runtime could accept and
 /// `unsupported` at those that Ferrule does not implement. The caller adds the operator's number
 /// and type to the message. Whatever infer() accepts, evaluate() must handle safely.
@@ -54,14 +61,19 @@ struct InferContext : Operands {
   /// Throws unless the first `required` inputs are there, with at most `optional` more, and there
   /// are `output_count` outputs. Call it before touching an operand.
   void expect_operands(size_t required, size_t optional = 0, size_t output_count = 1) const;
-  /// The elements of an int32 or int64 input that decides a shape. Throws `unsupported` when they
-  /// are not known before the run.
+  /// An input whose values decide a shape. When they are not known before the run it throws
+  /// ValueNeeded, and infer() is called again during the run. So make first the checks that need no
+  /// values.
+  const Tensor& known_value(size_t i) const;
+  /// Likewise, the elements of an int32 or int64 input.
   std::vector<int64_t> known_integers(size_t i) const;
 };
 
 struct EvalContext : Operands {
   std::span<const std::byte* const> input_data;
   std::span<std::byte* const> output_data;
+  /// scratch_bytes() of garbage, aligned for any type.
+  std::byte* scratch = nullptr;
 
   template <typename T>
   const T* in(size_t i) const noexcept {

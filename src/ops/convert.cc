@@ -15,12 +15,14 @@ namespace {
 /// in LiteRT.
 template <typename To, typename From>
 To cast_value(From value) {
-  if constexpr (std::is_same_v<From, Float16>) {
+  if constexpr (std::is_same_v<From, To>) {
+    return value;
+  } else if constexpr (std::is_same_v<From, Float16> || std::is_same_v<From, Complex64>) {
     return cast_value<To>(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, bool>) {
     return value != 0;
-  } else if constexpr (std::is_same_v<To, Float16>) {
-    return Float16(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, Float16> || std::is_same_v<To, Complex64>) {
+    return To(static_cast<double>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     return std::isnan(value) ? std::numeric_limits<To>::max() : saturate<To>(value);
   } else {

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/unsupported.h"
+
 namespace ferrule {
-namespace {
 
 void pass_on_largest_error(const BoundContext& context) {
   float largest = 0;
@@ -19,36 +20,6 @@ void pass_on_largest_error(const BoundContext& context) {
   }
 }
 
-}  // namespace
-
-void infer(const Op& op, InferContext& context) {
-  std::visit([&](const auto& family) { family.infer(context); }, op);
-}
-
-// NOLINTNEXTLINE(bugprone-exception-escape): an Op is never valueless.
-Status evaluate(const Op& op, const EvalContext& context) noexcept {
-  return std::visit([&](const auto& family) { return family.evaluate(context); }, op);
-}
-
-void bound(const Op& op, const BoundContext& context) {
-  std::visit(
-      [&](const auto& family) {
-        if constexpr (requires { family.bound(context); }) {
-          family.bound(context);
-        } else {
-          pass_on_largest_error(context);
-        }
-      },
-      op);
-}
-
-int64_t macs(const Op& op, const Operands& operands) {
-  return std::visit(
-      [&](const auto& family) -> int64_t {
-        if constexpr (requires { family.macs(operands); }) return family.macs(operands);
-        return 0;
-      },
-      op);
-}
+Op::Op() : Op(ops::Unsupported{}) {}
 
 }  // namespace ferrule

@@ -5,19 +5,20 @@
 #include <vector>
 
 #include "graph/node_operands.h"
+#include "ops/convert.h"
+#include "ops/reshape.h"
 
 namespace ferrule {
 namespace {
 
 bool is_in_scope(const Node& node, FoldScope scope) {
-  const auto* convert = std::get_if<ops::Convert>(&node.op);
+  const auto* convert = node.op.as<ops::Convert>();
   return scope == FoldScope::all ||
          (convert != nullptr && convert->kind == ops::ConvertKind::dequantize);
 }
 
 bool is_known(const Graph& graph, const Node& node) {
-  return std::holds_alternative<ops::ShapeOf>(node.op) ||
-         std::ranges::all_of(node.inputs, [&](TensorId id) {
+  return node.op.is<ops::ShapeOf>() || std::ranges::all_of(node.inputs, [&](TensorId id) {
            return id == TensorId::none || graph.tensor(id).constant != nullptr;
          });
 }

@@ -40,9 +40,11 @@ Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOpera
   }
 }
 
-Model Model::load(const std::filesystem::path& path) { return load_model(path, nullptr); }
+Model Model::load(const std::filesystem::path& path, const LoadOptions& /*options*/) {
+  return load_model(path, nullptr);
+}
 
-Model Model::load(std::span<const std::byte> bytes) {
+Model Model::load(std::span<const std::byte> bytes, const LoadOptions& /*options*/) {
   return load_from(FileBytes::copy(bytes), nullptr);
 }
 

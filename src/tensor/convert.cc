@@ -30,8 +30,12 @@ auto load(const std::byte* address) noexcept {
 template <typename To, typename From>
 To saturate(From value) noexcept {
   using Limits = std::numeric_limits<To>;
-  if constexpr (std::is_same_v<To, Float16>) {
-    return Float16(static_cast<double>(value));
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (std::is_same_v<From, Complex64>) {
+    return saturate<To>(value.real);
+  } else if constexpr (std::is_same_v<To, Float16> || std::is_same_v<To, Complex64>) {
+    return To(static_cast<double>(value));
   } else if constexpr (std::is_floating_point_v<To>) {
     return static_cast<To>(value);
   } else if constexpr (std::is_same_v<To, bool>) {
@@ -44,6 +48,15 @@ To saturate(From value) noexcept {
   } else {
     if (std::cmp_greater(value, Limits::max())) return Limits::max();
     return std::cmp_less(value, Limits::min()) ? Limits::min() : static_cast<To>(value);
+  }
+}
+
+template <typename T>
+bool is_finite(T value) noexcept {
+  if constexpr (std::is_same_v<T, Complex64>) {
+    return std::isfinite(value.real) && std::isfinite(value.imag);
+  } else {
+    return std::isfinite(value);
   }
 }
 
@@ -92,7 +105,7 @@ void convert_elements(DType from, const void* source, DType to, void* target,
 }
 
 void swap_byte_order(DType dtype, std::span<std::byte> bytes) noexcept {
-  const size_t size = dtype_size(dtype);
+  const size_t size = dtype == DType::complex64 ? sizeof(float) : dtype_size(dtype);
   for (size_t start = 0; start + size <= bytes.size(); start += size) {
     std::reverse(bytes.data() + start, bytes.data() + start + size);
   }
@@ -144,7 +157,7 @@ size_t count_non_finite(const Tensor& tensor) noexcept {
   return visit_dtype(tensor.dtype(), [bytes]<typename T>(T) {
     size_t count = 0;
     for (size_t at = 0; at < bytes.size(); at += sizeof(T)) {
-      count += std::isfinite(load<T>(&bytes[at])) ? 0 : 1;
+      count += is_finite(load<T>(&bytes[at])) ? 0 : 1;
     }
     return count;
   });

@@ -44,9 +44,9 @@ Float16::operator float() const noexcept {
 }
 
 std::string_view to_string(DType dtype) noexcept {
-  static constexpr std::array<std::string_view, 12> kNames = {
-      "bool",   "int8",  "uint8",  "int16",   "uint16",  "int32",
-      "uint32", "int64", "uint64", "float16", "float32", "float64"};
+  static constexpr std::array<std::string_view, 13> kNames = {
+      "bool",  "int8",   "uint8",   "int16",   "uint16",  "int32",    "uint32",
+      "int64", "uint64", "float16", "float32", "float64", "complex64"};
   return kNames[static_cast<size_t>(dtype)];
 }
 

@@ -33,6 +33,7 @@ std::string type_code(DType dtype) {
   const char kind = visit_dtype(dtype, [dtype]<typename T>(T) {
     if (is_float(dtype)) return 'f';
     if (std::is_same_v<T, bool>) return 'b';
+    if (std::is_same_v<T, Complex64>) return 'c';
     return std::is_signed_v<T> ? 'i' : 'u';
   });
   return fmt::format("{}{}", kind, dtype_size(dtype));
@@ -84,7 +85,7 @@ class HeaderParser {
 
   static DType dtype(std::string_view descr) {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    for (int i = 0; i <= static_cast<int>(DType::float64); ++i) {
+    for (int i = 0; i <= static_cast<int>(DType::complex64); ++i) {
       if (type_code(static_cast<DType>(i)) == code) return static_cast<DType>(i);
     }
     refuse_type(code == "O" ? "Python objects" : "elements of type " + quote(descr.substr(0, 20)));

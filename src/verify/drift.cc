@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "ops/binary.h"
 
 namespace ferrule::verify {
 namespace {
@@ -15,7 +16,7 @@ constexpr double kDriftLimit = 1e-3;
 
 /// Whether the smallest change of a float operand can move the result by a whole step.
 bool is_discrete(const Graph& graph, const Node& node) {
-  const auto* binary = std::get_if<ops::Binary>(&node.op);
+  const auto* binary = node.op.as<ops::Binary>();
   return graph.info(node.outputs.front()).dtype != DType::float32 ||
          (binary != nullptr && binary->kind == ops::BinaryKind::floor_div);
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/node_operands.h"
+#include "ops/conv.h"
 
 namespace ferrule::verify {
 namespace {
@@ -43,7 +44,7 @@ Tensor magnitudes(Tensor tensor) {
 /// Adds what Step::tile_error declares. The sums of |x * w| are a convolution of the magnitudes.
 void add_tile_error(Node conv, const LiveTensors& reference, float tile_error,
                     std::vector<float>& errors) {
-  std::get<ops::Conv>(conv.op).activation = Activation::none;
+  conv.op = ops::Conv{conv.op.get<ops::Conv>().window};
   conv.inputs.resize(2);
   const Tensor image = magnitudes(reference[conv.inputs[0]]);
   const Tensor filter = magnitudes(reference[conv.inputs[1]]);
@@ -92,7 +93,7 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
     const Node& node = graph.node(id);
     if (!is_float(graph.info(node.outputs.front()).dtype)) continue;
     bound_node(node, reference, confidence, errors);
-    if (group.tile_error > 0 && std::holds_alternative<ops::Conv>(node.op)) {
+    if (group.tile_error > 0 && node.op.is<ops::Conv>()) {
       add_tile_error(node, reference, group.tile_error, errors[node.outputs.front()]);
     }
   }

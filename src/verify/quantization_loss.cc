@@ -5,6 +5,9 @@
 #include <limits>
 #include <unordered_set>
 
+#include "ops/convert.h"
+#include "ops/reshape.h"
+#include "ops/softmax.h"
 #include "runtime/execution_impl.h"
 #include "tensor/convert.h"
 #include "verify/compare.h"
@@ -33,10 +36,9 @@ std::vector<TensorId> outputs_and_logits(const Graph& graph) {
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     if (std::ranges::count(final_values, node.outputs.front()) == 0) continue;
-    if (std::holds_alternative<ops::Softmax>(node.op)) {
+    if (node.op.is<ops::Softmax>()) {
       watched.push_back(node.inputs.front());
-    } else if (std::holds_alternative<ops::Reshape>(node.op) ||
-               std::holds_alternative<ops::Convert>(node.op)) {
+    } else if (node.op.is<ops::Reshape>() || node.op.is<ops::Convert>()) {
       final_values.push_back(node.inputs.front());
     }
   }

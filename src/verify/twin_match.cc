@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/fail.h"
+#include "ops/convert.h"
 
 namespace ferrule::verify {
 namespace {
@@ -98,7 +99,7 @@ class Matcher {
       // It takes two of these three signs. Converters keep the start of a name that they change.
       const bool same_name = has_namesake && other.name == tensor.name;
       const bool same_sources = sources(original_, producer) == matched;
-      const bool same_family = producer.op.index() == node.op.index();
+      const bool same_family = producer.op.has_family_of(node.op);
       const int signs = int{same_name} + int{same_sources} + int{same_family};
       const std::tuple score(
           signs, same_sources,
@@ -114,7 +115,7 @@ class Matcher {
   }
 
   static bool changes_only_the_type(const Node& node) {
-    const auto* convert = std::get_if<ops::Convert>(&node.op);
+    const auto* convert = node.op.as<ops::Convert>();
     return convert != nullptr && convert->kind != ops::ConvertKind::cast;
   }
 

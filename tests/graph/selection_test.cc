@@ -4,6 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "graph/graph_writer.h"
+#include "ops/binary.h"
+#include "ops/convert.h"
+#include "ops/reshape.h"
 
 namespace ferrule {
 namespace {

@@ -3,6 +3,13 @@
 #include <gtest/gtest.h>
 
 #include "graph/errors.h"
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/gather.h"
+#include "ops/pad.h"
+#include "ops/reshape.h"
+#include "ops/unary.h"
+#include "ops/unsupported.h"
 
 namespace ferrule::testing {
 namespace {

@@ -6,7 +6,24 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
 #include "ops/draft.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/requantize.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+#include "ops/transpose.h"
+#include "ops/transpose_conv.h"
+#include "ops/unary.h"
 
 namespace ferrule::testing {
 namespace {

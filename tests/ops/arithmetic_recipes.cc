@@ -3,8 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
 #include "ops/layers.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
 #include "ops/recipes.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/transpose_conv.h"
+#include "ops/unary.h"
 
 namespace ferrule::testing {
 namespace {

@@ -7,7 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "base/aligned_buffer.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/matmul.h"
 #include "ops/op.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/softmax.h"
+#include "ops/transpose_conv.h"
+#include "ops/unary.h"
 
 namespace ferrule {
 namespace {
@@ -51,7 +62,8 @@ Result run(const Op& op, const std::vector<Tensor>& inputs,
   Result result{std::vector<float>(count), std::vector<float>(count, NAN)};
   auto* output_data = reinterpret_cast<std::byte*>(result.values.data());
   float* output_errors = result.bounds.data();
-  const EvalContext evaluation{operands, data, {&output_data, 1}};
+  AlignedBuffer scratch(scratch_bytes(op, operands));
+  const EvalContext evaluation{operands, data, {&output_data, 1}, scratch.data()};
   EXPECT_TRUE(evaluate(op, evaluation).ok());
   bound(op, {evaluation, confidence, input_errors, {&output_errors, 1}});
   return result;

@@ -1,7 +1,15 @@
 #include <utility>
 
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
 #include "ops/layers.h"
+#include "ops/pool.h"
 #include "ops/recipes.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/unary.h"
 
 namespace ferrule::testing {
 namespace {

@@ -2,6 +2,18 @@
 
 #include <fmt/core.h>
 
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/requantize.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/softmax.h"
+#include "ops/unary.h"
+
 namespace ferrule::testing {
 namespace {
 

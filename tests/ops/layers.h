@@ -3,7 +3,13 @@
 
 #include <string>
 
+#include "ops/binary.h"
 #include "ops/draft.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/unary.h"
+#include "ops/window.h"
 
 namespace ferrule::testing {
 

@@ -2,9 +2,14 @@
 
 #include <utility>
 
+#include "ops/concat.h"
+#include "ops/gather.h"
 #include "ops/layers.h"
 #include "ops/movement.h"
 #include "ops/recipes.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "ops/transpose.h"
 
 namespace ferrule::testing {
 namespace {

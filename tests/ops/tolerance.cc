@@ -7,22 +7,21 @@
 #include <cstring>
 
 #include "graph/node_operands.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/transpose_conv.h"
 
 namespace ferrule::testing {
 namespace {
 
-template <typename... Families>
-bool is_one_of(const Op& op) {
-  return (std::holds_alternative<Families>(op) || ...);
-}
-
 bool only_adds_and_multiplies(const Op& op) {
-  if (const auto* binary = std::get_if<ops::Binary>(&op))
-    return binary->kind != ops::BinaryKind::div;
-  if (const auto* reduce = std::get_if<ops::Reduce>(&op))
-    return reduce->kind == ops::ReduceKind::sum;
-  return is_one_of<ops::Conv, ops::DepthwiseConv, ops::TransposeConv, ops::FullyConnected,
-                   ops::BatchMatMul>(op);
+  if (const auto* binary = op.as<ops::Binary>()) return binary->kind != ops::BinaryKind::div;
+  if (const auto* reduce = op.as<ops::Reduce>()) return reduce->kind == ops::ReduceKind::sum;
+  return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv, ops::FullyConnected,
+               ops::BatchMatMul>();
 }
 
 Tensor magnitudes(Tensor tensor) {
@@ -49,7 +48,7 @@ TileErrors tile_errors(const Plan& plan) {
   for (const Step& step : plan.steps) {
     for (const NodeId id : step.nodes) {
       const Node& node = plan.graph->node(id);
-      if (step.tile_error > 0 && is_one_of<ops::Conv>(node.op)) {
+      if (step.tile_error > 0 && node.op.is<ops::Conv>()) {
         tiles[node.outputs[0]] = step.tile_error;
       }
     }
@@ -100,7 +99,7 @@ void Tolerance::bound_node(const Node& node) {
 
 void Tolerance::add_tile_error(const Node& node, float tile_error) {
   Node plain = node;
-  std::get<ops::Conv>(plain.op).activation = Activation::none;
+  plain.op = ops::Conv{node.op.get<ops::Conv>().window};
   plain.inputs.resize(2);
   const Tensor image = magnitudes(draft_.value(node.inputs[0]));
   const Tensor filter = magnitudes(draft_.value(node.inputs[1]));
@@ -126,7 +125,7 @@ bool Tolerance::is_exact_on_whole_numbers(const Node& node) const {
            std::ranges::all_of(draft_.value(id).values<float>(),
                                [](float value) { return value == std::trunc(value); });
   };
-  if (is_one_of<ops::Convert>(node.op)) return !draft_.info(node.inputs[0]).is_quantized();
+  if (node.op.is<ops::Convert>()) return !draft_.info(node.inputs[0]).is_quantized();
   return only_adds_and_multiplies(node.op) && std::ranges::all_of(node.inputs, is_whole) &&
          std::ranges::all_of(errors_[index_of(node.outputs[0])], [](float e) { return e < 1; });
 }

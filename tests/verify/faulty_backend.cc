@@ -11,6 +11,8 @@
 #include "backends/reference/reference_backend.h"
 #include "backends/registry.h"
 #include "graph/node_operands.h"
+#include "ops/conv.h"
+#include "ops/requantize.h"
 #include "runtime/program_impl.h"
 #include "tensor/convert.h"
 
@@ -90,7 +92,7 @@ class FaultyKernel final : public Kernel {
   }
 
   void damage_operands(Node& node, Values& operands) const {
-    auto* conv = std::get_if<ops::Conv>(&node.op);
+    const auto* conv = node.op.as<ops::Conv>();
     if (conv == nullptr) return;
     if (plant_.kind == FaultKind::shifted_padding) {
       // As if each row were padded with one column fewer on the left.
@@ -100,7 +102,7 @@ class FaultyKernel final : public Kernel {
     } else if (plant_.kind == FaultKind::dropped_bias) {
       node.inputs.resize(2);
     } else if (plant_.kind == FaultKind::dropped_activation) {
-      conv->activation = Activation::none;
+      node.op = ops::Conv{conv->window, Activation::none, conv->rounding};
     } else if (plant_.kind == FaultKind::dropped_term) {
       Tensor& filter = operands.at(node.inputs[1]);
       const size_t size = dtype_size(filter.dtype());
@@ -109,7 +111,7 @@ class FaultyKernel final : public Kernel {
         std::ranges::fill(filter.mutable_bytes().subspan(end - size, size), std::byte{0});
       }
     } else if (plant_.kind == FaultKind::wrong_rounding) {
-      conv->rounding = ops::Rounding::float64;
+      node.op = ops::Conv{conv->window, conv->activation, ops::Rounding::float64};
     }
   }
 

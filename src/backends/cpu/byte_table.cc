@@ -7,6 +7,9 @@
 #include <vector>
 
 #include "backends/cpu/scaling.h"
+#include "ops/binary.h"
+#include "ops/convert.h"
+#include "ops/unary.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -128,10 +131,10 @@ bool is_plain_bytes(const TensorInfo& info) {
 }  // namespace
 
 bool is_byte_function(const Graph& graph, const Node& node) {
-  const auto* unary = std::get_if<ops::Unary>(&node.op);
+  const auto* unary = node.op.as<ops::Unary>();
   // A square root refuses negative values.
-  const bool total = unary != nullptr ? unary->kind != ops::UnaryKind::sqrt
-                                      : std::holds_alternative<ops::Convert>(node.op);
+  const bool total =
+      unary != nullptr ? unary->kind != ops::UnaryKind::sqrt : node.op.is<ops::Convert>();
   return total && is_plain_bytes(graph.info(node.inputs[0])) &&
          is_plain_bytes(graph.info(node.outputs[0]));
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/byte_table.h"
+#include "ops/binary.h"
+#include "ops/unary.h"
 
 namespace ferrule::cpu {
 namespace {

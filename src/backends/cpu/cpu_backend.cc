@@ -4,6 +4,21 @@
 #include <cstdint>
 
 #include "backends/cpu/families.h"
+#include "ops/binary.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+#include "ops/transpose.h"
+#include "ops/unary.h"
 
 namespace ferrule {
 namespace {
@@ -20,23 +35,18 @@ enum class Kind : uint8_t {
   movement
 };
 
-template <typename... Families>
-bool is_one_of(const Node& node) {
-  return (std::holds_alternative<Families>(node.op) || ...);
-}
-
 Kind kind_of(const Node& node) {
-  if (is_one_of<ops::Conv, ops::FullyConnected>(node)) return Kind::convolution;
-  if (is_one_of<ops::DepthwiseConv>(node)) return Kind::depthwise;
-  if (is_one_of<ops::Pool, ops::Reduce>(node)) return Kind::pool;
-  if (is_one_of<ops::Softmax>(node)) return Kind::softmax;
-  if (is_one_of<ops::Unary, ops::Binary, ops::Convert>(node)) return Kind::elementwise;
-  if (const auto* resize = std::get_if<ops::Resize>(&node.op)) {
+  if (node.op.is<ops::Conv, ops::FullyConnected>()) return Kind::convolution;
+  if (node.op.is<ops::DepthwiseConv>()) return Kind::depthwise;
+  if (node.op.is<ops::Pool, ops::Reduce>()) return Kind::pool;
+  if (node.op.is<ops::Softmax>()) return Kind::softmax;
+  if (node.op.is<ops::Unary, ops::Binary, ops::Convert>()) return Kind::elementwise;
+  if (const auto* resize = node.op.as<ops::Resize>()) {
     return resize->kind == ops::ResizeKind::bilinear ? Kind::resize : Kind::movement;
   }
-  const bool moves = is_one_of<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad,
-                               ops::Reshape, ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze,
-                               ops::StridedSlice, ops::Transpose>(node);
+  const bool moves = node.op.is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad,
+                                ops::Reshape, ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze,
+                                ops::StridedSlice, ops::Transpose>();
   return moves ? Kind::movement : Kind::none;
 }
 

@@ -7,6 +7,9 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
+#include "ops/conv.h"
+#include "ops/pad.h"
+#include "ops/requantize.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -47,8 +50,7 @@ void complete_step(Lowering& lowering, Layer layer, std::optional<GemmConvolutio
 NodeId depthwise_to_fuse(const Lowering& lowering, const Layer& layer) {
   // A chain works on bytes, which the plane does not hold.
   const bool bytes = is_bytes(lowering.info(layer.output));
-  if ((bytes && !layer.chain.empty()) || layer.groups > 1 ||
-      !std::holds_alternative<ops::Conv>(layer.node->op)) {
+  if ((bytes && !layer.chain.empty()) || layer.groups > 1 || !layer.node->op.is<ops::Conv>()) {
     return NodeId::none;
   }
   TensorId image = layer.output;
@@ -74,7 +76,7 @@ Refusal refuse_depthwise(const Graph& graph, const Node& node) {
   if (geometry_of(graph, node).taps() > kMostByteTaps) {
     return fmt::format("its 8-bit depthwise kernel takes at most {} taps", kMostByteTaps);
   }
-  if (std::get<ops::DepthwiseConv>(node.op).rounding != ops::Rounding::twice) {
+  if (node.op.get<ops::DepthwiseConv>().rounding != ops::Rounding::twice) {
     return "its 8-bit depthwise kernel only rounds twice";
   }
   return {};

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 #include "backends/cpu/scaling.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/window.h"
 #include "tensor/convert.h"
 
 namespace ferrule::cpu {
@@ -14,12 +19,12 @@ kernels::Slide to_slide(const ops::WindowAxis& axis) {
 
 ops::WindowGeometry place_window(const Graph& graph, const Node& node) {
   const Shape& image = graph.info(node.inputs[0]).shape;
-  if (const auto* pool = std::get_if<ops::Pool>(&node.op)) {
+  if (const auto* pool = node.op.as<ops::Pool>()) {
     return pool->window.place(image, pool->size.height, pool->size.width);
   }
-  const auto* conv = std::get_if<ops::Conv>(&node.op);
+  const auto* conv = node.op.as<ops::Conv>();
   const ops::Window& window =
-      conv != nullptr ? conv->window : std::get<ops::DepthwiseConv>(node.op).window;
+      conv != nullptr ? conv->window : node.op.get<ops::DepthwiseConv>().window;
   const Shape& filter = graph.info(node.inputs[1]).shape;
   return window.place(image, filter[1], filter[2]);
 }
@@ -48,7 +53,7 @@ Geometry geometry_of(const Graph& graph, const Node& node) {
   const TensorInfo& output = graph.info(node.outputs[0]);
   Geometry geometry{.output_channels = static_cast<size_t>(output.shape.back()),
                     .element_bytes = dtype_size(output.dtype)};
-  if (std::holds_alternative<ops::FullyConnected>(node.op)) {
+  if (node.op.is<ops::FullyConnected>()) {
     const int64_t rows = output.shape.element_count() / output.shape.back();
     geometry.y = {1, 1};
     geometry.x = {rows, rows};

@@ -5,17 +5,17 @@
 
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
 
 namespace ferrule::cpu {
 namespace {
 
 Activation activation_of(const Node& node) {
-  return std::visit(
-      [](const auto& family) {
-        if constexpr (requires { family.activation; }) return family.activation;
-        return Activation::none;
-      },
-      node.op);
+  if (const auto* conv = node.op.as<ops::Conv>()) return conv->activation;
+  if (const auto* depthwise = node.op.as<ops::DepthwiseConv>()) return depthwise->activation;
+  return node.op.get<ops::FullyConnected>().activation;
 }
 
 /// image * gate, where the gate is [N, 1, 1, C].

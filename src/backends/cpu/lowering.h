@@ -4,7 +4,6 @@
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
-#include <variant>
 #include <vector>
 
 #include "backends/backend.h"
@@ -33,7 +32,7 @@ class Lowering {
   /// The attributes of node `id` if it is of this family; null otherwise, and for NodeId::none.
   template <typename Family>
   const Family* as(NodeId id) const noexcept {
-    return id == NodeId::none ? nullptr : std::get_if<Family>(&node(id).op);
+    return id == NodeId::none ? nullptr : node(id).op.as<Family>();
   }
 
   bool is_claimed(NodeId id) const { return claimed_.contains(id); }

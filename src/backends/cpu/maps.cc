@@ -6,6 +6,10 @@
 
 #include "backends/cpu/scaling.h"
 #include "graph/node_operands.h"
+#include "ops/binary.h"
+#include "ops/convert.h"
+#include "ops/requantize.h"
+#include "ops/unary.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -123,17 +127,17 @@ std::optional<BinaryMap> quantized_product(const KernelTable& table, const Opera
 
 std::optional<UnaryMap> unary_map(const KernelTable& table, const Graph& graph, const Node& node) {
   const TensorInfo& output = graph.info(node.outputs[0]);
-  if (const auto* convert = std::get_if<ops::Convert>(&node.op)) {
+  if (const auto* convert = node.op.as<ops::Convert>()) {
     return conversion(table, convert->kind, graph.info(node.inputs[0]), output);
   }
-  const auto* unary = std::get_if<ops::Unary>(&node.op);
+  const auto* unary = node.op.as<ops::Unary>();
   if (unary == nullptr || output.dtype != DType::float32) return {};
   return float_function(table, *unary);
 }
 
 std::optional<BinaryMap> binary_map(const KernelTable& table, const Graph& graph,
                                     const Node& node) {
-  const auto* binary = std::get_if<ops::Binary>(&node.op);
+  const auto* binary = node.op.as<ops::Binary>();
   if (binary == nullptr) return {};
   const NodeOperands operands(graph, node);
   const TensorInfo& output = graph.info(node.outputs[0]);

@@ -5,6 +5,8 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
 #include "backends/reference/reference_backend.h"
+#include "ops/concat.h"
+#include "ops/reshape.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -83,7 +85,9 @@ Step lower_movement(Lowering& lowering, NodeId id) {
   lowering.claim(step, id);
   if (rows == 0 || lowering.info(node.outputs[0]).shape.element_count() == 0) {
     // The families' own code copies whole runs, which is all that a kernel could do.
-    step.kernel = make_reference_step(lowering.graph(), id).kernel;
+    const Step plain = make_reference_step(lowering.graph(), id);
+    step.kernel = plain.kernel;
+    step.shared_scratch_bytes = plain.shared_scratch_bytes;
     return step;
   }
   const bool joins = lowering.as<ops::Concat>(id) != nullptr;

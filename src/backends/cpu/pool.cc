@@ -7,6 +7,9 @@
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
 #include "graph/node_operands.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/requantize.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -93,8 +96,8 @@ std::optional<Geometry> reduction_geometry(const Graph& graph, const Node& node)
 
 ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node,
                                           const Geometry& geometry) {
-  return std::get<ops::Reduce>(node.op).multiplier(NodeOperands(graph, node).view(),
-                                                   static_cast<int64_t>(geometry.taps()));
+  return node.op.get<ops::Reduce>().multiplier(NodeOperands(graph, node).view(),
+                                               static_cast<int64_t>(geometry.taps()));
 }
 
 Step lower_reduction(Lowering& lowering, NodeId id) {
@@ -133,7 +136,7 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
   if (input.dtype != DType::float32 && !is_bytes(input)) {
     return fmt::format("it has no kernel to pool or reduce {}", to_string(input.dtype));
   }
-  if (const auto* pool = std::get_if<ops::Pool>(&node.op)) {
+  if (const auto* pool = node.op.as<ops::Pool>()) {
     if (is_bytes(input) && pool->kind == ops::PoolKind::average &&
         geometry_of(graph, node).taps() > kMostAveragedBytes) {
       return fmt::format("it averages at most {} 8-bit values", kMostAveragedBytes);

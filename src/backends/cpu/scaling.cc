@@ -5,6 +5,9 @@
 #include <cstring>
 
 #include "graph/node_operands.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/requantize.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -82,16 +85,16 @@ ChannelScales::ChannelScales(const Graph& graph, const Node& node) {
   const NodeOperands operands(graph, node);
   const int64_t channels = graph.info(node.outputs[0]).shape.back();
   multipliers_.reserve(static_cast<size_t>(channels));
-  std::visit(
-      [&](const auto& family) {
-        if constexpr (requires { family.accumulator_scale(operands.view(), 0); }) {
-          rounding_ = family.rounding;
-          for (int64_t channel = 0; channel < channels; ++channel) {
-            multipliers_.push_back(family.accumulator_scale(operands.view(), channel));
-          }
-        }
-      },
-      node.op);
+  const auto take_scales = [&](const auto* family) {
+    if (family == nullptr) return;
+    rounding_ = family->rounding;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      multipliers_.push_back(family->accumulator_scale(operands.view(), channel));
+    }
+  };
+  take_scales(node.op.as<ops::Conv>());
+  take_scales(node.op.as<ops::DepthwiseConv>());
+  take_scales(node.op.as<ops::FullyConnected>());
 }
 
 bool ChannelScales::fit_kernels(int64_t terms) const {

@@ -3,6 +3,7 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/scaling.h"
 #include "backends/cpu/tasks.h"
+#include "ops/softmax.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -57,7 +58,7 @@ Refusal refuse_softmax(const Graph& graph, const Node& node) {
       graph.info(node.outputs[0]).dtype != input.dtype) {
     return "it has no softmax for these types";
   }
-  if (std::get<ops::Softmax>(node.op).beta > 0) return {};
+  if (node.op.get<ops::Softmax>().beta > 0) return {};
   return "its softmax needs a positive beta";
 }
 

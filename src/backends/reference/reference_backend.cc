@@ -10,7 +10,8 @@ class ReferenceKernel final : public Kernel {
   ReferenceKernel(const Graph& graph, const Node& node) : op_(node.op), operands_(graph, node) {}
 
   Status run(const StepContext& context) const noexcept override {
-    return evaluate(op_, {operands_.view(), context.inputs, context.outputs});
+    return evaluate(op_,
+                    {operands_.view(), context.inputs, context.outputs, context.shared_scratch});
   }
 
  private:
@@ -47,7 +48,8 @@ Step make_reference_step(const Graph& graph, NodeId id) {
           .nodes = {id},
           .inputs = node.inputs,
           .outputs = node.outputs,
-          .kernel = std::make_shared<ReferenceKernel>(graph, node)};
+          .kernel = std::make_shared<ReferenceKernel>(graph, node),
+          .shared_scratch_bytes = scratch_bytes(node.op, NodeOperands(graph, node).view())};
 }
 
 }  // namespace ferrule

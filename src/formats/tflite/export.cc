@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "formats/tflite/reader.h"
+#include "ops/unsupported.h"
 
 namespace ferrule::tflite {
 namespace {
@@ -42,7 +43,7 @@ class Exporter {
  private:
   /// The schema lacks the options of such an operator, so they would be lost.
   void refuse_untranslated(const Node& node) const {
-    if (std::holds_alternative<ops::Unsupported>(node.op) &&
+    if (node.op.is<ops::Unsupported>() &&
         std::ranges::binary_search(selection_.operators, node.source_op)) {
       fail(ErrorCode::unsupported, "{} is not supported, and cannot be cut out",
            describe_operator(graph_, node.source_op));

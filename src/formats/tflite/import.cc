@@ -6,6 +6,7 @@
 #include "formats/tflite/operators.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/tensors.h"
+#include "ops/unsupported.h"
 
 namespace ferrule::tflite {
 namespace {

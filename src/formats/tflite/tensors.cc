@@ -22,7 +22,7 @@ struct ElementType {
 // clang-format off
 constexpr std::array<ElementType, 23> kElementTypes = {{
     {DType::float32}, {DType::float16}, {DType::int32}, {DType::uint8}, {DType::int64},
-    {{}, "string"}, {DType::boolean}, {DType::int16}, {{}, "complex64"}, {DType::int8},
+    {{}, "string"}, {DType::boolean}, {DType::int16}, {DType::complex64}, {DType::int8},
     {DType::float64}, {{}, "complex128"}, {DType::uint64}, {{}, "resource"}, {{}, "variant"},
     {DType::uint32}, {DType::uint16}, {{}, "int4"}, {{}, "bfloat16"}, {{}, "int2"},
     {{}, "uint4"}, {{}, "float8_e4m3fn"}, {{}, "float8_e5m2"},

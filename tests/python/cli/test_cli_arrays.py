@@ -90,7 +90,8 @@ def test_a_wrong_shape_is_shown_beside_the_right_one(
 
 
 @pytest.mark.parametrize(
-    "array", [np.zeros(2, complex), np.array(["a", "b"]), np.array([{}, 1]), np.zeros(2, "f4,f4")]
+    "array",
+    [np.zeros(2, np.complex128), np.array(["a", "b"]), np.array([{}, 1]), np.zeros(2, "f4,f4")],
 )
 def test_arrays_that_are_not_of_numbers(probe: Probes, array: np.ndarray) -> None:
     assert "not plain numbers" in probe(np.float32, (2,)).refusal(array)

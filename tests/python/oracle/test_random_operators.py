@@ -1,5 +1,6 @@
 """Every operator, with random attributes, sizes and types, against LiteRT's reference kernels."""
 
+import importlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,13 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from harness import Ferrule
-from oracle import arithmetic_cases, movement_cases, window_cases  # noqa: F401 - fill GENERATORS
 from oracle.case import GENERATORS, Case
 from oracle.engines import Engines
 from oracle.litert import Oracle, OracleError
 from oracle.writer import ModelWriter
 
+for module in sorted(Path(__file__).parent.glob("*_cases.py")):
+    importlib.import_module(f"oracle.{module.stem}")  # Adds to GENERATORS.
 OPERATORS = sorted(GENERATORS)
 SEEDS_PER_MODEL = 48
 
