@@ -24,10 +24,13 @@ Activation = schema.ActivationFunctionType
 # The options table of each operator whose own name does not spell it.
 _OPTION_TABLES = {
     "AVERAGE_POOL_2D": "Pool2D",
+    "CONV_3D_TRANSPOSE": "Conv3D",
+    "L2_NORMALIZATION": "L2Norm",
     "MAX_POOL_2D": "Pool2D",
     "MEAN": "Reducer",
     "REDUCE_MAX": "Reducer",
     "SUM": "Reducer",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
 }
 
 
@@ -50,16 +53,18 @@ class TensorType:
 
 
 class ModelWriter:
-    """One subgraph. Tensors are known by their numbers; `model` is the schema's own object."""
+    """One subgraph. Tensors are known by their numbers; `model` is the schema's own object.
 
-    def __init__(self) -> None:
+    `ModelWriter(parent)` adds a subgraph to the file of `parent`. Options name it by its `index`.
+    """
+
+    def __init__(self, parent: "ModelWriter | None" = None) -> None:
         self.graph = schema.SubGraphT()
         self.graph.tensors, self.graph.operators = [], []
         self.graph.inputs, self.graph.outputs = [], []
-        self.model = schema.ModelT()
-        self.model.version = 3
-        self.model.subgraphs, self.model.operatorCodes = [self.graph], []
-        self.model.buffers = [schema.BufferT()]
+        self.model = parent.model if parent else _empty_model()
+        self.index = len(self.model.subgraphs)
+        self.model.subgraphs.append(self.graph)
         self.types: list[TensorType] = []
 
     def tensor(self, declared: TensorType, name: str | None = None) -> int:
@@ -100,6 +105,18 @@ class ModelWriter:
         self.model.buffers[-1].data = np.frombuffer(value.tobytes(), np.uint8)
         return index
 
+    def variable(
+        self,
+        dtype: DTypeLike,
+        shape: Sequence[int],
+        quantization: Quantization | None = None,
+        name: str | None = None,
+    ) -> int:
+        """Add a tensor that operators update in place, and that keeps its value between runs."""
+        index = self.tensor(TensorType(dtype, shape, quantization), name)
+        self.graph.tensors[index].isVariable = True
+        return index
+
     def integers(self, values: ArrayLike, dtype: DTypeLike = np.int32) -> int:
         """Add a constant of axes, extents or indices."""
         return self.constant(np.asarray(values, dtype))
@@ -124,6 +141,7 @@ class ModelWriter:
         inputs: Sequence[int | None],
         results: Sequence[TensorType],
         version: int = 1,
+        intermediates: Sequence[TensorType] = (),
         **options: object,
     ) -> list[int]:
         """Add an operator. `options` are spelled as in the schema; None leaves an input out."""
@@ -131,6 +149,8 @@ class ModelWriter:
         operator.opcodeIndex = self._operator_code(name, version)
         operator.inputs = [-1 if index is None else index for index in inputs]
         operator.outputs = [self.tensor(result) for result in results]
+        if intermediates:
+            operator.intermediates = [self.tensor(inner) for inner in intermediates]
         if options:
             operator.builtinOptionsType, operator.builtinOptions = _options_table(name, options)
         self.graph.operators.append(operator)
@@ -165,6 +185,13 @@ class ModelWriter:
 def tensor_type_code(dtype: DTypeLike) -> int:
     """The schema's number for a NumPy type."""
     return getattr(schema.TensorType, np.dtype(dtype).name.upper())
+
+
+def _empty_model() -> schema.ModelT:
+    model = schema.ModelT()
+    model.version = 3
+    model.subgraphs, model.operatorCodes, model.buffers = [], [], [schema.BufferT()]
+    return model
 
 
 def _options_table(operator: str, options: dict[str, object]) -> tuple[int, object]:
