@@ -18,12 +18,15 @@ struct ElementType {
   std::string_view name;
 };
 
+/// The handle of a variable, which Ferrule holds as an int32 scalar.
+constexpr int8_t kResource = 13;
+
 /// By the file's type code.
 // clang-format off
 constexpr std::array<ElementType, 23> kElementTypes = {{
     {DType::float32}, {DType::float16}, {DType::int32}, {DType::uint8}, {DType::int64},
     {{}, "string"}, {DType::boolean}, {DType::int16}, {DType::complex64}, {DType::int8},
-    {DType::float64}, {{}, "complex128"}, {DType::uint64}, {{}, "resource"}, {{}, "variant"},
+    {DType::float64}, {{}, "complex128"}, {DType::uint64}, {DType::int32}, {{}, "variant"},
     {DType::uint32}, {DType::uint16}, {{}, "int4"}, {{}, "bfloat16"}, {{}, "int2"},
     {{}, "uint4"}, {{}, "float8_e4m3fn"}, {{}, "float8_e5m2"},
 }};
@@ -35,7 +38,6 @@ std::string find_obstacle(const fb::Tensor& tensor) {
   if (!kElementTypes[type].dtype) return fmt::format("has type {}", kElementTypes[type].name);
   if (size_of(tensor.shape()) > kMaxRank) return fmt::format("has over {} axes", kMaxRank);
   if (tensor.sparsity() != nullptr) return "is sparse";
-  if (tensor.is_variable()) return "is a variable";
   if (tensor.external_buffer() != 0) return "is stored in another file";
   if (tensor.quantization() != nullptr && tensor.quantization()->scheme() != 0) {
     return "has block-wise or custom quantization";
@@ -116,8 +118,13 @@ ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index
     if (size_of(tensor.shape()) <= kMaxRank) read_shape(tensor, def);
     if (!result.obstacle.empty()) return result;
     def.info.dtype = *kElementTypes[static_cast<size_t>(tensor.type())].dtype;
+    if (tensor.type() == kResource) {
+      def.info.shape = {};
+      def.free_axes = 0;
+      return result;
+    }
     def.info.quantization = read_quantization(reader, tensor.quantization(), def.info);
-    def.constant = read_constant(reader, tensor.buffer(), def.info);
+    if (!tensor.is_variable()) def.constant = read_constant(reader, tensor.buffer(), def.info);
   } catch (const Error& error) {
     throw Error(ErrorCode::invalid_model,
                 fmt::format("tensor {} ({}): {}", index, quote(def.name), error.what()),

@@ -55,7 +55,6 @@ def test_every_builtin_has_its_name(ferrule: Ferrule, tmp_path: Path) -> None:
         ({"type": schema.TensorType.STRING}, "has type string"),
         ({"type": schema.TensorType.INT4}, "has type int4"),
         ({"type": 100}, "has the unknown type 100"),
-        ({"isVariable": True, "buffer": 0}, "is a variable"),
         ({"sparsity": schema.SparsityParametersT()}, "is sparse"),
         ({"externalBuffer": 1, "buffer": 0}, "is stored in another file"),
         ({"shape": [1] * 8 + [3]}, "has over 8 axes"),

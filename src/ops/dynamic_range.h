@@ -1,0 +1,32 @@
+// Dynamic-range ("hybrid") quantization: an operator with integer weights quantizes its float input
+// on the fly, row by row, multiplies integers, and scales the sums back to floats.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace ferrule::ops {
+
+/// How the floats of a row are mapped to int8.
+enum class InputRange : uint8_t {
+  symmetric,   ///< The largest magnitude becomes 127, and the zero point is 0.
+  asymmetric,  ///< The row's range, widened to include 0, becomes [-128, 127].
+};
+
+/// A value is (stored - zero_point) * scale.
+struct RowQuantization {
+  float scale = 1;
+  int32_t zero_point = 0;
+};
+
+/// Writes `values.size()` bytes to `stored`, with the bits of LiteRT's reference kernels. A row of
+/// zeros gets the scale 1. A row with NaN or infinity is stored as zeros with a scale of NaN, so
+/// that whatever is computed from it is NaN.
+RowQuantization quantize_row(std::span<const float> values, InputRange range,
+                             int8_t* stored) noexcept;
+
+/// The sum of (stored[i] - zero_point) * weights[i], which wraps at 32 bits.
+int32_t dot_product(std::span<const int8_t> stored, int32_t zero_point,
+                    const int8_t* weights) noexcept;
+
+}  // namespace ferrule::ops
