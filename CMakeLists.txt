@@ -3,6 +3,7 @@ project(Ferrule VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Runs trained neural networks on the device")
 
 option(FERRULE_BUILD_TOOLS "Build the command line and the file readers that it needs" ON)
+option(FERRULE_BUILD_PYTHON "Build the Python package; needs nanobind in Python_EXECUTABLE" OFF)
 option(FERRULE_BUILD_TESTS "Build the tests and the microbenchmarks" OFF)
 option(FERRULE_WARNINGS_AS_ERRORS "Stop the build at a compiler warning" OFF)
 
@@ -11,6 +12,9 @@ include(cmake/CompilerOptions.cmake)
 add_subdirectory(src)
 if(FERRULE_BUILD_TOOLS)
   add_subdirectory(cli)
+endif()
+if(FERRULE_BUILD_PYTHON)
+  add_subdirectory(python)
 endif()
 if(FERRULE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,37 @@
+if(NOT FERRULE_BUILD_TOOLS)
+  message(FATAL_ERROR "FERRULE_BUILD_PYTHON needs FERRULE_BUILD_TOOLS")
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS)
+# nanobind's own sources are not held to the project's warnings.
+target_compile_options(nanobind-static PRIVATE -w)
+ferrule_add_folders(ferrule_python src)
+target_link_libraries(ferrule_python PRIVATE ferrule_data ferrule ferrule_private_headers)
+target_include_directories(ferrule_python SYSTEM PRIVATE
+                           "${PROJECT_BINARY_DIR}/src/formats/generated")
+add_dependencies(ferrule_python ferrule_tflite_schema)
+# The engine's symbols must not meet those of another copy of Ferrule in the process.
+target_link_options(ferrule_python PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>")
+set_source_files_properties(src/module.cc PROPERTIES
+                            COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+
+# This build folder holds an importable package, whose Python files are links to the sources.
+set(package "${CMAKE_CURRENT_BINARY_DIR}/ferrule")
+set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native
+                      LIBRARY_OUTPUT_DIRECTORY "${package}")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB files CONFIGURE_DEPENDS ferrule/*.py ferrule/*.pyi ferrule/py.typed)
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK "${file}" "${package}/${name}" SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS ferrule_python LIBRARY DESTINATION ferrule COMPONENT wheel)
+  install(TARGETS ferrule_cli RUNTIME DESTINATION "${SKBUILD_SCRIPTS_DIR}" COMPONENT wheel)
+endif()
