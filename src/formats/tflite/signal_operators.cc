@@ -1,10 +1,54 @@
-// Fourier transforms, volumes, normalisations and detection.
+// Fourier transforms, volumes and normalisations.
 #include <array>
+#include <utility>
 
 #include "formats/tflite/source.h"
+#include "ops/conv3d.h"
+#include "ops/fourier.h"
+#include "ops/normalize.h"
 
 namespace ferrule::tflite {
+namespace {
 
-std::span<const Translation> signal_operators() { return {}; }
+template <bool kTransposed>
+Op conv3d(const Source& source) {
+  // The file has a transposed convolution's output shape first and its volume third.
+  if (kTransposed && source.node.inputs.size() >= 3) {
+    std::swap(source.node.inputs[0], source.node.inputs[2]);
+  }
+  const auto options = source.options<fb::Conv3d>();
+  return ops::Conv3d{.stride = {options.stride_z, options.stride_y, options.stride_x},
+                     .dilation = {options.dilation_z, options.dilation_y, options.dilation_x},
+                     .padding = window(options).padding,
+                     .activation = activation(options.activation),
+                     .transposed = kTransposed};
+}
+
+Op l2_normalize(const Source& source) {
+  if (source.options<fb::L2Norm>().activation != fb::Activation::none) {
+    fail(ErrorCode::unsupported, "it has a fused activation; make that an operator of its own");
+  }
+  return ops::L2Normalize{};
+}
+
+Op response_normalize(const Source& source) {
+  const auto options = source.options<fb::ResponseNorm>();
+  return ops::ResponseNormalize{options.radius, options.bias, options.alpha, options.beta};
+}
+
+constexpr std::array kOperators = {
+    Translation{"COMPLEX_ABS", 1, plain<ops::ComplexPart, ops::ComplexPartKind::magnitude>},
+    Translation{"CONV_3D", 1, conv3d<false>},
+    Translation{"CONV_3D_TRANSPOSE", 1, conv3d<true>},
+    Translation{"IMAG", 1, plain<ops::ComplexPart, ops::ComplexPartKind::imaginary>},
+    Translation{"L2_NORMALIZATION", 2, l2_normalize},
+    Translation{"LOCAL_RESPONSE_NORMALIZATION", 1, response_normalize},
+    Translation{"REAL", 1, plain<ops::ComplexPart, ops::ComplexPartKind::real>},
+    Translation{"RFFT2D", 1, plain<ops::RealFft2d>},
+};
+
+}  // namespace
+
+std::span<const Translation> signal_operators() { return kOperators; }
 
 }  // namespace ferrule::tflite
