@@ -157,7 +157,7 @@ void warn_of_doubts(const BenchResult& result) {
 
 std::vector<Tensor> load_inputs(const BenchFlags& flags) {
   const Model model = Model::load(flags.model.path);
-  return flags.inputs.load(specialize(model, flags.model.compile).inputs, Missing::random);
+  return flags.inputs.load(input_specs(model, flags.model.compile), Missing::random);
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {

@@ -28,6 +28,18 @@ void add_shape(CompileOptions& compile, std::string_view text) {
   }
 }
 
+size_t parse_bytes(std::string_view text) {
+  constexpr std::string_view kUnits = "KMG";
+  const size_t unit = text.empty() ? std::string_view::npos : kUnits.find(text.back());
+  const size_t shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
+  const auto count = parse_number<size_t>(text.substr(0, text.size() - (shift > 0 ? 1 : 0)));
+  if (!count || *count == 0 || *count > SIZE_MAX >> shift) {
+    fail(ErrorCode::invalid_argument, "{} is not a size such as 65536, 512K, 100M or 2G",
+         quote(text));
+  }
+  return *count << shift;
+}
+
 }  // namespace
 
 void ModelFlags::add_to(std::vector<Option>& options) {
@@ -43,6 +55,11 @@ void ModelFlags::add_to(std::vector<Option>& options) {
         [this](const std::string& text) { add_shape(compile, text); }, Option::Count::any},
        text_option("--signature", "NAME", compile.signature,
                    "Use this signature, with its names and order"),
+       {"--max-memory", "BYTES", "Refuse a model whose tensors need more, such as 512M or 2G",
+        [this](const std::string& text) { compile.max_memory = parse_bytes(text); }},
+       number_option("--max-iterations", "N", compile.max_iterations,
+                     "The most turns of a model's loops in one run (default: 10000000)", int64_t{0},
+                     INT64_MAX),
        flag_option("--no-optimize", compile.optimize,
                    "Run each operator alone, in memory of its own", false),
        flag_option("--no-fallback", compile.fallback, "Refuse operators that the backend lacks",

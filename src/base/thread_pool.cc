@@ -1,11 +1,14 @@
 #include "base/thread_pool.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -75,11 +78,11 @@ class alignas(kAlignment) TaskRange {
 
 /// A loop ends when its tasks are done, not when every worker has checked in. A worker that is
 /// asleep or descheduled therefore delays nothing: the others take its share.
-class ThreadPool final : public Scheduler {
+class Crew final : public Scheduler {
  public:
-  explicit ThreadPool(int workers) : ranges_(static_cast<size_t>(workers)) {}
+  explicit Crew(int workers) : ranges_(static_cast<size_t>(workers)) {}
 
-  ~ThreadPool() override {
+  ~Crew() override {
     stopping_ = true;
     announce();
     for (std::thread& thread : threads_) thread.join();
@@ -172,6 +175,53 @@ class ThreadPool final : public Scheduler {
   alignas(kAlignment) std::atomic<bool> busy_{false};
   std::atomic<int> sleepers_{0};
   bool started_ = false;
+};
+
+/// How many calls of fork() lie between the first pool's process and this one.
+std::atomic<unsigned> forks{0};
+
+/// A forked child has none of its parent's threads, and their locks are in any state. So it
+/// abandons their crew and starts its own.
+class ThreadPool final : public Scheduler {
+ public:
+  explicit ThreadPool(int workers) : workers_(workers), current_(new Generation{Crew(workers)}) {
+    [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  }
+
+  ~ThreadPool() override {
+    if (current_.load()->born == forks) delete current_.load();
+  }
+
+  int workers() const noexcept override { return workers_; }
+
+  void parallel_for(size_t count, Task task, const void* context) noexcept override {
+    if (Generation* generation = living_generation()) {
+      generation->crew.parallel_for(count, task, context);
+    } else {
+      for (size_t i = 0; i < count; ++i) task(context, i, 0);
+    }
+  }
+
+ private:
+  struct Generation {
+    Crew crew;
+    unsigned born = forks;
+  };
+
+  /// Null when there is no memory for a new one.
+  Generation* living_generation() noexcept {
+    Generation* seen = current_.load(std::memory_order_acquire);
+    if (seen->born == forks.load(std::memory_order_relaxed)) return seen;
+    try {
+      std::unique_ptr<Generation> fresh(new Generation{Crew(workers_)});
+      return current_.compare_exchange_strong(seen, fresh.get()) ? fresh.release() : seen;
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+  }
+
+  int workers_;
+  std::atomic<Generation*> current_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 
 namespace ferrule {
 namespace {
@@ -34,7 +35,7 @@ double quantile(std::span<const double> samples, double fraction) {
 }
 
 int64_t node_macs(const Graph& graph, const Node& node) {
-  return macs(node.op, NodeOperands(graph, node).view());
+  return is_dynamic(graph, node) ? 0 : macs(node.op, NodeOperands(graph, node).view());
 }
 
 size_t resident_bytes() { return memory_status("VmRSS:"); }

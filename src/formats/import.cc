@@ -47,9 +47,9 @@ constexpr std::array kForeignFormats = {
 
 }  // namespace
 
-Module import_model(std::shared_ptr<const FileBytes> file) {
+Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {
   const std::span<const std::byte> bytes = file->bytes();
-  if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file));
+  if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file), options);
   refuse_foreign({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/file.h"
+#include "ferrule/model.h"
 #include "graph/graph.h"
 #include "ops/unsupported.h"
 
@@ -10,6 +11,6 @@ namespace ferrule {
 
 /// Translates a model file, recognised by its content. The result is yet to be validated, and has
 /// an ops::Unsupported node for each operator that could not be translated.
-Module import_model(std::shared_ptr<const FileBytes> file);
+Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options = {});
 
 }  // namespace ferrule

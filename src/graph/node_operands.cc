@@ -2,6 +2,7 @@
 
 #include "base/aligned_buffer.h"
 #include "base/fail.h"
+#include "base/interrupt.h"
 
 namespace ferrule {
 
@@ -16,6 +17,7 @@ NodeOperands::NodeOperands(const Graph& graph, const Node& node) {
 
 std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node,
                                   std::span<const Tensor* const> inputs) {
+  check_interrupt();
   std::vector<const std::byte*> input_data;
   input_data.reserve(inputs.size());
   for (const Tensor* input : inputs) {

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/calls.h"
 #include "graph/node_operands.h"
+#include "ops/custom.h"
 #include "ops/reshape.h"
 #include "ops/unsupported.h"
 
@@ -24,27 +26,23 @@ void check_steps(TensorInfo info) {
   info.validate();
 }
 
-std::string describe_inputs(const Graph& graph, const Node& node) {
-  constexpr size_t kMaxListed = 8;
-  if (node.inputs.empty()) return "it has no inputs";
-  std::string text = node.inputs.size() == 1 ? "its input is " : "its inputs are ";
-  for (size_t i = 0; i < std::min(node.inputs.size(), kMaxListed); ++i) {
-    if (i > 0) text += ", ";
-    text += node.inputs[i] == TensorId::none ? "none" : to_string(graph.info(node.inputs[i]));
-  }
-  if (node.inputs.size() > kMaxListed) {
-    text += fmt::format(" and {} more", node.inputs.size() - kMaxListed);
-  }
-  return text;
-}
-
 }  // namespace
 
+void check_result(const TensorInfo& info) {
+  info.validate();
+  if (info.byte_size() > kMaxTensorBytes) {
+    fail(ErrorCode::invalid_model, "{} is over the limit of {} GiB for a tensor", to_string(info),
+         kMaxTensorBytes >> 30);
+  }
+}
+
 void check_tensor(const TensorDef& tensor) {
-  tensor.info.validate();
-  if (tensor.constant == nullptr && tensor.info.byte_size() > kMaxTensorBytes) {
-    fail(ErrorCode::invalid_model, "{} is over the limit of {} GiB for a tensor",
-         to_string(tensor.info), kMaxTensorBytes >> 30);
+  tensor.constant ? tensor.info.validate() : check_result(tensor.info);
+}
+
+void check_work(const Op& op, const Operands& operands) {
+  if (macs(op, operands) > kMaxMacs) {
+    fail(ErrorCode::invalid_model, "it is over the limit of 2^42 multiply-accumulates");
   }
 }
 
@@ -61,15 +59,13 @@ void ShapeInference::visit(const Node& node) {
   std::vector<const Tensor*> inputs;
   inputs.reserve(node.inputs.size());
   for (const TensorId id : node.inputs) inputs.push_back(value(id));
-  std::vector<Shape> shapes(node.outputs.size());
-  const NodeOperands operands(graph_, node);
-  InferContext context{operands.view(), inputs, shapes};
-  try {
-    infer(node.op, context);
-  } catch (const ValueNeeded&) {
-    fail(ErrorCode::unsupported, "its output shape depends on an input that is not constant");
+  std::optional<std::vector<Shape>> inferred = shapes_of(node, inputs);
+  if (!inferred) {
+    for (const TensorId id : node.outputs) graph_.tensor(id).dynamic = true;
+    return;
   }
 
+  std::vector<Shape>& shapes = *inferred;
   const auto swap_shapes = [&] {
     for (size_t i = 0; i < shapes.size(); ++i) {
       std::swap(graph_.tensor(node.outputs[i]).info.shape, shapes[i]);
@@ -78,11 +74,37 @@ void ShapeInference::visit(const Node& node) {
   swap_shapes();
   try {
     for (const TensorId id : node.outputs) check_tensor(graph_.tensor(id));
-    compute_values(node, inputs);
+    check_work(node.op, NodeOperands(graph_, node).view());
+    if (!node.op.needs_host()) compute_values(node, inputs);
   } catch (const Error&) {
     swap_shapes();
     throw;
   }
+  for (const TensorId id : node.outputs) graph_.tensor(id).dynamic = false;
+}
+
+std::optional<std::vector<Shape>> ShapeInference::shapes_of(const Node& node,
+                                                            std::span<const Tensor* const> values) {
+  const bool guesses = std::ranges::any_of(node.inputs, [this](TensorId id) {
+    return id != TensorId::none && graph_.tensor(id).dynamic;
+  });
+  if (calls_ != nullptr && !node.outputs.empty() && !called_graphs(node).empty()) {
+    return guesses ? std::nullopt : calls_->of(graph_, node);
+  }
+  if (guesses && node.op.is<ops::Custom>()) return std::nullopt;
+  std::vector<Shape> shapes(node.outputs.size());
+  const NodeOperands operands(graph_, node);
+  InferContext context{operands.view(), values, shapes};
+  try {
+    infer(node.op, context);
+  } catch (const ValueNeeded&) {
+    return std::nullopt;
+  } catch (const Error& error) {
+    // Guessed shapes need not fit, but they show a type that is missing before the run does. What
+    // needs a host is not inferred again.
+    if (!guesses || error.code() == ErrorCode::unsupported || node.op.needs_host()) throw;
+  }
+  return guesses ? std::nullopt : std::optional(std::move(shapes));
 }
 
 void ShapeInference::compute_values(const Node& node, const std::vector<const Tensor*>& inputs) {
@@ -101,10 +123,22 @@ void ShapeInference::compute_values(const Node& node, const std::vector<const Te
   }
 }
 
+std::string describe_inputs(std::span<const TensorInfo* const> inputs) {
+  constexpr size_t kMaxListed = 8;
+  if (inputs.empty()) return "it has no inputs";
+  std::string text = inputs.size() == 1 ? "its input is " : "its inputs are ";
+  for (size_t i = 0; i < std::min(inputs.size(), kMaxListed); ++i) {
+    if (i > 0) text += ", ";
+    text += inputs[i] == nullptr ? "none" : to_string(*inputs[i]);
+  }
+  if (inputs.size() > kMaxListed) text += fmt::format(" and {} more", inputs.size() - kMaxListed);
+  return text;
+}
+
 std::string describe_failure(const Graph& graph, const Node& node, const Error& error) {
   if (error.op()) return error.what();
   return fmt::format("{}: {}; {}", describe_operator(graph, node.source_op), error.what(),
-                     describe_inputs(graph, node));
+                     describe_inputs(NodeOperands(graph, node).view().inputs));
 }
 
 }  // namespace ferrule

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,27 +17,45 @@ inline constexpr uint64_t kMaxTensorBytes = uint64_t{1} << 32;
 
 /// Throws unless the quantization suits the tensor and its size is within the limit.
 void check_tensor(const TensorDef& tensor);
+/// Likewise, for the result of a node.
+void check_result(const TensorInfo& info);
+
+/// The most multiply-accumulates in one node: minutes of work, and a thousand times a large
+/// layer's.
+inline constexpr int64_t kMaxMacs = int64_t{1} << 42;
+/// Throws when the node is over that limit.
+void check_work(const Op& op, const Operands& operands);
+
+class CallShapes;
 
 /// Infers shapes node by node, in graph order. It also computes the small results that depend only
 /// on constants and shapes, since later shapes may be made from them.
 class ShapeInference {
  public:
   /// The graph may grow between calls.
-  explicit ShapeInference(Graph& graph) : graph_(graph) {}
+  explicit ShapeInference(Graph& graph, CallShapes* calls = nullptr)
+      : graph_(graph), calls_(calls) {}
 
-  /// Sets the shapes of the node's outputs, and changes nothing if it throws.
+  /// Sets the shapes of the node's outputs, or marks them dynamic, and changes nothing if it
+  /// throws.
   void visit(const Node& node);
   /// Null unless the tensor's value is known before the run.
   const Tensor* value(TensorId id) const noexcept;
 
  private:
+  /// Nothing when only the run can tell.
+  std::optional<std::vector<Shape>> shapes_of(const Node& node,
+                                              std::span<const Tensor* const> values);
   void compute_values(const Node& node, const std::vector<const Tensor*>& inputs);
 
   Graph& graph_;
+  CallShapes* calls_;
   /// By TensorId.
   std::vector<std::unique_ptr<const Tensor>> values_;
 };
 
+/// "its inputs are float32[1, 3], none", for messages.
+std::string describe_inputs(std::span<const TensorInfo* const> inputs);
 /// The message of an error from ShapeInference::visit(), with the operator and its inputs' shapes.
 std::string describe_failure(const Graph& graph, const Node& node, const Error& error);
 

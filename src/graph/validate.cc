@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/calls.h"
 #include "graph/shape_inference.h"
-#include "ops/reshape.h"
 #include "ops/unsupported.h"
 
 namespace ferrule {
@@ -15,12 +15,13 @@ namespace {
 
 class GraphValidator {
  public:
-  GraphValidator(Graph& graph, size_t graph_index, std::vector<UnsupportedOperator>& unsupported)
+  GraphValidator(Graph& graph, size_t graph_index, CallShapes& calls,
+                 std::vector<UnsupportedOperator>& unsupported)
       : graph_(graph),
         graph_index_(graph_index),
         unsupported_(unsupported),
         facts_(graph.tensors.size()),
-        inference_(graph) {}
+        inference_(graph, &calls) {}
 
   /// `is_entry` says that callers run the graph directly, so that its inputs' shapes are real.
   void run(bool is_entry) {
@@ -30,7 +31,7 @@ class GraphValidator {
     for (const TensorId id : graph_.inputs) {
       define(id, "an input of the graph");
       check_source(id);
-      facts(id).guessed = !is_entry;
+      facts(id).guessed = !is_entry || has_placeholder_shape(graph_.tensor(id));
     }
     int last_op = 0;
     for (const Node& node : graph_.nodes) {
@@ -49,8 +50,6 @@ class GraphValidator {
     bool defined = false;
     /// Its shape rests on one that the file declares and that could not be inferred.
     bool guessed = false;
-    /// Its value does not depend on the graph's inputs.
-    bool fixed = false;
   };
 
   Facts& facts(TensorId id) { return facts_[index_of(id)]; }
@@ -107,7 +106,7 @@ class GraphValidator {
              id);
     }
     check_source(id);
-    facts(id) = {.defined = true, .fixed = true};
+    facts(id) = {.defined = true};
   }
 
   void connect(const Node& node) {
@@ -123,18 +122,14 @@ class GraphValidator {
   }
 
   void infer(const Node& node) {
-    Facts result{.defined = true, .fixed = true};
-    for (const TensorId id : node.inputs) {
-      if (id == TensorId::none) continue;
-      result.guessed |= facts(id).guessed;
-      result.fixed &= facts(id).fixed;
-    }
-    result.fixed |= node.op.is<ops::ShapeOf>();
+    Facts result{.defined = true};
+    for (const TensorId id : node.inputs)
+      result.guessed |= id != TensorId::none && facts(id).guessed;
     try {
       inference_.visit(node);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::unsupported) {
-        if (!lacks_value_through_another(node)) note_unsupported(node, error.what());
+        note_unsupported(node, error.what());
       } else if (!result.guessed) {
         op_ = node.source_op;
         refuse(describe_failure(graph_, node, error));
@@ -142,17 +137,6 @@ class GraphValidator {
       result.guessed = true;
     }
     for (const TensorId id : node.outputs) facts(id) = result;
-  }
-
-  /// Whether the node reads a shape that would be known, had an earlier operator been supported.
-  bool lacks_value_through_another(const Node& node) {
-    if (node.op.is<ops::Unsupported>()) return false;
-    return std::ranges::any_of(node.inputs, [this](TensorId id) {
-      if (id == TensorId::none || inference_.value(id) != nullptr) return false;
-      const DType dtype = graph_.info(id).dtype;
-      return facts(id).fixed && facts(id).guessed &&
-             (dtype == DType::int32 || dtype == DType::int64);
-    });
   }
 
   void note_unsupported(const Node& node, std::string reason) {
@@ -228,16 +212,18 @@ std::vector<UnsupportedOperator> validate(Module& module) {
   for (const Signature& signature : module.signatures) is_entry[signature.graph] = true;
 
   std::vector<UnsupportedOperator> unsupported;
-  for (size_t i = 0; i < module.graphs.size(); ++i) {
-    GraphValidator(module.graphs[i], i, unsupported).run(is_entry[i]);
+  CallShapes calls(module);
+  for (const size_t i : order_graphs(module)) {
+    GraphValidator(module.graphs[i], i, calls, unsupported).run(is_entry[i]);
   }
+  std::ranges::stable_sort(unsupported, {}, &UnsupportedOperator::graph);
   if (unsupported.empty() && module.graphs[0].outputs.empty()) {
     fail(ErrorCode::invalid_model, "the model has no outputs");
   }
   return unsupported;
 }
 
-void infer_shapes(Graph& graph) {
+void infer_shapes(Graph& graph, CallShapes* calls) {
   for (const TensorId id : graph.inputs) {
     try {
       check_tensor(graph.tensor(id));
@@ -247,7 +233,7 @@ void infer_shapes(Graph& graph) {
                   graph.tensor(id).name);
     }
   }
-  ShapeInference inference(graph);
+  ShapeInference inference(graph, calls);
   for (const Node& node : graph.nodes) {
     try {
       inference.visit(node);

@@ -7,14 +7,20 @@
 
 namespace ferrule {
 
-/// Checks every graph (indices, constants, quantization, order, each node's operands) and replaces
-/// the declared shapes of results by inferred ones. Throws `invalid_model` at the first fault, and
-/// returns the operators that are valid but cannot run.
+class CallShapes;
+
+/// A file stores 1 for a free extent. As a batch that always works; as an image's height it may
+/// not, so validate() leaves the shapes that follow from it to infer_shapes().
+inline bool has_placeholder_shape(const TensorDef& input) noexcept { return input.free_axes > 1; }
+
+/// Checks every graph that can run (indices, constants, quantization, order, each node's operands)
+/// and replaces the declared shapes of results by inferred ones. Throws `invalid_model` at the
+/// first fault, and returns the operators that are valid but cannot run.
 std::vector<UnsupportedOperator> validate(Module& module);
 
 /// Infers the shapes of a validated graph again, after those of its inputs changed. Throws, naming
 /// the operator, when they do not fit.
-void infer_shapes(Graph& graph);
+void infer_shapes(Graph& graph, CallShapes* calls = nullptr);
 
 /// Throws one `unsupported` error that lists `operators`, unless there are none.
 void refuse_unsupported(std::span<const UnsupportedOperator> operators);

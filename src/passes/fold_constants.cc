@@ -4,7 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "base/memory_account.h"
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 #include "ops/convert.h"
 #include "ops/reshape.h"
 
@@ -18,34 +20,76 @@ bool is_in_scope(const Node& node, FoldScope scope) {
 }
 
 bool is_known(const Graph& graph, const Node& node) {
+  if (node.outputs.empty() || runs_on_host(graph, node)) return false;
   return node.op.is<ops::ShapeOf>() || std::ranges::all_of(node.inputs, [&](TensorId id) {
            return id == TensorId::none || graph.tensor(id).constant != nullptr;
          });
 }
 
-void fold(Graph& graph, const Node& node) {
-  std::vector<const Tensor*> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const TensorId id : node.inputs) {
-    inputs.push_back(id == TensorId::none ? nullptr : graph.tensor(id).constant.get());
+class Folder {
+ public:
+  Folder(Graph& graph, const FoldOptions& options)
+      : graph_(graph),
+        weights_(options.weights),
+        memory_(options.max_bytes),
+        follows_shapes_(graph.tensors.size()) {}
+
+  void fold(const Node& node) {
+    const bool follows_shapes =
+        node.op.is<ops::ShapeOf>() || std::ranges::any_of(node.inputs, [this](TensorId id) {
+          return id != TensorId::none && follows_shapes_[index_of(id)];
+        });
+    for (const TensorId id : node.outputs) {
+      follows_shapes_[index_of(id)] = follows_shapes;
+      charges_.push_back(memory_.charge(graph_.info(id).byte_size()));
+    }
+    const bool is_shared = weights_ != nullptr && !follows_shapes;
+    if (is_shared && weights_->contains(node.outputs.back())) {
+      for (const TensorId id : node.outputs) graph_.tensor(id).constant = weights_->at(id);
+      return;
+    }
+    compute(node);
+    if (!is_shared) return;
+    for (const TensorId id : node.outputs) (*weights_)[id] = graph_.tensor(id).constant;
   }
-  std::vector<Tensor> results = evaluate_node(graph, node, inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    graph.tensor(node.outputs[i]).constant = std::make_shared<const Tensor>(std::move(results[i]));
+
+ private:
+  void compute(const Node& node) {
+    std::vector<const Tensor*> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const TensorId id : node.inputs) {
+      inputs.push_back(id == TensorId::none ? nullptr : graph_.tensor(id).constant.get());
+    }
+    const auto scratch = memory_.charge(scratch_bytes(node.op, NodeOperands(graph_, node).view()));
+    std::vector<Tensor> results = evaluate_node(graph_, node, inputs);
+    for (size_t i = 0; i < results.size(); ++i) {
+      graph_.tensor(node.outputs[i]).constant =
+          std::make_shared<const Tensor>(std::move(results[i]));
+    }
   }
-}
+
+  Graph& graph_;
+  FoldedWeights* weights_;
+  MemoryAccount memory_;
+  std::vector<MemoryAccount::Charge> charges_;
+  /// By TensorId.
+  std::vector<bool> follows_shapes_;
+};
 
 }  // namespace
 
-void fold_constants(Graph& graph, FoldScope scope, std::span<const TensorId> variables) {
-  for (const TensorId id : variables) graph.tensor(id).constant = nullptr;
-  const auto is_variable = [&](TensorId id) { return std::ranges::binary_search(variables, id); };
+void fold_constants(Graph& graph, const FoldOptions& options) {
+  for (const TensorId id : options.variables) graph.tensor(id).constant = nullptr;
+  const auto is_variable = [&](TensorId id) {
+    return std::ranges::binary_search(options.variables, id);
+  };
+  Folder folder(graph, options);
   std::vector<Node> remaining;
   remaining.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
-    if (is_in_scope(node, scope) && is_known(graph, node) &&
+    if (is_in_scope(node, options.scope) && is_known(graph, node) &&
         std::ranges::none_of(node.outputs, is_variable)) {
-      fold(graph, node);
+      folder.fold(node);
     } else {
       remaining.push_back(std::move(node));
     }

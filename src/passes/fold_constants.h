@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <span>
 
 #include "graph/graph.h"
@@ -13,8 +15,21 @@ enum class FoldScope : uint8_t {
   stored_weights,
 };
 
-/// Replaces the nodes whose results are known before the run by constants. The tensors in
-/// `variables`, which is sorted, are not treated as known.
-void fold_constants(Graph& graph, FoldScope scope, std::span<const TensorId> variables = {});
+/// The folded results that no shape has a part in. Graphs that differ only in their shapes share
+/// them, and with them the packed forms that a backend has made.
+using FoldedWeights = std::map<TensorId, std::shared_ptr<const Tensor>>;
+
+struct FoldOptions {
+  FoldScope scope = FoldScope::all;
+  /// Tensors not to treat as known. Sorted.
+  std::span<const TensorId> variables;
+  /// Read and added to, unless null.
+  FoldedWeights* weights = nullptr;
+  /// The most that the results may take; 0 for no limit.
+  size_t max_bytes = 0;
+};
+
+/// Replaces the nodes whose results are known before the run by constants.
+void fold_constants(Graph& graph, const FoldOptions& options = {});
 
 }  // namespace ferrule

@@ -19,6 +19,9 @@ TensorRef::Value parse_reference(std::string_view text) {
   return std::string(text);
 }
 
+/// A plain copy of a tensor that lies in the caller's memory would change with it.
+Tensor own_copy(const Tensor& tensor) { return Tensor::from_bytes(tensor.info(), tensor.bytes()); }
+
 /// `side` is "input" or "output".
 TensorId port_at(const std::vector<TensorId>& ports, int index, std::string_view side) {
   if (index < 0 || index >= std::ssize(ports)) {
@@ -55,6 +58,23 @@ void Execution::set_input(std::string_view name, const Tensor& value) {
   set_input(port_named(impl_->program().inputs(), name, "input"), value);
 }
 
+void Execution::bind_input(int index, std::span<const std::byte> memory) {
+  impl_->bind_input(port_at(impl_->program().source_graph().inputs, index, "input"), memory);
+}
+
+void Execution::bind_output(int index, std::span<std::byte> memory) {
+  port_at(impl_->program().source_graph().outputs, index, "output");
+  impl_->bind_output(static_cast<size_t>(index), memory);
+}
+
+void Execution::unbind() noexcept { impl_->unbind(); }
+void Execution::cancel() noexcept { impl_->session().cancel(); }
+void Execution::reset_variables() { impl_->session().reset_variables(); }
+
+void Execution::share_variables(Execution& other) {
+  impl_->session().share_variables(other.impl_->session());
+}
+
 void Execution::run() { run_from(0); }
 
 void Execution::run_to(int stop) {
@@ -72,7 +92,9 @@ bool Execution::step() {
   return true;
 }
 
-Tensor Execution::output(int index) const {
+Tensor Execution::output(int index) const { return own_copy(peek_output(index)); }
+
+const Tensor& Execution::peek_output(int index) const {
   return impl_->read(port_at(impl_->program().source_graph().outputs, index, "output"));
 }
 
@@ -81,7 +103,7 @@ Tensor Execution::output(std::string_view name) const {
 }
 
 Tensor Execution::fetch(const TensorRef& tensor) const {
-  return impl_->read(impl_->program().resolve(tensor));
+  return own_copy(impl_->read(impl_->program().resolve(tensor)));
 }
 
 void Execution::feed(const TensorRef& tensor, const Tensor& value) {

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "runtime/bound_memory.h"
+#include "runtime/specialize.h"
+#include "tensor/convert.h"
 
 namespace ferrule {
 namespace {
@@ -23,10 +26,20 @@ bool looks_like_nchw(const Shape& given, const Shape& wanted) {
               graph.tensor(id).name);
 }
 
+/// Any byte but 0 is true to a caller, while a C++ bool must be 0 or 1.
+void copy_elements(DType dtype, std::span<const std::byte> from, std::span<std::byte> to) {
+  if (from.data() != to.data()) {
+    convert_elements(dtype, from.data(), dtype, to.data(), from.size() / dtype_size(dtype));
+  }
+}
+
 }  // namespace
 
 ExecutionImpl::ExecutionImpl(Program program, const ExecutionOptions& options)
-    : program_(std::move(program)), slots_(program_.impl().source_graph().tensors.size()) {
+    : program_(std::move(program)),
+      session_(program_.impl().compiler()),
+      slots_(program_.impl().source_graph().tensors.size()),
+      runner_(&session_) {
   for (const TensorRef& tensor : options.keep) keep_.push_back(program_.impl().resolve(tensor));
   if (options.keep_all) {
     for (const SourceOperator& op : program_.impl().source_graph().operators) {
@@ -38,16 +51,32 @@ ExecutionImpl::ExecutionImpl(Program program, const ExecutionOptions& options)
 }
 
 void ExecutionImpl::set_input(TensorId id, const Tensor& value) {
-  check_fits(id, value);
+  check_fits(id, value, /*may_resize=*/true);
   store(id, value, State::ready);
+  shapes_changed_ |= value.shape() != program().source_graph().info(id).shape;
+  rewind();
+}
+
+void ExecutionImpl::rewind() noexcept {
   for (const TensorId held : held_) {
     if (program().producer(held) >= 0) slot(held).state = State::absent;
   }
   position_ = 0;
 }
 
+/// Waits for the run, since inputs change one at a time and may fit only together.
+void ExecutionImpl::follow_input_shapes() {
+  if (!shapes_changed_) return;
+  std::vector<Shape> shapes;
+  for (const TensorId id : program().source_graph().inputs) shapes.push_back(shape_of(id));
+  program_ = Program(std::make_shared<const ProgramImpl>(program(), shapes));
+  shapes_changed_ = false;
+  bindings_changed_ = true;
+}
+
 void ExecutionImpl::feed(TensorId id, const Tensor& value) {
-  check_fits(id, value);
+  follow_input_shapes();
+  check_fits(id, value, /*may_resize=*/false);
   const Tensor* known = program().known_value(id);
   if (known != nullptr && !std::ranges::binary_search(overridden_, id)) {
     if (!std::ranges::equal(known->bytes(), value.bytes())) {
@@ -64,13 +93,25 @@ void ExecutionImpl::feed(TensorId id, const Tensor& value) {
 void ExecutionImpl::run(int begin, int end) {
   check_range(begin, end);
   if (begin == end && begin == position_) return;
+  follow_input_shapes();
   check_fed_tensors_are_used(begin);
+  lend_memory(begin == 0 && end == operator_count());
   prepare_plan(begin, end);
+  const Plan& plan = *runner_.plan();
+  const auto is_dynamic = [&](TensorId id) { return plan.graph->tensor(id).dynamic; };
+  for (const TensorId id : plan.inputs) {
+    if (is_dynamic(id)) runner_.dynamic_value(id) = slot(id).tensor;
+  }
   drop_stale_tensors(begin);
   position_ = begin;
+  session_.start_run();
   runner_.run(observer_);
-  for (const TensorId id : runner_.plan()->outputs) slot(id).state = State::ready;
+  for (const TensorId id : plan.outputs) {
+    if (is_dynamic(id)) listed_slot(id).tensor = std::move(runner_.dynamic_value(id));
+    slot(id).state = State::ready;
+  }
   position_ = end;
+  deliver_outputs();
 }
 
 void ExecutionImpl::check_range(int begin, int end) const {
@@ -82,8 +123,14 @@ void ExecutionImpl::check_range(int begin, int end) const {
 
 const Tensor& ExecutionImpl::read(TensorId id) const {
   const Slot& held = slots_[index_of(id)];
-  if (held.state != State::absent) return *held.tensor;
   const Graph& graph = program().source_graph();
+  if (held.state != State::absent) {
+    if (held.lent.empty()) return *held.tensor;
+    const TensorInfo& info = graph.info(id);
+    held.view = std::make_unique<Tensor>(
+        Tensor::borrow({info.dtype, shape_of(id), info.quantization}, held.lent));
+    return *held.view;
+  }
   const int producer = program().producer(id);
   if (producer >= position_) {
     fail_on_tensor(
@@ -99,19 +146,35 @@ const Tensor& ExecutionImpl::read(TensorId id) const {
                              describe_operator(graph, producer)));
 }
 
-Tensor& ExecutionImpl::storage(TensorId id) {
-  Slot& held = slot(id);
-  if (!held.tensor) {
-    held.tensor = std::make_unique<Tensor>(program().source_graph().info(id));
-    held_.push_back(id);
-  }
-  return *held.tensor;
+ExecutionImpl::Slot& ExecutionImpl::listed_slot(TensorId id) {
+  if (!slot(id).is_listed) held_.push_back(id);
+  slot(id).is_listed = true;
+  return slot(id);
 }
 
-void ExecutionImpl::check_fits(TensorId id, const Tensor& value) const {
+std::span<std::byte> ExecutionImpl::storage(TensorId id, const Shape& shape) {
+  Value& tensor = listed_slot(id).tensor;
+  const TensorDef& declared = program().source_graph().tensor(id);
+  // The value of a dynamic tensor may be a variable's or a constant's too.
+  if (!tensor || declared.dynamic || tensor->shape() != shape) {
+    tensor = session_.allocate({declared.info.dtype, shape, declared.info.quantization});
+  }
+  return {const_cast<std::byte*>(tensor->bytes().data()), tensor->bytes().size()};
+}
+
+/// The shape that an input was last given, or else the program's.
+const Shape& ExecutionImpl::shape_of(TensorId id) const noexcept {
+  const Value& tensor = slots_[index_of(id)].tensor;
+  return tensor && program().producer(id) < 0 ? tensor->shape()
+                                              : program().source_graph().info(id).shape;
+}
+
+void ExecutionImpl::check_fits(TensorId id, const Tensor& value, bool may_resize) const {
   const Graph& graph = program().source_graph();
   const TensorInfo& wanted = graph.info(id);
-  if (value.dtype() != wanted.dtype || value.shape() != wanted.shape) {
+  const bool has_shape = value.shape() == wanted.shape || graph.tensor(id).dynamic ||
+                         (may_resize && fits_free_axes(graph.tensor(id), value.shape()));
+  if (value.dtype() != wanted.dtype || !has_shape) {
     const bool nchw = value.shape() != wanted.shape && looks_like_nchw(value.shape(), wanted.shape);
     fail_on_tensor(
         ErrorCode::invalid_input, graph, id,
@@ -121,8 +184,11 @@ void ExecutionImpl::check_fits(TensorId id, const Tensor& value) const {
 }
 
 void ExecutionImpl::store(TensorId id, const Tensor& value, State state) {
-  std::ranges::copy(value.bytes(), storage(id).mutable_bytes().begin());
+  const Value old = slot(id).tensor;  // `value` may be this very tensor.
+  copy_elements(value.dtype(), value.bytes(), storage(id, value.shape()));
   slot(id).state = state;
+  slot(id).lent = {};
+  std::erase_if(bound_inputs_, [id](const Input& input) { return input.id == id; });
 }
 
 /// An edit that a run would pass over in silence is a mistake.
@@ -163,19 +229,110 @@ bool ExecutionImpl::outlives_runs(TensorId id) const {
 }
 
 void ExecutionImpl::prepare_plan(int begin, int end) {
+  const auto locator = [this](TensorId id) { return locate(id); };
   const Plan* current = runner_.plan();
   if (current != nullptr && !bindings_changed_ && current->request.begin == begin &&
       current->request.end == end) {
     for (const TensorId id : current->inputs) check_present(id, begin);
+    runner_.relocate(locator);
     return;
   }
   const bool optimize = program().options().optimize;
   std::shared_ptr<const Plan> plan =
       program().plan({begin, end, keep_, overridden_, optimize, optimize});
   for (const TensorId id : plan->inputs) check_present(id, begin);
-  runner_.bind(std::move(plan), program().scheduler(),
-               [this](TensorId id) { return storage(id).mutable_bytes().data(); });
+  runner_.bind(std::move(plan), program().scheduler(), locator);
   bindings_changed_ = false;
+}
+
+std::byte* ExecutionImpl::locate(TensorId id) {
+  // Steps never write to a plan's inputs, and only outputs that can be written are lent.
+  if (!slot(id).lent.empty()) return const_cast<std::byte*>(slot(id).lent.data());
+  return storage(id, program().source_graph().info(id).shape).data();
+}
+
+void ExecutionImpl::check_bindable(TensorId id, std::span<const std::byte> memory) const {
+  const Graph& graph = program().source_graph();
+  if (graph.tensor(id).dynamic) {
+    fail_on_tensor(ErrorCode::invalid_argument, graph, id,
+                   "has a shape that only the run can tell, and cannot be bound");
+  }
+  const TensorInfo info{graph.info(id).dtype, shape_of(id)};
+  if (memory.size() != info.byte_size() || (memory.data() == nullptr && !memory.empty())) {
+    fail_on_tensor(ErrorCode::invalid_input, graph, id,
+                   fmt::format("is {}, which takes {} bytes, and is bound to {}", to_string(info),
+                               info.byte_size(), memory.data() == nullptr ? 0 : memory.size()));
+  }
+}
+
+void ExecutionImpl::bind_input(TensorId id, std::span<const std::byte> memory) {
+  check_bindable(id, memory);
+  std::erase_if(bound_inputs_, [id](const Input& input) { return input.id == id; });
+  bound_inputs_.push_back({id, memory});
+  if (memory.empty()) storage(id, shape_of(id));
+  listed_slot(id).lent = memory;
+  slot(id).state = State::ready;
+  rewind();
+}
+
+void ExecutionImpl::bind_output(size_t port, std::span<std::byte> memory) {
+  follow_input_shapes();
+  const TensorId id = program().source_graph().outputs[port];
+  check_bindable(id, memory);
+  std::erase_if(bound_outputs_, [port](const Output& output) { return output.port == port; });
+  bound_outputs_.push_back({port, memory});
+  if (program().producer(id) >= 0 && !slot(id).lent.empty()) slot(id).forget_lent();
+}
+
+void ExecutionImpl::unbind() noexcept {
+  for (const TensorId id : held_) {
+    if (!slot(id).lent.empty()) slot(id).forget_lent();
+  }
+  for (const Input& input : bound_inputs_) slot(input.id).forget_lent();
+  bound_inputs_.clear();
+  bound_outputs_.clear();
+}
+
+/// Decides which bound memory the steps use in place. Part of a run uses none, since what it leaves
+/// must last while the caller changes that memory.
+void ExecutionImpl::lend_memory(bool is_whole_run) {
+  const Graph& graph = program().source_graph();
+  for (const auto& [id, memory] : bound_inputs_) {
+    const bool in_place = is_whole_run && suits_kernels(memory, graph.info(id).dtype);
+    if (!in_place) copy_elements(graph.info(id).dtype, memory, storage(id, shape_of(id)));
+    slot(id).lent = in_place ? memory : std::span<const std::byte>();
+  }
+  for (const Output& output : bound_outputs_) {
+    const TensorId id = graph.outputs[output.port];
+    check_bindable(id, output.memory);
+    const auto clashes = [&](const auto& other) {
+      return static_cast<const void*>(&other) != &output && overlap(other.memory, output.memory);
+    };
+    if (std::ranges::any_of(bound_inputs_, clashes) ||
+        std::ranges::any_of(bound_outputs_, clashes)) {
+      fail_on_tensor(ErrorCode::invalid_argument, graph, id,
+                     "is bound to memory that overlaps that of another input or output");
+    }
+    if (program().producer(id) < 0) continue;
+    Slot& held = listed_slot(id);
+    if (!is_whole_run && !held.lent.empty() && held.state != State::absent) {
+      copy_elements(graph.info(id).dtype, held.lent, storage(id, shape_of(id)));
+    }
+    const bool in_place = is_whole_run && suits_kernels(output.memory, graph.info(id).dtype);
+    held.lent = in_place ? output.memory : std::span<std::byte>();
+    if (is_whole_run) held.state = State::absent;
+  }
+}
+
+void ExecutionImpl::deliver_outputs() {
+  for (const auto& [port, memory] : bound_outputs_) {
+    const TensorId id = program().source_graph().outputs[port];
+    if (program().producer(id) >= position_) continue;
+    const Slot& held = slot(id);
+    const std::span<const std::byte> bytes =
+        held.state != State::absent && !held.lent.empty() ? held.lent : read(id).bytes();
+    if (bytes.data() != memory.data()) std::ranges::copy(bytes, memory.begin());
+  }
 }
 
 void ExecutionImpl::check_present(TensorId id, int begin) const {

@@ -10,9 +10,9 @@
 namespace ferrule {
 namespace {
 
-Model load_from(std::shared_ptr<const FileBytes> file,
+Model load_from(std::shared_ptr<const FileBytes> file, const LoadOptions& options,
                 std::vector<UnsupportedOperator>* unsupported) {
-  auto module = std::make_shared<Module>(import_model(std::move(file)));
+  auto module = std::make_shared<Module>(import_model(std::move(file), options));
   if (unsupported != nullptr) {
     *unsupported = validate(*module);
   } else {
@@ -30,22 +30,23 @@ std::vector<TensorSpec> make_specs(const Graph& graph, const std::vector<TensorI
 
 }  // namespace
 
-Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported) {
+Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported,
+                 const LoadOptions& options) {
   std::shared_ptr<const FileBytes> file = FileBytes::map(path);
   try {
-    return load_from(std::move(file), unsupported);
+    return load_from(std::move(file), options, unsupported);
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("{}: {}", quote(path.string()), error.what()), error.op(),
                 error.tensor());
   }
 }
 
-Model Model::load(const std::filesystem::path& path, const LoadOptions& /*options*/) {
-  return load_model(path, nullptr);
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  return load_model(path, nullptr, options);
 }
 
-Model Model::load(std::span<const std::byte> bytes, const LoadOptions& /*options*/) {
-  return load_from(FileBytes::copy(bytes), nullptr);
+Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return load_from(FileBytes::copy(bytes), options, nullptr);
 }
 
 Program Model::compile(const CompileOptions& options) const {

@@ -87,7 +87,7 @@ class MemoryGroups {
   size_t size_of(TensorId id) const { return graph_.info(id).byte_size(); }
 
   void touch(TensorId id, size_t step) {
-    if (id == TensorId::none || graph_.tensor(id).constant) return;
+    if (id == TensorId::none || graph_.tensor(id).constant || graph_.tensor(id).dynamic) return;
     Member& m = member(id);
     if (!m.used) m.first = step;
     m.last = step;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/fail.h"
+#include "graph/run_node.h"
 #include "runtime/placement.h"
 
 namespace ferrule {
@@ -34,9 +35,9 @@ std::vector<NodeId> select_nodes(const Graph& graph, const PlanRequest& request,
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     if (node.source_op < request.begin || node.source_op >= request.end) continue;
-    if (std::ranges::all_of(node.outputs, [&](TensorId id) { return uses[index_of(id)] == 0; })) {
-      continue;
-    }
+    const auto is_unused = [&](TensorId id) { return uses[index_of(id)] == 0; };
+    // What needs a host may change variables.
+    if (!node.op.needs_host() && std::ranges::all_of(node.outputs, is_unused)) continue;
     selected.push_back(static_cast<NodeId>(i));
     for (const TensorId id : node.inputs) {
       if (id != TensorId::none) ++uses[index_of(id)];
@@ -46,7 +47,8 @@ std::vector<NodeId> select_nodes(const Graph& graph, const PlanRequest& request,
   return selected;
 }
 
-/// Gives each run of nodes that `backend` accepts to it, and each other node to `fallback`.
+/// Gives each run of nodes that `backend` accepts to it, and each other node to `fallback`, or to
+/// the host.
 std::vector<Step> compile_partitions(const Partition& whole, Backend& backend, Backend* fallback) {
   std::vector<Step> steps;
   const auto compile = [&](Backend& target, size_t begin, size_t end, const std::string& reason) {
@@ -62,7 +64,9 @@ std::vector<Step> compile_partitions(const Partition& whole, Backend& backend, B
   std::string refused_list;
   for (const NodeId id : whole.nodes) {
     const Node& node = whole.graph.node(id);
-    if (const auto& reason = refusals.emplace_back(backend.refusal(whole.graph, node))) {
+    const bool on_host = runs_on_host(whole.graph, node);
+    if (const auto& reason =
+            refusals.emplace_back(on_host ? std::nullopt : backend.refusal(whole.graph, node))) {
       refused_list +=
           fmt::format("\n  {}: {}", describe_operator(whole.graph, node.source_op), *reason);
     }
@@ -74,9 +78,15 @@ std::vector<Step> compile_partitions(const Partition& whole, Backend& backend, B
   }
   size_t begin = 0;
   for (size_t i = 0; i < refusals.size(); ++i) {
-    if (!refusals[i]) continue;
+    const Node& node = whole.graph.node(whole.nodes[i]);
+    if (!refusals[i] && !runs_on_host(whole.graph, node)) continue;
     compile(backend, begin, i, {});
-    compile(*fallback, i, i + 1, *refusals[i]);
+    if (refusals[i]) {
+      compile(*fallback, i, i + 1, *refusals[i]);
+    } else {
+      steps.push_back(
+          {node.op.needs_host() ? "host" : "dynamic", {whole.nodes[i]}, node.inputs, node.outputs});
+    }
     begin = i + 1;
   }
   compile(backend, begin, refusals.size(), {});

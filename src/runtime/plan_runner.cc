@@ -3,39 +3,29 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/interrupt.h"
 #include "graph/node_operands.h"
+#include "runtime/host_step.h"
+#include "runtime/session.h"
 
 namespace ferrule {
 
+PlanRunner::PlanRunner(Session* session) : session_(session) {}
+PlanRunner::~PlanRunner() = default;
+
 void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
                       const Locate& locate) {
+  host_steps_.clear();
   plan_ = nullptr;
   const auto region = [](size_t bytes) { return round_up(bytes + kReadSlack, kAlignment); };
   const size_t shared_offset = region(plan->arena_bytes);
   const size_t workers_offset = shared_offset + region(plan->shared_scratch_bytes);
   const size_t worker_stride = region(plan->worker_scratch_bytes);
   const size_t total = workers_offset + worker_stride * static_cast<size_t>(scheduler.workers());
-  if (memory_.size() < total) {
-    memory_ = {};  // First, so that the old and the new are never held together.
-    memory_ = AlignedBuffer(total);
-  }
-
-  const auto address = [&](TensorId id) {
-    const Placement& place = plan->placements[index_of(id)];
-    std::byte* base = place.external == TensorId::none ? memory_.data() : locate(place.external);
-    return base + place.offset;
-  };
-  const auto input_address = [&](TensorId id) -> const std::byte* {
-    if (id == TensorId::none) return nullptr;
-    const auto& constant = plan->graph->tensor(id).constant;
-    return constant ? constant->bytes().data() : address(id);
-  };
-  input_addresses_.clear();
-  output_addresses_.clear();
-  for (const Step& step : plan->steps) {
-    for (const TensorId id : step.inputs) input_addresses_.push_back(input_address(id));
-    for (const TensorId id : step.outputs) output_addresses_.push_back(address(id));
-  }
+  reserve(total);
+  find_addresses(*plan);
+  relocate(locate);
+  make_host_steps(*plan);
 
   contexts_.clear();
   std::span<const std::byte* const> inputs = input_addresses_;
@@ -50,19 +40,92 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
   plan_ = std::move(plan);
 }
 
+void PlanRunner::reserve(size_t bytes) {
+  if (memory_.size() >= bytes) return;
+  memory_ = {};  // First, so that the old and the new are never held together.
+  charge_.reset();
+  if (session_ != nullptr) charge_ = session_->memory().charge(bytes);
+  memory_ = AlignedBuffer(bytes);
+}
+
+void PlanRunner::find_addresses(const Plan& plan) {
+  input_addresses_.clear();
+  output_addresses_.clear();
+  externals_.clear();
+  const auto address = [&](TensorId id, bool is_output, size_t position) -> std::byte* {
+    if (plan.graph->tensor(id).dynamic) return nullptr;
+    const Placement& place = plan.placements[index_of(id)];
+    if (place.external == TensorId::none) return memory_.data() + place.offset;
+    externals_.push_back({place, is_output, position});
+    return nullptr;
+  };
+  const auto input_address = [&](TensorId id) -> const std::byte* {
+    if (id == TensorId::none) return nullptr;
+    const auto& constant = plan.graph->tensor(id).constant;
+    return constant ? constant->bytes().data() : address(id, false, input_addresses_.size());
+  };
+  for (const Step& step : plan.steps) {
+    for (const TensorId id : step.inputs) input_addresses_.push_back(input_address(id));
+    for (const TensorId id : step.outputs) {
+      output_addresses_.push_back(address(id, true, output_addresses_.size()));
+    }
+  }
+}
+
+void PlanRunner::relocate(const Locate& locate) {
+  for (const auto& [place, is_output, position] : externals_) {
+    std::byte* const address = locate(place.external) + place.offset;
+    if (is_output) {
+      output_addresses_[position] = address;
+    } else {
+      input_addresses_[position] = address;
+    }
+  }
+}
+
+void PlanRunner::make_host_steps(const Plan& plan) {
+  dynamic_.clear();
+  if (std::ranges::all_of(plan.steps, [](const Step& step) { return step.kernel != nullptr; }))
+    return;
+  const Graph& graph = *plan.graph;
+  dynamic_.resize(graph.tensors.size());
+  host_steps_.resize(plan.steps.size());
+  std::vector<bool> needed_later(graph.tensors.size());
+  for (const TensorId id : plan.outputs) needed_later[index_of(id)] = true;
+  for (size_t i = plan.steps.size(); i-- > 0;) {
+    const Step& step = plan.steps[i];
+    if (step.kernel) continue;
+    std::vector<TensorId> expiring;
+    for (const auto* ids : {&step.inputs, &step.outputs}) {
+      for (const TensorId id : *ids) {
+        if (id == TensorId::none || !graph.tensor(id).dynamic || needed_later[index_of(id)])
+          continue;
+        needed_later[index_of(id)] = true;
+        expiring.push_back(id);
+      }
+    }
+    host_steps_[i] =
+        std::make_unique<HostStep>(graph, graph.node(step.nodes[0]), std::move(expiring));
+  }
+}
+
 void PlanRunner::poison(std::byte value) noexcept {
   std::fill_n(memory_.data(), memory_.size(), value);
 }
 
-void PlanRunner::run(StepObserver* observer) const {
+void PlanRunner::run(StepObserver* observer) {
   for (size_t step = 0; step < contexts_.size(); ++step) {
+    if (session_ != nullptr) session_->check_cancelled();
     if (observer != nullptr) observer->before_step(step, contexts_[step]);
     run_step(step);
     if (observer != nullptr) observer->after_step(step, contexts_[step]);
   }
 }
 
-void PlanRunner::run_step(size_t step) const {
+void PlanRunner::run_step(size_t step) {
+  check_interrupt();
+  if (!plan_->steps[step].kernel)
+    return host_steps_[step]->run(*session_, contexts_[step], dynamic_);
   const Status status = plan_->steps[step].kernel->run(contexts_[step]);
   if (status.ok()) return;
   const Graph& graph = *plan_->graph;

@@ -2,6 +2,7 @@
 
 #include "ferrule/model.h"
 #include "runtime/program_impl.h"
+#include "runtime/specialize.h"
 
 namespace ferrule {
 
@@ -11,6 +12,11 @@ int Program::operator_count() const noexcept { return impl_->main_plan().request
 int Program::threads() const noexcept { return impl_->options().threads; }
 std::string Program::isa() const { return std::string(impl_->backend().target()); }
 size_t Program::arena_bytes() const { return impl_->main_plan().arena_bytes; }
+
+Program Program::resized(const std::map<std::string, Shape>& shapes) const {
+  return Program(std::make_shared<const ProgramImpl>(
+      *impl_, input_shapes(impl_->source_graph(), impl_->compiler()->signature(), shapes)));
+}
 
 std::vector<int> Program::fallback_ops() const {
   const Plan& plan = impl_->main_plan();

@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/reference/reference_backend.h"
-#include "backends/registry.h"
 #include "base/fail.h"
-#include "base/thread_pool.h"
+#include "graph/calls.h"
 #include "graph/validate.h"
 #include "passes/fold_constants.h"
 #include "runtime/specialize.h"
@@ -15,22 +13,6 @@ namespace ferrule {
 namespace {
 
 constexpr size_t kCachedPlans = 16;
-constexpr int kMaxThreads = 1024;
-
-/// Sets `options.threads` to the count that the program reports.
-std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
-  if (options.scheduler) options.threads = options.scheduler->workers();
-  if (options.threads < (options.scheduler ? 1 : 0) || options.threads > kMaxThreads) {
-    fail(ErrorCode::invalid_argument, "cannot run on {} threads; give 1 to {}", options.threads,
-         kMaxThreads);
-  }
-  if (options.scheduler) return options.scheduler;
-  if (options.threads == 1) return make_thread_pool(1);
-  // Threads beyond the processors could only take turns, at a cost.
-  const int processors = available_processors();
-  if (options.threads == 0) options.threads = processors;
-  return make_thread_pool(std::min(options.threads, processors));
-}
 
 TensorId find_output(const Graph& graph, TensorRef::OperatorOutput wanted) {
   if (wanted.op < 0 || wanted.op >= std::ssize(graph.operators)) {
@@ -73,25 +55,25 @@ TensorId find_by_name(const Graph& graph, const std::string& name) {
 
 ProgramImpl::ProgramImpl(const Model& model, CompileOptions options,
                          std::unique_ptr<Backend> backend)
-    : model_(model), options_(std::move(options)), backend_(std::move(backend)) {
-  scheduler_ = choose_scheduler(options_);
-  if (!backend_) backend_ = make_backend(options_, model.module().file);
-  if (options_.fallback) fallback_ = make_reference_backend();
+    : compiler_(std::make_shared<Compiler>(model, std::move(options), std::move(backend))) {
+  take_shapes(
+      input_shapes(*compiler_->entry(), compiler_->signature(), compiler_->options().shapes));
+}
 
-  Specialization specialized = specialize(model_, options_);
-  graph_index_ = specialized.graph_index;
-  source_graph_ = std::move(specialized.graph);
-  inputs_ = std::move(specialized.inputs);
-  outputs_ = std::move(specialized.outputs);
+ProgramImpl::ProgramImpl(const ProgramImpl& sibling, const std::vector<Shape>& inputs)
+    : compiler_(sibling.compiler_) {
+  take_shapes(inputs);
+}
+
+void ProgramImpl::take_shapes(const std::vector<Shape>& inputs) {
+  shaped_ = compiler_->shape(compiler_->entry(), inputs);
+  inputs_ = specs_of(source_graph(), compiler_->signature().inputs);
+  outputs_ = specs_of(source_graph(), compiler_->signature().outputs);
   index_operators();
-
-  main_plan_ = plan({.end = static_cast<int>(source_graph_->operators.size()),
-                     .fuse = options_.optimize,
-                     .share_memory = options_.optimize});
 }
 
 void ProgramImpl::index_operators() {
-  const Graph& graph = *source_graph_;
+  const Graph& graph = source_graph();
   producers_.assign(graph.tensors.size(), -1);
   last_readers_.assign(graph.tensors.size(), -1);
   int number = 0;
@@ -105,32 +87,21 @@ void ProgramImpl::index_operators() {
   for (const TensorId id : graph.outputs) last_readers_[index_of(id)] = number;
 }
 
-std::shared_ptr<const Graph> ProgramImpl::optimized_graph(
-    const std::vector<TensorId>& overridden) const {
-  if (main_plan_ && overridden.empty()) return main_plan_->graph;
-  auto graph = std::make_shared<Graph>(*source_graph_);
-  fold_constants(*graph, options_.optimize ? FoldScope::all : FoldScope::stored_weights,
-                 overridden);
-  return graph;
-}
-
 std::shared_ptr<const Plan> ProgramImpl::plan(const PlanRequest& request) const {
-  if (main_plan_ && main_plan_->request == request) return main_plan_;
+  if (shaped_.plan->request == request) return shaped_.plan;
   const std::lock_guard lock(mutex_);
   const auto cached = std::ranges::find(recent_plans_, request, &Plan::request);
   if (cached != recent_plans_.end()) {
     recent_plans_.splice(recent_plans_.begin(), recent_plans_, cached);
   } else {
-    recent_plans_.push_front(
-        std::make_shared<const Plan>(make_plan(optimized_graph(request.overridden), request,
-                                               *backend_, fallback_.get(), scheduler_->workers())));
+    recent_plans_.push_front(compiler_->plan(shaped_, request));
     if (recent_plans_.size() > kCachedPlans) recent_plans_.pop_back();
   }
   return recent_plans_.front();
 }
 
 TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
-  const Graph& graph = *source_graph_;
+  const Graph& graph = source_graph();
   if (const auto* output = std::get_if<TensorRef::OperatorOutput>(&tensor.value())) {
     return find_output(graph, *output);
   }
@@ -138,7 +109,7 @@ TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
     return find_by_id(graph, file_id->id);
   }
   const auto& name = std::get<std::string>(tensor.value());
-  if (!options_.signature.empty()) {
+  if (!options().signature.empty()) {
     for (const std::vector<TensorSpec>* ports : {&inputs_, &outputs_}) {
       const auto port = std::ranges::find(*ports, name, &TensorSpec::name);
       if (port != ports->end()) return find_by_id(graph, port->id);
@@ -148,26 +119,29 @@ TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
 }
 
 const Tensor* ProgramImpl::known_value(TensorId tensor) const {
-  if (options_.optimize) return main_plan_->graph->tensor(tensor).constant.get();
+  if (options().optimize) return shaped_.plan->graph->tensor(tensor).constant.get();
   const std::lock_guard lock(mutex_);
   if (!fully_folded_) {
-    auto graph = std::make_shared<Graph>(*main_plan_->graph);
-    fold_constants(*graph, FoldScope::all);
+    auto graph = std::make_shared<Graph>(*shaped_.plan->graph);
+    fold_constants(*graph, {.max_bytes = options().max_memory});
     fully_folded_ = std::move(graph);
   }
   return fully_folded_->tensor(tensor).constant.get();
 }
 
 void ProgramImpl::check_replaceable(TensorId tensor) const {
-  Graph graph = *source_graph_;
+  Graph graph = source_graph();
   graph.tensor(tensor).constant = nullptr;
   std::erase_if(graph.nodes,
                 [&](const Node& node) { return std::ranges::count(node.outputs, tensor) > 0; });
-  try {
-    infer_shapes(graph);
-  } catch (const Error& error) {
-    fail(ErrorCode::unsupported, "{} cannot be replaced, since a shape depends on it: {}",
-         describe_tensor(graph, tensor), error.what());
+  CallShapes calls(model().module());
+  infer_shapes(graph, &calls);
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.outputs) {
+      if (!graph.tensor(id).dynamic || source_graph().tensor(id).dynamic) continue;
+      fail(ErrorCode::unsupported, "{} cannot be replaced, since a shape depends on it: that of {}",
+           describe_tensor(graph, tensor), describe_operator(graph, node.source_op));
+    }
   }
 }
 
@@ -177,7 +151,7 @@ TensorSpec make_spec(const Graph& graph, TensorId id) {
   for (int axis = 0; axis < signature.rank(); ++axis) {
     if ((tensor.free_axes >> axis & 1U) != 0) signature[axis] = -1;
   }
-  return {tensor.source_id, tensor.name, tensor.info, signature};
+  return {tensor.source_id, tensor.name, tensor.info, signature, tensor.dynamic};
 }
 
 }  // namespace ferrule

@@ -9,30 +9,34 @@
 #include "ferrule/execution.h"
 #include "ferrule/model.h"
 #include "graph/graph.h"
+#include "runtime/compiler.h"
 #include "runtime/plan.h"
 
 namespace ferrule {
 
-/// What a Program holds: the graph, the backends with their packed weights, and a cache of plans.
+/// What a Program holds: the graph with its shapes, and a cache of plans.
 class ProgramImpl {
  public:
   /// `backend` takes the place of the one that `options` names, unless it is null.
   ProgramImpl(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend = {});
+  /// The same program for inputs of other shapes.
+  ProgramImpl(const ProgramImpl& sibling, const std::vector<Shape>& inputs);
 
-  const Model& model() const noexcept { return model_; }
-  const CompileOptions& options() const noexcept { return options_; }
+  const std::shared_ptr<Compiler>& compiler() const noexcept { return compiler_; }
+  const Model& model() const noexcept { return compiler_->model(); }
+  const CompileOptions& options() const noexcept { return compiler_->options(); }
   /// Which of the module's graphs it runs.
-  size_t graph_index() const noexcept { return graph_index_; }
+  size_t graph_index() const noexcept { return compiler_->signature().graph; }
   /// That graph with the signature's inputs and outputs and concrete shapes, and nothing folded. It
   /// has the same TensorIds as the graphs of the plans.
-  const Graph& source_graph() const noexcept { return *source_graph_; }
+  const Graph& source_graph() const noexcept { return *shaped_.source; }
   const std::vector<TensorSpec>& inputs() const noexcept { return inputs_; }
   const std::vector<TensorSpec>& outputs() const noexcept { return outputs_; }
-  const Backend& backend() const noexcept { return *backend_; }
-  Scheduler& scheduler() const noexcept { return *scheduler_; }
+  const Backend& backend() const noexcept { return compiler_->backend(); }
+  Scheduler& scheduler() const noexcept { return compiler_->scheduler(); }
 
   /// The plan of a whole run with nothing kept.
-  const Plan& main_plan() const noexcept { return *main_plan_; }
+  const Plan& main_plan() const noexcept { return *shaped_.plan; }
   /// Any variant, from a bounded cache. Safe to call from several threads.
   std::shared_ptr<const Plan> plan(const PlanRequest& request) const;
 
@@ -49,20 +53,14 @@ class ProgramImpl {
 
  private:
   void index_operators();
-  std::shared_ptr<const Graph> optimized_graph(const std::vector<TensorId>& overridden) const;
+  void take_shapes(const std::vector<Shape>& inputs);
 
-  Model model_;
-  CompileOptions options_;
-  size_t graph_index_ = 0;
-  std::shared_ptr<const Graph> source_graph_;
+  std::shared_ptr<Compiler> compiler_;
+  Compiler::Shaped shaped_;
   std::vector<TensorSpec> inputs_;
   std::vector<TensorSpec> outputs_;
   std::vector<int> producers_;
   std::vector<int> last_readers_;
-  std::shared_ptr<Scheduler> scheduler_;
-  std::unique_ptr<Backend> backend_;
-  std::unique_ptr<Backend> fallback_;
-  std::shared_ptr<const Plan> main_plan_;
 
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Graph> fully_folded_;

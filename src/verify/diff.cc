@@ -76,6 +76,10 @@ Findings run_comparison(const Comparison& comparison) {
   if (comparison.runner && comparison.twin) {
     fail(ErrorCode::invalid_argument, "give a runner or a candidate model, not both");
   }
+  if (!std::ranges::all_of(comparison.program.impl().main_plan().steps,
+                           [](const Step& step) { return step.kernel != nullptr; })) {
+    fail(ErrorCode::unsupported, "diff cannot follow state, control flow or dynamic shapes");
+  }
   const auto run_trial = comparison.runner ? try_runner : comparison.twin ? try_twin : try_backend;
   Findings findings(comparison.program.impl().source_graph());
   for (int trial = 0; trial < comparison.trials && !findings.report().runner_error; ++trial) {

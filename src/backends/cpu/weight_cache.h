@@ -27,7 +27,8 @@ class WeightCache {
       return present ? graph.tensor(node.inputs[i]).constant.get() : nullptr;
     };
     std::weak_ptr<const void>& entry =
-        entries_[{node.outputs[0], constant(1), constant(2), std::move(format)}];
+        entries_[{node.outputs[0], graph.tensor(node.outputs[0]).source_id, constant(1),
+                  constant(2), std::move(format)}];
     if (const auto found = entry.lock()) return std::static_pointer_cast<const Packed>(found);
     auto packed = std::make_shared<const Packed>(pack(memory_));
     entry = packed;
@@ -39,6 +40,8 @@ class WeightCache {
   /// A plan that holds an entry also holds its constants, so their addresses identify them.
   struct Key {
     TensorId output;
+    /// Tells apart the nodes that are planned alone, each in a graph of its own.
+    int source_id;
     const Tensor* weights;
     const Tensor* bias;
     std::string format;

@@ -1,19 +1,29 @@
 #include "formats/tflite/import.h"
 
+#include <algorithm>
+#include <iterator>
+#include <map>
 #include <utility>
 
 #include "base/fail.h"
 #include "formats/tflite/operators.h"
 #include "formats/tflite/reader.h"
+#include "formats/tflite/source.h"
 #include "formats/tflite/tensors.h"
+#include "formats/tflite/variables.h"
+#include "ops/custom.h"
 #include "ops/unsupported.h"
 
 namespace ferrule::tflite {
 namespace {
 
+using CustomOperators = std::map<std::string, std::shared_ptr<const CustomOperator>>;
+
 class GraphImporter {
  public:
-  GraphImporter(Reader& reader, const fb::Graph& stored) : reader_(reader), stored_(stored) {}
+  GraphImporter(Reader& reader, const fb::Graph& stored, const CustomOperators& custom,
+                Module& module)
+      : reader_(reader), stored_(stored), custom_(custom), variables_(graph_, module.variables) {}
 
   Graph run() && {
     graph_.name = reader_.copy(stored_.name());
@@ -23,6 +33,7 @@ class GraphImporter {
           import_tensor(reader_, *stored_.tensors()->Get(i), static_cast<int>(i));
       graph_.tensors.push_back(std::move(def));
       obstacles_.push_back(std::move(obstacle));
+      if (stored_.tensors()->Get(i)->is_variable()) variables_.declare(static_cast<TensorId>(i));
     }
     graph_.inputs = read_ids(stored_.inputs(), "an input of the graph");
     graph_.outputs = read_ids(stored_.outputs(), "an output of the graph");
@@ -39,9 +50,9 @@ class GraphImporter {
                                  bool optional = false) {
     std::vector<TensorId> ids;
     for (const int32_t id : reader_.copy(stored)) {
-      if (id < (optional ? -1 : 0) || id >= std::ssize(graph_.tensors)) {
+      if (id < (optional ? -1 : 0) || id >= std::ssize(obstacles_)) {
         fail(ErrorCode::invalid_model, "{} is tensor {}, and there are {} tensors", role, id,
-             graph_.tensors.size());
+             obstacles_.size());
       }
       ids.push_back(static_cast<TensorId>(id));
     }
@@ -58,11 +69,17 @@ class GraphImporter {
     }
     const fb::OperatorCode& code = *codes->Get(op.code_index());
     SourceOperator& source = graph_.operators.emplace_back(SourceOperator{operator_type(code)});
-    Node& node = graph_.nodes.emplace_back(Node{.source_op = index});
+    Node node{.source_op = index};
+    std::vector<Node> assignments;
     try {
       node.inputs = source.inputs = read_ids(op.inputs(), "an input", /*optional=*/true);
       node.outputs = source.outputs = read_ids(op.outputs(), "an output");
-      translate_operator(reader_, code, op, graph_, node);
+      const auto is_variable = [this](TensorId id) { return variables_.contains(id); };
+      if (std::ranges::any_of(source.outputs, is_variable)) {
+        fail(ErrorCode::unsupported, "it writes its result to a variable tensor");
+      }
+      assignments = variables_.unwrap(node, changes_variables(code));
+      translate(code, op, node);
       refuse_obstacles(source.inputs, "input");
       refuse_obstacles(source.outputs, "output");
     } catch (const Error& error) {
@@ -73,6 +90,18 @@ class GraphImporter {
       node.op = ops::Unsupported{error.what()};
       has_unsupported_ = true;
     }
+    // Between operators a variable's value is with the execution, not in a tensor.
+    std::ranges::replace_if(
+        source.inputs, [this](TensorId id) { return variables_.contains(id); }, TensorId::none);
+    graph_.nodes.push_back(std::move(node));
+    std::ranges::move(assignments, std::back_inserter(graph_.nodes));
+  }
+
+  void translate(const fb::OperatorCode& code, const fb::Operator& op, Node& node) {
+    const auto custom =
+        is_custom(code) ? custom_.find(reader_.copy(code.custom_name())) : custom_.end();
+    if (custom == custom_.end()) return translate_operator(reader_, code, op, graph_, node);
+    node.op = ops::Custom{custom->second, Source{reader_, op, graph_, node}.custom_options()};
   }
 
   void refuse_obstacles(const std::vector<TensorId>& ids, const char* role) const {
@@ -95,7 +124,8 @@ class GraphImporter {
     }
     for (size_t i = 0; i < given.size(); ++i) {
       TensorDef& tensor = graph_.tensors[i];
-      if (given[i] || tensor.info.shape.element_count() != 0) continue;
+      if (given[i] || variables_.contains(static_cast<TensorId>(i))) continue;
+      if (tensor.info.shape.element_count() != 0) continue;
       tensor.info.quantization = {};
       tensor.constant = std::make_shared<Tensor>(tensor.info);
     }
@@ -110,7 +140,9 @@ class GraphImporter {
 
   Reader& reader_;
   const fb::Graph& stored_;
+  const CustomOperators& custom_;
   Graph graph_;
+  VariableTensors variables_;
   /// By TensorId.
   std::vector<std::string> obstacles_;
   bool has_unsupported_ = false;
@@ -132,19 +164,26 @@ bool has_identifier(std::span<const std::byte> bytes) noexcept {
   return bytes.size() >= kHeaderSize && fb::ModelBufferHasIdentifier(bytes.data());
 }
 
-Module import_module(std::shared_ptr<const FileBytes> file) {
+Module import_module(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {
+  CustomOperators custom;
+  for (const auto& [name, code] : options.custom_operators) {
+    if (!code.compute)
+      fail(ErrorCode::invalid_argument, "the operator {} has no code", quote(name));
+    custom[name] = std::make_shared<const CustomOperator>(code);
+  }
   Reader reader(std::move(file));
   const fb::Model& model = reader.model();
   Module module{.format = "tflite", .file = reader.file()};
   for (uint32_t i = 0; i < size_of(model.graphs()); ++i) {
     try {
-      module.graphs.push_back(GraphImporter(reader, *model.graphs()->Get(i)).run());
+      module.graphs.push_back(GraphImporter(reader, *model.graphs()->Get(i), custom, module).run());
     } catch (const Error& error) {
       if (i == 0) throw;
       throw Error(error.code(), fmt::format("subgraph {}: {}", i, error.what()), error.op(),
                   error.tensor());
     }
   }
+  number_resources(module);
   for (uint32_t i = 0; i < size_of(model.signatures()); ++i) {
     const fb::Signature& stored = *model.signatures()->Get(i);
     module.signatures.push_back({reader.copy(stored.name()), stored.graph(),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "ferrule/model.h"
 #include "graph/graph.h"
 
 namespace ferrule::tflite {
@@ -17,7 +18,7 @@ inline constexpr size_t kHeaderSize = 8;
 bool has_identifier(std::span<const std::byte> bytes) noexcept;
 
 /// Keeps the file's numbering: tensor i becomes TensorId i, and operator i becomes node i.
-Module import_module(std::shared_ptr<const FileBytes> file);
+Module import_module(std::shared_ptr<const FileBytes> file, const LoadOptions& options = {});
 
 /// The builtin operators that can be imported, such as "CONV_2D".
 std::vector<std::string_view> importable_operators();

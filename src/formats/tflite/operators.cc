@@ -16,10 +16,6 @@ int32_t builtin_code(const fb::OperatorCode& code) {
   return std::max<int32_t>(code.short_code(), code.code());
 }
 
-bool is_custom(const fb::OperatorCode& code) {
-  return builtin_name(builtin_code(code)) == "CUSTOM";
-}
-
 const Translation* find(std::span<const Translation> table, std::string_view name) {
   const auto found = std::ranges::find(table, name, &Translation::name);
   return found == table.end() ? nullptr : &*found;
@@ -48,6 +44,14 @@ const Translation& translation_of(const fb::OperatorCode& code) {
 }
 
 }  // namespace
+
+bool is_custom(const fb::OperatorCode& code) {
+  return builtin_name(builtin_code(code)) == "CUSTOM";
+}
+
+bool changes_variables(const fb::OperatorCode& code) {
+  return find(recurrent_operators(), builtin_name(builtin_code(code))) != nullptr;
+}
 
 std::string operator_type(const fb::OperatorCode& code) {
   if (is_custom(code) && size_of(code.custom_name()) > 0) {

@@ -15,4 +15,8 @@ std::string operator_type(const fb::OperatorCode& code);
 void translate_operator(Reader& reader, const fb::OperatorCode& code, const fb::Operator& op,
                         const Graph& graph, Node& node);
 
+bool is_custom(const fb::OperatorCode& code);
+/// Whether it stores new values in the variable tensors among its inputs.
+bool changes_variables(const fb::OperatorCode& code);
+
 }  // namespace ferrule::tflite

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+namespace ferrule {
+
+/// Counts the bytes that are in use against a limit, before they are allocated.
+class MemoryAccount {
+  using Counter = std::atomic<size_t>;
+  struct Refund {
+    std::shared_ptr<Counter> owner;
+    size_t bytes;
+
+    void operator()(Counter* used) const noexcept { *used -= bytes; }
+  };
+
+ public:
+  /// Gives the bytes back when it ends. It may outlive the account.
+  using Charge = std::unique_ptr<Counter, Refund>;
+
+  /// 0 for no limit.
+  explicit MemoryAccount(size_t limit);
+
+  /// Throws `over_limit` when there is no room.
+  Charge charge(size_t bytes) const;
+
+ private:
+  size_t limit_;
+  std::shared_ptr<Counter> used_;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,157 @@
+#include "graph/calls.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "base/fail.h"
+#include "graph/shape_inference.h"
+#include "ops/control.h"
+
+namespace ferrule {
+namespace {
+
+/// What a node hands to the graphs that it calls.
+std::span<const TensorId> arguments_of(const Node& node) {
+  return std::span(node.inputs).subspan(node.op.is<ops::If>() && !node.inputs.empty() ? 1 : 0);
+}
+
+void expect_alike(const Graph& caller, std::span<const TensorId> ours, const Graph& callee,
+                  std::span<const TensorId> theirs, size_t number, const char* role) {
+  if (ours.size() != theirs.size()) {
+    fail(ErrorCode::invalid_model, "subgraph {} has {} {}s, not {}", number, theirs.size(), role,
+         ours.size());
+  }
+  for (size_t i = 0; i < ours.size(); ++i) {
+    if (ours[i] == TensorId::none) fail(ErrorCode::invalid_model, "{} {} is missing", role, i);
+    if (caller.info(ours[i]).dtype != callee.info(theirs[i]).dtype) {
+      fail(ErrorCode::invalid_model, "{} {} of subgraph {} is {}, not {}", role, i, number,
+           to_string(callee.info(theirs[i]).dtype), to_string(caller.info(ours[i]).dtype));
+    }
+  }
+}
+
+void check_call(const Module& module, const Graph& caller, const Node& node, size_t number,
+                bool is_condition) {
+  if (number >= module.graphs.size()) {
+    fail(ErrorCode::invalid_model, "it calls subgraph {}, and there are {}",
+         static_cast<int64_t>(number), module.graphs.size());
+  }
+  if (node.op.is<ops::If>() && (node.inputs.empty() || node.inputs[0] == TensorId::none)) {
+    fail(ErrorCode::invalid_model, "it has no condition");
+  }
+  const Graph& callee = module.graphs[number];
+  expect_alike(caller, arguments_of(node), callee, callee.inputs, number, "input");
+  if (is_condition) {
+    if (callee.outputs.size() == 1) return;
+    fail(ErrorCode::invalid_model, "its condition has {} outputs", callee.outputs.size());
+  }
+  expect_alike(caller, node.outputs, callee, callee.outputs, number, "output");
+  if (node.op.is<ops::While>()) {
+    expect_alike(caller, node.inputs, callee, callee.outputs, number, "output");
+  }
+}
+
+class GraphOrder {
+ public:
+  explicit GraphOrder(const Module& module) : module_(module), heights_(module.graphs.size()) {}
+
+  /// Returns the number of graphs in the longest chain of calls from `number`.
+  size_t visit(size_t number, size_t depth) {
+    if (depth + heights_[number] > kMaxNesting) {
+      fail(ErrorCode::invalid_model, "subgraph {} calls itself, or is nested more than {} deep",
+           number, kMaxNesting);
+    }
+    if (heights_[number] > 0) return heights_[number];
+    size_t height = 1;
+    for (const Node& node : module_.graphs[number].nodes) {
+      for (const size_t callee : checked_calls(number, node)) {
+        height = std::max(height, 1 + visit(callee, depth + 1));
+      }
+    }
+    order_.push_back(number);
+    return heights_[number] = height;
+  }
+
+  std::vector<size_t> take() && { return std::move(order_); }
+
+ private:
+  std::vector<size_t> checked_calls(size_t number, const Node& node) const {
+    const Graph& caller = module_.graphs[number];
+    std::vector<size_t> callees = called_graphs(node);
+    try {
+      for (size_t i = 0; i < callees.size(); ++i) {
+        check_call(module_, caller, node, callees[i], i == 0 && node.op.is<ops::While>());
+      }
+    } catch (const Error& error) {
+      throw Error(error.code(),
+                  fmt::format("{}{}: {}", number == 0 ? "" : fmt::format("subgraph {}: ", number),
+                              describe_operator(caller, node.source_op), error.what()),
+                  node.source_op);
+    }
+    return callees;
+  }
+
+  const Module& module_;
+  /// 0 until a graph is done.
+  std::vector<size_t> heights_;
+  std::vector<size_t> order_;
+};
+
+}  // namespace
+
+std::vector<size_t> called_graphs(const Node& node) {
+  if (!node.op.needs_host()) return {};
+  if (const auto* call = node.op.as<ops::Call>()) return {call->graph};
+  if (const auto* call = node.op.as<ops::CallOnce>()) return {call->graph};
+  if (const auto* choice = node.op.as<ops::If>()) return {choice->then_graph, choice->else_graph};
+  if (const auto* loop = node.op.as<ops::While>()) return {loop->condition_graph, loop->body_graph};
+  return {};
+}
+
+std::vector<size_t> order_graphs(const Module& module) {
+  GraphOrder order(module);
+  order.visit(0, 0);
+  for (const Signature& signature : module.signatures) order.visit(signature.graph, 0);
+  return std::move(order).take();
+}
+
+CallShapes::CallShapes(const Module& module) : module_(module), budget_(100'000) {
+  for (const Graph& graph : module.graphs) budget_ += 4 * std::ssize(graph.tensors);
+}
+
+std::optional<std::vector<Shape>> CallShapes::of(const Graph& caller, const Node& node) {
+  const std::vector<size_t> callees = called_graphs(node);
+  std::vector<Shape> inputs;
+  for (const TensorId id : arguments_of(node)) inputs.push_back(caller.info(id).shape);
+  std::optional<std::vector<Shape>> outputs = through(callees.back(), inputs);
+  if (node.op.is<ops::While>() && outputs != inputs) return std::nullopt;
+  if (node.op.is<ops::If>() && outputs != through(callees.front(), inputs)) return std::nullopt;
+  return outputs;
+}
+
+std::optional<std::vector<Shape>> CallShapes::through(size_t graph,
+                                                      const std::vector<Shape>& inputs) {
+  const Graph& original = module_.graphs[graph];
+  budget_ -= 1 + std::ssize(original.tensors) + std::ssize(original.nodes);
+  if (budget_ < 0) return std::nullopt;
+  Graph callee = original;
+  try {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      callee.tensor(callee.inputs[i]).info.shape = inputs[i];
+      check_tensor(callee.tensor(callee.inputs[i]));
+    }
+    ShapeInference inference(callee, this);
+    for (const Node& node : callee.nodes) inference.visit(node);
+  } catch (const Error&) {
+    return std::nullopt;  // It is an error only if the run takes this way.
+  }
+  std::vector<Shape> outputs;
+  for (const TensorId id : callee.outputs) {
+    if (callee.tensor(id).dynamic) return std::nullopt;
+    outputs.push_back(callee.info(id).shape);
+  }
+  return outputs;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,41 @@
+#include "runtime/bound_memory.h"
+
+#include <cstdint>
+
+#include "base/aligned_buffer.h"
+
+namespace ferrule {
+namespace {
+
+constexpr uint64_t kSmallestPage = 4096;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kChecksEachRead = true;
+#elif defined(__has_feature)
+constexpr bool kChecksEachRead =
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#else
+constexpr bool kChecksEachRead = false;
+#endif
+
+uint64_t address_of(std::span<const std::byte> memory) noexcept {
+  return reinterpret_cast<uintptr_t>(memory.data());
+}
+
+}  // namespace
+
+bool suits_kernels(std::span<const std::byte> memory, DType dtype) noexcept {
+  const uint64_t last = address_of(memory) + memory.size() - 1;
+  // Arm's memory tagging guards every 16 bytes, and any byte but 0 and 1 is not a bool.
+  const bool is_tagged = last >> 56 != 0;
+  return !kChecksEachRead && !is_tagged && !memory.empty() && dtype != DType::boolean &&
+         address_of(memory) % dtype_size(dtype) == 0 &&
+         last / kSmallestPage == (last + kReadSlack) / kSmallestPage;
+}
+
+bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) noexcept {
+  return !a.empty() && !b.empty() && address_of(a) < address_of(b) + b.size() &&
+         address_of(b) < address_of(a) + a.size();
+}
+
+}  // namespace ferrule

@@ -1,0 +1,128 @@
+#include "runtime/host_step.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ferrule/error.h"
+#include "graph/run_node.h"
+#include "runtime/callee.h"
+#include "runtime/session.h"
+
+namespace ferrule {
+namespace {
+
+/// Planning for a new shape takes about as long as the reference needs for this much.
+constexpr int64_t kWorkWorthPlanning = 16'384;
+
+bool is_computed(const Graph& graph, TensorId id) {
+  return id != TensorId::none && !graph.tensor(id).constant;
+}
+
+/// A graph of just `node`, which takes those of its inputs that are not constants.
+std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node) {
+  auto alone = std::make_shared<Graph>();
+  const auto add = [&](TensorId id) {
+    if (id == TensorId::none) return id;
+    alone->tensors.push_back(graph.tensor(id));
+    alone->tensors.back().dynamic = false;
+    return static_cast<TensorId>(alone->tensors.size() - 1);
+  };
+  Node copy{node.op};
+  for (const TensorId id : node.inputs) {
+    copy.inputs.push_back(add(id));
+    if (is_computed(graph, id)) alone->inputs.push_back(copy.inputs.back());
+  }
+  for (const TensorId id : node.outputs) copy.outputs.push_back(add(id));
+  alone->outputs = copy.outputs;
+  alone->operators = {
+      {graph.operators[static_cast<size_t>(node.source_op)].type, copy.inputs, copy.outputs}};
+  alone->nodes = {std::move(copy)};
+  return alone;
+}
+
+bool is_worth_planning(const Node& node, const Operands& operands) {
+  const auto is_large = [](const TensorInfo* info) {
+    return info != nullptr && info->shape.element_count() >= kWorkWorthPlanning;
+  };
+  return macs(node.op, operands) >= kWorkWorthPlanning ||
+         std::ranges::any_of(operands.inputs, is_large);
+}
+
+}  // namespace
+
+HostStep::HostStep(const Graph& graph, const Node& node, std::vector<TensorId> expiring)
+    : graph_(graph),
+      node_(node),
+      expiring_(std::move(expiring)),
+      views_(node.inputs.size()),
+      inputs_(node.inputs.size()),
+      outputs_(node.outputs.size()) {}
+
+HostStep::~HostStep() = default;
+
+void HostStep::run(Session& session, const StepContext& context, std::span<Value> dynamic) {
+  gather_inputs(context, dynamic);
+  compute(session);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    Value result = std::move(outputs_[i]);
+    std::byte* target = context.outputs[i];
+    if (graph_.tensor(node_.outputs[i]).dynamic) {
+      Value& stored = dynamic[index_of(node_.outputs[i])];
+      if (!is_view(result)) {
+        stored = std::move(result);
+        continue;
+      }
+      const std::shared_ptr<Tensor> copy = session.allocate(result->info());
+      target = copy->mutable_bytes().data();
+      stored = copy;
+    }
+    std::ranges::copy(result->bytes(), target);
+  }
+  std::ranges::fill(inputs_, nullptr);
+  for (const TensorId id : expiring_) dynamic[index_of(id)] = nullptr;
+}
+
+void HostStep::gather_inputs(const StepContext& context, std::span<const Value> dynamic) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const TensorId id = node_.inputs[i];
+    if (id == TensorId::none) continue;
+    const TensorDef& tensor = graph_.tensor(id);
+    if (tensor.constant || tensor.dynamic) {
+      inputs_[i] = tensor.constant ? tensor.constant : dynamic[index_of(id)];
+      continue;
+    }
+    if (views_[i].bytes().data() != context.inputs[i] || context.inputs[i] == nullptr) {
+      views_[i] = Tensor::borrow(tensor.info, {context.inputs[i], tensor.info.byte_size()});
+    }
+    inputs_[i] = view_of(&views_[i]);
+  }
+}
+
+void HostStep::compute(Session& session) {
+  if (node_.op.needs_host()) return run_host_node(graph_, node_, {session, inputs_, outputs_});
+  const FittedNode fitted(graph_, node_, inputs_);
+  // A node that is alone already, and still dynamic, has shapes that no plan can know.
+  if (graph_.nodes.size() > 1 && !fitted.may_read_values() &&
+      is_worth_planning(node_, fitted.operands())) {
+    compute_on_backend(session);
+  } else {
+    fitted.compute(session, outputs_);
+  }
+}
+
+void HostStep::compute_on_backend(Session& session) {
+  if (!alone_) alone_ = std::make_unique<Callee>(session, isolate(graph_, node_));
+  std::vector<Value> computed;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (is_computed(graph_, node_.inputs[i])) computed.push_back(inputs_[i]);
+  }
+  try {
+    outputs_ = alone_->run(computed);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_input) throw;
+    // The reference refuses the same data, and gives the operator its own number.
+    FittedNode(graph_, node_, inputs_).compute(session, outputs_);
+  }
+}
+
+}  // namespace ferrule

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "graph/graph.h"
+#include "ops/host.h"
+
+namespace ferrule {
+
+class Callee;
+class Session;
+
+/// One execution's state for a step that no backend can plan: it calls subgraphs, keeps state or
+/// runs a user's code, or it has an operand whose shape only the run can tell. Such dynamic tensors
+/// are values of their own, outside the arena.
+class HostStep {
+ public:
+  /// `expiring` are the dynamic tensors that nothing needs after this step.
+  HostStep(const Graph& graph, const Node& node, std::vector<TensorId> expiring);
+  ~HostStep();
+
+  /// `dynamic` is indexed by TensorId.
+  void run(Session& session, const StepContext& context, std::span<Value> dynamic);
+
+ private:
+  void gather_inputs(const StepContext& context, std::span<const Value> dynamic);
+  void compute(Session& session);
+  void compute_on_backend(Session& session);
+
+  const Graph& graph_;
+  const Node& node_;
+  std::vector<TensorId> expiring_;
+  /// Of the inputs that lie in planned memory.
+  std::vector<Tensor> views_;
+  std::vector<Value> inputs_;
+  std::vector<Value> outputs_;
+  /// The node as a graph of its own, once it has had enough work to be worth planning.
+  std::unique_ptr<Callee> alone_;
+};
+
+}  // namespace ferrule
