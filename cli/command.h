@@ -49,6 +49,7 @@ Command inspect_command();
 Command run_command();
 Command bench_command();
 Command diff_command();
+Command eval_command();
 Command devices_command();
 
 /// Throws unless `text` is a decimal number in [lowest, highest].

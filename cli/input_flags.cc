@@ -1,23 +1,13 @@
 #include "input_flags.h"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <optional>
 
+#include "image_flags.h"
+
 namespace ferrule::cli {
 namespace {
-
-PixelRange parse_range(std::string_view text) {
-  const std::vector<std::string_view> ends = split(text, ':');
-  const auto low = parse_number<double>(ends.front());
-  const auto high = parse_number<double>(ends.back());
-  if (ends.size() != 2 || !low || !high || !std::isfinite(*high - *low) || *low == *high) {
-    fail(ErrorCode::invalid_argument, "{} is not LO:HI, two different numbers such as -1:1",
-         quote(text));
-  }
-  return {*low, *high};
-}
 
 std::string describe(std::span<const TensorSpec> inputs) {
   std::vector<std::string> descriptions;
@@ -44,11 +34,26 @@ std::optional<size_t> named_input(const std::string& argument, std::span<const T
   return longest;
 }
 
+/// Gives each .npz file among `unnamed` to the free inputs that it has arrays for, if any.
+void place_archives(std::vector<std::string>& unnamed, std::span<const TensorSpec> inputs,
+                    std::vector<std::optional<std::string>>& named) {
+  std::vector<std::string> left;
+  for (const std::string& argument : unnamed) {
+    std::vector<size_t> places = processing::inputs_in_archive(argument, inputs);
+    std::erase_if(places, [&named](size_t i) { return named[i].has_value(); });
+    for (const size_t i : places) named[i] = argument;
+    if (places.empty()) left.push_back(argument);
+  }
+  unnamed = std::move(left);
+}
+
 }  // namespace
 
 const char* const kInputHelp = R"(Inputs come in the model's order, or as NAME=INPUT:
   FILE.npy                 an array, converted or quantized to the input's type
+  FILE.npz                 arrays for one or several inputs, by name or in order
   FILE.jpg, .png, .bmp     an image, turned upright and resized; see --range
+  FILE.wav                 a recording, as samples from -1 to 1
   FILE.raw, .bin           the tensor's bytes, little-endian
   random[:SEED], uniform:LO:HI, normal:MEAN:SD, ramp:LO:HI, zeros
 
@@ -58,12 +63,15 @@ void InputFlags::add_to(std::vector<Option>& options) {
   options.insert(
       options.end(),
       {repeated_option("INPUT", "", arguments, "A file or a generator for each input; see below"),
-       {"--range", "LO:HI", "The values that stand for black and white in an image",
-        [this](const std::string& text) { reading.range = parse_range(text); }},
-       flag_option("--real-values", reading.real_values,
-                   "Quantize integer arrays, as real values, for a quantized input"),
        number_option("--seed", "N", reading.seed, "Seed of generated inputs (default: 0)",
                      uint64_t{0})});
+  add_conversions_to(options);
+}
+
+void InputFlags::add_conversions_to(std::vector<Option>& options) {
+  options.push_back(flag_option("--real-values", reading.real_values,
+                                "Quantize integer arrays, as real values, for a quantized input"));
+  add_image_flags(reading.image, options);
 }
 
 std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
@@ -85,6 +93,8 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
     }
   }
 
+  place_archives(unnamed, inputs, named);
+
   std::vector<std::string> found;
   auto next = unnamed.begin();
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -96,15 +106,23 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
     }
     found.push_back(named[i].value_or("random"));
   }
+  if (next != unnamed.end()) {
+    fail(ErrorCode::invalid_argument,
+         "too many inputs: a .npz file leaves none for {}; give it as NAME=INPUT to replace one",
+         quote(*next));
+  }
   return found;
 }
 
-std::vector<Tensor> InputFlags::load(std::span<const TensorSpec> inputs, Missing missing) const {
+std::vector<Tensor> InputFlags::load(std::span<const TensorSpec> inputs, Missing missing,
+                                     const processing::Metadata& metadata) const {
   const std::vector<std::string> found = sources(inputs, missing);
+  processing::InputOptions options = reading;
+  options.metadata = metadata;
   std::vector<Tensor> tensors;
   tensors.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    tensors.push_back(load_input(found[i], inputs[i], i, reading));
+    tensors.push_back(load_input(found[i], inputs[i], i, options));
   }
   return tensors;
 }

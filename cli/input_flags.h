@@ -22,15 +22,18 @@ enum class Missing : uint8_t { refuse, random };
 
 struct InputFlags {
   std::vector<std::string> arguments;
-  InputOptions reading{.warn = print_warning};
+  processing::InputOptions reading{.warn = print_warning};
 
-  /// INPUT..., --range, --real-values and --seed. Add them after MODEL.
+  /// INPUT..., --seed and the conversions. Add them after MODEL.
   void add_to(std::vector<Option>& options);
+  /// --real-values and the options for images.
+  void add_conversions_to(std::vector<Option>& options);
 
   /// The file or generator for each of `inputs`, in their order.
   std::vector<std::string> sources(std::span<const TensorSpec> inputs, Missing missing) const;
   /// A tensor for each of `inputs`, with exactly its type and shape.
-  std::vector<Tensor> load(std::span<const TensorSpec> inputs, Missing missing) const;
+  std::vector<Tensor> load(std::span<const TensorSpec> inputs, Missing missing,
+                           const processing::Metadata& metadata = {}) const;
 };
 
 }  // namespace ferrule::cli

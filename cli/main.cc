@@ -14,7 +14,8 @@ namespace {
 
 constexpr const char* kFooter = R"(Examples:
   ferrule inspect model.tflite
-  ferrule run model.tflite photo.jpg --labels labels.txt
+  ferrule run model.tflite photo.jpg
+  ferrule eval model.tflite photos
   ferrule bench model.tflite --threads 1,2 --profile
 
 `ferrule COMMAND --help` describes a command.
@@ -24,7 +25,8 @@ Exit codes: 0 success; 1 a comparison failed; 2 bad usage, model or input;
 
 std::vector<Command> all_commands() {
   return {
-      inspect_command(), run_command(), bench_command(), diff_command(), devices_command(),
+      inspect_command(), run_command(),  bench_command(),
+      diff_command(),    eval_command(), devices_command(),
   };
 }
 

@@ -9,6 +9,8 @@
 #include "ferrule/execution.h"
 #include "input_flags.h"
 #include "json.h"
+#include "label_flags.h"
+#include "mask_output.h"
 #include "model_flags.h"
 #include "runtime/execution_impl.h"
 #include "tensor/npy.h"
@@ -23,7 +25,9 @@ constexpr size_t kDefaultTop = 5;
 constexpr const char* kExamples = R"(Operators are numbered as `ferrule inspect` lists them.
 
 Examples:
+  ferrule run model.tflite photo.jpg
   ferrule run model.tflite photo.jpg --range=-1:1 --labels labels.txt
+  ferrule run segmenter.tflite photo.jpg --fit letterbox --mask mask.png
   ferrule run model.tflite input.npy --output results
   ferrule run model.tflite input.npy --fetch 9 --output results
   ferrule run model.tflite input.npy --to 10 --output state
@@ -32,8 +36,9 @@ Examples:
 struct RunFlags {
   ModelFlags model;
   InputFlags inputs;
+  LabelFlags labels;
   std::string output;
-  std::string labels;
+  std::string mask;
   std::optional<size_t> top;
   std::optional<int> from;
   std::optional<int> to;
@@ -47,6 +52,9 @@ struct Wanted {
   TensorSpec spec;
   std::string role;
   std::string file_name;
+  /// The best classes, if it is ranked, and whether their names are known.
+  std::vector<processing::RankedClass> top;
+  bool labelled = false;
 };
 
 Wanted by_id(const TensorSpec& spec) {
@@ -99,40 +107,42 @@ void check_stages(const RunFlags& flags, int start, int stop, int operator_count
          stop > operator_count ? "to" : "from", std::max(start, stop), operator_count);
   }
   if (start > stop) fail(ErrorCode::invalid_argument, "--from {} is after --to {}", start, stop);
-  if (flags.to && (flags.top || !flags.labels.empty())) {
+  if (flags.to && (flags.top || flags.labels.given())) {
     fail(ErrorCode::invalid_argument, "--labels and --top need the model's outputs; drop --to");
   }
-}
-
-/// Scores are ranked only where there are as many classes as labels: a list that is off by one,
-/// for lack of a background class, would give a wrong name to every class.
-bool is_ranked(const RunFlags& flags, std::span<const std::string> labels, const Shape& shape) {
-  const size_t classes = class_count(shape);
-  return flags.labels.empty() ? flags.top && classes > 0 : classes == labels.size();
-}
-
-std::vector<std::string> load_labels(const RunFlags& flags, const Program& program) {
-  if (flags.labels.empty() && !flags.top) return {};
-  std::vector<std::string> labels;
-  if (!flags.labels.empty()) labels = read_labels(flags.labels);
-  std::vector<std::string> shapes;
-  for (const TensorSpec& output : program.outputs()) {
-    if (is_ranked(flags, labels, output.info.shape)) return labels;
-    shapes.push_back(to_string(output.info.shape));
+  if (!flags.mask.empty() && (flags.to || flags.from)) {
+    fail(ErrorCode::invalid_argument, "--mask needs a whole run; drop --to and --from");
   }
-  if (flags.labels.empty()) {
+}
+
+/// Ranks the outputs that have labels or, with --top and no file of labels, all lists of scores.
+/// It goes by the shapes that the run gave them.
+void rank_outputs(const RunFlags& flags, const Execution& execution, LabelSource& labels,
+                  std::span<Wanted> outputs) {
+  std::vector<std::string> shapes;
+  bool any_ranked = false;
+  for (int i = 0; Wanted & output : outputs) {
+    const Tensor scores = execution.output(i++);
+    shapes.push_back(to_string(scores.shape()));
+    const size_t classes = processing::class_count(scores.info());
+    const std::vector<std::string> names = labels.names(output.spec, classes);
+    output.labelled = !names.empty();
+    if (output.labelled || (flags.top && classes > 0 && flags.labels.file.empty())) {
+      output.top = processing::top_classes(scores, flags.top.value_or(kDefaultTop), names);
+      any_ranked = true;
+    }
+  }
+  labels.check_used(join(shapes));
+  if (flags.top && !any_ranked) {
     fail(ErrorCode::invalid_argument, "--top needs an output with a score per class, not {}",
          join(shapes));
   }
-  fail(ErrorCode::invalid_input,
-       "{} has {} labels, and no output is a list of as many scores: the model gives {}. Write "
-       "one line per class, a background class included, and nothing else",
-       quote(flags.labels), labels.size(), join(shapes));
 }
 
 void set_inputs(const RunFlags& flags, const Program& program, Execution& execution) {
   int index = 0;
-  for (const Tensor& input : flags.inputs.load(program.inputs(), Missing::refuse)) {
+  const processing::Metadata metadata(program);
+  for (const Tensor& input : flags.inputs.load(program.inputs(), Missing::refuse, metadata)) {
     execution.set_input(index++, input);
   }
 }
@@ -167,21 +177,24 @@ std::vector<Wanted> results_of(const RunFlags& flags, const Program& program,
 /// Saves and shows the tensors of a finished run.
 class Reporter {
  public:
-  Reporter(const RunFlags& flags, std::span<const std::string> labels, Execution& execution,
-           bool json)
-      : flags_(flags), labels_(labels), execution_(execution.impl()), json_(json) {}
+  Reporter(const RunFlags& flags, Execution& execution, bool json)
+      : flags_(flags), execution_(execution.impl()), json_(json) {}
 
   /// Refuses a tensor that the run did not give before any file is written.
-  void report(std::span<const Wanted> results, std::span<const Wanted> fetches) const {
+  void report(std::span<const Wanted> results, std::span<const Wanted> fetches,
+              const std::optional<MaskOutput>& mask) const {
     for (const Wanted& wanted : fetches) value_of(wanted);
     create_output_folder();
+    if (mask) mask->save(flags_.mask);
     Json::Array shown_results;
     Json::Array shown_fetches;
-    for (const Wanted& wanted : results) shown_results.push_back(show(wanted, true));
-    for (const Wanted& wanted : fetches) shown_fetches.push_back(show(wanted, false));
-    if (json_) {
-      print_json({{flags_.to ? "tensors" : "outputs", shown_results}, {"fetched", shown_fetches}});
-    }
+    for (const Wanted& wanted : results) shown_results.push_back(show(wanted));
+    for (const Wanted& wanted : fetches) shown_fetches.push_back(show(wanted));
+    Json::Object object = {{flags_.to ? "tensors" : "outputs", shown_results},
+                           {"fetched", shown_fetches}};
+    if (mask && json_) object.emplace_back("mask", mask->to_json(flags_.mask));
+    if (mask && !json_) mask->print(flags_.mask);
+    if (json_) print_json(std::move(object));
   }
 
  private:
@@ -197,13 +210,11 @@ class Reporter {
     }
   }
 
-  Json show(const Wanted& wanted, bool may_rank) const {
+  Json show(const Wanted& wanted) const {
     const Tensor& tensor = value_of(wanted);
     TensorSummary summary(wanted.spec, tensor);
-    if (may_rank && is_ranked(flags_, labels_, tensor.shape())) {
-      summary.top = top_classes(tensor, flags_.top.value_or(kDefaultTop));
-      summary.labels = labels_;
-    }
+    summary.top = wanted.top;
+    summary.labelled = wanted.labelled;
     if (!flags_.output.empty()) {
       summary.file = (std::filesystem::path(flags_.output) / wanted.file_name).string();
       write_npy(summary.file, tensor);
@@ -218,7 +229,6 @@ class Reporter {
   }
 
   const RunFlags& flags_;
-  std::span<const std::string> labels_;
   const ExecutionImpl& execution_;
   bool json_;
 };
@@ -228,7 +238,7 @@ ExitCode run(const RunFlags& flags, bool json) {
   const int start = flags.from.value_or(0);
   const int stop = flags.to.value_or(program.operator_count());
   check_stages(flags, start, stop, program.operator_count());
-  const std::vector<std::string> labels = load_labels(flags, program);
+  LabelSource labels(flags.labels, program);
   const std::vector<Wanted> fetches = resolve_fetches(flags, program.impl(), start, stop);
 
   ExecutionOptions options;
@@ -241,7 +251,11 @@ ExitCode run(const RunFlags& flags, bool json) {
   }
   execution.run_from(start, stop);
 
-  Reporter(flags, labels, execution, json).report(results_of(flags, program, execution), fetches);
+  std::optional<MaskOutput> mask;
+  if (!flags.mask.empty()) mask.emplace(program, execution, flags.inputs, labels);
+  std::vector<Wanted> results = results_of(flags, program, execution);
+  if (!flags.to) rank_outputs(flags, execution, labels, results);
+  Reporter(flags, execution, json).report(results, fetches, mask);
   return ExitCode::success;
 }
 
@@ -251,8 +265,7 @@ Command run_command() {
   const auto flags = std::make_shared<RunFlags>();
   std::vector<Option> options = {
       text_option("--output", "DIR", flags->output, "Write output_<i>.npy files into this folder"),
-      text_option("--labels", "FILE", flags->labels,
-                  "Class names, one a line: print the top classes"),
+      text_option("--mask", "FILE.png", flags->mask, "Draw a segmentation over the photo"),
       number_option("--top", "K", flags->top, "How many classes to print (default: 5)", size_t{1}),
       number_option("--to", "K", flags->to,
                     "Stop before operator K; --output gets the tensors still needed", 0),
@@ -260,6 +273,7 @@ Command run_command() {
       text_option("--resume", "DIR", flags->resume, "The folder that --to K --output DIR wrote"),
       repeated_option("--fetch", "K|K:N|NAME|all", flags->fetch,
                       "Also show and save this tensor; repeatable")};
+  flags->labels.add_to(options);
   flags->model.add_backend_to(options);
   flags->model.add_to(options);
   flags->inputs.add_to(options);

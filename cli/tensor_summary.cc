@@ -12,11 +12,14 @@
 namespace ferrule::cli {
 namespace {
 
+using processing::RankedClass;
+
 constexpr size_t kFirstValues = 10;
 
 /// Whether `value`, from a tensor like `info`, is an integer that a double holds exactly.
 bool is_whole(const TensorInfo& info, double value) {
-  return !is_float(info.dtype) && !info.is_quantized() && std::abs(value) <= 0x1p53;
+  return !is_float(info.dtype) && info.dtype != DType::complex64 && !info.is_quantized() &&
+         std::abs(value) <= 0x1p53;
 }
 
 std::string format_value(const TensorInfo& info, double value) {
@@ -32,7 +35,7 @@ void print_classes(const TensorSummary& summary) {
   const bool batched = summary.top.back().row > 0;
   std::vector<std::vector<std::string>> rows;
   for (const RankedClass& ranked : summary.top) {
-    const std::string name = summary.labels.empty() ? "" : printable(summary.labels[ranked.index]);
+    const std::string name = printable(ranked.label);
     rows.push_back({format_value(summary.spec.info, ranked.score),
                     fmt::format("{}{}(class {}{})", name, name.empty() ? "" : " ", ranked.index,
                                 batched ? fmt::format(", row {}", ranked.row) : "")});
@@ -45,20 +48,34 @@ void print_values(const TensorSummary& summary) {
   std::vector<std::string> texts;
   texts.reserve(kFirstValues + 1);
   for (const double value : summary.first_values) texts.push_back(format_value(info, value));
+  for (size_t i = 0; const double part : summary.first_imaginary_parts) {
+    const std::string text = format_value(info, part);
+    texts[i++] += fmt::format("{}{}j", text.starts_with('-') ? "" : "+", text);
+  }
   if (std::ssize(texts) < info.shape.element_count()) texts.emplace_back("...");
-  fmt::print("  range   {} to {}\n  values  {}\n", format_value(info, summary.min),
-             format_value(info, summary.max), join(texts));
+  fmt::print("  range   {} to {}{}\n  values  {}\n", format_value(info, summary.min),
+             format_value(info, summary.max), info.dtype == DType::complex64 ? " in magnitude" : "",
+             join(texts));
 }
 
 }  // namespace
 
 TensorSummary::TensorSummary(TensorSpec tensor_spec, const Tensor& tensor)
     : spec(std::move(tensor_spec)), min(std::numeric_limits<double>::quiet_NaN()), max(min) {
-  for (const double value : real_values(tensor)) {
-    if (first_values.size() < kFirstValues) first_values.push_back(value);
+  spec.info = tensor.info();
+  non_finite = count_non_finite(tensor);
+  std::vector<double> values = real_values(tensor);
+  const size_t shown = std::min(values.size(), kFirstValues);
+  first_values.assign(values.data(), values.data() + shown);
+  if (tensor.dtype() == DType::complex64) {
+    for (size_t i = 0; const Complex64& number : tensor.values<Complex64>()) {
+      if (i < shown) first_imaginary_parts.push_back(number.imag);
+      values[i++] = std::hypot(double{number.real}, double{number.imag});
+    }
+  }
+  for (const double value : values) {
     min = std::fmin(min, value);
     max = std::fmax(max, value);
-    non_finite += std::isfinite(value) ? 0 : 1;
   }
 }
 
@@ -76,6 +93,10 @@ void TensorSummary::print(std::string_view role) const {
 Json TensorSummary::to_json() const {
   Json::Array values;
   for (const double value : first_values) values.push_back(value_json(spec.info, value));
+  for (size_t i = 0; const double part : first_imaginary_parts) {
+    values[i] = Json::Array{first_values[i], part};
+    ++i;
+  }
   Json::Object object = {{"name", spec.name},
                          {"id", spec.id},
                          {"dtype", to_string(spec.info.dtype)},
@@ -89,7 +110,7 @@ Json TensorSummary::to_json() const {
   for (const RankedClass& ranked : top) {
     classes.emplace_back(Json::Object{{"row", ranked.row},
                                       {"index", ranked.index},
-                                      {"label", labels.empty() ? Json() : labels[ranked.index]},
+                                      {"label", labelled ? Json(ranked.label) : Json()},
                                       {"score", ranked.score}});
   }
   if (!classes.empty()) object.emplace_back("top", classes);

@@ -2,12 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "data/labels.h"
 #include "ferrule/model.h"
+#include "ferrule/processing.h"
 #include "ferrule/tensor.h"
 #include "json.h"
 
@@ -20,16 +19,19 @@ struct TensorSummary {
   void print(std::string_view role) const;
   Json to_json() const;
 
+  /// With the shape that the run gave it.
   TensorSpec spec;
   std::vector<double> first_values;
-  /// Of the values that are not NaN; NaN when there are none.
+  /// Of a complex tensor, whose `first_values` are the real parts.
+  std::vector<double> first_imaginary_parts;
+  /// Of the values that are not NaN, or of complex ones' magnitudes; NaN when there are none.
   double min;
   double max;
   size_t non_finite = 0;
 
-  /// The best classes of a tensor of scores, and their names if known.
-  std::vector<RankedClass> top;
-  std::span<const std::string> labels;
+  /// The best classes of a tensor of scores, and whether their names are known.
+  std::vector<processing::RankedClass> top;
+  bool labelled = false;
   /// Where it was written, or empty.
   std::string file;
 };

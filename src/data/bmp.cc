@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "data/image_formats.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 namespace {
 
 /// Positions in the file. The oldest header, of 12 bytes, has 16-bit sizes and ends after the
@@ -113,10 +113,11 @@ void decode_direct_row(const Header& header, Bytes row, uint8_t* rgb) {
 
 Image decode_bmp(Bytes bytes) {
   const Header header = read_header(bytes);
-  Image image(header.width, std::abs(header.height), 3);
-  const auto height = static_cast<size_t>(image.height());
+  check_image_size(header.width, std::abs(header.height));
+  const auto height = static_cast<size_t>(std::abs(header.height));
   const size_t stride = divide_up(static_cast<size_t>(header.width) * header.depth, 32) * 4;
   const Bytes rows = section(bytes, field<uint32_t>(bytes, kPixelOffsetField), stride * height);
+  Image image(header.width, std::abs(header.height), 3);
   const auto decode_row = header.depth <= 8 ? decode_indexed_row : decode_direct_row;
   for (size_t y = 0; y < height; ++y) {
     const size_t stored = header.height < 0 ? y : height - 1 - y;
@@ -125,4 +126,4 @@ Image decode_bmp(Bytes bytes) {
   return image;
 }
 
-}  // namespace ferrule
+}  // namespace ferrule::processing

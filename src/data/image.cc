@@ -1,4 +1,4 @@
-#include "data/image.h"
+#include "ferrule/image.h"
 
 #include <libexif/exif-data.h>
 
@@ -12,8 +12,9 @@
 
 #include "base/fail.h"
 #include "data/image_formats.h"
+#include "data/read_file.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 namespace {
 
 struct Format {
@@ -28,25 +29,46 @@ constexpr std::array<Format, 3> kFormats = {{
 }};
 
 const Format* find_format(std::span<const std::byte> bytes) noexcept {
-  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   for (const Format& format : kFormats) {
-    if (text.starts_with(format.magic)) return &format;
+    if (as_text(bytes).starts_with(format.magic)) return &format;
   }
   return nullptr;
 }
 
 }  // namespace
 
-Image::Image(int64_t width, int64_t height, int64_t channels) {
+void check_image_size(int64_t width, int64_t height) {
   if (width < 1 || height < 1) {
     fail(ErrorCode::invalid_input, "an image of {}x{} pixels is empty", width, height);
   }
   if (std::max(width, height) > kMaxImageSide || width * height > kMaxImagePixels) {
-    fail(ErrorCode::invalid_input,
+    fail(ErrorCode::over_limit,
          "an image of {}x{} is over the limit of {} pixels and {} a side; scale it down", width,
          height, kMaxImagePixels, kMaxImageSide);
   }
+}
+
+Image::Image(int64_t width, int64_t height, int64_t channels) {
+  check_image_size(width, height);
+  if (channels != 1 && channels != 3) {
+    fail(ErrorCode::invalid_argument, "an image has 1 or 3 channels, not {}", channels);
+  }
   pixels_ = Tensor(DType::uint8, {height, width, channels});
+}
+
+Image::Image(Tensor pixels) : pixels_(std::move(pixels)) {
+  const Shape shape = pixels_.shape();
+  const bool has_channels = shape.rank() == 3 && (shape[2] == 1 || shape[2] == 3);
+  if (pixels_.dtype() != DType::uint8 || (shape.rank() != 2 && !has_channels)) {
+    fail(ErrorCode::invalid_input,
+         "an image is uint8[height, width, 3], or uint8[height, width] for grey, not {}",
+         to_string(pixels_.info()));
+  }
+  check_image_size(shape[1], shape[0]);
+  if (!has_channels) {
+    const auto grey = std::make_shared<const Tensor>(std::move(pixels_));
+    pixels_ = Tensor::borrow({DType::uint8, {shape[0], shape[1], 1}}, grey->bytes(), grey);
+  }
 }
 
 bool is_image(std::span<const std::byte> bytes) noexcept { return find_format(bytes) != nullptr; }
@@ -56,6 +78,8 @@ Image decode_image(std::span<const std::byte> bytes) {
   if (format == nullptr) fail(ErrorCode::invalid_input, "not a JPEG, PNG or BMP image");
   return format->decode(bytes);
 }
+
+Image read_image(const std::filesystem::path& path) { return read_file(path, decode_image); }
 
 int exif_orientation(std::span<const unsigned char> tiff) {
   // libexif reads the block as a JPEG file holds it: after this prefix, and in at most 64 KiB.
@@ -94,6 +118,7 @@ Image turn_upright(Image image, int orientation) {
 }
 
 Image to_grey(const Image& image) {
+  if (image.channels() == 1) return image;
   Image grey(image.width(), image.height(), 1);
   const uint8_t* rgb = image.row(0);
   for (uint8_t& luma : grey.pixels()) {
@@ -104,4 +129,4 @@ Image to_grey(const Image& image) {
   return grey;
 }
 
-}  // namespace ferrule
+}  // namespace ferrule::processing

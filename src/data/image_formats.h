@@ -1,18 +1,28 @@
-// The decoders behind decode_image(). Each gives upright RGB.
+// What lies behind decode_image(). Each decoder gives upright RGB.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
-#include "data/image.h"
+#include "ferrule/image.h"
 
-namespace ferrule {
+namespace ferrule::processing {
+
+/// Whether `bytes` start as a JPEG, PNG or BMP file does.
+bool is_image(std::span<const std::byte> bytes) noexcept;
 
 Image decode_jpeg(std::span<const std::byte> bytes);
 Image decode_png(std::span<const std::byte> bytes);
 Image decode_bmp(std::span<const std::byte> bytes);
 
+/// Throws when an image of this size would be empty or past the limits.
+void check_image_size(int64_t width, int64_t height);
+
 /// The orientation in EXIF data that starts at its TIFF header; 1 when it has none.
 int exif_orientation(std::span<const unsigned char> tiff);
 
-}  // namespace ferrule
+/// Undoes an EXIF orientation, 1 to 8. Any other number leaves the image as it is.
+Image turn_upright(Image image, int orientation);
+
+}  // namespace ferrule::processing

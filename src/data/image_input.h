@@ -1,21 +1,30 @@
+// What lies behind prepare_image().
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
-#include "data/image.h"
-#include "ferrule/tensor.h"
+#include "data/metadata.h"
+#include "ferrule/processing.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 
-/// The real values that stand for the pixel values 0 and 255.
-struct PixelRange {
-  double black = 0;
-  double white = 1;
+struct ImageShape {
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+  bool channels_first;
 };
 
-/// Converts and resizes an RGB image to an input that holds one image of 1 or 3 channels, which may
-/// come last or first. Without a range, an 8-bit input takes the pixels over the full range of its
-/// type, and any other is refused.
-Tensor image_to_input(Image image, const TensorInfo& input, const std::optional<PixelRange>& range);
+/// Throws unless `shape` holds one image of 1 or 3 channels in that layout.
+ImageShape image_shape(const Shape& shape, Layout layout);
 
-}  // namespace ferrule
+/// Whether an input can take pixels over the full range of its type, with no normalisation.
+inline bool is_8_bit(const TensorInfo& input) {
+  return input.dtype == DType::uint8 || input.dtype == DType::int8;
+}
+
+/// `options` with the model's normalisation, if they have none and the input needs it.
+ImageOptions with_metadata(ImageOptions options, const Metadata& metadata, const TensorSpec& input);
+
+}  // namespace ferrule::processing

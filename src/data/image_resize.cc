@@ -1,13 +1,15 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <utility>
 #include <vector>
 
-#include "data/image.h"
+#include "data/image_formats.h"
+#include "ferrule/image.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 namespace {
 
 /// Weights are in fixed point. This precision, and rounding to 8 bits after a pass along the rows
@@ -77,12 +79,64 @@ Image resize_columns(const Image& image, int64_t height) {
   return result;
 }
 
-}  // namespace
-
-Image resize(Image image, int64_t width, int64_t height) {
-  if (image.width() != width) image = resize_rows(image, width);
-  if (image.height() != height) image = resize_columns(image, height);
-  return image;
+Image resize_nearest(const Image& image, int64_t width, int64_t height) {
+  const int64_t channels = image.channels();
+  Image result(width, height, channels);
+  uint8_t* target = result.row(0);
+  for (int64_t y = 0; y < height; ++y) {
+    const uint8_t* row = image.row((2 * y + 1) * image.height() / (2 * height));
+    for (int64_t x = 0; x < width; ++x) {
+      const int64_t column = (2 * x + 1) * image.width() / (2 * width);
+      target = std::copy_n(row + column * channels, channels, target);
+    }
+  }
+  return result;
 }
 
-}  // namespace ferrule
+Image cut_out(const Image& image, int64_t left, int64_t top, int64_t width, int64_t height) {
+  const int64_t channels = image.channels();
+  Image piece(width, height, channels);
+  for (int64_t y = 0; y < height; ++y) {
+    std::copy_n(image.row(top + y) + left * channels, width * channels, piece.row(y));
+  }
+  return piece;
+}
+
+void paste(const Image& piece, int64_t left, int64_t top, Image& image) {
+  const int64_t channels = image.channels();
+  for (int64_t y = 0; y < piece.height(); ++y) {
+    std::copy_n(piece.row(y), piece.width() * channels, image.row(top + y) + left * channels);
+  }
+}
+
+bool has_size(const Image& image, int64_t width, int64_t height) {
+  return image.width() == width && image.height() == height;
+}
+
+}  // namespace
+
+Image resize(const Image& image, int64_t width, int64_t height, const ResizeOptions& options) {
+  const Mapping mapping(image.width(), image.height(), width, height, options);
+  const Mapping::Region& taken = mapping.taken_;
+  const Mapping::Region& covered = mapping.covered_;
+
+  // A stage that has nothing to do makes no copy.
+  Image result(Tensor::borrow(image.tensor().info(), image.tensor().bytes()));
+  constexpr std::array kOrientationUndoneByTurns = {1, 8, 3, 6};
+  result = turn_upright(std::move(result), kOrientationUndoneByTurns[mapping.quarter_turns_]);
+  if (!has_size(result, taken.width, taken.height)) {
+    result = cut_out(result, taken.x, taken.y, taken.width, taken.height);
+  }
+  if (options.interpolation == Interpolation::nearest) {
+    result = resize_nearest(result, covered.width, covered.height);
+  }
+  if (result.width() != covered.width) result = resize_rows(result, covered.width);
+  if (result.height() != covered.height) result = resize_columns(result, covered.height);
+
+  Image framed(width, height, image.channels());
+  std::ranges::fill(framed.pixels(), options.fill);
+  paste(result, covered.x, covered.y, framed);
+  return framed;
+}
+
+}  // namespace ferrule::processing

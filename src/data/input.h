@@ -5,36 +5,56 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "data/image_input.h"
+#include "data/metadata.h"
 #include "ferrule/model.h"
-#include "ferrule/tensor.h"
+#include "ferrule/processing.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 
 struct InputOptions {
-  std::optional<PixelRange> range;
+  ImageOptions image;
   /// Integer arrays for a quantized input hold real values, not quantized ones.
   bool real_values = false;
   uint64_t seed = 0;
+  Metadata metadata;
   /// Told of data that is accepted but probably a mistake.
   std::function<void(std::string_view)> warn = [](std::string_view /*message*/) {};
 };
 
-/// `source` is a generator or the path of an array, an image or raw bytes. `position`, that of the
-/// input in the model, keeps generated inputs apart. Errors name the source and the input.
+/// `source` is a generator or the path of a file. `position`, that of the input in the model, keeps
+/// generated inputs apart and picks among unnamed arrays. Errors name the source and the input.
 Tensor load_input(const std::string& source, const TensorSpec& input, size_t position,
                   const InputOptions& options);
+
+/// load_input() for an array, an image, a recording or raw bytes.
+Tensor load_file(const std::filesystem::path& path, const TensorSpec& input, size_t position,
+                 const InputOptions& options);
+
+/// The positions of the inputs for which `source` is a .npz file with an array of their own.
+std::vector<size_t> inputs_in_archive(const std::string& source,
+                                      std::span<const TensorSpec> inputs);
+
+/// Whether `source` is a file that load_input() takes for an image.
+bool is_image_file(const std::string& source);
+
+/// How images are prepared for `input`. Throws if none can be, whatever the image.
+ImageOptions image_options(const TensorSpec& input, const InputOptions& options);
 
 /// Reads a .npy file for any tensor of a model, by the rules of fit_array().
 Tensor load_array(const std::filesystem::path& path, const TensorSpec& tensor,
                   const InputOptions& options);
 
 /// Adds a missing batch axis of 1, and converts or quantizes the values where that has only one
-/// meaning. Throws `invalid_input` at everything else.
+/// meaning. A dynamic tensor takes the array's shape. Throws `invalid_input` at everything else.
 Tensor fit_array(const Tensor& array, const TensorSpec& tensor, const InputOptions& options);
 
-}  // namespace ferrule
+/// Mixes the channels unless the input has an axis for them, and cuts the recording to length or
+/// adds silence. Throws when the input is not a waveform, or is for another sample rate.
+Tensor fit_audio(const Audio& audio, const TensorSpec& input, const InputOptions& options);
+
+}  // namespace ferrule::processing

@@ -14,7 +14,7 @@
 #include "base/fail.h"
 #include "data/image_formats.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 namespace {
 
 /// Encoders write about ten scans. Each is a pass over the whole image, however few its bytes.
@@ -129,4 +129,4 @@ class JpegDecoder {
 
 Image decode_jpeg(std::span<const std::byte> bytes) { return JpegDecoder().decode(bytes); }
 
-}  // namespace ferrule
+}  // namespace ferrule::processing

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "base/fail.h"
-#include "base/file.h"
+#include "data/read_file.h"
+#include "ferrule/execution.h"
 #include "tensor/convert.h"
 #include "tensor/parse.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 namespace {
 
-constexpr size_t kMaxLabelFileBytes = size_t{16} << 20;
 constexpr ptrdiff_t kMaxLabels = 1'000'000;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -21,57 +21,79 @@ std::string_view trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
 
-bool ranks_higher(const RankedClass& a, const RankedClass& b) {
-  if (std::isnan(a.score) != std::isnan(b.score)) return std::isnan(b.score);
-  return a.score > b.score || (!(a.score < b.score) && a.index < b.index);
-}
-
 }  // namespace
 
 std::vector<std::string> parse_labels(std::string_view text) {
+  if (text.size() > kMaxLabelFileBytes || std::ranges::count(text, '\n') > kMaxLabels) {
+    fail(ErrorCode::over_limit, "it is over the limit of {} MiB and {} lines for labels",
+         kMaxLabelFileBytes >> 20, kMaxLabels);
+  }
+  if (text.find('\0') != std::string_view::npos) {
+    fail(ErrorCode::invalid_input, "it is not UTF-8 text; save it as that, with one label a line");
+  }
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<std::string> labels;
   for (const std::string_view line : split(text, '\n')) labels.emplace_back(trim(line));
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  if (labels.empty()) fail(ErrorCode::invalid_input, "it holds no labels");
   return labels;
 }
 
 std::vector<std::string> read_labels(const std::filesystem::path& path) {
-  const auto file = FileBytes::map(path);
-  const std::string_view text(reinterpret_cast<const char*>(file->bytes().data()),
-                              file->bytes().size());
-  if (text.size() > kMaxLabelFileBytes || std::ranges::count(text, '\n') > kMaxLabels) {
-    fail(ErrorCode::invalid_input, "{} is over the limit of {} MiB and {} lines for labels",
-         quote(path.string()), kMaxLabelFileBytes >> 20, kMaxLabels);
-  }
-  if (text.find('\0') != std::string_view::npos) {
-    fail(ErrorCode::invalid_input, "{} is not UTF-8 text; save it as that, with one label a line",
-         quote(path.string()));
-  }
-  std::vector<std::string> labels = parse_labels(text);
-  if (labels.empty()) fail(ErrorCode::invalid_input, "{} holds no labels", quote(path.string()));
-  return labels;
+  return read_file(path, [](auto bytes) { return parse_labels(as_text(bytes)); });
 }
 
-size_t class_count(const Shape& shape) {
+size_t class_count(const TensorInfo& info) {
+  if (info.dtype == DType::complex64) return 0;
+  const Shape& shape = info.shape;
   const int first = shape.rank() > 1 ? 1 : 0;
   const int64_t classes = shape.product(first, shape.rank());
   const bool on_one_axis = std::find(shape.begin() + first, shape.end(), classes) != shape.end();
   return on_one_axis ? static_cast<size_t>(classes) : 0;
 }
 
-std::vector<RankedClass> top_classes(const Tensor& scores, size_t count) {
-  const size_t classes = class_count(scores.shape());
+std::vector<RankedClass> top_classes(const Tensor& scores, size_t count,
+                                     std::span<const std::string> labels) {
+  const size_t classes = class_count(scores.info());
+  if (classes == 0) {
+    fail(ErrorCode::invalid_input, "{} is not a score per class, such as [1, 1000]",
+         to_string(scores.info()));
+  }
+  if (!labels.empty() && labels.size() != classes) {
+    fail(ErrorCode::invalid_input,
+         "there are {} labels for {} classes; give one per class, a background class included",
+         labels.size(), classes);
+  }
   const std::vector<double> values = real_values(scores);
+  if (values.empty()) return {};
   std::vector<RankedClass> best;
-  std::vector<RankedClass> candidates(classes);
-  const auto kept = candidates.begin() + static_cast<ptrdiff_t>(std::min(count, classes));
-  for (size_t row = 0; classes > 0 && row < values.size() / classes; ++row) {
-    for (size_t i = 0; i < classes; ++i) candidates[i] = {row, i, values[row * classes + i]};
-    std::partial_sort(candidates.begin(), kept, candidates.end(), ranks_higher);
-    best.insert(best.end(), candidates.begin(), kept);
+  std::vector<size_t> order(classes);
+  const std::span<size_t> kept(order.data(), std::min(count, classes));
+  for (size_t row = 0; row < values.size() / classes; ++row) {
+    const double* score = &values[row * classes];
+    const auto ranks_higher = [score](size_t a, size_t b) {
+      if (std::isnan(score[a]) != std::isnan(score[b])) return std::isnan(score[b]);
+      return score[a] > score[b] || (!(score[a] < score[b]) && a < b);
+    };
+    std::iota(order.begin(), order.end(), 0);
+    std::partial_sort(order.begin(), order.begin() + std::ssize(kept), order.end(), ranks_higher);
+    for (const size_t i : kept) best.push_back({row, i, score[i], labels.empty() ? "" : labels[i]});
   }
   return best;
 }
 
-}  // namespace ferrule
+std::vector<RankedClass> classify(const Program& program, const Image& image, size_t count,
+                                  const ImageOptions& options) {
+  if (program.inputs().size() != 1 || program.outputs().size() != 1) {
+    fail(ErrorCode::invalid_argument,
+         "classify() is for one input and one output, and the model has {} and {}; use "
+         "prepare_image() and top_classes()",
+         program.inputs().size(), program.outputs().size());
+  }
+  Execution execution(program);
+  execution.set_input(0, prepare_image(image, program, options).tensor);
+  execution.run();
+  return top_classes(execution.output(0), count, output_labels(program));
+}
+
+}  // namespace ferrule::processing

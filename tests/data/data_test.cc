@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "base/file.h"
-#include "data/image.h"
 #include "data/labels.h"
 #include "support/refusal.h"
 #include "tensor/generate.h"
 #include "tensor/npy.h"
 
-namespace ferrule {
+namespace ferrule::processing {
 namespace {
 
 using Bytes = std::vector<std::byte>;
@@ -103,11 +102,11 @@ TEST(Labels, KeepTheirLineNumbers) {
 }
 
 TEST(Labels, FitOnlyListsOfScores) {
-  EXPECT_EQ(class_count({10}), 10U);
-  EXPECT_EQ(class_count({4, 1, 1, 10}), 10U);
-  EXPECT_EQ(class_count({1, 10, 1, 1}), 10U);
-  EXPECT_EQ(class_count({1, 5, 5, 10}), 0U);
-  EXPECT_EQ(class_count({}), 0U);
+  EXPECT_EQ(class_count({DType::float32, {10}}), 10U);
+  EXPECT_EQ(class_count({DType::float32, {4, 1, 1, 10}}), 10U);
+  EXPECT_EQ(class_count({DType::float32, {1, 10, 1, 1}}), 10U);
+  EXPECT_EQ(class_count({DType::float32, {1, 5, 5, 10}}), 0U);
+  EXPECT_EQ(class_count({DType::float32, {}}), 0U);
 }
 
 TEST(TopClasses, PutsTiesInOrderAndNanLast) {
@@ -119,4 +118,4 @@ TEST(TopClasses, PutsTiesInOrderAndNanLast) {
 }
 
 }  // namespace
-}  // namespace ferrule
+}  // namespace ferrule::processing

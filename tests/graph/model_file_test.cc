@@ -46,7 +46,10 @@ TEST_F(ModelFile, EveryTruncationOfASmallModelIsRefused) {
 }
 
 TEST_F(ModelFile, TruncationsOfAConvertedModelAreRefused) {
-  const std::span<const std::byte> file = model.module().file->bytes();
+  // The model ends where the archive with its labels starts.
+  std::span<const std::byte> file = model.module().file->bytes();
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  file = file.first(text.rfind("PK\3\4"));
   for (size_t size = 0; size < file.size() && !HasFailure();) {
     expect_refused_at(file, size);
     size += file.size() - size > 1000 ? 211 : 1;

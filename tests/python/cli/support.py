@@ -34,14 +34,11 @@ class Probe:
     quantization: Quantization | None = None
 
     def model(self) -> Path:
-        writer = ModelWriter()
-        writer.output(writer.input(self.dtype, self.shape, self.quantization, name="x"))
+        writer = identity(self.dtype, self.shape, self.quantization)
         return writer.save(self.folder / "probe.tflite")
 
     def read(self, source: object, *flags: object) -> np.ndarray:
-        arguments = [self.model(), self._argument(source), *flags]
-        self.ferrule.succeed("run", *arguments, "--output", self.folder)
-        return np.load(self.folder / "output_0.npy")
+        return result_of(self.ferrule, self.model(), self._argument(source), *flags)
 
     def refusal(self, source: object, *flags: object, code: int = 2) -> str:
         return refusal(self.ferrule, "run", self.model(), self._argument(source), *flags, code=code)
@@ -51,3 +48,18 @@ class Probe:
             return source
         np.save(self.folder / "array.npy", source)
         return self.folder / "array.npy"
+
+
+def identity(
+    dtype: DTypeLike, shape: Sequence[int], quantization: Quantization | None = None
+) -> ModelWriter:
+    """A model that returns its input, which is named x."""
+    writer = ModelWriter()
+    writer.output(writer.input(dtype, shape, quantization, name="x"))
+    return writer
+
+
+def result_of(ferrule: Ferrule, model: Path, *args: object) -> np.ndarray:
+    """The first output of a run."""
+    ferrule.succeed("run", model, *args, "--output", model.parent)
+    return np.load(model.parent / "output_0.npy")

@@ -103,13 +103,11 @@ def test_files_that_cannot_be_used(probe: Probes, tmp_path: Path) -> None:
     (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-1])
     (tmp_path / "text.npy").write_text("1, 2\n")
     (tmp_path / "empty.npy").touch()
-    np.savez(tmp_path / "arrays.npz", x=np.zeros(2))
     assert "cut short" in floats.refusal(tmp_path / "cut.npy")
     assert "no known kind" in floats.refusal(tmp_path / "text.npy")
     assert "is empty" in floats.refusal(tmp_path / "empty.npy")
     assert "No such file" in floats.refusal(tmp_path / "absent.npy")
     assert "a folder" in floats.refusal(tmp_path)
-    assert "numpy.save" in floats.refusal(tmp_path / "arrays.npz", code=3)
 
 
 @pytest.mark.parametrize("name", ["x.raw", "x.BIN"])

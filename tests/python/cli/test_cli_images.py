@@ -148,6 +148,53 @@ def test_layouts(probe: Probes, tmp_path: Path) -> None:
         assert "not the shape of one image" in probe(np.uint8, shape).refusal(path)
 
 
+def test_channel_order_and_layout_flags(probe: Probes, tmp_path: Path) -> None:
+    cube = PIXELS[:3, :3]
+    Image.fromarray(cube).save(path := tmp_path / "a.png")
+    pixels = probe(np.uint8, (1, 3, 3, 3))
+    assert_array_equal(pixels.read(path)[0], cube)
+    assert_array_equal(pixels.read(path, "--bgr")[0], cube[..., ::-1])
+    assert_array_equal(pixels.read(path, "--layout", "nchw")[0], cube.transpose(2, 0, 1))
+    assert "[1, 3, height, width]" in probe(np.uint8, SHAPE).refusal(path, "--layout", "nchw")
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_quarter_turns(probe: Probes, tmp_path: Path, turns: int) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    expected = np.rot90(PIXELS, turns)
+    assert_array_equal(probe(np.uint8, expected.shape).read(path, "--rotate", 90 * turns), expected)
+
+
+def test_fits(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    cropped = probe(np.uint8, (HEIGHT, HEIGHT, 3)).read(path, "--fit", "crop")
+    assert_array_equal(cropped, PIXELS[:, 7:30])
+    half = probe(np.uint8, (11, 11, 3)).read(path, "--fit", "crop", "--crop-fraction", 0.48)
+    assert_array_equal(half, PIXELS[6:17, 13:24])
+    boxed = probe(np.uint8, (WIDTH, WIDTH, 3)).read(path, "--fit", "letterbox", "--fill", 114)
+    assert_array_equal(boxed, np.pad(PIXELS, ((7, 7), (0, 0), (0, 0)), constant_values=114))
+    assert '"crop"' in probe(np.uint8, SHAPE).refusal(path, "--crop-fraction", 0.5)
+    assert "stretch|crop|letterbox" in probe(np.uint8, SHAPE).refusal(path, "--fit", "cover")
+
+
+# Odd sizes, so that no centre of a new pixel lies on the edge between two old ones.
+@pytest.mark.parametrize("size", [(7, 5), (111, 69), (51, 9)])
+def test_nearest_gives_pillows_pixels(probe: Probes, tmp_path: Path, size: tuple[int, int]) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    expected = np.asarray(PHOTO.resize(size, Image.Resampling.NEAREST))
+    assert_array_equal(probe(np.uint8, expected.shape).read(path, "--resize", "nearest"), expected)
+
+
+def test_mean_and_deviation(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    flags = ("--mean", "10,20,30", "--std", "2")
+    expected = ((PIXELS[..., ::-1] - [10.0, 20, 30]) / 2).transpose(2, 0, 1)
+    assert_array_equal(probe(np.float32, expected.shape).read(path, *flags, "--bgr"), expected)
+    assert "for 1 channel" in probe(np.float32, (9, 9, 1)).refusal(path, *flags)
+    assert "either" in probe(np.float32, SHAPE).refusal(path, *flags, "--range=0:1")
+    assert "deviation of 0" in probe(np.float32, SHAPE).refusal(path, "--std", 0)
+
+
 def test_pixel_ranges(probe: Probes, tmp_path: Path) -> None:
     PHOTO.save(path := tmp_path / "a.png")
     floats = probe(np.float32, SHAPE)

@@ -1,0 +1,106 @@
+#include "mask_output.h"
+
+#include <algorithm>
+#include <map>
+
+#include "data/mask.h"
+#include "text.h"
+
+namespace ferrule::cli {
+namespace {
+
+using processing::ImageShape;
+using processing::Layout;
+
+/// A list of scores or of boxes has a mask's rank too, but not the proportions of the input.
+bool covers(const ImageShape& mask, const ImageShape& image) {
+  const double stretch = static_cast<double>(mask.width * image.height) /
+                         static_cast<double>(mask.height * image.width);
+  return mask.width > 1 && mask.height > 1 && stretch > 0.8 && stretch < 1.25;
+}
+
+struct Mask {
+  int output;
+  Layout layout;
+  int64_t channels;
+};
+
+Mask find_mask(const Program& program, const Execution& execution, const ImageShape& image) {
+  std::vector<std::string> shapes;
+  const Layout own = image.channels_first ? Layout::nchw : Layout::nhwc;
+  const Layout other = image.channels_first ? Layout::nhwc : Layout::nchw;
+  for (int i = 0; i < std::ssize(program.outputs()); ++i) {
+    const TensorInfo info = execution.output(i).info();
+    for (const Layout layout : {own, other}) {
+      const auto shape = processing::mask_shape(info, layout);
+      if (shape && covers(*shape, image)) return {i, layout, shape->channels};
+    }
+    shapes.push_back(to_string(info.shape));
+  }
+  fail(ErrorCode::invalid_argument,
+       "--mask needs an output that covers the image, such as [1, height, width, classes], not {}",
+       join(shapes));
+}
+
+}  // namespace
+
+MaskOutput::MaskOutput(const Program& program, const Execution& execution, const InputFlags& inputs,
+                       LabelSource& labels) {
+  const std::vector<std::string> sources = inputs.sources(program.inputs(), Missing::refuse);
+  const auto source = std::ranges::find_if(sources, processing::is_image_file);
+  if (source == sources.end()) {
+    fail(ErrorCode::invalid_argument, "--mask draws over a photo; give one as the input");
+  }
+  const processing::ImageOptions& options = inputs.reading.image;
+  const TensorSpec& input = program.inputs()[static_cast<size_t>(source - sources.begin())];
+  const ImageShape shape = processing::image_shape(input.info.shape, options.layout);
+  const Mask mask = find_mask(program, execution, shape);
+  const Tensor classes = processing::class_map(execution.output(mask.output), mask.layout);
+
+  const processing::Image photo = processing::read_image(*source);
+  drawn_ = draw_mask(photo, classes,
+                     {photo.width(), photo.height(), shape.width, shape.height, options.resize});
+  const TensorSpec& output = program.outputs()[static_cast<size_t>(mask.output)];
+  list_classes(classes, mask.channels > 1 ? labels.names(output, static_cast<size_t>(mask.channels))
+                                          : labels.names_of_values(output));
+}
+
+void MaskOutput::list_classes(const Tensor& classes, std::span<const std::string> names) {
+  std::map<int32_t, double> pixels;
+  for (const int32_t index : classes.values<int32_t>()) ++pixels[index];
+  for (const auto& [index, count] : pixels) {
+    const auto [red, green, blue] = processing::class_colour(index);
+    entries_.push_back({index, index >= 0 && index < std::ssize(names) ? names[index] : "",
+                        index == 0 ? "" : fmt::format("#{:02x}{:02x}{:02x}", red, green, blue),
+                        count / static_cast<double>(classes.element_count())});
+  }
+  std::ranges::stable_sort(entries_, std::greater(), &Entry::share);
+}
+
+void MaskOutput::save(const std::string& path) const { write_png(path, drawn_); }
+
+void MaskOutput::print(const std::string& path) const {
+  fmt::print("mask: {}\n", printable(path));
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    rows.push_back({fmt::format("{:.1f}%", 100 * entry.share), entry.colour,
+                    fmt::format("{}{}(class {})", printable(entry.label),
+                                entry.label.empty() ? "" : " ", entry.index)});
+  }
+  print_table("><<", rows);
+}
+
+Json MaskOutput::to_json(const std::string& path) const {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json::Array classes;
+  for (const Entry& entry : entries_) {
+    classes.emplace_back(Json::Object{{"index", entry.index},
+                                      {"label", or_null(entry.label)},
+                                      {"color", or_null(entry.colour)},
+                                      {"share", entry.share}});
+  }
+  return Json::Object{{"file", path}, {"classes", classes}};
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "base/fail.h"
+#include "data/dataset.h"
+#include "tensor/parse.h"
+
+namespace ferrule::processing {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// In the order of their bytes, and without hidden ones such as .DS_Store.
+std::vector<fs::path> list_folder(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    if (!at->path().filename().string().starts_with('.')) entries.push_back(at->path());
+  }
+  if (error) {
+    fail(ErrorCode::io, "cannot list the folder {}: {}", quote(folder.string()), error.message());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+/// The files in and below a folder. A link to a folder could lead in a circle, so it is listed as a
+/// file, and later reported as unreadable.
+std::vector<fs::path> list_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  for (fs::path& entry : list_folder(folder)) {
+    if (std::error_code ignored; fs::is_directory(fs::symlink_status(entry, ignored))) {
+      std::ranges::move(list_files(entry), std::back_inserter(files));
+    } else {
+      files.push_back(std::move(entry));
+    }
+  }
+  return files;
+}
+
+/// "tshirttop" for both "T-shirt/top" and "t_shirt_top".
+std::string loosely(std::string_view name) {
+  std::string key;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte >= 0x80 || std::isalnum(byte) != 0) key += static_cast<char>(std::tolower(byte));
+  }
+  return key;
+}
+
+/// Finds the class that a folder is named after.
+class ClassNames {
+ public:
+  explicit ClassNames(const Classes& classes) : classes_(classes) {
+    for (size_t i = 0; const std::string& label : classes.labels) {
+      exact_[label].insert(i);
+      loose_[loosely(label)].insert(i);
+      for (const std::string_view synonym : split(label, ','))
+        synonyms_[loosely(synonym)].insert(i);
+      ++i;
+    }
+  }
+
+  size_t find(const std::string& name) const {
+    if (const auto found = find_in(exact_, name, name)) return *found;
+    if (const auto found = find_in(loose_, loosely(name), name)) return *found;
+    if (const auto found = find_in(synonyms_, loosely(name), name)) return *found;
+    const std::optional<size_t> number = parse_number<size_t>(name);
+    if (number && *number < classes_.count) return *number;
+    fail(
+        ErrorCode::invalid_input,
+        "the folder {} is not named after a class. Name it by a number from 0 to {}{}, or list the "
+        "folders' names in the model's order with --labels",
+        quote(name), classes_.count - 1,
+        classes_.labels.empty() ? "" : " or a label such as " + quote(classes_.labels.back()));
+  }
+
+ private:
+  using Table = std::map<std::string, std::set<size_t>>;
+
+  static std::optional<size_t> find_in(const Table& table, const std::string& key,
+                                       const std::string& name) {
+    const auto found = table.find(key);
+    if (key.empty() || found == table.end()) return std::nullopt;
+    const std::set<size_t>& indices = found->second;
+    if (indices.size() > 1) {
+      fail(ErrorCode::invalid_input, "the folder {} may be class {} or {}; name it by its number",
+           quote(name), *indices.begin(), *indices.rbegin());
+    }
+    return *indices.begin();
+  }
+
+  Classes classes_;
+  Table exact_;
+  Table loose_;
+  Table synonyms_;
+};
+
+/// The folder of each class that has one.
+std::map<size_t, fs::path> assign_classes(const std::vector<fs::path>& folders,
+                                          const Classes& classes, const InputOptions& options) {
+  const bool numbered = std::ranges::all_of(folders, [](const fs::path& folder) {
+    return parse_number<size_t>(folder.filename().string()).has_value();
+  });
+  const bool by_order = classes.labels.empty() && !numbered && folders.size() == classes.count;
+  if (by_order) {
+    options.warn("no labels are known, so the folders are taken as classes in sorted order");
+  }
+  const ClassNames names(classes);
+  std::map<size_t, fs::path> assigned;
+  for (const fs::path& folder : folders) {
+    const size_t index = by_order ? assigned.size() : names.find(folder.filename().string());
+    if (const auto [other, is_new] = assigned.emplace(index, folder); !is_new) {
+      fail(ErrorCode::invalid_input,
+           "the folders {} and {} are both class {}; rename or merge them",
+           quote(other->second.filename().string()), quote(folder.filename().string()), index);
+    }
+  }
+  return assigned;
+}
+
+class FolderDataset final : public Dataset {
+ public:
+  FolderDataset(const std::map<size_t, fs::path>& folders, TensorSpec input, InputOptions options)
+      : input_(std::move(input)), options_(std::move(options)) {
+    for (const auto& [index, folder] : folders) {
+      for (const fs::path& file : list_files(folder)) samples_.push_back({file.string(), index});
+    }
+    // What would fail for every image is one error, and not a list of unreadable samples.
+    if (!samples_.empty() && is_image_file(samples_[samples_.size() / 2].path)) {
+      options_.image = image_options(input_, options_);
+    }
+  }
+
+  size_t size() const override { return samples_.size(); }
+  size_t label(size_t sample) const override { return samples_[sample].label; }
+  std::string name(size_t sample) const override { return samples_[sample].path; }
+  Tensor load(size_t sample) const override {
+    return load_file(samples_[sample].path, input_, 0, options_);
+  }
+
+ private:
+  struct Sample {
+    std::string path;
+    size_t label;
+  };
+
+  TensorSpec input_;
+  InputOptions options_;
+  std::vector<Sample> samples_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_class_folders(const fs::path& folder, const TensorSpec& input,
+                                            const Classes& classes, const InputOptions& options) {
+  std::vector<fs::path> folders;
+  std::vector<fs::path> strays;
+  for (fs::path& entry : list_folder(folder)) {
+    std::error_code ignored;
+    (fs::is_directory(entry, ignored) ? folders : strays).push_back(std::move(entry));
+  }
+  auto dataset =
+      std::make_unique<FolderDataset>(assign_classes(folders, classes, options), input, options);
+  if (dataset->size() == 0) {
+    fail(ErrorCode::invalid_input,
+         "{} holds no samples. It needs a folder of files for each class, or samples.npy and "
+         "labels.npy",
+         quote(folder.string()));
+  }
+  if (!strays.empty()) {
+    options.warn(
+        fmt::format("files outside the class folders are not samples: {}{}",
+                    quote(strays.front().filename().string()),
+                    strays.size() > 1 ? fmt::format(" and {} more", strays.size() - 1) : ""));
+  }
+  return dataset;
+}
+
+}  // namespace ferrule::processing

@@ -1,0 +1,75 @@
+#include "data/evaluate.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "base/fail.h"
+#include "ferrule/execution.h"
+
+namespace ferrule::processing {
+namespace {
+
+/// Returns the seconds that it took.
+double run_afresh(Execution& execution, const Tensor& input) {
+  execution.reset_variables();
+  const auto start = std::chrono::steady_clock::now();
+  execution.set_input(0, input);
+  execution.run();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void score_sample(std::span<Execution> executions, int output, const Tensor& input, size_t truth,
+                  Evaluation& evaluation) {
+  const auto is_right = [truth](const RankedClass& ranked) {
+    return ranked.index == truth && !std::isnan(ranked.score);
+  };
+  size_t first_answer = 0;
+  for (size_t i = 0; i < executions.size(); ++i) {
+    // The first run pays for memory and threads that the others find ready.
+    if (evaluation.scored == 0) run_afresh(executions[i], input);
+    Tally& tally = evaluation.tallies[i];
+    tally.seconds += run_afresh(executions[i], input);
+    const Tensor scores = executions[i].output(output);
+    const std::vector<RankedClass> best = top_classes(scores, 5);
+    if (best.empty() || best.back().row > 0) {
+      fail(ErrorCode::invalid_input, "the model gives {}, not one row of scores",
+           to_string(scores.info()));
+    }
+    if (i == 0) first_answer = best.front().index;
+    tally.top1 += is_right(best.front()) ? 1 : 0;
+    tally.top5 += std::ranges::any_of(best, is_right) ? 1 : 0;
+    tally.top1_changes += best.front().index != first_answer ? 1 : 0;
+  }
+  ++evaluation.scored;
+}
+
+}  // namespace
+
+Evaluation evaluate(std::span<const Program> programs, int output, const Dataset& dataset,
+                    const std::function<void(size_t)>& progress) {
+  std::vector<Execution> executions(programs.begin(), programs.end());
+  Evaluation evaluation{.tallies = std::vector<Tally>(programs.size())};
+  for (size_t sample = 0; sample < dataset.size(); progress(++sample)) {
+    Tensor input;
+    try {
+      input = dataset.load(sample);
+    } catch (const Error& error) {
+      evaluation.unreadable.push_back({dataset.name(sample), error.what()});
+      continue;
+    }
+    try {
+      score_sample(executions, output, input, dataset.label(sample), evaluation);
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: {}", quote(dataset.name(sample)), error.what()),
+                  error.op(), error.tensor());
+    }
+  }
+  if (evaluation.scored == 0) {
+    fail(ErrorCode::invalid_input, "none of the {} samples can be used. The first: {}",
+         dataset.size(), evaluation.unreadable.front().reason);
+  }
+  return evaluation;
+}
+
+}  // namespace ferrule::processing

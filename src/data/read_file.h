@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "base/fail.h"
+#include "base/file.h"
+
+namespace ferrule::processing {
+
+inline std::string_view as_text(std::span<const std::byte> bytes) noexcept {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Returns `decode(bytes of the file)`, and adds the file's name to its errors.
+template <typename Decode>
+auto read_file(const std::filesystem::path& path, Decode decode) {
+  const auto file = FileBytes::map(path);
+  try {
+    return decode(file->bytes());
+  } catch (const Error& error) {
+    fail(error.code(), "cannot read {}: {}", quote(path.string()), error.what());
+  }
+}
+
+}  // namespace ferrule::processing

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "ferrule/processing.h"
+
+namespace ferrule::processing {
+
+/// Whether `bytes` start as a WAV file does.
+bool is_wav(std::span<const std::byte> bytes) noexcept;
+
+/// Throws at a damaged, partial or empty recording, and at one over kMaxAudioSamples.
+Audio decode_wav(std::span<const std::byte> bytes);
+
+}  // namespace ferrule::processing
