@@ -1,5 +1,8 @@
 #include "ops/conv.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "base/fail.h"
 #include "ops/weighted_sum.h"
 
@@ -76,7 +79,8 @@ auto walk(const DepthwiseConv& conv, const Operands& operands) {
 }
 
 /// Everything but the check that the filter's channels fit the image's.
-void infer_convolution(InferContext& context, const Window& window, int channel_axis) {
+void infer_convolution(InferContext& context, const Window& window, int channel_axis,
+                       std::initializer_list<WeightedTypes> more_types = {}) {
   context.expect_operands(2, 1);
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
@@ -85,7 +89,7 @@ void infer_convolution(InferContext& context, const Window& window, int channel_
          to_string(filter));
   }
   window.validate(image, filter[1], filter[2]);
-  check_weighted_operands(context, channel_axis, kBias);
+  check_weighted_operands(context, channel_axis, kBias, more_types);
   expect_symmetric_weights(context.input(1));
   const auto [y, x] = window.place(image, filter[1], filter[2]);
   context.output_shapes[0] = {image[0], y.output, x.output, filter[channel_axis]};
@@ -94,7 +98,7 @@ void infer_convolution(InferContext& context, const Window& window, int channel_
 }  // namespace
 
 void Conv::infer(InferContext& context) const {
-  infer_convolution(context, window, 0);
+  infer_convolution(context, window, 0, {kOldDynamicRange});
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
   const int64_t groups = image[3] / filter[3];
@@ -114,6 +118,21 @@ void Conv::bound(const BoundContext& context) const {
 
 int64_t Conv::macs(const Operands& operands) const {
   return count_macs(operands, term_count(*this, operands));
+}
+
+size_t Conv::scratch_bytes(const Operands& operands) const {
+  return dynamic_range_scratch(operands, dynamic_range(operands));
+}
+
+DynamicRange Conv::dynamic_range(const Operands& operands) const noexcept {
+  // LiteRT has two kernels, and chooses by the values of the scales rather than by their number.
+  const Shape& image = operands.input(0).shape;
+  const TensorInfo& filter = operands.input(1);
+  const std::vector<float>& scales = filter.quantization.scales;
+  const bool is_plain = image[3] == filter.shape[3] &&
+                        std::ranges::adjacent_find(scales, std::not_equal_to()) == scales.end();
+  return {is_plain ? InputRange::symmetric : InputRange::asymmetric, image.product(1, 4),
+          !is_plain};
 }
 
 double Conv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
@@ -140,6 +159,14 @@ void DepthwiseConv::bound(const BoundContext& context) const {
 
 int64_t DepthwiseConv::macs(const Operands& operands) const {
   return count_macs(operands, term_count(*this, operands));
+}
+
+size_t DepthwiseConv::scratch_bytes(const Operands& operands) const {
+  return dynamic_range_scratch(operands, dynamic_range(operands));
+}
+
+DynamicRange DepthwiseConv::dynamic_range(const Operands& operands) const noexcept {
+  return {InputRange::asymmetric, operands.input(0).shape.product(1, 4)};
 }
 
 double DepthwiseConv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {

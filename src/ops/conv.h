@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "ferrule/op_options.h"
 #include "ops/context.h"
+#include "ops/dynamic_range.h"
 #include "ops/requantize.h"
 #include "ops/window.h"
 
@@ -14,13 +16,18 @@ struct Conv {
   Window window;
   Activation activation = Activation::none;
   Rounding rounding = Rounding::twice;
+  /// Whether the sums of an int16 input have 64 bits, or wrap at 32.
+  bool wide_sums = true;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
   int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
   /// What one step of a quantized accumulator is worth, in steps of output `channel`.
   double accumulator_scale(const Operands& operands, int64_t channel) const noexcept;
+  /// How a float32 image is quantized for an integer filter.
+  DynamicRange dynamic_range(const Operands& operands) const noexcept;
 };
 
 /// Inputs: image [N, H, W, C], filter [1, KH, KW, C * multiplier], optional bias [C * multiplier].
@@ -28,12 +35,15 @@ struct DepthwiseConv {
   Window window;
   Activation activation = Activation::none;
   Rounding rounding = Rounding::twice;
+  bool wide_sums = true;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
   int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
   double accumulator_scale(const Operands& operands, int64_t channel) const noexcept;
+  DynamicRange dynamic_range(const Operands& operands) const noexcept;
 };
 
 }  // namespace ferrule::ops

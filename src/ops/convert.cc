@@ -119,13 +119,16 @@ void Convert::infer(InferContext& context) const {
   } else if (kind == ConvertKind::dequantize) {
     const bool readable = input.dtype == DType::float16 || is_quantized_integer(input);
     if (!readable || output.dtype != DType::float32) refuse_types(context);
+  } else if (kind == ConvertKind::densify) {
+    if (output.dtype != input.dtype) refuse_types(context);
+    TensorInfo{output.dtype, input.shape, output.quantization}.validate();
   }
   context.output_shapes[0] = input.shape;
 }
 
 Status Convert::evaluate(const EvalContext& context) const noexcept {
   const DType from = context.input(0).dtype;
-  if (kind == ConvertKind::cast || from == DType::float16) {
+  if (kind == ConvertKind::cast || kind == ConvertKind::densify || from == DType::float16) {
     cast(context);
   } else if (kind == ConvertKind::dequantize) {
     dequantize(context);

@@ -10,6 +10,7 @@ enum class ConvertKind : uint8_t {
   cast,        ///< Converts the stored values, and ignores any quantization.
   quantize,    ///< From float32, or from another quantization.
   dequantize,  ///< To float32, from a quantized type or from float16.
+  densify,     ///< Copies a sparse weight, which the importer has made dense already.
 };
 
 /// Changes each element to the output's type.

@@ -19,6 +19,16 @@ struct RowQuantization {
   int32_t zero_point = 0;
 };
 
+/// How one operator quantizes its input 0.
+struct DynamicRange {
+  InputRange range = InputRange::symmetric;
+  /// Each run of this many values has a scale of its own.
+  int64_t row_length = 0;
+  /// Whether a sum is multiplied by the weights' scale and then by the row's, or by their product.
+  /// The last bit matters, since the next operator may round it to another step.
+  bool scales_twice = false;
+};
+
 /// Writes `values.size()` bytes to `stored`, with the bits of LiteRT's reference kernels. A row of
 /// zeros gets the scale 1. A row with NaN or infinity is stored as zeros with a scale of NaN, so
 /// that whatever is computed from it is NaN.

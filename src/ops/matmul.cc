@@ -1,5 +1,8 @@
 #include "ops/matmul.h"
 
+#include <array>
+
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "ops/broadcast.h"
 #include "ops/weighted_sum.h"
@@ -9,6 +12,10 @@ namespace {
 
 /// BatchMatMul has no such input, so its sums get a bias of 0.
 constexpr size_t kBias = 2;
+
+constexpr WeightedTypes kAllInt16{DType::int16, DType::int16, DType::int16};
+/// The gates of old LSTM cells.
+constexpr WeightedTypes kUint8ToInt16{DType::uint8, DType::uint8, DType::int16};
 
 auto walk_rows(const Operands& operands) {
   return [&](const auto& sum_for) {
@@ -51,16 +58,15 @@ Vectors right_columns(const BatchMatMul& op, const Operands& operands) {
   return {operands.input(1).shape, op.transpose_right};
 }
 
-auto walk_batches(const BatchMatMul& op, const Operands& operands) {
-  return [&](const auto& sum_for) {
-    const Vectors left = left_rows(op, operands);
-    const Vectors right = right_columns(op, operands);
-    auto sum = sum_for(0);
+auto walk_batches(const Operands& operands, const Vectors& left, const Vectors& right) {
+  return [&operands, left, right](const auto& sum_for) {
+    const int64_t run = left.contiguous && right.contiguous ? left.depth : 1;
     const auto multiply = [&](int64_t batch, int64_t left_batch, int64_t right_batch) {
-      for (int64_t row = 0; row < left.count; ++row) {
-        for (int64_t column = 0; column < right.count; ++column) {
-          for (int64_t k = 0; k < left.depth; ++k) {
-            sum.add(left.at(left_batch, row, k), right.at(right_batch, column, k), 1);
+      for (int64_t column = 0; column < right.count; ++column) {
+        auto sum = sum_for(column);
+        for (int64_t row = 0; row < left.count; ++row) {
+          for (int64_t k = 0; k < left.depth; k += run) {
+            sum.add(left.at(left_batch, row, k), right.at(right_batch, column, k), run);
           }
           sum.finish((batch * left.count + row) * right.count + column);
         }
@@ -70,6 +76,47 @@ auto walk_batches(const BatchMatMul& op, const Operands& operands) {
                        batch_extents(operands.input(0).shape),
                        batch_extents(operands.input(1).shape), multiply);
   };
+}
+
+/// The scratch for a copy of an operand in which its vectors are contiguous.
+size_t copy_bytes(const TensorInfo& operand, const Vectors& vectors) {
+  return vectors.contiguous ? 0 : round_up(operand.byte_size(), alignof(std::max_align_t));
+}
+
+/// Copies input `i` to `scratch`, which it advances, unless its vectors are contiguous already.
+const std::byte* make_contiguous(const EvalContext& context, size_t i, Vectors& vectors,
+                                 std::byte*& scratch) {
+  if (vectors.contiguous) return context.input_data[i];
+  const TensorInfo& operand = context.input(i);
+  std::byte* copy = std::exchange(scratch, scratch + copy_bytes(operand, vectors));
+  visit_among<float, int16_t, int8_t>(operand.dtype, [&]<typename T>(T) {
+    T* to = reinterpret_cast<T*>(copy);
+    const T* end = to + operand.shape.element_count();
+    for (int64_t batch = 0; to != end; ++batch) {
+      for (int64_t vector = 0; vector < vectors.count; ++vector) {
+        for (int64_t k = 0; k < vectors.depth; ++k) {
+          *to++ = context.in<T>(i)[vectors.at(batch, vector, k)];
+        }
+      }
+    }
+  });
+  vectors.contiguous = true;
+  return copy;
+}
+
+void check_product_types(const Operands& operands, int column_axis) {
+  const TensorInfo& left = operands.input(0);
+  const TensorInfo& right = operands.input(1);
+  if (!is_dynamic_range(operands)) expect_no_channel_scales(operands, 2);
+  if (left.dtype == DType::uint8) refuse_types(operands);
+  if (left.dtype == DType::int8 && right.dtype == DType::int8 &&
+      operands.output().dtype == DType::int32) {
+    // LiteRT would ignore their zero points.
+    expect_symmetric_weights(left);
+    expect_symmetric_weights(right);
+  } else {
+    check_weighted_operands(operands, column_axis, kBias, {kAllInt16});
+  }
 }
 
 }  // namespace
@@ -82,7 +129,7 @@ void FullyConnected::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "its weights have shape {} and must be [M, K], with K above 0",
          to_string(weights));
   }
-  check_weighted_operands(context, 0, kBias);
+  check_weighted_operands(context, 0, kBias, {kOldDynamicRange, kAllInt16, kUint8ToInt16});
   const bool fits = keep_dims ? input.rank() > 0 && input.back() == weights[1]
                               : input.element_count() % weights[1] == 0;
   if (!fits) {
@@ -106,20 +153,30 @@ int64_t FullyConnected::macs(const Operands& operands) const {
   return count_macs(operands, operands.input(1).shape[1]);
 }
 
+size_t FullyConnected::scratch_bytes(const Operands& operands) const {
+  return dynamic_range_scratch(operands, dynamic_range(operands));
+}
+
+DynamicRange FullyConnected::dynamic_range(const Operands& operands) const noexcept {
+  return {input_range, operands.input(1).shape[1]};
+}
+
 double FullyConnected::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
+  if (rounding == Rounding::twice && !operands.input(1).quantization.is_per_channel()) {
+    return float32_product_scale(operands);
+  }
   return float64_product_scale(operands, channel);
 }
 
 void BatchMatMul::infer(InferContext& context) const {
   context.expect_operands(2);
-  expect_one_type(context, 2, {DType::float32, DType::int8});
-  expect_8_bit_scales(context, 2);
   const Shape& a = context.input(0).shape;
   const Shape& b = context.input(1).shape;
   if (a.rank() < 2 || b.rank() < 2) {
     fail(ErrorCode::invalid_model, "inputs {} and {} must each have at least 2 axes", to_string(a),
          to_string(b));
   }
+  check_product_types(context, b.rank() - (transpose_right ? 2 : 1));
   const Vectors left = left_rows(*this, context);
   const Vectors right = right_columns(*this, context);
   const auto batches = broadcast(Shape(batch_extents(a)), Shape(batch_extents(b)));
@@ -134,15 +191,34 @@ void BatchMatMul::infer(InferContext& context) const {
 }
 
 Status BatchMatMul::evaluate(const EvalContext& context) const noexcept {
-  return evaluate_sums(*this, context, kBias, Activation::none, walk_batches(*this, context));
+  Vectors left = left_rows(*this, context);
+  Vectors right = right_columns(*this, context);
+  EvalContext arranged = context;
+  const std::array inputs = {make_contiguous(context, 0, left, arranged.scratch),
+                             make_contiguous(context, 1, right, arranged.scratch)};
+  arranged.input_data = inputs;
+  return evaluate_sums(*this, arranged, kBias, Activation::none,
+                       walk_batches(context, left, right));
 }
 
 void BatchMatMul::bound(const BoundContext& context) const {
-  bound_sums(context, kBias, left_rows(*this, context).depth, walk_batches(*this, context));
+  const Vectors left = left_rows(*this, context);
+  bound_sums(context, kBias, left.depth,
+             walk_batches(context, left, right_columns(*this, context)));
 }
 
 int64_t BatchMatMul::macs(const Operands& operands) const {
   return count_macs(operands, left_rows(*this, operands).depth);
+}
+
+size_t BatchMatMul::scratch_bytes(const Operands& operands) const {
+  return copy_bytes(operands.input(0), left_rows(*this, operands)) +
+         copy_bytes(operands.input(1), right_columns(*this, operands)) +
+         dynamic_range_scratch(operands, dynamic_range(operands));
+}
+
+DynamicRange BatchMatMul::dynamic_range(const Operands& operands) const noexcept {
+  return {input_range, left_rows(*this, operands).depth};
 }
 
 double BatchMatMul::accumulator_scale(const Operands& operands,

@@ -1,6 +1,7 @@
 #include "ops/pool.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "ops/requantize.h"
@@ -58,11 +59,38 @@ void pool_values(const Pool& pool, const EvalContext& context, Range<Wide> range
   });
 }
 
+template <typename ForEach>
+double root_mean_square(const float* values, int64_t count, const ForEach& for_each) {
+  double total = 0;
+  for_each([&](int64_t at) { total += double{values[at]} * values[at]; });
+  return std::sqrt(total / static_cast<double>(count));
+}
+
+void pool_l2(const Pool& pool, const EvalContext& context) {
+  const Range<float> range = activation_range(pool.activation);
+  for_each_window(pool, context, [&](int64_t at, int64_t count, const auto& for_each) {
+    const double value = root_mean_square(context.in<float>(0), count, for_each);
+    context.out<float>()[at] = range.clamp(static_cast<float>(value));
+  });
+}
+
+/// It is a norm, so it moves by at most the norm of the errors. The root halves the relative error
+/// of the sum, and turns what underflow takes from the squares into its own root.
+template <typename ForEach>
+float bound_l2(const BoundContext& context, int64_t count, const ForEach& for_each) {
+  const float* errors = context.input_errors[0];
+  const double inherited = errors == nullptr ? 0 : root_mean_square(errors, count, for_each);
+  return rounded_bound(root_mean_square(context.in<float>(0), count, for_each),
+                       inherited + std::sqrt(2 * kUnderflowError),
+                       context.sum_error(count) / 2 + kRoundingError);
+}
+
 }  // namespace
 
 void Pool::infer(InferContext& context) const {
   context.expect_operands(1);
-  expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
+  expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8, DType::int16});
+  if (kind == PoolKind::l2) expect_one_type(context, 1, {DType::float32});
   expect_no_channel_scales(context, 1);
   const Shape& image = context.input(0).shape;
   window.validate(image, size.height, size.width);
@@ -83,10 +111,12 @@ void Pool::infer(InferContext& context) const {
 
 Status Pool::evaluate(const EvalContext& context) const noexcept {
   const TensorInfo& output = context.output();
-  if (output.dtype == DType::float32) {
+  if (kind == PoolKind::l2) {
+    pool_l2(*this, context);
+  } else if (output.dtype == DType::float32) {
     pool_values<float>(*this, context, activation_range(activation));
   }
-  visit_among<int8_t, uint8_t>(output.dtype, [&]<typename T>(T) {
+  visit_among<int8_t, uint8_t, int16_t>(output.dtype, [&]<typename T>(T) {
     pool_values<T>(*this, context, activation_range(activation, output));
   });
   return {};
@@ -94,9 +124,14 @@ Status Pool::evaluate(const EvalContext& context) const noexcept {
 
 void Pool::bound(const BoundContext& context) const {
   for_each_window(*this, context, [&](int64_t at, int64_t count, const auto& for_each) {
-    context.output_errors[0][at] = kind == PoolKind::max
-                                       ? bound_largest(context, for_each)
-                                       : bound_total(context, count, /*mean=*/true, for_each);
+    float& error = context.output_errors[0][at];
+    if (kind == PoolKind::max) {
+      error = bound_largest(context, for_each);
+    } else if (kind == PoolKind::average) {
+      error = bound_total(context, count, /*mean=*/true, for_each);
+    } else {
+      error = bound_l2(context, count, for_each);
+    }
   });
 }
 

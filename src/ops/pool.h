@@ -8,7 +8,11 @@
 
 namespace ferrule::ops {
 
-enum class PoolKind : uint8_t { average, max };
+enum class PoolKind : uint8_t {
+  average,
+  max,
+  l2,  ///< The square root of the average square. Floats only.
+};
 
 /// Input: image [N, H, W, C]. Padding takes no part in the result.
 struct Pool {

@@ -41,11 +41,11 @@ ResizeAxis axis_of(const Operands& operands, int axis, Sampling sampling) {
   return {operands.input(0).shape[axis], operands.output().shape[axis], sampling};
 }
 
-void resize_nearest(const EvalContext& context, Sampling sampling) {
+void resize_nearest(const EvalContext& context, Sampling sampling, size_t element_bytes) {
   const Shape& output = context.output().shape;
   const ResizeAxis y = axis_of(context, 1, sampling);
   const ResizeAxis x = axis_of(context, 2, sampling);
-  const size_t pixel_bytes = static_cast<size_t>(output[3]) * dtype_size(context.output().dtype);
+  const size_t pixel_bytes = static_cast<size_t>(output[3]) * element_bytes;
   std::byte* target = context.out<std::byte>();
   for (int64_t row = 0; row < output[0] * y.output; ++row) {
     const int64_t line = (row / y.output * y.input + y.nearest(row % y.output)) * x.input;
@@ -148,9 +148,9 @@ Neighbours<int32_t> ResizeAxis::fixed_neighbours(int64_t position) const noexcep
 void Resize::infer(InferContext& context) const {
   context.expect_operands(2);
   if (kind == ResizeKind::bilinear) {
-    expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
-  } else {
     expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8, DType::int16});
+  } else {
+    expect_one_type(context, 1, {context.input(0).dtype});
   }
   expect_no_channel_scales(context, 1);
   const Shape& image = context.input(0).shape;
@@ -173,9 +173,11 @@ Status Resize::evaluate(const EvalContext& context) const noexcept {
   if (context.output().shape.element_count() == 0) return {};
   const DType dtype = context.output().dtype;
   if (kind == ResizeKind::nearest) {
-    resize_nearest(context, sampling);
+    resize_nearest(context, sampling, dtype_size(dtype));
   } else if (dtype == DType::int8) {
     resize_bilinear<int8_t>(context, sampling, &ResizeAxis::fixed_neighbours);
+  } else if (dtype == DType::int16) {
+    resize_bilinear<int16_t>(context, sampling, &ResizeAxis::fixed_neighbours);
   } else if (dtype == DType::uint8) {
     resize_bilinear<uint8_t>(context, sampling, &ResizeAxis::neighbours);
   } else {
@@ -195,7 +197,7 @@ void Resize::bound(const BoundContext& context) const {
   // The errors move as the values do.
   const auto* source = reinterpret_cast<const std::byte*>(context.input_errors[0]);
   auto* target = reinterpret_cast<std::byte*>(context.output_errors[0]);
-  resize_nearest({context, {&source, 1}, {&target, 1}}, sampling);
+  resize_nearest({context, {&source, 1}, {&target, 1}}, sampling, sizeof(float));
 }
 
 }  // namespace ferrule::ops

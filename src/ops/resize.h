@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include "ferrule/op_options.h"
@@ -41,7 +42,7 @@ struct ResizeAxis {
   int64_t nearest(int64_t position) const noexcept;
   /// For float32 and uint8 images.
   Neighbours<float> neighbours(int64_t position) const noexcept;
-  /// For int8 images.
+  /// For int8 and int16 images.
   Neighbours<int32_t> fixed_neighbours(int64_t position) const noexcept;
 };
 
@@ -62,13 +63,14 @@ inline uint8_t interpolate(uint8_t top_left, uint8_t top_right, uint8_t bottom_l
                            top_right * up * right + bottom_right * down * right + 0.5F);
 }
 
-/// One bilinear int8 value: the exact weighted sum, with ties away from zero.
-inline int8_t interpolate(int8_t top_left, int8_t top_right, int8_t bottom_left,
-                          int8_t bottom_right, int32_t down, int32_t right) noexcept {
-  constexpr int32_t kOne = ResizeAxis::kFixedOne;
-  const int32_t top = top_left * (kOne - right) + top_right * right;
-  const int32_t bottom = bottom_left * (kOne - right) + bottom_right * right;
-  return static_cast<int8_t>(divide_rounding(top * (kOne - down) + bottom * down, kOne * kOne));
+/// One bilinear int8 or int16 value: the exact weighted sum, with ties away from zero.
+template <std::signed_integral T>
+T interpolate(T top_left, T top_right, T bottom_left, T bottom_right, int32_t down,
+              int32_t right) noexcept {
+  constexpr int64_t kOne = ResizeAxis::kFixedOne;
+  const int64_t top = top_left * (kOne - right) + int64_t{top_right} * right;
+  const int64_t bottom = bottom_left * (kOne - right) + int64_t{bottom_right} * right;
+  return static_cast<T>(divide_rounding(top * (kOne - down) + bottom * down, kOne * kOne));
 }
 
 }  // namespace ferrule::ops

@@ -2,158 +2,206 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <type_traits>
 
 #include "base/fail.h"
 #include "ops/error_budget.h"
 #include "ops/numeric_types.h"
-#include "ops/requantize.h"
 
 namespace ferrule::ops {
 namespace {
 
+/// The subtraction, the product with beta and one with log2(e) each round an exponent.
+constexpr double kExponentError = 3 * kUnitRoundoff;
+
 /// The exponents of a row: beta * (x - the largest x), which are never positive.
+template <typename T>
 class Exponents {
  public:
-  Exponents(const float* row, int64_t length, float beta) : row_(row), beta_(beta) {
-    for (int64_t i = 0; i < length; ++i) largest_ = larger<double>(largest_, row[i]);
+  Exponents(const T* row, int64_t length, float beta) : row_(row), length_(length), beta_(beta) {
+    for (int64_t i = 0; i < length; ++i) largest_ = larger(largest_, static_cast<double>(row[i]));
   }
-  double operator[](int64_t i) const { return beta_ * (row_[i] - largest_); }
+  double operator[](int64_t i) const { return beta_ * (static_cast<double>(row_[i]) - largest_); }
+  /// Of the exponentials.
+  double total() const {
+    double sum = 0;
+    for (int64_t i = 0; i < length_; ++i) sum += std::exp((*this)[i]);
+    return sum;
+  }
 
  private:
-  const float* row_;
+  const T* row_;
+  int64_t length_;
   double beta_;
   double largest_ = least<double>();
 };
 
-void float_row(const float* input, float* output, int64_t length, float beta) {
-  const Exponents exponents(input, length, beta);
-  double total = 0;
-  for (int64_t i = 0; i < length; ++i) total += std::exp(exponents[i]);
-  for (int64_t i = 0; i < length; ++i) {
-    output[i] = static_cast<float>(std::exp(exponents[i]) / total);
+/// Calls `visit(start, length)` for each row.
+template <typename Visitor>
+void for_each_row(const Operands& operands, const Visitor& visit) {
+  const Shape& shape = operands.input(0).shape;
+  for (int64_t start = 0; start < shape.element_count(); start += shape.back()) {
+    visit(start, shape.back());
   }
+}
+
+template <typename T>
+void float_row(const T* input, T* output, int64_t length, float beta) {
+  const Exponents exponents(input, length, beta);
+  const double total = exponents.total();
+  for (int64_t i = 0; i < length; ++i) output[i] = static_cast<T>(std::exp(exponents[i]) / total);
 }
 
 /// A result is furthest off when its own exponential is too high and the others are too low. The
 /// total shrinks by no larger a factor than it could grow by, which is the one computed here.
+template <typename T>
 void bound_row(const BoundContext& context, int64_t start, int64_t length, float beta) {
-  // The subtraction, the product with beta and one with log2(e) each round the exponent.
-  constexpr double kExponentError = 3 * kUnitRoundoff;
-  const Exponents exponents(context.in<float>(0) + start, length, beta);
+  const Exponents exponents(context.in<T>(0) + start, length, beta);
   const auto highest = [&](int64_t i) {
     return std::exp(exponents[i] * (1 - kExponentError) + kPolynomialError +
                     beta * context.input_error(0, start + i));
   };
-  double total = 0;
+  const double total = exponents.total();
   double highest_total = 0;
-  for (int64_t i = 0; i < length; ++i) {
-    total += std::exp(exponents[i]);
-    highest_total += highest(i);
-  }
+  for (int64_t i = 0; i < length; ++i) highest_total += highest(i);
   const double growth = highest_total / total * (1 + context.sum_error(length));
   for (int64_t i = 0; i < length; ++i) {
-    const double error = (highest(i) * growth - std::exp(exponents[i])) / total;
+    double error = (highest(i) * growth - std::exp(exponents[i])) / total;
+    // The exponential and the result are each rounded to 11 bits, and so is the reference's.
+    if (std::is_same_v<T, Float16>) error += 3 * (0x1p-11 * highest(i) * growth / total + 0x1p-25);
     // A vector exp gives up a little above the smallest normal number.
     context.output_errors[0][start + i] = stored_bound(error + 4 * kUnderflowError);
   }
 }
 
-template <typename T>
-void quantized_row(const std::array<int32_t, 256>& exponentials, const T* input, T* output,
-                   int64_t length) {
-  constexpr int kTotalFractionBits = 19;
-  const T largest = *std::max_element(input, input + length);
-  const auto exponential = [&](int64_t i) { return exponentials[largest - input[i]]; };
-  const auto store = [&](int64_t i, int64_t steps) {
-    output[i] = static_cast<T>(std::min<int64_t>(steps, 255) + std::numeric_limits<T>::min());
-  };
-  int64_t total = 0;
+/// The logarithm of the total moves by at most the largest error in the row, and by the relative
+/// error of the total. The exponents, weighted by their shares, add up to at most log(length).
+void bound_log_row(const BoundContext& context, int64_t start, int64_t length) {
+  double largest_error = 0;
   for (int64_t i = 0; i < length; ++i) {
-    total += rounding_shift_right(exponential(i), 31 - kTotalFractionBits);
+    largest_error = larger(largest_error, context.input_error(0, start + i));
   }
-  // From a total of 512, where LiteRT aborts, no share is above half a step. Only the tie at
-  // exactly 512 rounds to more than 0.
-  constexpr int64_t kFlatTotal = int64_t{512} << kTotalFractionBits;
-  if (total >= kFlatTotal) {
-    for (int64_t i = 0; i < length; ++i) {
-      store(i, total == kFlatTotal && input[i] == largest ? 1 : 0);
-    }
-    return;
-  }
-  const FixedReciprocal reciprocal = fixed_reciprocal(static_cast<int32_t>(total));
-  const int shift = reciprocal.exponent - kTotalFractionBits + 31 - 8;
-  for (int64_t i = 0; i < length; ++i) {
-    store(i, rounding_shift_right(multiply_q31(reciprocal.mantissa, exponential(i)), shift));
+  const double log_length = std::log(static_cast<double>(length));
+  const double shared = largest_error + context.sum_error(length) + kExponentError * log_length +
+                        kPolynomialError * (1 + log_length);
+  for (int64_t at = start; at < start + length; ++at) {
+    context.output_errors[0][at] = rounded_bound(
+        context.out<float>()[at], shared + context.input_error(0, at), 2 * kRoundingError);
   }
 }
 
-void check_quantized_output(const TensorInfo& output) {
-  const int32_t lowest = output.dtype == DType::int8 ? -128 : 0;
-  const Quantization& quantization = output.quantization;
-  // Old converters wrote the scale with a small error, which LiteRT tolerates.
-  if (std::abs(quantization.scale() * 256 - 1) > 0.001F || quantization.zero_point() != lowest) {
-    fail(ErrorCode::unsupported,
-         "its output has scale {} and zero point {}, and must have 1/256 and {}",
-         quantization.scale(), quantization.zero_point(), lowest);
+/// What both families check, once they have checked the types.
+void infer_rows(InferContext& context) {
+  expect_no_channel_scales(context, 1);
+  const bool integers = !is_float(context.input(0).dtype);
+  if (context.input(0).is_quantized() != integers || context.output().is_quantized() != integers) {
+    refuse_types(context);
   }
+  if (context.input(0).shape.rank() == 0) {
+    fail(ErrorCode::invalid_model, "its input is a scalar and must have at least 1 axis");
+  }
+  context.output_shapes[0] = context.input(0).shape;
+}
+
+/// The fixed-point arithmetic knows only one quantization of the output.
+void expect_output_steps(const Operands& operands, int steps_per_unit, int32_t zero_point) {
+  const Quantization& quantization = operands.output().quantization;
+  // Old converters wrote the scale with a small error, which LiteRT tolerates.
+  if (std::abs(quantization.scale() * static_cast<float>(steps_per_unit) - 1) > 0.001F ||
+      quantization.zero_point() != zero_point) {
+    fail(ErrorCode::unsupported,
+         "its output has scale {} and zero point {}, and must have 1/{} and {}",
+         quantization.scale(), quantization.zero_point(), steps_per_unit, zero_point);
+  }
+}
+
+template <typename Input, typename Output, typename Rows>
+void integer_rows(const EvalContext& context, const Rows& softmax) {
+  for_each_row(context, [&](int64_t start, int64_t length) {
+    softmax.row(context.in<Input>(0) + start, context.out<Output>() + start, length);
+  });
 }
 
 }  // namespace
 
-QuantizedSoftmax::QuantizedSoftmax(float beta, float input_scale) noexcept {
-  // Exponents are Q5.26. Those that might not fit are far too low to matter, and give 0.
-  const auto multiplier = FixedMultiplier::from(double{beta} * input_scale * 0x1p26);
-  const int32_t furthest = std::min((31 << 26) >> std::max(multiplier.shift, 0), 255);
-  for (int32_t distance = 0; distance <= furthest; ++distance) {
-    exponentials_[distance] = fixed_exp(multiplier.apply(-distance));
-  }
-}
-
-void QuantizedSoftmax::row(const int8_t* input, int8_t* output, int64_t length) const noexcept {
-  quantized_row(exponentials_, input, output, length);
-}
-
-void QuantizedSoftmax::row(const uint8_t* input, uint8_t* output, int64_t length) const noexcept {
-  quantized_row(exponentials_, input, output, length);
-}
-
 void Softmax::infer(InferContext& context) const {
   context.expect_operands(1);
-  expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
-  expect_8_bit_scales(context, 1);
-  if (context.input(0).shape.rank() == 0) {
-    fail(ErrorCode::invalid_model, "its input is a scalar and must have at least 1 axis");
+  const DType input = context.input(0).dtype;
+  const bool widens = is_8_bit(input) && context.output().dtype == DType::int16;
+  if (!widens) {
+    expect_one_type(context, 1,
+                    {DType::float32, DType::float16, DType::int8, DType::uint8, DType::int16});
   }
+  infer_rows(context);
   if (!std::isfinite(beta) || beta < 0) {
     fail(ErrorCode::unsupported, "its beta is {} and must be finite and not negative", beta);
   }
-  if (context.output().is_quantized()) check_quantized_output(context.output());
-  context.output_shapes[0] = context.input(0).shape;
+  if (widens) {
+    expect_output_steps(context, 65536, -32768);
+  } else if (input == DType::int16) {
+    expect_output_steps(context, 32768, 0);
+  } else if (is_8_bit(input)) {
+    expect_output_steps(context, 256, input == DType::int8 ? -128 : 0);
+  }
 }
 
 Status Softmax::evaluate(const EvalContext& context) const noexcept {
   const TensorInfo& input = context.input(0);
-  const int64_t length = input.shape.back();
-  if (input.dtype == DType::float32) {
-    for (int64_t start = 0; start < input.shape.element_count(); start += length) {
-      float_row(context.in<float>(0) + start, context.out<float>() + start, length, beta);
-    }
-  }
-  visit_among<int8_t, uint8_t>(input.dtype, [&]<typename T>(T) {
-    const QuantizedSoftmax softmax(beta, input.quantization.scale());
-    for (int64_t start = 0; start < input.shape.element_count(); start += length) {
-      softmax.row(context.in<T>(0) + start, context.out<T>() + start, length);
-    }
+  visit_among<float, Float16>(input.dtype, [&]<typename T>(T) {
+    for_each_row(context, [&](int64_t start, int64_t length) {
+      float_row(context.in<T>(0) + start, context.out<T>() + start, length, beta);
+    });
   });
+  visit_among<int8_t, uint8_t>(input.dtype, [&]<typename Input>(Input) {
+    visit_among<Input, int16_t>(context.output().dtype, [&]<typename Output>(Output) {
+      integer_rows<Input, Output>(context, QuantizedSoftmax(beta, input.quantization.scale()));
+    });
+  });
+  if (input.dtype == DType::int16) {
+    integer_rows<int16_t, int16_t>(context, Int16Softmax(beta, input.quantization.scale()));
+  }
   return {};
 }
 
 void Softmax::bound(const BoundContext& context) const {
-  const Shape& shape = context.input(0).shape;
-  for (int64_t start = 0; start < shape.element_count(); start += shape.back()) {
-    bound_row(context, start, shape.back(), beta);
+  visit_among<float, Float16>(context.input(0).dtype, [&]<typename T>(T) {
+    for_each_row(context, [&](int64_t start, int64_t length) {
+      bound_row<T>(context, start, length, beta);
+    });
+  });
+}
+
+void LogSoftmax::infer(InferContext& context) const {
+  context.expect_operands(1);
+  expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
+  infer_rows(context);
+  const DType dtype = context.input(0).dtype;
+  if (is_8_bit(dtype)) expect_output_steps(context, 16, dtype == DType::int8 ? 127 : 255);
+}
+
+Status LogSoftmax::evaluate(const EvalContext& context) const noexcept {
+  const TensorInfo& input = context.input(0);
+  if (input.dtype == DType::float32) {
+    for_each_row(context, [&](int64_t start, int64_t length) {
+      const Exponents exponents(context.in<float>(0) + start, length, 1);
+      const double log_total = std::log(exponents.total());
+      for (int64_t i = 0; i < length; ++i) {
+        context.out<float>()[start + i] = static_cast<float>(exponents[i] - log_total);
+      }
+    });
   }
+  visit_among<int8_t, uint8_t>(input.dtype, [&]<typename T>(T) {
+    const QuantizedSoftmax softmax(1, input.quantization.scale());
+    for_each_row(context, [&](int64_t start, int64_t length) {
+      softmax.log_row(context.in<T>(0) + start, context.out<T>() + start, length);
+    });
+  });
+  return {};
+}
+
+void LogSoftmax::bound(const BoundContext& context) const {
+  for_each_row(context,
+               [&](int64_t start, int64_t length) { bound_log_row(context, start, length); });
 }
 
 }  // namespace ferrule::ops

@@ -53,10 +53,25 @@ int64_t most_covering_windows(const WindowAxis& axis) {
   return std::min(axis.kernel, divide_up(axis.extent(), axis.stride));
 }
 
+int64_t spread_extent(int64_t input, int64_t stride, int64_t tail) {
+  const std::optional<int64_t> last = checked_multiply(input - 1, stride);
+  const std::optional<int64_t> extent = last ? checked_add(*last, tail) : std::nullopt;
+  if (!extent) fail(ErrorCode::invalid_model, "its stride of {} is too large", stride);
+  return *extent;
+}
+
+Shape output_shape(const TransposeConv& conv, const InferContext& context) {
+  if (!conv.tail) return Shape(context.known_integers(kOutputShape));
+  const Shape& image = context.input(0).shape;
+  return {image[0], spread_extent(image[1], conv.window.stride.height, conv.tail->height),
+          spread_extent(image[2], conv.window.stride.width, conv.tail->width),
+          context.input(1).shape[0]};
+}
+
 }  // namespace
 
 void TransposeConv::infer(InferContext& context) const {
-  context.expect_operands(3, 1);
+  context.expect_operands(tail ? 2 : 3, tail ? 2 : 1);
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
   if (image.rank() != 4 || filter.rank() != 4 || filter.element_count() == 0 ||
@@ -66,7 +81,7 @@ void TransposeConv::infer(InferContext& context) const {
   }
   check_weighted_operands(context, 0, kBias);
   expect_symmetric_weights(context.input(1));
-  const Shape output(context.known_integers(kOutputShape));
+  const Shape output = output_shape(*this, context);
   window.validate(output, filter[1], filter[2]);
   const auto [y, x] = window.place(output, filter[1], filter[2]);
   if (output[0] != image[0] || y.output != image[1] || x.output != image[2] ||
@@ -91,6 +106,14 @@ int64_t TransposeConv::macs(const Operands& operands) const {
   return checked_multiply(operands.input(0).shape.product(0, 3),
                           operands.input(1).shape.element_count())
       .value_or(std::numeric_limits<int64_t>::max());
+}
+
+size_t TransposeConv::scratch_bytes(const Operands& operands) const {
+  return dynamic_range_scratch(operands, dynamic_range(operands));
+}
+
+DynamicRange TransposeConv::dynamic_range(const Operands& operands) const noexcept {
+  return {InputRange::asymmetric, operands.input(0).shape.product(1, 4), true};
 }
 
 double TransposeConv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {

@@ -16,7 +16,8 @@ namespace {
 bool is_in_scope(const Node& node, FoldScope scope) {
   const auto* convert = node.op.as<ops::Convert>();
   return scope == FoldScope::all ||
-         (convert != nullptr && convert->kind == ops::ConvertKind::dequantize);
+         (convert != nullptr && (convert->kind == ops::ConvertKind::dequantize ||
+                                 convert->kind == ops::ConvertKind::densify));
 }
 
 bool is_known(const Graph& graph, const Node& node) {

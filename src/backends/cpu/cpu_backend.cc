@@ -38,7 +38,10 @@ enum class Kind : uint8_t {
 Kind kind_of(const Node& node) {
   if (node.op.is<ops::Conv, ops::FullyConnected>()) return Kind::convolution;
   if (node.op.is<ops::DepthwiseConv>()) return Kind::depthwise;
-  if (node.op.is<ops::Pool, ops::Reduce>()) return Kind::pool;
+  if (const auto* pool = node.op.as<ops::Pool>()) {
+    return pool->kind == ops::PoolKind::l2 ? Kind::none : Kind::pool;
+  }
+  if (node.op.is<ops::Reduce>()) return Kind::pool;
   if (node.op.is<ops::Softmax>()) return Kind::softmax;
   if (node.op.is<ops::Unary, ops::Binary, ops::Convert>()) return Kind::elementwise;
   if (const auto* resize = node.op.as<ops::Resize>()) {

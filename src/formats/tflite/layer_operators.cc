@@ -1,9 +1,10 @@
-// Convolutions, matrix products, pools, softmax and resizing.
+// Convolutions, matrix products, pools, softmax, resizing, conversions and embeddings.
 #include <array>
 
 #include "formats/tflite/source.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
+#include "ops/embedding.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/resize.h"
@@ -13,27 +14,36 @@
 namespace ferrule::tflite {
 namespace {
 
-/// The option matters only where a float input is quantized on the fly for integer weights.
-void check_symmetric(const Source& source, bool asymmetric_inputs) {
-  const TensorInfo* input = source.input(0);
-  const TensorInfo* weights = source.input(1);
-  if (asymmetric_inputs && input && weights && is_float(input->dtype) &&
-      !is_float(weights->dtype)) {
-    fail(ErrorCode::unsupported, "dynamic-range quantization is not implemented");
-  }
+bool has_type(const Source& source, size_t input, DType dtype) {
+  return source.input(input) != nullptr && source.input(input)->dtype == dtype;
 }
 
-template <typename Family, typename Options>
+/// The sums of an int16 operator have the type of its bias. An option names it where there is none.
+template <typename Options>
+bool has_wide_sums(const Source& source, const Options& options, size_t bias_input) {
+  constexpr int8_t kInt32 = 2;
+  if (source.input(bias_input) != nullptr) return !has_type(source, bias_input, DType::int32);
+  if constexpr (requires { options.bias_type; }) return options.bias_type != kInt32;
+  return true;
+}
+
+ops::InputRange input_range(bool asymmetric) {
+  return asymmetric ? ops::InputRange::asymmetric : ops::InputRange::symmetric;
+}
+
+template <typename Family, typename Options, size_t kBias = 2>
 Op convolution(const Source& source) {
   // A depthwise multiplier follows from the shapes. LiteRT, too, ignores the one that is stored.
   const auto options = source.options<Options>();
-  return Family{window(options), activation(options.activation)};
+  return Family{.window = window(options),
+                .activation = activation(options.activation),
+                .wide_sums = has_wide_sums(source, options, kBias)};
 }
 
 Op transpose_conv(const Source& source) {
   // The file has the output's shape first and the image third.
   if (source.node.inputs.size() >= 3) std::swap(source.node.inputs[0], source.node.inputs[2]);
-  return convolution<ops::TransposeConv, fb::TransposeConv>(source);
+  return convolution<ops::TransposeConv, fb::TransposeConv, 3>(source);
 }
 
 template <ops::PoolKind kKind>
@@ -46,14 +56,33 @@ Op pool(const Source& source) {
 Op fully_connected(const Source& source) {
   const auto options = source.options<fb::FullyConnected>();
   if (options.weight_layout != 0) fail(ErrorCode::unsupported, "its weights are shuffled");
-  check_symmetric(source, options.asymmetric_inputs);
-  return ops::FullyConnected{options.keep_dims, activation(options.activation)};
+  // LiteRT has kernels of their own for int16 weights and for sparse ones.
+  const bool int16_weights = has_type(source, 1, DType::int16);
+  const bool sparse =
+      source.input(1) != nullptr &&
+      source.reader.expanded().was_sparse(source.graph.tensor(source.node.inputs[1]).constant);
+  return ops::FullyConnected{
+      .keep_dims = options.keep_dims,
+      .activation = activation(options.activation),
+      .rounding = int16_weights || sparse ? ops::Rounding::twice : ops::Rounding::float64,
+      .wide_sums = int16_weights || has_wide_sums(source, options, 2),
+      .input_range = input_range(options.asymmetric_inputs)};
 }
 
 Op batch_matmul(const Source& source) {
   const auto options = source.options<fb::BatchMatMul>();
-  check_symmetric(source, options.asymmetric_inputs);
-  return ops::BatchMatMul{options.transpose_left, options.transpose_right};
+  return ops::BatchMatMul{.transpose_left = options.transpose_left,
+                          .transpose_right = options.transpose_right,
+                          .input_range = input_range(options.asymmetric_inputs)};
+}
+
+Op embedding_bags(const Source& source) {
+  constexpr std::array kCombiners = {ops::Combiner::sum, ops::Combiner::mean, ops::Combiner::norm};
+  const auto number = static_cast<uint8_t>(source.options<fb::SparseEmbedding>().combiner);
+  if (number >= kCombiners.size()) {
+    fail(ErrorCode::unsupported, "its combiner, number {}, is not SUM, MEAN or SQRTN", number);
+  }
+  return ops::EmbeddingBags{kCombiners[number]};
 }
 
 Op softmax(const Source& source) { return ops::Softmax{source.options<fb::Softmax>().beta}; }
@@ -74,9 +103,14 @@ constexpr std::array kOperators = {
     Translation{"BATCH_MATMUL", 4, batch_matmul},
     Translation{"CAST", 9, plain<ops::Convert, ops::ConvertKind::cast>},
     Translation{"CONV_2D", 8, convolution<ops::Conv, fb::Conv>},
+    Translation{"DENSIFY", 1, plain<ops::Convert, ops::ConvertKind::densify>},
     Translation{"DEPTHWISE_CONV_2D", 7, convolution<ops::DepthwiseConv, fb::DepthwiseConv>},
     Translation{"DEQUANTIZE", 9, plain<ops::Convert, ops::ConvertKind::dequantize>},
+    Translation{"EMBEDDING_LOOKUP", 5, plain<ops::Embedding>},
+    Translation{"EMBEDDING_LOOKUP_SPARSE", 1, embedding_bags},
     Translation{"FULLY_CONNECTED", 14, fully_connected},
+    Translation{"L2_POOL_2D", 1, pool<ops::PoolKind::l2>},
+    Translation{"LOG_SOFTMAX", 2, plain<ops::LogSoftmax>},
     Translation{"MAX_POOL_2D", 3, pool<ops::PoolKind::max>},
     Translation{"QUANTIZE", 6, plain<ops::Convert, ops::ConvertKind::quantize>},
     Translation{"RESIZE_BILINEAR", 4, resize<ops::ResizeKind::bilinear, fb::ResizeBilinear>},

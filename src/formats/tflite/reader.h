@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "formats/tflite/expanded_weights.h"
 #include "formats/tflite/schema_generated.h"
 
 namespace ferrule::tflite {
@@ -45,10 +46,13 @@ class Reader {
     return values;
   }
 
+  ExpandedWeights& expanded() noexcept { return expanded_; }
+
  private:
   std::shared_ptr<const FileBytes> file_;
   const fb::Model* model_ = nullptr;
   uint64_t copy_budget_;
+  ExpandedWeights expanded_{file_->bytes().size()};
 };
 
 }  // namespace ferrule::tflite

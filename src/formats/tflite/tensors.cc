@@ -8,14 +8,17 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/tflite/sparse.h"
 
 namespace ferrule::tflite {
 namespace {
 
 struct ElementType {
   std::optional<DType> dtype;
-  /// For a type that Ferrule lacks.
+  /// For a type that Ferrule lacks, or has only for constants.
   std::string_view name;
+  /// Not 0 for a type with several values to a byte.
+  int packed_bits = 0;
 };
 
 /// The handle of a variable, which Ferrule holds as an int32 scalar.
@@ -27,20 +30,29 @@ constexpr std::array<ElementType, 23> kElementTypes = {{
     {DType::float32}, {DType::float16}, {DType::int32}, {DType::uint8}, {DType::int64},
     {{}, "string"}, {DType::boolean}, {DType::int16}, {DType::complex64}, {DType::int8},
     {DType::float64}, {{}, "complex128"}, {DType::uint64}, {DType::int32}, {{}, "variant"},
-    {DType::uint32}, {DType::uint16}, {{}, "int4"}, {{}, "bfloat16"}, {{}, "int2"},
-    {{}, "uint4"}, {{}, "float8_e4m3fn"}, {{}, "float8_e5m2"},
+    {DType::uint32}, {DType::uint16}, {DType::int8, "int4", 4}, {{}, "bfloat16"},
+    {DType::int8, "int2", 2}, {DType::uint8, "uint4", 4}, {{}, "float8_e4m3fn"},
+    {{}, "float8_e5m2"},
 }};
 // clang-format on
 
-std::string find_obstacle(const fb::Tensor& tensor) {
+std::string find_obstacle(const Reader& reader, const fb::Tensor& tensor) {
   const auto type = static_cast<uint8_t>(tensor.type());
   if (type >= kElementTypes.size()) return fmt::format("has the unknown type {}", type);
-  if (!kElementTypes[type].dtype) return fmt::format("has type {}", kElementTypes[type].name);
+  const ElementType& element = kElementTypes[type];
+  if (!element.dtype) return fmt::format("has type {}", element.name);
   if (size_of(tensor.shape()) > kMaxRank) return fmt::format("has over {} axes", kMaxRank);
-  if (tensor.sparsity() != nullptr) return "is sparse";
+  if (tensor.sparsity() != nullptr &&
+      (element.packed_bits != 0 || element.dtype == DType::boolean)) {
+    return "is sparse and has values of under 8 bits";
+  }
   if (tensor.external_buffer() != 0) return "is stored in another file";
   if (tensor.quantization() != nullptr && tensor.quantization()->scheme() != 0) {
     return "has block-wise or custom quantization";
+  }
+  if (element.packed_bits != 0 &&
+      (tensor.is_variable() || reader.buffer(tensor.buffer()).empty())) {
+    return fmt::format("has type {} and is not a constant", element.name);
   }
   return {};
 }
@@ -87,10 +99,14 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   return result;
 }
 
-std::shared_ptr<const Tensor> read_constant(Reader& reader, uint32_t buffer,
+std::shared_ptr<const Tensor> read_constant(Reader& reader, const fb::Tensor& stored,
                                             const TensorInfo& info) {
-  const std::span<const std::byte> bytes = reader.buffer(buffer);
+  const std::span<const std::byte> bytes = reader.buffer(stored.buffer());
+  if (stored.sparsity() != nullptr) return read_sparse(reader, *stored.sparsity(), info, bytes);
   if (bytes.empty()) return nullptr;
+  if (const int bits = kElementTypes[static_cast<size_t>(stored.type())].packed_bits; bits != 0) {
+    return reader.expanded().unpack(info, bytes, bits);
+  }
   if (bytes.size() != info.byte_size()) {
     fail(ErrorCode::invalid_model, "{} takes {} bytes, and its buffer has {}", to_string(info),
          info.byte_size(), bytes.size());
@@ -111,10 +127,10 @@ std::shared_ptr<const Tensor> read_constant(Reader& reader, uint32_t buffer,
 }  // namespace
 
 ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index) {
-  ImportedTensor result{.def = {.name = reader.copy(tensor.name()), .source_id = index},
-                        .obstacle = find_obstacle(tensor)};
+  ImportedTensor result{.def = {.name = reader.copy(tensor.name()), .source_id = index}};
   TensorDef& def = result.def;
   try {
+    result.obstacle = find_obstacle(reader, tensor);
     if (size_of(tensor.shape()) <= kMaxRank) read_shape(tensor, def);
     if (!result.obstacle.empty()) return result;
     def.info.dtype = *kElementTypes[static_cast<size_t>(tensor.type())].dtype;
@@ -124,9 +140,9 @@ ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index
       return result;
     }
     def.info.quantization = read_quantization(reader, tensor.quantization(), def.info);
-    if (!tensor.is_variable()) def.constant = read_constant(reader, tensor.buffer(), def.info);
+    if (!tensor.is_variable()) def.constant = read_constant(reader, tensor, def.info);
   } catch (const Error& error) {
-    throw Error(ErrorCode::invalid_model,
+    throw Error(error.code() == ErrorCode::over_limit ? error.code() : ErrorCode::invalid_model,
                 fmt::format("tensor {} ({}): {}", index, quote(def.name), error.what()),
                 std::nullopt, def.name);
   }

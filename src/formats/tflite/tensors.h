@@ -9,12 +9,13 @@ namespace ferrule::tflite {
 
 struct ImportedTensor {
   TensorDef def;
-  /// What Ferrule cannot represent about it, as in "is sparse"; empty if nothing. Only the name and
-  /// the number in `def` can then be relied on.
+  /// What Ferrule cannot represent about it, as in "has type string"; empty if nothing. Only the
+  /// name and the number in `def` can then be relied on.
   std::string obstacle;
 };
 
-/// Tensor number `index` of a graph. A weight borrows its bytes from the file.
+/// Tensor number `index` of a graph. A weight borrows its bytes from the file, unless it is sparse,
+/// and is made dense, or has values of 2 or 4 bits, which are widened to 8.
 ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index);
 
 }  // namespace ferrule::tflite

@@ -53,9 +53,9 @@ def test_every_builtin_has_its_name(ferrule: Ferrule, tmp_path: Path) -> None:
     ("fields", "reason"),
     [
         ({"type": schema.TensorType.STRING}, "has type string"),
-        ({"type": schema.TensorType.INT4}, "has type int4"),
+        ({"type": schema.TensorType.INT4, "buffer": 0}, "has type int4 and is not a constant"),
         ({"type": 100}, "has the unknown type 100"),
-        ({"sparsity": schema.SparsityParametersT()}, "is sparse"),
+        ({"type": schema.TensorType.INT4, "sparsity": schema.SparsityParametersT()}, "is sparse"),
         ({"externalBuffer": 1, "buffer": 0}, "is stored in another file"),
         ({"shape": [1] * 8 + [3]}, "has over 8 axes"),
     ],

@@ -211,11 +211,11 @@ INT8_IMAGE = TensorType(np.int8, IMAGE, Quantization(1))
 FLOAT_FILTER, INT8_FILTER = np.ones((2, 3, 3, 2), np.float32), np.ones((2, 3, 3, 2), np.int8)
 
 REFUSED = {
-    "hybrid": (3, "(float32, quantized int8)", conv(floats(*IMAGE), INT8_FILTER, Quantization(1))),
-    "int16x8": (
+    "float filter": (3, "(quantized int8, float32)", conv(INT8_IMAGE, FLOAT_FILTER)),
+    "int16 zero point": (
         3,
-        "int16",
-        conv(TensorType(np.int16, IMAGE, Quantization(1)), INT8_FILTER, Quantization(1)),
+        "int16 inputs have a zero point of 5",
+        conv(TensorType(np.int16, IMAGE, Quantization(1, 5)), INT8_FILTER, Quantization(1)),
     ),
     "no scale": (3, "unquantized int8", conv(INT8_IMAGE, INT8_FILTER)),
     "weight zero point": (3, "zero point of 4", conv(INT8_IMAGE, INT8_FILTER, Quantization(1, 4))),

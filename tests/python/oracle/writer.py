@@ -26,6 +26,7 @@ _OPTION_TABLES = {
     "AVERAGE_POOL_2D": "Pool2D",
     "CONV_3D_TRANSPOSE": "Conv3D",
     "L2_NORMALIZATION": "L2Norm",
+    "L2_POOL_2D": "Pool2D",
     "MAX_POOL_2D": "Pool2D",
     "MEAN": "Reducer",
     "REDUCE_MAX": "Reducer",
