@@ -1,8 +1,62 @@
-"""Runs trained neural networks on the device."""
+"""Runs trained neural networks on the device.
+
+    program = ferrule.load("model.tflite").compile(threads=2)
+    (scores,) = program(image)
+
+`bench` times a model, `diff` finds the operator behind a wrong answer, and `Interpreter` takes the
+place of LiteRT's.
+"""
 
 from ferrule import _native
-from ferrule._errors import Error
+from ferrule._bench import BenchReport, BenchResult, StepProfile, bench
+from ferrule._diff import DiffReport, OperatorDiff, QuantizationLoss, WorstElement, diff
+from ferrule._errors import (
+    CancelledError,
+    Error,
+    FileError,
+    InvalidArgumentError,
+    InvalidInputError,
+    InvalidModelError,
+    OverLimitError,
+    UnsupportedError,
+)
+from ferrule._model import CustomOperator, Devices, Model, devices, load
+from ferrule._program import Execution, Program
+from ferrule._specs import Quantization, TensorSpec
+from ferrule._tensor_buffer import TensorBuffer
+from ferrule.interpreter import Interpreter, OpResolverType, SignatureRunner
 
 __version__ = _native.version
 
-__all__ = ["Error"]
+__all__ = [
+    "BenchReport",
+    "BenchResult",
+    "CancelledError",
+    "CustomOperator",
+    "Devices",
+    "DiffReport",
+    "Error",
+    "Execution",
+    "FileError",
+    "Interpreter",
+    "InvalidArgumentError",
+    "InvalidInputError",
+    "InvalidModelError",
+    "Model",
+    "OpResolverType",
+    "OperatorDiff",
+    "OverLimitError",
+    "Program",
+    "Quantization",
+    "QuantizationLoss",
+    "SignatureRunner",
+    "StepProfile",
+    "TensorBuffer",
+    "TensorSpec",
+    "UnsupportedError",
+    "WorstElement",
+    "bench",
+    "devices",
+    "diff",
+    "load",
+]

@@ -17,7 +17,7 @@ ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
 def as_array(value: ArrayLike) -> Array:
     """`value` as a NumPy array in native byte order, over the same memory where possible."""
     source: Any = value
-    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    is_foreign = not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
     array = np.from_dlpack(source) if is_foreign else np.asarray(source)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 

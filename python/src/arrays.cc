@@ -69,7 +69,7 @@ Array::Array(nb::handle value) {
   const nb::object dense = cached.as_dense(value);
   if (take_in_place(dense)) return;
   fail(ErrorCode::invalid_input, "expected an array of numbers, and was given {} of type {}",
-       quote(nb::inst_name(value).c_str()), quote(from_text(nb::str(dense.attr("dtype")))));
+       quote(nb::inst_name(value).c_str()), quote(from_text(dense.attr("dtype").attr("name"))));
 }
 
 bool Array::take_in_place(nb::handle value) {
@@ -78,7 +78,7 @@ bool Array::take_in_place(nb::handle value) {
     PyErr_Clear();
     return false;
   }
-  const std::optional<DType> dtype = parse_format(view_->format);
+  const std::optional<DType> dtype = parse_format(view_->format != nullptr ? view_->format : "B");
   if (!dtype || reinterpret_cast<uintptr_t>(view_->buf) % dtype_size(*dtype) != 0) return false;
   // Any byte but 0 is true to NumPy, while a C++ bool must be 0 or 1.
   if (dtype == DType::boolean &&

@@ -53,7 +53,7 @@ std::vector<Tensor> to_tensors(nb::handle values);
 nb::object empty_array(DType dtype, const Shape& shape);
 nb::object to_array(const Tensor& tensor);
 nb::list to_arrays(std::span<const Tensor> tensors);
-/// The memory of an array from empty_array().
+/// The memory of a dense, writable array. It is valid while the caller keeps the array as it is.
 std::span<std::byte> writable_bytes(nb::handle array);
 
 /// From and to `numpy.dtype`. to_dtype() takes whatever its constructor does.

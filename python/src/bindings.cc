@@ -1,6 +1,10 @@
 #include "bindings.h"
 
+#include <unistd.h>
+
 #include <ctime>
+
+#include "base/fail.h"
 
 namespace ferrule::python {
 namespace {
@@ -19,6 +23,12 @@ std::chrono::nanoseconds coarse_time() noexcept {
 #endif
 }
 
+/// Python before 3.14 ends a daemon thread that asks for the GIL during shutdown by unwinding its
+/// stack, which would abort the process at the first destructor. Later ones do this instead.
+[[noreturn]] void wait_for_exit() noexcept {
+  while (true) pause();
+}
+
 bool on_main_thread() {
   const nb::module_ threading = nb::module_::import_("threading");
   return threading.attr("main_thread")().attr("ident").equal(threading.attr("get_ident")());
@@ -33,10 +43,41 @@ nb::str to_text(std::string_view text) {
 }
 
 std::string from_text(nb::handle text) {
+  if (!nb::isinstance<nb::str>(text)) {
+    fail(ErrorCode::invalid_argument, "expected a name, and was given {}",
+         from_text(nb::repr(text)));
+  }
   const auto encoded =
       nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   if (!encoded.is_valid()) throw nb::python_error();
   return {encoded.c_str(), encoded.size()};
+}
+
+nb::list to_texts(const std::vector<std::string>& texts) {
+  nb::list list;
+  for (const std::string& text : texts) list.append(to_text(text));
+  return list;
+}
+
+void fail_on_integer(nb::handle value, const char* role) {
+  fail(ErrorCode::invalid_argument, "{} cannot be {}", role, from_text(nb::repr(value)));
+}
+
+WithGil::WithGil() noexcept {
+  if (Py_IsInitialized() == 0) wait_for_exit();
+  try {
+    state_ = PyGILState_Ensure();
+  } catch (...) {
+    wait_for_exit();
+  }
+}
+
+WithoutGil::~WithoutGil() {
+  try {
+    PyEval_RestoreThread(thread_);
+  } catch (...) {
+    wait_for_exit();
+  }
 }
 
 void WithoutGil::check() {
@@ -46,10 +87,10 @@ void WithoutGil::check() {
   next_check_ = now + kSignalInterval;
   if (is_first) return;
 
-  const nb::gil_scoped_acquire gil;
-  if (gil && PyErr_CheckSignals() != 0) throw nb::python_error();
+  const WithGil gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
   // Python calls signal handlers on its main thread only.
-  if (!gil || !on_main_thread()) next_check_ = std::chrono::nanoseconds::max();
+  if (!on_main_thread()) next_check_ = std::chrono::nanoseconds::max();
 }
 
 }  // namespace ferrule::python

@@ -45,6 +45,11 @@ NB_MODULE(_native, module) {
                                     nb::module_::import_("ferrule._errors").release().ptr());
   import_numpy();
   module.attr("version") = FERRULE_VERSION;
+  bind_model(module);
+  bind_execution(module);
+  bind_reports(module);
+  bind_tensor_buffer(module);
+  bind_tflite_file(module);
 }
 
 }  // namespace ferrule::python

@@ -1,0 +1,152 @@
+"""Loading and compiling."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from ferrule import _native
+from ferrule._arrays import Array, ArrayLike
+from ferrule._errors import InvalidArgumentError
+from ferrule._program import CompileOptions, Program, Shapes
+from ferrule._specs import TensorSpec, make_spec
+
+Compute: TypeAlias = Callable[[list[Array], bytes], Sequence[ArrayLike]]
+Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+class CustomOperator(NamedTuple):
+    """An operator of the application's own. What its functions raise reaches the caller.
+
+    Both also get the bytes that the file stores with each use of it, usually a FlexBuffer.
+    """
+
+    compute: Compute
+    """From the inputs to a list of outputs, of the types that the file declares."""
+    output_shapes: Callable[[list[tuple[int, ...]], bytes], Sequence[Sequence[int]]] | None = None
+    """From the inputs' shapes to the outputs'. Without it, those are known only during a run."""
+
+
+CustomOperators: TypeAlias = Mapping[str, CustomOperator | Compute]
+
+
+class Model:
+    """A validated graph with its weights, as `load` returns it. It never changes.
+
+    A pickle of it holds the file's bytes and the custom operators.
+    """
+
+    def __init__(self, source: Source, custom_operators: CustomOperators | None = None) -> None:
+        # The native model only borrows these, so whatever can run it must keep this object.
+        self._custom_operators = {
+            name: _as_custom_operator(name, custom)
+            for name, custom in (custom_operators or {}).items()
+        }
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._handle = _native.Model.load_bytes(source, self._custom_operators)
+        else:
+            self._handle = _native.Model.load_file(os.fsencode(source), self._custom_operators)
+
+    @cached_property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        """The inputs of the main graph."""
+        return tuple(map(make_spec, self._handle.inputs()))
+
+    @cached_property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        """The outputs of the main graph."""
+        return tuple(map(make_spec, self._handle.outputs()))
+
+    @property
+    def operators(self) -> list[str]:
+        """The type of each operator of the main graph, as the file names it."""
+        return self._handle.operators()
+
+    @property
+    def signatures(self) -> list[str]:
+        """The names that `compile` takes as its `signature`."""
+        return self._handle.signatures()
+
+    def compile(
+        self,
+        backend: str = "cpu",
+        *,
+        threads: int | None = None,
+        isa: str | None = None,
+        signature: str | None = None,
+        shapes: Shapes | None = None,
+        optimize: bool = True,
+        fallback: bool = True,
+        max_memory: int | None = None,
+        max_iterations: int = CompileOptions.max_iterations,
+    ) -> Program:
+        """Prepare the model to run.
+
+        Args:
+            backend: One of `devices().backends`.
+            threads: By default, the processors that affinity and quota allow.
+            isa: One of `devices().isas`; by default the best.
+            signature: One of `signatures`, to run in place of the main graph. The inputs and
+                outputs then have its names and order.
+            shapes: Input shapes to use in place of the file's, by input name.
+            optimize: False runs each operator as a step of its own, in memory of its own.
+            fallback: False refuses operators that the backend lacks, which otherwise run on the
+                reference.
+            max_memory: The most bytes that the computed constants, or the tensors of one
+                execution, may take.
+            max_iterations: The most turns that the model's loops may take in one run.
+        """
+        options = CompileOptions(
+            backend=backend,
+            threads=threads or 0,
+            isa=isa or "",
+            signature=signature or "",
+            shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
+            optimize=bool(optimize),
+            fallback=bool(fallback),
+            max_memory=max_memory or 0,
+            max_iterations=max_iterations,
+        )
+        return Program(self, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._handle.content(), self._custom_operators)
+
+    def __repr__(self) -> str:
+        return f"<ferrule.Model of {len(self.operators)} operators>"
+
+
+def load(source: Source, *, custom_operators: CustomOperators | None = None) -> Model:
+    """Read a model from a path or from bytes.
+
+    A file is mapped, and must not be overwritten in place while the model lives. Bytes are copied.
+    `custom_operators` go by the names that the file gives them; a bare function is a `compute`.
+
+    Raises:
+        FileError: The file cannot be read.
+        InvalidModelError: It is damaged, or is no model.
+        UnsupportedError: It has operators that Ferrule cannot run. The message lists them all.
+    """
+    return Model(source, custom_operators)
+
+
+def _as_custom_operator(name: str, custom: CustomOperator | Compute) -> CustomOperator:
+    result = custom if isinstance(custom, CustomOperator) else CustomOperator(custom)
+    if not callable(result.compute):
+        raise InvalidArgumentError(f"the custom operator {name!r} must be a function")
+    return result
+
+
+@dataclass(frozen=True)
+class Devices:
+    """What this build can use on this machine."""
+
+    backends: list[str]
+    isas: list[str]
+    """Instruction sets, from the plainest to the best."""
+
+
+def devices() -> Devices:
+    """List the backends and instruction sets that `Model.compile` takes here."""
+    return Devices(*_native.devices())

@@ -1,0 +1,224 @@
+#include "ferrule/execution.h"
+
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "arrays.h"
+#include "base/fail.h"
+#include "bindings.h"
+
+namespace ferrule::python {
+namespace {
+
+/// From a name, an (operator, output) pair, or the file's number of the tensor.
+TensorRef to_reference(nb::handle tensor) {
+  if (nb::isinstance<nb::str>(tensor)) return from_text(tensor);
+  if (nb::isinstance<nb::tuple>(tensor)) {
+    return {to_integer<int>(tensor[0], "an operator's number"),
+            to_integer<int>(tensor[1], "an output's number")};
+  }
+  return TensorSpec{.id = to_integer<int>(tensor, "a tensor's number")};
+}
+
+ExecutionOptions to_options(const nb::list& keep, bool keep_all) {
+  ExecutionOptions options{.keep_all = keep_all};
+  for (const nb::handle tensor : keep) options.keep.push_back(to_reference(tensor));
+  return options;
+}
+
+/// An Execution that refuses a second caller, where C++ would have a data race.
+class GuardedExecution {
+ public:
+  GuardedExecution(const Program& program, const nb::list& keep, bool keep_all)
+      : program_(program), execution_(program, to_options(keep, keep_all)) {}
+
+  /// The use of the execution by one caller. The GIL guards the flag.
+  class Turn {
+   public:
+    explicit Turn(GuardedExecution& owner) : execution_(owner.execution_), busy_(owner.busy_) {
+      if (*busy_) {
+        fail(ErrorCode::invalid_argument,
+             "this execution, or one that shares its variables, is running; give each thread an "
+             "execution of its own, or call the program");
+      }
+      *busy_ = true;
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { *busy_ = false; }
+
+    Execution* operator->() const noexcept { return &execution_; }
+
+   private:
+    Execution& execution_;
+    std::shared_ptr<bool> busy_;
+  };
+
+  nb::list call(const nb::tuple& inputs);
+  nb::list outputs();
+  void bind_input(int index, nb::handle value);
+  void share_variables(GuardedExecution& other);
+  void cancel() noexcept { execution_.cancel(); }
+
+ private:
+  bool fits_program(const std::vector<Array>& inputs) const;
+  nb::list run_in_place(const std::vector<Array>& inputs);
+  nb::list copy_outputs() const;
+
+  Program program_;
+  /// The arrays that bind_input() was given. Its caller must not resize them.
+  std::map<int, nb::object> bound_;
+  Execution execution_;
+  std::shared_ptr<bool> busy_ = std::make_shared<bool>(false);
+  /// The last call may have left the execution planned for other shapes than the program's.
+  bool reshaped_ = false;
+};
+
+using Turn = GuardedExecution::Turn;
+
+/// A whole run from fresh variables, which leaves nothing behind that the next caller could see.
+nb::list GuardedExecution::call(const nb::tuple& inputs) {
+  const Turn turn(*this);
+  std::vector<Array> arrays;
+  arrays.reserve(inputs.size());
+  for (const nb::handle input : inputs) arrays.emplace_back(input);
+  execution_.reset_variables();
+
+  const bool fits = fits_program(arrays);
+  if (fits && !reshaped_) return run_in_place(arrays);
+  // set_input() takes other extents along the free axes, and explains any other misfit.
+  reshaped_ = true;
+  {
+    const WithoutGil released;
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      execution_.set_input(static_cast<int>(i), arrays[i].tensor());
+    }
+    execution_.run();
+  }
+  reshaped_ = !fits;
+  return copy_outputs();
+}
+
+bool GuardedExecution::fits_program(const std::vector<Array>& inputs) const {
+  return std::ranges::equal(inputs, program_.inputs(), [](const Array& a, const TensorSpec& spec) {
+    return a.dtype() == spec.info.dtype && a.shape() == spec.info.shape;
+  });
+}
+
+nb::list GuardedExecution::run_in_place(const std::vector<Array>& inputs) {
+  nb::list outputs;
+  const auto unbind = [](Execution* execution) { execution->unbind(); };
+  const std::unique_ptr<Execution, decltype(unbind)> bindings(&execution_);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    execution_.bind_input(static_cast<int>(i), inputs[i].bytes());
+  }
+  const std::vector<TensorSpec>& specs = program_.outputs();
+  const bool is_dynamic = std::ranges::any_of(specs, &TensorSpec::is_dynamic);
+  for (size_t i = 0; !is_dynamic && i < specs.size(); ++i) {
+    const nb::object array = empty_array(specs[i].info.dtype, specs[i].info.shape);
+    outputs.append(array);
+    execution_.bind_output(static_cast<int>(i), writable_bytes(array));
+  }
+  {
+    const WithoutGil released;
+    execution_.run();
+  }
+  return is_dynamic ? copy_outputs() : outputs;
+}
+
+nb::list GuardedExecution::copy_outputs() const {
+  nb::list outputs;
+  for (int i = 0; i < std::ssize(program_.outputs()); ++i) {
+    outputs.append(to_array(execution_.peek_output(i)));
+  }
+  return outputs;
+}
+
+nb::list GuardedExecution::outputs() {
+  const Turn turn(*this);
+  return copy_outputs();
+}
+
+void GuardedExecution::bind_input(int index, nb::handle value) {
+  const Turn turn(*this);
+  execution_.bind_input(index, writable_bytes(value));
+  bound_[index] = nb::borrow(value);
+}
+
+void GuardedExecution::share_variables(GuardedExecution& other) {
+  const Turn turn(*this);
+  if (other.busy_ != busy_) const Turn check_idle(other);
+  execution_.share_variables(other.execution_);
+  busy_ = other.busy_;
+}
+
+void run_from(GuardedExecution& self, int start, int stop) {
+  const Turn turn(self);
+  const WithoutGil released;
+  turn->run_from(start, stop);
+}
+
+void run_to(GuardedExecution& self, int stop) {
+  const Turn turn(self);
+  const WithoutGil released;
+  turn->run_to(stop);
+}
+
+bool step(GuardedExecution& self) {
+  const Turn turn(self);
+  const WithoutGil released;
+  return turn->step();
+}
+
+void set_input(GuardedExecution& self, int index, nb::handle value) {
+  Turn(self)->set_input(index, Array(value).tensor());
+}
+
+void feed(GuardedExecution& self, nb::handle tensor, nb::handle value) {
+  Turn(self)->feed(to_reference(tensor), Array(value).tensor());
+}
+
+nb::object output(GuardedExecution& self, int index) {
+  return to_array(Turn(self)->peek_output(index));
+}
+
+nb::object fetch(GuardedExecution& self, nb::handle tensor) {
+  return to_array(Turn(self)->fetch(to_reference(tensor)));
+}
+
+nb::object describe(GuardedExecution& self, nb::handle tensor) {
+  return to_python(Turn(self)->describe(to_reference(tensor)));
+}
+
+nb::list live_tensors(GuardedExecution& self, int stop) {
+  return to_python(Turn(self)->live_tensors(stop));
+}
+
+}  // namespace
+
+void bind_execution(nb::module_& module) {
+  nb::class_<GuardedExecution>(module, "Execution")
+      .def(nb::init<const Program&, const nb::list&, bool>())
+      .def("call", &GuardedExecution::call)
+      .def("outputs", &GuardedExecution::outputs)
+      .def("bind_input", &GuardedExecution::bind_input)
+      .def("share_variables", &GuardedExecution::share_variables)
+      .def("cancel", &GuardedExecution::cancel)
+      .def("set_input", set_input)
+      .def("run_from", run_from)
+      .def("run_to", run_to)
+      .def("step", step)
+      .def("feed", feed)
+      .def("output", output)
+      .def("fetch", fetch)
+      .def("describe", describe)
+      .def("live_tensors", live_tensors)
+      .def("position", [](GuardedExecution& self) { return Turn(self)->position(); })
+      .def("reset_variables", [](GuardedExecution& self) { Turn(self)->reset_variables(); });
+}
+
+}  // namespace ferrule::python
