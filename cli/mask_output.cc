@@ -30,7 +30,7 @@ Mask find_mask(const Program& program, const Execution& execution, const ImageSh
   const Layout own = image.channels_first ? Layout::nchw : Layout::nhwc;
   const Layout other = image.channels_first ? Layout::nhwc : Layout::nchw;
   for (int i = 0; i < std::ssize(program.outputs()); ++i) {
-    const TensorInfo info = execution.output(i).info();
+    const TensorInfo& info = execution.peek_output(i).info();
     for (const Layout layout : {own, other}) {
       const auto shape = processing::mask_shape(info, layout);
       if (shape && covers(*shape, image)) return {i, layout, shape->channels};
@@ -55,7 +55,7 @@ MaskOutput::MaskOutput(const Program& program, const Execution& execution, const
   const TensorSpec& input = program.inputs()[static_cast<size_t>(source - sources.begin())];
   const ImageShape shape = processing::image_shape(input.info.shape, options.layout);
   const Mask mask = find_mask(program, execution, shape);
-  const Tensor classes = processing::class_map(execution.output(mask.output), mask.layout);
+  const Tensor classes = processing::class_map(execution.peek_output(mask.output), mask.layout);
 
   const processing::Image photo = processing::read_image(*source);
   drawn_ = draw_mask(photo, classes,

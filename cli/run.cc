@@ -122,7 +122,7 @@ void rank_outputs(const RunFlags& flags, const Execution& execution, LabelSource
   std::vector<std::string> shapes;
   bool any_ranked = false;
   for (int i = 0; Wanted & output : outputs) {
-    const Tensor scores = execution.output(i++);
+    const Tensor& scores = execution.peek_output(i++);
     shapes.push_back(to_string(scores.shape()));
     const size_t classes = processing::class_count(scores.info());
     const std::vector<std::string> names = labels.names(output.spec, classes);

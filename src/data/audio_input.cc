@@ -45,6 +45,11 @@ void check_audio(const Audio& audio, const WaveShape& wanted, const TensorSpec& 
     fail(ErrorCode::invalid_input, "the recording has {} channels; save it with 1 or {}", channels,
          wanted.channels);
   }
+  if (wanted.frames == 1 && frames > 1 && std::ranges::count(input.shape_signature, -1) > 0) {
+    fail(ErrorCode::invalid_input,
+         "the model leaves the length free: set it with --shape. The recording has {} frames",
+         frames);
+  }
   if (frames != wanted.frames) {
     options.warn(fmt::format("the recording has {} frames and {} takes {}: {}", frames,
                              quote(input.name), wanted.frames,

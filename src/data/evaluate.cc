@@ -30,7 +30,7 @@ void score_sample(std::span<Execution> executions, int output, const Tensor& inp
     if (evaluation.scored == 0) run_afresh(executions[i], input);
     Tally& tally = evaluation.tallies[i];
     tally.seconds += run_afresh(executions[i], input);
-    const Tensor scores = executions[i].output(output);
+    const Tensor& scores = executions[i].peek_output(output);
     const std::vector<RankedClass> best = top_classes(scores, 5);
     if (best.empty() || best.back().row > 0) {
       fail(ErrorCode::invalid_input, "the model gives {}, not one row of scores",

@@ -97,6 +97,18 @@ ImageShape image_shape(const Shape& shape, Layout layout) {
        layout == Layout::nchw ? "[1, 3, height, width]" : "[1, height, width, 3]");
 }
 
+void check_size_is_chosen(const TensorSpec& input, Layout layout) {
+  const ImageShape shape = image_shape(input.info.shape, layout);
+  const Index& signature = input.shape_signature;
+  if (signature.rank() != input.info.shape.rank()) return;
+  const int rows = signature.rank() - (shape.channels_first ? 2 : 3);
+  if ((signature[rows] < 0 && shape.height == 1) || (signature[rows + 1] < 0 && shape.width == 1)) {
+    fail(ErrorCode::invalid_input,
+         "the model leaves the size of its image free: choose one with --shape, or with the "
+         "compile option `shapes`");
+  }
+}
+
 ImageOptions with_metadata(ImageOptions options, const Metadata& metadata,
                            const TensorSpec& input) {
   const TensorInfo& info = input.info;
@@ -125,6 +137,7 @@ PreparedImage prepare_image(const Image& image, const TensorInfo& input,
 PreparedImage prepare_image(const Image& image, const Program& program, const ImageOptions& options,
                             int input) {
   const TensorSpec& spec = port_at(program.inputs(), input, "input");
+  check_size_is_chosen(spec, options.layout);
   return prepare_image(image, spec.info, with_metadata(options, Metadata(program), spec));
 }
 

@@ -24,6 +24,10 @@ inline bool is_8_bit(const TensorInfo& input) {
   return input.dtype == DType::uint8 || input.dtype == DType::int8;
 }
 
+/// Throws when the file leaves an image's size free and none has been chosen: converters put 1
+/// there.
+void check_size_is_chosen(const TensorSpec& input, Layout layout);
+
 /// `options` with the model's normalisation, if they have none and the input needs it.
 ImageOptions with_metadata(ImageOptions options, const Metadata& metadata, const TensorSpec& input);
 

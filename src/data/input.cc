@@ -108,6 +108,7 @@ Tensor read_for(const std::filesystem::path& path, const TensorSpec& tensor,
 
 ImageOptions image_options(const TensorSpec& input, const InputOptions& options) {
   const ImageShape shape = image_shape(input.info.shape, options.image.layout);
+  check_size_is_chosen(input, options.image.layout);
   ImageOptions image;
   try {
     image = with_metadata(options.image, options.metadata, input);

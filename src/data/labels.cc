@@ -24,7 +24,10 @@ std::string_view trim(std::string_view text) {
 }  // namespace
 
 std::vector<std::string> parse_labels(std::string_view text) {
-  if (text.size() > kMaxLabelFileBytes || std::ranges::count(text, '\n') > kMaxLabels) {
+  // Spreadsheets on a Mac can still end lines with a carriage return alone.
+  const char line_end =
+      text.substr(0, kMaxLabelFileBytes).find('\n') == std::string_view::npos ? '\r' : '\n';
+  if (text.size() > kMaxLabelFileBytes || std::ranges::count(text, line_end) > kMaxLabels) {
     fail(ErrorCode::over_limit, "it is over the limit of {} MiB and {} lines for labels",
          kMaxLabelFileBytes >> 20, kMaxLabels);
   }
@@ -33,7 +36,7 @@ std::vector<std::string> parse_labels(std::string_view text) {
   }
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<std::string> labels;
-  for (const std::string_view line : split(text, '\n')) labels.emplace_back(trim(line));
+  for (const std::string_view line : split(text, line_end)) labels.emplace_back(trim(line));
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   if (labels.empty()) fail(ErrorCode::invalid_input, "it holds no labels");
   return labels;
@@ -93,7 +96,7 @@ std::vector<RankedClass> classify(const Program& program, const Image& image, si
   Execution execution(program);
   execution.set_input(0, prepare_image(image, program, options).tensor);
   execution.run();
-  return top_classes(execution.output(0), count, output_labels(program));
+  return top_classes(execution.peek_output(0), count, output_labels(program));
 }
 
 }  // namespace ferrule::processing

@@ -99,6 +99,7 @@ TEST(Labels, KeepTheirLineNumbers) {
                          "cat \r\n\r\nsea lion\r\n\r\n"),
             (Strings{"cat", "", "sea lion"}));
   EXPECT_EQ(parse_labels("cat\ndog"), (Strings{"cat", "dog"}));
+  EXPECT_EQ(parse_labels("cat\rdog\r"), (Strings{"cat", "dog"}));
 }
 
 TEST(Labels, FitOnlyListsOfScores) {

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from harness import Ferrule
 from oracle.writer import Quantization
 
-from .support import Probe
+from .support import Probe, identity, refusal, result_of
 
 Probes = Callable[..., Probe]
 
@@ -193,6 +193,17 @@ def test_mean_and_deviation(probe: Probes, tmp_path: Path) -> None:
     assert "for 1 channel" in probe(np.float32, (9, 9, 1)).refusal(path, *flags)
     assert "either" in probe(np.float32, SHAPE).refusal(path, *flags, "--range=0:1")
     assert "deviation of 0" in probe(np.float32, SHAPE).refusal(path, "--std", 0)
+
+
+def test_a_free_size_must_be_chosen(ferrule: Ferrule, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    writer = identity(np.uint8, (1, 1, 1, 3))
+    writer.graph.tensors[0].shapeSignature = [-1, -1, -1, 3]
+    model = writer.save(tmp_path / "free.tflite")
+    assert "--shape" in refusal(ferrule, "run", model, path)
+    assert_array_equal(
+        result_of(ferrule, model, path, "--shape", f"x=1x{HEIGHT}x{WIDTH}x3")[0], PIXELS
+    )
 
 
 def test_pixel_ranges(probe: Probes, tmp_path: Path) -> None:

@@ -67,6 +67,14 @@ def test_another_length_is_fitted_with_a_warning(
     assert words in ferrule.call("run", samples.model(), path).stderr
 
 
+def test_a_free_length_must_be_chosen(ferrule: Ferrule, tmp_path: Path) -> None:
+    writer, path = identity(np.float32, (1,)), save_wav(tmp_path / "a.wav", MONO)
+    writer.graph.tensors[0].shapeSignature = [-1]
+    model = writer.save(tmp_path / "free.tflite")
+    assert "--shape. The recording has 40 frames" in refusal(ferrule, "run", model, path)
+    assert_array_equal(result_of(ferrule, model, path, "--shape", "x=40"), MONO)
+
+
 def test_the_sample_rate_must_be_the_models(ferrule: Ferrule, tmp_path: Path) -> None:
     model = save_with(identity(np.float32, (40,)), tmp_path / "m", metadata([sampled_at(16000)]))
     assert_array_equal(result_of(ferrule, model, save_wav(tmp_path / "a.wav", MONO)), MONO)
