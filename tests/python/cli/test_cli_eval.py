@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 from harness import Ferrule
 from oracle.litert import Oracle
+from oracle.writer import ModelWriter, TensorType
 
 from .support import EXAMPLE, EXAMPLE_MODEL, Probe, refusal
 
@@ -160,6 +162,26 @@ def test_how_folders_name_their_classes(ferrule: Ferrule, model: Path, tmp_path:
         data = save_folders(tmp_path / f"bad{index}", dict.fromkeys(names, 0))
         assert words in refusal(ferrule, "eval", model, data, "--labels", labels)
     assert "not named after a class" in refusal(ferrule, "eval", model, tmp_path / "bad1")
+
+
+def test_each_sample_starts_from_the_first_state(ferrule: Ferrule, tmp_path: Path) -> None:
+    def handle(graph: ModelWriter) -> int:
+        index = graph.op("VAR_HANDLE", [], TensorType(np.int32), shared_name="sum")
+        graph.graph.tensors[index].type = schema.TensorType.RESOURCE
+        return index
+
+    # The scores are the sum of all the samples so far.
+    writer = ModelWriter()
+    setup = ModelWriter(writer)
+    setup.multi_op("ASSIGN_VARIABLE", [handle(setup), setup.constant(0 * RISING[None])], [])
+    x = writer.input(np.float32, (1, 8))
+    writer.multi_op("CALL_ONCE", [], [], init_subgraph_index=setup.index)
+    state = handle(writer)
+    total = writer.op("ADD", [x, writer.op("READ_VARIABLE", [state], writer.types[x])])
+    writer.multi_op("ASSIGN_VARIABLE", [state, total], [])
+    writer.output(total)
+    data = save_arrays(tmp_path, [100 * RISING, -RISING], [7, 0])
+    assert correct(ferrule, writer.save(tmp_path / "sum.tflite"), data) == (2, 2)
 
 
 def test_what_cannot_be_evaluated(ferrule: Ferrule, probe: Probes, tmp_path: Path) -> None:
