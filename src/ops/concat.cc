@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <vector>
 
 #include "base/fail.h"
 #include "ops/movement.h"
@@ -55,6 +56,26 @@ void check_part(const InferContext& context, size_t i, int free_axis) {
   }
 }
 
+/// `sizes` with its -1, if any, replaced by what the others leave of `extent`.
+std::vector<int64_t> fit_sizes(std::vector<int64_t> sizes, int64_t extent) {
+  const auto open = std::ranges::find(sizes, -1);
+  if (open != sizes.end()) *open = 0;
+  int64_t left = extent;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > left) {
+      fail(ErrorCode::invalid_model, "a part of size {} does not fit the {} left of an axis of {}",
+           size, left, extent);
+    }
+    left -= size;
+  }
+  if (open != sizes.end()) {
+    *open = left;
+  } else if (left != 0) {
+    fail(ErrorCode::invalid_model, "its parts take {} of an axis of {}", extent - left, extent);
+  }
+  return sizes;
+}
+
 }  // namespace
 
 void Concat::infer(InferContext& context) const {
@@ -101,18 +122,25 @@ Status Concat::evaluate(const EvalContext& context) const noexcept {
 }
 
 void Split::infer(InferContext& context) const {
-  context.expect_operands(1, 1, std::max<size_t>(context.output_count(), 1));
+  context.expect_operands(1, drop_axis ? 1 : 2, std::max<size_t>(context.output_count(), 1));
   movement::expect_same_type(context);
+  const auto parts = static_cast<int64_t>(context.output_count());
   if (context.has_input(1)) movement::expect_integers(context, 1, 1);
+  if (context.has_input(2)) movement::expect_integers(context, 2, parts);
   const Shape& whole = context.input(0).shape;
   const int cut = movement::checked_axis(context.has_input(1) ? context.known_integers(1)[0] : axis,
                                          whole.rank());
-  const auto parts = static_cast<int64_t>(context.output_count());
+  const Shape rest = movement::without_axis(whole, cut);
+  if (context.has_input(2)) {
+    std::ranges::transform(fit_sizes(context.known_integers(2), whole[cut]),
+                           context.output_shapes.begin(),
+                           [&](int64_t size) { return movement::with_axis(rest, cut, size); });
+    return;
+  }
   if (drop_axis ? whole[cut] != parts : whole[cut] % parts != 0) {
     fail(ErrorCode::invalid_model, "axis {} of shape {} does not divide into its {} outputs", cut,
          to_string(whole), parts);
   }
-  const Shape rest = movement::without_axis(whole, cut);
   std::ranges::fill(context.output_shapes,
                     drop_axis ? rest : movement::with_axis(rest, cut, whole[cut] / parts));
 }
@@ -123,14 +151,14 @@ Status Split::evaluate(const EvalContext& context) const noexcept {
   const int rank = whole.shape.rank();
   const int64_t cut =
       movement::wrap_axis(context.has_input(1) ? context.integer(1, 0) : axis, rank);
-  const auto parts = static_cast<int64_t>(context.output_count());
   const int64_t rows = whole.shape.product(0, static_cast<int>(cut));
-  const int64_t length = context.output().shape.element_count() / rows;
-  const std::array loops = {CopyAxis{rows, length, length * parts}, CopyAxis{length, 1, 1}};
+  const int64_t row_length = whole.shape.element_count() / rows;
   const std::byte* from = context.input_data[0];
-  for (std::byte* to : context.output_data) {
-    movement::copy_strided(to, from, loops, whole.dtype);
-    from += length * static_cast<int64_t>(dtype_size(whole.dtype));
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    const int64_t length = context.output(i).shape.element_count() / rows;
+    const std::array loops = {CopyAxis{rows, length, row_length}, CopyAxis{length, 1, 1}};
+    movement::copy_strided(context.output_data[i], from, loops, whole.dtype);
+    from = movement::element_at(from, length, whole.dtype);
   }
   return {};
 }

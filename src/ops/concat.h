@@ -14,7 +14,8 @@ struct Concat {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
-/// Cuts the first input into equal parts, one per output. A second input, if any, is the axis.
+/// Cuts the first input into parts, one per output. A second input, if any, is the axis. A third
+/// lists the parts' sizes, of which one may be -1; without it they are equal.
 struct Split {
   int axis = 0;
   /// Whether each part is one index of the axis, which the outputs then lack.

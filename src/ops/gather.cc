@@ -109,4 +109,42 @@ Status GatherNd::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
+void TableLookup::infer(InferContext& context) const {
+  context.expect_operands(3, 0, 2);
+  const TensorInfo& wanted = context.input(0);
+  const TensorInfo& keys = context.input(1);
+  const TensorInfo& rows = context.input(2);
+  const auto lists_keys = [](const TensorInfo& info) {
+    return info.dtype == DType::int32 && info.shape.rank() == 1;
+  };
+  if (!lists_keys(wanted) || !lists_keys(keys) || rows.shape.rank() == 0 ||
+      rows.shape[0] != keys.shape[0]) {
+    fail(ErrorCode::invalid_model,
+         "it takes two lists of int32 keys, and a row for each of the second");
+  }
+  if (context.output(0).dtype != rows.dtype || context.output(1).dtype != DType::uint8) {
+    fail(ErrorCode::invalid_model, "its outputs must be {} and uint8", to_string(rows.dtype));
+  }
+  Index extents = rows.shape.extents();
+  extents[0] = wanted.shape[0];
+  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[1] = wanted.shape;
+}
+
+Status TableLookup::evaluate(const EvalContext& context) const noexcept {
+  movement::clear_output(context);
+  const std::span keys(context.in<int32_t>(1), static_cast<size_t>(context.input(1).shape[0]));
+  const int64_t block = block_bytes(context.input(2), 1);
+  for (int64_t i = 0; i < context.input(0).shape[0]; ++i) {
+    const int32_t wanted = context.in<int32_t>(0)[i];
+    const auto found = std::ranges::lower_bound(keys, wanted);
+    const bool hit = found != keys.end() && *found == wanted;
+    context.out<uint8_t>(1)[i] = hit ? 1 : 0;
+    if (!hit) continue;
+    movement::copy_bytes(context.output_data[0] + i * block,
+                         context.input_data[2] + (found - keys.begin()) * block, block);
+  }
+  return {};
+}
+
 }  // namespace ferrule::ops

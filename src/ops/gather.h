@@ -19,4 +19,11 @@ struct GatherNd {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
+/// Inputs: int32 keys to look up [N], the table's keys in ascending order [K], and its rows
+/// [K, ...]. Outputs: the rows found, with zero bytes for a missing one, and uint8 hits [N].
+struct TableLookup {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
 }  // namespace ferrule::ops

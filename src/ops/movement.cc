@@ -1,87 +1,21 @@
 #include "ops/movement.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <cstring>
-#include <type_traits>
+#include <optional>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 
 namespace ferrule::ops::movement {
 namespace {
 
-/// Loops with strides in bytes, the innermost first, round a copy of `run` adjacent bytes.
-struct LoopNest {
-  std::array<CopyAxis, kMaxRank> loops;
-  size_t depth = 0;
-  int64_t run = 0;
-};
-
-/// Drops loops that go round once, and merges those that continue each other.
-LoopNest simplify(std::span<const CopyAxis> axes, int64_t element_size) noexcept {
-  LoopNest nest{.run = element_size};
-  for (size_t i = axes.size(); i-- > 0;) {
-    if (axes[i].count == 1) continue;
-    const CopyAxis loop{axes[i].count, axes[i].to_stride * element_size,
-                        axes[i].from_stride * element_size};
-    CopyAxis* inner = nest.depth == 0 ? nullptr : &nest.loops[nest.depth - 1];
-    if (inner == nullptr && loop.to_stride == nest.run && loop.from_stride == nest.run) {
-      nest.run *= loop.count;
-    } else if (inner != nullptr && loop.to_stride == inner->to_stride * inner->count &&
-               loop.from_stride == inner->from_stride * inner->count) {
-      inner->count *= loop.count;
-    } else {
-      nest.loops[nest.depth++] = loop;
-    }
-  }
-  return nest;
-}
-
-/// The two innermost loops. `Size` is a size_t, or a constant that turns memcpy into one move.
-template <typename Size>
-void copy_plane(std::byte* to, const std::byte* from, CopyAxis rows, CopyAxis columns,
-                Size run) noexcept {
-  // A transposition reads a new cache line for each column. Taking the columns in bands keeps
-  // those lines in the cache until the following rows have used them up.
-  constexpr int64_t kBand = 32;
-  const bool transposes = std::abs(rows.from_stride) < std::abs(columns.from_stride);
-  const int64_t band = transposes ? kBand : columns.count;
-  for (int64_t first = 0; first < columns.count; first += band) {
-    const int64_t last = std::min(first + band, columns.count);
-    for (int64_t row = 0; row < rows.count; ++row) {
-      std::byte* to_row = to + row * rows.to_stride;
-      const std::byte* from_row = from + row * rows.from_stride;
-      for (int64_t column = first; column < last; ++column) {
-        std::memcpy(to_row + column * columns.to_stride, from_row + column * columns.from_stride,
-                    run);
-      }
-    }
-  }
-}
-
-template <size_t kSize>
-using Fixed = std::integral_constant<size_t, kSize>;
-
-void copy_nest(std::byte* to, const std::byte* from, const LoopNest& nest, size_t depth) noexcept {
-  if (depth > 2) {
-    const CopyAxis& loop = nest.loops[depth - 1];
-    for (int64_t i = 0; i < loop.count; ++i) {
-      copy_nest(to + i * loop.to_stride, from + i * loop.from_stride, nest, depth - 1);
-    }
-    return;
-  }
-  const auto copy = [&](auto run) { copy_plane(to, from, nest.loops[1], nest.loops[0], run); };
-  // clang-format off
-  switch (nest.run) {
-    case 1:  return copy(Fixed<1>{});
-    case 2:  return copy(Fixed<2>{});
-    case 4:  return copy(Fixed<4>{});
-    case 8:  return copy(Fixed<8>{});
-    case 16: return copy(Fixed<16>{});
-    default: return copy(static_cast<size_t>(nest.run));
-  }
-  // clang-format on
+/// T is an unsigned type as wide as an element.
+template <typename T>
+void fill(std::byte* to, const std::byte* from, int64_t count) noexcept {
+  T value;
+  std::memcpy(&value, from, sizeof(T));
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(T), &value, sizeof(T));
 }
 
 }  // namespace
@@ -103,6 +37,63 @@ void expect_integers(const Operands& operands, size_t i, int64_t count) {
     fail(ErrorCode::invalid_model, "input {} is {} and must hold {} int32 or int64 value{}", i,
          to_string(input), count, count == 1 ? "" : "s");
   }
+}
+
+void expect_index_type(const Operands& operands, size_t i) {
+  const TensorInfo& input = operands.input(i);
+  if (input.dtype != DType::int32 && input.dtype != DType::int64) {
+    fail(ErrorCode::invalid_model, "input {} is {} and must be int32 or int64", i,
+         to_string(input));
+  }
+}
+
+void expect_one_value(const Operands& operands, size_t i, DType dtype) {
+  const TensorInfo& input = operands.input(i);
+  if (input.dtype != dtype || input.shape.element_count() != 1) {
+    fail(ErrorCode::invalid_model, "input {} is {} and must be one {}", i, to_string(input),
+         to_string(dtype));
+  }
+}
+
+int expect_axis_list(const Operands& operands, size_t i) {
+  expect_index_type(operands, i);
+  const Shape& shape = operands.input(i).shape;
+  if (shape.rank() > 1 || shape.element_count() > kMaxRank) {
+    fail(ErrorCode::invalid_model, "input {} has shape {} and must be a list of at most {} values",
+         i, to_string(shape), kMaxRank);
+  }
+  return static_cast<int>(shape.element_count());
+}
+
+void expect_index_output(const Operands& operands, size_t i, int64_t largest) {
+  const DType dtype = operands.output(i).dtype;
+  if (dtype != DType::int16 && dtype != DType::int32 && dtype != DType::int64) {
+    fail(ErrorCode::invalid_model, "output {} is {} and must be int16, int32 or int64", i,
+         to_string(dtype));
+  }
+  if (dtype != DType::int64 && largest >= int64_t{1} << (8 * dtype_size(dtype) - 1)) {
+    fail(ErrorCode::invalid_model, "output {} is {} and cannot hold {}", i, to_string(dtype),
+         largest);
+  }
+}
+
+void expect_one_zero(const Operands& operands) {
+  if (operands.output().quantization.is_per_channel()) {
+    fail(ErrorCode::unsupported, "its output is quantized per channel");
+  }
+}
+
+Shape known_shape(const InferContext& context, size_t i) {
+  expect_axis_list(context, i);
+  return Shape(context.known_integers(i));
+}
+
+int64_t scaled_extent(int64_t extent, int64_t factor) {
+  const std::optional<int64_t> product = checked_multiply(extent, factor);
+  if (factor < 0 || !product || *product > Shape::kMaxElements) {
+    fail(ErrorCode::invalid_model, "an extent of {} cannot be multiplied by {}", extent, factor);
+  }
+  return *product;
 }
 
 int checked_axis(int64_t axis, int rank) {
@@ -132,12 +123,37 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t size) noexcept {
   if (size > 0 && to != from) std::memcpy(to, from, static_cast<size_t>(size));
 }
 
-void copy_strided(std::byte* to, const std::byte* from, std::span<const CopyAxis> axes,
-                  DType dtype) noexcept {
-  if (std::ranges::any_of(axes, [](const CopyAxis& axis) { return axis.count == 0; })) return;
-  const LoopNest nest = simplify(axes, static_cast<int64_t>(dtype_size(dtype)));
-  if (nest.depth == 0) return copy_bytes(to, from, nest.run);
-  copy_nest(to, from, nest, nest.depth);
+void fill_output(const EvalContext& context, const std::byte* value) noexcept {
+  std::byte* to = context.output_data[0];
+  const int64_t count = context.output().shape.element_count();
+  // clang-format off
+  switch (dtype_size(context.output().dtype)) {
+    case 1:  return fill<uint8_t>(to, value, count);
+    case 2:  return fill<uint16_t>(to, value, count);
+    case 4:  return fill<uint32_t>(to, value, count);
+    default: return fill<uint64_t>(to, value, count);
+  }
+  // clang-format on
+}
+
+void zero_output(const EvalContext& context) noexcept {
+  // Little-endian, so its first bytes are the same number in any narrower type.
+  const int64_t zero = context.output().quantization.zero_point();
+  fill_output(context, reinterpret_cast<const std::byte*>(&zero));
+}
+
+void clear_output(const EvalContext& context) noexcept {
+  std::fill_n(context.output_data[0], context.output().byte_size(), std::byte{0});
+}
+
+void store_index(const EvalContext& context, size_t i, int64_t element, int64_t value) noexcept {
+  // clang-format off
+  switch (context.output(i).dtype) {
+    case DType::int16: context.out<int16_t>(i)[element] = static_cast<int16_t>(value); break;
+    case DType::int32: context.out<int32_t>(i)[element] = static_cast<int32_t>(value); break;
+    default:           context.out<int64_t>(i)[element] = value; break;
+  }
+  // clang-format on
 }
 
 }  // namespace ferrule::ops::movement

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bitset>
-#include <utility>
 
 #include "base/fail.h"
 #include "ops/movement.h"
@@ -90,28 +89,49 @@ Status ExpandDims::evaluate(const EvalContext& context) const noexcept {
   return copy_input(context);
 }
 
+void Bitcast::infer(InferContext& context) const {
+  context.expect_operands(1);
+  const TensorInfo& input = context.input(0);
+  const DType dtype = context.output().dtype;
+  if (dtype == DType::boolean && input.dtype != dtype) {
+    fail(ErrorCode::unsupported, "its output is bool, which most bytes are not");
+  }
+  const auto from = static_cast<int64_t>(dtype_size(input.dtype));
+  const auto to = static_cast<int64_t>(dtype_size(dtype));
+  const int rank = input.shape.rank();
+  if (to <= from) {
+    context.output_shapes[0] =
+        to == from ? input.shape : movement::with_axis(input.shape, rank, from / to);
+    return;
+  }
+  if (input.shape.back() != to / from) {
+    fail(ErrorCode::invalid_model, "one {} needs a last axis of extent {}", to_string(dtype),
+         to / from);
+  }
+  context.output_shapes[0] = movement::without_axis(input.shape, rank - 1);
+}
+
+Status Bitcast::evaluate(const EvalContext& context) const noexcept { return copy_input(context); }
+
 void ShapeOf::infer(InferContext& context) const {
   context.expect_operands(1);
   const DType dtype = context.output().dtype;
   if (dtype != DType::int32 && dtype != DType::int64) {
     fail(ErrorCode::invalid_model, "its output is {} and must be int32 or int64", to_string(dtype));
   }
-  const Shape& input = context.input(0).shape;
-  for (const int64_t extent : input) {
-    if (dtype == DType::int32 && !std::in_range<int32_t>(extent)) {
-      fail(ErrorCode::invalid_model, "the extent {} does not fit its int32 output", extent);
-    }
+  if (rank_only) {
+    context.output_shapes[0] = Shape{};
+    return;
   }
+  const Shape& input = context.input(0).shape;
+  for (const int64_t extent : input) movement::expect_index_output(context, 0, extent);
   context.output_shapes[0] = Shape{input.rank()};
 }
 
 Status ShapeOf::evaluate(const EvalContext& context) const noexcept {
   const Shape& input = context.input(0).shape;
-  if (context.output().dtype == DType::int64) {
-    std::ranges::copy(input, context.out<int64_t>());
-  } else {
-    std::ranges::transform(input, context.out<int32_t>(),
-                           [](int64_t extent) { return static_cast<int32_t>(extent); });
+  for (int i = 0; i < context.output().shape.element_count(); ++i) {
+    movement::store_index(context, 0, i, rank_only ? input.rank() : input[i]);
   }
   return {};
 }

@@ -30,8 +30,18 @@ struct ExpandDims {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
+/// The same bytes as elements of the output's type. A narrower type adds a last axis, and a wider
+/// one takes it away.
+struct Bitcast {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
 /// The input's extents. It never reads the input's values.
 struct ShapeOf {
+  /// Whether to give only their number, as a scalar.
+  bool rank_only = false;
+
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

@@ -116,12 +116,15 @@ TEST_F(ModelFile, ImpossibleCutsAreRefused) {
               fails_with(unsupported, "came from a file"));
 }
 
-TEST(Importer, EachOperatorThatItListsIsABuiltin) {
+TEST(Importer, EachOperatorThatItListsIsABuiltinOrAKnownCustomOne) {
   std::vector<std::string_view> builtins;
   while (!tflite::builtin_name(static_cast<int32_t>(builtins.size())).empty()) {
     builtins.push_back(tflite::builtin_name(static_cast<int32_t>(builtins.size())));
   }
-  EXPECT_THAT(tflite::importable_operators(), ::testing::IsSubsetOf(builtins));
+  std::vector<std::string_view> known = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D",
+                                         "MaxUnpooling2D", "TFLite_Detection_PostProcess"};
+  known.insert(known.end(), builtins.begin(), builtins.end());
+  EXPECT_THAT(tflite::importable_operators(), ::testing::IsSubsetOf(known));
 }
 
 }  // namespace

@@ -1,12 +1,19 @@
-// Operators that move values, or make them from shapes.
+// Operators that move or pick values, or make them from shapes.
 #include <array>
 
 #include "formats/tflite/source.h"
+#include "ops/blocks.h"
 #include "ops/concat.h"
 #include "ops/gather.h"
+#include "ops/generate.h"
 #include "ops/pad.h"
+#include "ops/repeat.h"
 #include "ops/reshape.h"
+#include "ops/reverse.h"
+#include "ops/scatter.h"
+#include "ops/search.h"
 #include "ops/slice.h"
+#include "ops/suppression.h"
 #include "ops/transpose.h"
 
 namespace ferrule::tflite {
@@ -35,10 +42,19 @@ Op unpack(const Source& source) {
 
 Op split(const Source& source) {
   source.expect_count(source.options<fb::Split>().count, source.node.outputs.size());
-  if (!source.input(0) || !source.input(1)) {
+  if (source.node.inputs.size() != 2 || !source.input(0) || !source.input(1)) {
     fail(ErrorCode::invalid_model, "it takes an axis and the data");
   }
   std::swap(source.node.inputs[0], source.node.inputs[1]);
+  return ops::Split{};
+}
+
+Op split_by_sizes(const Source& source) {
+  source.expect_count(source.options<fb::SplitSizes>().count, source.node.outputs.size());
+  if (!source.input(1) || !source.input(2)) {
+    fail(ErrorCode::invalid_model, "it takes the data, the sizes and an axis");
+  }
+  std::swap(source.node.inputs[1], source.node.inputs[2]);
   return ops::Split{};
 }
 
@@ -73,22 +89,75 @@ Op strided_slice(const Source& source) {
                            options.new_axis_mask, options.shrink_axis_mask, options.end_is_offset};
 }
 
+Op depth_to_space(const Source& source) {
+  return ops::SpaceToDepth{.block = source.options<fb::DepthToSpace>().block, .inverse = true};
+}
+
+Op space_to_depth(const Source& source) {
+  return ops::SpaceToDepth{source.options<fb::SpaceToDepth>().block};
+}
+
+Op mirror_pad(const Source& source) {
+  const int mode = source.options<fb::MirrorPad>().repeats_edge;
+  if (mode != 0 && mode != 1) {
+    fail(ErrorCode::unsupported, "its mode, number {}, is neither REFLECT nor SYMMETRIC", mode);
+  }
+  return ops::MirrorPad{mode == 1};
+}
+
+Op one_hot(const Source& source) { return ops::OneHot{source.options<fb::OneHot>().axis}; }
+
+Op reverse_sequence(const Source& source) {
+  const auto options = source.options<fb::ReverseSequence>();
+  return ops::ReverseSequence{options.sequence_axis, options.batch_axis};
+}
+
 constexpr std::array kOperators = {
+    Translation{"BATCH_TO_SPACE_ND", 4, plain<ops::SpaceToBatch, /*inverse=*/true>},
+    Translation{"BITCAST", 1, plain<ops::Bitcast>},
+    Translation{"BROADCAST_ARGS", 1, plain<ops::BroadcastShapes>},
+    Translation{"BROADCAST_TO", 4, plain<ops::BroadcastTo>},
     Translation{"CONCATENATION", 7, concatenation},
+    Translation{"DEPTH_TO_SPACE", 2, depth_to_space},
+    Translation{"DILATE", 1, plain<ops::Dilate>},
+    Translation{"DYNAMIC_UPDATE_SLICE", 6, plain<ops::UpdateSlice>},
     Translation{"EXPAND_DIMS", 1, plain<ops::ExpandDims>},
+    Translation{"FILL", 5, plain<ops::Fill>},
     Translation{"GATHER", 8, gather},
     Translation{"GATHER_ND", 6, plain<ops::GatherNd>},
+    Translation{"HASHTABLE_LOOKUP", 1, plain<ops::TableLookup>},
+    Translation{"MATRIX_DIAG", 1, plain<ops::Diagonal>},
+    Translation{"MATRIX_SET_DIAG", 1, plain<ops::SetDiagonal>},
+    Translation{"MIRROR_PAD", 3, mirror_pad},
+    Translation{"NON_MAX_SUPPRESSION_V4", 1, plain<ops::NonMaxSuppression>},
+    Translation{"NON_MAX_SUPPRESSION_V5", 1, plain<ops::NonMaxSuppression, /*soft=*/true>},
+    Translation{"ONE_HOT", 1, one_hot},
     Translation{"PACK", 5, pack},
     Translation{"PAD", 6, plain<ops::Pad>},
     Translation{"PADV2", 6, plain<ops::Pad>},
+    Translation{"RANGE", 2, plain<ops::Progression>},
+    Translation{"RANK", 1, plain<ops::ShapeOf, /*rank_only=*/true>},
     Translation{"RESHAPE", 1, reshape},
+    Translation{"REVERSE_SEQUENCE", 1, reverse_sequence},
+    Translation{"REVERSE_V2", 4, plain<ops::Reverse>},
+    Translation{"SCATTER_ND", 1, plain<ops::ScatterNd>},
     Translation{"SHAPE", 1, plain<ops::ShapeOf>},
     Translation{"SLICE", 8, plain<ops::Slice>},
+    Translation{"SPACE_TO_BATCH_ND", 4, plain<ops::SpaceToBatch>},
+    Translation{"SPACE_TO_DEPTH", 2, space_to_depth},
+    // Its one option promises sorted indices. As in LiteRT, any order is accepted.
+    Translation{"SPARSE_TO_DENSE", 3, plain<ops::SparseToDense>},
     Translation{"SPLIT", 5, split},
+    Translation{"SPLIT_V", 3, split_by_sizes},
     Translation{"SQUEEZE", 2, squeeze},
     Translation{"STRIDED_SLICE", 8, strided_slice},
+    Translation{"TILE", 3, plain<ops::Tile>},
+    Translation{"TOPK_V2", 3, plain<ops::TopK>},
     Translation{"TRANSPOSE", 9, plain<ops::Transpose>},
+    Translation{"UNIQUE", 1, plain<ops::Unique>},
     Translation{"UNPACK", 6, unpack},
+    Translation{"WHERE", 2, plain<ops::NonZero>},
+    Translation{"ZEROS_LIKE", 1, plain<ops::ZerosLike>},
 };
 
 }  // namespace

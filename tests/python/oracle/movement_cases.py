@@ -4,26 +4,11 @@ import math
 
 import numpy as np
 
-from oracle.case import USUAL_TYPES, WIDE_INTEGERS, Case, generates
+from oracle.case import WIDE_INTEGERS, Case, generates
+from oracle.operands import alike, data, data_type, indices, setting
 from oracle.writer import TensorType, tensor_type_code
 
-MOVED_TYPES = (*USUAL_TYPES, *WIDE_INTEGERS, np.int16)
-
-
-def data(case: Case, shape: list[int]) -> int:
-    return case.input(case.in_turn(MOVED_TYPES), shape)
-
-
-def alike(case: Case, first: int, shape: list[int]) -> int:
-    """An input or a constant with the type and quantization of `first`."""
-    declared = case.model.types[first]
-    add = case.pick([case.feed, case.feed, case.model.constant])
-    return add(case.values(declared.dtype, shape), declared.quantization)
-
-
-def indices(case: Case, values: np.ndarray) -> int:
-    add = case.pick([case.feed, case.model.constant])
-    return add(np.asarray(values, case.pick(WIDE_INTEGERS)))
+INDEX_TYPES = (np.int16, *WIDE_INTEGERS)
 
 
 @generates("RESHAPE")
@@ -38,7 +23,7 @@ def reshape(case: Case) -> None:
     if case.chance(0.3):
         case.finish([source], new_shape=target)
     else:
-        case.finish([source, case.model.integers(target)])
+        case.finish([source, setting(case, target)])
 
 
 @generates("SQUEEZE")
@@ -53,7 +38,7 @@ def squeeze(case: Case) -> None:
 def expand_dims(case: Case) -> None:
     shape = case.shape(0)
     axis = case.axis(len(shape) + 1)
-    case.finish([data(case, shape), case.model.integers(case.pick([axis, [axis]]))])
+    case.finish([data(case, shape), setting(case, case.pick([axis, [axis]]))])
 
 
 @generates("SHAPE")
@@ -62,11 +47,16 @@ def shape_of(case: Case) -> None:
     case.finish([data(case, case.shape())], TensorType(dtype), out_type=tensor_type_code(dtype))
 
 
+@generates("RANK")
+def rank(case: Case) -> None:
+    case.finish([data(case, case.shape(0, 6))], TensorType(np.int32))
+
+
 @generates("TRANSPOSE")
 def transpose(case: Case) -> None:
     shape = case.shape(1, 6)
     order = [case.pick([a, a, a - len(shape)]) for a in case.rng.permutation(len(shape))]
-    case.finish([data(case, shape), case.model.integers(order)])
+    case.finish([data(case, shape), setting(case, order)])
 
 
 @generates("CONCATENATION")
@@ -74,7 +64,7 @@ def concatenation(case: Case) -> None:
     shape = case.shape(1, 5)
     axis = case.axis(len(shape))
     parts = [data(case, shape)]
-    rescaled = case.in_turn(MOVED_TYPES) == np.uint8 and case.chance(0.8)
+    rescaled = data_type(case) == np.uint8 and case.chance(0.8)
     for _ in range(case.between(0, 3)):
         shape = list(shape)
         shape[axis] = case.between(1, 9)
@@ -96,7 +86,7 @@ def unpack(case: Case) -> None:
     shape = case.shape()
     axis = case.axis(len(shape))
     shape[axis] = case.between(1, 4)
-    source = case.input(case.in_turn([*USUAL_TYPES, np.int32, np.int16]), shape)
+    source = data(case, shape)
     case.finish([source], [case.model.types[source]] * shape[axis], num=shape[axis], axis=axis)
 
 
@@ -107,7 +97,20 @@ def split(case: Case) -> None:
     shape[axis] *= count
     source = data(case, shape)
     results = [case.model.types[source]] * count
-    case.finish([case.model.integers(axis), source], results, num_splits=count)
+    case.finish([setting(case, axis), source], results, num_splits=count)
+
+
+@generates("SPLIT_V")
+def split_by_sizes(case: Case) -> None:
+    shape = case.shape()
+    axis = case.axis(len(shape))
+    sizes = [case.between(1, 4) for _ in range(case.between(1, 4))]
+    shape[axis] = sum(sizes)
+    if case.chance(0.5):
+        sizes[case.axis(len(sizes))] = -1
+    source = data(case, shape)
+    operands = [source, setting(case, sizes, case.pick(WIDE_INTEGERS)), setting(case, axis)]
+    case.finish(operands, [case.model.types[source]] * len(sizes), num_splits=len(sizes))
 
 
 @generates("PAD", "PADV2")
@@ -115,7 +118,7 @@ def pad(case: Case) -> None:
     shape = case.shape(1, 5)
     source = data(case, shape)
     amounts = [[case.pick([0, 0, 1, 2, 3]) for _ in range(2)] for _ in shape]
-    operands = [source, case.model.integers(amounts, case.pick(WIDE_INTEGERS))]
+    operands = [source, setting(case, amounts, case.pick(WIDE_INTEGERS))]
     if case.operator == "PADV2":
         operands.append(alike(case, source, case.pick([[], [1]])))
     case.finish(operands)
@@ -127,7 +130,7 @@ def slice_by_size(case: Case) -> None:
     begin = [case.between(0, extent - 1) for extent in shape]
     size = [case.pick([-1, case.between(1, n - b)]) for n, b in zip(shape, begin, strict=True)]
     dtype = case.pick(WIDE_INTEGERS)
-    operands = [case.model.integers(begin, dtype), case.model.integers(size, dtype)]
+    operands = [setting(case, begin, dtype), setting(case, size, dtype)]
     case.finish([data(case, shape), *operands])
 
 
@@ -151,7 +154,7 @@ def strided_slice(case: Case) -> None:
         columns, options = [begin, lengths, [1] * len(shape)], {"offset": True}
     else:
         columns, options = masked_entries(case, shape)
-    case.finish([data(case, shape), *map(case.model.integers, columns)], **options)
+    case.finish([data(case, shape), *(setting(case, c) for c in columns)], **options)
 
 
 def masked_entries(case: Case, shape: list[int]) -> tuple[list[list[int]], dict[str, int]]:
@@ -189,7 +192,7 @@ def gather(case: Case) -> None:
     index_shape = shape[:batch_dims] + [case.between(1, 4) for _ in range(case.between(0, 2))]
     if batch_dims < len(index_shape) and case.chance(0.3):
         batch_dims -= len(index_shape)
-    positions = indices(case, case.rng.integers(0, shape[axis], index_shape))
+    positions = indices(case, case.rng.integers(0, shape[axis], index_shape), INDEX_TYPES)
     case.finish([data(case, shape), positions], axis=axis, batch_dims=batch_dims)
 
 
@@ -198,5 +201,5 @@ def gather_nd(case: Case) -> None:
     shape = case.shape()
     depth = case.between(1, len(shape))
     leading = [case.between(1, 4) for _ in range(case.between(0, 2))]
-    positions = indices(case, case.rng.integers(0, shape[:depth], [*leading, depth]))
+    positions = indices(case, case.rng.integers(0, shape[:depth], [*leading, depth]), INDEX_TYPES)
     case.finish([data(case, shape), positions])

@@ -143,11 +143,12 @@ class ModelWriter:
         results: Sequence[TensorType],
         version: int = 1,
         intermediates: Sequence[TensorType] = (),
+        custom_name: str | None = None,
         **options: object,
     ) -> list[int]:
         """Add an operator. `options` are spelled as in the schema; None leaves an input out."""
         operator = schema.OperatorT()
-        operator.opcodeIndex = self._operator_code(name, version)
+        operator.opcodeIndex = self._operator_code(name, version, custom_name)
         operator.inputs = [-1 if index is None else index for index in inputs]
         operator.outputs = [self.tensor(result) for result in results]
         if intermediates:
@@ -156,6 +157,18 @@ class ModelWriter:
             operator.builtinOptionsType, operator.builtinOptions = _options_table(name, options)
         self.graph.operators.append(operator)
         return operator.outputs
+
+    def custom_op(
+        self,
+        name: str,
+        inputs: Sequence[int | None],
+        results: Sequence[TensorType],
+        options: bytes = b"",
+    ) -> list[int]:
+        """Add a custom operator, whose options are bytes in a format of its own."""
+        outputs = self.multi_op("CUSTOM", inputs, results, custom_name=name)
+        self.graph.operators[-1].customOptions = np.frombuffer(options, np.uint8)
+        return outputs
 
     def to_bytes(self) -> bytes:
         """The content of the file."""
@@ -168,12 +181,15 @@ class ModelWriter:
         path.write_bytes(self.to_bytes())
         return path
 
-    def _operator_code(self, name: str, version: int) -> int:
+    def _operator_code(self, name: str, version: int, custom_name: str | None) -> int:
         number = getattr(schema.BuiltinOperator, name)
-        known = [(code.builtinCode, code.version) for code in self.model.operatorCodes]
-        if (number, version) in known:
-            return known.index((number, version))
+        known = [
+            (code.builtinCode, code.version, code.customCode) for code in self.model.operatorCodes
+        ]
+        if (number, version, custom_name) in known:
+            return known.index((number, version, custom_name))
         code = schema.OperatorCodeT()
+        code.customCode = custom_name
         code.builtinCode, code.deprecatedBuiltinCode, code.version = (
             number,
             min(number, 127),
