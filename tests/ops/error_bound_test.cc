@@ -10,8 +10,10 @@
 #include "base/aligned_buffer.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
+#include "ops/conv3d.h"
 #include "ops/convert.h"
 #include "ops/matmul.h"
+#include "ops/normalize.h"
 #include "ops/op.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
@@ -77,6 +79,13 @@ std::vector<Example> examples() {
       {"conv", Conv{strided, Activation::relu6}, {image, {4, 2, 2, 1}, {4}}},
       {"depthwise", DepthwiseConv{strided}, {image, {1, 2, 2, 4}, {4}}},
       {"transpose_conv", TransposeConv{strided}, {image, {2, 3, 3, 2}}, {{1, 6, 7, 2}}},
+      {"conv3d", Conv3d{.padding = Padding::same}, {{1, 2, 2, 2, 2}, {2, 1, 2, 2, 3}, {3}}},
+      {"transpose_conv3d",
+       Conv3d{.stride = {2, 1, 1}, .transposed = true},
+       {{1, 2, 2, 2, 3}, {2, 1, 2, 2, 3}},
+       {{1, 4, 2, 3, 2}}},
+      {"l2_normalize", L2Normalize{}, {{4, 5}}},
+      {"response_normalize", ResponseNormalize{1, 2, 0.3F, 0.75F}, {{4, 5}}},
       {"fully_connected", FullyConnected{}, {{2, 19}, {3, 19}, {3}}},
       {"batch_matmul", BatchMatMul{.transpose_left = true}, {{2, 3, 4}, {3, 2}}},
       {"average_pool", Pool{PoolKind::average, {2, 3}, strided}, {image}},
