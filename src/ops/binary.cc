@@ -1,57 +1,51 @@
 #include "ops/binary.h"
 
-#include <bit>
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numbers>
 
-#include "base/fail.h"
-#include "ops/broadcast.h"
+#include "ops/any_float.h"
+#include "ops/binary_quantized.h"
+#include "ops/coding.h"
 #include "ops/error_budget.h"
 #include "ops/numeric_types.h"
+#include "ops/pairs.h"
 
 namespace ferrule::ops {
 namespace {
-
-template <typename Visitor>
-void for_each_pair(const Operands& operands, const Visitor& visit) {
-  for_each_broadcast(operands.output().shape.extents(), operands.input(0).shape.extents(),
-                     operands.input(1).shape.extents(), visit);
-}
-
-template <typename T, typename Function>
-void combine(const EvalContext& context, const Function& function) {
-  const T* a = context.in<T>(0);
-  const T* b = context.in<T>(1);
-  T* output = context.out<T>();
-  for_each_pair(context, [&](int64_t at, int64_t a_at, int64_t b_at) {
-    output[at] = function(a[a_at], b[b_at]);
-  });
-}
 
 bool picks_an_operand(BinaryKind kind) {
   return kind == BinaryKind::maximum || kind == BinaryKind::minimum;
 }
 
+/// From the remainder that has the dividend's sign to the one that has the divisor's.
+template <typename T>
+T floored(T remainder, T divisor) {
+  return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
+}
+
 float float_value(BinaryKind kind, float a, float b) {
+  // clang-format off
   switch (kind) {
-    case BinaryKind::add:
-      return a + b;
-    case BinaryKind::div:
-      return a / b;
-    case BinaryKind::floor_div:
-      return static_cast<float>(std::floor(double{a} / b));
-    case BinaryKind::maximum:
-      return larger(a, b);
-    case BinaryKind::minimum:
-      return smaller(a, b);
-    case BinaryKind::mul:
-      return a * b;
-    case BinaryKind::prelu:
-      return a >= 0 ? a : a * b;
-    case BinaryKind::sub:
-      break;
+    case BinaryKind::add:                return a + b;
+    case BinaryKind::atan2:              return static_cast<float>(std::atan2(double{a}, b));
+    case BinaryKind::div:                return a / b;
+    case BinaryKind::floor_div:          return static_cast<float>(std::floor(double{a} / b));
+    case BinaryKind::floor_mod:          return floored(std::fmod(a, b), b);
+    case BinaryKind::maximum:            return larger(a, b);
+    case BinaryKind::minimum:            return smaller(a, b);
+    case BinaryKind::mul:                return a * b;
+    case BinaryKind::pow:                return static_cast<float>(std::pow(double{a}, b));
+    case BinaryKind::prelu:              return a >= 0 ? a : a * b;
+    case BinaryKind::squared_difference: return (a - b) * (a - b);
+    case BinaryKind::bitwise_xor:        // infer() refuses floats for these four.
+    case BinaryKind::logical_and:
+    case BinaryKind::logical_or:
+    case BinaryKind::right_shift:
+    case BinaryKind::sub:                break;
   }
+  // clang-format on
   return a - b;
 }
 
@@ -60,9 +54,41 @@ double quotient_error(double a, double a_error, double b, double b_error) {
   return (a_error + std::abs(a / b) * b_error) / (std::abs(b) - b_error);
 }
 
+/// The angle that the inputs' errors span, as seen from the origin.
+double angle_error(double y, double y_error, double x, double x_error) {
+  const double reach = std::hypot(y_error, x_error);
+  if (reach == 0) return 0;
+  const bool may_cross_the_cut = x <= x_error && std::abs(y) <= y_error;
+  if (may_cross_the_cut || reach >= std::hypot(y, x)) return 2 * std::numbers::pi;
+  return std::asin(reach / std::hypot(y, x));
+}
+
+/// A remainder moves with its operands, until the whole quotient changes and it jumps by b.
+double remainder_error(double a, double a_error, double b, double b_error) {
+  if (a_error == 0 && b_error == 0) return 0;
+  const double error = quotient_error(a, a_error, b, b_error);
+  const double whole = std::floor(a / b - error);
+  if (whole != std::floor(a / b + error)) return 2 * (std::abs(b) + b_error);
+  return a_error + std::abs(whole) * b_error;
+}
+
+/// A power is monotonic in each operand on either side of a base of zero.
+double power_error(double a, double a_error, double b, double b_error) {
+  if (a_error == 0 && b_error == 0) return 0;
+  double error = 0;
+  for (const double base : {a - a_error, std::abs(a) <= a_error ? 0 : a, a + a_error}) {
+    for (const double exponent : {b - b_error, b + b_error}) {
+      error = larger(error, std::abs(std::pow(base, exponent) - std::pow(a, b)));
+    }
+  }
+  return error;
+}
+
 float bound_value(BinaryKind kind, float a, double a_error, float b, double b_error) {
   const double result = float_value(kind, a, b);
   switch (kind) {
+    case BinaryKind::atan2:
+      return rounded_bound(result, angle_error(a, a_error, b, b_error), kPolynomialError);
     case BinaryKind::div:  // Allows a * (1 / b).
       return rounded_bound(result, quotient_error(a, a_error, b, b_error), 2 * kRoundingError);
     case BinaryKind::floor_div: {
@@ -71,176 +97,213 @@ float bound_value(BinaryKind kind, float a, double a_error, float b, double b_er
           quotient_error(a, a_error, b, b_error) + 2 * kRoundingError * std::abs(exact);
       return stored_bound(std::floor(exact + error) - std::floor(exact - error));
     }
+    case BinaryKind::floor_mod:
+      return rounded_bound(result, remainder_error(a, a_error, b, b_error), kRoundingError);
     case BinaryKind::maximum:
     case BinaryKind::minimum:
       return static_cast<float>(larger(a_error, b_error));
     case BinaryKind::mul:
       return rounded_bound(result, product_error(a, a_error, b, b_error), kRoundingError);
+    case BinaryKind::pow: {
+      // Allows exp(b * log(a)), where the exponent's error becomes a relative one.
+      const double exponent = result == 0 ? 0 : std::abs(std::log(std::abs(result)));
+      return rounded_bound(result, power_error(a, a_error, b, b_error),
+                           kPolynomialError + exponent * (kPolynomialError + kRoundingError));
+    }
     case BinaryKind::prelu:
       if (a >= a_error) return static_cast<float>(a_error);
       return rounded_bound(result, larger(a_error, product_error(a, a_error, b, b_error)),
                            kRoundingError);
+    case BinaryKind::squared_difference: {
+      const double difference = double{a} - b;
+      const double error = rounded_bound(difference, a_error + b_error, kRoundingError);
+      return rounded_bound(result, product_error(difference, error, difference, error),
+                           kRoundingError);
+    }
     case BinaryKind::add:
+    case BinaryKind::bitwise_xor:
+    case BinaryKind::logical_and:
+    case BinaryKind::logical_or:
+    case BinaryKind::right_shift:
     case BinaryKind::sub:
       break;
   }
   return rounded_bound(result, a_error + b_error, kRoundingError);
 }
 
-/// Wraps on overflow. A divisor is not 0.
-int64_t integer_value(BinaryKind kind, int64_t a, int64_t b) {
+uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
+  uint64_t power = 1;
+  for (; exponent != 0; exponent /= 2, base *= base) {
+    if (exponent % 2 != 0) power *= base;
+  }
+  return power;
+}
+
+/// Wraps on overflow. A divisor is not 0, and an exponent is not negative.
+int64_t integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
   const auto wrapping = [&](auto operation) {
     return static_cast<int64_t>(operation(static_cast<uint64_t>(a), static_cast<uint64_t>(b)));
   };
   switch (kind) {
     case BinaryKind::add:
       return wrapping(std::plus{});
+    case BinaryKind::bitwise_xor:
+      return a ^ b;
     case BinaryKind::div:
     case BinaryKind::floor_div: {
       if (b == -1) return wrapping(std::multiplies{});
       const bool rounded_up = a % b != 0 && (a < 0) != (b < 0);
       return a / b - (kind == BinaryKind::floor_div && rounded_up ? 1 : 0);
     }
+    case BinaryKind::floor_mod:
+      return b == -1 ? 0 : floored(a % b, b);
+    case BinaryKind::logical_and:
+      return a != 0 && b != 0 ? 1 : 0;
+    case BinaryKind::logical_or:
+      return a != 0 || b != 0 ? 1 : 0;
     case BinaryKind::maximum:
       return std::max(a, b);
     case BinaryKind::minimum:
       return std::min(a, b);
     case BinaryKind::mul:
       return wrapping(std::multiplies{});
+    case BinaryKind::pow:
+      return wrapping(wrapping_power);
     case BinaryKind::prelu:
       return a >= 0 ? a : wrapping(std::multiplies{});
+    case BinaryKind::right_shift:
+      return a >> std::clamp<int64_t>(b, 0, bits - 1);
+    case BinaryKind::squared_difference:
+      return wrapping([](uint64_t x, uint64_t y) { return (x - y) * (x - y); });
+    case BinaryKind::atan2:  // infer() refuses integers for it.
     case BinaryKind::sub:
       break;
   }
   return wrapping(std::minus{});
 }
 
-/// a / b * multiplier, for b other than 0, through a fixed-point reciprocal.
-int32_t quantized_quotient(int32_t a, int32_t b, FixedMultiplier multiplier) {
-  if (b < 0) return quantized_quotient(-a, -b, multiplier);
-  const FixedReciprocal reciprocal = fixed_reciprocal(b);
-  const int headroom = std::countl_zero(static_cast<uint32_t>(a < 0 ? ~a : a)) - 1;
-  const int32_t quotient = multiply_q31(a << headroom, reciprocal.mantissa);
-  const int32_t scaled = multiply_q31(quotient, multiplier.mantissa);
-  const int shift = multiplier.shift - reciprocal.exponent - headroom;
-  return shift > 0 ? saturating_shift_left(scaled, shift)
-                   : rounding_shift_right(scaled, std::min(-shift, 62));
-}
-
 template <typename T>
-void combine_quantized(const Binary& binary, const EvalContext& context) {
-  const Quantization& left = context.input(0).quantization;
-  const Quantization& right = context.input(1).quantization;
-  const QuantizedOutput output(context.output(), binary.activation);
-  const auto on_steps = [&](const auto& function) {
-    combine<T>(context, [&, a_zero = left.zero_point(), b_zero = right.zero_point()](T a, T b) {
-      return output.store<T>(function(a - a_zero, b - b_zero));
-    });
-  };
-  if (binary.kind == BinaryKind::add || binary.kind == BinaryKind::sub) {
-    const auto sum = QuantizedAdd::from(context);
-    on_steps([&](int32_t a, int32_t b) {
-      return binary.kind == BinaryKind::add ? sum.add(a, b) : sum.subtract(a, b);
-    });
-  } else if (binary.kind == BinaryKind::div) {
-    const float output_scale = context.output().quantization.scale();
-    const auto multiplier = FixedMultiplier::from(left.scale() / (right.scale() * output_scale));
-    on_steps([&](int32_t a, int32_t b) { return quantized_quotient(a, b, multiplier); });
-  } else {
-    const FixedMultiplier product = product_multiplier(context);
-    const FixedMultiplier ratio = float32_ratio(context.input(0), context.output());
-    on_steps([&](int32_t a, int32_t b) {
-      return binary.kind == BinaryKind::prelu && a >= 0 ? ratio.apply(a) : product.apply(a * b);
-    });
+Status check_right_operand(BinaryKind kind, const EvalContext& context) {
+  const bool divides =
+      kind == BinaryKind::div || kind == BinaryKind::floor_div || kind == BinaryKind::floor_mod;
+  if (!divides && kind != BinaryKind::pow) return {};
+  const int64_t zero = context.input(1).quantization.zero_point();
+  for (int64_t at = 0; at < context.input(1).shape.element_count(); ++at) {
+    const int64_t value = context.in<T>(1)[at] - zero;
+    if (divides && value == 0) {
+      return {"an integer is divided by zero, at this position of the divisor", at};
+    }
+    if (!divides && value < 0) return {"an integer is raised to a negative power", value};
   }
+  return {};
 }
 
 template <typename T>
 Status evaluate_integers(const Binary& binary, const EvalContext& context) {
-  if (binary.kind == BinaryKind::div || binary.kind == BinaryKind::floor_div) {
-    const T* divisors = context.in<T>(1);
-    for (int64_t at = 0; at < context.input(1).shape.element_count(); ++at) {
-      if (divisors[at] == context.input(1).quantization.zero_point()) {
-        return {"an integer is divided by zero, at this position of the divisor", at};
-      }
-    }
+  if (const Status status = check_right_operand<T>(binary.kind, context); !status.ok()) {
+    return status;
   }
-  if constexpr (sizeof(T) == 1) {
-    if (!picks_an_operand(binary.kind)) {
-      combine_quantized<T>(binary, context);
-      return {};
-    }
+  if (context.output().is_quantized() && !picks_an_operand(binary.kind)) {
+    evaluate_quantized(binary, context);
+    return {};
   }
   const Range<float> limits = activation_range(binary.activation);
   const Range<T> range{saturate<T>(limits.min), saturate<T>(limits.max)};
   combine<T>(context, [&](T a, T b) {
-    return range.clamp(static_cast<T>(integer_value(binary.kind, a, b)));
+    return range.clamp(static_cast<T>(integer_value(binary.kind, a, b, 8 * sizeof(T))));
   });
   return {};
 }
 
+bool is_int16_prelu(const Operands& operands) {
+  return has_coding(operands.input(0), {}, {DType::int16}) &&
+         has_coding(operands.input(1), {}, {DType::int8}) &&
+         has_coding(operands.output(), {}, {DType::int16});
+}
+
 void check_types(const Binary& binary, const Operands& operands) {
-  expect_one_type(operands, 2,
-                  {DType::float32, DType::int8, DType::uint8, DType::int32, DType::int64});
-  const bool bytes = is_8_bit(operands.output().dtype);
-  if (picks_an_operand(binary.kind)) {
-    // These compare the stored values, as in LiteRT, whose converter gives all three one scale.
-    expect_no_channel_scales(operands, 2);
-    if (bytes && binary.activation != Activation::none) refuse_types(operands);
-  } else {
-    expect_8_bit_scales(operands, 2);
-    if (bytes && binary.kind == BinaryKind::floor_div) refuse_types(operands);
+  using enum DType;
+  const auto expect = [&](DTypes plain, DTypes quantized = {}) {
+    expect_coding(operands, 2, plain, quantized);
+  };
+  const bool activates = binary.activation != Activation::none;
+  switch (binary.kind) {
+    case BinaryKind::add:
+      return expect({float16, float32, int16, int32, int64}, {int8, uint8, int16});
+    case BinaryKind::atan2:
+      return expect({float16, float32, float64});
+    case BinaryKind::bitwise_xor:
+    case BinaryKind::right_shift:
+      return expect({int8, uint8, int16, uint16, int32, uint32});
+    case BinaryKind::div:
+    case BinaryKind::sub:
+      return expect({float32, int32, int64}, {int8, uint8, int16});
+    case BinaryKind::floor_div:
+    case BinaryKind::floor_mod:
+      return expect({float32, int8, int16, int32, int64});
+    case BinaryKind::logical_and:
+    case BinaryKind::logical_or:
+      return expect({boolean});
+    case BinaryKind::maximum:
+    case BinaryKind::minimum:
+      // These compare the stored values, as in LiteRT, whose converter gives all three one scale.
+      expect_one_type(operands, 2, {float16, float32, int8, uint8, int16, int32, int64});
+      if (activates && operands.output().is_quantized()) refuse_types(operands);
+      return expect_no_channel_scales(operands, 2);
+    case BinaryKind::mul:
+      if (activates && operands.output().dtype == complex64) refuse_types(operands);
+      return expect({float16, float32, complex64, int16, int32, uint32, int64},
+                    {int8, uint8, int16});
+    case BinaryKind::pow:
+      return expect({float32, int32});
+    case BinaryKind::prelu:
+      if (is_int16_prelu(operands)) return;
+      return expect({float32, int32, int64}, {int8, uint8});
+    case BinaryKind::squared_difference:
+      return expect({float32, int32}, {int8});
   }
 }
 
 }  // namespace
 
-QuantizedAdd QuantizedAdd::from(const Operands& operands) noexcept {
-  const double left_scale = operands.input(0).quantization.scale();
-  const double right_scale = operands.input(1).quantization.scale();
-  const double common_scale = 2 * std::max(left_scale, right_scale);
-  const double output_scale = operands.output().quantization.scale();
-  return {FixedMultiplier::from(left_scale / common_scale),
-          FixedMultiplier::from(right_scale / common_scale),
-          FixedMultiplier::from(common_scale / std::ldexp(output_scale, kLeftShift))};
-}
-
-FixedMultiplier product_multiplier(const Operands& operands) noexcept {
-  // All in float32, as in LiteRT.
-  return FixedMultiplier::from(operands.input(0).quantization.scale() *
-                               operands.input(1).quantization.scale() /
-                               operands.output().quantization.scale());
-}
-
 void Binary::infer(InferContext& context) const {
   context.expect_operands(2);
   check_types(*this, context);
-  const Shape& a = context.input(0).shape;
-  const Shape& b = context.input(1).shape;
-  const auto shape = broadcast(a, b);
-  if (!shape) {
-    fail(ErrorCode::invalid_model, "shapes {} and {} do not broadcast", to_string(a), to_string(b));
-  }
-  context.output_shapes[0] = *shape;
+  context.output_shapes[0] = broadcast_or_fail(context.input(0).shape, context.input(1).shape);
 }
 
 Status Binary::evaluate(const EvalContext& context) const noexcept {
-  if (context.output().dtype == DType::float32) {
-    const Range<float> range = activation_range(activation);
-    combine<float>(context, [&](float a, float b) { return range.clamp(float_value(kind, a, b)); });
+  const DType dtype = context.output().dtype;
+  const Range<float> range = activation_range(activation);
+  visit_among<Float16, float>(dtype, [&]<typename T>(T) {
+    combine<T>(context, [&](T a, T b) {
+      return range.clamp(float_value(kind, static_cast<float>(a), static_cast<float>(b)));
+    });
+  });
+  if (dtype == DType::float64) {  // Only atan2.
+    combine<double>(context, [](double a, double b) { return std::atan2(a, b); });
+  }
+  if (dtype == DType::complex64) {  // Only mul.
+    combine<Complex64>(context, [](Complex64 a, Complex64 b) {
+      return Complex64(double{a.real} * b.real - double{a.imag} * b.imag,
+                       double{a.real} * b.imag + double{a.imag} * b.real);
+    });
   }
   Status status;
-  visit_among<int8_t, uint8_t, int32_t, int64_t>(context.output().dtype, [&]<typename T>(T) {
-    status = evaluate_integers<T>(*this, context);
-  });
+  visit_among<int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t>(
+      dtype == DType::boolean ? DType::uint8 : dtype,
+      [&]<typename T>(T) { status = evaluate_integers<T>(*this, context); });
   return status;
 }
 
 void Binary::bound(const BoundContext& context) const {
+  const auto value = [&](size_t input, int64_t at) {
+    return static_cast<float>(float_at(context.output().dtype, context.input_data[input], at));
+  };
   for_each_pair(context, [&](int64_t at, int64_t a_at, int64_t b_at) {
-    context.output_errors[0][at] =
-        bound_value(kind, context.in<float>(0)[a_at], context.input_error(0, a_at),
-                    context.in<float>(1)[b_at], context.input_error(1, b_at));
+    set_float_bound(context, at,
+                    bound_value(kind, value(0, a_at), context.input_error(0, a_at), value(1, b_at),
+                                context.input_error(1, b_at)));
   });
 }
 

@@ -1,11 +1,14 @@
 #include "ops/reduce.h"
 
 #include <bit>
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "base/fail.h"
 #include "ops/broadcast.h"
-#include "ops/statistics.h"
+#include "ops/coding.h"
+#include "ops/fold.h"
 
 namespace ferrule::ops {
 namespace {
@@ -76,24 +79,93 @@ Groups groups_of(const EvalContext& context) {
   return {shape, reduced_axes({context.in<int32_t>(1), axis_count}, shape.rank())};
 }
 
+/// For a value of up to 47 bits: the mantissa is cut to 15, and the product is rounded once.
+int32_t rescale_wide(int64_t value, FixedMultiplier multiplier) {
+  const int64_t product = value * std::min(rounding_shift_right(multiplier.mantissa, 16), 32767);
+  const int bits = 15 - multiplier.shift;
+  if (bits <= 0) return saturate<int32_t>(std::ldexp(static_cast<double>(product), -bits));
+  return saturate<int32_t>(static_cast<double>((product + (int64_t{1} << (bits - 1))) >> bits));
+}
+
 template <typename T>
-void add_up(const Reduce& reduce, const EvalContext& context, const Groups& groups) {
+void add_quantized(const Reduce& reduce, const EvalContext& context, const Groups& groups) {
   const int64_t count = groups.reduced.count;
-  const int64_t divisor = reduce.kind == ReduceKind::mean ? count : 1;
   const int64_t zero_total = count * context.input(0).quantization.zero_point();
   const FixedMultiplier multiplier = reduce.multiplier(context, count);
   const QuantizedOutput quantized(context.output());
   groups.for_each([&](int64_t at, const auto& for_each) {
-    const auto total = total_of(context.in<T>(0), for_each);
-    T& result = context.out<T>()[at];
-    if constexpr (std::is_floating_point_v<T>) {
-      result = static_cast<T>(total / static_cast<double>(divisor));
-    } else if constexpr (sizeof(T) == 1) {
-      result = quantized.store<T>(multiplier.apply(static_cast<int32_t>(total - zero_total)));
-    } else {
-      result = static_cast<T>(total / std::max<int64_t>(divisor, 1));
-    }
+    const int64_t total = total_of(context.in<T>(0), for_each) - zero_total;
+    // LiteRT's sum is an int32, which the pixels of a large int16 image overflow.
+    const int32_t steps =
+        std::in_range<int32_t>(total)
+            ? multiplier.apply(static_cast<int32_t>(total))
+            : saturate<int32_t>(std::round(std::ldexp(
+                  static_cast<double>(total) * multiplier.mantissa, multiplier.shift - 31)));
+    context.out<T>()[at] = quantized.store<T>(steps);
   });
+}
+
+/// Each factor is followed by a rescaling, so that the running product stays near the output's
+/// range.
+template <typename T>
+void multiply_quantized(const EvalContext& context, const Groups& groups) {
+  const Quantization& input = context.input(0).quantization;
+  const double output_scale = context.output().quantization.scale();
+  const auto count = static_cast<double>(groups.reduced.count);
+  const QuantizedOutput quantized(context.output());
+  if (count == 0) {
+    std::fill_n(context.out<T>(), groups.kept.count,
+                quantized.store<T>(saturate<int32_t>(std::round(1 / output_scale))));
+    return;
+  }
+  const auto step = FixedMultiplier::from(input.scale() / std::pow(output_scale, 1 / count));
+  const int32_t zero_point = input.zero_point();
+  groups.for_each([&](int64_t at, const auto& for_each) {
+    int64_t product = 1;
+    bool first = true;
+    for_each([&](int64_t from) {
+      product *= context.in<T>(0)[from] - zero_point;
+      if (!std::exchange(first, false)) product = rescale_wide(product, step);
+    });
+    context.out<T>()[at] = quantized.store<T>(rescale_wide(product, step));
+  });
+}
+
+void fold_booleans(ReduceKind kind, const EvalContext& context, const Groups& groups) {
+  const bool needs_all =
+      kind == ReduceKind::all || kind == ReduceKind::min || kind == ReduceKind::prod;
+  groups.for_each([&](int64_t at, const auto& for_each) {
+    int64_t count = 0;
+    for_each([&](int64_t from) { count += context.in<uint8_t>(0)[from] != 0 ? 1 : 0; });
+    context.out<bool>()[at] = needs_all ? count == groups.reduced.count : count > 0;
+  });
+}
+
+void check_types(ReduceKind kind, const Operands& operands) {
+  using enum DType;
+  if (operands.input(1).dtype != int32) refuse_types(operands);
+  switch (kind) {
+    case ReduceKind::all:
+    case ReduceKind::any:
+      return expect_coding(operands, 1, {boolean});
+    case ReduceKind::mean:
+      return expect_coding(operands, 1, {float32, int32, int64}, {int8, uint8, int16});
+    case ReduceKind::prod:
+      return expect_coding(operands, 1, {boolean, float32, int8, uint8, int16, int32, int64},
+                           {int8, int16});
+    case ReduceKind::sum:
+      return expect_coding(operands, 1, {boolean, float32, int32, int64}, {int8, uint8, int16});
+    case ReduceKind::max:
+    case ReduceKind::min:
+      break;
+  }
+  expect_one_type(operands, 1, {boolean, float32, int8, uint8, int16, int32, int64});
+  const Quantization& input = operands.input(0).quantization;
+  const Quantization& output = operands.output().quantization;
+  if (input.is_per_channel() || input.scales != output.scales ||
+      input.zero_points != output.zero_points) {
+    fail(ErrorCode::unsupported, "its input and output must share one scale and zero point");
+  }
 }
 
 }  // namespace
@@ -108,17 +180,8 @@ uint32_t reduced_axes(std::span<const int32_t> axes, int rank) noexcept {
 
 void Reduce::infer(InferContext& context) const {
   context.expect_operands(2);
-  expect_one_type(context, 1,
-                  {DType::float32, DType::int8, DType::uint8, DType::int32, DType::int64});
-  if (context.input(1).dtype != DType::int32) refuse_types(context);
+  check_types(kind, context);
   const TensorInfo& input = context.input(0);
-  if (kind != ReduceKind::max) {
-    expect_8_bit_scales(context, 1);
-  } else if (input.quantization.is_per_channel() ||
-             input.quantization.scales != context.output().quantization.scales ||
-             input.quantization.zero_points != context.output().quantization.zero_points) {
-    fail(ErrorCode::unsupported, "its input and output must share one scale and zero point");
-  }
   uint32_t axes = 0;
   for (const int64_t axis : context.known_integers(1)) {
     if (input.shape.rank() == 0) break;  // Converters reduce a scalar along axis 0 or -1.
@@ -130,22 +193,29 @@ void Reduce::infer(InferContext& context) const {
 
 Status Reduce::evaluate(const EvalContext& context) const noexcept {
   const Groups groups = groups_of(context);
-  visit_among<float, int8_t, uint8_t, int32_t, int64_t>(context.output().dtype, [&]<typename T>(T) {
-    if (kind != ReduceKind::max) return add_up<T>(*this, context, groups);
-    groups.for_each([&](int64_t at, const auto& for_each) {
-      context.out<T>()[at] = largest_of(context.in<T>(0), for_each);
+  const TensorInfo& output = context.output();
+  if (output.dtype == DType::boolean) {
+    fold_booleans(kind, context, groups);
+  } else if (output.is_quantized() && kind != ReduceKind::max && kind != ReduceKind::min) {
+    visit_among<int8_t, uint8_t, int16_t>(output.dtype, [&]<typename T>(T) {
+      if (kind == ReduceKind::prod) return multiply_quantized<T>(context, groups);
+      add_quantized<T>(*this, context, groups);
     });
-  });
+  } else {
+    visit_among<float, int8_t, uint8_t, int16_t, int32_t, int64_t>(
+        output.dtype, [&]<typename T>(T) {
+          groups.for_each([&](int64_t at, const auto& for_each) {
+            context.out<T>()[at] = fold(kind, context.in<T>(0), groups.reduced.count, for_each);
+          });
+        });
+  }
   return {};
 }
 
 void Reduce::bound(const BoundContext& context) const {
   const Groups groups = groups_of(context);
   groups.for_each([&](int64_t at, const auto& for_each) {
-    context.output_errors[0][at] =
-        kind == ReduceKind::max
-            ? bound_largest(context, for_each)
-            : bound_total(context, groups.reduced.count, kind == ReduceKind::mean, for_each);
+    context.output_errors[0][at] = bound_fold(kind, context, groups.reduced.count, for_each);
   });
 }
 
@@ -173,8 +243,8 @@ void ArgMax::infer(InferContext& context) const {
   check_axis(axes[0], input.shape);
   const int axis = from_front(axes[0], input.shape.rank());
   if (input.shape[axis] == 0) {
-    fail(ErrorCode::invalid_model, "axis {} of shape {} is empty, so no value is the largest", axis,
-         to_string(input.shape));
+    fail(ErrorCode::invalid_model, "axis {} of shape {} is empty, so no value is the {}", axis,
+         to_string(input.shape), smallest ? "smallest" : "largest");
   }
   context.output_shapes[0] = reduced_shape(input.shape, 1U << axis, /*keep_dims=*/false);
 }
@@ -190,7 +260,8 @@ Status ArgMax::evaluate(const EvalContext& context) const noexcept {
       const T* values = context.in<T>(0) + at / stride * length * stride + at % stride;
       int64_t best = 0;
       for (int64_t i = 1; i < length; ++i) {
-        if (values[i * stride] > values[best * stride]) best = i;
+        const T value = values[i * stride];
+        if (smallest ? value < values[best * stride] : value > values[best * stride]) best = i;
       }
       visit_among<int32_t, int64_t>(context.output().dtype, [&]<typename Position>(Position) {
         context.out<Position>()[at] = static_cast<Position>(best);

@@ -8,7 +8,7 @@
 
 namespace ferrule::ops {
 
-enum class ReduceKind : uint8_t { max, mean, sum };
+enum class ReduceKind : uint8_t { all, any, max, mean, min, prod, sum };
 
 /// Inputs: data, and the int32 axes to reduce, which may be negative or repeat.
 struct Reduce {
@@ -29,6 +29,9 @@ uint32_t reduced_axes(std::span<const int32_t> axes, int rank) noexcept;
 
 /// Inputs: data, one axis. Gives the first position of the largest value.
 struct ArgMax {
+  /// Looks for the smallest value instead.
+  bool smallest = false;
+
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

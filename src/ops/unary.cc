@@ -2,46 +2,99 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "base/fail.h"
+#include "ops/any_float.h"
+#include "ops/coding.h"
 #include "ops/error_budget.h"
 #include "ops/numeric_types.h"
 #include "ops/requantize.h"
+#include "ops/unary_quantized.h"
 
 namespace ferrule::ops {
 namespace {
 
 double real_value(const Unary& unary, double x) {
+  // clang-format off
   switch (unary.kind) {
-    case UnaryKind::abs:
-      return std::abs(x);
-    case UnaryKind::hard_swish:
-      return x * Range<double>{0, 6}.clamp(x + 3) / 6;
-    case UnaryKind::leaky_relu:
-      return x > 0 ? x : x * unary.alpha;
-    case UnaryKind::logistic:
-      return 1 / (1 + std::exp(-x));
-    case UnaryKind::relu:
-      return x < 0 ? 0 : x;
-    case UnaryKind::relu6:
-      return Range<double>{0, 6}.clamp(x);
-    case UnaryKind::sqrt:
-      return std::sqrt(x);
-    case UnaryKind::tanh:
-      break;
+    case UnaryKind::abs:          return std::abs(x);
+    case UnaryKind::ceil:         return std::ceil(x);
+    case UnaryKind::cos:          return std::cos(x);
+    case UnaryKind::elu:          return x < 0 ? std::expm1(x) : x;
+    case UnaryKind::exp:          return std::exp(x);
+    case UnaryKind::floor:        return std::floor(x);
+    case UnaryKind::gelu:         return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case UnaryKind::gelu_tanh: {
+      constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+      return x / (1 + std::exp(-2 * kSlope * (x + 0.044715 * x * x * x)));
+    }
+    case UnaryKind::hard_swish:   return x * Range<double>{0, 6}.clamp(x + 3) / 6;
+    case UnaryKind::leaky_relu:   return x > 0 ? x : x * unary.alpha;
+    case UnaryKind::log:          return std::log(x);
+    case UnaryKind::logical_not:  return x == 0 ? 1 : 0;
+    case UnaryKind::logistic:     return 1 / (1 + std::exp(-x));
+    case UnaryKind::neg:          return -x;
+    case UnaryKind::relu:         return x < 0 ? 0 : x;
+    case UnaryKind::relu6:        return Range<double>{0, 6}.clamp(x);
+    case UnaryKind::relu_0_to_1:  return Range<double>{0, 1}.clamp(x);
+    case UnaryKind::relu_n1_to_1: return Range<double>{-1, 1}.clamp(x);
+    case UnaryKind::round:        return std::rint(x);
+    case UnaryKind::rsqrt:        return 1 / std::sqrt(x);
+    case UnaryKind::sign:         return std::abs(x) > 0 ? std::copysign(1.0, x) : std::abs(x);
+    case UnaryKind::sin:          return std::sin(x);
+    case UnaryKind::sqrt:         return std::sqrt(x);
+    case UnaryKind::square:       return x * x;
+    case UnaryKind::tanh:         break;
   }
+  // clang-format on
   return std::tanh(x);
+}
+
+/// For abs, neg and sign. The lowest value of a type wraps to itself.
+int64_t integer_value(UnaryKind kind, int64_t x) {
+  if (kind == UnaryKind::sign) return std::clamp<int64_t>(x, -1, 1);
+  if (kind == UnaryKind::abs && x >= 0) return x;
+  return static_cast<int64_t>(0 - static_cast<uint64_t>(x));
+}
+
+/// How far a function that is monotonic near `x` can move; NaN if that leaves its domain.
+double monotonic_change(const Unary& unary, double x, double x_error) {
+  if (x_error == 0) return 0;
+  const double y = real_value(unary, x);
+  return larger(std::abs(real_value(unary, x + x_error) - y),
+                std::abs(real_value(unary, x - x_error) - y));
 }
 
 /// The bound on `y`, the result at `x`. An input error grows by at most the steepest slope.
 float bound_value(const Unary& unary, double x, double x_error, double y) {
-  // Formulas such as 2 * logistic(2x) - 1 are accurate relative to 1, not to a small result.
-  constexpr double kSigmoidFloor = 2 * kUnitRoundoff;
+  // Formulas such as 2 * logistic(2x) - 1, or a sine after its angle is reduced, are accurate
+  // relative to 1, not to a small result.
+  constexpr double kFloor = 2 * kUnitRoundoff;
   switch (unary.kind) {
     case UnaryKind::abs:
+    case UnaryKind::logical_not:
+    case UnaryKind::neg:
     case UnaryKind::relu:
     case UnaryKind::relu6:
+    case UnaryKind::relu_0_to_1:
+    case UnaryKind::relu_n1_to_1:
       return static_cast<float>(x_error);
+    case UnaryKind::ceil:
+    case UnaryKind::floor:
+    case UnaryKind::round:
+    case UnaryKind::sign:
+      return stored_bound(monotonic_change(unary, x, x_error));
+    case UnaryKind::elu:  // Allows exp(x) - 1, which has the error of the exponential.
+      if (x >= x_error) return static_cast<float>(x_error);
+      return rounded_bound(y, x_error + kPolynomialError, kRoundingError);
+    case UnaryKind::exp:
+    case UnaryKind::log:
+      return rounded_bound(y, monotonic_change(unary, x, x_error), kPolynomialError);
+    case UnaryKind::gelu:
+    case UnaryKind::gelu_tanh:
+      // The gate, (1 + erf) / 2, cancels below zero, so its error is relative to 1.
+      return rounded_bound(y, 1.13 * x_error + std::abs(x) * kPolynomialError, 2 * kRoundingError);
     case UnaryKind::hard_swish: {
       // The gate, x / 6 + 1 / 2, cancels near -3, so its error is relative to 1.
       const double gate_error = kRoundingError * std::min(std::abs(x), 3.0);
@@ -50,126 +103,80 @@ float bound_value(const Unary& unary, double x, double x_error, double y) {
     case UnaryKind::leaky_relu:
       return rounded_bound(y, std::max(1.0F, std::abs(unary.alpha)) * x_error, kRoundingError);
     case UnaryKind::logistic:
-      return rounded_bound(y, x_error / 4 + kSigmoidFloor, kPolynomialError);
+      return rounded_bound(y, x_error / 4 + kFloor, kPolynomialError);
     case UnaryKind::sqrt: {
       const double rise = std::sqrt(x + x_error) - std::sqrt(x);
       const double fall = std::sqrt(x) - std::sqrt(std::max(x - x_error, 0.0));
       return rounded_bound(y, std::max(rise, fall), 2 * kRoundingError);
     }
+    case UnaryKind::rsqrt:
+      return rounded_bound(y, monotonic_change(unary, x, x_error), 2 * kRoundingError);
+    case UnaryKind::square:
+      return rounded_bound(y, product_error(x, x_error, x, x_error), kRoundingError);
+    case UnaryKind::cos:
+    case UnaryKind::sin:
     case UnaryKind::tanh:
       break;
   }
-  return rounded_bound(y, x_error + kSigmoidFloor, kPolynomialError);
+  return rounded_bound(y, x_error + kFloor, kPolynomialError);
 }
 
-/// x * gate(x) in LiteRT's 16-bit arithmetic, on inputs widened by 7 bits.
-class QuantizedHardSwish {
- public:
-  QuantizedHardSwish(float input_scale, float output_scale)
-      : to_gate_(input_scale / 128 / (3.0F / 32768)),
-        to_output_(input_scale / 128 / output_scale) {}
-
-  int32_t operator()(int32_t steps) const {
-    const auto x = static_cast<int16_t>(steps * 128);
-    const int32_t gated = gate(x) * to_output_.scale_by_mantissa(x) / 32768;
-    return to_output_.shift > 0 ? saturating_shift_left(gated, to_output_.shift)
-                                : rounding_shift_right(gated, -to_output_.shift);
-  }
-
- private:
-  /// A FixedMultiplier with its mantissa rounded to 15 bits.
-  struct ShortMultiplier {
-    int32_t mantissa;
-    int shift;
-
-    explicit ShortMultiplier(float scale) {
-      const auto wide = FixedMultiplier::from(scale);
-      mantissa = std::min(rounding_shift_right(wide.mantissa, 16), 32767);
-      shift = wide.shift;
-    }
-    int16_t scale_by_mantissa(int16_t x) const {
-      return static_cast<int16_t>((x * mantissa + (1 << 14)) >> 15);
-    }
+void check_types(UnaryKind kind, const Operands& operands) {
+  using enum DType;
+  const auto expect = [&](DTypes plain, DTypes quantized = {}) {
+    expect_coding(operands, 1, plain, quantized);
   };
-
-  /// In [0, 2^15). Saturation of x / 3 as a 16-bit fraction is what clamps it.
-  int32_t gate(int16_t x) const {
-    const int shift = to_gate_.shift;
-    const int32_t third =
-        shift > 0 ? saturating_shift_left(
-                        to_gate_.scale_by_mantissa(saturating_shift_left(x, shift - 1)), 1)
-                  : rounding_shift_right(to_gate_.scale_by_mantissa(x), -shift);
-    return (third + 32768) >> 1;
-  }
-
-  ShortMultiplier to_gate_;
-  ShortMultiplier to_output_;
-};
-
-/// `function` goes from the input's steps to the output's.
-template <typename T, typename Function>
-void map_steps(const EvalContext& context, Activation activation, const Function& function) {
-  const int32_t zero_point = context.input(0).quantization.zero_point();
-  const QuantizedOutput output(context.output(), activation);
-  for (int64_t at = 0; at < context.output().shape.element_count(); ++at) {
-    context.out<T>()[at] = output.store<T>(function(context.in<T>(0)[at] - zero_point));
-  }
-}
-
-template <typename T>
-Status evaluate_quantized(const Unary& unary, const EvalContext& context) {
-  const float input_scale = context.input(0).quantization.scale();
-  const float output_scale = context.output().quantization.scale();
-  const FixedMultiplier ratio = float32_ratio(context.input(0), context.output());
-  const auto map = [&](const auto& function, Activation activation = Activation::none) {
-    map_steps<T>(context, activation, function);
-    return Status{};
-  };
-  const auto rescale = [&](int32_t x) { return ratio.apply(x); };
-  const auto real = [&](int32_t x) { return input_scale * static_cast<float>(x); };
-  const auto nearest = [&](float y) {
-    return saturate<int32_t>(std::round(y * (1 / output_scale)));
-  };
-  switch (unary.kind) {
+  switch (kind) {
     case UnaryKind::abs:
-      return map([&](int32_t x) { return rescale(std::abs(x)); });
-    case UnaryKind::hard_swish:
-      return map(QuantizedHardSwish(input_scale, output_scale));
-    case UnaryKind::leaky_relu: {
-      const auto slope = FixedMultiplier::from(input_scale * std::abs(unary.alpha) / output_scale);
-      const int64_t sign = unary.alpha < 0 ? -1 : 1;
-      return map([&](int32_t x) { return x >= 0 ? rescale(x) : sign * slope.apply(x); });
-    }
+      return expect({float32, int16, int32}, {int8, uint8, int16});
+    case UnaryKind::ceil:
+    case UnaryKind::square:
+      return expect({float32});
+    case UnaryKind::cos:
+    case UnaryKind::floor:
+    case UnaryKind::round:
+    case UnaryKind::sin:
+      return expect({float16, float32});
+    case UnaryKind::elu:
+      return expect({float32}, {int8});
+    case UnaryKind::exp:
+    case UnaryKind::log:
+    case UnaryKind::rsqrt:
+      return expect({float32}, {int8, int16});
+    case UnaryKind::gelu:
+    case UnaryKind::gelu_tanh:
     case UnaryKind::logistic:
-      return map([&](int32_t x) { return nearest(1 / (1 + std::exp(-real(x)))); });
-    case UnaryKind::relu:
-      return map(rescale, Activation::relu);
-    case UnaryKind::relu6:
-      return map(rescale, Activation::relu6);
-    case UnaryKind::sqrt: {
-      Status status;
-      map_steps<T>(context, Activation::none, [&](int32_t x) {
-        if (x < 0) status = {"a quantized square root has a negative input", x};
-        return saturate<int32_t>(std::sqrt(real(x)) / output_scale);  // LiteRT truncates here.
-      });
-      return status;
-    }
     case UnaryKind::tanh:
-      break;
+      return expect({float16, float32}, {int8, uint8, int16});
+    case UnaryKind::hard_swish:
+    case UnaryKind::relu_0_to_1:
+    case UnaryKind::relu_n1_to_1:
+      return expect({float32}, {int8, uint8});
+    case UnaryKind::leaky_relu:
+    case UnaryKind::relu:
+    case UnaryKind::relu6:
+    case UnaryKind::sqrt:
+      return expect({float32}, {int8, uint8, int16});
+    case UnaryKind::logical_not:
+      return expect({boolean});
+    case UnaryKind::neg:
+      return expect({float16, float32, int8, int16, int32, int64}, {int8, int16});
+    case UnaryKind::sign:
+      return expect({float32, float64, int32});
   }
-  return map([&](int32_t x) { return nearest(std::tanh(real(x))); });
 }
 
 }  // namespace
 
 void Unary::infer(InferContext& context) const {
   context.expect_operands(1);
-  if (kind == UnaryKind::abs) {
-    expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8, DType::int32});
-  } else {
-    expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
+  check_types(kind, context);
+  const TensorInfo& output = context.output();
+  if ((kind == UnaryKind::logistic || kind == UnaryKind::tanh) && output.dtype == DType::int16 &&
+      binary_exponent(output.quantization.scale()) != -15) {
+    fail(ErrorCode::unsupported, "its int16 output has the scale {}, and must have 1/32768",
+         output.quantization.scale());
   }
-  expect_8_bit_scales(context, 1);
   if (!std::isfinite(alpha)) {
     fail(ErrorCode::invalid_model, "its alpha is {} and must be finite", alpha);
   }
@@ -178,22 +185,28 @@ void Unary::infer(InferContext& context) const {
 
 Status Unary::evaluate(const EvalContext& context) const noexcept {
   const TensorInfo& output = context.output();
-  if (output.dtype == DType::int8) return evaluate_quantized<int8_t>(*this, context);
-  if (output.dtype == DType::uint8) return evaluate_quantized<uint8_t>(*this, context);
-  for (int64_t at = 0; at < output.shape.element_count(); ++at) {
-    if (output.dtype == DType::int32) {  // Only abs. That of the lowest int32 wraps to itself.
-      context.out<int32_t>()[at] = static_cast<int32_t>(std::abs(context.integer(0, at)));
-    } else {
-      context.out<float>()[at] = static_cast<float>(real_value(*this, context.in<float>(0)[at]));
-    }
-  }
+  // LiteRT negates the stored values, whatever their scale and zero point.
+  if (output.is_quantized() && kind != UnaryKind::neg) return evaluate_quantized(*this, context);
+  const auto map = [&]<typename T>(T, const auto& function) {
+    std::transform(context.in<T>(0), context.in<T>(0) + output.shape.element_count(),
+                   context.out<T>(), [&](T x) { return static_cast<T>(function(x)); });
+  };
+  if (output.dtype == DType::boolean) map(uint8_t{}, [](uint8_t x) { return x == 0; });
+  visit_among<Float16, float, double>(output.dtype, [&](auto type) {
+    map(type, [&](auto x) { return real_value(*this, static_cast<double>(x)); });
+  });
+  visit_among<int8_t, int16_t, int32_t, int64_t>(output.dtype, [&](auto type) {
+    map(type, [&](int64_t x) { return integer_value(kind, x); });
+  });
   return {};
 }
 
 void Unary::bound(const BoundContext& context) const {
+  const DType dtype = context.output().dtype;
   for (int64_t at = 0; at < context.output().shape.element_count(); ++at) {
-    context.output_errors[0][at] = bound_value(
-        *this, context.in<float>(0)[at], context.input_error(0, at), context.out<float>()[at]);
+    const double x = float_at(dtype, context.input_data[0], at);
+    const double y = float_at(dtype, context.output_data[0], at);
+    set_float_bound(context, at, bound_value(*this, x, context.input_error(0, at), y));
   }
 }
 

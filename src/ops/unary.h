@@ -6,7 +6,33 @@
 
 namespace ferrule::ops {
 
-enum class UnaryKind : uint8_t { abs, hard_swish, leaky_relu, logistic, relu, relu6, sqrt, tanh };
+enum class UnaryKind : uint8_t {
+  abs,
+  ceil,
+  cos,
+  elu,
+  exp,
+  floor,
+  gelu,
+  gelu_tanh,  ///< GELU with its gate approximated by the tanh of a cubic.
+  hard_swish,
+  leaky_relu,
+  log,
+  logical_not,
+  logistic,
+  neg,
+  relu,
+  relu6,
+  relu_0_to_1,
+  relu_n1_to_1,
+  round,  ///< Ties go to the even neighbour.
+  rsqrt,
+  sign,
+  sin,
+  sqrt,
+  square,
+  tanh,
+};
 
 /// A function of each element.
 struct Unary {

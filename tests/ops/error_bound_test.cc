@@ -9,16 +9,20 @@
 
 #include "base/aligned_buffer.h"
 #include "ops/binary.h"
+#include "ops/compare.h"
 #include "ops/conv.h"
 #include "ops/conv3d.h"
 #include "ops/convert.h"
+#include "ops/fake_quant.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/op.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/segment.h"
 #include "ops/softmax.h"
+#include "ops/sums.h"
 #include "ops/transpose_conv.h"
 #include "ops/unary.h"
 
@@ -71,11 +75,47 @@ Result run(const Op& op, const std::vector<Tensor>& inputs,
   return result;
 }
 
+std::vector<Example> arithmetic_examples() {
+  using namespace ops;
+  // Enough values that some lie within their error of a jump.
+  const Shape many{400};
+  const Shape rows{5, 3};
+  return {
+      {"ceil", Unary{UnaryKind::ceil}, {many}},
+      {"cos", Unary{UnaryKind::cos}, {many}},
+      {"elu", Unary{UnaryKind::elu}, {many}},
+      {"exp", Unary{UnaryKind::exp}, {many}},
+      {"floor", Unary{UnaryKind::floor}, {many}},
+      {"gelu", Unary{UnaryKind::gelu}, {many}},
+      {"gelu_tanh", Unary{UnaryKind::gelu_tanh}, {many}},
+      {"log", Unary{UnaryKind::log}, {many}, {}, 0.1F},
+      {"neg", Unary{UnaryKind::neg}, {many}},
+      {"relu_0_to_1", Unary{UnaryKind::relu_0_to_1}, {many}},
+      {"relu_n1_to_1", Unary{UnaryKind::relu_n1_to_1}, {many}},
+      {"round", Unary{UnaryKind::round}, {many}},
+      {"rsqrt", Unary{UnaryKind::rsqrt}, {many}, {}, 0.1F},
+      {"sign", Unary{UnaryKind::sign}, {{2000}}},
+      {"sin", Unary{UnaryKind::sin}, {many}},
+      {"square", Unary{UnaryKind::square}, {many}},
+      {"atan2", Binary{BinaryKind::atan2}, {many, many}},
+      {"floor_mod", Binary{BinaryKind::floor_mod}, {many, many}},
+      {"pow", Binary{BinaryKind::pow}, {many, many}, {}, 0.1F},
+      {"squared_difference", Binary{BinaryKind::squared_difference}, {many, many}},
+      {"reduce_min", Reduce{ReduceKind::min}, {rows}, {{1}}},
+      {"reduce_prod", Reduce{ReduceKind::prod}, {rows}, {{0}}},
+      {"add_n", AddN{}, {rows, rows, rows}},
+      {"cumsum", CumulativeSum{.exclusive = true, .reverse = true}, {rows}, {{0}}},
+      {"segment_sum", SegmentReduce{ReduceKind::sum, true}, {rows}, {{0, 0, 1, 1, 3}}},
+      {"segment_prod", SegmentReduce{ReduceKind::prod}, {rows}, {{2, 0, -1, 2, 2}, {3}}},
+      {"segment_max", SegmentReduce{ReduceKind::max}, {rows}, {{1, 0, -1, 1, 1}, {2}}},
+  };
+}
+
 std::vector<Example> examples() {
   using namespace ops;
   const Window strided{.stride = {2, 2}, .padding = Padding::same};
   const Shape image{1, 3, 4, 2};
-  return {
+  std::vector<Example> all = {
       {"conv", Conv{strided, Activation::relu6}, {image, {4, 2, 2, 1}, {4}}},
       {"depthwise", DepthwiseConv{strided}, {image, {1, 2, 2, 4}, {4}}},
       {"transpose_conv", TransposeConv{strided}, {image, {2, 3, 3, 2}}, {{1, 6, 7, 2}}},
@@ -113,6 +153,8 @@ std::vector<Example> examples() {
       {"prelu", Binary{BinaryKind::prelu}, {image, {2}}},
       {"sub", Binary{BinaryKind::sub}, {{}, image}},
   };
+  std::ranges::copy(arithmetic_examples(), std::back_inserter(all));
+  return all;
 }
 
 class ErrorBound : public testing::TestWithParam<size_t> {
@@ -194,6 +236,21 @@ TEST(SoftmaxBound, StaysFiniteUnderAMask) {
   EXPECT_LT(result.bounds[0], 1e-36);
   EXPECT_LT(result.bounds[1], 1e-36);
   EXPECT_LT(result.bounds[2], 2e-6);
+}
+
+TEST(SelectBound, IsThatOfTheChosenInput) {
+  const std::vector inputs = {Tensor::generate<bool>({2}, [](const Index& i) { return i[0] == 0; }),
+                              Tensor::from_values<float>({2}, {1, 2}),
+                              Tensor::from_values<float>({}, {3})};
+  EXPECT_EQ(run(ops::Select{}, inputs, {{0, 0}, {0.25F, 8}, {0.5F}}).bounds,
+            (std::vector{0.25F, 0.5F}));
+}
+
+TEST(FakeQuantBound, IsOneLevelOnlyNearATie) {
+  const Result result = run(ops::FakeQuant{0, 3, 2},
+                            {Tensor::from_values<float>({2}, {1.2F, 1.45F})}, {{0.1F, 0.1F}});
+  EXPECT_LT(result.bounds[0], 1e-6);
+  EXPECT_NEAR(result.bounds[1], 1, 2e-6);
 }
 
 TEST(QuotientBound, IsInfiniteWhenTheDivisorCouldBeZero) {

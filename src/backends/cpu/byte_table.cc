@@ -134,7 +134,8 @@ bool is_byte_function(const Graph& graph, const Node& node) {
   const auto* unary = node.op.as<ops::Unary>();
   // A square root refuses negative values.
   const bool total =
-      unary != nullptr ? unary->kind != ops::UnaryKind::sqrt : node.op.is<ops::Convert>();
+      unary != nullptr ? unary->kind != ops::UnaryKind::sqrt && unary->kind != ops::UnaryKind::rsqrt
+                       : node.op.is<ops::Convert>();
   return total && is_plain_bytes(graph.info(node.inputs[0])) &&
          is_plain_bytes(graph.info(node.outputs[0]));
 }

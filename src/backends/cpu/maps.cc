@@ -16,27 +16,32 @@ namespace {
 
 using kernels::KernelTable;
 
-UnaryMap float_function(const KernelTable& table, const ops::Unary& unary) {
+std::optional<UnaryMap> float_function(const KernelTable& table, const ops::Unary& unary) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   switch (unary.kind) {
     case ops::UnaryKind::abs:
-      return {"abs", table.abs};
+      return UnaryMap{"abs", table.abs};
     case ops::UnaryKind::hard_swish:
-      return {"hard-swish", table.hard_swish, {}, 2};
+      return UnaryMap{"hard-swish", table.hard_swish, {}, 2};
     case ops::UnaryKind::leaky_relu:
-      return {"leaky-relu", table.leaky_relu, {.scale = unary.alpha}};
+      return UnaryMap{"leaky-relu", table.leaky_relu, {.scale = unary.alpha}};
     case ops::UnaryKind::logistic:
-      return {"logistic", table.logistic, {}, 7};
+      return UnaryMap{"logistic", table.logistic, {}, 7};
     case ops::UnaryKind::relu:
-      return {"relu", table.clamp, {.min = 0, .max = kInfinity}};
+      return UnaryMap{"relu", table.clamp, {.min = 0, .max = kInfinity}};
     case ops::UnaryKind::relu6:
-      return {"relu6", table.clamp, {.min = 0, .max = 6}};
+      return UnaryMap{"relu6", table.clamp, {.min = 0, .max = 6}};
+    case ops::UnaryKind::relu_0_to_1:
+      return UnaryMap{"relu-0-to-1", table.clamp, {.min = 0, .max = 1}};
+    case ops::UnaryKind::relu_n1_to_1:
+      return UnaryMap{"relu-n1-to-1", table.clamp, {.min = -1, .max = 1}};
     case ops::UnaryKind::sqrt:
-      return {"sqrt", table.sqrt, {}, 5};
+      return UnaryMap{"sqrt", table.sqrt, {}, 5};
     case ops::UnaryKind::tanh:
-      break;
+      return UnaryMap{"tanh", table.tanh, {}, 7};
+    default:
+      return {};
   }
-  return {"tanh", table.tanh, {}, 7};
 }
 
 std::optional<UnaryMap> conversion(const KernelTable& table, ops::ConvertKind kind,
@@ -72,10 +77,9 @@ std::optional<BinaryMap> float_pairs(const KernelTable& table, ops::BinaryKind k
       return BinaryMap{"prelu", table.prelu_f32};
     case ops::BinaryKind::sub:
       return BinaryMap{"sub", table.sub_f32};
-    case ops::BinaryKind::floor_div:
-      break;
+    default:
+      return {};
   }
-  return {};
 }
 
 /// Gives `map` the inputs' codings and `count` empty scale blocks.

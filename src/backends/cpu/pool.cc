@@ -143,6 +143,11 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
     }
     return {};
   }
+  const ops::ReduceKind kind = node.op.get<ops::Reduce>().kind;
+  if (kind != ops::ReduceKind::max && kind != ops::ReduceKind::mean &&
+      kind != ops::ReduceKind::sum) {
+    return "it reduces only to a maximum, a mean or a sum";
+  }
   const std::optional<Geometry> geometry = reduction_geometry(graph, node);
   if (!geometry) return "it reduces only over constant axes that are neighbours";
   const double largest_sum = 255.0 * static_cast<double>(geometry->taps());

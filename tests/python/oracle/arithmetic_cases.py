@@ -1,11 +1,28 @@
-"""Random elementwise operators, conversions and reductions."""
+"""Random arithmetic on two tensors, conversions and reductions."""
 
 import math
 
 import numpy as np
 
 from oracle.case import BYTES, UNIT_ROUNDOFF, USUAL_TYPES, WIDE_INTEGERS, Case, generates
-from oracle.writer import ModelWriter, Quantization, TensorType, tensor_type_code
+from oracle.coding import (
+    BOOL,
+    C64,
+    F16,
+    F32,
+    F64,
+    I8,
+    I16,
+    I32,
+    I64,
+    Q8,
+    Q16,
+    QUANTIZED,
+    U8,
+    U32,
+    values_of,
+)
+from oracle.writer import Activation, ModelWriter, Quantization, TensorType, tensor_type_code
 
 # Four for a polynomial, and what LiteRT's own calls to the C library lose.
 POLYNOMIAL_ULPS = 6
@@ -29,35 +46,61 @@ def either_operand(case: Case, value: np.ndarray, quantization: Quantization | N
 
 @generates("ADD", "SUB", "MUL")
 def add_or_multiply(case: Case) -> None:
-    dtype = case.in_turn([*USUAL_TYPES, *USUAL_TYPES, *WIDE_INTEGERS])
+    rare = {"ADD": [F16, I16], "SUB": [], "MUL": [F16, I16, U32, C64]}[case.operator]
+    coding = case.in_turn([F32, F32, *QUANTIZED, *QUANTIZED, I32, I64, *rare])
     shapes = broadcasting_shapes(case)
-    a, b = (either_operand(case, case.values(dtype, s), case.quantization(dtype)) for s in shapes)
+    if coding == Q16 and case.operator != "MUL" and case.chance(0.4):
+        add_powers_of_two(case, shapes)
+        return
+    a, b = (
+        either_operand(case, values_of(case, coding, s), coding.quantization(case)) for s in shapes
+    )
     scales = case.scale_of(a), case.scale_of(b)
-    near = math.prod(scales) * 100 if case.operator == "MUL" else max(scales) * 2
-    case.finish([a, b], case.result(dtype, near), fused_activation_function=case.activation())
+    near = math.prod(scales) * coding.steps if case.operator == "MUL" else max(scales) * 2
+    options = {"fused_activation_function": 0 if coding == C64 else case.activation()}
+    if coding == U32 and options["fused_activation_function"] == Activation.RELU_N1_TO_1:
+        options["fused_activation_function"] = Activation.RELU  # LiteRT's -1 wraps.
+    if case.operator != "MUL":
+        options["pot_scale_int16"] = not case.power_of_two_scales
+    if coding == C64:  # LiteRT rounds two products of up to 16, and their sum.
+        case.absolute_tolerance = 0 if case.exact_floats else 2 * 32 * ULP
+    case.finish([a, b], coding.result(case, near), **options)
 
 
-@generates("DIV", "FLOOR_DIV")
+def add_powers_of_two(case: Case, shapes: tuple[list[int], list[int]]) -> None:
+    """The int16 form that only shifts. LiteRT's ADD cannot broadcast in it."""
+    scale = 2.0 ** -case.between(8, 15)
+    scales = case.rng.permutation([scale, scale / 2 ** case.between(0, 5)])
+    shapes = shapes if case.operator == "SUB" else (shapes[0], shapes[0])
+    operands = [
+        case.feed(case.values(np.int16, shape), Quantization(own))
+        for shape, own in zip(shapes, scales, strict=True)
+    ]
+    result = TensorType(np.int16, (), Quantization(scale))
+    case.finish(operands, result, fused_activation_function=case.activation())
+
+
+@generates("DIV", "FLOOR_DIV", "FLOOR_MOD")
 def divide(case: Case) -> None:
-    floor = case.operator == "FLOOR_DIV"
-    dtype = case.in_turn([np.float32, np.int32] if floor else [*USUAL_TYPES, np.int32])
-    shapes = broadcasting_shapes(case)
-    a = case.input(dtype, shapes[0])
-    divisors, quantization = case.values(dtype, shapes[1]), case.quantization(dtype)
-    if dtype == np.int32:
+    others = {"DIV": QUANTIZED, "FLOOR_DIV": [I8, I16], "FLOOR_MOD": [I8, I16, I64]}[case.operator]
+    coding = case.in_turn([F32, I32, *others])
+    dtype, shapes = coding.dtype, broadcasting_shapes(case)
+    a = coding.input(case, shapes[0])
+    divisors, quantization = case.values(dtype, shapes[1]), coding.quantization(case)
+    if coding in (I16, I32, I64):
         divisors //= case.pick([1, 100, 10000])
     zero = quantization.zero_point if quantization else 0
     divisors[divisors == zero] = zero ^ 1
     b = either_operand(case, divisors, quantization)
-    if floor:
+    if case.operator != "DIV":
         case.finish([a, b])
         return
     case.relative_tolerance = 2 * ULP
-    result = case.result(dtype, case.scale_of(a) / case.scale_of(b) / 30)
-    if dtype in BYTES:
+    result = coding.result(case, case.scale_of(a) / case.scale_of(b) * 3 / coding.steps)
+    if coding.quantized:
         # LiteRT shifts by more than 31 bits, and gives garbage, unless the dividend is above 8
-        # steps and the multiplier at least 16.
-        coarsest = case.scale_of(a) / case.scale_of(b) / 16
+        # steps and the multiplier at least 16, or 4096 for int16.
+        coarsest = case.scale_of(a) / case.scale_of(b) / (4096 if coding == Q16 else 16)
         scale = min(result.quantization.scale, coarsest)
         result = TensorType(dtype, (), Quantization(scale, result.quantization.zero_point))
         dividends, zero = case.inputs[0], case.model.types[a].quantization.zero_point
@@ -67,82 +110,47 @@ def divide(case: Case) -> None:
 
 @generates("MAXIMUM", "MINIMUM")
 def extremum(case: Case) -> None:
-    dtype = case.in_turn([*USUAL_TYPES, *WIDE_INTEGERS])
+    coding = case.in_turn([F16, F32, *QUANTIZED, I8, U8, I16, I32, I64])
     shapes = broadcasting_shapes(case)
-    quantization = case.quantization(dtype)
-    case.finish([either_operand(case, case.values(dtype, s), quantization) for s in shapes])
+    quantization = coding.quantization(case)
+    case.finish([either_operand(case, case.values(coding.dtype, s), quantization) for s in shapes])
 
 
 @generates("PRELU")
 def prelu(case: Case) -> None:
-    dtype = case.in_turn(USUAL_TYPES)
+    coding = case.in_turn([F32, *QUANTIZED])
     shape = case.shape()
-    source = case.input(dtype, shape)
+    source = coding.input(case, shape)
     slope_shape = case.pick([shape, shape[-1:], [case.pick([n, 1]) for n in shape]])
+    dtype = np.int8 if coding == Q16 else coding.dtype
     slopes = case.weights(case.values(dtype, slope_shape), case.quantization(dtype, 0.005))
-    case.finish([source, slopes], case.result(dtype, case.scale_of(source)))
+    case.finish([source, slopes], coding.result(case, case.scale_of(source)))
 
 
-def unary_input(case: Case, dtype: type, reach: float = 2) -> int:
-    """Floats are `reach` times as wide as usual."""
-    values = case.values(dtype, case.shape(0) if case.chance(0.5) else [3, 333])
-    if dtype == np.float32:
-        values *= reach
-    return case.feed(values, case.quantization(dtype))
+@generates("SQUARED_DIFFERENCE")
+def squared_difference(case: Case) -> None:
+    coding = case.in_turn([F32, I32, Q8, Q8])
+    a, b = (coding.input(case, shape) for shape in broadcasting_shapes(case))
+    case.finish([a, b], coding.result(case, max(case.scale_of(a), case.scale_of(b)) ** 2 * 200))
 
 
-@generates("RELU", "RELU6", "LEAKY_RELU", "ABS", "HARD_SWISH")
-def rectifier(case: Case) -> None:
-    dtype = case.in_turn([np.float32, np.int8, np.int32] if case.operator == "ABS" else USUAL_TYPES)
-    source = unary_input(case, dtype)
-    options = {}
-    if case.operator == "LEAKY_RELU":
-        options["alpha"] = case.pick([0.0, 0.01, 0.2, 0.5, 1.7, -0.3])
-    if case.operator == "HARD_SWISH":
-        case.absolute_tolerance, case.relative_tolerance = 3 * ULP, 3 * ULP
-    result = case.result(dtype, case.scale_of(source) * 1.001)
-    if result.quantization and result.quantization.scale * 128 <= case.scale_of(source):
-        result = case.model.types[source]  # LiteRT's hard swish refuses so fine an output.
-    case.finish([source], result, **options)
+@generates("POW")
+def power(case: Case) -> None:
+    dtype = case.in_turn([np.float32, np.float32, np.int32])
+    bases, exponents = (case.values(dtype, shape) for shape in broadcasting_shapes(case))
+    if dtype == np.int32:  # LiteRT goes through float64, so its overflow is undefined.
+        bases, exponents = np.asarray(bases % 21 - 10), np.asarray(exponents % 10)
+    elif case.chance(0.5):  # Negative bases take only whole exponents.
+        exponents = np.asarray(np.round(exponents))
+    case.relative_tolerance = POLYNOMIAL_ULPS * ULP
+    case.finish([case.feed(bases), either_operand(case, exponents, None)])
 
 
-@generates("LOGISTIC", "TANH")
-def sigmoid(case: Case) -> None:
-    dtype = case.in_turn(USUAL_TYPES)
-    source = unary_input(case, dtype, case.pick([0.01, 1, 5, 40]))
-    quantization = None
-    if dtype in BYTES:
-        low = np.iinfo(dtype).min
-        logistic = case.operator == "LOGISTIC"
-        quantization = Quantization(1 / 256, low) if logistic else Quantization(1 / 128, low + 128)
-    case.absolute_tolerance, case.relative_tolerance = ULP, POLYNOMIAL_ULPS * ULP
-    case.finish([source], TensorType(dtype, (), quantization))
-
-
-@generates("SQRT")
-def square_root(case: Case) -> None:
-    dtype = case.in_turn([np.float32, np.int8])
-    values = case.values(dtype, case.shape(0))
-    quantization = Quantization(case.scale(), -128) if dtype == np.int8 else None
-    source = case.feed(values, quantization)  # Negative floats give NaN.
-    case.relative_tolerance = ULP
-    case.finish([source], case.result(dtype, math.sqrt(case.scale_of(source)) / 10))
-
-
-@generates("SOFTMAX")
-def softmax(case: Case) -> None:
-    dtype = case.in_turn(USUAL_TYPES)
-    # Below 512 values a row cannot be flat enough to abort LiteRT.
-    shape = case.shape() if case.chance(0.7) else [2, case.between(100, 511)]
-    source = case.input(dtype, shape)
-    beta = case.pick([1.0, 1.0, 0.3, 2.5])
-    quantization = Quantization(1 / 256, np.iinfo(dtype).min) if dtype in BYTES else None
-    # Each side rounds the exponents, of up to 8 * beta, three times, and then their sum.
-    per_side = (
-        2 * (3 * 8 * beta * UNIT_ROUNDOFF + POLYNOMIAL_ULPS * ULP) + shape[-1] * UNIT_ROUNDOFF
-    )
-    case.relative_tolerance = 2 * per_side
-    case.finish([source], TensorType(dtype, (), quantization), beta=beta)
+@generates("ATAN2")
+def angle(case: Case) -> None:
+    coding, shape = case.in_turn([F16, F32, F64]), case.shape(0)
+    case.relative_tolerance = 2 * float(np.finfo(coding.dtype).eps)
+    case.finish([coding.input(case, shape), coding.input(case, shape)])
 
 
 def any_quantization(case: Case, dtype: type, shape: list[int] | None = None) -> Quantization:
@@ -208,9 +216,10 @@ def cast(case: Case) -> None:
         case.finish([source], TensorType(target))
 
 
-@generates("MEAN", "SUM", "REDUCE_MAX")
+@generates("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
 def reduce(case: Case) -> None:
-    dtype = case.in_turn([*USUAL_TYPES, *USUAL_TYPES, *WIDE_INTEGERS])
+    rare = {"MEAN": [], "SUM": [BOOL]}.get(case.operator, [BOOL, I8, U8, I16])
+    coding = case.in_turn([F32, F32, *QUANTIZED, *QUANTIZED, I32, I64, *rare])
     shape = case.shape(1, 5)
     axes = [case.axis(len(shape)) for _ in range(case.between(1, len(shape)))]
     if case.chance(0.4):  # As a global pool.
@@ -219,18 +228,20 @@ def reduce(case: Case) -> None:
             [1, 2],
         )
     count = math.prod(shape[axis] for axis in {axis % len(shape) for axis in axes})
-    source = case.input(dtype, shape)
+    source = coding.input(case, shape)
     result = case.model.types[source]
     if case.operator == "SUM":
         case.allow_sum_error(count, 4)
-        result = case.result(dtype, case.scale_of(source) * count)
+        result = coding.result(case, case.scale_of(source) * count)
     elif case.operator == "MEAN":
         case.allow_sum_error(count, 4 / count)
         case.relative_tolerance = 3 * UNIT_ROUNDOFF  # x * (1 / n) against x / n.
-        result = case.pick([result, case.result(dtype, case.scale_of(source))])
+        result = case.pick([result, coding.result(case, case.scale_of(source))])
     keep_dims = case.chance(0.5)
-    if case.for_oracle and case.operator == "SUM" and dtype == np.int8:
+    if case.for_oracle and case.operator == "SUM" and coding == Q8:
         case.model.output(int8_sum_through_uint8(case.model, source, axes, result, keep_dims))
+    elif case.for_oracle and case.operator == "SUM" and coding == Q16:
+        case.model.output(int16_sum_through_int32(case.model, source, axes, result, keep_dims))
     else:
         case.finish([source, case.model.integers(axes)], result, keep_dims=keep_dims)
 
@@ -249,7 +260,17 @@ def int8_sum_through_uint8(
     return model.op("QUANTIZE", [total], result)
 
 
-@generates("ARG_MAX")
+def int16_sum_through_int32(
+    model: ModelWriter, source: int, axes: list[int], result: TensorType, keep_dims: bool
+) -> int:
+    """LiteRT's reference SUM reads int16 as bytes too. This is its int32 sum, requantized."""
+    wide = TensorType(np.int32, (), model.types[source].quantization)
+    widened = model.op("CAST", [source], wide)
+    total = model.op("SUM", [widened, model.integers(axes)], wide, keep_dims=keep_dims)
+    return model.op("QUANTIZE", [total], result)
+
+
+@generates("ARG_MAX", "ARG_MIN")
 def arg_max(case: Case) -> None:
     dtype = case.in_turn([*USUAL_TYPES, np.int32, np.bool_])
     shape = case.shape()

@@ -29,6 +29,8 @@ class Case:
     model: ModelWriter = field(default_factory=ModelWriter)
     # Set while writing the model that LiteRT runs, for the few cases in which that differs.
     for_oracle: bool = False
+    # Cleared for an operator that LiteRT has only among its default kernels.
+    has_reference_kernel: bool = True
     inputs: list[np.ndarray] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
     # How far float outputs may be from LiteRT's, which has rounding errors of its own.

@@ -21,10 +21,12 @@ class Oracle:
     def __init__(self) -> None:
         self._pool = _start_pool()
 
-    def run(self, model: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The model's outputs, in its own order."""
+    def run(
+        self, model: bytes, inputs: Sequence[np.ndarray], reference: bool = True
+    ) -> list[np.ndarray]:
+        """The model's outputs, in its own order; without `reference`, from the default kernels."""
         try:
-            return self._pool.submit(_interpret, model, inputs).result(TIMEOUT_SECONDS)
+            return self._pool.submit(_interpret, model, inputs, reference).result(TIMEOUT_SECONDS)
         except BrokenProcessPool as error:
             self.close()
             self._pool = _start_pool()
@@ -41,10 +43,13 @@ def _start_pool() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def _interpret(model: bytes, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    interpreter = Interpreter(
-        model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+def _interpret(model: bytes, inputs: Sequence[np.ndarray], reference: bool) -> list[np.ndarray]:
+    kernels = (
+        OpResolverType.BUILTIN_REF
+        if reference
+        else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     )
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(details["index"], array)

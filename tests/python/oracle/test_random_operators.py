@@ -37,7 +37,9 @@ class Batch:
             case = Case(operator, seed, model)
             alone = Case(operator, seed, for_oracle=True)
             try:
-                results = litert.run(alone.model.to_bytes(), alone.inputs)
+                results = litert.run(
+                    alone.model.to_bytes(), alone.inputs, alone.has_reference_kernel
+                )
             except OracleError as error:
                 pytest.fail(f"LiteRT cannot run {case.description}: {error}")
             inputs += case.inputs
@@ -56,7 +58,7 @@ def compare(actual: np.ndarray, expected: np.ndarray, case: Case, label: str) ->
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
     if np.array_equal(actual, expected):
         return
-    if np.issubdtype(expected.dtype, np.floating):
+    if np.issubdtype(expected.dtype, np.inexact):
         tolerances = case.relative_tolerance, case.absolute_tolerance
         np.testing.assert_allclose(actual, expected, *tolerances, err_msg=label)
     else:
@@ -80,6 +82,7 @@ RESCALING = [
     *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
     *("ADD", "SUB", "MUL", "DIV", "PRELU", "MEAN", "SUM", "QUANTIZE"),
     *("RELU6", "LEAKY_RELU", "HARD_SWISH", "TANH"),
+    *("EXP", "GELU", "LOG", "SQUARED_DIFFERENCE", "RELU_0_TO_1"),
 ]
 
 
@@ -89,8 +92,14 @@ def test_engines_agree_on_absurd_scales(operator: str, engines: Engines) -> None
     model = ModelWriter()
     cases = [Case(operator, seed, model) for seed in range(SEEDS_PER_MODEL)]
     rng = np.random.default_rng(1)
-    for tensor in model.graph.tensors:
-        if tensor.quantization:
+    for index, tensor in enumerate(model.graph.tensors):
+        # An int16 tanh has only one output scale.
+        fixed = (
+            operator == "TANH"
+            and index in model.graph.outputs
+            and model.types[index].dtype == np.int16
+        )
+        if tensor.quantization and not fixed:
             reach = rng.choice([10, 25, 90])
             tensor.quantization.scale = tensor.quantization.scale * 2 ** rng.uniform(-reach, reach)
     owners = [case for case in cases for _ in case.outputs]

@@ -29,7 +29,7 @@ _OPTION_TABLES = {
     "L2_POOL_2D": "Pool2D",
     "MAX_POOL_2D": "Pool2D",
     "MEAN": "Reducer",
-    "REDUCE_MAX": "Reducer",
+    **{f"REDUCE_{kind}": "Reducer" for kind in ("ALL", "ANY", "MAX", "MIN", "PROD")},
     "SUM": "Reducer",
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
 }

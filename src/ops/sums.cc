@@ -1,0 +1,125 @@
+#include "ops/sums.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+#include "ops/coding.h"
+#include "ops/fold.h"
+
+namespace ferrule::ops {
+namespace {
+
+/// The bound on a sum that grows by one term at a time.
+class SumBound {
+ public:
+  void add(const BoundContext& context, size_t input, int64_t at) {
+    magnitude_ += std::abs(context.in<float>(input)[at]);
+    inherited_ += context.input_error(input, at) + kUnderflowError;
+    ++terms_;
+  }
+  float value(const BoundContext& context) const {
+    return rounded_bound(magnitude_, inherited_, context.sum_error(terms_));
+  }
+
+ private:
+  double magnitude_ = 0;
+  double inherited_ = 0;
+  int64_t terms_ = 0;
+};
+
+/// Runs a fresh State along each line: `add(state, at)` takes an element in, and `store(state, at)`
+/// writes a result. The axis is within the rank.
+template <typename State, typename Add, typename Store>
+void scan(const CumulativeSum& sum, const EvalContext& context, const Add& add,
+          const Store& store) {
+  const Shape& shape = context.output().shape;
+  if (shape.element_count() == 0) return;
+  const int axis = (context.in<int32_t>(1)[0] + shape.rank()) % shape.rank();
+  const int64_t length = shape[axis];
+  const int64_t stride = shape.strides()[axis];
+  for (int64_t line = 0; line < shape.element_count() / length; ++line) {
+    const int64_t origin = line / stride * length * stride + line % stride;
+    State state{};
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t at = origin + (sum.reverse ? length - 1 - i : i) * stride;
+      if (sum.exclusive) store(state, at);
+      add(state, at);
+      if (!sum.exclusive) store(state, at);
+    }
+  }
+}
+
+}  // namespace
+
+void AddN::infer(InferContext& context) const {
+  context.expect_operands(std::max<size_t>(context.input_count(), 1));
+  expect_coding(context, context.input_count(), {DType::float32, DType::int32});
+  const Shape& shape = context.input(0).shape;
+  for (const TensorInfo* input : context.inputs) {
+    if (input->shape != shape) {
+      fail(ErrorCode::invalid_model, "its inputs have shapes {} and {}, and must have one",
+           to_string(shape), to_string(input->shape));
+    }
+  }
+  context.output_shapes[0] = shape;
+}
+
+Status AddN::evaluate(const EvalContext& context) const noexcept {
+  const int64_t count = context.output().shape.element_count();
+  visit_among<float, int32_t>(context.output().dtype, [&]<typename T>(T) {
+    for (int64_t at = 0; at < count; ++at) {
+      Accumulator<T> total = 0;
+      for (size_t i = 0; i < context.input_count(); ++i) {
+        total += static_cast<Accumulator<T>>(context.in<T>(i)[at]);
+      }
+      context.out<T>()[at] = static_cast<T>(total);
+    }
+  });
+  return {};
+}
+
+void AddN::bound(const BoundContext& context) const {
+  for (int64_t at = 0; at < context.output().shape.element_count(); ++at) {
+    SumBound sum;
+    for (size_t i = 0; i < context.input_count(); ++i) sum.add(context, i, at);
+    context.output_errors[0][at] = sum.value(context);
+  }
+}
+
+int64_t AddN::macs(const Operands& operands) const {
+  return saturate<int64_t>(static_cast<double>(operands.input_count() - 1) *
+                           static_cast<double>(operands.output().shape.element_count()));
+}
+
+void CumulativeSum::infer(InferContext& context) const {
+  context.expect_operands(2);
+  expect_coding(context, 1, {DType::float32, DType::int32, DType::int64});
+  if (context.input(1).dtype != DType::int32) refuse_types(context);
+  if (const int64_t axes = context.input(1).shape.element_count(); axes != 1) {
+    fail(ErrorCode::invalid_model, "it has {} axes and takes 1", axes);
+  }
+  context.output_shapes[0] = context.input(0).shape;
+}
+
+Status CumulativeSum::evaluate(const EvalContext& context) const noexcept {
+  const int32_t axis = context.in<int32_t>(1)[0];
+  const int rank = context.output().shape.rank();
+  if (axis < -rank || axis >= rank) return {"the axis is outside the input's shape", axis};
+  visit_among<float, int32_t, int64_t>(context.output().dtype, [&]<typename T>(T) {
+    using Total = Accumulator<T>;
+    scan<Total>(
+        *this, context,
+        [&](Total& total, int64_t at) { total += static_cast<Total>(context.in<T>(0)[at]); },
+        [&](Total total, int64_t at) { context.out<T>()[at] = static_cast<T>(total); });
+  });
+  return {};
+}
+
+void CumulativeSum::bound(const BoundContext& context) const {
+  scan<SumBound>(
+      *this, context, [&](SumBound& sum, int64_t at) { sum.add(context, 0, at); },
+      [&](const SumBound& sum, int64_t at) { context.output_errors[0][at] = sum.value(context); });
+}
+
+}  // namespace ferrule::ops
