@@ -2,10 +2,17 @@ cmake_minimum_required(VERSION 3.25)
 project(Ferrule VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Runs trained neural networks on the device")
 
+include(CMakeDependentOption)
+
 option(FERRULE_BUILD_TOOLS "Build the command line and the file readers that it needs" ON)
 option(FERRULE_BUILD_PYTHON "Build the Python package; needs nanobind in Python_EXECUTABLE" OFF)
 option(FERRULE_BUILD_TESTS "Build the tests and the microbenchmarks" OFF)
 option(FERRULE_WARNINGS_AS_ERRORS "Stop the build at a compiler warning" OFF)
+# A wheel holds the Python package alone.
+cmake_dependent_option(FERRULE_INSTALL "Build the shared libraries, and add the install rules" ON
+                       "PROJECT_IS_TOP_LEVEL;NOT SKBUILD" OFF)
+set(FERRULE_OMIT_ISAS "" CACHE STRING
+    "Instruction sets whose kernels are left out: a list of sse4, avx2, avx512 and neon")
 
 include(cmake/CompilerOptions.cmake)
 
@@ -22,4 +29,7 @@ if(FERRULE_BUILD_TESTS)
   if(FERRULE_BUILD_TOOLS)
     add_subdirectory(benchmarks/native)
   endif()
+endif()
+if(FERRULE_INSTALL)
+  include(cmake/Install.cmake)
 endif()

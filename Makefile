@@ -2,6 +2,8 @@
 # docs/development.md describes the targets and the variables.
 
 PYTHON ?= /usr/bin/python3
+PREFIX ?= /usr/local
+DIST ?= build/dist
 VENVS ?= build/venv
 FERRULE_ZOO ?= build/zoo
 export FERRULE_ZOO
@@ -14,30 +16,41 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
-.PHONY: build demo build-tests test test-full test-zoo test-sanitize test-aarch64 lint format \
-        zoo benchmark example clean
+.PHONY: build demo install wheel build-tests test test-full test-zoo test-sanitize test-tsan \
+        test-aarch64 lint format zoo benchmark example clean
 
 build:
 	@$(INSTALL) build
-	cmake --preset release -DFERRULE_BUILD_TESTS=OFF $(CMAKE_FLAGS)
+	cmake --preset release -DFERRULE_BUILD_TESTS=OFF -DFERRULE_BUILD_PYTHON=OFF $(CMAKE_FLAGS)
 	cmake --build --preset release
 
 demo: build
-	$(FERRULE) run $(EXAMPLE)/resnet_int8.tflite $(EXAMPLE)/images/sneaker.png \
-	  --labels $(EXAMPLE)/labels.txt
+	$(FERRULE) run $(EXAMPLE)/resnet_int8.tflite $(EXAMPLE)/images/sneaker.png
 
-build-tests:
+install: build
+	cmake --install build/release --prefix "$(PREFIX)"
+
+# ccache serves this from the release build, given the same name for the compiler and no isolated
+# build environment, whose path is new each time.
+wheel: $(VENVS)/test/installed
+	@$(INSTALL) build
+	rm -rf build/unrepaired
+	CXX="$${CXX:-c++}" $(TEST_BIN)/pip wheel --no-deps --no-build-isolation -w build/unrepaired .
+	PATH="$(abspath $(TEST_BIN)):$$PATH" auditwheel repair -w "$(DIST)" build/unrepaired/*.whl
+
+build-tests: $(VENVS)/test/installed
 	@$(INSTALL) build test
-	cmake --preset release -DFERRULE_BUILD_TESTS=ON $(CMAKE_FLAGS)
+	cmake --preset release -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE="$(abspath $(TEST_BIN))/python" $(CMAKE_FLAGS)
 	cmake --build --preset release
 
-test: build-tests $(VENVS)/test/installed
+test: build-tests
 	ctest --preset release
 	$(TEST_BIN)/pytest $(PYTEST_FLAGS)
 
-test-full: test test-zoo test-sanitize test-aarch64
+test-full: test test-zoo test-sanitize test-tsan test-aarch64
 
-test-zoo: build-tests zoo $(VENVS)/test/installed
+test-zoo: build-tests zoo
 	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
 
 test-sanitize:
@@ -45,6 +58,12 @@ test-sanitize:
 	cmake --preset sanitize $(CMAKE_FLAGS)
 	cmake --build --preset sanitize
 	ctest --preset sanitize
+
+test-tsan:
+	@$(INSTALL) build test
+	cmake --preset tsan $(CMAKE_FLAGS)
+	cmake --build --preset tsan
+	ctest --preset tsan
 
 test-aarch64:
 	@$(INSTALL) build test cross
@@ -57,10 +76,10 @@ test-aarch64:
 SOURCES = git ls-files -z --cached --others --exclude-standard
 
 # clang-tidy reads the build's compile commands and generated headers.
-lint: build-tests $(VENVS)/test/installed
+lint: build-tests
 	@$(INSTALL) lint
 	$(TEST_BIN)/python scripts/check_layers.py
-	$(SOURCES) '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
+	$(SOURCES) '*.c' '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
 	$(TEST_BIN)/ruff format --check
 	$(TEST_BIN)/ruff check
 	$(SOURCES) '*.py' ':!tests' | xargs -0 $(TEST_BIN)/mypy
@@ -68,7 +87,7 @@ lint: build-tests $(VENVS)/test/installed
 
 format: $(VENVS)/test/installed
 	@$(INSTALL) lint
-	$(SOURCES) '*.cc' '*.h' | xargs -0 clang-format-19 -i
+	$(SOURCES) '*.c' '*.cc' '*.h' | xargs -0 clang-format-19 -i
 	$(TEST_BIN)/ruff check --select I --fix
 	$(TEST_BIN)/ruff format
 
@@ -86,9 +105,10 @@ benchmark: build-tests zoo $(VENVS)/peers/installed $(VENVS)/tensorflow/installe
 example: $(VENVS)/tensorflow/installed
 	@$(INSTALL) example
 	$(TENSORFLOW_PYTHON) $(EXAMPLE)/train.py
+	$(TENSORFLOW_PYTHON) $(EXAMPLE)/add_metadata.py
 
 clean:
-	rm -rf build/release build/sanitize build/aarch64
+	rm -rf build/release build/sanitize build/tsan build/aarch64 build/wheel build/unrepaired
 
 # Each list is complete, so pip adds nothing to it.
 $(VENVS)/%/installed: requirements/%.txt

@@ -20,6 +20,7 @@ LAYERS = (
     "src/data",
     "src/verify",
     "src/bench",
+    "src/c",
     "cli",
 )
 

@@ -10,14 +10,18 @@ target_link_libraries(ferrule_private_headers INTERFACE fmt::fmt)
 # The engine. It links no image, audio or archive library.
 add_library(ferrule STATIC)
 add_library(Ferrule::ferrule ALIAS ferrule)
-ferrule_add_folders(ferrule base tensor ops graph formats passes backends runtime verify bench)
-target_include_directories(ferrule PUBLIC "${PROJECT_SOURCE_DIR}/include")
+ferrule_add_folders(ferrule base tensor ops graph formats passes backends runtime verify bench c)
+target_include_directories(ferrule PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(ferrule PUBLIC cxx_std_20)
-target_link_libraries(ferrule PRIVATE ferrule_private_headers Threads::Threads)
+target_link_libraries(ferrule PRIVATE $<BUILD_INTERFACE:ferrule_private_headers> fmt::fmt
+                                      Threads::Threads)
+set_source_files_properties(c/boundary.cc PROPERTIES
+                            COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(formats)
 add_subdirectory(kernels)
 add_subdirectory(verify)
 if(FERRULE_BUILD_TOOLS)
   add_subdirectory(data)
+  add_library(Ferrule::data ALIAS ferrule_data)
 endif()

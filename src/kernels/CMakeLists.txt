@@ -8,7 +8,21 @@ target_sources(ferrule PRIVATE isa.cc table.cc)
 
 file(GLOB all_kernels CONFIGURE_DEPENDS simd/*.cc)
 
+foreach(isa IN LISTS FERRULE_OMIT_ISAS)
+  if(NOT isa MATCHES "^(sse4|avx2|avx512|neon)$")
+    message(FATAL_ERROR "FERRULE_OMIT_ISAS takes sse4, avx2, avx512 and neon, not '${isa}'")
+  endif()
+  string(TOUPPER "${isa}" macro)
+  set_property(SOURCE isa.cc table.cc TARGET_DIRECTORY ferrule
+               APPEND PROPERTY COMPILE_DEFINITIONS FERRULE_OMIT_${macro})
+endforeach()
+
 function(ferrule_add_isa isa)
+  # A dot-product extension is left out with the instruction set that it extends.
+  string(REGEX REPLACE "_.*" "" base "${isa}")
+  if(base IN_LIST FERRULE_OMIT_ISAS)
+    return()
+  endif()
   string(TOUPPER "${isa}" macro)
   add_library(kernels_${isa} OBJECT ${ARGN})
   target_compile_definitions(kernels_${isa} PRIVATE FERRULE_ISA=${isa} FERRULE_ISA_${macro})

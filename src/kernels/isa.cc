@@ -57,6 +57,26 @@ std::vector<Isa> detect() {
 std::vector<Isa> detect() { return {Isa::scalar}; }
 #endif
 
+/// Those of `isas` whose kernels this build has.
+std::vector<Isa> built_among(std::vector<Isa> isas) {
+#ifdef FERRULE_OMIT_SSE4
+  std::erase(isas, Isa::sse4);
+#endif
+#ifdef FERRULE_OMIT_AVX2
+  std::erase(isas, Isa::avx2);
+  std::erase(isas, Isa::avx2_vnni);
+#endif
+#ifdef FERRULE_OMIT_AVX512
+  std::erase(isas, Isa::avx512);
+  std::erase(isas, Isa::avx512_vnni);
+#endif
+#ifdef FERRULE_OMIT_NEON
+  std::erase(isas, Isa::neon);
+  std::erase(isas, Isa::neon_dot);
+#endif
+  return isas;
+}
+
 std::string list_supported() {
   std::string list;
   for (const Isa isa : supported_isas()) {
@@ -71,7 +91,7 @@ std::string list_supported() {
 std::string_view to_string(Isa isa) noexcept { return kNames[static_cast<size_t>(isa)]; }
 
 const std::vector<Isa>& supported_isas() {
-  static const std::vector<Isa> isas = detect();
+  static const std::vector<Isa> isas = built_among(detect());
   return isas;
 }
 
@@ -84,7 +104,8 @@ Isa choose_isa(std::string_view name) {
     fail(ErrorCode::invalid_argument, "there is no instruction set called {}; use one of {}",
          quote(name), list_supported());
   }
-  fail(ErrorCode::unsupported, "this processor lacks {}; it has {}", name, list_supported());
+  fail(ErrorCode::unsupported, "this processor or build lacks {}; it has {}", name,
+       list_supported());
 }
 
 }  // namespace ferrule::kernels

@@ -27,21 +27,26 @@ KernelTable make_table(Isa isa) {
   KernelTable table;
   // The dot-product extensions change the 8-bit GEMM alone.
   switch (isa) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(FERRULE_OMIT_SSE4)
     case Isa::sse4:
       sse4::add_all_kernels(table);
       break;
+#endif
+#if defined(__x86_64__) && !defined(FERRULE_OMIT_AVX2)
     case Isa::avx2:
     case Isa::avx2_vnni:
       avx2::add_all_kernels(table);
       if (isa == Isa::avx2_vnni) avx2_vnni::add_gemm_q8_kernels(table);
       break;
+#endif
+#if defined(__x86_64__) && !defined(FERRULE_OMIT_AVX512)
     case Isa::avx512:
     case Isa::avx512_vnni:
       avx512::add_all_kernels(table);
       if (isa == Isa::avx512_vnni) avx512_vnni::add_gemm_q8_kernels(table);
       break;
-#elif defined(__aarch64__)
+#endif
+#if defined(__aarch64__) && !defined(FERRULE_OMIT_NEON)
     case Isa::neon:
     case Isa::neon_dot:
       neon::add_all_kernels(table);

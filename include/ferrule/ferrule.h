@@ -1,0 +1,251 @@
+/* The C interface, in C99.
+ *
+ * A function that can fail returns a status, and ferrule_last_error() then says why. Its result
+ * comes last among the parameters; a failure sets a result that is a pointer to NULL.
+ *
+ * Handles may be freed in any order, and freeing NULL does nothing. Models and programs are
+ * immutable and may be shared between threads. Any other handle serves one caller at a time.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "ferrule/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+/* NOLINTBEGIN(modernize-use-using) */
+
+/** Later versions may add failures. */
+typedef enum ferrule_status {
+  FERRULE_OK = 0,
+  FERRULE_INVALID_ARGUMENT = 1, /**< A call or an option that makes no sense. */
+  FERRULE_INVALID_MODEL = 2,    /**< A damaged, foreign or inconsistent model. */
+  FERRULE_INVALID_INPUT = 3,    /**< Data that does not fit the model. */
+  FERRULE_UNSUPPORTED = 4,      /**< Valid, but not implemented by this build, backend or device. */
+  FERRULE_IO_ERROR = 5,         /**< A file could not be used. */
+  FERRULE_OVER_LIMIT = 6,       /**< More memory, work or nesting than a stated limit allows. */
+  FERRULE_CANCELLED = 7,        /**< ferrule_execution_cancel() stopped the run. */
+  FERRULE_OUT_OF_MEMORY = 8,
+  FERRULE_INTERNAL_ERROR = 9 /**< Any other fault, in Ferrule or in the system. */
+} ferrule_status;
+
+/** Describes this thread's latest failure, and is valid until its next. Empty before the first. */
+FERRULE_API const char* ferrule_last_error(void);
+/** The number, in the model file, of the operator at fault in that failure, or -1. */
+FERRULE_API int ferrule_last_error_op(void);
+/** The library's version, such as "1.2.3". */
+FERRULE_API const char* ferrule_version(void);
+
+/* Tensors */
+
+/** Element types, named as in NumPy. */
+typedef enum ferrule_dtype {
+  FERRULE_BOOL = 0,
+  FERRULE_INT8 = 1,
+  FERRULE_UINT8 = 2,
+  FERRULE_INT16 = 3,
+  FERRULE_UINT16 = 4,
+  FERRULE_INT32 = 5,
+  FERRULE_UINT32 = 6,
+  FERRULE_INT64 = 7,
+  FERRULE_UINT64 = 8,
+  FERRULE_FLOAT16 = 9,
+  FERRULE_FLOAT32 = 10,
+  FERRULE_FLOAT64 = 11,
+  FERRULE_COMPLEX64 = 12
+} ferrule_dtype;
+
+/** A dense row-major array. Only the library makes these, so later versions may add fields. */
+typedef struct ferrule_tensor {
+  const char* name;
+  ferrule_dtype dtype;
+  int rank;
+  const int64_t* shape;
+  /** The extents again, with -1 for each that the file leaves free. */
+  const int64_t* shape_signature;
+  /** Its shape depends on the inputs' values, so that a program knows only the file's guess. */
+  bool is_dynamic;
+  /** real = scale * (stored - zero_point). There are no scales when it is not quantized, one for
+   * the whole tensor, or one for each index of `quantized_axis`; and as many zero points. */
+  size_t scale_count;
+  const float* scales;
+  const int32_t* zero_points;
+  int quantized_axis;
+  size_t byte_size;
+  /** NULL where a program only describes the tensor. */
+  const void* data;
+} ferrule_tensor;
+
+/** Frees a copy that ferrule_execution_fetch() made. */
+FERRULE_API void ferrule_tensor_free(ferrule_tensor* tensor);
+
+/* Models */
+
+/** A validated graph with its weights. */
+typedef struct ferrule_model ferrule_model;
+
+/** Maps the file, which must not be overwritten in place while anything made from it lives. */
+FERRULE_API ferrule_status ferrule_model_load(const char* path, ferrule_model** model);
+/** Copies the bytes. */
+FERRULE_API ferrule_status ferrule_model_load_bytes(const void* bytes, size_t size,
+                                                    ferrule_model** model);
+FERRULE_API void ferrule_model_free(ferrule_model* model);
+
+FERRULE_API int ferrule_model_signature_count(const ferrule_model* model);
+/** The name lives as long as `model`. */
+FERRULE_API ferrule_status ferrule_model_signature(const ferrule_model* model, int index,
+                                                   const char** name);
+
+/* Programs */
+
+/** How to compile. The setters copy their arguments, which ferrule_model_compile() checks. */
+typedef struct ferrule_compile_options ferrule_compile_options;
+
+FERRULE_API ferrule_status ferrule_compile_options_create(ferrule_compile_options** options);
+FERRULE_API void ferrule_compile_options_free(ferrule_compile_options* options);
+/** "cpu", the default, or "reference". */
+FERRULE_API ferrule_status ferrule_compile_options_set_backend(ferrule_compile_options* options,
+                                                               const char* backend);
+/** 0, the default, uses the processors that affinity and quota allow. */
+FERRULE_API ferrule_status ferrule_compile_options_set_threads(ferrule_compile_options* options,
+                                                               int threads);
+/** An instruction set, such as "avx2". The default is the processor's best. */
+FERRULE_API ferrule_status ferrule_compile_options_set_isa(ferrule_compile_options* options,
+                                                           const char* isa);
+/** Which of the model's signatures to run. The default is the main graph. */
+FERRULE_API ferrule_status ferrule_compile_options_set_signature(ferrule_compile_options* options,
+                                                                 const char* signature);
+/** A shape to use for the input called `input`, in place of the file's. */
+FERRULE_API ferrule_status ferrule_compile_options_set_shape(ferrule_compile_options* options,
+                                                             const char* input,
+                                                             const int64_t* shape, int rank);
+/** False runs every operator as a step of its own, in memory of its own. */
+FERRULE_API ferrule_status ferrule_compile_options_set_optimize(ferrule_compile_options* options,
+                                                                bool optimize);
+/** False refuses the operators that the backend lacks, which otherwise run on the reference. */
+FERRULE_API ferrule_status ferrule_compile_options_set_fallback(ferrule_compile_options* options,
+                                                                bool fallback);
+/** The most that the program's computed constants, or one execution's tensors, may take. The
+ * default, 0, is no limit. */
+FERRULE_API ferrule_status ferrule_compile_options_set_max_memory(ferrule_compile_options* options,
+                                                                  size_t bytes);
+/** The most turns that a model's loops may take in one run, all together. */
+FERRULE_API ferrule_status
+ferrule_compile_options_set_max_iterations(ferrule_compile_options* options, int64_t turns);
+
+/** A model compiled for a backend. */
+typedef struct ferrule_program ferrule_program;
+
+/** `options` may be NULL, for the defaults. */
+FERRULE_API ferrule_status ferrule_model_compile(const ferrule_model* model,
+                                                 const ferrule_compile_options* options,
+                                                 ferrule_program** program);
+FERRULE_API void ferrule_program_free(ferrule_program* program);
+
+/** Like every function that returns a number, these give 0 for a NULL handle. */
+FERRULE_API int ferrule_program_input_count(const ferrule_program* program);
+FERRULE_API int ferrule_program_output_count(const ferrule_program* program);
+FERRULE_API int ferrule_program_operator_count(const ferrule_program* program);
+/** What an execution needs for the tensors between inputs and outputs. */
+FERRULE_API size_t ferrule_program_arena_bytes(const ferrule_program* program);
+
+/** The descriptions live as long as `program`. */
+FERRULE_API ferrule_status ferrule_program_input(const ferrule_program* program, int index,
+                                                 const ferrule_tensor** input);
+FERRULE_API ferrule_status ferrule_program_output(const ferrule_program* program, int index,
+                                                  const ferrule_tensor** output);
+FERRULE_API ferrule_status ferrule_program_find_input(const ferrule_program* program,
+                                                      const char* name, int* index);
+FERRULE_API ferrule_status ferrule_program_find_output(const ferrule_program* program,
+                                                       const char* name, int* index);
+
+typedef struct ferrule_input_shape {
+  const char* input; /**< Its name. */
+  const int64_t* shape;
+  int rank;
+} ferrule_input_shape;
+
+/** A further program, for other shapes of some inputs, that shares the weights and the threads. */
+FERRULE_API ferrule_status ferrule_program_resize(const ferrule_program* program,
+                                                  const ferrule_input_shape* shapes, size_t count,
+                                                  ferrule_program** resized);
+
+/* Executions
+ *
+ * Operators are numbered as in the model file. Where a string names a tensor, "K" is operator K's
+ * first output, "K:1" its second, and anything else a tensor's name.
+ */
+
+typedef struct ferrule_execution_options ferrule_execution_options;
+
+FERRULE_API ferrule_status ferrule_execution_options_create(ferrule_execution_options** options);
+FERRULE_API void ferrule_execution_options_free(ferrule_execution_options* options);
+/** Adds a tensor to fetch after a run, which prevents fusion across it and reuse of its memory. */
+FERRULE_API ferrule_status ferrule_execution_options_keep(ferrule_execution_options* options,
+                                                          const char* tensor);
+FERRULE_API ferrule_status ferrule_execution_options_keep_all(ferrule_execution_options* options);
+
+/** The state of one run of a program: its tensors, its variables, and how far it got. */
+typedef struct ferrule_execution ferrule_execution;
+
+/** `options` may be NULL, for the defaults. */
+FERRULE_API ferrule_status ferrule_execution_create(const ferrule_program* program,
+                                                    const ferrule_execution_options* options,
+                                                    ferrule_execution** execution);
+FERRULE_API void ferrule_execution_free(ferrule_execution* execution);
+
+/** Copies an input, of the program's type and shape, and rewinds to operator 0. */
+FERRULE_API ferrule_status ferrule_execution_set_input(ferrule_execution* execution, int index,
+                                                       const void* data, size_t size);
+/** Makes runs read an input from the caller's memory, and rewinds. It needs no alignment, and must
+ * stay valid until the input is set or bound again, or ferrule_execution_unbind() is called. */
+FERRULE_API ferrule_status ferrule_execution_bind_input(ferrule_execution* execution, int index,
+                                                        const void* data, size_t size);
+/** Likewise, makes runs write an output there. It must not overlap other bound memory, and the
+ * output must not be dynamic. */
+FERRULE_API ferrule_status ferrule_execution_bind_output(ferrule_execution* execution, int index,
+                                                         void* data, size_t size);
+/** Lets go of all bound memory. The inputs that were bound are then not set. */
+FERRULE_API void ferrule_execution_unbind(ferrule_execution* execution);
+
+FERRULE_API ferrule_status ferrule_execution_run(ferrule_execution* execution);
+/** Stops when operators [0, stop) have run. It goes on from the position when that is not past
+ * `stop`, so that edits stay in effect, and starts again otherwise. */
+FERRULE_API ferrule_status ferrule_execution_run_to(ferrule_execution* execution, int stop);
+/** Runs operators [start, stop). What they need from earlier operators must be there, left by a
+ * stop at `start` or fed. */
+FERRULE_API ferrule_status ferrule_execution_run_range(ferrule_execution* execution, int start,
+                                                       int stop);
+/** The number of the next operator to run. */
+FERRULE_API int ferrule_execution_position(const ferrule_execution* execution);
+/** Makes the run in progress, or else the next, return FERRULE_CANCELLED before its next step. It
+ * may be called from any thread, and from a signal handler. */
+FERRULE_API void ferrule_execution_cancel(ferrule_execution* execution);
+
+/** An output where it lies. It is valid until the next call that changes the execution. */
+FERRULE_API ferrule_status ferrule_execution_output(ferrule_execution* execution, int index,
+                                                    const ferrule_tensor** output);
+/** A copy, for ferrule_tensor_free(), of an input, an output, a constant, a tensor that is kept, or
+ * one that operators after the stop still need. */
+FERRULE_API ferrule_status ferrule_execution_fetch(const ferrule_execution* execution,
+                                                   const char* tensor, ferrule_tensor** copy);
+/** Replaces a tensor's values for the operators that are yet to run. */
+FERRULE_API ferrule_status ferrule_execution_feed(ferrule_execution* execution, const char* tensor,
+                                                  const void* data, size_t size);
+
+/** Variables, such as the state of an LSTM, keep their values from run to run. This puts them back
+ * as they were before the first. */
+FERRULE_API ferrule_status ferrule_execution_reset_variables(ferrule_execution* execution);
+/** From now on uses the variables of `other`, as the signatures of one model do. The two must be of
+ * the same model, and must not run at the same time. */
+FERRULE_API ferrule_status ferrule_execution_share_variables(ferrule_execution* execution,
+                                                             ferrule_execution* other);
+
+/* NOLINTEND(modernize-use-using) */
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,56 @@
+#include "c/boundary.h"
+
+#include <exception>
+#include <new>
+
+namespace ferrule::c {
+namespace {
+
+struct LastError {
+  const char* message = "";
+  int op = -1;
+  /// Owns `message`, so that reporting a failure needs no memory.
+  std::exception_ptr exception;
+};
+
+thread_local LastError last_error;
+
+ferrule_status status_of(ErrorCode code) {
+  // clang-format off
+  switch (code) {
+    case ErrorCode::invalid_argument: return FERRULE_INVALID_ARGUMENT;
+    case ErrorCode::invalid_model:    return FERRULE_INVALID_MODEL;
+    case ErrorCode::invalid_input:    return FERRULE_INVALID_INPUT;
+    case ErrorCode::unsupported:      return FERRULE_UNSUPPORTED;
+    case ErrorCode::io:               return FERRULE_IO_ERROR;
+    case ErrorCode::over_limit:       return FERRULE_OVER_LIMIT;
+    case ErrorCode::cancelled:        return FERRULE_CANCELLED;
+  }
+  // clang-format on
+  return FERRULE_INTERNAL_ERROR;
+}
+
+}  // namespace
+
+ferrule_status report_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    last_error = {error.what(), error.op().value_or(-1), std::current_exception()};
+    return status_of(error.code());
+  } catch (const std::bad_alloc&) {
+    last_error = {"out of memory"};
+    return FERRULE_OUT_OF_MEMORY;
+  } catch (const std::exception& error) {
+    last_error = {error.what(), -1, std::current_exception()};
+  } catch (...) {
+    last_error = {"an exception of an unknown type"};
+  }
+  return FERRULE_INTERNAL_ERROR;
+}
+
+}  // namespace ferrule::c
+
+const char* ferrule_last_error() { return ferrule::c::last_error.message; }
+int ferrule_last_error_op() { return ferrule::c::last_error.op; }
+const char* ferrule_version() { return FERRULE_VERSION; }

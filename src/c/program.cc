@@ -1,0 +1,229 @@
+// Models, compile options and programs.
+#include "c/program.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "c/boundary.h"
+
+using namespace ferrule;
+using namespace ferrule::c;
+
+struct ferrule_model {
+  Model model;
+  std::vector<std::string> signatures = model.signatures();
+};
+
+struct ferrule_compile_options : CompileOptions {};
+
+namespace {
+
+constexpr ferrule_dtype to_c(DType dtype) noexcept {
+  // clang-format off
+  switch (dtype) {
+    case DType::boolean: return FERRULE_BOOL;
+    case DType::int8:    return FERRULE_INT8;
+    case DType::uint8:   return FERRULE_UINT8;
+    case DType::int16:   return FERRULE_INT16;
+    case DType::uint16:  return FERRULE_UINT16;
+    case DType::int32:   return FERRULE_INT32;
+    case DType::uint32:  return FERRULE_UINT32;
+    case DType::int64:   return FERRULE_INT64;
+    case DType::uint64:  return FERRULE_UINT64;
+    case DType::float16: return FERRULE_FLOAT16;
+    case DType::float32: return FERRULE_FLOAT32;
+    case DType::float64: return FERRULE_FLOAT64;
+    case DType::complex64: break;
+  }
+  // clang-format on
+  return FERRULE_COMPLEX64;
+}
+
+std::vector<ferrule_tensor> describe_all(const std::vector<TensorSpec>& specs) {
+  std::vector<ferrule_tensor> tensors;
+  tensors.reserve(specs.size());
+  for (const TensorSpec& spec : specs) tensors.push_back(describe(spec, spec.info, nullptr));
+  return tensors;
+}
+
+void set_shape(std::map<std::string, Shape>& shapes, const ferrule_input_shape& given) {
+  if (given.rank < 0) fail(ErrorCode::invalid_argument, "a shape cannot have {} axes", given.rank);
+  const Shape shape(array_at(given.shape, static_cast<size_t>(given.rank), "shape"));
+  shapes[required(given.input, "input")] = shape;
+}
+
+int index_named(const std::vector<TensorSpec>& specs, const char* name, std::string_view kind) {
+  const std::string_view wanted = required(name, "name");
+  const auto found = std::ranges::find(specs, wanted, &TensorSpec::name);
+  if (found == specs.end()) {
+    fail(ErrorCode::invalid_argument, "the model has no {} called {}; it has {}", kind,
+         quote(wanted), list_names(specs));
+  }
+  return static_cast<int>(found - specs.begin());
+}
+
+}  // namespace
+
+ferrule_tensor c::describe(const TensorSpec& spec, const TensorInfo& info,
+                           const void* data) noexcept {
+  // The file's guess at a dynamic tensor can have another rank than the one that it turns out to
+  // be.
+  const bool signature_fits = spec.shape_signature.rank() == info.shape.rank();
+  return {.name = spec.name.c_str(),
+          .dtype = to_c(info.dtype),
+          .rank = info.shape.rank(),
+          .shape = info.shape.begin(),
+          .shape_signature = signature_fits ? spec.shape_signature.begin() : info.shape.begin(),
+          .is_dynamic = spec.is_dynamic,
+          .scale_count = info.quantization.scales.size(),
+          .scales = info.quantization.scales.data(),
+          .zero_points = info.quantization.zero_points.data(),
+          .quantized_axis = info.quantization.axis,
+          .byte_size = info.byte_size(),
+          .data = data};
+}
+
+ferrule_status ferrule_model_load(const char* path, ferrule_model** model) {
+  return produce(model, [&] { return new ferrule_model{Model::load(required(path, "path"))}; });
+}
+
+ferrule_status ferrule_model_load_bytes(const void* bytes, size_t size, ferrule_model** model) {
+  return produce(model,
+                 [&] { return new ferrule_model{Model::load(bytes_at(bytes, size, "bytes"))}; });
+}
+
+void ferrule_model_free(ferrule_model* model) { delete model; }
+
+int ferrule_model_signature_count(const ferrule_model* model) {
+  return model == nullptr ? 0 : static_cast<int>(model->signatures.size());
+}
+
+ferrule_status ferrule_model_signature(const ferrule_model* model, int index, const char** name) {
+  return produce(name, [&] {
+    return item_at(required(model, "model")->signatures, index, "signature").c_str();
+  });
+}
+
+ferrule_status ferrule_compile_options_create(ferrule_compile_options** options) {
+  return produce(options, [] { return new ferrule_compile_options; });
+}
+
+void ferrule_compile_options_free(ferrule_compile_options* options) { delete options; }
+
+ferrule_status ferrule_compile_options_set_backend(ferrule_compile_options* options,
+                                                   const char* backend) {
+  return guarded([&] { required(options, "options")->backend = required(backend, "backend"); });
+}
+
+ferrule_status ferrule_compile_options_set_threads(ferrule_compile_options* options, int threads) {
+  return guarded([&] { required(options, "options")->threads = threads; });
+}
+
+ferrule_status ferrule_compile_options_set_isa(ferrule_compile_options* options, const char* isa) {
+  return guarded([&] { required(options, "options")->isa = required(isa, "isa"); });
+}
+
+ferrule_status ferrule_compile_options_set_signature(ferrule_compile_options* options,
+                                                     const char* signature) {
+  return guarded(
+      [&] { required(options, "options")->signature = required(signature, "signature"); });
+}
+
+ferrule_status ferrule_compile_options_set_shape(ferrule_compile_options* options,
+                                                 const char* input, const int64_t* shape,
+                                                 int rank) {
+  return guarded([&] { set_shape(required(options, "options")->shapes, {input, shape, rank}); });
+}
+
+ferrule_status ferrule_compile_options_set_optimize(ferrule_compile_options* options,
+                                                    bool optimize) {
+  return guarded([&] { required(options, "options")->optimize = optimize; });
+}
+
+ferrule_status ferrule_compile_options_set_fallback(ferrule_compile_options* options,
+                                                    bool fallback) {
+  return guarded([&] { required(options, "options")->fallback = fallback; });
+}
+
+ferrule_status ferrule_compile_options_set_max_memory(ferrule_compile_options* options,
+                                                      size_t bytes) {
+  return guarded([&] { required(options, "options")->max_memory = bytes; });
+}
+
+ferrule_status ferrule_compile_options_set_max_iterations(ferrule_compile_options* options,
+                                                          int64_t turns) {
+  return guarded([&] { required(options, "options")->max_iterations = turns; });
+}
+
+ferrule_program::ferrule_program(Program compiled)
+    : program(std::move(compiled)),
+      inputs(describe_all(program.inputs())),
+      outputs(describe_all(program.outputs())),
+      arena_bytes(program.arena_bytes()) {}
+
+ferrule_status ferrule_model_compile(const ferrule_model* model,
+                                     const ferrule_compile_options* options,
+                                     ferrule_program** program) {
+  return produce(program, [&] {
+    const Model& source = required(model, "model")->model;
+    return new ferrule_program(options == nullptr ? source.compile() : source.compile(*options));
+  });
+}
+
+void ferrule_program_free(ferrule_program* program) { delete program; }
+
+int ferrule_program_input_count(const ferrule_program* program) {
+  return program == nullptr ? 0 : static_cast<int>(program->inputs.size());
+}
+
+int ferrule_program_output_count(const ferrule_program* program) {
+  return program == nullptr ? 0 : static_cast<int>(program->outputs.size());
+}
+
+int ferrule_program_operator_count(const ferrule_program* program) {
+  return program == nullptr ? 0 : program->program.operator_count();
+}
+
+size_t ferrule_program_arena_bytes(const ferrule_program* program) {
+  return program == nullptr ? 0 : program->arena_bytes;
+}
+
+ferrule_status ferrule_program_input(const ferrule_program* program, int index,
+                                     const ferrule_tensor** input) {
+  return produce(input,
+                 [&] { return &item_at(required(program, "program")->inputs, index, "input"); });
+}
+
+ferrule_status ferrule_program_output(const ferrule_program* program, int index,
+                                      const ferrule_tensor** output) {
+  return produce(output,
+                 [&] { return &item_at(required(program, "program")->outputs, index, "output"); });
+}
+
+ferrule_status ferrule_program_find_input(const ferrule_program* program, const char* name,
+                                          int* index) {
+  return guarded([&] {
+    *required(index, "index") =
+        index_named(required(program, "program")->program.inputs(), name, "input");
+  });
+}
+
+ferrule_status ferrule_program_find_output(const ferrule_program* program, const char* name,
+                                           int* index) {
+  return guarded([&] {
+    *required(index, "index") =
+        index_named(required(program, "program")->program.outputs(), name, "output");
+  });
+}
+
+ferrule_status ferrule_program_resize(const ferrule_program* program,
+                                      const ferrule_input_shape* shapes, size_t count,
+                                      ferrule_program** resized) {
+  return produce(resized, [&] {
+    std::map<std::string, Shape> by_name;
+    for (const auto& shape : array_at(shapes, count, "shapes")) set_shape(by_name, shape);
+    return new ferrule_program(required(program, "program")->program.resized(by_name));
+  });
+}

@@ -1,0 +1,3 @@
+from install.support import installed
+
+__all__ = ["installed"]
