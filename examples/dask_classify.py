@@ -27,7 +27,8 @@ def main() -> None:
     labels = (EXAMPLE / "labels.txt").read_text(encoding="utf-8").splitlines()
     # The cluster supplies the parallelism, so each run keeps to one thread.
     program = ferrule.load(EXAMPLE / "resnet_float32.tflite").compile(threads=1)
-    with Client(host="127.0.0.1", n_workers=2, dashboard_address="127.0.0.1:0") as client:
+    cluster = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 2}
+    with Client(**cluster) as client:  # type: ignore[no-untyped-call]
         # Each worker gets the program once, compiles it for its own processor, and shares it
         # between its threads.
         shared = client.scatter(program, broadcast=True)

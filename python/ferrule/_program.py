@@ -47,6 +47,7 @@ class Program:
         self._handle = handle or model._handle.compile(options)
         self._inputs = tuple(map(make_spec, self._handle.inputs()))
         self._outputs = tuple(map(make_spec, self._handle.outputs()))
+        self._names = dict.fromkeys(spec.name for spec in self._inputs).keys()
         # pop() and append() are atomic, so there is no lock for a fork to leave held.
         self._idle: list[_native.Execution] = []
 
@@ -58,7 +59,9 @@ class Program:
 
         Every call starts from the model's initial variables. To carry state, use `start`.
         """
-        if named or len(inputs) != len(self._inputs):
+        if not inputs and len(named) == len(self._inputs) and named.keys() == self._names:
+            inputs = tuple(map(named.__getitem__, self._names))  # Several microseconds quicker.
+        elif named or len(inputs) != len(self._inputs):
             inputs = _in_order(inputs, named, self._inputs)
         try:
             execution = self._idle.pop()
