@@ -4,10 +4,10 @@
     (scores,) = program(image)
 
 `bench` times a model, `diff` finds the operator behind a wrong answer, and `Interpreter` takes the
-place of LiteRT's.
+place of LiteRT's. `processing` turns photos into inputs, and outputs into labels.
 """
 
-from ferrule import _native
+from ferrule import _native, processing
 from ferrule._bench import BenchReport, BenchResult, StepProfile, bench
 from ferrule._diff import DiffReport, OperatorDiff, QuantizationLoss, WorstElement, diff
 from ferrule._errors import (
@@ -59,4 +59,5 @@ __all__ = [
     "devices",
     "diff",
     "load",
+    "processing",
 ]

@@ -20,6 +20,7 @@ namespace nb = nanobind;
 
 void bind_model(nb::module_& module);
 void bind_execution(nb::module_& module);
+void bind_processing(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_tensor_buffer(nb::module_& module);
 void bind_tflite_file(nb::module_& module);

@@ -47,6 +47,7 @@ NB_MODULE(_native, module) {
   module.attr("version") = FERRULE_VERSION;
   bind_model(module);
   bind_execution(module);
+  bind_processing(module);
   bind_reports(module);
   bind_tensor_buffer(module);
   bind_tflite_file(module);
