@@ -122,7 +122,7 @@ def progression(case: Case) -> None:
     dtype = case.in_turn([np.float32, *WIDE_INTEGERS])
     start, step = case.values(dtype, [2])
     step = step or 1
-    limit = start + step * case.pick([case.between(0, 40), case.rng.uniform(0, 40)])
+    limit = start + step * case.pick([case.between(1, 40), case.rng.uniform(1, 40)])
     case.finish([setting(case, number, dtype) for number in (start, limit, step)])
 
 

@@ -10,11 +10,13 @@ from oracle.writer import TensorType, tensor_type_code
 
 
 def repetitive(case: Case, shape: Sequence[int]) -> int:
-    """An input or a constant with ties and zeros."""
+    """An input or a constant with ties and zeros. LiteRT cannot return an empty result."""
     dtype = data_type(case)
     choices = np.append(values(case, dtype, [case.pick([1, 3, 40])]), np.zeros(1, dtype))
+    array = case.rng.choice(choices, shape)
+    array.flat[case.axis(array.size)] = 1
     add = case.pick([case.feed, case.feed, case.model.constant])
-    return add(case.rng.choice(choices, shape), case.quantization(dtype))
+    return add(array, case.quantization(dtype))
 
 
 @generates("TOPK_V2")

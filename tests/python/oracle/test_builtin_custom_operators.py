@@ -139,6 +139,17 @@ def test_bad_detection_options(
     assert cause in result.stderr
 
 
+def test_damaged_detection_options_never_crash(ferrule: Ferrule, tmp_path: Path) -> None:
+    """The keys come first; the offsets, widths and types are in the last hundred bytes."""
+    rng, codes = np.random.default_rng(0), set()
+    for _ in range(40):
+        options = bytearray(flexbuffers.Dumps(DETECTION_OPTIONS))
+        options[-rng.integers(1, 100)] = rng.integers(256)
+        path = detector(options).save(tmp_path / "model.tflite")
+        codes.add(ferrule.call("inspect", path).returncode)
+    assert codes == {0, 2}
+
+
 def test_transpose_conv_with_bias_equals_the_builtin(litert: Oracle, engines: Engines) -> None:
     """Small whole numbers, whose sums are exact."""
     rng = np.random.default_rng(0)
