@@ -100,8 +100,8 @@ class Subgraph:
     def get(self, index: int) -> Array:
         self._check_index(index)
         execution = self._allocated(ValueError)
-        if self.stored.tensors[index].type == RESOURCE:
-            raise ValueError(f"{self._describe(index)} stands for a variable, and has no value")
+        if self.stored.tensors[index].is_variable or self.stored.tensors[index].type == RESOURCE:
+            raise ValueError(f"{self._describe(index)} is a variable, which only operators read")
         unset = self._unset & {index} if index in self._buffers else self._unset_in_last_run
         if unset:
             raise ValueError(

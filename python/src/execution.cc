@@ -40,11 +40,7 @@ class GuardedExecution {
   class Turn {
    public:
     explicit Turn(GuardedExecution& owner) : execution_(owner.execution_), busy_(owner.busy_) {
-      if (*busy_) {
-        fail(ErrorCode::invalid_argument,
-             "this execution, or one that shares its variables, is running; give each thread an "
-             "execution of its own, or call the program");
-      }
+      owner.check_idle();
       *busy_ = true;
     }
     Turn(const Turn&) = delete;
@@ -65,6 +61,7 @@ class GuardedExecution {
   void cancel() noexcept { execution_.cancel(); }
 
  private:
+  void check_idle() const;
   bool fits_program(const std::vector<Array>& inputs) const;
   nb::list run_in_place(const std::vector<Array>& inputs);
   nb::list copy_outputs() const;
@@ -79,6 +76,14 @@ class GuardedExecution {
 };
 
 using Turn = GuardedExecution::Turn;
+
+void GuardedExecution::check_idle() const {
+  if (*busy_) {
+    fail(ErrorCode::invalid_argument,
+         "this execution, or one that shares its variables, is running; give each thread an "
+         "execution of its own, or call the program");
+  }
+}
 
 /// A whole run from fresh variables, which leaves nothing behind that the next caller could see.
 nb::list GuardedExecution::call(const nb::tuple& inputs) {
@@ -150,8 +155,8 @@ void GuardedExecution::bind_input(int index, nb::handle value) {
 }
 
 void GuardedExecution::share_variables(GuardedExecution& other) {
-  const Turn turn(*this);
-  if (other.busy_ != busy_) const Turn check_idle(other);
+  check_idle();
+  other.check_idle();
   execution_.share_variables(other.execution_);
   busy_ = other.busy_;
 }

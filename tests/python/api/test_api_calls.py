@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import mmap
 import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
@@ -91,6 +92,24 @@ def test_only_arrays_that_are_not_dense_are_copied(layout: str) -> None:
     finally:
         tracemalloc.stop()
     assert (peak >= values.nbytes) == (layout == "fortran")
+
+
+@pytest.mark.parametrize("layout", ["dense", "dlpack"])
+def test_kernels_read_the_callers_own_memory(layout: str) -> None:
+    # At the start of a page, so that what kernels may read past its end is there.
+    given = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE), np.float32, 6).reshape(2, 3)
+
+    def overwrite(inputs: list[np.ndarray], _: bytes) -> list[np.ndarray]:
+        given[...] = X
+        return inputs
+
+    model = ModelWriter()
+    x = model.input(np.float32, (2, 3))
+    model.output(model.op("ADD", [model.op("CUSTOM", [x]), x]))
+    model.model.operatorCodes[0].customCode = "Overwrite"
+    custom = {"Overwrite": ferrule.CustomOperator(overwrite, lambda shapes, _: shapes)}
+    program = ferrule.load(model.to_bytes(), custom_operators=custom).compile()
+    assert_array_equal(program(LAYOUTS[layout](given))[0], X)
 
 
 def test_results_outlive_later_calls_and_the_program() -> None:

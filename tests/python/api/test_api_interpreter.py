@@ -126,6 +126,8 @@ def test_reset_all_variables_includes_resource_variables() -> None:
     assert [run(interpreter, ONE)[0].item() for _ in range(2)] == [11, 12]
     interpreter.reset_all_variables()
     assert run(interpreter, ONE)[0] == 11
+    with pytest.raises(ValueError, match="is a variable"):
+        interpreter.get_tensor(1)
 
 
 @pytest.mark.parametrize(
