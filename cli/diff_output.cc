@@ -34,7 +34,9 @@ Json operator_to_json(const OperatorDiff& op) {
                       {"bound", op.worst ? Json(op.worst->bound) : Json()},
                       {"worst", op.worst ? worst_to_json(*op.worst) : Json()},
                       {"quantization", op.quantization ? loss_to_json(*op.quantization) : Json()},
-                      {"note", op.note}};
+                      {"note", op.note},
+                      {"subgraph", op.subgraph},
+                      {"inner_op", op.inner_op}};
 }
 
 std::string format_error(std::optional<double> error) {

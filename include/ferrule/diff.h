@@ -86,6 +86,9 @@ struct OperatorDiff {
   std::optional<QuantizationLoss> quantization;
   /// What ran it, or why it was not tested.
   std::string note;
+  /// For an operator that calls subgraphs and fails: where in them the first fault is.
+  std::optional<int> subgraph;
+  std::optional<int> inner_op;
 };
 
 struct DiffReport {

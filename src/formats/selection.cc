@@ -5,8 +5,11 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/calls.h"
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 #include "ops/reshape.h"
+#include "ops/variable.h"
 
 namespace ferrule {
 namespace {
@@ -37,6 +40,7 @@ TensorSet find_fixed(const Graph& graph, int begin) {
   };
   for (const Node& node : graph.nodes) {
     if (node.source_op >= begin) break;
+    if (runs_on_host(graph, node)) continue;
     if (is_shape_of(node) || std::ranges::all_of(node.inputs, is_fixed)) fixed.add(node.outputs);
   }
   return fixed;
@@ -83,6 +87,14 @@ std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
 }
 
 }  // namespace
+
+bool can_cut(const Graph& graph, const Node& node) {
+  const auto is_resource = [&](TensorId id) { return graph.tensor(id).source_id >= 0; };
+  if (node.op.is<ops::ReadVariable, ops::AssignVariable>() && is_resource(node.inputs[0]))
+    return false;
+  return !is_dynamic(graph, node) && called_graphs(node).empty() &&
+         !node.op.is<ops::VariableHandle>();
+}
 
 Selection select_operators(const Graph& graph, int begin, int end,
                            std::span<const TensorId> extra) {

@@ -22,4 +22,8 @@ struct Selection {
 /// Chooses as formats/cut.h describes.
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra);
 
+/// Whether a file of its own could hold the node: it has static shapes, and needs no other graph
+/// and no resource.
+bool can_cut(const Graph& graph, const Node& node);
+
 }  // namespace ferrule

@@ -32,6 +32,31 @@ bool is_dynamic(const Graph& graph, const Node& node) noexcept {
   return std::ranges::any_of(node.inputs, dynamic) || std::ranges::any_of(node.outputs, dynamic);
 }
 
+bool is_computed(const Graph& graph, TensorId id) noexcept {
+  return id != TensorId::none && !graph.tensor(id).constant;
+}
+
+std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node) {
+  auto alone = std::make_shared<Graph>();
+  const auto add = [&](TensorId id) {
+    if (id == TensorId::none) return id;
+    alone->tensors.push_back(graph.tensor(id));
+    alone->tensors.back().dynamic = false;
+    return static_cast<TensorId>(alone->tensors.size() - 1);
+  };
+  Node copy{node.op};
+  for (const TensorId id : node.inputs) {
+    copy.inputs.push_back(add(id));
+    if (is_computed(graph, id)) alone->inputs.push_back(copy.inputs.back());
+  }
+  for (const TensorId id : node.outputs) copy.outputs.push_back(add(id));
+  alone->outputs = copy.outputs;
+  alone->operators = {
+      {graph.operators[static_cast<size_t>(node.source_op)].type, copy.inputs, copy.outputs}};
+  alone->nodes = {std::move(copy)};
+  return alone;
+}
+
 FittedNode::FittedNode(const Graph& graph, const Node& node, std::span<const Value> inputs)
     : graph_(graph), node_(node), inputs_(inputs) {
   std::vector<const Tensor*> values;
@@ -64,8 +89,8 @@ FittedNode::FittedNode(const Graph& graph, const Node& node, std::span<const Val
 
 bool FittedNode::may_read_values() const noexcept {
   return std::ranges::any_of(node_.inputs, [this](TensorId id) {
-    if (id == TensorId::none || graph_.tensor(id).constant) return false;
-    return !is_float(graph_.info(id).dtype) && !graph_.info(id).is_quantized();
+    return is_computed(graph_, id) && !is_float(graph_.info(id).dtype) &&
+           !graph_.info(id).is_quantized();
   });
 }
 

@@ -17,6 +17,11 @@ inline bool runs_on_host(const Graph& graph, const Node& node) noexcept {
   return node.op.needs_host() || is_dynamic(graph, node);
 }
 
+/// Whether `id` is there and is not a constant.
+bool is_computed(const Graph& graph, TensorId id) noexcept;
+/// A graph of just `node`, which takes those of its inputs that are computed.
+std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node);
+
 /// A node that does not need a host, fitted to the inputs that it really has.
 class FittedNode {
  public:

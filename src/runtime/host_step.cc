@@ -14,32 +14,6 @@ namespace {
 /// Planning for a new shape takes about as long as the reference needs for this much.
 constexpr int64_t kWorkWorthPlanning = 16'384;
 
-bool is_computed(const Graph& graph, TensorId id) {
-  return id != TensorId::none && !graph.tensor(id).constant;
-}
-
-/// A graph of just `node`, which takes those of its inputs that are not constants.
-std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node) {
-  auto alone = std::make_shared<Graph>();
-  const auto add = [&](TensorId id) {
-    if (id == TensorId::none) return id;
-    alone->tensors.push_back(graph.tensor(id));
-    alone->tensors.back().dynamic = false;
-    return static_cast<TensorId>(alone->tensors.size() - 1);
-  };
-  Node copy{node.op};
-  for (const TensorId id : node.inputs) {
-    copy.inputs.push_back(add(id));
-    if (is_computed(graph, id)) alone->inputs.push_back(copy.inputs.back());
-  }
-  for (const TensorId id : node.outputs) copy.outputs.push_back(add(id));
-  alone->outputs = copy.outputs;
-  alone->operators = {
-      {graph.operators[static_cast<size_t>(node.source_op)].type, copy.inputs, copy.outputs}};
-  alone->nodes = {std::move(copy)};
-  return alone;
-}
-
 bool is_worth_planning(const Node& node, const Operands& operands) {
   const auto is_large = [](const TensorInfo* info) {
     return info != nullptr && info->shape.element_count() >= kWorkWorthPlanning;

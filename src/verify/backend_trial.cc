@@ -9,9 +9,11 @@
 
 #include "base/aligned_buffer.h"
 #include "base/fail.h"
+#include "graph/run_node.h"
 #include "runtime/plan_runner.h"
 #include "runtime/program_impl.h"
 #include "verify/drift.h"
+#include "verify/reference_host.h"
 #include "verify/run_alone.h"
 #include "verify/trials.h"
 
@@ -20,17 +22,31 @@ namespace {
 
 Group group_of(const Step& step) { return {step.nodes, step.outputs, step.tile_error}; }
 
+std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
+  std::vector<Shape> shapes(tensors.size());
+  std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
+  return shapes;
+}
+
 class BackendTrial {
  public:
-  BackendTrial(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings)
-      : program_(comparison.program.impl()),
-        tolerance_(comparison.tolerance),
-        plan_(program_.main_plan()),
+  BackendTrial(std::shared_ptr<Compiler> compiler, Compiler::Shaped shaped,
+               const std::optional<Allowance>& tolerance, std::span<const Tensor> inputs,
+               const Variables& variables, Findings& findings)
+      : compiler_(std::move(compiler)),
+        shaped_(std::move(shaped)),
+        tolerance_(tolerance),
+        plan_(*shaped_.plan),
         graph_(*plan_.graph),
         findings_(findings),
-        reference_(graph_),
+        host_(*compiler_, variables),
+        session_(compiler_),
+        reference_(graph_, &host_),
         candidate_(graph_),
-        drift_(graph_, tolerance_, findings) {
+        drift_(graph_, tolerance_, findings),
+        runner_(&session_) {
+    session_.variables() = variables;
+    session_.start_run();
     reference_.hold(graph_.outputs);
     candidate_.hold(graph_.outputs);
     for (const Step& step : plan_.steps) {
@@ -43,8 +59,7 @@ class BackendTrial {
       std::ranges::copy(inputs[i].bytes(), external(graph_.inputs[i]));
       addresses_[graph_.inputs[i]] = external(graph_.inputs[i]);
     }
-    runner_.bind(program_.plan(plan_.request), program_.scheduler(),
-                 [&](TensorId id) { return external(id); });
+    runner_.bind(shaped_.plan, compiler_->scheduler(), [&](TensorId id) { return external(id); });
     runner_.poison(kPoison);
   }
 
@@ -53,15 +68,7 @@ class BackendTrial {
       const Step& step = plan_.steps[index];
       const std::vector<int> ops = source_operators(graph_, step);
       for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
-      std::optional<LoneRun> alone = check_alone(step, ops);
-      if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
-        alone.reset();  // First, so that the two are never held together.
-        alone = run_alone(step, candidate_);
-      }
-      if (!run_in_place(index, ops)) return;
-      check_repeated(step, ops, alone);
-      alone.reset();
-      for (const TensorId id : step.outputs) candidate_.put(id, snapshot(id));
+      if (!(step.kernel ? check_kernel(index, ops) : check_host_step(index, ops))) return;
       drift_.follow(group_of(step), ops, reference_, candidate_);
 
       for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
@@ -74,6 +81,88 @@ class BackendTrial {
   }
 
  private:
+  /// These two run the step as production does, and say whether the trial can go on.
+  bool check_kernel(size_t index, const std::vector<int>& ops) {
+    const Step& step = plan_.steps[index];
+    std::optional<LoneRun> alone = check_alone(step, ops);
+    if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
+      alone.reset();  // First, so that the two are never held together.
+      alone = run_alone(step, candidate_);
+    }
+    if (!run_in_place(index, ops)) return false;
+    check_repeated(step, ops, alone);
+    alone.reset();
+    for (const TensorId id : step.outputs) candidate_.put(id, snapshot(id));
+    return true;
+  }
+
+  bool check_host_step(size_t index, const std::vector<int>& ops) {
+    const Node& node = graph_.node(plan_.steps[index].nodes.front());
+    if (findings_.report().ops[static_cast<size_t>(node.source_op)].note.empty()) {
+      findings_.annotate(ops, plan_.steps[index].name);
+    }
+    for (const ReferenceHost::Call& call : host_.take_calls()) {
+      check_inside(compiler_->subgraph(call.graph), call, ops);
+    }
+    if (!node.op.needs_host() && graph_.nodes.size() > 1) {
+      ReferenceHost::Call call;
+      for (const TensorId id : node.inputs) {
+        if (is_computed(graph_, id)) call.inputs.push_back(reference_[id]);
+      }
+      check_inside(isolate(graph_, node), call, ops);
+    }
+    return run_in_place(index, ops) &&
+           std::ranges::all_of(node.outputs, [&](TensorId id) { return take_result(id, ops); });
+  }
+
+  /// A trial of its own for a subgraph, or for a node with dynamic shapes, on the reference's
+  /// inputs.
+  void check_inside(const std::shared_ptr<const Graph>& graph, const ReferenceHost::Call& call,
+                    const std::vector<int>& ops) {
+    Findings inner(*graph);
+    BackendTrial(compiler_, compiler_->shape(graph, shapes_of(call.inputs)), tolerance_,
+                 call.inputs, call.variables, inner)
+        .run();
+    for (const OperatorDiff& op : inner.report().ops) {
+      if (op.isolated_error)
+        findings_.record_isolated(ops, {op.status, *op.isolated_error, op.worst});
+    }
+    if (inner.fault()) blame_inside(*inner.fault(), call.graph, ops);
+  }
+
+  /// The main graph, number 0, is never called: it stands for a node that was planned alone.
+  void blame_inside(Fault fault, size_t subgraph, const std::vector<int>& ops) {
+    OperatorDiff& row = findings_.report().ops[static_cast<size_t>(ops.front())];
+    if (subgraph == 0) {
+      fault.what = name_of(ops) + " is wrong on its own.";
+    } else {
+      fault.what = fmt::format("{}, in subgraph {}: {}", name_of(ops), subgraph, fault.what);
+      if (!row.subgraph) {
+        row.subgraph = static_cast<int>(subgraph);
+        if (!fault.ops.empty()) row.inner_op = fault.ops.front();
+      }
+    }
+    fault.ops = ops;
+    findings_.blame(std::move(fault));
+  }
+
+  bool take_result(TensorId id, const std::vector<int>& ops) {
+    if (!graph_.tensor(id).dynamic) {
+      candidate_.put(id, snapshot(id));
+      return true;
+    }
+    const Value& value = runner_.dynamic_value(id);
+    candidate_.put(id, value ? *value : reference_[id]);  // Nothing reads one that is gone already.
+    if (candidate_[id].shape() == reference_[id].shape()) return true;
+    findings_.blame(
+        {DiffCause::drift,
+         {},
+         fmt::format("{} gives {} where the reference gives {}: its inputs have drifted.",
+                     name_of(ops), to_string(candidate_[id].shape()),
+                     to_string(reference_[id].shape()))});
+    return false;
+  }
+
   std::byte* external(TensorId id) {
     return externals_.try_emplace(id, graph_.info(id).byte_size()).first->second.data();
   }
@@ -130,9 +219,9 @@ class BackendTrial {
   bool blame_parts(const Step& fused) {
     PlanRequest request = plan_.request;
     request.fuse = false;
-    const std::shared_ptr<const Plan> unfused = program_.plan(request);
+    if (!unfused_) unfused_ = compiler_->plan(shaped_, request);
     bool found = false;
-    for (const Step& part : unfused->steps) {
+    for (const Step& part : unfused_->steps) {
       if (std::ranges::count(fused.nodes, part.nodes.front()) == 0) continue;
       const std::vector<int> ops = source_operators(graph_, part);
       const Judgement judgement = judge(part, run_alone(part, reference_));
@@ -144,7 +233,6 @@ class BackendTrial {
     return found;
   }
 
-  /// Runs the step as production does. False ends the trial.
   bool run_in_place(size_t index, const std::vector<int>& ops) {
     try {
       runner_.run_step(index);
@@ -185,6 +273,7 @@ class BackendTrial {
   /// Every tensor that is still needed must be as its producer left it.
   void check_bystanders(const std::vector<int>& ops) {
     for (auto& [id, kept] : candidate_.values()) {
+      if (graph_.tensor(id).dynamic) continue;
       const std::span<const std::byte> bytes = kept.bytes();
       if (bytes.empty() || std::memcmp(bytes.data(), addresses_.at(id), bytes.size()) == 0)
         continue;
@@ -197,12 +286,16 @@ class BackendTrial {
     }
   }
 
-  const ProgramImpl& program_;
+  std::shared_ptr<Compiler> compiler_;
+  Compiler::Shaped shaped_;
+  std::shared_ptr<const Plan> unfused_;
   const std::optional<Allowance>& tolerance_;
   const Plan& plan_;
   const Graph& graph_;
   Findings& findings_;
 
+  ReferenceHost host_;
+  Session session_;
   LiveTensors reference_;
   /// Copies of the production run's tensors, taken as each was written.
   LiveTensors candidate_;
@@ -216,7 +309,11 @@ class BackendTrial {
 }  // namespace
 
 void try_backend(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
-  BackendTrial(comparison, inputs, findings).run();
+  const ProgramImpl& program = comparison.program.impl();
+  const std::vector<Shape> shapes = shapes_of(inputs);
+  BackendTrial(program.compiler(), program.compiler()->shape(program.compiler()->entry(), shapes),
+               comparison.tolerance, inputs, {}, findings)
+      .run();
 }
 
 }  // namespace ferrule::verify

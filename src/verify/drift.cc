@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/calls.h"
 #include "ops/binary.h"
 
 namespace ferrule::verify {
@@ -14,8 +15,18 @@ namespace {
 constexpr double kUsualDrift = 1e-4;
 constexpr double kDriftLimit = 1e-3;
 
+/// Whether it quantizes its float inputs as it runs, to multiply them by integer weights.
+bool is_hybrid(const Graph& graph, const Node& node) {
+  return graph.info(node.inputs.front()).dtype == DType::float32 &&
+         std::ranges::any_of(node.inputs, [&](TensorId id) {
+           return id != TensorId::none && graph.info(id).is_quantized();
+         });
+}
+
 /// Whether the smallest change of a float operand can move the result by a whole step.
 bool is_discrete(const Graph& graph, const Node& node) {
+  if (node.outputs.empty() || node.inputs.empty()) return false;
+  if (!called_graphs(node).empty() || is_hybrid(graph, node)) return true;
   const auto* binary = node.op.as<ops::Binary>();
   return graph.info(node.outputs.front()).dtype != DType::float32 ||
          (binary != nullptr && binary->kind == ops::BinaryKind::floor_div);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 #include "ops/conv.h"
 
 namespace ferrule::verify {
@@ -91,7 +92,7 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   Errors errors;
   for (const NodeId id : group.nodes) {
     const Node& node = graph.node(id);
-    if (!is_float(graph.info(node.outputs.front()).dtype)) continue;
+    if (runs_on_host(graph, node) || !is_float(graph.info(node.outputs.front()).dtype)) continue;
     bound_node(node, reference, confidence, errors);
     if (group.tile_error > 0 && node.op.is<ops::Conv>()) {
       add_tile_error(node, reference, group.tile_error, errors[node.outputs.front()]);

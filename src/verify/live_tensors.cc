@@ -4,10 +4,12 @@
 #include <utility>
 
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 
 namespace ferrule::verify {
 
-LiveTensors::LiveTensors(const Graph& graph, std::span<const Tensor> inputs) : LiveTensors(graph) {
+LiveTensors::LiveTensors(const Graph& graph, std::span<const Tensor> inputs, Host* host)
+    : LiveTensors(graph, host) {
   hold(graph.outputs);
   for (const Node& node : graph.nodes) hold(node.inputs);
   put(graph.inputs, {inputs.begin(), inputs.end()});
@@ -49,7 +51,18 @@ std::vector<Tensor> LiveTensors::copy(std::span<const TensorId> ids) const {
 }
 
 void LiveTensors::evaluate(const Node& node) {
-  put(node.outputs, evaluate_node(graph_, node, gather(node.inputs)));
+  if (!runs_on_host(graph_, node)) {
+    return put(node.outputs, evaluate_node(graph_, node, gather(node.inputs)));
+  }
+  std::vector<Value> inputs;
+  for (const Tensor* input : gather(node.inputs)) inputs.push_back(view_of(input));
+  std::vector<Value> outputs(node.outputs.size());
+  if (node.op.needs_host()) {
+    run_host_node(graph_, node, {*host_, inputs, outputs});
+  } else {
+    FittedNode(graph_, node, inputs).compute(*host_, outputs);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) put(node.outputs[i], *outputs[i]);
 }
 
 void LiveTensors::retire(const Node& node) {
@@ -60,8 +73,8 @@ void LiveTensors::retire(const Node& node) {
 }
 
 std::vector<Tensor> reference_values(const Graph& graph, std::span<const Tensor> inputs,
-                                     std::span<const TensorId> wanted) {
-  LiveTensors live(graph, inputs);
+                                     std::span<const TensorId> wanted, Host* host) {
+  LiveTensors live(graph, inputs, host);
   live.hold(wanted);
   const auto is_ready = [&](TensorId id) {
     return graph.tensor(id).constant || live.values().contains(id);

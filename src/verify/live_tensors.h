@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ops/host.h"
 
 namespace ferrule::verify {
 
@@ -13,10 +14,12 @@ namespace ferrule::verify {
 /// reader lets go of it, so that memory stays near what is live.
 class LiveTensors {
  public:
-  /// Nothing is held yet, and the graph must outlive this.
-  explicit LiveTensors(const Graph& graph) : graph_(graph), holds_(graph.tensors.size()) {}
+  /// Nothing is held yet, and the graph must outlive this. Evaluating a node that runs on a host
+  /// takes `host`.
+  explicit LiveTensors(const Graph& graph, Host* host = nullptr)
+      : graph_(graph), host_(host), holds_(graph.tensors.size()) {}
   /// Starts a walk over every node: holds the outputs, and each tensor once per node that reads it.
-  LiveTensors(const Graph& graph, std::span<const Tensor> inputs);
+  LiveTensors(const Graph& graph, std::span<const Tensor> inputs, Host* host = nullptr);
 
   const Graph& graph() const noexcept { return graph_; }
   /// All but the constants.
@@ -39,12 +42,13 @@ class LiveTensors {
 
  private:
   const Graph& graph_;
+  Host* host_;
   std::vector<int32_t> holds_;
   std::map<TensorId, Tensor> values_;
 };
 
 /// The reference's values of the tensors `wanted`.
 std::vector<Tensor> reference_values(const Graph& graph, std::span<const Tensor> inputs,
-                                     std::span<const TensorId> wanted);
+                                     std::span<const TensorId> wanted, Host* host = nullptr);
 
 }  // namespace ferrule::verify

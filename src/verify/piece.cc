@@ -5,6 +5,7 @@
 
 #include "runtime/program_impl.h"
 #include "verify/live_tensors.h"
+#include "verify/reference_host.h"
 
 namespace ferrule::verify {
 
@@ -23,7 +24,8 @@ TestCase make_test_case(const Program& program, std::span<const Tensor> model_in
       cut_piece(program, begin, end, graph.operators[static_cast<size_t>(end) - 1].outputs)};
   std::vector<TensorId> wanted = test.cut.inputs;
   wanted.insert(wanted.end(), test.cut.outputs.begin(), test.cut.outputs.end());
-  test.inputs = reference_values(graph, model_inputs, wanted);
+  ReferenceHost host(*program.impl().compiler());
+  test.inputs = reference_values(graph, model_inputs, wanted, &host);
   const auto first_output = test.inputs.begin() + std::ssize(test.cut.inputs);
   std::move(first_output, test.inputs.end(), std::back_inserter(test.expected));
   test.inputs.erase(first_output, test.inputs.end());

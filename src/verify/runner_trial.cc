@@ -10,6 +10,7 @@
 #include "runtime/program_impl.h"
 #include "verify/drift.h"
 #include "verify/piece.h"
+#include "verify/reference_host.h"
 #include "verify/trials.h"
 
 namespace ferrule::verify {
@@ -30,7 +31,8 @@ class RunnerTrial {
         count_(comparison.program.operator_count()),
         findings_(findings),
         nodes_(graph_.operators.size()),
-        reference_(graph_, inputs),
+        host_(*comparison.program.impl().compiler()),
+        reference_(graph_, inputs, &host_),
         candidate_(graph_, inputs),
         drift_(graph_, comparison.tolerance, findings) {
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
@@ -164,7 +166,8 @@ class RunnerTrial {
     if (same_bytes(reference_.gather(inputs), candidate_.gather(inputs))) {
       return judge_group(group, reference_, actual, comparison_.tolerance);
     }
-    LiveTensors local(graph_);
+    ReferenceHost first_run(*comparison_.program.impl().compiler());
+    LiveTensors local(graph_, &first_run);
     for (const TensorId id : inputs) {
       if (id != TensorId::none && !graph_.tensor(id).constant) local.put(id, candidate_[id]);
     }
@@ -235,6 +238,7 @@ class RunnerTrial {
   /// By operator; none for one that is folded.
   std::vector<std::vector<NodeId>> nodes_;
 
+  ReferenceHost host_;
   LiveTensors reference_;
   LiveTensors candidate_;
   DriftWatch drift_;

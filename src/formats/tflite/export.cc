@@ -1,11 +1,13 @@
 #include "formats/tflite/export.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
 #include "base/fail.h"
 #include "formats/tflite/reader.h"
+#include "formats/tflite/source.h"
 #include "ops/unsupported.h"
 
 namespace ferrule::tflite {
@@ -13,6 +15,12 @@ namespace {
 
 template <typename Table>
 using Tables = std::vector<flatbuffers::Offset<Table>>;
+
+/// The file's number for a type. The importer widens some types, so the stored one may not be it.
+int8_t type_code(DType dtype) {
+  constexpr std::array<int8_t, 13> kByDType = {6, 9, 3, 7, 16, 2, 15, 4, 12, 1, 0, 10, 8};
+  return kByDType[static_cast<size_t>(dtype)];
+}
 
 /// Writes each tensor, buffer and operator code when it is first referred to.
 class Exporter {
@@ -26,7 +34,7 @@ class Exporter {
   }
 
   std::vector<std::byte> run() && {
-    for (const Node& node : graph_.nodes) refuse_untranslated(node);
+    for (const Node& node : graph_.nodes) check_cuttable(node);
     const std::vector<int32_t> inputs = tensor_numbers(selection_.inputs);
     Tables<fb::Operator> operators;
     for (const int number : selection_.operators) operators.push_back(write_operator(number));
@@ -41,10 +49,15 @@ class Exporter {
   }
 
  private:
-  /// The schema lacks the options of such an operator, so they would be lost.
-  void refuse_untranslated(const Node& node) const {
-    if (node.op.is<ops::Unsupported>() &&
-        std::ranges::binary_search(selection_.operators, node.source_op)) {
+  /// The schema may lack the options of an unsupported operator, so they would be lost.
+  void check_cuttable(const Node& node) const {
+    if (!std::ranges::binary_search(selection_.operators, node.source_op)) return;
+    if (!can_cut(graph_, node)) {
+      fail(ErrorCode::unsupported,
+           "{} has a resource, a subgraph or a dynamic shape, and cannot be cut out",
+           describe_operator(graph_, node.source_op));
+    }
+    if (node.op.is<ops::Unsupported>()) {
       fail(ErrorCode::unsupported, "{} is not supported, and cannot be cut out",
            describe_operator(graph_, node.source_op));
     }
@@ -53,7 +66,9 @@ class Exporter {
   flatbuffers::Offset<fb::Operator> write_operator(int number) {
     const fb::Operator& stored = *stored_.operators()->Get(static_cast<uint32_t>(number));
     const SourceOperator& op = graph_.operators[static_cast<size_t>(number)];
-    const std::vector<int32_t> inputs = tensor_numbers(op.inputs);
+    // The file's own lists, since they have its variable tensors too.
+    const std::vector<int32_t> inputs = tensor_numbers(stored.inputs());
+    const std::vector<int32_t> intermediates = tensor_numbers(stored.intermediates());
     const std::vector<int32_t> outputs = tensor_numbers(op.outputs);
     fb::OptionsUnion options;
     if (stored.options() != nullptr) {
@@ -61,16 +76,24 @@ class Exporter {
     }
     if (options.value != nullptr) options.type = stored.options_type();
     const uint32_t code = code_number(stored.code_index());
-    return fb::CreateOperatorDirect(builder_, code, &inputs, &outputs, options.type,
-                                    options.Pack(builder_));
+    Node unused;
+    const std::span<const std::byte> custom =
+        Source{reader_, stored, graph_, unused}.custom_options();
+    const auto* first = reinterpret_cast<const uint8_t*>(custom.data());
+    const std::vector<uint8_t> custom_options(first, first + custom.size());
+    return fb::CreateOperatorDirect(
+        builder_, code, &inputs, &outputs, options.type, options.Pack(builder_),
+        custom.empty() ? nullptr : &custom_options, stored.custom_options_format(),
+        /*changed_inputs=*/nullptr, intermediates.empty() ? nullptr : &intermediates);
   }
 
   uint32_t code_number(uint32_t original) {
     const auto [entry, is_new] = code_numbers_.try_emplace(original, codes_.size());
     if (is_new) {
       const fb::OperatorCode& code = *reader_.model().operator_codes()->Get(original);
+      const auto name = builder_.CreateString(code.custom_name());
       codes_.push_back(
-          fb::CreateOperatorCode(builder_, code.short_code(), 0, code.version(), code.code()));
+          fb::CreateOperatorCode(builder_, code.short_code(), name, code.version(), code.code()));
     }
     return entry->second;
   }
@@ -80,6 +103,17 @@ class Exporter {
     numbers.reserve(ids.size());
     for (const TensorId id : ids) numbers.push_back(id == TensorId::none ? -1 : tensor_number(id));
     return numbers;
+  }
+
+  std::vector<int32_t> tensor_numbers(const flatbuffers::Vector<int32_t>* stored) {
+    std::vector<TensorId> ids;
+    for (const int32_t id : reader_.copy(stored)) {
+      if (id < -1 || std::cmp_greater_equal(id, size_of(stored_.tensors()))) {
+        fail(ErrorCode::invalid_model, "an operator has tensor {}, which does not exist", id);
+      }
+      ids.push_back(TensorId{id});
+    }
+    return tensor_numbers(ids);
   }
 
   int32_t tensor_number(TensorId id) {
@@ -104,9 +138,9 @@ class Exporter {
     const uint32_t buffer = value == nullptr ? 0 : buffer_number(value->bytes());
     const auto quantization = write_quantization(stored.quantization());
     const auto shape = builder_.CreateVector(extents);
-    return fb::CreateTensor(builder_, shape, stored.type(), buffer,
-                            builder_.CreateString(tensor.name), quantization,
-                            /*is_variable=*/false, /*sparsity=*/0, /*shape_signature=*/0,
+    return fb::CreateTensor(builder_, shape, type_code(tensor.info.dtype), buffer,
+                            builder_.CreateString(tensor.name), quantization, stored.is_variable(),
+                            /*sparsity=*/0, /*shape_signature=*/0,
                             /*has_rank=*/true);
   }
 

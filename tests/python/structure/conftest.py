@@ -1,0 +1,1 @@
+from oracle.conftest import engines, litert  # noqa: F401 - fixtures
