@@ -157,7 +157,9 @@ void warn_of_doubts(const BenchResult& result) {
 
 std::vector<Tensor> load_inputs(const BenchFlags& flags) {
   const Model model = Model::load(flags.model.path);
-  return flags.inputs.load(input_specs(model, flags.model.compile), Missing::random);
+  const size_t graph = choose_signature(model.module(), flags.model.compile.signature).graph;
+  return flags.inputs.load(input_specs(model, flags.model.compile), Missing::random,
+                           {model, graph});
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {

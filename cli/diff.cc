@@ -37,8 +37,9 @@ struct DiffFlags {
 
 /// Files are read once. Generated inputs move on by one seed with each trial.
 std::function<std::vector<Tensor>(int)> make_inputs(const InputFlags& flags,
-                                                    const std::vector<TensorSpec>& specs) {
-  return [first = flags.load(specs, Missing::random),
+                                                    const Program& program) {
+  const std::vector<TensorSpec>& specs = program.inputs();
+  return [first = flags.load(specs, Missing::random, processing::Metadata(program)),
           sources = flags.sources(specs, Missing::random), seed = flags.reading.seed](int trial) {
     std::vector<Tensor> tensors = first;
     for (size_t i = 0; trial > 0 && i < tensors.size(); ++i) {
@@ -60,7 +61,7 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
         make_command_runner(flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds));
   }
   if (!flags.candidate.empty()) comparison.twin = Model::load(flags.candidate);
-  comparison.inputs = make_inputs(flags.inputs, comparison.program.inputs());
+  comparison.inputs = make_inputs(flags.inputs, comparison.program);
   return comparison;
 }
 

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CLANG_TIDY = "clang-tidy-19"
+# Since version 21 it skips the system's headers, which took most of its time.
+CLANG_TIDY = "clang-tidy-22"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule/clang-tidy"
 
 # A kernel is compiled once per instruction set. One wide target covers its shared code.

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.models import TRAINED_TOLERANCE, mismatch
 from harness import CORE_MODELS, EXTENDED_MODELS, Ferrule, load_numbered
 from models.checks import check_cpu_backend, convolutions_on_fallback
-from oracle.litert import Oracle, OracleError
+from oracle.litert import Oracle
 
 # Quantizing activations at run time turns a last-bit difference into a whole step.
 HYBRID_TOLERANCE = 2e-3
@@ -50,25 +50,26 @@ def test_no_convolution_is_on_the_fallback(ferrule: Ferrule, core: Sample) -> No
 
 
 @pytest.mark.parametrize("name", EXTENDED_MODELS)
-def test_extended_model_is_right_or_refused(
-    ferrule: Ferrule, corpus: Path, litert: Oracle, tmp_path: Path, name: str
+def test_extended_model_matches_litert(
+    ferrule: Ferrule, corpus: Path, litert: Oracle, isas: list[str], name: str
 ) -> None:
     model = corpus / name / "model.tflite"
-    input_files = sorted(model.parent.glob("input_*.npy"))
-    result = ferrule.call("run", model, *input_files, "--output", tmp_path)
-    outputs = load_numbered(tmp_path, "output")
-    if result.returncode == 3:
-        assert result.stderr.strip()
-        assert not outputs
-        return
-
-    assert result.returncode == 0, result.stderr
-    try:
-        expected = litert.run(model.read_bytes(), load_numbered(model.parent, "input"))
-    except OracleError:  # A custom operator, which the corpus's stored outputs work round.
+    inputs = load_numbered(model.parent, "input")
+    if name == "selfie_segmentation_fp16":  # LiteRT's reference lacks its custom operator.
         expected = load_numbered(model.parent, "expected")
+    else:
+        expected = litert.run(model.read_bytes(), inputs)
     tolerance = HYBRID_TOLERANCE if name.endswith("hybrid") else TRAINED_TOLERANCE
-    assert mismatch(outputs, expected, tolerance) is None
+    for flags in (["--backend", "reference"], ["--no-optimize"]):
+        assert mismatch(ferrule.run(model, inputs, *flags), expected, tolerance) is None, flags
+    check_cpu_backend(ferrule, model, inputs, expected, tolerance, isas)
+
+
+@pytest.mark.parametrize("name", EXTENDED_MODELS)
+def test_diff_passes_an_extended_model(ferrule: Ferrule, corpus: Path, name: str) -> None:
+    inputs = sorted((corpus / name).glob("input_*.npy"))
+    report = ferrule.json("diff", corpus / name / "model.tflite", *inputs)
+    assert report["ok"], report["verdict"]
 
 
 @pytest.mark.parametrize(
