@@ -1,11 +1,14 @@
 #include "verify/drift.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/fail.h"
 #include "graph/calls.h"
 #include "ops/binary.h"
+#include "ops/fake_quant.h"
+#include "ops/unary.h"
 
 namespace ferrule::verify {
 namespace {
@@ -27,9 +30,17 @@ bool is_hybrid(const Graph& graph, const Node& node) {
 bool is_discrete(const Graph& graph, const Node& node) {
   if (node.outputs.empty() || node.inputs.empty()) return false;
   if (!called_graphs(node).empty() || is_hybrid(graph, node)) return true;
-  const auto* binary = node.op.as<ops::Binary>();
-  return graph.info(node.outputs.front()).dtype != DType::float32 ||
-         (binary != nullptr && binary->kind == ops::BinaryKind::floor_div);
+  if (const auto* unary = node.op.as<ops::Unary>()) {
+    using enum ops::UnaryKind;
+    if (std::ranges::count(std::array{ceil, floor, round, sign}, unary->kind) > 0) return true;
+  }
+  if (const auto* binary = node.op.as<ops::Binary>()) {
+    using enum ops::BinaryKind;
+    if (binary->kind == floor_div || binary->kind == floor_mod) return true;
+  }
+  return node.op.is<ops::FakeQuant>() || std::ranges::any_of(node.outputs, [&](TensorId id) {
+           return graph.info(id).dtype != DType::float32;
+         });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "base/aligned_buffer.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/conv.h"
@@ -33,8 +34,11 @@ void bound_node(const Node& node, const LiveTensors& reference, Confidence confi
     output_errors.push_back(errors[id].data());
   }
   const NodeOperands operands(reference.graph(), node);
-  bound(node.op,
-        {{operands.view(), input_data, output_data}, confidence, input_errors, output_errors});
+  AlignedBuffer scratch(scratch_bytes(node.op, operands.view()));
+  bound(node.op, {{operands.view(), input_data, output_data, scratch.data()},
+                  confidence,
+                  input_errors,
+                  output_errors});
 }
 
 Tensor magnitudes(Tensor tensor) {

@@ -18,6 +18,11 @@ from oracle.writer import ModelWriter
 for module in sorted(Path(__file__).parent.glob("*_cases.py")):
     importlib.import_module(f"oracle.{module.stem}")  # Adds to GENERATORS.
 OPERATORS = sorted(GENERATORS)
+# These need more than one operator or graph, and tests/python/structure has their cases.
+STRUCTURAL_OPERATORS = [
+    *("ASSIGN_VARIABLE", "CALL_ONCE", "IF", "READ_VARIABLE", "STABLEHLO_COMPOSITE"),
+    *("VAR_HANDLE", "WHILE"),
+]
 SEEDS_PER_MODEL = 48
 
 
@@ -112,7 +117,7 @@ def test_engines_agree_on_absurd_scales(operator: str, engines: Engines) -> None
 def test_every_imported_operator_has_cases(ferrule: Ferrule, tmp_path: Path) -> None:
     """The others must be unknown to the importer, which would find that they lack operands."""
     others = [name for name in vars(schema.BuiltinOperator) if name.isupper()]
-    others = [name for name in others if name not in GENERATORS]
+    others = [name for name in others if name not in {*GENERATORS, *STRUCTURAL_OPERATORS}]
     model = ModelWriter()
     source = model.input(np.float32, [1])
     for name in others:
