@@ -1,6 +1,7 @@
 """The C interface on a model with state, through ctypes, as another language's binding would."""
 
 import ctypes
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -29,22 +30,26 @@ def memory_of(array: np.ndarray) -> tuple[ctypes.c_void_p, ctypes.c_size_t]:
 
 def test_variables_are_kept_shared_and_reset(installed: Installation, corpus: Path) -> None:
     library = Library(installed.lib / "libferrule.so.0")
-    folder = corpus / "mnist_lstm_float32"
-    digit = np.load(folder / "input_0.npy")
+    folder = corpus / "wake_word_streaming_int8"
+    frames = np.load(folder / "stream_input_0.npy")
     model = library.make("model_load", bytes(folder / "model.tflite"))
     program = library.make("model_compile", model, None)
     one, other = (library.make("execution_create", program, None) for _ in range(2))
-    scores = np.zeros(10, np.float32)
+    score = np.zeros(1, np.uint8)
 
-    def run(execution: ctypes.c_void_p) -> list[float]:
-        library.call("execution_set_input", execution, 0, *memory_of(digit))
-        library.call("execution_bind_output", execution, 0, *memory_of(scores))
-        library.call("execution_run", execution)
-        return scores.tolist()
+    def stream_in_turns(*executions: ctypes.c_void_p) -> list[int]:
+        for execution in executions:
+            library.call("execution_reset_variables", execution)
+            library.call("execution_bind_output", execution, 0, *memory_of(score))
+        scores = []
+        for frame, execution in zip(frames, itertools.cycle(executions)):
+            library.call("execution_set_input", execution, 0, *memory_of(frame))
+            library.call("execution_run", execution)
+            scores.append(score.item())
+        return scores
 
-    first, second = run(one), run(one)
-    assert first != second
-    library.call("execution_reset_variables", one)
-    assert run(one) == first
+    whole = stream_in_turns(one)
+    assert stream_in_turns(one) == whole
+    assert stream_in_turns(one, other) != whole
     library.call("execution_share_variables", other, one)
-    assert run(other) == second
+    assert stream_in_turns(one, other) == whole
