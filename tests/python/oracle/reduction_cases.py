@@ -20,6 +20,17 @@ def reduce_booleans(case: Case) -> None:
     case.finish([source, case.model.integers(any_axes(case, shape))], keep_dims=case.chance(0.5))
 
 
+def largest_running_product(case: Case, source: int, axes: list[int], output_scale: float) -> float:
+    """Of the last input. LiteRT rescales after each factor by a root of the output's scale."""
+    quantization = case.model.types[source].quantization
+    steps = case.inputs[-1].astype(float) - quantization.zero_point
+    reduced = sorted({axis % steps.ndim for axis in axes})
+    count = math.prod(steps.shape[axis] for axis in reduced)
+    factors = np.moveaxis(steps, reduced, range(len(reduced))).reshape(count, -1)
+    rescale = quantization.scale / output_scale ** (1 / count)
+    return float(np.abs(np.cumprod(factors * rescale, axis=0)).max() / min(rescale, 1))
+
+
 @generates("REDUCE_PROD")
 def product(case: Case) -> None:
     coding = case.in_turn([F32, F32, BOOL, I8, U8, I16, I32, I64, Q8, Q8, Q16, Q16])
@@ -30,9 +41,11 @@ def product(case: Case) -> None:
     case.relative_tolerance = (count + 1) * UNIT_ROUNDOFF
     result = coding.result(case)
     if coding.quantized:
-        # A typical product fits the output, and LiteRT's running one stays within int32.
+        # A typical product fits the output.
         reach = case.scale_of(source) * coding.steps * case.pick([0.5, 0.7, 1])
         scale = max(reach**count / coding.steps, 1e-36)
+        while largest_running_product(case, source, axes, scale) > 2**30:  # LiteRT's would wrap.
+            scale *= 2
         result = TensorType(coding.dtype, (), Quantization(scale, result.quantization.zero_point))
     case.finish([source, case.model.integers(axes)], result, keep_dims=case.chance(0.5))
 
