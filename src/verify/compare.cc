@@ -18,6 +18,8 @@ double distance(T expected, T actual) {
     // Subtracted as integers: two 64-bit values that differ may round to the same double.
     return static_cast<double>(static_cast<uint64_t>(std::max(expected, actual)) -
                                static_cast<uint64_t>(std::min(expected, actual)));
+  } else if constexpr (std::is_same_v<T, Complex64>) {
+    return std::hypot(distance(expected.real, actual.real), distance(expected.imag, actual.imag));
   } else {
     const auto a = static_cast<double>(expected);
     const auto b = static_cast<double>(actual);

@@ -16,6 +16,8 @@ namespace {
 
 using Errors = std::map<TensorId, std::vector<float>>;
 
+bool is_inexact(DType dtype) { return is_float(dtype) || dtype == DType::complex64; }
+
 void bound_node(const Node& node, const LiveTensors& reference, Confidence confidence,
                 Errors& errors) {
   std::vector<const std::byte*> input_data;
@@ -96,7 +98,7 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   Errors errors;
   for (const NodeId id : group.nodes) {
     const Node& node = graph.node(id);
-    if (runs_on_host(graph, node) || !is_float(graph.info(node.outputs.front()).dtype)) continue;
+    if (runs_on_host(graph, node) || !is_inexact(graph.info(node.outputs.front()).dtype)) continue;
     bound_node(node, reference, confidence, errors);
     if (group.tile_error > 0 && node.op.is<ops::Conv>()) {
       add_tile_error(node, reference, group.tile_error, errors[node.outputs.front()]);
@@ -105,7 +107,7 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   std::vector<Allowance> bounds;
   for (const TensorId id : group.outputs) {
     Allowance& allowance = bounds.emplace_back();
-    if (!is_float(graph.info(id).dtype)) continue;
+    if (!is_inexact(graph.info(id).dtype)) continue;
     allowance = {.absolute = group.floor, .per_element = std::move(errors[id])};
   }
   return bounds;

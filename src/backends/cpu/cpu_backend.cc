@@ -5,16 +5,20 @@
 
 #include "backends/cpu/families.h"
 #include "ops/binary.h"
+#include "ops/blocks.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
 #include "ops/gather.h"
+#include "ops/generate.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/repeat.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
+#include "ops/reverse.h"
 #include "ops/slice.h"
 #include "ops/softmax.h"
 #include "ops/transpose.h"
@@ -47,9 +51,11 @@ Kind kind_of(const Node& node) {
   if (const auto* resize = node.op.as<ops::Resize>()) {
     return resize->kind == ops::ResizeKind::bilinear ? Kind::resize : Kind::movement;
   }
-  const bool moves = node.op.is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad,
-                                ops::Reshape, ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze,
-                                ops::StridedSlice, ops::Transpose>();
+  const bool moves =
+      node.op.is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad, ops::Reshape,
+                 ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze, ops::StridedSlice,
+                 ops::Transpose, ops::MirrorPad, ops::SpaceToDepth, ops::SpaceToBatch, ops::Tile,
+                 ops::BroadcastTo, ops::Reverse, ops::Fill>();
   return moves ? Kind::movement : Kind::none;
 }
 
