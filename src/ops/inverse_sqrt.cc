@@ -22,7 +22,7 @@ FixedMultiplier fixed_inverse_sqrt(int64_t value) noexcept {
     root = saturating_shift_left(
         multiply_q31(kOne + kOne / 2, root) - multiply_q31(half_value, cube), 3);
   }
-  constexpr auto kRootOfHalf = static_cast<int32_t>(0.7071067811865476 * 0x1p31 + 0.5);
+  constexpr int32_t kRootOfHalf = 1518500250;  // In Q31.
   root = multiply_q31(root, kRootOfHalf);
   return shift > 0 ? FixedMultiplier{root << shift, 0} : FixedMultiplier{root, shift};
 }

@@ -67,7 +67,7 @@ class WideSigmoid {
     const std::optional<int> exponent = binary_exponent(input_scale);
     const bool is_nominal = exponent == -12 || (is_tanh && exponent == -11);
     double multiplier = 3 * 4096 * (is_nominal ? std::ldexp(1.0, *exponent) : input_scale);
-    for (; multiplier <= 32767.0 / 2 && shift_ <= 30; multiplier *= 2) ++shift_;
+    for (; multiplier <= 32767.0 / 2 && shift_ <= 30; ++shift_) multiplier *= 2;
     multiplier_ = saturate<int32_t>(multiplier);
   }
 

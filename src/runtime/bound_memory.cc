@@ -12,8 +12,10 @@ constexpr uint64_t kSmallestPage = 4096;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr bool kChecksEachRead = true;
 #elif defined(__has_feature)
+// NOLINTBEGIN(misc-redundant-expression): both are 0 in a plain build.
 constexpr bool kChecksEachRead =
     __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+// NOLINTEND(misc-redundant-expression)
 #else
 constexpr bool kChecksEachRead = false;
 #endif
