@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "kernels/dynamic_range.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/isa.h"
@@ -23,6 +24,7 @@ struct KernelTable {
   WidenFunction widen_to_f32 = nullptr;
   /// Applies the coding's flip alone.
   WidenFunction flip_bytes = nullptr;
+  DynamicRangeKernels dynamic_range;
 
   WinogradKernels winograd_2x2;
   WinogradKernels winograd_4x4;

@@ -8,24 +8,6 @@
 namespace ferrule::ops {
 namespace {
 
-/// Stores round(value * factor) + zero_point, limited to [lowest, 127].
-void store_steps(std::span<const float> values, float factor, int32_t zero_point, int32_t lowest,
-                 int8_t* stored) noexcept {
-  // The factor of a subnormal range is infinite, and 0 times that would be NaN.
-  factor = std::min(factor, std::numeric_limits<float>::max());
-  const auto store = [&](size_t i, float steps) {
-    stored[i] =
-        static_cast<int8_t>(std::clamp(static_cast<int32_t>(steps) + zero_point, lowest, 127));
-  };
-  // LiteRT rounds whole groups of 8 by adding a half, which also takes 0.49999997 to 1.
-  const size_t grouped = values.size() / 8 * 8;
-  for (size_t i = 0; i < grouped; ++i) {
-    const float steps = values[i] * factor;
-    store(i, steps + std::copysign(0.5F, steps));
-  }
-  for (size_t i = grouped; i < values.size(); ++i) store(i, std::round(values[i] * factor));
-}
-
 /// Taken from the end of the range that gives the smaller rounding error.
 int32_t zero_point_of(float low, float high, double scale) noexcept {
   const double below = -low / scale;
@@ -36,31 +18,53 @@ int32_t zero_point_of(float low, float high, double scale) noexcept {
 
 }  // namespace
 
+RowQuantizer::RowQuantizer(float low, float high, InputRange range) noexcept {
+  const float width = range == InputRange::symmetric ? std::max(-low, high) : high - low;
+  if (std::isnan(low) || std::isnan(high) || std::isinf(width)) {
+    quantization.scale = std::numeric_limits<float>::quiet_NaN();
+  } else if (width > 0 && range == InputRange::symmetric) {
+    quantization.scale = width / 127;
+    factor = 127 / width;
+    lowest = -127;
+  } else if (const double scale = width / 255.0; width > 0) {
+    quantization = {static_cast<float>(scale), zero_point_of(low, high, scale)};
+    factor = 1 / quantization.scale;
+  }
+  // The factor of a subnormal range is infinite, and 0 times that would be NaN.
+  factor = std::min(factor, std::numeric_limits<float>::max());
+}
+
+void RowQuantizer::store(std::span<const float> values, int8_t* stored) const noexcept {
+  if (factor == 0) {
+    std::fill_n(stored, values.size(), int8_t{0});
+    return;
+  }
+  const auto put = [stored, zero = quantization.zero_point, low = lowest](size_t i, float steps) {
+    stored[i] = static_cast<int8_t>(std::clamp(static_cast<int32_t>(steps) + zero, low, 127));
+  };
+  const size_t end_of_groups = grouped(values.size());
+  const float per_unit = factor;  // A copy, which stores of bytes cannot alias.
+  for (size_t i = 0; i < end_of_groups; ++i) {
+    const float steps = values[i] * per_unit;
+    put(i, steps + std::copysign(0.5F, steps));
+  }
+  for (size_t i = end_of_groups; i < values.size(); ++i) put(i, std::round(values[i] * per_unit));
+}
+
 RowQuantization quantize_row(std::span<const float> values, InputRange range,
                              int8_t* stored) noexcept {
   float low = 0;
   float high = 0;
-  bool is_finite = true;
+  bool has_nan = false;
   for (const float value : values) {
     low = std::min(low, value);
     high = std::max(high, value);
-    is_finite &= std::isfinite(value);
+    has_nan |= std::isnan(value);
   }
-  const float width = range == InputRange::symmetric ? std::max(-low, high) : high - low;
-  is_finite &= std::isfinite(width);
-  if (!is_finite || width == 0) {
-    std::fill_n(stored, values.size(), int8_t{0});
-    return {.scale = is_finite ? 1 : std::numeric_limits<float>::quiet_NaN()};
-  }
-  if (range == InputRange::symmetric) {
-    store_steps(values, 127 / width, 0, -127, stored);
-    return {.scale = width / 127};
-  }
-  const double scale = width / 255.0;
-  const RowQuantization result{static_cast<float>(scale), zero_point_of(low, high, scale)};
-  const float factor = result.scale == 0 ? 0 : static_cast<float>(1.0 / result.scale);
-  store_steps(values, factor, result.zero_point, -128, stored);
-  return result;
+  const RowQuantizer quantizer(has_nan ? std::numeric_limits<float>::quiet_NaN() : low, high,
+                               range);
+  quantizer.store(values, stored);
+  return quantizer.quantization;
 }
 
 int32_t dot_product(std::span<const int8_t> stored, int32_t zero_point,

@@ -2,6 +2,7 @@
 // on the fly, row by row, multiplies integers, and scales the sums back to floats.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -34,6 +35,23 @@ struct DynamicRange {
 /// that whatever is computed from it is NaN.
 RowQuantization quantize_row(std::span<const float> values, InputRange range,
                              int8_t* stored) noexcept;
+
+/// The parts of quantize_row(), for a kernel that does most of a row in vectors.
+struct RowQuantizer {
+  RowQuantization quantization;
+  /// Steps per unit. It is 0 for a row that is stored as zeros.
+  float factor = 0;
+  int32_t lowest = -128;
+
+  /// For the row's range, widened to include 0. Either end may be NaN.
+  RowQuantizer(float low, float high, InputRange range) noexcept;
+
+  /// How many of a row's first values are rounded by adding a half and truncating. LiteRT does that
+  /// to whole groups of 8, which takes 0.49999997 to 1, and rounds the rest correctly.
+  size_t grouped(size_t length) const noexcept { return factor == 0 ? 0 : length / 8 * 8; }
+  /// For a whole row, or for what follows its grouped values.
+  void store(std::span<const float> values, int8_t* stored) const noexcept;
+};
 
 /// The sum of (stored[i] - zero_point) * weights[i], which wraps at 32 bits.
 int32_t dot_product(std::span<const int8_t> stored, int32_t zero_point,

@@ -13,6 +13,7 @@
 #include "ops/conv.h"
 #include "ops/conv3d.h"
 #include "ops/convert.h"
+#include "ops/embedding.h"
 #include "ops/fake_quant.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
@@ -130,12 +131,14 @@ std::vector<Example> examples() {
       {"batch_matmul", BatchMatMul{.transpose_left = true}, {{2, 3, 4}, {3, 2}}},
       {"average_pool", Pool{PoolKind::average, {2, 3}, strided}, {image}},
       {"max_pool", Pool{PoolKind::max, {2, 3}, strided}, {image}},
+      {"l2_pool", Pool{PoolKind::l2, {2, 3}, strided}, {image}},
       {"bilinear", Resize{ResizeKind::bilinear, Sampling::half_pixel}, {image}, {{7, 5}}},
       {"nearest", Resize{ResizeKind::nearest}, {image}, {{7, 5}}},
       {"mean", Reduce{ReduceKind::mean}, {image}, {{1}}},
       {"sum", Reduce{ReduceKind::sum}, {image}, {{0, -2}}},
       {"reduce_max", Reduce{ReduceKind::max}, {image}, {{3}}},
       {"softmax", Softmax{0.5F}, {{5, 4}}},
+      {"log_softmax", LogSoftmax{}, {{5, 4}}},
       {"cast", Convert{}, {image}},
       {"abs", Unary{UnaryKind::abs}, {image}},
       {"hard_swish", Unary{UnaryKind::hard_swish}, {image}},
@@ -228,6 +231,57 @@ TEST(SumBound, FollowsTheTermsAndTheirMagnitudes) {
   };
   EXPECT_NEAR(limit(Confidence::worst_case), 102 * 640, 0.1);
   EXPECT_NEAR(limit(Confidence::typical), 40 * 640, 0.1);
+}
+
+/// The largest share of its bound by which a result moves, when each float of the inputs moves by
+/// `error` either way.
+double largest_share(const Op& op, const std::vector<Tensor>& inputs, float error) {
+  std::vector<std::vector<float>> errors;
+  errors.reserve(inputs.size());
+  for (const Tensor& input : inputs) {
+    errors.emplace_back(input.element_count(), input.dtype() == DType::float32 ? error : 0);
+  }
+  const Result exact = run(op, inputs, errors);
+  std::mt19937 random(7);
+  double share = 0;
+  for (int trial = 0; trial < 500; ++trial) {
+    std::vector<Tensor> moved = inputs;
+    for (Tensor& input : moved) {
+      if (input.dtype() != DType::float32) continue;
+      for (float& value : input.mutable_values<float>())
+        value += random() % 2 == 0 ? error : -error;
+    }
+    const Result result = run(op, moved);
+    for (size_t at = 0; at < exact.values.size(); ++at) {
+      share = std::max(share,
+                       std::abs(double{result.values[at]} - exact.values[at]) / exact.bounds[at]);
+    }
+  }
+  return share;
+}
+
+TEST(DynamicRangeBound, CoversAValueThatRoundsToTheNextStep) {
+  // The second value lies on a tie, so the least error moves it by a whole step.
+  const std::vector inputs = {
+      Tensor::from_values<float>({1, 2}, {127, 10.5F}),
+      Tensor::from_values<int8_t>({1, 2}, {0, 100}, Quantization::per_tensor(0.5F, 0))};
+  const double share = largest_share(ops::FullyConnected{}, inputs, 0x1p-10F);
+  EXPECT_GT(share, 0.9);
+  EXPECT_LE(share, 1);
+  EXPECT_LT(run(ops::FullyConnected{}, inputs).bounds[0], 1e-3);
+}
+
+TEST(EmbeddingBagsBound, CoversInputErrorsAndIsNearlyReached) {
+  const std::vector inputs = {Tensor::from_values<int32_t>({3}, {0, 1, 1}),
+                              Tensor::from_values<int32_t>({3, 2}, {0, 0, 0, 1, 1, 0}),
+                              Tensor::from_values<int32_t>({2}, {2, 2}),
+                              Tensor::from_values<float>({3}, {1, 2, 3}),
+                              Tensor::from_values<float>({2, 2}, {2, -3, -1, 4})};
+  for (const auto combiner : {ops::Combiner::sum, ops::Combiner::mean, ops::Combiner::norm}) {
+    const double share = largest_share(ops::EmbeddingBags{combiner}, inputs, 0x1p-6F);
+    EXPECT_GT(share, 0.5);
+    EXPECT_LE(share, 1);
+  }
 }
 
 TEST(SoftmaxBound, StaysFiniteUnderAMask) {

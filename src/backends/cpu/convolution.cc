@@ -111,15 +111,7 @@ void offer_to_overwrite_residual(const Layer& layer, Step& step) {
 
 Refusal refuse_convolution(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_weights(graph, node)) return reason;
-  // Staging would spend its memory on padding alone.
-  const Geometry geometry = geometry_of(graph, node);
-  const auto is_sparse = [](const kernels::Slide& slide) {
-    return reach(slide, 1) > 4 * (slide.input + slide.kernel) + 64;
-  };
-  if (is_sparse(geometry.y) || is_sparse(geometry.x)) {
-    return "its dilated window is many times larger than the image";
-  }
-  return {};
+  return refuse_wide_window(graph, node);
 }
 
 Step lower_convolution(Lowering& lowering, NodeId id) {

@@ -31,6 +31,7 @@ namespace {
 enum class Kind : uint8_t {
   none,
   convolution,
+  dynamic_range,
   depthwise,
   pool,
   resize,
@@ -39,8 +40,12 @@ enum class Kind : uint8_t {
   movement
 };
 
-Kind kind_of(const Node& node) {
-  if (node.op.is<ops::Conv, ops::FullyConnected>()) return Kind::convolution;
+Kind kind_of(const Graph& graph, const Node& node) {
+  if (node.op.is<ops::Conv, ops::FullyConnected>()) {
+    const bool quantizes_input = graph.info(node.inputs[0]).dtype == DType::float32 &&
+                                 graph.info(node.inputs[1]).dtype == DType::int8;
+    return quantizes_input ? Kind::dynamic_range : Kind::convolution;
+  }
   if (node.op.is<ops::DepthwiseConv>()) return Kind::depthwise;
   if (const auto* pool = node.op.as<ops::Pool>()) {
     return pool->kind == ops::PoolKind::l2 ? Kind::none : Kind::pool;
@@ -67,9 +72,11 @@ bool has_empty_operand(const Graph& graph, const Node& node) {
 }
 
 Step lower(cpu::Lowering& lowering, NodeId id) {
-  switch (kind_of(lowering.node(id))) {
+  switch (kind_of(lowering.graph(), lowering.node(id))) {
     case Kind::convolution:
       return cpu::lower_convolution(lowering, id);
+    case Kind::dynamic_range:
+      return cpu::lower_dynamic_range(lowering, id);
     case Kind::depthwise:
       return cpu::lower_depthwise(lowering, id);
     case Kind::pool:
@@ -94,11 +101,13 @@ class CpuBackend final : public Backend {
   std::string_view target() const noexcept override { return kernels::to_string(isa_); }
 
   std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
-    const Kind kind = kind_of(node);
+    const Kind kind = kind_of(graph, node);
     if (kind != Kind::movement && has_empty_operand(graph, node)) return "it has an empty operand";
     switch (kind) {
       case Kind::convolution:
         return cpu::refuse_convolution(graph, node);
+      case Kind::dynamic_range:
+        return cpu::refuse_dynamic_range(graph, node);
       case Kind::depthwise:
         return cpu::refuse_depthwise(graph, node);
       case Kind::pool:
@@ -123,7 +132,7 @@ class CpuBackend final : public Backend {
     // The light nodes go last, so that the heavy ones have the first pick of their neighbours.
     for (const bool light : {false, true}) {
       for (const NodeId id : partition.nodes) {
-        const Kind kind = kind_of(lowering.node(id));
+        const Kind kind = kind_of(lowering.graph(), lowering.node(id));
         if (lowering.is_claimed(id) ||
             light != (kind == Kind::elementwise || kind == Kind::movement)) {
           continue;

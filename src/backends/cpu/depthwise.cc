@@ -29,6 +29,7 @@ std::optional<GemmConvolution> claim_consumer(Lowering& lowering, const Layer& l
     return {};
   }
   const Node& node = lowering.node(id);
+  if (is_bytes(lowering.info(node.inputs[1]))) return {};  // Dynamic-range.
   const bool is_pointwise = Layer{.geometry = geometry_of(lowering.graph(), node)}.is_pointwise();
   // One that feeds a depthwise convolution is better used as its producer.
   const bool produces =

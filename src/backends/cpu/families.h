@@ -15,6 +15,10 @@ using Refusal = std::optional<std::string>;
 Refusal refuse_convolution(const Graph& graph, const Node& node);
 Step lower_convolution(Lowering& lowering, NodeId id);
 
+/// Conv and FullyConnected with int8 weights on floats.
+Refusal refuse_dynamic_range(const Graph& graph, const Node& node);
+Step lower_dynamic_range(Lowering& lowering, NodeId id);
+
 Refusal refuse_depthwise(const Graph& graph, const Node& node);
 Step lower_depthwise(Lowering& lowering, NodeId id);
 

@@ -106,12 +106,28 @@ Layer claim_layer(Lowering& lowering, Step& step, NodeId id) {
   return layer;
 }
 
-std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) {
+std::optional<std::string> refuse_computed_weights(const Graph& graph, const Node& node) {
   for (size_t i = 1; i < node.inputs.size(); ++i) {
     if (node.inputs[i] != TensorId::none && !graph.tensor(node.inputs[i]).constant) {
       return "its weights or its bias are computed while the model runs";
     }
   }
+  return {};
+}
+
+std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node) {
+  const Geometry geometry = geometry_of(graph, node);
+  const auto is_sparse = [](const kernels::Slide& slide) {
+    return reach(slide, 1) > 4 * (slide.input + slide.kernel) + 64;
+  };
+  if (is_sparse(geometry.y) || is_sparse(geometry.x)) {
+    return "its dilated window is many times larger than the image";
+  }
+  return {};
+}
+
+std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) {
+  if (auto reason = refuse_computed_weights(graph, node)) return reason;
   const TensorInfo& input = graph.info(node.inputs[0]);
   const TensorInfo& weights = graph.info(node.inputs[1]);
   const TensorInfo& output = graph.info(node.outputs[0]);

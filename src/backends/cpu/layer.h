@@ -49,5 +49,9 @@ Layer claim_layer(Lowering& lowering, Step& step, NodeId id);
 
 /// Why the kernels cannot take such a node's weights and scales, if they cannot.
 std::optional<std::string> refuse_weights(const Graph& graph, const Node& node);
+/// The part of that which does not depend on the types.
+std::optional<std::string> refuse_computed_weights(const Graph& graph, const Node& node);
+/// For a node whose image is copied with its padding, which would be most of the memory.
+std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node);
 
 }  // namespace ferrule::cpu

@@ -160,7 +160,8 @@ PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterForma
       const int64_t correction = origin == 0 ? 0 : -origin * packer.weight_sum(channel);
       scales.write({header, format.lanes}, lane, channel, correction);
     });
-  } else if (const Tensor* bias = bias_of(graph, node)) {
+  } else if (const Tensor* bias = bias_of(graph, node);
+             bias != nullptr && !is_bytes(graph.info(node.inputs[1]))) {
     const std::span<const float> biases = bias->values<float>();
     packer.for_each_header(packed, [&](std::byte* header, size_t lane, size_t channel) {
       reinterpret_cast<float*>(header)[lane] = biases[channel];

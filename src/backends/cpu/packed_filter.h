@@ -33,7 +33,8 @@ struct FilterFormat {
   bool one_row = false;
 };
 
-/// The weights and biases of a Conv or a FullyConnected, in the layout of kernels/gemm.h.
+/// The weights and biases of a Conv or a FullyConnected, in the layout of kernels/gemm.h. For
+/// 8-bit weights on floats the biases are left at 0.
 struct PackedFilter {
   WeightBuffer data;
   std::vector<Panel> panels;

@@ -6,6 +6,7 @@ void add_binary_f32_kernels(KernelTable& table);
 void add_binary_q8_kernels(KernelTable& table);
 void add_convert_kernels(KernelTable& table);
 void add_depthwise_kernels(KernelTable& table);
+void add_dynamic_range_kernels(KernelTable& table);
 void add_gemm_f32_kernels(KernelTable& table);
 void add_gemm_q8_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
@@ -19,6 +20,7 @@ void add_all_kernels(KernelTable& table) {
   add_binary_q8_kernels(table);
   add_convert_kernels(table);
   add_depthwise_kernels(table);
+  add_dynamic_range_kernels(table);
   add_gemm_f32_kernels(table);
   add_gemm_q8_kernels(table);
   add_pool_kernels(table);

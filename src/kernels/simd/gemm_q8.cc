@@ -75,8 +75,20 @@ struct QuantizedEnds {
   }
 
   template <size_t kRows, size_t kVectors>
+  static HWY_INLINE void store_sums(const GemmArgs& args, size_t row,
+                                    const Ints (&sums)[kRows * kVectors]) {
+    const size_t stride = args.output_stride;
+    std::byte* const output = args.output + row * stride;
+    FERRULE_UNROLL
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      store_ints(sums[i], output + i / kVectors * stride + i % kVectors * kVectorBytes);
+    }
+  }
+
+  template <size_t kRows, size_t kVectors>
   static HWY_INLINE void store(const GemmArgs& args, size_t row, Ints (&sums)[kRows * kVectors]) {
     constexpr size_t kColumns = kVectors * kLanes;
+    if (args.stores_sums) return store_sums<kRows, kVectors>(args, row, sums);
     scale<kRows * kVectors, kVectors>(args, sums);
     if (args.stores_floats) return store_as_floats<kRows, kVectors>(args, row, sums);
     const NarrowedBytes tile(sums, ByteWriter(args.stage.bytes));
