@@ -49,8 +49,9 @@ bool is_stable(std::span<const double> samples) {
 std::vector<double> time_until_stable(Execution& execution) {
   std::vector<double> samples;
   const Stopwatch watch;
-  for (double until = kShortestTimingMs; until <= kLongestTimingMs && !is_stable(samples);
-       until += kShortestTimingMs) {
+  for (int round = 1; round * kShortestTimingMs <= kLongestTimingMs && !is_stable(samples);
+       ++round) {
+    const double until = round * kShortestTimingMs;
     while (samples.size() < kFewestRuns ||
            (watch.milliseconds() < until && std::ssize(samples) < kMostRuns)) {
       samples.push_back(time_run(execution));

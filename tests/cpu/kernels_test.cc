@@ -25,7 +25,7 @@ Tensor run(const Model& model, const CompileOptions& options, const Tensor& inpu
 }
 
 Tensor noise(const Shape& shape) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   return Tensor::generate<float>(shape, [&](const Index&) { return random() % 2001 / 1000.0 - 1; });
 }
 
@@ -36,7 +36,7 @@ std::vector<std::string> step_names(const Program& program) {
 }
 
 TEST(QuantizedAdd, EveryPairOfBytesHasTheReferencesBits) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto any_coding = [&](int trial) {
     // Scales in small whole ratios put many sums on or beside a tie.
     const auto steps =

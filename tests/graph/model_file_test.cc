@@ -71,7 +71,7 @@ TEST_F(ModelFile, WeightsAreReadWhereTheyLie) {
 TEST_F(ModelFile, ACutComputesWhatItsOperatorsDid) {
   Execution whole(model.compile({.threads = 1}), {.keep_all = true});
   Tensor input(model.inputs()[0].info);
-  std::mt19937 engine(1);
+  std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed)
   visit_dtype(input.dtype(), [&]<typename T>(T) {
     for (T& value : input.mutable_values<T>()) value = static_cast<T>(engine() % 100);
   });

@@ -210,6 +210,34 @@ void cast(Draft& d) {
   d.add("cast", ops::Convert{}, {x}, {{any()}});
 }
 
+/// int8 weights for float data, with one scale or one for each output channel.
+TensorId hybrid_weights(Draft& d, const Shape& shape) {
+  Quantization steps;
+  for (int64_t i = d.one_in(2) ? 1 : shape[0]; i > 0; --i) {
+    steps.scales.push_back(static_cast<float>(d.real(0.001, 0.01)));
+    steps.zero_points.push_back(0);
+  }
+  const auto weight = [&](const Index& /*index*/) { return d.integer(-127, 127); };
+  return d.constant(Tensor::generate<int8_t>(shape, weight, steps));
+}
+
+void hybrid_conv(Draft& d) {
+  const TensorId image = d.input(d.image_shape());
+  const Layer layer = usual_layer(d, d.shape(image), d.pick({1, 3}));
+  const int outputs = d.channels();
+  const TensorId filter =
+      hybrid_weights(d, {outputs, layer.kernel.height, layer.kernel.width, d.shape(image)[3]});
+  d.add_alike("hybrid conv " + describe(layer), ops::Conv{layer.window, layer.activation},
+              {image, filter, d.constant(d.values(Shape{outputs}))});
+}
+
+void hybrid_dense(Draft& d) {
+  const TensorId rows = d.input({d.pick({1, 1, 2, 7, 30}), d.channels()});
+  const auto range = d.pick({ops::InputRange::symmetric, ops::InputRange::asymmetric});
+  d.add_alike("hybrid fully connected", ops::FullyConnected{.input_range = range},
+              {rows, hybrid_weights(d, {d.channels(), d.shape(rows)[1]})});
+}
+
 }  // namespace
 
 std::vector<Recipe> arithmetic_recipes() {
@@ -225,6 +253,8 @@ std::vector<Recipe> arithmetic_recipes() {
   };
   return {
       {"conv", sums, conv_any},
+      {"hybrid_conv", {real}, hybrid_conv},
+      {"hybrid_dense", {real}, hybrid_dense},
       {"conv_1x1", all, [](Draft& d) { conv_square(d, 1, d.channels()); }},
       {"conv_3x3", sums, [](Draft& d) { conv_square(d, 3, d.channels()); }},
       {"conv_first", sums,

@@ -192,7 +192,7 @@ class ErrorBound : public testing::TestWithParam<size_t> {
   }
 
   Example example_ = examples()[GetParam()];
-  std::mt19937 random_{7};
+  std::mt19937 random_{7};  // NOLINT(bugprone-random-generator-seed)
   std::vector<Tensor> inputs_;
   std::vector<std::vector<float>> errors_;
 };
@@ -242,7 +242,7 @@ double largest_share(const Op& op, const std::vector<Tensor>& inputs, float erro
     errors.emplace_back(input.element_count(), input.dtype() == DType::float32 ? error : 0);
   }
   const Result exact = run(op, inputs, errors);
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
   double share = 0;
   for (int trial = 0; trial < 500; ++trial) {
     std::vector<Tensor> moved = inputs;

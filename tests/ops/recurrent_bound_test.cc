@@ -145,7 +145,7 @@ class Layers {
     return inputs;
   }
 
-  std::mt19937 random_{3};
+  std::mt19937 random_{3};  // NOLINT(bugprone-random-generator-seed)
 };
 
 /// Each float moved almost by `error`, so that rounding leaves it within that.
@@ -165,7 +165,7 @@ class LayerBound : public testing::TestWithParam<size_t> {
 };
 
 TEST_P(LayerBound, CoversInputErrorsAndIsApproached) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
   for (const float error : {1e-3F, 0.05F}) {
     const Outcome exact = run(layer_.op, layer_.inputs, layer_.output_count, error);
     double closest = 0;

@@ -25,7 +25,7 @@ std::vector<ArenaBlock> random_blocks(std::mt19937& engine) {
 }
 
 TEST(Arena, BlocksInUseTogetherNeverOverlap) {
-  std::mt19937 engine(1);
+  std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 200; ++trial) {
     std::vector<ArenaBlock> blocks = random_blocks(engine);
     const size_t size = assign_offsets(blocks);
@@ -42,7 +42,7 @@ TEST(Arena, BlocksInUseTogetherNeverOverlap) {
 }
 
 TEST(Arena, StaysNearTheLiveBytes) {
-  std::mt19937 engine(2);
+  std::mt19937 engine(2);  // NOLINT(bugprone-random-generator-seed)
   size_t arenas = 0;
   size_t peaks = 0;
   for (int trial = 0; trial < 200; ++trial) {
@@ -96,7 +96,7 @@ Model random_graph(std::mt19937& engine) {
 }
 
 TEST(Arena, SharingMemoryChangesNoResultOfARandomGraph) {
-  std::mt19937 engine(3);
+  std::mt19937 engine(3);  // NOLINT(bugprone-random-generator-seed)
   for (uint32_t trial = 0; trial < 100; ++trial) {
     const Model model = random_graph(engine);
     const auto run = [&](const CompileOptions& options) {
