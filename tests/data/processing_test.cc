@@ -15,6 +15,7 @@
 namespace ferrule::processing {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const std::filesystem::path kExample = FERRULE_SOURCE_DIR "/examples/fashion_mnist";
 
 template <typename T>
