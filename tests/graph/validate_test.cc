@@ -159,8 +159,9 @@ TEST_F(Validate, CollectsUnsupportedOperatorsAndBlamesNoneOfTheirReaders) {
   const TensorId extents =
       add("RIDDLE", ops::Unsupported{"unknown"}, {integers({1}, {6})}, {DType::int32, {1}});
   add("RESHAPE", ops::Reshape{}, {x, extents});
-  add("RESHAPE", ops::Reshape{}, {x, input({1}, DType::int32)});
-  EXPECT_THAT(unsupported_operators(), ::testing::ElementsAre(0, 2, 4));
+  const TensorId dynamic = add("RESHAPE", ops::Reshape{}, {x, input({1}, DType::int32)});
+  add("PUZZLE", ops::Unsupported{"unknown"}, {dynamic});
+  EXPECT_THAT(unsupported_operators(), ::testing::ElementsAre(0, 2, 5));
 }
 
 TEST_F(Validate, StillRefusesAFaultBesideAnUnsupportedOperator) {

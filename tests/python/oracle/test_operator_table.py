@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
-from harness import ROOT, Ferrule
+from harness import ROOT, Ferrule, save_numbered
 from oracle.case import Case
 from oracle.test_random_operators import OPERATORS, SEEDS_PER_MODEL, STRUCTURAL_OPERATORS
 from oracle.writer import ModelWriter
@@ -20,6 +20,7 @@ BUILTINS = [name for name in vars(schema.BuiltinOperator) if name.isupper()]
 TYPE_NAMES = {
     code: name.lower() for name, code in vars(schema.TensorType).items() if name.isupper()
 }
+TYPE_COUNT = 13
 # Where the operand that carries the data is not the first.
 DATA_INPUT = {
     "CONV_3D_TRANSPOSE": 2,
@@ -43,19 +44,30 @@ def type_of(model: ModelWriter, name: str, operator: schema.OperatorT) -> str:
     return "hybrid" if data == "float32" and any(t.quantization for t in tensors) else data
 
 
-def row(ferrule: Ferrule, name: str, path: Path) -> str:
+def list_types(names: list[str]) -> str:
+    return "all" if len(names) == TYPE_COUNT and "*" not in "".join(names) else ", ".join(names)
+
+
+def row(ferrule: Ferrule, name: str, folder: Path) -> str:
     model = ModelWriter()
-    for seed in range(SEEDS_PER_MODEL):
-        Case(name, seed, model)
-    cpu = ferrule.json("inspect", model.save(path))["backends"][0]
-    left = {entry["index"] for entry in cpu["fallback"]}
+    inputs = [x for seed in range(SEEDS_PER_MODEL) for x in Case(name, seed, model).inputs]
+    arguments = [model.save(folder / "model.tflite"), *save_numbered(folder, "input", inputs)]
+    (result,) = ferrule.json("bench", *arguments, "--warmup", 0, "--runs", 1, "--profile")[
+        "results"
+    ]
+    # A case that is folded into a constant, or has dynamic shapes, shows nothing of the backend.
+    planned = {op for step in result["steps"] if step["kernel"] != "dynamic" for op in step["ops"]}
     taken: dict[str, set[bool]] = defaultdict(set)
     for index, operator in enumerate(model.graph.operators):
         code = model.model.operatorCodes[operator.opcodeIndex].builtinCode
-        if code == getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM):
-            taken[type_of(model, name, operator)].add(index not in left)
+        if code == getattr(schema.BuiltinOperator, name):
+            ways = taken[type_of(model, name, operator)]
+            if index in planned:
+                ways.add(index not in result["fallback_ops"])
     on_cpu = [kind + "*" * (False in ways) for kind, ways in sorted(taken.items()) if True in ways]
-    return f"| `{name}` | {', '.join(sorted(taken))} | {', '.join(on_cpu)} |\n"
+    if set().union(*taken.values()) == {True}:
+        on_cpu = ["the same"]
+    return f"| `{name}` | {list_types(sorted(taken))} | {list_types(on_cpu)} |\n"
 
 
 def test_the_page_is_current(ferrule: Ferrule, tmp_path: Path) -> None:
@@ -64,7 +76,7 @@ def test_the_page_is_current(ferrule: Ferrule, tmp_path: Path) -> None:
     tables = (
         f"\nFerrule has {len(wanted) - len(missing)} of the {len(wanted)} builtin codes outside "
         "StableHLO.\n\n| operator | `reference` | `cpu` |\n| --- | --- | --- |\n"
-        + "".join(row(ferrule, name, tmp_path / "model.tflite") for name in OPERATORS)
+        + "".join(row(ferrule, name, tmp_path) for name in OPERATORS)
         + f"\n## Missing\n\n{', '.join(f'`{name}`' for name in missing)}.\n"
     )
     introduction, _, found = PAGE.read_text().partition(MARK)
