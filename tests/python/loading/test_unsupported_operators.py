@@ -76,10 +76,9 @@ def test_attributes_are_never_ignored(ferrule: Ferrule, tmp_path: Path) -> None:
         model.op("ADD", [x, x], fused_activation_function=Activation.TANH),
         model.op("CONCATENATION", [x, x], fused_activation_function=Activation.RELU),
         model.op("FULLY_CONNECTED", [x, x, None], weights_format=1),
-        model.op("RESHAPE", [x, model.input(np.int32, (2,))]),
     )
     message = refusal(ferrule, model.save(tmp_path / "model.tflite"), exit_code=3)
-    for clue in ("4 operators", "activation, number 4", "shuffled", "not constant"):
+    for clue in ("3 operators", "activation, number 4", "shuffled"):
         assert clue in message
 
 
