@@ -41,7 +41,8 @@ def read_units(build: Path) -> list[Unit]:
     units: dict[Path, Unit] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
-        if source.is_relative_to(build) or not source.is_relative_to(ROOT):
+        is_foreign = "site-packages" in source.parts or not source.is_relative_to(ROOT)
+        if source.is_relative_to(build) or is_foreign:
             continue
         # CMake ends each command with `-o OBJECT -c SOURCE`.
         compiler, *flags = shlex.split(entry["command"])[:-4]
