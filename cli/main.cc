@@ -88,6 +88,7 @@ const char* name_of(ErrorCode code) {
     case ErrorCode::unsupported:      return "unsupported";
     case ErrorCode::over_limit:       return "over_limit";
     case ErrorCode::cancelled:        return "cancelled";
+    case ErrorCode::device:           return "device";
     case ErrorCode::io:               break;
   }
   // clang-format on
@@ -103,7 +104,8 @@ ExitCode report(const Error& error, bool json) {
                                   {"tensor", error.tensor().empty() ? Json() : error.tensor()}};
     print_json({{"error", details}});
   }
-  return error.code() == ErrorCode::unsupported ? ExitCode::unsupported : ExitCode::bad_input;
+  const bool is_valid = error.code() == ErrorCode::unsupported || error.code() == ErrorCode::device;
+  return is_valid ? ExitCode::unsupported : ExitCode::bad_input;
 }
 
 ExitCode run(int argc, char** argv) {

@@ -22,8 +22,21 @@ endif()
 find_program(FERRULE_CCACHE ccache)
 if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${FERRULE_CCACHE}")
+      "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
+      # What ccache needs in order to work with precompiled headers.
+      CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 "${FERRULE_CCACHE}")
 endif()
+
+# Parsing the standard library is half the time of a typical source. Further arguments are more
+# headers. clang-tidy runs without all of them, and so still finds an include that is missing.
+function(ferrule_precompile_headers target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <bit> <chrono> <cmath> <cstring> <filesystem> <functional> <list>
+    <map> <memory> <mutex> <numeric> <optional> <ranges> <set> <span> <stdexcept> <string>
+    <string_view> <unordered_map> <unordered_set> <variant> <vector> <fmt/core.h> ${ARGN})
+  target_compile_options(${target} PRIVATE
+                         "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endfunction()
 
 # Adds every .cc file in the given folders, and below them, to `target`.
 function(ferrule_add_folders target)

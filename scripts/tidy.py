@@ -36,6 +36,14 @@ class Unit:
         return subprocess.check_output(command, cwd=self.directory, text=True)
 
 
+def without_precompiled_header(flags: list[str]) -> list[str]:
+    """It is in GCC's format, and it would hide a missing include."""
+    if "-Winvalid-pch" not in flags:
+        return flags
+    start = flags.index("-Winvalid-pch")  # `-include FILE` follows.
+    return flags[:start] + flags[start + 3 :]
+
+
 def read_units(build: Path) -> list[Unit]:
     """One compilation for each of the project's own sources."""
     units: dict[Path, Unit] = {}
@@ -46,7 +54,7 @@ def read_units(build: Path) -> list[Unit]:
             continue
         # CMake ends each command with `-o OBJECT -c SOURCE`.
         compiler, *flags = shlex.split(entry["command"])[:-4]
-        flags = [flag for flag in flags if flag != "-Werror"]
+        flags = [flag for flag in without_precompiled_header(flags) if flag != "-Werror"]
         if source not in units or CHECKED_ISAS.intersection(flags):
             units[source] = Unit(source, compiler, flags, Path(entry["directory"]))
     return list(units.values())

@@ -11,6 +11,7 @@ target_link_libraries(ferrule_private_headers INTERFACE fmt::fmt)
 add_library(ferrule STATIC)
 add_library(Ferrule::ferrule ALIAS ferrule)
 ferrule_add_folders(ferrule base tensor ops graph formats passes backends runtime verify bench c)
+ferrule_precompile_headers(ferrule)
 target_include_directories(ferrule PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(ferrule PUBLIC cxx_std_20)
 target_link_libraries(ferrule PRIVATE $<BUILD_INTERFACE:ferrule_private_headers> fmt::fmt

@@ -30,7 +30,8 @@ typedef enum ferrule_status {
   FERRULE_OVER_LIMIT = 6,       /**< More memory, work or nesting than a stated limit allows. */
   FERRULE_CANCELLED = 7,        /**< ferrule_execution_cancel() stopped the run. */
   FERRULE_OUT_OF_MEMORY = 8,
-  FERRULE_INTERNAL_ERROR = 9 /**< Any other fault, in Ferrule or in the system. */
+  FERRULE_INTERNAL_ERROR = 9, /**< Any other fault, in Ferrule or in the system. */
+  FERRULE_DEVICE = 10         /**< The GPU ran out of memory, or was lost. */
 } ferrule_status;
 
 /** Describes this thread's latest failure, and is valid until its next. Empty before the first. */

@@ -37,6 +37,16 @@ struct LoadOptions {
   std::map<std::string, CustomOperator> custom_operators;
 };
 
+/// How a GPU stores float tensors. It adds up in float32 either way.
+enum class Precision : uint8_t { fp32, fp16 };
+
+/// Sends some operators to a backend of the caller's choice.
+struct Assignment {
+  /// A type as the file names it ("CONV_2D"), a number ("7") or a half-open range ("7:12").
+  std::string operators;
+  std::string backend;
+};
+
 struct CompileOptions {
   std::string backend = "cpu";
   /// 0 uses the processors that affinity and quota allow.
@@ -49,7 +59,8 @@ struct CompileOptions {
   std::map<std::string, Shape> shapes;
   /// False runs every operator as a step of its own, in memory of its own.
   bool optimize = true;
-  /// False refuses the operators that `backend` lacks, which otherwise run on the reference.
+  /// False refuses the operators that `backend` lacks, which otherwise run on the next of `cpu` and
+  /// `reference` that has them.
   bool fallback = true;
   /// Replaces the built-in thread pool; `threads` is then ignored.
   std::shared_ptr<Scheduler> scheduler;
@@ -58,6 +69,15 @@ struct CompileOptions {
   size_t max_memory = 0;
   /// The most turns that the loops of a model may take in one run, all together.
   int64_t max_iterations = 10'000'000;
+  /// Where two name one operator, the later one holds.
+  std::vector<Assignment> assign;
+  /// A GPU's position in devices().gpus, or a part of its name; empty prefers a real one.
+  std::string device;
+  Precision precision = Precision::fp32;
+  /// Operators, named as in an Assignment, whose results stay float32 whatever `precision` is.
+  std::vector<std::string> keep_fp32;
+  /// The folder in which compiled GPU pipelines are kept between starts; empty keeps none.
+  std::filesystem::path cache_dir;
 };
 
 /// A model compiled for a backend. Immutable, cheap to copy, and safe to share between threads:
@@ -69,9 +89,9 @@ class FERRULE_API Program {
   /// How many operators the file gives the graph that this program runs.
   int operator_count() const noexcept;
   int threads() const noexcept;
-  /// The instruction set in use.
+  /// The instruction set in use, or the name of the GPU.
   std::string isa() const;
-  /// The operators that the backend lacks, and that run on the reference.
+  /// The operators that the backend left to another.
   std::vector<int> fallback_ops() const;
   /// Bytes of constants that a run reads, as the backend stores them.
   size_t weight_bytes() const;
@@ -115,11 +135,26 @@ class FERRULE_API Model {
   std::shared_ptr<const Module> module_;
 };
 
+struct Gpu {
+  std::string name;
+  /// "discrete", "integrated", "virtual", "software" or "other". A software one is an emulation on
+  /// the processor.
+  std::string kind;
+  /// The Vulkan version that it supports, such as "1.3".
+  std::string api_version;
+  /// Whether it can store tensors as Precision::fp16.
+  bool fp16 = false;
+  /// Whether the processor can reach its memory directly.
+  bool unified_memory = false;
+  size_t memory_bytes = 0;
+};
+
 /// What this build can use on this machine.
 struct Devices {
   std::vector<std::string> backends;
   /// Instruction sets, from the plainest to the best.
   std::vector<std::string> isas;
+  std::vector<Gpu> gpus;
 };
 
 FERRULE_API Devices devices();

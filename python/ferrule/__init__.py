@@ -12,6 +12,7 @@ from ferrule._bench import BenchReport, BenchResult, StepProfile, bench
 from ferrule._diff import DiffReport, OperatorDiff, QuantizationLoss, WorstElement, diff
 from ferrule._errors import (
     CancelledError,
+    DeviceError,
     Error,
     FileError,
     InvalidArgumentError,
@@ -32,6 +33,7 @@ __all__ = [
     "BenchReport",
     "BenchResult",
     "CancelledError",
+    "DeviceError",
     "CustomOperator",
     "Devices",
     "DiffReport",

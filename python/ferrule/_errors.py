@@ -54,3 +54,9 @@ class CancelledError(Error, RuntimeError):
     """`Execution.cancel` stopped the run."""
 
     code = "cancelled"
+
+
+class DeviceError(Error, RuntimeError):
+    """The GPU ran out of memory, or was lost."""
+
+    code = "device"

@@ -18,6 +18,7 @@ const char* class_name(ErrorCode code) {
     case ErrorCode::unsupported:      return "UnsupportedError";
     case ErrorCode::over_limit:       return "OverLimitError";
     case ErrorCode::cancelled:        return "CancelledError";
+    case ErrorCode::device:           return "DeviceError";
     case ErrorCode::io:               break;
   }
   // clang-format on

@@ -102,6 +102,7 @@ std::shared_ptr<const FileBytes> FileBytes::map(const std::filesystem::path& pat
   if (mmap(address, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.get(), 0) == MAP_FAILED) {
     fail_with_errno("map", path);
   }
+  mapping->path_ = path;
   return mapping;
 }
 

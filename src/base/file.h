@@ -26,6 +26,11 @@ class FileBytes {
   /// A hint that `range` will not be read again soon: mapped pages in it leave the resident set,
   /// and stay readable. Memory outside these bytes is ignored.
   virtual void evict(std::span<const std::byte> range) const noexcept = 0;
+  /// The file that was mapped; empty for a copy.
+  const std::filesystem::path& path() const noexcept { return path_; }
+
+ private:
+  std::filesystem::path path_;
 };
 
 /// Writes `parts` one after another, so that `path` holds either all of them or what it held

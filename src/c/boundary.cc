@@ -25,6 +25,7 @@ ferrule_status status_of(ErrorCode code) {
     case ErrorCode::io:               return FERRULE_IO_ERROR;
     case ErrorCode::over_limit:       return FERRULE_OVER_LIMIT;
     case ErrorCode::cancelled:        return FERRULE_CANCELLED;
+    case ErrorCode::device:           return FERRULE_DEVICE;
   }
   // clang-format on
   return FERRULE_INTERNAL_ERROR;

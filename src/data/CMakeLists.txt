@@ -15,6 +15,7 @@ add_custom_target(ferrule_metadata_schema DEPENDS "${generated}/data/metadata_ge
 # Pre- and post-processing. A target of its own, so that the engine links no decoder.
 add_library(ferrule_data STATIC)
 ferrule_add_folders(ferrule_data .)
+ferrule_precompile_headers(ferrule_data)
 add_dependencies(ferrule_data ferrule_metadata_schema ferrule_tflite_schema)
 target_include_directories(ferrule_data SYSTEM PRIVATE
                            "${generated}" "${CMAKE_CURRENT_BINARY_DIR}/../formats/generated")

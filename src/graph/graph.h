@@ -31,6 +31,10 @@ struct TensorDef {
   int source_id = -1;
   /// Its shape is known only during a run. `info` then holds a guess.
   bool dynamic = false;
+  /// For a tensor that a pass made to hold another's values in another layout: that other, whose
+  /// axis i is this one's axis `original_axes[i]`.
+  TensorId original = TensorId::none;
+  std::vector<int> original_axes;
 };
 
 struct Node {

@@ -39,7 +39,7 @@ std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node,
 }
 
 Error data_error(const Graph& graph, int source_op, const Status& status) {
-  return {ErrorCode::invalid_input,
+  return {status.code,
           fmt::format("{}: {} (the value is {})", describe_operator(graph, source_op),
                       status.problem, status.value),
           source_op};

@@ -17,17 +17,19 @@
 #include <span>
 #include <vector>
 
+#include "ferrule/error.h"
 #include "ferrule/tensor.h"
 #include "ferrule/tensor_info.h"
 
 namespace ferrule {
 
-/// The outcome of a step. Only data can make one fail, for example an index out of range.
+/// The outcome of a step. Data can make one fail, for example an index out of range; so can a GPU.
 struct [[nodiscard]] Status {
   /// A string literal that names the cause; null on success.
   const char* problem = nullptr;
   /// The offending value.
   int64_t value = 0;
+  ErrorCode code = ErrorCode::invalid_input;
 
   bool ok() const noexcept { return problem == nullptr; }
 };
