@@ -26,6 +26,9 @@ struct StepContext {
   std::byte* worker_scratch = nullptr;
   /// The distance from one worker's scratch to the next.
   size_t worker_scratch_stride = 0;
+  /// Empty, or a place for the seconds that each of Step::parts takes by the device's own clock.
+  /// A device that has no clock leaves them as they are.
+  std::span<double> part_seconds;
 
   std::byte* scratch(int worker) const noexcept {
     return worker_scratch + static_cast<size_t>(worker) * worker_scratch_stride;
@@ -81,6 +84,15 @@ struct Step {
   float tile_error = 0;
   /// Why the step runs on the reference in place of the chosen backend; empty when it does not.
   std::string fallback_reason;
+
+  /// Whether it rounds its float32 outputs to float16, and may hold constant factors, such as a
+  /// filter, as float16 too. It takes other inputs as they are, and computes in float32.
+  bool stores_halves = false;
+  /// Bytes of a device's memory that one run needs for its tensors.
+  size_t device_arena_bytes = 0;
+  /// The steps that Backend::join made this one of, in order. Each can still run alone, and gives
+  /// the same bits when it does.
+  std::vector<Step> parts;
 };
 
 /// A run of consecutive nodes that one backend has accepted.
@@ -94,6 +106,18 @@ struct Partition {
   /// False asks for one step per node.
   bool fuse = true;
   int workers = 1;
+  /// By NodeId, nonzero where the results stay float32 at any precision. Empty when none does.
+  std::span<const uint8_t> keeps_fp32;
+  /// False asks a backend with memory of its own to give each tensor a separate place there.
+  bool share_memory = true;
+};
+
+/// A rough price of handing work to a backend that has memory of its own.
+struct TransferCost {
+  /// For each joined step: submitting it and waiting for it.
+  double seconds_per_step = 0;
+  /// For each byte of its inputs and outputs.
+  double seconds_per_byte = 0;
 };
 
 /// Turns nodes into steps. One instance serves one program, and may keep packed weights for all of
@@ -112,6 +136,13 @@ class Backend {
   virtual std::optional<std::string> refusal(const Graph& graph, const Node& node) const = 0;
   /// Steps that cover each node of `partition` once, in an order in which they can run.
   virtual std::vector<Step> compile(const Partition& partition) = 0;
+  /// What production runs in place of `steps`, which are all that compile() made of `partition`.
+  /// A device makes one step of them, whose outputs are those that `partition.uses` says are read
+  /// elsewhere: the other tensors never reach the host.
+  virtual std::vector<Step> join(std::vector<Step> steps, const Partition& /*partition*/) {
+    return steps;
+  }
+  virtual TransferCost transfer_cost() const noexcept { return {}; }
 };
 
 }  // namespace ferrule

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/aligned_buffer.h"
+#include "base/arena.h"
 #include "base/arithmetic.h"
-#include "runtime/arena.h"
 
 namespace ferrule {
 namespace {

@@ -1,7 +1,7 @@
 // The best packing is NP-hard. Placing the blocks one by one, each in the lowest gap that holds it,
 // comes close on neural networks, and which order works best depends on the network: so a few are
 // tried.
-#include "runtime/arena.h"
+#include "base/arena.h"
 
 #include <algorithm>
 #include <array>
