@@ -44,6 +44,8 @@ struct Node {
   std::vector<TensorId> outputs;
   /// The number of the file's operator that it comes from.
   int source_op = 0;
+  /// The earlier operators whose work a pass has moved into it.
+  std::vector<int> absorbed_ops;
 };
 
 /// An operator as the file has it. It becomes any number of nodes, and stays when they are folded.
@@ -55,7 +57,7 @@ struct SourceOperator {
 };
 
 /// Each tensor is an input, a constant or the result of one node. Nodes are in an order in which
-/// they can run, and their `source_op` never decreases. Passes drop nodes and keep every TensorId.
+/// they can run, and their `source_op` never decreases. Passes keep every TensorId and its value.
 struct Graph {
   std::string name;
   std::vector<TensorDef> tensors;
