@@ -1,0 +1,77 @@
+// Elementwise functions and reductions of terms. Operands broadcast as in NumPy and must have one
+// type, which may be any real one: where a family lacks it, the work is done in a wider one.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "formats/lowering/term.h"
+#include "ops/binary.h"
+#include "ops/compare.h"
+#include "ops/reduce.h"
+#include "ops/unary.h"
+
+namespace ferrule::lowering {
+
+/// A term, or a number that takes the type of the term beside it.
+struct Operand {
+  Operand(Term given) : term(given) {}      // NOLINT(google-explicit-constructor)
+  Operand(double given) : number(given) {}  // NOLINT(google-explicit-constructor)
+
+  Term term;
+  double number = 0;
+};
+
+/// `x` itself if it has that type. Integers wrap, and floats lose their fraction.
+Term cast(Term x, DType dtype);
+/// float32 in place of float16, for a formula of several steps; cast() its result back.
+Term widen(Term x);
+
+Term unary(ops::UnaryKind kind, Term x, float alpha = 0);
+Term binary(ops::BinaryKind kind, Operand a, Operand b);
+Term compare(ops::Relation relation, Operand a, Operand b);
+/// If both choices are numbers, the result is int64.
+Term select(Term condition, Operand yes, Operand no);
+
+Term operator+(Operand a, Operand b);
+Term operator-(Operand a, Operand b);
+Term operator*(Operand a, Operand b);
+/// Integers round toward zero.
+Term operator/(Operand a, Operand b);
+Term operator-(Term x);
+Term operator<(Operand a, Operand b);
+Term operator<=(Operand a, Operand b);
+Term operator>(Operand a, Operand b);
+Term operator>=(Operand a, Operand b);
+Term equal(Operand a, Operand b);
+/// Of bools.
+Term operator&(Term a, Term b);
+Term operator|(Term a, Term b);
+Term operator~(Term x);
+
+Term minimum(Operand a, Operand b);
+Term maximum(Operand a, Operand b);
+Term floor_div(Operand a, Operand b);
+Term floor_mod(Operand a, Operand b);
+/// One of the ReLUs where the limits are theirs. An infinite limit adds no node.
+Term clamp(Term x, double low, double high);
+Term abs(Term x);
+Term exp(Term x);
+Term log(Term x);
+Term sqrt(Term x);
+Term rsqrt(Term x);
+Term square(Term x);
+Term tanh(Term x);
+Term logistic(Term x);
+/// log(1 + exp(x)), without overflow.
+Term softplus(Term x);
+
+/// Axes may be negative. With none, nothing is reduced.
+Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool keep_dims);
+/// Likewise, along a list of axes that may be computed.
+Term reduce_along(ops::ReduceKind kind, Term x, Term axes, bool keep_dims);
+/// The int64 position of the first largest, or smallest, value. The axis is dropped.
+Term arg_max(Term x, int64_t axis, bool smallest = false);
+Term cumulative_sum(Term x, int64_t axis, bool exclusive = false, bool reverse = false);
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,114 @@
+// Building a graph from a file whose operators each become several nodes.
+//
+// The file's extents may be free, so a lowering must be right for all of them. It takes what is
+// fixed from Term, and computes the rest with nodes (lowering/extents.h), which every plan folds.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "formats/lowering/term.h"
+#include "graph/graph.h"
+
+namespace ferrule::lowering {
+
+/// An output of one of the file's operators.
+struct Output {
+  /// Empty for one that is left out.
+  std::string name;
+  /// What the file says of it. It is believed only where the lowering cannot tell the rank, and
+  /// after an operator that is not supported.
+  std::optional<Form> declared;
+};
+
+using Lowering = std::function<Terms()>;
+
+class Builder {
+ public:
+  /// For the main graph of `module`, whose `file` must be set. `other_bytes` is the size of the
+  /// model's other files, since the limit on what is computed while loading grows with the model.
+  explicit Builder(Module& module, uint64_t other_bytes = 0);
+  /// For a graph that one of `caller`'s nodes runs.
+  Builder(Builder& caller, std::string name);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+  ~Builder();
+
+  // The file's own tensors and operators, which are numbered in the order of these calls.
+
+  Term add_input(std::string name, const Form& form);
+  Term add_weight(std::string name, std::shared_ptr<const Tensor> value);
+  /// A tensor of a type that Ferrule lacks. Its readers are refused with "input 1 " + `problem`.
+  Term add_obstacle(std::string name, std::string problem);
+  /// Adds an operator, whose nodes `lower` adds, and returns a term for each of `outputs` (null for
+  /// one left out). `type` must be safe to print. If `lower` throws `unsupported`, the operator is
+  /// recorded as such and the import goes on; other errors are thrown again with its number.
+  Terms add_operator(std::string type, std::span<const Term> inputs,
+                     std::span<const Output> outputs, const Lowering& lower);
+  /// Likewise within the current operator, for a part of a function that it stands for.
+  Terms add_part(const std::string& type, std::span<const Term> inputs,
+                 std::span<const Output> outputs, const Lowering& lower);
+  void add_output(Term result);
+  /// Moves the graph into the module, and returns its number there. For the main graph it also
+  /// chooses the extents that stand for the free ones until the caller gives shapes.
+  size_t finish();
+
+  // Nodes and constants, for the current operator.
+
+  /// Adds a node with one result. When the shapes of the inputs are fixed, the family checks them
+  /// and infers the extents; otherwise those of `result` are believed, so leave free what you
+  /// doubt.
+  Term add(Op op, const std::vector<Term>& inputs, Form result);
+  Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<Form> results);
+
+  Term constant(Tensor value);
+  Term constant(std::shared_ptr<const Tensor> value);
+  /// Of rank 0. An integer type saturates.
+  Term scalar(double value, DType dtype);
+  Term integer(int64_t value);
+  /// A list, as int64 or int32.
+  Term integers(const std::vector<int64_t>& values, DType dtype = DType::int64);
+
+  /// The node that makes `term`, or null. It is valid until the next one is added.
+  const Node* producer(Term term) const;
+  /// The tensor itself if it is a weight or a constant; nothing is computed.
+  const std::shared_ptr<const Tensor>& stored(Term term) const;
+  /// Whether the term comes from an operator that is not supported, so that its form is a guess.
+  bool is_guessed(Term term) const;
+  /// Throws `over_limit` when the bytes made while loading, with these, are too many for the model.
+  void charge(uint64_t bytes);
+
+ private:
+  friend class Term;
+  struct Facts;
+  struct Shared;
+
+  Facts& facts(TensorId id) const noexcept;
+  Term add_tensor(Form form);
+  void give_name(Term term, std::string name);
+  Term name_result(Term result, const Output& output, size_t first_tensor);
+  Terms refuse(const std::string& reason, std::span<const Term> inputs,
+               std::span<const Output> outputs);
+  Terms attempt(const std::string& prefix, std::span<const Term> inputs,
+                std::span<const Output> outputs, const Lowering& lower);
+  void infer(const Node& node);
+  void compute(const Node& node);
+  const Tensor* value(TensorId id);
+
+  std::shared_ptr<Shared> shared_;
+  size_t number_;
+  size_t depth_ = 0;
+  Graph graph_;
+  /// By TensorId.
+  std::deque<std::unique_ptr<Facts>> facts_;
+  int named_ = 0;
+};
+
+}  // namespace ferrule::lowering

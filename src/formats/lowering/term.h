@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "ferrule/tensor.h"
+#include "graph/graph.h"
+
+namespace ferrule::lowering {
+
+class Builder;
+
+/// An extent that depends on the free axes of the inputs, or on their values.
+inline constexpr int64_t kFree = -1;
+
+/// What holds for a tensor whatever inputs the model is given.
+struct Form {
+  DType dtype = DType::float32;
+  /// Each is fixed or kFree. Nothing when even the rank is unknown.
+  std::optional<Index> extents;
+  Quantization quantization;
+
+  /// With every extent free. Throws `unsupported` above kMaxRank.
+  static Form of_rank(DType dtype, int64_t rank);
+  /// The same extents for elements of another type.
+  Form as(DType other, Quantization steps = {}) const { return {other, extents, std::move(steps)}; }
+  /// The same elements in another shape.
+  Form with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
+};
+
+/// A tensor of the graph that is being built: a handle, which is null for an operand left out.
+class Term {
+ public:
+  Term() = default;
+  Term(Builder& builder, TensorId id) noexcept : builder_(&builder), id_(id) {}
+
+  explicit operator bool() const noexcept { return builder_ != nullptr; }
+  Builder& builder() const noexcept { return *builder_; }
+  TensorId id() const noexcept { return id_; }
+
+  const Form& form() const noexcept;
+  DType dtype() const noexcept { return form().dtype; }
+  bool has_rank() const noexcept { return form().extents.has_value(); }
+  /// Throws `unsupported` when only a run can tell, which is rare. Ask only when you need it.
+  int rank() const;
+  /// `given` counted from the front. Throws unless that axis exists.
+  int axis(int64_t given) const;
+  std::optional<int64_t> fixed_extent(int64_t axis) const;
+  std::optional<Shape> fixed_shape() const;
+
+  /// Whether it follows from constants alone.
+  bool is_constant() const noexcept;
+  /// Null unless it is constant. One that nodes make from constants is computed now, and kept until
+  /// the graph is finished; so weights are better rearranged by nodes, which each program folds.
+  const Tensor* value() const;
+  /// The elements of a constant. Throws unless they are integers.
+  std::optional<std::vector<int64_t>> integers() const;
+  /// The value of a constant with one element.
+  std::optional<double> number() const;
+
+ private:
+  Builder* builder_ = nullptr;
+  TensorId id_ = TensorId::none;
+};
+
+/// The results of one operator: `return x;` or `return {values, indices};`.
+struct Terms : std::vector<Term> {
+  using std::vector<Term>::vector;
+  Terms(Term only) : std::vector<Term>{only} {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Terms(std::vector<Term> all) : std::vector<Term>(std::move(all)) {}
+};
+
+}  // namespace ferrule::lowering

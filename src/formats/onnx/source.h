@@ -1,0 +1,106 @@
+// What the files that lower ONNX operators have in common.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/fail.h"
+#include "formats/lowering/builder.h"
+
+namespace ferrule::onnx {
+
+using lowering::Form;
+using lowering::Term;
+using lowering::Terms;
+
+struct Attribute;
+struct NodeMessage;
+class Scope;
+
+/// The node that is being lowered. It records which inputs and attributes are read: one that never
+/// is makes the operator unsupported, so that nothing in a file is passed over in silence.
+class Source {
+ public:
+  Source(Scope& scope, const NodeMessage& node, std::vector<Term> inputs, int64_t opset);
+
+  lowering::Builder& builder() const noexcept;
+  Scope& scope() const noexcept { return scope_; }
+  /// The version of the operator's domain.
+  int64_t opset() const noexcept { return opset_; }
+
+  size_t input_count() const noexcept { return inputs_.size(); }
+  /// Throws when it is left out.
+  Term input(size_t i);
+  /// Null when it is left out.
+  Term optional_input(size_t i);
+  /// All those from `first` on, none of which may be left out.
+  std::vector<Term> inputs(size_t first = 0);
+  size_t output_count() const noexcept;
+  /// Whether the file asks for this output. For the others a lowering may give null, or nothing.
+  bool wants(size_t output) const noexcept;
+
+  // An attribute of another type is an error, and so is a missing one that has no `otherwise`.
+
+  /// Does not count as reading it.
+  bool has(std::string_view name) const noexcept;
+  int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {});
+  bool flag(std::string_view name, bool otherwise = false);
+  float real(std::string_view name, std::optional<float> otherwise = {});
+  std::string_view text(std::string_view name, std::optional<std::string_view> otherwise = {});
+  /// The position of a text among `choices`, the first of which is the default. Any other text is
+  /// unsupported.
+  size_t choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  /// A TensorProto.DataType. One that Ferrule lacks is unsupported.
+  DType dtype(std::string_view name, std::optional<DType> otherwise = {});
+  /// A missing list gives `otherwise`.
+  std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> otherwise = {});
+  std::vector<float> reals(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
+  /// Dense or sparse; null when it is missing.
+  std::shared_ptr<const Tensor> tensor(std::string_view name);
+  /// An encoded GraphProto.
+  std::string_view graph(std::string_view name);
+  /// For one that has no effect on inference.
+  void ignore(std::string_view name);
+
+  /// For what was once an attribute and is now input `i`: either, as an int64 list, or null.
+  Term list(std::string_view name, size_t i);
+
+  /// Throws `unsupported`, naming all that was not read.
+  void expect_all_read() const;
+
+ private:
+  const Attribute* find(std::string_view name, int type, bool required);
+
+  Scope& scope_;
+  const NodeMessage& node_;
+  std::vector<Term> inputs_;
+  int64_t opset_;
+  std::vector<bool> inputs_read_;
+  std::vector<bool> attributes_read_;
+};
+
+struct Translation {
+  /// "Conv", or with a domain other than the default "com.microsoft.Gelu".
+  std::string_view type;
+  Terms (*lower)(Source&);
+};
+
+/// The operators, by area. onnx/operators.cc lists the tables.
+std::span<const Translation> activation_operators();
+std::span<const Translation> arithmetic_operators();
+std::span<const Translation> control_operators();
+std::span<const Translation> generating_operators();
+std::span<const Translation> indexing_operators();
+std::span<const Translation> layer_operators();
+std::span<const Translation> movement_operators();
+std::span<const Translation> reduction_operators();
+std::span<const Translation> search_operators();
+std::span<const Translation> shape_operators();
+
+}  // namespace ferrule::onnx
