@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "backends/reference/reference_backend.h"
-#include "backends/registry.h"
 #include "base/fail.h"
 #include "base/thread_pool.h"
 #include "runtime/specialize.h"
@@ -36,9 +34,8 @@ Compiler::Compiler(const Model& model, CompileOptions options, std::unique_ptr<B
     : model_(model),
       options_(std::move(options)),
       scheduler_(choose_scheduler(options_)),
-      backend_(backend ? std::move(backend) : make_backend(options_, model.module().file)),
-      fallback_(options_.fallback ? make_reference_backend() : nullptr),
       signature_(choose_signature(model.module(), options_.signature)),
+      partitioner_(model_.module(), signature_.graph, options_, std::move(backend)),
       entry_(subgraph(signature_.graph)) {
   if (!options_.signature.empty()) entry_ = with_ports(*entry_, signature_);
 }
@@ -61,10 +58,11 @@ Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
                          : resize_graph(model_.module(), *graph, inputs)};
   // Other graphs are single nodes that come and go, with nothing to fold.
   FoldedWeights* weights = is_entry || graph.use_count() == 0 ? &weights_[graph.get()] : nullptr;
-  shaped.plan =
-      make(fold(*shaped.source, {}, weights), {.end = static_cast<int>(graph->operators.size()),
-                                               .fuse = options_.optimize,
-                                               .share_memory = options_.optimize});
+  shaped.plan = make(fold(*shaped.source, {}, weights),
+                     {.end = static_cast<int>(graph->operators.size()),
+                      .fuse = options_.optimize,
+                      .share_memory = options_.optimize},
+                     partitioner_.start_routing(*graph, is_entry));
   recent_.push_front({graph, inputs, shaped});
   if (recent_.size() > kCachedShapes) recent_.pop_back();
   return shaped;
@@ -74,7 +72,7 @@ std::shared_ptr<const Plan> Compiler::plan(const Shaped& shaped, const PlanReque
   const std::lock_guard lock(mutex_);
   return make(request.overridden.empty() ? shaped.plan->graph
                                          : fold(*shaped.source, request.overridden, nullptr),
-              request);
+              request, shaped.plan->routing);
 }
 
 std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
@@ -89,9 +87,9 @@ std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
 }
 
 std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
-                                           const PlanRequest& request) {
-  return std::make_shared<const Plan>(
-      make_plan(std::move(folded), request, *backend_, fallback_.get(), scheduler_->workers()));
+                                           const PlanRequest& request, Routing routing) {
+  return std::make_shared<const Plan>(make_plan(std::move(folded), request, partitioner_,
+                                                std::move(routing), scheduler_->workers()));
 }
 
 }  // namespace ferrule

@@ -30,7 +30,7 @@ class Compiler {
 
   const Model& model() const noexcept { return model_; }
   const CompileOptions& options() const noexcept { return options_; }
-  const Backend& backend() const noexcept { return *backend_; }
+  const Backend& backend() const noexcept { return partitioner_.own(); }
   Scheduler& scheduler() const noexcept { return *scheduler_; }
   /// The one that the options choose. Without a name it stands for the main graph.
   const Signature& signature() const noexcept { return signature_; }
@@ -52,14 +52,14 @@ class Compiler {
 
   std::shared_ptr<const Graph> fold(const Graph& source, const std::vector<TensorId>& overridden,
                                     FoldedWeights* weights) const;
-  std::shared_ptr<const Plan> make(std::shared_ptr<const Graph> folded, const PlanRequest& request);
+  std::shared_ptr<const Plan> make(std::shared_ptr<const Graph> folded, const PlanRequest& request,
+                                   Routing routing);
 
   Model model_;
   CompileOptions options_;
   std::shared_ptr<Scheduler> scheduler_;
-  std::unique_ptr<Backend> backend_;
-  std::unique_ptr<Backend> fallback_;
   Signature signature_;
+  Partitioner partitioner_;
   std::shared_ptr<const Graph> entry_;
 
   std::mutex mutex_;

@@ -1,11 +1,8 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
-#include <optional>
-#include <string>
+#include <utility>
 
-#include "base/fail.h"
-#include "graph/run_node.h"
 #include "runtime/placement.h"
 
 namespace ferrule {
@@ -47,52 +44,6 @@ std::vector<NodeId> select_nodes(const Graph& graph, const PlanRequest& request,
   return selected;
 }
 
-/// Gives each run of nodes that `backend` accepts to it, and each other node to `fallback`, or to
-/// the host.
-std::vector<Step> compile_partitions(const Partition& whole, Backend& backend, Backend* fallback) {
-  std::vector<Step> steps;
-  const auto compile = [&](Backend& target, size_t begin, size_t end, const std::string& reason) {
-    if (begin == end) return;
-    Partition part = whole;
-    part.nodes = whole.nodes.subspan(begin, end - begin);
-    for (Step& step : target.compile(part)) {
-      if (!reason.empty()) step.fallback_reason = reason;
-      steps.push_back(std::move(step));
-    }
-  };
-  std::vector<std::optional<std::string>> refusals;
-  std::string refused_list;
-  for (const NodeId id : whole.nodes) {
-    const Node& node = whole.graph.node(id);
-    const bool on_host = runs_on_host(whole.graph, node);
-    if (const auto& reason =
-            refusals.emplace_back(on_host ? std::nullopt : backend.refusal(whole.graph, node))) {
-      refused_list +=
-          fmt::format("\n  {}: {}", describe_operator(whole.graph, node.source_op), *reason);
-    }
-  }
-  if (fallback == nullptr && !refused_list.empty()) {
-    fail(ErrorCode::unsupported,
-         "the {} backend cannot run these operators, and the fallback is turned off:{}",
-         backend.name(), refused_list);
-  }
-  size_t begin = 0;
-  for (size_t i = 0; i < refusals.size(); ++i) {
-    const Node& node = whole.graph.node(whole.nodes[i]);
-    if (!refusals[i] && !runs_on_host(whole.graph, node)) continue;
-    compile(backend, begin, i, {});
-    if (refusals[i]) {
-      compile(*fallback, i, i + 1, *refusals[i]);
-    } else {
-      steps.push_back(
-          {node.op.needs_host() ? "host" : "dynamic", {whole.nodes[i]}, node.inputs, node.outputs});
-    }
-    begin = i + 1;
-  }
-  compile(backend, begin, refusals.size(), {});
-  return steps;
-}
-
 void find_inputs_and_outputs(Plan& plan, const std::vector<int32_t>& survives) {
   std::vector<bool> available(plan.graph->tensors.size());
   for (const Step& step : plan.steps) {
@@ -121,15 +72,28 @@ std::vector<int> source_operators(const Graph& graph, const Step& step) {
   return operators;
 }
 
-Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request, Backend& backend,
-               Backend* fallback, int workers) {
-  Plan plan{.request = request, .graph = std::move(graph)};
+std::span<const Step> parts_of(const Step& step) noexcept {
+  return step.parts.empty() ? std::span(&step, 1) : std::span(step.parts);
+}
+
+Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
+               Partitioner& partitioner, Routing routing, int workers) {
+  Plan plan{.request = request, .graph = std::move(graph), .routing = std::move(routing)};
   const std::vector<int32_t> survives = mark_survivors(*plan.graph, request);
   std::vector<int32_t> uses = survives;
   const std::vector<NodeId> nodes = select_nodes(*plan.graph, request, uses);
-  plan.steps =
-      compile_partitions({*plan.graph, nodes, uses, request.fuse, workers}, backend, fallback);
+  Division division = partitioner.divide({.graph = *plan.graph,
+                                          .nodes = nodes,
+                                          .uses = uses,
+                                          .fuse = request.fuse,
+                                          .workers = workers,
+                                          .share_memory = request.share_memory},
+                                         plan.routing);
+  plan.steps = std::move(division.steps);
+  plan.backends = std::move(division.backends);
+  plan.fallbacks = std::move(division.fallbacks);
   for (const Step& step : plan.steps) {
+    plan.device_arena_bytes += step.device_arena_bytes;
     plan.shared_scratch_bytes = std::max(plan.shared_scratch_bytes, step.shared_scratch_bytes);
     plan.worker_scratch_bytes = std::max(plan.worker_scratch_bytes, step.worker_scratch_bytes);
   }

@@ -3,10 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "backends/backend.h"
 #include "graph/graph.h"
+#include "runtime/partitioner.h"
 
 namespace ferrule {
 
@@ -41,6 +43,11 @@ struct Plan {
   /// With concrete shapes and folded constants. Steps refer to its nodes.
   std::shared_ptr<const Graph> graph;
   std::vector<Step> steps;
+  /// By step, the backend that made it, which its Compiler owns. Null for a host step.
+  std::vector<const Backend*> backends;
+  std::vector<Fallback> fallbacks;
+  /// For the other plans of the same graph.
+  Routing routing;
   /// What the steps read from before the range, constants aside.
   std::vector<TensorId> inputs;
   /// What the steps leave behind: outputs of the model, kept tensors, and those needed later.
@@ -51,6 +58,8 @@ struct Plan {
   size_t arena_bytes = 0;
   /// The most bytes that arena tensors hold at one time: no arena can be smaller.
   size_t live_bytes = 0;
+  /// What the steps need for their tensors on a device, besides the arena.
+  size_t device_arena_bytes = 0;
   size_t shared_scratch_bytes = 0;
   size_t worker_scratch_bytes = 0;
 };
@@ -58,9 +67,10 @@ struct Plan {
 /// The file's operators that `step` covers, in order.
 std::vector<int> source_operators(const Graph& graph, const Step& step);
 
-/// Plans `request` on `backend`. What that refuses goes to `fallback`, or is an error when that is
-/// null.
-Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request, Backend& backend,
-               Backend* fallback, int workers);
+/// The parts of a step that a backend has joined, or else the step itself.
+std::span<const Step> parts_of(const Step& step) noexcept;
+
+Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
+               Partitioner& partitioner, Routing routing, int workers);
 
 }  // namespace ferrule

@@ -116,6 +116,8 @@ void PlanRunner::poison(std::byte value) noexcept {
 void PlanRunner::run(StepObserver* observer) {
   for (size_t step = 0; step < contexts_.size(); ++step) {
     if (session_ != nullptr) session_->check_cancelled();
+    contexts_[step].part_seconds =
+        observer != nullptr ? observer->part_seconds(step) : std::span<double>();
     if (observer != nullptr) observer->before_step(step, contexts_[step]);
     run_step(step);
     if (observer != nullptr) observer->after_step(step, contexts_[step]);
@@ -128,6 +130,8 @@ void PlanRunner::run_step(size_t step) {
     return host_steps_[step]->run(*session_, contexts_[step], dynamic_);
   const Status status = plan_->steps[step].kernel->run(contexts_[step]);
   if (status.ok()) return;
+  // No operator is to blame for a device that fails.
+  if (status.code == ErrorCode::device) throw Error(status.code, status.problem);
   const Graph& graph = *plan_->graph;
   throw data_error(graph, graph.node(plan_->steps[step].nodes.front()).source_op, status);
 }

@@ -22,6 +22,8 @@ class StepObserver {
   StepObserver& operator=(const StepObserver&) = delete;
   virtual ~StepObserver() = default;
 
+  /// What StepContext::part_seconds is to be.
+  virtual std::span<double> part_seconds(size_t /*step*/) { return {}; }
   virtual void before_step(size_t step, const StepContext& context) = 0;
   /// The step's outputs hold its results until this returns.
   virtual void after_step(size_t step, const StepContext& context) = 0;

@@ -11,7 +11,9 @@ const std::vector<TensorSpec>& Program::outputs() const noexcept { return impl_-
 int Program::operator_count() const noexcept { return impl_->main_plan().request.end; }
 int Program::threads() const noexcept { return impl_->options().threads; }
 std::string Program::isa() const { return std::string(impl_->backend().target()); }
-size_t Program::arena_bytes() const { return impl_->main_plan().arena_bytes; }
+size_t Program::arena_bytes() const {
+  return impl_->main_plan().arena_bytes + impl_->main_plan().device_arena_bytes;
+}
 
 Program Program::resized(const std::map<std::string, Shape>& shapes) const {
   return Program(std::make_shared<const ProgramImpl>(
@@ -19,13 +21,9 @@ Program Program::resized(const std::map<std::string, Shape>& shapes) const {
 }
 
 std::vector<int> Program::fallback_ops() const {
-  const Plan& plan = impl_->main_plan();
-  std::set<int> operators;
-  for (const Step& step : plan.steps) {
-    if (step.fallback_reason.empty()) continue;
-    for (const int op : source_operators(*plan.graph, step)) operators.insert(op);
-  }
-  return {operators.begin(), operators.end()};
+  std::vector<int> operators;
+  for (const Fallback& fallback : impl_->main_plan().fallbacks) operators.push_back(fallback.op);
+  return operators;
 }
 
 size_t Program::weight_bytes() const {
