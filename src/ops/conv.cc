@@ -79,8 +79,10 @@ auto walk(const DepthwiseConv& conv, const Operands& operands) {
 }
 
 /// Everything but the check that the filter's channels fit the image's.
-void infer_convolution(InferContext& context, const Window& window, int channel_axis,
-                       std::initializer_list<WeightedTypes> more_types = {}) {
+template <typename Family>
+void infer_convolution(InferContext& context, const Family& conv, int channel_axis,
+                       std::initializer_list<WeightedTypes> more_types) {
+  const Window& window = conv.window;
   context.expect_operands(2, 1);
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
@@ -89,8 +91,10 @@ void infer_convolution(InferContext& context, const Window& window, int channel_
          to_string(filter));
   }
   window.validate(image, filter[1], filter[2]);
-  check_weighted_operands(context, channel_axis, kBias, more_types);
-  expect_symmetric_weights(context.input(1));
+  check_weighted_operands(context, channel_axis, kBias, more_types, conv.quantizes_whole_input);
+  if (conv.rounding != Rounding::float32 && !conv.quantizes_whole_input) {
+    expect_symmetric_weights(context.input(1));
+  }
   const auto [y, x] = window.place(image, filter[1], filter[2]);
   context.output_shapes[0] = {image[0], y.output, x.output, filter[channel_axis]};
 }
@@ -98,7 +102,7 @@ void infer_convolution(InferContext& context, const Window& window, int channel_
 }  // namespace
 
 void Conv::infer(InferContext& context) const {
-  infer_convolution(context, window, 0, {kOldDynamicRange});
+  infer_convolution(context, *this, 0, {kOldDynamicRange, kPlainIntegers});
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
   const int64_t groups = image[3] / filter[3];
@@ -125,6 +129,7 @@ size_t Conv::scratch_bytes(const Operands& operands) const {
 }
 
 DynamicRange Conv::dynamic_range(const Operands& operands) const noexcept {
+  if (quantizes_whole_input) return whole_tensor_range(operands);
   // LiteRT has two kernels, and chooses by the values of the scales rather than by their number.
   const Shape& image = operands.input(0).shape;
   const TensorInfo& filter = operands.input(1);
@@ -136,11 +141,11 @@ DynamicRange Conv::dynamic_range(const Operands& operands) const noexcept {
 }
 
 double Conv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
-  return convolution_scale(operands, channel);
+  return convolution_scale(operands, channel, rounding);
 }
 
 void DepthwiseConv::infer(InferContext& context) const {
-  infer_convolution(context, window, 3);
+  infer_convolution(context, *this, 3, {kPlainIntegers});
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
   if (filter[0] != 1 || image[3] == 0 || filter[3] % image[3] != 0) {
@@ -166,11 +171,12 @@ size_t DepthwiseConv::scratch_bytes(const Operands& operands) const {
 }
 
 DynamicRange DepthwiseConv::dynamic_range(const Operands& operands) const noexcept {
+  if (quantizes_whole_input) return whole_tensor_range(operands);
   return {InputRange::asymmetric, operands.input(0).shape.product(1, 4)};
 }
 
 double DepthwiseConv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
-  return convolution_scale(operands, channel);
+  return convolution_scale(operands, channel, rounding);
 }
 
 }  // namespace ferrule::ops

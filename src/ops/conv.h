@@ -18,6 +18,8 @@ struct Conv {
   Rounding rounding = Rounding::twice;
   /// Whether the sums of an int16 input have 64 bits, or wrap at 32.
   bool wide_sums = true;
+  /// Whether a float32 image meets an integer filter by InputRange::whole_tensor.
+  bool quantizes_whole_input = false;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
@@ -36,6 +38,7 @@ struct DepthwiseConv {
   Activation activation = Activation::none;
   Rounding rounding = Rounding::twice;
   bool wide_sums = true;
+  bool quantizes_whole_input = false;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;

@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "ops/weighted_sum.h"
-#include "ops/window.h"
 
 namespace ferrule::ops {
 namespace {
@@ -28,8 +27,10 @@ void check_window(const Conv3d& conv, const Shape& covered, const Shape& filter)
            "along axis {} it has stride {} and dilation {}; each must be at least 1", axis + 1,
            stride, dilation);
     }
+    const Margins margins = conv.margins[static_cast<size_t>(axis)];
+    const int64_t padded = covered[axis + 1] + margins.before + margins.after;
     if (filter[axis] > Shape::kMaxElements / dilation ||
-        (conv.padding == Padding::valid && (filter[axis] - 1) * dilation >= covered[axis + 1])) {
+        (conv.padding == Padding::valid && (filter[axis] - 1) * dilation >= padded)) {
       fail(ErrorCode::invalid_model,
            "along axis {} a window of {} with dilation {} is too large for the volume {}", axis + 1,
            filter[axis], dilation, to_string(covered));
@@ -40,7 +41,11 @@ void check_window(const Conv3d& conv, const Shape& covered, const Shape& filter)
 Axes place(const Conv3d& conv, const Shape& covered, const Shape& filter) noexcept {
   const auto along = [&](int axis) {
     const auto i = static_cast<size_t>(axis);
-    const Window window{{conv.stride[i], 1}, {conv.dilation[i], 1}, conv.padding};
+    const Window window{.stride = {conv.stride[i], 1},
+                        .dilation = {conv.dilation[i], 1},
+                        .padding = conv.padding,
+                        .rows = conv.margins[i],
+                        .pads_first = conv.pads_first};
     return window.place({1, covered[axis + 1], 1, 1}, filter[axis], 1).y;
   };
   return {along(0), along(1), along(2)};

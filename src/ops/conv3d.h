@@ -6,6 +6,7 @@
 
 #include "ferrule/op_options.h"
 #include "ops/context.h"
+#include "ops/window.h"
 
 namespace ferrule::ops {
 
@@ -20,6 +21,9 @@ struct Conv3d {
   Padding padding = Padding::valid;
   Activation activation = Activation::none;
   bool transposed = false;
+  /// As in Window.
+  std::array<Margins, 3> margins{};
+  bool pads_first = false;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;

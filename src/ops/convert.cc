@@ -71,10 +71,12 @@ void visit_quantized(const TensorInfo& info, const Visitor& visitor) {
   visit_among<int8_t, uint8_t, int16_t, int32_t>(info.dtype, visitor);
 }
 
-void quantize(const EvalContext& context) {
+void quantize(const EvalContext& context, bool ties_to_even) {
   visit_quantized(context.output(), [&]<typename T>(T) {
     for_each_quantized(context.output(), [&](int64_t at, float scale, int64_t zero_point) {
-      const int64_t steps = saturate<int32_t>(std::round(context.in<float>(0)[at] / scale));
+      const float exact = context.in<float>(0)[at] / scale;
+      const int64_t steps =
+          saturate<int32_t>(ties_to_even ? std::nearbyint(exact) : std::round(exact));
       context.out<T>()[at] = saturate<T>(static_cast<double>(steps + zero_point));
     });
   });
@@ -133,7 +135,7 @@ Status Convert::evaluate(const EvalContext& context) const noexcept {
   } else if (kind == ConvertKind::dequantize) {
     dequantize(context);
   } else if (from == DType::float32) {
-    quantize(context);
+    quantize(context, ties_to_even);
   } else {
     requantize(context);
   }

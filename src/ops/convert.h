@@ -16,6 +16,8 @@ enum class ConvertKind : uint8_t {
 /// Changes each element to the output's type.
 struct Convert {
   ConvertKind kind = ConvertKind::cast;
+  /// For quantizing floats, whose ties otherwise go away from zero.
+  bool ties_to_even = false;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;

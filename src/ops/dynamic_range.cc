@@ -26,6 +26,13 @@ RowQuantizer::RowQuantizer(float low, float high, InputRange range) noexcept {
     quantization.scale = width / 127;
     factor = 127 / width;
     lowest = -127;
+  } else if (range == InputRange::whole_tensor) {
+    if (const float scale = width / 255; scale > 0) {
+      const float zero_point = std::nearbyint(std::clamp(-low / scale, 0.0F, 255.0F));
+      quantization = {scale, static_cast<int32_t>(zero_point) - 128};
+      factor = 1 / scale;
+      divides = true;
+    }
   } else if (const double scale = width / 255.0; width > 0) {
     quantization = {static_cast<float>(scale), zero_point_of(low, high, scale)};
     factor = 1 / quantization.scale;
@@ -42,6 +49,11 @@ void RowQuantizer::store(std::span<const float> values, int8_t* stored) const no
   const auto put = [stored, zero = quantization.zero_point, low = lowest](size_t i, float steps) {
     stored[i] = static_cast<int8_t>(std::clamp(static_cast<int32_t>(steps) + zero, low, 127));
   };
+  if (divides) {
+    for (size_t i = 0; i < values.size(); ++i)
+      put(i, std::nearbyint(values[i] / quantization.scale));
+    return;
+  }
   const size_t end_of_groups = grouped(values.size());
   const float per_unit = factor;  // A copy, which stores of bytes cannot alias.
   for (size_t i = 0; i < end_of_groups; ++i) {

@@ -12,6 +12,9 @@ namespace ferrule::ops {
 enum class InputRange : uint8_t {
   symmetric,   ///< The largest magnitude becomes 127, and the zero point is 0.
   asymmetric,  ///< The row's range, widened to include 0, becomes [-128, 127].
+  /// As `asymmetric`, by the rule of ONNX: the whole input is one row, each value is divided by the
+  /// scale, and ties go to even.
+  whole_tensor,
 };
 
 /// A value is (stored - zero_point) * scale.
@@ -42,13 +45,17 @@ struct RowQuantizer {
   /// Steps per unit. It is 0 for a row that is stored as zeros.
   float factor = 0;
   int32_t lowest = -128;
+  /// For InputRange::whole_tensor, which has no grouped values.
+  bool divides = false;
 
   /// For the row's range, widened to include 0. Either end may be NaN.
   RowQuantizer(float low, float high, InputRange range) noexcept;
 
   /// How many of a row's first values are rounded by adding a half and truncating. LiteRT does that
   /// to whole groups of 8, which takes 0.49999997 to 1, and rounds the rest correctly.
-  size_t grouped(size_t length) const noexcept { return factor == 0 ? 0 : length / 8 * 8; }
+  size_t grouped(size_t length) const noexcept {
+    return factor == 0 || divides ? 0 : length / 8 * 8;
+  }
   /// For a whole row, or for what follows its grouped values.
   void store(std::span<const float> values, int8_t* stored) const noexcept;
 };

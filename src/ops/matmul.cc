@@ -115,7 +115,7 @@ void check_product_types(const Operands& operands, int column_axis) {
     expect_symmetric_weights(left);
     expect_symmetric_weights(right);
   } else {
-    check_weighted_operands(operands, column_axis, kBias, {kAllInt16});
+    check_weighted_operands(operands, column_axis, kBias, {kAllInt16, kPlainIntegers});
   }
 }
 
@@ -129,7 +129,9 @@ void FullyConnected::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "its weights have shape {} and must be [M, K], with K above 0",
          to_string(weights));
   }
-  check_weighted_operands(context, 0, kBias, {kOldDynamicRange, kAllInt16, kUint8ToInt16});
+  check_weighted_operands(context, 0, kBias,
+                          {kOldDynamicRange, kAllInt16, kUint8ToInt16, kPlainIntegers},
+                          input_range == InputRange::whole_tensor);
   const bool fits = keep_dims ? input.rank() > 0 && input.back() == weights[1]
                               : input.element_count() % weights[1] == 0;
   if (!fits) {
@@ -158,10 +160,12 @@ size_t FullyConnected::scratch_bytes(const Operands& operands) const {
 }
 
 DynamicRange FullyConnected::dynamic_range(const Operands& operands) const noexcept {
+  if (input_range == InputRange::whole_tensor) return whole_tensor_range(operands);
   return {input_range, operands.input(1).shape[1]};
 }
 
 double FullyConnected::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
+  if (rounding == Rounding::float32) return float32_scale(operands, channel);
   if (rounding == Rounding::twice && !operands.input(1).quantization.is_per_channel()) {
     return float32_product_scale(operands);
   }
@@ -223,7 +227,8 @@ DynamicRange BatchMatMul::dynamic_range(const Operands& operands) const noexcept
 
 double BatchMatMul::accumulator_scale(const Operands& operands,
                                       int64_t /*channel*/) const noexcept {
-  return float32_product_scale(operands);
+  return rounding == Rounding::float32 ? float32_scale(operands, 0)
+                                       : float32_product_scale(operands);
 }
 
 }  // namespace ferrule::ops

@@ -96,6 +96,13 @@ void Pool::infer(InferContext& context) const {
   window.validate(image, size.height, size.width);
   if (window.dilation != Size2d{}) fail(ErrorCode::unsupported, "a pool cannot be dilated");
   const auto [y, x] = window.place(image, size.height, size.width);
+  for (const WindowAxis& axis : {y, x}) {
+    if (axis.output > 0 &&
+        (axis.taps_inside(0).size() == 0 || axis.taps_inside(axis.output - 1).size() == 0)) {
+      fail(ErrorCode::unsupported, "one of its {}x{} windows lies wholly in the padding",
+           size.height, size.width);
+    }
+  }
   context.output_shapes[0] = {image[0], y.output, x.output, image[3]};
   // A window, unlike a filter, takes no room in the file, so a few bytes could ask for hours of
   // work.

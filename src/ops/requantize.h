@@ -19,6 +19,7 @@ namespace ferrule::ops {
 enum class Rounding : uint8_t {
   twice,    ///< A FixedMultiplier: the product is rounded (ties up), then the shift (ties away).
   float64,  ///< One float64 product, ties away from zero.
+  float32,  ///< One float32 product, ties to even: the rule of ONNX.
 };
 
 /// mantissa * 2^(shift - 31), with the mantissa in [2^30, 2^31), or 0 with a shift of 0.
@@ -80,7 +81,7 @@ struct QuantizedOutput {
   }
 };
 
-/// Multiplies accumulators by a scale, under either rounding rule.
+/// Multiplies accumulators by a scale, under any rounding rule.
 class Rescaler {
  public:
   Rescaler(double scale, Rounding rounding) noexcept
@@ -88,7 +89,9 @@ class Rescaler {
 
   int32_t apply(int32_t accumulator) const noexcept {
     if (rounding_ == Rounding::twice) return multiplier_.apply(accumulator);
-    return saturate<int32_t>(std::round(accumulator * scale_));
+    if (rounding_ == Rounding::float64) return saturate<int32_t>(std::round(accumulator * scale_));
+    return saturate<int32_t>(
+        std::nearbyint(static_cast<float>(accumulator) * static_cast<float>(scale_)));
   }
 
  private:

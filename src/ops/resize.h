@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 
 #include "ferrule/op_options.h"
 #include "ops/context.h"
@@ -11,10 +12,36 @@ namespace ferrule::ops {
 
 enum class ResizeKind : uint8_t { bilinear, nearest };
 
+/// Which of its two neighbours a source position stands for.
+enum class NearestRule : uint8_t { ties_down, ties_up, floor, ceil };
+
+/// How ONNX and Paddle find source positions, which LiteRT's arithmetic misses by a last bit now
+/// and then: an output position is divided by the scale, and then rounded by a rule of its own.
+struct SourceRule {
+  NearestRule nearest = NearestRule::floor;
+  /// Whether the one position of an output of extent 1 comes from the source's first.
+  bool lone_at_origin = false;
+};
+
+/// The index that `rule` makes of a source position.
+int64_t round_position(double source, NearestRule rule) noexcept;
+/// floor(extent * scale), in float32. Throws unless the scale is positive and the result an extent.
+int64_t resized_extent(int64_t extent, float scale);
+
+struct ResizeAxis;
+
 /// Inputs: image [N, H, W, C], the new height and width [2].
 struct Resize {
   ResizeKind kind = ResizeKind::bilinear;
   Sampling sampling = Sampling::legacy;
+  std::optional<SourceRule> rule;
+  /// With a rule, when not 0: the scales, which need not equal output / input. They decide the new
+  /// size, and input 1 is left out.
+  float height_scale = 0;
+  float width_scale = 0;
+
+  /// Along axis 1 or 2. A backend takes every source position from this.
+  ResizeAxis axis(const Shape& input, const Shape& output, int along) const noexcept;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
@@ -38,6 +65,9 @@ struct ResizeAxis {
   int64_t input = 1;
   int64_t output = 1;
   Sampling sampling = Sampling::legacy;
+  std::optional<SourceRule> rule;
+  /// With a rule; 0 for output / input.
+  float scale = 0;
 
   int64_t nearest(int64_t position) const noexcept;
   /// For float32 and uint8 images.

@@ -117,7 +117,7 @@ DynamicRange TransposeConv::dynamic_range(const Operands& operands) const noexce
 }
 
 double TransposeConv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
-  return convolution_scale(operands, channel);
+  return convolution_scale(operands, channel, rounding);
 }
 
 WindowGeometry TransposeConv::geometry(const Operands& operands) const noexcept {

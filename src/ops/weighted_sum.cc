@@ -28,7 +28,7 @@ void expect_no_zero_point(const TensorInfo& info, std::string_view role) {
   }
 }
 
-void check_scales(const Operands& operands, int channel_axis) {
+void check_scales(const Operands& operands, int channel_axis, bool may_be_shifted) {
   const TensorInfo& input = operands.input(0);
   const TensorInfo& weights = operands.input(1);
   for (const TensorInfo* info : {&input, &weights, &operands.output()}) {
@@ -42,7 +42,8 @@ void check_scales(const Operands& operands, int channel_axis) {
          "its weights have scales along axis {} and output channels along axis {}",
          weights.quantization.axis, channel_axis);
   }
-  if (per_channel || is_dynamic_range(operands) || weights.dtype == DType::int16) {
+  if (per_channel || (is_dynamic_range(operands) && !may_be_shifted) ||
+      weights.dtype == DType::int16) {
     expect_no_zero_point(weights, "weights");
   }
   if (input.dtype == DType::int16) expect_no_zero_point(input, "inputs");
@@ -69,13 +70,17 @@ struct RowCounts {
 }  // namespace
 
 void check_weighted_operands(const Operands& operands, int channel_axis, size_t bias_input,
-                             std::initializer_list<WeightedTypes> more_types) {
+                             std::initializer_list<WeightedTypes> more_types, bool may_be_shifted) {
   const TensorInfo& weights = operands.input(1);
   const WeightedTypes types{operands.input(0).dtype, weights.dtype, operands.output().dtype};
   if (std::ranges::count(kCommonTypes, types) + std::ranges::count(more_types, types) == 0) {
     refuse_types(operands);
   }
-  check_scales(operands, channel_axis);
+  if (types != kPlainIntegers) {
+    check_scales(operands, channel_axis, may_be_shifted);
+  } else if (operands.input(0).is_quantized() || weights.is_quantized()) {
+    refuse_types(operands);
+  }
   if (!operands.has_input(bias_input)) return;
   const TensorInfo& bias = operands.input(bias_input);
   if (!fits_bias(types.input, bias.dtype)) refuse_types(operands);
@@ -100,7 +105,13 @@ double float64_product_scale(const Operands& operands, int64_t channel) noexcept
          operands.input(1).quantization.scale(channel) / operands.output().quantization.scale();
 }
 
-double convolution_scale(const Operands& operands, int64_t channel) noexcept {
+double float32_scale(const Operands& operands, int64_t channel) noexcept {
+  return operands.input(0).quantization.scale() * operands.input(1).quantization.scale(channel) /
+         operands.output().quantization.scale();
+}
+
+double convolution_scale(const Operands& operands, int64_t channel, Rounding rounding) noexcept {
+  if (rounding == Rounding::float32) return float32_scale(operands, channel);
   return operands.input(0).dtype == DType::uint8 ? float32_product_scale(operands)
                                                  : float64_product_scale(operands, channel);
 }
@@ -177,6 +188,7 @@ DynamicRangeSum::DynamicRangeSum(const EvalContext& context, const QuantizedRows
       weights_(context.in<int8_t>(1)),
       output_(context.out<float>()),
       range_(activation_range(activation)),
+      weight_zero_(context.input(1).quantization.zero_point()),
       weight_scale_(context.input(1).quantization.scale(channel)),
       bias_(bias_of<float>(context, bias_input, channel)) {}
 
@@ -204,8 +216,9 @@ double dynamic_range_drift(const BoundContext& context) noexcept {
 void DynamicRangeErrorSum::add(int64_t input_at, int64_t weight_at, int64_t length) noexcept {
   const float* x = context_.in<float>(0) + input_at;
   const int8_t* w = context_.in<int8_t>(1) + weight_at;
-  magnitude_ += sum_of(length, [=](int64_t i) { return std::abs(double{x[i]} * w[i]); });
-  weight_total_ += sum_of(length, [=](int64_t i) { return std::abs(static_cast<double>(w[i])); });
+  const double zero = context_.input(1).quantization.zero_point();
+  magnitude_ += sum_of(length, [=](int64_t i) { return std::abs(x[i] * (w[i] - zero)); });
+  weight_total_ += sum_of(length, [=](int64_t i) { return std::abs(w[i] - zero); });
 }
 
 void DynamicRangeErrorSum::finish(int64_t output_at) noexcept {

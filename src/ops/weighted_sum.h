@@ -33,16 +33,25 @@ struct WeightedTypes {
 /// Old converters gave the signed weights of a dynamic-range operator the type uint8.
 inline constexpr WeightedTypes kOldDynamicRange{DType::float32, DType::uint8, DType::float32};
 
+/// Values less their zero points, which have no scales and whose sums are stored as they are.
+inline constexpr WeightedTypes kPlainIntegers{DType::int16, DType::int16, DType::int32};
+
 /// Throws unless the types and quantization of the input, the weights, the bias and the output go
 /// together. The weights have a valid shape, with the output channels along `channel_axis`.
 ///
 /// Every family takes float32, int8 or uint8 throughout, and int8 weights on float32 or int16.
+/// Weights on float32 have no zero point unless they `may_be_shifted`, and then only one.
 void check_weighted_operands(const Operands& operands, int channel_axis, size_t bias_input,
-                             std::initializer_list<WeightedTypes> more_types = {});
+                             std::initializer_list<WeightedTypes> more_types = {},
+                             bool may_be_shifted = false);
 
 /// Whether a float input meets integer weights, and is quantized on the fly.
 inline bool is_dynamic_range(const Operands& operands) noexcept {
   return operands.input(0).dtype == DType::float32 && operands.input(1).dtype != DType::float32;
+}
+
+inline DynamicRange whole_tensor_range(const Operands& operands) noexcept {
+  return {InputRange::whole_tensor, operands.input(0).shape.element_count()};
 }
 
 /// Throws if int8 weights have a zero point other than 0, which LiteRT would ignore.
@@ -52,8 +61,10 @@ void expect_symmetric_weights(const TensorInfo& weights);
 /// operators and in float64 for others.
 double float32_product_scale(const Operands& operands) noexcept;
 double float64_product_scale(const Operands& operands, int64_t channel) noexcept;
+/// Every step in float32, for Rounding::float32.
+double float32_scale(const Operands& operands, int64_t channel) noexcept;
 /// The choice that all the convolutions make.
-double convolution_scale(const Operands& operands, int64_t channel) noexcept;
+double convolution_scale(const Operands& operands, int64_t channel, Rounding rounding) noexcept;
 
 /// outputs * terms, or the largest int64 if that overflows.
 int64_t count_macs(const Operands& operands, int64_t terms) noexcept;
@@ -184,7 +195,9 @@ class DynamicRangeSum {
   void add(int64_t input_at, int64_t weight_at, int64_t length) noexcept {
     const int16_t* x = rows_.steps + input_at;
     const int8_t* w = weights_ + weight_at;
-    total_ += sum_of(length, [=](int64_t i) { return static_cast<uint32_t>(x[i] * w[i]); });
+    total_ += sum_of(length, [=, zero = weight_zero_](int64_t i) {
+      return static_cast<uint32_t>(x[i] * static_cast<int16_t>(w[i] - zero));
+    });
     last_input_at_ = input_at;
   }
   void finish(int64_t output_at) noexcept;
@@ -196,6 +209,7 @@ class DynamicRangeSum {
   const int8_t* weights_;
   float* output_;
   Range<float> range_;
+  int32_t weight_zero_;
   float weight_scale_;
   float bias_;
   uint32_t total_ = 0;

@@ -25,6 +25,8 @@ struct WindowAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad_before = 0;
+  /// As declared. The last window may stop short of it, or reach past it when the count rounds up.
+  int64_t pad_after = 0;
 
   /// The input position under `tap` of the window of output `position`. It may be in the padding.
   int64_t source(int64_t position, int64_t tap) const noexcept {
@@ -50,11 +52,28 @@ struct WindowGeometry {
   WindowAxis x;
 };
 
-/// The attributes that convolutions and pools share.
+/// Padding of a fixed size at the two ends of an axis. A negative `after` leaves positions unread.
+struct Margins {
+  int32_t before = 0;
+  int32_t after = 0;
+
+  friend bool operator==(const Margins&, const Margins&) = default;
+};
+
+/// The attributes that convolutions and pools share. A backend should read only the stride and the
+/// dilation, and leave the padding to place().
 struct Window {
   Size2d stride;
   Size2d dilation;
   Padding padding = Padding::valid;
+  /// With Padding::valid, the window stays inside the image and these.
+  Margins rows;
+  Margins columns;
+  /// With Padding::valid: whether a last window that sticks out counts, if it starts before the
+  /// image's end.
+  bool rounds_up = false;
+  /// With Padding::same: whether an odd total puts the extra row or column first.
+  bool pads_first = false;
 
   /// Throws unless a window of this size can slide over the NHWC `image`.
   void validate(const Shape& image, int64_t kernel_height, int64_t kernel_width) const;

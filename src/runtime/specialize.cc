@@ -46,7 +46,8 @@ std::string changed_meaning(const Graph& before, const Graph& after, const Node&
   }
   if (node.op.is<ops::Resize>()) {
     // A model that starts by resizing its input is meant for any size.
-    const bool is_fixed = after.tensor(node.inputs[1]).constant != nullptr &&
+    const bool is_fixed = node.inputs.size() > 1 &&
+                          after.tensor(node.inputs[1]).constant != nullptr &&
                           std::ranges::count(after.inputs, node.inputs[0]) == 0;
     const bool changed = input[1] != old_input[1] || input[2] != old_input[2];
     return is_fixed && changed ? "its output size is fixed in the file" : "";

@@ -37,7 +37,7 @@ std::vector<kernels::Blend> make_blends(const ops::ResizeAxis& axis, size_t step
 class ResizeKernel final : public Kernel {
  public:
   ResizeKernel(const Lowering& lowering, const TensorInfo& input, const Shape& output,
-               Sampling sampling)
+               const ops::Resize& resize)
       : table_(lowering.kernels()),
         is_int8_(input.dtype == DType::int8),
         is_uint8_(input.dtype == DType::uint8),
@@ -45,8 +45,8 @@ class ResizeKernel final : public Kernel {
         input_height_(static_cast<size_t>(input.shape[1])),
         input_row_length_(static_cast<size_t>(input.shape.product(2, 4))),
         output_rows_(static_cast<size_t>(output.product(0, 2))),
-        rows_(make_blends({input.shape[1], output[1], sampling}, 1, is_int8_)),
-        columns_(make_blends({input.shape[2], output[2], sampling},
+        rows_(make_blends(resize.axis(input.shape, output, 1), 1, is_int8_)),
+        columns_(make_blends(resize.axis(input.shape, output, 2),
                              channels_ * (is_uint8_ ? 1 : sizeof(float)), is_int8_)),
         tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
                                                  lowering.workers()))) {
@@ -140,7 +140,7 @@ Step lower_resize(Lowering& lowering, NodeId id) {
   step.outputs = {lowering.claim(step, id)};
   auto kernel = std::make_shared<ResizeKernel>(lowering, lowering.info(step.inputs[0]),
                                                lowering.info(step.outputs[0]).shape,
-                                               lowering.as<ops::Resize>(id)->sampling);
+                                               *lowering.as<ops::Resize>(id));
   step.worker_scratch_bytes = kernel->scratch_bytes();
   step.kernel = std::move(kernel);
   return step;
