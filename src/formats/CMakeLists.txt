@@ -15,8 +15,12 @@ add_custom_command(
 add_custom_target(ferrule_tflite_schema DEPENDS "${generated}/formats/tflite/schema_generated.h")
 add_dependencies(ferrule ferrule_tflite_schema)
 
-# The host's whole include folder must stay off a cross compiler's path, so link just this part.
+# protozero is headers only, so the host's copy serves a cross build too.
+find_path(FERRULE_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+
+# The host's whole include folder must stay off a cross compiler's path, so link just these parts.
 file(MAKE_DIRECTORY "${generated}")
 file(CREATE_LINK "${FERRULE_FLATBUFFERS_INCLUDE_DIR}/flatbuffers" "${generated}/flatbuffers"
      SYMBOLIC)
+file(CREATE_LINK "${FERRULE_PROTOZERO_INCLUDE_DIR}/protozero" "${generated}/protozero" SYMBOLIC)
 target_include_directories(ferrule SYSTEM PRIVATE "${generated}")

@@ -13,12 +13,6 @@
 namespace ferrule {
 namespace {
 
-/// Whether a tensor could be a shape, a list of paddings or a step towards one. The limits keep the
-/// work for each node constant.
-bool is_small(const TensorInfo& info) noexcept {
-  return info.shape.rank() <= 2 && info.shape.element_count() <= 64 && !info.is_quantized();
-}
-
 /// infer() may rely on its outputs' scales and zero points, though not yet on their shapes.
 void check_steps(TensorInfo info) {
   info.shape = Shape{std::ssize(info.quantization.scales)};
@@ -27,6 +21,10 @@ void check_steps(TensorInfo info) {
 }
 
 }  // namespace
+
+bool is_small(const TensorInfo& info) noexcept {
+  return info.shape.rank() <= 2 && info.shape.element_count() <= 64 && !info.is_quantized();
+}
 
 void check_result(const TensorInfo& info) {
   info.validate();

@@ -26,6 +26,10 @@ inline constexpr int64_t kMaxMacs = int64_t{1} << 42;
 /// Throws when the node is over that limit.
 void check_work(const Op& op, const Operands& operands);
 
+/// Whether a tensor could be a shape, a list of paddings or a step towards one. The limits keep the
+/// work for each node constant.
+bool is_small(const TensorInfo& info) noexcept;
+
 class CallShapes;
 
 /// Infers shapes node by node, in graph order. It also computes the small results that depend only

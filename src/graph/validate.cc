@@ -24,14 +24,17 @@ class GraphValidator {
         inference_(graph, &calls) {}
 
   /// `is_entry` says that callers run the graph directly, so that its inputs' shapes are real.
-  void run(bool is_entry) {
+  void run(bool is_entry, bool is_binding) {
+    defers_misfits_ = is_binding;
     for (size_t i = 0; i < facts_.size(); ++i) {
       if (graph_.tensors[i].constant != nullptr) define_constant(static_cast<TensorId>(i));
     }
     for (const TensorId id : graph_.inputs) {
       define(id, "an input of the graph");
       check_source(id);
-      facts(id).guessed = !is_entry || has_placeholder_shape(graph_.tensor(id));
+      const TensorDef& input = graph_.tensor(id);
+      facts(id).guessed =
+          !is_entry || (is_binding ? input.free_axes != 0 : has_placeholder_shape(input));
     }
     int last_op = 0;
     for (const Node& node : graph_.nodes) {
@@ -133,6 +136,8 @@ class GraphValidator {
       } else if (!result.guessed) {
         op_ = node.source_op;
         refuse(describe_failure(graph_, node, error));
+      } else if (defers_misfits_) {
+        for (const TensorId id : node.outputs) graph_.tensor(id).dynamic = true;
       }
       result.guessed = true;
     }
@@ -141,8 +146,10 @@ class GraphValidator {
 
   void note_unsupported(const Node& node, std::string reason) {
     const bool listed = !unsupported_.empty() && unsupported_.back().graph == graph_index_ &&
-                        unsupported_.back().index == node.source_op;
-    if (listed) return;
+                        unsupported_.back().index == node.source_op &&
+                        (!node.op.is<ops::Unsupported>() || unsupported_.back().reason == reason);
+    // One without a reason only follows from another, which may be in a graph that comes later.
+    if (listed || reason.empty()) return;
     unsupported_.push_back({graph_index_, node.source_op,
                             graph_.operators[static_cast<size_t>(node.source_op)].type,
                             std::move(reason)});
@@ -153,6 +160,7 @@ class GraphValidator {
   std::vector<UnsupportedOperator>& unsupported_;
   std::vector<Facts> facts_;
   ShapeInference inference_;
+  bool defers_misfits_ = false;
   /// The operator that an error is about.
   std::optional<int> op_;
 };
@@ -214,7 +222,8 @@ std::vector<UnsupportedOperator> validate(Module& module) {
   std::vector<UnsupportedOperator> unsupported;
   CallShapes calls(module);
   for (const size_t i : order_graphs(module)) {
-    GraphValidator(module.graphs[i], i, calls, unsupported).run(is_entry[i]);
+    GraphValidator(module.graphs[i], i, calls, unsupported)
+        .run(is_entry[i], has_binding_shapes(module));
   }
   std::ranges::stable_sort(unsupported, {}, &UnsupportedOperator::graph);
   if (unsupported.empty() && module.graphs[0].outputs.empty()) {

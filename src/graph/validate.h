@@ -13,6 +13,15 @@ class CallShapes;
 /// not, so validate() leaves the shapes that follow from it to infer_shapes().
 inline bool has_placeholder_shape(const TensorDef& input) noexcept { return input.free_axes > 1; }
 
+/// The `free_axes` of an input whose rank the file leaves free too.
+inline constexpr uint32_t kAnyShape = ~uint32_t{0};
+
+/// Whether the graphs were lowered for just the extents that the file's inputs fix, which a caller
+/// then cannot change. Where the placeholders for the others do not fit, what follows is dynamic.
+inline bool has_binding_shapes(const Module& module) noexcept {
+  return module.format == "onnx" || module.format == "paddle";
+}
+
 /// Checks every graph that can run (indices, constants, quantization, order, each node's operands)
 /// and replaces the declared shapes of results by inferred ones. Throws `invalid_model` at the
 /// first fault, and returns the operators that are valid but cannot run.

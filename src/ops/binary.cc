@@ -25,21 +25,25 @@ T floored(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
-float float_value(BinaryKind kind, float a, float b) {
+template <typename T>
+T float_value(BinaryKind kind, T a, T b) {
   // clang-format off
   switch (kind) {
     case BinaryKind::add:                return a + b;
-    case BinaryKind::atan2:              return static_cast<float>(std::atan2(double{a}, b));
+    case BinaryKind::atan2:              return static_cast<T>(std::atan2(double{a}, b));
     case BinaryKind::div:                return a / b;
-    case BinaryKind::floor_div:          return static_cast<float>(std::floor(double{a} / b));
+    case BinaryKind::floor_div:          return static_cast<T>(std::floor(double{a} / b));
     case BinaryKind::floor_mod:          return floored(std::fmod(a, b), b);
     case BinaryKind::maximum:            return larger(a, b);
     case BinaryKind::minimum:            return smaller(a, b);
     case BinaryKind::mul:                return a * b;
-    case BinaryKind::pow:                return static_cast<float>(std::pow(double{a}, b));
+    case BinaryKind::pow:                return static_cast<T>(std::pow(double{a}, b));
     case BinaryKind::prelu:              return a >= 0 ? a : a * b;
     case BinaryKind::squared_difference: return (a - b) * (a - b);
-    case BinaryKind::bitwise_xor:        // infer() refuses floats for these four.
+    case BinaryKind::truncated_mod:      return std::fmod(a, b);
+    case BinaryKind::bitwise_and:        // infer() refuses floats for these six.
+    case BinaryKind::bitwise_or:
+    case BinaryKind::bitwise_xor:
     case BinaryKind::logical_and:
     case BinaryKind::logical_or:
     case BinaryKind::right_shift:
@@ -97,6 +101,10 @@ float bound_value(BinaryKind kind, float a, double a_error, float b, double b_er
           quotient_error(a, a_error, b, b_error) + 2 * kRoundingError * std::abs(exact);
       return stored_bound(std::floor(exact + error) - std::floor(exact - error));
     }
+    case BinaryKind::truncated_mod:  // It is the other remainder of the magnitudes, but for its
+                                     // sign.
+      return rounded_bound(result, remainder_error(std::abs(a), a_error, std::abs(b), b_error),
+                           kRoundingError);
     case BinaryKind::floor_mod:
       return rounded_bound(result, remainder_error(a, a_error, b, b_error), kRoundingError);
     case BinaryKind::maximum:
@@ -121,6 +129,8 @@ float bound_value(BinaryKind kind, float a, double a_error, float b, double b_er
                            kRoundingError);
     }
     case BinaryKind::add:
+    case BinaryKind::bitwise_and:
+    case BinaryKind::bitwise_or:
     case BinaryKind::bitwise_xor:
     case BinaryKind::logical_and:
     case BinaryKind::logical_or:
@@ -147,6 +157,10 @@ int64_t integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
   switch (kind) {
     case BinaryKind::add:
       return wrapping(std::plus{});
+    case BinaryKind::bitwise_and:
+      return a & b;
+    case BinaryKind::bitwise_or:
+      return a | b;
     case BinaryKind::bitwise_xor:
       return a ^ b;
     case BinaryKind::div:
@@ -175,6 +189,8 @@ int64_t integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
       return a >> std::clamp<int64_t>(b, 0, bits - 1);
     case BinaryKind::squared_difference:
       return wrapping([](uint64_t x, uint64_t y) { return (x - y) * (x - y); });
+    case BinaryKind::truncated_mod:
+      return b == -1 ? 0 : a % b;
     case BinaryKind::atan2:  // infer() refuses integers for it.
     case BinaryKind::sub:
       break;
@@ -182,10 +198,21 @@ int64_t integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
   return wrapping(std::minus{});
 }
 
+/// For uint64, whose upper half integer_value() would take for negative.
+uint64_t unsigned_value(BinaryKind kind, uint64_t a, uint64_t b) {
+  if (kind == BinaryKind::div || kind == BinaryKind::floor_div) return a / b;
+  if (kind == BinaryKind::floor_mod || kind == BinaryKind::truncated_mod) return a % b;
+  if (kind == BinaryKind::maximum) return std::max(a, b);
+  if (kind == BinaryKind::minimum) return std::min(a, b);
+  if (kind == BinaryKind::right_shift) return a >> std::min<uint64_t>(b, 63);
+  return static_cast<uint64_t>(
+      integer_value(kind, static_cast<int64_t>(a), static_cast<int64_t>(b), 64));
+}
+
 template <typename T>
 Status check_right_operand(BinaryKind kind, const EvalContext& context) {
-  const bool divides =
-      kind == BinaryKind::div || kind == BinaryKind::floor_div || kind == BinaryKind::floor_mod;
+  const bool divides = kind == BinaryKind::div || kind == BinaryKind::floor_div ||
+                       kind == BinaryKind::floor_mod || kind == BinaryKind::truncated_mod;
   if (!divides && kind != BinaryKind::pow) return {};
   const int64_t zero = context.input(1).quantization.zero_point();
   for (int64_t at = 0; at < context.input(1).shape.element_count(); ++at) {
@@ -221,17 +248,35 @@ bool is_int16_prelu(const Operands& operands) {
          has_coding(operands.output(), {}, {DType::int16});
 }
 
+/// Whether the operands are of a 64-bit type that the kind computes in. Every real type of other
+/// formats fits in one of these.
+bool is_wide(const Binary& binary, const Operands& operands) {
+  using enum BinaryKind;
+  const DType dtype = operands.output().dtype;
+  const BinaryKind kind = binary.kind;
+  if (kind == logical_and || kind == logical_or) return false;
+  const bool on_bits =
+      kind == bitwise_and || kind == bitwise_or || kind == bitwise_xor || kind == right_shift;
+  if (dtype == DType::int64) return kind != atan2;
+  if (binary.activation != Activation::none) return false;
+  return (dtype == DType::float64 && !on_bits) ||
+         (dtype == DType::uint64 && kind != atan2 && kind != prelu);
+}
+
 void check_types(const Binary& binary, const Operands& operands) {
   using enum DType;
   const auto expect = [&](DTypes plain, DTypes quantized = {}) {
     expect_coding(operands, 2, plain, quantized);
   };
+  if (is_wide(binary, operands)) return expect({float64, int64, uint64});
   const bool activates = binary.activation != Activation::none;
   switch (binary.kind) {
     case BinaryKind::add:
       return expect({float16, float32, int16, int32, int64}, {int8, uint8, int16});
     case BinaryKind::atan2:
       return expect({float16, float32, float64});
+    case BinaryKind::bitwise_and:
+    case BinaryKind::bitwise_or:
     case BinaryKind::bitwise_xor:
     case BinaryKind::right_shift:
       return expect({int8, uint8, int16, uint16, int32, uint32});
@@ -240,6 +285,7 @@ void check_types(const Binary& binary, const Operands& operands) {
       return expect({float32, int32, int64}, {int8, uint8, int16});
     case BinaryKind::floor_div:
     case BinaryKind::floor_mod:
+    case BinaryKind::truncated_mod:
       return expect({float32, int8, int16, int32, int64});
     case BinaryKind::logical_and:
     case BinaryKind::logical_or:
@@ -280,8 +326,13 @@ Status Binary::evaluate(const EvalContext& context) const noexcept {
       return range.clamp(float_value(kind, static_cast<float>(a), static_cast<float>(b)));
     });
   });
-  if (dtype == DType::float64) {  // Only atan2.
-    combine<double>(context, [](double a, double b) { return std::atan2(a, b); });
+  if (dtype == DType::float64) {
+    combine<double>(context, [&](double a, double b) { return float_value(kind, a, b); });
+  }
+  if (dtype == DType::uint64) {
+    const Status status = check_right_operand<int64_t>(kind, context);
+    if (!status.ok()) return status;
+    combine<uint64_t>(context, [&](uint64_t a, uint64_t b) { return unsigned_value(kind, a, b); });
   }
   if (dtype == DType::complex64) {  // Only mul.
     combine<Complex64>(context, [](Complex64 a, Complex64 b) {

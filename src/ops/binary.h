@@ -11,6 +11,8 @@ namespace ferrule::ops {
 enum class BinaryKind : uint8_t {
   add,
   atan2,
+  bitwise_and,
+  bitwise_or,
   bitwise_xor,
   div,
   floor_div,
@@ -25,6 +27,7 @@ enum class BinaryKind : uint8_t {
   right_shift,  ///< By a count that is clamped to the type's bits.
   squared_difference,
   sub,
+  truncated_mod,  ///< The remainder has the dividend's sign.
 };
 
 /// A function of each pair of elements of two inputs that broadcast as in NumPy.

@@ -104,7 +104,7 @@ void Compare::infer(InferContext& context) const {
   const TensorInfo& a = context.input(0);
   const TensorInfo& b = context.input(1);
   const auto is_comparable = [&](const TensorInfo& info) {
-    return has_coding(info, {float16, float32, int8, uint8, int16, int32, int64},
+    return has_coding(info, {float16, float32, float64, int8, uint8, int16, int32, int64, uint64},
                       {int8, uint8, int16}) ||
            (info.dtype == boolean && tests_equality(relation));
   };
@@ -126,7 +126,7 @@ Status Compare::evaluate(const EvalContext& context) const noexcept {
   } else if (dtype == DType::float16) {
     by(Float16{}, [](Float16 half) { return static_cast<float>(half); });
   } else {
-    visit_among<float, int8_t, uint8_t, int16_t, int32_t, int64_t>(
+    visit_among<float, double, int8_t, uint8_t, int16_t, int32_t, int64_t, uint64_t>(
         dtype, [&](auto type) { by(type, [](auto value) { return value; }); });
   }
   return {};

@@ -50,7 +50,7 @@ float bound_fold(ReduceKind kind, const BoundContext& context, int64_t count,
   double product = 1;
   double inherited = 0;
   for_each([&](int64_t at) {
-    const double factor = context.in<float>(0)[at];
+    const double factor = float_at(context.input(0).dtype, context.input_data[0], at);
     inherited = product_error(product, inherited, factor, context.input_error(0, at));
     product *= factor;
   });

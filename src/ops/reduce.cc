@@ -144,6 +144,9 @@ void fold_booleans(ReduceKind kind, const EvalContext& context, const Groups& gr
 void check_types(ReduceKind kind, const Operands& operands) {
   using enum DType;
   if (operands.input(1).dtype != int32) refuse_types(operands);
+  const bool is_logical = kind == ReduceKind::all || kind == ReduceKind::any;
+  if (!is_logical && operands.output().dtype == float64)
+    return expect_coding(operands, 1, {float64});
   switch (kind) {
     case ReduceKind::all:
     case ReduceKind::any:
@@ -202,7 +205,7 @@ Status Reduce::evaluate(const EvalContext& context) const noexcept {
       add_quantized<T>(*this, context, groups);
     });
   } else {
-    visit_among<float, int8_t, uint8_t, int16_t, int32_t, int64_t>(
+    visit_among<float, double, int8_t, uint8_t, int16_t, int32_t, int64_t>(
         output.dtype, [&]<typename T>(T) {
           groups.for_each([&](int64_t at, const auto& for_each) {
             context.out<T>()[at] = fold(kind, context.in<T>(0), groups.reduced.count, for_each);
@@ -233,7 +236,8 @@ void ArgMax::infer(InferContext& context) const {
   const TensorInfo& input = context.input(0);
   const DType index_type = context.output().dtype;
   const bool comparable = is_8_bit(input.dtype) || input.dtype == DType::float32 ||
-                          input.dtype == DType::int32 || input.dtype == DType::boolean;
+                          input.dtype == DType::float64 || input.dtype == DType::int32 ||
+                          input.dtype == DType::int64 || input.dtype == DType::boolean;
   if (!comparable || (index_type != DType::int32 && index_type != DType::int64)) {
     refuse_types(context);
   }
@@ -255,7 +259,7 @@ Status ArgMax::evaluate(const EvalContext& context) const noexcept {
   const int64_t length = input.shape[axis];
   const int64_t stride = input.shape.strides()[axis];
   const DType stored = input.dtype == DType::boolean ? DType::uint8 : input.dtype;
-  visit_among<float, int8_t, uint8_t, int32_t>(stored, [&]<typename T>(T) {
+  visit_among<float, double, int8_t, uint8_t, int32_t, int64_t>(stored, [&]<typename T>(T) {
     for (int64_t at = 0; at < context.output().shape.element_count(); ++at) {
       const T* values = context.in<T>(0) + at / stride * length * stride + at % stride;
       int64_t best = 0;

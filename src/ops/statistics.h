@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "ops/any_float.h"
 #include "ops/context.h"
 #include "ops/error_budget.h"
 #include "ops/numeric_types.h"
@@ -44,7 +45,7 @@ float bound_total(const BoundContext& context, int64_t count, bool mean,
   double magnitude = 0;
   double inherited = 0;
   for_each([&](int64_t at) {
-    magnitude += std::abs(context.in<float>(0)[at]);
+    magnitude += std::abs(float_at(context.input(0).dtype, context.input_data[0], at));
     inherited += context.input_error(0, at) + kUnderflowError;
   });
   // The two roundings of x * (1 / count) are within the two that sum_error() has to spare.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ops/any_float.h"
 #include "ops/coding.h"
 #include "ops/fold.h"
 
@@ -14,7 +15,7 @@ namespace {
 class SumBound {
  public:
   void add(const BoundContext& context, size_t input, int64_t at) {
-    magnitude_ += std::abs(context.in<float>(input)[at]);
+    magnitude_ += std::abs(float_at(context.input(input).dtype, context.input_data[input], at));
     inherited_ += context.input_error(input, at) + kUnderflowError;
     ++terms_;
   }
@@ -94,7 +95,7 @@ int64_t AddN::macs(const Operands& operands) const {
 
 void CumulativeSum::infer(InferContext& context) const {
   context.expect_operands(2);
-  expect_coding(context, 1, {DType::float32, DType::int32, DType::int64});
+  expect_coding(context, 1, {DType::float32, DType::float64, DType::int32, DType::int64});
   if (context.input(1).dtype != DType::int32) refuse_types(context);
   if (const int64_t axes = context.input(1).shape.element_count(); axes != 1) {
     fail(ErrorCode::invalid_model, "it has {} axes and takes 1", axes);
@@ -106,7 +107,7 @@ Status CumulativeSum::evaluate(const EvalContext& context) const noexcept {
   const int32_t axis = context.in<int32_t>(1)[0];
   const int rank = context.output().shape.rank();
   if (axis < -rank || axis >= rank) return {"the axis is outside the input's shape", axis};
-  visit_among<float, int32_t, int64_t>(context.output().dtype, [&]<typename T>(T) {
+  visit_among<float, double, int32_t, int64_t>(context.output().dtype, [&]<typename T>(T) {
     using Total = Accumulator<T>;
     scan<Total>(
         *this, context,

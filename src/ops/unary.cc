@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "base/fail.h"
@@ -19,10 +20,19 @@ double real_value(const Unary& unary, double x) {
   // clang-format off
   switch (unary.kind) {
     case UnaryKind::abs:          return std::abs(x);
+    case UnaryKind::acos:         return std::acos(x);
+    case UnaryKind::acosh:        return std::acosh(x);
+    case UnaryKind::asin:         return std::asin(x);
+    case UnaryKind::asinh:        return std::asinh(x);
+    case UnaryKind::atan:         return std::atan(x);
+    case UnaryKind::atanh:        return std::atanh(x);
     case UnaryKind::ceil:         return std::ceil(x);
     case UnaryKind::cos:          return std::cos(x);
+    case UnaryKind::cosh:         return std::cosh(x);
     case UnaryKind::elu:          return x < 0 ? std::expm1(x) : x;
+    case UnaryKind::erf:          return std::erf(x);
     case UnaryKind::exp:          return std::exp(x);
+    case UnaryKind::expm1:        return std::expm1(x);
     case UnaryKind::floor:        return std::floor(x);
     case UnaryKind::gelu:         return x * std::erfc(-x / std::numbers::sqrt2) / 2;
     case UnaryKind::gelu_tanh: {
@@ -32,6 +42,7 @@ double real_value(const Unary& unary, double x) {
     case UnaryKind::hard_swish:   return x * Range<double>{0, 6}.clamp(x + 3) / 6;
     case UnaryKind::leaky_relu:   return x > 0 ? x : x * unary.alpha;
     case UnaryKind::log:          return std::log(x);
+    case UnaryKind::log1p:        return std::log1p(x);
     case UnaryKind::logical_not:  return x == 0 ? 1 : 0;
     case UnaryKind::logistic:     return 1 / (1 + std::exp(-x));
     case UnaryKind::neg:          return -x;
@@ -43,8 +54,10 @@ double real_value(const Unary& unary, double x) {
     case UnaryKind::rsqrt:        return 1 / std::sqrt(x);
     case UnaryKind::sign:         return std::abs(x) > 0 ? std::copysign(1.0, x) : std::abs(x);
     case UnaryKind::sin:          return std::sin(x);
+    case UnaryKind::sinh:         return std::sinh(x);
     case UnaryKind::sqrt:         return std::sqrt(x);
     case UnaryKind::square:       return x * x;
+    case UnaryKind::tan:          return std::tan(x);
     case UnaryKind::tanh:         break;
   }
   // clang-format on
@@ -64,6 +77,13 @@ double monotonic_change(const Unary& unary, double x, double x_error) {
   const double y = real_value(unary, x);
   return larger(std::abs(real_value(unary, x + x_error) - y),
                 std::abs(real_value(unary, x - x_error) - y));
+}
+
+/// The tangent is monotonic between its poles, which are where the cosine changes sign.
+double tangent_change(const Unary& unary, double x, double x_error) {
+  const bool may_pass_pole = x_error >= 1 || std::cos(x - x_error) * std::cos(x + x_error) <= 0;
+  return may_pass_pole ? std::numeric_limits<double>::infinity()
+                       : monotonic_change(unary, x, x_error);
 }
 
 /// The bound on `y`, the result at `x`. An input error grows by at most the steepest slope.
@@ -88,9 +108,25 @@ float bound_value(const Unary& unary, double x, double x_error, double y) {
     case UnaryKind::elu:  // Allows exp(x) - 1, which has the error of the exponential.
       if (x >= x_error) return static_cast<float>(x_error);
       return rounded_bound(y, x_error + kPolynomialError, kRoundingError);
+    case UnaryKind::acos:
+    case UnaryKind::acosh:
+    case UnaryKind::asin:
+    case UnaryKind::asinh:
+    case UnaryKind::atan:
+    case UnaryKind::atanh:
+    case UnaryKind::cosh:
     case UnaryKind::exp:
+    case UnaryKind::expm1:
     case UnaryKind::log:
+    case UnaryKind::log1p:
+    case UnaryKind::sinh:
+      // The cosh of values either side of zero also changes most at the ends.
       return rounded_bound(y, monotonic_change(unary, x, x_error), kPolynomialError);
+    case UnaryKind::erf:
+      return rounded_bound(y, 2 * std::numbers::inv_sqrtpi * x_error + kFloor, kPolynomialError);
+    case UnaryKind::tan:
+      return rounded_bound(y, tangent_change(unary, x, x_error) + kFloor * (1 + y * y),
+                           kPolynomialError);
     case UnaryKind::gelu:
     case UnaryKind::gelu_tanh:
       // The gate, (1 + erf) / 2, cancels below zero, so its error is relative to 1.
@@ -124,13 +160,29 @@ float bound_value(const Unary& unary, double x, double x_error, double y) {
 void check_types(UnaryKind kind, const Operands& operands) {
   using enum DType;
   const auto expect = [&](DTypes plain, DTypes quantized = {}) {
+    // Whatever takes float32 is computed in float64, and so takes that too.
+    if (kind != UnaryKind::logical_not && operands.output().dtype == float64) {
+      return expect_coding(operands, 1, {float64});
+    }
     expect_coding(operands, 1, plain, quantized);
   };
   switch (kind) {
     case UnaryKind::abs:
-      return expect({float32, int16, int32}, {int8, uint8, int16});
+      return expect({float32, int16, int32, int64}, {int8, uint8, int16});
+    case UnaryKind::acos:
+    case UnaryKind::acosh:
+    case UnaryKind::asin:
+    case UnaryKind::asinh:
+    case UnaryKind::atan:
+    case UnaryKind::atanh:
     case UnaryKind::ceil:
+    case UnaryKind::cosh:
+    case UnaryKind::erf:
+    case UnaryKind::expm1:
+    case UnaryKind::log1p:
+    case UnaryKind::sinh:
     case UnaryKind::square:
+    case UnaryKind::tan:
       return expect({float32});
     case UnaryKind::cos:
     case UnaryKind::floor:
@@ -162,7 +214,7 @@ void check_types(UnaryKind kind, const Operands& operands) {
     case UnaryKind::neg:
       return expect({float16, float32, int8, int16, int32, int64}, {int8, int16});
     case UnaryKind::sign:
-      return expect({float32, float64, int32});
+      return expect({float32, int32, int64});
   }
 }
 

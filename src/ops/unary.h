@@ -8,16 +8,26 @@ namespace ferrule::ops {
 
 enum class UnaryKind : uint8_t {
   abs,
+  acos,
+  acosh,
+  asin,
+  asinh,
+  atan,
+  atanh,
   ceil,
   cos,
+  cosh,
   elu,
+  erf,
   exp,
+  expm1,
   floor,
   gelu,
   gelu_tanh,  ///< GELU with its gate approximated by the tanh of a cubic.
   hard_swish,
   leaky_relu,
   log,
+  log1p,
   logical_not,
   logistic,
   neg,
@@ -29,8 +39,10 @@ enum class UnaryKind : uint8_t {
   rsqrt,
   sign,
   sin,
+  sinh,
   sqrt,
   square,
+  tan,
   tanh,
 };
 

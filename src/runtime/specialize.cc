@@ -73,6 +73,15 @@ void check_meaning(const Graph& before, const Graph& after) {
   }
 }
 
+[[noreturn]] void refuse_shape(const Graph& graph, TensorId input, const Shape& shape) {
+  throw Error(ErrorCode::invalid_input,
+              fmt::format("{} cannot have the shape {}: the file allows {}, where only -1 is free; "
+                          "export the model with those axes free",
+                          describe_tensor(graph, input), to_string(shape),
+                          to_string(make_spec(graph, input).shape_signature)),
+              std::nullopt, graph.tensor(input).name);
+}
+
 }  // namespace
 
 Signature choose_signature(const Module& module, const std::string& name) {
@@ -132,6 +141,7 @@ std::vector<TensorSpec> input_specs(const Model& model, const CompileOptions& op
 }
 
 bool fits_free_axes(const TensorDef& tensor, const Shape& shape) noexcept {
+  if (tensor.free_axes == kAnyShape) return true;
   if (shape.rank() != tensor.info.shape.rank()) return false;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] != tensor.info.shape[axis] && (tensor.free_axes >> axis & 1U) == 0)
@@ -159,9 +169,11 @@ std::shared_ptr<const Graph> resize_entry(const Module& module, std::shared_ptr<
     const TensorDef& input = graph->tensor(graph->inputs[i]);
     is_unchanged &= input.info.shape == inputs[i];
     is_foreseen &= fits_free_axes(input, inputs[i]);
+    if (!is_foreseen && has_binding_shapes(module))
+      refuse_shape(*graph, graph->inputs[i], inputs[i]);
     has_placeholders |= has_placeholder_shape(input);
   }
-  if (is_unchanged && !has_placeholders) return graph;
+  if (is_unchanged && (!has_placeholders || has_binding_shapes(module))) return graph;
   std::shared_ptr<const Graph> resized;
   try {
     resized = resize_graph(module, *graph, inputs);

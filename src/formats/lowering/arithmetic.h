@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "formats/lowering/term.h"
@@ -21,6 +22,10 @@ struct Operand {
   Term term;
   double number = 0;
 };
+
+/// For a Form: the extents that these two broadcast to.
+std::optional<Index> broadcast_extents(const std::optional<Index>& a,
+                                       const std::optional<Index>& b);
 
 /// `x` itself if it has that type. Integers wrap, and floats lose their fraction.
 Term cast(Term x, DType dtype);
@@ -73,5 +78,6 @@ Term reduce_along(ops::ReduceKind kind, Term x, Term axes, bool keep_dims);
 /// The int64 position of the first largest, or smallest, value. The axis is dropped.
 Term arg_max(Term x, int64_t axis, bool smallest = false);
 Term cumulative_sum(Term x, int64_t axis, bool exclusive = false, bool reverse = false);
+Term cumulative_sum_along(Term x, Term axis, bool exclusive, bool reverse);
 
 }  // namespace ferrule::lowering

@@ -44,6 +44,8 @@ class Builder {
   // The file's own tensors and operators, which are numbered in the order of these calls.
 
   Term add_input(std::string name, const Form& form);
+  /// An input of a subgraph that stands for `outer`, a term of its caller.
+  Term add_input_like(std::string name, Term outer, const Form& form);
   Term add_weight(std::string name, std::shared_ptr<const Tensor> value);
   /// A tensor of a type that Ferrule lacks. Its readers are refused with "input 1 " + `problem`.
   Term add_obstacle(std::string name, std::string problem);
@@ -56,6 +58,8 @@ class Builder {
   Terms add_part(const std::string& type, std::span<const Term> inputs,
                  std::span<const Output> outputs, const Lowering& lower);
   void add_output(Term result);
+  /// Whether any graph so far has an operator that could not be lowered.
+  bool has_unsupported() const noexcept;
   /// Moves the graph into the module, and returns its number there. For the main graph it also
   /// chooses the extents that stand for the free ones until the caller gives shapes.
   size_t finish();
@@ -84,6 +88,8 @@ class Builder {
   bool is_guessed(Term term) const;
   /// Throws `over_limit` when the bytes made while loading, with these, are too many for the model.
   void charge(uint64_t bytes);
+  /// Raises that limit for another file of the model, of this size.
+  void allow_for(uint64_t file_bytes);
 
  private:
   friend class Term;
@@ -91,14 +97,17 @@ class Builder {
   struct Shared;
 
   Facts& facts(TensorId id) const noexcept;
+  void count_item();
   Term add_tensor(Form form);
+  void set_extents(TensorId id, const Index& extents);
+  void take_declared_rank(Term result, const Output& output);
   void give_name(Term term, std::string name);
   Term name_result(Term result, const Output& output, size_t first_tensor);
   Terms refuse(const std::string& reason, std::span<const Term> inputs,
                std::span<const Output> outputs);
   Terms attempt(const std::string& prefix, std::span<const Term> inputs,
                 std::span<const Output> outputs, const Lowering& lower);
-  void infer(const Node& node);
+  void fit(const Node& node);
   void compute(const Node& node);
   const Tensor* value(TensorId id);
 

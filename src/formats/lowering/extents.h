@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct Piece {
 /// Such as `{extent(x, 0), heads, -1}`.
 using Pieces = std::vector<Piece>;
 
+/// Their numbers, unless one depends on the inputs.
+std::optional<std::vector<int64_t>> known_numbers(const Pieces& pieces);
 /// The pieces end to end.
 Term join(Builder& builder, const Pieces& pieces);
 

@@ -15,6 +15,9 @@ class Builder;
 /// An extent that depends on the free axes of the inputs, or on their values.
 inline constexpr int64_t kFree = -1;
 
+/// Throws `unsupported` above kMaxRank.
+void check_rank(int64_t rank);
+
 /// What holds for a tensor whatever inputs the model is given.
 struct Form {
   DType dtype = DType::float32;
@@ -22,7 +25,7 @@ struct Form {
   std::optional<Index> extents;
   Quantization quantization;
 
-  /// With every extent free. Throws `unsupported` above kMaxRank.
+  /// With every extent free.
   static Form of_rank(DType dtype, int64_t rank);
   /// The same extents for elements of another type.
   Form as(DType other, Quantization steps = {}) const { return {other, extents, std::move(steps)}; }

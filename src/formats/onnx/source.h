@@ -65,6 +65,8 @@ class Source {
   std::shared_ptr<const Tensor> tensor(std::string_view name);
   /// An encoded GraphProto.
   std::string_view graph(std::string_view name);
+  /// The names that its graphs take from around it.
+  std::vector<std::string_view> captured_names() const;
   /// For one that has no effect on inference.
   void ignore(std::string_view name);
 

@@ -1,0 +1,187 @@
+#include "formats/lowering/arithmetic.h"
+
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "base/fail.h"
+#include "formats/lowering/builder.h"
+#include "ops/convert.h"
+#include "ops/sums.h"
+
+namespace ferrule::lowering {
+namespace {
+
+using ops::BinaryKind;
+using ops::Relation;
+using ops::UnaryKind;
+
+/// `x` in a type that the families compute in, and that holds all its values.
+Term promoted(Term x) {
+  using enum DType;
+  const DType dtype = x.dtype();
+  if (!x.form().quantization.empty()) return x;
+  if (dtype == int8 || dtype == uint8 || dtype == int16 || dtype == uint16) return cast(x, int32);
+  return dtype == uint32 ? cast(x, int64) : widen(x);
+}
+
+std::pair<Term, Term> terms_of(const Operand& a, const Operand& b) {
+  const Term either = a.term ? a.term : b.term;
+  const auto term = [&](const Operand& given) {
+    return given.term ? given.term : either.builder().scalar(given.number, either.dtype());
+  };
+  const Term left = term(a);
+  const Term right = term(b);
+  if (left.dtype() != right.dtype()) {
+    fail(ErrorCode::invalid_model, "its operands are {} and {}, and must have one type",
+         to_string(left.dtype()), to_string(right.dtype()));
+  }
+  return {left, right};
+}
+
+}  // namespace
+
+std::optional<Index> broadcast_extents(const std::optional<Index>& a,
+                                       const std::optional<Index>& b) {
+  if (!a || !b) return std::nullopt;
+  const Index& shorter = a->rank() < b->rank() ? *a : *b;
+  Index result = a->rank() < b->rank() ? *b : *a;
+  for (int axis = 0; axis < shorter.rank(); ++axis) {
+    int64_t& extent = result[result.rank() - shorter.rank() + axis];
+    if (extent == 1 || (extent == kFree && shorter[axis] != 1)) extent = shorter[axis];
+  }
+  return result;
+}
+
+Term cast(Term x, DType dtype) {
+  return x.dtype() == dtype ? x : x.builder().add(ops::Convert{}, {x}, x.form().as(dtype));
+}
+
+Term widen(Term x) { return x.dtype() == DType::float16 ? cast(x, DType::float32) : x; }
+
+Term unary(UnaryKind kind, Term x, float alpha) {
+  const Term wide = promoted(x);
+  return cast(x.builder().add(ops::Unary{kind, alpha}, {wide}, wide.form()), x.dtype());
+}
+
+Term binary(BinaryKind kind, Operand a, Operand b) {
+  const auto [x, y] = terms_of(a, b);
+  const Term left = promoted(x);
+  const Term right = promoted(y);
+  const Form form = left.form().with(broadcast_extents(x.form().extents, y.form().extents));
+  return cast(x.builder().add(ops::Binary{kind}, {left, right}, form), x.dtype());
+}
+
+Term compare(Relation relation, Operand a, Operand b) {
+  const auto [x, y] = terms_of(a, b);
+  return x.builder().add(ops::Compare{relation}, {promoted(x), promoted(y)},
+                         {DType::boolean, broadcast_extents(x.form().extents, y.form().extents)});
+}
+
+Term select(Term condition, Operand yes, Operand no) {
+  Builder& builder = condition.builder();
+  if (!yes.term && !no.term) yes = builder.scalar(yes.number, DType::int64);
+  const auto [x, y] = terms_of(yes, no);
+  const auto extents = broadcast_extents(x.form().extents, y.form().extents);
+  return builder.add(ops::Select{}, {condition, x, y},
+                     x.form().with(broadcast_extents(condition.form().extents, extents)));
+}
+
+Term operator+(Operand a, Operand b) { return binary(BinaryKind::add, a, b); }
+Term operator-(Operand a, Operand b) { return binary(BinaryKind::sub, a, b); }
+Term operator*(Operand a, Operand b) { return binary(BinaryKind::mul, a, b); }
+Term operator/(Operand a, Operand b) { return binary(BinaryKind::div, a, b); }
+Term operator-(Term x) { return unary(UnaryKind::neg, x); }
+Term operator<(Operand a, Operand b) { return compare(Relation::less, a, b); }
+Term operator<=(Operand a, Operand b) { return compare(Relation::less_equal, a, b); }
+Term operator>(Operand a, Operand b) { return compare(Relation::greater, a, b); }
+Term operator>=(Operand a, Operand b) { return compare(Relation::greater_equal, a, b); }
+Term equal(Operand a, Operand b) { return compare(Relation::equal, a, b); }
+Term operator&(Term a, Term b) { return binary(BinaryKind::logical_and, a, b); }
+Term operator|(Term a, Term b) { return binary(BinaryKind::logical_or, a, b); }
+Term operator~(Term x) { return unary(UnaryKind::logical_not, x); }
+
+Term minimum(Operand a, Operand b) { return binary(BinaryKind::minimum, a, b); }
+Term maximum(Operand a, Operand b) { return binary(BinaryKind::maximum, a, b); }
+Term floor_div(Operand a, Operand b) { return binary(BinaryKind::floor_div, a, b); }
+Term floor_mod(Operand a, Operand b) { return binary(BinaryKind::floor_mod, a, b); }
+
+Term clamp(Term x, double low, double high) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (is_float(x.dtype())) {
+    if (low == 0 && high == kInfinity) return unary(UnaryKind::relu, x);
+    if (low == 0 && high == 6) return unary(UnaryKind::relu6, x);
+    if (low == 0 && high == 1) return unary(UnaryKind::relu_0_to_1, x);
+    if (low == -1 && high == 1) return unary(UnaryKind::relu_n1_to_1, x);
+  }
+  if (low != -kInfinity) x = maximum(x, low);
+  return high == kInfinity ? x : minimum(x, high);
+}
+
+Term abs(Term x) { return x.dtype() == DType::uint64 ? x : unary(UnaryKind::abs, x); }
+Term exp(Term x) { return unary(UnaryKind::exp, x); }
+Term log(Term x) { return unary(UnaryKind::log, x); }
+Term sqrt(Term x) { return unary(UnaryKind::sqrt, x); }
+Term rsqrt(Term x) { return unary(UnaryKind::rsqrt, x); }
+Term square(Term x) { return is_float(x.dtype()) ? unary(UnaryKind::square, x) : x * x; }
+Term tanh(Term x) { return unary(UnaryKind::tanh, x); }
+Term logistic(Term x) { return unary(UnaryKind::logistic, x); }
+
+Term softplus(Term x) {
+  const Term wide = widen(x);
+  const Term excess = unary(UnaryKind::log1p, exp(-abs(wide)));
+  return cast(unary(UnaryKind::relu, wide) + excess, x.dtype());
+}
+
+Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool keep_dims) {
+  if (axes.empty()) return x;
+  std::optional<Index> extents;
+  if (const std::optional<Index>& known = x.form().extents) {
+    uint32_t reduced = 0;
+    // Exporters reduce a scalar along axis 0 or -1.
+    for (const int64_t axis : axes) reduced |= known->rank() == 0 ? 0 : 1U << x.axis(axis);
+    extents.emplace();
+    for (int axis = 0; axis < known->rank(); ++axis) {
+      const bool stays = (reduced >> axis & 1U) == 0;
+      if (stays || keep_dims) extents->push_back(stays ? (*known)[axis] : 1);
+    }
+  }
+  // The extremes of no values depend on the type, and the family has them for the narrow ones.
+  const bool picks = kind == ops::ReduceKind::max || kind == ops::ReduceKind::min;
+  const Term wide = picks && dtype_size(x.dtype()) == 1 ? x : promoted(x);
+  Builder& builder = x.builder();
+  return cast(builder.add(ops::Reduce{kind, keep_dims},
+                          {wide, builder.integers(axes, DType::int32)}, wide.form().with(extents)),
+              x.dtype());
+}
+
+Term reduce_along(ops::ReduceKind kind, Term x, Term axes, bool keep_dims) {
+  if (const auto known = axes.integers()) return reduce(kind, x, *known, keep_dims);
+  const Term wide = promoted(x);
+  const std::optional<Shape> list = axes.fixed_shape();
+  Form form{wide.dtype()};
+  if (x.has_rank() && (keep_dims || list)) {
+    form = Form::of_rank(wide.dtype(), x.rank() - (keep_dims ? 0 : list->element_count()));
+  }
+  return cast(x.builder().add(ops::Reduce{kind, keep_dims}, {wide, cast(axes, DType::int32)}, form),
+              x.dtype());
+}
+
+Term arg_max(Term x, int64_t axis, bool smallest) {
+  const Form form = x.has_rank() ? Form::of_rank(DType::int64, x.rank() - 1) : Form{DType::int64};
+  return x.builder().add(ops::ArgMax{smallest}, {promoted(x), x.builder().integers({axis})}, form);
+}
+
+Term cumulative_sum(Term x, int64_t axis, bool exclusive, bool reverse) {
+  return cumulative_sum_along(x, x.builder().integer(axis), exclusive, reverse);
+}
+
+Term cumulative_sum_along(Term x, Term axis, bool exclusive, bool reverse) {
+  // Sums wrap alike, whether they have a sign or not.
+  const Term wide = x.dtype() == DType::uint64 ? cast(x, DType::int64) : promoted(x);
+  return cast(x.builder().add(ops::CumulativeSum{exclusive, reverse},
+                              {wide, cast(axis, DType::int32)}, wide.form()),
+              x.dtype());
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,211 @@
+// The file's own tensors and operators. lowering/nodes.cc has the rest of Builder.
+#include "formats/lowering/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/interrupt.h"
+#include "formats/lowering/facts.h"
+#include "formats/lowering/movement.h"
+#include "formats/lowering/placeholders.h"
+#include "graph/calls.h"
+#include "graph/validate.h"
+#include "ops/unsupported.h"
+
+namespace ferrule::lowering {
+namespace {
+
+constexpr uint64_t kFreeBytes = uint64_t{64} << 20;
+constexpr uint64_t kBytesPerFileByte = 32;
+
+/// Most operators keep the type and the rank of their first input.
+Form guess_form(std::span<const Term> inputs) {
+  if (inputs.empty() || !inputs[0]) return {};
+  const Term first = inputs[0];
+  return first.has_rank() ? Form::of_rank(first.dtype(), first.rank()) : Form{first.dtype()};
+}
+
+/// Shows as fixed the extents that the file declares so. No lowering relies on them.
+void show_declared(TensorDef& tensor, const Index& declared) {
+  if (declared.rank() != tensor.info.shape.rank()) return;
+  for (int axis = 0; axis < declared.rank(); ++axis) {
+    if (declared[axis] != kFree) tensor.free_axes &= ~(1U << axis);
+  }
+}
+
+}  // namespace
+
+Builder::Builder(Module& module, uint64_t other_bytes)
+    : shared_(std::make_shared<Shared>(Shared{module})), number_(module.graphs.size()) {
+  shared_->byte_limit = kFreeBytes;
+  allow_for(module.file->bytes().size() + other_bytes);
+  module.graphs.emplace_back();
+}
+
+Builder::Builder(Builder& caller, std::string name)
+    : shared_(caller.shared_), number_(shared_->module.graphs.size()), depth_(caller.depth_ + 1) {
+  if (depth_ > kMaxNesting) {
+    fail(ErrorCode::invalid_model, "its subgraphs are nested more than {} deep", kMaxNesting);
+  }
+  graph_.name = std::move(name);
+  shared_->module.graphs.emplace_back();
+}
+
+Builder::~Builder() = default;
+
+void Builder::allow_for(uint64_t file_bytes) {
+  shared_->byte_limit += kBytesPerFileByte * file_bytes;
+}
+
+void Builder::give_name(Term term, std::string name) {
+  charge(name.size());
+  TensorDef& tensor = graph_.tensor(term.id());
+  tensor.name = std::move(name);
+  tensor.source_id = named_++;
+}
+
+Term Builder::add_input(std::string name, const Form& form) {
+  const Term input = add_tensor(form);
+  if (!form.extents) graph_.tensor(input.id()).free_axes = kAnyShape;
+  give_name(input, std::move(name));
+  graph_.inputs.push_back(input.id());
+  return input;
+}
+
+Term Builder::add_input_like(std::string name, Term outer, const Form& form) {
+  const Term input = add_input(std::move(name), form);
+  facts(input.id()).is_guessed = outer.builder().is_guessed(outer);
+  facts(input.id()).obstacle = outer.builder().facts(outer.id()).obstacle;
+  return input;
+}
+
+Term Builder::add_weight(std::string name, std::shared_ptr<const Tensor> value) {
+  const Term weight = constant(std::move(value));
+  give_name(weight, std::move(name));
+  return weight;
+}
+
+Term Builder::add_obstacle(std::string name, std::string problem) {
+  const Term term = add_weight(std::move(name), std::make_shared<const Tensor>());
+  facts(term.id()) = {.is_guessed = true, .obstacle = std::move(problem)};
+  return term;
+}
+
+Terms Builder::refuse(const std::string& reason, std::span<const Term> inputs,
+                      std::span<const Output> outputs) {
+  charge(reason.size());
+  shared_->has_unsupported = true;
+  Node node{ops::Unsupported{reason}, {}, {}, static_cast<int>(graph_.operators.size()) - 1};
+  Terms results;
+  for (const Output& output : outputs) {
+    const std::optional<Form>& declared = output.declared;
+    const Term result = results.emplace_back(add_tensor(declared ? *declared : guess_form(inputs)));
+    facts(result.id()).is_guessed = !declared || !declared->extents;
+    node.outputs.push_back(result.id());
+  }
+  graph_.nodes.push_back(std::move(node));
+  return results;
+}
+
+Terms Builder::attempt(const std::string& prefix, std::span<const Term> inputs,
+                       std::span<const Output> outputs, const Lowering& lower) {
+  check_interrupt();
+  count_item();
+  const size_t first_node = graph_.nodes.size();
+  const size_t first_tensor = graph_.tensors.size();
+  try {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i] || facts(inputs[i].id()).obstacle.empty()) continue;
+      fail(ErrorCode::unsupported, "input {} {}", i, facts(inputs[i].id()).obstacle);
+    }
+    Terms results = lower();
+    results.resize(outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].name.empty()) continue;
+      if (!results[i]) fail(ErrorCode::unsupported, "its output {} is not implemented", i);
+      take_declared_rank(results[i], outputs[i]);
+    }
+    return results;
+  } catch (const Error& error) {
+    const bool unsupported = error.code() == ErrorCode::unsupported;
+    // A guess need not fit. The operator that caused it is listed, so this one needs no reason.
+    const bool excused = error.code() == ErrorCode::invalid_model &&
+                         std::ranges::any_of(inputs, [&](Term t) { return t && is_guessed(t); });
+    if (!unsupported && !excused) {
+      if (prefix.empty()) throw;
+      throw Error(error.code(), prefix + error.what());
+    }
+    graph_.nodes.resize(first_node);
+    graph_.tensors.resize(first_tensor);
+    facts_.resize(first_tensor);
+    return refuse(unsupported ? prefix + error.what() : "", inputs, outputs);
+  }
+}
+
+void Builder::take_declared_rank(Term result, const Output& output) {
+  if (result.has_rank() || !output.declared || !output.declared->extents) return;
+  // An earlier tensor keeps its form, on which its readers may have relied.
+  if (!facts(result.id()).producer || graph_.tensor(result.id()).source_id >= 0) return;
+  set_extents(result.id(), Index::filled(output.declared->extents->rank(), kFree));
+}
+
+Term Builder::name_result(Term result, const Output& output, size_t first_tensor) {
+  if (index_of(result.id()) < first_tensor || graph_.tensor(result.id()).source_id >= 0) {
+    result = stored(result) ? constant(stored(result)) : identity(result);
+  }
+  give_name(result, output.name);
+  if (output.declared && output.declared->extents) {
+    show_declared(graph_.tensor(result.id()), *output.declared->extents);
+  }
+  graph_.operators.back().outputs.push_back(result.id());
+  return result;
+}
+
+Terms Builder::add_operator(std::string type, std::span<const Term> inputs,
+                            std::span<const Output> outputs, const Lowering& lower) {
+  const auto number = static_cast<int>(graph_.operators.size());
+  SourceOperator& source = graph_.operators.emplace_back(SourceOperator{std::move(type)});
+  for (const Term input : inputs) {
+    source.inputs.push_back(input.id());
+    if (input) facts(input.id()).last_operator = number;
+  }
+  const size_t first_tensor = graph_.tensors.size();
+  try {
+    Terms results = attempt({}, inputs, outputs, lower);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const bool wanted = !outputs[i].name.empty();
+      results[i] = wanted ? name_result(results[i], outputs[i], first_tensor) : Term();
+    }
+    return results;
+  } catch (const Error& error) {
+    const ErrorCode code = error.code();
+    const bool is_own =
+        code == ErrorCode::io || code == ErrorCode::over_limit || code == ErrorCode::cancelled;
+    throw Error(is_own ? code : ErrorCode::invalid_model,
+                fmt::format("{}: {}", describe_operator(graph_, number), error.what()), number);
+  }
+}
+
+Terms Builder::add_part(const std::string& type, std::span<const Term> inputs,
+                        std::span<const Output> outputs, const Lowering& lower) {
+  return attempt(fmt::format("in its {}, ", type), inputs, outputs, lower);
+}
+
+void Builder::add_output(Term result) {
+  const std::string& obstacle = facts(result.id()).obstacle;
+  if (!obstacle.empty() && !shared_->has_unsupported) {
+    fail(ErrorCode::unsupported, "output {} of the graph {}", graph_.outputs.size(), obstacle);
+  }
+  graph_.outputs.push_back(result.id());
+}
+
+bool Builder::has_unsupported() const noexcept { return shared_->has_unsupported; }
+
+size_t Builder::finish() {
+  if (depth_ == 0 && !shared_->has_unsupported) choose_placeholders(shared_->module, graph_);
+  shared_->module.graphs[number_] = std::move(graph_);
+  return number_;
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,184 @@
+// The part of lowering/movement.h that reorders and picks elements.
+#include "formats/lowering/movement.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "ops/concat.h"
+#include "ops/gather.h"
+#include "ops/indexed.h"
+#include "ops/movement.h"
+#include "ops/reverse.h"
+#include "ops/slice.h"
+#include "ops/transpose.h"
+
+namespace ferrule::lowering {
+namespace {
+
+/// An axis as a family's attribute, which has its own check against the rank.
+int narrow_axis(int64_t axis) { return static_cast<int>(std::clamp<int64_t>(axis, -99, 99)); }
+
+/// The form of `x` with one extent changed.
+Form with_extent(Term x, int64_t axis, int64_t extent) {
+  std::optional<Index> extents = x.form().extents;
+  if (extents) (*extents)[x.axis(axis)] = extent;
+  return x.form().with(extents);
+}
+
+/// How many indices a cut takes from an axis, if that is fixed.
+int64_t cut_length(const Cut& cut, std::optional<int64_t> extent) {
+  const auto known = known_numbers({cut.begin, cut.end, cut.step});
+  if (!extent || !known || known->size() != 3 || (*known)[2] != 1) return kFree;
+  const auto place = [&](int64_t index) {
+    return std::clamp<int64_t>(index < 0 ? index + *extent : index, 0, *extent);
+  };
+  return std::max<int64_t>(place((*known)[1]) - place((*known)[0]), 0);
+}
+
+/// The inputs of a strided slice that has an entry for each of `count` axes.
+struct SliceEntries {
+  explicit SliceEntries(size_t count) : begin(count, 0), end(count, kToEnd), step(count, 1) {}
+
+  void set(size_t entry, const Cut& cut) {
+    begin[entry] = cut.begin;
+    end[entry] = cut.end;
+    step[entry] = cut.step;
+  }
+  Term apply(Term x, const ops::StridedSlice& masks, const Form& result) const {
+    Builder& builder = x.builder();
+    return builder.add(masks, {x, join(builder, begin), join(builder, end), join(builder, step)},
+                       result);
+  }
+
+  Pieces begin;
+  Pieces end;
+  Pieces step;
+};
+
+/// Counts a negative axis from behind an ellipsis.
+Term slice_of_any_rank(Term x, const Cut& cut) {
+  const int axis = ops::movement::checked_axis(cut.axis, kMaxRank);
+  SliceEntries entries(static_cast<size_t>(std::abs(axis - (cut.axis < 0 ? kMaxRank : 0))) + 1);
+  entries.set(cut.axis < 0 ? 1 : static_cast<size_t>(axis), cut);
+  return entries.apply(x, {.ellipsis_mask = cut.axis < 0 ? 1U : 0U}, x.form());
+}
+
+}  // namespace
+
+Term transpose(Term x, const std::vector<int64_t>& permutation) {
+  const int64_t rank = std::ssize(permutation);
+  check_rank(rank);
+  if (x.has_rank() && x.rank() != rank) {
+    fail(ErrorCode::invalid_model, "an input has {} axes and must have {}", x.rank(), rank);
+  }
+  if (permutation == axis_range(0, rank)) return x;
+  Index extents;
+  for (const int64_t axis : permutation) extents.push_back(x.fixed_extent(axis).value_or(kFree));
+  Builder& builder = x.builder();
+  return builder.add(ops::Transpose{}, {x, builder.integers(permutation, DType::int32)},
+                     x.form().with(extents));
+}
+
+Term move_axis(Term x, int64_t from, int64_t to) {
+  if (from == to && !x.has_rank()) return x;
+  std::vector<int64_t> order = axis_range(0, x.rank());
+  order.erase(order.begin() + x.axis(from));
+  order.insert(order.begin() + x.axis(to), x.axis(from));
+  return transpose(x, order);
+}
+
+Term reverse(Term x, const std::vector<int64_t>& axes) {
+  return x.builder().add(ops::Reverse{}, {x, x.builder().integers(axes, DType::int32)}, x.form());
+}
+
+Term concat(const std::vector<Term>& parts, int64_t axis) {
+  if (parts.empty()) fail(ErrorCode::invalid_model, "it has nothing to join");
+  if (parts.size() == 1) return parts[0];
+  int64_t total = 0;
+  Term model = parts[0];
+  for (const Term part : parts) {
+    if (!model.has_rank()) model = part;
+    const std::optional<int64_t> extent = part.fixed_extent(axis);
+    total = extent && total != kFree ? std::min(total + *extent, 2 * Shape::kMaxElements) : kFree;
+  }
+  return model.builder().add(ops::Concat{narrow_axis(axis)}, parts,
+                             with_extent(model, axis, total));
+}
+
+Term stack(const std::vector<Term>& parts, int64_t axis) {
+  std::vector<Term> slices;
+  slices.reserve(parts.size());
+  for (const Term part : parts) slices.push_back(unsqueeze(part, {axis}));
+  return concat(slices, axis);
+}
+
+Terms split(Term x, int64_t axis, size_t count, const Pieces& sizes) {
+  if (count == 0) fail(ErrorCode::invalid_model, "it has no outputs");
+  Builder& builder = x.builder();
+  const auto known = known_numbers(sizes);
+  const std::optional<int64_t> whole = x.fixed_extent(axis);
+  std::vector<Form> forms;
+  for (size_t i = 0; i < count; ++i) {
+    int64_t size = known && i < known->size() ? std::max((*known)[i], kFree) : kFree;
+    if (sizes.empty() && whole) size = *whole / static_cast<int64_t>(count);
+    forms.push_back(with_extent(x, axis, size));
+  }
+  std::vector<Term> inputs = {x};
+  if (!sizes.empty()) inputs = {x, builder.integers({axis}, DType::int32), join(builder, sizes)};
+  return builder.add_several(ops::Split{narrow_axis(axis)}, inputs, std::move(forms));
+}
+
+Term slice(Term x, const std::vector<Cut>& cuts) {
+  std::optional<Index> extents = x.form().extents;
+  if (!extents) {
+    for (const Cut& cut : cuts) x = slice_of_any_rank(x, cut);
+    return x;
+  }
+  SliceEntries entries(static_cast<size_t>(x.rank()));
+  uint32_t seen = 0;
+  for (const Cut& cut : cuts) {
+    const int axis = x.axis(cut.axis);
+    if ((seen >> axis & 1U) != 0) fail(ErrorCode::invalid_model, "it cuts axis {} twice", axis);
+    seen |= 1U << axis;
+    entries.set(static_cast<size_t>(axis), cut);
+    (*extents)[axis] = cut_length(cut, x.fixed_extent(axis));
+  }
+  return cuts.empty() ? x : entries.apply(x, {}, x.form().with(extents));
+}
+
+Term pick(Term x, int64_t axis, int64_t index) {
+  const Term position = x.builder().integer(index);
+  return gather(x, index < 0 ? position + extent(x, axis) : position, axis);
+}
+
+Term gather(Term x, Term indices, int64_t axis, int batch_dims) {
+  std::optional<Index> result;
+  const std::optional<Index>& data = x.form().extents;
+  const std::optional<Index>& picks = indices.form().extents;
+  if (data && picks) {
+    std::vector<int64_t> extents(data->begin(), data->end());
+    const int shared = std::clamp(batch_dims, 0, picks->rank());
+    extents.insert(extents.erase(extents.begin() + x.axis(axis)), picks->begin() + shared,
+                   picks->end());
+    check_rank(std::ssize(extents));
+    result = Index(extents);
+  }
+  return x.builder().add(ops::Gather{narrow_axis(axis), batch_dims}, {x, indices},
+                         x.form().with(result));
+}
+
+Term gather_elements(Term x, Term indices, int64_t axis) {
+  return x.builder().add(ops::GatherElements{narrow_axis(axis)}, {x, indices},
+                         x.form().with(indices.form().extents));
+}
+
+Term from_front(Term indices, Term size) {
+  const Term wide = cast(indices, DType::int64);
+  const auto known = indices.integers();
+  if (known && std::ranges::all_of(*known, [](int64_t index) { return index >= 0; })) return wide;
+  return select(wide < 0, wide + size, wide);
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,214 @@
+// The part of Builder that adds nodes and constants, and works out what is known of them.
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/facts.h"
+#include "graph/node_operands.h"
+#include "graph/shape_inference.h"
+#include "ops/unsupported.h"
+#include "tensor/convert.h"
+
+namespace ferrule::lowering {
+namespace {
+
+/// Tensors and operators in all the graphs, with every use of a function written out. The largest
+/// exported models have a tenth of this.
+constexpr size_t kMaxItems = 2'000'000;
+/// The work spent on constants while loading: about a second.
+constexpr uint64_t kMaxLoadingMacs = uint64_t{1} << 30;
+
+}  // namespace
+
+Builder::Facts& Builder::facts(TensorId id) const noexcept { return *facts_[index_of(id)]; }
+
+void Builder::charge(uint64_t bytes) {
+  if (bytes > shared_->byte_limit - shared_->bytes) {
+    fail(ErrorCode::over_limit,
+         "what the model expands to is over the limit of {} bytes for its size",
+         shared_->byte_limit);
+  }
+  shared_->bytes += bytes;
+}
+
+void Builder::count_item() {
+  if (++shared_->items > kMaxItems) {
+    fail(ErrorCode::over_limit, "the model is over the limit of {} operators and tensors",
+         kMaxItems);
+  }
+}
+
+void Builder::set_extents(TensorId id, const Index& extents) {
+  Form& form = facts(id).form;
+  TensorDef& tensor = graph_.tensor(id);
+  Index guess = extents;
+  tensor.free_axes = 0;
+  for (int axis = 0; axis < guess.rank(); ++axis) {
+    if (guess[axis] != kFree) continue;
+    const bool has_scales = form.quantization.is_per_channel() && form.quantization.axis == axis;
+    guess[axis] = has_scales ? std::ssize(form.quantization.scales) : 1;
+    tensor.free_axes |= 1U << axis;
+  }
+  tensor.info.shape = Shape(guess);
+  form.extents = extents;
+}
+
+Term Builder::add_tensor(Form form) {
+  count_item();
+  charge(form.quantization.scales.size() * 2 * sizeof(float));
+  const auto id = static_cast<TensorId>(graph_.tensors.size());
+  graph_.tensors.push_back({.info = {form.dtype, {}, form.quantization}});
+  const std::optional<Index> extents = form.extents;
+  facts_.push_back(std::make_unique<Facts>(Facts{
+      .form = std::move(form), .last_operator = static_cast<int>(graph_.operators.size()) - 1}));
+  if (extents) set_extents(id, *extents);
+  return {*this, id};
+}
+
+Term Builder::constant(std::shared_ptr<const Tensor> value) {
+  const Term term = add_tensor({value->dtype(), value->shape().extents(), value->quantization()});
+  graph_.tensor(term.id()).constant = value;
+  facts(term.id()).is_constant = true;
+  facts(term.id()).value = std::move(value);
+  return term;
+}
+
+Term Builder::constant(Tensor value) {
+  return constant(std::make_shared<const Tensor>(std::move(value)));
+}
+
+Term Builder::scalar(double value, DType dtype) {
+  return constant(convert(Tensor::from_values<double>({}, {value}), dtype));
+}
+
+Term Builder::integer(int64_t value) { return constant(Tensor::from_values<int64_t>({}, {value})); }
+
+Term Builder::integers(const std::vector<int64_t>& values, DType dtype) {
+  charge(values.size() * sizeof(int64_t));
+  return constant(convert(Tensor::from_values<int64_t>({std::ssize(values)}, values), dtype));
+}
+
+const Node* Builder::producer(Term term) const {
+  const std::optional<size_t>& position = facts(term.id()).producer;
+  return position ? &graph_.nodes[*position] : nullptr;
+}
+
+const std::shared_ptr<const Tensor>& Builder::stored(Term term) const {
+  return graph_.tensor(term.id()).constant;
+}
+
+bool Builder::is_guessed(Term term) const { return facts(term.id()).is_guessed; }
+
+Term Builder::add(Op op, const std::vector<Term>& inputs, Form result) {
+  return add_several(std::move(op), inputs, {std::move(result)})[0];
+}
+
+Terms Builder::add_several(Op op, const std::vector<Term>& inputs, std::vector<Form> results) {
+  charge(inputs.size() * sizeof(TensorId));
+  Node node{std::move(op), {}, {}, static_cast<int>(graph_.operators.size()) - 1};
+  bool is_fixed = !node.op.needs_host();
+  bool is_literal = true;
+  bool has_guess = false;
+  for (const Term input : inputs) {
+    node.inputs.push_back(input.id());
+    if (!input) continue;
+    is_fixed &= input.fixed_shape().has_value();
+    has_guess |= is_guessed(input);
+    if (stored(input) && graph_.tensor(input.id()).source_id < 0) continue;
+    is_literal = false;
+    // A stop before this operator must keep all that it reads.
+    if (std::exchange(facts(input.id()).last_operator, node.source_op) != node.source_op) {
+      graph_.operators.back().inputs.push_back(input.id());
+    }
+  }
+  Terms terms;
+  for (Form& form : results) {
+    node.outputs.push_back(terms.emplace_back(add_tensor(std::move(form))).id());
+    facts(node.outputs.back()).is_guessed = has_guess;
+  }
+  // Types that are guesses must not be reported, but the graphs that a node calls may have more.
+  if (has_guess && !node.op.needs_host()) node.op = ops::Unsupported{};
+  if (is_fixed && !has_guess) fit(node);
+
+  if (is_literal && !terms.empty() && facts(node.outputs[0]).value) {
+    for (const TensorId id : node.outputs) graph_.tensor(id).constant = facts(id).value;
+    return terms;
+  }
+  for (const TensorId id : node.outputs) facts(id).producer = graph_.nodes.size();
+  graph_.nodes.push_back(std::move(node));
+  return terms;
+}
+
+void Builder::fit(const Node& node) {
+  std::vector<const Tensor*> values;
+  bool is_constant = true;
+  bool is_at_hand = true;
+  for (const TensorId id : node.inputs) {
+    values.push_back(id == TensorId::none ? nullptr : facts(id).value.get());
+    if (id == TensorId::none) continue;
+    is_constant &= facts(id).is_constant;
+    is_at_hand &= values.back() != nullptr && is_small(graph_.info(id));
+  }
+  std::vector<Shape> shapes(node.outputs.size());
+  const NodeOperands operands(graph_, node);
+  InferContext context{operands.view(), values, shapes};
+  try {
+    infer(node.op, context);
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      set_extents(node.outputs[i], shapes[i].extents());
+      check_result(graph_.info(node.outputs[i]));
+      is_at_hand &= is_small(graph_.info(node.outputs[i]));
+    }
+    if (is_at_hand) compute(node);
+    for (const TensorId id : node.outputs) facts(id).is_constant = is_constant;
+  } catch (const ValueNeeded&) {
+    return;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::unsupported || error.code() == ErrorCode::over_limit) throw;
+    if (depth_ > 0) return;  // In a subgraph it is an error only if the run comes this way.
+    fail(error.code(), "{}; {}", error.what(), describe_inputs(operands.view().inputs));
+  }
+}
+
+void Builder::compute(const Node& node) {
+  const NodeOperands operands(graph_, node);
+  shared_->macs += std::min<uint64_t>(macs(node.op, operands.view()), kMaxLoadingMacs + 1);
+  if (shared_->macs > kMaxLoadingMacs) {
+    fail(ErrorCode::over_limit,
+         "the constants that decide its attributes take too long to compute");
+  }
+  charge(scratch_bytes(node.op, operands.view()));
+  for (const TensorId id : node.outputs) charge(graph_.info(id).byte_size());
+  std::vector<const Tensor*> inputs;
+  for (const TensorId id : node.inputs) {
+    inputs.push_back(id == TensorId::none ? nullptr : facts(id).value.get());
+    if (id != TensorId::none) shared_->macs += inputs.back()->element_count();
+  }
+  std::vector<Tensor> results = evaluate_node(graph_, node, inputs);
+  for (size_t i = 0; i < results.size(); ++i) {
+    facts(node.outputs[i]).value = std::make_shared<const Tensor>(std::move(results[i]));
+  }
+}
+
+const Tensor* Builder::value(TensorId id) {
+  if (!facts(id).is_constant) return nullptr;
+  // With a stack of its own, since a chain of constants can be as long as the file.
+  std::vector<TensorId> wanted = {id};
+  while (!wanted.empty()) {
+    const Facts& next = facts(wanted.back());
+    if (next.value || !next.producer) {
+      wanted.pop_back();
+      continue;
+    }
+    const Node& node = graph_.nodes[*next.producer];
+    const size_t before = wanted.size();
+    for (const TensorId input : node.inputs) {
+      if (input != TensorId::none && !facts(input).value) wanted.push_back(input);
+    }
+    if (wanted.size() == before) compute(node);
+  }
+  return facts(id).value.get();
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,147 @@
+// The part of lowering/movement.h that gives a tensor a shape.
+#include <algorithm>
+
+#include "base/fail.h"
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/movement.h"
+#include "ops/generate.h"
+#include "ops/movement.h"
+#include "ops/pad.h"
+#include "ops/repeat.h"
+#include "ops/reshape.h"
+
+namespace ferrule::lowering {
+namespace {
+
+/// The extents that `pieces` list, with kFree for each that is computed or negative.
+std::optional<Index> listed_extents(const Pieces& pieces) {
+  std::vector<int64_t> extents;
+  for (const Piece& piece : pieces) {
+    if (const auto numbers = known_numbers({piece})) {
+      for (const int64_t number : *numbers) extents.push_back(std::max(number, kFree));
+    } else if (const std::optional<Shape> shape = piece.term.fixed_shape()) {
+      check_rank(shape->element_count());
+      extents.insert(extents.end(), static_cast<size_t>(shape->element_count()), kFree);
+    } else {
+      return std::nullopt;
+    }
+  }
+  check_rank(std::ssize(extents));
+  return Index(extents);
+}
+
+}  // namespace
+
+Term identity(Term x) {
+  const Term shape = extents(x);
+  if (const auto known = shape.integers())
+    return x.builder().add(ops::Reshape{known}, {x}, x.form());
+  return x.builder().add(ops::Reshape{}, {x, shape}, x.form());
+}
+
+Term reshape(Term x, const Pieces& shape) {
+  Builder& builder = x.builder();
+  const Form form = x.form().with(listed_extents(shape));
+  if (auto known = known_numbers(shape))
+    return builder.add(ops::Reshape{std::move(known)}, {x}, form);
+  return builder.add(ops::Reshape{}, {x, join(builder, shape)}, form);
+}
+
+Term reshape_keeping_zeros(Term x, Term shape) {
+  if (const auto known = shape.integers()) {
+    check_rank(std::ssize(*known));
+    Pieces pieces;
+    for (const int64_t given : *known) {
+      pieces.push_back(given == 0 ? Piece(extent(x, std::ssize(pieces))) : Piece(given));
+    }
+    return reshape(x, pieces);
+  }
+  const Term given = join(x.builder(), {shape});
+  const Term padded = join(x.builder(), {extents(x), std::vector<int64_t>(kMaxRank, 0)});
+  return reshape(x, {select(equal(given, 0), slice(padded, {{0, 0, extent(given, 0)}}), given)});
+}
+
+Term squeeze(Term x, const std::vector<int64_t>& axes) {
+  if (axes.empty()) return x;
+  std::optional<Index> extents;
+  if (const std::optional<Index>& known = x.form().extents) {
+    uint32_t dropped = 0;
+    for (const int64_t axis : axes) dropped |= 1U << x.axis(axis);
+    extents.emplace();
+    for (int axis = 0; axis < known->rank(); ++axis) {
+      if ((dropped >> axis & 1U) == 0) extents->push_back((*known)[axis]);
+    }
+  }
+  return x.builder().add(ops::Squeeze{axes}, {x}, x.form().with(extents));
+}
+
+Term unsqueeze(Term x, const std::vector<int64_t>& axes) {
+  Builder& builder = x.builder();
+  if (axes.size() == 1 && !x.has_rank()) {
+    return builder.add(ops::ExpandDims{}, {x, builder.integers(axes)}, x.form());
+  }
+  const int64_t rank = x.rank() + std::ssize(axes);
+  check_rank(rank);
+  std::vector<int> places;
+  places.reserve(axes.size());
+  for (const int64_t axis : axes) {
+    places.push_back(ops::movement::checked_axis(axis, static_cast<int>(rank)));
+  }
+  std::ranges::sort(places);
+  if (std::ranges::adjacent_find(places) != places.end()) {
+    fail(ErrorCode::invalid_model, "it adds one axis twice");
+  }
+  for (const int place : places) {
+    std::vector<int64_t> extents;
+    for (int axis = 0; axis < x.rank(); ++axis)
+      extents.push_back(x.fixed_extent(axis).value_or(kFree));
+    extents.insert(extents.begin() + place, 1);
+    x = builder.add(ops::ExpandDims{}, {x, builder.integers({place})},
+                    x.form().with(Index(extents)));
+  }
+  return x;
+}
+
+Term pad(Term x, const Pieces& amounts, Term value) {
+  std::optional<Index> extents = x.form().extents;
+  const auto known = known_numbers(amounts);
+  for (int axis = 0; extents && axis < extents->rank(); ++axis) {
+    const size_t first = 2 * static_cast<size_t>(axis);
+    const bool stays =
+        known && first + 1 < known->size() && (*known)[first] == 0 && (*known)[first + 1] == 0;
+    if (!stays) (*extents)[axis] = kFree;
+  }
+  std::vector<Term> inputs = {x, reshape(join(x.builder(), amounts), {-1, 2})};
+  if (value) inputs.push_back(value);
+  return x.builder().add(ops::Pad{}, inputs, x.form().with(extents));
+}
+
+Term broadcast_to(Term x, const Pieces& shape) {
+  return x.builder().add(ops::BroadcastTo{}, {x, join(x.builder(), shape)},
+                         x.form().with(listed_extents(shape)));
+}
+
+Term tile(Term x, const Pieces& copies) {
+  std::optional<Index> extents = x.form().extents;
+  const std::optional<Index> counts = listed_extents(copies);
+  for (int axis = 0; extents && axis < extents->rank(); ++axis) {
+    if (!counts || axis >= counts->rank() || (*counts)[axis] != 1) (*extents)[axis] = kFree;
+  }
+  return x.builder().add(ops::Tile{}, {x, join(x.builder(), copies)}, x.form().with(extents));
+}
+
+Term fill(const Pieces& shape, Term value) {
+  Builder& builder = value.builder();
+  return builder.add(ops::Fill{}, {join(builder, shape), value},
+                     value.form().with(listed_extents(shape)));
+}
+
+Term iota(Term count) {
+  Builder& builder = count.builder();
+  return builder.add(ops::Progression{},
+                     {builder.integer(0), cast(count, DType::int64), builder.integer(1)},
+                     Form::of_rank(DType::int64, 1));
+}
+
+}  // namespace ferrule::lowering
