@@ -19,6 +19,7 @@ target_link_libraries(ferrule PRIVATE $<BUILD_INTERFACE:ferrule_private_headers>
 set_source_files_properties(c/boundary.cc PROPERTIES
                             COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(backends/vulkan)
 add_subdirectory(formats)
 add_subdirectory(kernels)
 add_subdirectory(verify)

@@ -1,0 +1,72 @@
+# The vulkan backend needs Vulkan's headers, volk and glslc to build, and links none of them.
+find_path(FERRULE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
+find_path(FERRULE_VOLK_DIR volk.c PATH_SUFFIXES volk)
+find_program(FERRULE_GLSLC glslc NO_CMAKE_FIND_ROOT_PATH)
+set(found OFF)
+if(FERRULE_VULKAN_INCLUDE_DIR AND FERRULE_VOLK_DIR AND FERRULE_GLSLC)
+  set(found ON)
+endif()
+option(FERRULE_VULKAN "Build the vulkan backend; needs Vulkan's headers, volk and glslc" ${found})
+
+# The engine has taken every source of this folder.
+get_target_property(engine_sources ferrule SOURCES)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+set(stand_in "${CMAKE_CURRENT_SOURCE_DIR}/not_built.cc")
+list(REMOVE_ITEM sources "${stand_in}")
+if(NOT FERRULE_VULKAN)
+  message(STATUS "Building without the vulkan backend")
+  list(REMOVE_ITEM engine_sources ${sources})
+  set_target_properties(ferrule PROPERTIES SOURCES "${engine_sources}")
+  return()
+elseif(NOT found)
+  message(FATAL_ERROR "FERRULE_VULKAN needs vulkan/vulkan_core.h, volk.c and glslc")
+endif()
+list(REMOVE_ITEM engine_sources "${stand_in}")
+set_target_properties(ferrule PROPERTIES SOURCES "${engine_sources}")
+
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+
+# volk defines a variable for each Vulkan function, under that function's name. In a static library
+# those would take the place of the loader's functions, or clash with an application's own volk.
+file(STRINGS "${FERRULE_VOLK_DIR}/volk.h" declarations
+     REGEX "^extern PFN_|^[A-Za-z0-9_]+ volk[A-Za-z]+\\(")
+set(renames "")
+foreach(declaration IN LISTS declarations)
+  if(declaration MATCHES " ((vk|volk)[A-Za-z0-9]+)")
+    string(APPEND renames "#define ${CMAKE_MATCH_1} ferrule_${CMAKE_MATCH_1}\n")
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT "${generated}/volk_names.h" CONTENT "${renames}")
+
+file(GLOB shader_includes CONFIGURE_DEPENDS shaders/*.glsl shaders/*.h)
+set(binaries "")
+# Compiles shaders/<source>.comp into <name>.spv.inc, a list of words. Further arguments go to glslc.
+macro(ferrule_add_shader name source)
+  add_custom_command(
+    OUTPUT "${generated}/${name}.spv.inc"
+    COMMAND "${FERRULE_GLSLC}" --target-env=vulkan1.1 -O -mfmt=num ${ARGN}
+            -o "${generated}/${name}.spv.inc" "${CMAKE_CURRENT_SOURCE_DIR}/shaders/${source}.comp"
+    DEPENDS shaders/${source}.comp ${shader_includes}
+    VERBATIM)
+  list(APPEND binaries "${generated}/${name}.spv.inc")
+endmacro()
+foreach(shader copy look_up softmax unary)
+  ferrule_add_shader(${shader} ${shader})
+endforeach()
+foreach(shader binary depthwise pool product product_sum reduce resize)
+  ferrule_add_shader(${shader} ${shader})
+  ferrule_add_shader(${shader}_quantized ${shader} -DQUANTIZED)
+endforeach()
+add_custom_target(ferrule_shaders DEPENDS ${binaries})
+add_dependencies(ferrule ferrule_shaders)
+
+set(folders "${generated}" "${FERRULE_VULKAN_INCLUDE_DIR}" "${FERRULE_VOLK_DIR}")
+# Naming a folder that the compiler searches anyway would upset the order of its own headers.
+list(REMOVE_ITEM folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+set_source_files_properties(${sources} TARGET_DIRECTORY ferrule
+                            PROPERTIES INCLUDE_DIRECTORIES "${folders}")
+target_link_libraries(ferrule PRIVATE ${CMAKE_DL_LIBS})
+
+# For tests that look inside the backend.
+add_library(ferrule_vulkan_headers INTERFACE)
+target_include_directories(ferrule_vulkan_headers SYSTEM INTERFACE ${folders})

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/vulkan/recording.h"
+#include "backends/vulkan/schedule.h"
+
+namespace ferrule::vulkan {
+
+/// One step, which production runs as a part of a BatchKernel. To run alone it sets everything up
+/// afresh and keeps nothing, or a model's steps would hold all its tensors on the device at once.
+class PartKernel final : public Kernel {
+ public:
+  PartKernel(std::shared_ptr<Pipelines> pipelines, std::shared_ptr<const Work> work)
+      : pipelines_(std::move(pipelines)), work_(std::move(work)) {}
+
+  const std::shared_ptr<const Work>& work() const noexcept { return work_; }
+  Status run(const StepContext& context) const noexcept override;
+
+ private:
+  std::shared_ptr<Pipelines> pipelines_;
+  std::shared_ptr<const Work> work_;
+};
+
+/// A batch as one submission. It keeps a recording for each run that has been under way at once.
+class BatchKernel final : public Kernel {
+ public:
+  /// Makes the first recording, so that a model that does not fit is refused when it is compiled.
+  BatchKernel(std::shared_ptr<Pipelines> pipelines, Batch batch);
+
+  const Schedule& schedule() const noexcept { return schedule_; }
+  Status run(const StepContext& context) const noexcept override;
+
+ private:
+  std::unique_ptr<Recording> borrow() const;
+
+  Schedule schedule_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Recording>> idle_;
+};
+
+}  // namespace ferrule::vulkan

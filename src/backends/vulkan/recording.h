@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/vulkan/schedule.h"
+
+namespace ferrule::vulkan {
+
+/// What one run at a time needs: its buffers, and the commands that are recorded for them.
+class Recording {
+ public:
+  /// `schedule` must outlive it.
+  explicit Recording(const Schedule& schedule);
+
+  /// Allocates, and may throw, only the first time that it is asked for StepContext::part_seconds.
+  VkResult run(const StepContext& context);
+
+ private:
+  const Buffer& buffer(Region region) const noexcept;
+  void make_descriptor_sets();
+  /// With `queries`, each part runs alone between two timestamps.
+  void record(const Commands& commands, VkQueryPool queries) const;
+  void record_copies(const Commands& commands, Region region) const;
+  void record_launch(const Commands& commands, size_t number) const;
+  void prepare_timing();
+  VkResult read_timestamps(std::span<double> seconds);
+
+  const Schedule& schedule_;
+  const Device& device_;
+  Buffer arena_;
+  Buffer upload_;
+  Buffer download_;
+  Owned<VkDescriptorPool> descriptors_;
+  /// One for each launch.
+  std::vector<VkDescriptorSet> sets_;
+  Commands commands_;
+
+  Owned<VkQueryPool> queries_;
+  std::optional<Commands> timed_commands_;
+  std::vector<uint64_t> ticks_;
+};
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,104 @@
+#include "backends/vulkan/schedule.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "backends/vulkan/constants.h"
+#include "base/arithmetic.h"
+
+namespace ferrule::vulkan {
+namespace {
+
+/// What the launches since the last barrier read and write.
+class Hazards {
+ public:
+  /// Whether `launch` needs a barrier before it.
+  bool admit(const Launch& launch) {
+    const Place& result = launch.bindings[0].place;
+    std::vector<Place> inputs;
+    for (const Binding& input : std::span(launch.bindings).subspan(1)) {
+      if (input.constants == VK_NULL_HANDLE) inputs.push_back(input.place);
+    }
+    const bool waits =
+        overlaps(written_, result) || overlaps(read_, result) ||
+        std::ranges::any_of(inputs, [&](const Place& input) { return overlaps(written_, input); });
+    if (waits) *this = {};
+    written_.push_back(result);
+    read_.insert(read_.end(), inputs.begin(), inputs.end());
+    return waits;
+  }
+
+ private:
+  static bool overlaps(const std::vector<Place>& places, const Place& a) {
+    return std::ranges::any_of(places, [&](const Place& b) {
+      return a.region == b.region && a.offset < b.offset + b.size && b.offset < a.offset + a.size;
+    });
+  }
+
+  std::vector<Place> read_;
+  std::vector<Place> written_;
+};
+
+Binding bind_input(const Operand& operand, const Layout& layout) {
+  if (const Constant* constant = operand.constant.get()) {
+    return {constant->buffer->handle(),
+            {.offset = constant->offset, .size = constant->size, .format = operand.format}};
+  }
+  Place place = layout.places.at(operand.value);
+  if (place.format == kRoundedWord) place.format = kWord;
+  return {.place = place};
+}
+
+Launch make_launch(const Dispatch& dispatch, const Layout& layout, const Binding& parameters,
+                   Pipelines& pipelines) {
+  Launch launch;
+  // A slot that the shader does not use must still hold something.
+  launch.bindings.fill(parameters);
+  launch.bindings[0] = {.place = layout.places.at(dispatch.operands[0].value)};
+  Variant variant{dispatch.shader, dispatch.quantized, {launch.bindings[0].place.format}};
+  for (size_t i = 1; i < kTensorBindings; ++i) {
+    const Operand& operand = dispatch.operands[i];
+    if (operand.constant || operand.is_computed()) launch.bindings[i] = bind_input(operand, layout);
+    variant.constants.push_back(launch.bindings[i].place.format);
+  }
+  std::ranges::copy(dispatch.options, std::back_inserter(variant.constants));
+  launch.pipeline = pipelines.get(variant);
+
+  const int64_t rows =
+      divide_up<int64_t>(dispatch.groups, pipelines.device().limits().maxComputeWorkGroupCount[0]);
+  launch.groups_x = static_cast<uint32_t>(divide_up(dispatch.groups, rows));
+  launch.groups_y = static_cast<uint32_t>(rows);
+  return launch;
+}
+
+}  // namespace
+
+Schedule::Schedule(std::shared_ptr<Pipelines> shared, Batch given)
+    : pipelines(std::move(shared)),
+      batch(std::move(given)),
+      layout(lay_out(batch, pipelines->device().adapter().gpu.unified_memory)) {
+  std::vector<const Dispatch*> dispatches;
+  std::vector<Place> places;
+  std::vector<std::byte> blocks;
+  for (const auto& part : batch.parts) {
+    for (const Dispatch& dispatch : part->dispatches) {
+      dispatches.push_back(&dispatch);
+      places.push_back({.offset = blocks.size(), .size = dispatch.parameters.size()});
+      blocks.insert(blocks.end(), dispatch.parameters.begin(), dispatch.parameters.end());
+      blocks.resize(round_up(blocks.size(), kBindingAlignment));
+    }
+  }
+  parameters = std::make_unique<Buffer>(pipelines->device(), blocks.size(), Buffer::Use::constants);
+  parameters->write(0, blocks);
+
+  Hazards hazards;
+  for (size_t i = 0; i < dispatches.size(); ++i) {
+    launches.push_back(
+        make_launch(*dispatches[i], layout, {parameters->handle(), places[i]}, *pipelines));
+    launches.back().waits = hazards.admit(launches.back());
+  }
+  pipelines->save();
+}
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "backends/vulkan/buffer.h"
+#include "backends/vulkan/layout.h"
+#include "backends/vulkan/pipelines.h"
+#include "backends/vulkan/work.h"
+
+namespace ferrule::vulkan {
+
+/// A range of a constant buffer, or else a place among a run's own buffers.
+struct Binding {
+  VkBuffer constants = VK_NULL_HANDLE;
+  Place place;
+};
+
+struct Launch {
+  VkPipeline pipeline = VK_NULL_HANDLE;
+  /// The tensors, then the parameters.
+  std::array<Binding, kTensorBindings + 1> bindings;
+  uint32_t groups_x = 0;
+  uint32_t groups_y = 0;
+  /// Whether it touches memory that a launch since the last barrier may still be using.
+  bool waits = false;
+};
+
+/// A batch with its pipelines, places and barriers: all that its runs have in common.
+struct Schedule {
+  Schedule(std::shared_ptr<Pipelines> shared, Batch given);
+
+  /// First, so that the device outlives the rest.
+  std::shared_ptr<Pipelines> pipelines;
+  Batch batch;
+  Layout layout;
+  std::unique_ptr<Buffer> parameters;
+  std::vector<Launch> launches;
+};
+
+}  // namespace ferrule::vulkan

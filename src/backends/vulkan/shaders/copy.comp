@@ -1,0 +1,29 @@
+// Moves elements along nested loops: slices, transposes, pads, joins and repeats.
+#version 450
+#include "tensors.glsl"
+PARAMETERS(CopyParameters);
+#include "loops.glsl"
+
+// Whether each four turns move one aligned quad to another.
+layout(constant_id = 4) const bool ALIGNED = false;
+// Whether the turns fill the result in order, so that a quad can be stored whole.
+layout(constant_id = 5) const bool DENSE = false;
+
+void main() {
+  const int first = 4 * global_index();
+  if (first >= p.loops.count) return;
+  int from;
+  int to;
+  if (ALIGNED) {
+    const uvec4 bits = locate(first, from, to) ? a_quad(from) : uvec4(p.padding);
+    store_quad(to, bits);
+    return;
+  }
+  uvec4 bits = uvec4(0);
+  [[dont_unroll]] for (int i = first; i < first + 4; ++i) {
+    const bool inside = locate(min(i, p.loops.count - 1), from, to);
+    bits = uvec4(bits.yzw, inside ? a_one(from) : uint(p.padding));
+    if (!DENSE && i < p.loops.count) store_one(to, bits.w);
+  }
+  if (DENSE) store_quad(first, bits);
+}

@@ -1,0 +1,52 @@
+// From the sums of a layer to its stored results. Input b holds the table, and c the residual.
+
+layout(constant_id = 4) const bool OUT_ALIGNED = false;
+layout(constant_id = 5) const int TABLE = kNoTable;
+layout(constant_id = 6) const bool RESIDUAL = false;
+layout(constant_id = 7) const int FUNCTION = kIdentity;
+
+uvec4 table_entry(int plane, int quad) {
+  return b_quads[p.finish.table + plane * p.finish.plane + quad];
+}
+
+#ifdef QUANTIZED
+
+// A rule that needs float64 is still monotonic, so a search among the sums at which the result
+// steps up gives its exact outcome.
+ivec4 search_thresholds(ivec4 sum, ivec4 start) {
+  ivec4 at = start;
+  [[dont_unroll]] for (int stride = 128; stride > 0; stride >>= 1) {
+    const ivec4 next = at + stride;
+    const ivec4 needed = ivec4(b_words[next.x], b_words[next.y], b_words[next.z], b_words[next.w]);
+    at = mix(at, next, greaterThanEqual(sum, needed));
+  }
+  return at - start + p.finish.limits.lowest - p.finish.limits.zero;
+}
+
+void finish(Quad sum, int table_quad, int at, int count) {
+  sum += ivec4(table_entry(0, table_quad));
+  const ivec4 scale = ivec4(table_entry(1, table_quad));
+  const ivec4 steps = TABLE == kThresholdTable
+                          ? search_thresholds(sum, scale)
+                          : rescale(sum, scale, ivec4(table_entry(2, table_quad)));
+  store_some(at, count, OUT_ALIGNED, to_bits(limit(steps, p.finish.limits)));
+}
+
+#else
+
+void finish(Quad sum, int table_quad, int at, int count) {
+  if (TABLE != kNoTable) sum = plus(sum, uintBitsToFloat(table_entry(0, table_quad)));
+  sum = limit(sum, p.finish.limits);
+  if (RESIDUAL) {
+    sum = plus(sum, uintBitsToFloat(c_some(at, count, OUT_ALIGNED)));
+    sum = limit(sum, p.finish.residual_limits);
+  }
+  if (FUNCTION == kChannelPrelu) {
+    sum = prelu(sum, uintBitsToFloat(table_entry(1, table_quad)));
+  } else {
+    sum = apply_function(FUNCTION, sum, p.finish.alpha);
+  }
+  store_some(at, count, OUT_ALIGNED, to_bits(sum));
+}
+
+#endif

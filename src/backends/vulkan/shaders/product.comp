@@ -1,0 +1,209 @@
+// Matrix products, and convolutions as products whose left rows are gathered from windows.
+//
+// A group computes a tile of TILE_ROWS x 4 * COLUMN_THREADS, and each invocation keeps THREAD_ROWS
+// x 4 of it in registers. With SHARED_TILES the group fetches each operand once, into shared
+// memory. Without, invocations read through the cache, which is all that shared memory is on most
+// mobile GPUs. The sums have the same order either way.
+#version 450
+#include "tensors.glsl"
+#include "numbers.glsl"
+PARAMETERS(ProductParameters);
+#include "finish.glsl"
+
+layout(constant_id = 8) const int THREAD_ROWS = 4;
+layout(constant_id = 9) const int COLUMN_THREADS = 16;
+layout(constant_id = 10) const bool SHARED_TILES = true;
+layout(constant_id = 11) const int ROWS = kPlainRows;
+layout(constant_id = 12) const bool A_ALIGNED = false;
+layout(constant_id = 13) const bool B_ALIGNED = false;
+// Whether it leaves partial sums, [splits, batches, rows, quads], for product_sum.comp.
+layout(constant_id = 14) const bool SPLIT = false;
+
+const int ROW_THREADS = kGroupSize / COLUMN_THREADS;
+const int TILE_ROWS = ROW_THREADS * THREAD_ROWS;
+const int A_TILE = TILE_ROWS * kTileQuads;
+const int B_TILE = 4 * kTileQuads * COLUMN_THREADS;
+const int A_FETCHES = (A_TILE + kGroupSize - 1) / kGroupSize;
+const int B_FETCHES = (B_TILE + kGroupSize - 1) / kGroupSize;
+
+shared Quad a_tile[SHARED_TILES ? A_TILE : 1];
+shared Quad b_tile[SHARED_TILES ? B_TILE : 1];
+
+// The group's share of the work, and this invocation's place in it.
+int batch;
+int first_row;
+int first_quad;
+int last_quad;
+int thread_row;
+int column;
+
+Quad sums[THREAD_ROWS];
+
+// The start of a row's image, and the corner of its window.
+struct Row {
+  int start;
+  int y;
+  int x;
+};
+
+// A place along a sum.
+struct Term {
+  int tap_y;
+  int tap_x;
+  int channel;
+};
+
+// A row past the end repeats the last, and is never stored.
+Row locate_row(int row) {
+  row = min(row, p.rows - 1);
+  if (ROWS == kPlainRows) return Row(batch * p.a_batch + row * p.a_pitch, 0, 0);
+  const int x = take(row, p.slide.out_width);
+  const int y = take(row, p.slide.out_height);
+  const int start = batch * p.a_batch + row * p.slide.height * p.slide.width * p.a_pitch;
+  if (ROWS == kTransposedWindowRows) return Row(start, y + p.slide.pad_top, x + p.slide.pad_left);
+  return Row(start, y * p.slide.stride_y - p.slide.pad_top, x * p.slide.stride_x - p.slide.pad_left);
+}
+
+Term locate_term(int quad) {
+  if (ROWS == kPlainRows) return Term(0, 0, 4 * quad);
+  const int channel = 4 * take(quad, divide_up(p.depth, 4));
+  const int tap_x = take(quad, p.slide.kernel_width);
+  return Term(quad, tap_x, channel);
+}
+
+void advance(inout Term term) {
+  term.channel += 4;
+  if (ROWS == kPlainRows || term.channel < p.depth) return;
+  term.channel = 0;
+  if (++term.tap_x < p.slide.kernel_width) return;
+  term.tap_x = 0;
+  ++term.tap_y;
+}
+
+Quad fetch_a(Row row, Term term) {
+  int at = row.start + term.channel;
+  if (ROWS != kPlainRows) {
+    const ivec2 reach = ivec2(term.tap_y * p.slide.dilation_y, term.tap_x * p.slide.dilation_x);
+    ivec2 source = ivec2(row.y, row.x) + (ROWS == kWindowRows ? reach : -reach);
+    if (ROWS == kTransposedWindowRows) {
+      if (source.x < 0 || source.y < 0) return Quad(0);
+      if (take(source.x, p.slide.stride_y) != 0 || take(source.y, p.slide.stride_x) != 0) {
+        return Quad(0);
+      }
+    }
+    if (any(greaterThanEqual(uvec2(source), uvec2(p.slide.height, p.slide.width)))) return Quad(0);
+    at += (source.x * p.slide.width + source.y) * p.a_pitch;
+  }
+  const int count = p.depth - term.channel;
+  const Quad values = from_bits(a_some(at, count, A_ALIGNED), p.a_zero);
+  return A_ALIGNED ? values : mix(Quad(0), values, first_lanes(count));
+}
+
+Quad fetch_b(int row) {
+  if (row >= p.b_rows || column >= p.columns) return Quad(0);
+  const int at = batch * p.b_batch + row * p.b_pitch + column;
+  return from_bits(b_some(at, p.columns - column, B_ALIGNED), p.b_zero);
+}
+
+void accumulate(inout Quad sum, Quad a, Quad b[4]) {
+  [[unroll]] for (int i = 0; i < 4; ++i) sum = multiply_add(Quad(a[i]), b[i], sum);
+}
+
+void sum_directly() {
+  if (first_row + thread_row >= p.rows || column >= p.columns) return;
+  Row rows[THREAD_ROWS];
+  [[unroll]] for (int r = 0; r < THREAD_ROWS; ++r) {
+    rows[r] = locate_row(first_row + r * ROW_THREADS + thread_row);
+  }
+  Term term = locate_term(first_quad);
+  for (int quad = first_quad; quad < last_quad; ++quad) {
+    Quad b[4];
+    [[unroll]] for (int i = 0; i < 4; ++i) b[i] = fetch_b(4 * quad + i);
+    [[unroll]] for (int r = 0; r < THREAD_ROWS; ++r) accumulate(sums[r], fetch_a(rows[r], term), b);
+    advance(term);
+  }
+}
+
+void multiply_tiles() {
+  const int thread_column = local_index() % COLUMN_THREADS;
+  [[unroll]] for (int quad = 0; quad < kTileQuads; ++quad) {
+    Quad b[4];
+    [[unroll]] for (int i = 0; i < 4; ++i) {
+      b[i] = b_tile[(4 * quad + i) * COLUMN_THREADS + thread_column];
+    }
+    [[unroll]] for (int r = 0; r < THREAD_ROWS; ++r) {
+      accumulate(sums[r], a_tile[(r * ROW_THREADS + thread_row) * kTileQuads + quad], b);
+    }
+  }
+}
+
+// Each turn asks for the next tiles, and multiplies the present ones while those are on their way.
+void sum_through_tiles() {
+  Row rows[A_FETCHES];
+  [[unroll]] for (int i = 0; i < A_FETCHES; ++i) {
+    rows[i] = locate_row(first_row + (i * kGroupSize + local_index()) / kTileQuads);
+  }
+  for (int quad = first_quad; quad < last_quad + kTileQuads; quad += kTileQuads) {
+    Quad next_a[A_FETCHES];
+    Quad next_b[B_FETCHES];
+    const int own_quad = quad + local_index() % kTileQuads;
+    const Term term = locate_term(own_quad);
+    [[unroll]] for (int i = 0; i < A_FETCHES; ++i) {
+      const bool wanted = own_quad < last_quad && i * kGroupSize + local_index() < A_TILE;
+      next_a[i] = wanted ? fetch_a(rows[i], term) : Quad(0);
+    }
+    [[unroll]] for (int i = 0; i < B_FETCHES; ++i) {
+      const int row = 4 * quad + i * ROW_THREADS + thread_row;
+      next_b[i] = row < 4 * min(last_quad, quad + kTileQuads) ? fetch_b(row) : Quad(0);
+    }
+    if (quad > first_quad) multiply_tiles();
+    barrier();
+    [[unroll]] for (int i = 0; i < A_FETCHES; ++i) {
+      const int at = i * kGroupSize + local_index();
+      if (at < A_TILE) a_tile[at] = next_a[i];
+    }
+    [[unroll]] for (int i = 0; i < B_FETCHES; ++i) {
+      const int at = i * kGroupSize + local_index();
+      if (at < B_TILE) b_tile[at] = next_b[i];
+    }
+    barrier();
+  }
+}
+
+void store_sums(int split) {
+  // The sums move up one register each turn. Unrolling would repeat all of finish() for each row,
+  // and an index that varies would push them out of the registers.
+  const int end = min(p.rows, first_row + TILE_ROWS);
+  [[dont_unroll]] for (int row = first_row + thread_row; row < end; row += ROW_THREADS) {
+    if (SPLIT) {
+      const int line = (split * p.batches + batch) * p.rows + row;
+      store_quad(line * 4 * divide_up(p.columns, 4) + column, to_bits(sums[0]));
+    } else {
+      finish(sums[0], batch * p.table_batch + column / 4,
+             batch * p.out_batch + row * p.out_pitch + column, p.columns - column);
+    }
+    [[unroll]] for (int r = 1; r < THREAD_ROWS; ++r) sums[r - 1] = sums[r];
+  }
+}
+
+void main() {
+  int group = group_index();
+  const int tile_column = take(group, divide_up(p.columns, 4 * COLUMN_THREADS));
+  first_row = take(group, divide_up(p.rows, TILE_ROWS)) * TILE_ROWS;
+  batch = take(group, p.batches);
+  const int split = group;
+  if (split >= p.splits) return;
+
+  first_quad = split * p.split_quads;
+  last_quad = min(first_quad + p.split_quads, p.sum_quads);
+  thread_row = local_index() / COLUMN_THREADS;
+  column = 4 * (tile_column * COLUMN_THREADS + local_index() % COLUMN_THREADS);
+  [[unroll]] for (int r = 0; r < THREAD_ROWS; ++r) sums[r] = Quad(0);
+
+  if (SHARED_TILES) {
+    sum_through_tiles();
+  } else {
+    sum_directly();
+  }
+  if (column < p.columns) store_sums(split);
+}
