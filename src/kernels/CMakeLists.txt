@@ -45,5 +45,5 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 endif()
 
 # Interleaves the long chains of neighbouring exponentials, which GCC leaves one after another on x86.
-set_source_files_properties(simd/unary_f32.cc PROPERTIES COMPILE_OPTIONS
-                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")
+set_source_files_properties(simd/unary_f32.cc simd/rows.cc simd/sequence.cc PROPERTIES
+                            COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")

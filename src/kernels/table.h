@@ -6,6 +6,8 @@
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
 #include "kernels/isa.h"
+#include "kernels/rows.h"
+#include "kernels/sequence.h"
 #include "kernels/spatial.h"
 
 namespace ferrule::kernels {
@@ -25,6 +27,8 @@ struct KernelTable {
   /// Applies the coding's flip alone.
   WidenFunction flip_bytes = nullptr;
   DynamicRangeKernels dynamic_range;
+  RowKernels rows;
+  SequenceKernels sequence;
 
   WinogradKernels winograd_2x2;
   WinogradKernels winograd_4x4;
@@ -34,6 +38,7 @@ struct KernelTable {
 
   using PoolFunction = void (*)(const PoolArgs& args) noexcept;
   PoolFunction max_pool_f32 = nullptr;
+  PoolFunction min_pool_f32 = nullptr;
   PoolFunction average_pool_f32 = nullptr;
   PoolFunction sum_pool_f32 = nullptr;
   PoolFunction max_pool_q8 = nullptr;
@@ -58,11 +63,19 @@ struct KernelTable {
 
   UnaryFunction abs = nullptr;
   UnaryFunction clamp = nullptr;  ///< To `min` and `max`.
+  UnaryFunction elu = nullptr;
+  UnaryFunction erf = nullptr;
+  UnaryFunction exp = nullptr;
+  UnaryFunction gelu = nullptr;
+  UnaryFunction gelu_tanh = nullptr;
   UnaryFunction hard_swish = nullptr;
   UnaryFunction leaky_relu = nullptr;  ///< With the slope `scale`.
+  UnaryFunction log = nullptr;
   UnaryFunction logistic = nullptr;
-  UnaryFunction softmax = nullptr;  ///< Of one row, times `scale`.
+  UnaryFunction neg = nullptr;
+  UnaryFunction rsqrt = nullptr;
   UnaryFunction sqrt = nullptr;
+  UnaryFunction square = nullptr;
   UnaryFunction swish = nullptr;
   UnaryFunction tanh = nullptr;
   UnaryFunction look_up = nullptr;     ///< Bytes through `table`.
@@ -76,6 +89,7 @@ struct KernelTable {
   BinaryFunction max_f32 = nullptr;
   BinaryFunction min_f32 = nullptr;
   BinaryFunction prelu_f32 = nullptr;
+  BinaryFunction squared_difference_f32 = nullptr;
   BinaryFunction add_q8 = nullptr;
   BinaryFunction mul_q8 = nullptr;
 

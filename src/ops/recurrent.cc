@@ -252,7 +252,8 @@ size_t Recurrent::scratch_bytes(const Operands& operands) const {
 
 Status Recurrent::evaluate(const EvalContext& context) const noexcept {
   for_each_pass(*this, context, [this](const Pass& pass, const EvalContext& own) {
-    (is_integer(own) ? evaluate_integer_pass : evaluate_float_pass)(*this, pass, own);
+    if (is_integer(own)) return evaluate_integer_pass(*this, pass, own);
+    evaluate_float_pass(*this, pass, own);
   });
   return {};
 }

@@ -84,9 +84,12 @@ struct GateMultipliers {
 
 class IntegerCell {
  public:
-  IntegerCell(const Recurrent& layer, const Pass& pass, const EvalContext& own) noexcept
+  IntegerCell(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+              const GateProducts* products) noexcept
       : pass_(pass),
         own_(own),
+        products_(products),
+        input_zero_point_(own.input(Recurrent::kInput).quantization.zero_point()),
         inner_(*layer.inner_scales),
         cell_exponent_(static_cast<int>(std::round(cell_exponent(own)))),
         hidden_zero_point_(own.input(Recurrent::kHiddenState).quantization.zero_point()),
@@ -123,6 +126,11 @@ class IntegerCell {
   void step(int64_t row, int64_t result_at) noexcept {
     input_ = {own_.in<int8_t>(Recurrent::kInput) + row * pass_.input_width,
               static_cast<size_t>(pass_.input_width)};
+    if (products_ != nullptr) {
+      input_sums_ = products_->multiply(GatePart::input_weights, input_.data(), input_zero_point_);
+      hidden_sums_ =
+          products_->multiply(GatePart::recurrent_weights, hidden_.data(), hidden_zero_point_);
+    }
     update_cell();
     update_hidden();
     std::ranges::copy(hidden_, own_.out<int8_t>(pass_.result) + result_at);
@@ -143,12 +151,21 @@ class IntegerCell {
             multiplier(std::ldexp(double{scale(GatePart::peephole)}, cell_exponent_) / sums)};
   }
 
-  /// One row of a matrix times `vector`, plus that row's bias if there are any.
-  int32_t accumulate(size_t matrix, size_t row, std::span<const int8_t> vector, int32_t zero_point,
-                     const int32_t* bias) const noexcept {
-    const int64_t sum =
-        dot_product(vector, zero_point, own_.in<int8_t>(matrix) + row * vector.size());
-    return wrap(bias == nullptr ? sum : sum + bias[row]);
+  /// One row of a matrix times `vector`.
+  int64_t product(size_t matrix, size_t row, std::span<const int8_t> vector,
+                  int32_t zero_point) const noexcept {
+    return dot_product(vector, zero_point, own_.in<int8_t>(matrix) + row * vector.size());
+  }
+
+  /// Of one row of a gate's input weights or recurrent weights.
+  int64_t gate_product(Gate gate, GatePart part, size_t row) const noexcept {
+    const bool is_input = part == GatePart::input_weights;
+    if (products_ != nullptr) {
+      return (is_input ? input_sums_
+                       : hidden_sums_)[static_cast<size_t>(gate) * cell_.size() + row];
+    }
+    return is_input ? product(Recurrent::slot(gate, part), row, input_, input_zero_point_)
+                    : product(Recurrent::slot(gate, part), row, hidden_, hidden_zero_point_);
   }
 
   std::span<const int16_t> compute_gate(Gate gate) noexcept {
@@ -156,17 +173,15 @@ class IntegerCell {
     const auto slot = [gate](GatePart part) { return Recurrent::slot(gate, part); };
     const std::span<int16_t> sums = gates_[static_cast<size_t>(gate)];
     const GateMultipliers& scaling = multipliers_[static_cast<size_t>(gate)];
-    const int32_t input_zero_point = own_.input(Recurrent::kInput).quantization.zero_point();
     const auto* biases = own_.in<int32_t>(slot(bias));
-    const int32_t* early_biases = has(gate, norm_weights) ? nullptr : biases;
+    const bool biases_first = !has(gate, norm_weights);
     for (size_t i = 0; i < sums.size(); ++i) {
       // The sum saturates after each of its parts.
       const auto add = [&](int64_t part) { sums[i] = narrow<int16_t>(sums[i] + part); };
       sums[i] = 0;
       add(scaling.input.apply(
-          accumulate(slot(input_weights), i, input_, input_zero_point, early_biases)));
-      add(scaling.recurrent.apply(
-          accumulate(slot(recurrent_weights), i, hidden_, hidden_zero_point_, nullptr)));
+          wrap(gate_product(gate, input_weights, i) + (biases_first ? biases[i] : 0))));
+      add(scaling.recurrent.apply(wrap(gate_product(gate, recurrent_weights, i))));
       if (has(gate, peephole)) {
         add(scaling.peephole.apply(own_.in<int16_t>(slot(peephole))[i] * cell_[i]));
       }
@@ -211,14 +226,16 @@ class IntegerCell {
                               ? own_.in<int32_t>(Recurrent::kProjectionBias)
                               : nullptr;
     for (size_t i = 0; i < hidden_.size(); ++i) {
-      const int64_t steps =
-          to_hidden_.apply(accumulate(Recurrent::kProjection, i, emitted, zero_point, bias));
+      const int64_t sum = product(Recurrent::kProjection, i, emitted, zero_point);
+      const int64_t steps = to_hidden_.apply(wrap(bias == nullptr ? sum : sum + bias[i]));
       hidden_[i] = hidden_range_.clamp(narrow<int8_t>(steps + hidden_zero_point_));
     }
   }
 
   const Pass& pass_;
   const EvalContext& own_;
+  const GateProducts* products_;
+  int32_t input_zero_point_;
   InnerScales inner_;
   int cell_exponent_;
   int32_t hidden_zero_point_;
@@ -229,6 +246,8 @@ class IntegerCell {
   std::array<GateMultipliers, kGates.size()> multipliers_;
 
   std::span<const int8_t> input_;
+  const int32_t* input_sums_ = nullptr;
+  const int32_t* hidden_sums_ = nullptr;
   std::span<int16_t> cell_;
   std::array<std::span<int16_t>, kGates.size()> gates_;
   std::span<int8_t> emitted_;
@@ -283,9 +302,9 @@ size_t integer_scratch_bytes(const Pass& pass) noexcept {
          static_cast<size_t>(pass.hidden_width);
 }
 
-void evaluate_integer_pass(const Recurrent& layer, const Pass& pass,
-                           const EvalContext& own) noexcept {
-  IntegerCell cell(layer, pass, own);
+void evaluate_integer_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+                           const GateProducts* products) noexcept {
+  IntegerCell cell(layer, pass, own, products);
   pass.run(cell);
 }
 

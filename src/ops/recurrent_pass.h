@@ -58,6 +58,18 @@ struct Pass {
   int64_t result_offset;
 };
 
+/// A backend's own way to the products of an integer LSTM that has all four gates.
+class GateProducts {
+ public:
+  /// The sums of (vector - zero_point) * weights, gate after gate, for the input or the recurrent
+  /// weights. They last until the next call for the same `matrices`.
+  virtual const int32_t* multiply(GatePart matrices, const int8_t* vector,
+                                  int32_t zero_point) const noexcept = 0;
+
+ protected:
+  ~GateProducts() = default;
+};
+
 // Each takes the context of one direction.
 
 size_t float_scratch_bytes(const Pass& pass) noexcept;
@@ -67,7 +79,7 @@ void bound_float_pass(const Recurrent& layer, const Pass& pass, const BoundConte
 /// Throws unless evaluate_integer_pass() can run operands that have the right shapes.
 void check_integer_pass(const Recurrent& layer, const Pass& pass, const Operands& own);
 size_t integer_scratch_bytes(const Pass& pass) noexcept;
-void evaluate_integer_pass(const Recurrent& layer, const Pass& pass,
-                           const EvalContext& own) noexcept;
+void evaluate_integer_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+                           const GateProducts* products = nullptr) noexcept;
 
 }  // namespace ferrule::ops

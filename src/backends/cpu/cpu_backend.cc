@@ -9,11 +9,13 @@
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
+#include "ops/fourier.h"
 #include "ops/gather.h"
 #include "ops/generate.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/repeat.h"
 #include "ops/reshape.h"
@@ -22,46 +24,63 @@
 #include "ops/slice.h"
 #include "ops/softmax.h"
 #include "ops/transpose.h"
+#include "ops/transpose_conv.h"
 #include "ops/unary.h"
 
 namespace ferrule {
 namespace {
 
-/// The operator families, grouped by the file that lowers them.
-enum class Kind : uint8_t {
-  none,
-  convolution,
-  dynamic_range,
-  depthwise,
-  pool,
-  resize,
-  softmax,
-  elementwise,
-  movement
+/// The operator families that one file lowers.
+struct Family {
+  cpu::Refusal (*refuse)(const Graph& graph, const Node& node);
+  Step (*lower)(cpu::Lowering& lowering, NodeId id);
+  /// Light nodes are lowered last, so that the heavy ones have the first pick of their neighbours.
+  bool is_light = false;
 };
 
-Kind kind_of(const Graph& graph, const Node& node) {
+cpu::Refusal accept(const Graph& /*graph*/, const Node& /*node*/) { return {}; }
+
+constexpr Family kMovement{accept, cpu::lower_movement, true};
+
+std::optional<Family> layer_family_of(const Graph& graph, const Node& node) {
+  using namespace cpu;
   if (node.op.is<ops::Conv, ops::FullyConnected>()) {
     const bool quantizes_input = graph.info(node.inputs[0]).dtype == DType::float32 &&
                                  graph.info(node.inputs[1]).dtype == DType::int8;
-    return quantizes_input ? Kind::dynamic_range : Kind::convolution;
+    return quantizes_input ? Family{refuse_dynamic_range, lower_dynamic_range}
+                           : Family{refuse_convolution, lower_convolution};
   }
-  if (node.op.is<ops::DepthwiseConv>()) return Kind::depthwise;
-  if (const auto* pool = node.op.as<ops::Pool>()) {
-    return pool->kind == ops::PoolKind::l2 ? Kind::none : Kind::pool;
+  if (node.op.is<ops::DepthwiseConv>()) return Family{refuse_depthwise, lower_depthwise};
+  if (node.op.is<ops::TransposeConv>()) {
+    return Family{refuse_transpose_convolution, lower_transpose_convolution};
   }
-  if (node.op.is<ops::Reduce>()) return Kind::pool;
-  if (node.op.is<ops::Softmax>()) return Kind::softmax;
-  if (node.op.is<ops::Unary, ops::Binary, ops::Convert>()) return Kind::elementwise;
+  if (node.op.is<ops::BatchMatMul>()) return Family{refuse_matmul, lower_matmul};
+  if (node.op.is<ops::Recurrent>()) return Family{refuse_recurrent, lower_recurrent};
+  if (node.op.is<ops::RealFft2d>()) return Family{refuse_fourier, lower_fourier};
+  return {};
+}
+
+std::optional<Family> family_of(const Graph& graph, const Node& node) {
+  using namespace cpu;
+  if (works_on_rows(graph, node)) return Family{accept, lower_rows};
+  const auto* pool = node.op.as<ops::Pool>();
+  if ((pool != nullptr && pool->kind != ops::PoolKind::l2) || node.op.is<ops::Reduce>()) {
+    return Family{refuse_pool, lower_pool};
+  }
+  if (node.op.is<ops::Softmax>()) return Family{refuse_softmax, lower_softmax};
+  if (node.op.is<ops::Unary, ops::Binary, ops::Convert>()) {
+    return Family{refuse_elementwise, lower_elementwise, true};
+  }
   if (const auto* resize = node.op.as<ops::Resize>()) {
-    return resize->kind == ops::ResizeKind::bilinear ? Kind::resize : Kind::movement;
+    return resize->kind == ops::ResizeKind::bilinear ? Family{refuse_resize, lower_resize}
+                                                     : kMovement;
   }
   const bool moves =
       node.op.is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad, ops::Reshape,
                  ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze, ops::StridedSlice,
                  ops::Transpose, ops::MirrorPad, ops::SpaceToDepth, ops::SpaceToBatch, ops::Tile,
                  ops::BroadcastTo, ops::Reverse, ops::Fill>();
-  return moves ? Kind::movement : Kind::none;
+  return moves ? kMovement : layer_family_of(graph, node);
 }
 
 bool has_empty_operand(const Graph& graph, const Node& node) {
@@ -69,27 +88,6 @@ bool has_empty_operand(const Graph& graph, const Node& node) {
     return id != TensorId::none && graph.info(id).shape.element_count() == 0;
   };
   return std::ranges::any_of(node.inputs, is_empty) || std::ranges::any_of(node.outputs, is_empty);
-}
-
-Step lower(cpu::Lowering& lowering, NodeId id) {
-  switch (kind_of(lowering.graph(), lowering.node(id))) {
-    case Kind::convolution:
-      return cpu::lower_convolution(lowering, id);
-    case Kind::dynamic_range:
-      return cpu::lower_dynamic_range(lowering, id);
-    case Kind::depthwise:
-      return cpu::lower_depthwise(lowering, id);
-    case Kind::pool:
-      return cpu::lower_pool(lowering, id);
-    case Kind::resize:
-      return cpu::lower_resize(lowering, id);
-    case Kind::softmax:
-      return cpu::lower_softmax(lowering, id);
-    case Kind::elementwise:
-      return cpu::lower_elementwise(lowering, id);
-    default:
-      return cpu::lower_movement(lowering, id);
-  }
 }
 
 class CpuBackend final : public Backend {
@@ -101,43 +99,23 @@ class CpuBackend final : public Backend {
   std::string_view target() const noexcept override { return kernels::to_string(isa_); }
 
   std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
-    const Kind kind = kind_of(graph, node);
-    if (kind != Kind::movement && has_empty_operand(graph, node)) return "it has an empty operand";
-    switch (kind) {
-      case Kind::convolution:
-        return cpu::refuse_convolution(graph, node);
-      case Kind::dynamic_range:
-        return cpu::refuse_dynamic_range(graph, node);
-      case Kind::depthwise:
-        return cpu::refuse_depthwise(graph, node);
-      case Kind::pool:
-        return cpu::refuse_pool(graph, node);
-      case Kind::resize:
-        return cpu::refuse_resize(graph, node);
-      case Kind::softmax:
-        return cpu::refuse_softmax(graph, node);
-      case Kind::elementwise:
-        return cpu::refuse_elementwise(table_, graph, node);
-      case Kind::movement:
-        return std::nullopt;
-      case Kind::none:
-        break;
+    const std::optional<Family> family = family_of(graph, node);
+    if (!family) return "it has no kernel for this operator";
+    if (family->lower != kMovement.lower && has_empty_operand(graph, node)) {
+      return "it has an empty operand";
     }
-    return "it has no kernel for this operator";
+    return family->refuse(graph, node);
   }
 
   std::vector<Step> compile(const Partition& partition) override {
     cpu::Lowering lowering(partition, table_, weights_);
     std::vector<Step> steps;
-    // The light nodes go last, so that the heavy ones have the first pick of their neighbours.
     for (const bool light : {false, true}) {
       for (const NodeId id : partition.nodes) {
-        const Kind kind = kind_of(lowering.graph(), lowering.node(id));
-        if (lowering.is_claimed(id) ||
-            light != (kind == Kind::elementwise || kind == Kind::movement)) {
-          continue;
-        }
-        std::ranges::sort(steps.emplace_back(lower(lowering, id)).nodes);
+        if (lowering.is_claimed(id)) continue;
+        const Family family = family_of(lowering.graph(), lowering.node(id)).value();
+        if (family.is_light != light) continue;
+        std::ranges::sort(steps.emplace_back(family.lower(lowering, id)).nodes);
       }
     }
     std::ranges::sort(steps, {}, [](const Step& step) { return step.nodes.back(); });

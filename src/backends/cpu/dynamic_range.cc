@@ -3,7 +3,7 @@
 // First each image is quantized, with a scale of its own, into a padded copy in the form that the
 // integer GEMM reads. Then the GEMM makes plain sums, which are scaled while they are in the cache.
 // Each row of a FullyConnected node counts as an image of one pixel.
-#include "ops/dynamic_range.h"
+#include "backends/cpu/dynamic_range.h"
 
 #include <algorithm>
 #include <numeric>
@@ -188,23 +188,11 @@ class DynamicRangeKernel final : public Kernel {
     sums_at_ = scratch_.reserve(region_pixels * panel_bytes);
   }
 
-  /// As ops::quantize_row().
-  ops::RowQuantization quantize(std::span<const float> values, std::byte* stored) const noexcept {
-    const auto [low, high] = table_.dynamic_range.find_range(values.data(), values.size());
-    const ops::RowQuantizer quantizer(low, high, rule_.range);
-    const size_t grouped = quantizer.grouped(values.size());
-    const kernels::ByteOutput coding{0x80,
-                                     static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
-                                     static_cast<uint8_t>(quantizer.lowest + 128)};
-    table_.dynamic_range.quantize(values.data(), grouped, quantizer.factor, coding, stored);
-    quantizer.store(values.subspan(grouped), reinterpret_cast<int8_t*>(stored + grouped));
-    return quantizer.quantization;
-  }
-
   /// Writes in the order of memory, since widening spills past the end of what it was asked for.
   void stage_image(const StepContext& context, size_t image, std::byte* stored) const noexcept {
     const auto* values = reinterpret_cast<const float*>(context.inputs[0]) + image * image_values();
-    const ops::RowQuantization quantization = quantize({values, image_values()}, stored);
+    const ops::RowQuantization quantization =
+        quantize_row(table_.dynamic_range, {values, image_values()}, rule_.range, stored);
     quantizations(context)[image] = quantization;
 
     const auto convert = row_format() == RowFormat::int16 ? table_.widen_to_i16 : table_.flip_bytes;
@@ -303,6 +291,20 @@ class DynamicRangeKernel final : public Kernel {
 };
 
 }  // namespace
+
+ops::RowQuantization quantize_row(const kernels::DynamicRangeKernels& kernels,
+                                  std::span<const float> values, ops::InputRange range,
+                                  std::byte* stored) noexcept {
+  const auto [low, high] = kernels.find_range(values.data(), values.size());
+  const ops::RowQuantizer quantizer(low, high, range);
+  const size_t grouped = quantizer.grouped(values.size());
+  const kernels::ByteOutput coding{0x80,
+                                   static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
+                                   static_cast<uint8_t>(quantizer.lowest + 128)};
+  kernels.quantize(values.data(), grouped, quantizer.factor, coding, stored);
+  quantizer.store(values.subspan(grouped), reinterpret_cast<int8_t*>(stored + grouped));
+  return quantizer.quantization;
+}
 
 Refusal refuse_dynamic_range(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_computed_weights(graph, node)) return reason;

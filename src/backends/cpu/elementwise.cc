@@ -164,8 +164,9 @@ std::optional<Step> lower_chain(Lowering& lowering, NodeId id, TensorId input) {
 
 }  // namespace
 
-Refusal refuse_elementwise(const kernels::KernelTable& table, const Graph& graph,
-                           const Node& node) {
+Refusal refuse_elementwise(const Graph& graph, const Node& node) {
+  // Every instruction set has the same kernels.
+  const kernels::KernelTable& table = kernels::kernel_table(kernels::Isa::scalar);
   if (is_byte_function(graph, node) || unary_map(table, graph, node) ||
       binary_map(table, graph, node)) {
     return {};

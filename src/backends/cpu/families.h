@@ -22,19 +22,37 @@ Step lower_dynamic_range(Lowering& lowering, NodeId id);
 Refusal refuse_depthwise(const Graph& graph, const Node& node);
 Step lower_depthwise(Lowering& lowering, NodeId id);
 
+Refusal refuse_transpose_convolution(const Graph& graph, const Node& node);
+Step lower_transpose_convolution(Lowering& lowering, NodeId id);
+
+/// BatchMatMul, and the attention that starts with one.
+Refusal refuse_matmul(const Graph& graph, const Node& node);
+Step lower_matmul(Lowering& lowering, NodeId id);
+
+Refusal refuse_recurrent(const Graph& graph, const Node& node);
+Step lower_recurrent(Lowering& lowering, NodeId id);
+
+Refusal refuse_fourier(const Graph& graph, const Node& node);
+Step lower_fourier(Lowering& lowering, NodeId id);
+
 /// Pool and Reduce.
 Refusal refuse_pool(const Graph& graph, const Node& node);
 Step lower_pool(Lowering& lowering, NodeId id);
+
+/// Float Softmax, LogSoftmax, and Reduce over the last axis. None that passes this test is refused.
+bool works_on_rows(const Graph& graph, const Node& node);
+Step lower_rows(Lowering& lowering, NodeId id);
 
 /// Bilinear Resize.
 Refusal refuse_resize(const Graph& graph, const Node& node);
 Step lower_resize(Lowering& lowering, NodeId id);
 
+/// Any other Softmax.
 Refusal refuse_softmax(const Graph& graph, const Node& node);
 Step lower_softmax(Lowering& lowering, NodeId id);
 
 /// Unary, Binary and Convert.
-Refusal refuse_elementwise(const kernels::KernelTable& table, const Graph& graph, const Node& node);
+Refusal refuse_elementwise(const Graph& graph, const Node& node);
 Step lower_elementwise(Lowering& lowering, NodeId id);
 
 /// The families that only move elements. None is refused.

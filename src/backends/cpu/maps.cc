@@ -21,12 +21,24 @@ std::optional<UnaryMap> float_function(const KernelTable& table, const ops::Unar
   switch (unary.kind) {
     case ops::UnaryKind::abs:
       return UnaryMap{"abs", table.abs};
+    case ops::UnaryKind::elu:
+      return UnaryMap{"elu", table.elu, {}, 7};
+    case ops::UnaryKind::exp:
+      return UnaryMap{"exp", table.exp, {}, 7};
+    case ops::UnaryKind::gelu:
+      return UnaryMap{"gelu", table.gelu, {}, 9};
+    case ops::UnaryKind::gelu_tanh:
+      return UnaryMap{"gelu-tanh", table.gelu_tanh, {}, 9};
     case ops::UnaryKind::hard_swish:
       return UnaryMap{"hard-swish", table.hard_swish, {}, 2};
     case ops::UnaryKind::leaky_relu:
       return UnaryMap{"leaky-relu", table.leaky_relu, {.scale = unary.alpha}};
+    case ops::UnaryKind::log:
+      return UnaryMap{"log", table.log, {}, 9};
     case ops::UnaryKind::logistic:
       return UnaryMap{"logistic", table.logistic, {}, 7};
+    case ops::UnaryKind::neg:
+      return UnaryMap{"neg", table.neg};
     case ops::UnaryKind::relu:
       return UnaryMap{"relu", table.clamp, {.min = 0, .max = kInfinity}};
     case ops::UnaryKind::relu6:
@@ -35,8 +47,12 @@ std::optional<UnaryMap> float_function(const KernelTable& table, const ops::Unar
       return UnaryMap{"relu-0-to-1", table.clamp, {.min = 0, .max = 1}};
     case ops::UnaryKind::relu_n1_to_1:
       return UnaryMap{"relu-n1-to-1", table.clamp, {.min = -1, .max = 1}};
+    case ops::UnaryKind::rsqrt:
+      return UnaryMap{"rsqrt", table.rsqrt, {}, 10};
     case ops::UnaryKind::sqrt:
       return UnaryMap{"sqrt", table.sqrt, {}, 5};
+    case ops::UnaryKind::square:
+      return UnaryMap{"square", table.square};
     case ops::UnaryKind::tanh:
       return UnaryMap{"tanh", table.tanh, {}, 7};
     default:
@@ -75,6 +91,8 @@ std::optional<BinaryMap> float_pairs(const KernelTable& table, ops::BinaryKind k
       return BinaryMap{"mul", table.mul_f32};
     case ops::BinaryKind::prelu:
       return BinaryMap{"prelu", table.prelu_f32};
+    case ops::BinaryKind::squared_difference:
+      return BinaryMap{"squared-difference", table.squared_difference_f32};
     case ops::BinaryKind::sub:
       return BinaryMap{"sub", table.sub_f32};
     default:

@@ -20,9 +20,9 @@ const kernels::GemmTile& next_tile(const kernels::GemmFamily& family, size_t rem
 
 class Packer {
  public:
-  Packer(const Graph& graph, const Node& node, const FilterFormat& format)
+  Packer(const Tensor& weights, const FilterFormat& format)
       : format_(format),
-        weights_(*graph.tensor(node.inputs[1]).constant),
+        weights_(weights),
         channels_(static_cast<size_t>(weights_.shape()[0])),
         depth_(weights_.element_count() / channels_),
         stored_length_(depth_ / format.segments),
@@ -147,9 +147,13 @@ std::vector<Panel> choose_panels(const kernels::GemmFamily& family, size_t lanes
   return panels;
 }
 
+PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, WeightMemory& memory) {
+  return Packer(weights, format).pack_weights(memory);
+}
+
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory) {
-  const Packer packer(graph, node, format);
+  const Packer packer(*graph.tensor(node.inputs[1]).constant, format);
   PackedFilter packed = packer.pack_weights(memory);
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (is_bytes(input)) {

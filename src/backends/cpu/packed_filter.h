@@ -45,5 +45,7 @@ struct PackedFilter {
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory);
+/// Weights alone, with biases of 0 and no scales.
+PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, WeightMemory& memory);
 
 }  // namespace ferrule::cpu

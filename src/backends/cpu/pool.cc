@@ -116,6 +116,8 @@ Step lower_reduction(Lowering& lowering, NodeId id) {
   AlignedBuffer scale;
   if (kind == ops::ReduceKind::max) {
     function = is_bytes(input) ? table.max_pool_q8 : table.max_pool_f32;
+  } else if (kind == ops::ReduceKind::min) {
+    function = table.min_pool_f32;
   } else if (is_bytes(input)) {
     function = table.sum_pool_q8;
     scale = AlignedBuffer(kernels::scale_block_bytes(table.lanes));
@@ -145,8 +147,8 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
   }
   const ops::ReduceKind kind = node.op.get<ops::Reduce>().kind;
   if (kind != ops::ReduceKind::max && kind != ops::ReduceKind::mean &&
-      kind != ops::ReduceKind::sum) {
-    return "it reduces only to a maximum, a mean or a sum";
+      kind != ops::ReduceKind::sum && (kind != ops::ReduceKind::min || is_bytes(input))) {
+    return "it reduces only to a maximum, a mean, a sum or a float minimum";
   }
   const std::optional<Geometry> geometry = reduction_geometry(graph, node);
   if (!geometry) return "it reduces only over constant axes that are neighbours";

@@ -3,8 +3,10 @@
 #include <compare>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "backends/cpu/weight_memory.h"
 #include "base/file.h"
@@ -22,17 +24,21 @@ class WeightCache {
   template <typename Packed, typename Pack>
   std::shared_ptr<const Packed> get(const Graph& graph, const Node& node, std::string format,
                                     const Pack& pack) {
-    const auto constant = [&](size_t i) {
-      const bool present = i < node.inputs.size() && node.inputs[i] != TensorId::none;
-      return present ? graph.tensor(node.inputs[i]).constant.get() : nullptr;
-    };
+    // What a pass has made in place of a tensor is numbered anew in each plan.
+    const TensorId made_for = graph.tensor(node.outputs[0]).original;
+    const TensorId output = made_for == TensorId::none ? node.outputs[0] : made_for;
+    std::vector<const Tensor*> constants;
+    for (const TensorId id : std::span(node.inputs).subspan(1)) {
+      if (id != TensorId::none) constants.push_back(graph.tensor(id).constant.get());
+    }
     std::weak_ptr<const void>& entry =
-        entries_[{node.outputs[0], graph.tensor(node.outputs[0]).source_id, constant(1),
-                  constant(2), std::move(format)}];
+        entries_[{output, graph.tensor(output).source_id, constants, std::move(format)}];
     if (const auto found = entry.lock()) return std::static_pointer_cast<const Packed>(found);
     auto packed = std::make_shared<const Packed>(pack(memory_));
     entry = packed;
-    if (file_) file_->evict(constant(1)->bytes());
+    for (const Tensor* constant : constants) {
+      if (file_) file_->evict(constant->bytes());
+    }
     return packed;
   }
 
@@ -42,8 +48,7 @@ class WeightCache {
     TensorId output;
     /// Tells apart the nodes that are planned alone, each in a graph of its own.
     int source_id;
-    const Tensor* weights;
-    const Tensor* bias;
+    std::vector<const Tensor*> constants;
     std::string format;
 
     friend auto operator<=>(const Key&, const Key&) = default;

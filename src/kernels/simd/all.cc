@@ -11,6 +11,8 @@ void add_gemm_f32_kernels(KernelTable& table);
 void add_gemm_q8_kernels(KernelTable& table);
 void add_pool_kernels(KernelTable& table);
 void add_resize_kernels(KernelTable& table);
+void add_row_kernels(KernelTable& table);
+void add_sequence_kernels(KernelTable& table);
 void add_unary_f32_kernels(KernelTable& table);
 void add_winograd_kernels(KernelTable& table);
 
@@ -25,6 +27,8 @@ void add_all_kernels(KernelTable& table) {
   add_gemm_q8_kernels(table);
   add_pool_kernels(table);
   add_resize_kernels(table);
+  add_row_kernels(table);
+  add_sequence_kernels(table);
   add_unary_f32_kernels(table);
   add_winograd_kernels(table);
 }

@@ -10,6 +10,9 @@ HWY_INLINE Floats divide(Floats a, Floats b) { return hn::Div(a, b); }
 HWY_INLINE Floats prelu(Floats x, Floats slope) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), hn::Mul(x, slope), x);
 }
+HWY_INLINE Floats squared_difference(Floats a, Floats b) {
+  return hn::Mul(hn::Sub(a, b), hn::Sub(a, b));
+}
 
 template <Floats (*kApply)(Floats, Floats)>
 class FloatRows {
@@ -55,6 +58,7 @@ void add_binary_f32_kernels(KernelTable& table) {
   table.max_f32 = map_pairs<FloatRows<larger>>;
   table.min_f32 = map_pairs<FloatRows<smaller>>;
   table.prelu_f32 = map_pairs<FloatRows<prelu>>;
+  table.squared_difference_f32 = map_pairs<FloatRows<squared_difference>>;
 }
 
 FERRULE_END_KERNELS

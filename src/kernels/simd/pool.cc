@@ -23,6 +23,14 @@ struct FloatMax {
   }
 };
 
+/// Only for reductions, which have no padding.
+struct FloatMin : FloatMax {
+  static HWY_INLINE State start(const PoolArgs& /*args*/, bool /*touches_padding*/) {
+    return hn::Set(kF32, std::numeric_limits<float>::infinity());
+  }
+  static HWY_INLINE State merge(State a, State b) { return smaller(a, b); }
+};
+
 template <bool kAverage>
 struct FloatSum {
   using State = Floats;
@@ -182,6 +190,7 @@ void max_pool_bytes(const PoolArgs& shared_args) noexcept {
 
 void add_pool_kernels(KernelTable& table) {
   table.max_pool_f32 = pool<FloatMax>;
+  table.min_pool_f32 = pool<FloatMin>;
   table.average_pool_f32 = pool<FloatSum<true>>;
   table.sum_pool_f32 = pool<FloatSum<false>>;
   table.max_pool_q8 = max_pool_bytes;

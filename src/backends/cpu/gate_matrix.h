@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/lowering.h"
+#include "backends/cpu/packed_filter.h"
+#include "ops/dynamic_range.h"
+
+namespace ferrule::cpu {
+
+/// The constant matrices of several gates of a recurrent layer, one below another, so that one
+/// product gives all their sums.
+class GateMatrix {
+ public:
+  /// The most vectors in one call.
+  static constexpr size_t kMostRows = 48;
+
+  /// `matrices` are inputs of `node`, of one shape, in float32 or 8 bits. `range` says how floats
+  /// are quantized for the latter.
+  GateMatrix(Lowering& lowering, const Node& node, std::span<const TensorId> matrices,
+             ops::InputRange range, bool one_row, ScratchLayout& scratch);
+
+  size_t packed_bytes() const noexcept { return weights_->filter.data.size; }
+  /// From one vector's sums to the next one's, in floats or int32s.
+  size_t stride() const noexcept { return stride_; }
+
+  /// sums = addends + matrix * vector, for each vector. An `addend_stride` of 0 repeats them.
+  void multiply_add(std::span<const std::byte* const> vectors, const float* addends,
+                    size_t addend_stride, float* sums, std::byte* scratch) const noexcept;
+  /// For 8-bit matrices: the plain sums of (vector - zero_point) * matrix.
+  void multiply(const int8_t* vector, int32_t zero_point, int32_t* sums,
+                std::byte* scratch) const noexcept;
+
+ private:
+  struct Weights {
+    PackedFilter filter;
+    /// For 8-bit matrices, one per sum.
+    AlignedBuffer scales;
+    AlignedBuffer zeros;
+  };
+
+  void widen(const std::byte* vector, int32_t zero_point, std::byte* to) const noexcept;
+  void run_panels(kernels::GemmArgs args) const noexcept;
+
+  const kernels::KernelTable& table_;
+  ops::InputRange range_;
+  bool is_float_;
+  size_t depth_;
+  size_t columns_;
+  size_t stride_;
+  std::shared_ptr<const Weights> weights_;
+  size_t wide_row_bytes_ = 0;
+  size_t stored_at_ = 0;
+  size_t widened_at_ = 0;
+};
+
+}  // namespace ferrule::cpu
