@@ -58,7 +58,8 @@ Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
                          : resize_graph(model_.module(), *graph, inputs)};
   // Other graphs are single nodes that come and go, with nothing to fold.
   FoldedWeights* weights = is_entry || graph.use_count() == 0 ? &weights_[graph.get()] : nullptr;
-  shaped.plan = make(fold(*shaped.source, {}, weights),
+  shaped.folded = fold(*shaped.source, {}, weights);
+  shaped.plan = make(shaped.folded,
                      {.end = static_cast<int>(graph->operators.size()),
                       .fuse = options_.optimize,
                       .share_memory = options_.optimize},
@@ -70,7 +71,7 @@ Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
 
 std::shared_ptr<const Plan> Compiler::plan(const Shaped& shaped, const PlanRequest& request) {
   const std::lock_guard lock(mutex_);
-  return make(request.overridden.empty() ? shaped.plan->graph
+  return make(request.overridden.empty() ? shaped.folded
                                          : fold(*shaped.source, request.overridden, nullptr),
               request, shaped.plan->routing);
 }
@@ -88,6 +89,15 @@ std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
 
 std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
                                            const PlanRequest& request, Routing routing) {
+  if (options_.optimize) {
+    Scope scope{request.begin, request.end, request.keep};
+    for (size_t op = 0; op < routing.directives.size(); ++op) {
+      const Directive& directive = routing.directives[op];
+      if (!directive.backend.empty() || directive.keeps_fp32)
+        scope.apart.insert(static_cast<int>(op));
+    }
+    folded = rewrite(std::move(folded), scope, derived_);
+  }
   return std::make_shared<const Plan>(make_plan(std::move(folded), request, partitioner_,
                                                 std::move(routing), scheduler_->workers()));
 }

@@ -10,6 +10,7 @@
 #include "ferrule/model.h"
 #include "graph/graph.h"
 #include "passes/fold_constants.h"
+#include "passes/rewrite.h"
 #include "runtime/plan.h"
 
 namespace ferrule {
@@ -20,8 +21,10 @@ class Compiler {
  public:
   /// A graph with given input shapes, and the plan of a whole run of it.
   struct Shaped {
-    /// With nothing folded. It has the same TensorIds as the plan's graph.
+    /// With nothing folded. Its TensorIds are those of the next, and of every plan's graph.
     std::shared_ptr<const Graph> source;
+    /// With constants folded, and nothing rewritten.
+    std::shared_ptr<const Graph> folded;
     std::shared_ptr<const Plan> plan;
   };
 
@@ -64,6 +67,7 @@ class Compiler {
 
   std::mutex mutex_;
   std::map<const Graph*, FoldedWeights> weights_;
+  DerivedConstants derived_;
   /// The most recently used comes first.
   std::list<Entry> recent_;
 };

@@ -3,46 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "passes/rewrite.h"
 #include "runtime/placement.h"
 
 namespace ferrule {
 namespace {
-
-/// By TensorId, 1 for each tensor that the model returns, the caller keeps or a later operator
-/// reads.
-std::vector<int32_t> mark_survivors(const Graph& graph, const PlanRequest& request) {
-  std::vector<int32_t> survives(graph.tensors.size());
-  const auto mark = [&](const std::vector<TensorId>& ids) {
-    for (const TensorId id : ids) {
-      if (id != TensorId::none) survives[index_of(id)] = 1;
-    }
-  };
-  mark(graph.outputs);
-  mark(request.keep);
-  for (auto op = static_cast<size_t>(request.end); op < graph.operators.size(); ++op) {
-    mark(graph.operators[op].inputs);
-  }
-  return survives;
-}
-
-/// The nodes of the range whose results are wanted. Adds their reads to `uses`.
-std::vector<NodeId> select_nodes(const Graph& graph, const PlanRequest& request,
-                                 std::vector<int32_t>& uses) {
-  std::vector<NodeId> selected;
-  for (size_t i = graph.nodes.size(); i-- > 0;) {
-    const Node& node = graph.nodes[i];
-    if (node.source_op < request.begin || node.source_op >= request.end) continue;
-    const auto is_unused = [&](TensorId id) { return uses[index_of(id)] == 0; };
-    // What needs a host may change variables.
-    if (!node.op.needs_host() && std::ranges::all_of(node.outputs, is_unused)) continue;
-    selected.push_back(static_cast<NodeId>(i));
-    for (const TensorId id : node.inputs) {
-      if (id != TensorId::none) ++uses[index_of(id)];
-    }
-  }
-  std::ranges::reverse(selected);
-  return selected;
-}
 
 void find_inputs_and_outputs(Plan& plan, const std::vector<int32_t>& survives) {
   std::vector<bool> available(plan.graph->tensors.size());
@@ -66,9 +31,12 @@ void find_inputs_and_outputs(Plan& plan, const std::vector<int32_t>& survives) {
 std::vector<int> source_operators(const Graph& graph, const Step& step) {
   std::vector<int> operators;
   for (const NodeId id : step.nodes) {
-    const int op = graph.node(id).source_op;
-    if (operators.empty() || operators.back() != op) operators.push_back(op);
+    const Node& node = graph.node(id);
+    operators.insert(operators.end(), node.absorbed_ops.begin(), node.absorbed_ops.end());
+    operators.push_back(node.source_op);
   }
+  std::ranges::sort(operators);
+  operators.erase(std::unique(operators.begin(), operators.end()), operators.end());
   return operators;
 }
 
@@ -79,12 +47,10 @@ std::span<const Step> parts_of(const Step& step) noexcept {
 Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
                Partitioner& partitioner, Routing routing, int workers) {
   Plan plan{.request = request, .graph = std::move(graph), .routing = std::move(routing)};
-  const std::vector<int32_t> survives = mark_survivors(*plan.graph, request);
-  std::vector<int32_t> uses = survives;
-  const std::vector<NodeId> nodes = select_nodes(*plan.graph, request, uses);
+  const LiveNodes live(*plan.graph, {request.begin, request.end, request.keep});
   Division division = partitioner.divide({.graph = *plan.graph,
-                                          .nodes = nodes,
-                                          .uses = uses,
+                                          .nodes = live.nodes,
+                                          .uses = live.uses,
                                           .fuse = request.fuse,
                                           .workers = workers,
                                           .share_memory = request.share_memory},
@@ -97,7 +63,7 @@ Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
     plan.shared_scratch_bytes = std::max(plan.shared_scratch_bytes, step.shared_scratch_bytes);
     plan.worker_scratch_bytes = std::max(plan.worker_scratch_bytes, step.worker_scratch_bytes);
   }
-  find_inputs_and_outputs(plan, survives);
+  find_inputs_and_outputs(plan, live.survives);
   place_tensors(plan);
   return plan;
 }

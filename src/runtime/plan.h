@@ -40,7 +40,8 @@ struct Placement {
 /// whole run is the widest range; a stop, a single step and a resumed run are narrower ones.
 struct Plan {
   PlanRequest request;
-  /// With concrete shapes and folded constants. Steps refer to its nodes.
+  /// With concrete shapes and folded constants, and rewritten for this range. Steps refer to its
+  /// nodes.
   std::shared_ptr<const Graph> graph;
   std::vector<Step> steps;
   /// By step, the backend that made it, which its Compiler owns. Null for a host step.

@@ -119,10 +119,10 @@ TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
 }
 
 const Tensor* ProgramImpl::known_value(TensorId tensor) const {
-  if (options().optimize) return shaped_.plan->graph->tensor(tensor).constant.get();
+  if (options().optimize) return shaped_.folded->tensor(tensor).constant.get();
   const std::lock_guard lock(mutex_);
   if (!fully_folded_) {
-    auto graph = std::make_shared<Graph>(*shaped_.plan->graph);
+    auto graph = std::make_shared<Graph>(*shaped_.folded);
     fold_constants(*graph, {.max_bytes = options().max_memory});
     fully_folded_ = std::move(graph);
   }

@@ -14,6 +14,7 @@
 #include "runtime/program_impl.h"
 #include "verify/drift.h"
 #include "verify/reference_host.h"
+#include "verify/rewrite_check.h"
 #include "verify/run_alone.h"
 #include "verify/trials.h"
 
@@ -311,9 +312,9 @@ class BackendTrial {
 void try_backend(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
   const ProgramImpl& program = comparison.program.impl();
   const std::vector<Shape> shapes = shapes_of(inputs);
-  BackendTrial(program.compiler(), program.compiler()->shape(program.compiler()->entry(), shapes),
-               comparison.tolerance, inputs, {}, findings)
-      .run();
+  const Compiler::Shaped shaped = program.compiler()->shape(program.compiler()->entry(), shapes);
+  check_rewrites(*program.compiler(), *shaped.folded, *shaped.plan->graph, inputs, findings);
+  BackendTrial(program.compiler(), shaped, comparison.tolerance, inputs, {}, findings).run();
 }
 
 }  // namespace ferrule::verify

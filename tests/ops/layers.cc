@@ -12,6 +12,7 @@
 #include "ops/reshape.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
+#include "ops/transpose.h"
 #include "ops/unary.h"
 
 namespace ferrule::testing {
@@ -62,10 +63,11 @@ Layer usual_layer(Draft& draft, const Shape& image, int side) {
 }
 
 std::string describe(const Layer& layer) {
-  const auto& [stride, dilation, padding] = layer.window;
+  const Size2d stride = layer.window.stride;
+  const Size2d dilation = layer.window.dilation;
   return fmt::format("{}x{} stride {}x{} dilation {}x{} {} activation {}", layer.kernel.height,
                      layer.kernel.width, stride.height, stride.width, dilation.height,
-                     dilation.width, padding == Padding::same ? "same" : "valid",
+                     dilation.width, layer.window.padding == Padding::same ? "same" : "valid",
                      static_cast<int>(layer.activation));
 }
 
@@ -139,6 +141,16 @@ TensorId resize(Draft& draft, TensorId image, ops::ResizeKind kind, int64_t heig
 
 TensorId reshape(Draft& draft, TensorId x, const Index& extents) {
   return draft.add_alike("reshape", ops::Reshape{}, {x, draft.integers(extents)});
+}
+
+TensorId transpose(Draft& draft, TensorId x, const Index& permutation) {
+  return draft.add_alike("transpose " + to_string(permutation), ops::Transpose{},
+                         {x, draft.integers(permutation)});
+}
+
+TensorId number(Draft& draft, double value) {
+  return draft.constant(
+      Tensor::generate<float>({}, [value](const Index&) { return static_cast<float>(value); }));
 }
 
 TensorId pad(Draft& draft, TensorId x, int first_axis, int last_axis, bool with_value) {

@@ -38,6 +38,9 @@ TensorId reduce(Draft& draft, TensorId x, ops::ReduceKind kind, const Index& axe
 TensorId softmax(Draft& draft, TensorId x);
 TensorId resize(Draft& draft, TensorId image, ops::ResizeKind kind, int64_t height, int64_t width);
 TensorId reshape(Draft& draft, TensorId x, const Index& extents);
+TensorId transpose(Draft& draft, TensorId x, const Index& permutation);
+/// A float32 scalar constant.
+TensorId number(Draft& draft, double value);
 /// Pads each axis from `first_axis` up to `last_axis` by 0 to 3 on each side.
 TensorId pad(Draft& draft, TensorId x, int first_axis, int last_axis, bool with_value = false);
 

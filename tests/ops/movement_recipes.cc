@@ -125,7 +125,7 @@ void strided_slice(Draft& d) {
               op, {x, d.integers(begin), d.integers(end), d.integers(strides)});
 }
 
-void transpose(Draft& d) {
+void transpose_any(Draft& d) {
   const Shape shape = d.one_in(3) ? d.image_shape() : d.any_shape(0, 6);
   const TensorId x = any_data(d, shape);
   Index order;
@@ -182,7 +182,7 @@ std::vector<Recipe> movement_recipes() {
       {"shape_chain", {real}, shape_chain},
       {"slice", widths, slice},
       {"strided_slice", widths, strided_slice},
-      {"transpose", widths, transpose},
+      {"transpose", widths, transpose_any},
       {"pad", {real, int8, uint8}, pad_any},
       {"gather", widths, gather},
       {"gather_nd", widths, gather_nd},

@@ -28,7 +28,8 @@ constexpr int kCasesPerRecipe = 8;
 
 std::vector<Recipe> all_recipes() {
   std::vector<Recipe> all;
-  for (const auto& recipes : {arithmetic_recipes(), movement_recipes(), fusion_recipes()}) {
+  for (const auto& recipes : {arithmetic_recipes(), movement_recipes(), fusion_recipes(),
+                              sequence_recipes(), layout_recipes()}) {
     all.insert(all.end(), recipes.begin(), recipes.end());
   }
   return all;
@@ -144,7 +145,7 @@ class CaseChecker {
     const std::byte poison{options.threads == 1 ? uint8_t{0xFF} : uint8_t{0x7F}};
     std::vector<Tensor> outputs = run_guarded(program, draft_, poison);
 
-    const TileErrors tiles = tile_errors(program.impl().main_plan());
+    const TileErrors tiles = tile_errors(draft_, program.impl().main_plan());
     const Tolerance& tolerance = tolerances_.try_emplace(tiles, draft_, tiles).first->second;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string problem = tolerance.check(model.module().graphs[0].outputs[i], outputs[i]);

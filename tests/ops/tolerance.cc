@@ -43,14 +43,14 @@ bool agree(float actual, float expected, float allowed) {
 
 }  // namespace
 
-TileErrors tile_errors(const Plan& plan) {
+TileErrors tile_errors(const Draft& draft, const Plan& plan) {
   TileErrors tiles;
   for (const Step& step : plan.steps) {
-    for (const NodeId id : step.nodes) {
-      const Node& node = plan.graph->node(id);
-      if (step.tile_error > 0 && node.op.is<ops::Conv>()) {
-        tiles[node.outputs[0]] = step.tile_error;
-      }
+    if (step.tile_error == 0) continue;
+    // A pass may have given the convolution's work to another node.
+    for (const int op : source_operators(*plan.graph, step)) {
+      const Node& node = draft.graph().nodes[static_cast<size_t>(op)];
+      if (node.op.is<ops::Conv>()) tiles[node.outputs[0]] = step.tile_error;
     }
   }
   return tiles;
@@ -59,7 +59,8 @@ TileErrors tile_errors(const Plan& plan) {
 Tolerance::Tolerance(const Draft& draft, const TileErrors& tiles)
     : draft_(draft), errors_(draft.graph().tensors.size()) {
   for (const Node& node : draft.graph().nodes) {
-    if (draft.info(node.outputs[0]).dtype != DType::float32) continue;
+    const DType dtype = draft.info(node.outputs[0]).dtype;
+    if (dtype != DType::float32 && dtype != DType::complex64) continue;
     bound_node(node);
     if (const auto tile = tiles.find(node.outputs[0]); tile != tiles.end()) {
       add_tile_error(node, tile->second);

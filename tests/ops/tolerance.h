@@ -11,7 +11,7 @@ namespace ferrule::testing {
 
 /// Step::tile_error, by the output of each convolution whose step declares one.
 using TileErrors = std::map<TensorId, float>;
-TileErrors tile_errors(const Plan& plan);
+TileErrors tile_errors(const Draft& draft, const Plan& plan);
 
 /// How far each element of each tensor of a draft may be from its reference value.
 class Tolerance {

@@ -23,6 +23,8 @@ std::optional<UnaryMap> float_function(const KernelTable& table, const ops::Unar
       return UnaryMap{"abs", table.abs};
     case ops::UnaryKind::elu:
       return UnaryMap{"elu", table.elu, {}, 7};
+    case ops::UnaryKind::erf:
+      return UnaryMap{"erf", table.erf, {}, 8};
     case ops::UnaryKind::exp:
       return UnaryMap{"exp", table.exp, {}, 7};
     case ops::UnaryKind::gelu:

@@ -1,0 +1,312 @@
+// A node that reads a transpose, and that works along any axis, gets a twin that works on the
+// transpose's source. Its own result is then a transpose of the twin's, and so on down the graph.
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "ops/binary.h"
+#include "ops/compare.h"
+#include "ops/concat.h"
+#include "ops/convert.h"
+#include "ops/movement.h"
+#include "ops/pad.h"
+#include "ops/reduce.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "ops/softmax.h"
+#include "ops/transpose.h"
+#include "ops/unary.h"
+#include "passes/lazy_transposes.h"
+#include "tensor/convert.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::movement::wrap_axis;
+
+/// `part` broadcasts to `whole`, which is `target` but for axes of extent 1. Gives it the axes of
+/// `target`.
+Shape with_axes_of(const Shape& target, const Shape& whole, const Shape& part) {
+  Index extents;
+  int axis = 0;
+  for (const int64_t extent : target) {
+    while (extent != 1 && whole[axis] == 1) ++axis;
+    extents.push_back(extent == 1 ? 1 : part[axis++]);
+  }
+  return Shape(extents);
+}
+
+class Canceller {
+ public:
+  explicit Canceller(Rewriter& rewriter) : rewriter_(rewriter), lazy_(rewriter) {}
+
+  void visit(const Node& node) {
+    const auto is_transpose = [&](TensorId id) { return lazy_.find(id) != nullptr; };
+    if (!node.op.is<ops::Transpose>() && std::ranges::none_of(node.inputs, is_transpose)) return;
+    lazy_.visit(node);
+    if (has_plain_operands(node) && replace(node)) return;
+    Node rewired = node;
+    for (TensorId& id : rewired.inputs) id = lazy_.resolve(id);
+    if (rewired.inputs != node.inputs) rewriter_.emit(node, std::move(rewired));
+  }
+
+ private:
+  /// New attributes are int32, and a scale per channel is tied to its axis.
+  bool has_plain_operands(const Node& node) const {
+    const auto is_plain = [&](TensorId id) {
+      if (id == TensorId::none) return true;
+      const TensorInfo& info = rewriter_.info(id);
+      return !info.quantization.is_per_channel() && info.shape.element_count() > 0 &&
+             info.shape.element_count() <= std::numeric_limits<int32_t>::max();
+    };
+    return std::ranges::all_of(node.inputs, is_plain) &&
+           std::ranges::all_of(node.outputs, is_plain);
+  }
+
+  bool replace(const Node& node) {
+    if (node.op.is<ops::Unary, ops::Binary, ops::Convert, ops::Compare, ops::Select>()) {
+      return replace_elementwise(node);
+    }
+    if (node.op.is<ops::Concat>()) return replace_concat(node);
+    // The others have one input of data, and attributes.
+    const auto is_fixed = [&](TensorId id) {
+      return id == TensorId::none || rewriter_.constant(id);
+    };
+    if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed)) return false;
+    if (node.op.is<ops::Transpose>()) return replace_transpose(node);
+    const View& view = *lazy_.find(node.inputs[0]);
+    if (node.op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>())
+      return follow_reshape(node, view);
+    if (node.op.is<ops::Split>()) return replace_split(node, view);
+    if (node.op.is<ops::Pad, ops::MirrorPad>()) return replace_pad(node, view);
+    if (node.op.is<ops::Slice, ops::StridedSlice>()) return replace_slice(node, view);
+    if (node.op.is<ops::Reduce, ops::ArgMax>()) return replace_reduction(node, view);
+    const Index& axes = view.layout.axes;
+    if (!node.op.is<ops::Softmax, ops::LogSoftmax>() || axes.rank() == 0 ||
+        axes[axes.rank() - 1] != axes.rank() - 1) {
+      return false;
+    }
+    return emit_twin(node, node.op, {stored(view)}, axes);
+  }
+
+  std::vector<int64_t> integers(TensorId id) const {
+    const std::vector<double> values = stored_values(*rewriter_.constant(id));
+    return {values.begin(), values.end()};
+  }
+
+  TensorId stored(const View& view) {
+    return lazy_.realize({view.base, Layout::row_major(view.layout.stored)}, view.layout.stored);
+  }
+
+  /// The twin's axis `axes[i]` is the node's axis i. `shape` is that of its one result, if it
+  /// differs from what follows from that by axes of extent 1.
+  bool emit_twin(const Node& node, Op op, std::vector<TensorId> inputs, const Index& axes,
+                 const std::optional<Shape>& shape = {}) {
+    std::vector<View> results;
+    Node twin{std::move(op), std::move(inputs)};
+    for (const TensorId id : node.outputs) {
+      const TensorDef& tensor = rewriter_.tensor(id);
+      const Layout layout{Shape(permuted(tensor.info.shape.extents(), inverse(axes))), axes};
+      twin.outputs.push_back(rewriter_.add_tensor(
+          {tensor.name,
+           {tensor.info.dtype, shape.value_or(layout.stored), tensor.info.quantization}}));
+      rewriter_.set_original(twin.outputs.back(), id, axes);
+      results.push_back({twin.outputs.back(), layout});
+    }
+    rewriter_.emit(node, std::move(twin));
+    for (size_t i = 0; i < results.size(); ++i) lazy_.define(node.outputs[i], results[i]);
+    return true;
+  }
+
+  bool replace_transpose(const Node& node) {
+    const TensorId input = node.inputs[0];
+    const TensorId output = node.outputs[0];
+    if (rewriter_.info(input).quantization != rewriter_.info(output).quantization) return false;
+    Index permutation;
+    for (const int64_t axis : integers(node.inputs[1])) {
+      permutation.push_back(wrap_axis(axis, rewriter_.shape(input).rank()));
+    }
+    View view = lazy_.view_of(input);
+    view.layout = view.layout.transposed(permutation);
+    if (view.base != input || lazy_.is_free(view)) {
+      lazy_.define(output, view);
+    } else {
+      lazy_.remember(output, view);
+    }
+    // An importer's own tensor, which it has transposed to give the file's.
+    if (view.base == input && rewriter_.tensor(input).source_id < 0 &&
+        rewriter_.tensor(output).source_id >= 0) {
+      rewriter_.set_original(input, output, permutation);
+    }
+    return true;
+  }
+
+  bool follow_reshape(const Node& node, const View& view) {
+    const TensorId output = node.outputs[0];
+    const std::optional<Layout> layout = view.layout.reshaped(rewriter_.shape(output));
+    if (!layout || rewriter_.info(view.base).quantization != rewriter_.info(output).quantization) {
+      return false;
+    }
+    if (!layout->is_row_major()) {
+      lazy_.remember(output, {view.base, *layout});
+      return false;
+    }
+    lazy_.define(output, {view.base, *layout});
+    return true;
+  }
+
+  /// Each input of `node` in the order of axes of `lead`. Nothing if that takes new transposes,
+  /// unless it keeps an image channels-last and most inputs are so already.
+  std::optional<std::vector<View>> arrange_like(const Node& node, const Layout& lead) const {
+    std::vector<View> views;
+    size_t costly = 0;
+    for (const TensorId id : node.inputs) {
+      View view = lazy_.view_of(id);
+      if (view.layout.axes.rank() > lead.axes.rank()) return {};
+      view.layout = view.layout.with_rank(lead.axes.rank()).transposed(inverse(lead.axes));
+      costly += lazy_.is_free(view) ? 0 : 1;
+      views.push_back(view);
+    }
+    if (costly > (lead.is_channels_last() ? views.size() / 2 : 0)) return {};
+    return views;
+  }
+
+  bool replace_elementwise(const Node& node) {
+    const Shape& shape = rewriter_.shape(node.outputs[0]);
+    const auto leader = std::ranges::find_if(node.inputs, [&](TensorId id) {
+      return lazy_.find(id) != nullptr && rewriter_.shape(id) == shape;
+    });
+    const auto* select = node.op.as<ops::Select>();
+    if (leader == node.inputs.end() || (select != nullptr && select->by_rows)) return false;
+    const View lead = *lazy_.find(*leader);
+    const std::optional<std::vector<View>> views = arrange_like(node, lead.layout);
+    if (!views) return false;
+    // With the source's own axes of extent 1, no reshape keeps a backend from fusing the twin.
+    const Shape& whole = lead.layout.stored;
+    const Shape& source = rewriter_.shape(lead.base);
+    const Shape& target = long_extents(source) == long_extents(whole) ? source : whole;
+    std::vector<TensorId> inputs;
+    for (const View& view : *views) {
+      inputs.push_back(lazy_.realize(view, with_axes_of(target, whole, view.layout.shape())));
+    }
+    return emit_twin(node, node.op, std::move(inputs), lead.layout.axes, target);
+  }
+
+  bool replace_concat(const Node& node) {
+    const auto& concat = node.op.get<ops::Concat>();
+    if (concat.new_axis) return false;
+    const Layout lead =
+        lazy_
+            .find(*std::ranges::find_if(node.inputs,
+                                        [&](TensorId id) { return lazy_.find(id) != nullptr; }))
+            ->layout;
+    const std::optional<std::vector<View>> views = arrange_like(node, lead);
+    if (!views) return false;
+    std::vector<TensorId> inputs;
+    for (const View& view : *views) inputs.push_back(lazy_.realize(view, view.layout.shape()));
+    return emit_twin(node, ops::Concat{stored_axis(lead, concat.axis)}, std::move(inputs),
+                     lead.axes);
+  }
+
+  static int stored_axis(const Layout& layout, int64_t axis) {
+    return static_cast<int>(layout.axes[static_cast<int>(wrap_axis(axis, layout.axes.rank()))]);
+  }
+
+  bool replace_split(const Node& node, const View& view) {
+    const auto& split = node.op.get<ops::Split>();
+    if (split.drop_axis) return false;
+    std::vector<TensorId> inputs = node.inputs;
+    const bool takes_axis = inputs.size() > 1 && inputs[1] != TensorId::none;
+    const int64_t axis = stored_axis(view.layout, takes_axis ? integers(inputs[1])[0] : split.axis);
+    inputs[0] = stored(view);
+    if (takes_axis) inputs[1] = rewriter_.add_integers({&axis, 1}, rewriter_.shape(inputs[1]));
+    return emit_twin(node, ops::Split{static_cast<int>(axis)}, std::move(inputs), view.layout.axes);
+  }
+
+  bool replace_pad(const Node& node, const View& view) {
+    const std::vector<int64_t> given = integers(node.inputs[1]);
+    std::vector<int64_t> amounts;
+    for (const int64_t axis : inverse(view.layout.axes)) {
+      amounts.insert(amounts.end(), {given[2 * axis], given[2 * axis + 1]});
+    }
+    std::vector<TensorId> inputs = node.inputs;
+    inputs[0] = stored(view);
+    inputs[1] = rewriter_.add_integers(amounts, rewriter_.shape(inputs[1]));
+    return emit_twin(node, node.op, std::move(inputs), view.layout.axes);
+  }
+
+  std::optional<ops::SliceRegion> region_of(const Node& node) const {
+    std::vector<const TensorInfo*> infos;
+    std::vector<const std::byte*> data;
+    for (const TensorId id : node.inputs) {
+      const Tensor* value = rewriter_.constant(id);
+      infos.push_back(id == TensorId::none ? nullptr : &rewriter_.info(id));
+      data.push_back(value == nullptr ? nullptr : value->bytes().data());
+    }
+    const EvalContext context{{infos}, data};
+    ops::SliceRegion region;
+    const auto* plain = node.op.as<ops::Slice>();
+    const Status status = plain != nullptr
+                              ? plain->resolve(context, region)
+                              : node.op.get<ops::StridedSlice>().resolve(context, region);
+    return status.ok() ? std::optional(region) : std::nullopt;
+  }
+
+  bool replace_slice(const Node& node, const View& view) {
+    const std::optional<ops::SliceRegion> region = region_of(node);
+    const Shape& result = rewriter_.shape(node.outputs[0]);
+    if (!region || result.rank() != view.layout.axes.rank()) return false;
+    std::vector<int64_t> begins;
+    std::vector<int64_t> ends;
+    std::vector<int64_t> steps;
+    for (const int64_t axis : inverse(view.layout.axes)) {
+      const auto [begin, step, count] = (*region)[axis];
+      if (step < 1 || count != result[static_cast<int>(axis)]) return false;
+      begins.push_back(begin);
+      ends.push_back(begin + (count - 1) * step + 1);
+      steps.push_back(count == 1 ? 1 : step);
+    }
+    return emit_twin(node, ops::StridedSlice{},
+                     {stored(view), rewriter_.add_integers(begins), rewriter_.add_integers(ends),
+                      rewriter_.add_integers(steps)},
+                     view.layout.axes);
+  }
+
+  bool replace_reduction(const Node& node, const View& view) {
+    const Index& axes = view.layout.axes;
+    const auto* reduce = node.op.as<ops::Reduce>();
+    // A quantized product rounds after each factor, so their order matters.
+    if (axes.rank() == 0 || (reduce != nullptr && reduce->kind == ops::ReduceKind::prod)) {
+      return false;
+    }
+    std::vector<int64_t> reduced;
+    uint32_t mask = 0;
+    for (const int64_t axis : integers(node.inputs[1])) {
+      mask |= 1U << reduced.emplace_back(stored_axis(view.layout, axis));
+    }
+    // Backends are quickest along neighbouring axes, and along rows above all.
+    const int last = axes.rank() - 1;
+    const bool leaves_rows = mask == 1U << axes[last] && axes[last] != last;
+    if (leaves_rows || !std::has_single_bit((mask >> std::countr_zero(mask)) + 1)) return false;
+    Index kept;
+    for (const int64_t axis : axes) {
+      const int dropped_before = std::popcount(mask & ((1U << axis) - 1));
+      if ((mask >> axis & 1) == 0) kept.push_back(axis - dropped_before);
+    }
+    const TensorId list = rewriter_.add_integers(reduced, rewriter_.shape(node.inputs[1]));
+    return emit_twin(node, node.op, {stored(view), list},
+                     reduce != nullptr && reduce->keep_dims ? axes : kept);
+  }
+
+  Rewriter& rewriter_;
+  LazyTransposes lazy_;
+};
+
+}  // namespace
+
+void cancel_transposes(Rewriter& rewriter) {
+  Canceller canceller(rewriter);
+  for (const Node* node : rewriter.nodes()) canceller.visit(*node);
+}
+
+}  // namespace ferrule::passes

@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/transpose_conv.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::BinaryKind;
+
+/// Within this factor of 1, a scale moves no ordinary weight out of the range of a float.
+constexpr double kLargestScale = 0x1p40;
+
+/// x * scales + shifts, by channel, as some nodes after a layer compute it.
+struct Affine {
+  std::vector<double> scales;
+  std::vector<double> shifts;
+  Activation activation = Activation::none;
+  /// The layer, and those nodes.
+  std::vector<const Node*> nodes;
+  /// What decides the above: each node's kind and constant.
+  std::vector<int64_t> kinds;
+  std::vector<TensorId> constants;
+};
+
+/// Adds the node that reads the last result, if it is affine with a constant for each channel.
+bool extend(const Rewriter& rewriter, Affine& affine) {
+  const TensorId x = affine.nodes.back()->outputs[0];
+  const Node* node = rewriter.sole_reader(x);
+  const auto* binary = node == nullptr ? nullptr : node->op.as<ops::Binary>();
+  if (binary == nullptr || rewriter.info(node->outputs[0]) != rewriter.info(x)) return false;
+  const bool scales = binary->kind == BinaryKind::mul || binary->kind == BinaryKind::div;
+  const bool inverts = binary->kind == BinaryKind::div || binary->kind == BinaryKind::sub;
+  const TensorId other = node->inputs[node->inputs[0] == x ? 1 : 0];
+  const Tensor* constant = rewriter.constant(other);
+  if (!(scales || inverts || binary->kind == BinaryKind::add) || constant == nullptr ||
+      (inverts && node->inputs[0] != x)) {
+    return false;
+  }
+  const std::span<const float> values = constant->values<float>();
+  const size_t channels = affine.scales.size();
+  if (values.size() != 1 &&
+      (values.size() != channels || std::cmp_not_equal(constant->shape().back(), channels))) {
+    return false;
+  }
+  const auto factor = [&](size_t channel) {
+    const double value = values[channel % values.size()];
+    return !scales ? 1 : inverts ? 1 / value : value;
+  };
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const double size = std::abs(affine.scales[channel] * factor(channel));
+    if (!std::isfinite(values[channel % values.size()]) || !(size < kLargestScale)) return false;
+  }
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const double value = values[channel % values.size()];
+    affine.scales[channel] *= factor(channel);
+    affine.shifts[channel] *= factor(channel);
+    if (!scales) affine.shifts[channel] += inverts ? -value : value;
+  }
+  affine.activation = binary->activation;
+  affine.nodes.push_back(node);
+  affine.kinds.push_back(static_cast<int64_t>(binary->kind));
+  affine.constants.push_back(other);
+  return true;
+}
+
+/// The weights of one output channel are a run, or else each has a place in every run.
+Tensor scaled_weights(const Tensor& weights, const Affine& affine, bool channels_last) {
+  Tensor result = weights;
+  const std::span<float> values = result.mutable_values<float>();
+  const size_t channels = affine.scales.size();
+  const size_t run = channels_last ? 1 : values.size() / channels;
+  for (size_t at = 0; at < values.size();) {
+    for (const double scale : affine.scales) {
+      for (const size_t end = at + run; at < end; ++at) {
+        values[at] = static_cast<float>(values[at] * scale);
+      }
+    }
+  }
+  return result;
+}
+
+Tensor shifted_bias(const Tensor* bias, const Affine& affine) {
+  return Tensor::generate<float>({std::ssize(affine.scales)}, [&](const Index& index) {
+    const auto channel = static_cast<size_t>(index[0]);
+    const double old = bias == nullptr ? 0 : bias->values<float>()[channel];
+    return static_cast<float>(old * affine.scales[channel] + affine.shifts[channel]);
+  });
+}
+
+template <typename Family>
+void fold_into(Rewriter& rewriter, const Node& node, size_t bias_input) {
+  const auto* layer = node.op.as<Family>();
+  if (layer == nullptr || layer->activation != Activation::none) return;
+  std::vector<TensorId> inputs = node.inputs;
+  inputs.resize(std::max(inputs.size(), bias_input + 1), TensorId::none);
+  const Tensor* weights = rewriter.constant(inputs[1]);
+  const Tensor* bias = rewriter.constant(inputs[bias_input]);
+  const Shape& result = rewriter.shape(node.outputs[0]);
+  if (weights == nullptr || weights->dtype() != DType::float32 || result.element_count() == 0 ||
+      (bias == nullptr && inputs[bias_input] != TensorId::none)) {
+    return;
+  }
+  const auto channels = static_cast<size_t>(result.back());
+  Affine affine{std::vector<double>(channels, 1), std::vector<double>(channels), {}, {&node}};
+  while (affine.activation == Activation::none && extend(rewriter, affine)) {
+  }
+  if (affine.nodes.size() == 1) return;
+
+  const auto derive = [&](Derivation method, TensorId source, const auto& make) {
+    std::vector<int64_t> key = affine.kinds;
+    key.insert(key.begin(), {method, result.back(), std::is_same_v<Family, ops::DepthwiseConv>});
+    std::vector<TensorId> sources = affine.constants;
+    sources.push_back(source);
+    return rewriter.derive(std::move(key), sources, make);
+  };
+  if (std::ranges::count(affine.scales, 1.0) != result.back()) {
+    inputs[1] = derive(kScaledWeights, inputs[1], [&] {
+      return scaled_weights(*weights, affine, std::is_same_v<Family, ops::DepthwiseConv>);
+    });
+  }
+  inputs[bias_input] =
+      derive(kShiftedBias, inputs[bias_input], [&] { return shifted_bias(bias, affine); });
+  Family folded = *layer;
+  folded.activation = affine.activation;
+  rewriter.merge(affine.nodes, folded, std::move(inputs));
+}
+
+}  // namespace
+
+void fold_scales(Rewriter& rewriter) {
+  for (const Node* node : rewriter.nodes()) {
+    fold_into<ops::Conv>(rewriter, *node, 2);
+    fold_into<ops::DepthwiseConv>(rewriter, *node, 2);
+    fold_into<ops::FullyConnected>(rewriter, *node, 2);
+    fold_into<ops::TransposeConv>(rewriter, *node, 3);
+  }
+}
+
+}  // namespace ferrule::passes

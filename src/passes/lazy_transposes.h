@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "passes/layout.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::passes {
+
+/// Where the elements of a tensor are to be had without a transpose: in `base`, in that layout.
+struct View {
+  TensorId base = TensorId::none;
+  Layout layout;
+};
+
+/// Follows which tensors are only transposes of others, and gives a tensor in any layout with the
+/// least copying. The nodes that it adds take the place of the one that is being visited.
+class LazyTransposes {
+ public:
+  explicit LazyTransposes(Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  void visit(const Node& node) noexcept { current_ = &node; }
+
+  /// Null unless `id` is a transpose.
+  const View* find(TensorId id) const;
+  /// A tensor that is none is a view of itself.
+  View view_of(TensorId id) const;
+  /// The earliest tensor that is the same in shape and values.
+  TensorId resolve(TensorId id) const;
+
+  /// Whether realize() would copy nothing while the model runs.
+  bool is_free(const View& view) const;
+  /// A tensor with the elements of `view` in their order, and with `shape`.
+  TensorId realize(const View& view, const Shape& shape);
+  /// Emits the node that gives `id` from `view`, in case anything needs it.
+  void define(TensorId id, const View& view);
+  /// For a tensor whose node stays.
+  void remember(TensorId id, const View& view);
+
+ private:
+  using Key = std::tuple<TensorId, std::vector<int64_t>, std::vector<int64_t>>;
+  static Key key_of(TensorId base, const Shape& stored, const Index& axes = {});
+
+  TensorId add_alike(TensorId model, const Shape& shape);
+  TensorId reshaped(TensorId id, const Shape& shape);
+  void emit_reshape(TensorId from, TensorId to);
+  void emit_transpose(const View& view, TensorId to);
+
+  Rewriter& rewriter_;
+  const Node* current_ = nullptr;
+  std::map<TensorId, View> views_;
+  std::map<TensorId, TensorId> aliases_;
+  /// The reshapes and transposes that exist already.
+  std::map<Key, TensorId> made_;
+};
+
+}  // namespace ferrule::passes

@@ -1,0 +1,47 @@
+#include "passes/rewrite.h"
+
+#include <algorithm>
+
+#include "passes/rewriter.h"
+
+namespace ferrule {
+
+LiveNodes::LiveNodes(const Graph& graph, const Scope& scope) : survives(graph.tensors.size()) {
+  const auto mark = [&](std::span<const TensorId> ids) {
+    for (const TensorId id : ids) {
+      if (id != TensorId::none) survives[index_of(id)] = 1;
+    }
+  };
+  mark(graph.outputs);
+  mark(scope.keep);
+  for (auto op = static_cast<size_t>(scope.end); op < graph.operators.size(); ++op) {
+    mark(graph.operators[op].inputs);
+  }
+  uses = survives;
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    if (node.source_op < scope.begin || node.source_op >= scope.end) continue;
+    const auto is_unused = [&](TensorId id) { return uses[index_of(id)] == 0; };
+    // What needs a host may change variables.
+    if (!node.op.needs_host() && std::ranges::all_of(node.outputs, is_unused)) continue;
+    nodes.push_back(static_cast<NodeId>(i));
+    for (const TensorId id : node.inputs) {
+      if (id != TensorId::none) ++uses[index_of(id)];
+    }
+  }
+  std::ranges::reverse(nodes);
+}
+
+std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const Scope& scope,
+                                     DerivedConstants& derived) {
+  std::erase_if(derived, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto pass : {passes::cancel_transposes, passes::recognize_activations,
+                          passes::specialize_layers, passes::fold_scales}) {
+    passes::Rewriter rewriter(*graph, scope, derived);
+    pass(rewriter);
+    if (rewriter.has_changes()) graph = std::make_shared<const Graph>(rewriter.result());
+  }
+  return graph;
+}
+
+}  // namespace ferrule

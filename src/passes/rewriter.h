@@ -1,0 +1,86 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "passes/rewrite.h"
+
+namespace ferrule::passes {
+
+/// Collects one pass's changes to a graph. What it says of nodes is of those before the changes.
+class Rewriter {
+ public:
+  Rewriter(const Graph& graph, const Scope& scope, DerivedConstants& derived);
+
+  /// Those that a pass may look at: wanted, in the scope, and with shapes that are known.
+  std::span<const Node* const> nodes() const noexcept { return nodes_; }
+  /// The one among them that gives, or reads, a tensor that is used just once; else null.
+  const Node* private_producer(TensorId id) const noexcept;
+  const Node* sole_reader(TensorId id) const noexcept;
+
+  /// For new tensors too.
+  const TensorDef& tensor(TensorId id) const noexcept;
+  const TensorInfo& info(TensorId id) const noexcept { return tensor(id).info; }
+  const Shape& shape(TensorId id) const noexcept { return info(id).shape; }
+  /// Null for one that is computed, or left out.
+  const Tensor* constant(TensorId id) const noexcept;
+
+  TensorId add_tensor(TensorDef tensor);
+  /// An int32 constant: a list, or else of `shape`.
+  TensorId add_integers(std::span<const int64_t> values, const std::optional<Shape>& shape = {});
+  /// The constant that `make` computes from the constants `sources`. `method` holds all else that
+  /// decides it, after a number that is the caller's own.
+  TensorId derive(std::vector<int64_t> method, std::span<const TensorId> sources,
+                  const std::function<Tensor()>& make);
+  /// A constant seen with the shape `stored`, whose axis `axes[i]` becomes axis i, and then with
+  /// the shape of `result`.
+  TensorId transpose_constant(TensorId source, const Shape& stored, const Index& axes,
+                              const TensorInfo& result);
+  /// Records that `id` holds the values of `original`; see TensorDef.
+  void set_original(TensorId id, TensorId original, const Index& axes);
+
+  /// Adds `node` to those that take the place of `old`. Together they must give all its outputs.
+  void emit(const Node& old, Node node);
+  /// Replaces the last of `nodes`, which are in order, by one that does the work of them all.
+  void merge(std::span<const Node* const> nodes, Op op, std::vector<TensorId> inputs);
+
+  bool has_changes() const noexcept { return !replacements_.empty() || !originals_.empty(); }
+  Graph result();
+
+ private:
+  bool is_private(TensorId id) const noexcept;
+
+  const Graph& graph_;
+  const Scope& scope_;
+  DerivedConstants& derived_;
+  std::vector<int32_t> uses_;
+  std::vector<const Node*> nodes_;
+  /// By TensorId.
+  std::vector<const Node*> producers_;
+  std::vector<const Node*> readers_;
+
+  std::deque<TensorDef> added_;
+  std::map<const Node*, std::vector<Node>> replacements_;
+  std::map<TensorId, std::pair<TensorId, Index>> originals_;
+};
+
+/// The first number of each `method` for Rewriter::derive().
+enum Derivation : int64_t { kTransposed, kScaledWeights, kShiftedBias };
+
+/// Moves transposes through the nodes that do not care for the order of axes, until they meet their
+/// inverses. A network from a channels-first format is then left with one at each end.
+void cancel_transposes(Rewriter& rewriter);
+/// Finds GELU, hard swish and squares that are written out in simpler operators.
+void recognize_activations(Rewriter& rewriter);
+/// Turns a matrix product by a constant into a fully connected layer, and a convolution with a
+/// group for each channel into a depthwise one.
+void specialize_layers(Rewriter& rewriter);
+/// Folds products and sums with constants, as of a batch norm, into the float layer before them.
+void fold_scales(Rewriter& rewriter);
+
+}  // namespace ferrule::passes
