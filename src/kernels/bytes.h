@@ -32,6 +32,8 @@ enum class Scaling : uint8_t {
   fixed_point_rectified,
   /// One float64 product, with ties away from zero.
   float64,
+  /// One float32 product, with ties to even. The multipliers take the place of the mantissas.
+  float32,
 };
 
 /// The scaling of one vector of output channels. Its fields are arrays with one entry per lane, and

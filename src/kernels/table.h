@@ -78,9 +78,10 @@ struct KernelTable {
   UnaryFunction square = nullptr;
   UnaryFunction swish = nullptr;
   UnaryFunction tanh = nullptr;
-  UnaryFunction look_up = nullptr;     ///< Bytes through `table`.
-  UnaryFunction quantize = nullptr;    ///< Floats to `output`, in steps of `scale`.
-  UnaryFunction dequantize = nullptr;  ///< From `input`, likewise.
+  UnaryFunction look_up = nullptr;           ///< Bytes through `table`.
+  UnaryFunction quantize = nullptr;          ///< Floats to `output`, in steps of `scale`.
+  UnaryFunction dequantize = nullptr;        ///< From `input`, likewise.
+  UnaryFunction quantize_to_even = nullptr;  ///< As `quantize`, whose ties go away from zero.
 
   BinaryFunction add_f32 = nullptr;
   BinaryFunction sub_f32 = nullptr;

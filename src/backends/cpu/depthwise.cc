@@ -77,8 +77,8 @@ Refusal refuse_depthwise(const Graph& graph, const Node& node) {
   if (geometry_of(graph, node).taps() > kMostByteTaps) {
     return fmt::format("its 8-bit depthwise kernel takes at most {} taps", kMostByteTaps);
   }
-  if (node.op.get<ops::DepthwiseConv>().rounding != ops::Rounding::twice) {
-    return "its 8-bit depthwise kernel only rounds twice";
+  if (node.op.get<ops::DepthwiseConv>().rounding == ops::Rounding::float64) {
+    return "its 8-bit depthwise kernel does not scale in float64";
   }
   return {};
 }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -68,9 +69,12 @@ Geometry images_of(const Graph& graph, const Node& node) {
   return geometry;
 }
 
-FilterFormat choose_format(const kernels::KernelTable& table, const Geometry& geometry) {
+FilterFormat choose_format(const kernels::KernelTable& table, const Geometry& geometry,
+                           const TensorInfo& weights) {
   const bool one_row = geometry.output_pixels() == 1;
-  return {.family = one_row || !table.gemm_i8.only_for_one_row ? &table.gemm_i8 : &table.gemm_i16,
+  const bool suits_int8 =
+      weights.quantization.zero_point() == 0 && (one_row || !table.gemm_i8.only_for_one_row);
+  return {.family = suits_int8 ? &table.gemm_i8 : &table.gemm_i16,
           .lanes = table.lanes,
           .segments =
               geometry.x.dilation == 1 ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
@@ -93,7 +97,7 @@ class DynamicRangeKernel final : public Kernel {
                      Chain chain)
       : table_(lowering.kernels()),
         geometry_(images_of(lowering.graph(), node)),
-        format_(choose_format(table_, geometry_)),
+        format_(choose_format(table_, geometry_, lowering.info(node.inputs[1]))),
         rule_(rule_of(lowering.graph(), node)),
         stage_(stage),
         chain_(std::move(chain)),
@@ -126,10 +130,11 @@ class DynamicRangeKernel final : public Kernel {
   }
 
   Status run(const StepContext& context) const noexcept override {
+    const std::optional<ops::RowQuantizer> shared = shared_quantizer(context);
     parallel_for(*context.scheduler, staging_tasks_, [&](size_t task, int worker) {
       const Span images = part_of(geometry_.images, staging_tasks_, task);
       for (size_t image = images.begin; image < images.end; ++image) {
-        stage_image(context, image, context.scratch(worker) + stored_at_);
+        stage_image(context, image, shared, context.scratch(worker) + stored_at_);
       }
     });
     grid_.run(context, [&](const TaskGrid::Task& task) {
@@ -147,7 +152,9 @@ class DynamicRangeKernel final : public Kernel {
  private:
   RowFormat row_format() const noexcept { return format_.family->row_format; }
   std::span<const Panel> panels() const noexcept { return weights_->filter.panels; }
-  size_t image_values() const noexcept { return static_cast<size_t>(rule_.row_length); }
+  size_t image_values() const noexcept {
+    return static_cast<size_t>(geometry_.y.input * geometry_.x.input) * geometry_.input_channels;
+  }
   size_t output_stride() const noexcept { return geometry_.output_channels * sizeof(float); }
   std::byte* output_at(const StepContext& context, size_t pixel, size_t channel) const noexcept {
     return context.outputs[0] + pixel * output_stride() + channel * sizeof(float);
@@ -188,11 +195,22 @@ class DynamicRangeKernel final : public Kernel {
     sums_at_ = scratch_.reserve(region_pixels * panel_bytes);
   }
 
+  /// The one for all images, unless each has its own.
+  std::optional<ops::RowQuantizer> shared_quantizer(const StepContext& context) const noexcept {
+    if (rule_.range != ops::InputRange::whole_tensor) return {};
+    return quantizer_of(
+        table_, rule_.range,
+        {reinterpret_cast<const float*>(context.inputs[0]), geometry_.images * image_values()});
+  }
+
   /// Writes in the order of memory, since widening spills past the end of what it was asked for.
-  void stage_image(const StepContext& context, size_t image, std::byte* stored) const noexcept {
-    const auto* values = reinterpret_cast<const float*>(context.inputs[0]) + image * image_values();
-    const ops::RowQuantization quantization =
-        quantize_row(table_.dynamic_range, {values, image_values()}, rule_.range, stored);
+  void stage_image(const StepContext& context, size_t image,
+                   const std::optional<ops::RowQuantizer>& shared,
+                   std::byte* stored) const noexcept {
+    const std::span values(
+        reinterpret_cast<const float*>(context.inputs[0]) + image * image_values(), image_values());
+    const ops::RowQuantization quantization = quantize_row(
+        table_, shared ? *shared : quantizer_of(table_, rule_.range, values), values, stored);
     quantizations(context)[image] = quantization;
 
     const auto convert = row_format() == RowFormat::int16 ? table_.widen_to_i16 : table_.flip_bytes;
@@ -292,16 +310,25 @@ class DynamicRangeKernel final : public Kernel {
 
 }  // namespace
 
-ops::RowQuantization quantize_row(const kernels::DynamicRangeKernels& kernels,
-                                  std::span<const float> values, ops::InputRange range,
+ops::RowQuantizer quantizer_of(const kernels::KernelTable& table, ops::InputRange range,
+                               std::span<const float> values) noexcept {
+  const auto [low, high] = table.dynamic_range.find_range(values.data(), values.size());
+  return {low, high, range};
+}
+
+ops::RowQuantization quantize_row(const kernels::KernelTable& table,
+                                  const ops::RowQuantizer& quantizer, std::span<const float> values,
                                   std::byte* stored) noexcept {
-  const auto [low, high] = kernels.find_range(values.data(), values.size());
-  const ops::RowQuantizer quantizer(low, high, range);
   const size_t grouped = quantizer.grouped(values.size());
   const kernels::ByteOutput coding{0x80,
                                    static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
                                    static_cast<uint8_t>(quantizer.lowest + 128)};
-  kernels.quantize(values.data(), grouped, quantizer.factor, coding, stored);
+  if (quantizer.divides) {
+    table.quantize_to_even(reinterpret_cast<const std::byte*>(values.data()), stored, values.size(),
+                           {.scale = quantizer.quantization.scale, .output = coding});
+    return quantizer.quantization;
+  }
+  table.dynamic_range.quantize(values.data(), grouped, quantizer.factor, coding, stored);
   quantizer.store(values.subspan(grouped), reinterpret_cast<int8_t*>(stored + grouped));
   return quantizer.quantization;
 }

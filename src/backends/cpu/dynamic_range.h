@@ -3,14 +3,16 @@
 #include <cstddef>
 #include <span>
 
-#include "kernels/dynamic_range.h"
+#include "kernels/table.h"
 #include "ops/dynamic_range.h"
 
 namespace ferrule::cpu {
 
-/// As ops::quantize_row(), in vectors.
-ops::RowQuantization quantize_row(const kernels::DynamicRangeKernels& kernels,
-                                  std::span<const float> values, ops::InputRange range,
+// The two halves of ops::quantize_row(), in vectors.
+ops::RowQuantizer quantizer_of(const kernels::KernelTable& table, ops::InputRange range,
+                               std::span<const float> values) noexcept;
+ops::RowQuantization quantize_row(const kernels::KernelTable& table,
+                                  const ops::RowQuantizer& quantizer, std::span<const float> values,
                                   std::byte* stored) noexcept;
 
 }  // namespace ferrule::cpu

@@ -69,9 +69,9 @@ void GateMatrix::multiply_add(std::span<const std::byte* const> vectors, const f
   std::array<const std::byte*, kMostRows> rows;
   std::array<float, kMostRows> scales;
   for (size_t r = 0; r < vectors.size(); ++r) {
+    const std::span values(reinterpret_cast<const float*>(vectors[r]), depth_);
     const ops::RowQuantization quantization =
-        quantize_row(table_.dynamic_range, {reinterpret_cast<const float*>(vectors[r]), depth_},
-                     range_, scratch + stored_at_);
+        quantize_row(table_, quantizer_of(table_, range_, values), values, scratch + stored_at_);
     std::byte* const row = scratch + widened_at_ + r * wide_row_bytes_;
     widen(scratch + stored_at_, quantization.zero_point, row);
     rows[r] = row;

@@ -62,8 +62,9 @@ std::optional<UnaryMap> float_function(const KernelTable& table, const ops::Unar
   }
 }
 
-std::optional<UnaryMap> conversion(const KernelTable& table, ops::ConvertKind kind,
+std::optional<UnaryMap> conversion(const KernelTable& table, const ops::Convert& convert,
                                    const TensorInfo& input, const TensorInfo& output) {
+  const ops::ConvertKind kind = convert.kind;
   if (input.quantization.is_per_channel() || output.quantization.is_per_channel()) return {};
   if (is_bytes(input) && output.dtype == DType::float32) {
     const TensorInfo coding = kind == ops::ConvertKind::cast ? TensorInfo{input.dtype} : input;
@@ -73,8 +74,10 @@ std::optional<UnaryMap> conversion(const KernelTable& table, ops::ConvertKind ki
   }
   if (kind == ops::ConvertKind::quantize && input.dtype == DType::float32 && is_bytes(output)) {
     const kernels::ByteOutput coding = output_stage(output, Activation::none).bytes;
-    return UnaryMap{
-        "quantize", table.quantize, {.scale = output.quantization.scale(), .output = coding}, 4};
+    return UnaryMap{"quantize",
+                    convert.ties_to_even ? table.quantize_to_even : table.quantize,
+                    {.scale = output.quantization.scale(), .output = coding},
+                    4};
   }
   return {};
 }
@@ -152,7 +155,7 @@ std::optional<BinaryMap> quantized_product(const KernelTable& table, const Opera
 std::optional<UnaryMap> unary_map(const KernelTable& table, const Graph& graph, const Node& node) {
   const TensorInfo& output = graph.info(node.outputs[0]);
   if (const auto* convert = node.op.as<ops::Convert>()) {
-    return conversion(table, convert->kind, graph.info(node.inputs[0]), output);
+    return conversion(table, *convert, graph.info(node.inputs[0]), output);
   }
   const auto* unary = node.op.as<ops::Unary>();
   if (unary == nullptr || output.dtype != DType::float32) return {};

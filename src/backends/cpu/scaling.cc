@@ -68,6 +68,10 @@ void ScaleBlock::set_multiplier(size_t lane, double multiplier) {
   set(ScaleField::wide, lane, multiplier);
 }
 
+void ScaleBlock::set_multiplier(size_t lane, float multiplier) {
+  set(ScaleField::mantissa, lane, multiplier);
+}
+
 void ScaleBlock::set_all(ops::FixedMultiplier multiplier, int32_t bias, int left_shift) {
   for (size_t lane = 0; lane < lanes_; ++lane) {
     set_bias(lane, bias);
@@ -99,6 +103,9 @@ ChannelScales::ChannelScales(const Graph& graph, const Node& node) {
 
 bool ChannelScales::fit_kernels(int64_t terms) const {
   if (rounding_ == ops::Rounding::float64) return true;
+  if (rounding_ == ops::Rounding::float32) {
+    return std::ranges::all_of(multipliers_, [](double m) { return std::isfinite(m); });
+  }
   for (size_t channel = 0; channel < multipliers_.size(); ++channel) {
     if (multipliers_[channel] < kSmallestUnshifted) continue;
     const double largest_sum =
@@ -110,6 +117,7 @@ bool ChannelScales::fit_kernels(int64_t terms) const {
 
 kernels::Scaling ChannelScales::scaling(const kernels::ByteOutput& output) const {
   if (rounding_ == ops::Rounding::float64) return kernels::Scaling::float64;
+  if (rounding_ == ops::Rounding::float32) return kernels::Scaling::float32;
   const bool rectified =
       output.min >= output.zero_point &&
       std::ranges::all_of(multipliers_, [](double m) { return m < kSmallestUnshifted; });
@@ -120,6 +128,8 @@ void ChannelScales::write(ScaleBlock block, size_t lane, size_t channel, int64_t
   block.set_bias(lane, static_cast<int32_t>(bias(channel) + correction));
   if (rounding_ == ops::Rounding::float64) {
     block.set_multiplier(lane, multipliers_[channel]);
+  } else if (rounding_ == ops::Rounding::float32) {
+    block.set_multiplier(lane, static_cast<float>(multipliers_[channel]));
   } else {
     block.set_multiplier(lane, ops::FixedMultiplier::from(multipliers_[channel]));
   }

@@ -32,6 +32,7 @@ class ScaleBlock {
   /// The sum is first multiplied by 2^`left_shift`.
   void set_multiplier(size_t lane, ops::FixedMultiplier multiplier, int left_shift = 0);
   void set_multiplier(size_t lane, double multiplier);
+  void set_multiplier(size_t lane, float multiplier);
   void set_all(ops::FixedMultiplier multiplier, int32_t bias = 0, int left_shift = 0);
 
  private:

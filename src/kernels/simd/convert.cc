@@ -49,7 +49,8 @@ void flip_bytes(const WidenArgs& shared_args) noexcept {
   }
 }
 
-/// Divides, and rounds ties away from zero. NaN becomes the zero point.
+/// Divides, and rounds ties to even or away from zero. NaN becomes the zero point.
+template <bool kToEven>
 void quantize(const std::byte* input, std::byte* output, size_t count,
               const UnaryParams& params) noexcept {
   const ByteWriter writer(params.output);
@@ -63,7 +64,9 @@ void quantize(const std::byte* input, std::byte* output, size_t count,
       const size_t at = std::min(i + v * kLanes, count - 1);
       const Floats exact = hn::Div(load_floats(input + at * sizeof(float)), scale);
       const Floats bounded = hn::IfThenZeroElse(hn::IsNaN(exact), clamp_floats(exact, -512, 512));
-      steps[v] = hn::ConvertTo(kI32, hn::Add(bounded, hn::CopySignToAbs(almost_half, bounded)));
+      steps[v] =
+          kToEven ? nearest_ints(bounded)
+                  : hn::ConvertTo(kI32, hn::Add(bounded, hn::CopySignToAbs(almost_half, bounded)));
     }
     store_bytes(steps, writer, output + i, count - i);
   }
@@ -160,7 +163,8 @@ void add_convert_kernels(KernelTable& table) {
   table.widen_to_i16 = widen_to_i16;
   table.widen_to_f32 = widen_to_f32;
   table.flip_bytes = flip_bytes;
-  table.quantize = quantize;
+  table.quantize = quantize<false>;
+  table.quantize_to_even = quantize<true>;
   table.dequantize = dequantize;
   table.look_up = look_up;
 }

@@ -43,7 +43,7 @@ class QuantizedEnds {
   static constexpr size_t kOutputBytes = 1;
 
   explicit HWY_INLINE QuantizedEnds(const OutputStage& stage)
-      : writer_(stage.bytes), rectified_(stage.scaling == Scaling::fixed_point_rectified) {}
+      : writer_(stage.bytes), scaling_(stage.scaling) {}
 
   static HWY_INLINE Floats start(const std::byte* /*header*/) { return hn::Zero(kF32); }
 
@@ -51,10 +51,15 @@ class QuantizedEnds {
   HWY_INLINE void store(const Floats (&sums)[kPixels], const std::byte* header, std::byte* output,
                         ptrdiff_t stride, size_t channels) const {
     Ints steps[kPixels];
-    if (rectified_) {
+    if (scaling_ == Scaling::fixed_point_rectified) {
       FERRULE_UNROLL
       for (size_t i = 0; i < kPixels; ++i)
         steps[i] = requantize<true>(nearest_ints(sums[i]), header);
+    } else if (scaling_ == Scaling::float32) {
+      const Ints bias = scale_field(header, ScaleField::bias);
+      FERRULE_UNROLL
+      for (size_t i = 0; i < kPixels; ++i)
+        steps[i] = scale_in_float32(wrapping_add(nearest_ints(sums[i]), bias), header);
     } else {
       FERRULE_UNROLL
       for (size_t i = 0; i < kPixels; ++i)
@@ -75,7 +80,7 @@ class QuantizedEnds {
 
  private:
   ByteWriter writer_;
-  bool rectified_;
+  Scaling scaling_;
 };
 
 template <typename Ends>

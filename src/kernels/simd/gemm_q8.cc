@@ -51,6 +51,11 @@ struct QuantizedEnds {
       for (size_t i = 0; i < kCount; ++i) {
         sums[i] = scale_fixed_point<false>(sums[i], args.panel + i % kVectors * kHeaderBytes);
       }
+    } else if (args.stage.scaling == Scaling::float32) {
+      FERRULE_UNROLL
+      for (size_t i = 0; i < kCount; ++i) {
+        sums[i] = scale_in_float32(sums[i], args.panel + i % kVectors * kHeaderBytes);
+      }
     } else {
       FERRULE_UNROLL
       for (size_t i = 0; i < kCount; ++i) {

@@ -67,6 +67,12 @@ HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
   return hn::Shr(high, scale_field(block, ScaleField::right_shift));
 }
 
+/// Scaling::float32, of sums that already hold their bias. Beyond 512 steps every byte saturates.
+HWY_INLINE Ints scale_in_float32(Ints sums, const std::byte* block) {
+  const Floats multipliers = hn::BitCast(kF32, scale_field(block, ScaleField::mantissa));
+  return nearest_ints(clamp_floats(hn::Mul(hn::ConvertTo(kF32, sums), multipliers), -512, 512));
+}
+
 /// Adds the block's bias, then scales.
 template <bool kRectified>
 HWY_INLINE Ints requantize(Ints sums, const std::byte* block) {
