@@ -122,7 +122,8 @@ TensorId reduce(Draft& draft, TensorId x, ops::ReduceKind kind, const Index& axe
   const ops::Reduce op{kind, keep_dims};
   const std::string label = fmt::format("reduce {} {}", static_cast<int>(kind), to_string(axes));
   const std::vector<TensorId> inputs = {x, draft.integers(axes)};
-  const bool alike = kind == ops::ReduceKind::max || draft.one_in(4);
+  const bool alike =
+      kind == ops::ReduceKind::max || kind == ops::ReduceKind::min || draft.one_in(4);
   return alike ? draft.add_alike(label, op, inputs) : draft.add_calibrated(label, op, inputs);
 }
 

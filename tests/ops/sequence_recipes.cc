@@ -174,7 +174,6 @@ void lstm(Draft& d, bool is_hybrid) {
         std::vector<TensorInfo>(layer.result_count() + 2 * layer.direction_count()));
 }
 
-/// The parts are outputs, since the suite compares floats.
 void fourier(Draft& d) {
   const Index lengths{1 << d.integer(0, 4), 1 << d.integer(0, 7)};
   const auto extent = [&](int axis) {

@@ -141,13 +141,19 @@ std::string Tolerance::check(TensorId id, const Tensor& actual) const {
   if (count == 0 || std::memcmp(got, wanted, count * size) == 0) return {};
 
   const float* allowed = errors_[index_of(id)].empty() ? nullptr : errors_[index_of(id)].data();
-  const bool is_float32 = expected.dtype() == DType::float32;
+  const bool has_floats =
+      expected.dtype() == DType::float32 || expected.dtype() == DType::complex64;
+  const size_t parts = size / sizeof(float);
   std::vector<size_t> wrong;
   for (size_t at = 0; at < count; ++at) {
-    const bool right = is_float32 ? agree(reinterpret_cast<const float*>(got)[at],
-                                          reinterpret_cast<const float*>(wanted)[at],
-                                          allowed == nullptr ? 0 : allowed[at])
-                                  : std::memcmp(got + at * size, wanted + at * size, size) == 0;
+    const auto* got_parts = reinterpret_cast<const float*>(got + at * size);
+    const auto part_agrees = [&](float a, float b) {
+      return agree(a, b, allowed == nullptr ? 0 : allowed[at]);
+    };
+    const bool right =
+        has_floats ? std::equal(got_parts, got_parts + parts,
+                                reinterpret_cast<const float*>(wanted + at * size), part_agrees)
+                   : std::memcmp(got + at * size, wanted + at * size, size) == 0;
     if (!right) wrong.push_back(at);
   }
   if (wrong.empty()) return {};
