@@ -11,10 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import tables
-from benchmarks.measure import Settings, measure
-from benchmarks.models import Case, find_models, prepare_case
-from benchmarks.results import FERRULE, Ceilings, Results
-from benchmarks.runtimes import ROOT, FerruleRuntime, RunError, make_onnx_twins
+from benchmarks.measure import Settings, measure, take_turns
+from benchmarks.models import Case, Model, find_models, prepare_case
+from benchmarks.results import FERRULE, Ceilings, Results, Timing
+from benchmarks.runtimes import ROOT, FerruleRuntime, RunError, make_onnx_twins, onnx_twin
 from benchmarks.worker import PEERS
 
 
@@ -47,9 +47,9 @@ def prepare_cases(args: argparse.Namespace) -> list[Case]:
             try:
                 cases.append(prepare_case(model, args.cache.resolve()))
             except (RuntimeError, ValueError) as error:
-                note(f"Left out {model.name!r}: LiteRT's reference kernels say {str(error)!r}")
+                note(f"Left out {model.name!r}: its reference says {str(error)!r}")
     if not cases:
-        sys.exit("There is no .tflite model to time")
+        sys.exit("There is no .tflite or .onnx model to time")
     return cases
 
 
@@ -72,6 +72,20 @@ def run(args: argparse.Namespace) -> None:
     print(tables.report(results))
 
 
+def twins(args: argparse.Namespace) -> None:
+    cases = [c for c in prepare_cases(args) if c.model.group == "core" and not c.is_quantized]
+    make_onnx_twins(cases, args.converter)
+    settings = Settings(args.ferrule, args.isa, [], args.threads, args.rounds, args.seconds)
+    rows = []
+    for case in cases:
+        twin = prepare_case(Model(onnx_twin(case)), args.cache.resolve())
+        pairs = [(Timing(FERRULE, n), Timing(FERRULE, n)) for n in args.threads]
+        take_turns([e for pair in pairs for e in zip((case, twin), pair, strict=True)], settings)
+        cells = (a.failure or b.failure or f"{b.ms / a.ms:.2f}" for a, b in pairs)
+        rows.append([tables.escape(cell) for cell in (case.model.name, *cells)])
+    print(tables.table([".onnx time over .tflite", *map(tables.threads_title, args.threads)], rows))
+
+
 def steps(args: argparse.Namespace) -> None:
     cases = prepare_cases(args)
     ceilings = measure_ceilings(args.ferrule) or sys.exit(1)
@@ -91,7 +105,7 @@ def report(args: argparse.Namespace) -> None:
 def chart(args: argparse.Namespace) -> None:
     from benchmarks.chart import draw  # Only this command needs Matplotlib.
 
-    draw(Results.load(args.results), args.output)
+    draw(Results.load(args.results).only("core"), args.output)
 
 
 def positive(text: str) -> int:
@@ -105,7 +119,7 @@ def model_options() -> argparse.ArgumentParser:
     cache = os.environ.get("FERRULE_BENCHMARK_CACHE") or ROOT / "build/benchmark-cache"
     parser = argparse.ArgumentParser(add_help=False)
     add = parser.add_argument
-    add("places", type=Path, nargs="+", metavar="PATH", help=".tflite files, or folders of them")
+    add("places", type=Path, nargs="+", metavar="PATH", help="model files, or folders of them")
     add("--models", nargs="+", metavar="REGEX", help="only the models whose names match")
     add("--threads", type=positive, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
     add("--isa", default="", help="the instruction set for Ferrule; the peers choose their own")
@@ -114,19 +128,29 @@ def model_options() -> argparse.ArgumentParser:
     return parser
 
 
+def timing_options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False)
+    add = parser.add_argument
+    add("--rounds", type=positive, default=41, help="turns for each runtime; default: 41")
+    add("--seconds", type=float, default=0.01, help="length of a turn; default: 0.01")
+    converter = ROOT / "build/venv/tensorflow/bin/python"
+    add("--converter", type=Path, default=converter, help="a Python that has tf2onnx")
+    return parser
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     commands = parser.add_subparsers(required=True)
 
-    command = commands.add_parser("run", parents=[model_options()], help="time every runtime")
+    timed = [model_options(), timing_options()]
+    command = commands.add_parser("run", parents=timed, help="time every runtime")
     command.set_defaults(action=run)
     add = command.add_argument
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all")
-    add("--rounds", type=positive, default=41, help="turns for each runtime; default: 41")
-    add("--seconds", type=float, default=0.01, help="length of a turn; default: 0.01")
     add("--json", type=Path, metavar="FILE", help="save the results, for `report` and `chart`")
-    converter = ROOT / "build/venv/tensorflow/bin/python"
-    add("--converter", type=Path, default=converter, help="a Python that has tf2onnx")
+
+    help_text = "time Ferrule on float .tflite files and on their conversions to ONNX"
+    commands.add_parser("twins", parents=timed, help=help_text).set_defaults(action=twins)
 
     help_text = "show each of Ferrule's steps against the machine's ceilings"
     command = commands.add_parser("steps", parents=[model_options()], help=help_text)

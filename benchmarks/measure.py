@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.models import Case, load_arrays, mismatch
-from benchmarks.results import FERRULE, ModelResult, Timing
+from benchmarks.results import FERRULE, ModelResult, Timing, peers_of
 from benchmarks.runtimes import FerruleRuntime, PeerRuntime, RunError, Runtime, call_ferrule
 
 
@@ -50,12 +50,11 @@ def count_work(result: ModelResult, case: Case, settings: Settings) -> None:
     result.arena_bytes, result.live_bytes = row["arena_bytes"], row["live_bytes"]
 
 
-def measure(case: Case, settings: Settings) -> ModelResult:
-    """Every runtime and thread count has a turn in each round, so all meet the same noise."""
-    timings = [Timing(name, n) for n in settings.threads for name in (FERRULE, *settings.peers)]
+def take_turns(entries: list[tuple[Case, Timing]], settings: Settings) -> None:
+    """Fill in the timings. Each has a turn in every round, so all meet the same noise."""
     with contextlib.ExitStack() as stack:
         turns = []
-        for timing in timings:
+        for case, timing in entries:
             output_dir = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             runtime = settings.runtime(timing.runtime, case, timing.threads)
             stack.callback(runtime.close)
@@ -69,7 +68,13 @@ def measure(case: Case, settings: Settings) -> ModelResult:
                         timing.round_ms.append(runtime.median_ms(settings.seconds))
             turns.reverse()  # Evens out a drift in the machine's speed.
 
-    result = ModelResult(case.model.name, case.is_quantized, timings)
+
+def measure(case: Case, settings: Settings) -> ModelResult:
+    runtimes = [FERRULE, *peers_of(case.model.group, settings.peers)]
+    timings = [Timing(name, n) for n in settings.threads for name in runtimes]
+    take_turns([(case, timing) for timing in timings], settings)
+
+    result = ModelResult(case.model.name, case.is_quantized, timings, group=case.model.group)
     if result.timing(FERRULE, settings.threads[0]):
         count_work(result, case, settings)
     return result

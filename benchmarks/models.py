@@ -1,10 +1,10 @@
-"""Finds models, and gives each its inputs and the outputs of LiteRT's reference kernels."""
+"""Finds models, and gives each its inputs and the outputs of its format's reference."""
 
 import functools
 import hashlib
 import json
 import multiprocessing
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.zoo import ZOO
+from benchmarks.results import Group
+from benchmarks.zoo import ONNX_ZOO, ZOO
 
 # How far a float output may be from the reference, as a share of its peak.
 TRAINED_TOLERANCE = 1e-4
 UNTRAINED_TOLERANCE = 1e-3  # Random weights amplify rounding noise.
+HYBRID_TOLERANCE = 2e-3  # Quantizing as it runs turns a last-bit difference into a whole step.
 
 
 def numbered_files(folder: Path, prefix: str) -> list[Path]:
@@ -37,9 +39,21 @@ def save_arrays(folder: Path, prefix: str, arrays: Sequence[np.ndarray]) -> None
 
 @dataclass(frozen=True)
 class Model:
-    """A .tflite file. One called model.tflite takes its name and its inputs from its folder."""
+    """A .tflite or .onnx file. One called `model` takes its name and inputs from its folder."""
 
     path: Path
+    is_extended: bool = False
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.path.suffix == ".onnx"
+
+    @property
+    def group(self) -> Group:
+        if not self.is_onnx:
+            return "extended" if self.is_extended else "core"
+        is_transformer = self.name in ONNX_ZOO and ONNX_ZOO[self.name].is_transformer
+        return "onnx transformer" if is_transformer else "onnx"
 
     @property
     def has_own_folder(self) -> bool:
@@ -55,6 +69,8 @@ class Model:
 
     @property
     def tolerance(self) -> float:
+        if self.name.endswith("hybrid"):
+            return HYBRID_TOLERANCE
         return UNTRAINED_TOLERANCE if self.name in ZOO else TRAINED_TOLERANCE
 
     @functools.cached_property
@@ -65,17 +81,15 @@ class Model:
         return contents.hexdigest()[:16]
 
 
-def find_models(place: Path) -> Iterator[Model]:
-    """The model at `place`, or those below it. A corpus gives only its core models."""
-    manifest = place / "manifest.json"
+def find_models(place: Path) -> list[Model]:
+    """The model at `place`, or those below it."""
+    place = place.resolve()
     if place.is_file():
-        paths = [place]
-    elif manifest.is_file():
-        entries = json.loads(manifest.read_text())["models"]
-        paths = [place / e["name"] / "model.tflite" for e in entries if e["group"] == "core"]
-    else:
-        paths = list(place.rglob("*.tflite"))
-    return (Model(path.resolve()) for path in sorted(paths))
+        return [Model(place)]
+    if (manifest := place / "manifest.json").is_file():
+        groups = {e["name"]: e["group"] for e in json.loads(manifest.read_text())["models"]}
+        return [Model(place / n / "model.tflite", groups[n] != "core") for n in sorted(groups)]
+    return [Model(path) for path in sorted([*place.rglob("*.tflite"), *place.rglob("*.onnx")])]
 
 
 @dataclass(frozen=True)
@@ -95,16 +109,27 @@ class Case:
 
 
 def prepare_case(model: Model, cache: Path) -> Case:
-    """Run the reference kernels, which are slow, unless `cache` holds the result.
+    """Run LiteRT's reference kernels or ONNX Runtime, unless `cache` holds the result.
 
-    Raises RuntimeError or ValueError if LiteRT refuses the model or crashes on it.
+    Raises RuntimeError or ValueError if that refuses the model or crashes on it.
     """
-    folder = cache / f"{model.name}-{model.digest}-litert-{version('ai-edge-litert')}"
+    oracle = (
+        f"ort-{version('onnxruntime')}" if model.is_onnx else f"litert-{version('ai-edge-litert')}"
+    )
+    folder = cache / f"{model.name}-{model.digest}-{oracle}"
     if not (folder / "case.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            pool.submit(_write_case, model, folder).result()
+            pool.submit(_write_onnx_case if model.is_onnx else _write_case, model, folder).result()
     return Case(model, folder)
+
+
+def _save_case(
+    folder: Path, inputs: list[np.ndarray], outputs: list[np.ndarray], quantized: bool
+) -> None:
+    save_arrays(folder, "input", inputs)
+    save_arrays(folder, "expected", outputs)
+    (folder / "case.json").write_text(json.dumps({"quantized": quantized}))
 
 
 def _write_case(model: Model, folder: Path) -> None:
@@ -113,18 +138,41 @@ def _write_case(model: Model, folder: Path) -> None:
     interpreter = Interpreter(
         str(model.path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF
     )
-    interpreter.allocate_tensors()
     details = interpreter.get_input_details()
     inputs = [np.load(path) for path in model.real_inputs] or _seeded_inputs(model, details)
+    quantized = any(t["dtype"] in (np.int8, np.uint8) for t in interpreter.get_tensor_details())
+    try:
+        interpreter.allocate_tensors()
+    except RuntimeError:
+        # The reference lacks MediaPipe's operators. A corpus has stored outputs for them.
+        if not (stored := load_arrays(model.path.parent, "expected")):
+            raise
+        return _save_case(folder, inputs, stored, quantized)
     for tensor, array in zip(details, inputs, strict=True):
         interpreter.set_tensor(tensor["index"], array)
     interpreter.invoke()
-
     outputs = [interpreter.get_tensor(t["index"]) for t in interpreter.get_output_details()]
-    save_arrays(folder, "input", inputs)
-    save_arrays(folder, "expected", outputs)
-    quantized = any(t["dtype"] in (np.int8, np.uint8) for t in interpreter.get_tensor_details())
-    (folder / "case.json").write_text(json.dumps({"quantized": quantized}))
+    return _save_case(folder, inputs, outputs, quantized)
+
+
+def _write_onnx_case(model: Model, folder: Path) -> None:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(model.path, providers=["CPUExecutionProvider"])
+    rng = np.random.default_rng(0)
+
+    def draw(tensor: onnxruntime.NodeArg) -> np.ndarray:
+        declared = [extent if isinstance(extent, int) else 1 for extent in tensor.shape]
+        shape = ONNX_ZOO[model.name].input_shape if model.name in ONNX_ZOO else declared
+        if tensor.type == "tensor(float)":
+            return rng.uniform(0, 1, shape).astype(np.float32)
+        # 1 serves as a token, a segment and a mask.
+        return np.ones(shape, tensor.type.removeprefix("tensor(").removesuffix(")"))
+
+    inputs = [np.load(path) for path in model.real_inputs] or list(map(draw, session.get_inputs()))
+    feed = {tensor.name: array for tensor, array in zip(session.get_inputs(), inputs, strict=True)}
+    _save_case(folder, inputs, session.run(None, feed), quantized=False)
 
 
 def _seeded_inputs(model: Model, details: list[dict[str, Any]]) -> list[np.ndarray]:

@@ -5,15 +5,26 @@ import json
 import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 FERRULE = "ferrule"
 LITERT = "litert"
+ONNXRUNTIME = "onnxruntime"
 TITLES = {
     FERRULE: "Ferrule",
     LITERT: "LiteRT",
-    "onnxruntime": "ONNX Runtime",
+    ONNXRUNTIME: "ONNX Runtime",
     "openvino": "OpenVINO",
 }
+
+# Core models are plain convolutional and dense .tflite files, and are timed on every peer. Extended
+# ones have state, control flow or rarer types, and meet only LiteRT; .onnx files only ONNX Runtime.
+Group = Literal["core", "extended", "onnx", "onnx transformer"]
+
+
+def peers_of(group: Group, chosen: list[str]) -> list[str]:
+    own = LITERT if group == "extended" else ONNXRUNTIME
+    return [peer for peer in chosen if group == "core" or peer == own]
 
 
 @dataclass
@@ -59,6 +70,7 @@ class ModelResult:
     weight_bytes: int = 0
     arena_bytes: int = 0
     live_bytes: int = 0
+    group: Group = "core"
 
     def timing(self, runtime: str, threads: int) -> Timing | None:
         """None unless that runtime was asked to run the model, and did."""
@@ -89,6 +101,15 @@ class Results:
     @property
     def peers(self) -> list[str]:
         return [runtime for runtime in self.versions if runtime != FERRULE]
+
+    def only(self, *groups: Group) -> "Results":
+        """The models of some groups, which have the same peers."""
+        runtimes = [FERRULE, *peers_of(groups[0], self.peers)]
+        return dataclasses.replace(
+            self,
+            versions={runtime: self.versions[runtime] for runtime in runtimes},
+            models=[model for model in self.models if model.group in groups],
+        )
 
     def save(self, path: Path) -> None:
         partial = path.with_suffix(".partial")

@@ -115,7 +115,7 @@ class PeerRuntime(Runtime):
         return Startup(**self._launch([*worker, *args], output_dir))
 
     def _model(self) -> Path:
-        if self._peer != "onnxruntime":
+        if self._peer != "onnxruntime" or self._case.model.is_onnx:
             return self._case.model.path
         twin = onnx_twin(self._case)
         if not twin.exists():
@@ -132,7 +132,8 @@ def make_onnx_twins(cases: list[Case], python: Path) -> None:
     files: list[Path] = []
     for case in cases:
         twin = onnx_twin(case)
-        if not twin.exists() and not twin.with_suffix(".error").exists():
+        tried = twin.exists() or twin.with_suffix(".error").exists()
+        if case.model.group == "core" and not tried:
             files += [case.model.path, twin]
     if files:
         print(f"Converting {len(files) // 2} models to ONNX", file=sys.stderr)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from benchmarks.results import FERRULE, LITERT, ModelResult, Results, Timing
+from benchmarks.results import FERRULE, LITERT, ONNXRUNTIME, Group, ModelResult, Results, Timing
 
 TINY_MODEL_MS = 0.05
 LARGE_MODEL_MS = 5.0
@@ -135,4 +135,40 @@ MEASURES = (
         cost_against_litert(lambda timing: timing.memory_bytes),
     ),
     Measure("arena over the largest set of live tensors", "at most 1.1x", arena_excess),
+)
+
+
+def ratios_against(peer: str, results: Results, threads: int) -> list[tuple[float, str]]:
+    """Not running at all is a loss."""
+    models = [model for model in results.models if model.timing(peer, threads)]
+    return [(model.ratio([peer], threads) or 0.0, model.name) for model in models]
+
+
+def group_mean(title: str, peer: str, group: Group, target: float) -> Measure:
+    def judge(results: Results, threads: int) -> Outcome | None:
+        ratios = ratios_against(peer, results.only(group), threads)
+        return mean_at_least((ratio for ratio, _ in ratios), target)
+
+    return Measure(title, f"{target}x", judge)
+
+
+def worst_model(peer: str, target: float) -> Measure:
+    def judge(results: Results, threads: int) -> Outcome | None:
+        checks = [(r, name, r >= target) for r, name in ratios_against(peer, results, threads)]
+        return each_holds(checks, min(checks)) if checks else None
+
+    return Measure("every model", f"{target}x", judge)
+
+
+EXTENDED_MEASURES = (
+    group_mean("against LiteRT", LITERT, "extended", 1.0),
+    worst_model(LITERT, 0.7),
+    Measure("outputs agree with the reference kernels", "all", outputs_agree),
+)
+
+ONNX_MEASURES = (
+    group_mean("convolutional models, against ONNX Runtime", ONNXRUNTIME, "onnx", 1.15),
+    group_mean("transformers, against ONNX Runtime", ONNXRUNTIME, "onnx transformer", 1.0),
+    worst_model(ONNXRUNTIME, 0.9),
+    Measure("outputs agree with ONNX Runtime", "all", outputs_agree),
 )

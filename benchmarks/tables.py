@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from benchmarks.results import FERRULE, LITERT, TITLES, Ceilings, ModelResult, Results
-from benchmarks.summary import MEASURES, Outcome
+from benchmarks.summary import EXTENDED_MEASURES, MEASURES, ONNX_MEASURES, Measure, Outcome
 
 NOTHING = "-"
 INEXACT = "†"
@@ -41,25 +41,26 @@ def outcome_cell(outcome: Outcome | None) -> str:
     return escape(outcome.text) if outcome.met else f"**missed: {escape(outcome.text)}**"
 
 
-def summary_table(results: Results) -> str:
+def summary_table(results: Results, measures: Sequence[Measure]) -> str:
     rows = (
         [title, target, *(outcome_cell(judge(results, threads)) for threads in results.threads)]
-        for title, target, judge in MEASURES
+        for title, target, judge in measures
     )
     return table(["measure", "target", *map(threads_title, results.threads)], rows)
 
 
-def time_table(results: Results, threads: int) -> str:
-    def time_cell(model: ModelResult, runtime: str) -> str:
-        timing = model.timing(runtime, threads)
-        return number(timing.ms) + (INEXACT if timing.mismatch else "") if timing else "failed"
+def time_cell(model: ModelResult, runtime: str, threads: int) -> str:
+    timing = model.timing(runtime, threads)
+    return number(timing.ms) + (INEXACT if timing.mismatch else "") if timing else "failed"
 
+
+def time_table(results: Results, threads: int) -> str:
     header = ["model", *(f"{TITLES[runtime]}, ms" for runtime in results.versions)]
     header += [f"against {TITLES[peer]}" for peer in results.peers]
     rows = (
         [
             escape(model.name),
-            *(time_cell(model, runtime) for runtime in results.versions),
+            *(time_cell(model, runtime, threads) for runtime in results.versions),
             *(ratio_cell(model.ratio([peer], threads)) for peer in results.peers),
         ]
         for model in results.models
@@ -132,6 +133,34 @@ def remarks(results: Results) -> list[str]:
     return [lines[key] for key in sorted(lines)]
 
 
+def one_peer_table(results: Results) -> str:
+    """Every thread count in one table, for a group that has at most one peer."""
+
+    def cells(model: ModelResult, threads: int) -> list[str]:
+        times = (time_cell(model, runtime, threads) for runtime in results.versions)
+        return [" / ".join(times), ratio_cell(model.ratio(results.peers, threads))]
+
+    names = " / ".join(TITLES[runtime] for runtime in results.versions)
+    header = [c for n in results.threads for c in (f"{names} at {threads_title(n)}, ms", "ratio")]
+    rows = (
+        [escape(model.name), *(cell for n in results.threads for cell in cells(model, n))]
+        for model in results.models
+    )
+    return table(["model", *header], rows)
+
+
+def core_sections(results: Results) -> list[str]:
+    parts = [summary_table(results, MEASURES)]
+    for threads in results.threads:
+        parts += [f"## Time at {threads_title(threads)}", time_table(results, threads)]
+    first = threads_title(results.threads[0])
+    parts += [f"## Scaling, and costs at {first}: Ferrule / LiteRT", cost_table(results)]
+    if ceilings := results.ceilings:
+        heading = f"## Share of the arithmetic ceiling at {first}"
+        parts += [heading, ceilings_sentence(ceilings), ceiling_table(results, ceilings)]
+    return parts
+
+
 def report(results: Results) -> str:
     versions = ", ".join(f"{TITLES[name]} {version}" for name, version in results.versions.items())
     parts = [
@@ -140,18 +169,20 @@ def report(results: Results) -> str:
         f"{results.seconds:g} s. A ratio is the peer's time or memory over Ferrule's, so Ferrule "
         'wins above 1x; "over N" is a geometric mean over N models. Bold marks a loss. '
         "The peers' times include one call from Python.",
-        summary_table(results),
     ]
-    for threads in results.threads:
-        parts += [f"## Time at {threads_title(threads)}", time_table(results, threads)]
+    if (core := results.only("core")).models:
+        parts += core_sections(core)
+    for title, part, measures in (
+        ("State, control flow and rarer types", results.only("extended"), EXTENDED_MEASURES),
+        ("ONNX models", results.only("onnx", "onnx transformer"), ONNX_MEASURES),
+    ):
+        if part.models:
+            parts += [f"## {title}", summary_table(part, measures), one_peer_table(part)]
     if lines := remarks(results):
-        heading = f"## Failures, and outputs that leave LiteRT's reference kernels ({INEXACT})"
-        parts += [heading, "\n".join(lines)]
-    first = threads_title(results.threads[0])
-    parts += [f"## Scaling, and costs at {first}: Ferrule / LiteRT", cost_table(results)]
-    if ceilings := results.ceilings:
-        heading = f"## Share of the arithmetic ceiling at {first}"
-        parts += [heading, ceilings_sentence(ceilings), ceiling_table(results, ceilings)]
+        parts += [
+            f"## Failures, and outputs that leave the reference ({INEXACT})",
+            "\n".join(lines),
+        ]
     return "\n\n".join(parts)
 
 

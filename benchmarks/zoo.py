@@ -18,3 +18,19 @@ NETWORKS = {
 
 # By the name of the .tflite file.
 ZOO = {f"{name}_{kind}": network for name, network in NETWORKS.items() for kind in ("f32", "int8")}
+
+
+class OnnxNetwork(NamedTuple):
+    is_transformer: bool
+    input_shape: tuple[int, ...]  # Of each of its inputs.
+
+
+# The models of make_onnx_models.py.
+ONNX_ZOO = {
+    "resnet18": OnnxNetwork(False, (1, 3, 224, 224)),
+    "resnet50": OnnxNetwork(False, (1, 3, 224, 224)),
+    "ppocr_det": OnnxNetwork(False, (1, 3, 640, 640)),
+    "ppocr_rec": OnnxNetwork(False, (1, 3, 48, 320)),
+    "dinov2_small": OnnxNetwork(True, (1, 3, 224, 224)),
+    "minilm": OnnxNetwork(True, (1, 128)),
+}

@@ -6,13 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.models import TRAINED_TOLERANCE, mismatch
+from benchmarks.models import HYBRID_TOLERANCE, TRAINED_TOLERANCE, mismatch
 from harness import CORE_MODELS, EXTENDED_MODELS, Ferrule, load_numbered
 from models.checks import check_cpu_backend, convolutions_on_fallback
 from oracle.litert import Oracle
-
-# Quantizing activations at run time turns a last-bit difference into a whole step.
-HYBRID_TOLERANCE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -63,6 +60,16 @@ def test_extended_model_matches_litert(
     for flags in (["--backend", "reference"], ["--no-optimize"]):
         assert mismatch(ferrule.run(model, inputs, *flags), expected, tolerance) is None, flags
     check_cpu_backend(ferrule, model, inputs, expected, tolerance, isas)
+
+
+@pytest.mark.parametrize("name", [name for name in EXTENDED_MODELS if "int16" not in name])
+def test_extended_model_keeps_its_heavy_operators_off_the_fallback(
+    ferrule: Ferrule, corpus: Path, name: str
+) -> None:
+    model = corpus / name / "model.tflite"
+    (row,) = ferrule.json("bench", model, "--warmup", 0, "--runs", 1, "--profile")["results"]
+    slow = {kind for s in row["steps"] if s["macs"] and s["fallback_reason"] for kind in s["types"]}
+    assert slow <= {"TFLite_Detection_PostProcess"}  # A search, with nothing to vectorize.
 
 
 @pytest.mark.parametrize("name", EXTENDED_MODELS)

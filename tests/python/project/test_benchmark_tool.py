@@ -1,5 +1,6 @@
 """The benchmark's comparisons and arithmetic, and one short run of it beside LiteRT."""
 
+import dataclasses
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +65,19 @@ def test_a_model_that_only_the_peer_runs_is_a_loss() -> None:
     results = results_of(refused)
     assert summary.every_model(results, 1) == ("0 of 1; worst 0.00x, a|b", False)
     assert r"- a\|b, Ferrule: no \<LSTM\>" in tables.report(results)
+
+
+def test_each_group_is_judged_by_its_own_peer_and_targets() -> None:
+    results = results_of(
+        model("plain", False, ferrule=1, litert=9),
+        dataclasses.replace(model("lstm", False, ferrule=2, litert=1), group="extended"),
+        dataclasses.replace(model("loop", False, ferrule=1, litert=8), group="extended"),
+    )
+    extended = results.only("extended")
+    assert extended.peers == ["litert"]
+    mean, worst, _ = (measure.judge(extended, 1) for measure in summary.EXTENDED_MEASURES)
+    assert (mean, worst) == (("2.00x over 2", True), ("1 of 2; worst 0.50x, lstm", False))
+    assert "1 of 1; worst 9.00x, plain" in tables.report(results)
 
 
 def test_shares_of_the_ceilings() -> None:
