@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "base/file.h"
 #include "base/thread_pool.h"
 #include "bench/measure.h"
 #include "bench_html.h"
 #include "command.h"
+#include "fallback_output.h"
 #include "input_flags.h"
 #include "json.h"
 #include "model_flags.h"
@@ -21,7 +23,7 @@ constexpr const char* kExamples = R"(Inputs that are not given are random.
 
 Examples:
   ferrule bench model.tflite
-  ferrule bench model.tflite --backend cpu,reference --threads 1,2,4
+  ferrule bench model.tflite --backend cpu,vulkan --threads 1,2
   ferrule bench model.tflite --profile --trace trace.json)";
 
 struct BenchFlags {
@@ -33,7 +35,8 @@ struct BenchFlags {
 };
 
 std::string row_name(const BenchResult& result) {
-  return fmt::format("{}, {} thread{}", result.backend, result.threads,
+  return fmt::format("{}{}, {} thread{}", result.backend,
+                     result.software_gpu ? " on a software GPU" : "", result.threads,
                      result.threads == 1 ? "" : "s");
 }
 
@@ -42,6 +45,7 @@ Json step_json(const StepProfile& step) {
       {"ops", step.ops},
       {"types", step.types},
       {"kernel", step.kernel},
+      {"backend", step.backend},
       {"median_ms", step.median_ms},
       {"share", step.share},
       {"macs", step.macs},
@@ -67,7 +71,11 @@ Json result_json(const BenchResult& result, bool profile) {
                          {"arena_bytes", result.arena_bytes},
                          {"live_bytes", result.live_bytes},
                          {"fallback_ops", result.fallback_ops},
-                         {"outputs_finite", result.outputs_finite}};
+                         {"fallback", fallbacks_json(result.fallbacks)},
+                         {"outputs_finite", result.outputs_finite},
+                         {"software_gpu", result.software_gpu},
+                         {"reference_error", result.reference_error},
+                         {"reference_relative_error", result.reference_relative_error}};
   Json::Array steps;
   for (const StepProfile& step : result.steps) steps.push_back(step_json(step));
   if (profile) object.emplace_back("steps", steps);
@@ -87,14 +95,13 @@ Json trace_json(const BenchReport& report) {
     int64_t start_ns = 0;
     for (const StepProfile& step : result.steps) {
       const auto length_ns = static_cast<int64_t>(step.median_ms * 1e6);
-      events.emplace_back(Json::Object{
-          {"name", fmt::format("{} {}", format_ranges(step.ops), join(step.types, "+"))},
-          {"ph", "X"},
-          {"pid", process},
-          {"tid", process},
-          {"ts", static_cast<double>(start_ns) / 1e3},
-          {"dur", static_cast<double>(length_ns) / 1e3},
-          {"args", step_json(step)}});
+      events.emplace_back(Json::Object{{"name", step_name(step)},
+                                       {"ph", "X"},
+                                       {"pid", process},
+                                       {"tid", process},
+                                       {"ts", static_cast<double>(start_ns) / 1e3},
+                                       {"dur", static_cast<double>(length_ns) / 1e3},
+                                       {"args", step_json(step)}});
       start_ns += length_ns + 1;
     }
   }
@@ -109,41 +116,52 @@ void print_profile(const BenchResult& result) {
   std::vector<std::vector<std::string>> rows = {
       {"operators", "type", "kernel", "ms", "share", "MACs", "GFLOP/s", "touches"}};
   for (const StepProfile& step : result.steps) {
-    rows.push_back({format_ranges(step.ops), join(step.types, "+"),
-                    step.kernel + (step.fallback_reason.empty() ? "" : " (fallback)"),
-                    format_ms(step.median_ms), fmt::format("{:.1f}%", 100 * step.share),
-                    step.macs == 0 ? "" : format_count(static_cast<double>(step.macs)),
-                    step.macs == 0 ? "" : fmt::format("{:.1f}", step.gflops()),
-                    format_bytes(step.bytes)});
+    rows.push_back(
+        {format_ranges(step.ops), join(step.types, "+"),
+         step.kernel + (step.fallback_reason.empty() ? "" : " (fallback to " + step.backend + ")"),
+         format_ms(step.median_ms), fmt::format("{:.1f}%", 100 * step.share),
+         step.macs == 0 ? "" : format_count(static_cast<double>(step.macs)),
+         step.macs == 0 ? "" : fmt::format("{:.1f}", step.gflops()), format_bytes(step.bytes)});
   }
   fmt::print("\nMedian time of each step ({})\n", row_name(result));
   print_table("<<<>>>>>", rows);
 }
 
+std::string format_distance(const BenchResult& result) {
+  const std::optional<double> share = result.reference_relative_error;
+  return !share ? "" : *share == 0 ? "identical" : fmt::format("{:.1e}", *share);
+}
+
 void print_report(const BenchReport& report, bool profile) {
-  std::vector<std::vector<std::string>> rows = {{"backend", "threads", "isa", "runs", "median",
-                                                 "min", "mean", "p90", "p99", "load", "compile",
-                                                 "first", "weights", "arena"}};
+  const bool is_checked = report.results.front().reference_error.has_value();
+  std::vector<std::vector<std::string>> rows = {
+      {"backend", "threads", "isa", "runs", "median", "min", "mean", "p90", "p99", "load",
+       "compile", "first", "weights", "arena", is_checked ? "vs reference" : ""}};
   for (const BenchResult& row : report.results) {
-    rows.push_back({row.backend, std::to_string(row.threads), row.isa, std::to_string(row.runs),
-                    format_ms(row.median_ms), format_ms(row.min_ms), format_ms(row.mean_ms),
-                    format_ms(row.p90_ms), format_ms(row.p99_ms), format_ms(row.load_ms),
-                    format_ms(row.compile_ms), format_ms(row.first_ms),
-                    format_bytes(row.weight_bytes), format_bytes(row.arena_bytes)});
+    rows.push_back({row.backend, std::to_string(row.threads), printable(row.isa),
+                    std::to_string(row.runs), format_ms(row.median_ms), format_ms(row.min_ms),
+                    format_ms(row.mean_ms), format_ms(row.p90_ms), format_ms(row.p99_ms),
+                    format_ms(row.load_ms), format_ms(row.compile_ms), format_ms(row.first_ms),
+                    format_bytes(row.weight_bytes), format_bytes(row.arena_bytes),
+                    format_distance(row)});
   }
-  fmt::print("Times in milliseconds\n");
-  print_table("<><>>>>>>>>>>>", rows);
+  fmt::print("Times in milliseconds{}\n",
+             is_checked ? "; distance from the reference as a share of the output's peak" : "");
+  print_table("<><>>>>>>>>>>>>", rows);
   fmt::print("Peak resident memory: {}\n", format_bytes(report.peak_rss_bytes));
+  std::set<std::string_view> explained;  // The number of threads moves no operator.
   for (const BenchResult& result : report.results) {
-    if (!result.fallback_ops.empty()) {
-      fmt::print("Fell back to the reference ({}): operators {}\n", row_name(result),
-                 format_ranges(result.fallback_ops));
-    }
+    if (explained.insert(result.backend).second) print_fallbacks(result.backend, result.fallbacks);
     if (profile) print_profile(result);
   }
 }
 
 void warn_of_doubts(const BenchResult& result) {
+  if (result.software_gpu) {
+    print_warning(
+        fmt::format("{}: the processor emulates this GPU, so its times say nothing of a real one",
+                    row_name(result)));
+  }
   if (!result.outputs_finite) {
     print_warning(fmt::format(
         "an output is not finite ({}): NaN and infinity can change the speed, so give a real input",
@@ -193,7 +211,7 @@ Command bench_command() {
   const auto flags = std::make_shared<BenchFlags>();
   BenchOptions& bench = flags->options;
   std::vector<Option> options = {
-      {"--backend", "NAME,...", "Backends to time: cpu (default), reference",
+      {"--backend", "NAME,...", "Backends to time: cpu (default), vulkan, reference",
        [&bench](const std::string& list) {
          for (const std::string_view name : split(list, ',')) bench.backends.emplace_back(name);
        }},
@@ -208,6 +226,11 @@ Command bench_command() {
       number_option("--runs", "N", bench.runs, "Timed runs (default: until the median is stable)",
                     1),
       flag_option("--profile", bench.profile, "Also time each step"),
+      {"--check", "",
+       "Give each row's distance from the reference (default: with a GPU, or several backends)",
+       [&bench](const std::string&) { bench.check = true; }, Option::Count::flag},
+      {"--no-check", "", "Do not run the reference",
+       [&bench](const std::string&) { bench.check = false; }, Option::Count::flag},
       text_option("--trace", "FILE", flags->trace, "Write the steps' times for Perfetto"),
       text_option("--html", "FILE", flags->html, "Write a self-contained report")};
   flags->model.add_to(options);

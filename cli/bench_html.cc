@@ -14,12 +14,9 @@ using html::number_cell;
 using Rows = std::vector<std::vector<html::Cell>>;
 
 std::string name_of(const BenchResult& result) {
-  return fmt::format("{} ({}, {} thread{})", result.backend, result.isa, result.threads,
+  return fmt::format("{}{} ({}, {} thread{})", result.backend,
+                     result.software_gpu ? " on a software GPU" : "", result.isa, result.threads,
                      result.threads == 1 ? "" : "s");
-}
-
-std::string name_of(const StepProfile& step) {
-  return fmt::format("{} {}", format_ranges(step.ops), join(step.types, "+"));
 }
 
 html::Cell count_cell(int count) { return {std::to_string(count), count}; }
@@ -30,11 +27,11 @@ std::string summary(const BenchReport& report) {
   std::string lines = fmt::format("{:.4g} ms a run on {}", best.median_ms, name_of(best));
   if (!best.steps.empty()) {
     const StepProfile& slowest = *std::ranges::max_element(best.steps, {}, &StepProfile::share);
-    lines += fmt::format("\nThe slowest step, {}, takes {:.0f}% of the time.", name_of(slowest),
+    lines += fmt::format("\nThe slowest step, {}, takes {:.0f}% of the time.", step_name(slowest),
                          100 * slowest.share);
   }
   if (!best.fallback_ops.empty()) {
-    lines += "\nFell back to the reference: operators " + format_ranges(best.fallback_ops) + ".";
+    lines += "\nRan on another backend: operators " + format_ranges(best.fallback_ops) + ".";
   }
   if (!best.outputs_finite) lines += "\nAn output is not finite, which can change the speed.";
   lines += "\nPeak resident memory: " + format_bytes(report.peak_rss_bytes) + ".";
@@ -54,12 +51,13 @@ std::string totals(const BenchReport& report) {
                     number_cell(result.compile_ms),
                     number_cell(result.first_ms),
                     bytes_cell(result.weight_bytes),
-                    bytes_cell(result.arena_bytes)});
+                    bytes_cell(result.arena_bytes),
+                    number_cell(result.reference_relative_error)});
   }
   return html::section("Whole runs", "Times in milliseconds. Click a heading to sort.",
                        html::table("results",
                                    {"backend", "runs", "median", "min", "p90", "p99", "load",
-                                    "compile", "first", "weights", "arena"},
+                                    "compile", "first", "weights", "arena", "vs reference"},
                                    rows));
 }
 
@@ -68,16 +66,20 @@ std::string profile(const BenchResult& result, size_t number) {
   Rows rows;
   for (const StepProfile& step : result.steps) {
     const bool fell_back = !step.fallback_reason.empty();
-    bars.push_back({std::to_string(step.ops.front()),
-                    fmt::format("{}: {:.3g} ms", name_of(step), step.median_ms), step.median_ms,
+    const int first_op = step.ops.empty() ? -1 : step.ops.front();
+    bars.push_back({first_op < 0 ? "" : std::to_string(first_op),
+                    fmt::format("{}: {:.3g} ms", step_name(step), step.median_ms), step.median_ms,
                     fell_back ? "warn" : "ok"});
-    rows.push_back({{format_ranges(step.ops), step.ops.front()},
+    rows.push_back({{format_ranges(step.ops), first_op},
                     {join(step.types, "+")},
                     number_cell(step.median_ms),
                     number_cell(100 * step.share),
                     number_cell(step.macs == 0 ? std::nullopt : std::optional(step.gflops())),
                     bytes_cell(step.bytes),
-                    fell_back ? html::Cell{"fallback: " + step.fallback_reason, {}, "warn"}
+                    fell_back ? html::Cell{fmt::format("fallback to {}: {}", step.backend,
+                                                       step.fallback_reason),
+                                           {},
+                                           "warn"}
                               : html::Cell{step.kernel}});
   }
   return html::section(
@@ -89,6 +91,11 @@ std::string profile(const BenchResult& result, size_t number) {
 }
 
 }  // namespace
+
+std::string step_name(const StepProfile& step) {
+  if (step.ops.empty()) return step.kernel;
+  return fmt::format("{} {}", format_ranges(step.ops), join(step.types, "+"));
+}
 
 std::string render_html(const BenchReport& report, std::string_view model_path) {
   std::string body = summary(report) + totals(report);

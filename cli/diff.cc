@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -7,6 +8,7 @@
 #include "diff_runner.h"
 #include "input_flags.h"
 #include "model_flags.h"
+#include "runtime/program_impl.h"
 #include "tensor/generate.h"
 #include "verify/diff_html.h"
 #include "verify/reduce.h"
@@ -65,6 +67,21 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
   return comparison;
 }
 
+/// A piece has operator numbers of its own, so it is compiled whole as the faulty operator was.
+void resolve_directives(const Program& program, const verify::Fault& fault,
+                        CompileOptions& compile) {
+  compile.assign.clear();
+  compile.keep_fp32.clear();
+  const Plan& plan = program.impl().main_plan();
+  const int op = fault.ops.empty() ? -1 : fault.ops.front();
+  const auto moved = std::ranges::find(plan.fallbacks, op, &Fallback::op);
+  if (moved != plan.fallbacks.end()) compile.backend = moved->backend;
+  if (!uses_gpu(compile) ||
+      (op >= 0 && plan.routing.directives[static_cast<size_t>(op)].keeps_fp32)) {
+    compile.precision = Precision::fp32;
+  }
+}
+
 /// Adds what became of it to the verdict, and describes it for --json.
 Json save_reproducer(const verify::Comparison& comparison, CompileOptions compile,
                      const std::string& folder, verify::Findings& findings) {
@@ -72,6 +89,7 @@ Json save_reproducer(const verify::Comparison& comparison, CompileOptions compil
   // A piece is a model of one graph, which has its shapes in it.
   compile.signature.clear();
   compile.shapes.clear();
+  if (findings.fault()) resolve_directives(comparison.program, *findings.fault(), compile);
   const auto compile_piece = [&](const Model& piece) { return piece.compile(compile); };
   const auto reproducer = findings.fault()
                               ? verify::reduce(comparison, *findings.fault(), compile_piece)

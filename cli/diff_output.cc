@@ -84,6 +84,7 @@ Json::Object to_json(const DiffReport& report) {
           {"first_bad_op", report.first_bad_op},
           {"verdict", report.verdict},
           {"runner_error", report.runner_error},
+          {"keep_fp32", report.keep_fp32},
           {"ranking", std::move(ranking)},
           {"ops", std::move(ops)}};
 }

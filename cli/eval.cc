@@ -2,6 +2,7 @@
 #include <memory>
 #include <optional>
 
+#include "bench/measure.h"
 #include "command.h"
 #include "data/evaluate.h"
 #include "data/labels.h"
@@ -10,6 +11,7 @@
 #include "label_flags.h"
 #include "model_flags.h"
 #include "progress_bar.h"
+#include "runtime/partitioner.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -112,7 +114,8 @@ void print_text(const Evaluation& evaluation, std::span<const std::string> backe
   std::vector<std::vector<std::string>> rows = {
       {"backend", "threads", "top-1", "top-5", "samples/s", programs.size() > 1 ? "changed" : ""}};
   for (size_t i = 0; const Tally& tally : evaluation.tallies) {
-    rows.push_back({backends[i], std::to_string(programs[i].threads()),
+    rows.push_back({backends[i] + (uses_software_gpu(programs[i]) ? " (software GPU)" : ""),
+                    std::to_string(programs[i].threads()),
                     fmt::format("{:.2f}%", 100 * per_sample(tally.top1, evaluation)),
                     fmt::format("{:.2f}%", 100 * per_sample(tally.top5, evaluation)),
                     fmt::format("{:.1f}", throughput(tally, evaluation)),
@@ -133,6 +136,7 @@ Json::Object to_json(const Evaluation& evaluation, std::span<const std::string> 
     results.emplace_back(Json::Object{{"backend", backends[i]},
                                       {"threads", programs[i].threads()},
                                       {"isa", programs[i].isa()},
+                                      {"software_gpu", uses_software_gpu(programs[i])},
                                       {"top1", per_sample(tally.top1, evaluation)},
                                       {"top5", per_sample(tally.top5, evaluation)},
                                       {"top1_correct", tally.top1},
@@ -149,13 +153,12 @@ Json::Object to_json(const Evaluation& evaluation, std::span<const std::string> 
 
 ExitCode run_eval(const EvalFlags& flags, bool json) {
   const Model model = Model::load(flags.model.path);
-  CompileOptions compile = flags.model.compile;
+  const CompileOptions& compile = flags.model.compile;
   const std::vector<std::string> backends =
       flags.backends.empty() ? std::vector{compile.backend} : flags.backends;
   std::vector<Program> programs;
   for (const std::string& backend : backends) {
-    compile.backend = backend;
-    programs.push_back(model.compile(compile));
+    programs.push_back(model.compile(options_for(backend, backends, compile)));
   }
   const Evaluation evaluation = evaluate(flags, programs);
   if (json) {
@@ -171,7 +174,7 @@ ExitCode run_eval(const EvalFlags& flags, bool json) {
 Command eval_command() {
   const auto flags = std::make_shared<EvalFlags>();
   std::vector<Option> options = {
-      {"--backend", "NAME,...", "Backends to score: cpu (default), reference",
+      {"--backend", "NAME,...", "Backends to score: cpu (default), vulkan, reference",
        [&backends = flags->backends](const std::string& list) {
          for (const std::string_view name : split(list, ',')) backends.emplace_back(name);
        }},

@@ -1,9 +1,9 @@
-#include <map>
 #include <memory>
 #include <utility>
 
 #include "bench/survey.h"
 #include "command.h"
+#include "fallback_output.h"
 #include "graph/validate.h"
 #include "json.h"
 #include "model_flags.h"
@@ -34,21 +34,21 @@ Json tensors_json(const std::vector<TensorSpec>& tensors) {
   return items;
 }
 
-Json backend_json(const Survey& survey, const BackendSurvey& backend) {
-  Json::Array fallbacks;
-  for (const auto& [op, reason] : backend.fallbacks) {
-    fallbacks.emplace_back(Json::Object{{"index", op},
-                                        {"type", survey.operators[static_cast<size_t>(op)].type},
-                                        {"reason", reason}});
-  }
+using Sizes = BackendSurvey::Sizes;
+
+Json size_json(const BackendSurvey& backend, size_t Sizes::* size) {
+  return backend.sizes ? Json(*backend.sizes.*size) : Json();
+}
+
+Json backend_json(const BackendSurvey& backend) {
   return Json::Object{{"name", backend.name},
                       {"isa", backend.isa},
-                      {"steps", backend.steps},
-                      {"weight_bytes", backend.weight_bytes},
-                      {"arena_bytes", backend.arena_bytes},
-                      {"live_bytes", backend.live_bytes},
-                      {"scratch_bytes", backend.scratch_bytes},
-                      {"fallback", fallbacks}};
+                      {"steps", size_json(backend, &Sizes::steps)},
+                      {"weight_bytes", size_json(backend, &Sizes::weight_bytes)},
+                      {"arena_bytes", size_json(backend, &Sizes::arena_bytes)},
+                      {"live_bytes", size_json(backend, &Sizes::live_bytes)},
+                      {"scratch_bytes", size_json(backend, &Sizes::scratch_bytes)},
+                      {"fallback", fallbacks_json(backend.fallbacks)}};
 }
 
 Json::Object survey_json(const Survey& survey) {
@@ -66,10 +66,10 @@ Json::Object survey_json(const Survey& survey) {
   }
   Json::Array backends;
   for (const BackendSurvey& backend : survey.backends) {
-    backends.push_back(backend_json(survey, backend));
+    backends.push_back(backend_json(backend));
   }
-  const auto planned = [&](size_t BackendSurvey::* bytes) {
-    return survey.backends.empty() ? Json() : Json(survey.backends.front().*bytes);
+  const auto planned = [&](size_t Sizes::* bytes) {
+    return survey.backends.empty() ? Json() : size_json(survey.backends.front(), bytes);
   };
   return {{"format", survey.format},
           {"signatures", survey.signatures},
@@ -79,9 +79,9 @@ Json::Object survey_json(const Survey& survey) {
           {"unsupported", unsupported},
           {"macs", survey.macs},
           {"weight_bytes", survey.weight_bytes},
-          {"arena_bytes", planned(&BackendSurvey::arena_bytes)},
-          {"live_bytes", planned(&BackendSurvey::live_bytes)},
-          {"scratch_bytes", planned(&BackendSurvey::scratch_bytes)},
+          {"arena_bytes", planned(&Sizes::arena_bytes)},
+          {"live_bytes", planned(&Sizes::live_bytes)},
+          {"scratch_bytes", planned(&Sizes::scratch_bytes)},
           {"backends", backends}};
 }
 
@@ -113,30 +113,24 @@ void print_operators(const Survey& survey) {
   print_table("><<>", rows);
 }
 
-void print_fallbacks(const Survey& survey, const BackendSurvey& backend) {
-  std::map<std::pair<std::string, std::string>, std::vector<int>> groups;
-  for (const auto& [op, reason] : backend.fallbacks) {
-    groups[{survey.operators[static_cast<size_t>(op)].type, reason}].push_back(op);
-  }
-  if (!groups.empty()) fmt::print("\n{} falls back to the reference for\n", backend.name);
-  for (const auto& [cause, ops] : groups) {
-    fmt::print("  {} ({}): {}\n", cause.first, format_ranges(ops), cause.second);
-  }
-}
-
 void print_backends(const Survey& survey) {
   Rows rows = {{"backend", "isa", "takes", "steps", "weights", "arena", "live", "scratch"}};
   const size_t count = survey.operators.size();
   for (const BackendSurvey& backend : survey.backends) {
-    rows.push_back({backend.name, backend.isa,
-                    fmt::format("{} of {}", count - backend.fallbacks.size(), count),
-                    std::to_string(backend.steps), format_bytes(backend.weight_bytes),
-                    format_bytes(backend.arena_bytes), format_bytes(backend.live_bytes),
-                    format_bytes(backend.scratch_bytes)});
+    rows.push_back({backend.name, printable(backend.isa),
+                    fmt::format("{} of {}", count - backend.fallbacks.size(), count)});
+    if (const auto& sizes = backend.sizes) {
+      rows.back().insert(rows.back().end(),
+                         {std::to_string(sizes->steps), format_bytes(sizes->weight_bytes),
+                          format_bytes(sizes->arena_bytes), format_bytes(sizes->live_bytes),
+                          format_bytes(sizes->scratch_bytes)});
+    }
+    rows.back().resize(rows.front().size(), "-");
   }
   fmt::print("\n");
   print_table("<<>>>>>>", rows);
-  for (const BackendSurvey& backend : survey.backends) print_fallbacks(survey, backend);
+  for (const BackendSurvey& backend : survey.backends)
+    print_fallbacks(backend.name, backend.fallbacks);
 }
 
 /// The operators come first, so that a long list does not push the summary off the screen.

@@ -1,13 +1,34 @@
 #include "model_flags.h"
 
 #include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+
+#include "runtime/precision.h"
 
 namespace ferrule::cli {
 namespace {
 
-void check_precision(const std::string& text) {
-  if (text == "fp16") fail(ErrorCode::unsupported, "no backend of this build has fp16; use fp32");
-  if (text != "fp32") fail(ErrorCode::invalid_argument, "{} is not fp32 or fp16", quote(text));
+Assignment parse_assignment(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) {
+    fail(ErrorCode::invalid_argument, "{} is not of the form CONV_2D=cpu, 7=cpu or 7:12=cpu",
+         quote(text));
+  }
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+/// Where the XDG Base Directory Specification puts it; empty for a user who has no home.
+std::filesystem::path user_cache_dir() {
+  const auto from_environment = [](const char* name) {
+    const char* value = std::getenv(name);
+    return std::filesystem::path(value == nullptr ? "" : value);
+  };
+  if (const auto cache = from_environment("XDG_CACHE_HOME"); cache.is_absolute()) {
+    return cache / "ferrule";
+  }
+  const auto home = from_environment("HOME");
+  return home.is_absolute() ? home / ".cache" / "ferrule" : std::filesystem::path();
 }
 
 void add_shape(CompileOptions& compile, std::string_view text) {
@@ -43,14 +64,26 @@ size_t parse_bytes(std::string_view text) {
 }  // namespace
 
 void ModelFlags::add_to(std::vector<Option>& options) {
+  compile.cache_dir = user_cache_dir();
   options.push_back(text_option("MODEL", "", path, "A .tflite file"));
   options.back().count = Option::Count::required;
   options.insert(
       options.end(),
       {text_option("--isa", "NAME", compile.isa,
                    "An instruction set from `ferrule devices` (default: the best)"),
-       {"--precision", "fp32|fp16", "Precision of float arithmetic (default: fp32)",
-        check_precision},
+       text_option(
+           "--device", "GPU", compile.device,
+           "A GPU's number in `ferrule devices`, or part of its name (default: a real one)"),
+       {"--precision", "fp32|fp16", "How a GPU stores floats (default: fp32)",
+        [this](const std::string& text) { compile.precision = parse_precision(text); }},
+       repeated_option("--keep-fp32", "OPS", compile.keep_fp32,
+                       "Keep these operators' results in fp32: MUL, 7 or 7:12, with commas"),
+       {"--assign", "OPS=BACKEND", "Run these operators on that backend; repeatable",
+        [this](const std::string& text) { compile.assign.push_back(parse_assignment(text)); },
+        Option::Count::any},
+       {"--cache-dir", "DIR",
+        "Keep GPU pipelines there, or with '' nowhere (default: ~/.cache/ferrule)",
+        [this](const std::string& text) { compile.cache_dir = text; }},
        {"--shape", "NAME=1x224x224x3", "Give an input another shape; repeatable",
         [this](const std::string& text) { add_shape(compile, text); }, Option::Count::any},
        text_option("--signature", "NAME", compile.signature,
@@ -69,7 +102,7 @@ void ModelFlags::add_to(std::vector<Option>& options) {
 void ModelFlags::add_backend_to(std::vector<Option>& options) {
   options.insert(
       options.end(),
-      {text_option("--backend", "NAME", compile.backend, "cpu (default) or reference"),
+      {text_option("--backend", "NAME", compile.backend, "cpu (default), vulkan or reference"),
        number_option("--threads", "N", compile.threads,
                      "Threads to use (default: the available processors)", 1, kMaxThreads)});
 }

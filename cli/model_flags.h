@@ -15,7 +15,7 @@ struct ModelFlags {
   std::string path;
   CompileOptions compile;
 
-  /// MODEL, --isa, --precision, --shape, --signature, --no-optimize and --no-fallback.
+  /// MODEL, and the flags for all of `compile` but the backend and the threads.
   void add_to(std::vector<Option>& options);
   /// --backend and --threads, for a command that takes one of each.
   void add_backend_to(std::vector<Option>& options);

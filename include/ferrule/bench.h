@@ -14,7 +14,8 @@
 namespace ferrule {
 
 struct BenchOptions {
-  /// Each backend is timed at each thread count. An empty list takes the value in `compile`.
+  /// Each backend is timed at each thread count, but a GPU only at the largest. An empty list takes
+  /// the value in `compile`.
   std::vector<std::string> backends;
   std::vector<int> threads;
   CompileOptions compile;
@@ -26,15 +27,27 @@ struct BenchOptions {
   std::optional<int> runs;
   /// Also times each step, in further runs so that it cannot disturb the totals.
   bool profile = false;
+  /// Also runs the reference, after all timing, to give each result its distance from it. That can
+  /// take seconds, so by default it is done only when there are several backends, or a GPU.
+  std::optional<bool> check;
 };
 
-/// One kernel call: an operator, or several fused ones.
+/// An operator that ran on another backend than the one that was timed.
+struct FallbackOperator {
+  int index = 0;
+  std::string type;
+  std::string backend;
+  std::string reason;
+};
+
+/// One kernel call: an operator, or several fused ones. On a GPU the times are those of its own
+/// clock, and a further entry with no operators has the rest: transfers, submitting and waiting.
 struct StepProfile {
   /// The numbers and types, in the model file, of the operators that it covers.
   std::vector<int> ops;
   std::vector<std::string> types;
   std::string kernel;
-  /// Why it ran on the reference in place of the backend; empty when it did not.
+  /// Why it ran on another backend than the one that was timed; empty when it did not.
   std::string fallback_reason;
   double median_ms = 0;
   /// Of the sum of all steps' times, from 0 to 1.
@@ -42,6 +55,8 @@ struct StepProfile {
   int64_t macs = 0;
   /// The size of its inputs, weights and outputs.
   size_t bytes = 0;
+  /// The backend that ran it; "host" for control flow, state and dynamic shapes.
+  std::string backend;
 
   /// Counts a multiply-accumulate as two operations.
   double gflops() const noexcept {
@@ -76,6 +91,15 @@ struct BenchResult {
   bool outputs_finite = true;
   /// Empty without BenchOptions::profile.
   std::vector<StepProfile> steps;
+  /// Where each of `fallback_ops` ran, and why.
+  std::vector<FallbackOperator> fallbacks;
+  /// Whether it used a GPU that the processor emulates, whose times say nothing of a real one.
+  bool software_gpu = false;
+  /// The largest difference from the reference's outputs, in steps for a quantized one, and as a
+  /// share of the output's peak. Of several outputs, that with the largest share counts. They are
+  /// absent unless BenchOptions::check applies.
+  std::optional<double> reference_error;
+  std::optional<double> reference_relative_error;
 };
 
 struct BenchReport {

@@ -102,6 +102,9 @@ struct DiffReport {
   std::optional<std::string> runner_error;
   /// A few lines for a person to act on.
   std::string verdict;
+  /// When it fails in Precision::fp16: the operators whose results lie outside that type's range,
+  /// to be added to CompileOptions::keep_fp32.
+  std::vector<int> keep_fp32;
 };
 
 /// Checks a candidate against the reference backend, operator by operator.

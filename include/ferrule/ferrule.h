@@ -108,7 +108,7 @@ typedef struct ferrule_compile_options ferrule_compile_options;
 
 FERRULE_API ferrule_status ferrule_compile_options_create(ferrule_compile_options** options);
 FERRULE_API void ferrule_compile_options_free(ferrule_compile_options* options);
-/** "cpu", the default, or "reference". */
+/** "cpu", the default, "vulkan" or "reference". */
 FERRULE_API ferrule_status ferrule_compile_options_set_backend(ferrule_compile_options* options,
                                                                const char* backend);
 /** 0, the default, uses the processors that affinity and quota allow. */
@@ -127,7 +127,8 @@ FERRULE_API ferrule_status ferrule_compile_options_set_shape(ferrule_compile_opt
 /** False runs every operator as a step of its own, in memory of its own. */
 FERRULE_API ferrule_status ferrule_compile_options_set_optimize(ferrule_compile_options* options,
                                                                 bool optimize);
-/** False refuses the operators that the backend lacks, which otherwise run on the reference. */
+/** False refuses the operators that the backend lacks, which otherwise run on the next of "cpu"
+ * and "reference" that has them. */
 FERRULE_API ferrule_status ferrule_compile_options_set_fallback(ferrule_compile_options* options,
                                                                 bool fallback);
 /** The most that the program's computed constants, or one execution's tensors, may take. The
@@ -137,6 +138,40 @@ FERRULE_API ferrule_status ferrule_compile_options_set_max_memory(ferrule_compil
 /** The most turns that a model's loops may take in one run, all together. */
 FERRULE_API ferrule_status
 ferrule_compile_options_set_max_iterations(ferrule_compile_options* options, int64_t turns);
+/** Sends operators to a backend. `operators` is a type as the file names it ("CONV_2D"), a number
+ * ("7"), a half-open range ("7:12"), or several with commas. The last call for an operator holds.
+ */
+FERRULE_API ferrule_status ferrule_compile_options_assign(ferrule_compile_options* options,
+                                                          const char* operators,
+                                                          const char* backend);
+/** A GPU's number, or a part of its name. The default prefers a real one to a software one. */
+FERRULE_API ferrule_status ferrule_compile_options_set_device(ferrule_compile_options* options,
+                                                              const char* device);
+/** How a GPU stores floats: "fp32", the default, or "fp16". Any other text is refused at once. */
+FERRULE_API ferrule_status ferrule_compile_options_set_precision(ferrule_compile_options* options,
+                                                                 const char* precision);
+/** Adds operators, named as for an assignment, whose results stay float32 at any precision. */
+FERRULE_API ferrule_status ferrule_compile_options_keep_fp32(ferrule_compile_options* options,
+                                                             const char* operators);
+/** The folder in which compiled GPU pipelines are kept between starts. The default is none. */
+FERRULE_API ferrule_status ferrule_compile_options_set_cache_dir(ferrule_compile_options* options,
+                                                                 const char* folder);
+
+/** A GPU that the "vulkan" backend can use. Only the library makes these. */
+typedef struct ferrule_gpu {
+  const char* name;
+  /** "discrete", "integrated", "virtual", "software" or "other". */
+  const char* kind;
+  const char* api_version;
+  bool fp16;
+  bool unified_memory;
+  size_t memory_bytes;
+} ferrule_gpu;
+
+/** 0 where Vulkan is missing. The GPUs are looked for once in a process. */
+FERRULE_API ferrule_status ferrule_gpu_count(int* count);
+/** The description lives as long as the process. */
+FERRULE_API ferrule_status ferrule_gpu_describe(int index, const ferrule_gpu** gpu);
 
 /** A model compiled for a backend. */
 typedef struct ferrule_program ferrule_program;
@@ -153,6 +188,8 @@ FERRULE_API int ferrule_program_output_count(const ferrule_program* program);
 FERRULE_API int ferrule_program_operator_count(const ferrule_program* program);
 /** What an execution needs for the tensors between inputs and outputs. */
 FERRULE_API size_t ferrule_program_arena_bytes(const ferrule_program* program);
+/** Whether operator `op` runs on another backend than the one that the program was compiled for. */
+FERRULE_API bool ferrule_program_falls_back(const ferrule_program* program, int op);
 
 /** The descriptions live as long as `program`. */
 FERRULE_API ferrule_status ferrule_program_input(const ferrule_program* program, int index,

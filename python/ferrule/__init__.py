@@ -8,7 +8,7 @@ place of LiteRT's. `processing` turns photos into inputs, and outputs into label
 """
 
 from ferrule import _native, processing
-from ferrule._bench import BenchReport, BenchResult, StepProfile, bench
+from ferrule._bench import BenchReport, BenchResult, FallbackOperator, StepProfile, bench
 from ferrule._diff import DiffReport, OperatorDiff, QuantizationLoss, WorstElement, diff
 from ferrule._errors import (
     CancelledError,
@@ -21,7 +21,7 @@ from ferrule._errors import (
     OverLimitError,
     UnsupportedError,
 )
-from ferrule._model import CustomOperator, Devices, Model, devices, load
+from ferrule._model import CustomOperator, Devices, Gpu, Model, devices, load
 from ferrule._program import Execution, Program
 from ferrule._specs import Quantization, TensorSpec
 from ferrule._tensor_buffer import TensorBuffer
@@ -33,13 +33,15 @@ __all__ = [
     "BenchReport",
     "BenchResult",
     "CancelledError",
-    "DeviceError",
     "CustomOperator",
+    "DeviceError",
     "Devices",
     "DiffReport",
     "Error",
     "Execution",
+    "FallbackOperator",
     "FileError",
+    "Gpu",
     "Interpreter",
     "InvalidArgumentError",
     "InvalidInputError",

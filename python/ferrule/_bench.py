@@ -11,13 +11,13 @@ from ferrule._program import CompileOptions, Inputs, Program, input_list
 
 @dataclass(frozen=True)
 class StepProfile:
-    """One kernel call: an operator, or several fused ones."""
+    """One kernel call: an operator, or several fused ones; or with no `ops`, a GPU's transfers."""
 
     ops: list[int]
     types: list[str]
     kernel: str
     fallback_reason: str
-    """Why it ran on the reference in place of the backend; empty when it did not."""
+    """Why it ran on another backend than the one that was timed; empty when it did not."""
     median_ms: float
     share: float
     """Of the sum of all steps' times, from 0 to 1."""
@@ -25,6 +25,18 @@ class StepProfile:
     bytes: int
     """The size of its inputs, weights and outputs."""
     gflops: float
+    backend: str
+    """What ran it; "host" for control flow, state and dynamic shapes."""
+
+
+@dataclass(frozen=True)
+class FallbackOperator:
+    """An operator that ran on another backend than the one that was timed."""
+
+    index: int
+    type: str
+    backend: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,14 @@ class BenchResult:
     """False when an output holds NaN or infinity, which can change the speed."""
     steps: list[StepProfile]
     """Empty without `profile`."""
+    fallbacks: list[FallbackOperator]
+    """Where each of `fallback_ops` ran, and why."""
+    software_gpu: bool
+    """Whether it used a GPU that the processor emulates, whose times say nothing of a real one."""
+    reference_error: float | None
+    """The largest difference from the reference's outputs; None when they were not checked."""
+    reference_relative_error: float | None
+    """The same, as a share of the output's peak."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +85,21 @@ class BenchReport:
     """The most memory that this process has had resident."""
 
     def __str__(self) -> str:
-        lines = ["backend    threads  isa              runs  median ms     p90 ms"]
-        lines += [
-            f"{row.backend:<10} {row.threads:>7}  {row.isa:<12} {row.runs:>8}"
-            f" {row.median_ms:>10.4f} {row.p90_ms:>10.4f}"
+        places = [
+            row.isa + (" + software GPU" if row.software_gpu and row.backend != "vulkan" else "")
             for row in self.results
         ]
+        width = max(12, *map(len, places))
+        lines = [f"backend    threads  {'isa':<{width}}     runs  median ms     p90 ms"]
+        if self.results[0].reference_error is not None:
+            lines[0] += "  vs reference"
+        for row, place in zip(self.results, places, strict=True):
+            share = row.reference_relative_error
+            lines.append(
+                f"{row.backend:<10} {row.threads:>7}  {place:<{width}} {row.runs:>8}"
+                f" {row.median_ms:>10.4f} {row.p90_ms:>10.4f}"
+                + ("" if share is None else f" {share:>13.1e}")
+            )
         return "\n".join(lines)
 
 
@@ -83,8 +112,9 @@ def bench(
     warmup: int | None = None,
     runs: int | None = None,
     profile: bool = False,
+    check: bool | None = None,
 ) -> BenchReport:
-    """Time a model, with one result for each backend at each thread count.
+    """Time a model, with one result for each backend at each thread count, and one for a GPU.
 
     Args:
         model: A model, its path or its bytes; or a program, whose options then apply.
@@ -94,6 +124,8 @@ def bench(
         warmup: Untimed runs after the first; by default, a tenth of a second's worth.
         runs: Timed runs; by default, until the median is stable or three seconds have passed.
         profile: Also time each step, in further runs.
+        check: Also run the reference, to give each result its distance from it. By default, only
+            when there are several backends or a GPU.
     """
     target = model if isinstance(model, Model | Program) else Model(model)
     loaded = target.model if isinstance(target, Program) else target
@@ -106,9 +138,12 @@ def bench(
         warmup,
         runs,
         profile,
+        check,
     )
-    return BenchReport([_make_result(**fields) for fields in results], peak_rss_bytes)
+    return BenchReport([_make_result(fields) for fields in results], peak_rss_bytes)
 
 
-def _make_result(steps: list[dict[str, Any]], **fields: Any) -> BenchResult:  # noqa: ANN401
-    return BenchResult(steps=[StepProfile(**step) for step in steps], **fields)
+def _make_result(fields: dict[str, Any]) -> BenchResult:
+    fields["steps"] = [StepProfile(**step) for step in fields["steps"]]
+    fields["fallbacks"] = [FallbackOperator(*op) for op in fields["fallbacks"]]
+    return BenchResult(**fields)

@@ -1,7 +1,7 @@
 """Checking a candidate against the reference, operator by operator."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -67,6 +67,8 @@ class DiffReport:
     cause: Literal["input", "operator", "fusion", "memory", "drift"] | None = None
     runner_error: str | None = None
     """Why the runner gave no usable result, if it did not."""
+    keep_fp32: list[int] = field(default_factory=list)
+    """When it fails in fp16: the operators to add to `compile(keep_fp32=...)`."""
 
     def __bool__(self) -> bool:
         return self.ok

@@ -1,10 +1,10 @@
 """Loading and compiling."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ferrule import _native
 from ferrule._arrays import Array, ArrayLike
@@ -14,6 +14,7 @@ from ferrule._specs import TensorSpec, make_spec
 
 Compute: TypeAlias = Callable[[list[Array], bytes], Sequence[ArrayLike]]
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+Operators: TypeAlias = str | int | range
 
 
 class CustomOperator(NamedTuple):
@@ -80,6 +81,11 @@ class Model:
         fallback: bool = True,
         max_memory: int | None = None,
         max_iterations: int = CompileOptions.max_iterations,
+        assign: Mapping[Any, str] | None = None,
+        device: int | str | None = None,
+        precision: Literal["fp32", "fp16"] = "fp32",
+        keep_fp32: Operators | Iterable[Operators] = (),
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> Program:
         """Prepare the model to run.
 
@@ -92,11 +98,22 @@ class Model:
             shapes: Input shapes to use in place of the file's, by input name.
             optimize: False runs each operator as a step of its own, in memory of its own.
             fallback: False refuses operators that the backend lacks, which otherwise run on the
-                reference.
+                next of "cpu" and "reference" that has them.
             max_memory: The most bytes that the computed constants, or the tensors of one
                 execution, may take.
             max_iterations: The most turns that the model's loops may take in one run.
+            assign: From operators to the backend that is to run them. Name them by a type as the
+                file spells it, by a number or by a `range`. The last entry for an operator holds.
+            device: A position in `devices().gpus`, or a part of a name; by default a real GPU.
+            precision: How a GPU stores floats. It adds up in float32 either way.
+            keep_fp32: Operators, named as for `assign`, whose results stay float32.
+            cache_dir: A folder in which to keep compiled GPU pipelines between starts.
         """
+        kept = (
+            keep_fp32
+            if isinstance(keep_fp32, Iterable) and not isinstance(keep_fp32, str)
+            else [keep_fp32]
+        )
         options = CompileOptions(
             backend=backend,
             threads=threads or 0,
@@ -107,6 +124,11 @@ class Model:
             fallback=bool(fallback),
             max_memory=max_memory or 0,
             max_iterations=max_iterations,
+            assign=tuple((_selector(ops), name) for ops, name in (assign or {}).items()),
+            device="" if device is None else str(device),
+            precision=precision,
+            keep_fp32=tuple(map(_selector, kept)),
+            cache_dir=os.fsencode(cache_dir or ""),
         )
         return Program(self, options)
 
@@ -138,6 +160,23 @@ def _as_custom_operator(name: str, custom: CustomOperator | Compute) -> CustomOp
     return result
 
 
+def _selector(operators: Operators) -> str:
+    return ",".join(map(str, operators)) if isinstance(operators, range) else str(operators)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A device that the "vulkan" backend can use."""
+
+    name: str
+    kind: Literal["discrete", "integrated", "virtual", "software", "other"]
+    """A software one is an emulation on the processor."""
+    api_version: str
+    fp16: bool
+    unified_memory: bool
+    memory_bytes: int
+
+
 @dataclass(frozen=True)
 class Devices:
     """What this build can use on this machine."""
@@ -145,8 +184,10 @@ class Devices:
     backends: list[str]
     isas: list[str]
     """Instruction sets, from the plainest to the best."""
+    gpus: list[Gpu] = field(default_factory=list)
 
 
 def devices() -> Devices:
-    """List the backends and instruction sets that `Model.compile` takes here."""
-    return Devices(*_native.devices())
+    """List the backends, instruction sets and GPUs that `Model.compile` takes here."""
+    backends, isas, gpus = _native.devices()
+    return Devices(backends, isas, [Gpu(*fields) for fields in gpus])

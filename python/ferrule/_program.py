@@ -31,6 +31,11 @@ class CompileOptions:
     fallback: bool = True
     max_memory: int = 0
     max_iterations: int = 10_000_000
+    assign: tuple[tuple[str, str], ...] = ()
+    device: str = ""
+    precision: str = "fp32"
+    keep_fp32: tuple[str, ...] = ()
+    cache_dir: bytes = b""
 
 
 class Program:
@@ -130,12 +135,12 @@ class Program:
 
     @property
     def isa(self) -> str:
-        """The instruction set in use."""
+        """The instruction set in use, or the name of the GPU."""
         return self._handle.isa()
 
     @property
     def fallback_ops(self) -> list[int]:
-        """The operators that the backend lacks, and that run on the reference."""
+        """The operators that run on another backend than the program's own."""
         return self._handle.fallback_ops()
 
     @property

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "bindings.h"
 #include "graph/graph.h"
+#include "runtime/precision.h"
 
 namespace ferrule::python {
 namespace {
@@ -50,14 +51,19 @@ LoadOptions to_load_options(const nb::dict& custom_operators) {
   return options;
 }
 
-Model load_file(const nb::bytes& path, const nb::dict& custom_operators) {
-  const std::string name(path.c_str(), path.size());
+std::filesystem::path to_path(const nb::bytes& path) {
+  std::string name(path.c_str(), path.size());
   if (name.find('\0') != std::string::npos) {
     fail(ErrorCode::invalid_argument, "the path {} has a null character", quote(name));
   }
+  return name;
+}
+
+Model load_file(const nb::bytes& path, const nb::dict& custom_operators) {
+  const std::filesystem::path name = to_path(path);
   const LoadOptions options = to_load_options(custom_operators);
   const WithoutGil released;
-  return Model::load(std::filesystem::path(name), options);
+  return Model::load(name, options);
 }
 
 Model load_bytes(nb::handle content, const nb::dict& custom_operators) {
@@ -96,15 +102,26 @@ nb::list to_python(const std::vector<TensorSpec>& specs) {
 }
 
 CompileOptions to_compile_options(nb::handle options) {
-  return {.backend = from_text(options.attr("backend")),
-          .threads = to_integer<int>(options.attr("threads"), "threads"),
-          .isa = from_text(options.attr("isa")),
-          .signature = from_text(options.attr("signature")),
-          .shapes = to_shapes(nb::cast<nb::dict>(options.attr("shapes"))),
-          .optimize = nb::cast<bool>(options.attr("optimize")),
-          .fallback = nb::cast<bool>(options.attr("fallback")),
-          .max_memory = to_integer<size_t>(options.attr("max_memory"), "max_memory"),
-          .max_iterations = to_integer<int64_t>(options.attr("max_iterations"), "max_iterations")};
+  CompileOptions result{
+      .backend = from_text(options.attr("backend")),
+      .threads = to_integer<int>(options.attr("threads"), "threads"),
+      .isa = from_text(options.attr("isa")),
+      .signature = from_text(options.attr("signature")),
+      .shapes = to_shapes(nb::cast<nb::dict>(options.attr("shapes"))),
+      .optimize = nb::cast<bool>(options.attr("optimize")),
+      .fallback = nb::cast<bool>(options.attr("fallback")),
+      .max_memory = to_integer<size_t>(options.attr("max_memory"), "max_memory"),
+      .max_iterations = to_integer<int64_t>(options.attr("max_iterations"), "max_iterations"),
+      .device = from_text(options.attr("device")),
+      .precision = parse_precision(from_text(options.attr("precision"))),
+      .cache_dir = to_path(nb::cast<nb::bytes>(options.attr("cache_dir")))};
+  for (const nb::handle pair : options.attr("assign")) {
+    result.assign.push_back({from_text(pair[0]), from_text(pair[1])});
+  }
+  for (const nb::handle operators : options.attr("keep_fp32")) {
+    result.keep_fp32.push_back(from_text(operators));
+  }
+  return result;
 }
 
 void bind_model(nb::module_& module) {
@@ -131,7 +148,12 @@ void bind_model(nb::module_& module) {
 
   module.def("devices", [] {
     const Devices found = devices();
-    return nb::make_tuple(to_texts(found.backends), to_texts(found.isas));
+    nb::list gpus;
+    for (const Gpu& gpu : found.gpus) {
+      gpus.append(nb::make_tuple(to_text(gpu.name), to_text(gpu.kind), to_text(gpu.api_version),
+                                 gpu.fp16, gpu.unified_memory, gpu.memory_bytes));
+    }
+    return nb::make_tuple(to_texts(found.backends), to_texts(found.isas), gpus);
   });
 }
 

@@ -27,6 +27,7 @@ nb::dict to_dict(const StepProfile& step) {
   fields["share"] = step.share;
   fields["macs"] = step.macs;
   fields["bytes"] = step.bytes;
+  fields["backend"] = to_text(step.backend);
   fields["gflops"] = step.gflops();
   return fields;
 }
@@ -50,6 +51,15 @@ nb::dict to_dict(const BenchResult& result) {
   fields["live_bytes"] = result.live_bytes;
   fields["fallback_ops"] = to_list(result.fallback_ops);
   fields["outputs_finite"] = result.outputs_finite;
+  fields["software_gpu"] = result.software_gpu;
+  fields["reference_error"] = result.reference_error;
+  fields["reference_relative_error"] = result.reference_relative_error;
+  nb::list fallbacks;
+  for (const FallbackOperator& op : result.fallbacks) {
+    fallbacks.append(
+        nb::make_tuple(op.index, to_text(op.type), to_text(op.backend), to_text(op.reason)));
+  }
+  fields["fallbacks"] = fallbacks;
   nb::list steps;
   for (const StepProfile& step : result.steps) steps.append(to_dict(step));
   fields["steps"] = steps;
@@ -93,6 +103,7 @@ nb::dict to_dict(const DiffReport& report) {
   fields["ok"] = report.ok;
   fields["verdict"] = to_text(report.verdict);
   fields["first_bad_op"] = report.first_bad_op;
+  fields["keep_fp32"] = to_list(report.keep_fp32);
   if (report.cause) fields["cause"] = kCauses.at(static_cast<size_t>(*report.cause));
   if (report.runner_error) fields["runner_error"] = to_text(*report.runner_error);
   nb::list ops;
@@ -103,12 +114,13 @@ nb::dict to_dict(const DiffReport& report) {
 
 nb::tuple run_bench(const Model& model, const nb::list& inputs, nb::handle compile,
                     const nb::list& backends, const nb::list& threads, std::optional<int> warmup,
-                    std::optional<int> runs, bool profile) {
+                    std::optional<int> runs, bool profile, std::optional<bool> check) {
   BenchOptions options{.compile = to_compile_options(compile),
                        .inputs = to_tensors(inputs),
                        .warmup = warmup,
                        .runs = runs,
-                       .profile = profile};
+                       .profile = profile,
+                       .check = check};
   for (const nb::handle backend : backends) options.backends.push_back(from_text(backend));
   for (const nb::handle count : threads) {
     options.threads.push_back(to_integer<int>(count, "threads"));
@@ -157,7 +169,7 @@ nb::dict run_diff(const Program& program, const nb::list& inputs, nb::handle run
 void bind_reports(nb::module_& module) {
   using nb::literals::operator""_a;
   module.def("bench", run_bench, "model"_a, "inputs"_a, "compile"_a, "backends"_a, "threads"_a,
-             "warmup"_a.none(), "runs"_a.none(), "profile"_a);
+             "warmup"_a.none(), "runs"_a.none(), "profile"_a, "check"_a.none());
   module.def("diff", run_diff, "program"_a, "inputs"_a, "runner"_a.none(), "candidate"_a.none(),
              "trials"_a, "seed"_a, "atol"_a.none(), "rtol"_a.none());
 }

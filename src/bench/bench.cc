@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <span>
 
@@ -16,6 +17,7 @@
 #include "runtime/program_impl.h"
 #include "tensor/convert.h"
 #include "tensor/generate.h"
+#include "verify/compare.h"
 
 namespace ferrule {
 namespace {
@@ -97,8 +99,16 @@ void summarize(std::span<const double> samples, BenchResult& result) {
   result.p99_ms = quantile(samples, 0.99);
 }
 
-BenchResult measure(const Loader& load, const CompileOptions& compile,
-                    const BenchOptions& options) {
+std::vector<Tensor> outputs_of(const Program& program, const Execution& execution) {
+  std::vector<Tensor> outputs;
+  for (int i = 0; i < std::ssize(program.outputs()); ++i) outputs.push_back(execution.output(i));
+  return outputs;
+}
+
+/// Unless it is null, `first_outputs` gets those of the first run: later ones depend on how often a
+/// model with variables has run.
+BenchResult measure(const Loader& load, const CompileOptions& compile, const BenchOptions& options,
+                    std::vector<Tensor>* first_outputs) {
   BenchResult result{.backend = compile.backend};
   const Model model = load(result.load_ms);
   const Stopwatch compiling;
@@ -108,12 +118,16 @@ BenchResult measure(const Loader& load, const CompileOptions& compile,
   result.isa = program.isa();
   result.weight_bytes = program.weight_bytes();
   result.arena_bytes = program.arena_bytes();
-  result.live_bytes = program.impl().main_plan().live_bytes;
+  result.live_bytes =
+      program.impl().main_plan().live_bytes + program.impl().main_plan().device_arena_bytes;
   result.fallback_ops = program.fallback_ops();
+  result.fallbacks = list_fallbacks(program);
+  result.software_gpu = uses_software_gpu(program);
 
   Execution execution(program);
   set_inputs(program, options.inputs, execution);
   result.first_ms = time_run(execution);
+  if (first_outputs != nullptr) *first_outputs = outputs_of(program, execution);
   const std::vector<double> samples = time_runs(execution, options, result.first_ms);
   summarize(samples, result);
   for (int i = 0; i < std::ssize(program.outputs()); ++i) {
@@ -127,18 +141,46 @@ BenchResult measure(const Loader& load, const CompileOptions& compile,
 
 std::vector<CompileOptions> configurations(const BenchOptions& options) {
   const CompileOptions& base = options.compile;
+  const auto backends = options.backends.empty() ? std::vector{base.backend} : options.backends;
+  const auto counts = options.threads.empty() ? std::vector{base.threads} : options.threads;
   std::vector<CompileOptions> all;
-  for (const std::string& backend :
-       options.backends.empty() ? std::vector{base.backend} : options.backends) {
+  for (const std::string& backend : backends) {
+    // A GPU has threads only for what it leaves to the processor.
     for (const int threads :
-         options.threads.empty() ? std::vector{base.threads} : options.threads) {
-      all.push_back(base);
-      all.back().backend = backend;
+         is_gpu_backend(backend) ? std::vector{std::ranges::max(counts)} : counts) {
+      all.push_back(options_for(backend, backends, base));
       all.back().threads = threads;
     }
     make_backend(all.back(), nullptr);  // Refuses a wrong name before the others are timed.
   }
   return all;
+}
+
+std::vector<Tensor> run_reference(const Loader& load, const BenchOptions& options) {
+  CompileOptions compile = options.compile;
+  compile.backend = "reference";
+  compile.precision = Precision::fp32;
+  compile.assign.clear();
+  double load_ms = 0;
+  const Program program = load(load_ms).compile(compile);
+  Execution execution(program);
+  set_inputs(program, options.inputs, execution);
+  execution.run();
+  return outputs_of(program, execution);
+}
+
+void record_distance(std::span<const Tensor> expected, std::span<const Tensor> actual,
+                     BenchResult& result) {
+  result.reference_error = result.reference_relative_error = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const double error = expected[i].shape() == actual[i].shape()
+                             ? verify::compare(expected[i], actual[i]).error
+                             : std::numeric_limits<double>::infinity();
+    const double share = error == 0 ? 0 : error / verify::peak(expected[i]);
+    if (share <= *result.reference_relative_error) continue;
+    result.reference_error = error;
+    result.reference_relative_error = share;
+  }
 }
 
 BenchReport measure_all(const Loader& load, const BenchOptions& options) {
@@ -149,11 +191,17 @@ BenchReport measure_all(const Loader& load, const BenchOptions& options) {
   if (options.warmup && *options.warmup < 0) {
     fail(ErrorCode::invalid_argument, "cannot warm up with {} runs", *options.warmup);
   }
+  const std::vector<CompileOptions> rows = configurations(options);
+  const bool checks = options.check.value_or(options.backends.size() > 1 || uses_gpu(rows.front()));
   BenchReport report;
-  for (const CompileOptions& compile : configurations(options)) {
-    report.results.push_back(measure(load, compile, options));
+  std::vector<std::vector<Tensor>> outputs(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    report.results.push_back(measure(load, rows[i], options, checks ? &outputs[i] : nullptr));
   }
   report.peak_rss_bytes = peak_resident_bytes();
+  if (!checks) return report;
+  const std::vector<Tensor> expected = run_reference(load, options);
+  for (size_t i = 0; i < rows.size(); ++i) record_distance(expected, outputs[i], report.results[i]);
   return report;
 }
 

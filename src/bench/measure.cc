@@ -9,6 +9,7 @@
 
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
+#include "runtime/program_impl.h"
 
 namespace ferrule {
 namespace {
@@ -36,6 +37,24 @@ double quantile(std::span<const double> samples, double fraction) {
 
 int64_t node_macs(const Graph& graph, const Node& node) {
   return is_dynamic(graph, node) ? 0 : macs(node.op, NodeOperands(graph, node).view());
+}
+
+std::vector<FallbackOperator> list_fallbacks(const Program& program) {
+  const Plan& plan = program.impl().main_plan();
+  std::vector<FallbackOperator> list;
+  list.reserve(plan.fallbacks.size());
+  for (const auto& [op, backend, reason] : plan.fallbacks) {
+    list.push_back({op, plan.graph->operators[static_cast<size_t>(op)].type, backend, reason});
+  }
+  return list;
+}
+
+bool uses_software_gpu(const Program& program) {
+  const auto is_software = [](const Backend* backend) {
+    return backend != nullptr && backend->target().ends_with("(software)");
+  };
+  return is_software(&program.impl().backend()) ||
+         std::ranges::any_of(program.impl().main_plan().backends, is_software);
 }
 
 size_t resident_bytes() { return memory_status("VmRSS:"); }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "ferrule/bench.h"
 #include "graph/graph.h"
 
 namespace ferrule {
@@ -27,6 +28,11 @@ double quantile(std::span<const double> samples, double fraction);
 
 /// Multiply-accumulates of a validated node.
 int64_t node_macs(const Graph& graph, const Node& node);
+
+/// The operators that a whole run leaves to other backends than the program's own.
+std::vector<FallbackOperator> list_fallbacks(const Program& program);
+/// Whether a whole run is meant for, or has a step on, a GPU that the processor emulates.
+bool uses_software_gpu(const Program& program);
 
 /// This process's resident memory, now and at its highest; 0 where the system does not say.
 size_t resident_bytes();

@@ -1,5 +1,8 @@
 #include "bench/profile.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "bench/measure.h"
 #include "runtime/execution_impl.h"
 
@@ -9,23 +12,46 @@ namespace {
 /// Observes an execution for as long as it lives.
 class StepTimer final : public StepObserver {
  public:
-  StepTimer(ExecutionImpl& execution, size_t steps, size_t runs)
-      : execution_(execution), samples_(steps) {
-    for (std::vector<double>& samples : samples_) samples.reserve(runs);
+  /// In milliseconds, one for each run.
+  using Samples = std::vector<double>;
+  struct Times {
+    /// By part of a joined step. Empty when the device has no clock.
+    std::vector<Samples> parts;
+    /// What the parts leave of the step's time.
+    Samples rest;
+  };
+
+  StepTimer(ExecutionImpl& execution, const Plan& plan)
+      : execution_(execution), plan_(plan), times_(plan.steps.size()) {
     execution_.observe(this);
   }
   ~StepTimer() override { execution_.observe(nullptr); }
 
+  std::span<double> part_seconds(size_t step) override {
+    seconds_.assign(plan_.steps[step].parts.size(), kUntimed);
+    return seconds_;
+  }
   void before_step(size_t /*step*/, const StepContext& /*context*/) override { watch_ = {}; }
   void after_step(size_t step, const StepContext& /*context*/) override {
-    samples_[step].push_back(watch_.milliseconds());
+    double rest = watch_.milliseconds();
+    Times& times = times_[step];
+    if (std::ranges::count(seconds_, kUntimed) == 0) {
+      times.parts.resize(seconds_.size());
+      for (size_t i = 0; i < seconds_.size(); ++i)
+        rest -= times.parts[i].emplace_back(1e3 * seconds_[i]);
+    }
+    times.rest.push_back(std::max(rest, 0.0));
   }
 
-  double median_ms(size_t step) const { return quantile(samples_[step], 0.5); }
+  const Times& times(size_t step) const noexcept { return times_[step]; }
 
  private:
+  static constexpr double kUntimed = -1;
+
   ExecutionImpl& execution_;
-  std::vector<std::vector<double>> samples_;
+  const Plan& plan_;
+  std::vector<Times> times_;
+  std::vector<double> seconds_;
   Stopwatch watch_;
 };
 
@@ -46,18 +72,36 @@ StepProfile describe(const Graph& graph, const Step& step) {
   return profile;
 }
 
+/// One entry, or for a joined step one for each part and one for the rest.
+std::vector<StepProfile> break_down(const Graph& graph, const Step& step,
+                                    const StepTimer::Times& times) {
+  std::vector<StepProfile> profiles;
+  for (size_t i = 0; i < times.parts.size(); ++i) {
+    profiles.push_back(describe(graph, step.parts[i]));
+    profiles.back().median_ms = quantile(times.parts[i], 0.5);
+  }
+  const Step transfers{
+      .name = "transfers and submit", .inputs = step.inputs, .outputs = step.outputs};
+  profiles.push_back(describe(graph, times.parts.empty() ? step : transfers));
+  profiles.back().median_ms = quantile(times.rest, 0.5);
+  return profiles;
+}
+
 }  // namespace
 
 std::vector<StepProfile> profile_steps(Execution& execution, size_t runs) {
   const Plan& plan = execution.impl().program().main_plan();
-  StepTimer timer(execution.impl(), plan.steps.size(), runs);
+  StepTimer timer(execution.impl(), plan);
   for (size_t run = 0; run < runs; ++run) execution.run();
 
   std::vector<StepProfile> profiles;
   double total_ms = 0;
-  for (size_t step = 0; step < plan.steps.size(); ++step) {
-    profiles.push_back(describe(*plan.graph, plan.steps[step]));
-    total_ms += profiles.back().median_ms = timer.median_ms(step);
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    for (StepProfile& profile : break_down(*plan.graph, plan.steps[i], timer.times(i))) {
+      profile.backend = plan.backends[i] == nullptr ? "host" : plan.backends[i]->name();
+      total_ms += profile.median_ms;
+      profiles.push_back(std::move(profile));
+    }
   }
   for (StepProfile& profile : profiles) {
     profile.share = total_ms > 0 ? profile.median_ms / total_ms : 0;

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "backends/reference/reference_backend.h"
+#include "backends/registry.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "bench/measure.h"
@@ -46,23 +48,54 @@ void count_macs(const Graph& graph, Survey& survey) {
 BackendSurvey survey_backend(const Program& program) {
   const Plan& plan = program.impl().main_plan();
   const auto workers = static_cast<size_t>(program.impl().scheduler().workers());
-  BackendSurvey backend{
-      .name = program.impl().options().backend,
-      .isa = program.isa(),
-      .steps = plan.steps.size(),
+  BackendSurvey::Sizes sizes{
       .weight_bytes = program.weight_bytes(),
-      .arena_bytes = plan.arena_bytes,
-      .live_bytes = plan.live_bytes,
+      .arena_bytes = program.arena_bytes(),
+      .live_bytes = plan.live_bytes + plan.device_arena_bytes,
       .scratch_bytes = plan.shared_scratch_bytes + workers * plan.worker_scratch_bytes};
-  for (const Step& step : plan.steps) {
-    if (step.fallback_reason.empty()) continue;
-    for (const int op : source_operators(*plan.graph, step)) {
-      if (backend.fallbacks.empty() || backend.fallbacks.back().op != op) {
-        backend.fallbacks.push_back({op, step.fallback_reason});
-      }
-    }
+  for (const Step& step : plan.steps) sizes.steps += parts_of(step).size();
+  return {program.impl().options().backend, program.isa(), list_fallbacks(program), sizes};
+}
+
+/// Answers for a GPU, and spares it the uploads and the pipelines, which can take seconds.
+class UncompiledGpu final : public Backend {
+ public:
+  explicit UncompiledGpu(std::unique_ptr<Backend> gpu) : gpu_(std::move(gpu)) {}
+
+  std::string_view name() const noexcept override { return gpu_->name(); }
+  std::string_view target() const noexcept override { return gpu_->target(); }
+  TransferCost transfer_cost() const noexcept override { return gpu_->transfer_cost(); }
+  std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
+    return gpu_->refusal(graph, node);
   }
-  return backend;
+  std::vector<Step> compile(const Partition& partition) override {
+    return make_reference_backend()->compile(partition);
+  }
+
+ private:
+  std::unique_ptr<Backend> gpu_;
+};
+
+/// Nothing for a GPU that cannot be opened: that is no reason not to describe the model.
+std::optional<BackendSurvey> survey_other(const Model& model, const std::string& name,
+                                          CompileOptions options) {
+  options.backend = name;
+  options.fallback = true;
+  options.precision = Precision::fp32;
+  options.assign.clear();
+  if (!is_gpu_backend(name)) return survey_backend(model.compile(options));
+  options.cache_dir.clear();
+  std::unique_ptr<Backend> gpu;
+  try {
+    gpu = std::make_unique<UncompiledGpu>(make_backend(options));
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::invalid_argument) throw;
+    return std::nullopt;
+  }
+  BackendSurvey survey =
+      survey_backend(Program(std::make_shared<const ProgramImpl>(model, options, std::move(gpu))));
+  survey.sizes.reset();
+  return survey;
 }
 
 }  // namespace
@@ -87,10 +120,8 @@ Survey survey_model(const std::filesystem::path& path, const CompileOptions& opt
   survey.backends.push_back(survey_backend(program));
   for (const std::string& name : devices().backends) {
     if (name == options.backend) continue;
-    CompileOptions other = options;
-    other.backend = name;
-    other.fallback = true;
-    survey.backends.push_back(survey_backend(model.compile(other)));
+    if (auto other = survey_other(model, name, options))
+      survey.backends.push_back(std::move(*other));
   }
   return survey;
 }

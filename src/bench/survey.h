@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/bench.h"
 #include "ferrule/model.h"
 #include "graph/graph.h"
 
@@ -21,18 +22,18 @@ struct OperatorSurvey {
 
 /// The plan that one backend makes of the model.
 struct BackendSurvey {
-  struct Fallback {
-    int op;
-    std::string reason;
+  struct Sizes {
+    size_t steps = 0;
+    size_t weight_bytes = 0;
+    size_t arena_bytes = 0;
+    size_t live_bytes = 0;
+    size_t scratch_bytes = 0;
   };
   std::string name;
   std::string isa;
-  size_t steps = 0;
-  std::vector<Fallback> fallbacks;
-  size_t weight_bytes = 0;
-  size_t arena_bytes = 0;
-  size_t live_bytes = 0;
-  size_t scratch_bytes = 0;
+  std::vector<FallbackOperator> fallbacks;
+  /// Absent for a GPU that the options do not name, which is only asked what it would take.
+  std::optional<Sizes> sizes;
 };
 
 struct Survey {

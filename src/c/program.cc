@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "c/boundary.h"
+#include "runtime/precision.h"
 
 using namespace ferrule;
 using namespace ferrule::c;
@@ -157,11 +158,44 @@ ferrule_status ferrule_compile_options_set_max_iterations(ferrule_compile_option
   return guarded([&] { required(options, "options")->max_iterations = turns; });
 }
 
+ferrule_status ferrule_compile_options_assign(ferrule_compile_options* options,
+                                              const char* operators, const char* backend) {
+  return guarded([&] {
+    required(options, "options")
+        ->assign.push_back({required(operators, "operators"), required(backend, "backend")});
+  });
+}
+
+ferrule_status ferrule_compile_options_set_device(ferrule_compile_options* options,
+                                                  const char* device) {
+  return guarded([&] { required(options, "options")->device = required(device, "device"); });
+}
+
+ferrule_status ferrule_compile_options_set_precision(ferrule_compile_options* options,
+                                                     const char* precision) {
+  return guarded([&] {
+    required(options, "options")->precision = parse_precision(required(precision, "precision"));
+  });
+}
+
+ferrule_status ferrule_compile_options_keep_fp32(ferrule_compile_options* options,
+                                                 const char* operators) {
+  return guarded([&] {
+    required(options, "options")->keep_fp32.emplace_back(required(operators, "operators"));
+  });
+}
+
+ferrule_status ferrule_compile_options_set_cache_dir(ferrule_compile_options* options,
+                                                     const char* folder) {
+  return guarded([&] { required(options, "options")->cache_dir = required(folder, "folder"); });
+}
+
 ferrule_program::ferrule_program(Program compiled)
     : program(std::move(compiled)),
       inputs(describe_all(program.inputs())),
       outputs(describe_all(program.outputs())),
-      arena_bytes(program.arena_bytes()) {}
+      arena_bytes(program.arena_bytes()),
+      fallback_ops(program.fallback_ops()) {}
 
 ferrule_status ferrule_model_compile(const ferrule_model* model,
                                      const ferrule_compile_options* options,
@@ -188,6 +222,10 @@ int ferrule_program_operator_count(const ferrule_program* program) {
 
 size_t ferrule_program_arena_bytes(const ferrule_program* program) {
   return program == nullptr ? 0 : program->arena_bytes;
+}
+
+bool ferrule_program_falls_back(const ferrule_program* program, int op) {
+  return program != nullptr && std::ranges::binary_search(program->fallback_ops, op);
 }
 
 ferrule_status ferrule_program_input(const ferrule_program* program, int index,

@@ -13,6 +13,7 @@ struct ferrule_program {
   std::vector<ferrule_tensor> inputs;
   std::vector<ferrule_tensor> outputs;
   size_t arena_bytes;
+  std::vector<int> fallback_ops;
 };
 
 namespace ferrule::c {

@@ -12,11 +12,6 @@
 namespace ferrule {
 namespace {
 
-bool uses_gpu(const CompileOptions& options) {
-  return is_gpu_backend(options.backend) ||
-         std::ranges::any_of(options.assign, is_gpu_backend, &Assignment::backend);
-}
-
 /// By NodeId, as Partition::keeps_fp32 wants them.
 std::vector<uint8_t> mark_fp32_nodes(const Graph& graph, const Routing& routing) {
   std::vector<uint8_t> marks;
@@ -40,6 +35,11 @@ void sort_fallbacks(std::vector<Fallback>& fallbacks) {
 }
 
 }  // namespace
+
+bool uses_gpu(const CompileOptions& options) {
+  return is_gpu_backend(options.backend) ||
+         std::ranges::any_of(options.assign, is_gpu_backend, &Assignment::backend);
+}
 
 CompileOptions options_for(const std::string& backend, const std::vector<std::string>& all,
                            CompileOptions options) {
@@ -158,6 +158,10 @@ Division Partitioner::divide(Partition whole, Routing& routing) {
   if (!may_fall_back_) check_no_refusals(whole, routes);
   sort_fallbacks(division.fallbacks);
 
+  const auto reason_for = [&](const Step& step) {
+    const Route& taken = routes[index_of(step.nodes.front())];
+    return taken.backend == own_ ? std::string() : taken.reason;
+  };
   const auto planner_of = [&](NodeId id) {
     return runs_on_host(graph, graph.node(id)) ? nullptr : routes[index_of(id)].backend;
   };
@@ -170,8 +174,8 @@ Division Partitioner::divide(Partition whole, Routing& routing) {
     part.nodes = {first, last};
     for (Step& step : backend == nullptr ? std::vector{make_host_step(graph, *first)}
                                          : backend->join(backend->compile(part), part)) {
-      const Route& taken = routes[index_of(step.nodes.front())];
-      if (taken.backend != own_) step.fallback_reason = taken.reason;
+      step.fallback_reason = reason_for(step);
+      for (Step& piece : step.parts) piece.fallback_reason = reason_for(piece);
       division.steps.push_back(std::move(step));
       division.backends.push_back(backend);
     }

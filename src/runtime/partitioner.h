@@ -43,6 +43,8 @@ struct Division {
 
 /// Whether the backend of that name runs on a GPU.
 inline bool is_gpu_backend(std::string_view name) noexcept { return name == "vulkan"; }
+/// Whether the options name such a backend, for the program or for some operators.
+bool uses_gpu(const CompileOptions& options);
 
 /// `options` for one of several backends that are compared. Those that have no use for the
 /// precision that another is given get their own.

@@ -1,7 +1,5 @@
 // Walks a backend's production plan and the reference side by side, one step at a time.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -13,15 +11,15 @@
 #include "runtime/plan_runner.h"
 #include "runtime/program_impl.h"
 #include "verify/drift.h"
+#include "verify/joined_step.h"
 #include "verify/reference_host.h"
 #include "verify/rewrite_check.h"
-#include "verify/run_alone.h"
+#include "verify/step_check.h"
 #include "verify/trials.h"
+#include "verify/verdict.h"
 
 namespace ferrule::verify {
 namespace {
-
-Group group_of(const Step& step) { return {step.nodes, step.outputs, step.tile_error}; }
 
 std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
   std::vector<Shape> shapes(tensors.size());
@@ -45,6 +43,8 @@ class BackendTrial {
         reference_(graph_, &host_),
         candidate_(graph_),
         drift_(graph_, tolerance_, findings),
+        halves_(graph_, findings),
+        steps_(*compiler_, shaped_, tolerance_, reference_, halves_, findings),
         runner_(&session_) {
     session_.variables() = variables;
     session_.start_run();
@@ -68,11 +68,7 @@ class BackendTrial {
     for (size_t index = 0; index < plan_.steps.size(); ++index) {
       const Step& step = plan_.steps[index];
       const std::vector<int> ops = source_operators(graph_, step);
-      for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
-      if (!(step.kernel ? check_kernel(index, ops) : check_host_step(index, ops))) return;
-      drift_.follow(group_of(step), ops, reference_, candidate_);
-
-      for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
+      if (!(step.parts.empty() ? check_step(index, ops) : check_joined_step(index, ops))) return;
       candidate_.retire({.inputs = step.inputs, .outputs = step.outputs});
       check_bystanders(ops);
     }
@@ -82,10 +78,44 @@ class BackendTrial {
   }
 
  private:
-  /// These two run the step as production does, and say whether the trial can go on.
+  /// These four run the step as production does, and say whether the trial can go on.
+  bool check_step(size_t index, const std::vector<int>& ops) {
+    const Step& step = plan_.steps[index];
+    for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
+    if (!(step.kernel ? check_kernel(index, ops) : check_host_step(index, ops))) return false;
+    follow(step, ops);
+    return true;
+  }
+
+  /// The tensors inside a joined step never reach the host, so the candidate goes through its parts
+  /// one by one. The step as a whole must then give the same bits.
+  bool check_joined_step(size_t index, const std::vector<int>& ops) {
+    const Step& joined = plan_.steps[index];
+    candidate_.hold(joined.outputs);
+    for (const Step& part : joined.parts) candidate_.hold(part.inputs);
+    for (const Step& part : joined.parts) check_part(part, *plan_.backends[index]);
+    if (!run_in_place(index, ops)) return false;
+    Judgement judgement;
+    for (const TensorId id : joined.outputs) {
+      Tensor result = snapshot(id);
+      judgement.merge(judge_tensor(graph_.tensor(id), candidate_[id], result));
+      candidate_.put(id, std::move(result));
+    }
+    if (judgement.failed()) {
+      findings_.blame(
+          locate_joined_fault(*compiler_, shaped_, joined, candidate_)
+              .value_or(Fault{DiffCause::memory, ops,
+                              name_of(ops) + " gave other results in the GPU's single "
+                                             "submit than one by one, and not each time.",
+                              std::move(judgement)}));
+    }
+    candidate_.release(joined.outputs);
+    return true;
+  }
+
   bool check_kernel(size_t index, const std::vector<int>& ops) {
     const Step& step = plan_.steps[index];
-    std::optional<LoneRun> alone = check_alone(step, ops);
+    std::optional<LoneRun> alone = steps_.check(step, *plan_.backends[index], ops);
     if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
       alone.reset();  // First, so that the two are never held together.
       alone = run_alone(step, candidate_);
@@ -116,14 +146,38 @@ class BackendTrial {
            std::ranges::all_of(node.outputs, [&](TensorId id) { return take_result(id, ops); });
   }
 
+  void check_part(const Step& part, const Backend& backend) {
+    const std::vector<int> ops = source_operators(graph_, part);
+    for (const NodeId id : part.nodes) reference_.evaluate(graph_.node(id));
+    std::optional<LoneRun> run = steps_.check(part, backend, ops);
+    if (!run || !same_bytes(reference_.gather(part.inputs), candidate_.gather(part.inputs))) {
+      run.reset();
+      run = run_alone(part, candidate_);
+      halves_.blame_overflow(part, reference_, run->outputs);
+    }
+    candidate_.put(part.outputs, std::move(run->outputs));
+    follow(part, ops);
+    candidate_.retire({.inputs = part.inputs, .outputs = part.outputs});
+  }
+
+  /// Notes how far the candidate has moved away, and lets the reference go on.
+  void follow(const Step& step, const std::vector<int>& ops) {
+    if (step.stores_halves) drift_.add_half_roundings(1);
+    drift_.follow(group_of(step), ops, reference_, candidate_);
+    if (step.kernel) halves_.follow(step, reference_, candidate_);
+    for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
+  }
+
   /// A trial of its own for a subgraph, or for a node with dynamic shapes, on the reference's
   /// inputs.
   void check_inside(const std::shared_ptr<const Graph>& graph, const ReferenceHost::Call& call,
                     const std::vector<int>& ops) {
     Findings inner(*graph);
-    BackendTrial(compiler_, compiler_->shape(graph, shapes_of(call.inputs)), tolerance_,
-                 call.inputs, call.variables, inner)
-        .run();
+    BackendTrial trial(compiler_, compiler_->shape(graph, shapes_of(call.inputs)), tolerance_,
+                       call.inputs, call.variables, inner);
+    trial.run();
+    drift_.add_half_roundings(trial.drift_.half_roundings());
+    if (!inner.report().keep_fp32.empty()) findings_.advise_fp32(ops);
     for (const OperatorDiff& op : inner.report().ops) {
       if (op.isolated_error)
         findings_.record_isolated(ops, {op.status, *op.isolated_error, op.worst});
@@ -168,76 +222,13 @@ class BackendTrial {
     return externals_.try_emplace(id, graph_.info(id).byte_size()).first->second.data();
   }
 
-  std::string name_of(std::span<const int> ops) const {
-    std::string name = describe_operator(graph_, ops.front());
-    for (const int op : ops.subspan(1)) name += " fused with " + describe_operator(graph_, op);
-    return name;
-  }
-
-  Judgement judge(const Step& step, const LoneRun& run) const {
-    return judge_group(group_of(step), reference_, run.outputs, tolerance_);
-  }
-
-  /// Gives the step the reference's inputs. A step on the fallback is the reference, and is
-  /// skipped.
-  std::optional<LoneRun> check_alone(const Step& step, const std::vector<int>& ops) {
-    if (!step.fallback_reason.empty()) {
-      findings_.record_isolated(ops, {.status = DiffStatus::untested});
-      findings_.annotate(ops, "fallback: " + step.fallback_reason);
-      return std::nullopt;
-    }
-    findings_.annotate(ops, ops.size() == 1
-                                ? step.name
-                                : fmt::format("{} (fuses {})", step.name, fmt::join(ops, ", ")));
-    LoneRun run = run_alone(step, reference_);
-    const Judgement judgement = judge(step, run);
-    if (run.trespassed) {
-      findings_.blame({DiffCause::memory, ops, name_of(ops) + " writes outside its outputs."});
-    }
-    if (judgement.failed()) {
-      explain_failure(step, ops, judgement);
-    } else {
-      findings_.record_isolated(ops, judgement);
-    }
-    return run;
-  }
-
-  void explain_failure(const Step& step, const std::vector<int>& ops, const Judgement& judgement) {
-    Fault fault{DiffCause::op, ops, name_of(ops) + " is wrong on its own.", judgement};
-    if (!judge(step, run_alone(step, reference_, std::byte{0})).failed()) {
-      fault.cause = DiffCause::memory;
-      fault.what = name_of(ops) + " reads scratch memory that it has not written.";
-    } else if (ops.size() > 1) {
-      if (blame_parts(step)) return;
-      fault.cause = DiffCause::fusion;
-      fault.what = name_of(ops) + " is wrong, though each part passes alone.";
-    }
-    findings_.record_isolated(ops, judgement);
-    findings_.blame(std::move(fault));
-  }
-
-  /// Checks the operators of a fused step one by one, and says whether any of them fails.
-  bool blame_parts(const Step& fused) {
-    PlanRequest request = plan_.request;
-    request.fuse = false;
-    if (!unfused_) unfused_ = compiler_->plan(shaped_, request);
-    bool found = false;
-    for (const Step& part : unfused_->steps) {
-      if (std::ranges::count(fused.nodes, part.nodes.front()) == 0) continue;
-      const std::vector<int> ops = source_operators(graph_, part);
-      const Judgement judgement = judge(part, run_alone(part, reference_));
-      findings_.record_isolated(ops, judgement);
-      if (!judgement.failed()) continue;
-      findings_.blame({DiffCause::op, ops, name_of(ops) + " is wrong on its own.", judgement});
-      found = true;
-    }
-    return found;
-  }
+  std::string name_of(std::span<const int> ops) const { return verify::name_of(graph_, ops); }
 
   bool run_in_place(size_t index, const std::vector<int>& ops) {
     try {
       runner_.run_step(index);
     } catch (const Error& error) {
+      if (error.code() == ErrorCode::device) throw;
       findings_.blame({DiffCause::op, ops,
                        fmt::format("only the candidate refuses its data: {}.", error.what())});
       return false;
@@ -289,7 +280,6 @@ class BackendTrial {
 
   std::shared_ptr<Compiler> compiler_;
   Compiler::Shaped shaped_;
-  std::shared_ptr<const Plan> unfused_;
   const std::optional<Allowance>& tolerance_;
   const Plan& plan_;
   const Graph& graph_;
@@ -301,6 +291,8 @@ class BackendTrial {
   /// Copies of the production run's tensors, taken as each was written.
   LiveTensors candidate_;
   DriftWatch drift_;
+  HalfRangeWatch halves_;
+  StepCheck steps_;
   PlanRunner runner_;
   std::map<TensorId, AlignedBuffer> externals_;
   /// Where the production run keeps each tensor.

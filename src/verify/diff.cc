@@ -106,6 +106,7 @@ Findings run_comparison(const Comparison& comparison) {
     run_trial(comparison, inputs, findings);
   }
   if (!findings.outputs().empty()) explain_untested(comparison, findings);
+  if (findings.report().ok) findings.report().keep_fp32.clear();
   findings.report().verdict = write_verdict(comparison, findings);
   return findings;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "base/fail.h"
@@ -9,6 +10,7 @@
 #include "ops/binary.h"
 #include "ops/fake_quant.h"
 #include "ops/unary.h"
+#include "verify/half_range.h"
 
 namespace ferrule::verify {
 namespace {
@@ -53,11 +55,19 @@ DriftWatch::DriftWatch(const Graph& graph, const std::optional<Allowance>& toler
       errors_(graph.tensors.size()),
       flipped_at_(graph.tensors.size(), -1) {}
 
+/// A step in float16 rounds its filter and its result, and the errors of steps add up as noise
+/// does.
+double DriftWatch::usual_drift() const {
+  return kUsualDrift + 2 * kHalfRoundoff * std::sqrt(half_roundings_);
+}
+
+double DriftWatch::drift_limit() const { return kDriftLimit * (usual_drift() / kUsualDrift); }
+
 bool DriftWatch::rounding_can_flip(const Node& node, const LiveTensors& reference) const {
   return is_discrete(graph_, node) && std::ranges::all_of(node.inputs, [&](TensorId id) {
            if (id == TensorId::none || errors_[index_of(id)] == 0) return true;
            return is_float(graph_.info(id).dtype) &&
-                  errors_[index_of(id)] <= kDriftLimit * peak(reference[id]);
+                  errors_[index_of(id)] <= drift_limit() * peak(reference[id]);
          });
 }
 
@@ -69,7 +79,7 @@ void DriftWatch::follow(const Group& group, std::span<const int> ops, const Live
     const double error = errors_[index_of(id)] = compare(reference[id], candidate[id]).error;
     largest = std::max(largest, error);
     output_drifts |= error > 0 && std::ranges::count(graph_.outputs, id) > 0 &&
-                     error > kDriftLimit * peak(reference[id]);
+                     error > drift_limit() * peak(reference[id]);
     if (!is_finite(reference[id])) {
       findings_.remark("non-finite",
                        fmt::format("The reference itself gives a NaN or an infinity, first at {}.",
@@ -106,7 +116,7 @@ Judgement DriftWatch::judge(TensorId id, const Tensor& expected, const Tensor& a
   const TensorDef& tensor = graph_.tensor(id);
   if (tolerance_) return judge_tensor(tensor, expected, actual, *tolerance_);
   Allowance allowance;
-  if (is_float(expected.dtype())) allowance.absolute = kDriftLimit * peak(expected);
+  if (is_float(expected.dtype())) allowance.absolute = drift_limit() * peak(expected);
   if (last_step_bounds_.contains(id)) allowance.per_element = last_step_bounds_.at(id);
   Judgement judgement = judge_tensor(tensor, expected, actual, allowance);
   if (judgement.failed() && flipped_at_[index_of(id)] >= 0) judgement.status = DiffStatus::warn;
@@ -132,10 +142,11 @@ std::optional<Fault> DriftWatch::judge_outputs(const LiveTensors& reference,
                        fmt::format("Output {} differs because rounding noise tips a near "
                                    "tie at {}. That is no fault.",
                                    i, describe_operator(graph_, flipped_at_[index_of(id)])));
-    } else if (!tolerance_ && judgement.error > kUsualDrift * output_peak) {
-      findings_.remark("drift", fmt::format("Output {} drifts by more than {} of its peak: this "
-                                            "model amplifies rounding noise.",
-                                            i, kUsualDrift));
+    } else if (!tolerance_ && judgement.error > usual_drift() * output_peak) {
+      findings_.remark("drift",
+                       fmt::format("Output {} drifts by more than {:.2g} of its peak: this "
+                                   "model amplifies rounding noise.",
+                                   i, usual_drift()));
     }
   }
   return fault;

@@ -19,6 +19,10 @@ class DriftWatch {
   void follow(const Group& group, std::span<const int> ops, const LiveTensors& reference,
               const LiveTensors& candidate);
 
+  /// Widens the limits for steps that round their results to float16.
+  void add_half_roundings(int count) noexcept { half_roundings_ += count; }
+  int half_roundings() const noexcept { return half_roundings_; }
+
   /// Whether `actual` is further from `expected` than rounding along the way explains.
   Judgement judge(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
@@ -26,11 +30,15 @@ class DriftWatch {
   std::optional<Fault> judge_outputs(const LiveTensors& reference, const LiveTensors& candidate);
 
  private:
+  /// Shares of a tensor's peak.
+  double usual_drift() const;
+  double drift_limit() const;
   bool rounding_can_flip(const Node& node, const LiveTensors& reference) const;
 
   const Graph& graph_;
   const std::optional<Allowance>& tolerance_;
   Findings& findings_;
+  int half_roundings_ = 0;
   /// By TensorId: the cumulative error, and the operator at which rounding flipped a discrete value
   /// that the tensor depends on, or -1.
   std::vector<double> errors_;

@@ -63,6 +63,14 @@ void Findings::blame(Fault fault) {
   fault_ = std::move(fault);
 }
 
+void Findings::advise_fp32(std::span<const int> ops) {
+  std::vector<int>& advised = report_.keep_fp32;
+  for (const int op : ops) {
+    const auto place = std::ranges::lower_bound(advised, op);
+    if (place == advised.end() || *place != op) advised.insert(place, op);
+  }
+}
+
 void Findings::remark(const std::string& topic, std::string line) {
   if (std::ranges::find(remarks_, topic, &Remark::topic) != remarks_.end()) return;
   remarks_.push_back({topic, std::move(line)});

@@ -51,6 +51,8 @@ class Findings {
   /// Marks its operators as failed. Of all the faults, the one that comes first in the model is
   /// kept.
   void blame(Fault fault);
+  /// Adds `ops` to those that a failure would be cured by keeping in float32.
+  void advise_fp32(std::span<const int> ops);
   /// A line for the verdict that does not fail the comparison. Only a topic's first one is kept.
   void remark(const std::string& topic, std::string line);
 

@@ -10,6 +10,8 @@
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/conv.h"
+#include "ops/error_budget.h"
+#include "verify/half_range.h"
 
 namespace ferrule::verify {
 namespace {
@@ -69,6 +71,35 @@ void add_tile_error(Node conv, const LiveTensors& reference, float tile_error,
   }
 }
 
+/// Declares what holding the node's constant factors, such as a filter, as float16 changes in them.
+void add_half_factor_errors(const Node& node, const Graph& graph, Errors& errors) {
+  if (macs(node.op, NodeOperands(graph, node).view()) == 0) return;
+  for (const TensorId id : node.inputs) {
+    if (id == TensorId::none) continue;
+    const Tensor* factor = graph.tensor(id).constant.get();
+    if (factor == nullptr || factor->dtype() != DType::float32 || factor->shape().rank() < 2)
+      continue;
+    std::vector<float>& bounds = errors[id] = {};
+    for (const float value : factor->values<float>()) {
+      const float size = std::abs(value);
+      // Those that would overflow are kept as they are.
+      bounds.push_back(size < kSmallestHalf  ? size
+                       : size > kLargestHalf ? 0
+                                             : std::abs(size - static_cast<float>(Float16(size))));
+    }
+  }
+}
+
+void add_half_rounding(std::span<const float> results, std::vector<float>& errors) {
+  errors.resize(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    const double size = std::abs(results[i]);
+    const double flushed = size - errors[i] < kSmallestHalf ? size : 0;
+    errors[i] = ops::stored_bound(
+        std::max(flushed, errors[i] + kHalfRoundoff * std::max(size + errors[i], kSmallestHalf)));
+  }
+}
+
 }  // namespace
 
 void Judgement::merge(Judgement other) {
@@ -99,6 +130,7 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   for (const NodeId id : group.nodes) {
     const Node& node = graph.node(id);
     if (runs_on_host(graph, node) || !is_inexact(graph.info(node.outputs.front()).dtype)) continue;
+    if (group.stores_halves) add_half_factor_errors(node, graph, errors);
     bound_node(node, reference, confidence, errors);
     if (group.tile_error > 0 && node.op.is<ops::Conv>()) {
       add_tile_error(node, reference, group.tile_error, errors[node.outputs.front()]);
@@ -108,6 +140,9 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   for (const TensorId id : group.outputs) {
     Allowance& allowance = bounds.emplace_back();
     if (!is_inexact(graph.info(id).dtype)) continue;
+    if (group.stores_halves && graph.info(id).dtype == DType::float32) {
+      add_half_rounding(reference[id].values<float>(), errors[id]);
+    }
     allowance = {.absolute = group.floor, .per_element = std::move(errors[id])};
   }
   return bounds;

@@ -19,6 +19,8 @@ struct Group {
   float tile_error = 0;
   /// Added to the derived bound of every float.
   double floor = 0;
+  /// As in Step.
+  bool stores_halves = false;
 };
 
 /// The outcome of a comparison, for the worst of the tensors in it.

@@ -60,9 +60,10 @@ LoneRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch
   const std::shared_ptr<Scheduler> one_thread = make_thread_pool(1);
 
   // A kernel that refuses its data leaves poison in the outputs, which no comparison passes.
-  static_cast<void>(step.kernel->run({inputs, outputs, one_thread.get(),
-                                      allocate(step.shared_scratch_bytes, scratch_fill),
-                                      allocate(step.worker_scratch_bytes, scratch_fill)}));
+  const Status status = step.kernel->run({inputs, outputs, one_thread.get(),
+                                          allocate(step.shared_scratch_bytes, scratch_fill),
+                                          allocate(step.worker_scratch_bytes, scratch_fill)});
+  if (!status.ok() && status.code == ErrorCode::device) throw Error(status.code, status.problem);
   LoneRun run;
   run.trespassed = !std::ranges::all_of(buffers, &GuardedBuffer::is_intact);
   for (size_t i = 0; i < originals.size(); ++i) {

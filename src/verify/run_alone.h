@@ -20,7 +20,7 @@ struct LoneRun {
 };
 
 /// Calls the kernel of `step` on one thread, with its inputs from `values`. Every operand gets
-/// memory of its own between guard bytes, and the outputs start as poison.
+/// memory of its own between guard bytes, and the outputs start as poison. Throws when a GPU fails.
 LoneRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch_fill = kPoison);
 
 }  // namespace ferrule::verify

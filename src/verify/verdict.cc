@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <map>
 
 #include "base/fail.h"
 #include "runtime/program_impl.h"
@@ -100,11 +101,28 @@ std::string describe_coverage(const Comparison& comparison, const DiffReport& re
   std::string text = list_line("Not tested, since they ran on the fallback", untested("fallback")) +
                      list_line("Not tested, since they are folded or unused", untested("not run")) +
                      list_line("Not tested, since the twin has no match", untested("no match"));
-  if (!comparison.runner && !comparison.twin &&
-      comparison.program.impl().backend().name() == "reference") {
+  if (comparison.runner || comparison.twin) return text;
+  std::map<std::string, std::vector<int>> moved;
+  for (const Fallback& fallback : comparison.program.impl().main_plan().fallbacks) {
+    if (fallback.backend != "reference") moved[fallback.backend].push_back(fallback.op);
+  }
+  for (const auto& [backend, ops] : moved) text += list_line("Ran on " + backend + " instead", ops);
+  if (comparison.program.impl().backend().name() == "reference" && moved.empty()) {
     text += "\nThe candidate has the reference's own kernels, so this checks only its memory plan.";
   }
   return text;
+}
+
+/// With runs of numbers as the half-open ranges that the flag takes.
+std::string describe_cure(std::span<const int> ops) {
+  if (ops.empty()) return {};
+  std::string list;
+  for (size_t first = 0, last = 0; first < ops.size(); first = ++last) {
+    while (last + 1 < ops.size() && ops[last + 1] == ops[last] + 1) ++last;
+    list += fmt::format("{}{}", first == 0 ? "" : ",", ops[first]);
+    if (last > first) list += fmt::format(":{}", ops[last] + 1);
+  }
+  return "\nTo keep in fp32 what fp16 cannot hold, add --keep-fp32 " + list;
 }
 
 }  // namespace
@@ -123,11 +141,23 @@ std::string short_name(std::string_view name) {
   return quote(name.substr(0, kLongestName)) + (name.size() > kLongestName ? "..." : "");
 }
 
+std::string name_of(const Graph& graph, std::span<const int> ops) {
+  if (ops.size() > kListedOperators) {
+    return fmt::format("the step from {} to {}", describe_operator(graph, ops.front()),
+                       describe_operator(graph, ops.back()));
+  }
+  std::string name = describe_operator(graph, ops.front());
+  for (const int op : ops.subspan(1)) name += " fused with " + describe_operator(graph, op);
+  return name;
+}
+
 std::string describe_candidate(const Comparison& comparison) {
   if (comparison.runner) return "the runner";
   if (comparison.twin) return "the twin";
   const Program& program = comparison.program;
-  return fmt::format("the {} backend ({}, {})", program.impl().backend().name(), program.isa(),
+  const bool is_half = program.impl().options().precision == Precision::fp16;
+  return fmt::format("the {} backend ({}, {}{})", program.impl().backend().name(), program.isa(),
+                     is_half ? "fp16, " : "",
                      count_of(static_cast<size_t>(program.threads()), "thread"));
 }
 
@@ -159,7 +189,7 @@ std::string write_verdict(const Comparison& comparison, const Findings& findings
                     with_status(report, DiffStatus::warn));
   if (!findings.outputs().empty()) text += describe_coverage(comparison, report);
   for (const Findings::Remark& remark : findings.remarks()) text += "\n" + remark.line;
-  return text;
+  return text + describe_cure(report.keep_fp32);
 }
 
 }  // namespace ferrule::verify

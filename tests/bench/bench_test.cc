@@ -4,7 +4,9 @@
 #include <limits>
 
 #include "bench/measure.h"
+#include "bench/profile.h"
 #include "ferrule/ferrule.hpp"
+#include "support/fake_gpu.h"
 #include "support/refusal.h"
 
 namespace ferrule {
@@ -24,6 +26,32 @@ TEST(Quantile, InterpolatesBetweenSortedSamples) {
   EXPECT_DOUBLE_EQ(quantile(samples, 0.9), 37);
   EXPECT_EQ(quantile(samples, 1), 40);
   EXPECT_EQ(quantile(std::array{7.0}, 0.99), 7);
+}
+
+TEST(Bench, TakesThePartsOfAJoinedStepFromTheDevicesClock) {
+  GraphBuilder graph;
+  graph.output(graph.tanh(graph.relu(graph.input("x", DType::float32, {4}))));
+  Execution execution(testing::compile_on_fake_gpu(graph.build(), {}));
+  execution.set_input(0, Tensor(DType::float32, {4}));
+  const std::vector<StepProfile> steps = profile_steps(execution, 3);
+  ASSERT_EQ(steps.size(), 3);
+  EXPECT_DOUBLE_EQ(steps[0].median_ms, 1e-6);
+  EXPECT_DOUBLE_EQ(steps[1].median_ms, 2e-6);
+  EXPECT_EQ(steps[1].ops, std::vector{1});
+  EXPECT_TRUE(steps[2].ops.empty());
+  EXPECT_EQ(steps[2].bytes, 32);
+}
+
+TEST(Bench, RunsTheReferenceOnlyToCompareBackendsOrWhenAsked) {
+  const auto distance = [](BenchOptions options) {
+    options.runs = 1;
+    options.warmup = 0;
+    return bench(dense_layer(), options).results[0].reference_error;
+  };
+  EXPECT_EQ(distance({.threads = {1, 2}}), std::nullopt);
+  EXPECT_EQ(distance({.check = true}), 0);
+  EXPECT_EQ(distance({.backends = {"cpu", "reference"}}), 0);
+  EXPECT_EQ(distance({.backends = {"cpu", "reference"}, .check = false}), std::nullopt);
 }
 
 TEST(Bench, ProfilesAGraphBuiltInCode) {

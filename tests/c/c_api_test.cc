@@ -345,5 +345,26 @@ TEST_F(CApi, EachThreadHasItsOwnLastErrorWhichASuccessLeaves) {
   EXPECT_STREQ(message, "`execution` must not be NULL");
 }
 
+TEST_F(CApi, AssignsOperatorsAndListsGpus) {
+  EXPECT_OK(ferrule_compile_options_assign(options, "2:4", "reference"));
+  EXPECT_OK(compile());
+  for (int op = 0; op < 6; ++op) EXPECT_EQ(ferrule_program_falls_back(program, op), op / 2 == 1);
+  EXPECT_FAILS(ferrule_compile_options_set_precision(options, "fp8"), FERRULE_INVALID_ARGUMENT,
+               "fp16");
+  EXPECT_OK(ferrule_compile_options_set_precision(options, "fp16"));
+  EXPECT_FAILS(compile(), FERRULE_UNSUPPORTED, "has no fp16");
+  EXPECT_OK(ferrule_compile_options_keep_fp32(options, "99"));
+  EXPECT_FAILS(compile(), FERRULE_INVALID_ARGUMENT, "\"99\"");
+
+  int count = -1;
+  const ferrule_gpu* gpu = nullptr;
+  EXPECT_OK(ferrule_gpu_count(&count));
+  ASSERT_EQ(count, devices().gpus.size());
+  EXPECT_FAILS(ferrule_gpu_describe(count, &gpu), FERRULE_INVALID_ARGUMENT, "there is no GPU");
+  if (count == 0) return;
+  EXPECT_OK(ferrule_gpu_describe(0, &gpu));
+  EXPECT_EQ(gpu->name, devices().gpus[0].name);
+}
+
 }  // namespace
 }  // namespace ferrule

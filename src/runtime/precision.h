@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/fail.h"
+#include "ferrule/model.h"
+
+namespace ferrule {
+
+/// As the front ends spell it.
+inline Precision parse_precision(std::string_view text) {
+  if (text == "fp16") return Precision::fp16;
+  if (text != "fp32") fail(ErrorCode::invalid_argument, "{} is not fp32 or fp16", quote(text));
+  return Precision::fp32;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,17 @@
+// Finds the place of a fault that shows only when a GPU runs many steps in one submit.
+#pragma once
+
+#include <optional>
+
+#include "runtime/compiler.h"
+#include "verify/findings.h"
+
+namespace ferrule::verify {
+
+/// `joined`, a step of `shaped.plan`, has given other results than its parts give one by one from
+/// the inputs that `values` holds. Bisects for the first part whose results differ, with plans that
+/// also return the tensors in between. Nothing when the fault does not show again.
+std::optional<Fault> locate_joined_fault(Compiler& compiler, const Compiler::Shaped& shaped,
+                                         const Step& joined, const LiveTensors& values);
+
+}  // namespace ferrule::verify
