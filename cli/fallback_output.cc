@@ -26,8 +26,12 @@ void print_fallbacks(std::string_view owner, std::span<const FallbackOperator> f
     groups[op.backend][{op.type, op.reason}].push_back(op.index);
   }
   for (const auto& [backend, causes] : groups) {
-    fmt::print("\n{} falls back to {} for\n", owner,
-               backend == "reference" ? "the reference" : backend);
+    std::vector<int> all;
+    for (const FallbackOperator& op : fallbacks) {
+      if (op.backend == backend) all.push_back(op.index);
+    }
+    fmt::print("\n{} falls back to {} for operators {}\n", owner,
+               backend == "reference" ? "the reference" : backend, format_ranges(all));
     for (const auto& [cause, ops] : causes) {
       fmt::print("  {} ({}): {}\n", cause.first, format_ranges(ops), cause.second);
     }

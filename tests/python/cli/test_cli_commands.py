@@ -55,7 +55,7 @@ def test_help_has_examples_and_every_flag_is_in_the_manual(ferrule: Ferrule, com
     [
         (["--frobnicate"], 2, "--frobnicate"),
         (["--backend", "gpu"], 2, '"gpu"'),
-        (["--backend", "vulkan"], 3, "vulkan"),
+        (["--assign", "LSTM=reference"], 2, '"LSTM"'),
         (["--precision", "fp16"], 3, "fp16"),
         (["--precision", "int4"], 2, "fp32"),
         (["--isa", "mmx"], 2, '"mmx"'),
@@ -108,7 +108,8 @@ def test_outputs_that_cannot_be_written(ferrule: Ferrule, tmp_path: Path) -> Non
 
 def test_devices_lists_what_runs(ferrule: Ferrule) -> None:
     devices = ferrule.json("devices")
-    assert (devices["backends"], devices["gpus"]) == (["cpu", "reference"], [])
+    assert set(devices["backends"]) - {"vulkan"} == {"cpu", "reference"}
+    assert ("vulkan" in devices["backends"]) == bool(devices["gpus"])
     for isa in devices["isas"]:
         assert ferrule.json("inspect", EXAMPLE_MODEL, "--isa", isa)["backends"][0]["isa"] == isa
     foreign = "avx2" if "neon" in devices["isas"] else "neon"
@@ -208,7 +209,7 @@ def test_inspect(ferrule: Ferrule, tmp_path: Path) -> None:
     assert report["macs"] == 6 * 6 * 5 * 3 * 3 * 2
     assert report["weight_bytes"] == 4 * (5 * 3 * 3 * 2 + 5)
     assert report["arena_bytes"] >= report["live_bytes"] >= 4 * 6 * 6 * 5
-    assert [backend["name"] for backend in report["backends"]] == ["reference", "cpu"]
+    assert [backend["name"] for backend in report["backends"]][:2] == ["reference", "cpu"]
     assert "float32[-1, 6, 6, 2]" in ferrule.succeed("inspect", model)
 
 
