@@ -76,6 +76,12 @@ std::shared_ptr<const Plan> Compiler::plan(const Shaped& shaped, const PlanReque
               request, shaped.plan->routing);
 }
 
+std::shared_ptr<const Plan> Compiler::replan(const Plan& plan, const PlanRequest& request) {
+  const std::lock_guard lock(mutex_);
+  return std::make_shared<const Plan>(
+      make_plan(plan.graph, request, partitioner_, plan.routing, scheduler_->workers()));
+}
+
 std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
                                             const std::vector<TensorId>& overridden,
                                             FoldedWeights* weights) const {

@@ -45,6 +45,8 @@ class Compiler {
   Shaped shape(const std::shared_ptr<const Graph>& graph, const std::vector<Shape>& inputs);
   /// Another plan for the same shapes, such as one that stops early.
   std::shared_ptr<const Plan> plan(const Shaped& shaped, const PlanRequest& request);
+  /// Another plan of the very graph that `plan` has, whose added tensors `request` can thus keep.
+  std::shared_ptr<const Plan> replan(const Plan& plan, const PlanRequest& request);
 
  private:
   struct Entry {

@@ -59,6 +59,12 @@ bool pays_off(const Partition& whole, std::span<const NodeId> island, TransferCo
 
 }  // namespace
 
+std::vector<int> operators_of(const Node& node) {
+  std::vector<int> operators = node.absorbed_ops;
+  operators.push_back(node.source_op);
+  return operators;
+}
+
 std::vector<bool> find_small_islands(const Partition& whole, const Backend& device,
                                      const Backend& host, bool spare_whole) {
   const Graph& graph = whole.graph;
@@ -74,9 +80,11 @@ std::vector<bool> find_small_islands(const Partition& whole, const Backend& devi
                          pays_off(whole, island, device.transfer_cost(), host);
     for (const NodeId id : island) {
       // An operator of several nodes can lie on two islands, and stays if either does.
-      const auto op = static_cast<size_t>(graph.node(id).source_op);
-      stays[op] = stays[op] || is_kept;
-      is_small[op] = !stays[op];
+      for (const int number : operators_of(graph.node(id))) {
+        const auto op = static_cast<size_t>(number);
+        stays[op] = stays[op] || is_kept;
+        is_small[op] = !stays[op];
+      }
     }
     first = last == whole.nodes.end() ? last : last + 1;
   }

@@ -7,6 +7,9 @@
 
 namespace ferrule {
 
+/// The file's operators whose work `node` does.
+std::vector<int> operators_of(const Node& node);
+
 /// By operator number, whether `device` accepts the operator only in a run of consecutive nodes
 /// that would cost more to hand over than `host` needs to compute it. Linear in the nodes.
 ///

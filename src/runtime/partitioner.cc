@@ -152,8 +152,9 @@ Division Partitioner::divide(Partition whole, Routing& routing) {
   for (const NodeId id : whole.nodes) {
     const Route& found = routes[index_of(id)] = route(graph, graph.node(id), routing);
     if (found.backend == nullptr || found.backend == own_) continue;
-    division.fallbacks.push_back(
-        {graph.node(id).source_op, std::string(found.backend->name()), found.reason});
+    for (const int op : operators_of(graph.node(id))) {
+      division.fallbacks.push_back({op, std::string(found.backend->name()), found.reason});
+    }
   }
   if (!may_fall_back_) check_no_refusals(whole, routes);
   sort_fallbacks(division.fallbacks);

@@ -44,7 +44,7 @@ class BackendTrial {
         candidate_(graph_),
         drift_(graph_, tolerance_, findings),
         halves_(graph_, findings),
-        steps_(*compiler_, shaped_, tolerance_, reference_, halves_, findings),
+        steps_(*compiler_, plan_, tolerance_, reference_, halves_, findings),
         runner_(&session_) {
     session_.variables() = variables;
     session_.start_run();
@@ -103,7 +103,7 @@ class BackendTrial {
     }
     if (judgement.failed()) {
       findings_.blame(
-          locate_joined_fault(*compiler_, shaped_, joined, candidate_)
+          locate_joined_fault(*compiler_, plan_, joined, candidate_)
               .value_or(Fault{DiffCause::memory, ops,
                               name_of(ops) + " gave other results in the GPU's single "
                                              "submit than one by one, and not each time.",

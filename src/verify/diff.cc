@@ -76,6 +76,29 @@ void explain_untested(const Comparison& comparison, Findings& findings) {
   }
 }
 
+/// Keeping operators in float32 changes what is fused and rewritten around them, which can expose
+/// other results to float16. So the advice is tried, and extended until it holds.
+void complete_advice(const Comparison& comparison, Findings& findings) {
+  const ProgramImpl& program = comparison.program.impl();
+  const std::vector<int>& advised = findings.report().keep_fp32;
+  for (size_t tried = 0; advised.size() > tried;) {
+    tried = advised.size();
+    CompileOptions options = program.options();
+    for (const int op : advised) options.keep_fp32.push_back(std::to_string(op));
+    Comparison retry = comparison;
+    retry.program = program.model().compile(options);
+    Findings outcome(program.source_graph());
+    for (int trial = 0; trial < comparison.trials; ++trial) {
+      try_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), outcome);
+    }
+    if (outcome.report().ok) return;
+    findings.advise_fp32(outcome.report().keep_fp32);
+    if (advised.size() == tried) {
+      findings.remark("uncured", "With the flag below, this remains: " + outcome.fault()->what);
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol) {
@@ -107,6 +130,7 @@ Findings run_comparison(const Comparison& comparison) {
   }
   if (!findings.outputs().empty()) explain_untested(comparison, findings);
   if (findings.report().ok) findings.report().keep_fp32.clear();
+  complete_advice(comparison, findings);
   findings.report().verdict = write_verdict(comparison, findings);
   return findings;
 }

@@ -52,16 +52,16 @@ Judgement judge_probe(const Plan& probe, const Step& joined, const LiveTensors& 
 
 }  // namespace
 
-std::optional<Fault> locate_joined_fault(Compiler& compiler, const Compiler::Shaped& shaped,
-                                         const Step& joined, const LiveTensors& values) {
+std::optional<Fault> locate_joined_fault(Compiler& compiler, const Plan& plan, const Step& joined,
+                                         const LiveTensors& values) {
   const Graph& graph = values.graph();
   const LiveTensors expected = run_parts(joined, values);
   std::optional<Fault> fault;
   for (size_t low = 0, high = joined.parts.size(); low < high;) {
     const size_t middle = low + (high - low) / 2;
-    PlanRequest request = shaped.plan->request;
+    PlanRequest request = plan.request;
     request.keep = live_after(joined, middle);
-    Judgement judgement = judge_probe(*compiler.plan(shaped, request), joined, expected);
+    Judgement judgement = judge_probe(*compiler.replan(plan, request), joined, expected);
     if (!judgement.failed()) {
       low = middle + 1;
       continue;

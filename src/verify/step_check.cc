@@ -58,9 +58,9 @@ void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,
 
 /// Checks the operators of a fused step one by one, and says whether any of them fails.
 bool StepCheck::blame_parts(const Step& fused) {
-  PlanRequest request = shaped_.plan->request;
+  PlanRequest request = plan_.request;
   request.fuse = false;
-  if (!unfused_) unfused_ = compiler_.plan(shaped_, request);
+  if (!unfused_) unfused_ = compiler_.replan(plan_, request);
   bool found = false;
   for (const Step& step : unfused_->steps) {
     for (const Step& part : parts_of(step)) {

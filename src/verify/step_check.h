@@ -22,12 +22,11 @@ inline Group group_of(const Step& step) {
 class StepCheck {
  public:
   /// The arguments must outlive this. `reference` is to hold each step's operands and results.
-  StepCheck(Compiler& compiler, const Compiler::Shaped& shaped,
-            const std::optional<Allowance>& tolerance, const LiveTensors& reference,
-            HalfRangeWatch& halves, Findings& findings)
+  StepCheck(Compiler& compiler, const Plan& plan, const std::optional<Allowance>& tolerance,
+            const LiveTensors& reference, HalfRangeWatch& halves, Findings& findings)
       : compiler_(compiler),
-        shaped_(shaped),
-        graph_(*shaped.plan->graph),
+        plan_(plan),
+        graph_(*plan.graph),
         tolerance_(tolerance),
         reference_(reference),
         halves_(halves),
@@ -44,7 +43,7 @@ class StepCheck {
   bool blame_parts(const Step& fused);
 
   Compiler& compiler_;
-  const Compiler::Shaped& shaped_;
+  const Plan& plan_;
   const Graph& graph_;
   const std::optional<Allowance>& tolerance_;
   const LiveTensors& reference_;
