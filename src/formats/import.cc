@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/onnx/import.h"
 #include "formats/tflite/import.h"
 
 namespace ferrule {
@@ -25,7 +26,6 @@ constexpr std::array kForeignFormats = {
                   "a zip archive; unpack it if it holds one, or convert the model in it"},
     ForeignFormat{"\x1F\x8B"sv, "a gzip archive; unpack it first"},
     ForeignFormat{"\x89HDF"sv, "an HDF5 file, as Keras writes; convert it first"},
-    ForeignFormat{"\x08"sv, "a protocol buffer such as an ONNX model; convert it first"},
     ForeignFormat{"<"sv, "an HTML or XML page; download the file itself, not the page about it"},
 };
 
@@ -34,15 +34,17 @@ constexpr std::array kForeignFormats = {
   const size_t start = std::min(text.substr(0, 256).find_first_not_of(" \t\r\n"), text.size());
   for (const auto& [prefix, explanation] : kForeignFormats) {
     if (text.size() >= tflite::kHeaderSize && text.substr(start).starts_with(prefix)) {
-      fail(ErrorCode::invalid_model, "this is not a .tflite model: it looks like {}", explanation);
+      fail(ErrorCode::invalid_model,
+           "this is not a .tflite model, nor an ONNX or Paddle one: it looks like {}", explanation);
     }
   }
   if (text.size() < tflite::kHeaderSize) {
     fail(ErrorCode::invalid_model,
-         "the model file is truncated, or not a .tflite model: it has only {} bytes", text.size());
+         "the model file is truncated, or not a model: it has only {} bytes", text.size());
   }
-  fail(ErrorCode::invalid_model, "this is not a .tflite model: bytes 4 to 7 are {}, not \"TFL3\"",
-       quote(text.substr(4, 4)));
+  fail(ErrorCode::invalid_model,
+       "this is not a .tflite model, nor an ONNX or Paddle one: it starts with {}",
+       quote(text.substr(0, tflite::kHeaderSize)));
 }
 
 }  // namespace
@@ -50,6 +52,7 @@ constexpr std::array kForeignFormats = {
 Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {
   const std::span<const std::byte> bytes = file->bytes();
   if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file), options);
+  if (onnx::starts_like_model(bytes)) return onnx::import_module(file, options);
   refuse_foreign({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 

@@ -47,8 +47,11 @@ void check_call(const Module& module, const Graph& caller, const Node& node, siz
     fail(ErrorCode::invalid_model, "its condition has {} outputs", callee.outputs.size());
   }
   expect_alike(caller, node.outputs, callee, callee.outputs, number, "output");
-  if (node.op.is<ops::While>()) {
-    expect_alike(caller, node.inputs, callee, callee.outputs, number, "output");
+  if (const auto* loop = node.op.as<ops::While>()) {
+    const size_t carried =
+        callee.outputs.size() - std::min(loop->stacked.size(), callee.outputs.size());
+    expect_alike(caller, node.inputs, callee, std::span(callee.outputs).first(carried), number,
+                 "output");
   }
 }
 
@@ -120,10 +123,14 @@ CallShapes::CallShapes(const Module& module) : module_(module), budget_(100'000)
   for (const Graph& graph : module.graphs) budget_ += 4 * std::ssize(graph.tensors);
 }
 
-std::optional<std::vector<Shape>> CallShapes::of(const Graph& caller, const Node& node) {
+std::optional<std::vector<Shape>> CallShapes::of(const Graph& caller, const Node& node,
+                                                 const Tensor* first_input) {
   const std::vector<size_t> callees = called_graphs(node);
   std::vector<Shape> inputs;
   for (const TensorId id : arguments_of(node)) inputs.push_back(caller.info(id).shape);
+  if (node.op.is<ops::If>() && first_input != nullptr && first_input->bytes().size() == 1) {
+    return through(callees[first_input->bytes()[0] != std::byte{0} ? 0 : 1], inputs);
+  }
   std::optional<std::vector<Shape>> outputs = through(callees.back(), inputs);
   if (node.op.is<ops::While>() && outputs != inputs) return std::nullopt;
   if (node.op.is<ops::If>() && outputs != through(callees.front(), inputs)) return std::nullopt;

@@ -25,8 +25,9 @@ class CallShapes {
  public:
   explicit CallShapes(const Module& module);
 
-  /// Nothing when only the run can tell.
-  std::optional<std::vector<Shape>> of(const Graph& caller, const Node& node);
+  /// Nothing when only the run can tell. `first_input` is null unless its value is known.
+  std::optional<std::vector<Shape>> of(const Graph& caller, const Node& node,
+                                       const Tensor* first_input);
 
  private:
   std::optional<std::vector<Shape>> through(size_t graph, const std::vector<Shape>& inputs);

@@ -87,7 +87,7 @@ std::optional<std::vector<Shape>> ShapeInference::shapes_of(const Node& node,
     return id != TensorId::none && graph_.tensor(id).dynamic;
   });
   if (calls_ != nullptr && !node.outputs.empty() && !called_graphs(node).empty()) {
-    return guesses ? std::nullopt : calls_->of(graph_, node);
+    return guesses ? std::nullopt : calls_->of(graph_, node, values.empty() ? nullptr : values[0]);
   }
   if (guesses && node.op.is<ops::Custom>()) return std::nullopt;
   std::vector<Shape> shapes(node.outputs.size());

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/movement.h"
 
 namespace ferrule::ops {
 namespace {
@@ -14,6 +15,22 @@ bool holds(const Tensor& condition) {
          to_string(condition.info()));
   }
   return condition.bytes()[0] != std::byte{0};
+}
+
+Value stack(Host& host, const std::vector<Value>& rows) {
+  const TensorInfo& row = rows.front()->info();
+  const std::shared_ptr<Tensor> all =
+      host.allocate({row.dtype, movement::with_axis(row.shape, 0, std::ssize(rows))});
+  auto next = all->mutable_bytes().begin();
+  for (const Value& value : rows) {
+    if (value->shape() != row.shape) {
+      fail(ErrorCode::invalid_input,
+           "its body gave {} in one turn and {} in another, which cannot be stacked",
+           to_string(row), to_string(value->info()));
+    }
+    next = std::ranges::copy(value->bytes(), next).out;
+  }
+  return all;
 }
 
 }  // namespace
@@ -43,8 +60,16 @@ void While::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }
 
 void While::run(HostContext& context) const {
   std::vector<Value> state(context.inputs.begin(), context.inputs.end());
+  const size_t carried = state.size();
+  std::vector<std::vector<Value>> rows(stacked.size());
   while (holds(*context.host.call(condition_graph, state).front())) {
     state = context.host.call(body_graph, state);
+    for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(state[carried + i]));
+    state.resize(carried);
+  }
+  for (size_t i = 0; i < rows.size(); ++i) {
+    state.push_back(rows[i].empty() ? context.host.allocate(stacked[i])
+                                    : stack(context.host, rows[i]));
   }
   std::ranges::move(state, context.outputs.begin());
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "ops/context.h"
 #include "ops/host.h"
@@ -38,6 +39,9 @@ struct If {
 struct While {
   size_t condition_graph = 0;
   size_t body_graph = 0;
+  /// For each further result of the body, there is an output that has those of all the turns along
+  /// a new first axis. These describe them when there is no turn.
+  std::vector<TensorInfo> stacked;
 
   void infer(InferContext& context) const;
   void run(HostContext& context) const;

@@ -28,4 +28,17 @@ struct CumulativeSum {
   void bound(const BoundContext& context) const;
 };
 
+enum class RunningKind : uint8_t { product, log_sum_exp };
+
+/// As CumulativeSum, for other ways to combine values.
+struct Running {
+  RunningKind kind = RunningKind::product;
+  bool exclusive = false;
+  bool reverse = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
 }  // namespace ferrule::ops

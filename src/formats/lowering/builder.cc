@@ -203,6 +203,7 @@ void Builder::add_output(Term result) {
 bool Builder::has_unsupported() const noexcept { return shared_->has_unsupported; }
 
 size_t Builder::finish() {
+  if (graph_.operators.empty() && !graph_.nodes.empty()) graph_.operators.push_back({graph_.name});
   if (depth_ == 0 && !shared_->has_unsupported) choose_placeholders(shared_->module, graph_);
   shared_->module.graphs[number_] = std::move(graph_);
   return number_;

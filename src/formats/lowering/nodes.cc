@@ -106,7 +106,8 @@ Term Builder::add(Op op, const std::vector<Term>& inputs, Form result) {
 
 Terms Builder::add_several(Op op, const std::vector<Term>& inputs, std::vector<Form> results) {
   charge(inputs.size() * sizeof(TensorId));
-  Node node{std::move(op), {}, {}, static_cast<int>(graph_.operators.size()) - 1};
+  // What a subgraph does before its first operator counts as a part of that.
+  Node node{std::move(op), {}, {}, std::max(static_cast<int>(graph_.operators.size()) - 1, 0)};
   bool is_fixed = !node.op.needs_host();
   bool is_literal = true;
   bool has_guess = false;
@@ -118,7 +119,8 @@ Terms Builder::add_several(Op op, const std::vector<Term>& inputs, std::vector<F
     if (stored(input) && graph_.tensor(input.id()).source_id < 0) continue;
     is_literal = false;
     // A stop before this operator must keep all that it reads.
-    if (std::exchange(facts(input.id()).last_operator, node.source_op) != node.source_op) {
+    if (!graph_.operators.empty() &&
+        std::exchange(facts(input.id()).last_operator, node.source_op) != node.source_op) {
       graph_.operators.back().inputs.push_back(input.id());
     }
   }

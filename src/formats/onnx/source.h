@@ -101,6 +101,7 @@ std::span<const Translation> generating_operators();
 std::span<const Translation> indexing_operators();
 std::span<const Translation> layer_operators();
 std::span<const Translation> movement_operators();
+std::span<const Translation> packing_operators();
 std::span<const Translation> reduction_operators();
 std::span<const Translation> search_operators();
 std::span<const Translation> shape_operators();

@@ -1,0 +1,217 @@
+// Elementwise arithmetic, comparisons and casts.
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/source.h"
+#include "ops/reshape.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
+                           // file.
+
+using ops::BinaryKind;
+using ops::Relation;
+using ops::UnaryKind;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+template <UnaryKind kKind>
+Terms function(Source& node) {
+  return unary(kKind, node.input(0));
+}
+
+template <BinaryKind kKind>
+Terms pair(Source& node) {
+  return binary(kKind, node.input(0), node.input(1));
+}
+
+template <Relation kRelation>
+Terms relation(Source& node) {
+  return compare(kRelation, node.input(0), node.input(1));
+}
+
+template <BinaryKind kKind>
+Terms chain(Source& node) {
+  Term result = node.input(0);
+  for (const Term next : node.inputs(1)) result = binary(kKind, result, next);
+  return result;
+}
+
+Terms mean(Source& node) {
+  Term total = widen(node.input(0));
+  for (const Term next : node.inputs(1)) total = total + widen(next);
+  return cast(total / static_cast<double>(node.input_count()), node.input(0).dtype());
+}
+
+Terms magnitude(Source& node) { return abs(node.input(0)); }
+
+Terms sign(Source& node) {
+  const Term x = node.input(0);
+  return x.dtype() == DType::uint64 ? minimum(x, 1) : unary(UnaryKind::sign, x);
+}
+
+Terms reciprocal(Source& node) { return 1 / node.input(0); }
+
+Terms remainder(Source& node) {
+  const BinaryKind kind = node.flag("fmod") ? BinaryKind::truncated_mod : BinaryKind::floor_mod;
+  return binary(kind, node.input(0), node.input(1));
+}
+
+Terms power(Source& node) {
+  const Term base = node.input(0);
+  const Term exponent = node.input(1);
+  // Normalisations and GELU are written with these two.
+  if (const auto number = exponent.number(); number && exponent.rank() == 0) {
+    if (*number == 2) return square(base);
+    if (*number == 3) return cast(square(widen(base)) * widen(base), base.dtype());
+  }
+  DType common = base.dtype();
+  if (exponent.dtype() != common && common != DType::float32) {
+    common = is_float(common) || is_float(exponent.dtype()) ? DType::float64 : DType::int64;
+  }
+  return cast(binary(BinaryKind::pow, cast(base, common), cast(exponent, common)), base.dtype());
+}
+
+Term all_ones(Term like) { return cast(like.builder().integer(-1), like.dtype()); }
+
+Terms invert_bits(Source& node) {
+  return binary(BinaryKind::bitwise_xor, node.input(0), all_ones(node.input(0)));
+}
+
+Terms shift(Source& node) {
+  const bool left = node.choice("direction", {"RIGHT", "LEFT"}) == 1;
+  const Term x = node.input(0);
+  const Term count = node.input(1);
+  const auto bits = static_cast<double>(8 * dtype_size(x.dtype()));
+  // A count outside the type shifts every bit out.
+  const Term fits = (count >= 0) & (count < bits);
+  if (left) return select(fits, x * binary(BinaryKind::pow, 2, select(fits, count, 0)), 0);
+  return select(fits, binary(BinaryKind::right_shift, x, count), select(x < 0, all_ones(x), 0));
+}
+
+Terms is_nan(Source& node) { return compare(Relation::not_equal, node.input(0), node.input(0)); }
+
+Terms is_infinite(Source& node) {
+  const Term x = node.input(0);
+  const bool below = node.flag("detect_negative", true);
+  const bool above = node.flag("detect_positive", true);
+  if (below && above) return equal(abs(x), kInfinity);
+  if (below || above) return equal(x, above ? kInfinity : -kInfinity);
+  return x > kInfinity;
+}
+
+Terms where(Source& node) { return select(node.input(0), node.input(1), node.input(2)); }
+
+Terms clip(Source& node) {
+  Term x = node.input(0);
+  if (node.opset() < 11) {
+    using Limits = std::numeric_limits<float>;
+    const auto limit = [&](const char* name, double none) -> double {
+      return node.has(name) && std::abs(node.real(name)) != Limits::max() ? node.real(name) : none;
+    };
+    return clamp(x, limit("min", -kInfinity), limit("max", kInfinity));
+  }
+  const Term low = node.optional_input(1);
+  const Term high = node.optional_input(2);
+  const std::optional<double> least = low ? low.number() : -kInfinity;
+  const std::optional<double> most = high ? high.number() : kInfinity;
+  if (least && most && is_float(x.dtype())) return clamp(x, *least, *most);
+  if (low) x = maximum(x, reshape(low, {}));
+  return high ? minimum(x, reshape(high, {})) : x;
+}
+
+/// These two matter only for 8-bit floats.
+void ignore_float8_options(Source& node) {
+  node.ignore("saturate");
+  node.ignore("round_mode");
+}
+
+Terms cast_to(Source& node) {
+  ignore_float8_options(node);
+  return cast(node.input(0), node.dtype("to"));
+}
+
+Terms cast_like(Source& node) {
+  ignore_float8_options(node);
+  return cast(node.input(0), node.input(1).dtype());
+}
+
+Terms cast_bits(Source& node) {
+  const Term x = node.input(0);
+  const DType dtype = node.dtype("to");
+  if (dtype_size(dtype) != dtype_size(x.dtype())) {
+    fail(ErrorCode::invalid_model, "{} and {} differ in width", to_string(x.dtype()),
+         to_string(dtype));
+  }
+  return node.builder().add(ops::Bitcast{}, {x}, x.form().as(dtype));
+}
+
+constexpr std::array kOperators = {
+    Translation{"Abs", magnitude},
+    Translation{"Acos", function<UnaryKind::acos>},
+    Translation{"Acosh", function<UnaryKind::acosh>},
+    Translation{"Add", pair<BinaryKind::add>},
+    Translation{"And", pair<BinaryKind::logical_and>},
+    Translation{"Asin", function<UnaryKind::asin>},
+    Translation{"Asinh", function<UnaryKind::asinh>},
+    Translation{"Atan", function<UnaryKind::atan>},
+    Translation{"Atanh", function<UnaryKind::atanh>},
+    Translation{"BitCast", cast_bits},
+    Translation{"BitShift", shift},
+    Translation{"BitwiseAnd", pair<BinaryKind::bitwise_and>},
+    Translation{"BitwiseNot", invert_bits},
+    Translation{"BitwiseOr", pair<BinaryKind::bitwise_or>},
+    Translation{"BitwiseXor", pair<BinaryKind::bitwise_xor>},
+    Translation{"Cast", cast_to},
+    Translation{"CastLike", cast_like},
+    Translation{"Ceil", function<UnaryKind::ceil>},
+    Translation{"Clip", clip},
+    Translation{"Cos", function<UnaryKind::cos>},
+    Translation{"Cosh", function<UnaryKind::cosh>},
+    Translation{"Div", pair<BinaryKind::div>},
+    Translation{"Equal", relation<Relation::equal>},
+    Translation{"Erf", function<UnaryKind::erf>},
+    Translation{"Exp", function<UnaryKind::exp>},
+    Translation{"Expm1", function<UnaryKind::expm1>},
+    Translation{"Floor", function<UnaryKind::floor>},
+    Translation{"Greater", relation<Relation::greater>},
+    Translation{"GreaterOrEqual", relation<Relation::greater_equal>},
+    Translation{"IsInf", is_infinite},
+    Translation{"IsNaN", is_nan},
+    Translation{"Less", relation<Relation::less>},
+    Translation{"LessOrEqual", relation<Relation::less_equal>},
+    Translation{"Log", function<UnaryKind::log>},
+    Translation{"Log1p", function<UnaryKind::log1p>},
+    Translation{"Max", chain<BinaryKind::maximum>},
+    Translation{"Mean", mean},
+    Translation{"Min", chain<BinaryKind::minimum>},
+    Translation{"Mod", remainder},
+    Translation{"Mul", pair<BinaryKind::mul>},
+    Translation{"Neg", function<UnaryKind::neg>},
+    Translation{"Not", function<UnaryKind::logical_not>},
+    Translation{"Or", pair<BinaryKind::logical_or>},
+    Translation{"Pow", power},
+    Translation{"Reciprocal", reciprocal},
+    Translation{"Round", function<UnaryKind::round>},
+    Translation{"Sign", sign},
+    Translation{"Sin", function<UnaryKind::sin>},
+    Translation{"Sinh", function<UnaryKind::sinh>},
+    Translation{"Sqrt", function<UnaryKind::sqrt>},
+    Translation{"Sub", pair<BinaryKind::sub>},
+    Translation{"Sum", chain<BinaryKind::add>},
+    Translation{"Tan", function<UnaryKind::tan>},
+    Translation{"Tanh", function<UnaryKind::tanh>},
+    Translation{"Where", where},
+    Translation{"Xor", relation<Relation::not_equal>},
+};
+
+}  // namespace
+
+std::span<const Translation> arithmetic_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

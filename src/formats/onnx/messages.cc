@@ -1,0 +1,213 @@
+#include "formats/onnx/messages.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/fail.h"
+#include "formats/protobuf.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using protobuf::Field;
+using protobuf::Fields;
+
+// A message of two bytes takes far more room once it is parsed.
+constexpr size_t kMaxNodes = 1'000'000;
+constexpr size_t kMaxFunctions = 100'000;
+constexpr size_t kMaxAttributes = 256;
+constexpr size_t kMaxOpsets = 256;
+
+template <typename T>
+void append(std::vector<T>& list, T item, size_t limit, const char* what) {
+  if (list.size() == limit) {
+    fail(ErrorCode::over_limit, "the model is over the limit of {} {}", limit, what);
+  }
+  list.push_back(std::move(item));
+}
+
+std::string_view domain_of(const Field& field) {
+  return field.bytes() == "ai.onnx" ? std::string_view() : field.bytes();
+}
+
+Attribute parse_attribute(std::string_view encoded) {
+  Attribute attribute{.encoded = encoded};
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) attribute.name = field.bytes();
+    if (field.number() == 21) attribute.reference = field.bytes();
+    if (field.number() == 20) {
+      attribute.type = static_cast<Attribute::Type>(std::clamp<int64_t>(field.integer(), 0, 255));
+    }
+  }
+  return attribute;
+}
+
+void add_attribute(std::vector<Attribute>& list, const Field& field) {
+  append(list, parse_attribute(field.bytes()), kMaxAttributes, "attributes for one operator");
+}
+
+void add_node(GraphMessage& graph, std::string_view encoded) {
+  NodeMessage node{.encoded = encoded};
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) node.inputs.push_back(field.bytes());
+    if (field.number() == 2) node.outputs.push_back(field.bytes());
+    if (field.number() == 4) node.type = field.bytes();
+    if (field.number() == 5) add_attribute(node.attributes, field);
+    if (field.number() == 7) node.domain = domain_of(field);
+    if (field.number() == 8) node.overload = field.bytes();
+  }
+  if (node.type.empty()) {
+    fail(ErrorCode::invalid_model, "operator {} has no type", graph.nodes.size());
+  }
+  append(graph.nodes, std::move(node), kMaxNodes, "operators in one graph");
+}
+
+void add_opset(std::vector<Opset>& list, std::string_view encoded) {
+  Opset opset;
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) opset.domain = domain_of(field);
+    if (field.number() == 2) opset.version = field.integer();
+  }
+  if (opset.domain.empty() && opset.version > kNewestOpset) {
+    fail(ErrorCode::unsupported,
+         "the model uses ONNX opset {}, and Ferrule knows those up to {}; export it for an older "
+         "one",
+         opset.version, kNewestOpset);
+  }
+  append(list, opset, kMaxOpsets, "domains");
+}
+
+FunctionMessage parse_function(std::string_view encoded) {
+  FunctionMessage function{.encoded = encoded};
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) function.name = field.bytes();
+    if (field.number() == 4) function.inputs.push_back(field.bytes());
+    if (field.number() == 5) function.outputs.push_back(field.bytes());
+    if (field.number() == 7) add_node(function.body, field.bytes());
+    if (field.number() == 9) add_opset(function.opsets, field.bytes());
+    if (field.number() == 10) function.domain = domain_of(field);
+    if (field.number() == 11) add_attribute(function.defaults, field);
+    if (field.number() == 13) function.overload = field.bytes();
+  }
+  return function;
+}
+
+/// Nothing above kMaxRank.
+std::optional<Index> parse_extents(std::string_view shape) {
+  Index extents;
+  for (const Field& dimension : Fields(shape)) {
+    if (dimension.number() != 1) continue;
+    if (extents.rank() == kMaxRank) return std::nullopt;
+    int64_t extent = lowering::kFree;
+    for (const Field& field : Fields(dimension.bytes())) {
+      if (field.number() == 1) extent = std::max(field.integer(), lowering::kFree);
+    }
+    extents.push_back(extent);
+  }
+  return extents;
+}
+
+void parse_tensor_type(std::string_view encoded, ValueInfo& value) {
+  int64_t type = 0;
+  std::optional<Index> extents;
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) type = field.integer();
+    if (field.number() != 2) continue;
+    extents = parse_extents(field.bytes());
+    if (!extents) {
+      value.obstacle = fmt::format("has more than {} axes", kMaxRank);
+      return;
+    }
+  }
+  const std::optional<DType> dtype = element_type(type);
+  if (dtype) value.form = lowering::Form{*dtype, extents};
+  value.obstacle = dtype ? "" : describe_missing_type(type);
+}
+
+}  // namespace
+
+ModelMessage parse_model(std::string_view encoded) {
+  ModelMessage model;
+  int graphs = 0;
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 7) {
+      model.graph = field.bytes();
+      graphs = std::min(graphs + 1, 2);
+    }
+    if (field.number() == 8) add_opset(model.opsets, field.bytes());
+    if (field.number() == 25) {
+      append(model.functions, parse_function(field.bytes()), kMaxFunctions, "functions");
+    }
+  }
+  if (graphs > 1) fail(ErrorCode::invalid_model, "the model file is damaged: it has two graphs");
+  if (graphs == 0 || model.opsets.empty()) {
+    fail(ErrorCode::invalid_model,
+         "the model file is truncated, or not an ONNX model: it has no {}",
+         graphs == 0 ? "graph" : "opset");
+  }
+  return model;
+}
+
+GraphMessage parse_graph(std::string_view encoded) {
+  GraphMessage graph;
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) add_node(graph, field.bytes());
+    if (field.number() == 2) graph.name = field.bytes();
+    if (field.number() == 5) graph.initializers.push_back(field.bytes());
+    if (field.number() == 11) graph.inputs.push_back(field.bytes());
+    if (field.number() == 12) graph.outputs.push_back(field.bytes());
+    if (field.number() == 13) graph.value_infos.push_back(field.bytes());
+    if (field.number() == 15) graph.sparse_initializers.push_back(field.bytes());
+  }
+  return graph;
+}
+
+ValueInfo parse_value_info(std::string_view encoded) {
+  ValueInfo value{.obstacle = "has no type"};
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) value.name = field.bytes();
+    if (field.number() != 2) continue;
+    for (const Field& kind : Fields(field.bytes())) {
+      if (kind.number() == 1) {
+        parse_tensor_type(kind.bytes(), value);
+      } else if (kind.number() != 6) {  // That one only annotates.
+        value.obstacle = "is a sequence, a map or an optional, and Ferrule has only dense tensors";
+      }
+    }
+  }
+  return value;
+}
+
+std::string_view graph_of(const Attribute& attribute) {
+  std::string_view graph;
+  for (const Field& field : Fields(attribute.encoded)) {
+    if (field.number() == 6) graph = field.bytes();
+  }
+  return graph;
+}
+
+std::optional<DType> element_type(int64_t number) noexcept {
+  using enum DType;
+  constexpr std::array<std::optional<DType>, 15> kTypes = {
+      std::nullopt, float32, uint8,   int8,    uint16, int16,  int32,    int64,
+      std::nullopt, boolean, float16, float64, uint32, uint64, complex64};
+  if (number < 0 || number >= std::ssize(kTypes)) return std::nullopt;
+  return kTypes[static_cast<size_t>(number)];
+}
+
+std::string describe_missing_type(int64_t number) {
+  constexpr int64_t kString = 8;
+  constexpr int64_t kFirstNamed = 15;
+  constexpr std::array kNames = {"complex128", "bfloat16",       "float8e4m3fn", "float8e4m3fnuz",
+                                 "float8e5m2", "float8e5m2fnuz", "uint4",        "int4",
+                                 "float4e2m1", "float8e8m0",     "uint2",        "int2",
+                                 "float6e2m3", "float6e3m2"};
+  std::string name = number == kString ? "string" : fmt::format("number {}", number);
+  if (number >= kFirstNamed && number < kFirstNamed + std::ssize(kNames)) {
+    name = kNames[static_cast<size_t>(number - kFirstNamed)];
+  }
+  return fmt::format("has the type {}, which Ferrule lacks", name);
+}
+
+}  // namespace ferrule::onnx

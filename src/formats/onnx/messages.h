@@ -1,0 +1,106 @@
+// The messages of an ONNX file, with the fields that matter for inference. All text and all nested
+// messages are views of the file.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/lowering/term.h"
+
+namespace ferrule::onnx {
+
+/// The newest version of the default domain whose operators are known.
+inline constexpr int64_t kNewestOpset = 29;
+
+struct Attribute {
+  enum class Type : uint8_t {
+    unknown = 0,
+    real = 1,
+    integer = 2,
+    text = 3,
+    tensor = 4,
+    graph = 5,
+    reals = 6,
+    integers = 7,
+    texts = 8,
+    sparse_tensor = 11,
+  };
+
+  std::string_view name;
+  Type type = Type::unknown;
+  /// In a function: the caller's attribute that it stands for.
+  std::string_view reference;
+  /// The whole message, from which Source reads the value.
+  std::string_view encoded;
+};
+
+struct NodeMessage {
+  std::string_view type;
+  /// Empty for the default one.
+  std::string_view domain;
+  std::string_view overload;
+  /// An empty name stands for one that is left out.
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<Attribute> attributes;
+  std::string_view encoded;
+};
+
+struct ValueInfo {
+  std::string_view name;
+  /// Nothing if it has no type, or one that Ferrule lacks.
+  std::optional<lowering::Form> form;
+  /// Why there is no form, as in "is a sequence, ...".
+  std::string obstacle;
+};
+
+/// Its lists of values and of tensors are left encoded, for parse_value_info() and Weights.
+struct GraphMessage {
+  std::string_view name;
+  std::vector<NodeMessage> nodes;
+  std::vector<std::string_view> initializers;
+  std::vector<std::string_view> sparse_initializers;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<std::string_view> value_infos;
+};
+
+struct Opset {
+  std::string_view domain;
+  int64_t version = 0;
+};
+
+struct FunctionMessage {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<Attribute> defaults;
+  std::vector<Opset> opsets;
+  /// Only its nodes are set.
+  GraphMessage body;
+  std::string_view encoded;
+};
+
+struct ModelMessage {
+  std::vector<Opset> opsets;
+  std::string_view graph;
+  std::vector<FunctionMessage> functions;
+};
+
+ModelMessage parse_model(std::string_view encoded);
+GraphMessage parse_graph(std::string_view encoded);
+ValueInfo parse_value_info(std::string_view encoded);
+/// The GraphProto of an attribute of that type.
+std::string_view graph_of(const Attribute& attribute);
+
+/// The element type with this number in TensorProto.DataType, if Ferrule has it.
+std::optional<DType> element_type(int64_t number) noexcept;
+/// "has the type bfloat16, which Ferrule lacks; ..."
+std::string describe_missing_type(int64_t number);
+
+}  // namespace ferrule::onnx

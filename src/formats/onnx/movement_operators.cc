@@ -1,0 +1,228 @@
+// Operators that reorder, join, cut and pad.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/axes.h"
+#include "formats/onnx/source.h"
+#include "ops/blocks.h"
+#include "ops/pad.h"
+#include "ops/reverse.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
+                           // file.
+
+Terms permute(Source& node) {
+  const Term x = node.input(0);
+  if (node.has("perm")) return transpose(x, node.integers("perm"));
+  std::vector<int64_t> order = axis_range(0, x.rank());
+  std::ranges::reverse(order);
+  return transpose(x, order);
+}
+
+Terms concatenate(Source& node) {
+  std::vector<Term> parts = node.inputs();
+  // PyTorch lets an empty list be joined to a tensor of any rank.
+  const auto is_void = [](Term part) { return part.fixed_shape() == Shape{0}; };
+  if (!std::ranges::all_of(parts, is_void)) std::erase_if(parts, is_void);
+  return concat(parts, node.integer("axis"));
+}
+
+Terms divide(Source& node) {
+  const Term x = node.input(0);
+  const int64_t axis = node.integer("axis", 0);
+  const size_t count = node.output_count();
+  if (const Term sizes = node.list("split", 1); sizes && sizes.fixed_extent(0) != 0) {
+    node.ignore("num_outputs");
+    return split(x, axis, count, {sizes});
+  }
+  if (!node.has("num_outputs")) return split(x, axis, count);
+  const int64_t parts = node.integer("num_outputs");
+  if (parts < 1 || std::cmp_not_equal(parts, count)) {
+    fail(ErrorCode::invalid_model, "its num_outputs is {}, and it has {}", parts, count);
+  }
+  // The last part is smaller where they cannot be equal.
+  Pieces sizes(count, -floor_div(-extent(x, axis), static_cast<double>(parts)));
+  sizes.back() = -1;
+  return split(x, axis, count, sizes);
+}
+
+Terms repeat(Source& node) { return tile(node.input(0), {node.input(1)}); }
+
+/// Going backwards, ONNX takes a start before the axis for its first index, where Python gives
+/// nothing.
+Cut make_cut(Term x, int64_t axis, Term begin, Term end, Term step) {
+  if (step.number() > 0.0 || begin.number() >= -1.0) return {axis, begin, end, step};
+  return {axis, select(step < 0, maximum(begin, -extent(x, axis)), begin), end, step};
+}
+
+Terms cut(Source& node) {
+  const Term x = node.input(0);
+  Term begins = node.list("starts", 1);
+  Term ends = node.list("ends", 2);
+  if (!begins || !ends) fail(ErrorCode::invalid_model, "it lacks its starts or its ends");
+  const int64_t count = list_length(begins);
+  const Term listed = node.list("axes", 3);
+  Term steps = node.list("steps", 4);
+  if (!steps) steps = node.builder().integers(std::vector<int64_t>(static_cast<size_t>(count), 1));
+  for (const Term list : {ends, listed, steps}) {
+    if (!list || list_length(list) == count) continue;
+    fail(ErrorCode::invalid_model, "its starts, ends, axes and steps differ in number");
+  }
+  std::optional<std::vector<int64_t>> axes = listed ? listed.integers() : axis_range(0, count);
+  if (!axes) {
+    begins = spread(begins, listed, x.rank(), 0);
+    ends = spread(ends, listed, x.rank(), kToEnd);
+    steps = spread(steps, listed, x.rank(), 1);
+    axes = axis_range(0, x.rank());
+  }
+  std::vector<Cut> cuts;
+  for (const int64_t axis : *axes) {
+    const int64_t i = std::ssize(cuts);
+    cuts.push_back(make_cut(x, axis, pick(begins, 0, i), pick(ends, 0, i), pick(steps, 0, i)));
+  }
+  return slice(x, cuts);
+}
+
+/// In the order of Pad's modes.
+enum class Border : uint8_t { constant, reflect, edge, wrap };
+
+/// What is added before and after each axis, as two lists. A negative amount takes away.
+struct Margins {
+  Term before;
+  Term after;
+
+  bool spares(int axis) const {
+    return pick(before, 0, axis).number() == 0.0 && pick(after, 0, axis).number() == 0.0;
+  }
+  Term as_pairs() const { return stack({before, after}, 1); }
+};
+
+/// Takes away what the negative margins ask for, and leaves the others.
+Term crop(Term x, Margins& margins) {
+  std::vector<Cut> cuts;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Term before = pick(margins.before, 0, axis);
+    const Term after = pick(margins.after, 0, axis);
+    if (before.number() >= 0.0 && after.number() >= 0.0) continue;
+    cuts.push_back({axis, maximum(-before, 0), maximum(extent(x, axis) + minimum(after, 0), 0)});
+  }
+  margins = {maximum(margins.before, 0), maximum(margins.after, 0)};
+  return slice(x, cuts);
+}
+
+/// The index within an axis of `size` whose value belongs at `place`, which may be outside.
+Term source_index(Border border, Term place, Term size) {
+  if (border == Border::edge) return minimum(maximum(place, 0), size - 1);
+  if (border == Border::wrap) return floor_mod(place, maximum(size, 1));
+  const Term period = maximum(size * 2 - 2, 1);
+  const Term phase = floor_mod(place, period);
+  return minimum(phase, period - phase);
+}
+
+/// Whether the margins are constant and, as far as the file tells, within one reflection.
+bool reflects_once(Term x, const Margins& margins) {
+  const auto widths = maximum(margins.before, margins.after).integers();
+  for (int axis = 0; widths && axis < x.rank(); ++axis) {
+    if ((*widths)[static_cast<size_t>(axis)] >= x.fixed_extent(axis).value_or(kToEnd)) return false;
+  }
+  return widths.has_value();
+}
+
+Term add_margins(Term x, Margins margins, Border border, Term value) {
+  x = crop(x, margins);
+  if (border == Border::constant) {
+    return pad(x, {margins.as_pairs()}, value && value.number() != 0.0 ? value : Term());
+  }
+  if (border == Border::reflect && reflects_once(x, margins)) {
+    return x.builder().add(ops::MirrorPad{}, {x, margins.as_pairs()},
+                           Form::of_rank(x.dtype(), x.rank()));
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (margins.spares(axis)) continue;
+    const Term before = pick(margins.before, 0, axis);
+    const Term size = extent(x, axis);
+    const Term places = iota(before + size + pick(margins.after, 0, axis)) - before;
+    x = gather(x, source_index(border, places, size), axis);
+  }
+  return x;
+}
+
+Terms pad_axes(Source& node) {
+  Builder& builder = node.builder();
+  const Term x = node.input(0);
+  const auto border =
+      static_cast<Border>(node.choice("mode", {"constant", "reflect", "edge", "wrap"}));
+  Term value =
+      node.has("value") ? builder.scalar(node.real("value"), x.dtype()) : node.optional_input(2);
+  if (value && value.fixed_shape() == Shape{0}) value = {};
+  const Term amounts = node.list("pads", 1);
+  if (!amounts) fail(ErrorCode::invalid_model, "it has no pads");
+  const Term listed = node.list("axes", 3);
+  const int64_t count = listed ? list_length(listed) : x.rank();
+  const Term halves = reshape(amounts, {2, count});
+  Margins margins{pick(halves, 0, 0), pick(halves, 0, 1)};
+  if (listed) {
+    margins = {spread(margins.before, listed, x.rank(), 0),
+               spread(margins.after, listed, x.rank(), 0)};
+  }
+  return add_margins(x, margins, border, value);
+}
+
+Terms crop_or_pad(Source& node) {
+  const Term x = node.input(0);
+  const Term axes = node.builder().integers(node.integers("axes", axis_range(0, x.rank())));
+  const Term sizes = gather(extents(x), from_front(axes, node.builder().integer(x.rank())), 0);
+  const Term growth = spread(join(node.builder(), {node.input(1)}) - sizes, axes, x.rank(), 0);
+  return add_margins(x, {growth / 2, growth - growth / 2}, Border::constant, {});
+}
+
+/// Takes the channels of an NHWC image for a matrix of this shape, and transposes that.
+Term shuffle_channels(Term image, const Pieces& shape) {
+  const Term order = transpose(reshape(iota(extent(image, 3)), shape), {1, 0});
+  return gather(image, reshape(order, {-1}), 3);
+}
+
+template <bool kToSpace>
+Terms move_blocks(Source& node) {
+  const int64_t block = node.integer("blocksize");
+  if (block < 1 || block > 1 << 15) fail(ErrorCode::invalid_model, "its blocksize is {}", block);
+  const bool channel_first = node.choice("mode", {"DCR", "CRD"}) == 1;
+  Term image = transpose(node.input(0), {0, 2, 3, 1});
+  if (channel_first && kToSpace) image = shuffle_channels(image, {-1, block * block});
+  image = node.builder().add(ops::SpaceToDepth{static_cast<int32_t>(block), kToSpace}, {image},
+                             Form::of_rank(image.dtype(), 4));
+  if (channel_first && !kToSpace) image = shuffle_channels(image, {block * block, -1});
+  return transpose(image, {0, 3, 1, 2});
+}
+
+Terms reverse_sequences(Source& node) {
+  const Term x = node.input(0);
+  const ops::ReverseSequence op{x.axis(node.integer("time_axis", 0)),
+                                x.axis(node.integer("batch_axis", 1))};
+  return node.builder().add(op, {x, node.input(1)}, x.form());
+}
+
+constexpr std::array kOperators = {
+    Translation{"CenterCropPad", crop_or_pad},
+    Translation{"Concat", concatenate},
+    Translation{"DepthToSpace", move_blocks<true>},
+    Translation{"Pad", pad_axes},
+    Translation{"ReverseSequence", reverse_sequences},
+    Translation{"Slice", cut},
+    Translation{"SpaceToDepth", move_blocks<false>},
+    Translation{"Split", divide},
+    Translation{"Tile", repeat},
+    Translation{"Transpose", permute},
+};
+
+}  // namespace
+
+std::span<const Translation> movement_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

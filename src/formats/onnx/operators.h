@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "formats/onnx/source.h"
+
+namespace ferrule::onnx {
+
+/// Null for a type that Ferrule lacks.
+const Translation* find_translation(std::string_view type);
+
+}  // namespace ferrule::onnx

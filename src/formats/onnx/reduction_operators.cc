@@ -1,0 +1,123 @@
+// Reductions and running totals.
+#include <array>
+#include <limits>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/source.h"
+#include "ops/sums.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
+                           // file.
+
+using ops::ReduceKind;
+
+/// The axes of one operator.
+class Reducer {
+ public:
+  explicit Reducer(Source& node)
+      : axes_(node.list("axes", 1)), keeps_axes_(node.flag("keepdims", true)) {
+    Builder& builder = node.builder();
+    const bool empty_means_none = node.flag("noop_with_empty_axes");
+    if (!axes_) axes_ = builder.integers({});
+    if (empty_means_none) return;
+    const std::optional<int64_t> count = axes_.fixed_extent(0);
+    if (!count)
+      fail(ErrorCode::unsupported, "how many axes it reduces is known only during the run");
+    if (*count == 0) axes_ = iota(extent(extents(node.input(0)), 0));
+  }
+
+  Term apply(ReduceKind kind, Term x) const { return along(kind, x, keeps_axes_); }
+  Term along(ReduceKind kind, Term x, bool keep_dims) const {
+    return axes_.fixed_extent(0) == 0 ? x : reduce_along(kind, x, axes_, keep_dims);
+  }
+  Term sum(Term x) const { return apply(ReduceKind::sum, x); }
+
+ private:
+  Term axes_;
+  bool keeps_axes_;
+};
+
+template <ReduceKind kKind>
+Terms plain(Source& node) {
+  return Reducer(node).apply(kKind, node.input(0));
+}
+
+template <Term (*kFormula)(const Reducer&, Term)>
+Terms composed(Source& node) {
+  const Term x = node.input(0);
+  return cast(kFormula(Reducer(node), widen(x)), x.dtype());
+}
+
+Term as_real(Term x) { return is_float(x.dtype()) ? x : cast(x, DType::float64); }
+
+Term l1(const Reducer& reducer, Term x) { return reducer.sum(abs(x)); }
+Term l2(const Reducer& reducer, Term x) { return sqrt(reducer.sum(square(as_real(x)))); }
+Term sum_square(const Reducer& reducer, Term x) { return reducer.sum(square(x)); }
+Term log_sum(const Reducer& reducer, Term x) { return log(reducer.sum(as_real(x))); }
+
+Term log_sum_exp(const Reducer& reducer, Term given) {
+  const Term x = as_real(given);
+  const Term peak = reducer.along(ReduceKind::max, x, /*keep_dims=*/true);
+  const Term shift = select(abs(peak) < std::numeric_limits<double>::infinity(), peak, 0);
+  // The second sum, of one value each, only gives the result's shape.
+  return log(reducer.sum(exp(x - shift))) + reducer.sum(shift);
+}
+
+template <bool kSmallest>
+Terms position(Source& node) {
+  const Term x = node.input(0);
+  const int64_t axis = node.integer("axis", 0);
+  const Term found = node.flag("select_last_index")
+                         ? extent(x, axis) - 1 - arg_max(reverse(x, {axis}), axis, kSmallest)
+                         : arg_max(x, axis, kSmallest);
+  return node.flag("keepdims", true) ? unsqueeze(found, {axis}) : found;
+}
+
+Terms running_sum(Source& node) {
+  return cumulative_sum_along(node.input(0), node.input(1), node.flag("exclusive"),
+                              node.flag("reverse"));
+}
+
+Term running(const ops::Running& op, Term x, Term axis) {
+  const Term wide = is_float(x.dtype()) ? widen(x) : cast(x, DType::int64);
+  return cast(x.builder().add(op, {wide, cast(axis, DType::int32)}, wide.form()), x.dtype());
+}
+
+Terms running_product(Source& node) {
+  return running({ops::RunningKind::product, node.flag("exclusive"), node.flag("reverse")},
+                 node.input(0), node.input(1));
+}
+
+Terms running_log_sum_exp(Source& node) {
+  const Term x = node.input(0);
+  return running({ops::RunningKind::log_sum_exp}, x,
+                 node.builder().integer(x.axis(node.integer("axis", 0))));
+}
+
+constexpr std::array kOperators = {
+    Translation{"ArgMax", position<false>},
+    Translation{"ArgMin", position<true>},
+    Translation{"CumProd", running_product},
+    Translation{"CumSum", running_sum},
+    Translation{"LogCumSumExp", running_log_sum_exp},
+    Translation{"ReduceL1", composed<l1>},
+    Translation{"ReduceL2", composed<l2>},
+    Translation{"ReduceLogSum", composed<log_sum>},
+    Translation{"ReduceLogSumExp", composed<log_sum_exp>},
+    Translation{"ReduceMax", plain<ReduceKind::max>},
+    Translation{"ReduceMean", plain<ReduceKind::mean>},
+    Translation{"ReduceMin", plain<ReduceKind::min>},
+    Translation{"ReduceProd", plain<ReduceKind::prod>},
+    Translation{"ReduceSum", plain<ReduceKind::sum>},
+    Translation{"ReduceSumSquare", composed<sum_square>},
+};
+
+}  // namespace
+
+std::span<const Translation> reduction_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,99 @@
+// Operators that read a shape, or give the same elements another.
+#include <algorithm>
+#include <array>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/axes.h"
+#include "formats/onnx/source.h"
+#include "ops/repeat.h"
+#include "ops/reshape.h"
+#include "ops/search.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
+                           // file.
+
+Terms pass_on(Source& node) { return node.input(0); }
+
+Terms has_element(Source& node) {
+  return node.builder().scalar(node.optional_input(0) ? 1 : 0, DType::boolean);
+}
+
+Terms shape(Source& node) {
+  return extents(node.input(0), node.integer("start", 0), node.integer("end", kMaxRank));
+}
+
+Terms size(Source& node) { return element_count(node.input(0)); }
+
+Terms reshape_to(Source& node) {
+  const Term x = node.input(0);
+  return node.flag("allowzero") ? reshape(x, {node.input(1)})
+                                : reshape_keeping_zeros(x, node.input(1));
+}
+
+Terms flatten(Source& node) {
+  const Term x = node.input(0);
+  const int64_t axis = node.integer("axis", 1);
+  if (x.has_rank() && axis != x.rank()) x.axis(axis);
+  const Term columns = element_count(x, axis);
+  if (columns.number() > 0.0) return reshape(x, {-1, columns});
+  return reshape(x, {element_count(x, 0, axis), columns});
+}
+
+/// The positions, among `rank`, that `axes` does not list.
+Term other_axes(Term axes, int64_t rank) {
+  Builder& builder = axes.builder();
+  const Term is_listed = spread(fill({extents(axes)}, builder.integer(1)), axes, rank, 0);
+  const Term found =
+      builder.add(ops::NonZero{}, {equal(is_listed, 0)}, {DType::int64, Index{kFree, 1}});
+  return reshape(found, {rank - list_length(axes)});
+}
+
+Terms drop_axes(Source& node) {
+  const Term x = node.input(0);
+  const Term axes = node.list("axes", 1);
+  if (!axes || axes.fixed_extent(0) == 0)
+    return node.builder().add(ops::Squeeze{}, {x}, x.form().with({}));
+  if (const auto known = axes.integers()) return squeeze(x, *known);
+  return reshape(x, {gather(extents(x), other_axes(axes, x.rank()), 0)});
+}
+
+Terms add_axes(Source& node) {
+  const Term x = node.input(0);
+  const Term axes = node.list("axes", 1);
+  if (!axes) fail(ErrorCode::invalid_model, "it has no axes");
+  if (const auto known = axes.integers()) return unsqueeze(x, *known);
+  const int64_t rank = x.rank() + list_length(axes);
+  return reshape(x, {spread(extents(x), other_axes(axes, rank), rank, 1)});
+}
+
+Terms expand(Source& node) {
+  const Term x = node.input(0);
+  const Term given = join(node.builder(), {node.input(1)});
+  const std::optional<int64_t> length = given.fixed_extent(0);
+  const int64_t rank = x.has_rank() && length ? std::max<int64_t>(x.rank(), *length) : kFree;
+  return broadcast_to(x, {node.builder().add(ops::BroadcastShapes{}, {extents(x), given},
+                                             {DType::int64, Index{rank}})});
+}
+
+constexpr std::array kOperators = {
+    Translation{"Expand", expand},
+    Translation{"Flatten", flatten},
+    Translation{"Identity", pass_on},
+    Translation{"OptionalGetElement", pass_on},
+    Translation{"OptionalHasElement", has_element},
+    Translation{"Reshape", reshape_to},
+    Translation{"Shape", shape},
+    Translation{"Size", size},
+    Translation{"Squeeze", drop_axes},
+    Translation{"Unsqueeze", add_axes},
+};
+
+}  // namespace
+
+std::span<const Translation> shape_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,238 @@
+#include "formats/onnx/weights.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "formats/onnx/messages.h"
+#include "formats/protobuf.h"
+#include "tensor/convert.h"
+#include "tensor/parse.h"
+
+namespace ferrule::onnx {
+
+using protobuf::Field;
+using protobuf::Fields;
+
+struct Weights::Message {
+  explicit Message(std::string_view encoded) {
+    for (const Field& field : Fields(encoded)) take(field);
+  }
+
+  void take(const Field& field) {
+    const uint32_t number = field.number();
+    if (number == 1) field.append_to(extents);
+    if (number == 2) type = field.integer();
+    if (number == 3) is_segment = true;
+    if (number == 4) field.append_to(floats);
+    if (number == 5 || number == 7 || number == 11) field.append_to(integers);
+    if (number == 8) name = field.bytes();
+    if (number == 9) raw = field.bytes();
+    if (number == 10) field.append_to(doubles);
+    if (number == 13) take_external_entry(field.bytes());
+    if (number == 14) is_external = field.integer() == 1;
+  }
+
+  void take_external_entry(std::string_view entry) {
+    std::string_view key;
+    std::string_view value;
+    for (const Field& field : Fields(entry)) {
+      if (field.number() == 1) key = field.bytes();
+      if (field.number() == 2) value = field.bytes();
+    }
+    if (key == "location") location = value;
+    if (key == "offset") offset = value;
+    if (key == "length") length = value;
+  }
+
+  std::string_view name;
+  int64_t type = 0;
+  std::vector<int64_t> extents;
+  bool is_segment = false;
+  // The values are in one of these four, or in another file.
+  std::string_view raw;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<int64_t> integers;
+  bool is_external = false;
+  std::string_view location;
+  std::string_view offset = "0";
+  std::string_view length;
+};
+
+struct Weights::Region {
+  std::shared_ptr<const FileBytes> file;
+  std::span<const std::byte> bytes;
+};
+
+namespace {
+
+/// A type that has several values in each byte, the first in the lowest bits.
+struct PackedType {
+  DType dtype;
+  int bits;
+};
+
+std::optional<PackedType> packed_type(int64_t number) {
+  if (number == 21 || number == 22) return {{number == 21 ? DType::uint8 : DType::int8, 4}};
+  if (number == 25 || number == 26) return {{number == 25 ? DType::uint8 : DType::int8, 2}};
+  return std::nullopt;
+}
+
+Tensor unpack(const Tensor& packed, PackedType type, const Shape& shape) {
+  Tensor result(type.dtype, shape);
+  const std::span<const uint8_t> from = packed.values<uint8_t>();
+  const std::span<std::byte> to = result.mutable_bytes();
+  const size_t per_byte = 8 / static_cast<size_t>(type.bits);
+  const int sign = type.dtype == DType::int8 ? 1 << (type.bits - 1) : 0;
+  for (size_t i = 0; i < to.size(); ++i) {
+    const int code = from[i / per_byte] >> (i % per_byte * type.bits) & ((1 << type.bits) - 1);
+    to[i] = static_cast<std::byte>((code ^ sign) - sign);
+  }
+  return result;
+}
+
+void expect_size(const TensorInfo& info, size_t size) {
+  if (size == info.byte_size()) return;
+  fail(ErrorCode::invalid_model, "it is {}, which takes {} bytes, and it has {}", to_string(info),
+       info.byte_size(), size);
+}
+
+/// Each integer has one element in its low bytes, even a float16.
+Tensor narrow(const std::vector<int64_t>& integers, const TensorInfo& info) {
+  const size_t size = dtype_size(info.dtype);
+  expect_size(info, integers.size() * size);
+  Tensor result(info);
+  std::byte* to = result.mutable_bytes().data();
+  for (size_t i = 0; i < integers.size(); ++i) std::memcpy(to + i * size, &integers[i], size);
+  return result;
+}
+
+uint64_t parse_position(std::string_view text) {
+  const std::optional<uint64_t> number = parse_number<uint64_t>(text);
+  if (!number) fail(ErrorCode::invalid_model, "{} is not a position in a file", quote(text));
+  return *number;
+}
+
+/// The row-major position of each value of a sparse tensor, which lists those or coordinates.
+std::vector<int64_t> sparse_positions(const Tensor& indices, const Shape& shape, int64_t count) {
+  const Shape space = indices.shape().rank() == 1 ? Shape{shape.element_count()} : shape;
+  if (indices.dtype() != DType::int64 || indices.shape().element_count() != count * space.rank()) {
+    fail(ErrorCode::invalid_model, "its {} values have the indices {}", count,
+         to_string(indices.info()));
+  }
+  const auto rank = static_cast<size_t>(space.rank());
+  std::vector<int64_t> positions(static_cast<size_t>(count));
+  for (size_t i = 0; i < positions.size(); ++i) {
+    positions[i] = space.flatten(Index(indices.values<int64_t>().subspan(i * rank, rank)));
+  }
+  return positions;
+}
+
+/// Says which tensor an error is about.
+[[noreturn]] void blame(std::string_view name, const Error& error) {
+  const ErrorCode code = error.code();
+  throw Error(code == ErrorCode::invalid_argument ? ErrorCode::invalid_model : code,
+              fmt::format("the weight {}: {}", quote(name), error.what()), std::nullopt,
+              std::string(name));
+}
+
+}  // namespace
+
+Weights::Region Weights::locate(const Message& message, size_t size) {
+  if (!message.is_external) return {file_, std::as_bytes(std::span(message.raw))};
+  const uint64_t known_bytes = external_.bytes();
+  std::shared_ptr<const FileBytes> file = external_.open(message.location);
+  budget_.allow_for(external_.bytes() - known_bytes);
+  const std::span<const std::byte> all = file->bytes();
+  const uint64_t offset = parse_position(message.offset);
+  const uint64_t length = message.length.empty() ? size : parse_position(message.length);
+  if (offset > all.size() || length > all.size() - offset) {
+    fail(ErrorCode::invalid_model,
+         "its {} bytes at {} lie past the end of {}, which has {}; download that file again",
+         length, offset, quote(message.location), all.size());
+  }
+  return {std::move(file), all.subspan(offset, length)};
+}
+
+Tensor Weights::load(const Message& message, const TensorInfo& info) {
+  if (message.is_external || !message.raw.empty()) {
+    const auto [file, bytes] = locate(message, info.byte_size());
+    expect_size(info, bytes.size());
+    const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
+    if (!is_aligned) budget_.charge(bytes.size());
+    Tensor tensor = Tensor::borrow(info, bytes, file);
+    if (!is_aligned) file->evict(bytes);
+    return tensor;
+  }
+  const bool has_floats = info.dtype == DType::float32 || info.dtype == DType::complex64;
+  if (!has_floats && info.dtype != DType::float64) return narrow(message.integers, info);
+  const std::span<const std::byte> bytes = has_floats ? std::as_bytes(std::span(message.floats))
+                                                      : std::as_bytes(std::span(message.doubles));
+  expect_size(info, bytes.size());
+  return Tensor::from_bytes(info, bytes);
+}
+
+Weight Weights::read(std::string_view encoded) {
+  const Message message(encoded);
+  Weight weight{message.name};
+  const std::optional<DType> dtype = element_type(message.type);
+  const std::optional<PackedType> packed = packed_type(message.type);
+  if (!dtype && !packed) weight.obstacle = describe_missing_type(message.type);
+  if (message.extents.size() > kMaxRank)
+    weight.obstacle = fmt::format("has more than {} axes", kMaxRank);
+  if (message.is_segment) weight.obstacle = "is stored in segments";
+  if (!weight.obstacle.empty()) return weight;
+  try {
+    const Shape shape(message.extents);
+    if (dtype) {
+      weight.value = std::make_shared<const Tensor>(load(message, {*dtype, shape}));
+    } else if (packed) {
+      const Tensor bytes =
+          load(message, {DType::uint8, {divide_up(shape.element_count() * packed->bits, 8)}});
+      budget_.charge(static_cast<uint64_t>(shape.element_count()));
+      weight.value = std::make_shared<const Tensor>(unpack(bytes, *packed, shape));
+      weight.packed_type = message.type;
+    }
+  } catch (const Error& error) {
+    blame(message.name, error);
+  }
+  return weight;
+}
+
+Weight Weights::read_sparse(std::string_view encoded) {
+  std::string_view values;
+  std::string_view indices;
+  std::vector<int64_t> extents;
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) values = field.bytes();
+    if (field.number() == 2) indices = field.bytes();
+    if (field.number() == 3) field.append_to(extents);
+  }
+  Weight weight = read(values);
+  if (!weight.value) return weight;
+  try {
+    const TensorInfo info{weight.value->dtype(), Shape(extents)};
+    const Weight places = read(indices);
+    if (!places.value) fail(ErrorCode::invalid_model, "it has no indices");
+    budget_.charge(info.byte_size());
+    auto dense = std::make_shared<Tensor>(info);
+    const size_t size = dtype_size(info.dtype);
+    const std::byte* next = weight.value->bytes().data();
+    const int64_t count = weight.value->shape().element_count();
+    for (const int64_t position : sparse_positions(*places.value, info.shape, count)) {
+      std::memcpy(dense->mutable_bytes().data() + position * size, next, size);
+      next += size;
+    }
+    weight.value = std::move(dense);
+  } catch (const Error& error) {
+    blame(weight.name, error);
+  }
+  return weight;
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+#include "ferrule/tensor.h"
+#include "formats/lowering/builder.h"
+#include "formats/onnx/external_data.h"
+
+namespace ferrule::onnx {
+
+struct Weight {
+  std::string_view name;
+  /// Null if there is an obstacle.
+  std::shared_ptr<const Tensor> value;
+  /// As in "has the type string, ...".
+  std::string obstacle;
+  /// The file's type, if that has 4 or 2 bits and `value` holds it as int8 or uint8; else 0.
+  int64_t packed_type = 0;
+};
+
+/// Reads the tensors of a file. Raw data stays where it lies, if that is aligned for its type.
+class Weights {
+ public:
+  /// What has to be copied or expanded counts against the limit of `budget`.
+  Weights(std::shared_ptr<const FileBytes> file, lowering::Builder& budget)
+      : file_(std::move(file)), external_(file_->path()), budget_(budget) {}
+
+  /// From a TensorProto.
+  Weight read(std::string_view encoded);
+  /// From a SparseTensorProto.
+  Weight read_sparse(std::string_view encoded);
+
+ private:
+  struct Message;
+  struct Region;
+
+  Region locate(const Message& message, size_t size);
+  Tensor load(const Message& message, const TensorInfo& info);
+
+  std::shared_ptr<const FileBytes> file_;
+  ExternalData external_;
+  lowering::Builder& budget_;
+};
+
+}  // namespace ferrule::onnx
