@@ -96,6 +96,13 @@ def test_the_wheel_brings_every_library_that_a_bare_system_lacks(wheel_venv: Pat
         assert outside <= SYSTEM_LIBRARIES, binary
 
 
+def test_the_wheel_has_the_licences_of_its_libraries(wheel_venv: Path) -> None:
+    (texts,) = wheel_venv.glob("lib/*/site-packages/ferrule-*.dist-info/licenses/bundled")
+    assert "GNU LESSER GENERAL PUBLIC LICENSE" in (texts / "LGPL-2.1").read_text()
+    for library in ("libexif", "libsndfile", "libzip", "libbz2"):
+        assert list(texts.glob(f"{library}*.txt")), library
+
+
 def test_the_wheel_has_its_type_stubs(wheel_venv: Path) -> None:
     (marker,) = wheel_venv.glob("lib/*/site-packages/ferrule/py.typed")
     assert (marker.parent / "_native.pyi").is_file()
