@@ -176,8 +176,8 @@ void warn_of_doubts(const BenchResult& result) {
 std::vector<Tensor> load_inputs(const BenchFlags& flags) {
   const Model model = Model::load(flags.model.path);
   const size_t graph = choose_signature(model.module(), flags.model.compile.signature).graph;
-  return flags.inputs.load(input_specs(model, flags.model.compile), Missing::random,
-                           {model, graph});
+  return flags.inputs.load(input_specs(model, flags.model.compile), Missing::random, {model, graph},
+                           flags.model.compile.max_memory);
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {

@@ -38,10 +38,10 @@ struct DiffFlags {
 };
 
 /// Files are read once. Generated inputs move on by one seed with each trial.
-std::function<std::vector<Tensor>(int)> make_inputs(const InputFlags& flags,
-                                                    const Program& program) {
+std::function<std::vector<Tensor>(int)> make_inputs(const InputFlags& flags, const Program& program,
+                                                    size_t max_memory) {
   const std::vector<TensorSpec>& specs = program.inputs();
-  return [first = flags.load(specs, Missing::random, processing::Metadata(program)),
+  return [first = flags.load(specs, Missing::random, processing::Metadata(program), max_memory),
           sources = flags.sources(specs, Missing::random), seed = flags.reading.seed](int trial) {
     std::vector<Tensor> tensors = first;
     for (size_t i = 0; trial > 0 && i < tensors.size(); ++i) {
@@ -63,7 +63,7 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
         make_command_runner(flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds));
   }
   if (!flags.candidate.empty()) comparison.twin = Model::load(flags.candidate);
-  comparison.inputs = make_inputs(flags.inputs, comparison.program);
+  comparison.inputs = make_inputs(flags.inputs, comparison.program, flags.model.compile.max_memory);
   return comparison;
 }
 

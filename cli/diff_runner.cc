@@ -187,11 +187,16 @@ Runner make_command_runner(std::string_view command, double timeout_seconds) {
     const DeferredInterrupt interrupt;
     const TemporaryFolder folder;
     const fs::path model = folder / "model.tflite";
-    write_file_atomically(model, {model_file});
     fs::create_directory(folder / "inputs");
     fs::create_directory(folder / "outputs");
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      write_npy(folder / "inputs" / fmt::format("input_{}.npy", i), inputs[i]);
+    try {
+      write_file_atomically(model, {model_file});
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        write_npy(folder / "inputs" / fmt::format("input_{}.npy", i), inputs[i]);
+      }
+    } catch (const Error& error) {
+      // With the code `io`, a full disk would count as a failure of the runner.
+      fail(ErrorCode::over_limit, "{}; make room, or set TMPDIR", error.what());
     }
     std::vector<std::string> call = words;
     call.insert(call.end(), {model, folder / "inputs", folder / "outputs"});

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/memory_account.h"
 #include "image_flags.h"
 
 namespace ferrule::cli {
@@ -115,8 +116,12 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
 }
 
 std::vector<Tensor> InputFlags::load(std::span<const TensorSpec> inputs, Missing missing,
-                                     const processing::Metadata& metadata) const {
+                                     const processing::Metadata& metadata,
+                                     size_t max_memory) const {
   const std::vector<std::string> found = sources(inputs, missing);
+  size_t bytes = 0;
+  for (const TensorSpec& input : inputs) bytes += input.info.byte_size();
+  MemoryAccount(max_memory).charge(bytes);
   processing::InputOptions options = reading;
   options.metadata = metadata;
   std::vector<Tensor> tensors;

@@ -31,9 +31,10 @@ struct InputFlags {
 
   /// The file or generator for each of `inputs`, in their order.
   std::vector<std::string> sources(std::span<const TensorSpec> inputs, Missing missing) const;
-  /// A tensor for each of `inputs`, with exactly its type and shape.
+  /// A tensor for each of `inputs`, with exactly its type and shape. Together they must fit in
+  /// `max_memory`, unless that is 0.
   std::vector<Tensor> load(std::span<const TensorSpec> inputs, Missing missing,
-                           const processing::Metadata& metadata = {}) const;
+                           const processing::Metadata& metadata, size_t max_memory) const;
 };
 
 }  // namespace ferrule::cli

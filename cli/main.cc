@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <string>
@@ -128,4 +129,8 @@ ExitCode run(int argc, char** argv) {
 }  // namespace
 }  // namespace ferrule::cli
 
-int main(int argc, char** argv) { return static_cast<int>(ferrule::cli::run(argc, argv)); }
+int main(int argc, char** argv) {
+  // At a limit on file sizes, a write then fails as on a full disk and is cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return static_cast<int>(ferrule::cli::run(argc, argv));
+}

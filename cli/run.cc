@@ -142,7 +142,8 @@ void rank_outputs(const RunFlags& flags, const Execution& execution, LabelSource
 void set_inputs(const RunFlags& flags, const Program& program, Execution& execution) {
   int index = 0;
   const processing::Metadata metadata(program);
-  for (const Tensor& input : flags.inputs.load(program.inputs(), Missing::refuse, metadata)) {
+  for (const Tensor& input : flags.inputs.load(program.inputs(), Missing::refuse, metadata,
+                                               flags.model.compile.max_memory)) {
     execution.set_input(index++, input);
   }
 }

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <system_error>
+#include <utility>
 
 #include "base/aligned_buffer.h"
 #include "base/arithmetic.h"
@@ -32,6 +33,8 @@ class Descriptor {
     if (number_ >= 0) close(number_);
   }
   int get() const { return number_; }
+  /// A network file system may tell only now that the disk is full.
+  bool finish() { return close(std::exchange(number_, -1)) == 0; }
 
  private:
   int number_;
@@ -39,23 +42,28 @@ class Descriptor {
 
 class MappedBytes final : public FileBytes {
  public:
-  MappedBytes(void* address, size_t size) : start_(static_cast<std::byte*>(address)), size_(size) {}
-  ~MappedBytes() override { munmap(start_, size_ + kReadSlack); }
+  struct Unmap {
+    size_t length;
+    void operator()(std::byte* start) const noexcept { munmap(start, length); }
+  };
+  using Pages = std::unique_ptr<std::byte, Unmap>;
 
-  std::span<const std::byte> bytes() const noexcept override { return {start_, size_}; }
+  MappedBytes(Pages start, size_t size) : start_(std::move(start)), size_(size) {}
+
+  std::span<const std::byte> bytes() const noexcept override { return {start_.get(), size_}; }
 
   void evict(std::span<const std::byte> range) const noexcept override {
     const size_t offset =
-        reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(start_);
+        reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(start_.get());
     if (offset >= size_) return;
     const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     const size_t first = round_up(offset, page);
     const size_t last = std::min(offset + range.size(), size_) / page * page;
-    if (first < last) madvise(start_ + first, last - first, MADV_DONTNEED);
+    if (first < last) madvise(start_.get() + first, last - first, MADV_DONTNEED);
   }
 
  private:
-  std::byte* start_;
+  Pages start_;
   size_t size_;
 };
 
@@ -98,7 +106,8 @@ std::shared_ptr<const FileBytes> FileBytes::map(const std::filesystem::path& pat
   // The file goes over a longer mapping of zeros, which gives it its slack.
   void* address = mmap(nullptr, size + kReadSlack, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) fail_with_errno("map", path);
-  auto mapping = std::make_shared<MappedBytes>(address, size);
+  MappedBytes::Pages pages(static_cast<std::byte*>(address), {size + kReadSlack});
+  auto mapping = std::make_shared<MappedBytes>(std::move(pages), size);
   if (mmap(address, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.get(), 0) == MAP_FAILED) {
     fail_with_errno("map", path);
   }
@@ -115,11 +124,11 @@ void write_file_atomically(const std::filesystem::path& path,
   static std::atomic<unsigned> serial{0};
   const std::filesystem::path draft =
       path.parent_path() / fmt::format(".ferrule-{}-{}.tmp", getpid(), serial++);
-  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.get() < 0) fail_with_errno("write", path);
   const bool written =
       std::all_of(parts.begin(), parts.end(), [&](auto part) { return write_all(file, part); });
-  if (!written || rename(draft.c_str(), path.c_str()) != 0) {
+  if (!written || !file.finish() || rename(draft.c_str(), path.c_str()) != 0) {
     const int cause = errno;
     unlink(draft.c_str());
     errno = cause;

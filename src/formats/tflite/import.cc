@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/limits.h"
 #include "formats/tflite/operators.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/source.h"
@@ -22,8 +23,11 @@ using CustomOperators = std::map<std::string, std::shared_ptr<const CustomOperat
 class GraphImporter {
  public:
   GraphImporter(Reader& reader, const fb::Graph& stored, const CustomOperators& custom,
-                Module& module)
-      : reader_(reader), stored_(stored), custom_(custom), variables_(graph_, module.variables) {}
+                Module& module, size_t& state_bytes)
+      : reader_(reader),
+        stored_(stored),
+        custom_(custom),
+        variables_(graph_, module.variables, state_bytes) {}
 
   Graph run() && {
     graph_.name = reader_.copy(stored_.name());
@@ -158,6 +162,18 @@ std::vector<Signature::Port> read_ports(
   return ports;
 }
 
+void check_counts(const fb::Model& model) {
+  size_t operators = 0;
+  size_t tensors = 0;
+  for (uint32_t i = 0; i < size_of(model.graphs()); ++i) {
+    operators += size_of(model.graphs()->Get(i)->operators());
+    tensors += size_of(model.graphs()->Get(i)->tensors());
+  }
+  check_count(size_of(model.graphs()), kMaxGraphs, "subgraphs");
+  check_count(operators, kMaxOperators, "operators");
+  check_count(tensors, kMaxTensors, "tensors");
+}
+
 }  // namespace
 
 bool has_identifier(std::span<const std::byte> bytes) noexcept {
@@ -173,10 +189,13 @@ Module import_module(std::shared_ptr<const FileBytes> file, const LoadOptions& o
   }
   Reader reader(std::move(file));
   const fb::Model& model = reader.model();
+  check_counts(model);
+  size_t state_bytes = 0;
   Module module{.format = "tflite", .file = reader.file()};
   for (uint32_t i = 0; i < size_of(model.graphs()); ++i) {
     try {
-      module.graphs.push_back(GraphImporter(reader, *model.graphs()->Get(i), custom, module).run());
+      module.graphs.push_back(
+          GraphImporter(reader, *model.graphs()->Get(i), custom, module, state_bytes).run());
     } catch (const Error& error) {
       if (i == 0) throw;
       throw Error(error.code(), fmt::format("subgraph {}: {}", i, error.what()), error.op(),

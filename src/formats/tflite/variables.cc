@@ -15,12 +15,13 @@ TensorId add_tensor(Graph& graph, TensorDef tensor) {
   return static_cast<TensorId>(graph.tensors.size() - 1);
 }
 
-std::shared_ptr<const Tensor> initial_value(const TensorInfo& info) {
+std::shared_ptr<const Tensor> initial_value(const TensorInfo& info, size_t& total_bytes) {
   // Real states are thousands of times smaller, and this is allocated as the model loads.
   constexpr size_t kMaxBytes = size_t{64} << 20;
-  if (info.byte_size() > kMaxBytes) {
-    fail(ErrorCode::invalid_model, "its state, {}, is over the limit of {} MiB", to_string(info),
-         kMaxBytes >> 20);
+  total_bytes += info.byte_size();
+  if (total_bytes > kMaxBytes) {
+    fail(ErrorCode::invalid_model, "with its {}, the model's state is over the limit of {} MiB",
+         to_string(info), kMaxBytes >> 20);
   }
   auto value = std::make_shared<Tensor>(info);
   // As in LiteRT, only int8 starts at its zero point.
@@ -52,7 +53,8 @@ TensorId VariableTensors::handle_of(TensorId variable) {
   TensorId& handle = handles_[variable];
   if (handle != TensorId::none) return handle;
   const auto slot = static_cast<int32_t>(variables_.size());
-  variables_.push_back({graph_.tensor(variable).name, initial_value(graph_.info(variable))});
+  variables_.push_back(
+      {graph_.tensor(variable).name, initial_value(graph_.info(variable), bytes_)});
   const auto value = std::make_shared<const Tensor>(Tensor::from_values<int32_t>({}, {slot}));
   return handle = add_tensor(graph_, {.info = value->info(), .constant = value});
 }

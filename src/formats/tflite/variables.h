@@ -2,6 +2,7 @@
 // operators read and assign. Both become the module's variables.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -13,8 +14,9 @@ namespace ferrule::tflite {
 /// Rewrites the operators of one graph that have variable tensors among their inputs.
 class VariableTensors {
  public:
-  VariableTensors(Graph& graph, std::vector<Module::Variable>& variables)
-      : graph_(graph), variables_(variables) {}
+  /// `bytes` counts the initial values of all of the model's graphs.
+  VariableTensors(Graph& graph, std::vector<Module::Variable>& variables, size_t& bytes)
+      : graph_(graph), variables_(variables), bytes_(bytes) {}
 
   void declare(TensorId id) { handles_[id] = TensorId::none; }
   bool contains(TensorId id) const { return handles_.contains(id); }
@@ -29,6 +31,7 @@ class VariableTensors {
 
   Graph& graph_;
   std::vector<Module::Variable>& variables_;
+  size_t& bytes_;
   std::map<TensorId, TensorId> handles_;
 };
 

@@ -1,5 +1,7 @@
 """Small models for the loader's tests, and the check that a file is refused properly."""
 
+import resource
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +44,14 @@ def refusal(ferrule: Ferrule, path: Path, exit_code: int = 2) -> str:
     assert result.returncode == exit_code, result.stderr
     assert result.stdout == ""
     return result.stderr
+
+
+def limited(**limits: int) -> Callable[[], None]:
+    """A `preexec_fn` that sets soft limits: `AS=n` stands for RLIMIT_AS."""
+
+    def apply() -> None:
+        for name, value in {"CORE": 0, **limits}.items():
+            kind = getattr(resource, f"RLIMIT_{name}")
+            resource.setrlimit(kind, (value, resource.getrlimit(kind)[1]))
+
+    return apply
