@@ -16,8 +16,8 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
-.PHONY: build demo install wheel build-tests test test-full test-zoo test-sanitize test-tsan \
-        test-aarch64 lint format zoo benchmark example clean
+.PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
+        test-tsan test-aarch64 fuzz lint format zoo benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -34,9 +34,10 @@ install: build
 # build environment, whose path is new each time.
 wheel: $(VENVS)/test/installed
 	@$(INSTALL) build
-	rm -rf build/unrepaired
+	rm -rf build/unrepaired build/repaired
 	CXX="$${CXX:-c++}" $(TEST_BIN)/pip wheel --no-deps --no-build-isolation -w build/unrepaired .
-	PATH="$(abspath $(TEST_BIN)):$$PATH" auditwheel repair -w "$(DIST)" build/unrepaired/*.whl
+	PATH="$(abspath $(TEST_BIN)):$$PATH" auditwheel repair -w build/repaired build/unrepaired/*.whl
+	$(TEST_BIN)/python scripts/add_wheel_licences.py build/repaired/*.whl "$(DIST)"
 
 build-tests: $(VENVS)/test/installed
 	@$(INSTALL) build test
@@ -44,18 +45,22 @@ build-tests: $(VENVS)/test/installed
 	  -DPython_EXECUTABLE="$(abspath $(TEST_BIN))/python" $(CMAKE_FLAGS)
 	cmake --build --preset release
 
-test: build-tests
+# Clang 19 warns about the inside of Debian 12's std::stable_sort.
+build-fuzzers:
+	@$(INSTALL) build test
+	cmake --preset sanitize $(CMAKE_FLAGS) -DFERRULE_WARNINGS_AS_ERRORS=OFF
+	cmake --build --preset fuzzers
+
+test: build-tests build-fuzzers
 	ctest --preset release
 	$(TEST_BIN)/pytest $(PYTEST_FLAGS)
 
-test-full: test test-zoo test-sanitize test-tsan test-aarch64
+test-full: test test-zoo test-sanitize test-tsan test-aarch64 fuzz
 
-test-zoo: build-tests zoo
+test-zoo: build-tests build-fuzzers zoo
 	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
 
-test-sanitize:
-	@$(INSTALL) build test
-	cmake --preset sanitize $(CMAKE_FLAGS)
+test-sanitize: build-fuzzers
 	cmake --build --preset sanitize
 	ctest --preset sanitize
 
@@ -71,6 +76,9 @@ test-aarch64:
 	cmake --build --preset aarch64
 	ctest --preset cortex-a53
 	ctest --preset cortex-a76
+
+fuzz: build-fuzzers $(VENVS)/test/installed
+	FUZZ_SECONDS=$(or $(FUZZ_SECONDS),900) $(TEST_BIN)/pytest -v tests/python/fuzzing $(PYTEST_FLAGS)
 
 # New files count before they are added to git.
 SOURCES = git ls-files -z --cached --others --exclude-standard
@@ -108,7 +116,7 @@ example: $(VENVS)/tensorflow/installed
 	$(TENSORFLOW_PYTHON) $(EXAMPLE)/add_metadata.py
 
 clean:
-	rm -rf build/release build/sanitize build/tsan build/aarch64 build/wheel build/unrepaired
+	rm -rf build/release build/sanitize build/tsan build/aarch64 build/wheel build/*repaired
 
 # Each list is complete, so pip adds nothing to it.
 $(VENVS)/%/installed: requirements/%.txt

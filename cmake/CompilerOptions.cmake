@@ -19,6 +19,16 @@ if(FERRULE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(FERRULE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link)
+  add_link_options(${sanitizers})
+  add_compile_options(${sanitizers} -fno-sanitize-recover=all
+    # A call for every comparison would take most of the time of a kernel.
+    -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)
+  # Tensors lie side by side in an arena, where only the bounds of a span can show an overrun.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+endif()
+
 find_program(FERRULE_CCACHE ccache)
 if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
+# Holds the fuzzers and the command, as `make build-fuzzers` leaves them.
+SANITIZED = ROOT / "build/sanitize/bin"
 
 # Only a hang should ever reach this, however busy the machine is.
 TIMEOUT_SECONDS = 600
