@@ -13,6 +13,7 @@
 #include "input_flags.h"
 #include "json.h"
 #include "model_flags.h"
+#include "runtime/partitioner.h"
 #include "runtime/specialize.h"
 #include "text.h"
 
@@ -127,6 +128,12 @@ void print_profile(const BenchResult& result) {
   print_table("<<<>>>>>", rows);
 }
 
+/// A GPU's own name says whether it is a software one.
+std::string format_isa(const BenchResult& result) {
+  const bool needs_label = result.software_gpu && !is_gpu_backend(result.backend);
+  return printable(result.isa) + (needs_label ? " + software GPU" : "");
+}
+
 std::string format_distance(const BenchResult& result) {
   const std::optional<double> share = result.reference_relative_error;
   return !share ? "" : *share == 0 ? "identical" : fmt::format("{:.1e}", *share);
@@ -138,7 +145,7 @@ void print_report(const BenchReport& report, bool profile) {
       {"backend", "threads", "isa", "runs", "median", "min", "mean", "p90", "p99", "load",
        "compile", "first", "weights", "arena", is_checked ? "vs reference" : ""}};
   for (const BenchResult& row : report.results) {
-    rows.push_back({row.backend, std::to_string(row.threads), printable(row.isa),
+    rows.push_back({row.backend, std::to_string(row.threads), format_isa(row),
                     std::to_string(row.runs), format_ms(row.median_ms), format_ms(row.min_ms),
                     format_ms(row.mean_ms), format_ms(row.p90_ms), format_ms(row.p99_ms),
                     format_ms(row.load_ms), format_ms(row.compile_ms), format_ms(row.first_ms),

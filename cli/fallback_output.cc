@@ -30,8 +30,8 @@ void print_fallbacks(std::string_view owner, std::span<const FallbackOperator> f
     for (const FallbackOperator& op : fallbacks) {
       if (op.backend == backend) all.push_back(op.index);
     }
-    fmt::print("\n{} falls back to {} for operators {}\n", owner,
-               backend == "reference" ? "the reference" : backend, format_ranges(all));
+    fmt::print("\n{} leaves operators {} to {}\n", owner, format_ranges(all),
+               backend == "reference" ? "the reference" : backend);
     for (const auto& [cause, ops] : causes) {
       fmt::print("  {} ({}): {}\n", cause.first, format_ranges(ops), cause.second);
     }

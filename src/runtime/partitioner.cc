@@ -12,6 +12,9 @@
 namespace ferrule {
 namespace {
 
+constexpr std::string_view kTooLittleWork =
+    "it has too little work around it to pay for the transfers";
+
 /// By NodeId, as Partition::keeps_fp32 wants them.
 std::vector<uint8_t> mark_fp32_nodes(const Graph& graph, const Routing& routing) {
   std::vector<uint8_t> marks;
@@ -27,9 +30,11 @@ Step make_host_step(const Graph& graph, NodeId id) {
   return {node.op.needs_host() ? "host" : "dynamic", {id}, node.inputs, node.outputs};
 }
 
-/// Keeps the first entry of each operator, which may be several nodes.
+/// Keeps one entry for each operator, which may be several nodes. A refusal explains the most.
 void sort_fallbacks(std::vector<Fallback>& fallbacks) {
-  std::ranges::stable_sort(fallbacks, {}, &Fallback::op);
+  std::ranges::stable_sort(fallbacks, {}, [](const Fallback& fallback) {
+    return std::pair(fallback.op, fallback.reason == kTooLittleWork);
+  });
   const auto repeats = std::ranges::unique(fallbacks, {}, &Fallback::op);
   fallbacks.erase(repeats.begin(), repeats.end());
 }
@@ -108,8 +113,9 @@ Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
     // Such a node is planned alone for each shape, and a GPU would need new pipelines each time.
     if (routing.role == Routing::Role::lone_node || is_dynamic(graph, node)) {
       pass_on("its shapes are known only during a run");
-    } else if (directive.backend.empty() && (*routing.small_islands)[op]) {
-      pass_on("it has too little work around it to pay for the transfers");
+    } else if (directive.backend.empty() && (*routing.small_islands)[op] &&
+               !gpu_->refusal(graph, node)) {
+      pass_on(std::string(kTooLittleWork));
     }
   }
   if (is_dynamic(graph, node)) return route;

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/node_operands.h"
+#include "graph/run_node.h"
 #include "runtime/plan.h"
 #include "verify/verdict.h"
 
@@ -24,21 +26,23 @@ bool overflows(const Tensor& expected, const Tensor& actual) {
 
 bool is_tiny(float value) { return value != 0 && std::abs(value) < kSmallestHalf; }
 
-/// Whether the reference's results of `step` stop being finite when the tiny values of `input`
-/// become zero, as when it divides by them.
-bool needs_tiny_values(const Step& step, TensorId input, const LiveTensors& reference) {
+bool has_vanished(const Tensor& expected, const Tensor& actual) {
+  return !std::ranges::equal(expected.values<float>(), actual.values<float>(),
+                             [](float wanted, float got) { return got != 0 || wanted == 0; });
+}
+
+/// Whether the reference's results of `step` stop being finite when `input` has the candidate's
+/// zeros, as when it divides by them.
+bool is_ruined_by_zeros(const Step& step, TensorId input, const LiveTensors& reference,
+                        const LiveTensors& candidate) {
   const Graph& graph = reference.graph();
-  if (graph.info(input).dtype != DType::float32 ||
-      std::ranges::none_of(reference[input].values<float>(), is_tiny)) {
-    return false;
-  }
   LiveTensors flushed(graph);
   for (const TensorId id : step.inputs) {
-    if (id == TensorId::none || graph.tensor(id).constant) continue;
-    Tensor value = reference[id];
-    if (id == input) std::ranges::replace_if(value.mutable_values<float>(), is_tiny, 0.0F);
-    flushed.put(id, std::move(value));
+    if (is_computed(graph, id)) flushed.put(id, reference[id]);
   }
+  const std::span<float> values = flushed.values().at(input).mutable_values<float>();
+  std::ranges::transform(values, candidate[input].values<float>(), values.begin(),
+                         [](float wanted, float got) { return got == 0 ? got : wanted; });
   for (const NodeId id : step.nodes) flushed.evaluate(graph.node(id));
   return std::ranges::any_of(step.outputs, [&](TensorId id) {
     return is_finite(reference[id]) && !is_finite(flushed[id]);
@@ -73,23 +77,21 @@ bool HalfRangeWatch::blame_overflow(const Step& step, const LiveTensors& referen
 
 void HalfRangeWatch::follow(const Step& step, const LiveTensors& reference,
                             const LiveTensors& candidate) {
-  const auto is_spoiled = [&](TensorId id) {
-    return !is_finite(candidate[id]) && is_finite(reference[id]);
-  };
-  const auto is_half = [&](TensorId id) {
-    return id != TensorId::none && stored_by_[index_of(id)] != nullptr;
-  };
-  if (std::ranges::any_of(step.inputs, is_half) && std::ranges::any_of(step.outputs, is_spoiled)) {
-    blame_underflow(step, reference);
-  }
-  if (!step.stores_halves) return;
+  if (!step.stores_halves && lost_by_.empty()) return;
+  blame_underflow(step, reference, candidate);
+  const std::vector<int> ops = source_operators(graph_, step);
   for (const TensorId id : step.outputs) {
     if (graph_.info(id).dtype != DType::float32) continue;
-    stored_by_[index_of(id)] = &step;
+    if (has_vanished(reference[id], candidate[id])) {
+      std::set<int> losses = inherited_losses(step);
+      if (step.stores_halves && std::ranges::any_of(reference[id].values<float>(), is_tiny)) {
+        losses.insert(ops.begin(), ops.end());
+      }
+      if (!losses.empty()) lost_by_[id] = std::move(losses);
+    }
     const double largest = peak(reference[id]);
-    if (largest == 0 || largest >= kSmallestHalf) continue;
+    if (!step.stores_halves || largest == 0 || largest >= kSmallestHalf) continue;
     // No fault in itself, since nothing may come of it; but the first suspect if outputs drift.
-    const std::vector<int> ops = source_operators(graph_, step);
     findings_.advise_fp32(ops);
     findings_.remark("underflow",
                      fmt::format("All results of {} are below {:.2g}, where fp16 loses "
@@ -98,15 +100,34 @@ void HalfRangeWatch::follow(const Step& step, const LiveTensors& reference,
   }
 }
 
-void HalfRangeWatch::blame_underflow(const Step& reader, const LiveTensors& reference) {
+/// A zero passes through a square root or a reshape, but not through a long sum.
+std::set<int> HalfRangeWatch::inherited_losses(const Step& step) const {
+  std::set<int> losses;
+  const auto sums = [&](NodeId id) {
+    return macs(graph_.node(id).op, NodeOperands(graph_, graph_.node(id)).view()) > 0;
+  };
+  if (std::ranges::any_of(step.nodes, sums)) return losses;
+  for (const TensorId id : step.inputs) {
+    const auto found = lost_by_.find(id);
+    if (found != lost_by_.end()) losses.insert(found->second.begin(), found->second.end());
+  }
+  return losses;
+}
+
+void HalfRangeWatch::blame_underflow(const Step& reader, const LiveTensors& reference,
+                                     const LiveTensors& candidate) {
+  const auto is_spoiled = [&](TensorId id) {
+    return !is_finite(candidate[id]) && is_finite(reference[id]);
+  };
+  if (std::ranges::none_of(reader.outputs, is_spoiled)) return;
   for (const TensorId id : reader.inputs) {
-    const Step* writer = id == TensorId::none ? nullptr : stored_by_[index_of(id)];
-    if (writer == nullptr || !needs_tiny_values(reader, id, reference)) continue;
-    const std::vector<int> ops = source_operators(graph_, *writer);
+    const auto found = lost_by_.find(id);
+    if (found == lost_by_.end() || !is_ruined_by_zeros(reader, id, reference, candidate)) continue;
+    const std::vector<int> ops(found->second.begin(), found->second.end());
     findings_.blame({DiffCause::op, ops,
                      fmt::format("{} underflows fp16: it has results below {:.2g}, and {} cannot "
                                  "take zero in their place.",
-                                 name_of(graph_, ops), kSmallestHalf,
+                                 describe_operator(graph_, ops.front()), kSmallestHalf,
                                  name_of(graph_, source_operators(graph_, reader)))});
     findings_.advise_fp32(ops);
   }
