@@ -91,10 +91,9 @@ void infer_convolution(InferContext& context, const Family& conv, int channel_ax
          to_string(filter));
   }
   window.validate(image, filter[1], filter[2]);
-  check_weighted_operands(context, channel_axis, kBias, more_types, conv.quantizes_whole_input);
-  if (conv.rounding != Rounding::float32 && !conv.quantizes_whole_input) {
-    expect_symmetric_weights(context.input(1));
-  }
+  const bool may_be_shifted = conv.rounding == Rounding::float32 || conv.quantizes_whole_input;
+  check_weighted_operands(context, channel_axis, kBias, more_types, may_be_shifted);
+  if (!may_be_shifted) expect_symmetric_weights(context.input(1));
   const auto [y, x] = window.place(image, filter[1], filter[2]);
   context.output_shapes[0] = {image[0], y.output, x.output, filter[channel_axis]};
 }

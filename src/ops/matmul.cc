@@ -131,7 +131,7 @@ void FullyConnected::infer(InferContext& context) const {
   }
   check_weighted_operands(context, 0, kBias,
                           {kOldDynamicRange, kAllInt16, kUint8ToInt16, kPlainIntegers},
-                          input_range == InputRange::whole_tensor);
+                          input_range == InputRange::whole_tensor || rounding == Rounding::float32);
   const bool fits = keep_dims ? input.rank() > 0 && input.back() == weights[1]
                               : input.element_count() % weights[1] == 0;
   if (!fits) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <span>
 
@@ -36,13 +37,16 @@ void check_scales(const Operands& operands, int channel_axis, bool may_be_shifte
   }
   expect_no_channel_scales(operands, 1);
   const bool per_channel = weights.quantization.is_per_channel();
-  if (per_channel && weights.dtype == DType::uint8) refuse_types(operands);
+  if (per_channel && weights.dtype == DType::uint8 && !may_be_shifted) refuse_types(operands);
   if (per_channel && weights.quantization.axis != channel_axis) {
     fail(ErrorCode::invalid_model,
          "its weights have scales along axis {} and output channels along axis {}",
          weights.quantization.axis, channel_axis);
   }
-  if (per_channel || (is_dynamic_range(operands) && !may_be_shifted) ||
+  const std::vector<int32_t>& zeros = weights.quantization.zero_points;
+  const bool shares_shift =
+      may_be_shifted && std::ranges::adjacent_find(zeros, std::not_equal_to()) == zeros.end();
+  if (((per_channel || is_dynamic_range(operands)) && !shares_shift) ||
       weights.dtype == DType::int16) {
     expect_no_zero_point(weights, "weights");
   }

@@ -8,6 +8,7 @@
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/convert.h"
+#include "ops/linear_quantization.h"
 #include "ops/reshape.h"
 
 namespace ferrule {
@@ -15,9 +16,20 @@ namespace {
 
 bool is_in_scope(const Node& node, FoldScope scope) {
   const auto* convert = node.op.as<ops::Convert>();
-  return scope == FoldScope::all ||
+  return scope == FoldScope::all || node.op.is<ops::ExpandWeights>() ||
          (convert != nullptr && (convert->kind == ops::ConvertKind::dequantize ||
                                  convert->kind == ops::ConvertKind::densify));
+}
+
+/// By TensorId.
+std::vector<bool> mark_read(const Graph& graph) {
+  std::vector<bool> is_read(graph.tensors.size());
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.inputs) {
+      if (id != TensorId::none) is_read[index_of(id)] = true;
+    }
+  }
+  return is_read;
 }
 
 bool is_known(const Graph& graph, const Node& node) {
@@ -84,11 +96,17 @@ void fold_constants(Graph& graph, const FoldOptions& options) {
   const auto is_variable = [&](TensorId id) {
     return std::ranges::binary_search(options.variables, id);
   };
+  // The float form of weights that integer layers may take is made only where a plan needs it.
+  const auto waits = [&, is_read = mark_read(graph)](const Node& node) {
+    const auto* expansion = node.op.as<ops::ExpandWeights>();
+    return expansion != nullptr && (!is_read[index_of(node.outputs[0])] ||
+                                    (expansion->is_deferred && options.scope == FoldScope::all));
+  };
   Folder folder(graph, options);
   std::vector<Node> remaining;
   remaining.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
-    if (is_in_scope(node, options.scope) && is_known(graph, node) &&
+    if (is_in_scope(node, options.scope) && is_known(graph, node) && !waits(node) &&
         std::ranges::none_of(node.outputs, is_variable)) {
       folder.fold(node);
     } else {

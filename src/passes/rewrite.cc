@@ -35,7 +35,8 @@ LiveNodes::LiveNodes(const Graph& graph, const Scope& scope) : survives(graph.te
 std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const Scope& scope,
                                      DerivedConstants& derived) {
   std::erase_if(derived, [](const auto& entry) { return entry.second.expired(); });
-  for (const auto pass : {passes::cancel_transposes, passes::recognize_activations,
+  for (const auto pass : {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
+                          passes::cancel_transposes, passes::recognize_activations,
                           passes::specialize_layers, passes::fold_scales}) {
     passes::Rewriter rewriter(*graph, scope, derived);
     pass(rewriter);

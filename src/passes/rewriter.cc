@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/movement.h"
 
@@ -38,6 +39,11 @@ Rewriter::Rewriter(const Graph& graph, const Scope& scope, DerivedConstants& der
 
 const Node* Rewriter::private_producer(TensorId id) const noexcept {
   return is_private(id) ? producers_[index_of(id)] : nullptr;
+}
+
+const Node* Rewriter::producer(TensorId id) const noexcept {
+  const Node* node = index_of(id) < producers_.size() ? producers_[index_of(id)] : nullptr;
+  return node == nullptr || scope_.apart.contains(node->source_op) ? nullptr : node;
 }
 
 const Node* Rewriter::sole_reader(TensorId id) const noexcept {
@@ -113,6 +119,10 @@ TensorId Rewriter::transpose_constant(TensorId source, const Shape& stored, cons
                                 loops, result.dtype);
     return value;
   });
+}
+
+Tensor Rewriter::evaluate(const Node& node, std::span<const Tensor* const> inputs) const {
+  return std::move(evaluate_node(graph_, node, inputs).front());
 }
 
 void Rewriter::set_original(TensorId id, TensorId original, const Index& axes) {

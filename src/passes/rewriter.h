@@ -22,6 +22,8 @@ class Rewriter {
   /// The one among them that gives, or reads, a tensor that is used just once; else null.
   const Node* private_producer(TensorId id) const noexcept;
   const Node* sole_reader(TensorId id) const noexcept;
+  /// However often it is used. Null too for an operator that is kept apart.
+  const Node* producer(TensorId id) const noexcept;
 
   /// For new tensors too.
   const TensorDef& tensor(TensorId id) const noexcept;
@@ -41,6 +43,8 @@ class Rewriter {
   /// the shape of `result`.
   TensorId transpose_constant(TensorId source, const Shape& stored, const Index& axes,
                               const TensorInfo& result);
+  /// The first result of one of nodes(), for these values of its inputs.
+  Tensor evaluate(const Node& node, std::span<const Tensor* const> inputs) const;
   /// Records that `id` holds the values of `original`; see TensorDef.
   void set_original(TensorId id, TensorId original, const Index& axes);
 
@@ -70,8 +74,22 @@ class Rewriter {
 };
 
 /// The first number of each `method` for Rewriter::derive().
-enum Derivation : int64_t { kTransposed, kScaledWeights, kShiftedBias };
+enum Derivation : int64_t {
+  kTransposed,
+  kScaledWeights,
+  kShiftedBias,
+  kIntegerWeights,
+  kIntegerBias,
+  kNarrowedWeights,
+  kExpandedWeights
+};
 
+/// Gives the quantized result of a float layer on dequantized values an integer layer.
+void fuse_quantized(Rewriter& rewriter);
+/// Makes float constants of the quantized weights of the layers that stay in float.
+void expand_weights(Rewriter& rewriter);
+/// Removes resizes along axes whose computed extents turn out to stay as they are.
+void drop_idle_resizes(Rewriter& rewriter);
 /// Moves transposes through the nodes that do not care for the order of axes, until they meet their
 /// inverses. A network from a channels-first format is then left with one at each end.
 void cancel_transposes(Rewriter& rewriter);

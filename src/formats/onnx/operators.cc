@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "formats/onnx/layers.h"
+
 namespace ferrule::onnx {
 namespace {
 
@@ -10,15 +12,22 @@ std::map<std::string_view, const Translation*> index_tables() {
   for (const std::span<const Translation> table : {
            activation_operators(),
            arithmetic_operators(),
+           attention_operators(),
            control_operators(),
+           fused_operators(),
            generating_operators(),
            indexing_operators(),
            layer_operators(),
            movement_operators(),
            packing_operators(),
+           quantized_operators(),
+           recurrent_operators(),
            reduction_operators(),
+           sampling_operators(),
            search_operators(),
            shape_operators(),
+           signal_operators(),
+           window_operators(),
        }) {
     for (const Translation& translation : table) index.emplace(translation.type, &translation);
   }

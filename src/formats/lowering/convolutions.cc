@@ -1,0 +1,196 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/fail.h"
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/movement.h"
+#include "formats/lowering/quantization.h"
+#include "formats/lowering/slide.h"
+#include "ops/conv.h"
+#include "ops/conv3d.h"
+#include "ops/pad.h"
+#include "ops/transpose_conv.h"
+
+namespace ferrule::lowering {
+namespace {
+
+/// Each group of a 3-D convolution is a node of its own.
+constexpr int64_t kMostVolumeGroups = 4096;
+
+void check_operands(Term x, Term filter, int64_t groups) {
+  if (spatial_rank(x) > 3) fail(ErrorCode::unsupported, "it has more than 3 spatial axes");
+  if (filter.rank() != x.rank()) {
+    fail(ErrorCode::invalid_model, "its filter has {} axes and its input {}", filter.rank(),
+         x.rank());
+  }
+  if (groups < 1 || filter.fixed_extent(0).value_or(0) % groups != 0) {
+    fail(ErrorCode::invalid_model, "its filter cannot be divided into {} groups", groups);
+  }
+}
+
+Term widen_if_there(Term x) { return x ? widen(x) : x; }
+
+Term convolve_volume(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups) {
+  if (groups > kMostVolumeGroups) {
+    fail(ErrorCode::unsupported, "in 3 dimensions it takes at most {} groups", kMostVolumeGroups);
+  }
+  ops::Conv3d op{.padding = sliding.auto_pad == AutoPad::none ? Padding::valid : Padding::same,
+                 .pads_first = sliding.auto_pad == AutoPad::same_lower};
+  const std::vector<Slide> slides = slides_of(sliding, 3);
+  for (size_t i = 0; i < slides.size(); ++i) {
+    op.stride[i] = slides[i].stride;
+    op.dilation[i] = slides[i].dilation;
+    op.margins[i] = slides[i].margins;
+  }
+  const auto count = static_cast<size_t>(groups);
+  const auto parts = [&](Term whole) {
+    return count == 1 || !whole ? Terms(count, whole) : split(whole, -1, count);
+  };
+  const Terms volumes = parts(channels_last(x));
+  const Terms filters = parts(transpose(filter, {2, 3, 4, 1, 0}));
+  const Terms biases = parts(bias);
+  Terms results;
+  for (size_t i = 0; i < count; ++i) {
+    const Form form = form_after_window(volumes[i], x.dtype(), filters[i].fixed_extent(4));
+    results.push_back(x.builder().add(op, {volumes[i], filters[i], biases[i]}, form));
+  }
+  return channels_first(count == 1 ? results[0] : concat(results, -1));
+}
+
+/// One axis of a transposed convolution. Its margins are what is cut from the full result.
+struct SpreadAxis {
+  Slide slide;
+  int32_t extent = 1;
+};
+
+int32_t narrow(int64_t value) {
+  if (std::abs(value) > 1 << 29) fail(ErrorCode::invalid_model, "its window is too large");
+  return static_cast<int32_t>(value);
+}
+
+std::vector<SpreadAxis> spread_axes(Term x, const Shape& filter, const Sliding& sliding,
+                                    const Spread& spread) {
+  const size_t count = spatial_rank(x);
+  const std::vector<int32_t> extra = per_axis(spread.output_padding, count, 0, "output pads");
+  const std::vector<int32_t> wanted = per_axis(spread.output_extents, count, 0, "output extents");
+  std::vector<SpreadAxis> axes;
+  for (Slide slide : slides_of(sliding, count)) {
+    const size_t i = axes.size();
+    const int axis = static_cast<int>(i) + 2;
+    const int32_t extent = narrow(int64_t{narrow(filter[axis] - 1)} * slide.dilation + 1);
+    if (!spread.output_extents.empty() || sliding.auto_pad != AutoPad::none) {
+      int64_t total = extent + extra[i] - slide.stride;
+      if (!spread.output_extents.empty()) {
+        const std::optional<int64_t> input = x.fixed_extent(axis);
+        if (!input) fail(ErrorCode::unsupported, "its output's size is fixed and its input's free");
+        total += int64_t{narrow(*input)} * slide.stride - wanted[i];
+      }
+      const int64_t half = (total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1)) / 2;
+      slide.margins.before = narrow(std::max<int64_t>(half, 0));
+      slide.margins.after = narrow(total - slide.margins.before);
+    }
+    slide.margins.after -= extra[i];
+    axes.push_back({slide, extent});
+  }
+  return axes;
+}
+
+/// As the plain convolution of an input with zeros between its values, by the mirrored filter.
+Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<SpreadAxis>& axes,
+                         int64_t groups) {
+  const Shape shape = filter.fixed_shape().value();
+  const std::vector<int64_t> kernel(shape.begin() + 2, shape.end());
+  const Term grouped = reshape(filter, {groups, shape[0] / groups, shape[1], kernel});
+  const Term swapped =
+      reshape(move_axis(grouped, 1, 2), {groups * shape[1], shape[0] / groups, kernel});
+
+  std::vector<int64_t> gaps = {1};
+  Sliding sliding;
+  std::vector<Cut> cuts;
+  for (const auto& [slide, extent] : axes) {
+    const int64_t before = extent - 1 - slide.margins.before;
+    const int64_t after = extent - 1 - slide.margins.after;
+    gaps.push_back(slide.stride);
+    sliding.dilations.push_back(slide.dilation);
+    sliding.before.push_back(std::max<int64_t>(before, 0));
+    sliding.after.push_back(std::max<int64_t>(after, 0));
+    if (before < 0 || after < 0) {
+      cuts.push_back({std::ssize(gaps), std::max<int64_t>(-before, 0), after < 0 ? after : kToEnd});
+    }
+  }
+  gaps.push_back(1);
+  Builder& builder = x.builder();
+  const Term dense = channels_last(x);
+  const Term sparse = builder.add(
+      ops::Dilate{}, {dense, builder.integers(gaps, DType::int32), builder.scalar(0, x.dtype())},
+      form_after_window(dense, x.dtype(), x.fixed_extent(1)));
+  const Term result = convolve(channels_first(sparse), reverse(swapped, axis_range(2, x.rank())),
+                               bias, sliding, groups);
+  return cuts.empty() ? result : slice(result, cuts);
+}
+
+}  // namespace
+
+Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups) {
+  if (x.dtype() == DType::float16) {
+    return cast(convolve(widen(x), widen(filter), widen_if_there(bias), sliding, groups),
+                x.dtype());
+  }
+  check_operands(x, filter, groups);
+  const std::optional<int64_t> channels = x.fixed_extent(1);
+  const std::optional<int64_t> depth = filter.fixed_extent(1);
+  if (channels && depth && (*channels % groups != 0 || *channels / groups != *depth)) {
+    fail(ErrorCode::invalid_model,
+         "its input has {} channels, and its filter takes {} groups of {}", *channels, groups,
+         *depth);
+  }
+  const size_t count = spatial_rank(x);
+  if (count == 3) return convolve_volume(x, filter, bias, sliding, groups);
+
+  const bool is_depthwise = groups > 1 && depth == 1;
+  const auto arrange = [&](Term given) {
+    return transpose(
+        count == 1 ? unsqueeze(given, {2}) : given,
+        is_depthwise ? std::vector<int64_t>{1, 2, 3, 0} : std::vector<int64_t>{0, 2, 3, 1});
+  };
+  const Term weights = arrange_weights(x, filter, {arrange, 0, is_depthwise ? 3 : 0});
+  const ops::Window window = window_of(slides_of(sliding, count), sliding.auto_pad);
+  const Term image = to_image(x);
+  const DType dtype = x.dtype() == DType::int16 ? DType::int32 : x.dtype();
+  const Op op = is_depthwise ? Op(ops::DepthwiseConv{window}) : Op(ops::Conv{window});
+  return from_image(x.builder().add(op, {image, weights, bias},
+                                    form_after_window(image, dtype, filter.fixed_extent(0))),
+                    count);
+}
+
+Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
+                         const Spread& spread) {
+  if (x.dtype() == DType::float16) {
+    return cast(
+        convolve_transposed(widen(x), widen(filter), widen_if_there(bias), sliding, groups, spread),
+        x.dtype());
+  }
+  check_operands(x, filter, groups);
+  const std::optional<Shape> shape = filter.fixed_shape();
+  if (!shape) fail(ErrorCode::unsupported, "the shape of its filter is not fixed");
+  if (shape->element_count() == 0) fail(ErrorCode::invalid_model, "its filter is empty");
+  const std::vector<SpreadAxis> axes = spread_axes(x, *shape, sliding, spread);
+  if (groups > 1 || axes.size() == 3) return spread_and_convolve(x, filter, bias, axes, groups);
+
+  std::vector<Slide> slides(axes.size());
+  std::ranges::transform(axes, slides.begin(), &SpreadAxis::slide);
+  const auto tail = [](const SpreadAxis& axis) {
+    return axis.extent - axis.slide.margins.before - axis.slide.margins.after;
+  };
+  const ops::TransposeConv op{
+      .window = window_of(slides, AutoPad::none),
+      .tail = Size2d{axes.size() == 2 ? tail(axes.front()) : 1, tail(axes.back())}};
+  const Term image = to_image(x);
+  const Term weights = transpose(axes.size() == 1 ? unsqueeze(filter, {2}) : filter, {1, 2, 3, 0});
+  return from_image(x.builder().add(op, {image, weights, Term(), bias},
+                                    form_after_window(image, x.dtype(), (*shape)[1])),
+                    axes.size());
+}
+
+}  // namespace ferrule::lowering

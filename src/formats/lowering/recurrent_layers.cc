@@ -1,0 +1,110 @@
+#include <optional>
+
+#include "base/fail.h"
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/layers.h"
+#include "formats/lowering/movement.h"
+#include "ops/recurrent.h"
+
+namespace ferrule::lowering {
+namespace {
+
+using ops::GateFunctionKind;
+using ops::RecurrenceKind;
+
+/// In float32, with zeros for all that is left out but the peepholes.
+RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
+  const Term zero = x.builder().scalar(0, DType::float32);
+  const auto complete = [&](Term& term, const Pieces& shape) {
+    term = term ? widen(term) : fill(shape, zero);
+  };
+  cell.input_weights = widen(cell.input_weights);
+  cell.recurrent_weights = widen(cell.recurrent_weights);
+  if (cell.peepholes) cell.peepholes = widen(cell.peepholes);
+  complete(cell.input_bias, {gate_count(cell.rule.kind) * width});
+  complete(cell.recurrent_bias, {gate_count(cell.rule.kind) * width});
+  complete(cell.hidden_state, {extent(x, 1), width});
+  if (cell.rule.kind == RecurrenceKind::lstm) complete(cell.cell_state, {extent(x, 1), width});
+  return cell;
+}
+
+std::vector<Form> result_forms(Term x, RecurrenceKind kind, int64_t width) {
+  const int64_t batch = x.fixed_extent(1).value_or(kFree);
+  std::vector<Form> forms(kind == RecurrenceKind::lstm ? 3 : 2, {x.dtype(), Index{batch, width}});
+  forms[0].extents = Index{x.fixed_extent(0).value_or(kFree), batch, width};
+  return forms;
+}
+
+/// Whether Recurrent, for which backends have kernels, can say it.
+bool is_usual(const ops::Recurrence& rule) {
+  if (rule.clip != 0 || rule.couples_gates || rule.kind == RecurrenceKind::gru) return false;
+  if (rule.kind == RecurrenceKind::lstm) return rule.functions == ops::Recurrence{}.functions;
+  const GateFunctionKind function = rule.functions[0].kind;
+  return function == GateFunctionKind::tanh || function == GateFunctionKind::relu;
+}
+
+Terms usual_layer(Term x, const RecurrentCell& cell, int64_t width) {
+  using ops::Gate;
+  using ops::GatePart;
+  using ops::Recurrent;
+  const bool is_lstm = cell.rule.kind == RecurrenceKind::lstm;
+  const std::vector<Gate> gates =
+      is_lstm ? std::vector{Gate::input, Gate::output, Gate::forget, Gate::candidate}
+              : std::vector{Gate::candidate};
+  std::vector<Term> inputs(Recurrent::kSlots);
+  const auto share_out = [&](Term whole, GatePart part, size_t count) {
+    const Terms parts = count == 1 ? Terms(whole) : split(whole, 0, count);
+    for (size_t i = 0; i < count; ++i) inputs[Recurrent::slot(gates[i], part)] = parts[i];
+  };
+  share_out(cell.input_weights, GatePart::input_weights, gates.size());
+  share_out(cell.recurrent_weights, GatePart::recurrent_weights, gates.size());
+  share_out(cell.input_bias + cell.recurrent_bias, GatePart::bias, gates.size());
+  if (is_lstm && cell.peepholes) share_out(cell.peepholes, GatePart::peephole, 3);
+  inputs[Recurrent::kInput] = cell.rule.reverses ? reverse(x, {0}) : x;
+  inputs[Recurrent::kHiddenState] = cell.hidden_state;
+  inputs[Recurrent::kCellState] = cell.cell_state;
+
+  const bool rectifies = !is_lstm && cell.rule.functions[0].kind == GateFunctionKind::relu;
+  const Recurrent op{.cell = is_lstm ? ops::CellKind::lstm : ops::CellKind::simple,
+                     .layout = ops::SequenceLayout::time_major,
+                     .activation = rectifies ? ops::Nonlinearity::relu : ops::Nonlinearity::tanh};
+  Terms results = x.builder().add_several(op, inputs, result_forms(x, cell.rule.kind, width));
+  if (cell.rule.reverses) results[0] = reverse(results[0], {0});
+  return results;
+}
+
+Terms general_layer(Term x, Term lengths, const RecurrentCell& cell, int64_t width) {
+  Term outer_bias = cell.recurrent_bias;
+  Term reset_bias;
+  if (cell.rule.kind == RecurrenceKind::gru && cell.resets_product) {
+    const Terms parts = split(outer_bias, 0, 2, {2 * width, width});
+    outer_bias = pad(parts[0], {0, width});
+    reset_bias = parts[1];
+  }
+  const Term sums =
+      matmul(x, cell.input_weights, {.transpose_right = true}, cell.input_bias + outer_bias);
+  return x.builder().add_several(cell.rule,
+                                 {sums, cell.recurrent_weights, cell.hidden_state, cell.cell_state,
+                                  lengths, cell.peepholes, reset_bias},
+                                 result_forms(x, cell.rule.kind, width));
+}
+
+}  // namespace
+
+RecurrentResults recurrent_layer(Term x, Term lengths, const RecurrentCell& cell) {
+  if (x.rank() != 3 || cell.input_weights.rank() != 2 || cell.recurrent_weights.rank() != 2) {
+    fail(ErrorCode::invalid_model, "its sequence must have 3 axes, and its weights be matrices");
+  }
+  const std::optional<int64_t> width = cell.recurrent_weights.fixed_extent(1);
+  if (!width) fail(ErrorCode::unsupported, "the shape of its recurrent weights is not fixed");
+  const Term wide = widen(x);
+  const RecurrentCell whole = completed(cell, wide, *width);
+  const Terms results = !lengths && is_usual(cell.rule)
+                            ? usual_layer(wide, whole, *width)
+                            : general_layer(wide, lengths, whole, *width);
+  return {cast(results[0], x.dtype()), cast(results[1], x.dtype()),
+          results.size() > 2 ? cast(results[2], x.dtype()) : Term()};
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "base/fail.h"
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/layers.h"
+#include "formats/lowering/movement.h"
+#include "formats/lowering/slide.h"
+
+namespace ferrule::lowering {
+namespace {
+
+using ops::Interpolation;
+using ops::SourceMap;
+
+/// The method as attributes of the family that has fast kernels, if it can be said so.
+std::optional<ops::Resize> as_resize(const ops::ResampleMethod& method) {
+  const bool is_nearest = method.interpolation == Interpolation::nearest;
+  if (method.interpolation == Interpolation::cubic || (method.antialias && !is_nearest)) return {};
+  ops::Resize op{is_nearest ? ops::ResizeKind::nearest : ops::ResizeKind::bilinear,
+                 Sampling::half_pixel,
+                 ops::SourceRule{method.nearest, method.map == SourceMap::pytorch_half_pixel}};
+  if (method.map == SourceMap::asymmetric) {
+    op.sampling = Sampling::legacy;
+  } else if (method.map == SourceMap::align_corners) {
+    op.sampling = Sampling::align_corners;
+  } else if (method.map != SourceMap::half_pixel && method.map != SourceMap::pytorch_half_pixel) {
+    return {};
+  }
+  return op;
+}
+
+/// `sizes` change only the height and the width of `image`, which they number as the two axes
+/// from `first_axis` on.
+Term resize_image(Term image, int64_t first_axis, const std::vector<NewSize>& sizes,
+                  ops::Resize op) {
+  std::array<float, 2> scales = {1, 1};
+  Pieces extents = {extent(image, 1), extent(image, 2)};
+  const bool is_scaled = !sizes.front().extent;
+  for (const NewSize& size : sizes) {
+    const auto side = static_cast<size_t>(size.axis - first_axis);
+    if (is_scaled) {
+      scales[side] = static_cast<float>(size.scale.number().value());
+    } else {
+      extents[side] = size.extent;
+    }
+  }
+  Builder& builder = image.builder();
+  const Form form = form_after_window(image, image.dtype(), image.fixed_extent(3));
+  if (!is_scaled) return builder.add(op, {image, join(builder, extents)}, form);
+  op.height_scale = scales[0];
+  op.width_scale = scales[1];
+  return builder.add(op, {image}, form);
+}
+
+/// Whether all are given by their extents alone, or all by constant scales alone.
+bool are_plain(const std::vector<NewSize>& sizes) {
+  const auto by_extent = [](const NewSize& size) { return size.extent && !size.scale; };
+  const auto by_scale = [](const NewSize& size) {
+    return !size.extent && size.scale && size.scale.number().value_or(0) > 0;
+  };
+  return std::ranges::all_of(sizes, by_extent) || std::ranges::all_of(sizes, by_scale);
+}
+
+/// Null when the fast family cannot do it.
+Term resize_quickly(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod& method) {
+  const std::optional<ops::Resize> op = as_resize(method);
+  if (!op || !are_plain(sizes) || x.rank() < 3 || x.rank() > 4) return {};
+  const auto all_within = [&](int64_t first, int64_t last) {
+    return std::ranges::all_of(
+        sizes, [&](const NewSize& size) { return size.axis >= first && size.axis <= last; });
+  };
+  if (all_within(2, 3)) {
+    const int64_t first_axis = x.rank() - 2;
+    return from_image(resize_image(to_image(x), first_axis, sizes, *op), spatial_rank(x));
+  }
+  return x.rank() == 4 && all_within(1, 2) ? resize_image(x, 1, sizes, *op) : Term();
+}
+
+bool is_idle(Term x, const NewSize& size, const ops::ResampleMethod& method) {
+  const std::optional<int64_t> fixed = x.fixed_extent(size.axis);
+  return method.map != SourceMap::crop && fixed && size.extent && !size.scale &&
+         size.extent.number() == static_cast<double>(*fixed);
+}
+
+Term resample(Term x, const NewSize& size, const ops::ResampleMethod& method) {
+  const auto axis = static_cast<int>(size.axis);
+  Index extents = x.form().extents.value();
+  extents[axis] = kFree;
+  return x.builder().add(ops::Resample{axis, method}, {x, size.extent, size.scale, size.region},
+                         x.form().with(extents));
+}
+
+}  // namespace
+
+Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod& method) {
+  std::vector<NewSize> pending;
+  for (NewSize size : sizes) {
+    size.axis = x.axis(size.axis);
+    if (std::ranges::count(pending, size.axis, &NewSize::axis) > 0) {
+      fail(ErrorCode::invalid_model, "it resizes axis {} twice", size.axis);
+    }
+    if (!is_idle(x, size, method)) pending.push_back(size);
+  }
+  std::ranges::sort(pending, {}, &NewSize::axis);
+  // Exporters compute a size for the batch and the channels too. Those go first, one by one, and a
+  // pass drops them once it knows that they stay.
+  Term result = widen(x);
+  for (; !pending.empty(); pending.erase(pending.begin())) {
+    if (const Term quick = resize_quickly(result, pending, method)) return cast(quick, x.dtype());
+    result = resample(result, pending.front(), method);
+  }
+  return cast(result, x.dtype());
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,38 @@
+// What the files that implement lowering/windows.h share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "formats/lowering/windows.h"
+#include "ops/window.h"
+
+namespace ferrule::lowering {
+
+/// One axis of a Sliding.
+struct Slide {
+  int32_t stride = 1;
+  int32_t dilation = 1;
+  ops::Margins margins;
+};
+
+/// Throws unless `x` is [N, C, ...] with at least one spatial axis.
+size_t spatial_rank(Term x);
+/// The checked entries of a list that has `count` of them, each at least `least`, or has none and
+/// stands for `least` everywhere.
+std::vector<int32_t> per_axis(const std::vector<int64_t>& given, size_t count, int32_t least,
+                              std::string_view name);
+std::vector<Slide> slides_of(const Sliding& sliding, size_t count);
+/// For one or two axes. A single one is the width.
+ops::Window window_of(const std::vector<Slide>& slides, AutoPad auto_pad);
+
+/// [N, C, W] or [N, C, H, W] as [N, H, W, C], and back to `count` spatial axes.
+Term to_image(Term x);
+Term from_image(Term image, size_t count);
+/// For channels-last `x`: its batch, free spatial extents, and these channels.
+Form form_after_window(Term x, DType dtype, std::optional<int64_t> channels);
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,161 @@
+// The float operators that ONNX Runtime's optimisers leave in a saved model.
+#include <array>
+#include <limits>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/layers.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/layers.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace)
+using ops::UnaryKind;
+
+constexpr float kEpsilon = 1e-12F;
+
+Term plus(Term x, Term bias) { return bias ? x + bias : x; }
+
+/// By the node's `activation`.
+Term activate(Source& node, Term x, const std::vector<float>& parameters) {
+  const auto parameter = [&](size_t i) {
+    if (i >= parameters.size()) fail(ErrorCode::invalid_model, "its activation lacks a parameter");
+    return parameters[i];
+  };
+  switch (node.choice("activation", {"", "Relu", "Sigmoid", "Tanh", "LeakyRelu", "Clip",
+                                     "HardSigmoid", "HardSwish"})) {
+    case 1:
+      return unary(UnaryKind::relu, x);
+    case 2:
+      return logistic(x);
+    case 3:
+      return tanh(x);
+    case 4:
+      return unary(UnaryKind::leaky_relu, x, parameter(0));
+    case 5:
+      return clamp(x, parameter(0), parameter(1));
+    case 6:
+      return clamp(x * parameter(0) + parameter(1), 0, 1);
+    case 7:
+      return unary(UnaryKind::hard_swish, x);
+    default:
+      return x;
+  }
+}
+
+Terms fused_conv(Source& node) {
+  const Term sums = convolve_as(node, node.input(0), node.input(1), node.optional_input(2));
+  return activate(node, plus(sums, node.optional_input(3)), node.reals("activation_params"));
+}
+
+Terms fused_gemm(Source& node) {
+  const Term sums = general_product(node, node.input(0), node.input(1), node.optional_input(2),
+                                    node.real("beta", 1));
+  return activate(node, sums, {node.real("activation_alpha", 0), node.real("activation_beta", 0)});
+}
+
+Terms fused_mat_mul(Source& node) {
+  const auto operand = [&](size_t i, std::string_view batch_flag) {
+    return node.flag(batch_flag) ? move_axis(node.input(i), 0, -2) : node.input(i);
+  };
+  return general_product(node, operand(0, "transBatchA"), operand(1, "transBatchB"), {}, 0);
+}
+
+Terms skip_layer_norm(Source& node) {
+  const Term sum = plus(node.input(0), node.optional_input(4)) + node.input(1);
+  const Standardized result =
+      layer_norm(sum, node.input(2), node.optional_input(3), -1, node.real("epsilon", kEpsilon));
+  return {result.values, result.mean, result.inverse_deviation, sum};
+}
+
+Terms skip_rms_norm(Source& node) {
+  const Term sum = plus(node.input(0), node.optional_input(3)) + node.input(1);
+  return {rms_norm(sum, node.input(2), -1, node.real("epsilon", kEpsilon)), Term(), Term(), sum};
+}
+
+Terms embed_layer_norm(Source& node) {
+  node.ignore("mask_index_type");
+  const Term tokens = node.input(0);
+  const Term positions = node.optional_input(8);
+  Term sum = gather(node.input(2), tokens, 0) +
+             gather(node.input(3), positions ? positions : iota(extent(tokens, 1)), 0);
+  if (const Term segments = node.optional_input(1)) sum = sum + gather(node.input(4), segments, 0);
+  const Term mask = node.optional_input(7);
+  const Term lengths = mask ? reduce(ops::ReduceKind::sum, mask, {1}, false)
+                            : fill({extent(tokens, 0)}, node.builder().scalar(0, DType::int32));
+  return {layer_norm(sum, node.input(5), node.input(6), -1, node.real("epsilon", kEpsilon)).values,
+          lengths, sum};
+}
+
+/// Which of the keys count, [B, 1, 1 or T, S], by a list of lengths or by a mask of ones.
+Term unmasked_keys(Term mask, Term batch, Term keys) {
+  if (mask.rank() == 1) {
+    return iota(keys) < reshape(cast(mask, DType::int64), {batch, 1, 1, 1});
+  }
+  if (mask.rank() > 3) fail(ErrorCode::unsupported, "its mask has {} axes", mask.rank());
+  return unsqueeze(mask, mask.rank() == 2 ? std::vector<int64_t>{1, 2} : std::vector<int64_t>{1}) >
+         0;
+}
+
+/// For queries, keys and values [B, T, heads * width], whose mask and bias may be null.
+Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
+  const int64_t heads = node.integer("num_heads");
+  const auto cut = [&](Term x) {
+    if (x.rank() != 3) fail(ErrorCode::unsupported, "it has a key or value of {} axes", x.rank());
+    return transpose(reshape(widen(x), {extent(x, 0), extent(x, 1), heads, -1}), {0, 2, 1, 3});
+  };
+  const Term queries = cut(packed[0]);
+  const Term keys = cut(packed[1]);
+  const float given = node.real("scale", 0);
+  const Term scale = given == 0 ? rsqrt(cast(extent(queries, 3), queries.dtype()))
+                                : node.builder().scalar(given, queries.dtype());
+  const Term hidden =
+      node.builder().scalar(node.real("mask_filter_value", -10000), queries.dtype());
+  Term scores = matmul(queries, keys, {.transpose_right = true}) * scale;
+  if (bias) scores = scores + widen(bias);
+  if (mask)
+    scores = scores + select(unmasked_keys(mask, extent(keys, 0), extent(keys, 2)), 0, hidden);
+  if (node.flag("unidirectional")) {
+    const Term is_earlier = iota(extent(keys, 2)) <= unsqueeze(iota(extent(queries, 2)), {1});
+    scores = select(is_earlier, scores, std::numeric_limits<float>::lowest());
+  }
+  const Term result = transpose(matmul(softmax(scores, -1), cut(packed[2])), {0, 2, 1, 3});
+  return cast(reshape(result, {extent(result, 0), extent(result, 1), -1}), packed[0].dtype());
+}
+
+Terms self_attention(Source& node) {
+  const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
+  const Term all = matmul(node.input(0), node.input(1), {}, node.optional_input(2));
+  return attend(node, split(all, -1, 3, widths.empty() ? Pieces{} : Pieces{Piece(widths)}),
+                node.optional_input(3), node.optional_input(5));
+}
+
+Terms multi_head_attention(Source& node) {
+  if (!node.optional_input(1) || !node.optional_input(2)) {
+    fail(ErrorCode::unsupported, "its keys and values are packed into one input");
+  }
+  Terms packed = {node.input(0), node.input(1), node.input(2)};
+  if (const Term bias = node.optional_input(3)) {
+    const Terms parts = split(bias, 0, 3, {extent(packed[0], -1), extent(packed[1], -1), -1});
+    for (size_t i = 0; i < packed.size(); ++i) packed[i] = packed[i] + parts[i];
+  }
+  return attend(node, packed, node.optional_input(4), node.optional_input(5));
+}
+
+constexpr std::array kOperators = {
+    Translation{"com.microsoft.Attention", self_attention},
+    Translation{"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
+    Translation{"com.microsoft.FusedConv", fused_conv},
+    Translation{"com.microsoft.FusedGemm", fused_gemm},
+    Translation{"com.microsoft.FusedMatMul", fused_mat_mul},
+    Translation{"com.microsoft.MultiHeadAttention", multi_head_attention},
+    Translation{"com.microsoft.SkipLayerNormalization", skip_layer_norm},
+    Translation{"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_norm},
+};
+
+}  // namespace
+
+std::span<const Translation> fused_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

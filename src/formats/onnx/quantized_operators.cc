@@ -1,0 +1,195 @@
+// Quantization, and the quantized operators of ONNX and of ONNX Runtime. Those with scales are
+// defined as their float forms between a dequantization and a quantization, and are lowered so.
+#include <array>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/layers.h"
+#include "formats/lowering/movement.h"
+#include "formats/lowering/quantization.h"
+#include "formats/onnx/layers.h"
+#include "ops/linear_quantization.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace)
+
+Steps steps_of(Source& node) {
+  return {node.input(1), node.optional_input(2), node.integer("axis", 1),
+          node.integer("block_size", 0)};
+}
+
+/// An attribute for a type, where 0 stands for none.
+DType type_or(Source& node, std::string_view name, DType otherwise) {
+  return node.integer(name, 0) == 0 ? otherwise : node.dtype(name);
+}
+
+Terms quantize_linear(Source& node) {
+  node.ignore("saturate");  // It is for float8.
+  Steps steps = steps_of(node);
+  steps.scale = cast(steps.scale, type_or(node, "precision", steps.scale.dtype()));
+  const DType usual = steps.zero_point ? steps.zero_point.dtype() : DType::uint8;
+  return quantize(node.input(0), steps, type_or(node, "output_dtype", usual));
+}
+
+Terms dequantize_linear(Source& node) {
+  Steps steps = steps_of(node);
+  const DType dtype = type_or(node, "output_dtype", steps.scale.dtype());
+  steps.scale = widen(steps.scale);
+  return cast(dequantize(node.input(0), steps), dtype);
+}
+
+Terms quantize_dynamically(Term x) {
+  return x.builder().add_several(
+      ops::DynamicQuantize{}, {x},
+      {x.form().as(DType::uint8), {DType::float32, Index{}}, {DType::uint8, Index{}}});
+}
+
+Terms dynamic_quantize_linear(Source& node) { return quantize_dynamically(node.input(0)); }
+
+/// A list of zero points or scales, in a shape that lies along `axis` of `x`.
+Term along(Term list, Term x, int64_t axis) {
+  if (!list || list.rank() != 1) return list;
+  if (list.fixed_extent(0) == 1) return reshape(list, {});
+  return reshape(list,
+                 {-1, std::vector<int64_t>(static_cast<size_t>(x.rank() - 1 - x.axis(axis)), 1)});
+}
+
+Terms mat_mul_integer(Source& node) {
+  const Term a = node.input(0);
+  const Term b = node.input(1);
+  return matmul(centre(a, along(node.optional_input(2), a, -2)),
+                centre(b, along(node.optional_input(3), b, -1)));
+}
+
+Terms conv_integer(Source& node) {
+  const Term x = node.input(0);
+  const Term filter = node.input(1);
+  return convolve_as(node, centre(x, along(node.optional_input(2), x, 1)),
+                     centre(filter, along(node.optional_input(3), filter, 0)), {});
+}
+
+/// The real values of input `i`, whose scale and zero point follow it.
+Term real_input(Source& node, size_t i, int64_t axis = 1) {
+  return dequantize(node.input(i), {widen(node.input(i + 1)), node.optional_input(i + 2), axis});
+}
+
+/// By the scale that is input `i` and the zero point after it; without that, to the type of `like`.
+Term stored_result(Source& node, Term result, size_t i, size_t like = 0) {
+  const Term zero_point = node.optional_input(i + 1);
+  return quantize(result, {widen(node.input(i)), zero_point},
+                  (zero_point ? zero_point : node.input(like)).dtype());
+}
+
+/// Input `i` counts in the product of the scales of inputs 0 and 3.
+Term real_bias(Source& node, size_t i) {
+  const Term bias = node.optional_input(i);
+  if (!bias) return bias;
+  return cast(bias, DType::float32) * reshape(widen(node.input(1)) * widen(node.input(4)), {-1});
+}
+
+Terms linear_conv(Source& node) {
+  return stored_result(
+      node, convolve_as(node, real_input(node, 0), real_input(node, 3, 0), real_bias(node, 8)), 6);
+}
+
+Terms linear_mat_mul(Source& node) {
+  return stored_result(node, matmul(real_input(node, 0, -2), real_input(node, 3, -1)), 6);
+}
+
+Terms linear_gemm(Source& node) {
+  const Term weights = real_input(node, 3, node.flag("transB") ? 0 : 1);
+  // Here alpha scales the bias too.
+  const Term result = general_product(node, real_input(node, 0), weights, real_bias(node, 6),
+                                      node.real("alpha", 1));
+  return node.optional_input(7) ? stored_result(node, result, 7) : result;
+}
+
+template <ops::BinaryKind kKind>
+Terms linear_binary(Source& node) {
+  return stored_result(node, binary(kKind, real_input(node, 0), real_input(node, 3)), 6);
+}
+
+Terms linear_sigmoid(Source& node) { return stored_result(node, logistic(real_input(node, 0)), 3); }
+
+Terms linear_leaky_relu(Source& node) {
+  return stored_result(
+      node, unary(ops::UnaryKind::leaky_relu, real_input(node, 0), node.real("alpha", 0.01F)), 3);
+}
+
+Terms linear_softmax(Source& node) {
+  const Term x = real_input(node, 0);
+  const int64_t axis = node.integer("axis", -1);
+  if (node.integer("opset") < 13 && x.axis(axis) != x.rank() - 1) {
+    fail(ErrorCode::unsupported, "it normalises over several axes");
+  }
+  return stored_result(node, softmax(x, axis), 3);
+}
+
+template <bool kIsGlobal>
+Terms linear_average_pool(Source& node) {
+  constexpr auto kKind = ops::VolumePoolKind::average;
+  const bool is_last = node.flag("channels_last");
+  const Term x = is_last ? channels_first(real_input(node, 0)) : real_input(node, 0);
+  const Term result = kIsGlobal ? global_pool(x, kKind) : pool(x, pooling_of(node, kKind));
+  return stored_result(node, is_last ? channels_last(result) : result, 3);
+}
+
+Terms linear_concat(Source& node) {
+  std::vector<Term> parts;
+  for (size_t i = 2; i < node.input_count(); i += 3) parts.push_back(real_input(node, i));
+  return stored_result(node, concat(parts, node.integer("axis")), 0, 2);
+}
+
+Terms linear_where(Source& node) {
+  return stored_result(node, select(node.input(0), real_input(node, 1), real_input(node, 4)), 7, 1);
+}
+
+/// What ONNX Runtime's optimiser makes of the dynamic form.
+Term scaled_product(Term a, Term a_zero, Term a_scale, Term b, Term b_zero, Term b_scale,
+                    Term bias) {
+  const Term sums = matmul(centre(a, along(a_zero, a, -2)), centre(b, along(b_zero, b, -1)));
+  const Term result = cast(sums, DType::float32) * (along(a_scale, a, -2) * b_scale);
+  return bias ? result + bias : result;
+}
+
+Terms dynamic_quantize_mat_mul(Source& node) {
+  const Terms a = quantize_dynamically(node.input(0));
+  return scaled_product(a[0], a[2], a[1], node.input(1), node.optional_input(3), node.input(2),
+                        node.optional_input(4));
+}
+
+Terms mat_mul_integer_to_float(Source& node) {
+  return scaled_product(node.input(0), node.optional_input(4), node.input(2), node.input(1),
+                        node.optional_input(5), node.input(3), node.optional_input(6));
+}
+
+constexpr std::array kOperators = {
+    Translation{"ConvInteger", conv_integer},
+    Translation{"DequantizeLinear", dequantize_linear},
+    Translation{"DynamicQuantizeLinear", dynamic_quantize_linear},
+    Translation{"MatMulInteger", mat_mul_integer},
+    Translation{"QLinearConv", linear_conv},
+    Translation{"QLinearMatMul", linear_mat_mul},
+    Translation{"QuantizeLinear", quantize_linear},
+    Translation{"com.microsoft.DequantizeLinear", dequantize_linear},
+    Translation{"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_mat_mul},
+    Translation{"com.microsoft.MatMulIntegerToFloat", mat_mul_integer_to_float},
+    Translation{"com.microsoft.QGemm", linear_gemm},
+    Translation{"com.microsoft.QLinearAdd", linear_binary<ops::BinaryKind::add>},
+    Translation{"com.microsoft.QLinearAveragePool", linear_average_pool<false>},
+    Translation{"com.microsoft.QLinearConcat", linear_concat},
+    Translation{"com.microsoft.QLinearGlobalAveragePool", linear_average_pool<true>},
+    Translation{"com.microsoft.QLinearLeakyRelu", linear_leaky_relu},
+    Translation{"com.microsoft.QLinearMul", linear_binary<ops::BinaryKind::mul>},
+    Translation{"com.microsoft.QLinearSigmoid", linear_sigmoid},
+    Translation{"com.microsoft.QLinearSoftmax", linear_softmax},
+    Translation{"com.microsoft.QLinearWhere", linear_where},
+    Translation{"com.microsoft.QuantizeLinear", quantize_linear},
+};
+
+}  // namespace
+
+std::span<const Translation> quantized_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,128 @@
+// RNN, GRU and LSTM.
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "formats/lowering/layers.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/layers.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace)
+using ops::GateFunction;
+using ops::GateFunctionKind;
+using ops::RecurrenceKind;
+
+struct NamedFunction {
+  std::string_view name;
+  /// With the default parameters.
+  GateFunction function;
+  int parameters = 0;
+};
+
+constexpr std::array<NamedFunction, 11> kFunctions = {{
+    {"affine", {GateFunctionKind::affine, 1, 0}, 2},
+    {"elu", {GateFunctionKind::elu, 1}, 1},
+    {"hardsigmoid", {GateFunctionKind::hard_sigmoid, 0.2F, 0.5F}, 2},
+    {"leakyrelu", {GateFunctionKind::leaky_relu, 0.01F}, 1},
+    {"relu", {GateFunctionKind::relu}},
+    {"scaledtanh", {GateFunctionKind::scaled_tanh, 1, 1}, 2},
+    {"sigmoid", {GateFunctionKind::logistic}},
+    {"softplus", {GateFunctionKind::softplus}},
+    {"softsign", {GateFunctionKind::softsign}},
+    {"tanh", {GateFunctionKind::tanh}},
+    {"thresholdedrelu", {GateFunctionKind::thresholded_relu, 1}, 1},
+}};
+
+/// Those of all the directions. The parameters go in turn to the functions that have any.
+std::vector<GateFunction> functions_of(Source& node) {
+  const std::vector<float> alphas = node.reals("activation_alpha");
+  const std::vector<float> betas = node.reals("activation_beta");
+  auto alpha = alphas.begin();
+  auto beta = betas.begin();
+  std::vector<GateFunction> functions;
+  for (const std::string_view given : node.texts("activations")) {
+    const auto* found = std::ranges::find_if(kFunctions, [&](const NamedFunction& known) {
+      return std::ranges::equal(given, known.name,
+                                [](unsigned char a, char b) { return std::tolower(a) == b; });
+    });
+    if (found == kFunctions.end())
+      fail(ErrorCode::unsupported, "it has the activation {}", quote(given));
+    GateFunction& function = functions.emplace_back(found->function);
+    if (found->parameters > 0 && alpha != alphas.end()) function.alpha = *alpha++;
+    if (found->parameters > 1 && beta != betas.end()) function.beta = *beta++;
+  }
+  return functions;
+}
+
+/// One for each direction.
+std::vector<ops::Recurrence> rules_of(Source& node, RecurrenceKind kind) {
+  const size_t direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
+  ops::Recurrence rule{.kind = kind, .reverses = direction == 1, .clip = node.real("clip", 0)};
+  if (kind == RecurrenceKind::simple) rule.functions[0] = {GateFunctionKind::tanh};
+  if (kind == RecurrenceKind::lstm) rule.couples_gates = node.flag("input_forget");
+  std::vector<ops::Recurrence> rules(direction == 2 ? 2 : 1, rule);
+  if (direction == 2) rules[1].reverses = true;
+
+  const std::vector<GateFunction> functions = functions_of(node);
+  const size_t count = kind == RecurrenceKind::simple ? 1 : (kind == RecurrenceKind::gru ? 2 : 3);
+  if (functions.empty()) return rules;
+  if (functions.size() < count * rules.size()) {
+    fail(ErrorCode::invalid_model, "it has {} activations and needs {}", functions.size(),
+         count * rules.size());
+  }
+  for (size_t i = 0; i < count * rules.size(); ++i)
+    rules[i / count].functions[i % count] = functions[i];
+  return rules;
+}
+
+template <RecurrenceKind kKind>
+Terms recurrent(Source& node) {
+  constexpr bool kIsLstm = kKind == RecurrenceKind::lstm;
+  node.ignore("hidden_size");  // The weights say it.
+  const bool is_batch_major = node.flag("layout");
+  const int64_t state_axis = is_batch_major ? 1 : 0;
+  const Term x = is_batch_major ? transpose(node.input(0), {1, 0, 2}) : node.input(0);
+  const std::vector<ops::Recurrence> rules = rules_of(node, kKind);
+  std::array<std::vector<Term>, 3> results;
+  for (size_t direction = 0; direction < rules.size(); ++direction) {
+    // A split checks the number of directions, which picking one would not.
+    const auto own = [&](Term all, int64_t axis = 0) {
+      return all ? squeeze(rules.size() == 1 ? all : split(all, axis, 2)[direction], {axis}) : all;
+    };
+    RecurrentCell cell{
+        .rule = rules[direction],
+        .input_weights = own(node.input(1)),
+        .recurrent_weights = own(node.input(2)),
+        .peepholes = kIsLstm ? own(node.optional_input(7)) : Term(),
+        .hidden_state = own(node.optional_input(5), state_axis),
+        .cell_state = kIsLstm ? own(node.optional_input(6), state_axis) : Term(),
+        .resets_product = kKind == RecurrenceKind::gru && node.flag("linear_before_reset")};
+    if (const Term biases = own(node.optional_input(3))) {
+      const Terms halves = split(biases, 0, 2);
+      cell.input_bias = halves[0];
+      cell.recurrent_bias = halves[1];
+    }
+    const RecurrentResults result = recurrent_layer(x, node.optional_input(4), cell);
+    results[0].push_back(result.sequence);
+    results[1].push_back(result.hidden_state);
+    results[2].push_back(result.cell_state);
+  }
+  const Term sequence = stack(results[0], 1);
+  return {is_batch_major ? transpose(sequence, {2, 0, 1, 3}) : sequence,
+          stack(results[1], state_axis), kIsLstm ? stack(results[2], state_axis) : Term()};
+}
+
+constexpr std::array kOperators = {
+    Translation{"GRU", recurrent<RecurrenceKind::gru>},
+    Translation{"LSTM", recurrent<RecurrenceKind::lstm>},
+    Translation{"RNN", recurrent<RecurrenceKind::simple>},
+};
+
+}  // namespace
+
+std::span<const Translation> recurrent_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,349 @@
+// Quantized ONNX models say "dequantize, compute in float, quantize". This finds the layers in that
+// form, and gives each result an integer layer too; the float one falls away unless it is wanted.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/convert.h"
+#include "ops/linear_quantization.h"
+#include "ops/matmul.h"
+#include "ops/numeric_types.h"
+#include "ops/pool.h"
+#include "ops/reshape.h"
+#include "ops/resize.h"
+#include "ops/transpose.h"
+#include "ops/unary.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::passes {
+namespace {
+
+using ops::ConvertKind;
+
+constexpr size_t kLongestTrail = 8;
+
+bool is_conversion(const Node* node, ConvertKind kind) {
+  const auto* convert = node == nullptr ? nullptr : node->op.as<ops::Convert>();
+  return convert != nullptr && convert->kind == kind;
+}
+
+bool is_binary(const Node* node, ops::BinaryKind kind) {
+  const auto* binary = node == nullptr ? nullptr : node->op.as<ops::Binary>();
+  return binary != nullptr && binary->kind == kind && binary->activation == Activation::none;
+}
+
+bool is_layer(const Node* node) {
+  return node != nullptr && node->op.is<ops::Conv, ops::DepthwiseConv, ops::FullyConnected>();
+}
+
+bool rearranges(const Node& node) {
+  return node.op.is<ops::Transpose, ops::Reshape, ops::Squeeze, ops::ExpandDims>();
+}
+
+/// Whether each result is one of the inputs, chosen in a way that quantization does not change.
+bool selects(const Node& node) {
+  if (const auto* pool = node.op.as<ops::Pool>()) {
+    return pool->kind == ops::PoolKind::max && pool->activation == Activation::none;
+  }
+  const auto* resize = node.op.as<ops::Resize>();
+  return rearranges(node) || (resize != nullptr && resize->kind == ops::ResizeKind::nearest);
+}
+
+/// The layer with `change` made to its attributes.
+template <typename Change>
+Op changed(const Op& layer, const Change& change) {
+  const auto with = [&](auto attributes) {
+    change(attributes);
+    return Op(attributes);
+  };
+  if (const auto* conv = layer.as<ops::Conv>()) return with(*conv);
+  if (const auto* depthwise = layer.as<ops::DepthwiseConv>()) return with(*depthwise);
+  return with(layer.get<ops::FullyConnected>());
+}
+
+/// A `method` for Rewriter::derive() that depends on these scales and zero points.
+std::vector<int64_t> method_of(Derivation kind, int64_t variant, const Quantization& quantization) {
+  std::vector<int64_t> method = {kind, variant, quantization.axis};
+  for (const float scale : quantization.scales) method.push_back(std::bit_cast<int32_t>(scale));
+  method.insert(method.end(), quantization.zero_points.begin(), quantization.zero_points.end());
+  return method;
+}
+
+/// The nodes that lead from `origin`, which may be null, to a tensor.
+struct Trail {
+  const Node* origin = nullptr;
+  std::vector<const Node*> moves;
+};
+
+class Fuser {
+ public:
+  explicit Fuser(Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  void visit(const Node& node) {
+    if (is_conversion(&node, ConvertKind::quantize) && node.op.get<ops::Convert>().ties_to_even) {
+      visit_quantize(node);
+    } else if (is_conversion(&node, ConvertKind::dequantize)) {
+      const TensorId source = stored(node.inputs[0]);
+      if (source != node.inputs[0]) rewriter_.emit(node, {node.op, {source}, node.outputs});
+    } else if (is_binary(&node, ops::BinaryKind::mul) && !fuse_dynamic(node, 0)) {
+      fuse_dynamic(node, 1);
+    }
+  }
+
+ private:
+  template <typename Predicate>
+  Trail trace(TensorId id, const Predicate& passes) const {
+    Trail trail{rewriter_.producer(id)};
+    while (trail.origin != nullptr && trail.moves.size() < kLongestTrail && passes(*trail.origin)) {
+      trail.moves.insert(trail.moves.begin(), trail.origin);
+      trail.origin = rewriter_.producer(trail.origin->inputs[0]);
+    }
+    return trail;
+  }
+
+  /// The earliest tensor with the values and the scales of `id`. The file's integers have no
+  /// scales, so the importer takes them off each result and puts them on again for each reader.
+  TensorId stored(TensorId id) const {
+    const Node* labelling = rewriter_.producer(id);
+    if (!is_conversion(labelling, ConvertKind::cast)) return id;
+    const Node* stripping = rewriter_.producer(labelling->inputs[0]);
+    if (!is_conversion(stripping, ConvertKind::cast)) return id;
+    const TensorId source = stripping->inputs[0];
+    const TensorInfo& info = rewriter_.info(id);
+    if (rewriter_.info(source) != info ||
+        rewriter_.info(labelling->inputs[0]).dtype != info.dtype) {
+      return id;
+    }
+    const auto copy = copies_.find(source);
+    return copy == copies_.end() ? source : copy->second;
+  }
+
+  /// Emits `nodes` in place of `old`, each reading the one before and the first `input`. Their
+  /// results have the type of `like`, but that the last is the output of `old` if it is `final`.
+  TensorId emit_chain(const Node& old, std::vector<Node> nodes, TensorId input, TensorId like,
+                      bool is_final) {
+    for (Node& node : nodes) {
+      TensorInfo info = rewriter_.info(like);
+      info.shape = rewriter_.shape(node.outputs[0]);
+      node.inputs[0] = input;
+      input = is_final && &node == &nodes.back()
+                  ? old.outputs[0]
+                  : rewriter_.add_tensor({rewriter_.tensor(node.outputs[0]).name, info});
+      node.outputs = {input};
+      if (node.source_op != old.source_op) node.absorbed_ops.push_back(node.source_op);
+      rewriter_.emit(old, std::move(node));
+    }
+    return input;
+  }
+
+  static std::vector<Node> copies_of(const Trail& trail) {
+    std::vector<Node> nodes;
+    for (const Node* node : trail.moves) {
+      if (!node->op.is<ops::Unary>()) nodes.push_back(*node);
+    }
+    return nodes;
+  }
+
+  /// Gives the output of `old` by `layer`, between the moves of the two trails.
+  void replace(const Node& old, TensorId input, const Trail& before, Node layer,
+               const Trail& after) {
+    std::vector<Node> nodes = copies_of(after);
+    nodes.insert(nodes.begin(), std::move(layer));
+    const TensorId arranged = emit_chain(old, copies_of(before), input, input, false);
+    emit_chain(old, std::move(nodes), arranged, old.outputs[0], true);
+  }
+
+  void visit_quantize(const Node& node) {
+    const TensorInfo& result = rewriter_.info(node.outputs[0]);
+    if (!ops::is_8_bit(result.dtype) || result.quantization.is_per_channel()) return;
+    Activation activation = Activation::none;
+    const Trail trail = trace(node.inputs[0], [&](const Node& other) {
+      const auto* unary = other.op.as<ops::Unary>();
+      if (unary == nullptr || activation != Activation::none) return selects(other);
+      if (unary->kind == ops::UnaryKind::relu) activation = Activation::relu;
+      if (unary->kind == ops::UnaryKind::relu6) activation = Activation::relu6;
+      return activation != Activation::none;
+    });
+    // The families round the limit of 6 with ties away from zero.
+    const float limit = 6 / result.quantization.scale();
+    if (activation == Activation::relu6 && std::round(limit) != std::nearbyint(limit)) return;
+    if (is_layer(trail.origin)) return fuse_layer(node, trail, activation);
+    if (!is_conversion(trail.origin, ConvertKind::dequantize) || activation != Activation::none)
+      return;
+    const TensorId source = stored(trail.origin->inputs[0]);
+    const TensorInfo& info = rewriter_.info(source);
+    if (info.dtype != result.dtype || info.quantization != result.quantization) return;
+    if (trail.moves.empty()) {
+      copies_[node.outputs[0]] = source;
+    } else {
+      emit_chain(node, copies_of(trail), source, node.outputs[0], true);
+    }
+  }
+
+  void fuse_layer(const Node& quantize, const Trail& after, Activation activation) {
+    const Node& layer = *after.origin;
+    const Trail before = trace(layer.inputs[0], selects);
+    const Node* expansion = rewriter_.producer(layer.inputs[1]);
+    if (!is_conversion(before.origin, ConvertKind::dequantize) || expansion == nullptr ||
+        !expansion->op.is<ops::ExpandWeights>() || !rewriter_.constant(expansion->inputs[0])) {
+      return;
+    }
+    const TensorId input = stored(before.origin->inputs[0]);
+    const TensorInfo& info = rewriter_.info(input);
+    const auto& [steps, is_deferred] = expansion->op.get<ops::ExpandWeights>();
+    if (!is_deferred || info.dtype != rewriter_.info(quantize.outputs[0]).dtype ||
+        info.quantization.is_per_channel() ||
+        std::ranges::count(steps.zero_points, steps.zero_point()) != std::ssize(steps.scales)) {
+      return;
+    }
+    Node fused = layer;
+    if (layer.inputs.size() > 2 && layer.inputs[2] != TensorId::none) {
+      fused.inputs[2] = integer_bias(layer.inputs[2], info.quantization.scale(), steps);
+      if (fused.inputs[2] == TensorId::none) return;
+    }
+    fused.inputs[1] = integer_weights(expansion->inputs[0], steps, info.dtype);
+    fused.op = changed(layer.op, [&](auto& attributes) {
+      attributes.activation = activation;
+      attributes.rounding = ops::Rounding::float32;
+    });
+    replace(quantize, input, before, std::move(fused), after);
+  }
+
+  /// With their scales, and in the input's type.
+  TensorId integer_weights(TensorId id, Quantization steps, DType dtype) {
+    const Tensor& given = *rewriter_.constant(id);
+    const bool flips = given.dtype() != dtype;
+    for (int32_t& zero : steps.zero_points) zero += !flips ? 0 : dtype == DType::uint8 ? 128 : -128;
+    return rewriter_.derive(
+        method_of(kIntegerWeights, static_cast<int>(dtype), steps), {&id, 1}, [&] {
+          Tensor weights(TensorInfo{dtype, given.shape(), steps});
+          std::ranges::transform(
+              given.bytes(), weights.mutable_bytes().begin(),
+              [&](std::byte byte) { return flips ? byte ^ std::byte{0x80} : byte; });
+          return weights;
+        });
+  }
+
+  /// None unless it is a constant that fits.
+  TensorId integer_bias(TensorId id, float input_scale, const Quantization& steps) {
+    const Tensor* given = rewriter_.constant(id);
+    if (given == nullptr) return TensorId::none;
+    Tensor bias(TensorInfo{DType::int32, given->shape()});
+    int64_t channel = 0;
+    for (int32_t& value : bias.mutable_values<int32_t>()) {
+      const double exact =
+          double{given->values<float>()[channel]} / (input_scale * steps.scale(channel));
+      if (!(std::abs(exact) < 0x1p30)) return TensorId::none;
+      value = static_cast<int32_t>(std::nearbyint(exact));
+      ++channel;
+    }
+    return rewriter_.derive(method_of(kIntegerBias, std::bit_cast<int32_t>(input_scale), steps),
+                            {&id, 1}, [&] { return bias; });
+  }
+
+  /// The DynamicQuantize whose values, less its zero point, the conversion `centring` gives.
+  const Node* quantizer_before(const Node* centring) const {
+    if (!is_conversion(centring, ConvertKind::cast)) return nullptr;
+    const Node* difference = rewriter_.producer(centring->inputs[0]);
+    if (!is_binary(difference, ops::BinaryKind::sub)) return nullptr;
+    const Node* values = rewriter_.producer(difference->inputs[0]);
+    const Node* zero = rewriter_.producer(difference->inputs[1]);
+    if (!is_conversion(values, ConvertKind::cast) || !is_conversion(zero, ConvertKind::cast)) {
+      return nullptr;
+    }
+    const Node* quantizer = rewriter_.producer(values->inputs[0]);
+    const bool fits = quantizer != nullptr && quantizer->op.is<ops::DynamicQuantize>() &&
+                      values->inputs[0] == quantizer->outputs[0] &&
+                      zero->inputs[0] == quantizer->outputs[2];
+    return fits ? quantizer : nullptr;
+  }
+
+  /// The dynamic form is float(integer sums) * (the input's scale * the weights' scales).
+  bool fuse_dynamic(const Node& product, size_t side) {
+    const Node* cast = rewriter_.producer(product.inputs[side]);
+    const Node* scaling = rewriter_.producer(product.inputs[1 - side]);
+    if (!is_conversion(cast, ConvertKind::cast) || !is_binary(scaling, ops::BinaryKind::mul) ||
+        rewriter_.info(product.outputs[0]) != rewriter_.info(cast->outputs[0])) {
+      return false;
+    }
+    const Trail after = trace(cast->inputs[0], rearranges);
+    if (!is_layer(after.origin)) return false;
+    Node fused = *after.origin;
+    const Trail before = trace(fused.inputs[0], rearranges);
+    const Node* quantizer = quantizer_before(before.origin);
+    if (quantizer == nullptr) return false;
+    const size_t varying = scaling->inputs[0] == quantizer->outputs[1] ? 0 : 1;
+    const Tensor* scales = rewriter_.constant(scaling->inputs[1 - varying]);
+    if (scaling->inputs[varying] != quantizer->outputs[1] || scales == nullptr) return false;
+    const auto count = static_cast<int64_t>(scales->element_count());
+    const bool is_per_column = after.moves.empty() && count > 1 && scales->shape().back() == count;
+    if (count != 1 && !is_per_column) return false;
+    fused.inputs[1] = narrowed_weights(fused.inputs[1], scales->values<float>());
+    if (fused.inputs[1] == TensorId::none) return false;
+    fused.op = changed(fused.op, [](auto& attributes) {
+      if constexpr (requires { attributes.input_range; }) {
+        attributes.input_range = ops::InputRange::whole_tensor;
+      } else {
+        attributes.quantizes_whole_input = true;
+      }
+    });
+    replace(product, quantizer->inputs[0], before, std::move(fused), after);
+    return true;
+  }
+
+  /// int16 weights as int8, shifted if they need it. None if they are too far apart.
+  TensorId narrowed_weights(TensorId id, std::span<const float> scales) {
+    const Tensor* given = rewriter_.constant(id);
+    const auto is_usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
+    if (given == nullptr || given->dtype() != DType::int16 ||
+        !std::ranges::all_of(scales, is_usable)) {
+      return TensorId::none;
+    }
+    const std::span<const int16_t> values = given->values<int16_t>();
+    int16_t low = 0;
+    int16_t high = 0;
+    for (const int16_t value : values) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    if (high - low > 255) return TensorId::none;
+    const int32_t zero = std::clamp(0, -128 - low, 127 - high);
+    const Quantization steps{{scales.begin(), scales.end()}, std::vector(scales.size(), zero)};
+    return rewriter_.derive(method_of(kNarrowedWeights, 0, steps), {&id, 1}, [&] {
+      Tensor weights(TensorInfo{DType::int8, given->shape(), steps});
+      std::ranges::transform(values, weights.mutable_values<int8_t>().begin(),
+                             [&](int16_t value) { return static_cast<int8_t>(value + zero); });
+      return weights;
+    });
+  }
+
+  Rewriter& rewriter_;
+  /// For the result of a quantization that undoes a dequantization, what that one read.
+  std::map<TensorId, TensorId> copies_;
+};
+
+}  // namespace
+
+void fuse_quantized(Rewriter& rewriter) {
+  Fuser fuser(rewriter);
+  for (const Node* node : rewriter.nodes()) fuser.visit(*node);
+}
+
+void expand_weights(Rewriter& rewriter) {
+  for (const Node* layer : rewriter.nodes()) {
+    const Node* expansion = is_layer(layer) ? rewriter.private_producer(layer->inputs[1]) : nullptr;
+    const auto* op = expansion == nullptr ? nullptr : expansion->op.as<ops::ExpandWeights>();
+    const Tensor* stored = op == nullptr ? nullptr : rewriter.constant(expansion->inputs[0]);
+    if (stored == nullptr) continue;
+    Node node = *layer;
+    node.inputs[1] =
+        rewriter.derive(method_of(kExpandedWeights, 0, op->quantization), expansion->inputs,
+                        [&] { return rewriter.evaluate(*expansion, {&stored, 1}); });
+    rewriter.emit(*layer, std::move(node));
+  }
+}
+
+}  // namespace ferrule::passes
