@@ -6,7 +6,8 @@ PREFIX ?= /usr/local
 DIST ?= build/dist
 VENVS ?= build/venv
 FERRULE_ZOO ?= build/zoo
-export FERRULE_ZOO
+FERRULE_ONNX_MODELS ?= build/onnx-models
+export FERRULE_ZOO FERRULE_ONNX_MODELS
 
 FERRULE := build/release/bin/ferrule
 EXAMPLE := examples/fashion_mnist
@@ -17,7 +18,7 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
-        test-tsan test-aarch64 fuzz lint format zoo benchmark example clean
+        test-tsan test-aarch64 fuzz lint format zoo onnx-models benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -57,7 +58,7 @@ test: build-tests build-fuzzers
 
 test-full: test test-zoo test-sanitize test-tsan test-aarch64 fuzz
 
-test-zoo: build-tests build-fuzzers zoo
+test-zoo: build-tests build-fuzzers zoo onnx-models
 	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
 
 test-sanitize: build-fuzzers
@@ -104,6 +105,12 @@ zoo: $(FERRULE_ZOO)/resnet50_int8.tflite
 $(FERRULE_ZOO)/resnet50_int8.tflite:
 	$(MAKE) $(VENVS)/tensorflow/installed
 	$(TENSORFLOW_PYTHON) -m benchmarks.make_zoo $(FERRULE_ZOO)
+
+# Likewise with PyTorch. The weights come from Hugging Face.
+onnx-models: $(FERRULE_ONNX_MODELS)/dinov2_small.onnx
+$(FERRULE_ONNX_MODELS)/dinov2_small.onnx:
+	$(MAKE) $(VENVS)/torch/installed
+	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models $(@D)
 
 benchmark: build-tests zoo $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO) \

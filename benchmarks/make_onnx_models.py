@@ -1,0 +1,105 @@
+"""Gather the real ONNX models that the tests and the benchmark run.
+
+Three are exported from PyTorch with weights from Hugging Face, one is published there as ONNX, and
+two come with the `rapidocr` package.
+"""
+
+import argparse
+import importlib.metadata
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import timm
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+
+IMAGE_SHAPE = (1, 3, 224, 224)
+OPSET = 17
+
+
+class OneResult(torch.nn.Module):  # type: ignore[misc,unused-ignore]
+    """A `transformers` model that returns one field of its result as a plain tensor."""
+
+    def __init__(self, model: torch.nn.Module, field: str) -> None:
+        super().__init__()
+        self.model = model
+        self.field = field
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.model(pixel_values=image)[self.field]
+
+
+def export(model: torch.nn.Module, path: Path) -> None:
+    """Export for 224x224 images, with a symbolic batch."""
+    torch.onnx.export(
+        model.eval(),
+        (torch.zeros(IMAGE_SHAPE),),
+        path,
+        input_names=["image"],
+        output_names=["output"],
+        dynamic_axes={"image": {0: "batch"}, "output": {0: "batch"}},
+        opset_version=OPSET,
+        dynamo=False,
+    )
+
+
+def resnet18(path: Path) -> None:
+    export(timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True), path)
+
+
+def resnet50(path: Path) -> None:
+    model = transformers.AutoModelForImageClassification.from_pretrained(
+        "microsoft/resnet-50", use_kernels=False
+    )
+    export(OneResult(model, "logits"), path)
+
+
+def dinov2(path: Path) -> None:
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small", use_kernels=False)
+    export(OneResult(model, "last_hidden_state"), path)
+
+
+def minilm(path: Path) -> None:
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def from_rapidocr(task: str) -> Callable[[Path], None]:
+    """Copy the model for `task` out of the package, which is not imported."""
+
+    def copy(path: Path) -> None:
+        folder = Path(str(importlib.metadata.distribution("rapidocr").locate_file("rapidocr")))
+        (source,) = folder.glob(f"models/*_{task}*.onnx")
+        shutil.copyfile(source, path)
+
+    return copy
+
+
+# The Makefile looks for the last one.
+MODELS = {
+    "ppocr_det": from_rapidocr("det"),
+    "ppocr_rec": from_rapidocr("rec"),
+    "minilm": minilm,
+    "resnet18": resnet18,
+    "resnet50": resnet50,
+    "dinov2_small": dinov2,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where NAME.onnx goes; those there are kept")
+    folder = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, make in MODELS.items():
+        path = folder / f"{name}.onnx"
+        if not path.exists():
+            unfinished = path.with_suffix(".part")
+            make(unfinished)
+            unfinished.replace(path)
+            print(path)
+
+
+if __name__ == "__main__":
+    main()
