@@ -18,7 +18,7 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
-        test-tsan test-aarch64 fuzz lint format zoo onnx-models benchmark example clean
+        test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -58,7 +58,7 @@ test: build-tests build-fuzzers
 
 test-full: test test-zoo test-sanitize test-tsan test-aarch64 fuzz
 
-test-zoo: build-tests build-fuzzers zoo onnx-models
+test-zoo: build-tests build-fuzzers zoo converted onnx-models
 	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
 
 test-sanitize: build-fuzzers
@@ -111,6 +111,12 @@ onnx-models: $(FERRULE_ONNX_MODELS)/dinov2_small.onnx
 $(FERRULE_ONNX_MODELS)/dinov2_small.onnx:
 	$(MAKE) $(VENVS)/torch/installed
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models $(@D)
+
+# Likewise for three Keras networks from today's converter.
+converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
+$(FERRULE_ZOO)/converted/convnext_int8.tflite:
+	$(MAKE) $(VENVS)/tensorflow/installed
+	$(TENSORFLOW_PYTHON) tests/python/converted/make_models.py $(@D)
 
 benchmark: build-tests zoo $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO) \

@@ -1,0 +1,1 @@
+from oracle.conftest import litert  # noqa: F401 - a fixture
