@@ -37,6 +37,8 @@ class Case:
     absolute_tolerance: float = 0.0
     relative_tolerance: float = 0.0
     description: str = ""
+    # In place of the operator's own.
+    generator: "Generator | None" = None
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng([zlib.crc32(self.operator.encode()), self.seed])
@@ -45,7 +47,7 @@ class Case:
         self.exact_floats = self.chance(0.5)
         # Powers of two put many results exactly on a tie.
         self.power_of_two_scales = self.chance(0.25)
-        GENERATORS[self.operator](self)
+        (self.generator or GENERATORS[self.operator])(self)
 
     def chance(self, probability: float) -> bool:
         return bool(self.rng.random() < probability)

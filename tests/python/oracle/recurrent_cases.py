@@ -1,6 +1,7 @@
 """Random layers with state: RNN, LSTM and SVDF, with float, hybrid and integer arithmetic.
 
 Each case runs its operator several times on the same variables, so that it sees the state too.
+Hybrid layers that amplify a flipped rounding are in test_hybrid_feedback.py.
 """
 
 import math
@@ -180,6 +181,8 @@ class LstmCell:
     may_normalize: bool
     # LiteRT wants both directions of one size.
     sized_like: "LstmCell | None" = None
+    # For a test that gives both sides the same state at every step, so that no rounding can flip.
+    is_forced: bool = False
 
     def __post_init__(self) -> None:
         layer, case = self.layer, self.layer.case
@@ -188,20 +191,21 @@ class LstmCell:
         # Among fewer cells, sums that happen to be close would magnify their rounding errors.
         self.cells = case.pick(WIDTHS[4:] if self.is_normalized else WIDTHS)
         self.hidden = self.cells
-        if case.chance(0.35) and not (has_peepholes and layer.numbers == INTEGER):
+        may_project = not self.is_forced
+        if may_project and case.chance(0.35) and not (has_peepholes and layer.numbers == INTEGER):
             # A wider projection of floats would overrun LiteRT's working memory.
             self.hidden = case.between(1, 33 if layer.numbers == INTEGER else self.cells)
         if self.sized_like:
             self.cells, self.hidden = self.sized_like.cells, self.sized_like.hidden
         hidden = self.hidden
-        is_projected = hidden != self.cells or case.chance(0.2)
+        is_projected = hidden != self.cells or (may_project and case.chance(0.2))
         self.hidden_quantization = case.quantization(layer.dtype, 1 / 128)
         self.emitted_quantization = self.hidden_quantization
         if is_projected:
             self.emitted_quantization = case.quantization(layer.dtype, 1 / 128)
 
         # Keeps what a tipped value does, 1/127 of a weight, within the tolerance.
-        self.feedback = 1 / 8 if layer.numbers == HYBRID else 1
+        self.feedback = 1 / 8 if layer.numbers == HYBRID and not self.is_forced else 1
         input_weights = self.matrices(layer.width)
         peepholes = self.each_gate(lambda: layer.weights([self.cells], 0.5, np.int16))
         del peepholes[2]
