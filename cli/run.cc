@@ -13,6 +13,7 @@
 #include "mask_output.h"
 #include "model_flags.h"
 #include "runtime/execution_impl.h"
+#include "saved_variables.h"
 #include "tensor/npy.h"
 #include "tensor_summary.h"
 #include "text.h"
@@ -158,6 +159,7 @@ void resume(const RunFlags& flags, Execution& execution) {
     }
     execution.feed(spec, load_array(path, spec, flags.inputs.reading));
   }
+  load_variables(execution, *flags.from, flags.resume);
 }
 
 /// The model's outputs or, at a stop, what a resumed run needs.
@@ -257,6 +259,7 @@ ExitCode run(const RunFlags& flags, bool json) {
   std::vector<Wanted> results = results_of(flags, program, execution);
   if (!flags.to) rank_outputs(flags, execution, labels, results);
   Reporter(flags, execution, json).report(results, fetches, mask);
+  if (flags.to && !flags.output.empty()) save_variables(execution, stop, flags.output);
   return ExitCode::success;
 }
 

@@ -70,10 +70,13 @@ def main() -> None:
     interpreter.allocate_tensors()
     for index, details in enumerate(interpreter.get_input_details()):
         value = np.load(arguments.input_dir / f"input_{index}.npy")
-        interpreter.set_tensor(details["index"], value)
+        if value.size:  # LiteRT has no memory for an empty tensor, and refuses to touch one.
+            interpreter.set_tensor(details["index"], value)
     interpreter.invoke()
     for index, details in enumerate(interpreter.get_output_details()):
-        value = interpreter.get_tensor(details["index"])
+        value = np.empty(details["shape"], details["dtype"])
+        if value.size:
+            value = interpreter.get_tensor(details["index"])
         np.save(arguments.output_dir / f"output_{index}.npy", value)
 
 

@@ -53,6 +53,10 @@ class OperatorDiff:
     """What ran it, or why it was not tested."""
     worst: WorstElement | None = None
     quantization: QuantizationLoss | None = None
+    subgraph: int | None = None
+    """For a failing operator that calls subgraphs: the one that holds the first fault."""
+    inner_op: int | None = None
+    """The operator in that subgraph."""
 
 
 @dataclass(frozen=True)

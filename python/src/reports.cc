@@ -93,6 +93,8 @@ nb::dict to_dict(const OperatorDiff& op) {
   fields["isolated_error"] = op.isolated_error;
   fields["cumulative_error"] = op.cumulative_error;
   fields["note"] = to_text(op.note);
+  fields["subgraph"] = op.subgraph;
+  fields["inner_op"] = op.inner_op;
   if (op.worst) fields["worst"] = to_dict(*op.worst);
   if (op.quantization) fields["quantization"] = to_dict(*op.quantization);
   return fields;

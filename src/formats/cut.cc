@@ -3,23 +3,40 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "formats/selection.h"
 #include "formats/tflite/export.h"
 
 namespace ferrule {
 
+bool can_cut(const Module& module, size_t /*graph*/) noexcept { return module.format == "tflite"; }
+
+void expect_cuttable(const Module& module) {
+  if (module.file == nullptr) {
+    fail(ErrorCode::unsupported,
+         "operators can be cut only out of a model that came from a file, and this one was built "
+         "in code");
+  }
+  if (!can_cut(module, 0)) {
+    fail(ErrorCode::unsupported,
+         "operators cannot be cut out of a {} model, as a runner and a reproducer need; compare it "
+         "with a backend or a twin, or convert it to ONNX",
+         module.format);
+  }
+}
+
 Cut cut_operators(const Module& module, size_t graph, int begin, int end,
                   std::span<const TensorId> extra) {
-  if (module.file == nullptr) {
-    fail(ErrorCode::unsupported, "operators can be cut only out of a model that came from a file");
-  }
   if (graph >= module.graphs.size()) {
     fail(ErrorCode::invalid_argument, "there is no subgraph {} among {}", graph,
          module.graphs.size());
   }
-  Selection selection = select_operators(module.graphs[graph], begin, end, extra);
-  return {tflite::export_selection(module, graph, selection), "tflite", std::move(selection.inputs),
-          std::move(selection.outputs)};
+  const Graph& own = module.graphs[graph];
+  return cut_selection(module, graph, own, select_operators(own, begin, end, extra, module.graphs));
+}
+
+Cut cut_selection(const Module& module, size_t graph, const Graph& shaped, Selection selection) {
+  expect_cuttable(module);
+  return {tflite::export_selection(module, graph, shaped, selection), module.format,
+          std::move(selection.inputs), std::move(selection.outputs)};
 }
 
 }  // namespace ferrule

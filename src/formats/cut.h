@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/selection.h"
 #include "graph/graph.h"
 
 namespace ferrule {
@@ -22,12 +23,22 @@ struct Cut {
 /// Operators [begin, end) of a graph of a validated module, as a file in the module's own format.
 ///
 /// Their options and their tensors' names are as in the original, and shapes are those that the
-/// graph has now. Earlier operators that only compute constants for them come along, so that
-/// weights stay weights. The outputs are the results that a later operator reads, that the graph
-/// returns, or that are in `extra`; if there are none, those of the last operator.
+/// graph has now. The subgraphs that they call come along. So do the earlier operators that only
+/// compute constants for them, so that weights stay weights, and those that assign the variables
+/// which they read, so that a first run of the cut repeats a first run of the model. The outputs
+/// are the results that a later operator reads, that the graph returns, or that are in `extra`; if
+/// there are none, those of the last operator.
 ///
-/// Throws `unsupported` for a module that did not come from a file.
+/// Throws `unsupported` where expect_cuttable() does.
 Cut cut_operators(const Module& module, size_t graph, int begin, int end,
                   std::span<const TensorId> extra = {});
+
+/// Likewise for a selection from `shaped`, which is the module's graph with other ports or shapes.
+Cut cut_selection(const Module& module, size_t graph, const Graph& shaped, Selection selection);
+
+/// Whether operators can be cut out of that graph of the module.
+bool can_cut(const Module& module, size_t graph) noexcept;
+/// Throws `unsupported` unless the module came from a file in a format that Ferrule writes.
+void expect_cuttable(const Module& module);
 
 }  // namespace ferrule

@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "graph/calls.h"
+#include "formats/state_use.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
+#include "ops/control.h"
 #include "ops/reshape.h"
 #include "ops/variable.h"
 
@@ -20,6 +21,15 @@ class TensorSet {
   explicit TensorSet(const Graph& graph) : members_(graph.tensors.size()) {}
 
   bool has(TensorId id) const { return index_of(id) < members_.size() && members_[index_of(id)]; }
+  bool has_any(std::span<const TensorId> ids) const {
+    return std::ranges::any_of(ids, [this](TensorId id) { return has(id); });
+  }
+  /// But for those that are left out.
+  bool has_all(std::span<const TensorId> ids) const {
+    return std::ranges::all_of(ids,
+                               [this](TensorId id) { return id == TensorId::none || has(id); });
+  }
+  void add(TensorId id) { add({&id, 1}); }
   void add(std::span<const TensorId> ids) {
     for (const TensorId id : ids) {
       if (id != TensorId::none) members_[index_of(id)] = true;
@@ -32,44 +42,70 @@ class TensorSet {
 
 bool is_shape_of(const Node& node) { return node.op.is<ops::ShapeOf>(); }
 
-/// The results of operators before `begin` that follow from constants and shapes.
+/// The constants, and the results of operators before `begin` that follow from them and from
+/// shapes.
 TensorSet find_fixed(const Graph& graph, int begin) {
   TensorSet fixed(graph);
-  const auto is_fixed = [&](TensorId id) {
-    return id == TensorId::none || graph.tensor(id).constant != nullptr || fixed.has(id);
-  };
+  for (size_t i = 0; i < graph.tensors.size(); ++i) {
+    if (graph.tensors[i].constant) fixed.add(static_cast<TensorId>(i));
+  }
   for (const Node& node : graph.nodes) {
     if (node.source_op >= begin) break;
     if (runs_on_host(graph, node)) continue;
-    if (is_shape_of(node) || std::ranges::all_of(node.inputs, is_fixed)) fixed.add(node.outputs);
+    if (is_shape_of(node) || fixed.has_all(node.inputs)) fixed.add(node.outputs);
   }
   return fixed;
 }
 
-/// Adds the operators before `begin` that compute the fixed tensors among `needed`.
-void pull_in_fixed(const Graph& graph, int begin, const TensorSet& fixed, TensorSet needed,
-                   Selection& selection) {
-  for (const Node& node : std::views::reverse(graph.nodes)) {
-    const auto wanted = [&](TensorId id) { return needed.has(id) && fixed.has(id); };
-    if (node.source_op >= begin || std::ranges::none_of(node.outputs, wanted)) continue;
-    if (is_shape_of(node)) {
-      const Tensor* unread = nullptr;
-      selection.measured_shapes[node.outputs[0]] = evaluate_node(graph, node, {&unread, 1})[0];
-    } else {
-      needed.add(node.inputs);
-      selection.operators.push_back(node.source_op);
+/// The handles of variables. They mean nothing outside a runtime, so none crosses a cut.
+TensorSet find_handles(const Graph& graph) {
+  TensorSet handles(graph);
+  for (const Node& node : graph.nodes) {
+    if (node.op.is<ops::VariableHandle>()) handles.add(node.outputs);
+    for (size_t i = 0; node.op.is<ops::While>() && i < node.inputs.size(); ++i) {
+      if (handles.has(node.inputs[i])) handles.add(node.outputs[i]);
     }
   }
+  return handles;
+}
+
+/// The values of fixed tensors.
+std::map<TensorId, Tensor> evaluate_fixed(const Graph& graph, std::span<const TensorId> ids) {
+  TensorSet needed(graph);
+  needed.add(ids);
+  std::vector<const Node*> nodes;
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    const auto lacks = [&](TensorId id) { return needed.has(id) && is_computed(graph, id); };
+    if (std::ranges::none_of(node.outputs, lacks)) continue;
+    nodes.push_back(&node);
+    if (!is_shape_of(node)) needed.add(node.inputs);
+  }
+  std::map<TensorId, Tensor> values;
+  const auto value_of = [&](TensorId id) -> const Tensor* {
+    if (id == TensorId::none) return nullptr;
+    return values.contains(id) ? &values.at(id) : graph.tensor(id).constant.get();
+  };
+  for (const Node* node : std::views::reverse(nodes)) {
+    std::vector<const Tensor*> inputs(node->inputs.size());
+    std::ranges::transform(node->inputs, inputs.begin(), value_of);
+    std::vector<Tensor> results = evaluate_node(graph, *node, inputs);
+    for (size_t i = 0; i < results.size(); ++i) {
+      values.emplace(node->outputs[i], std::move(results[i]));
+    }
+  }
+  std::map<TensorId, Tensor> wanted;
+  for (const TensorId id : ids) wanted.emplace(id, *value_of(id));
+  return wanted;
 }
 
 std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
-                                   std::span<const TensorId> extra) {
+                                   std::span<const TensorId> extra, const TensorSet& handles) {
   const std::span<const SourceOperator> operators = graph.operators;
   const auto range = operators.first(end).subspan(begin);
   TensorSet made(graph);
   for (const SourceOperator& op : range) made.add(op.outputs);
   for (const TensorId id : extra) {
-    if (made.has(id)) continue;
+    if (id == TensorId::none || made.has(id)) continue;
     fail(ErrorCode::invalid_argument, "tensor {} is not a result of operators [{}, {})",
          static_cast<int>(id), begin, end);
   }
@@ -79,46 +115,70 @@ std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
   for (const SourceOperator& op : operators.subspan(end)) wanted.add(op.inputs);
 
   std::vector<TensorId> outputs;
-  for (const SourceOperator& op : range) {
+  const auto collect = [&](const SourceOperator& op, const TensorSet& among) {
     std::ranges::copy_if(op.outputs, std::back_inserter(outputs),
-                         [&](TensorId id) { return wanted.has(id); });
+                         [&](TensorId id) { return among.has(id) && !handles.has(id); });
+  };
+  for (const SourceOperator& op : range) collect(op, wanted);
+  if (outputs.empty()) collect(range.back(), made);
+  return outputs;
+}
+
+/// Chooses [begin, end), and the earlier operators that give them constants, handles or state.
+void choose_operators(const Graph& graph, int begin, int end, std::span<const Graph> callees,
+                      const TensorSet& handles, Selection& selection) {
+  const TensorSet fixed = find_fixed(graph, begin);
+  const std::vector<StateUse> uses = find_state_uses(graph, callees);
+  TensorSet needed(graph);
+  StateUse state;
+  std::vector<TensorId> measured;
+  for (int number = end; number-- > 0;) {
+    const SourceOperator& op = graph.operators[static_cast<size_t>(number)];
+    const StateUse& use = uses[static_cast<size_t>(number)];
+    const auto is_needed_handle = [&](TensorId id) { return needed.has(id) && handles.has(id); };
+    const bool gives_constants = needed.has_any(op.outputs) && fixed.has_all(op.outputs);
+    if (number >= begin || use.changes(state.reads) ||
+        std::ranges::any_of(op.outputs, is_needed_handle) ||
+        (gives_constants && fixed.has_all(op.inputs))) {
+      selection.operators.push_back(number);
+      needed.add(op.inputs);
+      state.add(use);
+    } else {
+      std::ranges::copy_if(op.outputs, std::back_inserter(measured),
+                           [&](TensorId id) { return needed.has(id) && fixed.has(id); });
+    }
   }
-  return outputs.empty() ? range.back().outputs : outputs;
+  std::ranges::reverse(selection.operators);
+  selection.measured_shapes = evaluate_fixed(graph, measured);
+}
+
+void find_inputs(const Graph& graph, Selection& selection) {
+  TensorSet seen(graph);
+  for (const int number : selection.operators) {
+    const SourceOperator& op = graph.operators[static_cast<size_t>(number)];
+    for (const TensorId id : op.inputs) {
+      if (!is_computed(graph, id) || seen.has(id) || selection.measured_shapes.contains(id))
+        continue;
+      selection.inputs.push_back(id);
+      selection.input_shapes.push_back(graph.info(id).shape);
+      seen.add(id);
+    }
+    seen.add(op.outputs);
+  }
 }
 
 }  // namespace
 
-bool can_cut(const Graph& graph, const Node& node) {
-  const auto is_resource = [&](TensorId id) { return graph.tensor(id).source_id >= 0; };
-  if (node.op.is<ops::ReadVariable, ops::AssignVariable>() && is_resource(node.inputs[0]))
-    return false;
-  return !is_dynamic(graph, node) && called_graphs(node).empty() &&
-         !node.op.is<ops::VariableHandle>();
-}
-
-Selection select_operators(const Graph& graph, int begin, int end,
-                           std::span<const TensorId> extra) {
+Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
+                           std::span<const Graph> callees) {
   if (begin < 0 || begin >= end || end > std::ssize(graph.operators)) {
     fail(ErrorCode::invalid_argument, "cannot cut operators [{}, {}) out of [0, {})", begin, end,
          graph.operators.size());
   }
-  Selection selection{.outputs = find_outputs(graph, begin, end, extra)};
-  const TensorSet fixed = find_fixed(graph, begin);
-  TensorSet seen(graph);
-  for (int number = begin; number < end; ++number) {
-    const SourceOperator& op = graph.operators[static_cast<size_t>(number)];
-    for (const TensorId id : op.inputs) {
-      if (id == TensorId::none || seen.has(id)) continue;
-      if (!fixed.has(id) && graph.tensor(id).constant == nullptr) selection.inputs.push_back(id);
-      seen.add({&id, 1});
-    }
-    seen.add(op.outputs);
-    selection.operators.push_back(number);
-  }
-  pull_in_fixed(graph, begin, fixed, std::move(seen), selection);
-  std::ranges::sort(selection.operators);
-  const auto repeats = std::ranges::unique(selection.operators);
-  selection.operators.erase(repeats.begin(), repeats.end());
+  const TensorSet handles = find_handles(graph);
+  Selection selection{.outputs = find_outputs(graph, begin, end, extra, handles)};
+  choose_operators(graph, begin, end, callees, handles, selection);
+  find_inputs(graph, selection);
   return selection;
 }
 

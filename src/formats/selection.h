@@ -13,17 +13,15 @@ struct Selection {
   /// The file's operator numbers, in order.
   std::vector<int> operators;
   std::vector<TensorId> inputs;
+  /// For each input. That of a dynamic tensor is a guess until the caller sets it.
+  std::vector<Shape> input_shapes;
   std::vector<TensorId> outputs;
-  /// The shapes of tensors outside the cut, which earlier operators measured. They become
-  /// constants.
+  /// What earlier operators made of the shapes of tensors outside the cut. They become constants.
   std::map<TensorId, Tensor> measured_shapes;
 };
 
-/// Chooses as formats/cut.h describes.
-Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra);
-
-/// Whether a file of its own could hold the node: it has static shapes, and needs no other graph
-/// and no resource.
-bool can_cut(const Graph& graph, const Node& node);
+/// Chooses as formats/cut.h describes. `callees` are the module's graphs, if `graph` calls any.
+Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
+                           std::span<const Graph> callees = {});
 
 }  // namespace ferrule

@@ -42,6 +42,7 @@ auto visit_elements(const Tensor& tensor, const Visitor& visitor) {
 
 Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& allowance,
                   const std::function<void(int64_t)>& on_wrong) {
+  if (expected.shape() != actual.shape()) return {.error = kInfinity, .wrong = 1};
   Deviation deviation;
   if (same_bytes(expected, actual)) return deviation;
   const double zero = expected.quantization().zero_point();

@@ -32,8 +32,8 @@ struct Deviation {
   double bound = 0;
 };
 
-/// Compares tensors of one type and shape, and calls `on_wrong` with the position of each element
-/// that is beyond its allowance.
+/// Compares tensors of one type, and calls `on_wrong` with the position of each element that is
+/// beyond its allowance. Tensors of different shapes are infinitely far apart.
 Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& allowance = {},
                   const std::function<void(int64_t)>& on_wrong = {});
 

@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "formats/selection.h"
-#include "graph/run_node.h"
 #include "runtime/program_impl.h"
 #include "tensor/generate.h"
 #include "verify/input_check.h"
@@ -40,24 +38,6 @@ bool check_inputs(const Program& program, const std::vector<Tensor>& inputs, Fin
     }
   }
   return true;
-}
-
-/// A runner gets pieces of the file, and a twin is walked apart from its state.
-void check_comparable(const Comparison& comparison) {
-  if (!comparison.runner && !comparison.twin) return;
-  const auto check = [&](const Graph& graph) {
-    for (const Node& node : graph.nodes) {
-      if (comparison.twin ? !runs_on_host(graph, node) : can_cut(graph, node)) continue;
-      throw Error(ErrorCode::unsupported,
-                  fmt::format("{} has state, a subgraph or a dynamic shape; such a model can be "
-                              "compared with a backend, but not with a {}",
-                              describe_operator(graph, node.source_op),
-                              comparison.twin ? "twin" : "runner"),
-                  node.source_op);
-    }
-  };
-  check(comparison.program.impl().source_graph());
-  if (comparison.twin) std::ranges::for_each(comparison.twin->module().graphs, check);
 }
 
 /// Says why each operator that a complete trial passed over was not tested.
@@ -119,7 +99,6 @@ Findings run_comparison(const Comparison& comparison) {
   if (comparison.runner && comparison.twin) {
     fail(ErrorCode::invalid_argument, "give a runner or a candidate model, not both");
   }
-  check_comparable(comparison);
   const auto run_trial = comparison.runner ? try_runner : comparison.twin ? try_twin : try_backend;
   Findings findings(comparison.program.impl().source_graph());
   for (int trial = 0; trial < comparison.trials && !findings.report().runner_error; ++trial) {

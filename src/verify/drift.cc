@@ -8,17 +8,17 @@
 #include "base/fail.h"
 #include "graph/calls.h"
 #include "ops/binary.h"
+#include "ops/blockwise.h"
 #include "ops/fake_quant.h"
+#include "ops/recurrent.h"
 #include "ops/unary.h"
 #include "verify/half_range.h"
 
 namespace ferrule::verify {
 namespace {
 
-/// Shares of a tensor's peak. A trained network stays within the first; an untrained one amplifies
-/// noise, and nothing in a file tells the two apart.
+/// A share of a tensor's peak that a trained network stays within.
 constexpr double kUsualDrift = 1e-4;
-constexpr double kDriftLimit = 1e-3;
 
 /// Whether it quantizes its float inputs as it runs, to multiply them by integer weights.
 bool is_hybrid(const Graph& graph, const Node& node) {
@@ -32,6 +32,7 @@ bool is_hybrid(const Graph& graph, const Node& node) {
 bool is_discrete(const Graph& graph, const Node& node) {
   if (node.outputs.empty() || node.inputs.empty()) return false;
   if (!called_graphs(node).empty() || is_hybrid(graph, node)) return true;
+  if (node.op.is<ops::BlockwiseFullyConnected>()) return true;
   if (const auto* unary = node.op.as<ops::Unary>()) {
     using enum ops::UnaryKind;
     if (std::ranges::count(std::array{ceil, floor, round, sign}, unary->kind) > 0) return true;
@@ -46,6 +47,13 @@ bool is_discrete(const Graph& graph, const Node& node) {
 }
 
 }  // namespace
+
+bool rounds_floats(const Graph& graph, const Node& node) {
+  return called_graphs(node).empty() && is_discrete(graph, node) &&
+         std::ranges::any_of(node.inputs, [&](TensorId id) {
+           return id != TensorId::none && is_float(graph.info(id).dtype);
+         });
+}
 
 DriftWatch::DriftWatch(const Graph& graph, const std::optional<Allowance>& tolerance,
                        Findings& findings)
@@ -98,6 +106,8 @@ void DriftWatch::follow(const Group& group, std::span<const int> ops, const Live
       if (flipped_at < 0) flipped_at = flipped_at_[index_of(input)];
       inherits_noise |= errors_[index_of(input)] > 0;
     }
+    // A layer that reads its own results makes the noise itself.
+    inherits_noise |= node.op.is<ops::Recurrent>() && is_hybrid(graph_, node);
     if (flipped_at < 0 && inherits_noise && rounding_can_flip(node, reference)) {
       flipped_at = node.source_op;
     }
@@ -109,6 +119,12 @@ void DriftWatch::follow(const Group& group, std::span<const int> ops, const Live
   std::vector<Allowance> bounds = derive_bounds(group, reference, Confidence::worst_case);
   for (size_t i = 0; i < bounds.size(); ++i) {
     last_step_bounds_[group.outputs[i]] = std::move(bounds[i].per_element);
+  }
+}
+
+void DriftWatch::note_flip(std::span<const TensorId> results, int op) {
+  for (const TensorId id : results) {
+    if (flipped_at_[index_of(id)] < 0) flipped_at_[index_of(id)] = op;
   }
 }
 

@@ -9,6 +9,13 @@
 
 namespace ferrule::verify {
 
+/// The share of a tensor's peak beyond which it has drifted too far. An untrained network amplifies
+/// noise, and nothing in a file tells it from a trained one.
+inline constexpr double kDriftLimit = 1e-3;
+
+/// Whether the node turns floats into steps, so that their last bit can move its result by one.
+bool rounds_floats(const Graph& graph, const Node& node);
+
 /// Follows the cumulative error through one trial, and judges the model's outputs at its end.
 class DriftWatch {
  public:
@@ -22,6 +29,9 @@ class DriftWatch {
   /// Widens the limits for steps that round their results to float16.
   void add_half_roundings(int count) noexcept { half_roundings_ += count; }
   int half_roundings() const noexcept { return half_roundings_; }
+
+  /// For a rounding that flipped out of sight, in a subgraph of `op`. Call it after follow().
+  void note_flip(std::span<const TensorId> results, int op);
 
   /// Whether `actual` is further from `expected` than rounding along the way explains.
   Judgement judge(TensorId id, const Tensor& expected, const Tensor& actual) const;

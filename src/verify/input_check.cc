@@ -22,11 +22,15 @@ struct Census {
   int64_t huge = 0;
   int64_t denormal = 0;
   int64_t ordinary = 0;
+  /// How many values equal `lowest`.
+  int64_t at_lowest = 0;
   double lowest = std::numeric_limits<double>::infinity();
   double highest = -std::numeric_limits<double>::infinity();
 
   void count(double value) {
+    if (value < lowest) at_lowest = 0;
     lowest = std::min(lowest, value);
+    if (value == lowest) ++at_lowest;
     highest = std::max(highest, value);
     if (std::isnan(value)) {
       ++nan;
@@ -66,6 +70,13 @@ std::string list_oddities(const Census& census) {
   return list;
 }
 
+/// An additive attention mask holds zeros, and minus infinity or the lowest float in its place.
+bool is_mask(const Census& census) {
+  const bool is_shut = census.lowest < -kHuge && census.highest == 0;
+  return is_shut && census.nan + census.denormal + census.ordinary == 0 &&
+         census.at_lowest == census.overflowing();
+}
+
 }  // namespace
 
 std::optional<std::string> find_input_problem(const Tensor& input) {
@@ -73,6 +84,7 @@ std::optional<std::string> find_input_problem(const Tensor& input) {
   const Census census = take_census(input);
   // A signal that fades out passes through the denormals, so a few of them mean nothing.
   if (census.overflowing() == 0 && census.denormal <= census.ordinary) return std::nullopt;
+  if (is_mask(census)) return std::nullopt;
 
   const std::string found =
       fmt::format("has suspect values: {} among {}.", list_oddities(census), input.element_count());

@@ -43,6 +43,14 @@ void bound_node(const Node& node, const LiveTensors& reference, Confidence confi
                   confidence,
                   input_errors,
                   output_errors});
+  // An infinity, as in an attention mask, is exact. An infinite bound would excuse all its readers.
+  for (const TensorId id : node.outputs) {
+    if (reference[id].dtype() != DType::float32) continue;
+    const std::span<const float> values = reference[id].values<float>();
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (std::isinf(values[i])) errors[id][i] = 0;
+    }
+  }
 }
 
 Tensor magnitudes(Tensor tensor) {
@@ -118,7 +126,7 @@ Judgement judge_tensor(const TensorDef& tensor, const Tensor& expected, const Te
   }
   if (deviation.wrong > 0) {
     judgement.status = DiffStatus::fail;
-    judgement.map = map_errors(expected, actual, allowance);
+    if (expected.shape() == actual.shape()) judgement.map = map_errors(expected, actual, allowance);
   }
   return judgement;
 }

@@ -3,32 +3,42 @@
 #include <iterator>
 #include <utility>
 
-#include "runtime/program_impl.h"
-#include "verify/live_tensors.h"
 #include "verify/reference_host.h"
 
 namespace ferrule::verify {
+namespace {
 
-Cut cut_piece(const Program& program, int begin, int end, std::span<const TensorId> extra) {
-  const ProgramImpl& impl = program.impl();
-  Module module = impl.model().module();
-  module.graphs[impl.graph_index()] = impl.source_graph();
-  return cut_operators(module, impl.graph_index(), begin, end, extra);
+Selection select(const Subject& subject, int begin, int end, std::span<const TensorId> extra) {
+  return select_operators(subject.source(), begin, end, extra, subject.module().graphs);
 }
 
-TestCase make_test_case(const Program& program, std::span<const Tensor> model_inputs, int begin,
+Cut write(const Subject& subject, Selection selection) {
+  return cut_selection(subject.module(), subject.number(), subject.source(), std::move(selection));
+}
+
+}  // namespace
+
+Cut cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
+              const LiveTensors& values) {
+  Selection selection = select(subject, begin, end, extra);
+  std::ranges::transform(selection.inputs, selection.input_shapes.begin(),
+                         [&](TensorId id) { return values[id].shape(); });
+  return write(subject, std::move(selection));
+}
+
+TestCase make_test_case(const Subject& subject, std::span<const Tensor> model_inputs, int begin,
                         int end) {
-  const Graph& graph = *program.impl().main_plan().graph;
   // The last operator's results are asked for by name, in case nothing reads them.
-  TestCase test{
-      cut_piece(program, begin, end, graph.operators[static_cast<size_t>(end) - 1].outputs)};
-  std::vector<TensorId> wanted = test.cut.inputs;
-  wanted.insert(wanted.end(), test.cut.outputs.begin(), test.cut.outputs.end());
-  ReferenceHost host(*program.impl().compiler());
-  test.inputs = reference_values(graph, model_inputs, wanted, &host);
-  const auto first_output = test.inputs.begin() + std::ssize(test.cut.inputs);
+  Selection selection = select(subject, begin, end, subject.at(end - 1).outputs);
+  std::vector<TensorId> wanted = selection.inputs;
+  wanted.insert(wanted.end(), selection.outputs.begin(), selection.outputs.end());
+  ReferenceHost host(subject.compiler());
+  TestCase test{.inputs = reference_values(subject.graph(), model_inputs, wanted, &host)};
+  const auto first_output = test.inputs.begin() + std::ssize(selection.inputs);
   std::move(first_output, test.inputs.end(), std::back_inserter(test.expected));
   test.inputs.erase(first_output, test.inputs.end());
+  std::ranges::transform(test.inputs, selection.input_shapes.begin(), &Tensor::shape);
+  test.cut = write(subject, std::move(selection));
   return test;
 }
 

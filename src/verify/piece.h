@@ -6,14 +6,16 @@
 #include <span>
 #include <vector>
 
-#include "ferrule/model.h"
 #include "formats/cut.h"
+#include "verify/live_tensors.h"
+#include "verify/subject.h"
 
 namespace ferrule::verify {
 
-/// Operators [begin, end) of the graph that `program` runs, with its shapes, as a model file that
-/// also returns `extra`.
-Cut cut_piece(const Program& program, int begin, int end, std::span<const TensorId> extra = {});
+/// Operators [begin, end) as a model file that also returns `extra`. Its inputs have the shapes
+/// that they have among `values`.
+Cut cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
+              const LiveTensors& values);
 
 /// A piece with the reference's values on both sides of it.
 struct TestCase {
@@ -23,7 +25,7 @@ struct TestCase {
 };
 
 /// `model_inputs` are those of the whole model.
-TestCase make_test_case(const Program& program, std::span<const Tensor> model_inputs, int begin,
+TestCase make_test_case(const Subject& subject, std::span<const Tensor> model_inputs, int begin,
                         int end);
 
 /// The first number in [low, high) from which `holds` is true, or `high`.

@@ -35,9 +35,9 @@ std::vector<TensorId> outputs_and_logits(const Graph& graph) {
   std::vector<TensorId> final_values = graph.outputs;
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
-    if (std::ranges::count(final_values, node.outputs.front()) == 0) continue;
+    if (node.outputs.empty() || std::ranges::count(final_values, node.outputs[0]) == 0) continue;
     if (node.op.is<ops::Softmax>()) {
-      watched.push_back(node.inputs.front());
+      if (graph.tensor(node.inputs[0]).source_id >= 0) watched.push_back(node.inputs[0]);
     } else if (node.op.is<ops::Reshape>() || node.op.is<ops::Convert>()) {
       final_values.push_back(node.inputs.front());
     }
@@ -54,12 +54,14 @@ ExecutionOptions keeping(const Graph& graph, std::span<const TensorId> ids) {
 }  // namespace
 
 Tensor recast(const Tensor& tensor, const TensorInfo& info) {
-  if (tensor.info() == info) return tensor;
+  if (tensor.dtype() == info.dtype && tensor.quantization() == info.quantization) return tensor;
   if (info.is_quantized()) return quantize(dequantize(tensor), info.dtype, info.quantization);
   return convert(tensor.info().is_quantized() ? dequantize(tensor) : tensor, info.dtype);
 }
 
 QuantizationLoss measure_loss(const Tensor& expected, const Tensor& actual) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (expected.shape() != actual.shape()) return {.snr_db = -kInfinity};
   const std::vector<double> wanted = real_values(expected);
   const std::vector<double> got = real_values(actual);
   double signal = 0;
@@ -69,7 +71,6 @@ QuantizationLoss measure_loss(const Tensor& expected, const Tensor& actual) {
     signal += wanted[i] * wanted[i];
     noise += (got[i] - wanted[i]) * (got[i] - wanted[i]);
   }
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (std::isnan(noise)) noise = kInfinity;
   QuantizationLoss loss{.snr_db = noise == 0 ? kInfinity : 10 * std::log10(signal / noise)};
   if (actual.info().is_quantized()) {
@@ -90,6 +91,7 @@ Sensitivity::Sensitivity(const Program& program, std::span<const Tensor> inputs)
 }
 
 void Sensitivity::rewind() {
+  execution_.reset_variables();
   for (size_t i = 0; i < inputs_.size(); ++i) execution_.set_input(static_cast<int>(i), inputs_[i]);
 }
 

@@ -25,12 +25,14 @@ std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& faul
                                  const CompilePiece& compile) {
   const int count = comparison.program.operator_count();
   if (fault.cause == DiffCause::input || count == 0) return std::nullopt;
+  const Subject subject(comparison.program);
   const std::vector<Tensor> inputs = comparison.inputs(fault.trial);
 
   // Each piece that is tried after a failing one lies inside it, so the last to fail is the best.
   std::optional<Reproducer> smallest;
   const auto fails = [&](int begin, int end) {
-    TestCase test = make_test_case(comparison.program, inputs, begin, end);
+    TestCase test = make_test_case(subject, inputs, begin, end);
+    if (test.expected.empty()) return false;
     // A twin's operator cannot run in the original's piece: the piece shows what it should give.
     if (!comparison.twin) {
       const Findings findings = run_comparison({.program = compile(Model::load(test.cut.bytes)),

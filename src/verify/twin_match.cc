@@ -1,67 +1,90 @@
 #include "verify/twin_match.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <string_view>
 #include <tuple>
 
 #include "base/fail.h"
+#include "graph/run_node.h"
 #include "ops/convert.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
+#include "ops/variable.h"
 
 namespace ferrule::verify {
 namespace {
 
-void check_ports(const char* kind, const Graph& original, const std::vector<TensorId>& ours,
-                 const Graph& twin, const std::vector<TensorId>& theirs) {
-  if (ours.size() != theirs.size()) {
-    fail(ErrorCode::invalid_argument,
-         "the candidate is no twin: it has {} {}s and the model has {}", theirs.size(), kind,
-         ours.size());
-  }
-  for (size_t i = 0; i < ours.size(); ++i) {
-    if (original.info(ours[i]).shape == twin.info(theirs[i]).shape) continue;
-    fail(ErrorCode::invalid_argument,
-         "the candidate is no twin: its {} {} is {} and the model's is {}", kind, i,
-         to_string(twin.info(theirs[i])), to_string(original.info(ours[i])));
-  }
+/// Whether the original's values can be given to the twin's tensor.
+bool fits(const TensorDef& original, const TensorDef& twin) {
+  return twin.dynamic || (!original.dynamic && original.info.shape == twin.info.shape);
 }
 
-bool is_variable(const Graph& graph, TensorId id) {
-  return id != TensorId::none && !graph.tensor(id).constant;
+std::optional<std::string> mismatch(const char* kind, const Graph& original,
+                                    const std::vector<TensorId>& ours, const Graph& twin,
+                                    const std::vector<TensorId>& theirs) {
+  if (ours.size() != theirs.size()) {
+    return fmt::format("it has {} {}s and the model has {}", theirs.size(), kind, ours.size());
+  }
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const TensorDef& tensor = original.tensor(ours[i]);
+    if (tensor.dynamic || fits(tensor, twin.tensor(theirs[i]))) continue;
+    return fmt::format("its {} {} is {} and the model's is {}", kind, i,
+                       to_string(twin.info(theirs[i])), to_string(tensor.info));
+  }
+  return std::nullopt;
+}
+
+/// What an operator computes, past the nodes that only bring its operands into form.
+const Op& principal(const Subject& subject, int op) {
+  const std::vector<NodeId>& nodes = subject.at(op).nodes;
+  const auto found = std::ranges::find_if(nodes, [&](NodeId id) {
+    return !subject.graph()
+                .node(id)
+                .op.is<ops::Transpose, ops::Reshape, ops::Convert, ops::ReadVariable>();
+  });
+  return subject.graph().node(found == nodes.end() ? nodes.front() : *found).op;
 }
 
 class Matcher {
  public:
-  Matcher(const Graph& original, const Graph& twin)
+  Matcher(const Subject& original, const Subject& twin)
       : original_(original),
         twin_(twin),
-        matches_(twin.tensors.size(), TensorId::none),
-        producers_(original.tensors.size()),
-        taken_(original.tensors.size()) {
-    for (const Node& node : original.nodes) {
-      for (const TensorId id : node.outputs) {
-        producers_[index_of(id)] = &node;
-        by_name_.emplace(original.tensor(id).name, id);
+        matches_(twin.graph().tensors.size(), TensorId::none),
+        producers_(original.graph().tensors.size()),
+        taken_(original.graph().tensors.size()) {
+    for (int op = 0; op < original.count(); ++op) {
+      if (original.at(op).nodes.empty()) continue;
+      for (const TensorId id : original.at(op).outputs) {
+        producers_[index_of(id)] = op;
+        by_name_.emplace(original.graph().tensor(id).name, id);
       }
-      by_sources_.emplace(sources(original, node), &node);
+      by_sources_.emplace(sources(original, op), op);
     }
   }
 
   std::vector<TensorId> match() {
-    for (size_t i = 0; i < twin_.inputs.size(); ++i) {
-      matches_[index_of(twin_.inputs[i])] = original_.inputs[i];
+    const Graph& ours = original_.graph();
+    const Graph& theirs = twin_.graph();
+    for (size_t i = 0; i < theirs.inputs.size(); ++i) {
+      matches_[index_of(theirs.inputs[i])] = ours.inputs[i];
     }
-    for (const Node& node : twin_.nodes) {
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
-        const TensorId found = find(node, i);
-        matches_[index_of(node.outputs[i])] = found;
+    for (int op = 0; op < twin_.count(); ++op) {
+      const std::vector<TensorId>& outputs = twin_.at(op).outputs;
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (twin_.at(op).nodes.empty() || theirs.tensor(outputs[i]).constant) continue;
+        const TensorId found = find(op, i);
+        matches_[index_of(outputs[i])] = found;
         if (found != TensorId::none) taken_[index_of(found)] = true;
       }
     }
-    for (size_t i = 0; i < twin_.outputs.size(); ++i) {
-      TensorId& match = matches_[index_of(twin_.outputs[i])];
-      if (match == TensorId::none) match = original_.outputs[i];
+    for (size_t i = 0; i < theirs.outputs.size(); ++i) {
+      TensorId& match = matches_[index_of(theirs.outputs[i])];
+      const bool can_match = fits(ours.tensor(ours.outputs[i]), theirs.tensor(theirs.outputs[i]));
+      if (match == TensorId::none && can_match) match = ours.outputs[i];
     }
     return std::move(matches_);
   }
@@ -69,37 +92,39 @@ class Matcher {
  private:
   using Sources = std::set<TensorId>;
 
-  static Sources sources(const Graph& graph, const Node& node) {
+  static Sources sources(const Subject& subject, int op) {
     Sources ids;
-    for (const TensorId id : node.inputs) {
-      if (is_variable(graph, id)) ids.insert(id);
+    for (const TensorId id : subject.graph().operators[static_cast<size_t>(op)].inputs) {
+      if (is_computed(subject.graph(), id)) ids.insert(id);
     }
     return ids;
   }
 
-  TensorId find(const Node& node, size_t output) const {
-    const TensorDef& tensor = twin_.tensor(node.outputs[output]);
+  TensorId find(int op, size_t output) const {
+    const TensorDef& tensor = twin_.graph().tensor(twin_.at(op).outputs[output]);
     Sources matched;
-    for (const TensorId id : sources(twin_, node)) matched.insert(matches_[index_of(id)]);
+    for (const TensorId id : sources(twin_, op)) matched.insert(matches_[index_of(id)]);
 
     std::set<TensorId> candidates;
     for (auto [at, end] = by_sources_.equal_range(matched); at != end; ++at) {
-      if (output < at->second->outputs.size()) candidates.insert(at->second->outputs[output]);
+      const std::vector<TensorId>& outputs = original_.at(at->second).outputs;
+      if (output < outputs.size()) candidates.insert(outputs[output]);
     }
     const bool has_namesake = !tensor.name.empty() && by_name_.count(tensor.name) == 1;
     if (has_namesake) candidates.insert(by_name_.find(tensor.name)->second);
 
+    const bool is_conversion = changes_only_the_type(twin_, op);
     TensorId best = TensorId::none;
     std::tuple<int, bool, ptrdiff_t> best_score;
     for (const TensorId id : candidates) {
-      const TensorDef& other = original_.tensor(id);
-      if (taken_[index_of(id)] || other.info.shape != tensor.info.shape) continue;
-      const Node& producer = *producers_[index_of(id)];
-      if (changes_only_the_type(node) != changes_only_the_type(producer)) continue;
+      const TensorDef& other = original_.graph().tensor(id);
+      if (taken_[index_of(id)] || other.constant || !fits(other, tensor)) continue;
+      const int producer = producers_[index_of(id)];
+      if (is_conversion != changes_only_the_type(original_, producer)) continue;
       // It takes two of these three signs. Converters keep the start of a name that they change.
       const bool same_name = has_namesake && other.name == tensor.name;
       const bool same_sources = sources(original_, producer) == matched;
-      const bool same_family = producer.op.has_family_of(node.op);
+      const bool same_family = principal(original_, producer).has_family_of(principal(twin_, op));
       const int signs = int{same_name} + int{same_sources} + int{same_family};
       const std::tuple score(
           signs, same_sources,
@@ -108,32 +133,36 @@ class Matcher {
       best = id;
       best_score = score;
     }
-    if (best == TensorId::none && changes_only_the_type(node)) {
-      return matches_[index_of(node.inputs.front())];
+    if (best == TensorId::none && is_conversion) {
+      return matches_[index_of(twin_.graph().operators[static_cast<size_t>(op)].inputs.front())];
     }
     return best;
   }
 
-  static bool changes_only_the_type(const Node& node) {
-    const auto* convert = node.op.as<ops::Convert>();
-    return convert != nullptr && convert->kind != ops::ConvertKind::cast;
-  }
-
-  const Graph& original_;
-  const Graph& twin_;
+  const Subject& original_;
+  const Subject& twin_;
   std::vector<TensorId> matches_;
   /// These describe the original.
-  std::vector<const Node*> producers_;
+  std::vector<int> producers_;
   std::vector<bool> taken_;
   std::multimap<std::string_view, TensorId> by_name_;
-  std::multimap<Sources, const Node*> by_sources_;
+  std::multimap<Sources, int> by_sources_;
 };
 
 }  // namespace
 
-std::vector<TensorId> match_tensors(const Graph& original, const Graph& twin) {
-  check_ports("input", original, original.inputs, twin, twin.inputs);
-  check_ports("output", original, original.outputs, twin, twin.outputs);
+bool changes_only_the_type(const Subject& subject, int op) {
+  constexpr std::array<std::string_view, 4> kTypes = {"QUANTIZE", "DEQUANTIZE", "QuantizeLinear",
+                                                      "DequantizeLinear"};
+  return std::ranges::count(kTypes, subject.graph().operators[static_cast<size_t>(op)].type) > 0;
+}
+
+std::optional<std::string> port_mismatch(const Graph& original, const Graph& twin) {
+  auto problem = mismatch("input", original, original.inputs, twin, twin.inputs);
+  return problem ? problem : mismatch("output", original, original.outputs, twin, twin.outputs);
+}
+
+std::vector<TensorId> match_tensors(const Subject& original, const Subject& twin) {
   return Matcher(original, twin).match();
 }
 

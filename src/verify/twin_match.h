@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "graph/graph.h"
+#include "verify/subject.h"
 
 namespace ferrule::verify {
 
@@ -12,7 +14,13 @@ namespace ferrule::verify {
 /// graph, since converters rename some and reorder others. The result of a QUANTIZE or DEQUANTIZE
 /// that only the twin has stands for the same tensor as its input. Constants are not matched.
 ///
-/// Throws when the inputs or the outputs of the two differ in number or in shape.
-std::vector<TensorId> match_tensors(const Graph& original, const Graph& twin);
+/// The two must have no port_mismatch().
+std::vector<TensorId> match_tensors(const Subject& original, const Subject& twin);
+
+/// How the twin's inputs or outputs differ from the original's in number or in shape, if they do.
+std::optional<std::string> port_mismatch(const Graph& original, const Graph& twin);
+
+/// Whether the operator is a QUANTIZE or a DEQUANTIZE.
+bool changes_only_the_type(const Subject& subject, int op);
 
 }  // namespace ferrule::verify

@@ -1,7 +1,9 @@
 // Compares a model with an edited or quantized twin, both on the reference.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -9,6 +11,7 @@
 #include "runtime/program_impl.h"
 #include "tensor/convert.h"
 #include "verify/drift.h"
+#include "verify/operator_judge.h"
 #include "verify/quantization_loss.h"
 #include "verify/trials.h"
 #include "verify/twin_match.h"
@@ -22,11 +25,18 @@ constexpr double kPoorSnrDb = 20;
 constexpr double kHarmfulOutputError = 0.1;
 constexpr double kLossyDriftLimit = 0.25;
 
-/// The types in which a graph holds real numbers.
-std::set<DType> number_types(const Graph& graph) {
+/// The types in which a model holds real numbers. Some 8-bit weights have their scales elsewhere.
+std::set<DType> number_types(const Module& module) {
   std::set<DType> types;
-  for (const TensorDef& tensor : graph.tensors) {
-    if (is_float(tensor.info.dtype) || tensor.info.is_quantized()) types.insert(tensor.info.dtype);
+  for (const Graph& graph : module.graphs) {
+    for (const TensorDef& tensor : graph.tensors) {
+      const bool is_narrow_weight = tensor.constant && tensor.info.shape.rank() > 1 &&
+                                    dtype_size(tensor.info.dtype) == 1 &&
+                                    tensor.info.dtype != DType::boolean;
+      if (is_float(tensor.info.dtype) || tensor.info.is_quantized() || is_narrow_weight) {
+        types.insert(tensor.info.dtype);
+      }
+    }
   }
   return types;
 }
@@ -56,60 +66,79 @@ std::vector<Tensor> recast_inputs(std::span<const Tensor> inputs, const Graph& t
 
 class TwinTrial {
  public:
-  TwinTrial(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings)
-      : tolerance_(comparison.tolerance),
+  /// `sensitivity` is there only when the twin holds its numbers in other types, and so is meant to
+  /// differ.
+  TwinTrial(const Subject& original, const Subject& twin, std::span<const Tensor> inputs,
+            const std::optional<Allowance>& tolerance, Sensitivity* sensitivity, Findings& findings)
+      : tolerance_(tolerance),
         findings_(findings),
-        twin_program_(compile_twin(comparison)),
-        graph_(*comparison.program.impl().main_plan().graph),
-        twin_(*twin_program_.impl().main_plan().graph),
-        matches_(match_tensors(graph_, twin_)),
-        producers_(graph_.tensors.size(), NodeId::none),
-        original_(graph_, inputs),
-        cumulative_(twin_, recast_inputs(inputs, twin_)),
-        isolated_(twin_, recast_inputs(inputs, twin_)) {
-    if (number_types(graph_) != number_types(twin_))
-      sensitivity_.emplace(comparison.program, inputs);
-    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-      for (const TensorId id : graph_.nodes[i].outputs) {
-        producers_[index_of(id)] = static_cast<NodeId>(i);
-      }
+        ours_(original),
+        theirs_(twin),
+        graph_(original.graph()),
+        twin_(twin.graph()),
+        matches_(match_tensors(original, twin)),
+        producers_(graph_.tensors.size(), -1),
+        sensitivity_(sensitivity),
+        original_host_(original.compiler()),
+        spare_host_(original.compiler()),
+        cumulative_host_(twin.compiler()),
+        isolated_host_(twin.compiler()),
+        original_(graph_, inputs, &original_host_),
+        cumulative_(twin_, recast_inputs(inputs, twin_), &cumulative_host_),
+        isolated_(twin_, recast_inputs(inputs, twin_), &isolated_host_) {
+    original.hold_inputs(original_);
+    twin.hold_inputs(cumulative_);
+    twin.hold_inputs(isolated_);
+    for (int op = 0; op < original.count(); ++op) {
+      if (original.at(op).nodes.empty()) continue;
+      for (const TensorId id : original.at(op).outputs) producers_[index_of(id)] = op;
     }
-    for (const Node& node : twin_.nodes) {
-      for (const TensorId id : node.outputs) original_.hold(needed_for(id));
+    for (int op = 0; op < twin.count(); ++op) {
+      for (const TensorId id : twin.at(op).outputs) original_.hold(needed_for(id));
+      for (const TensorId id : twin_.operators[static_cast<size_t>(op)].inputs) {
+        readers_.emplace(id, op);
+      }
     }
   }
 
   void run() {
-    for (size_t i = 0; sensitivity_ && i < graph_.inputs.size(); ++i) {
+    for (size_t i = 0; sensitivity_ != nullptr && i < graph_.inputs.size(); ++i) {
       check_conversion(graph_.inputs[i], original_[graph_.inputs[i]], isolated_[twin_.inputs[i]]);
     }
-    for (const Node& node : twin_.nodes) {
-      cumulative_.evaluate(node);
-      isolated_.evaluate(node);
-      for (const TensorId id : node.outputs) {
-        if (matches_[index_of(id)] != TensorId::none) check_result(node, id);
-      }
-      cumulative_.retire(node);
-      isolated_.retire(node);
-    }
+    check_operators();
     for (size_t i = 0; i < graph_.outputs.size(); ++i) check_output(i);
   }
 
  private:
+  void check_operators() {
+    for (int op = 0; op < theirs_.count(); ++op) {
+      theirs_.evaluate(op, cumulative_);
+      theirs_.evaluate(op, isolated_);
+      for (const TensorId id : theirs_.at(op).outputs) {
+        if (matches_[index_of(id)] != TensorId::none) check_result(op, id);
+      }
+      theirs_.retire(op, cumulative_);
+      theirs_.retire(op, isolated_);
+    }
+  }
+
   /// The original's tensors that checking the twin's `id` takes.
   std::vector<TensorId> needed_for(TensorId id) const {
     const TensorId match = matches_[index_of(id)];
-    if (match == TensorId::none || producers_[index_of(match)] == NodeId::none) return {match};
-    std::vector<TensorId> ids = graph_.node(producers_[index_of(match)]).inputs;
+    if (match == TensorId::none || producers_[index_of(match)] < 0) return {match};
+    std::vector<TensorId> ids = ours_.at(producers_[index_of(match)]).inputs;
     ids.push_back(match);
     return ids;
   }
 
   /// Runs the original as far as `id`.
   const Tensor& original(TensorId id) {
-    for (; next_node_ <= static_cast<int>(producers_[index_of(id)]); ++next_node_) {
-      original_.evaluate(graph_.node(NodeId{next_node_}));
-      original_.retire(graph_.node(NodeId{next_node_}));
+    for (; next_op_ <= producers_[index_of(id)]; ++next_op_) {
+      const Subject::Operator& own = ours_.at(next_op_);
+      if (!own.state.is_empty()) states_[next_op_] = original_host_.variables();
+      ours_.evaluate(next_op_, original_);
+      if (!own.callees.empty()) calls_[next_op_] = first_and_last(original_host_.take_calls());
+      ours_.retire(next_op_, original_);
     }
     return original_[id];
   }
@@ -130,56 +159,97 @@ class TwinTrial {
     }
   }
 
-  void check_result(const Node& twin_node, TensorId id) {
+  /// The result of a conversion that only the twin has, if that is all that reads `id`.
+  TensorId converted(TensorId id) const {
+    if (readers_.count(id) != 1 || std::ranges::count(twin_.outputs, id) > 0) return TensorId::none;
+    const int reader = readers_.find(id)->second;
+    if (!changes_only_the_type(theirs_, reader)) return TensorId::none;
+    const TensorId result = theirs_.at(reader).outputs.front();
+    return matches_[index_of(result)] == matches_[index_of(id)] ? result : TensorId::none;
+  }
+
+  void check_result(int twin_op, TensorId id) {
     const TensorId match = matches_[index_of(id)];
     const Tensor& value = original(match);
-    if (producers_[index_of(match)] == NodeId::none) {
-      if (sensitivity_) check_conversion(match, value, isolated_[id]);
-    } else if (checked_.insert(match).second) {
-      check_operator(twin_node, id, match);
+    const auto waiting = waiting_.extract(id);
+    const int maker = waiting ? waiting.mapped() : twin_op;
+    const TensorId next = is_float(twin_.info(id).dtype) ? converted(id) : TensorId::none;
+    if (next != TensorId::none && !checked_.contains(match)) {
+      // A float result that is quantized at once is judged after that, with the rounding.
+      waiting_[next] = maker;
+      isolated_.hold(theirs_.at(maker).inputs);
+    } else {
+      if (producers_[index_of(match)] < 0) {
+        if (sensitivity_ != nullptr) check_conversion(match, value, isolated_[id]);
+      } else if (checked_.insert(match).second) {
+        check_operator(maker, id, match);
+      }
+      isolated_.put(id, recast(value, twin_.info(id)));
     }
-    isolated_.put(id, recast(value, twin_.info(id)));
+    if (waiting) isolated_.release(theirs_.at(maker).inputs);
     original_.release(needed_for(id));
   }
 
-  /// Evaluates `node` on the values that `twin_node` saw, so that the rounding of a tensor counts
+  /// Evaluates `op` on the values that `twin_op` saw, so that the rounding of a tensor counts
   /// against its producer and not against its readers.
-  LiveTensors evaluate_like(const Node& node, const Node& twin_node) const {
-    LiveTensors values(graph_);
-    for (const TensorId id : node.inputs) {
-      if (id == TensorId::none || graph_.tensor(id).constant) continue;
-      const auto seen = std::ranges::find_if(twin_node.inputs, [&](TensorId other) {
-        return other != TensorId::none && matches_[index_of(other)] == id;
-      });
-      values.put(id, seen == twin_node.inputs.end() ? original_[id]
-                                                    : recast(isolated_[*seen], graph_.info(id)));
+  LiveTensors evaluate_like(int op, int twin_op) {
+    LiveTensors values(graph_, &spare_host_);
+    if (states_.contains(op)) spare_host_.variables() = states_[op];
+    const std::vector<TensorId>& twin_inputs = theirs_.at(twin_op).inputs;
+    for (const TensorId id : ours_.at(op).inputs) {
+      const auto seen = std::ranges::find_if(
+          twin_inputs, [&](TensorId other) { return matches_[index_of(other)] == id; });
+      values.put(id, seen == twin_inputs.end() ? original_[id]
+                                               : recast(isolated_[*seen], graph_.info(id)));
     }
-    values.evaluate(node);
+    ours_.evaluate(op, values);
     return values;
   }
 
-  void check_operator(const Node& twin_node, TensorId id, TensorId match) {
-    const NodeId& producer = producers_[index_of(match)];
-    const int op = graph_.node(producer).source_op;
+  /// A trial of its own for each pair of subgraphs. Rounding is left to the operator as a whole.
+  void check_inside(int op, int twin_op) {
+    const auto calls = calls_.extract(op);
+    const std::vector<size_t>& ours = ours_.at(op).callees;
+    const std::vector<size_t>& theirs = theirs_.at(twin_op).callees;
+    if (!calls || sensitivity_ != nullptr || ours.size() != theirs.size()) return;
+    for (const ReferenceHost::Call& call : calls.mapped()) {
+      const size_t other = theirs[std::ranges::find(ours, call.graph) - ours.begin()];
+      if (port_mismatch(ours_.module().graphs[call.graph], theirs_.module().graphs[other]))
+        continue;
+      const Subject callee(ours_, call.graph, call.inputs);
+      const Subject twin(theirs_, other, call.inputs);
+      if (callee.uses_resources() || twin.uses_resources()) continue;
+      Findings inner(callee.graph());
+      TwinTrial(callee, twin, call.inputs, tolerance_, nullptr, inner).check_operators();
+      report_inside(ours_, op, call.graph, inner, findings_);
+    }
+  }
+
+  void check_operator(int twin_op, TensorId id, TensorId match) {
+    const int op = producers_[index_of(match)];
     const std::span<const int> ops(&op, 1);
     const TensorInfo& info = graph_.info(match);
-    findings_.annotate(ops, "the twin's " + describe_operator(twin_, twin_node.source_op));
+    findings_.annotate(ops, "the twin's " + describe_operator(twin_, twin_op));
     findings_.record_cumulative(ops,
                                 compare(original_[match], recast(cumulative_[id], info)).error);
+    check_inside(op, twin_op);
 
-    const LiveTensors expected = evaluate_like(graph_.node(producer), twin_node);
-    const Tensor actual = recast(isolated_[id], info);
+    const LiveTensors expected = evaluate_like(op, twin_op);
+    const std::array actual = {recast(isolated_[id], info)};
+    const std::span<const TensorId> ids(&match, 1);
     Judgement judgement;
-    if (sensitivity_ && !tolerance_) {
+    if (sensitivity_ != nullptr && !tolerance_) {
       // The bound that is shown is the noise that kPoorSnrDb allows, at the tensor's peak.
-      judgement = judge_tensor(graph_.tensor(match), expected[match], actual,
+      judgement = judge_tensor(graph_.tensor(match), expected[match], actual[0],
                                {.absolute = 0.1 * peak(expected[match])});
     } else {
-      judgement = judge_group({std::span(&producer, 1), std::span(&match, 1)}, expected,
-                              std::span(&actual, 1), tolerance_);
+      judgement = judge_operator(ours_, op, ids, expected, actual, tolerance_);
     }
-    std::string what = describe_operator(graph_, op) + " gives another result in the twin.";
-    if (sensitivity_) {
+    const std::string shapes = describe_shapes(ids, expected, actual);
+    std::string what =
+        describe_operator(graph_, op) + " gives another result in the twin." + shapes;
+    if (sensitivity_ != nullptr && shapes.empty() &&
+        actual[0].shape() == original_[match].shape()) {
       const QuantizationLoss loss = measure(match, expected[match], isolated_[id]);
       findings_.record_loss(op, loss);
       if (!tolerance_) judgement.status = grade(loss);
@@ -217,7 +287,7 @@ class TwinTrial {
     const Tensor& expected = original(id);
     const Tensor actual = recast(cumulative_[twin_.outputs[i]], expected.info());
     Judgement judgement =
-        sensitivity_ && !tolerance_
+        sensitivity_ != nullptr && !tolerance_
             ? judge_tensor(graph_.tensor(id), expected, actual, {kLossyDriftLimit * peak(expected)})
             : DriftWatch(graph_, tolerance_, findings_).judge(id, expected, actual);
     findings_.record_output(i, judgement.error, peak(expected));
@@ -230,19 +300,29 @@ class TwinTrial {
 
   const std::optional<Allowance>& tolerance_;
   Findings& findings_;
-  Program twin_program_;
+  const Subject& ours_;
+  const Subject& theirs_;
   const Graph& graph_;
   const Graph& twin_;
   /// By the twin's TensorId.
   std::vector<TensorId> matches_;
+  std::multimap<TensorId, int> readers_;
+  /// The operator whose check waits for that result of a conversion.
+  std::map<TensorId, int> waiting_;
   /// By the original's TensorId.
-  std::vector<NodeId> producers_;
+  std::vector<int> producers_;
   std::set<TensorId> checked_;
-  /// There only when the twin holds its numbers in other types, and so is meant to differ.
-  std::optional<Sensitivity> sensitivity_;
+  Sensitivity* sensitivity_;
+  /// By the original's operator: the variables before it, and the calls that it made.
+  std::map<int, Variables> states_;
+  std::map<int, std::vector<ReferenceHost::Call>> calls_;
 
+  ReferenceHost original_host_;
+  ReferenceHost spare_host_;
+  ReferenceHost cumulative_host_;
+  ReferenceHost isolated_host_;
   LiveTensors original_;
-  int next_node_ = 0;
+  int next_op_ = 0;
   /// The twin's own run.
   LiveTensors cumulative_;
   /// A run of the twin in which each matched tensor, once checked, takes the original's value.
@@ -252,7 +332,18 @@ class TwinTrial {
 }  // namespace
 
 void try_twin(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
-  TwinTrial(comparison, inputs, findings).run();
+  const Subject original(comparison.program);
+  const Subject twin(compile_twin(comparison));
+  if (const auto problem = port_mismatch(original.graph(), twin.graph())) {
+    fail(ErrorCode::invalid_argument, "the candidate is no twin: {}", *problem);
+  }
+  std::optional<Sensitivity> sensitivity;
+  if (number_types(original.module()) != number_types(twin.module())) {
+    sensitivity.emplace(comparison.program, inputs);
+  }
+  TwinTrial(original, twin, inputs, comparison.tolerance, sensitivity ? &*sensitivity : nullptr,
+            findings)
+      .run();
 }
 
 }  // namespace ferrule::verify

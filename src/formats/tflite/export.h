@@ -9,7 +9,8 @@
 namespace ferrule::tflite {
 
 /// A .tflite file with the selected part of a graph of `module`, which came from such a file.
-std::vector<std::byte> export_selection(const Module& module, size_t graph,
+/// `shaped` is that graph with the shapes to write.
+std::vector<std::byte> export_selection(const Module& module, size_t graph, const Graph& shaped,
                                         const Selection& selection);
 
 }  // namespace ferrule::tflite

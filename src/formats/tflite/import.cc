@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "formats/limits.h"
+#include "formats/tflite/blockwise.h"
 #include "formats/tflite/operators.h"
 #include "formats/tflite/reader.h"
 #include "formats/tflite/source.h"
@@ -84,6 +85,7 @@ class GraphImporter {
       }
       assignments = variables_.unwrap(node, changes_variables(code));
       translate(code, op, node);
+      apply_block_scales(stored_, graph_, node);
       refuse_obstacles(source.inputs, "input");
       refuse_obstacles(source.outputs, "output");
     } catch (const Error& error) {

@@ -47,8 +47,10 @@ std::string find_obstacle(const Reader& reader, const fb::Tensor& tensor) {
     return "is sparse and has values of under 8 bits";
   }
   if (tensor.external_buffer() != 0) return "is stored in another file";
-  if (tensor.quantization() != nullptr && tensor.quantization()->scheme() != 0) {
-    return "has block-wise or custom quantization";
+  if (tensor.quantization() != nullptr &&
+      tensor.quantization()->scheme_type() != fb::Scheme::NONE &&
+      (blocks_of(tensor) == nullptr || element.dtype != DType::int8)) {
+    return "has a custom, multi-axis or unsigned block-wise quantization";
   }
   if (element.packed_bits != 0 &&
       (tensor.is_variable() || reader.buffer(tensor.buffer()).empty())) {
@@ -76,6 +78,7 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
                                const TensorInfo& info) {
   // Converters leave calibration results on floats, and a scale of 0 on plain integers.
   if (stored == nullptr || is_float(info.dtype) || info.dtype == DType::boolean) return {};
+  if (stored->scheme_as_Blocks() != nullptr) return {};
   Quantization result{.scales = reader.copy(stored->scales())};
   if (std::ranges::all_of(result.scales, [](float scale) { return scale == 0; })) return {};
 
@@ -125,6 +128,10 @@ std::shared_ptr<const Tensor> read_constant(Reader& reader, const fb::Tensor& st
 }
 
 }  // namespace
+
+const fb::Blocks* blocks_of(const fb::Tensor& tensor) noexcept {
+  return tensor.quantization() == nullptr ? nullptr : tensor.quantization()->scheme_as_Blocks();
+}
 
 ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index) {
   ImportedTensor result{.def = {.name = reader.copy(tensor.name()), .source_id = index}};

@@ -18,4 +18,7 @@ struct ImportedTensor {
 /// and is made dense, or has values of 2 or 4 bits, which are widened to 8.
 ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index);
 
+/// Null unless the tensor is quantized block-wise. It is then imported as plain integers.
+const fb::Blocks* blocks_of(const fb::Tensor& tensor) noexcept;
+
 }  // namespace ferrule::tflite

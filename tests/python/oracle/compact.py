@@ -23,6 +23,16 @@ def packed(
     return index
 
 
+def blockwise(model: ModelWriter, values: np.ndarray, name: str, scales: np.ndarray) -> int:
+    """Add a matrix of the type `name` with a scale for each block along a row."""
+    index = model.constant(values) if name == "INT8" else packed(model, values, name)
+    block = values.shape[1] // scales.shape[1]
+    quantization = model.graph.tensors[index].quantization = schema.QuantizationParametersT()
+    quantization.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+    quantization.details = schema.BlockwiseQuantizationT(model.constant(scales), -1, block)
+    return index
+
+
 def sparse(
     model: ModelWriter,
     values: np.ndarray,

@@ -26,7 +26,7 @@ class Oracle:
     ) -> list[np.ndarray]:
         """The model's outputs, in its own order; without `reference`, from the default kernels."""
         try:
-            return self._pool.submit(_interpret, model, inputs, reference).result(TIMEOUT_SECONDS)
+            return self._pool.submit(interpret, model, inputs, reference).result(TIMEOUT_SECONDS)
         except BrokenProcessPool as error:
             self.close()
             self._pool = _start_pool()
@@ -43,7 +43,8 @@ def _start_pool() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def _interpret(model: bytes, inputs: Sequence[np.ndarray], reference: bool) -> list[np.ndarray]:
+def interpret(model: bytes, inputs: Sequence[np.ndarray], reference: bool) -> list[np.ndarray]:
+    """Run in this process, which only suits a model that LiteRT is known to survive."""
     kernels = (
         OpResolverType.BUILTIN_REF
         if reference
@@ -54,5 +55,10 @@ def _interpret(model: bytes, inputs: Sequence[np.ndarray], reference: bool) -> l
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(details["index"], array)
     interpreter.invoke()
-    outputs = interpreter.get_output_details()
-    return [np.asarray(interpreter.get_tensor(details["index"])) for details in outputs]
+    # LiteRT has no memory for an empty tensor, and refuses to read one.
+    return [
+        np.asarray(interpreter.get_tensor(details["index"]))
+        if all(details["shape"])
+        else np.empty(details["shape"], details["dtype"])
+        for details in interpreter.get_output_details()
+    ]

@@ -71,6 +71,65 @@ def accumulator(initialized: bool = True) -> ModelWriter:
     return model
 
 
+def variable_in_a_loop() -> ModelWriter:
+    """A loop that passes on a variable's handle and squares the variable, which is then read."""
+    model = ModelWriter()
+    condition, body = ModelWriter(model), ModelWriter(model)
+    for graph in (condition, body):
+        turn, total = graph.input(np.int32, []), graph.input(np.int32, [])
+        graph.graph.tensors[total].type = schema.TensorType.RESOURCE
+    condition.output(condition.op("LESS", [turn, condition.integers(3)], BOOL))
+    value = body.op("READ_VARIABLE", [total], VECTOR)
+    body.multi_op("ASSIGN_VARIABLE", [total, body.op("MUL", [value, value])], [])
+    body.output(body.op("ADD", [turn, body.integers(1)]), total)
+
+    total = handle(model)
+    model.multi_op("ASSIGN_VARIABLE", [total, model.op("COS", [model.input(np.float32, [4])])], [])
+    options = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
+    _, passed = model.multi_op("WHILE", [model.integers(0), total], [INDEX, INDEX], **options)
+    model.graph.tensors[passed].type = schema.TensorType.RESOURCE
+    model.output(model.op("TANH", [model.op("READ_VARIABLE", [passed], VECTOR)]))
+    return model
+
+
+def shared_state() -> ModelWriter:
+    """Two steps of one RNN cell, as two operators on one variable tensor."""
+    model = ModelWriter()
+    rng = np.random.default_rng(3)
+    cell = [model.constant(rng.normal(size=s).astype(np.float32)) for s in ((4, 4), (4, 4), 4)]
+    cell.append(model.variable(np.float32, [1, 4]))
+    x = model.input(np.float32, [1, 4])
+    for _ in range(2):
+        x = model.op("COS", [model.op("RNN", [x, *cell], fused_activation_function=0)])
+    model.output(x)
+    return model
+
+
+def positive_values() -> ModelWriter:
+    """Takes a vector, and works on those of its values that are positive, if there are any."""
+    model = ModelWriter()
+    x = model.input(np.float32, [4])
+    is_positive = model.op("GREATER", [x, model.constant(np.float32([0]))], BOOL)
+    places = model.op("WHERE", [is_positive], TensorType(np.int64, [4, 1]))
+    model.output(model.op("TANH", [model.op("GATHER_ND", [x, places])]))
+    return model
+
+
+def two_signatures() -> ModelWriter:
+    """A loop, and as the signature "second" a graph that calls another."""
+    model = loop(grows=False)
+    second, branch = ModelWriter(model), ModelWriter(model)
+    x = branch.input(np.float32, [4])
+    branch.output(branch.op("MUL", [x, x]))
+    x, way = second.input(np.float32, [4]), second.input(np.bool_, [1])
+    options = {"then_subgraph_index": branch.index, "else_subgraph_index": branch.index}
+    second.output(second.op("TANH", [second.op("IF", [way, x], VECTOR, **options)]))
+    inputs = [schema.TensorMapT("way", way), schema.TensorMapT("x", x)]
+    outputs = [schema.TensorMapT("y", *second.graph.outputs)]
+    model.model.signatureDefs = [schema.SignatureDefT(inputs, outputs, "second", second.index)]
+    return model
+
+
 def composite() -> ModelWriter:
     """x * logistic(x), as a composite that no runtime has a kernel for."""
     model = ModelWriter()

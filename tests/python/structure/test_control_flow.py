@@ -30,6 +30,10 @@ CASES = {
         for count in (1, 50)
     },
     "variable": (graphs.accumulator(), [VALUES]),
+    "variable in a loop": (graphs.variable_in_a_loop(), [VALUES * 10]),
+    "shared state": (graphs.shared_state(), [VALUES[None]]),
+    "some positive": (graphs.positive_values(), [VALUES]),
+    "none positive": (graphs.positive_values(), [-np.abs(VALUES)]),
     "composite": (graphs.composite(), [VALUES]),
 }
 each_case = pytest.mark.parametrize(("model", "inputs"), CASES.values(), ids=CASES)

@@ -1,0 +1,65 @@
+#include "saved_variables.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/fail.h"
+#include "base/file.h"
+#include "formats/state_use.h"
+#include "runtime/execution_impl.h"
+#include "tensor/npy.h"
+
+namespace ferrule::cli {
+namespace {
+
+/// The positions of the variables whose values cross a stop at `op`.
+std::vector<size_t> crossing(const ProgramImpl& program, int op) {
+  const Module& module = program.model().module();
+  StateUse before;
+  StateUse after;
+  for (int i = 0; const StateUse& use : find_state_uses(program.source_graph(), module.graphs)) {
+    (i++ < op ? before : after).add(use);
+  }
+  std::vector<size_t> slots;
+  for (int32_t slot = 0; slot < std::ssize(module.variables); ++slot) {
+    const bool is_read = after.reads.contains(slot) || after.reads.contains(StateUse::kAny);
+    if (is_read && before.changes({slot})) slots.push_back(static_cast<size_t>(slot));
+  }
+  return slots;
+}
+
+std::filesystem::path file_of(const std::filesystem::path& folder, size_t slot) {
+  return folder / fmt::format("variable_{}.npy", slot);
+}
+
+}  // namespace
+
+void save_variables(Execution& execution, int stop, const std::filesystem::path& folder) {
+  Session& session = execution.impl().session();
+  for (const size_t slot : crossing(execution.impl().program(), stop)) {
+    const auto& value = session.variables().slots[slot].value;
+    if (value) {
+      write_npy(file_of(folder, slot), *value);
+    } else {
+      // That of an earlier run would pass for this one's.
+      std::error_code ignored;
+      std::filesystem::remove(file_of(folder, slot), ignored);
+    }
+  }
+}
+
+void load_variables(Execution& execution, int start, const std::filesystem::path& folder) {
+  Session& session = execution.impl().session();
+  session.start_run();
+  for (const size_t slot : crossing(execution.impl().program(), start)) {
+    std::shared_ptr<Tensor>& value = session.variables().slots[slot].value;
+    // One without an initial value may not have been assigned; reading it then says so.
+    std::error_code ignored;
+    if (!value && !std::filesystem::exists(file_of(folder, slot), ignored)) continue;
+    const Tensor saved = decode_npy(FileBytes::map(file_of(folder, slot))->bytes());
+    value = session.allocate(saved.info());
+    std::ranges::copy(saved.bytes(), value->mutable_bytes().begin());
+  }
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,15 @@
+// The variables that a run which stops at an operator hands to the one that resumes there.
+#pragma once
+
+#include <filesystem>
+
+#include "ferrule/execution.h"
+
+namespace ferrule::cli {
+
+/// Writes variable_<n>.npy for each that an operator before `stop` assigns and a later one reads.
+void save_variables(Execution& execution, int stop, const std::filesystem::path& folder);
+/// Reads them back, edited or not.
+void load_variables(Execution& execution, int start, const std::filesystem::path& folder);
+
+}  // namespace ferrule::cli

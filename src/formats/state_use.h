@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace ferrule {
+
+/// The variables that an operator reads and assigns, in its own nodes or in the graphs they call.
+struct StateUse {
+  /// Positions in Module::variables.
+  using Slots = std::set<int32_t>;
+  /// For a handle that is computed, and so may be any variable's.
+  static constexpr int32_t kAny = -1;
+
+  Slots reads;
+  Slots writes;
+
+  bool is_empty() const noexcept { return reads.empty() && writes.empty(); }
+  void add(const StateUse& other);
+  /// Whether it may assign one of `slots`.
+  bool changes(const Slots& slots) const;
+};
+
+/// By operator of `graph`. `callees` are the graphs of its validated module.
+std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> callees);
+
+}  // namespace ferrule
