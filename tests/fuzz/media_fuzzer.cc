@@ -5,7 +5,7 @@
 
 /// A header may rightly claim an image of 800 MB. This turns it into std::bad_alloc.
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=16";
+  return "allocator_may_return_null=1:max_allocation_size_mb=32";
 }
 
 namespace ferrule::fuzzing {

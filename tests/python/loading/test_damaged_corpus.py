@@ -25,9 +25,9 @@ ASAN_OPTIONS = (
 )
 
 
-def ending(ferrule: Ferrule, model: Path, sanitized: bool) -> str:
+def ending(ferrule: Ferrule, model: Path, inputs: int, sanitized: bool) -> str:
     """The time is the processor's, which a busy machine does not stretch."""
-    arguments = ["run", model, "random", "--threads", 1]
+    arguments = ["run", model, *["random"] * inputs, "--threads", 1]
     if sanitized:
         result = Ferrule(SANITIZED / "ferrule").call(
             *arguments,
@@ -53,10 +53,11 @@ def test_damaged_copies(
 ) -> None:
     trials = runpy.run_path(str(corpus.parent / "tools/damage.py"))["trials"]
     whole, path = (corpus / name / "model.tflite").read_bytes(), tmp_path / "model.tflite"
+    inputs = len(list((corpus / name).glob("input_*.npy")))
     endings = {}
     for damage in trials(whole, COPIES_PER_MODEL):
         path.write_bytes(damage.apply(whole))
-        endings[damage] = ending(ferrule, path, build == "sanitized")
+        endings[damage] = ending(ferrule, path, inputs, build == "sanitized")
     counts = Counter(endings.values())
     print(name, build, dict(counts))
     assert {copy: end for copy, end in endings.items() if end not in ("ran", "refused")} == {}
