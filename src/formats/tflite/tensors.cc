@@ -92,6 +92,11 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   if (result.zero_points.size() == 1) {
     result.zero_points.assign(result.scales.size(), int32_t{result.zero_points[0]});
   }
+  // The validator sees only the tensors that flow, and an LSTM's intermediates do not.
+  if (result.zero_points.size() != result.scales.size()) {
+    fail(ErrorCode::invalid_model, "the quantization has {} scales and {} zero points",
+         result.scales.size(), result.zero_points.size());
+  }
   // A bias often carries the axis of its filter, which it does not have.
   if (result.is_per_channel() && info.shape.rank() != 1) result.axis = stored->axis();
   // A bias is added to the accumulator as it is, and the tiny scale of a dead channel can

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import random
 import zipfile
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from harness import Ferrule
 from loading.samples import add_one, refusal, small_network
+from oracle import recurrent_cases  # noqa: F401
+from oracle.case import Case
 from oracle.writer import ModelWriter, Quantization
 
 
@@ -107,6 +110,14 @@ def test_bad_quantization_is_named(
     model = ModelWriter()
     model.output(model.op("RELU", [model.input(np.int8, (1, 2), quantization)]))
     assert clue in refusal(ferrule, model.save(tmp_path / "model.tflite"))
+
+
+def test_an_intermediate_without_its_zero_point(ferrule: Ferrule, tmp_path: Path) -> None:
+    cases = (Case("UNIDIRECTIONAL_SEQUENCE_LSTM", seed).model for seed in itertools.count())
+    model = next(model for model in cases if model.graph.operators[-1].intermediates)
+    for lstm in model.graph.operators:
+        model.graph.tensors[lstm.intermediates[-1]].quantization.zeroPoint = None
+    assert "1 scales and 0 zero points" in refusal(ferrule, model.save(tmp_path / "model.tflite"))
 
 
 def test_shared_data_cannot_multiply(ferrule: Ferrule, tmp_path: Path) -> None:
