@@ -14,6 +14,8 @@
 namespace ferrule::vulkan {
 namespace {
 
+using Sums = std::numeric_limits<int32_t>;
+
 constexpr int64_t kPlanes = 3;
 constexpr int64_t kThresholds = 256;
 constexpr size_t kQuadBytes = 16;
@@ -58,9 +60,14 @@ std::vector<std::byte> rearrange(const Tensor& weights, const FilterView& view, 
 }
 
 /// The least sum that `rescaler` takes to `steps` or more; the largest int32 when none does.
-int32_t least_sum_for(const ops::Rescaler& rescaler, int32_t steps) {
-  int64_t low = std::numeric_limits<int32_t>::min();
-  int64_t high = std::numeric_limits<int32_t>::max();
+int32_t least_sum_for(const ops::Rescaler& rescaler, double scale, int32_t steps) {
+  // The search starts close to the exact crossing, unless that proves wrong.
+  const double crossing = (steps - 0.5) / scale;
+  const double margin = 2 + 1e-6 * std::abs(crossing);
+  const auto below = ops::saturate<int32_t>(crossing - margin);
+  const auto above = ops::saturate<int32_t>(crossing + margin);
+  int64_t low = rescaler.apply(below) < steps ? below : Sums::min();
+  int64_t high = rescaler.apply(above) >= steps ? above : Sums::max();
   while (low < high) {
     const int64_t middle = (low + high) >> 1;
     if (rescaler.apply(static_cast<int32_t>(middle)) >= steps) {
@@ -106,9 +113,11 @@ class Table {
       const auto [list, is_new] =
           lists.try_emplace(scaling.scales[channel], narrow(start_ + std::ssize(words_)));
       at(1, channel) = list->second;
+      if (!is_new) continue;
       const ops::Rescaler rescaler(list->first, scaling.rounding);
-      for (int32_t step = 0; is_new && step < kThresholds; ++step) {
-        words_.push_back(least_sum_for(rescaler, limits.lowest - limits.zero + step));
+      words_.push_back(rescaler.apply(Sums::max()));
+      for (int32_t step = 1; step < kThresholds; ++step) {
+        words_.push_back(least_sum_for(rescaler, list->first, limits.lowest - limits.zero + step));
       }
     }
   }

@@ -19,7 +19,7 @@ struct Tile {
   int rows() const { return kGroupSize / column_threads * thread_rows; }
   int columns() const { return 4 * column_threads; }
   int64_t count(const ProductParameters& p) const {
-    return int64_t{p.batches} * divide_up(p.rows, rows()) * divide_up(p.columns, columns());
+    return int64_t{p.batches} * p.phases_y * p.phases_x * divide_up(p.rows, rows()) * divide_up(p.columns, columns());
   }
 };
 
@@ -42,10 +42,21 @@ Tile choose_tile(const ProductParameters& p, const Tuning& tuning) {
   return tile;
 }
 
+void divide_into_phases(ProductParameters& p) {
+  const Slide& s = p.slide;
+  if (s.dilation_y == 1 && s.stride_y <= s.out_height && s.pad_top >= 0) p.phases_y = s.stride_y;
+  if (s.dilation_x == 1 && s.stride_x <= s.out_width && s.pad_left >= 0) p.phases_x = s.stride_x;
+  const int images = p.rows / (s.out_height * s.out_width);
+  p.rows = images * divide_up(s.out_height, p.phases_y) * divide_up(s.out_width, p.phases_x);
+  p.sum_quads = divide_up(s.kernel_height, p.phases_y) * divide_up(s.kernel_width, p.phases_x) *
+                divide_up(p.depth, 4);
+}
+
 /// Late layers have few pixels and long sums, so those are shared out instead.
 void choose_split(ProductParameters& p, int64_t tiles, const Tuning& tuning) {
+  const int64_t most = p.phases_y * p.phases_x > 1 ? 1 : kMostSplits;
   const int64_t wanted =
-      std::min({tuning.busy_groups / tiles, p.sum_quads / kLeastSplitQuads, kMostSplits});
+      std::min({tuning.busy_groups / tiles, p.sum_quads / kLeastSplitQuads, most});
   p.split_quads = round_up(divide_up(p.sum_quads, std::max(narrow(wanted), 1)), kTileQuads);
   p.splits = divide_up(p.sum_quads, p.split_quads);
 }
@@ -69,6 +80,8 @@ std::string dispatch_product(Lowering& lowering, Product product, const Ending& 
   p.finish = finisher.block;
   p.b_zero = product.b.zero;
   p.sum_quads = divide_up(p.b_rows, 4);
+  p.phases_y = p.phases_x = 1;
+  if (product.rows_kind == kTransposedWindowRows) divide_into_phases(p);
   const Tile tile = choose_tile(p, tuning);
   choose_split(p, tile.count(p), tuning);
 

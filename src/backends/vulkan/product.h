@@ -8,7 +8,7 @@ namespace ferrule::vulkan {
 
 /// A job for product.comp.
 struct Product {
-  /// Without the `finish` and the split, which dispatch_product() fills in.
+  /// Without the `finish`, the phases and the split, which dispatch_product() fills in.
   ProductParameters parameters;
   int rows_kind = kPlainRows;
   Operand a;

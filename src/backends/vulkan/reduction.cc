@@ -76,14 +76,17 @@ void dispatch_reduction(Lowering& lowering, Reduction reduction, const Operand& 
 Refusal refuse_reduce(const Candidate& candidate) {
   using enum ops::ReduceKind;
   const ops::ReduceKind kind = candidate.node.op.get<ops::Reduce>().kind;
-  if (!candidate.is_float_or_8_bit(1)) return candidate.refuse_types();
+  const bool floats = candidate.output().dtype == DType::float32;
+  if (!candidate.is_float_or_8_bit(1) || floats == candidate.output().is_quantized()) {
+    return candidate.refuse_types();
+  }
   if (kind != sum && kind != mean && kind != max && kind != min) {
     return "no shader computes this reduction";
   }
   if (!candidate.has_constants_from(1)) return "the run decides its axes";
   const int64_t terms =
       candidate.input(0).shape.element_count() / candidate.output().shape.element_count();
-  if (candidate.output().dtype != DType::float32 && terms > kMostTerms) {
+  if (!floats && terms > kMostTerms) {
     return "its sums could overflow 32 bits";
   }
   return std::nullopt;

@@ -11,16 +11,19 @@ uvec4 table_entry(int plane, int quad) {
 
 #ifdef QUANTIZED
 
-// A rule that needs float64 is still monotonic, so a search among the sums at which the result
+ivec4 table_words(ivec4 at) {
+  return ivec4(b_words[at.x], b_words[at.y], b_words[at.z], b_words[at.w]);
+}
+
+// A rule in floating point is still monotonic, so a search among the sums at which the result
 // steps up gives its exact outcome.
 ivec4 search_thresholds(ivec4 sum, ivec4 start) {
   ivec4 at = start;
   [[dont_unroll]] for (int stride = 128; stride > 0; stride >>= 1) {
     const ivec4 next = at + stride;
-    const ivec4 needed = ivec4(b_words[next.x], b_words[next.y], b_words[next.z], b_words[next.w]);
-    at = mix(at, next, greaterThanEqual(sum, needed));
+    at = mix(at, next, greaterThanEqual(sum, table_words(next)));
   }
-  return at - start + p.finish.limits.lowest - p.finish.limits.zero;
+  return min(at - start + p.finish.limits.lowest - p.finish.limits.zero, table_words(start));
 }
 
 void finish(Quad sum, int table_quad, int at, int count) {

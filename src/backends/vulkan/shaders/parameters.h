@@ -64,7 +64,8 @@ const int kNoTable = 0;
 const int kFloatTable = 1;
 /// A bias, then a multiplier's mantissa, then its shift.
 const int kMultiplierTable = 2;
-/// A bias, then the position of 256 words: the least sum that reaches each stored value.
+/// A bias, then the position of 256 words: the highest result that any sum reaches, and the least
+/// sum that reaches each result after the lowest.
 const int kThresholdTable = 3;
 
 // Where the rows of a product's left matrix come from.
@@ -122,6 +123,10 @@ FERRULE_BLOCK Finish {
 FERRULE_BLOCK ProductParameters {
   Slide slide;
   Finish finish;
+  /// A transposed convolution is a product for each of its phases, the outputs that lie a stride
+  /// apart, since those meet the same few taps. `rows` and `sum_quads` are then those of one phase.
+  int phases_y;
+  int phases_x;
   int batches;
   int rows;
   int columns;

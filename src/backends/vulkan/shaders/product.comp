@@ -31,6 +31,7 @@ shared Quad b_tile[SHARED_TILES ? B_TILE : 1];
 
 // The group's share of the work, and this invocation's place in it.
 int batch;
+ivec2 phase;
 int first_row;
 int first_quad;
 int last_quad;
@@ -42,32 +43,47 @@ Quad sums[THREAD_ROWS];
 // The start of a row's image, and the corner of its window.
 struct Row {
   int start;
-  int y;
-  int x;
+  ivec2 corner;
 };
 
-// A place along a sum.
+// A place along a sum. In a transposed convolution, taps count among those of the phase.
 struct Term {
   int tap_y;
   int tap_x;
   int channel;
 };
 
+ivec2 phases() { return ROWS == kTransposedWindowRows ? ivec2(p.phases_x, p.phases_y) : ivec2(1); }
+ivec2 padding() { return ivec2(p.slide.pad_left, p.slide.pad_top); }
+int taps_across() { return divide_up(p.slide.kernel_width, phases().x); }
+
+// The output pixel of a row, which is left as the number of its image.
+ivec2 locate_pixel(inout int row) {
+  const int x = take(row, divide_up(p.slide.out_width, phases().x));
+  const int y = take(row, divide_up(p.slide.out_height, phases().y));
+  return ivec2(x, y) * phases() + phase;
+}
+
+// The filter's tap for a term of a transposed convolution. The last of a phase may lie outside it.
+bool locate_tap(Term term, out ivec2 tap) {
+  tap = ivec2(term.tap_x, term.tap_y) * phases() + (phase + padding()) % phases();
+  return all(lessThan(tap, ivec2(p.slide.kernel_width, p.slide.kernel_height)));
+}
+
 // A row past the end repeats the last, and is never stored.
 Row locate_row(int row) {
   row = min(row, p.rows - 1);
-  if (ROWS == kPlainRows) return Row(batch * p.a_batch + row * p.a_pitch, 0, 0);
-  const int x = take(row, p.slide.out_width);
-  const int y = take(row, p.slide.out_height);
+  if (ROWS == kPlainRows) return Row(batch * p.a_batch + row * p.a_pitch, ivec2(0));
+  const ivec2 pixel = locate_pixel(row);
   const int start = batch * p.a_batch + row * p.slide.height * p.slide.width * p.a_pitch;
-  if (ROWS == kTransposedWindowRows) return Row(start, y + p.slide.pad_top, x + p.slide.pad_left);
-  return Row(start, y * p.slide.stride_y - p.slide.pad_top, x * p.slide.stride_x - p.slide.pad_left);
+  if (ROWS == kTransposedWindowRows) return Row(start, pixel + padding());
+  return Row(start, pixel * ivec2(p.slide.stride_x, p.slide.stride_y) - padding());
 }
 
 Term locate_term(int quad) {
   if (ROWS == kPlainRows) return Term(0, 0, 4 * quad);
   const int channel = 4 * take(quad, divide_up(p.depth, 4));
-  const int tap_x = take(quad, p.slide.kernel_width);
+  const int tap_x = take(quad, taps_across());
   return Term(quad, tap_x, channel);
 }
 
@@ -75,7 +91,7 @@ void advance(inout Term term) {
   term.channel += 4;
   if (ROWS == kPlainRows || term.channel < p.depth) return;
   term.channel = 0;
-  if (++term.tap_x < p.slide.kernel_width) return;
+  if (++term.tap_x < taps_across()) return;
   term.tap_x = 0;
   ++term.tap_y;
 }
@@ -83,16 +99,18 @@ void advance(inout Term term) {
 Quad fetch_a(Row row, Term term) {
   int at = row.start + term.channel;
   if (ROWS != kPlainRows) {
-    const ivec2 reach = ivec2(term.tap_y * p.slide.dilation_y, term.tap_x * p.slide.dilation_x);
-    ivec2 source = ivec2(row.y, row.x) + (ROWS == kWindowRows ? reach : -reach);
+    ivec2 tap = ivec2(term.tap_x, term.tap_y);
+    if (ROWS == kTransposedWindowRows && !locate_tap(term, tap)) return Quad(0);
+    const ivec2 reach = tap * ivec2(p.slide.dilation_x, p.slide.dilation_y);
+    ivec2 source = row.corner + (ROWS == kWindowRows ? reach : -reach);
     if (ROWS == kTransposedWindowRows) {
-      if (source.x < 0 || source.y < 0) return Quad(0);
-      if (take(source.x, p.slide.stride_y) != 0 || take(source.y, p.slide.stride_x) != 0) {
+      if (source.y < 0 || source.x < 0) return Quad(0);
+      if (take(source.y, p.slide.stride_y) != 0 || take(source.x, p.slide.stride_x) != 0) {
         return Quad(0);
       }
     }
-    if (any(greaterThanEqual(uvec2(source), uvec2(p.slide.height, p.slide.width)))) return Quad(0);
-    at += (source.x * p.slide.width + source.y) * p.a_pitch;
+    if (any(greaterThanEqual(uvec2(source), uvec2(p.slide.width, p.slide.height)))) return Quad(0);
+    at += (source.y * p.slide.width + source.x) * p.a_pitch;
   }
   const int count = p.depth - term.channel;
   const Quad values = from_bits(a_some(at, count, A_ALIGNED), p.a_zero);
@@ -100,6 +118,12 @@ Quad fetch_a(Row row, Term term) {
 }
 
 Quad fetch_b(int row) {
+  if (ROWS == kTransposedWindowRows) {
+    const Term term = locate_term(row / 4);
+    ivec2 tap;
+    if (!locate_tap(term, tap)) return Quad(0);
+    row = (tap.y * p.slide.kernel_width + tap.x) * 4 * divide_up(p.depth, 4) + term.channel + row % 4;
+  }
   if (row >= p.b_rows || column >= p.columns) return Quad(0);
   const int at = batch * p.b_batch + row * p.b_pitch + column;
   return from_bits(b_some(at, p.columns - column, B_ALIGNED), p.b_zero);
@@ -170,6 +194,16 @@ void sum_through_tiles() {
   }
 }
 
+void store_row(int row, Quad sum) {
+  if (ROWS == kTransposedWindowRows) {
+    const ivec2 pixel = locate_pixel(row);
+    if (pixel.y >= p.slide.out_height || pixel.x >= p.slide.out_width) return;
+    row = (row * p.slide.out_height + pixel.y) * p.slide.out_width + pixel.x;
+  }
+  finish(sum, batch * p.table_batch + column / 4, batch * p.out_batch + row * p.out_pitch + column,
+         p.columns - column);
+}
+
 void store_sums(int split) {
   // The sums move up one register each turn. Unrolling would repeat all of finish() for each row,
   // and an index that varies would push them out of the registers.
@@ -179,8 +213,7 @@ void store_sums(int split) {
       const int line = (split * p.batches + batch) * p.rows + row;
       store_quad(line * 4 * divide_up(p.columns, 4) + column, to_bits(sums[0]));
     } else {
-      finish(sums[0], batch * p.table_batch + column / 4,
-             batch * p.out_batch + row * p.out_pitch + column, p.columns - column);
+      store_row(row, sums[0]);
     }
     [[unroll]] for (int r = 1; r < THREAD_ROWS; ++r) sums[r - 1] = sums[r];
   }
@@ -191,6 +224,8 @@ void main() {
   const int tile_column = take(group, divide_up(p.columns, 4 * COLUMN_THREADS));
   first_row = take(group, divide_up(p.rows, TILE_ROWS)) * TILE_ROWS;
   batch = take(group, p.batches);
+  phase.x = take(group, phases().x);
+  phase.y = take(group, phases().y);
   const int split = group;
   if (split >= p.splits) return;
 
