@@ -18,7 +18,7 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
-        test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark example clean
+        test-gpu test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -56,7 +56,7 @@ test: build-tests build-fuzzers
 	ctest --preset release
 	$(TEST_BIN)/pytest $(PYTEST_FLAGS)
 
-test-full: test test-zoo test-sanitize test-tsan test-aarch64 fuzz
+test-full: test test-zoo test-gpu test-sanitize test-tsan test-aarch64 fuzz
 
 test-zoo: build-tests build-fuzzers zoo converted onnx-models
 	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)

@@ -1,22 +1,18 @@
-// Every recipe, on every backend and instruction set, against the reference.
-//
-// FERRULE_TEST_SCALE multiplies the number of cases: 0.1 suits an emulator, and 20 a long search.
-// FERRULE_TEST_SEED runs just the case that a failure names.
+// Every recipe, on the processor's backends and instruction sets, against the reference.
+// ops/cases.h says how to run more cases, or one.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 
 #include "base/thread_pool.h"
+#include "ops/cases.h"
 #include "ops/conv.h"
 #include "ops/erratic_scheduler.h"
 #include "ops/guarded_run.h"
-#include "ops/recipes.h"
 #include "ops/tolerance.h"
 #include "ops/unsupported.h"
 #include "runtime/program_impl.h"
@@ -25,56 +21,6 @@ namespace ferrule::testing {
 namespace {
 
 constexpr int kCasesPerRecipe = 8;
-
-std::vector<Recipe> all_recipes() {
-  std::vector<Recipe> all;
-  for (const auto& recipes : {arithmetic_recipes(), movement_recipes(), fusion_recipes(),
-                              sequence_recipes(), layout_recipes()}) {
-    all.insert(all.end(), recipes.begin(), recipes.end());
-  }
-  return all;
-}
-
-std::vector<uint64_t> seeds(const std::string& name) {
-  if (const char* seed = std::getenv("FERRULE_TEST_SEED")) return {std::stoull(seed)};
-  const char* scale = std::getenv("FERRULE_TEST_SCALE");
-  // Each test has seeds of its own, so that together they try more shapes.
-  uint32_t first = 0;
-  for (const char letter : name) first = first * 131 + static_cast<uint8_t>(letter);
-  std::vector<uint64_t> result;
-  do {
-    result.push_back(first + result.size());
-  } while (static_cast<double>(result.size()) < kCasesPerRecipe * (scale ? std::stod(scale) : 1));
-  return result;
-}
-
-std::string describe(const Graph& graph) {
-  const auto list = [&](const std::vector<TensorId>& ids) {
-    std::string text;
-    for (const TensorId id : ids) {
-      if (id == TensorId::none) continue;
-      const TensorInfo& info = graph.info(id);
-      text += fmt::format(" {}{}:{}", graph.tensor(id).constant ? "const " : "", index_of(id),
-                          to_string(info));
-      if (!info.is_quantized()) continue;
-      text += fmt::format("({:.4}, {})", info.quantization.scale(), info.quantization.zero_point());
-    }
-    return text;
-  };
-  std::string text;
-  for (const SourceOperator& op : graph.operators) {
-    text += fmt::format("\n  {}:{} ->{}", op.type, list(op.inputs), list(op.outputs));
-  }
-  return text;
-}
-
-std::string describe(const Program& program) {
-  const CompileOptions& options = program.impl().options();
-  std::string text = fmt::format("{} {}, {} threads, optimize {}, steps:", options.backend,
-                                 program.isa(), program.threads(), options.optimize);
-  for (const Step& step : program.impl().main_plan().steps) text += fmt::format(" [{}]", step.name);
-  return text;
-}
 
 /// The instruction sets on which `backend` has kernels of its own.
 std::vector<std::string> isas_of(const std::string& backend) {
@@ -170,43 +116,23 @@ class CaseChecker {
   std::map<TileErrors, Tolerance> tolerances_;
 };
 
-struct Variant {
-  std::string name;
-  Numbers numbers;
-  std::function<void(Draft&)> build;
-
-  friend void PrintTo(const Variant& variant, std::ostream* stream) { *stream << variant.name; }
-};
-
-std::vector<Variant> all_variants() {
-  constexpr std::array kNames = {"real", "whole", "non_finite", "int8", "uint8"};
-  std::vector<Variant> variants;
-  for (const Recipe& recipe : all_recipes()) {
-    for (const Numbers numbers : recipe.numbers) {
-      variants.push_back(
-          {recipe.name + "_" + kNames[static_cast<size_t>(numbers)], numbers, recipe.build});
-    }
-  }
-  return variants;
-}
-
 class Suite : public ::testing::TestWithParam<Variant> {};
 
 TEST_P(Suite, MatchesTheReference) {
-  for (const uint64_t seed : seeds(GetParam().name)) {
+  for (const uint64_t seed : seeds(GetParam().name, kCasesPerRecipe)) {
     SCOPED_TRACE(fmt::format("FERRULE_TEST_SEED={}", seed));
     Draft draft(GetParam().numbers, seed);
     GetParam().build(draft);
     SCOPED_TRACE(describe(draft.graph()));
     CaseChecker checker(draft, seed);
-    for (const std::string& backend : devices().backends) {
+    for (const char* backend : {"cpu", "reference"}) {
       checker.check(backend);
       if (HasFailure()) return;
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Operators, Suite, ::testing::ValuesIn(all_variants()),
+INSTANTIATE_TEST_SUITE_P(Operators, Suite, ::testing::ValuesIn(variants_of(all_recipes())),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "ops/binary.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
+#include "ops/error_budget.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/transpose_conv.h"
@@ -17,11 +18,15 @@
 namespace ferrule::testing {
 namespace {
 
+bool has_weights(const Op& op) {
+  return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv, ops::FullyConnected,
+               ops::BatchMatMul>();
+}
+
 bool only_adds_and_multiplies(const Op& op) {
   if (const auto* binary = op.as<ops::Binary>()) return binary->kind != ops::BinaryKind::div;
   if (const auto* reduce = op.as<ops::Reduce>()) return reduce->kind == ops::ReduceKind::sum;
-  return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv, ops::FullyConnected,
-               ops::BatchMatMul>();
+  return has_weights(op);
 }
 
 Tensor magnitudes(Tensor tensor) {
@@ -56,11 +61,15 @@ TileErrors tile_errors(const Draft& draft, const Plan& plan) {
   return tiles;
 }
 
-Tolerance::Tolerance(const Draft& draft, const TileErrors& tiles)
+Tolerance::Tolerance(const Draft& draft, const TileErrors& tiles, Precision precision)
     : draft_(draft), errors_(draft.graph().tensors.size()) {
   for (const Node& node : draft.graph().nodes) {
     const DType dtype = draft.info(node.outputs[0]).dtype;
     if (dtype != DType::float32 && dtype != DType::complex64) continue;
+    const bool halves = precision == Precision::fp16;
+    if (halves && has_weights(node.op) && draft.graph().tensor(node.inputs[1]).constant) {
+      add_half_rounding(node.inputs[1]);
+    }
     bound_node(node);
     if (const auto tile = tiles.find(node.outputs[0]); tile != tiles.end()) {
       add_tile_error(node, tile->second);
@@ -68,6 +77,7 @@ Tolerance::Tolerance(const Draft& draft, const TileErrors& tiles)
       errors_[index_of(node.outputs[0])].clear();
     }
     for (const TensorId id : node.outputs) {
+      if (halves) add_half_rounding(id);
       std::vector<float>& errors = errors_[index_of(id)];
       if (std::ranges::all_of(errors, [](float error) { return error == 0; })) errors.clear();
     }
@@ -115,6 +125,22 @@ void Tolerance::add_tile_error(const Node& node, float tile_error) {
   for (size_t at = 0; at < errors.size(); ++at) {
     errors[at] += static_cast<float>(tile_error * kUnitRoundoff * largest[at % largest.size()]);
   }
+}
+
+/// Half a unit in the last of 11 bits. Small whole numbers stay exact.
+void Tolerance::add_half_rounding(TensorId id) {
+  if (draft_.value(id).dtype() != DType::float32) return;
+  const std::span<const float> values = draft_.value(id).values<float>();
+  std::vector<float>& errors = errors_[index_of(id)];
+  errors.resize(values.size());
+  for (size_t at = 0; at < values.size(); ++at) {
+    const double largest = double{std::abs(values[at])} + errors[at];
+    const bool is_exact = errors[at] == 0 && largest == std::trunc(largest) && largest <= 2048;
+    if (is_exact || !std::isfinite(values[at])) continue;
+    may_overflow_ |= largest >= 65520;
+    errors[at] = ops::stored_bound(errors[at] + std::max(0x1p-11 * largest, 0x1p-25));
+  }
+  if (std::ranges::all_of(errors, [](float error) { return error == 0; })) errors.clear();
 }
 
 /// A bound below 1 shows that no partial sum reaches 2^24, below which whole numbers are not

@@ -96,7 +96,8 @@ TEST_F(Allocation, IsCounted) {
 
 void expect_none_in_second_run(const Model& model) {
   const Tensor input(model.inputs()[0].info);
-  for (const std::string& backend : devices().backends) {
+  // A GPU's driver allocates as it pleases.
+  for (const char* backend : {"cpu", "reference"}) {
     for (const int threads : {1, 2}) {
       Execution execution(model.compile({.backend = backend, .threads = threads}));
       const auto run = [&] {

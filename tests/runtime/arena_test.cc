@@ -60,7 +60,7 @@ TEST(Arena, PeakIsTheLargestSumInOneStep) {
 
 TEST(Arena, ANetworkNeedsLittleMoreThanItsLiveBytes) {
   const Model model = small_network(DType::float32);
-  for (const std::string& backend : devices().backends) {
+  for (const char* backend : {"cpu", "reference"}) {
     const Program program = model.compile({.backend = backend});
     const size_t live = program.impl().main_plan().live_bytes;
     EXPECT_GE(program.arena_bytes(), live);

@@ -19,7 +19,8 @@ struct Tile {
   int rows() const { return kGroupSize / column_threads * thread_rows; }
   int columns() const { return 4 * column_threads; }
   int64_t count(const ProductParameters& p) const {
-    return int64_t{p.batches} * p.phases_y * p.phases_x * divide_up(p.rows, rows()) * divide_up(p.columns, columns());
+    return int64_t{p.batches} * p.phases_y * p.phases_x * divide_up(p.rows, rows()) *
+           divide_up(p.columns, columns());
   }
 };
 

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/vulkan/pipelines.h"
+#include "ferrule/execution.h"
+
+namespace ferrule::testing {
+
+/// Runs under the validation layers, with their checks of synchronisation, and fails at any
+/// message.
+class GpuTest : public ::testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+};
+
+/// What the layers have said since the last call.
+std::vector<std::string> take_validation_messages();
+
+/// The machine's preferred GPU, made to look like one kind or another whatever it really is.
+enum class Look : uint8_t {
+  /// Unified memory where the device has it, no shared tiles, and few groups to keep busy.
+  phone,
+  /// Staging, memory that needs flushing, shared tiles, and only 7 groups along the first axis.
+  card,
+};
+vulkan::Adapter adapter_for(Look look);
+
+using Intercept = std::function<void(VolkDeviceTable&)>;
+std::shared_ptr<vulkan::Pipelines> open_gpu(const vulkan::Adapter& adapter,
+                                            const Intercept& intercept = {},
+                                            const std::filesystem::path& cache_folder = {});
+/// One device for all the tests, so that each pipeline is compiled once.
+std::shared_ptr<vulkan::Pipelines> shared_gpu(Look look);
+
+/// With all that the GPU can take on it, however small.
+Program compile_on(std::shared_ptr<vulkan::Pipelines> gpu, const Model& model,
+                   CompileOptions options = {});
+
+/// The first output of a model with one input.
+Tensor run_once(const Program& program, const Tensor& input);
+
+}  // namespace ferrule::testing
