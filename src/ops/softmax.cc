@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
+#include <utility>
 
 #include "base/fail.h"
+#include "ops/any_float.h"
 #include "ops/error_budget.h"
 #include "ops/numeric_types.h"
 
@@ -27,6 +29,16 @@ class Exponents {
     double sum = 0;
     for (int64_t i = 0; i < length_; ++i) sum += std::exp((*this)[i]);
     return sum;
+  }
+  /// The logarithm of that. The largest value's term of 1 stays out of the sum, which it would
+  /// swamp.
+  double log_total() const {
+    double rest = 0;
+    bool has_skipped = false;
+    for (int64_t i = 0; i < length_; ++i) {
+      if ((*this)[i] != 0 || std::exchange(has_skipped, true)) rest += std::exp((*this)[i]);
+    }
+    return std::log1p(rest);
   }
 
  private:
@@ -85,8 +97,9 @@ void bound_log_row(const BoundContext& context, int64_t start, int64_t length) {
   const double shared = largest_error + context.sum_error(length) + kExponentError * log_length +
                         kPolynomialError * (1 + log_length);
   for (int64_t at = start; at < start + length; ++at) {
-    context.output_errors[0][at] = rounded_bound(
-        context.out<float>()[at], shared + context.input_error(0, at), 2 * kRoundingError);
+    context.output_errors[0][at] =
+        rounded_bound(float_at(context.output().dtype, context.output_data[0], at),
+                      shared + context.input_error(0, at), 2 * kRoundingError);
   }
 }
 
@@ -173,7 +186,7 @@ void Softmax::bound(const BoundContext& context) const {
 
 void LogSoftmax::infer(InferContext& context) const {
   context.expect_operands(1);
-  expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
+  expect_one_type(context, 1, {DType::float32, DType::float64, DType::int8, DType::uint8});
   infer_rows(context);
   const DType dtype = context.input(0).dtype;
   if (is_8_bit(dtype)) expect_output_steps(context, 16, dtype == DType::int8 ? 127 : 255);
@@ -181,15 +194,15 @@ void LogSoftmax::infer(InferContext& context) const {
 
 Status LogSoftmax::evaluate(const EvalContext& context) const noexcept {
   const TensorInfo& input = context.input(0);
-  if (input.dtype == DType::float32) {
+  visit_among<float, double>(input.dtype, [&]<typename T>(T) {
     for_each_row(context, [&](int64_t start, int64_t length) {
-      const Exponents exponents(context.in<float>(0) + start, length, 1);
-      const double log_total = std::log(exponents.total());
+      const Exponents exponents(context.in<T>(0) + start, length, 1);
+      const double log_total = exponents.log_total();
       for (int64_t i = 0; i < length; ++i) {
-        context.out<float>()[start + i] = static_cast<float>(exponents[i] - log_total);
+        context.out<T>()[start + i] = static_cast<T>(exponents[i] - log_total);
       }
     });
-  }
+  });
   visit_among<int8_t, uint8_t>(input.dtype, [&]<typename T>(T) {
     const QuantizedSoftmax softmax(1, input.quantization.scale());
     for_each_row(context, [&](int64_t start, int64_t length) {

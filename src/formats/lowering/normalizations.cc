@@ -50,20 +50,13 @@ Standardized standardize(Term x, const std::vector<int64_t>& axes, double epsilo
 }  // namespace
 
 Term softmax(Term x, int64_t axis) {
-  if (x.dtype() != DType::float64) return along(ops::Softmax{}, x, axis);
+  if (x.dtype() == DType::float32) return along(ops::Softmax{}, x, axis);
+  // By the steps that ONNX defines it with, each of which rounds a float16.
   const Term powers = exp(x - reduce(ReduceKind::max, x, {axis}, true));
   return powers / reduce(ReduceKind::sum, powers, {axis}, true);
 }
 
-Term log_softmax(Term x, int64_t axis) {
-  if (x.dtype() != DType::float64) return along(ops::LogSoftmax{}, x, axis);
-  // The largest value's own term of 1 stays out of the sum, which it would swamp.
-  const Term shifted = x - reduce(ReduceKind::max, x, {axis}, true);
-  const Term is_largest = cast(equal(shifted, 0), x.dtype());
-  const Term ties = reduce(ReduceKind::sum, is_largest, {axis}, true) - 1;
-  const Term rest = reduce(ReduceKind::sum, exp(shifted) - is_largest, {axis}, true);
-  return shifted - unary(ops::UnaryKind::log1p, rest + ties);
-}
+Term log_softmax(Term x, int64_t axis) { return along(ops::LogSoftmax{}, x, axis); }
 
 Term batch_norm(Term x, const BatchStatistics& statistics, double epsilon, int64_t channel_axis) {
   const Term wide = widen(x);

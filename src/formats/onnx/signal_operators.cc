@@ -61,7 +61,10 @@ Term cosine_window(Source& node, double a, double b, double c) {
 }
 
 Terms hann(Source& node) { return cosine_window(node, 0.5, 0.5, 0); }
-Terms hamming(Source& node) { return cosine_window(node, 25.0 / 46, 21.0 / 46, 0); }
+Terms hamming(Source& node) {
+  if (node.opset() < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(node, node.real("alpha", 0.54F), node.real("beta", 0.46F), 0);
+}
 Terms blackman(Source& node) { return cosine_window(node, 0.42, 0.5, 0.08); }
 
 /// Triangles between bins that are evenly spaced in the logarithm of 1 + hertz / 700.

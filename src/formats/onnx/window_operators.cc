@@ -1,4 +1,5 @@
 // Convolutions and pools.
+#include <algorithm>
 #include <array>
 
 #include "formats/lowering/arithmetic.h"
@@ -66,7 +67,16 @@ Terms max_pool(Source& node) {
 }
 
 Terms average_pool(Source& node) {
-  return pool(node.input(0), pooling_of(node, VolumePoolKind::average));
+  const Pooling pooling = pooling_of(node, VolumePoolKind::average);
+  // ONNX's reference counts what a last window covers beyond the padding. PyTorch and ONNX Runtime
+  // do not, which settles it for the pools that PyTorch has.
+  const auto is_dilated = [](int64_t dilation) { return dilation > 1; };
+  if (pooling.rounds_up && pooling.counts_padding &&
+      std::ranges::any_of(pooling.sliding.dilations, is_dilated)) {
+    fail(ErrorCode::unsupported,
+         "it is dilated and has both ceil_mode and count_include_pad, on which runtimes disagree");
+  }
+  return pool(node.input(0), pooling);
 }
 
 float exponent_of(Source& node) {

@@ -117,6 +117,16 @@ void softmax(const RowArgs& shared_args) noexcept {
   }
 }
 
+/// Those below a half.
+struct SmallTerms {
+  Exponentials<false> all;
+
+  HWY_INLINE Floats operator()(size_t at, size_t count) const {
+    const Floats terms = all(at, count);
+    return hn::IfThenElseZero(hn::Lt(terms, constant(0.5F)), terms);
+  }
+};
+
 void log_softmax(const RowArgs& shared_args) noexcept {
   const RowArgs args = shared_args;
   const size_t bytes = args.columns * sizeof(float);
@@ -124,7 +134,13 @@ void log_softmax(const RowArgs& shared_args) noexcept {
     const std::byte* const row = args.input + r * bytes;
     const Floats peak = reduce<Peak>(args.columns, Values{row});
     const Exponentials<false> terms{row, nullptr, peak, constant(1)};
-    const Floats shift = logarithm(reduce<Total>(args.columns, terms));
+    const Floats total = reduce<Total>(args.columns, terms);
+    Floats shift = logarithm(total);
+    if (hn::GetLane(total) < 1 + 0x1p-6F) {
+      // The peak's own term of 1 has swamped the others, which decide its result.
+      const Floats rest = reduce<Total>(args.columns, SmallTerms{terms});
+      shift = hn::Mul(rest, polynomial(rest, {1, -1.0F / 2, 1.0F / 3, -1.0F / 4}));
+    }
     for (size_t at = 0; at < bytes; at += kVectorBytes) {
       store_floats(hn::Sub(hn::Sub(load_floats(row + at), peak), shift),
                    args.output + r * bytes + at, (bytes - at) / sizeof(float));
