@@ -42,12 +42,20 @@ class Canceller {
 
   void visit(const Node& node) {
     const auto is_transpose = [&](TensorId id) { return lazy_.find(id) != nullptr; };
-    if (!node.op.is<ops::Transpose>() && std::ranges::none_of(node.inputs, is_transpose)) return;
     lazy_.visit(node);
-    if (has_plain_operands(node) && replace(node)) return;
+    const bool is_affected =
+        node.op.is<ops::Transpose>() || std::ranges::any_of(node.inputs, is_transpose);
+    if (is_affected && has_plain_operands(node) && replace(node)) return;
+    // Importers give an Identity or a Dropout this form. It would stand in the way of fusion.
+    if (node.op.is<ops::Reshape>() &&
+        rewriter_.info(node.inputs[0]) == rewriter_.info(node.outputs[0])) {
+      lazy_.alias(node.outputs[0], node.inputs[0]);
+    }
+    const auto is_alias = [&](TensorId id) { return lazy_.resolve(id) != id; };
+    if (std::ranges::none_of(node.inputs, is_alias)) return;
     Node rewired = node;
     for (TensorId& id : rewired.inputs) id = lazy_.resolve(id);
-    if (rewired.inputs != node.inputs) rewriter_.emit(node, std::move(rewired));
+    rewriter_.emit(node, std::move(rewired));
   }
 
  private:

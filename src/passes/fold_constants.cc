@@ -14,9 +14,12 @@
 namespace ferrule {
 namespace {
 
-bool is_in_scope(const Node& node, FoldScope scope) {
+bool is_in_scope(const Graph& graph, const Node& node, FoldScope scope) {
+  // An importer's own node, such as one that rearranges a filter, is no operator of the file.
+  const auto is_own = [&](TensorId id) { return graph.tensor(id).source_id < 0; };
   const auto* convert = node.op.as<ops::Convert>();
-  return scope == FoldScope::all || node.op.is<ops::ExpandWeights>() ||
+  return scope == FoldScope::all || std::ranges::all_of(node.outputs, is_own) ||
+         node.op.is<ops::ExpandWeights>() ||
          (convert != nullptr && (convert->kind == ops::ConvertKind::dequantize ||
                                  convert->kind == ops::ConvertKind::densify));
 }
@@ -106,7 +109,7 @@ void fold_constants(Graph& graph, const FoldOptions& options) {
   std::vector<Node> remaining;
   remaining.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
-    if (is_in_scope(node, options.scope) && is_known(graph, node) && !waits(node) &&
+    if (is_in_scope(graph, node, options.scope) && is_known(graph, node) && !waits(node) &&
         std::ranges::none_of(node.outputs, is_variable)) {
       folder.fold(node);
     } else {

@@ -11,7 +11,7 @@ namespace ferrule {
 
 enum class FoldScope : uint8_t {
   all,
-  /// Only the expansion of weights stored in a compact type, which kernels need before they run.
+  /// Only what kernels need before they run: weights expanded, and in the families' layouts.
   stored_weights,
 };
 

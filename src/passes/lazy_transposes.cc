@@ -16,7 +16,7 @@ const View* LazyTransposes::find(TensorId id) const {
 
 View LazyTransposes::view_of(TensorId id) const {
   const View* view = find(id);
-  return view != nullptr ? *view : View{id, Layout::row_major(rewriter_.shape(id))};
+  return view != nullptr ? *view : View{resolve(id), Layout::row_major(rewriter_.shape(id))};
 }
 
 TensorId LazyTransposes::resolve(TensorId id) const {

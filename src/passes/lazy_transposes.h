@@ -37,6 +37,7 @@ class LazyTransposes {
   TensorId realize(const View& view, const Shape& shape);
   /// Emits the node that gives `id` from `view`, in case anything needs it.
   void define(TensorId id, const View& view);
+  void alias(TensorId id, TensorId same) { aliases_[id] = resolve(same); }
   /// For a tensor whose node stays.
   void remember(TensorId id, const View& view);
 

@@ -238,6 +238,29 @@ void hybrid_dense(Draft& d) {
               {rows, hybrid_weights(d, {d.channels(), d.shape(rows)[1]})});
 }
 
+/// Symmetric, and with the whole range of values.
+void int16_layer(Draft& d) {
+  const bool is_dense = d.one_in(3);
+  const int groups = is_dense ? 1 : d.pick({1, 1, 3});
+  const int depth = d.integer(1, 23);
+  const Shape shape = is_dense ? Shape{d.pick({1, 7, 200}), depth} : d.image_shape(groups * depth);
+  const auto value = [&](const Index& /*index*/) { return d.integer(-32768, 32767); };
+  const TensorId x =
+      d.input(Tensor::generate<int16_t>(shape, value, Quantization::per_tensor(1e-4F, 0)));
+  const TensorInfo result{DType::int16, {}, Quantization::per_tensor(6e-4F, 0)};
+  const int outputs = groups * d.integer(1, 40);
+  if (is_dense) {
+    d.add("int16 fully connected", ops::FullyConnected{.activation = any_activation(d)},
+          {x, hybrid_weights(d, {outputs, depth})}, {result});
+    return;
+  }
+  const Layer layer = any_layer(d, shape);
+  const TensorId filter =
+      hybrid_weights(d, {outputs, layer.kernel.height, layer.kernel.width, depth});
+  d.add("int16 conv " + describe(layer), ops::Conv{layer.window, layer.activation}, {x, filter},
+        {result});
+}
+
 }  // namespace
 
 std::vector<Recipe> arithmetic_recipes() {
@@ -255,6 +278,7 @@ std::vector<Recipe> arithmetic_recipes() {
       {"conv", sums, conv_any},
       {"hybrid_conv", {real}, hybrid_conv},
       {"hybrid_dense", {real}, hybrid_dense},
+      {"int16_layer", {real}, int16_layer},
       {"conv_1x1", all, [](Draft& d) { conv_square(d, 1, d.channels()); }},
       {"conv_3x3", sums, [](Draft& d) { conv_square(d, 3, d.channels()); }},
       {"conv_first", sums,

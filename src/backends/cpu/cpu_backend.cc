@@ -45,6 +45,7 @@ constexpr Family kMovement{accept, cpu::lower_movement, true};
 std::optional<Family> layer_family_of(const Graph& graph, const Node& node) {
   using namespace cpu;
   if (node.op.is<ops::Conv, ops::FullyConnected>()) {
+    if (graph.info(node.inputs[0]).dtype == DType::int16) return Family{refuse_int16, lower_int16};
     const bool quantizes_input = graph.info(node.inputs[0]).dtype == DType::float32 &&
                                  graph.info(node.inputs[1]).dtype == DType::int8;
     return quantizes_input ? Family{refuse_dynamic_range, lower_dynamic_range}

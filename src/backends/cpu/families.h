@@ -19,6 +19,10 @@ Step lower_convolution(Lowering& lowering, NodeId id);
 Refusal refuse_dynamic_range(const Graph& graph, const Node& node);
 Step lower_dynamic_range(Lowering& lowering, NodeId id);
 
+/// Conv and FullyConnected on int16 values.
+Refusal refuse_int16(const Graph& graph, const Node& node);
+Step lower_int16(Lowering& lowering, NodeId id);
+
 Refusal refuse_depthwise(const Graph& graph, const Node& node);
 Step lower_depthwise(Lowering& lowering, NodeId id);
 

@@ -28,7 +28,8 @@ FilterFormat choose_format(const Lowering& lowering, const Layer& layer) {
   const TensorInfo& weights = lowering.info(layer.node->inputs[1]);
   if (is_bytes(weights)) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
-    const bool suits = format.one_row || !table.gemm_i8.only_for_one_row;
+    const bool suits =
+        geometry.element_bytes == 1 && (format.one_row || !table.gemm_i8.only_for_one_row);
     format.family = fits_int8 && suits ? &table.gemm_i8 : &table.gemm_i16;
   }
   return format;
@@ -53,18 +54,22 @@ GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
       });
   layer_.stage.scaling = filter_->scaling;
 
-  const RowFormat rows = format_.family->row_format;
-  if (rows != RowFormat::float32) coding_ = byte_input(lowering.info(layer_.node->inputs[0]));
-  if (rows == RowFormat::int16) {
-    widen_ = lowering.kernels().widen_to_i16;
-  } else if (rows != RowFormat::float32) {
-    const uint8_t to_signed = rows == RowFormat::int8 ? 0x80 : 0;
-    coding_.flip ^= to_signed;
-    padding_ = static_cast<std::byte>(coding_.zero_point ^ to_signed);
-    if (coding_.flip != 0) widen_ = lowering.kernels().flip_bytes;
-  }
+  if (layer_.geometry.element_bytes == 1) choose_widening(lowering);
   stages_ = widen_ != nullptr || layer_.gate || is_padded(layer_.geometry.y) ||
             is_padded(layer_.geometry.x);
+}
+
+void GemmConvolution::choose_widening(const Lowering& lowering) {
+  const RowFormat rows = format_.family->row_format;
+  coding_ = byte_input(lowering.info(layer_.node->inputs[0]));
+  if (rows == RowFormat::int16) {
+    widen_ = lowering.kernels().widen_to_i16;
+    return;
+  }
+  const uint8_t to_signed = rows == RowFormat::int8 ? 0x80 : 0;
+  coding_.flip ^= to_signed;
+  padding_ = static_cast<std::byte>(coding_.zero_point ^ to_signed);
+  if (coding_.flip != 0) widen_ = lowering.kernels().flip_bytes;
 }
 
 double GemmConvolution::cycles() const noexcept {
@@ -81,8 +86,9 @@ double GemmConvolution::cycles() const noexcept {
 
 std::string GemmConvolution::name() const {
   const kernels::GemmTile& tile = panels().front().tile;
+  const size_t bits = 8 * layer_.geometry.element_bytes;
   return fmt::format("conv{}x{}-{} tile {}x{}{}", layer_.geometry.y.kernel,
-                     layer_.geometry.x.kernel, layer_.geometry.element_bytes == 1 ? "q8" : "f32",
+                     layer_.geometry.x.kernel, bits == 32 ? "f32" : fmt::format("q{}", bits),
                      tile.rows, tile.vectors * lanes_, layer_.suffix());
 }
 
@@ -213,7 +219,8 @@ void GemmConvolution::multiply(const StepContext& context, const Region& region,
                          .output = output,
                          .output_stride = output_stride,
                          .stage = layer_.stage,
-                         .stores_floats = stores_floats_};
+                         .stores_floats = stores_floats_,
+                         .stores_sums = layer_.geometry.element_bytes == sizeof(int16_t)};
   if (layer_.residual && panel.columns.begin < layer_.residual->channels) {
     args.residual_stride = layer_.residual->channels * sizeof(float);
     args.residual = context.inputs[layer_.residual->input] +

@@ -52,7 +52,7 @@ class GemmConvolution {
   /// In place of load(), for a pointwise float layer whose input for `region` is at `pixels`.
   void point_at(const std::byte* pixels, const Region& region, std::byte* scratch) const noexcept;
   /// Computes `panel` for the region that was loaded, into `output`, whose stride is in bytes. The
-  /// layer's chain is left to the caller.
+  /// layer's chain is left to the caller. An int16 layer gives whole vectors of its int32 sums.
   void multiply(const StepContext& context, const Region& region, const std::byte* scratch,
                 const Panel& panel, std::byte* output, size_t output_stride) const noexcept;
   /// Computes some neighbouring panels into the step's output, and applies the chain.
@@ -60,6 +60,7 @@ class GemmConvolution {
               Span panel_numbers) const noexcept;
 
  private:
+  void choose_widening(const Lowering& lowering);
   void stage_region(const StepContext& context, const Region& region,
                     std::byte* scratch) const noexcept;
   void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,
@@ -74,7 +75,7 @@ class GemmConvolution {
   size_t value_bytes_;
   bool stages_;
   bool stores_floats_ = false;
-  /// Null for floats, which are copied.
+  /// Null for floats and int16 values, which are copied.
   kernels::WidenFunction widen_ = nullptr;
   kernels::ByteInput coding_;
   /// Every byte of a padded pixel.

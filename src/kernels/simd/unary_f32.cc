@@ -39,9 +39,14 @@ HWY_INLINE Floats any_exponential(Floats x) {
   return hn::Mul(value, hn::Add(halved, constant(1)));
 }
 
+/// The gate is the logistic function of an odd polynomial, a minimax fit. Unlike (1 + erf) / 2 it
+/// does not cancel below zero, and keeps four digits of the smallest results.
 HWY_INLINE Floats gelu(Floats x) {
-  const Floats sign = error_function(hn::Mul(x, constant(0x1.6a09e6p-1F)));
-  return hn::Mul(x, hn::MulAdd(sign, constant(0.5F), constant(0.5F)));
+  const Floats slope =
+      polynomial(hn::Mul(x, x),
+                 {0x1.988474p0F, 0x1.299dbp-4F, -0x1.e05eacp-15F, -0x1.e0c6c2p-14F, 0x1.28f286p-17F,
+                  -0x1.88cbccp-22F, 0x1.2dc4bep-27F, -0x1.f38346p-34F, 0x1.53b8c4p-41F});
+  return hn::Div(x, one_plus_decay(hn::Mul(x, slope)));
 }
 
 /// (1 + tanh(y)) / 2 is the logistic function of 2y.
