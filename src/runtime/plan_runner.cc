@@ -23,6 +23,8 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
   const size_t worker_stride = region(plan->worker_scratch_bytes);
   const size_t total = workers_offset + worker_stride * static_cast<size_t>(scheduler.workers());
   reserve(total);
+  device_charge_.reset();
+  if (session_ != nullptr) device_charge_ = session_->memory().charge(plan->device_arena_bytes);
   find_addresses(*plan);
   relocate(locate);
   make_host_steps(*plan);

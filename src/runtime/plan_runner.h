@@ -76,6 +76,7 @@ class PlanRunner {
   Session* session_;
   std::shared_ptr<const Plan> plan_;
   MemoryAccount::Charge charge_;
+  MemoryAccount::Charge device_charge_;
   AlignedBuffer memory_;
   std::vector<External> externals_;
   /// By step, and by TensorId. Empty when the plan has no host step.

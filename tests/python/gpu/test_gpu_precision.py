@@ -9,7 +9,9 @@ import pytest
 
 import ferrule as package
 from gpu.support import FLOAT_EXAMPLE, FP16, ValidatedFerrule, layer_norm, validation_variables
+from harness import save_numbered
 from oracle.writer import VALID, ModelWriter, TensorType
+from structure.graphs import choice
 
 
 def advice(report: dict[str, object]) -> tuple[str, str]:
@@ -71,6 +73,23 @@ def test_one_piece_of_advice_cures_several_operators(
     assert f"{words} fp16" in report["verdict"]
     assert advice(report) == ("--keep-fp32", kept)
     assert gpu.json("diff", model, tmp_path / "rows.npy", *FP16, *advice(report))["ok"]
+
+
+def test_an_overflow_in_a_branch_is_cured_through_its_caller(
+    gpu: ValidatedFerrule, tmp_path: Path
+) -> None:
+    model = choice(same_shapes=True).save(tmp_path / "choice.tflite")
+    inputs = save_numbered(tmp_path, "input", [np.array([True]), np.float32([1, 2, 3, 300])])
+    flags = (*FP16, "--no-fallback")
+    report = gpu.failed_diff(model, *inputs, *flags)
+    assert (report["first_bad_op"], report["ops"][0]["inner_op"]) == (0, 0)
+    assert gpu.json("diff", model, *inputs, *flags, *advice(report))["ok"]
+
+
+def test_an_overflow_is_saved_as_one_operator(gpu: ValidatedFerrule, tmp_path: Path) -> None:
+    flags = ("uniform:0:1000", *FP16, "--assign", "6=cpu", "--reduce", tmp_path / "piece")
+    saved = gpu.failed_diff(layer_norm(tmp_path / "norm.tflite"), *flags)["reproducer"]
+    assert (saved["begin"], saved["end"]) == (2, 3)
 
 
 def test_fp16_has_bounds_of_its_own(gpu: ValidatedFerrule) -> None:

@@ -13,6 +13,7 @@ import ferrule as package
 from gpu.support import FLOAT_EXAMPLE, FP16, INT8_EXAMPLE, ONE_RUN, VULKAN, ValidatedFerrule
 from harness import Ferrule
 from oracle.writer import SAME, ModelWriter, TensorType
+from structure.graphs import loop
 
 
 @pytest.fixture
@@ -102,6 +103,21 @@ def test_each_tool_says_what_ran_where(gpu: ValidatedFerrule, divided: Path) -> 
     refused = gpu.call("run", divided, "zeros", *VULKAN, "--no-fallback")
     assert refused.returncode == 3
     assert re.findall(r"operator (\d+)", refused.stderr) == ["1", "3"]
+
+
+def test_dynamic_shapes_stay_off_the_gpu(gpu: ValidatedFerrule, tmp_path: Path) -> None:
+    model = loop(grows=True).save(tmp_path / "loop.tflite")
+    (moved,) = gpu.json("inspect", model, *VULKAN)["backends"][0]["fallback"]
+    assert (moved["type"], moved["reason"]) == ("TANH", "its shapes are known only during a run")
+    values = np.float32([0.1, 0.2, 0.3, 0.4])
+    result, _ = gpu.run(model, [np.int32(1), values], *VULKAN)
+    np.testing.assert_allclose(result, np.tanh([*values, *(2 * values)]), rtol=1e-6)
+
+
+def test_the_limit_on_memory_counts_the_gpus(gpu: ValidatedFerrule) -> None:
+    refused = gpu.call("run", FLOAT_EXAMPLE, "zeros", *VULKAN, "--max-memory", "16K")
+    assert refused.returncode == 2
+    assert "limit on memory" in refused.stderr
 
 
 def test_operators_run_where_they_are_assigned(gpu: ValidatedFerrule) -> None:
