@@ -48,6 +48,22 @@ def list_types(names: list[str]) -> str:
     return "all" if len(names) == TYPE_COUNT and "*" not in "".join(names) else ", ".join(names)
 
 
+def cell(cases: dict[str, set[int]], refused: set[int]) -> str:
+    """The types that a backend takes, with a star where it takes only some of the cases."""
+    taken = [
+        kind + "*" * bool(ops & refused) for kind, ops in sorted(cases.items()) if ops - refused
+    ]
+    takes_all = taken and not any(ops & refused for ops in cases.values())
+    return "the same" if takes_all else list_types(taken)
+
+
+def refused_by_gpu(ferrule: Ferrule, model: Path) -> set[int]:
+    """On the software GPU, which every machine has. Too little work is no refusal."""
+    backends = ferrule.json("inspect", model, "--device", "llvmpipe")["backends"]
+    (gpu,) = (backend for backend in backends if backend["name"] == "vulkan")
+    return {op["index"] for op in gpu["fallback"] if "transfers" not in op["reason"]}
+
+
 def row(ferrule: Ferrule, name: str, folder: Path) -> str:
     model = ModelWriter()
     inputs = [x for seed in range(SEEDS_PER_MODEL) for x in Case(name, seed, model).inputs]
@@ -57,17 +73,14 @@ def row(ferrule: Ferrule, name: str, folder: Path) -> str:
     ]
     # A case that is folded into a constant, or has dynamic shapes, shows nothing of the backend.
     planned = {op for step in result["steps"] if step["kernel"] != "dynamic" for op in step["ops"]}
-    taken: dict[str, set[bool]] = defaultdict(set)
+    cases: dict[str, set[int]] = defaultdict(set)
     for index, operator in enumerate(model.graph.operators):
         code = model.model.operatorCodes[operator.opcodeIndex].builtinCode
         if code == getattr(schema.BuiltinOperator, name):
-            ways = taken[type_of(model, name, operator)]
-            if index in planned:
-                ways.add(index not in result["fallback_ops"])
-    on_cpu = [kind + "*" * (False in ways) for kind, ways in sorted(taken.items()) if True in ways]
-    if set().union(*taken.values()) == {True}:
-        on_cpu = ["the same"]
-    return f"| `{name}` | {list_types(sorted(taken))} | {list_types(on_cpu)} |\n"
+            cases[type_of(model, name, operator)] |= planned & {index}
+    on_cpu = cell(cases, set(result["fallback_ops"]))
+    on_gpu = cell(cases, refused_by_gpu(ferrule, arguments[0]))
+    return f"| `{name}` | {list_types(sorted(cases))} | {on_cpu} | {on_gpu} |\n"
 
 
 def test_the_page_is_current(ferrule: Ferrule, tmp_path: Path) -> None:
@@ -75,7 +88,8 @@ def test_the_page_is_current(ferrule: Ferrule, tmp_path: Path) -> None:
     missing = sorted(set(wanted) - {*OPERATORS, *STRUCTURAL_OPERATORS})
     tables = (
         f"\nFerrule has {len(wanted) - len(missing)} of the {len(wanted)} builtin codes outside "
-        "StableHLO.\n\n| operator | `reference` | `cpu` |\n| --- | --- | --- |\n"
+        "StableHLO.\n\n| operator | `reference` | `cpu` | `vulkan` |\n"
+        "| --- | --- | --- | --- |\n"
         + "".join(row(ferrule, name, tmp_path) for name in OPERATORS)
         + f"\n## Missing\n\n{', '.join(f'`{name}`' for name in missing)}.\n"
     )
