@@ -101,6 +101,7 @@ void summarize(std::span<const double> samples, BenchResult& result) {
 
 std::vector<Tensor> outputs_of(const Program& program, const Execution& execution) {
   std::vector<Tensor> outputs;
+  outputs.reserve(program.outputs().size());
   for (int i = 0; i < std::ssize(program.outputs()); ++i) outputs.push_back(execution.output(i));
   return outputs;
 }
