@@ -18,7 +18,8 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
-        test-gpu test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark example clean
+        test-gpu test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark \
+        example clean
 
 build:
 	@$(INSTALL) build

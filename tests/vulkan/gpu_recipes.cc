@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/blocks.h"
+#include "ops/conv.h"
 #include "ops/gather.h"
 #include "ops/layers.h"
 #include "ops/matmul.h"
@@ -97,6 +98,13 @@ void strided_transpose_conv(Draft& d) {
   binary(d, wide, d.input(result), ops::BinaryKind::add);
 }
 
+void conv_rounding_in_float(Draft& d) {
+  const TensorId image = d.input(d.image_shape(8));
+  const TensorId filter = d.weights({d.pick({12, 15}), 1, 1, 8}, 0);
+  d.add_calibrated("conv", ops::Conv{{}, any_activation(d), ops::Rounding::float32},
+                   {image, filter, d.bias(image, filter, d.shape(filter)[0])});
+}
+
 /// Sums at both ends of an int32, where a table of thresholds has no room for "never".
 void extreme_sums(Draft& d) {
   using Limits = std::numeric_limits<int32_t>;
@@ -158,6 +166,7 @@ std::vector<Recipe> gpu_recipes() {
       {"split_sums", {whole, non_finite, uint8}, split_sums},
       {"conv_per_channel", {whole, int8}, conv_per_channel},
       {"strided_transpose_conv", {whole, non_finite, int8}, strided_transpose_conv},
+      {"conv_rounding_in_float", {int8, uint8}, conv_rounding_in_float},
       {"extreme_sums", {int8}, extreme_sums},
       {"long_reduction", {whole, non_finite, int8}, long_reduction},
       {"attention_and_projection", {real}, attention},

@@ -53,6 +53,7 @@ class SharedGpus : public ::testing::Environment {
     EXPECT_THAT(take_validation_messages(), ::testing::IsEmpty());
   }
 };
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): main() is GoogleTest's own.
 const auto* const kEnvironment = ::testing::AddGlobalTestEnvironment(new SharedGpus);
 
 }  // namespace

@@ -16,7 +16,7 @@ size_t checksum(std::span<const std::byte> data) {
 }
 
 bool is_from(std::span<const std::byte> data, const VkPhysicalDeviceProperties& device) {
-  VkPipelineCacheHeaderVersionOne header{};
+  VkPipelineCacheHeaderVersionOne header{.headerVersion = VK_PIPELINE_CACHE_HEADER_VERSION_ONE};
   if (data.size() < sizeof(header)) return false;
   std::memcpy(&header, data.data(), sizeof(header));
   return header.headerVersion == VK_PIPELINE_CACHE_HEADER_VERSION_ONE &&

@@ -20,7 +20,8 @@ std::shared_ptr<const Constant> ConstantStore::get(
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
     entries_after_sweep_ = entries_.size();
   }
-  Key key{{}, std::move(layout)};
+  Key key;
+  key.second = std::move(layout);
   for (const auto& source : sources) key.first.push_back(source.get());
   std::weak_ptr<const Constant>& entry = entries_[key];
   if (auto found = entry.lock()) return found;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace ferrule::vulkan {
 namespace {
@@ -137,7 +138,9 @@ void Recording::prepare_timing() {
                                    .queryCount = static_cast<uint32_t>(ticks_.size())};
   queries_ = device_.create(device_.api().vkCreateQueryPool, device_.api().vkDestroyQueryPool, info,
                             "create timestamps");
-  record(timed_commands_.emplace(device_), queries_.get());
+  auto commands = std::make_unique<Commands>(device_);
+  record(*commands, queries_.get());
+  timed_commands_ = std::move(commands);
 }
 
 VkResult Recording::read_timestamps(std::span<double> seconds) {
@@ -163,8 +166,7 @@ VkResult Recording::run(const StepContext& context) {
     std::memcpy(upload_.data() + input.host.offset, context.inputs[i], input.bytes);
   }
   VkResult result = upload_.flush();
-  if (result == VK_SUCCESS)
-    result = (timed && timed_commands_ ? *timed_commands_ : commands_).run();
+  if (result == VK_SUCCESS) result = (timed ? *timed_commands_ : commands_).run();
   if (result == VK_SUCCESS) result = download_.invalidate();
   if (result != VK_SUCCESS) return result;
   for (size_t i = 0; i < layout.outputs.size(); ++i) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -40,7 +40,7 @@ class Recording {
   Commands commands_;
 
   Owned<VkQueryPool> queries_;
-  std::optional<Commands> timed_commands_;
+  std::unique_ptr<Commands> timed_commands_;
   std::vector<uint64_t> ticks_;
 };
 
