@@ -1,7 +1,6 @@
 // Quantized ONNX models say "dequantize, compute in float, quantize". This finds the layers in that
 // form, and gives each result an integer layer too; the float one falls away unless it is wanted.
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
 
@@ -16,7 +15,7 @@
 #include "ops/resize.h"
 #include "ops/transpose.h"
 #include "ops/unary.h"
-#include "passes/rewriter.h"
+#include "passes/layer_constants.h"
 
 namespace ferrule::passes {
 namespace {
@@ -37,6 +36,11 @@ bool is_binary(const Node* node, ops::BinaryKind kind) {
 
 bool is_layer(const Node* node) {
   return node != nullptr && node->op.is<ops::Conv, ops::DepthwiseConv, ops::FullyConnected>();
+}
+
+bool expands_constant(const Rewriter& rewriter, const Node* node) {
+  return node != nullptr && node->op.is<ops::ExpandWeights>() &&
+         rewriter.constant(node->inputs[0]) != nullptr;
 }
 
 bool rearranges(const Node& node) {
@@ -62,14 +66,6 @@ Op changed(const Op& layer, const Change& change) {
   if (const auto* conv = layer.as<ops::Conv>()) return with(*conv);
   if (const auto* depthwise = layer.as<ops::DepthwiseConv>()) return with(*depthwise);
   return with(layer.get<ops::FullyConnected>());
-}
-
-/// A `method` for Rewriter::derive() that depends on these scales and zero points.
-std::vector<int64_t> method_of(Derivation kind, int64_t variant, const Quantization& quantization) {
-  std::vector<int64_t> method = {kind, variant, quantization.axis};
-  for (const float scale : quantization.scales) method.push_back(std::bit_cast<int32_t>(scale));
-  method.insert(method.end(), quantization.zero_points.begin(), quantization.zero_points.end());
-  return method;
 }
 
 /// The nodes that lead from `origin`, which may be null, to a tensor.
@@ -187,8 +183,8 @@ class Fuser {
     const Node& layer = *after.origin;
     const Trail before = trace(layer.inputs[0], selects);
     const Node* expansion = rewriter_.producer(layer.inputs[1]);
-    if (!is_conversion(before.origin, ConvertKind::dequantize) || expansion == nullptr ||
-        !expansion->op.is<ops::ExpandWeights>() || !rewriter_.constant(expansion->inputs[0])) {
+    if (!is_conversion(before.origin, ConvertKind::dequantize) ||
+        !expands_constant(rewriter_, expansion)) {
       return;
     }
     const TensorId input = stored(before.origin->inputs[0]);
@@ -201,47 +197,15 @@ class Fuser {
     }
     Node fused = layer;
     if (layer.inputs.size() > 2 && layer.inputs[2] != TensorId::none) {
-      fused.inputs[2] = integer_bias(layer.inputs[2], info.quantization.scale(), steps);
+      fused.inputs[2] = integer_bias(rewriter_, layer, *expansion, info.quantization.scale());
       if (fused.inputs[2] == TensorId::none) return;
     }
-    fused.inputs[1] = integer_weights(expansion->inputs[0], steps, info.dtype);
+    fused.inputs[1] = integer_weights(rewriter_, expansion->inputs[0], steps, info.dtype);
     fused.op = changed(layer.op, [&](auto& attributes) {
       attributes.activation = activation;
       attributes.rounding = ops::Rounding::float32;
     });
     replace(quantize, input, before, std::move(fused), after);
-  }
-
-  /// With their scales, and in the input's type.
-  TensorId integer_weights(TensorId id, Quantization steps, DType dtype) {
-    const Tensor& given = *rewriter_.constant(id);
-    const bool flips = given.dtype() != dtype;
-    for (int32_t& zero : steps.zero_points) zero += !flips ? 0 : dtype == DType::uint8 ? 128 : -128;
-    return rewriter_.derive(
-        method_of(kIntegerWeights, static_cast<int>(dtype), steps), {&id, 1}, [&] {
-          Tensor weights(TensorInfo{dtype, given.shape(), steps});
-          std::ranges::transform(
-              given.bytes(), weights.mutable_bytes().begin(),
-              [&](std::byte byte) { return flips ? byte ^ std::byte{0x80} : byte; });
-          return weights;
-        });
-  }
-
-  /// None unless it is a constant that fits.
-  TensorId integer_bias(TensorId id, float input_scale, const Quantization& steps) {
-    const Tensor* given = rewriter_.constant(id);
-    if (given == nullptr) return TensorId::none;
-    Tensor bias(TensorInfo{DType::int32, given->shape()});
-    int64_t channel = 0;
-    for (int32_t& value : bias.mutable_values<int32_t>()) {
-      const double exact =
-          double{given->values<float>()[channel]} / (input_scale * steps.scale(channel));
-      if (!(std::abs(exact) < 0x1p30)) return TensorId::none;
-      value = static_cast<int32_t>(std::nearbyint(exact));
-      ++channel;
-    }
-    return rewriter_.derive(method_of(kIntegerBias, std::bit_cast<int32_t>(input_scale), steps),
-                            {&id, 1}, [&] { return bias; });
   }
 
   /// The DynamicQuantize whose values, less its zero point, the conversion `centring` gives.
@@ -281,7 +245,7 @@ class Fuser {
     const auto count = static_cast<int64_t>(scales->element_count());
     const bool is_per_column = after.moves.empty() && count > 1 && scales->shape().back() == count;
     if (count != 1 && !is_per_column) return false;
-    fused.inputs[1] = narrowed_weights(fused.inputs[1], scales->values<float>());
+    fused.inputs[1] = narrowed_weights(rewriter_, fused.inputs[1], scales->values<float>());
     if (fused.inputs[1] == TensorId::none) return false;
     fused.op = changed(fused.op, [](auto& attributes) {
       if constexpr (requires { attributes.input_range; }) {
@@ -292,32 +256,6 @@ class Fuser {
     });
     replace(product, quantizer->inputs[0], before, std::move(fused), after);
     return true;
-  }
-
-  /// int16 weights as int8, shifted if they need it. None if they are too far apart.
-  TensorId narrowed_weights(TensorId id, std::span<const float> scales) {
-    const Tensor* given = rewriter_.constant(id);
-    const auto is_usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
-    if (given == nullptr || given->dtype() != DType::int16 ||
-        !std::ranges::all_of(scales, is_usable)) {
-      return TensorId::none;
-    }
-    const std::span<const int16_t> values = given->values<int16_t>();
-    int16_t low = 0;
-    int16_t high = 0;
-    for (const int16_t value : values) {
-      low = std::min(low, value);
-      high = std::max(high, value);
-    }
-    if (high - low > 255) return TensorId::none;
-    const int32_t zero = std::clamp(0, -128 - low, 127 - high);
-    const Quantization steps{{scales.begin(), scales.end()}, std::vector(scales.size(), zero)};
-    return rewriter_.derive(method_of(kNarrowedWeights, 0, steps), {&id, 1}, [&] {
-      Tensor weights(TensorInfo{DType::int8, given->shape(), steps});
-      std::ranges::transform(values, weights.mutable_values<int8_t>().begin(),
-                             [&](int16_t value) { return static_cast<int8_t>(value + zero); });
-      return weights;
-    });
   }
 
   Rewriter& rewriter_;
@@ -335,13 +273,9 @@ void fuse_quantized(Rewriter& rewriter) {
 void expand_weights(Rewriter& rewriter) {
   for (const Node* layer : rewriter.nodes()) {
     const Node* expansion = is_layer(layer) ? rewriter.private_producer(layer->inputs[1]) : nullptr;
-    const auto* op = expansion == nullptr ? nullptr : expansion->op.as<ops::ExpandWeights>();
-    const Tensor* stored = op == nullptr ? nullptr : rewriter.constant(expansion->inputs[0]);
-    if (stored == nullptr) continue;
+    if (!expands_constant(rewriter, expansion)) continue;
     Node node = *layer;
-    node.inputs[1] =
-        rewriter.derive(method_of(kExpandedWeights, 0, op->quantization), expansion->inputs,
-                        [&] { return rewriter.evaluate(*expansion, {&stored, 1}); });
+    node.inputs[1] = float_weights(rewriter, *expansion);
     rewriter.emit(*layer, std::move(node));
   }
 }

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
+#include "ops/convert.h"
 #include "verify/reference_host.h"
 
 namespace ferrule::verify {
@@ -53,7 +54,7 @@ class RewriteCheck {
       const Node& node = plain_.values.graph().node(id);
       plain_.values.evaluate(node);
       const std::vector<int> ops = follow(node);
-      for (const TensorId output : node.outputs) compare_result(output, ops);
+      for (const TensorId output : node.outputs) compare_result(node, output, ops);
       plain_.values.retire(node);
       rewritten_.values.release(node.outputs);
     }
@@ -95,7 +96,7 @@ class RewriteCheck {
     return !runs_on_host(graph, node) && macs(node.op, NodeOperands(graph, node).view()) > 0;
   }
 
-  void compare_result(TensorId id, const std::vector<int>& ops) {
+  void compare_result(const Node& node, TensorId id, const std::vector<int>& ops) {
     const Graph& graph = plain_.values.graph();
     const Tensor& expected = plain_.values[id];
     const Tensor& actual = rewritten_.values[id];
@@ -108,6 +109,9 @@ class RewriteCheck {
             std::max(allowance.absolute, kRewriteError * peaks_[static_cast<size_t>(op)]);
       }
     }
+    // An integer layer and the float one that it stands for can round a near tie apart.
+    const auto* convert = node.op.as<ops::Convert>();
+    if (convert != nullptr && convert->ties_to_even) allowance.absolute = 1;
     Judgement judgement = judge_tensor(graph.tensor(id), expected, actual, allowance);
     const bool differs = judgement.error > 0;
     if (judgement.failed()) {

@@ -60,6 +60,7 @@ Graph split_filter(const Graph& graph, const Node& node) {
   const auto [y, x] = forward_of(graph, node);
   Graph phases;
   const auto add = [&](TensorDef tensor) {
+    tensor.original = TensorId::none;  // That is a tensor of the other graph.
     phases.tensors.push_back(std::move(tensor));
     return static_cast<TensorId>(phases.tensors.size() - 1);
   };

@@ -82,9 +82,7 @@ std::vector<SpreadAxis> spread_axes(Term x, const Shape& filter, const Sliding& 
     if (!spread.output_extents.empty() || sliding.auto_pad != AutoPad::none) {
       int64_t total = extent + extra[i] - slide.stride;
       if (!spread.output_extents.empty()) {
-        const std::optional<int64_t> input = x.fixed_extent(axis);
-        if (!input) fail(ErrorCode::unsupported, "its output's size is fixed and its input's free");
-        total += int64_t{narrow(*input)} * slide.stride - wanted[i];
+        total += int64_t{narrow(x.fixed_extent(axis).value())} * slide.stride - wanted[i];
       }
       const int64_t half = (total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1)) / 2;
       slide.margins.before = narrow(std::max<int64_t>(half, 0));
@@ -128,6 +126,32 @@ Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<Sprea
   const Term result = convolve(channels_first(sparse), reverse(swapped, axis_range(2, x.rank())),
                                bias, sliding, groups);
   return cuts.empty() ? result : slice(result, cuts);
+}
+
+bool has_free_spatial_axis(Term x) {
+  return std::ranges::any_of(axis_range(2, x.rank()),
+                             [&](int64_t axis) { return !x.fixed_extent(axis); });
+}
+
+/// For a fixed output and a free input: the whole result, with a stride to spare, cut by amounts
+/// that are computed.
+Term spread_and_crop(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
+                     const Spread& spread) {
+  const size_t count = spatial_rank(x);
+  const std::vector<int32_t> wanted = per_axis(spread.output_extents, count, 0, "output extents");
+  const std::vector<int32_t> extra = per_axis(spread.output_padding, count, 0, "output pads");
+  const std::vector<int32_t> strides = per_axis(sliding.strides, count, 1, "strides");
+  const Term whole = convolve_transposed(x, filter, bias, {sliding.strides, sliding.dilations},
+                                         groups, {{strides.begin(), strides.end()}});
+  std::vector<Cut> cuts;
+  for (size_t i = 0; i < count; ++i) {
+    const auto axis = static_cast<int64_t>(i) + 2;
+    const Term total = extent(whole, axis) + (extra[i] - strides[i] - wanted[i]);
+    const Term before = maximum(total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1), 0) / 2;
+    cuts.push_back({axis, before, before + wanted[i]});
+  }
+  // The reshape fails where the input is too small to give that much.
+  return reshape(slice(whole, cuts), {extent(x, 0), extent(whole, 1), spread.output_extents});
 }
 
 }  // namespace
@@ -175,6 +199,9 @@ Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding,
   const std::optional<Shape> shape = filter.fixed_shape();
   if (!shape) fail(ErrorCode::unsupported, "the shape of its filter is not fixed");
   if (shape->element_count() == 0) fail(ErrorCode::invalid_model, "its filter is empty");
+  if (!spread.output_extents.empty() && has_free_spatial_axis(x)) {
+    return spread_and_crop(x, filter, bias, sliding, groups, spread);
+  }
   const std::vector<SpreadAxis> axes = spread_axes(x, *shape, sliding, spread);
   if (groups > 1 || axes.size() == 3) return spread_and_convolve(x, filter, bias, axes, groups);
 

@@ -34,7 +34,7 @@ Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t gr
 struct Spread {
   /// Added at the end of each axis.
   std::vector<int64_t> output_padding;
-  /// If given, the padding is whatever leaves this, and the input's spatial extents must be fixed.
+  /// If given, the padding is whatever leaves this.
   std::vector<int64_t> output_extents;
 };
 

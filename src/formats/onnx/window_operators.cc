@@ -52,10 +52,11 @@ Terms causal_conv(Source& node) {
   const Term state = slice(whole, {{2, extent(x, 2)}});
   const bool activates = node.choice("activation", {"none", "silu", "swish"}) != 0;
   const Term bias = node.optional_input(2);
-  // No window fits the history alone.
-  if (x.fixed_extent(2) == 0) return {x, state};
-  const Term sums = convolve(widen(whole), widen(filter), bias ? widen(bias) : bias,
-                             {.dilations = {dilation}}, *channels);
+  // No window fits the history alone, so an input that may be empty gets one result too many.
+  const bool may_be_empty = x.fixed_extent(2).value_or(0) == 0;
+  Term sums = convolve(widen(whole), widen(filter), bias ? widen(bias) : bias,
+                       {.dilations = {dilation}, .after = {may_be_empty ? 1 : 0}}, *channels);
+  if (may_be_empty) sums = slice(sums, {{2, 0, -1}});
   return {cast(activates ? sums * logistic(sums) : sums, x.dtype()), state};
 }
 

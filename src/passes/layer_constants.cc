@@ -1,0 +1,108 @@
+#include "passes/layer_constants.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ops/conv.h"
+#include "ops/linear_quantization.h"
+#include "ops/numeric_types.h"
+
+namespace ferrule::passes {
+namespace {
+
+/// A `method` for Rewriter::derive() that depends on these scales and zero points.
+std::vector<int64_t> method_of(Derivation kind, int64_t variant, const Quantization& quantization) {
+  std::vector<int64_t> method = {kind, variant, quantization.axis};
+  for (const float scale : quantization.scales) method.push_back(std::bit_cast<int32_t>(scale));
+  method.insert(method.end(), quantization.zero_points.begin(), quantization.zero_points.end());
+  return method;
+}
+
+/// The most that the products of one output channel can add up to.
+double largest_sum(const Tensor& weights, int32_t zero_point, int channel_axis, int64_t channel) {
+  const Shape& shape = weights.shape();
+  const int64_t run = shape.product(channel_axis + 1, shape.rank());
+  double total = 0;
+  ops::visit_among<int8_t, uint8_t>(weights.dtype(), [&]<typename T>(T) {
+    const std::span<const T> all = weights.values<T>();
+    for (int64_t start = channel * run; start < std::ssize(all);
+         start += shape[channel_axis] * run) {
+      for (const T weight : all.subspan(start, run)) total += std::abs(weight - zero_point);
+    }
+  });
+  return 255 * total;
+}
+
+}  // namespace
+
+TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization steps, DType dtype) {
+  const Tensor& given = *rewriter.constant(id);
+  const bool flips = given.dtype() != dtype;
+  for (int32_t& zero : steps.zero_points) zero += !flips ? 0 : dtype == DType::uint8 ? 128 : -128;
+  return rewriter.derive(method_of(kIntegerWeights, static_cast<int>(dtype), steps), {&id, 1}, [&] {
+    Tensor weights(TensorInfo{dtype, given.shape(), steps});
+    std::ranges::transform(given.bytes(), weights.mutable_bytes().begin(),
+                           [&](std::byte byte) { return flips ? byte ^ std::byte{0x80} : byte; });
+    return weights;
+  });
+}
+
+TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
+                      float input_scale) {
+  const TensorId id = layer.inputs[2];
+  const Tensor* given = rewriter.constant(id);
+  if (given == nullptr) return TensorId::none;
+  const Tensor& weights = *rewriter.constant(expansion.inputs[0]);
+  const Quantization& steps = expansion.op.get<ops::ExpandWeights>().quantization;
+  const int channel_axis = layer.op.is<ops::DepthwiseConv>() ? 3 : 0;
+  Tensor bias(TensorInfo{DType::int32, given->shape()});
+  int64_t channel = 0;
+  for (int32_t& value : bias.mutable_values<int32_t>()) {
+    const double count = std::nearbyint(double{given->values<float>()[channel]} /
+                                        (input_scale * steps.scale(channel)));
+    // Quantizers give a channel whose weights have died a bias at the very end of the range.
+    const bool fits =
+        std::abs(count) < 0x1p30 ||
+        std::abs(count) + largest_sum(weights, steps.zero_point(), channel_axis, channel) < 0x1p31;
+    if (!fits) return TensorId::none;
+    value = static_cast<int32_t>(count);
+    ++channel;
+  }
+  return rewriter.derive(method_of(kIntegerBias, std::bit_cast<int32_t>(input_scale), steps),
+                         {&id, 1}, [&] { return bias; });
+}
+
+TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float> scales) {
+  const Tensor* given = rewriter.constant(id);
+  const auto is_usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
+  if (given == nullptr || given->dtype() != DType::int16 ||
+      !std::ranges::all_of(scales, is_usable)) {
+    return TensorId::none;
+  }
+  const std::span<const int16_t> values = given->values<int16_t>();
+  int16_t low = 0;
+  int16_t high = 0;
+  for (const int16_t value : values) {
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
+  if (high - low > 255) return TensorId::none;
+  const int32_t zero = std::clamp(0, -128 - low, 127 - high);
+  const Quantization steps{{scales.begin(), scales.end()}, std::vector(scales.size(), zero)};
+  return rewriter.derive(method_of(kNarrowedWeights, 0, steps), {&id, 1}, [&] {
+    Tensor weights(TensorInfo{DType::int8, given->shape(), steps});
+    std::ranges::transform(values, weights.mutable_values<int8_t>().begin(),
+                           [&](int16_t value) { return static_cast<int8_t>(value + zero); });
+    return weights;
+  });
+}
+
+TensorId float_weights(Rewriter& rewriter, const Node& expansion) {
+  const Tensor* stored = rewriter.constant(expansion.inputs[0]);
+  const Quantization& steps = expansion.op.get<ops::ExpandWeights>().quantization;
+  return rewriter.derive(method_of(kExpandedWeights, 0, steps), expansion.inputs,
+                         [&] { return rewriter.evaluate(expansion, {&stored, 1}); });
+}
+
+}  // namespace ferrule::passes
