@@ -180,18 +180,19 @@ void warn_of_doubts(const BenchResult& result) {
   }
 }
 
-std::vector<Tensor> load_inputs(const BenchFlags& flags) {
+/// Sets the inputs, and the shapes that they have.
+void load_inputs(const BenchFlags& flags, BenchOptions& options) {
   const Model model = Model::load(flags.model.path);
   const size_t graph = choose_signature(model.module(), flags.model.compile.signature).graph;
-  return flags.inputs.load(input_specs(model, flags.model.compile), Missing::random, {model, graph},
-                           flags.model.compile.max_memory);
+  options.compile = flags.inputs.with_shapes(model, flags.model.compile);
+  options.inputs = flags.inputs.load(input_specs(model, options.compile), Missing::random,
+                                     {model, graph}, options.compile.max_memory);
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {
   const size_t idle_rss_bytes = resident_bytes();
   BenchOptions options = flags.options;
-  options.compile = flags.model.compile;
-  options.inputs = load_inputs(flags);
+  load_inputs(flags, options);
   options.profile |= !flags.trace.empty() || !flags.html.empty();
   const BenchReport report = bench(flags.model.path, options);
 

@@ -55,7 +55,8 @@ std::function<std::vector<Tensor>(int)> make_inputs(const InputFlags& flags, con
 }
 
 verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions& compile) {
-  verify::Comparison comparison{.program = Model::load(flags.model.path).compile(compile),
+  const Model model = Model::load(flags.model.path);
+  verify::Comparison comparison{.program = model.compile(flags.inputs.with_shapes(model, compile)),
                                 .trials = flags.trials,
                                 .tolerance = verify::make_tolerance(flags.atol, flags.rtol)};
   if (!flags.runner.empty()) {

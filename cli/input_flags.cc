@@ -5,7 +5,9 @@
 #include <optional>
 
 #include "base/memory_account.h"
+#include "graph/validate.h"
 #include "image_flags.h"
+#include "runtime/specialize.h"
 
 namespace ferrule::cli {
 namespace {
@@ -113,6 +115,28 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
          quote(*next));
   }
   return found;
+}
+
+CompileOptions InputFlags::with_shapes(const Model& model, CompileOptions options) const {
+  if (!has_binding_shapes(model.module())) return options;
+  const Graph& graph = model.module().graphs.front();
+  const std::vector<TensorSpec> inputs = model.inputs();
+  const std::vector<std::string> found = sources(inputs, Missing::random);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorDef& input = graph.tensor(graph.inputs[i]);
+    const bool is_given =
+        options.shapes.contains(input.name) || options.shapes.contains(std::to_string(i));
+    if (input.free_axes == 0 || is_given) continue;
+    const std::optional<Shape> shape = processing::shape_of_source(found[i], inputs[i], i);
+    if (shape && fits_free_axes(input, *shape)) {
+      options.shapes[input.name] = *shape;
+    } else if (!shape && (has_placeholder_shape(input) || input.info.shape.rank() == 1)) {
+      print_warning(
+          fmt::format("input {} has free axes, and is taken as {}; choose them with --shape",
+                      quote(input.name), to_string(input.info.shape)));
+    }
+  }
+  return options;
 }
 
 std::vector<Tensor> InputFlags::load(std::span<const TensorSpec> inputs, Missing missing,

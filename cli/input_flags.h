@@ -31,6 +31,9 @@ struct InputFlags {
 
   /// The file or generator for each of `inputs`, in their order.
   std::vector<std::string> sources(std::span<const TensorSpec> inputs, Missing missing) const;
+  /// `options`, with the shapes that the arguments have on the axes that an ONNX or Paddle file
+  /// leaves free. It warns of those that remain placeholders.
+  CompileOptions with_shapes(const Model& model, CompileOptions options) const;
   /// A tensor for each of `inputs`, with exactly its type and shape. Together they must fit in
   /// `max_memory`, unless that is 0.
   std::vector<Tensor> load(std::span<const TensorSpec> inputs, Missing missing,

@@ -237,7 +237,8 @@ class Reporter {
 };
 
 ExitCode run(const RunFlags& flags, bool json) {
-  const Program program = Model::load(flags.model.path).compile(flags.model.compile);
+  const Model model = Model::load(flags.model.path);
+  const Program program = model.compile(flags.inputs.with_shapes(model, flags.model.compile));
   const int start = flags.from.value_or(0);
   const int stop = flags.to.value_or(program.operator_count());
   check_stages(flags, start, stop, program.operator_count());

@@ -15,6 +15,7 @@
 #include "formats/import.h"
 #include "graph/validate.h"
 #include "runtime/program_impl.h"
+#include "runtime/specialize.h"
 #include "tensor/convert.h"
 #include "tensor/generate.h"
 #include "verify/compare.h"
@@ -113,7 +114,7 @@ BenchResult measure(const Loader& load, const CompileOptions& compile, const Ben
   BenchResult result{.backend = compile.backend};
   const Model model = load(result.load_ms);
   const Stopwatch compiling;
-  const Program program = model.compile(compile);
+  const Program program = for_inputs(model.compile(compile), options.inputs);
   result.compile_ms = compiling.milliseconds();
   result.threads = program.threads();
   result.isa = program.isa();
@@ -163,7 +164,7 @@ std::vector<Tensor> run_reference(const Loader& load, const BenchOptions& option
   compile.precision = Precision::fp32;
   compile.assign.clear();
   double load_ms = 0;
-  const Program program = load(load_ms).compile(compile);
+  const Program program = for_inputs(load(load_ms).compile(compile), options.inputs);
   Execution execution(program);
   set_inputs(program, options.inputs, execution);
   execution.run();

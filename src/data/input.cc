@@ -45,11 +45,21 @@ std::string array_for(const NpzFile& arrays, const TensorSpec& input, size_t pos
   return arrays.size() > 1 && arrays.contains(unnamed) ? unnamed : "";
 }
 
-Tensor from_npz(const NpzFile& arrays, const TensorSpec& input, size_t position) {
+Shape with_length(const TensorSpec& input, int64_t frames) {
+  Index extents = input.info.shape.extents();
+  int axis = extents.rank() - 1;
+  while (axis >= 0 && input.shape_signature[axis] >= 0) --axis;
+  // The first of several axes is a batch.
+  if (axis > 0 || (axis == 0 && extents.rank() == 1)) extents[axis] = frames;
+  return Shape(extents);
+}
+
+Tensor from_npz(const NpzFile& arrays, const TensorSpec& input, size_t position,
+                size_t margin = kUnzipMargin) {
   const std::string name = array_for(arrays, input, position);
   const size_t widest = static_cast<size_t>(input.info.shape.element_count()) * sizeof(double);
   return arrays.read(name.empty() && arrays.size() > 1 ? input.name : name,
-                     std::min(widest + kUnzipMargin, kMaxUnzippedBytes));
+                     std::min(widest + margin, kMaxUnzippedBytes));
 }
 
 Tensor from_file(const std::filesystem::path& path, std::span<const std::byte> bytes,
@@ -127,6 +137,26 @@ ImageOptions image_options(const TensorSpec& input, const InputOptions& options)
 }
 
 bool is_image_file(const std::string& source) { return is_file_of_kind(source, is_image); }
+
+std::optional<Shape> shape_of_source(const std::string& source, const TensorSpec& input,
+                                     size_t position) {
+  if (parse_generator(source) || has_raw_extension(source)) return std::nullopt;
+  try {
+    const auto file = FileBytes::map(source);
+    const std::span<const std::byte> bytes = file->bytes();
+    if (is_wav(bytes)) return with_length(input, decode_wav(bytes).samples.shape()[0]);
+    if (!is_npy(bytes) && !is_npz(bytes)) return std::nullopt;
+    const Shape shape = is_npy(bytes)
+                            ? decode_npy(bytes).shape()
+                            : from_npz(NpzFile(bytes), input, position, kMaxUnzippedBytes).shape();
+    Index extents;
+    if (shape.rank() + 1 == input.info.shape.rank()) extents.push_back(1);
+    for (const int64_t extent : shape) extents.push_back(extent);
+    return Shape(extents);
+  } catch (const Error&) {
+    return std::nullopt;  // Loading it says why.
+  }
+}
 
 std::vector<size_t> inputs_in_archive(const std::string& source,
                                       std::span<const TensorSpec> inputs) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,6 +35,12 @@ Tensor load_input(const std::string& source, const TensorSpec& input, size_t pos
 /// load_input() for an array, an image, a recording or raw bytes.
 Tensor load_file(const std::filesystem::path& path, const TensorSpec& input, size_t position,
                  const InputOptions& options);
+
+/// The shape that `source` asks of an input with free axes: that of an array, with a missing batch
+/// axis added, or the input's own with a recording's length on its last free axis. Nothing for
+/// other sources, and for those that load_input() will refuse to read.
+std::optional<Shape> shape_of_source(const std::string& source, const TensorSpec& input,
+                                     size_t position);
 
 /// The positions of the inputs for which `source` is a .npz file with an array of their own.
 std::vector<size_t> inputs_in_archive(const std::string& source,

@@ -140,6 +140,18 @@ std::vector<TensorSpec> input_specs(const Model& model, const CompileOptions& op
       signature.inputs);
 }
 
+Program for_inputs(const Program& program, std::span<const Tensor> inputs) {
+  const Graph& graph = program.impl().source_graph();
+  std::map<std::string, Shape> shapes;
+  for (size_t i = 0; i < std::min(inputs.size(), graph.inputs.size()); ++i) {
+    const TensorDef& input = graph.tensor(graph.inputs[i]);
+    const Shape& shape = inputs[i].shape();
+    if (shape != input.info.shape && fits_free_axes(input, shape))
+      shapes[program.inputs()[i].name] = shape;
+  }
+  return shapes.empty() ? program : program.resized(shapes);
+}
+
 bool fits_free_axes(const TensorDef& tensor, const Shape& shape) noexcept {
   if (tensor.free_axes == kAnyShape) return true;
   if (shape.rank() != tensor.info.shape.rank()) return false;

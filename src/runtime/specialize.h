@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ std::vector<Shape> input_shapes(const Graph& graph, const Signature& signature,
 std::vector<TensorSpec> specs_of(const Graph& graph, const std::vector<Signature::Port>& ports);
 /// What a program compiled with `options` would take, without compiling it.
 std::vector<TensorSpec> input_specs(const Model& model, const CompileOptions& options);
+/// `program`, resized to those `inputs` that differ from its own on free axes only.
+Program for_inputs(const Program& program, std::span<const Tensor> inputs);
 /// Whether the file allows `shape` for the tensor, by leaving free the axes on which it differs.
 bool fits_free_axes(const TensorDef& tensor, const Shape& shape) noexcept;
 

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "runtime/program_impl.h"
+#include "runtime/specialize.h"
 #include "tensor/generate.h"
 #include "verify/input_check.h"
 #include "verify/trials.h"
@@ -120,7 +121,8 @@ DiffReport diff(const Model& model, const DiffOptions& options) {
   return diff(model.compile({.backend = options.runner ? "reference" : options.backend}), options);
 }
 
-DiffReport diff(const Program& program, const DiffOptions& options) {
+DiffReport diff(const Program& compiled, const DiffOptions& options) {
+  const Program program = for_inputs(compiled, options.inputs);
   const auto inputs = [&](int trial) {
     std::vector<Tensor> tensors = options.inputs;
     for (size_t i = 0; options.inputs.empty() && i < program.inputs().size(); ++i) {

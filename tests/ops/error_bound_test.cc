@@ -15,6 +15,7 @@
 #include "ops/convert.h"
 #include "ops/embedding.h"
 #include "ops/fake_quant.h"
+#include "ops/indexed.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/op.h"
@@ -98,6 +99,18 @@ std::vector<Example> arithmetic_examples() {
       {"sign", Unary{UnaryKind::sign}, {{2000}}},
       {"sin", Unary{UnaryKind::sin}, {many}},
       {"square", Unary{UnaryKind::square}, {many}},
+      {"acosh", Unary{UnaryKind::acosh}, {many}, {}, 1.1F},
+      {"asinh", Unary{UnaryKind::asinh}, {many}},
+      {"atan", Unary{UnaryKind::atan}, {many}},
+      {"cosh", Unary{UnaryKind::cosh}, {many}},
+      {"erf", Unary{UnaryKind::erf}, {many}},
+      {"expm1", Unary{UnaryKind::expm1}, {many}},
+      {"log1p", Unary{UnaryKind::log1p}, {many}, {}, -0.9F},
+      {"sinh", Unary{UnaryKind::sinh}, {many}},
+      {"tan", Unary{UnaryKind::tan}, {{40}}},
+      {"truncated_mod", Binary{BinaryKind::truncated_mod}, {many, many}},
+      {"cumprod", Running{RunningKind::product}, {rows}, {{0}}},
+      {"log_cumsum_exp", Running{RunningKind::log_sum_exp}, {rows}, {{1}}},
       {"atan2", Binary{BinaryKind::atan2}, {many, many}},
       {"floor_mod", Binary{BinaryKind::floor_mod}, {many, many}},
       {"pow", Binary{BinaryKind::pow}, {many, many}, {}, 0.1F},
@@ -219,6 +232,19 @@ TEST_P(ErrorBound, IsSmallForExactInputs) {
 
 INSTANTIATE_TEST_SUITE_P(Operators, ErrorBound, testing::Range<size_t>(0, examples().size()),
                          [](const auto& test) { return examples()[test.param].name; });
+
+TEST(ScatterBound, AddsTheErrorsOfAllThatIsMerged) {
+  const std::vector inputs = {Tensor::from_values<float>({2}, {2, 5}),
+                              Tensor::from_values<int32_t>({2}, {0, -2}),
+                              Tensor::from_values<float>({2}, {3, -4})};
+  const std::vector<std::vector<float>> errors = {{0.5F, 0.125F}, {0, 0}, {0.25F, 1}};
+  const Result sum = run(ops::Scatter{0, ops::Merge::add}, inputs, errors);
+  EXPECT_EQ(sum.values, (std::vector<float>{1, 5}));
+  EXPECT_NEAR(sum.bounds[0], 0.5 + 0.25 + 1, 1e-4);
+  EXPECT_EQ(sum.bounds[1], 0.125);
+  const Result product = run(ops::Scatter{0, ops::Merge::mul}, inputs, errors);
+  EXPECT_NEAR(product.bounds[0], 2.5 * 3.25 * 5 - 2 * 3 * 4, 1e-4);
+}
 
 TEST(SumBound, FollowsTheTermsAndTheirMagnitudes) {
   // 100 terms of magnitude 6 that cancel, and a bias of magnitude 40.

@@ -6,9 +6,9 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
+#include "formats/limits.h"
 #include "formats/lowering/facts.h"
 #include "formats/lowering/movement.h"
-#include "formats/lowering/placeholders.h"
 #include "graph/calls.h"
 #include "graph/validate.h"
 #include "ops/unsupported.h"
@@ -48,6 +48,7 @@ Builder::Builder(Builder& caller, std::string name)
   if (depth_ > kMaxNesting) {
     fail(ErrorCode::invalid_model, "its subgraphs are nested more than {} deep", kMaxNesting);
   }
+  check_count(number_ + 1, kMaxGraphs, "graphs");
   graph_.name = std::move(name);
   shared_->module.graphs.emplace_back();
 }
@@ -111,7 +112,7 @@ Terms Builder::refuse(const std::string& reason, std::span<const Term> inputs,
 Terms Builder::attempt(const std::string& prefix, std::span<const Term> inputs,
                        std::span<const Output> outputs, const Lowering& lower) {
   check_interrupt();
-  count_item();
+  check_count(++shared_->operators, kMaxOperators, "operators");
   const size_t first_node = graph_.nodes.size();
   const size_t first_tensor = graph_.tensors.size();
   try {
@@ -204,7 +205,6 @@ bool Builder::has_unsupported() const noexcept { return shared_->has_unsupported
 
 size_t Builder::finish() {
   if (graph_.operators.empty() && !graph_.nodes.empty()) graph_.operators.push_back({graph_.name});
-  if (depth_ == 0 && !shared_->has_unsupported) choose_placeholders(shared_->module, graph_);
   shared_->module.graphs[number_] = std::move(graph_);
   return number_;
 }

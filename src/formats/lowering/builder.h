@@ -60,8 +60,7 @@ class Builder {
   void add_output(Term result);
   /// Whether any graph so far has an operator that could not be lowered.
   bool has_unsupported() const noexcept;
-  /// Moves the graph into the module, and returns its number there. For the main graph it also
-  /// chooses the extents that stand for the free ones until the caller gives shapes.
+  /// Moves the graph into the module, and returns its number there.
   size_t finish();
 
   // Nodes and constants, for the current operator.
@@ -97,7 +96,6 @@ class Builder {
   struct Shared;
 
   Facts& facts(TensorId id) const noexcept;
-  void count_item();
   Term add_tensor(Form form);
   void set_extents(TensorId id, const Index& extents);
   void take_declared_rank(Term result, const Output& output);

@@ -30,8 +30,9 @@ struct Builder::Shared {
   uint64_t byte_limit = 0;
   uint64_t bytes = 0;
   uint64_t macs = 0;
-  /// Tensors and operators.
-  size_t items = 0;
+  /// With every use of a function written out.
+  size_t operators = 0;
+  size_t tensors = 0;
   bool has_unsupported = false;
 };
 

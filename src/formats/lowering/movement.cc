@@ -176,7 +176,9 @@ Term gather_elements(Term x, Term indices, int64_t axis) {
 
 Term from_front(Term indices, Term size) {
   const Term wide = cast(indices, DType::int64);
-  const auto known = indices.integers();
+  // A long list that is computed from constants is not worth computing here.
+  const bool is_at_hand = indices.builder().stored(indices) || indices.number();
+  const auto known = is_at_hand ? indices.integers() : std::nullopt;
   if (known && std::ranges::all_of(*known, [](int64_t index) { return index >= 0; })) return wide;
   return select(wide < 0, wide + size, wide);
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/limits.h"
 #include "formats/lowering/builder.h"
 #include "formats/lowering/facts.h"
 #include "graph/node_operands.h"
@@ -13,9 +14,6 @@
 namespace ferrule::lowering {
 namespace {
 
-/// Tensors and operators in all the graphs, with every use of a function written out. The largest
-/// exported models have a tenth of this.
-constexpr size_t kMaxItems = 2'000'000;
 /// The work spent on constants while loading: about a second.
 constexpr uint64_t kMaxLoadingMacs = uint64_t{1} << 30;
 
@@ -30,13 +28,6 @@ void Builder::charge(uint64_t bytes) {
          shared_->byte_limit);
   }
   shared_->bytes += bytes;
-}
-
-void Builder::count_item() {
-  if (++shared_->items > kMaxItems) {
-    fail(ErrorCode::over_limit, "the model is over the limit of {} operators and tensors",
-         kMaxItems);
-  }
 }
 
 void Builder::set_extents(TensorId id, const Index& extents) {
@@ -55,7 +46,7 @@ void Builder::set_extents(TensorId id, const Index& extents) {
 }
 
 Term Builder::add_tensor(Form form) {
-  count_item();
+  check_count(++shared_->tensors, kMaxTensors, "tensors");
   charge(form.quantization.scales.size() * 2 * sizeof(float));
   const auto id = static_cast<TensorId>(graph_.tensors.size());
   graph_.tensors.push_back({.info = {form.dtype, {}, form.quantization}});

@@ -185,7 +185,6 @@ constexpr std::array kOperators = {
     Translation{"IsNaN", is_nan},
     Translation{"Less", relation<Relation::less>},
     Translation{"LessOrEqual", relation<Relation::less_equal>},
-    Translation{"Log", function<UnaryKind::log>},
     Translation{"Log1p", function<UnaryKind::log1p>},
     Translation{"Max", chain<BinaryKind::maximum>},
     Translation{"Mean", mean},

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/limits.h"
 #include "formats/protobuf.h"
 
 namespace ferrule::onnx {
@@ -14,16 +15,12 @@ using protobuf::Field;
 using protobuf::Fields;
 
 // A message of two bytes takes far more room once it is parsed.
-constexpr size_t kMaxNodes = 1'000'000;
-constexpr size_t kMaxFunctions = 100'000;
 constexpr size_t kMaxAttributes = 256;
 constexpr size_t kMaxOpsets = 256;
 
 template <typename T>
 void append(std::vector<T>& list, T item, size_t limit, const char* what) {
-  if (list.size() == limit) {
-    fail(ErrorCode::over_limit, "the model is over the limit of {} {}", limit, what);
-  }
+  check_count(list.size() + 1, limit, what);
   list.push_back(std::move(item));
 }
 
@@ -60,7 +57,7 @@ void add_node(GraphMessage& graph, std::string_view encoded) {
   if (node.type.empty()) {
     fail(ErrorCode::invalid_model, "operator {} has no type", graph.nodes.size());
   }
-  append(graph.nodes, std::move(node), kMaxNodes, "operators in one graph");
+  append(graph.nodes, std::move(node), kMaxOperators, "operators");
 }
 
 void add_opset(std::vector<Opset>& list, std::string_view encoded) {
@@ -137,7 +134,7 @@ ModelMessage parse_model(std::string_view encoded) {
     }
     if (field.number() == 8) add_opset(model.opsets, field.bytes());
     if (field.number() == 25) {
-      append(model.functions, parse_function(field.bytes()), kMaxFunctions, "functions");
+      append(model.functions, parse_function(field.bytes()), kMaxGraphs, "functions");
     }
   }
   if (graphs > 1) fail(ErrorCode::invalid_model, "the model file is damaged: it has two graphs");

@@ -103,8 +103,8 @@ struct Margins {
   Term as_pairs() const { return stack({before, after}, 1); }
 };
 
-/// Takes away what the negative margins ask for, and leaves the others.
-Term crop(Term x, Margins& margins) {
+/// Takes away what the negative margins ask for.
+Term crop(Term x, const Margins& margins) {
   std::vector<Cut> cuts;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Term before = pick(margins.before, 0, axis);
@@ -112,7 +112,6 @@ Term crop(Term x, Margins& margins) {
     if (before.number() >= 0.0 && after.number() >= 0.0) continue;
     cuts.push_back({axis, maximum(-before, 0), maximum(extent(x, axis) + minimum(after, 0), 0)});
   }
-  margins = {maximum(margins.before, 0), maximum(margins.after, 0)};
   return slice(x, cuts);
 }
 
@@ -134,11 +133,14 @@ bool reflects_once(Term x, const Margins& margins) {
   return widths.has_value();
 }
 
-Term add_margins(Term x, Margins margins, Border border, Term value) {
-  x = crop(x, margins);
+Term add_margins(Term x, const Margins& given, Border border, Term value) {
+  const Margins margins{maximum(given.before, 0), maximum(given.after, 0)};
   if (border == Border::constant) {
-    return pad(x, {margins.as_pairs()}, value && value.number() != 0.0 ? value : Term());
+    // In this order, since one side may take away some of what the other adds.
+    return crop(pad(x, {margins.as_pairs()}, value && value.number() != 0.0 ? value : Term()),
+                given);
   }
+  x = crop(x, given);
   if (border == Border::reflect && reflects_once(x, margins)) {
     return x.builder().add(ops::MirrorPad{}, {x, margins.as_pairs()},
                            Form::of_rank(x.dtype(), x.rank()));

@@ -1,10 +1,10 @@
 // Reductions and running totals.
 #include <array>
-#include <limits>
 
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/source.h"
+#include "ops/convert.h"
 #include "ops/sums.h"
 
 namespace ferrule::onnx {
@@ -18,6 +18,7 @@ using ops::ReduceKind;
 /// The axes of one operator.
 class Reducer {
  public:
+  Reducer(Term axes, bool keeps_axes) : axes_(axes), keeps_axes_(keeps_axes) {}
   explicit Reducer(Source& node)
       : axes_(node.list("axes", 1)), keeps_axes_(node.flag("keepdims", true)) {
     Builder& builder = node.builder();
@@ -59,12 +60,61 @@ Term l2(const Reducer& reducer, Term x) { return sqrt(reducer.sum(square(as_real
 Term sum_square(const Reducer& reducer, Term x) { return reducer.sum(square(x)); }
 Term log_sum(const Reducer& reducer, Term x) { return log(reducer.sum(as_real(x))); }
 
+/// The largest term, 1, is kept out of the sum, whose rounding would otherwise swallow the small
+/// ones.
 Term log_sum_exp(const Reducer& reducer, Term given) {
   const Term x = as_real(given);
   const Term peak = reducer.along(ReduceKind::max, x, /*keep_dims=*/true);
-  const Term shift = select(abs(peak) < std::numeric_limits<double>::infinity(), peak, 0);
-  // The second sum, of one value each, only gives the result's shape.
-  return log(reducer.sum(exp(x - shift))) + reducer.sum(shift);
+  const Term is_peak = equal(x, peak);
+  const Term ties = reducer.sum(cast(is_peak, x.dtype())) - 1;
+  const Term rest = reducer.sum(select(is_peak, 0, exp(x - peak))) + ties;
+  // The last sum, of one value each, only gives the result's shape.
+  return unary(ops::UnaryKind::log1p, rest) + reducer.sum(peak);
+}
+
+/// `x` before any casts between float types.
+Term behind_casts(Term x) {
+  for (int casts = 0; casts < 2; ++casts) {
+    const Node* node = x.builder().producer(x);
+    if (node == nullptr || !node->op.is<ops::Convert>()) break;
+    const Term input(x.builder(), node->inputs[0]);
+    if (!is_float(input.dtype())) break;
+    x = input;
+  }
+  return x;
+}
+
+/// If `total` is a sum of exponentials, its logarithm as log_sum_exp() gives it; else null.
+Term log_from_exponents(Term total) {
+  Builder& builder = total.builder();
+  const Node* sum = builder.producer(behind_casts(total));
+  const auto* reduction = sum == nullptr ? nullptr : sum->op.as<ops::Reduce>();
+  if (reduction == nullptr || reduction->kind != ReduceKind::sum) return {};
+  const Term axes(builder, sum->inputs[1]);
+  const Node* power = builder.producer(behind_casts({builder, sum->inputs[0]}));
+  const auto* function = power == nullptr ? nullptr : power->op.as<ops::Unary>();
+  if (function == nullptr || function->kind != ops::UnaryKind::exp || !builder.stored(axes))
+    return {};
+  const Reducer reducer(axes, reduction->keep_dims);
+  return log_sum_exp(reducer, widen(behind_casts({builder, power->inputs[0]})));
+}
+
+double epsilon(DType dtype) {
+  if (dtype == DType::float16) return 0x1p-10;
+  return dtype == DType::float32 ? 0x1p-23 : 0x1p-52;
+}
+
+/// A log-softmax that is written out takes the logarithm of a sum just above 1, whose rounding is
+/// as large as the result. So that is computed again from the exponents, and is taken where the
+/// two agree within the rounding: not after an overflow, nor where the caller replaced the sum.
+Terms logarithm(Source& node) {
+  const Term x = node.input(0);
+  const Term rounded = log(widen(x));
+  const Term found = log_from_exponents(x);
+  if (!found) return cast(rounded, x.dtype());
+  const Term precise = cast(found, rounded.dtype());
+  const double slack = 2 * epsilon(x.dtype());
+  return cast(select(abs(precise - rounded) <= slack, precise, rounded), x.dtype());
 }
 
 template <bool kSmallest>
@@ -103,6 +153,7 @@ constexpr std::array kOperators = {
     Translation{"ArgMin", position<true>},
     Translation{"CumProd", running_product},
     Translation{"CumSum", running_sum},
+    Translation{"Log", logarithm},
     Translation{"LogCumSumExp", running_log_sum_exp},
     Translation{"ReduceL1", composed<l1>},
     Translation{"ReduceL2", composed<l2>},

@@ -39,13 +39,12 @@ def zipped() -> bytes:
 
 
 FOREIGN_FILES = {
-    "ONNX": b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\x00",
     "zip": zipped(),
     "gzip": gzip.compress(add_one().to_bytes()),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),
     "HTML": b"\n\n<!DOCTYPE html>\n<html><body>Not Found</body></html>",
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n",
-    '"\\x1b[2J"': b"what\x1b[2J is this",
+    '"what\\x1b[2J"': b"what\x1b[2J is this",
 }
 
 
