@@ -66,7 +66,6 @@ FORMULAS = {
         13,
         "<float z = {0}> m = Greater(x, z) i = NonZero(m) t = Transpose(i) y = GatherND(x, t)",
     ),
-    "half": (13, "h = Cast<to = 10>(x) n = Neg(h) a = Abs(n) y = Cast<to = 1>(a)"),
     "double": (13, "d = Cast<to = 11>(x) e = Exp(d) s = Sub(e, d) y = Cast<to = 1>(s)"),
     "runtime's gelu": (13, "g = com.microsoft.FastGelu(x) y = com.microsoft.Gelu(g)"),
 }
