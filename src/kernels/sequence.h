@@ -17,19 +17,20 @@ struct LstmCellArgs {
   float clip = 0;
 };
 
-/// As many Fourier transforms at once as a vector has lanes. Each value is a vector of real parts
+/// A Fourier transform in each lane of a vector of doubles. Each value is a vector of real parts
 /// followed by one of imaginary parts, and is transformed in place.
 struct FourierArgs {
-  std::byte* values = nullptr;
+  double* values = nullptr;
   /// A power of two that divides `period`.
   size_t length = 0;
   /// The cosine and the sine of -2 pi k / period, for each k below period / 2.
-  const float* roots = nullptr;
+  const double* roots = nullptr;
   size_t period = 0;
 };
 
 struct SequenceKernels {
   void (*lstm_cell)(const LstmCellArgs& args) noexcept = nullptr;
+  size_t fft_lanes = 0;
   void (*complex_fft)(const FourierArgs& args) noexcept = nullptr;
   /// Takes `length` real vectors, at least 2, and gives length / 2 + 1 complex values.
   void (*real_fft)(const FourierArgs& args) noexcept = nullptr;

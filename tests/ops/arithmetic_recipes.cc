@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/binary.h"
+#include "ops/compare.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
 #include "ops/layers.h"
@@ -160,6 +161,13 @@ void binary_any(Draft& d, BinaryKind kind) {
   binary(d, a, b, kind, activates ? any_activation(d) : Activation::none);
 }
 
+void select_any(Draft& d) {
+  const Shape shape = elementwise_shape(d);
+  const TensorId condition = d.input(d.values({DType::boolean, broadcast_source(d, shape)}));
+  const TensorId yes = d.input(broadcast_source(d, shape));
+  d.add("select", ops::Select{}, {condition, yes, d.input(broadcast_source(d, shape))}, {{}});
+}
+
 void binary_on_integers(Draft& d) {
   using enum BinaryKind;
   const Shape shape = d.any_shape(0, 4);
@@ -292,6 +300,7 @@ std::vector<Recipe> arithmetic_recipes() {
       {"depthwise", all, depthwise_any},
       {"depthwise_3x3", all, with(depthwise_square, 3)},
       {"depthwise_5x5", sums, with(depthwise_square, 5)},
+      {"depthwise_7x7", {whole, int8}, with(depthwise_square, 7)},
       {"transpose_conv", sums, transpose_conv},
       {"fully_connected", all, fully_connected_any},
       {"batch_matmul", {real, whole, int8}, batch_matmul},
@@ -308,6 +317,7 @@ std::vector<Recipe> arithmetic_recipes() {
       {"maximum", functions, with(binary_any, maximum)},
       {"minimum", functions, with(binary_any, minimum)},
       {"prelu", functions, with(binary_any, prelu)},
+      {"select", {real, non_finite}, select_any},
       {"binary_int32", {whole}, binary_on_integers},
       {"abs", functions, with(unary_any, abs)},
       {"hard_swish", functions, with(unary_any, hard_swish)},

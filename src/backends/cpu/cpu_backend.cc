@@ -6,6 +6,7 @@
 #include "backends/cpu/families.h"
 #include "ops/binary.h"
 #include "ops/blocks.h"
+#include "ops/compare.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
@@ -72,6 +73,7 @@ std::optional<Family> family_of(const Graph& graph, const Node& node) {
   if (node.op.is<ops::Unary, ops::Binary, ops::Convert>()) {
     return Family{refuse_elementwise, lower_elementwise, true};
   }
+  if (node.op.is<ops::Select>()) return Family{refuse_select, lower_select, true};
   if (const auto* resize = node.op.as<ops::Resize>()) {
     return resize->kind == ops::ResizeKind::bilinear ? Family{refuse_resize, lower_resize}
                                                      : kMovement;

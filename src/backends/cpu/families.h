@@ -59,6 +59,9 @@ Step lower_softmax(Lowering& lowering, NodeId id);
 Refusal refuse_elementwise(const Graph& graph, const Node& node);
 Step lower_elementwise(Lowering& lowering, NodeId id);
 
+Refusal refuse_select(const Graph& graph, const Node& node);
+Step lower_select(Lowering& lowering, NodeId id);
+
 /// The families that only move elements. None is refused.
 Step lower_movement(Lowering& lowering, NodeId id);
 

@@ -1,140 +1,137 @@
 // A real 2-D Fourier transform: first along each row, then along each column of the spectrum.
 // Neighbouring rows, or columns, are copied into the lanes of vectors and transformed together.
+//
+// It works in float64, as LiteRT does. In float32 a quiet bin would hold the rounding noise of the
+// loud ones, which the logarithm of a spectrogram brings out.
 #include "ops/fourier.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <numbers>
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
-#include "ops/movement.h"
 
 namespace ferrule::cpu {
 namespace {
 
-using ops::movement::copy_strided;
-using ops::movement::CopyAxis;
-
 /// Each worker holds a vector for every value of a transform.
 constexpr int64_t kLongestTransform = 1 << 16;
 
-std::vector<float> make_roots(int64_t period) {
-  std::vector<float> roots;
-  for (int64_t k = 0; k < period / 2; ++k) {
+std::vector<double> make_roots(size_t period) {
+  std::vector<double> roots;
+  for (size_t k = 0; k < period / 2; ++k) {
     const double angle =
         -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(period);
-    roots.push_back(4 * k == period ? 0 : static_cast<float>(std::cos(angle)));
-    roots.push_back(static_cast<float>(std::sin(angle)));
+    roots.push_back(4 * k == period ? 0 : std::cos(angle));
+    roots.push_back(std::sin(angle));
   }
   return roots;
+}
+
+size_t from_end(const Shape& shape, int axis) {
+  return static_cast<size_t>(shape[shape.rank() - axis]);
 }
 
 class FourierKernel final : public Kernel {
  public:
   FourierKernel(const Lowering& lowering, const Shape& input, const Shape& output)
       : kernels_(lowering.kernels().sequence),
-        lanes_(static_cast<int64_t>(lowering.kernels().lanes)),
-        planes_(input.product(0, input.rank() - 2)),
-        input_height_(input[input.rank() - 2]),
-        input_width_(input.back()),
-        height_(output[output.rank() - 2]),
-        bins_(output.back()),
+        lanes_(kernels_.fft_lanes),
+        planes_(static_cast<size_t>(input.product(0, input.rank() - 2))),
+        input_height_(from_end(input, 2)),
+        input_width_(from_end(input, 1)),
+        height_(from_end(output, 2)),
+        bins_(from_end(output, 1)),
         width_(2 * (bins_ - 1)),
-        period_(std::max(height_, width_)),
-        roots_(make_roots(period_)),
+        roots_(make_roots(std::max(height_, width_))),
         tasks_(task_count(static_cast<double>(output.element_count()) *
-                              (2 + 4 * std::log2(height_ * width_) / static_cast<double>(lanes_)),
+                              (4 + 4 * std::log2(height_ * width_) / static_cast<double>(lanes_)),
                           lowering.workers())) {}
 
-  size_t scratch_bytes() const {
-    return static_cast<size_t>(2 * std::max(height_, bins_) * lanes_) * sizeof(float);
+  void describe(Step& step) const {
+    step.worker_scratch_bytes = 2 * std::max(height_, bins_) * lanes_ * sizeof(double);
+    if (height_ > 1) step.shared_scratch_bytes = 2 * planes_ * height_ * bins_ * sizeof(double);
   }
 
   Status run(const StepContext& context) const noexcept override {
-    const int64_t rows = planes_ * height_;
-    share(context, divide_up(rows, lanes_), [&](int64_t group, std::byte* scratch) {
-      transform_rows(context, group * lanes_, std::min(lanes_, rows - group * lanes_), scratch);
+    const auto* input = reinterpret_cast<const float*>(context.inputs[0]);
+    auto* output = reinterpret_cast<float*>(context.outputs[0]);
+    auto* halfway = reinterpret_cast<double*>(context.shared_scratch);
+    share(context, planes_ * height_, [&](Span rows, double* values) {
+      transform_rows(input, rows, values);
+      height_ == 1 ? store_rows(values, rows, output) : store_rows(values, rows, halfway);
     });
     if (height_ == 1) return {};
-    const int64_t groups = divide_up(bins_, lanes_);
-    share(context, planes_ * groups, [&](int64_t group, std::byte* scratch) {
-      const int64_t bin = group % groups * lanes_;
-      transform_columns(at(context.outputs[0], 2 * (group / groups * height_ * bins_ + bin)),
-                        std::min(lanes_, bins_ - bin), scratch);
+    share(context, planes_ * bins_, [&](Span columns, double* values) {
+      for_each_part(columns, [&](size_t in_lanes, size_t at) { values[in_lanes] = halfway[at]; });
+      kernels_.complex_fft({values, height_, roots_.data(), roots_.size()});
+      for_each_part(columns, [&](size_t in_lanes, size_t at) {
+        output[at] = static_cast<float>(values[in_lanes]);
+      });
     });
     return {};
   }
 
  private:
-  template <typename Byte>
-  static Byte* at(Byte* floats, int64_t position) noexcept {
-    return ops::movement::element_at(floats, position, DType::float32);
-  }
-
+  /// Calls `work(group, scratch)` on each group of as many transforms as there are lanes.
   template <typename Work>
-  void share(const StepContext& context, int64_t groups, const Work& work) const noexcept {
-    const size_t tasks = std::min(tasks_, static_cast<size_t>(groups));
+  void share(const StepContext& context, size_t count, const Work& work) const noexcept {
+    const size_t tasks = std::min(tasks_, divide_up(count, lanes_));
     parallel_for(*context.scheduler, tasks, [&](size_t task, int worker) {
-      const Span part = part_of(static_cast<size_t>(groups), tasks, task);
-      for (size_t group = part.begin; group < part.end; ++group) {
-        work(static_cast<int64_t>(group), context.scratch(worker));
+      const Span part = part_of(count, tasks, task, lanes_);
+      for (size_t first = part.begin; first < part.end; first += lanes_) {
+        work(Span{first, std::min(first + lanes_, part.end)},
+             reinterpret_cast<double*>(context.scratch(worker)));
       }
     });
   }
 
-  kernels::FourierArgs arguments(std::byte* values, int64_t length) const noexcept {
-    return {values, static_cast<size_t>(length), roots_.data(), static_cast<size_t>(period_)};
-  }
-
-  /// `first` counts the output's rows, through all the planes.
-  void transform_rows(const StepContext& context, int64_t first, int64_t count,
-                      std::byte* scratch) const noexcept {
-    std::fill(scratch, at(scratch, width_ * lanes_), std::byte{0});
-    // Rows are evenly spaced in the input within a plane, and throughout if no plane is cut or
-    // padded.
-    const int64_t even_rows = input_height_ == height_ ? planes_ * height_ : height_;
-    const int64_t stored_rows = input_height_ == height_ ? even_rows : input_height_;
-    for (int64_t lane = 0; lane < count;) {
-      const int64_t row = (first + lane) % even_rows;
-      const int64_t run = std::min(count - lane, even_rows - row);
-      if (row < stored_rows) {
-        const std::array<CopyAxis, 2> loops = {
-            {{std::min(input_width_, width_), lanes_, 1},
-             {std::min(run, stored_rows - row), 1, input_width_}}};
-        const int64_t source = (first + lane) / even_rows * stored_rows + row;
-        copy_strided(at(scratch, lane), at(context.inputs[0], source * input_width_), loops,
-                     DType::float32);
-      }
-      lane += run;
+  /// `rows` count the output's, through all the planes.
+  void transform_rows(const float* input, Span rows, double* values) const noexcept {
+    std::fill_n(values, width_ * lanes_, 0);
+    const size_t count = std::min(input_width_, width_);
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      if (row % height_ >= input_height_) continue;
+      const float* from = input + (row / height_ * input_height_ + row % height_) * input_width_;
+      for (size_t i = 0; i < count; ++i) values[i * lanes_ + row - rows.begin] = from[i];
     }
-    kernels_.real_fft(arguments(scratch, width_));
-    const std::array<CopyAxis, 2> loops = {{{count, 2 * bins_, 1}, {2 * bins_, 1, lanes_}}};
-    copy_strided(at(context.outputs[0], 2 * first * bins_), scratch, loops, DType::float32);
+    kernels_.real_fft({values, width_, roots_.data(), roots_.size()});
   }
 
-  void transform_columns(std::byte* spectrum, int64_t count, std::byte* scratch) const noexcept {
-    if (count < lanes_) std::fill(scratch, at(scratch, 2 * height_ * lanes_), std::byte{0});
-    std::array<CopyAxis, 3> loops = {
-        {{height_, 2 * lanes_, 2 * bins_}, {2, lanes_, 1}, {count, 1, 2}}};
-    copy_strided(scratch, spectrum, loops, DType::float32);
-    kernels_.complex_fft(arguments(scratch, height_));
-    for (CopyAxis& loop : loops) std::swap(loop.to_stride, loop.from_stride);
-    copy_strided(spectrum, scratch, loops, DType::float32);
+  template <typename T>
+  void store_rows(const double* values, Span rows, T* spectrum) const noexcept {
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      for (size_t i = 0; i < 2 * bins_; ++i) {
+        spectrum[row * 2 * bins_ + i] = static_cast<T>(values[i * lanes_ + row - rows.begin]);
+      }
+    }
+  }
+
+  /// Gives the position in the lanes, and in the spectrum, of each real and imaginary part of
+  /// `columns`, which count through all the planes.
+  template <typename Visit>
+  void for_each_part(Span columns, const Visit& visit) const noexcept {
+    for (size_t lane = 0; lane < columns.size(); ++lane) {
+      const size_t column = columns.begin + lane;
+      size_t at = 2 * (column / bins_ * height_ * bins_ + column % bins_);
+      for (size_t row = 0; row < height_; ++row, at += 2 * bins_) {
+        visit(2 * row * lanes_ + lane, at);
+        visit((2 * row + 1) * lanes_ + lane, at + 1);
+      }
+    }
   }
 
   kernels::SequenceKernels kernels_;
-  int64_t lanes_;
-  int64_t planes_;
-  int64_t input_height_;
-  int64_t input_width_;
-  int64_t height_;
-  int64_t bins_;
-  int64_t width_;
-  int64_t period_;
-  std::vector<float> roots_;
+  size_t lanes_;
+  size_t planes_;
+  size_t input_height_;
+  size_t input_width_;
+  size_t height_;
+  size_t bins_;
+  size_t width_;
+  /// As many numbers as the longer of the two lengths.
+  std::vector<double> roots_;
   size_t tasks_;
 };
 
@@ -152,7 +149,7 @@ Step lower_fourier(Lowering& lowering, NodeId id) {
   step.outputs = {lowering.claim(step, id)};
   auto kernel = std::make_shared<FourierKernel>(lowering, lowering.info(step.inputs[0]).shape,
                                                 lowering.info(step.outputs[0]).shape);
-  step.worker_scratch_bytes = kernel->scratch_bytes();
+  kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;
 }

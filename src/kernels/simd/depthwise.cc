@@ -88,28 +88,50 @@ size_t weight_block_bytes(const DepthwiseArgs& args) {
   return Ends::kHeaderBytes + static_cast<size_t>(args.y.kernel * args.x.kernel) * kVectorBytes;
 }
 
-/// One pixel at a time, for any window.
+/// kVectors vectors of one output pixel, from `channel` on.
+template <typename Ends, size_t kVectors>
+HWY_INLINE void convolve_pixel(const DepthwiseArgs& args, const Ends& ends, const Taps& rows,
+                               const Taps& columns, size_t channel, std::byte* output) {
+  const size_t block_bytes = weight_block_bytes<Ends>(args);
+  const std::byte* const block = args.weights + channel / kLanes * block_bytes;
+  Floats sums[kVectors][1];
+  FERRULE_UNROLL
+  for (size_t v = 0; v < kVectors; ++v) sums[v][0] = Ends::start(block + v * block_bytes);
+  for (ptrdiff_t i = 0; i < rows.count(); ++i) {
+    for (ptrdiff_t j = 0; j < columns.count(); ++j) {
+      const std::byte* pixel = args.input.at(rows.first_input + i * args.y.dilation,
+                                             columns.first_input + j * args.x.dilation) +
+                               channel * sizeof(float);
+      const ptrdiff_t tap = (rows.begin + i) * args.x.kernel + columns.begin + j;
+      const std::byte* weights = block + Ends::kHeaderBytes + tap * kVectorBytes;
+      FERRULE_UNROLL
+      for (size_t v = 0; v < kVectors; ++v) {
+        sums[v][0] = hn::MulAdd(load_floats(pixel + v * kVectorBytes),
+                                load_floats(weights + v * block_bytes), sums[v][0]);
+      }
+    }
+  }
+  FERRULE_UNROLL
+  for (size_t v = 0; v < kVectors; ++v, channel += kLanes) {
+    ends.store(sums[v], block + v * block_bytes, output + channel * Ends::kOutputBytes, 0,
+               args.channels - channel);
+  }
+}
+
+/// One pixel at a time, for any window. Several vectors of channels hide the latency of the sums.
 template <typename Ends>
-void convolve_any_window(const DepthwiseArgs& args) {
+HWY_NOINLINE void convolve_any_window(const DepthwiseArgs& args) {
   const Ends ends(args.stage);
   for (ptrdiff_t y = 0; y < args.y.output; ++y) {
     const Taps rows = taps_inside(args.y, y);
     for (ptrdiff_t x = 0; x < args.x.output; ++x) {
       const Taps columns = taps_inside(args.x, x);
-      const std::byte* block = args.weights;
-      for (size_t c = 0; c < args.channels; c += kLanes, block += weight_block_bytes<Ends>(args)) {
-        Floats sum[1] = {Ends::start(block)};
-        for (ptrdiff_t i = 0; i < rows.count(); ++i) {
-          for (ptrdiff_t j = 0; j < columns.count(); ++j) {
-            const std::byte* pixel = args.input.at(rows.first_input + i * args.y.dilation,
-                                                   columns.first_input + j * args.x.dilation);
-            const ptrdiff_t tap = (rows.begin + i) * args.x.kernel + columns.begin + j;
-            sum[0] =
-                hn::MulAdd(load_floats(pixel + c * sizeof(float)),
-                           load_floats(block + Ends::kHeaderBytes + tap * kVectorBytes), sum[0]);
-          }
-        }
-        ends.store(sum, block, args.output.at(y, x) + c * Ends::kOutputBytes, 0, args.channels - c);
+      size_t c = 0;
+      for (; c + 3 * kLanes < args.channels; c += 4 * kLanes) {
+        convolve_pixel<Ends, 4>(args, ends, rows, columns, c, args.output.at(y, x));
+      }
+      for (; c < args.channels; c += kLanes) {
+        convolve_pixel<Ends, 1>(args, ends, rows, columns, c, args.output.at(y, x));
       }
     }
   }
@@ -218,15 +240,16 @@ template <typename Ends>
 void convolve_undilated(const DepthwiseArgs& args) {
   const Slide& x = args.x;
   const ptrdiff_t pad_after = (x.output - 1) * x.stride + x.kernel - x.pad - x.input;
-  const bool fits_tiles = x.dilation == 1 && x.stride <= 2 && (x.kernel == 3 || x.kernel == 5) &&
-                          std::max(x.pad, pad_after) <= x.kernel / 2;
-  if (!fits_tiles) {
-    convolve_any_window<Ends>(args);
-  } else if (x.kernel == 3) {
-    x.stride == 1 ? convolve_in_tiles<Ends, 3, 1>(args) : convolve_in_tiles<Ends, 3, 2>(args);
-  } else {
-    x.stride == 1 ? convolve_in_tiles<Ends, 5, 1>(args) : convolve_in_tiles<Ends, 5, 2>(args);
-  }
+  const bool fits_tiles = x.dilation == 1 && std::max(x.pad, pad_after) <= x.kernel / 2;
+  const auto is = [&](ptrdiff_t kernel, ptrdiff_t stride) {
+    return fits_tiles && x.kernel == kernel && x.stride == stride;
+  };
+  if (is(3, 1)) return convolve_in_tiles<Ends, 3, 1>(args);
+  if (is(3, 2)) return convolve_in_tiles<Ends, 3, 2>(args);
+  if (is(5, 1)) return convolve_in_tiles<Ends, 5, 1>(args);
+  if (is(5, 2)) return convolve_in_tiles<Ends, 5, 2>(args);
+  if (is(7, 1)) return convolve_in_tiles<Ends, 7, 1>(args);
+  convolve_any_window<Ends>(args);
 }
 
 /// With a dilation of d, every d-th column forms an image of its own, on which the window is dense.

@@ -20,22 +20,28 @@ void lstm_cell(const LstmCellArgs& shared_args) noexcept {
   }
 }
 
+constexpr hn::ScalableTag<double> kF64;
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
+constexpr size_t kDoubleLanes = sizeof(Doubles) / sizeof(double);
+
+HWY_INLINE Doubles splat(double value) { return hn::Set(kF64, value); }
+
 struct Complex {
-  Floats real;
-  Floats imag;
+  Doubles real;
+  Doubles imag;
 };
 
 HWY_INLINE Complex load(const FourierArgs& args, size_t i) {
-  const std::byte* const from = args.values + 2 * i * kVectorBytes;
-  return {load_floats(from), load_floats(from + kVectorBytes)};
+  const double* const from = args.values + 2 * i * kDoubleLanes;
+  return {hn::LoadU(kF64, from), hn::LoadU(kF64, from + kDoubleLanes)};
 }
 HWY_INLINE void store(Complex value, const FourierArgs& args, size_t i) {
-  std::byte* const to = args.values + 2 * i * kVectorBytes;
-  store_floats(value.real, to);
-  store_floats(value.imag, to + kVectorBytes);
+  double* const to = args.values + 2 * i * kDoubleLanes;
+  hn::StoreU(value.real, kF64, to);
+  hn::StoreU(value.imag, kF64, to + kDoubleLanes);
 }
 HWY_INLINE Complex root(const FourierArgs& args, size_t k) {
-  return {constant(args.roots[2 * k]), constant(args.roots[2 * k + 1])};
+  return {splat(args.roots[2 * k]), splat(args.roots[2 * k + 1])};
 }
 
 HWY_INLINE Complex plus(Complex a, Complex b) {
@@ -87,16 +93,16 @@ void real_fft(const FourierArgs& shared_args) noexcept {
   const size_t half = args.length / 2;
   complex_fft({args.values, half, args.roots, args.period});
   const Complex first = load(args, 0);
-  store({hn::Add(first.real, first.imag), constant(0)}, args, 0);
-  store({hn::Sub(first.real, first.imag), constant(0)}, args, half);
+  store({hn::Add(first.real, first.imag), splat(0)}, args, 0);
+  store({hn::Sub(first.real, first.imag), splat(0)}, args, half);
   const size_t root_step = args.period / args.length;
   for (size_t k = 1; k <= half / 2; ++k) {
     const Complex mirrored = conjugate(load(args, half - k));
     const Complex sum = plus(load(args, k), mirrored);
     const Complex difference = minus(load(args, k), mirrored);
-    const Complex even{hn::Mul(sum.real, constant(0.5F)), hn::Mul(sum.imag, constant(0.5F))};
+    const Complex even{hn::Mul(sum.real, splat(0.5)), hn::Mul(sum.imag, splat(0.5))};
     const Complex odd =
-        times({hn::Mul(difference.imag, constant(0.5F)), hn::Mul(difference.real, constant(-0.5F))},
+        times({hn::Mul(difference.imag, splat(0.5)), hn::Mul(difference.real, splat(-0.5))},
               root(args, k * root_step));
     store(plus(even, odd), args, k);
     store(conjugate(minus(even, odd)), args, half - k);
@@ -106,7 +112,10 @@ void real_fft(const FourierArgs& shared_args) noexcept {
 }  // namespace
 
 void add_sequence_kernels(KernelTable& table) {
-  table.sequence = {.lstm_cell = lstm_cell, .complex_fft = complex_fft, .real_fft = real_fft};
+  table.sequence = {.lstm_cell = lstm_cell,
+                    .fft_lanes = kDoubleLanes,
+                    .complex_fft = complex_fft,
+                    .real_fft = real_fft};
 }
 
 FERRULE_END_KERNELS
