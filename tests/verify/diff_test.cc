@@ -116,6 +116,7 @@ TEST(Diff, AmplifiedRoundingIsDrift) {
   const auto residue = graph.sub(half, single(0.5F));
   graph.output(
       graph.fully_connected(residue, single(0x1p25F), Tensor::from_values<float>({1}, {3})));
+  graph.output(half);  // Or the subtraction would be folded into the first layer's bias.
   const Model model = graph.build();
   const DiffReport report = diff(compile_faulty(model, plant_at(model, 0, FaultKind::last_bit)),
                                  {.inputs = {single(0.5F)}});
