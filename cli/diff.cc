@@ -59,9 +59,11 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
   verify::Comparison comparison{.program = model.compile(flags.inputs.with_shapes(model, compile)),
                                 .trials = flags.trials,
                                 .tolerance = verify::make_tolerance(flags.atol, flags.rtol)};
+  const Module& module = comparison.program.impl().model().module();
+  if (!flags.reduce.empty()) expect_cuttable(module);
   if (!flags.runner.empty()) {
-    comparison.runner =
-        make_command_runner(flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds));
+    comparison.runner = make_command_runner(
+        flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds), module.format);
   }
   if (!flags.candidate.empty()) comparison.twin = Model::load(flags.candidate);
   comparison.inputs = make_inputs(flags.inputs, comparison.program, flags.model.compile.max_memory);

@@ -181,12 +181,13 @@ std::vector<Tensor> read_outputs(const fs::path& folder, const fs::path& log) {
 
 }  // namespace
 
-Runner make_command_runner(std::string_view command, double timeout_seconds) {
-  return [words = split_words(command), timeout_seconds](std::span<const std::byte> model_file,
-                                                         const std::vector<Tensor>& inputs) {
+Runner make_command_runner(std::string_view command, double timeout_seconds,
+                           std::string extension) {
+  return [words = split_words(command), timeout_seconds, extension = std::move(extension)](
+             std::span<const std::byte> model_file, const std::vector<Tensor>& inputs) {
     const DeferredInterrupt interrupt;
     const TemporaryFolder folder;
-    const fs::path model = folder / "model.tflite";
+    const fs::path model = folder / ("model." + extension);
     fs::create_directory(folder / "inputs");
     fs::create_directory(folder / "outputs");
     try {

@@ -3,11 +3,15 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/onnx/export.h"
 #include "formats/tflite/export.h"
 
 namespace ferrule {
 
-bool can_cut(const Module& module, size_t /*graph*/) noexcept { return module.format == "tflite"; }
+bool can_cut(const Module& module, size_t graph) noexcept {
+  // The subgraphs of an ONNX model are rebuilt on loading, and no longer have the file's ports.
+  return module.format == "tflite" || (module.format == "onnx" && graph == 0);
+}
 
 void expect_cuttable(const Module& module) {
   if (module.file == nullptr) {
@@ -35,8 +39,16 @@ Cut cut_operators(const Module& module, size_t graph, int begin, int end,
 
 Cut cut_selection(const Module& module, size_t graph, const Graph& shaped, Selection selection) {
   expect_cuttable(module);
-  return {tflite::export_selection(module, graph, shaped, selection), module.format,
-          std::move(selection.inputs), std::move(selection.outputs)};
+  if (!can_cut(module, graph)) {
+    fail(ErrorCode::unsupported, "operators cannot be cut out of subgraph {}", graph);
+  }
+  return {module.format == "onnx" ? onnx::export_selection(module, shaped, selection)
+                                  : tflite::export_selection(module, graph, shaped, selection),
+          module.format, std::move(selection.inputs), std::move(selection.outputs)};
+}
+
+std::optional<std::vector<std::byte>> gather_files(const Module& module) {
+  return module.format == "onnx" ? onnx::inline_external_data(module) : std::nullopt;
 }
 
 }  // namespace ferrule

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,7 +14,7 @@ namespace ferrule {
 /// A model file that holds part of another.
 struct Cut {
   std::vector<std::byte> bytes;
-  /// Without the dot: "tflite".
+  /// Without the dot: "tflite" or "onnx".
   std::string extension;
   /// The tensors of the original graph that its inputs and outputs stand for, in its order.
   std::vector<TensorId> inputs;
@@ -35,6 +36,9 @@ Cut cut_operators(const Module& module, size_t graph, int begin, int end,
 
 /// Likewise for a selection from `shaped`, which is the module's graph with other ports or shapes.
 Cut cut_selection(const Module& module, size_t graph, const Graph& shaped, Selection selection);
+
+/// The whole model as one file, if it keeps weights in others.
+std::optional<std::vector<std::byte>> gather_files(const Module& module);
 
 /// Whether operators can be cut out of that graph of the module.
 bool can_cut(const Module& module, size_t graph) noexcept;

@@ -28,6 +28,21 @@ std::vector<Tensor> fit_inputs(const Program& program, std::vector<Tensor> input
   return inputs;
 }
 
+/// As in a run, inputs set the extents that the file leaves free.
+Program follow_shapes(const Program& program, const std::vector<Tensor>& inputs) {
+  const Graph& graph = program.impl().source_graph();
+  std::vector<Shape> shapes;
+  bool is_changed = false;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const TensorDef& input = graph.tensor(graph.inputs[i]);
+    const bool follows = i < inputs.size() && fits_free_axes(input, inputs[i].shape());
+    is_changed |=
+        shapes.emplace_back(follows ? inputs[i].shape() : input.info.shape) != input.info.shape;
+  }
+  return is_changed ? Program(std::make_shared<const ProgramImpl>(program.impl(), shapes))
+                    : program;
+}
+
 bool check_inputs(const Program& program, const std::vector<Tensor>& inputs, Findings& findings) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (const auto problem = find_input_problem(inputs[i])) {
@@ -131,7 +146,8 @@ DiffReport diff(const Program& compiled, const DiffOptions& options) {
     }
     return tensors;
   };
-  return verify::run_comparison({program, options.runner, options.candidate, inputs, options.trials,
+  return verify::run_comparison({verify::follow_shapes(program, options.inputs), options.runner,
+                                 options.candidate, inputs, options.trials,
                                  verify::make_tolerance(options.atol, options.rtol)})
       .report();
 }

@@ -1,6 +1,7 @@
 #include "verify/operator_judge.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <utility>
@@ -8,6 +9,8 @@
 #include "base/fail.h"
 #include "graph/calls.h"
 #include "graph/run_node.h"
+#include "ops/error_budget.h"
+#include "ops/unary.h"
 #include "ops/variable.h"
 #include "verify/drift.h"
 
@@ -18,14 +21,45 @@ namespace {
 /// opaque operator's result. Chosen: one flip moves a value by 1/255 of its row's range.
 constexpr double kFlipLimit = 0.05;
 
-bool can_flip(const Module& module, const Graph& graph, const Node& node, std::set<size_t>& seen) {
+bool node_can_flip(const Module& module, const Graph& graph, const Node& node,
+                   std::set<size_t>& seen) {
   return rounds_floats(graph, node) || std::ranges::any_of(called_graphs(node), [&](size_t number) {
            const Graph& callee = module.graphs[number];
            return seen.insert(number).second &&
                   std::ranges::any_of(callee.nodes, [&](const Node& inner) {
-                    return can_flip(module, callee, inner, seen);
+                    return node_can_flip(module, callee, inner, seen);
                   });
          });
+}
+
+bool is_opaque(const Subject& subject, int op) {
+  return subject.at(op).inherits_state || std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
+           const Op& kind = subject.graph().node(id).op;
+           return kind.needs_host() && !kind.is<ops::ReadVariable, ops::AssignVariable>();
+         });
+}
+
+/// An operator such as QLinearConv is defined on floats that it rounds in the end, so a correct one
+/// may be a step off where those are near a tie. Any other way of rounding is off far more often.
+bool only_ties_differ(const Subject& subject, int op, const Judgement& judgement) {
+  constexpr int64_t kElementsPerTie = 1000;
+  const Subject::Operator& own = subject.at(op);
+  const auto is_real = [&](TensorId id) { return is_float(subject.graph().info(id).dtype); };
+  return judgement.error == 1 && judgement.map &&
+         judgement.map->wrong <= 1 + judgement.map->shape.element_count() / kElementsPerTie &&
+         std::ranges::none_of(own.inputs, is_real) && std::ranges::none_of(own.outputs, is_real) &&
+         can_flip(subject, op);
+}
+
+/// Runtimes compute these from one another, as exp(x) - 1 or after a shift, which is accurate
+/// relative to 1 and not to a small result.
+bool has_curve(const Subject& subject, int op) {
+  return std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
+    using enum ops::UnaryKind;
+    const auto* unary = subject.graph().node(id).op.as<ops::Unary>();
+    return unary != nullptr &&
+           std::ranges::count(std::array{logistic, tanh, erf, elu, expm1, log}, unary->kind) > 0;
+  });
 }
 
 Judgement judge_opaque(const Subject& subject, int op, std::span<const TensorId> ids,
@@ -42,11 +76,7 @@ Judgement judge_opaque(const Subject& subject, int op, std::span<const TensorId>
     return judgement;
   };
   Judgement judgement = judge_all(kDriftLimit);
-  std::set<size_t> seen;
-  const auto flips = [&](NodeId id) {
-    return can_flip(subject.module(), graph, graph.node(id), seen);
-  };
-  if (!judgement.failed() || std::ranges::none_of(subject.at(op).nodes, flips)) return judgement;
+  if (!judgement.failed() || !can_flip(subject, op)) return judgement;
   judgement = judge_all(kFlipLimit);
   if (!judgement.failed()) judgement.status = DiffStatus::warn;
   return judgement;
@@ -88,11 +118,11 @@ Judgement judge_dynamic(const Group& group, const LiveTensors& expected,
 
 }  // namespace
 
-bool is_opaque(const Subject& subject, int op) {
-  return subject.at(op).inherits_state || std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
-           const Op& kind = subject.graph().node(id).op;
-           return kind.needs_host() && !kind.is<ops::ReadVariable, ops::AssignVariable>();
-         });
+bool can_flip(const Subject& subject, int op) {
+  std::set<size_t> seen;
+  return std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
+    return node_can_flip(subject.module(), subject.graph(), subject.graph().node(id), seen);
+  });
 }
 
 Judgement judge_operator(const Subject& subject, int op, std::span<const TensorId> ids,
@@ -103,12 +133,24 @@ Judgement judge_operator(const Subject& subject, int op, std::span<const TensorI
     if (expected[ids[i]].shape() == actual[i].shape()) continue;
     return judge_tensor(graph.tensor(ids[i]), expected[ids[i]], actual[i]);
   }
-  const Group group{.nodes = subject.at(op).nodes, .outputs = ids, .floor = floor};
+  Group group{.nodes = subject.at(op).nodes, .outputs = ids, .floor = floor};
   if (tolerance) return judge_group(group, expected, actual, tolerance);
   if (is_opaque(subject, op)) return judge_opaque(subject, op, ids, expected, actual);
   const auto dynamic = [&](NodeId id) { return is_dynamic(graph, graph.node(id)); };
-  return std::ranges::any_of(group.nodes, dynamic) ? judge_dynamic(group, expected, actual)
-                                                   : judge_group(group, expected, actual, {});
+  const auto judge = [&] {
+    return std::ranges::any_of(group.nodes, dynamic) ? judge_dynamic(group, expected, actual)
+                                                     : judge_group(group, expected, actual, {});
+  };
+  Judgement judgement = judge();
+  if (!judgement.failed()) return judgement;
+  if (has_curve(subject, op)) {
+    group.floor += ops::kPolynomialError;
+    judgement = judge();
+  }
+  if (!judgement.failed() || only_ties_differ(subject, op, judgement)) {
+    judgement.status = DiffStatus::warn;
+  }
+  return judgement;
 }
 
 std::string describe_shapes(std::span<const TensorId> ids, const LiveTensors& expected,

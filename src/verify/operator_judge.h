@@ -10,12 +10,12 @@
 
 namespace ferrule::verify {
 
-/// Whether no bound can be derived for it, since part of its work is out of sight: in a subgraph,
-/// in an application's code, or in the state that it inherits.
-bool is_opaque(const Subject& subject, int op);
+/// Whether a rounding in it, or in a subgraph that it calls, can go either way.
+bool can_flip(const Subject& subject, int op);
 
 /// Judges `actual`, the operator's results `ids`. `expected` holds its operands and its results.
-/// As judge_group(), but an opaque operator gets the bound of a whole model.
+/// As judge_group(), but one gets the bound of a whole model if part of its work is out of sight:
+/// in a subgraph, in an application's code, or in the state that it inherits.
 Judgement judge_operator(const Subject& subject, int op, std::span<const TensorId> ids,
                          const LiveTensors& expected, std::span<const Tensor> actual,
                          const std::optional<Allowance>& tolerance, double floor = 0);

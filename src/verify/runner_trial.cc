@@ -124,12 +124,17 @@ class RunnerTrial {
   LiveTensors run_whole_model() const {
     const ProgramImpl& program = comparison_.program.impl();
     LiveTensors results(graph_, inputs_);
-    const Graph& declared = subject_.module().graphs[subject_.number()];
-    const bool has_own_shapes = std::ranges::all_of(
-        graph_.inputs, [&](TensorId id) { return graph_.info(id) == declared.info(id); });
-    if (program.options().signature.empty() && has_own_shapes) {
-      results.put(graph_.outputs, call("the whole model", subject_.module().file->bytes(),
-                                       reference_.copy(graph_.inputs), graph_.outputs));
+    const Module& module = subject_.module();
+    const auto is_as_declared = [&](TensorId id) {
+      return graph_.info(id) == module.graphs[subject_.number()].info(id);
+    };
+    // A .tflite runner takes its shapes from the file, and an ONNX one from the inputs.
+    const bool fits = module.format == "onnx" || std::ranges::all_of(graph_.inputs, is_as_declared);
+    if (program.options().signature.empty() && fits) {
+      const std::optional<std::vector<std::byte>> gathered = gather_files(module);
+      const auto file = gathered ? std::span(*gathered) : module.file->bytes();
+      results.put(graph_.outputs,
+                  call("the whole model", file, reference_.copy(graph_.inputs), graph_.outputs));
     } else if (count_ > 0) {
       run_piece(0, count_, {}, reference_, results);
     }
@@ -188,7 +193,7 @@ class RunnerTrial {
       }
       drift_.follow({.nodes = own.nodes, .outputs = own.outputs, .floor = kFlushFloor}, ops,
                     reference_, candidate_);
-      if (status == DiffStatus::warn && is_opaque(subject_, op)) drift_.note_flip(own.outputs, op);
+      if (status == DiffStatus::warn && can_flip(subject_, op)) drift_.note_flip(own.outputs, op);
     }
     subject_.retire(op, reference_);
     subject_.retire(op, candidate_);

@@ -2,11 +2,18 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "graph/calls.h"
+#include "graph/node_operands.h"
 #include "graph/run_node.h"
+#include "ops/convert.h"
+#include "ops/linear_quantization.h"
+#include "ops/reshape.h"
+#include "ops/transpose.h"
+#include "ops/variable.h"
 #include "passes/fold_constants.h"
 #include "runtime/program_impl.h"
 #include "runtime/specialize.h"
@@ -18,6 +25,40 @@ std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
   std::vector<Shape> shapes(tensors.size());
   std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
   return shapes;
+}
+
+/// fold_constants() leaves some quantized weights for a pass, and no pass runs here.
+void fold_everything(Graph& graph, size_t max_bytes) {
+  fold_constants(graph, {.max_bytes = max_bytes});
+  const auto is_weight = [&](const Node& node) {
+    return node.op.is<ops::ExpandWeights>() && graph.tensor(node.inputs[0]).constant;
+  };
+  for (const Node& node : graph.nodes) {
+    if (!is_weight(node)) continue;
+    const Tensor* stored = graph.tensor(node.inputs[0]).constant.get();
+    graph.tensor(node.outputs[0]).constant =
+        std::make_shared<const Tensor>(std::move(evaluate_node(graph, node, {&stored, 1})[0]));
+  }
+  if (std::erase_if(graph.nodes, is_weight) > 0) fold_constants(graph, {.max_bytes = max_bytes});
+}
+
+/// An operator that runs gets back the nodes that prepare its floats, such as the factor of a batch
+/// norm. Another runtime rounds those its own way, so their errors belong in the operator's bound.
+void restore_preparations(const Graph& source, Graph& graph) {
+  std::vector<bool> runs(graph.operators.size());
+  for (const Node& node : graph.nodes) runs[static_cast<size_t>(node.source_op)] = true;
+  graph.nodes.clear();
+  for (const Node& node : source.nodes) {
+    if (!runs[static_cast<size_t>(node.source_op)]) continue;
+    const auto is_inner_float = [&](TensorId id) {
+      return graph.tensor(id).source_id < 0 && is_float(graph.info(id).dtype);
+    };
+    if (std::ranges::all_of(node.outputs, is_inner_float)) {
+      for (const TensorId id : node.outputs) graph.tensor(id).constant = nullptr;
+    }
+    if (node.outputs.empty() || !graph.tensor(node.outputs[0]).constant)
+      graph.nodes.push_back(node);
+  }
 }
 
 std::vector<TensorId> outside_inputs(const Graph& graph, const SourceOperator& source,
@@ -51,7 +92,15 @@ Subject::Subject(std::shared_ptr<const Compiler> compiler, size_t number, const 
       source_(source),
       graph_(source),
       operators_(source.operators.size()) {
-  fold_constants(graph_, {.max_bytes = compiler_->options().max_memory});
+  fold_everything(graph_, compiler_->options().max_memory);
+  for (const Node& node : std::views::reverse(graph_.nodes)) {
+    std::optional<Op>& principal = operators_[static_cast<size_t>(node.source_op)].principal;
+    if (!principal ||
+        !node.op.is<ops::Transpose, ops::Reshape, ops::Convert, ops::ReadVariable>()) {
+      principal = node.op;
+    }
+  }
+  restore_preparations(source_, graph_);
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     Operator& op = operators_[static_cast<size_t>(graph_.nodes[i].source_op)];
     op.nodes.push_back(static_cast<NodeId>(i));

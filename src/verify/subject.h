@@ -32,6 +32,8 @@ class Subject {
   struct Operator {
     /// None for one that is folded.
     std::vector<NodeId> nodes;
+    /// What it computes, past the nodes that only bring its operands into form.
+    std::optional<Op> principal;
     /// The tensors that it or its nodes read from other operators or the graph's inputs.
     std::vector<TensorId> inputs;
     /// Those that the file has.

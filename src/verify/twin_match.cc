@@ -10,9 +10,6 @@
 #include "base/fail.h"
 #include "graph/run_node.h"
 #include "ops/convert.h"
-#include "ops/reshape.h"
-#include "ops/transpose.h"
-#include "ops/variable.h"
 
 namespace ferrule::verify {
 namespace {
@@ -37,15 +34,14 @@ std::optional<std::string> mismatch(const char* kind, const Graph& original,
   return std::nullopt;
 }
 
-/// What an operator computes, past the nodes that only bring its operands into form.
-const Op& principal(const Subject& subject, int op) {
-  const std::vector<NodeId>& nodes = subject.at(op).nodes;
-  const auto found = std::ranges::find_if(nodes, [&](NodeId id) {
-    return !subject.graph()
-                .node(id)
-                .op.is<ops::Transpose, ops::Reshape, ops::Convert, ops::ReadVariable>();
-  });
-  return subject.graph().node(found == nodes.end() ? nodes.front() : *found).op;
+bool has_same_family(const Subject::Operator& a, const Subject::Operator& b) {
+  return a.principal && b.principal && a.principal->has_family_of(*b.principal);
+}
+
+/// The activations that ONNX's quantizers drop.
+bool is_clamp(const Subject& subject, int op) {
+  const std::string& type = subject.graph().operators[static_cast<size_t>(op)].type;
+  return (type == "Relu" || type == "Clip") && subject.at(op).inputs.size() == 1;
 }
 
 class Matcher {
@@ -53,8 +49,9 @@ class Matcher {
   Matcher(const Subject& original, const Subject& twin)
       : original_(original),
         twin_(twin),
+        implied_scales_(find_implied_scales(twin.graph())),
         matches_(twin.graph().tensors.size(), TensorId::none),
-        producers_(original.graph().tensors.size()),
+        producers_(original.graph().tensors.size(), -1),
         taken_(original.graph().tensors.size()) {
     for (int op = 0; op < original.count(); ++op) {
       if (original.at(op).nodes.empty()) continue;
@@ -63,6 +60,7 @@ class Matcher {
         by_name_.emplace(original.graph().tensor(id).name, id);
       }
       by_sources_.emplace(sources(original, op), op);
+      by_sources_.emplace(sources_past_clamps(op), op);
     }
   }
 
@@ -77,6 +75,7 @@ class Matcher {
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (twin_.at(op).nodes.empty() || theirs.tensor(outputs[i]).constant) continue;
         const TensorId found = find(op, i);
+        if (found != TensorId::none && !is_comparable(found, outputs[i])) continue;
         matches_[index_of(outputs[i])] = found;
         if (found != TensorId::none) taken_[index_of(found)] = true;
       }
@@ -98,6 +97,23 @@ class Matcher {
       if (is_computed(subject.graph(), id)) ids.insert(id);
     }
     return ids;
+  }
+
+  Sources sources_past_clamps(int op) const {
+    Sources ids;
+    for (const TensorId id : sources(original_, op)) {
+      const int producer = producers_[index_of(id)];
+      ids.insert(producer >= 0 && is_clamp(original_, producer) ? original_.at(producer).inputs[0]
+                                                                : id);
+    }
+    return ids;
+  }
+
+  /// Integers stand for floats only by a scale.
+  bool is_comparable(TensorId original, TensorId twin) const {
+    const TensorInfo& info = twin_.graph().info(twin);
+    return !is_float(original_.graph().info(original).dtype) || is_float(info.dtype) ||
+           info.is_quantized() || implied_scales_.contains(twin);
   }
 
   TensorId find(int op, size_t output) const {
@@ -123,9 +139,12 @@ class Matcher {
       if (is_conversion != changes_only_the_type(original_, producer)) continue;
       // It takes two of these three signs. Converters keep the start of a name that they change.
       const bool same_name = has_namesake && other.name == tensor.name;
-      const bool same_sources = sources(original_, producer) == matched;
-      const bool same_family = principal(original_, producer).has_family_of(principal(twin_, op));
-      const int signs = int{same_name} + int{same_sources} + int{same_family};
+      const bool same_sources =
+          sources(original_, producer) == matched || sources_past_clamps(producer) == matched;
+      const bool same_family = has_same_family(original_.at(producer), twin_.at(op));
+      // After operators that only the twin has, the name is all that there is to go by.
+      const bool rejoins = same_name && matched.contains(TensorId::none);
+      const int signs = int{same_name} + int{rejoins} + int{same_sources} + int{same_family};
       const std::tuple score(
           signs, same_sources,
           std::ranges::mismatch(tensor.name, other.name).in1 - tensor.name.begin());
@@ -141,6 +160,7 @@ class Matcher {
 
   const Subject& original_;
   const Subject& twin_;
+  std::map<TensorId, Quantization> implied_scales_;
   std::vector<TensorId> matches_;
   /// These describe the original.
   std::vector<int> producers_;
@@ -155,6 +175,36 @@ bool changes_only_the_type(const Subject& subject, int op) {
   constexpr std::array<std::string_view, 4> kTypes = {"QUANTIZE", "DEQUANTIZE", "QuantizeLinear",
                                                       "DequantizeLinear"};
   return std::ranges::count(kTypes, subject.graph().operators[static_cast<size_t>(op)].type) > 0;
+}
+
+std::map<TensorId, Quantization> find_implied_scales(const Graph& graph) {
+  std::map<TensorId, Quantization> scales;
+  for (const Node& node : graph.nodes) {
+    if (!node.op.is<ops::Convert>()) continue;
+    const TensorInfo& from = graph.info(node.inputs[0]);
+    const TensorInfo& to = graph.info(node.outputs[0]);
+    if (from.dtype != to.dtype || from.is_quantized() == to.is_quantized()) continue;
+    if (to.is_quantized()) scales.emplace(node.inputs[0], to.quantization);
+    if (from.is_quantized()) scales.emplace(node.outputs[0], from.quantization);
+  }
+  return scales;
+}
+
+std::map<TensorId, int> find_dropped_activations(const Subject& original,
+                                                 std::span<const TensorId> matches) {
+  const std::set<TensorId> matched(matches.begin(), matches.end());
+  std::multimap<TensorId, int> readers;
+  for (int op = 0; op < original.count(); ++op) {
+    for (const TensorId id : original.at(op).inputs) readers.emplace(id, op);
+  }
+  std::map<TensorId, int> dropped;
+  for (const auto& [id, op] : readers) {
+    if (is_clamp(original, op) && readers.count(id) == 1 &&
+        !matched.contains(original.at(op).outputs[0])) {
+      dropped.emplace(id, op);
+    }
+  }
+  return dropped;
 }
 
 std::optional<std::string> port_mismatch(const Graph& original, const Graph& twin) {

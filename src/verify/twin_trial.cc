@@ -8,13 +8,13 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "runtime/program_impl.h"
 #include "tensor/convert.h"
 #include "verify/drift.h"
 #include "verify/operator_judge.h"
 #include "verify/quantization_loss.h"
 #include "verify/trials.h"
 #include "verify/twin_match.h"
+#include "verify/twin_setup.h"
 
 namespace ferrule::verify {
 namespace {
@@ -25,36 +25,6 @@ constexpr double kPoorSnrDb = 20;
 constexpr double kHarmfulOutputError = 0.1;
 constexpr double kLossyDriftLimit = 0.25;
 
-/// The types in which a model holds real numbers. Some 8-bit weights have their scales elsewhere.
-std::set<DType> number_types(const Module& module) {
-  std::set<DType> types;
-  for (const Graph& graph : module.graphs) {
-    for (const TensorDef& tensor : graph.tensors) {
-      const bool is_narrow_weight = tensor.constant && tensor.info.shape.rank() > 1 &&
-                                    dtype_size(tensor.info.dtype) == 1 &&
-                                    tensor.info.dtype != DType::boolean;
-      if (is_float(tensor.info.dtype) || tensor.info.is_quantized() || is_narrow_weight) {
-        types.insert(tensor.info.dtype);
-      }
-    }
-  }
-  return types;
-}
-
-Program compile_twin(const Comparison& comparison) {
-  const ProgramImpl& program = comparison.program.impl();
-  CompileOptions options{.backend = "reference", .signature = program.options().signature};
-  const Program unshaped = comparison.twin->compile(options);
-  const size_t count = std::min(program.inputs().size(), unshaped.inputs().size());
-  for (size_t i = 0; i < count; ++i) {
-    const TensorSpec& input = program.inputs()[i];
-    if (program.options().shapes.contains(input.name)) {
-      options.shapes[unshaped.inputs()[i].name] = input.info.shape;
-    }
-  }
-  return options.shapes.empty() ? unshaped : comparison.twin->compile(options);
-}
-
 std::vector<Tensor> recast_inputs(std::span<const Tensor> inputs, const Graph& twin) {
   std::vector<Tensor> recast_values;
   recast_values.reserve(inputs.size());
@@ -62,6 +32,10 @@ std::vector<Tensor> recast_inputs(std::span<const Tensor> inputs, const Graph& t
     recast_values.push_back(recast(inputs[i], twin.info(twin.inputs[i])));
   }
   return recast_values;
+}
+
+Tensor with_scales(const Tensor& tensor, const Quantization& quantization) {
+  return Tensor::from_bytes({tensor.dtype(), tensor.shape(), quantization}, tensor.bytes());
 }
 
 class TwinTrial {
@@ -77,7 +51,9 @@ class TwinTrial {
         graph_(original.graph()),
         twin_(twin.graph()),
         matches_(match_tensors(original, twin)),
+        implied_scales_(find_implied_scales(twin_)),
         producers_(graph_.tensors.size(), -1),
+        dropped_(find_dropped_activations(original, matches_)),
         sensitivity_(sensitivity),
         original_host_(original.compiler()),
         spare_host_(original.compiler()),
@@ -120,6 +96,19 @@ class TwinTrial {
       theirs_.retire(op, cumulative_);
       theirs_.retire(op, isolated_);
     }
+  }
+
+  /// The twin's tensor `id` as it stands for its match: with scales, if that holds floats.
+  TensorInfo meaning(TensorId id) const {
+    TensorInfo info = twin_.info(id);
+    if (implied_scales_.contains(id) && is_float(graph_.info(matches_[index_of(id)]).dtype)) {
+      info.quantization = implied_scales_.at(id);
+    }
+    return info;
+  }
+
+  Tensor twin_value(const LiveTensors& run, TensorId id) const {
+    return with_scales(run[id], meaning(id).quantization);
   }
 
   /// The original's tensors that checking the twin's `id` takes.
@@ -180,11 +169,12 @@ class TwinTrial {
       isolated_.hold(theirs_.at(maker).inputs);
     } else {
       if (producers_[index_of(match)] < 0) {
-        if (sensitivity_ != nullptr) check_conversion(match, value, isolated_[id]);
+        if (sensitivity_ != nullptr) check_conversion(match, value, twin_value(isolated_, id));
       } else if (checked_.insert(match).second) {
         check_operator(maker, id, match);
       }
-      isolated_.put(id, recast(value, twin_.info(id)));
+      const Tensor given = recast(activate(match, value), meaning(id));
+      isolated_.put(id, with_scales(given, twin_.info(id).quantization));
     }
     if (waiting) isolated_.release(theirs_.at(maker).inputs);
     original_.release(needed_for(id));
@@ -199,8 +189,9 @@ class TwinTrial {
     for (const TensorId id : ours_.at(op).inputs) {
       const auto seen = std::ranges::find_if(
           twin_inputs, [&](TensorId other) { return matches_[index_of(other)] == id; });
-      values.put(id, seen == twin_inputs.end() ? original_[id]
-                                               : recast(isolated_[*seen], graph_.info(id)));
+      values.put(id, seen == twin_inputs.end()
+                         ? original_[id]
+                         : recast(twin_value(isolated_, *seen), graph_.info(id)));
     }
     ours_.evaluate(op, values);
     return values;
@@ -225,17 +216,28 @@ class TwinTrial {
     }
   }
 
+  /// Applies the activation that a quantized twin has folded into the tensor `id`, if there is one.
+  Tensor activate(TensorId id, const Tensor& value) {
+    if (sensitivity_ == nullptr || !dropped_.contains(id)) return value;
+    LiveTensors values(graph_, &spare_host_);
+    values.put(id, value);
+    ours_.evaluate(dropped_.at(id), values);
+    return values[ours_.at(dropped_.at(id)).outputs[0]];
+  }
+
   void check_operator(int twin_op, TensorId id, TensorId match) {
     const int op = producers_[index_of(match)];
     const std::span<const int> ops(&op, 1);
     const TensorInfo& info = graph_.info(match);
     findings_.annotate(ops, "the twin's " + describe_operator(twin_, twin_op));
-    findings_.record_cumulative(ops,
-                                compare(original_[match], recast(cumulative_[id], info)).error);
+    const Tensor run_on = recast(twin_value(cumulative_, id), info);
+    findings_.record_cumulative(ops, compare(activate(match, original_[match]), run_on).error);
     check_inside(op, twin_op);
 
-    const LiveTensors expected = evaluate_like(op, twin_op);
-    const std::array actual = {recast(isolated_[id], info)};
+    LiveTensors expected = evaluate_like(op, twin_op);
+    expected.put(match, activate(match, expected[match]));
+    const Tensor own = twin_value(isolated_, id);
+    const std::array actual = {recast(own, info)};
     const std::span<const TensorId> ids(&match, 1);
     Judgement judgement;
     if (sensitivity_ != nullptr && !tolerance_) {
@@ -250,7 +252,7 @@ class TwinTrial {
         describe_operator(graph_, op) + " gives another result in the twin." + shapes;
     if (sensitivity_ != nullptr && shapes.empty() &&
         actual[0].shape() == original_[match].shape()) {
-      const QuantizationLoss loss = measure(match, expected[match], isolated_[id]);
+      const QuantizationLoss loss = measure(match, expected[match], own);
       findings_.record_loss(op, loss);
       if (!tolerance_) judgement.status = grade(loss);
       what = fmt::format(
@@ -306,12 +308,14 @@ class TwinTrial {
   const Graph& twin_;
   /// By the twin's TensorId.
   std::vector<TensorId> matches_;
+  std::map<TensorId, Quantization> implied_scales_;
   std::multimap<TensorId, int> readers_;
   /// The operator whose check waits for that result of a conversion.
   std::map<TensorId, int> waiting_;
   /// By the original's TensorId.
   std::vector<int> producers_;
   std::set<TensorId> checked_;
+  std::map<TensorId, int> dropped_;
   Sensitivity* sensitivity_;
   /// By the original's operator: the variables before it, and the calls that it made.
   std::map<int, Variables> states_;
@@ -338,7 +342,7 @@ void try_twin(const Comparison& comparison, std::span<const Tensor> inputs, Find
     fail(ErrorCode::invalid_argument, "the candidate is no twin: {}", *problem);
   }
   std::optional<Sensitivity> sensitivity;
-  if (number_types(original.module()) != number_types(twin.module())) {
+  if (is_lossy(original.module(), twin.module())) {
     sensitivity.emplace(comparison.program, inputs);
   }
   TwinTrial(original, twin, inputs, comparison.tolerance, sensitivity ? &*sensitivity : nullptr,

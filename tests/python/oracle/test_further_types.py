@@ -63,7 +63,7 @@ def retype(case: Case, dtype: str, target: str) -> tuple[ModelWriter, list[np.nd
 
 
 def starting_points(cases: list[Case], target: str) -> Iterator[tuple[Case, str]]:
-    """Cases of one operator alone, with their type. That of indices cannot be told from the data."""
+    """Cases of one operator alone, with their type. In int32, indices would pass for data."""
     is_integer = np.dtype(target).kind in "iu"
     for known in ("float32", *["int16"] * is_integer, *["int8"] * (target == "uint8")):
         code = tensor_type_code(known)
