@@ -10,6 +10,11 @@
 #include "backends/vulkan/vulkan_backend.h"
 #include "runtime/program_impl.h"
 
+// The validation layers leak some of their own records.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:libVkLayer_khronos_validation.so";
+}
+
 namespace ferrule::testing {
 namespace {
 

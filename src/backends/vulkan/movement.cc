@@ -143,6 +143,7 @@ std::string lower_concat(Lowering& lowering, const Node& node) {
   const Operand whole = lowering.output(node.outputs[0]);
   int64_t start = 0;
   for (const TensorId id : node.inputs) {
+    if (lowering.info(id).shape.element_count() == 0) continue;
     const Operand part = lowering.input(id);
     const int64_t length = part.elements / rows;
     dispatch_copy(lowering, whole, part,

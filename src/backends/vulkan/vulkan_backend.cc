@@ -36,10 +36,12 @@ Refusal refuse_sizes(const Candidate& candidate) {
     for (const TensorId id : *ids) {
       if (id == TensorId::none) continue;
       const TensorInfo& info = candidate.graph.info(id);
-      // An empty list, such as the new shape of a scalar, never reaches a shader.
-      const bool is_list = id != ids->front() && candidate.graph.tensor(id).constant &&
-                           !is_float(info.dtype) && !node.op.is<ops::Concat>();
-      if (info.byte_size() == 0 && !is_list) return "it has an empty tensor";
+      // An empty list, such as the new shape of a scalar, never reaches a shader. Nor does an
+      // empty part of a concatenation.
+      const bool is_list =
+          id != ids->front() && candidate.graph.tensor(id).constant && !is_float(info.dtype);
+      const bool is_part = ids == &node.inputs && node.op.is<ops::Concat>();
+      if (info.byte_size() == 0 && !is_list && !is_part) return "it has an empty tensor";
       if (info.byte_size() > candidate.largest_binding) {
         return fmt::format("a tensor takes {} bytes, and the GPU binds at most {}",
                            info.byte_size(), candidate.largest_binding);
