@@ -119,9 +119,10 @@ $(FERRULE_ZOO)/converted/convnext_int8.tflite:
 	$(MAKE) $(VENVS)/tensorflow/installed
 	$(TENSORFLOW_PYTHON) tests/python/converted/make_models.py $(@D)
 
-benchmark: build-tests zoo $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
-	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO) \
-	  --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json $(BENCHMARK_FLAGS)
+benchmark: build-tests zoo onnx-models $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
+	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO)/*.tflite \
+	  $(FERRULE_ONNX_MODELS) --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json \
+	  $(BENCHMARK_FLAGS)
 	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
 
 example: $(VENVS)/tensorflow/installed

@@ -11,6 +11,7 @@
 #include "graph/run_node.h"
 #include "ops/conv.h"
 #include "ops/error_budget.h"
+#include "passes/layout.h"
 #include "verify/half_range.h"
 
 namespace ferrule::verify {
@@ -108,6 +109,21 @@ void add_half_rounding(std::span<const float> results, std::vector<float>& error
   }
 }
 
+/// Names an element of a tensor that a pass has made by its place in the file's own tensor.
+void place_in_original(const Graph& graph, TensorId id, WorstElement& element) {
+  for (; graph.tensor(id).original != TensorId::none; id = graph.tensor(id).original) {
+    const TensorDef& tensor = graph.tensor(id);
+    const TensorDef& original = graph.tensor(tensor.original);
+    Index axes;
+    for (const int axis : tensor.original_axes) axes.push_back(axis);
+    // The tensor's own shape may have other axes of extent 1.
+    const Shape stored(passes::permuted(original.info.shape.extents(), passes::inverse(axes)));
+    element.index =
+        passes::permuted(stored.unflatten(tensor.info.shape.flatten(element.index)), axes);
+    element.tensor = original.name;
+  }
+}
+
 }  // namespace
 
 void Judgement::merge(Judgement other) {
@@ -162,8 +178,10 @@ Judgement judge_group(const Group& group, const LiveTensors& reference,
     Judgement judgement;
     for (size_t i = 0; i < actual.size(); ++i) {
       const TensorId id = group.outputs[i];
-      judgement.merge(
-          judge_tensor(reference.graph().tensor(id), reference[id], actual[i], bounds[i]));
+      Judgement own =
+          judge_tensor(reference.graph().tensor(id), reference[id], actual[i], bounds[i]);
+      if (own.worst) place_in_original(reference.graph(), id, *own.worst);
+      judgement.merge(std::move(own));
     }
     return judgement;
   };
