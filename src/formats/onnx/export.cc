@@ -102,7 +102,7 @@ class Inliner {
       fail(ErrorCode::invalid_model, "its subgraphs are nested more than {} deep", kMaxNesting);
     }
     std::optional<std::string> result;
-    const char* copied_to = message.data();
+    size_t copied = 0;
     for (const Field& field : Fields(message)) {
       const auto* nesting = std::ranges::find_if(kNestings, [&](const Nesting& candidate) {
         return candidate.outer == kind && candidate.field == field.number();
@@ -111,11 +111,12 @@ class Inliner {
       const std::optional<std::string> inner = rewrite(nesting->inner, field.bytes(), depth + 1);
       if (!inner) continue;
       if (!result) result.emplace();
-      result->append(copied_to, field.encoded().data());
+      const auto start = static_cast<size_t>(field.encoded().data() - message.data());
+      *result += message.substr(copied, start - copied);
       add_bytes(*result, field.number(), *inner);
-      copied_to = field.encoded().data() + field.encoded().size();
+      copied = start + field.encoded().size();
     }
-    if (result) result->append(copied_to, message.data() + message.size());
+    if (result) *result += message.substr(copied);
     return result;
   }
 

@@ -44,9 +44,16 @@ def test_outputs_match(name: str, ferrule: Ferrule, litert: Oracle, isas: list[s
 @pytest.mark.parametrize("name", ["transformer_hybrid", "convnext_hybrid"])
 def test_deep_dynamic_range_models_match_operator_by_operator(name: str, ferrule: Ferrule) -> None:
     """Each of their 25 dense layers rounds its input, so the last bit of any float grows to about
-    1e-2 of the output's peak. LiteRT's own kernels differ among themselves by as much."""
+    1e-2 of the output's peak. LiteRT's reference and default kernels differ by as much."""
     for candidate in (("--runner", litert_runner("reference")), ("--backend", "cpu")):
         report = diff(ferrule, *files(name), *candidate)
         assert report["ok"], report["verdict"]
         tested = [report["ops"][k]["type"] for k in with_status(report, "ok")]
         assert tested.count("FULLY_CONNECTED") == 25
+
+
+def test_a_twin_with_quantized_loops(ferrule: Ferrule) -> None:
+    report = diff(ferrule, *files("lstm_f32"), "--candidate", files("lstm_hybrid")[0])
+    assert report["ok"], report["verdict"]
+    loops = [op["quantization"] for op in report["ops"] if op["type"] == "WHILE"]
+    assert [20 < loss["snr_db"] < 80 for loss in loops] == [True, True]

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from diff_support import diff, litert, python_command, with_status
+from flatbuffers import flexbuffers
 
 import ferrule as api
 from harness import ROOT, Ferrule, load_numbered, save_numbered
@@ -174,6 +175,32 @@ def test_pieces_keep_weights_in_their_stored_form(
     assert api.diff(model.to_bytes(), runner=runner(reference=False)).ok
     report = api.diff(model.to_bytes(), runner=runner(misread, reference=False))
     assert (report.cause, report.ops[report.first_bad_op].type) == ("operator", "FULLY_CONNECTED")
+
+
+@pytest.mark.parametrize(
+    ("name", "operator"),
+    [
+        ("mnist_lstm_float32", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+        ("mnist_lstm_int8", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+        pytest.param(
+            "ssd_mobilenet_v1_uint8", "TFLite_Detection_PostProcess", marks=pytest.mark.full
+        ),
+    ],
+)
+def test_faults_in_stateful_and_custom_operators(name: str, operator: str, corpus: Path) -> None:
+    def edit(model: schema.ModelT) -> None:
+        for op in model.subgraphs[0].operators:
+            if op.customOptions is not None:
+                options = flexbuffers.Loads(bytes(op.customOptions)) | {"w_scale": 4.0}
+                op.customOptions = np.frombuffer(flexbuffers.Dumps(options), np.uint8)
+            elif hasattr(op.builtinOptions, "cellClip"):
+                op.builtinOptions.cellClip = 0.5
+
+    content = (corpus / name / "model.tflite").read_bytes()
+    inputs = load_numbered(corpus / name, "input")
+    for candidate in ({"runner": runner(edit)}, {"candidate": edited(content, edit)}):
+        report = api.diff(content, inputs, **candidate)
+        assert [op.type for op in report.ops if op.status == "fail"] == [operator]
 
 
 def far_weights(path: Path, offset: int) -> Path:
