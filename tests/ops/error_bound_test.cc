@@ -13,6 +13,7 @@
 #include "ops/conv.h"
 #include "ops/conv3d.h"
 #include "ops/convert.h"
+#include "ops/dft.h"
 #include "ops/embedding.h"
 #include "ops/fake_quant.h"
 #include "ops/indexed.h"
@@ -21,12 +22,14 @@
 #include "ops/op.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/resample.h"
 #include "ops/resize.h"
 #include "ops/segment.h"
 #include "ops/softmax.h"
 #include "ops/sums.h"
 #include "ops/transpose_conv.h"
 #include "ops/unary.h"
+#include "ops/volume_pool.h"
 
 namespace ferrule {
 namespace {
@@ -147,6 +150,10 @@ std::vector<Example> examples() {
       {"l2_pool", Pool{PoolKind::l2, {2, 3}, strided}, {image}},
       {"bilinear", Resize{ResizeKind::bilinear, Sampling::half_pixel}, {image}, {{7, 5}}},
       {"nearest", Resize{ResizeKind::nearest}, {image}, {{7, 5}}},
+      {"cubic", Resample{2, {Interpolation::cubic}}, {image}, {{7}}},
+      {"volume_average", VolumePool{VolumePoolKind::average, {{2, 1, 2, {1, 1}}, {2}}}, {image}},
+      {"volume_norm", VolumePool{VolumePoolKind::norm, {{2}, {1}}}, {image}},
+      {"dft", Dft{.axis = 1}, {image}},
       {"mean", Reduce{ReduceKind::mean}, {image}, {{1}}},
       {"sum", Reduce{ReduceKind::sum}, {image}, {{0, -2}}},
       {"reduce_max", Reduce{ReduceKind::max}, {image}, {{3}}},
