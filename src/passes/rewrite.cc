@@ -35,10 +35,9 @@ LiveNodes::LiveNodes(const Graph& graph, const Scope& scope) : survives(graph.te
 std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const Scope& scope,
                                      DerivedConstants& derived) {
   std::erase_if(derived, [](const auto& entry) { return entry.second.expired(); });
-  for (const auto pass :
-       {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
-        passes::recognize_log_softmax, passes::cancel_transposes, passes::recognize_activations,
-        passes::specialize_layers, passes::fold_scales}) {
+  for (const auto pass : {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
+                          passes::cancel_transposes, passes::recognize_activations,
+                          passes::specialize_layers, passes::fold_scales}) {
     passes::Rewriter rewriter(*graph, scope, derived);
     pass(rewriter);
     if (rewriter.has_changes()) graph = std::make_shared<const Graph>(rewriter.result());
