@@ -294,12 +294,13 @@ def recurrent(dice: Dice) -> Layer:
 
 @generator
 def spectrum(dice: Dice) -> Layer:
-    length = np.array(dice.pick(1, 7, 8, 12, 16))
+    """Powers of two, since ONNX Runtime is less accurate at other lengths."""
+    length = np.array(dice.pick(1, 4, 8, 16))
     one_sided = {"onesided": dice.number(0, 1)}
     signals = [[1, 16, 1], [2, 21, 1]]
     return dice.pick(
         Layer("DFT", signals, [length], one_sided, opset=17),
-        Layer("DFT", [[1, 9, 2], [2, 16, 2]], [], {"inverse": dice.number(0, 1)}, opset=17),
+        Layer("DFT", [[1, 8, 2], [2, 16, 2]], [], {"inverse": dice.number(0, 1)}, opset=17),
         Layer("STFT", signals, [np.array(3), dice.values(int(length))], one_sided),
     )
 

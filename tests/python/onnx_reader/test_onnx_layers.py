@@ -73,6 +73,17 @@ def test_common_layers_have_fast_kernels(layer: Layer) -> None:
     assert not load(layer.model()).compile().fallback_ops
 
 
+@pytest.mark.parametrize("length", [3, 7, 12, 400, 1009])
+@pytest.mark.parametrize("inverse", [0, 1])
+def test_transforms_of_any_length_match_numpy(length: int, inverse: int) -> None:
+    signal = noise(2, 500, 2)
+    layer = Layer("DFT", [signal.shape], [np.array(length)], {"inverse": inverse}, opset=17)
+    (result,) = load(layer.model()).compile()(signal)
+    values = signal.astype(np.float64) @ [1, 1j]
+    expected = (np.fft.ifft if inverse else np.fft.fft)(values, length)
+    np.testing.assert_allclose(result @ [1, 1j], expected, rtol=2e-7)
+
+
 def test_fused_embeddings() -> None:
     shapes = {"words": (9, 8), "places": (6, 8), "kinds": (2, 8), "scale": (8,), "bias": (8,)}
     model = parse(
