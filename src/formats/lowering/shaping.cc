@@ -93,9 +93,8 @@ Term unsqueeze(Term x, const std::vector<int64_t>& axes) {
     fail(ErrorCode::invalid_model, "it adds one axis twice");
   }
   for (const int place : places) {
-    std::vector<int64_t> extents;
-    for (int axis = 0; axis < x.rank(); ++axis)
-      extents.push_back(x.fixed_extent(axis).value_or(kFree));
+    const Index before = x.form().extents.value_or(Index());
+    std::vector<int64_t> extents(before.begin(), before.end());
     extents.insert(extents.begin() + place, 1);
     x = builder.add(ops::ExpandDims{}, {x, builder.integers({place})},
                     x.form().with(Index(extents)));

@@ -60,6 +60,7 @@ Terms take_slices(Source& node) {
   }
   const Term depth = extent(given, -1);
   std::vector<Term> columns;
+  columns.reserve(static_cast<size_t>(batch_axes) + 1);
   for (int64_t axis = 0; axis < batch_axes; ++axis) {
     columns.push_back(broadcast_to(coordinates(x, axis, given.rank()), {extents(given, 0, -1), 1}));
   }

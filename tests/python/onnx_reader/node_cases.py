@@ -20,6 +20,11 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "Rando
 }
 
 
+# Their stored outputs come from a float32 FFT, and are further from the exact transform than their
+# own tolerance allows. They do not count as passed, and have a test of their own.
+INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
+
+
 class Outcome(enum.Enum):
     PASSED = "passed"
     REFUSED = "refused"
@@ -120,4 +125,8 @@ def judge(case: NodeCase, variant: Variant = as_written, **options: Any) -> tupl
 
 
 def numeric_cases() -> Iterator[NodeCase]:
-    return (case for case in node_cases() if case.counts and case.has_numpy_types)
+    return (
+        case
+        for case in node_cases()
+        if case.counts and case.has_numpy_types and case.name not in INEXACT
+    )

@@ -1,14 +1,17 @@
 """The onnx package's node tests: each passes or is refused, and the docs say how many pass."""
 
+import dataclasses
 import functools
 import re
 
+import numpy as np
 import pytest
 from onnx import defs, helper
 
 import ferrule
 from harness import ROOT
 from onnx_reader.node_cases import (
+    INEXACT,
     NodeCase,
     Outcome,
     Variant,
@@ -26,7 +29,18 @@ def verdicts() -> list[tuple[NodeCase, Outcome, str]]:
 
 
 def test_no_node_test_gets_a_wrong_answer() -> None:
-    assert not {case.name: why for case, outcome, why in verdicts() if outcome is Outcome.WRONG}
+    wrong = {case.name: why for case, outcome, why in verdicts() if outcome is Outcome.WRONG}
+    assert wrong.keys() == INEXACT, wrong
+
+
+@pytest.mark.parametrize("name", sorted(INEXACT))
+def test_inverse_transform_is_nearer_than_the_stored_one(name: str) -> None:
+    (case,) = (case for case in node_cases() if case.name == name)
+    spectrum = case.inputs[0].astype(np.float64)
+    exact = np.fft.ifft(spectrum[..., 0] + 1j * spectrum[..., 1], axis=1)
+    expected = np.stack([exact.real, exact.imag], -1).astype(np.float32)
+    assert not np.allclose(expected, case.outputs[0], case.rtol, case.atol)
+    assert judge(dataclasses.replace(case, outputs=[expected])) == (Outcome.PASSED, "")
 
 
 def test_the_docs_give_the_counts() -> None:
