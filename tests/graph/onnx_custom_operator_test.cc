@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "ferrule/error.h"
 #include "ferrule/execution.h"
 #include "ferrule/model.h"
 
