@@ -42,6 +42,7 @@ std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node) {
     if (id == TensorId::none) return id;
     alone->tensors.push_back(graph.tensor(id));
     alone->tensors.back().dynamic = false;
+    alone->tensors.back().original = TensorId::none;  // That is a tensor of the other graph.
     return static_cast<TensorId>(alone->tensors.size() - 1);
   };
   Node copy{node.op};

@@ -90,8 +90,6 @@ void fuse_quantized(Rewriter& rewriter);
 void expand_weights(Rewriter& rewriter);
 /// Removes resizes along axes whose computed extents turn out to stay as they are.
 void drop_idle_resizes(Rewriter& rewriter);
-/// Finds a log-softmax that is written out in simpler operators.
-void recognize_log_softmax(Rewriter& rewriter);
 /// Moves transposes through the nodes that do not care for the order of axes, until they meet their
 /// inverses. A network from a channels-first format is then left with one at each end.
 void cancel_transposes(Rewriter& rewriter);

@@ -6,6 +6,7 @@
 #include "ops/layers.h"
 #include "ops/recipes.h"
 #include "ops/slice.h"
+#include "ops/transpose_conv.h"
 
 namespace ferrule::testing {
 namespace {
@@ -34,6 +35,15 @@ void channels_first_block(Draft& d) {
   const TensorId y = channels_first_conv(d, unary(d, inner, ops::UnaryKind::relu), channels);
   const TensorId sum = binary(d, y, x, add);
   if (d.one_in(2)) reduce(d, sum, ops::ReduceKind::sum, {2, 3}, d.one_in(2));
+}
+
+void channels_first_upsampling(Draft& d) {
+  const TensorId x = d.input({1, d.integer(1, 9), d.integer(1, 7), d.integer(1, 7)});
+  const TensorId image = transpose(d, x, {0, 2, 3, 1});
+  const TensorId filter = d.weights({d.integer(1, 9), 2, 2, d.shape(x)[1]}, 0);
+  const ops::TransposeConv op{.window = {.stride = {2, 2}}, .tail = Size2d{2, 2}};
+  batch_norm(d,
+             transpose(d, d.add_calibrated("transpose conv", op, {image, filter}), {0, 3, 1, 2}));
 }
 
 Index any_order(Draft& d, int rank) {
@@ -112,6 +122,7 @@ std::vector<Recipe> layout_recipes() {
   using enum Numbers;
   return {
       {"channels_first_block", {real, whole, int8}, channels_first_block},
+      {"channels_first_upsampling", {real, int8}, channels_first_upsampling},
       {"transposed_chain", {real, whole, int8}, transposed_chain},
   };
 }
