@@ -7,7 +7,8 @@ DIST ?= build/dist
 VENVS ?= build/venv
 FERRULE_ZOO ?= build/zoo
 FERRULE_ONNX_MODELS ?= build/onnx-models
-export FERRULE_ZOO FERRULE_ONNX_MODELS
+FERRULE_PADDLE_MODELS ?= build/paddle-models
+export FERRULE_ZOO FERRULE_ONNX_MODELS FERRULE_PADDLE_MODELS
 
 FERRULE := build/release/bin/ferrule
 EXAMPLE := examples/fashion_mnist
@@ -19,7 +20,7 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 .NOTPARALLEL:
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
         test-gpu test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark \
-        example clean
+        paddle-models example clean
 
 build:
 	@$(INSTALL) build
@@ -59,7 +60,7 @@ test: build-tests build-fuzzers
 
 test-full: test test-zoo test-gpu test-sanitize test-tsan test-aarch64 fuzz
 
-test-zoo: build-tests build-fuzzers zoo converted onnx-models
+test-zoo: build-tests build-fuzzers zoo converted onnx-models paddle-models
 	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
 
 test-sanitize: build-fuzzers
@@ -118,6 +119,16 @@ converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
 $(FERRULE_ZOO)/converted/convnext_int8.tflite:
 	$(MAKE) $(VENVS)/tensorflow/installed
 	$(TENSORFLOW_PYTHON) tests/python/converted/make_models.py $(@D)
+
+# Paddle 3 can still write .pdmodel, but for few operators. Paddle 2 does the others.
+SAVE_PADDLE = PYTHONPATH=tests/python $(VENVS)/$(1)/bin/python -m paddle_format.real
+paddle-models: $(FERRULE_PADDLE_MODELS)/complete
+$(FERRULE_PADDLE_MODELS)/complete:
+	$(MAKE) $(VENVS)/paddle/installed $(VENVS)/paddle2/installed
+	$(call SAVE_PADDLE,paddle) $(@D)/json
+	FLAGS_enable_pir_api=0 $(call SAVE_PADDLE,paddle) $(@D)/pdmodel resnet18 mobilenet_v3 pp_lcnet
+	$(call SAVE_PADDLE,paddle2) $(@D)/paddle2
+	touch $@
 
 benchmark: build-tests zoo onnx-models $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO)/*.tflite \

@@ -15,12 +15,14 @@ add_custom_command(
 add_custom_target(ferrule_tflite_schema DEPENDS "${generated}/formats/tflite/schema_generated.h")
 add_dependencies(ferrule ferrule_tflite_schema)
 
-# protozero is headers only, so the host's copy serves a cross build too.
+# protozero and nlohmann-json are headers only, so the host's copies serve a cross build too.
 find_path(FERRULE_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+find_path(FERRULE_JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
 
 # The host's whole include folder must stay off a cross compiler's path, so link just these parts.
 file(MAKE_DIRECTORY "${generated}")
 file(CREATE_LINK "${FERRULE_FLATBUFFERS_INCLUDE_DIR}/flatbuffers" "${generated}/flatbuffers"
      SYMBOLIC)
 file(CREATE_LINK "${FERRULE_PROTOZERO_INCLUDE_DIR}/protozero" "${generated}/protozero" SYMBOLIC)
+file(CREATE_LINK "${FERRULE_JSON_INCLUDE_DIR}/nlohmann" "${generated}/nlohmann" SYMBOLIC)
 target_include_directories(ferrule SYSTEM PRIVATE "${generated}")

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "base/fail.h"
 #include "formats/onnx/import.h"
+#include "formats/paddle/files.h"
+#include "formats/paddle/import.h"
 #include "formats/tflite/import.h"
 
 namespace ferrule {
@@ -26,6 +29,9 @@ constexpr std::array kForeignFormats = {
                   "a zip archive; unpack it if it holds one, or convert the model in it"},
     ForeignFormat{"\x1F\x8B"sv, "a gzip archive; unpack it first"},
     ForeignFormat{"\x89HDF"sv, "an HDF5 file, as Keras writes; convert it first"},
+    ForeignFormat{
+        "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"sv,
+        "the parameters of a Paddle model, or a file of zeros; name the program beside it"},
     ForeignFormat{"<"sv, "an HTML or XML page; download the file itself, not the page about it"},
 };
 
@@ -49,9 +55,15 @@ constexpr std::array kForeignFormats = {
 
 }  // namespace
 
+std::filesystem::path find_model_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored) ? paddle::find_program(path) : path;
+}
+
 Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {
   const std::span<const std::byte> bytes = file->bytes();
   if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file), options);
+  if (paddle::has_identifier(bytes)) return paddle::import_module(std::move(file));
   if (onnx::starts_like_model(bytes)) return onnx::import_module(file, options);
   refuse_foreign({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "base/file.h"
@@ -8,6 +9,9 @@
 #include "ops/unsupported.h"
 
 namespace ferrule {
+
+/// `path` itself, unless it is the folder of a Paddle model.
+std::filesystem::path find_model_file(const std::filesystem::path& path);
 
 /// Translates a model file, recognised by its content. The result is yet to be validated, and has
 /// an ops::Unsupported node for each operator that could not be translated.

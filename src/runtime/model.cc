@@ -32,7 +32,7 @@ std::vector<TensorSpec> make_specs(const Graph& graph, const std::vector<TensorI
 
 Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported,
                  const LoadOptions& options) {
-  std::shared_ptr<const FileBytes> file = FileBytes::map(path);
+  std::shared_ptr<const FileBytes> file = FileBytes::map(find_model_file(path));
   try {
     return load_from(std::move(file), options, unsupported);
   } catch (const Error& error) {

@@ -17,6 +17,7 @@ endfunction()
 
 ferrule_add_fuzzer(model failing_allocation)
 target_sources(model_fuzzer PRIVATE work.cc)
+ferrule_add_fuzzer(paddle)
 ferrule_add_fuzzer(metadata ferrule_data)
 ferrule_add_fuzzer(array ferrule_data)
 ferrule_add_fuzzer(media ferrule_data)

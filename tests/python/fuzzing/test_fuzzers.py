@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from fuzzing import data_seeds, onnx_seeds, tflite_seeds
+from fuzzing import data_seeds, onnx_seeds, paddle_seeds, tflite_seeds
 from harness import ROOT, SANITIZED
 
 KEPT = Path(os.environ.get("FUZZ_CORPUS") or ROOT / "build/fuzz")
@@ -30,6 +30,8 @@ class Target:
 TARGETS = {
     "tflite": Target("model", tflite_seeds.seeds, 3_000),
     "onnx": Target("model", onnx_seeds.seeds, 2_000),
+    "paddle": Target("model", paddle_seeds.seeds, 2_000),
+    "paddle_parameters": Target("paddle", paddle_seeds.with_parameters, 3_000),
     "metadata": Target("metadata", data_seeds.metadata, 3_000),
     "array": Target("array", data_seeds.arrays, 5_000),
     "media": Target("media", data_seeds.media, 3_000),

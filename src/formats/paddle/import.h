@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "base/file.h"
+#include "graph/graph.h"
+
+namespace ferrule::paddle {
+
+/// Whether the bytes start as a program in either of Paddle's forms.
+bool has_identifier(std::span<const std::byte> bytes) noexcept;
+
+/// Without `parameters`, the content of a `.pdiparams`, they are looked for beside the file.
+Module import_module(std::shared_ptr<const FileBytes> file,
+                     const std::shared_ptr<const FileBytes>& parameters = nullptr);
+
+}  // namespace ferrule::paddle

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+#include "formats/paddle/description.h"
+
+namespace ferrule::paddle {
+
+/// The values of a program's stored variables.
+class Parameters {
+ public:
+  /// From the files beside the program's own, `path`, which is empty for one that is in memory.
+  Parameters(const Description& program, const std::filesystem::path& path);
+  /// From one file that has them all.
+  Parameters(const Description& program, const std::shared_ptr<const FileBytes>& combined);
+
+  uint64_t file_bytes() const noexcept { return file_bytes_; }
+  /// Throws unless the value has the type that the program declares, which Ferrule must have.
+  std::shared_ptr<const Tensor> value_of(const Variable& variable);
+
+ private:
+  struct Record {
+    TensorType type;
+    std::shared_ptr<const FileBytes> file;
+    std::string_view bytes;
+    std::shared_ptr<const Tensor> value;
+  };
+  class Reader;
+
+  void list_names(const Description& program);
+  void read_combined(const std::shared_ptr<const FileBytes>& file);
+  void read_separate(const std::filesystem::path& path);
+
+  /// By name, which is also their order in a combined file.
+  std::map<std::string, std::shared_ptr<Record>> records_;
+  uint64_t file_bytes_ = 0;
+};
+
+}  // namespace ferrule::paddle

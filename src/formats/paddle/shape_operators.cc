@@ -1,0 +1,124 @@
+// Operators that give a tensor another shape, or repeat it to fill one.
+#include <array>
+
+#include "formats/paddle/source.h"
+
+namespace ferrule::paddle {
+namespace {
+
+using namespace lowering;
+
+bool is_number(const Piece& piece, int64_t number) {
+  return !piece.term && piece.numbers.front() == number;
+}
+
+Terms assign(Source& source) { return source.input(); }
+
+Terms reshape_to(Source& source) {
+  const Term x = source.input();
+  Pieces shape = source.list("ShapeTensor|Shape|shape");
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (is_number(shape[axis], 0)) shape[axis] = extent(x, static_cast<int64_t>(axis));
+  }
+  return reshape(x, shape);
+}
+
+Terms flatten_range(Source& source) {
+  const Term x = source.input().rank() == 0 ? unsqueeze(source.input(), {0}) : source.input();
+  const int first = x.axis(source.integer("start_axis", 1));
+  const int last = x.axis(source.integer("stop_axis", 1)) + 1;
+  if (first >= last) fail(ErrorCode::invalid_model, "start_axis is after stop_axis");
+  // One by one, the extents that the file fixes stay known.
+  Pieces shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis == first) shape.emplace_back(element_count(x, first, last));
+    if (axis < first || axis >= last) shape.emplace_back(extent(x, axis));
+  }
+  return reshape(x, shape);
+}
+
+Terms flatten_to_matrix(Source& source) {
+  return as_matrix(source.input(), source.integer("axis", 1));
+}
+
+Terms squeeze_axes(Source& source) {
+  const Term x = source.input();
+  const std::vector<int64_t> given = source.integers("axes|axis");
+  if (given.empty() && !x.fixed_shape()) {
+    fail(ErrorCode::unsupported, "with free extents, it must list its axes");
+  }
+  // An axis of another extent is left alone.
+  std::vector<int64_t> axes;
+  for (const int64_t axis : given.empty() ? axis_range(0, x.rank()) : given) {
+    if (x.rank() > 0 && x.fixed_extent(axis).value_or(1) == 1) axes.push_back(axis);
+  }
+  return squeeze(x, axes);
+}
+
+Terms unsqueeze_axes(Source& source) {
+  Term x = source.input();
+  // Each counts among the axes that those before it have made.
+  for (const int64_t axis : source.integers("AxesTensorList|AxesTensor|axes|axis")) {
+    x = unsqueeze(x, {axis});
+  }
+  return x;
+}
+
+/// With axes of 1 in front, if it has fewer.
+Term with_rank(Term x, int64_t rank) {
+  check_rank(rank);
+  return unsqueeze(x, axis_range(0, rank - x.rank()));
+}
+
+Terms expand(Source& source) {
+  Pieces shape = source.list("Shape|expand_shapes_tensor|shape");
+  const Term x = with_rank(source.input(), std::ssize(shape));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Piece& piece = shape[axis];
+    if (!piece.term && !is_number(piece, -1)) continue;
+    const Term own = extent(x, static_cast<int64_t>(axis));
+    piece = piece.term ? select(equal(piece.term, -1), own, piece.term) : own;
+  }
+  return broadcast_to(x, shape);
+}
+
+Terms expand_as(Source& source) {
+  const Term model = source.optional_input("Y");
+  const Pieces listed = source.list("target_shape");
+  return broadcast_to(source.input(), model ? Pieces{extents(model)} : listed);
+}
+
+Terms repeat(Source& source) {
+  Pieces copies = source.list(
+      "RepeatTimes|repeat_times_tensor|repeat_times|ExpandTimes|expand_times_tensor|expand_times");
+  const Term x = with_rank(source.input(), std::ssize(copies));
+  copies.insert(copies.begin(), static_cast<size_t>(x.rank()) - copies.size(), 1);
+  return tile(x, copies);
+}
+
+constexpr auto kOperators = std::to_array<Translation>({
+    {"assign share_data", "assign share_data", assign},
+    {"", "assign_out", assign, "X -"},
+    {"expand_as_v2", "expand_as", expand_as, "X Y"},
+    {"expand_v2", "expand", expand, "X Shape"},
+    {"flatten flatten2", "", flatten_to_matrix},
+    {"flatten_contiguous_range", "flatten", flatten_range},
+    {"reshape reshape2", "reshape", reshape_to, "X Shape"},
+    {"squeeze squeeze2", "squeeze", squeeze_axes, "X axes"},
+    {"tile expand", "tile", repeat, "X RepeatTimes"},
+    {"unsqueeze unsqueeze2", "unsqueeze", unsqueeze_axes, "X axes"},
+});
+
+}  // namespace
+
+Term as_matrix(Term x, int64_t row_axes) {
+  if (row_axes < 0 || row_axes > x.rank()) {
+    fail(ErrorCode::invalid_model, "it takes {} axes of {} as rows", row_axes, x.rank());
+  }
+  if (x.rank() == 2 && row_axes == 1) return x;
+  return reshape(x, {element_count(x, 0, row_axes), element_count(x, row_axes)});
+}
+
+std::span<const Translation> shape_operators() { return kOperators; }
+
+}  // namespace ferrule::paddle

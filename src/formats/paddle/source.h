@@ -1,0 +1,146 @@
+// What the files that lower Paddle's operators have in common.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/fail.h"
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/movement.h"
+#include "formats/paddle/description.h"
+
+namespace ferrule::paddle {
+
+using lowering::Operand;
+using lowering::Piece;
+using lowering::Pieces;
+using lowering::Term;
+using lowering::Terms;
+
+/// The names that one setting of an operator has had, as in "StartsTensor|starts". Each may be an
+/// input or an attribute, since Paddle has turned one into the other over the years. The first that
+/// is there and is not empty counts.
+using Names = std::string_view;
+
+/// The operator that is being lowered. It records which inputs and attributes are read: one that
+/// never is makes the operator unsupported, unless it cannot change a result.
+class Source {
+ public:
+  struct Input {
+    std::string name;
+    std::vector<Term> terms;
+    bool read = false;
+  };
+
+  Source(lowering::Builder& builder, const Operator& op, std::vector<Input> inputs,
+         std::span<const lowering::Output> outputs);
+
+  lowering::Builder& builder() const noexcept { return builder_; }
+  size_t output_count() const noexcept { return outputs_.size(); }
+  /// The element type that the file declares for the first output.
+  std::optional<DType> declared_dtype() const;
+
+  bool has(Names names) { return static_cast<bool>(find(names)); }
+  /// For what has no effect on inference.
+  void ignore(Names names) { find(names); }
+
+  /// Throws when it is left out.
+  Term input(Names names = "X");
+  /// Null when it is left out.
+  Term optional_input(Names names);
+  /// A list of at least one.
+  std::vector<Term> inputs(Names names);
+
+  // Settings that must be known when the model is loaded. A missing one is an error unless it has
+  // an `otherwise`.
+
+  int64_t integer(Names names, std::optional<int64_t> otherwise = {});
+  bool flag(Names names, bool otherwise = false) { return integer(names, otherwise) != 0; }
+  double real(Names names, std::optional<double> otherwise = {});
+  std::vector<int64_t> integers(Names names, std::vector<int64_t> otherwise = {});
+  std::vector<double> reals(Names names);
+  /// A list of numbers, converted.
+  Tensor values(Names names, DType dtype);
+  /// Empty when it is missing.
+  std::string_view text(Names names);
+  /// The position of a text among `choices`, the first of which is the default. Any other text is
+  /// unsupported.
+  size_t choice(Names names, std::initializer_list<std::string_view> choices);
+  /// `otherwise` also stands for a type that the file leaves undefined.
+  DType dtype(Names names, std::optional<DType> otherwise = {});
+  bool channels_last();
+  /// An input as [N, C, ...], and such a term in the layout that the operator has.
+  Term image(Names names);
+  Term in_own_layout(Term x);
+
+  // Settings that the model may compute.
+
+  /// A number, or a scalar of type `dtype`.
+  Operand number(Names names, DType dtype, std::optional<double> otherwise = {});
+  /// Integers, each in a piece of its own: one number, or an int64 scalar.
+  Pieces list(Names names);
+
+  /// Throws `unsupported`, naming all that was not read.
+  void expect_all_read() const;
+
+ private:
+  struct Found {
+    const Input* input = nullptr;
+    const Attribute* attribute = nullptr;
+    explicit operator bool() const noexcept { return input != nullptr || attribute != nullptr; }
+  };
+
+  Found find(Names names);
+  template <typename T>
+  std::vector<T> numbers(Names names);
+
+  lowering::Builder& builder_;
+  const Operator& op_;
+  std::vector<Input> inputs_;
+  std::span<const lowering::Output> outputs_;
+  std::vector<bool> attributes_read_;
+};
+
+/// A piece from Source::list() as a scalar.
+Term as_term(lowering::Builder& builder, const Piece& piece);
+/// With the first axes flattened into rows, and the others into columns.
+Term as_matrix(Term x, int64_t row_axes);
+
+struct Translation {
+  /// The types that the protobuf form and the JSON form call it, with spaces between. The two give
+  /// different meanings to some, such as "sum".
+  std::string_view protobuf_types;
+  std::string_view json_types;
+  Terms (*lower)(Source&);
+  /// The protobuf form's names for the operands, in the JSON form's order. An input "-" is skipped.
+  /// Outputs that are "-" or not listed are not computed, and nothing may read them.
+  std::string_view inputs = "X";
+  std::string_view outputs = "Out";
+};
+
+/// Null for an operator that Ferrule lacks.
+const Translation* find_translation(Dialect dialect, std::string_view type);
+
+/// The operators, by area.
+std::span<const Translation> activation_operators();
+std::span<const Translation> arithmetic_operators();
+std::span<const Translation> generating_operators();
+std::span<const Translation> layer_operators();
+std::span<const Translation> movement_operators();
+std::span<const Translation> reduction_operators();
+std::span<const Translation> resize_operators();
+std::span<const Translation> shape_operators();
+std::span<const Translation> window_operators();
+
+/// Whether the operator only spells out a constant, so that it has no number.
+bool is_constant(const Operator& op);
+Tensor constant_value(const Operator& op, Source& source);
+
+}  // namespace ferrule::paddle
