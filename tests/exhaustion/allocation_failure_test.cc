@@ -44,6 +44,20 @@ TEST(FailedAllocation, WhileLoading) {
         [&] { EXPECT_EQ(model->operators(), operators); });
 }
 
+TEST(FailedAllocation, WhileParsingAPaddleProgram) {
+  const std::string text = R"({"base_code": {"magic": "other", "list": [[1, 2], {"a": [3]}]}})";
+  std::string message;
+  const auto load = [&] {
+    try {
+      Model::load(std::as_bytes(std::span(text)));
+    } catch (const Error& error) {
+      message = error.what();
+    }
+  };
+  sweep([&] { message.clear(); }, load,
+        [&] { EXPECT_NE(message.find("magic"), std::string::npos); });
+}
+
 class FailedAllocationOn : public ::testing::TestWithParam<DType> {
  protected:
   Program compile() const { return model_.compile({.threads = 2}); }

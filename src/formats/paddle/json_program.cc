@@ -3,6 +3,7 @@
 // with its dialect: "0." is built in, and "1." has the operators that compute.
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <unordered_map>
 #include <utility>
 
@@ -17,6 +18,20 @@ using Json = nlohmann::json;
 /// The parsed text takes ten times the memory.
 constexpr size_t kMaxBytes = size_t{64} << 20;
 constexpr int kMaxDepth = 256;
+
+/// A Json allocates in its destructor unless it is empty, which would end the process just when
+/// memory has run out. This is parsed into in place, and emptied from the leaves.
+struct Document {
+  Json root;
+
+  ~Document() { dismantle(root); }  // NOLINT(bugprone-exception-escape)
+
+  static void dismantle(Json& json) {
+    if (!json.is_structured()) return;
+    for (Json& part : json) dismantle(part);
+    json.clear();
+  }
+};
 
 /// The parser has a callback that could do this, but with it an array takes quadratic time.
 void check_depth(std::string_view text) {
@@ -257,7 +272,12 @@ Description read_json_program(std::string_view text) {
   }
   check_depth(text);
   try {
-    const Json json = Json::parse(text);
+    Document document;
+    std::istringstream stream{std::string(text)};
+    if (!(stream >> document.root >> std::ws).eof()) {
+      fail(ErrorCode::invalid_model, "the model file is damaged: more follows its JSON");
+    }
+    const Json& json = document.root;
     if (text_of(json.at("base_code").at("magic")) != "pir") {
       fail(ErrorCode::invalid_model, "this JSON is not a Paddle program: its magic is not \"pir\"");
     }
