@@ -7,6 +7,7 @@
 #include "graph/calls.h"
 #include "graph/run_node.h"
 #include "graph/validate.h"
+#include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/reshape.h"
 #include "ops/resize.h"
@@ -32,6 +33,12 @@ std::vector<TensorId> tensors_of(const Ports& ports) {
 
 /// Why `node` means something else in the resized graph; empty if it does not.
 std::string changed_meaning(const Graph& before, const Graph& after, const Node& node) {
+  if (node.op.is<ops::Conv, ops::DepthwiseConv>()) {
+    const Shape& old_image = before.info(node.inputs[0]).shape;
+    const bool regroups = !after.tensor(node.inputs[0]).dynamic && old_image.rank() == 4 &&
+                          old_image[3] != after.info(node.inputs[0]).shape[3];
+    return regroups ? "its filters would meet other channels" : "";
+  }
   if (!node.op.is<ops::Reshape, ops::FullyConnected, ops::Resize>() || is_dynamic(after, node) ||
       is_dynamic(before, node)) {
     return {};

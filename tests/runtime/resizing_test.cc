@@ -40,12 +40,25 @@ TEST(Resizing, AnExecutionFollowsTheFreeAxesOfItsInput) {
   EXPECT_REFUSED(execution.set_input(0, noise({2, 2, 2, 4}, 3)), "was given float32[2, 2, 2, 4]");
 }
 
+TEST(Resizing, FreeChannelsCanChangeTheGroupsOfPackedWeights) {
+  for (const std::string& backend : devices().backends) {
+    Execution execution(
+        with_free_axes(convolution({1, 2, 2, 8}), 0b1000).compile({.backend = backend}));
+    for (const Shape& shape : {Shape{1, 2, 2, 8}, Shape{1, 2, 2, 4}, Shape{1, 2, 2, 16}}) {
+      Execution fixed(convolution(shape).compile({.backend = backend}));
+      EXPECT_TRUE(same_bytes(run(execution, noise(shape, 3)), run(fixed, noise(shape, 3))))
+          << backend;
+    }
+  }
+}
+
 TEST(Resizing, AResizedProgramLeavesTheOriginalAsItWas) {
   const Program program = convolution({1, 2, 2, 4}).compile();
   EXPECT_EQ(program.resized({{"image", {3, 4, 5, 4}}}).outputs()[0].info.shape,
             (Shape{3, 4, 5, 8}));
   EXPECT_EQ(program.outputs()[0].info.shape, (Shape{1, 2, 2, 8}));
   EXPECT_REFUSED(program.resized({{"image", {1, 2, 2, 5}}}), "operator 0");
+  EXPECT_REFUSED(program.resized({{"image", {1, 2, 2, 8}}}), "other channels");
 }
 
 }  // namespace

@@ -48,8 +48,11 @@ GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
       format_(choose_format(lowering, layer_)),
       value_bytes_(value_size(format_.family->row_format)) {
   const Graph& graph = lowering.graph();
-  filter_ = lowering.weights().get<PackedFilter>(
-      graph, *layer_.node, format_.one_row ? "gemv" : "gemm", [&](WeightMemory& memory) {
+  // Another shape of the input can change either.
+  const std::string layout =
+      fmt::format("{} of {}", format_.one_row ? "gemv" : "gemm", layer_.groups);
+  filter_ =
+      lowering.weights().get<PackedFilter>(graph, *layer_.node, layout, [&](WeightMemory& memory) {
         return pack_filter(graph, *layer_.node, format_, layer_.stage, memory);
       });
   layer_.stage.scaling = filter_->scaling;
