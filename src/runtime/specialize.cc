@@ -33,14 +33,9 @@ std::vector<TensorId> tensors_of(const Ports& ports) {
 
 /// Why `node` means something else in the resized graph; empty if it does not.
 std::string changed_meaning(const Graph& before, const Graph& after, const Node& node) {
-  if (node.op.is<ops::Conv, ops::DepthwiseConv>()) {
-    const Shape& old_image = before.info(node.inputs[0]).shape;
-    const bool regroups = !after.tensor(node.inputs[0]).dynamic && old_image.rank() == 4 &&
-                          old_image[3] != after.info(node.inputs[0]).shape[3];
-    return regroups ? "its filters would meet other channels" : "";
-  }
-  if (!node.op.is<ops::Reshape, ops::FullyConnected, ops::Resize>() || is_dynamic(after, node) ||
-      is_dynamic(before, node)) {
+  const bool convolves = node.op.is<ops::Conv, ops::DepthwiseConv>();
+  if (!(convolves || node.op.is<ops::Reshape, ops::FullyConnected, ops::Resize>()) ||
+      is_dynamic(after, node) || is_dynamic(before, node)) {
     return {};
   }
   const Shape& old_input = before.info(node.inputs[0]).shape;
@@ -51,6 +46,7 @@ std::string changed_meaning(const Graph& before, const Graph& after, const Node&
       old_output.rank() == 0) {
     return {};
   }
+  if (convolves) return input[3] == old_input[3] ? "" : "its filters would meet other channels";
   if (node.op.is<ops::Resize>()) {
     // A model that starts by resizing its input is meant for any size.
     const bool is_fixed = node.inputs.size() > 1 &&
