@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "ferrule/error.h"
 #include "ferrule/execution.h"
 #include "runtime/networks.h"
 #include "support/failing_allocation.h"
