@@ -82,6 +82,13 @@ TEST(Winograd, KeepsNanAndInfinityInTheirPlaces) {
   }
 }
 
+TEST(Resize, MakesNoTablesForAHugeResult) {
+  GraphBuilder graph;
+  graph.output(graph.resize_bilinear(graph.input("x", DType::float32, {1, 1, 2, 1}), {1, 1 << 28},
+                                     Sampling::half_pixel));
+  EXPECT_THAT(graph.build().compile().fallback_ops(), ElementsAre(0));
+}
+
 TEST(Fusion, AnInvertedResidualBlockWithAGateTakesFourSteps) {
   GraphBuilder graph;
   const auto swish = [&](const GraphBuilder::Value& x) { return graph.mul(x, graph.logistic(x)); };

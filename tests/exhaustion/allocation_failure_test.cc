@@ -46,7 +46,8 @@ TEST(FailedAllocation, WhileLoading) {
 }
 
 TEST(FailedAllocation, WhileParsingAPaddleProgram) {
-  const std::string text = R"({"base_code": {"magic": "other", "list": [[1, 2], {"a": [3]}]}})";
+  const std::string text =
+      R"({"base_code": {"magic": "other", "list": [[1, 2], {"a": [3], "a": 4}]}})";
   std::string message;
   const auto load = [&] {
     try {
@@ -56,7 +57,7 @@ TEST(FailedAllocation, WhileParsingAPaddleProgram) {
     }
   };
   sweep([&] { message.clear(); }, load,
-        [&] { EXPECT_NE(message.find("magic"), std::string::npos); });
+        [&] { EXPECT_NE(message.find("repeats the key"), std::string::npos); });
 }
 
 class FailedAllocationOn : public ::testing::TestWithParam<DType> {

@@ -130,6 +130,12 @@ class ResizeKernel final : public Kernel {
 }  // namespace
 
 Refusal refuse_resize(const Graph& graph, const Node& node) {
+  // The kernel's tables take more than the result, and are made before any memory is charged.
+  constexpr int64_t kLongestSide = 1 << 16;
+  const Shape& result = graph.info(node.outputs[0]).shape;
+  if (std::max(result[1], result[2]) > kLongestSide) {
+    return fmt::format("it resizes to at most {} pixels a side", kLongestSide);
+  }
   const TensorInfo& image = graph.info(node.inputs[0]);
   if (image.dtype == DType::float32 || is_bytes(image)) return {};
   return fmt::format("it has no bilinear resize for {}", to_string(image.dtype));

@@ -3,7 +3,6 @@
 // with its dialect: "0." is built in, and "1." has the operators that compute.
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <sstream>
 #include <unordered_map>
 #include <utility>
 
@@ -17,37 +16,80 @@ using Json = nlohmann::json;
 
 /// The parsed text takes ten times the memory.
 constexpr size_t kMaxBytes = size_t{64} << 20;
-constexpr int kMaxDepth = 256;
+constexpr size_t kMaxDepth = 256;
 
-/// A Json allocates in its destructor unless it is empty, which would end the process just when
-/// memory has run out. This is parsed into in place, and emptied from the leaves.
-struct Document {
-  Json root;
+/// Builds the tree in place of the library's own builder, which has no limit on depth. A Json also
+/// allocates in its destructor unless it is empty, which would end the process just when memory has
+/// run out: so no value is replaced, and the tree is emptied from its leaves.
+class Document final : public nlohmann::json_sax<Json> {
+ public:
+  ~Document() override { dismantle(root_); }  // NOLINT(bugprone-exception-escape)
 
-  ~Document() { dismantle(root); }  // NOLINT(bugprone-exception-escape)
+  const Json& parse(std::string_view text) {
+    size_ = text.size();
+    Json::sax_parse(text, this);
+    return root_;
+  }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool string(string_t& value) override { return add(std::move(value)); }
+  bool binary(binary_t& /*value*/) override { return add(nullptr); }  // Text has none.
+  bool start_object(size_t /*count*/) override { return open(Json::value_t::object); }
+  bool start_array(size_t /*count*/) override { return open(Json::value_t::array); }
+  bool end_object() override { return end_array(); }
+  bool end_array() override {
+    open_.pop_back();
+    return true;
+  }
+
+  bool key(string_t& name) override {
+    if (open_.back()->contains(name)) {
+      fail(ErrorCode::invalid_model, "the model is damaged: its JSON repeats the key {}",
+           quote(name));
+    }
+    newest_ = &(*open_.back())[name];
+    return true;
+  }
+
+  bool parse_error(size_t at, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    fail(ErrorCode::invalid_model,
+         "the model file is truncated or damaged: its JSON breaks off at byte {} of {}",
+         std::min(at, size_), size_);
+  }
+
+ private:
+  bool add(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) newest_ = &open_.back()->emplace_back();
+    *newest_ = std::move(value);
+    return true;
+  }
+
+  bool open(Json::value_t kind) {
+    if (open_.size() == kMaxDepth) {
+      fail(ErrorCode::over_limit, "the JSON is nested deeper than the limit of {}", kMaxDepth);
+    }
+    add(Json(kind));
+    open_.push_back(newest_);
+    return true;
+  }
 
   static void dismantle(Json& json) {
     if (!json.is_structured()) return;
     for (Json& part : json) dismantle(part);
     json.clear();
   }
-};
 
-/// The parser has a callback that could do this, but with it an array takes quadratic time.
-void check_depth(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char letter = text[i];
-    if (letter == '"') in_string = !in_string;
-    if (letter == '\\') ++i;
-    if (in_string) continue;
-    if (letter == ']' || letter == '}') --depth;
-    if ((letter == '[' || letter == '{') && ++depth > kMaxDepth) {
-      fail(ErrorCode::over_limit, "the JSON is nested deeper than the limit of {}", kMaxDepth);
-    }
-  }
-}
+  Json root_;
+  Json* newest_ = &root_;
+  /// The arrays and objects that have not ended yet.
+  std::vector<Json*> open_;
+  size_t size_ = 0;
+};
 
 const std::string& text_of(const Json& json) { return json.get_ref<const std::string&>(); }
 const Json::array_t& list_of(const Json& json) { return json.get_ref<const Json::array_t&>(); }
@@ -270,23 +312,14 @@ Description read_json_program(std::string_view text) {
     fail(ErrorCode::over_limit, "the JSON has {} bytes, over the limit of {}", text.size(),
          kMaxBytes);
   }
-  check_depth(text);
   try {
     Document document;
-    std::istringstream stream{std::string(text)};
-    if (!(stream >> document.root >> std::ws).eof()) {
-      fail(ErrorCode::invalid_model, "the model file is damaged: more follows its JSON");
-    }
-    const Json& json = document.root;
+    const Json& json = document.parse(text);
     if (text_of(json.at("base_code").at("magic")) != "pir") {
       fail(ErrorCode::invalid_model, "this JSON is not a Paddle program: its magic is not \"pir\"");
     }
     const Json& block = json.at("program").at("regions").at(0).at("blocks").at(0);
     return BlockReader(text.size()).read(block);
-  } catch (const Json::parse_error& error) {
-    fail(ErrorCode::invalid_model,
-         "the model file is truncated or damaged: its JSON breaks off at byte {} of {}",
-         std::min(error.byte, text.size()), text.size());
   } catch (const Json::exception& error) {
     fail(ErrorCode::invalid_model, "the model is damaged: {}",
          quote(std::string_view(error.what()).substr(0, 200)));
