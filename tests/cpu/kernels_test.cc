@@ -9,6 +9,8 @@
 
 #include "ferrule/execution.h"
 #include "ferrule/graph_builder.h"
+#include "graph/graph_writer.h"
+#include "ops/matmul.h"
 #include "runtime/program_impl.h"
 
 namespace ferrule {
@@ -87,6 +89,14 @@ TEST(Resize, MakesNoTablesForAHugeResult) {
   graph.output(graph.resize_bilinear(graph.input("x", DType::float32, {1, 1, 2, 1}), {1, 1 << 28},
                                      Sampling::half_pixel));
   EXPECT_THAT(graph.build().compile().fallback_ops(), ElementsAre(0));
+}
+
+TEST(MatMul, ListsNoPanelsForAHugeResult) {
+  GraphWriter writer;
+  const TensorId left = writer.add_input("left", {DType::float32, {1, 1}});
+  const TensorId right = writer.add_input("right", {DType::float32, {1, 1 << 28}});
+  writer.add_output(writer.add_operator("product", ops::BatchMatMul{}, {left, right}, {{}})[0]);
+  EXPECT_THAT(Model(writer.finish()).compile().fallback_ops(), ElementsAre(0));
 }
 
 TEST(Fusion, AnInvertedResidualBlockWithAGateTakesFourSteps) {

@@ -16,6 +16,8 @@ namespace {
 
 /// Packed columns are read once per block of rows, from the second-level cache.
 constexpr size_t kPackedBytes = size_t{192} << 10;
+/// The list of their panels is made before any memory is charged.
+constexpr int64_t kMostColumns = 1 << 20;
 
 ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
   const NodeOperands operands(graph, node);
@@ -137,6 +139,9 @@ Refusal refuse_matmul(const Graph& graph, const Node& node) {
       output != left.dtype) {
     return fmt::format("it has no kernel that multiplies {} by {} into {}", to_string(left.dtype),
                        to_string(right.dtype), to_string(output));
+  }
+  if (graph.info(node.outputs[0]).shape.back() > kMostColumns) {
+    return fmt::format("its matrix product has at most {} columns", kMostColumns);
   }
   if (!is_bytes(left)) return {};
   const auto& op = node.op.get<ops::BatchMatMul>();
