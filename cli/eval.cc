@@ -157,6 +157,7 @@ ExitCode run_eval(const EvalFlags& flags, bool json) {
   const std::vector<std::string> backends =
       flags.backends.empty() ? std::vector{compile.backend} : flags.backends;
   std::vector<Program> programs;
+  programs.reserve(backends.size());
   for (const std::string& backend : backends) {
     programs.push_back(model.compile(options_for(backend, backends, compile)));
   }

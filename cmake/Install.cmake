@@ -14,7 +14,8 @@ function(ferrule_install_library archive name)
   set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
   add_library(${shared} SHARED "${exports}")
   target_link_libraries(${shared} PRIVATE "$<BUILD_INTERFACE:$<LINK_LIBRARY:WHOLE_ARCHIVE,${archive}>>")
-  target_link_options(${shared} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined)
+  target_link_options(${shared} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined
+                      LINKER:--gc-sections)
   target_compile_features(${shared} INTERFACE cxx_std_20)
   set_target_properties(${shared} PROPERTIES
     OUTPUT_NAME ${archive}

@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = "clang-tidy-22"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule/clang-tidy"
 
+IGNORED_FLAGS = {"-Werror", "-Os"}
+
 # A kernel is compiled once per instruction set. One wide target covers its shared code.
 CHECKED_ISAS = {"-DFERRULE_ISA=avx2", "-DFERRULE_ISA=neon"}
 
@@ -54,7 +56,7 @@ def read_units(build: Path) -> list[Unit]:
             continue
         # CMake ends each command with `-o OBJECT -c SOURCE`.
         compiler, *flags = shlex.split(entry["command"])[:-4]
-        flags = [flag for flag in without_precompiled_header(flags) if flag != "-Werror"]
+        flags = [flag for flag in without_precompiled_header(flags) if flag not in IGNORED_FLAGS]
         if source not in units or CHECKED_ISAS.intersection(flags):
             units[source] = Unit(source, compiler, flags, Path(entry["directory"]))
     return list(units.values())

@@ -23,6 +23,27 @@ add_subdirectory(backends/vulkan)
 add_subdirectory(formats)
 add_subdirectory(kernels)
 add_subdirectory(verify)
+
+# Most of the engine's code runs once per model, or only in tools. Compiled for size it takes less
+# than half the room. It needs a target of its own, since precompiled headers serve one set of flags.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]")
+  get_target_property(hot ferrule SOURCES)
+  set(cold ${hot})
+  list(FILTER cold INCLUDE REGEX
+       "/src/(backends/vulkan|bench|formats|graph|passes|verify)/|/src/runtime/(directives|islands|model|partitioner|program|specialize)")
+  list(FILTER cold EXCLUDE REGEX "/(compare|filter|node_operands|run_node|sparse)\\.cc$")
+  list(REMOVE_ITEM hot ${cold})
+  add_library(ferrule_cold OBJECT ${cold})
+  ferrule_precompile_headers(ferrule_cold)
+  target_compile_options(ferrule_cold PRIVATE -Os)
+  target_include_directories(ferrule_cold PRIVATE "${PROJECT_SOURCE_DIR}/include")
+  target_include_directories(ferrule_cold SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/formats/generated")
+  target_link_libraries(ferrule_cold PRIVATE ferrule_private_headers)
+  get_target_property(generators ferrule MANUALLY_ADDED_DEPENDENCIES)
+  add_dependencies(ferrule_cold ${generators})
+  set_target_properties(ferrule PROPERTIES SOURCES "${hot};$<TARGET_OBJECTS:ferrule_cold>")
+endif()
+
 if(FERRULE_BUILD_TOOLS)
   add_subdirectory(data)
   add_library(Ferrule::data ALIAS ferrule_data)
