@@ -305,8 +305,8 @@ void try_backend(const Comparison& comparison, std::span<const Tensor> inputs, F
   const ProgramImpl& program = comparison.program.impl();
   const std::vector<Shape> shapes = shapes_of(inputs);
   const Compiler::Shaped shaped = program.compiler()->shape(program.compiler()->entry(), shapes);
-  check_rewrites(*program.compiler(), *shaped.folded, *shaped.plan->graph, inputs, findings);
   BackendTrial(program.compiler(), shaped, comparison.tolerance, inputs, {}, findings).run();
+  check_rewrites(*program.compiler(), *shaped.folded, *shaped.plan->graph, inputs, findings);
 }
 
 }  // namespace ferrule::verify

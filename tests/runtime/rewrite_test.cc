@@ -79,6 +79,7 @@ TEST(Rewrites, LeaveOneTransposeAtEachEndAndNoBatchNorm) {
   const Program program = two_layers().compile();
   const Plan& plan = program.impl().main_plan();
   std::vector<std::vector<int>> operators;
+  operators.reserve(plan.steps.size());
   for (const Step& step : plan.steps) operators.push_back(source_operators(*plan.graph, step));
   EXPECT_THAT(operators, ElementsAre(ElementsAre(0), ElementsAre(1, 3, 4, 5),
                                      ElementsAre(7, 9, 10, 11, 12), ElementsAre(12)));

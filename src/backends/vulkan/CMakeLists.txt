@@ -40,13 +40,15 @@ file(CONFIGURE OUTPUT "${generated}/volk_names.h" CONTENT "${renames}")
 
 file(GLOB shader_includes CONFIGURE_DEPENDS shaders/*.glsl shaders/*.h)
 set(binaries "")
-# Compiles shaders/<source>.comp into <name>.spv.inc, a list of words. Further arguments go to glslc.
+# Compiles shaders/<source>.comp into <name>.spv.inc, a list of numbers. Further arguments go to glslc.
 macro(ferrule_add_shader name source)
   add_custom_command(
     OUTPUT "${generated}/${name}.spv.inc"
     COMMAND "${FERRULE_GLSLC}" --target-env=vulkan1.1 -O -mfmt=num ${ARGN}
-            -o "${generated}/${name}.spv.inc" "${CMAKE_CURRENT_SOURCE_DIR}/shaders/${source}.comp"
-    DEPENDS shaders/${source}.comp ${shader_includes}
+            -o "${generated}/${name}.words" "${CMAKE_CURRENT_SOURCE_DIR}/shaders/${source}.comp"
+    COMMAND "${CMAKE_COMMAND}" "-DINPUT=${generated}/${name}.words" "-DOUTPUT=${generated}/${name}.spv.inc"
+            -P "${CMAKE_CURRENT_SOURCE_DIR}/halve_spirv.cmake"
+    DEPENDS halve_spirv.cmake shaders/${source}.comp ${shader_includes}
     VERBATIM)
   list(APPEND binaries "${generated}/${name}.spv.inc")
 endmacro()

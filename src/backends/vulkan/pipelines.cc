@@ -53,11 +53,11 @@ VkPipeline Pipelines::get(const Variant& variant) {
 
 Owned<VkPipeline> Pipelines::compile(const Variant& variant) {
   const VolkDeviceTable& api = device_->api();
-  const std::span<const uint32_t> code = spirv(variant.shader, variant.quantized);
+  const std::vector<uint32_t> code = spirv(variant.shader, variant.quantized);
   Owned<VkShaderModule>& module = modules_[code.data()];
   if (!module) {
     const VkShaderModuleCreateInfo info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                        .codeSize = code.size_bytes(),
+                                        .codeSize = code.size() * sizeof(uint32_t),
                                         .pCode = code.data()};
     module =
         device_->create(api.vkCreateShaderModule, api.vkDestroyShaderModule, info, "load a shader");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <vector>
 
 namespace ferrule::vulkan {
 
@@ -21,6 +21,6 @@ enum class Shader : uint8_t {
 };
 
 /// The embedded SPIR-V. Shaders that do no arithmetic on integers have one form for both.
-std::span<const uint32_t> spirv(Shader shader, bool quantized) noexcept;
+std::vector<uint32_t> spirv(Shader shader, bool quantized);
 
 }  // namespace ferrule::vulkan

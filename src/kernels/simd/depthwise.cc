@@ -241,14 +241,17 @@ void convolve_undilated(const DepthwiseArgs& args) {
   const Slide& x = args.x;
   const ptrdiff_t pad_after = (x.output - 1) * x.stride + x.kernel - x.pad - x.input;
   const bool fits_tiles = x.dilation == 1 && std::max(x.pad, pad_after) <= x.kernel / 2;
-  const auto is = [&](ptrdiff_t kernel, ptrdiff_t stride) {
+  [[maybe_unused]] const auto is = [&](ptrdiff_t kernel, ptrdiff_t stride) {
     return fits_tiles && x.kernel == kernel && x.stride == stride;
   };
-  if (is(3, 1)) return convolve_in_tiles<Ends, 3, 1>(args);
-  if (is(3, 2)) return convolve_in_tiles<Ends, 3, 2>(args);
-  if (is(5, 1)) return convolve_in_tiles<Ends, 5, 1>(args);
-  if (is(5, 2)) return convolve_in_tiles<Ends, 5, 2>(args);
-  if (is(7, 1)) return convolve_in_tiles<Ends, 7, 1>(args);
+  // The scalar kernels are a last resort, for which the tiles are not worth their size.
+  if constexpr (kLanes > 1) {
+    if (is(3, 1)) return convolve_in_tiles<Ends, 3, 1>(args);
+    if (is(3, 2)) return convolve_in_tiles<Ends, 3, 2>(args);
+    if (is(5, 1)) return convolve_in_tiles<Ends, 5, 1>(args);
+    if (is(5, 2)) return convolve_in_tiles<Ends, 5, 2>(args);
+    if (is(7, 1)) return convolve_in_tiles<Ends, 7, 1>(args);
+  }
   convolve_any_window<Ends>(args);
 }
 
