@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -115,6 +117,10 @@ std::string describe(const DiffFlags& flags, const verify::Comparison& compariso
 }
 
 ExitCode run_diff(const DiffFlags& flags, bool json) {
+#if defined(__GLIBC__)
+  // Left to itself, glibc soon keeps large tensors in its heap, and the holes between them with it.
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+#endif
   CompileOptions compile = flags.model.compile;
   if (flags.runner.empty() && flags.timeout) {
     fail(ErrorCode::invalid_argument, "--timeout bounds the calls of a --runner; give one");

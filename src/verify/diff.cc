@@ -67,7 +67,8 @@ void explain_untested(const Comparison& comparison, Findings& findings) {
       op.note = "not run: folded into a constant";
       op.isolated_error = op.cumulative_error = 0;
     } else {
-      op.note = comparison.twin ? "no match in the twin" : "not run: no output depends on it";
+      op.note = comparison.twin ? "no match in the twin"
+                                : "not run: it cancels out, or no output needs it";
     }
   }
 }
