@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -78,7 +79,9 @@ def twins(args: argparse.Namespace) -> None:
     settings = Settings(args.ferrule, args.isa, [], args.threads, args.rounds, args.seconds)
     rows = []
     for case in cases:
-        twin = prepare_case(Model(onnx_twin(case)), args.cache.resolve())
+        # Under its own name it would take the inputs beside it, which are channels-last.
+        path = Path(shutil.copy(onnx_twin(case), case.folder / "twin.onnx"))
+        twin = prepare_case(Model(path), args.cache.resolve())
         pairs = [(Timing(FERRULE, n), Timing(FERRULE, n)) for n in args.threads]
         take_turns([e for pair in pairs for e in zip((case, twin), pair, strict=True)], settings)
         cells = (a.failure or b.failure or f"{b.ms / a.ms:.2f}" for a, b in pairs)

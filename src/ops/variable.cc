@@ -64,7 +64,7 @@ void AssignVariable::run(HostContext& context) const {
       stored->shape() != value.shape()) {
     stored = context.host.allocate(value.info());
   }
-  std::ranges::copy(value.bytes(), stored->mutable_bytes().begin());
+  std::copy_n(value.bytes().data(), value.bytes().size(), stored->mutable_bytes().data());
 }
 
 }  // namespace ferrule::ops

@@ -331,7 +331,7 @@ void ExecutionImpl::deliver_outputs() {
     const Slot& held = slot(id);
     const std::span<const std::byte> bytes =
         held.state != State::absent && !held.lent.empty() ? held.lent : read(id).bytes();
-    if (bytes.data() != memory.data()) std::ranges::copy(bytes, memory.begin());
+    if (bytes.data() != memory.data()) std::copy_n(bytes.data(), bytes.size(), memory.data());
   }
 }
 

@@ -50,7 +50,8 @@ void HostStep::run(Session& session, const StepContext& context, std::span<Value
       target = copy->mutable_bytes().data();
       stored = copy;
     }
-    std::ranges::copy(result->bytes(), target);
+    // GCC 12 makes a loop over bytes of std::ranges::copy, and a memmove of this.
+    std::copy_n(result->bytes().data(), result->bytes().size(), target);
   }
   std::ranges::fill(inputs_, nullptr);
   for (const TensorId id : expiring_) dynamic[index_of(id)] = nullptr;
