@@ -67,6 +67,9 @@ test-sanitize: build-fuzzers
 	cmake --build --preset sanitize
 	ctest --preset sanitize
 
+test-gpu: build-tests
+	FERRULE_TEST_SCALE=8 ctest --preset release --tests-regex '^vulkan$$'
+
 test-tsan:
 	@$(INSTALL) build test
 	cmake --preset tsan $(CMAKE_FLAGS)

@@ -109,7 +109,7 @@ nb::object empty_array(DType dtype, const Shape& shape) {
 
 nb::object to_array(const Tensor& tensor) {
   nb::object array = empty_array(tensor.dtype(), tensor.shape());
-  std::ranges::copy(tensor.bytes(), writable_bytes(array).begin());
+  std::copy_n(tensor.bytes().data(), tensor.bytes().size(), writable_bytes(array).data());
   return array;
 }
 

@@ -28,7 +28,7 @@ Value stack(Host& host, const std::vector<Value>& rows) {
            "its body gave {} in one turn and {} in another, which cannot be stacked",
            to_string(row), to_string(value->info()));
     }
-    next = std::ranges::copy(value->bytes(), next).out;
+    next = std::copy_n(value->bytes().data(), value->bytes().size(), next);
   }
   return all;
 }

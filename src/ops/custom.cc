@@ -38,7 +38,7 @@ void Custom::run(HostContext& context) const {
   for (size_t i = 0; i < results.size(); ++i) {
     // A result may borrow an input, or memory without slack.
     const std::shared_ptr<Tensor> copy = context.host.allocate(results[i].info());
-    std::ranges::copy(results[i].bytes(), copy->mutable_bytes().begin());
+    std::copy_n(results[i].bytes().data(), results[i].bytes().size(), copy->mutable_bytes().data());
     context.outputs[i] = copy;
   }
 }
