@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <optional>
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
 #include "backends/reference/reference_backend.h"
+#include "graph/node_operands.h"
 #include "ops/concat.h"
 #include "ops/reshape.h"
+#include "ops/slice.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -49,6 +52,52 @@ class PiecesKernel final : public Kernel {
   bool joins_;
 };
 
+/// A slice that is one run of memory, as when a stream drops its oldest frames.
+class RunKernel final : public Kernel {
+ public:
+  explicit RunKernel(Span bytes) : bytes_(bytes) {}
+
+  Status run(const StepContext& context) const noexcept override {
+    std::memcpy(context.outputs[0], context.inputs[0] + bytes_.begin, bytes_.size());
+    return {};
+  }
+
+ private:
+  Span bytes_;
+};
+
+/// The bytes that node `id` takes, if it is such a slice by constants.
+std::optional<Span> sliced_run(const Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const size_t size = lowering.info(node.outputs[0]).byte_size();
+  if (!node.op.is<ops::Slice, ops::StridedSlice>() || size == 0) return {};
+  std::vector<const std::byte*> data = {nullptr};
+  for (const TensorId input : std::span(node.inputs).subspan(1)) {
+    if (input == TensorId::none || lowering.constant(input) == nullptr) return {};
+    data.push_back(lowering.constant(input)->bytes().data());
+  }
+  const NodeOperands operands(lowering.graph(), node);
+  const EvalContext context{operands.view(), data};
+  ops::SliceRegion region;
+  const auto* plain = node.op.as<ops::Slice>();
+  const Status status = plain != nullptr
+                            ? plain->resolve(context, region)
+                            : node.op.get<ops::StridedSlice>().resolve(context, region);
+  if (!status.ok()) return {};
+  const TensorInfo& input = lowering.info(node.inputs[0]);
+  int64_t first = 0;
+  int64_t stride = 1;
+  int64_t taken = 1;
+  for (int axis = input.shape.rank(); axis-- > 0; stride *= input.shape[axis]) {
+    const auto [begin, step, count] = region[static_cast<size_t>(axis)];
+    if (count > 1 && (step != 1 || taken != stride)) return {};
+    first += begin * stride;
+    taken *= count;
+  }
+  const size_t start = static_cast<size_t>(first) * dtype_size(input.dtype);
+  return Span{start, start + size};
+}
+
 int64_t rows_before(const Shape& whole, int64_t axis) {
   return whole.product(0, static_cast<int>(axis < 0 ? axis + whole.rank() : axis));
 }
@@ -83,6 +132,11 @@ Step lower_movement(Lowering& lowering, NodeId id) {
   const auto rows = static_cast<size_t>(count_rows(lowering, id));
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
   lowering.claim(step, id);
+  if (const std::optional<Span> run = sliced_run(lowering, id)) {
+    step.inputs.resize(1);
+    step.kernel = std::make_shared<RunKernel>(*run);
+    return step;
+  }
   if (rows == 0 || lowering.info(node.outputs[0]).shape.element_count() == 0) {
     // The families' own code copies whole runs, which is all that a kernel could do.
     const Step plain = make_reference_step(lowering.graph(), id);
