@@ -53,9 +53,9 @@ VkPipeline Pipelines::get(const Variant& variant) {
 
 Owned<VkPipeline> Pipelines::compile(const Variant& variant) {
   const VolkDeviceTable& api = device_->api();
-  const std::vector<uint32_t> code = spirv(variant.shader, variant.quantized);
-  Owned<VkShaderModule>& module = modules_[code.data()];
+  Owned<VkShaderModule>& module = modules_[{variant.shader, variant.quantized}];
   if (!module) {
+    const std::vector<uint32_t> code = spirv(variant.shader, variant.quantized);
     const VkShaderModuleCreateInfo info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                         .codeSize = code.size() * sizeof(uint32_t),
                                         .pCode = code.data()};

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "backends/vulkan/device.h"
@@ -52,7 +53,8 @@ class Pipelines {
 
   std::mutex mutex_;
   size_t saved_bytes_ = 0;
-  std::map<const uint32_t*, Owned<VkShaderModule>> modules_;
+  /// By shader, and whether it is the quantized form.
+  std::map<std::pair<Shader, bool>, Owned<VkShaderModule>> modules_;
   std::map<Variant, Owned<VkPipeline>> compiled_;
 };
 
