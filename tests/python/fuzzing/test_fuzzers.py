@@ -39,7 +39,13 @@ TARGETS = {
 }
 
 # No input is over 16 KiB, and the largest allocation that one may rightly ask for is 64 MiB.
-LIMITS = ("-max_len=16384", "-malloc_limit_mb=80", "-rss_limit_mb=2048", "-timeout=60", "-print_funcs=0")
+LIMITS = (
+    "-max_len=16384",
+    "-malloc_limit_mb=80",
+    "-rss_limit_mb=2048",
+    "-timeout=60",
+    "-print_funcs=0",
+)
 
 
 @pytest.mark.parametrize("name", TARGETS)
