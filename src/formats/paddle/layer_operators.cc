@@ -145,6 +145,7 @@ class Cells {
     if (gate_order_.empty()) return weights_[i];
     const Terms gates = split(weights_[i], 0, gate_order_.size());
     std::vector<Term> parts;
+    parts.reserve(gate_order_.size());
     for (const size_t gate : gate_order_) parts.push_back(gates[gate]);
     return concat(parts, 0);
   }

@@ -102,7 +102,8 @@ class Parameters::Reader {
   template <typename T>
   T take() {
     T value = 0;
-    std::memcpy(&value, take_bytes(sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = take_bytes(sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
 
