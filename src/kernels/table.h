@@ -12,6 +12,8 @@
 
 namespace ferrule::kernels {
 
+inline constexpr size_t kMostPlanes = 4;
+
 /// Every kernel, for one instruction set. They may read kReadSlack bytes past an operand.
 struct KernelTable {
   /// 32-bit lanes in a vector.
@@ -26,6 +28,9 @@ struct KernelTable {
   WidenFunction widen_to_f32 = nullptr;
   /// Applies the coding's flip alone.
   WidenFunction flip_bytes = nullptr;
+  /// Makes `pixels` pixels of 2 to kMostPlanes channels, each of which lies in a plane of its own.
+  void (*interleave_f32)(const float* first, size_t plane_stride, size_t planes, size_t pixels,
+                         float* output) noexcept = nullptr;
   DynamicRangeKernels dynamic_range;
   RowKernels rows;
   SequenceKernels sequence;

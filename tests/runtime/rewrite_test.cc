@@ -85,6 +85,30 @@ TEST(Rewrites, LeaveOneTransposeAtEachEndAndNoBatchNorm) {
                                      ElementsAre(7, 9, 10, 11, 12), ElementsAre(12)));
 }
 
+TEST(Rewrites, TheFirstConvolutionReadsThePlanesOfAnImage) {
+  Network net;
+  const TensorId image = net.transpose(net.input({1, 3, 8, 8}), {0, 2, 3, 1});
+  const TensorId y = net.add(ops::Conv{}, {image, net.constant(ramp({8, 3, 3, 3}))});
+  EXPECT_THAT(step_names(net.finish(y)), ElementsAre(HasSubstr("from planes")));
+}
+
+TEST(Rewrites, ActivationsOfTheirOwnGiveTheStepsOfFusedOnes) {
+  const auto separable_layers = [](Activation fused) {
+    Network net;
+    TensorId x = net.input({1, 40, 40, 8});
+    const auto add_layer = [&](Op layer, const Shape& weights) {
+      x = net.add(std::move(layer), {x, net.constant(ramp(weights))});
+      if (fused == Activation::none) x = net.add(ops::Unary{ops::UnaryKind::relu6}, {x});
+    };
+    for (int i = 0; i < 3; ++i) {
+      add_layer(ops::DepthwiseConv{.activation = fused}, {1, 3, 3, 8});
+      add_layer(ops::Conv{.activation = fused}, {8, 1, 1, 8});
+    }
+    return step_names(net.finish(x));
+  };
+  EXPECT_EQ(separable_layers(Activation::none), separable_layers(Activation::relu6));
+}
+
 TEST(Rewrites, KeepEveryTensorInTheFilesLayoutAtEveryStop) {
   const Model model = two_layers();
   Execution plain(model.compile({.backend = "reference", .optimize = false}), {.keep_all = true});

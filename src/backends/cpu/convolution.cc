@@ -117,6 +117,7 @@ Refusal refuse_convolution(const Graph& graph, const Node& node) {
 Step lower_convolution(Lowering& lowering, NodeId id) {
   Step step{.inputs = {TensorId::none}};
   Layer layer = claim_layer(lowering, step, id);
+  claim_planes(lowering, step, layer);
   step.inputs[0] = layer.input;
   step.outputs = {layer.output};
   if (const size_t tile = choose_winograd_tile(lowering, layer); tile > 0) {

@@ -10,12 +10,23 @@
 #include "ops/conv.h"
 #include "ops/pad.h"
 #include "ops/requantize.h"
+#include "ops/unary.h"
 
 namespace ferrule::cpu {
 namespace {
 
 /// A float holds the sum of this many products of two 8-bit differences exactly.
 constexpr size_t kMostByteTaps = (size_t{1} << 24) / (size_t{255} * 255);
+
+/// Whether a depthwise convolution alone reads `tensor`, perhaps after activations, which some
+/// formats give nodes of their own.
+bool feeds_depthwise(const Lowering& lowering, TensorId tensor) {
+  NodeId id = lowering.sole_reader(tensor);
+  while (lowering.as<ops::Unary>(id) != nullptr) {
+    id = lowering.sole_reader(lowering.node(id).outputs[0]);
+  }
+  return lowering.as<ops::DepthwiseConv>(id) != nullptr;
+}
 
 /// Claims the pointwise convolution that alone reads a float result. It needs every channel of a
 /// band, so workers must share the step by rows: each then reads all its weights, and repeats some
@@ -32,8 +43,7 @@ std::optional<GemmConvolution> claim_consumer(Lowering& lowering, const Layer& l
   if (is_bytes(lowering.info(node.inputs[1]))) return {};  // Dynamic-range.
   const bool is_pointwise = Layer{.geometry = geometry_of(lowering.graph(), node)}.is_pointwise();
   // One that feeds a depthwise convolution is better used as its producer.
-  const bool produces =
-      lowering.as<ops::DepthwiseConv>(lowering.sole_reader(node.outputs[0])) != nullptr;
+  const bool produces = feeds_depthwise(lowering, node.outputs[0]);
   if (!is_pointwise || produces || lowering.info(node.inputs[1]).byte_size() > kCachedBytes / 4)
     return {};
   return GemmConvolution(lowering, claim_layer(lowering, step, id));

@@ -46,7 +46,8 @@ GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
     : layer_(std::move(layer)),
       lanes_(lowering.kernels().lanes),
       format_(choose_format(lowering, layer_)),
-      value_bytes_(value_size(format_.family->row_format)) {
+      value_bytes_(value_size(format_.family->row_format)),
+      interleave_(lowering.kernels().interleave_f32) {
   const Graph& graph = lowering.graph();
   // Another shape of the input can change either.
   const std::string layout =
@@ -58,8 +59,8 @@ GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
   layer_.stage.scaling = filter_->scaling;
 
   if (layer_.geometry.element_bytes == 1) choose_widening(lowering);
-  stages_ = widen_ != nullptr || layer_.gate || is_padded(layer_.geometry.y) ||
-            is_padded(layer_.geometry.x);
+  stages_ = widen_ != nullptr || layer_.gate || layer_.reads_planes ||
+            is_padded(layer_.geometry.y) || is_padded(layer_.geometry.x);
 }
 
 void GemmConvolution::choose_widening(const Lowering& lowering) {
@@ -180,6 +181,8 @@ void GemmConvolution::stage_region(const StepContext& context, const Region& reg
     pad(row, left_bytes);
     if (layer_.gate) {
       stage_gated(context, region.image, from, inside.size(), row, scratch);
+    } else if (layer_.reads_planes) {
+      stage_planes(context, region.image, y, inside, row + left_bytes);
     } else {
       convert(from, inside.size(), row + left_bytes);
     }
@@ -198,6 +201,16 @@ void GemmConvolution::stage_gated(const StepContext& context, size_t image, cons
   gate.multiply({gate.gate_is_left ? factors : values, gate.gate_is_left ? values : factors,
                  product, pixel_bytes, pixels, channels});
   if (widen_ != nullptr) convert(product, pixels, to);
+}
+
+void GemmConvolution::stage_planes(const StepContext& context, size_t image, ptrdiff_t y,
+                                   Span columns, std::byte* to) const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const auto plane = static_cast<size_t>(geometry.y.input * geometry.x.input);
+  const auto* first =
+      reinterpret_cast<const float*>(context.inputs[0]) + image * geometry.input_channels * plane;
+  interleave_(first + y * geometry.x.input + columns.begin, plane, geometry.input_channels,
+              columns.size(), reinterpret_cast<float*>(to));
 }
 
 void GemmConvolution::convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept {

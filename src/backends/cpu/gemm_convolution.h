@@ -23,8 +23,8 @@ struct Region {
 /// A layer as a matrix product, one region and one panel of channels at a time. Those who use it
 /// choose the regions, and where the results go.
 ///
-/// The GEMM reads a float image where it lies. One that needs padding, widening or gating is first
-/// staged in scratch, once for all the panels.
+/// The GEMM reads a float image where it lies. One that needs padding, widening, gating or
+/// interleaving is first staged in scratch, once for all the panels.
 class GemmConvolution {
  public:
   GemmConvolution(Lowering& lowering, Layer layer);
@@ -65,6 +65,8 @@ class GemmConvolution {
                     std::byte* scratch) const noexcept;
   void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,
                    std::byte* to, std::byte* scratch) const noexcept;
+  void stage_planes(const StepContext& context, size_t image, ptrdiff_t y, Span columns,
+                    std::byte* to) const noexcept;
   void convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept;
 
   Layer layer_;
@@ -77,6 +79,7 @@ class GemmConvolution {
   bool stores_floats_ = false;
   /// Null for floats and int16 values, which are copied.
   kernels::WidenFunction widen_ = nullptr;
+  decltype(kernels::KernelTable::interleave_f32) interleave_;
   kernels::ByteInput coding_;
   /// Every byte of a padded pixel.
   std::byte padding_{};

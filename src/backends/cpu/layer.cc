@@ -83,7 +83,8 @@ double Layer::macs() const noexcept {
 }
 
 std::string Layer::suffix() const {
-  return fmt::format("{}{}{}", gate ? " gated" : "", residual ? " + residual" : "", chain.suffix());
+  return fmt::format("{}{}{}{}", reads_planes ? " from planes" : "", gate ? " gated" : "",
+                     residual ? " + residual" : "", chain.suffix());
 }
 
 Layer claim_layer(Lowering& lowering, Step& step, NodeId id) {
@@ -104,6 +105,20 @@ Layer claim_layer(Lowering& lowering, Step& step, NodeId id) {
   if (!is_depthwise) claim_residual(lowering, step, layer);
   layer.output = layer.chain.claim_followers(lowering, step, layer.output);
   return layer;
+}
+
+void claim_planes(Lowering& lowering, Step& step, Layer& layer) {
+  const NodeId id = lowering.private_producer(layer.input);
+  const Geometry& geometry = layer.geometry;
+  // A pointwise layer sees its images as one row.
+  if (permutation_of(lowering, id) != std::vector{0, 2, 3, 1} || layer.is_pointwise() ||
+      geometry.element_bytes != sizeof(float) || geometry.input_channels < 2 ||
+      geometry.input_channels > kernels::kMostPlanes) {
+    return;
+  }
+  lowering.claim(step, id);
+  layer.input = lowering.node(id).inputs[0];
+  layer.reads_planes = true;
 }
 
 std::optional<std::string> refuse_computed_weights(const Graph& graph, const Node& node) {

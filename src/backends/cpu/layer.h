@@ -32,6 +32,8 @@ struct Layer {
   size_t groups = 1;
   TensorId input = TensorId::none;
   TensorId output = TensorId::none;
+  /// Whether `input` is [N, C, H, W], and is transposed as the convolution loads its rows.
+  bool reads_planes = false;
   std::optional<Gate> gate;
   std::optional<Residual> residual;
   kernels::OutputStage stage;
@@ -46,6 +48,10 @@ struct Layer {
 /// Claims the node and its neighbours. The layer's main input is left to the caller to add to
 /// `step`.
 Layer claim_layer(Lowering& lowering, Step& step, NodeId id);
+
+/// Claims the transpose that makes the layer's input from a float image of a few planes, which is
+/// how a channels-first network begins.
+void claim_planes(Lowering& lowering, Step& step, Layer& layer);
 
 /// Why the kernels cannot take such a node's weights and scales, if they cannot.
 std::optional<std::string> refuse_weights(const Graph& graph, const Node& node);

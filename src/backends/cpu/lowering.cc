@@ -1,5 +1,9 @@
 #include "backends/cpu/lowering.h"
 
+#include "ops/movement.h"
+#include "ops/transpose.h"
+#include "tensor/convert.h"
+
 namespace ferrule::cpu {
 
 Lowering::Lowering(const Partition& partition, const kernels::KernelTable& table,
@@ -34,6 +38,18 @@ NodeId Lowering::private_producer(TensorId tensor) const {
   const auto found = producers_.find(tensor);
   const bool is_free = found != producers_.end() && !is_claimed(found->second);
   return is_free && uses(tensor) == 1 ? found->second : NodeId::none;
+}
+
+std::vector<int> permutation_of(const Lowering& lowering, NodeId id) {
+  if (lowering.as<ops::Transpose>(id) == nullptr) return {};
+  const Tensor* given = lowering.constant(lowering.node(id).inputs[1]);
+  if (given == nullptr) return {};
+  std::vector<int> axes;
+  for (const double axis : stored_values(*given)) {
+    const auto rank = static_cast<int>(given->element_count());
+    axes.push_back(static_cast<int>(ops::movement::wrap_axis(static_cast<int64_t>(axis), rank)));
+  }
+  return axes;
 }
 
 size_t add_input(Step& step, TensorId tensor) {

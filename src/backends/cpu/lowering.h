@@ -56,6 +56,9 @@ class Lowering {
   std::unordered_set<NodeId> claimed_;
 };
 
+/// Empty unless `id` is a Transpose node by a constant.
+std::vector<int> permutation_of(const Lowering& lowering, NodeId id);
+
 /// The position of `tensor` among the step's inputs, to which it is added.
 size_t add_input(Step& step, TensorId tensor);
 

@@ -7,27 +7,12 @@
 #include "base/fail.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
-#include "ops/transpose.h"
-#include "tensor/convert.h"
 
 namespace ferrule::cpu {
 namespace {
 
 using ops::movement::copy_strided;
 using ops::movement::CopyAxis;
-
-/// Empty unless `id` is a Transpose node by a constant.
-std::vector<int> permutation_of(const Lowering& lowering, NodeId id) {
-  if (lowering.as<ops::Transpose>(id) == nullptr) return {};
-  const Tensor* given = lowering.constant(lowering.node(id).inputs[1]);
-  if (given == nullptr) return {};
-  std::vector<int> axes;
-  for (const double axis : stored_values(*given)) {
-    const auto rank = static_cast<int>(given->element_count());
-    axes.push_back(static_cast<int>(ops::movement::wrap_axis(static_cast<int64_t>(axis), rank)));
-  }
-  return axes;
-}
 
 Matrices matrices_of(TensorId tensor, const Shape& shape, const Index& strides, const Shape& result,
                      bool along_last_axis) {

@@ -1,4 +1,4 @@
-// From bytes, to bytes, and from bytes to bytes through a table.
+// From bytes, to bytes, from bytes to bytes through a table, and from planes to pixels.
 #include "kernels/simd/quantized.h"
 
 FERRULE_BEGIN_KERNELS
@@ -46,6 +46,25 @@ void flip_bytes(const WidenArgs& shared_args) noexcept {
     for (size_t i = 0; i < args.count; i += kByteLanes) {
       hn::StoreU(hn::Xor(hn::LoadU(Bytes(), from + i), flip), Bytes(), to + i);
     }
+  }
+}
+
+void interleave_f32(const float* first, size_t plane_stride, size_t planes, size_t pixels,
+                    float* output) noexcept {
+  size_t i = 0;
+  const auto plane = [&](size_t p) { return hn::LoadU(kF32, first + p * plane_stride + i); };
+  for (; i + kLanes <= pixels; i += kLanes) {
+    float* const to = output + i * planes;
+    if (planes == 3) {
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kF32, to);
+    } else if (planes == 2) {
+      hn::StoreInterleaved2(plane(0), plane(1), kF32, to);
+    } else {
+      hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), kF32, to);
+    }
+  }
+  for (; i < pixels; ++i) {
+    for (size_t p = 0; p < planes; ++p) output[i * planes + p] = first[p * plane_stride + i];
   }
 }
 
@@ -163,6 +182,7 @@ void add_convert_kernels(KernelTable& table) {
   table.widen_to_i16 = widen_to_i16;
   table.widen_to_f32 = widen_to_f32;
   table.flip_bytes = flip_bytes;
+  table.interleave_f32 = interleave_f32;
   table.quantize = quantize<false>;
   table.quantize_to_even = quantize<true>;
   table.dequantize = dequantize;
