@@ -41,8 +41,9 @@ struct GateFunction {
   friend bool operator==(const GateFunction&, const GateFunction&) = default;
 };
 
-/// The sequential half of the recurrent layers that Recurrent cannot say, in one direction. The
-/// products with the input are made beforehand for all the steps, by a fully connected layer.
+/// The sequential half of any recurrent layer of ONNX or Paddle but the usual LSTM, in one
+/// direction. The products with the input are made beforehand for all the steps, by a fully
+/// connected layer.
 ///
 /// Outputs: every step's hidden state [T, B, H], with zeros past a sequence's end; the last hidden
 /// state [B, H]; and for an LSTM the last cell state.

@@ -37,6 +37,16 @@ void channels_first_block(Draft& d) {
   if (d.one_in(2)) reduce(d, sum, ops::ReduceKind::sum, {2, 3}, d.one_in(2));
 }
 
+/// The first layers of a network, on an image of a few planes.
+void channels_first_stem(Draft& d) {
+  const TensorId x =
+      d.input({d.integer(1, 2), d.integer(1, 5), d.integer(3, 20), d.integer(3, 70)});
+  TensorId image = transpose(d, x, {0, 2, 3, 1});
+  if (d.one_in(3)) image = pad(d, image, 1, 2);
+  image = conv(d, image, d.integer(1, 20), any_layer(d, d.shape(image)));
+  if (d.one_in(2)) depthwise(d, image, Layer{.kernel = {3, 3}});
+}
+
 void channels_first_upsampling(Draft& d) {
   const TensorId x = d.input({1, d.integer(1, 9), d.integer(1, 7), d.integer(1, 7)});
   const TensorId image = transpose(d, x, {0, 2, 3, 1});
@@ -110,6 +120,13 @@ TensorId any_step(Draft& d, TensorId x) {
   }
 }
 
+/// Enough for workers to share.
+void large_transpose(Draft& d) {
+  const TensorId x =
+      d.input({d.integer(1, 2), d.integer(2, 21), d.integer(40, 70), d.integer(9, 50)});
+  transpose(d, x, any_order(d, 4));
+}
+
 void transposed_chain(Draft& d) {
   TensorId x = d.input({d.integer(1, 3), d.integer(1, 6), d.integer(1, 4), d.integer(1, 6)});
   x = transpose(d, x, d.one_in(2) ? Index{0, 3, 1, 2} : any_order(d, 4));
@@ -122,7 +139,9 @@ std::vector<Recipe> layout_recipes() {
   using enum Numbers;
   return {
       {"channels_first_block", {real, whole, int8}, channels_first_block},
+      {"channels_first_stem", {real, whole}, channels_first_stem},
       {"channels_first_upsampling", {real, int8}, channels_first_upsampling},
+      {"large_transpose", {real, int8}, large_transpose},
       {"transposed_chain", {real, whole, int8}, transposed_chain},
   };
 }

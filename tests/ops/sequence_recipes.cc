@@ -8,6 +8,7 @@
 #include "ops/layers.h"
 #include "ops/matmul.h"
 #include "ops/recipes.h"
+#include "ops/recurrence.h"
 #include "ops/recurrent.h"
 #include "ops/softmax.h"
 
@@ -146,10 +147,11 @@ void lstm(Draft& d, bool is_hybrid) {
       .input_range = d.pick({ops::InputRange::symmetric, ops::InputRange::asymmetric}),
       .cell_clip = d.pick({0.0F, 0.7F})};
   // The bound grows with each step, and would soon allow anything.
-  const int steps = is_hybrid ? d.integer(1, 2) : d.integer(1, 9);
+  const bool is_wide = d.one_in(6);  // Enough for workers to share a product.
+  const int steps = is_hybrid || is_wide ? d.integer(1, 2) : d.integer(1, 9);
   const int batch = d.pick({1, 1, 2, 6, 7});
   const int width = d.integer(1, 21);
-  const int cells = d.integer(1, 21);
+  const int cells = is_wide ? d.integer(150, 170) : d.integer(1, 21);
   const bool is_time_major = layer.layout == ops::SequenceLayout::time_major;
   const TensorId x =
       d.input(is_time_major ? Shape{steps, batch, width} : Shape{batch, steps, width});
@@ -172,6 +174,38 @@ void lstm(Draft& d, bool is_hybrid) {
   }
   d.add("lstm", layer, inputs,
         std::vector<TensorInfo>(layer.result_count() + 2 * layer.direction_count()));
+}
+
+void recurrence(Draft& d, ops::RecurrenceKind kind) {
+  using ops::Recurrence;
+  using enum ops::GateFunctionKind;
+  const bool is_lstm = kind == ops::RecurrenceKind::lstm;
+  Recurrence rule{.kind = kind,
+                  .reverses = d.one_in(2),
+                  .clip = d.pick({0.0F, 0.0F, 0.7F}),
+                  .couples_gates = is_lstm && d.one_in(3)};
+  if (d.one_in(3)) rule.functions[d.integer(0, 2)] = {d.pick({logistic, tanh, relu})};
+  // Workers share the products of a wide cell, whose bound grows too fast for many steps.
+  const bool is_wide = d.one_in(4);
+  const int steps = d.integer(1, is_wide ? 2 : 5);
+  const int batch = d.pick({1, 1, 2, 6, 7});
+  const int cells = is_wide ? d.integer(200, 230) : d.integer(1, 21);
+  const int64_t sums = gate_count(kind) * cells;
+  std::vector<TensorId> inputs(Recurrence::kResetBias + 1, TensorId::none);
+  inputs[Recurrence::kSums] = d.input({steps, batch, sums});
+  inputs[Recurrence::kWeights] = d.weights({sums, cells}, 0);
+  inputs[Recurrence::kHiddenState] = d.input({batch, cells});
+  if (is_lstm) inputs[Recurrence::kCellState] = d.input({batch, cells});
+  if (is_lstm && d.one_in(2)) inputs[Recurrence::kPeepholes] = d.input({3 * cells});
+  if (kind == ops::RecurrenceKind::gru && d.one_in(2)) {
+    inputs[Recurrence::kResetBias] = d.input({cells});
+  }
+  if (d.one_in(2)) {
+    Index lengths;
+    while (lengths.rank() < batch) lengths.push_back(d.integer(0, steps));
+    inputs[Recurrence::kLengths] = d.integers(lengths, d.pick({DType::int32, DType::int64}));
+  }
+  d.add("recurrence", rule, inputs, std::vector<TensorInfo>(is_lstm ? 3 : 2));
 }
 
 void fourier(Draft& d) {
@@ -206,6 +240,9 @@ std::vector<Recipe> sequence_recipes() {
        }},
       {"lstm", {real}, [](Draft& d) { lstm(d, false); }},
       {"hybrid_lstm", {real}, [](Draft& d) { lstm(d, true); }},
+      {"simple_recurrence", {real}, [](Draft& d) { recurrence(d, ops::RecurrenceKind::simple); }},
+      {"gru", {real}, [](Draft& d) { recurrence(d, ops::RecurrenceKind::gru); }},
+      {"general_lstm", {real}, [](Draft& d) { recurrence(d, ops::RecurrenceKind::lstm); }},
       {"fourier", {real}, fourier},
   };
 }

@@ -13,6 +13,7 @@
 #include "ops/conv.h"
 #include "ops/erratic_scheduler.h"
 #include "ops/guarded_run.h"
+#include "ops/recurrence.h"
 #include "ops/tolerance.h"
 #include "ops/unsupported.h"
 #include "runtime/program_impl.h"
@@ -29,11 +30,11 @@ std::vector<std::string> isas_of(const std::string& backend) {
 }
 
 /// On the fallback, a case would pass without testing the backend at all.
-void expect_own_convolutions(const Plan& plan) {
+void expect_own_layers(const Plan& plan) {
   for (const Step& step : plan.steps) {
     const Node& node = plan.graph->node(step.nodes.front());
-    const bool convolves = node.op.is<ops::Conv>() || node.op.is<ops::DepthwiseConv>();
-    if (convolves && plan.graph->tensor(node.inputs[1]).constant != nullptr) {
+    const bool is_layer = node.op.is<ops::Conv, ops::DepthwiseConv, ops::Recurrence>();
+    if (is_layer && plan.graph->tensor(node.inputs[1]).constant != nullptr) {
       EXPECT_EQ(step.fallback_reason, "");
     }
   }
@@ -86,7 +87,7 @@ class CaseChecker {
     }
     const Program program = model.compile(options);
     SCOPED_TRACE(describe(program));
-    expect_own_convolutions(program.impl().main_plan());
+    expect_own_layers(program.impl().main_plan());
     // One poison is NaN, the other a huge float, which survives min and max.
     const std::byte poison{options.threads == 1 ? uint8_t{0xFF} : uint8_t{0x7F}};
     std::vector<Tensor> outputs = run_guarded(program, draft_, poison);

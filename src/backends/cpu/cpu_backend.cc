@@ -16,6 +16,7 @@
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/recurrence.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/repeat.h"
@@ -58,6 +59,7 @@ std::optional<Family> layer_family_of(const Graph& graph, const Node& node) {
   }
   if (node.op.is<ops::BatchMatMul>()) return Family{refuse_matmul, lower_matmul};
   if (node.op.is<ops::Recurrent>()) return Family{refuse_recurrent, lower_recurrent};
+  if (node.op.is<ops::Recurrence>()) return Family{refuse_recurrence, lower_recurrence};
   if (node.op.is<ops::RealFft2d>()) return Family{refuse_fourier, lower_fourier};
   return {};
 }

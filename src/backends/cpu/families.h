@@ -36,6 +36,9 @@ Step lower_matmul(Lowering& lowering, NodeId id);
 Refusal refuse_recurrent(const Graph& graph, const Node& node);
 Step lower_recurrent(Lowering& lowering, NodeId id);
 
+Refusal refuse_recurrence(const Graph& graph, const Node& node);
+Step lower_recurrence(Lowering& lowering, NodeId id);
+
 Refusal refuse_fourier(const Graph& graph, const Node& node);
 Step lower_fourier(Lowering& lowering, NodeId id);
 
@@ -64,5 +67,7 @@ Step lower_select(Lowering& lowering, NodeId id);
 
 /// The families that only move elements. None is refused.
 Step lower_movement(Lowering& lowering, NodeId id);
+/// The one among them that is a Transpose by a constant, and is not empty.
+Step lower_transpose(Lowering& lowering, NodeId id);
 
 }  // namespace ferrule::cpu

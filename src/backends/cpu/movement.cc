@@ -129,6 +129,9 @@ int64_t count_rows(const Lowering& lowering, NodeId id) {
 
 Step lower_movement(Lowering& lowering, NodeId id) {
   const Node& node = lowering.node(id);
+  if (!permutation_of(lowering, id).empty() && lowering.info(node.outputs[0]).byte_size() > 0) {
+    return lower_transpose(lowering, id);
+  }
   const auto rows = static_cast<size_t>(count_rows(lowering, id));
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
   lowering.claim(step, id);

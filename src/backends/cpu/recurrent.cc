@@ -18,8 +18,7 @@ using ops::GatePart;
 using ops::kGates;
 using ops::Recurrent;
 
-/// Sequences of a batch that share a pass over the weights.
-constexpr size_t kMostSequences = 6;
+constexpr size_t kMostSequences = GateMatrix::kMostSequences;
 
 std::array<TensorId, kGates.size()> parts_of(const Node& node, size_t direction, GatePart part) {
   std::array<TensorId, kGates.size()> ids;
@@ -85,12 +84,16 @@ class FloatLstmKernel final : public Kernel {
   }
 
   Status run(const StepContext& context) const noexcept override {
-    parallel_for(*context.scheduler, directions_.size() * groups_, [&](size_t task, int worker) {
+    const size_t tasks = directions_.size() * groups_;
+    // Workers share the directions and the groups of sequences, or else each product of the only
+    // one.
+    Scheduler* const helpers = tasks == 1 ? context.scheduler : nullptr;
+    parallel_for(*context.scheduler, tasks, [&](size_t task, int worker) {
       const Direction& direction = directions_[task / groups_];
       run_sequences(direction, context.inputs.subspan(task / groups_ * Recurrent::kSlots),
                     context.outputs,
                     part_of(static_cast<size_t>(direction.pass.batches), groups_, task % groups_),
-                    context.scratch(worker));
+                    context.scratch(worker), helpers);
     });
     return {};
   }
@@ -106,8 +109,8 @@ class FloatLstmKernel final : public Kernel {
 
   /// The state is kept in the outputs that will hold it at the end.
   void run_sequences(const Direction& direction, std::span<const std::byte* const> inputs,
-                     std::span<std::byte* const> outputs, Span sequences,
-                     std::byte* scratch) const noexcept {
+                     std::span<std::byte* const> outputs, Span sequences, std::byte* scratch,
+                     Scheduler* helpers) const noexcept {
     const ops::Pass& pass = direction.pass;
     const size_t state_bytes = static_cast<size_t>(pass.cells) * sizeof(float);
     const size_t first = sequences.begin * state_bytes;
@@ -135,16 +138,17 @@ class FloatLstmKernel final : public Kernel {
       }
       direction.from_input.multiply_add({rows.data(), row_count},
                                         reinterpret_cast<float*>(scratch + biases_at_), 0,
-                                        early_sums, scratch);
+                                        early_sums, scratch, helpers);
       for (size_t r = 0; r < row_count; r += sequences.size()) {
         take_step(direction, outputs, sequences, done + r / sequences.size(),
-                  early_sums + r * direction.from_input.stride(), scratch);
+                  early_sums + r * direction.from_input.stride(), scratch, helpers);
       }
     }
   }
 
   void take_step(const Direction& direction, std::span<std::byte* const> outputs, Span sequences,
-                 size_t count, const float* early_sums, std::byte* scratch) const noexcept {
+                 size_t count, const float* early_sums, std::byte* scratch,
+                 Scheduler* helpers) const noexcept {
     const ops::Pass& pass = direction.pass;
     const auto cells = static_cast<size_t>(pass.cells);
     const auto output = [&](size_t i) { return reinterpret_cast<float*>(outputs[i]); };
@@ -157,7 +161,7 @@ class FloatLstmKernel final : public Kernel {
       rows[i] = reinterpret_cast<const std::byte*>(hidden + i * cells);
     }
     direction.from_hidden.multiply_add({rows.data(), sequences.size()}, early_sums, stride, gates,
-                                       scratch);
+                                       scratch, helpers);
     for (size_t i = 0; i < sequences.size(); ++i) {
       cell_({gates + i * stride, cells, cell + i * cells, hidden + i * cells, clip_});
       const size_t row = row_of(pass, sequences.begin + i, count);

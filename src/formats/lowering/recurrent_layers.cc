@@ -1,3 +1,4 @@
+#include <array>
 #include <optional>
 
 #include "base/fail.h"
@@ -10,7 +11,6 @@
 namespace ferrule::lowering {
 namespace {
 
-using ops::GateFunctionKind;
 using ops::RecurrenceKind;
 
 /// In float32, with zeros for all that is left out but the peepholes.
@@ -36,39 +36,31 @@ std::vector<Form> result_forms(Term x, RecurrenceKind kind, int64_t width) {
   return forms;
 }
 
-/// Whether Recurrent, for which backends have kernels, can say it.
-bool is_usual(const ops::Recurrence& rule) {
-  if (rule.clip != 0 || rule.couples_gates || rule.kind == RecurrenceKind::gru) return false;
-  if (rule.kind == RecurrenceKind::lstm) return rule.functions == ops::Recurrence{}.functions;
-  const GateFunctionKind function = rule.functions[0].kind;
-  return function == GateFunctionKind::tanh || function == GateFunctionKind::relu;
+/// Whether it is an LSTM as `.tflite` has them, whose kernel also does the products with the input.
+bool is_usual(const RecurrentCell& cell) {
+  const ops::Recurrence& rule = cell.rule;
+  return rule.kind == RecurrenceKind::lstm && rule.clip == 0 && !rule.couples_gates &&
+         !cell.peepholes && rule.functions == ops::Recurrence{}.functions;
 }
 
 Terms usual_layer(Term x, const RecurrentCell& cell, int64_t width) {
   using ops::Gate;
   using ops::GatePart;
   using ops::Recurrent;
-  const bool is_lstm = cell.rule.kind == RecurrenceKind::lstm;
-  const std::vector<Gate> gates =
-      is_lstm ? std::vector{Gate::input, Gate::output, Gate::forget, Gate::candidate}
-              : std::vector{Gate::candidate};
+  constexpr std::array kOrder = {Gate::input, Gate::output, Gate::forget, Gate::candidate};
   std::vector<Term> inputs(Recurrent::kSlots);
-  const auto share_out = [&](Term whole, GatePart part, size_t count) {
-    const Terms parts = count == 1 ? Terms(whole) : split(whole, 0, count);
-    for (size_t i = 0; i < count; ++i) inputs[Recurrent::slot(gates[i], part)] = parts[i];
+  const auto share_out = [&](Term whole, GatePart part) {
+    const Terms parts = split(whole, 0, kOrder.size());
+    for (size_t i = 0; i < kOrder.size(); ++i) inputs[Recurrent::slot(kOrder[i], part)] = parts[i];
   };
-  share_out(cell.input_weights, GatePart::input_weights, gates.size());
-  share_out(cell.recurrent_weights, GatePart::recurrent_weights, gates.size());
-  share_out(cell.input_bias + cell.recurrent_bias, GatePart::bias, gates.size());
-  if (is_lstm && cell.peepholes) share_out(cell.peepholes, GatePart::peephole, 3);
+  share_out(cell.input_weights, GatePart::input_weights);
+  share_out(cell.recurrent_weights, GatePart::recurrent_weights);
+  share_out(cell.input_bias + cell.recurrent_bias, GatePart::bias);
   inputs[Recurrent::kInput] = cell.rule.reverses ? reverse(x, {0}) : x;
   inputs[Recurrent::kHiddenState] = cell.hidden_state;
   inputs[Recurrent::kCellState] = cell.cell_state;
 
-  const bool rectifies = !is_lstm && cell.rule.functions[0].kind == GateFunctionKind::relu;
-  const Recurrent op{.cell = is_lstm ? ops::CellKind::lstm : ops::CellKind::simple,
-                     .layout = ops::SequenceLayout::time_major,
-                     .activation = rectifies ? ops::Nonlinearity::relu : ops::Nonlinearity::tanh};
+  const Recurrent op{.layout = ops::SequenceLayout::time_major};
   Terms results = x.builder().add_several(op, inputs, result_forms(x, cell.rule.kind, width));
   if (cell.rule.reverses) results[0] = reverse(results[0], {0});
   return results;
@@ -100,9 +92,8 @@ RecurrentResults recurrent_layer(Term x, Term lengths, const RecurrentCell& cell
   if (!width) fail(ErrorCode::unsupported, "the shape of its recurrent weights is not fixed");
   const Term wide = widen(x);
   const RecurrentCell whole = completed(cell, wide, *width);
-  const Terms results = !lengths && is_usual(cell.rule)
-                            ? usual_layer(wide, whole, *width)
-                            : general_layer(wide, lengths, whole, *width);
+  const Terms results = !lengths && is_usual(cell) ? usual_layer(wide, whole, *width)
+                                                   : general_layer(wide, lengths, whole, *width);
   return {cast(results[0], x.dtype()), cast(results[1], x.dtype()),
           results.size() > 2 ? cast(results[2], x.dtype()) : Term()};
 }
