@@ -38,19 +38,6 @@ void check_window(const Conv3d& conv, const Shape& covered, const Shape& filter)
   }
 }
 
-Axes place(const Conv3d& conv, const Shape& covered, const Shape& filter) noexcept {
-  const auto along = [&](int axis) {
-    const auto i = static_cast<size_t>(axis);
-    const Window window{.stride = {conv.stride[i], 1},
-                        .dilation = {conv.dilation[i], 1},
-                        .padding = conv.padding,
-                        .rows = conv.margins[i],
-                        .pads_first = conv.pads_first};
-    return window.place({1, covered[axis + 1], 1, 1}, filter[axis], 1).y;
-  };
-  return {along(0), along(1), along(2)};
-}
-
 /// Calls `visit(voxel, window, tap)`, with row-major positions, for each voxel under each window.
 template <typename Visitor>
 void for_each_tap(int64_t batches, const Axes& axes, const Visitor& visit) noexcept {
@@ -98,7 +85,7 @@ void add_terms(const Conv3d& conv, const Operands& operands, double* totals,
       }
     }
   };
-  for_each_tap(covered[0], place(conv, covered, filter), multiply);
+  for_each_tap(covered[0], conv.place(covered, filter), multiply);
 }
 
 Shape transposed_shape(const Conv3d& conv, const InferContext& context) {
@@ -110,7 +97,7 @@ Shape transposed_shape(const Conv3d& conv, const InferContext& context) {
   }
   const Shape output(context.known_integers(kOutputShape));
   check_window(conv, output, filter);
-  const auto [z, y, x] = place(conv, output, filter);
+  const auto [z, y, x] = conv.place(output, filter);
   if (output[4] != filter[3] || output[0] != volume[0] || z.output != volume[1] ||
       y.output != volume[2] || x.output != volume[3]) {
     fail(ErrorCode::invalid_model, "volume {} and filter {} cannot give the output shape {}",
@@ -120,6 +107,28 @@ Shape transposed_shape(const Conv3d& conv, const InferContext& context) {
 }
 
 }  // namespace
+
+Axes Conv3d::place(const Shape& covered, const Shape& filter) const noexcept {
+  const auto along = [&](int axis) {
+    const auto i = static_cast<size_t>(axis);
+    const Window window{.stride = {stride[i], 1},
+                        .dilation = {dilation[i], 1},
+                        .padding = padding,
+                        .rows = margins[i],
+                        .pads_first = pads_first};
+    return window.place({1, covered[axis + 1], 1, 1}, filter[axis], 1).y;
+  };
+  return {along(0), along(1), along(2)};
+}
+
+Window Conv3d::image_window() const noexcept {
+  return {.stride = {stride[1], stride[2]},
+          .dilation = {dilation[1], dilation[2]},
+          .padding = padding,
+          .rows = margins[1],
+          .columns = margins[2],
+          .pads_first = pads_first};
+}
 
 void Conv3d::infer(InferContext& context) const {
   const size_t bias = bias_input(*this);
@@ -146,7 +155,7 @@ void Conv3d::infer(InferContext& context) const {
     return;
   }
   check_window(*this, volume, filter);
-  const auto [z, y, x] = place(*this, volume, filter);
+  const auto [z, y, x] = place(volume, filter);
   context.output_shapes[0] = {volume[0], z.output, y.output, x.output, channels};
 }
 

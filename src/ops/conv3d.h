@@ -30,6 +30,10 @@ struct Conv3d {
   void bound(const BoundContext& context) const;
   int64_t macs(const Operands& operands) const;
   size_t scratch_bytes(const Operands& operands) const;
+  /// How the filter slides over a `covered` volume, along each axis.
+  std::array<WindowAxis, 3> place(const Shape& covered, const Shape& filter) const noexcept;
+  /// How it slides over the height and the width.
+  Window image_window() const noexcept;
 };
 
 }  // namespace ferrule::ops

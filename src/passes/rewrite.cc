@@ -36,7 +36,8 @@ std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const S
                                      DerivedConstants& derived) {
   std::erase_if(derived, [](const auto& entry) { return entry.second.expired(); });
   for (const auto pass : {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
-                          passes::cancel_transposes, passes::recognize_activations,
+                          passes::flatten_volume_pools, passes::cancel_transposes,
+                          passes::flatten_volume_convolutions, passes::recognize_activations,
                           passes::specialize_layers, passes::fold_scales}) {
     passes::Rewriter rewriter(*graph, scope, derived);
     pass(rewriter);

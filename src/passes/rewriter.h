@@ -81,7 +81,8 @@ enum Derivation : int64_t {
   kIntegerWeights,
   kIntegerBias,
   kNarrowedWeights,
-  kExpandedWeights
+  kExpandedWeights,
+  kFilterAtDepth
 };
 
 /// Gives the quantized result of a float layer on dequantized values an integer layer.
@@ -90,6 +91,10 @@ void fuse_quantized(Rewriter& rewriter);
 void expand_weights(Rewriter& rewriter);
 /// Removes resizes along axes whose computed extents turn out to stay as they are.
 void drop_idle_resizes(Rewriter& rewriter);
+/// Say the pools, and the convolutions by constants, over three axes in those over two. The pools
+/// bring transposes, so they come before the next pass; the convolutions come after it.
+void flatten_volume_pools(Rewriter& rewriter);
+void flatten_volume_convolutions(Rewriter& rewriter);
 /// Moves transposes through the nodes that do not care for the order of axes, until they meet their
 /// inverses. A network from a channels-first format is then left with one at each end.
 void cancel_transposes(Rewriter& rewriter);

@@ -3,10 +3,12 @@
 #include <numeric>
 
 #include "ops/concat.h"
+#include "ops/conv3d.h"
 #include "ops/layers.h"
 #include "ops/recipes.h"
 #include "ops/slice.h"
 #include "ops/transpose_conv.h"
+#include "ops/volume_pool.h"
 
 namespace ferrule::testing {
 namespace {
@@ -54,6 +56,43 @@ void channels_first_upsampling(Draft& d) {
   const ops::TransposeConv op{.window = {.stride = {2, 2}}, .tail = Size2d{2, 2}};
   batch_norm(d,
              transpose(d, d.add_calibrated("transpose conv", op, {image, filter}), {0, 3, 1, 2}));
+}
+
+Shape volume_shape(Draft& d) {
+  return {d.integer(1, 2), d.integer(1, 7), d.integer(5, 8), d.integer(5, 8), d.integer(5, 8)};
+}
+
+/// With too few channels for Winograd, whose allowance is known only for an image's convolution.
+void volume_convolution(Draft& d) {
+  const TensorId volume = transpose(d, d.input(volume_shape(d)), {0, 2, 3, 4, 1});
+  ops::Conv3d op{.padding = d.pick({Padding::same, Padding::valid}),
+                 .activation = any_activation(d),
+                 .pads_first = d.one_in(2)};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    op.stride[axis] = d.integer(1, 3);
+    op.dilation[axis] = d.integer(1, 2);
+    if (op.padding == Padding::valid) op.margins[axis] = {d.integer(0, 3), d.integer(0, 3)};
+  }
+  const int outputs = d.integer(1, 20);
+  const TensorId filter = d.weights(
+      {d.integer(1, 3), d.integer(1, 3), d.integer(1, 3), d.shape(volume)[4], outputs}, 4);
+  d.add_calibrated("conv3d", op, {volume, filter, d.bias(volume, filter, outputs)});
+}
+
+void volume_pool(Draft& d) {
+  ops::VolumePool op{.kind = d.pick({ops::VolumePoolKind::max, ops::VolumePoolKind::average}),
+                     .padding = d.pick({Padding::same, Padding::valid, Padding::valid}),
+                     .pads_first = d.one_in(2),
+                     .counts_padding = d.one_in(4)};
+  const bool is_valid = op.padding == Padding::valid;
+  op.rounds_up = is_valid && d.one_in(2);
+  while (op.axes.size() < 3) {
+    ops::VolumePool::Axis& axis = op.axes.emplace_back();
+    axis.size = d.integer(1, 3);
+    axis.stride = d.integer(1, 3);
+    if (is_valid) axis.margins = {d.integer(0, axis.size - 1), d.integer(0, axis.size - 1)};
+  }
+  d.add_alike("volume pool", op, {d.input(volume_shape(d))});
 }
 
 Index any_order(Draft& d, int rank) {
@@ -141,6 +180,8 @@ std::vector<Recipe> layout_recipes() {
       {"channels_first_block", {real, whole, int8}, channels_first_block},
       {"channels_first_stem", {real, whole}, channels_first_stem},
       {"channels_first_upsampling", {real, int8}, channels_first_upsampling},
+      {"volume_convolution", {real, whole}, volume_convolution},
+      {"volume_pool", {real, non_finite}, volume_pool},
       {"large_transpose", {real, int8}, large_transpose},
       {"transposed_chain", {real, whole, int8}, transposed_chain},
   };

@@ -7,11 +7,13 @@
 #include "graph/graph_writer.h"
 #include "ops/binary.h"
 #include "ops/conv.h"
+#include "ops/conv3d.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 #include "ops/transpose.h"
 #include "ops/unary.h"
+#include "ops/volume_pool.h"
 #include "runtime/program_impl.h"
 #include "verify/rewrite_check.h"
 
@@ -107,6 +109,17 @@ TEST(Rewrites, ActivationsOfTheirOwnGiveTheStepsOfFusedOnes) {
     return step_names(net.finish(x));
   };
   EXPECT_EQ(separable_layers(Activation::none), separable_layers(Activation::relu6));
+}
+
+TEST(Rewrites, VolumesRunOnTheKernelsOfImages) {
+  Network net;
+  TensorId x =
+      net.add(ops::Conv3d{}, {net.input({1, 6, 6, 6, 2}), net.constant(ramp({3, 3, 3, 2, 4}))});
+  x = net.add(ops::VolumePool{.axes = {{2, 2}, {2, 2}, {2, 2}}},
+              {net.transpose(x, {0, 4, 1, 2, 3})});
+  const Model model = net.finish(x);
+  const std::vector<std::string> names = step_names(model, {.fallback = false});
+  EXPECT_EQ(std::ranges::count(names, "transpose"), 1);
 }
 
 TEST(Rewrites, KeepEveryTensorInTheFilesLayoutAtEveryStop) {

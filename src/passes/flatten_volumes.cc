@@ -1,0 +1,185 @@
+// No backend has kernels for volumes. A volume is a batch of images, so its layers can be said in
+// those of images, which every backend has.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "ops/binary.h"
+#include "ops/conv.h"
+#include "ops/conv3d.h"
+#include "ops/movement.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reshape.h"
+#include "ops/slice.h"
+#include "ops/transpose.h"
+#include "ops/volume_pool.h"
+#include "passes/rewriter.h"
+
+namespace ferrule::passes {
+namespace {
+
+/// Each tap along the depth becomes a few nodes.
+constexpr int64_t kMostDepthTaps = 32;
+
+/// Emits the float nodes that take the place of one.
+class Replacement {
+ public:
+  Replacement(Rewriter& rewriter, const Node& old) : rewriter_(rewriter), old_(old) {}
+
+  TensorId add(Op op, std::vector<TensorId> inputs, const Shape& shape) {
+    const TensorId result =
+        rewriter_.add_tensor({rewriter_.tensor(old_.outputs[0]).name, {DType::float32, shape}});
+    rewriter_.emit(old_, {std::move(op), std::move(inputs), {result}});
+    return result;
+  }
+  TensorId integers(const Index& values) { return rewriter_.add_integers(values); }
+  TensorId reshape(TensorId x, const Shape& shape) {
+    return add(ops::Reshape{}, {x, integers(shape.extents())}, shape);
+  }
+  /// The last node, which is given a list of integers too.
+  void finish(Op op, TensorId x, const Index& list) {
+    rewriter_.emit(old_, {std::move(op), {x, integers(list)}, old_.outputs});
+  }
+
+ private:
+  Rewriter& rewriter_;
+  const Node& old_;
+};
+
+Shape with_depth(const Shape& volume, int64_t depth) {
+  return {volume[0], depth, volume[2], volume[3], volume[4]};
+}
+
+/// The part of a filter [KD, KH, KW, C, M] at one depth, as [M, KH, KW, C].
+TensorId filter_at(Rewriter& rewriter, TensorId id, int64_t tap) {
+  return rewriter.derive({kFilterAtDepth, tap}, {&id, 1}, [&] {
+    const Tensor& filter = *rewriter.constant(id);
+    const Shape& shape = filter.shape();
+    const int64_t terms = shape.product(1, 4);
+    Tensor part(TensorInfo{DType::float32, {shape[4], shape[1], shape[2], shape[3]}});
+    const std::array<ops::movement::CopyAxis, 2> loops{
+        {{shape[4], terms, 1}, {terms, 1, shape[4]}}};
+    ops::movement::copy_strided(
+        part.mutable_bytes().data(),
+        ops::movement::element_at(filter.bytes().data(), tap * terms * shape[4], DType::float32),
+        loops, DType::float32);
+    return part;
+  });
+}
+
+/// The sum of a 2-D convolution for each tap along the depth, on the images that the tap meets.
+void flatten_convolution(Rewriter& rewriter, const Node& node) {
+  const auto& conv = node.op.get<ops::Conv3d>();
+  const Shape input = rewriter.shape(node.inputs[0]);
+  const Shape output = rewriter.shape(node.outputs[0]);
+  const ops::WindowAxis z = conv.place(input, rewriter.shape(node.inputs[1]))[0];
+  const int64_t span = (z.output - 1) * z.stride + 1;
+  const int64_t depth = std::max(span + z.extent() - 1, z.pad_before + z.input);
+  // Padding is copied here, so it must not be most of the volume.
+  if (z.kernel > kMostDepthTaps || depth > 3 * z.input + kMostDepthTaps) return;
+
+  Replacement nodes(rewriter, node);
+  TensorId volume = node.inputs[0];
+  const Shape padded = with_depth(input, depth);
+  if (depth > z.input) {
+    const std::array<int64_t, 10> amounts{0, 0, z.pad_before, depth - z.pad_before - z.input};
+    volume = nodes.add(ops::Pad{}, {volume, rewriter.add_integers(amounts, Shape{5, 2})}, padded);
+  }
+  const Shape images{input[0] * z.output, input[2], input[3], input[4]};
+  const Shape results{images[0], output[2], output[3], output[4]};
+  TensorId total = TensorId::none;
+  for (int64_t tap = 0; tap < z.kernel; ++tap) {
+    const int64_t first = tap * z.dilation;
+    const TensorId met = nodes.add(ops::StridedSlice{},
+                                   {volume, nodes.integers({0, first, 0, 0, 0}),
+                                    nodes.integers(with_depth(input, first + span).extents()),
+                                    nodes.integers({1, z.stride, 1, 1, 1})},
+                                   with_depth(input, z.output));
+    std::vector inputs{nodes.reshape(met, images), filter_at(rewriter, node.inputs[1], tap)};
+    if (tap == 0 && node.inputs.size() > 2) inputs.push_back(node.inputs[2]);
+    const Activation last = tap + 1 == z.kernel ? conv.activation : Activation::none;
+    const TensorId part =
+        nodes.add(ops::Conv{conv.image_window(), tap == 0 ? last : Activation::none},
+                  std::move(inputs), results);
+    total = tap == 0 ? part
+                     : nodes.add(ops::Binary{ops::BinaryKind::add, last}, {part, total}, results);
+  }
+  nodes.finish(ops::Reshape{}, total, output.extents());
+}
+
+bool is_separable(const ops::VolumePool& pool) {
+  const auto is_plain = [&](const ops::VolumePool::Axis& axis) {
+    return axis.adaptive_count == 0 && axis.dilation == 1 &&
+           std::max(axis.margins.before, axis.margins.after) < axis.size &&
+           (!pool.counts_padding ||
+            (pool.padding == Padding::valid && axis.margins == ops::Margins{}));
+  };
+  return pool.axes.size() == 3 && pool.kind != ops::VolumePoolKind::norm &&
+         std::ranges::all_of(pool.axes, is_plain);
+}
+
+ops::Pool pool_along(const ops::VolumePool& pool, const ops::VolumePool::Axis& y,
+                     const ops::VolumePool::Axis& x) {
+  return {
+      .kind = pool.kind == ops::VolumePoolKind::max ? ops::PoolKind::max : ops::PoolKind::average,
+      .size = {y.size, x.size},
+      .window = {.stride = {y.stride, x.stride},
+                 .padding = pool.padding,
+                 .rows = y.margins,
+                 .columns = x.margins,
+                 .rounds_up = pool.rounds_up,
+                 .pads_first = pool.pads_first}};
+}
+
+/// Over each image, and then along the depth with all of an image as one row.
+void flatten_pool(Rewriter& rewriter, const Node& node) {
+  const auto& pool = node.op.get<ops::VolumePool>();
+  const Shape input = rewriter.shape(node.inputs[0]);
+  const Shape output = rewriter.shape(node.outputs[0]);
+  const int64_t batch = input[0];
+  const int64_t channels = input[1];
+  const int64_t pixels = output[3] * output[4];
+  Replacement nodes(rewriter, node);
+  TensorId x = nodes.add(ops::Transpose{}, {node.inputs[0], nodes.integers({0, 2, 3, 4, 1})},
+                         {batch, input[2], input[3], input[4], channels});
+  x = nodes.reshape(x, {batch * input[2], input[3], input[4], channels});
+  x = nodes.add(pool_along(pool, pool.axes[1], pool.axes[2]), {x},
+                {batch * input[2], output[3], output[4], channels});
+  x = nodes.reshape(x, {batch, input[2], pixels, channels});
+  x = nodes.add(pool_along(pool, pool.axes[0], {}), {x}, {batch, output[2], pixels, channels});
+  x = nodes.reshape(x, {batch, output[2], output[3], output[4], channels});
+  nodes.finish(ops::Transpose{}, x, {0, 4, 1, 2, 3});
+}
+
+/// The new nodes' lists are of int32.
+bool has_usual_size(const Rewriter& rewriter, const Node& node) {
+  return std::ranges::all_of(std::array{node.inputs[0], node.outputs[0]}, [&](TensorId id) {
+    const int64_t count = rewriter.shape(id).element_count();
+    return count > 0 && count < int64_t{1} << 28;
+  });
+}
+
+}  // namespace
+
+void flatten_volume_pools(Rewriter& rewriter) {
+  for (const Node* node : rewriter.nodes()) {
+    const auto* pool = node->op.as<ops::VolumePool>();
+    if (pool != nullptr && node->outputs.size() == 1 && is_separable(*pool) &&
+        has_usual_size(rewriter, *node)) {
+      flatten_pool(rewriter, *node);
+    }
+  }
+}
+
+void flatten_volume_convolutions(Rewriter& rewriter) {
+  for (const Node* node : rewriter.nodes()) {
+    const auto* conv = node->op.as<ops::Conv3d>();
+    if (conv != nullptr && !conv->transposed && rewriter.constant(node->inputs[1]) != nullptr &&
+        has_usual_size(rewriter, *node)) {
+      flatten_convolution(rewriter, *node);
+    }
+  }
+}
+
+}  // namespace ferrule::passes
