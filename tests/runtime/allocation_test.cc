@@ -4,7 +4,9 @@
 #include <cerrno>
 #include <cstdlib>
 #include <new>
+#include <thread>
 
+#include "base/thread_pool.h"
 #include "ferrule/execution.h"
 #include "runtime/networks.h"
 
@@ -21,7 +23,11 @@ std::atomic<long> allocations = 0;
 #endif
 #endif
 
-#if defined(FERRULE_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FERRULE_SANITIZED
+#endif
+
+#ifdef FERRULE_SANITIZED
 
 // A sanitizer owns the allocator, and calls this if the program defines it.
 extern "C" [[gnu::visibility("default")]] void __sanitizer_malloc_hook(const volatile void*,
@@ -94,12 +100,29 @@ TEST_F(Allocation, IsCounted) {
   ::operator delete(memory, std::align_val_t{64});
 }
 
+/// A sanitizer allocates on a new thread when that first gets a processor, which on a busy machine
+/// can be during the second run. So there the pool's threads have all worked before the first.
+std::shared_ptr<Scheduler> scheduler_for([[maybe_unused]] int threads) {
+#ifdef FERRULE_SANITIZED
+  std::shared_ptr<Scheduler> pool = make_thread_pool(threads);
+  std::atomic<int> arrived = 0;
+  parallel_for(*pool, static_cast<size_t>(threads), [&](size_t /*task*/, int /*worker*/) {
+    ++arrived;
+    while (arrived < threads) std::this_thread::yield();
+  });
+  return pool;
+#else
+  return nullptr;
+#endif
+}
+
 void expect_none_in_second_run(const Model& model) {
   const Tensor input(model.inputs()[0].info);
   // A GPU's driver allocates as it pleases.
   for (const char* backend : {"cpu", "reference"}) {
     for (const int threads : {1, 2}) {
-      Execution execution(model.compile({.backend = backend, .threads = threads}));
+      Execution execution(model.compile(
+          {.backend = backend, .threads = threads, .scheduler = scheduler_for(threads)}));
       const auto run = [&] {
         execution.set_input(0, input);
         execution.run();
