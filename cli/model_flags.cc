@@ -65,7 +65,7 @@ size_t parse_bytes(std::string_view text) {
 
 void ModelFlags::add_to(std::vector<Option>& options) {
   compile.cache_dir = user_cache_dir();
-  options.push_back(text_option("MODEL", "", path, "A .tflite file"));
+  options.push_back(text_option("MODEL", "", path, "A .tflite, ONNX or Paddle model"));
   options.back().count = Option::Count::required;
   options.insert(
       options.end(),

@@ -183,3 +183,5 @@ void flatten_volume_convolutions(Rewriter& rewriter) {
 }
 
 }  // namespace ferrule::passes
+
+bool ferrule::may_split_sums(const Op& op) { return op.is<ops::Conv3d, ops::VolumePool>(); }

@@ -49,4 +49,7 @@ using DerivedConstants = std::map<std::pair<std::vector<int64_t>, std::vector<co
 std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const Scope& scope,
                                      DerivedConstants& derived);
 
+/// Whether rewrite() may spread the operator's sums over several nodes.
+bool may_split_sums(const Op& op);
+
 }  // namespace ferrule

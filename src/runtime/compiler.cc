@@ -102,6 +102,9 @@ std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
       if (!directive.backend.empty() || directive.keeps_fp32)
         scope.apart.insert(static_cast<int>(op));
     }
+    for (const Node& node : folded->nodes) {
+      if (may_split_sums(node.op)) routing.split_operators.insert(node.source_op);
+    }
     folded = rewrite(std::move(folded), scope, derived_);
   }
   return std::make_shared<const Plan>(make_plan(std::move(folded), request, partitioner_,

@@ -20,7 +20,8 @@ std::vector<uint8_t> mark_fp32_nodes(const Graph& graph, const Routing& routing)
   std::vector<uint8_t> marks;
   marks.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
-    marks.push_back(routing.directives[static_cast<size_t>(node.source_op)].keeps_fp32 ? 1 : 0);
+    const bool is_asked = routing.directives[static_cast<size_t>(node.source_op)].keeps_fp32;
+    marks.push_back(is_asked || routing.split_operators.contains(node.source_op) ? 1 : 0);
   }
   return marks;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,8 @@ struct Routing {
   /// These two are by operator number. The first plan, that of a whole run, finds the islands.
   std::vector<Directive> directives;
   std::optional<std::vector<bool>> small_islands;
+  /// Those whose sums take several nodes. They stay in fp32: only a finished sum may be rounded.
+  std::set<int> split_operators;
 };
 
 /// An operator that does not run on the program's own backend.
