@@ -40,9 +40,9 @@ T load(const EvalContext& context, int64_t at) {
 void cast(const EvalContext& context) {
   visit_dtype(context.input(0).dtype, [&]<typename From>(From) {
     visit_dtype(context.output().dtype, [&]<typename To>(To) {
-      for (int64_t at = 0; at < context.output().shape.element_count(); ++at) {
-        context.out<To>()[at] = cast_value<To>(load<From>(context, at));
-      }
+      const int64_t count = context.output().shape.element_count();
+      To* const output = context.out<To>();
+      for (int64_t at = 0; at < count; ++at) output[at] = cast_value<To>(load<From>(context, at));
     });
   });
 }

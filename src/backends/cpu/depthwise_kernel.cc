@@ -186,6 +186,11 @@ class DepthwiseKernel final : public Kernel {
     return band;
   }
 
+  std::span<const std::byte> weights_of(Span slice) const noexcept {
+    return {weights_->data.data() + slice.begin / table_.lanes * weights_->block_bytes,
+            divide_up(slice.size(), table_.lanes) * weights_->block_bytes};
+  }
+
   void compute(const StepContext& context, const TaskGrid::Task& task) const noexcept {
     const Geometry& geometry = layer_.geometry;
     const Band band = band_of(task);
@@ -203,11 +208,15 @@ class DepthwiseKernel final : public Kernel {
       producer_->load(context, band.fresh_inputs(), task.scratch);
     }
     for (size_t i = task.slices.begin; i < task.slices.end; ++i) {
+      const std::span<const std::byte> weights = weights_of(slices_[i]);
+      // They arrive while the plane is filled.
+      for (size_t at = 0; has_plane_ && at < weights.size(); at += kAlignment) {
+        __builtin_prefetch(&weights[at]);
+      }
       args.input = load_slice(context, band, i, task.scratch);
       args.output.data = output + slices_[i].begin * geometry.element_bytes;
       args.channels = slices_[i].size();
-      args.weights =
-          weights_->data.data() + slices_[i].begin / table_.lanes * weights_->block_bytes;
+      args.weights = weights.data();
       (is_bytes_ ? table_.depthwise_q8 : table_.depthwise_f32)(args);
     }
     const Span channels{slices_[task.slices.begin].begin, slices_[task.slices.end - 1].end};

@@ -15,21 +15,30 @@ class ByteRows {
   template <bool kLeftRepeats, bool kRightRepeats>
   HWY_INLINE void row(const std::byte* left, const std::byte* right, std::byte* output,
                       size_t count) const {
-    for (size_t at = 0; at < count; at += kVectorBytes) {
-      Ints a[4];
-      Ints b[4];
-      Ints steps[4];
-      FERRULE_UNROLL
-      for (size_t v = 0; v < 4; ++v) {
-        a[v] = load<kLeftRepeats>(left, at + v * kLanes);
-        b[v] = load<kRightRepeats>(right, at + v * kLanes);
-      }
-      arithmetic_.apply(a, b, steps);
-      store_bytes(steps, writer_, output + at, count - at);
+    size_t at = 0;
+    for (; at + 2 * kLanes < count; at += 4 * kLanes) {
+      apply<kLeftRepeats, kRightRepeats, 4>(left, right, output, at, count);
     }
+    // Rows of few channels are common, and would be mostly waste.
+    if (at < count) apply<kLeftRepeats, kRightRepeats, 2>(left, right, output, at, count);
   }
 
  private:
+  template <bool kLeftRepeats, bool kRightRepeats, size_t kVectors>
+  HWY_INLINE void apply(const std::byte* left, const std::byte* right, std::byte* output, size_t at,
+                        size_t count) const {
+    Ints a[kVectors];
+    Ints b[kVectors];
+    Ints steps[kVectors];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      a[v] = load<kLeftRepeats>(left, at + v * kLanes);
+      b[v] = load<kRightRepeats>(right, at + v * kLanes);
+    }
+    arithmetic_.apply(a, b, steps);
+    store_bytes(steps, writer_, output + at, count - at);
+  }
+
   template <bool kRepeats>
   static HWY_INLINE Ints load(const std::byte* row, size_t at) {
     return kRepeats ? hn::Set(kI32, static_cast<int32_t>(*row)) : load_bytes(row + at);
@@ -46,10 +55,12 @@ class Sum {
   explicit HWY_INLINE Sum(const BinaryParams& params)
       : left_(params.left), right_(params.right), params_(params) {}
 
-  HWY_INLINE void apply(const Ints (&a)[4], const Ints (&b)[4], Ints (&steps)[4]) const {
+  template <size_t kVectors>
+  HWY_INLINE void apply(const Ints (&a)[kVectors], const Ints (&b)[kVectors],
+                        Ints (&steps)[kVectors]) const {
     Floats farthest = hn::Zero(kF32);
     FERRULE_UNROLL
-    for (size_t v = 0; v < 4; ++v) {
+    for (size_t v = 0; v < kVectors; ++v) {
       const Floats estimate =
           hn::MulAdd(left_.to_floats(a[v]), hn::Set(kF32, params_.left_scale),
                      hn::Mul(right_.to_floats(b[v]), hn::Set(kF32, params_.right_scale)));
@@ -59,7 +70,7 @@ class Sum {
     if (HWY_LIKELY(hn::AllTrue(kF32, hn::Lt(farthest, hn::Set(kF32, params_.safe_distance)))))
       return;
     FERRULE_UNROLL
-    for (size_t v = 0; v < 4; ++v) steps[v] = exact(a[v], b[v]);
+    for (size_t v = 0; v < kVectors; ++v) steps[v] = exact(a[v], b[v]);
   }
 
  private:
@@ -81,9 +92,11 @@ class Product {
   explicit HWY_INLINE Product(const BinaryParams& params)
       : left_(params.left), right_(params.right), scale_(params.scales) {}
 
-  HWY_INLINE void apply(const Ints (&a)[4], const Ints (&b)[4], Ints (&steps)[4]) const {
+  template <size_t kVectors>
+  HWY_INLINE void apply(const Ints (&a)[kVectors], const Ints (&b)[kVectors],
+                        Ints (&steps)[kVectors]) const {
     FERRULE_UNROLL
-    for (size_t v = 0; v < 4; ++v) {
+    for (size_t v = 0; v < kVectors; ++v) {
       steps[v] =
           scale_fixed_point<false>(hn::Mul(left_.to_ints(a[v]), right_.to_ints(b[v])), scale_);
     }

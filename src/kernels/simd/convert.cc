@@ -104,7 +104,32 @@ void dequantize(const std::byte* input, std::byte* output, size_t count,
 /// A table of 256 bytes, looked up by a vector of bytes.
 class ByteTable {
  public:
-#if defined(FERRULE_X86_BITS)
+#if FERRULE_X86_BITS == 512
+  explicit HWY_INLINE ByteTable(const uint8_t* table) {
+    for (size_t i = 0; i < 4; ++i) quarters_[i] = _mm512_loadu_si512(table + 64 * i);
+  }
+
+  // The widest permutation without VBMI is of 16-bit words, so the table is 128 pairs of entries.
+  HWY_INLINE ByteVector operator[](ByteVector bytes) const {
+    const __m512i even = pairs_at(_mm512_srli_epi16(bytes.raw, 1));
+    const __m512i odd = pairs_at(_mm512_srli_epi16(bytes.raw, 9));
+    const __mmask64 is_second = _mm512_test_epi8_mask(bytes.raw, _mm512_set1_epi8(1));
+    const __mmask64 odd_lanes = 0xAAAA'AAAA'AAAA'AAAA;
+    const __m512i firsts = _mm512_mask_blend_epi8(odd_lanes, even, _mm512_slli_epi16(odd, 8));
+    const __m512i seconds = _mm512_mask_blend_epi8(odd_lanes, _mm512_srli_epi16(even, 8), odd);
+    return {_mm512_mask_blend_epi8(is_second, firsts, seconds)};
+  }
+
+ private:
+  /// Only the low seven bits of an index count.
+  HWY_INLINE __m512i pairs_at(__m512i indices) const {
+    return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(indices, _mm512_set1_epi16(64)),
+                                   _mm512_permutex2var_epi16(quarters_[0], indices, quarters_[1]),
+                                   _mm512_permutex2var_epi16(quarters_[2], indices, quarters_[3]));
+  }
+
+  __m512i quarters_[4];
+#elif defined(FERRULE_X86_BITS)
   // A shuffle looks up 16 entries, and gives zero for a negative index. As the index is lowered by
   // 16 at a time, a byte therefore picks from every piece up to its own. Each piece holds its
   // difference from the one before, so that the picks add up to the entry. The upper half of the
@@ -167,6 +192,13 @@ void look_up(const std::byte* input, std::byte* output, size_t count,
   const auto* from = reinterpret_cast<const uint8_t*>(input);
   auto* to = reinterpret_cast<uint8_t*>(output);
   size_t i = 0;
+#if FERRULE_X86_BITS == 512
+  const ByteTable table(params.table);
+  for (; i < count; i += kByteLanes) {
+    const auto present = hn::FirstN(Bytes(), std::min(count - i, kByteLanes));
+    hn::BlendedStore(table[hn::MaskedLoad(present, Bytes(), from + i)], present, Bytes(), to + i);
+  }
+#else
   if (count >= kByteLanes) {
     const ByteTable table(params.table);
     for (; i + kByteLanes <= count; i += kByteLanes) {
@@ -174,6 +206,7 @@ void look_up(const std::byte* input, std::byte* output, size_t count,
     }
   }
   for (; i < count; ++i) to[i] = params.table[from[i]];
+#endif
 }
 
 }  // namespace

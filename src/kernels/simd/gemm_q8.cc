@@ -39,28 +39,28 @@ struct QuantizedEnds {
     return scale_field(header, ScaleField::bias);
   }
 
+  /// A column at a time, so that its multipliers can stay in registers.
+  template <auto kScale, size_t kCount, size_t kVectors>
+  static HWY_INLINE void scale_columns(const GemmArgs& args, Ints (&sums)[kCount]) {
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      FERRULE_UNROLL
+      for (size_t i = v; i < kCount; i += kVectors) {
+        sums[i] = kScale(sums[i], args.panel + v * kHeaderBytes);
+      }
+    }
+  }
+
   template <size_t kCount, size_t kVectors>
   static HWY_INLINE void scale(const GemmArgs& args, Ints (&sums)[kCount]) {
     if (args.stage.scaling == Scaling::fixed_point_rectified) {
-      FERRULE_UNROLL
-      for (size_t i = 0; i < kCount; ++i) {
-        sums[i] = scale_fixed_point<true>(sums[i], args.panel + i % kVectors * kHeaderBytes);
-      }
+      scale_columns<scale_fixed_point<true>, kCount, kVectors>(args, sums);
     } else if (args.stage.scaling == Scaling::fixed_point) {
-      FERRULE_UNROLL
-      for (size_t i = 0; i < kCount; ++i) {
-        sums[i] = scale_fixed_point<false>(sums[i], args.panel + i % kVectors * kHeaderBytes);
-      }
+      scale_columns<scale_fixed_point<false>, kCount, kVectors>(args, sums);
     } else if (args.stage.scaling == Scaling::float32) {
-      FERRULE_UNROLL
-      for (size_t i = 0; i < kCount; ++i) {
-        sums[i] = scale_in_float32(sums[i], args.panel + i % kVectors * kHeaderBytes);
-      }
+      scale_columns<scale_in_float32, kCount, kVectors>(args, sums);
     } else {
-      FERRULE_UNROLL
-      for (size_t i = 0; i < kCount; ++i) {
-        sums[i] = scale_in_float64(sums[i], args.panel + i % kVectors * kHeaderBytes);
-      }
+      scale_columns<scale_in_float64, kCount, kVectors>(args, sums);
     }
   }
 

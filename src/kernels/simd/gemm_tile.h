@@ -60,7 +60,8 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
         multiply_step<Dot, kRows, kVectors>(rows, at + i * Dot::kRowBytes, weights + i * kStepBytes,
                                             sums);
       }
-      if constexpr (Dot::kLooksAhead) {
+      // A tile of one row or one vector has no load slot to spare.
+      if constexpr (Dot::kLooksAhead && kRows > 1 && kVectors > 1) {
         prefetch(lookahead.next);
         lookahead.next += kSteps * lookahead.step;
       }
@@ -117,9 +118,10 @@ void multiply_panel(const GemmArgs& args) noexcept {
   constexpr size_t kStepBytes = kVectors * Dot::kWeightBytes;
   const size_t steps = args.segment_count * args.segment_bytes / Dot::kRowBytes;
   const size_t tiles = (args.row_count + kRows - 1) / kRows;
-  Lookahead lookahead{
-      reinterpret_cast<uintptr_t>(args.panel) + kVectors * Ends::kHeaderBytes + steps * kStepBytes,
-      (kStepBytes + tiles - 1) / tiles};
+  const size_t panel_bytes = kVectors * Ends::kHeaderBytes + steps * kStepBytes;
+  const bool looks_ahead = Dot::kLooksAhead && args.row_count > 1;
+  Lookahead lookahead{reinterpret_cast<uintptr_t>(args.panel) + panel_bytes,
+                      looks_ahead ? panel_bytes / (tiles * steps + 1) + 1 : 0};
   multiply_rows<Dot, Ends, kRows, kVectors>(args, 0, args.row_count, lookahead);
 }
 

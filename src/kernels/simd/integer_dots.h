@@ -39,7 +39,8 @@ HWY_INLINE void add_in_place(Ints& sums, Ints addend) {
 
 struct Int16Dot {
   using Sums = Ints;
-  static constexpr bool kLooksAhead = false;
+  // Narrower multipliers are too slow to wait for memory.
+  static constexpr bool kLooksAhead = kLanes == 16;
   static constexpr size_t kUnroll = 1;
   static constexpr size_t kGroup = 2;
   static constexpr size_t kRowBytes = 4;
@@ -63,6 +64,7 @@ struct Int16Dot {
 #if defined(FERRULE_VNNI)
 struct Int8Dot : Int16Dot {
   static constexpr RowFormat kRowFormat = RowFormat::uint8;
+  static constexpr bool kLooksAhead = true;
   static constexpr size_t kGroup = 4;
   static constexpr size_t kTemporaries = 1;
 

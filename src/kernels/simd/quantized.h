@@ -33,6 +33,18 @@ HWY_INLINE Ints scale_field(const std::byte* block, ScaleField field) {
   return load_ints(block + scale_field_offset(field, kLanes));
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// The high halves of the 64-bit products of the even lanes and of the odd ones, each in its lane.
+HWY_INLINE Ints high_halves(Ints even, Ints odd) {
+#if FERRULE_X86_BITS == 512
+  return {_mm512_mask_shuffle_epi32(odd.raw, 0x5555, even.raw, _MM_PERM_CDAB)};
+#else
+  const hn::ScalableTag<uint64_t> wide;
+  return hn::OddEven(odd, hn::BitCast(kI32, hn::ShiftRight<32>(hn::BitCast(wide, even))));
+#endif
+}
+#endif
+
 /// The fixed-point scaling of sums that already hold their bias; kernels/bytes.h has the formula.
 template <bool kRectified>
 HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
@@ -61,8 +73,7 @@ HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
     even = hn::Sub(even, hn::And(hn::BitCast(wide, negative), hn::Set(wide, UINT32_MAX)));
     odd = hn::Sub(odd, hn::ShiftRight<32>(hn::BitCast(wide, negative)));
   }
-  const Ints high =
-      hn::OddEven(hn::BitCast(kI32, odd), hn::BitCast(kI32, hn::ShiftRight<32>(even)));
+  const Ints high = high_halves(hn::BitCast(kI32, even), hn::BitCast(kI32, odd));
 #endif
   return hn::Shr(high, scale_field(block, ScaleField::right_shift));
 }
@@ -167,14 +178,16 @@ struct NarrowedBytes {
   alignas(kVectorBytes) std::byte bytes[(kCount + 3) / 4 * kVectorBytes];
 };
 
-/// Stores `count` bytes, or 4 * kLanes if that is fewer.
-HWY_INLINE void store_bytes(const Ints (&steps)[4], const ByteWriter& writer, std::byte* to,
+/// Stores `count` bytes, or 4 * kLanes if that is fewer. `steps` must have as many.
+template <size_t kCount>
+HWY_INLINE void store_bytes(const Ints (&steps)[kCount], const ByteWriter& writer, std::byte* to,
                             size_t count) {
-  if (HWY_LIKELY(count >= kVectorBytes)) {
-    writer.store(steps[0], steps[1], steps[2], steps[3], to);
-  } else {
-    copy_few<kVectorBytes / 2>(to, NarrowedBytes(steps, writer).bytes, count);
+  if constexpr (kCount == 4) {
+    if (HWY_LIKELY(count >= kVectorBytes)) {
+      return writer.store(steps[0], steps[1], steps[2], steps[3], to);
+    }
   }
+  copy_few<kVectorBytes / 2>(to, NarrowedBytes(steps, writer).bytes, count);
 }
 
 FERRULE_END_KERNELS

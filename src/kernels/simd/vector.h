@@ -60,6 +60,12 @@ HWY_INLINE void prefetch(uintptr_t address) {
 /// Copies `count` < 2 * kLargest bytes, a multiple of kSmallest, with no call and no loop.
 template <size_t kLargest, size_t kSmallest = 1>
 HWY_INLINE void copy_few(std::byte* to, const std::byte* from, size_t count) {
+#if FERRULE_X86_BITS == 512
+  if constexpr (kLargest > 0 && kLargest < kVectorBytes) {
+    const __mmask64 present = (uint64_t{1} << count % (2 * kLargest)) - 1;
+    return _mm512_mask_storeu_epi8(to, present, _mm512_maskz_loadu_epi8(present, from));
+  }
+#endif
   if constexpr (kLargest >= kSmallest) {
     if ((count & kLargest) != 0) {
       std::memcpy(to, from, kLargest);
@@ -70,15 +76,17 @@ HWY_INLINE void copy_few(std::byte* to, const std::byte* from, size_t count) {
   }
 }
 
-/// Stores the first `count` lanes, or all of them. Masked stores would be slower on AMD processors.
+/// Stores the first `count` lanes, or all of them. The masked stores of AVX2 are slow on AMD
+/// processors; those of AVX-512 are not.
 HWY_INLINE void store_floats(Floats values, std::byte* to, size_t count) {
-  if (HWY_LIKELY(count >= kLanes)) {
-    store_floats(values, to);
-  } else {
-    alignas(kVectorBytes) std::byte spilled[kVectorBytes];
-    store_floats(values, spilled);
-    copy_few<kVectorBytes / 2, sizeof(float)>(to, spilled, count * sizeof(float));
-  }
+  if (HWY_LIKELY(count >= kLanes)) return store_floats(values, to);
+#if FERRULE_X86_BITS == 512
+  _mm512_mask_storeu_ps(to, hn::FirstN(kF32, count).raw, values.raw);
+#else
+  alignas(kVectorBytes) std::byte spilled[kVectorBytes];
+  store_floats(values, spilled);
+  copy_few<kVectorBytes / 2, sizeof(float)>(to, spilled, count * sizeof(float));
+#endif
 }
 
 /// These give NaN where `values` has one. `limit` must not be NaN.
