@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -66,7 +67,17 @@ class Runtime(ABC):
             )
         self._cleanup.enter_context(self._process)
         self._cleanup.callback(self._process.kill)
-        return self._answer()
+        answer = self._answer()
+        if self._threads == 1:
+            self._confine_to_one_core()
+        return answer
+
+    def _confine_to_one_core(self) -> None:
+        """The same for every runtime: a virtual machine's cores differ in speed for seconds."""
+        core = max(os.sched_getaffinity(0))
+        for thread in Path(f"/proc/{self._process.pid}/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), {core})
 
     def _answer(self) -> dict[str, Any]:
         assert self._process.stdout
