@@ -108,7 +108,10 @@ Tensor narrow(const std::vector<int64_t>& integers, const TensorInfo& info) {
   expect_size(info, integers.size() * size);
   Tensor result(info);
   std::byte* to = result.mutable_bytes().data();
-  for (size_t i = 0; i < integers.size(); ++i) std::memcpy(to + i * size, &integers[i], size);
+  for (size_t i = 0; i < integers.size(); ++i) {
+    const int64_t value = info.dtype == DType::boolean ? int64_t{integers[i] != 0} : integers[i];
+    std::memcpy(to + i * size, &value, size);
+  }
   return result;
 }
 
@@ -163,6 +166,11 @@ Tensor Weights::load(const Message& message, const TensorInfo& info) {
   if (message.is_external || !message.raw.empty()) {
     const auto [file, bytes] = locate(message, info.byte_size());
     expect_size(info, bytes.size());
+    if (info.dtype == DType::boolean) {
+      // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
+      budget_.charge(bytes.size());
+      return convert(Tensor::borrow({DType::uint8, info.shape}, bytes, file), DType::boolean);
+    }
     const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
     if (!is_aligned) budget_.charge(bytes.size());
     Tensor tensor = Tensor::borrow(info, bytes, file);

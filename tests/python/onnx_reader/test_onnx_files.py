@@ -98,6 +98,18 @@ def test_external_data_needs_a_path(tmp_path: Path) -> None:
         ferrule.load(save_apart(tmp_path).read_bytes())
 
 
+@pytest.mark.parametrize(
+    "stored", [{"raw_data": bytes([0, 1, 2, 187])}, {"int32_data": [0, 1, 2, 256]}]
+)
+def test_any_value_but_zero_is_true(stored: dict) -> None:
+    model = parse("g (bool[4] x) => (bool[4] y, bool[4] w) { y = Xor(x, w) }")
+    model.graph.initializer.append(
+        TensorProto(name="w", data_type=TensorProto.BOOL, dims=[4], **stored)
+    )
+    results = load(model).compile()(np.ones(4, bool))
+    assert [r.view(np.uint8).tolist() for r in results] == [[1, 0, 0, 0], [0, 1, 1, 1]]
+
+
 def test_weights_that_are_listed_as_inputs() -> None:
     model = affine()
     model.graph.input.insert(0, helper.make_tensor_value_info("w", TensorProto.FLOAT, [300]))
