@@ -150,6 +150,10 @@ def fully_connected(case: Case) -> None:
         quantization.zeroPoint = [case.between(-3, 3)]
     if kind == UINT8 and case.chance(0.2):
         result = TensorType(np.int16, (), Quantization(result.quantization.scale / 256))
+        if case.for_oracle and bias is None:
+            # LiteRT's kernel for these types reads a bias whether or not there is one.
+            bias_steps = Quantization(case.scale_of(source) * case.scale_of(weights))
+            bias = case.model.constant(np.zeros(shape[0], np.int32), bias_steps)
     options = {"keep_num_dims": keep_dims, "fused_activation_function": case.activation()}
     options["asymmetric_quantize_inputs"] = case.chance(0.5)
     case.finish([source, weights, bias], result, **options, **kind.bias_option())
