@@ -154,7 +154,11 @@ def strided_slice(case: Case) -> None:
         columns, options = [begin, lengths, [1] * len(shape)], {"offset": True}
     else:
         columns, options = masked_entries(case, shape)
-    case.finish([data(case, shape), *(setting(case, c) for c in columns)], **options)
+    operands = [data(case, shape), *(setting(case, c) for c in columns)]
+    if case.for_oracle and "offset" in options:
+        # LiteRT crashes on lengths that are known only during the run.
+        operands[2] = case.model.constant(np.int32(columns[1]))
+    case.finish(operands, **options)
 
 
 def masked_entries(case: Case, shape: list[int]) -> tuple[list[list[int]], dict[str, int]]:
