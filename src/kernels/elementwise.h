@@ -45,6 +45,8 @@ struct BinaryParams {
   float right_scale = 0;
   float safe_distance = 0;
   bool subtract = false;
+  /// For the kernels that go through float, whose `left_scale` and `right_scale` dequantize.
+  float output_scale = 0;
 };
 
 struct BinaryArgs {

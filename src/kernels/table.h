@@ -98,6 +98,9 @@ struct KernelTable {
   BinaryFunction squared_difference_f32 = nullptr;
   BinaryFunction add_q8 = nullptr;
   BinaryFunction mul_q8 = nullptr;
+  /// These dequantize, combine and quantize in registers, with ties to even.
+  BinaryFunction add_q8_through_f32 = nullptr;
+  BinaryFunction mul_q8_through_f32 = nullptr;
 
   /// For measuring the machine: they do `rounds` rounds of multiply-adds on registers alone, with
   /// the instructions of the best GEMM, and return how many multiply-adds that was.

@@ -37,6 +37,9 @@ struct Binary {
   /// For int16 add and sub. If all three scales are powers of two, and one input has the output's
   /// and the other a finer one, that input is shifted and rounded before the sum.
   bool shifts_powers_of_two = false;
+  /// For quantized add, sub and mul, the rule of ONNX: both inputs are dequantized, and the float32
+  /// result is quantized with ties to even.
+  bool goes_through_float32 = false;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;

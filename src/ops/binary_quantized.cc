@@ -66,6 +66,20 @@ void add_or_subtract(const Binary& binary, const EvalContext& context) {
                 [&](int32_t a, int32_t b) { return adds ? sum.add(a, b) : sum.subtract(a, b); });
 }
 
+void combine_in_float32(const Binary& binary, const EvalContext& context) {
+  const float a_scale = context.input(0).quantization.scale();
+  const float b_scale = context.input(1).quantization.scale();
+  const float output_scale = context.output().quantization.scale();
+  combine_steps(binary, context, [&](int32_t a_steps, int32_t b_steps) {
+    const float a = static_cast<float>(a_steps) * a_scale;
+    const float b = static_cast<float>(b_steps) * b_scale;
+    const float result = binary.kind == BinaryKind::mul   ? a * b
+                         : binary.kind == BinaryKind::sub ? a - b
+                                                          : a + b;
+    return saturate<int32_t>(std::nearbyint(result / output_scale));
+  });
+}
+
 /// The scale that both inputs of a sum go to, before their left shift.
 double common_scale(const Operands& operands) {
   return 2.0 *
@@ -104,7 +118,9 @@ FixedMultiplier product_multiplier(const Operands& operands) noexcept {
 }
 
 void evaluate_quantized(const Binary& binary, const EvalContext& context) noexcept {
-  if (binary.kind == BinaryKind::add || binary.kind == BinaryKind::sub) {
+  if (binary.goes_through_float32) {
+    combine_in_float32(binary, context);
+  } else if (binary.kind == BinaryKind::add || binary.kind == BinaryKind::sub) {
     add_or_subtract(binary, context);
   } else if (binary.kind == BinaryKind::squared_difference) {
     square_difference(binary, context);

@@ -1,10 +1,11 @@
-// Quantized ONNX models say "dequantize, compute in float, quantize". This finds the layers in that
-// form, and gives each result an integer layer too; the float one falls away unless it is wanted.
+// Quantized ONNX models say "dequantize, compute in float, quantize". This finds the operators in
+// that form, and gives each result an integer node too; the float one falls away unless it is wanted.
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "ops/binary.h"
+#include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/convert.h"
 #include "ops/linear_quantization.h"
@@ -36,6 +37,11 @@ bool is_binary(const Node* node, ops::BinaryKind kind) {
 
 bool is_layer(const Node* node) {
   return node != nullptr && node->op.is<ops::Conv, ops::DepthwiseConv, ops::FullyConnected>();
+}
+
+bool is_sum_or_product(const Node* node) {
+  using enum ops::BinaryKind;
+  return is_binary(node, add) || is_binary(node, sub) || is_binary(node, mul);
 }
 
 bool expands_constant(const Rewriter& rewriter, const Node* node) {
@@ -117,6 +123,15 @@ class Fuser {
     return copy == copies_.end() ? source : copy->second;
   }
 
+  /// The integers with one scale that `id` is dequantized from, if they are of this type.
+  TensorId integers_of(TensorId id, DType dtype) const {
+    const Node* node = rewriter_.producer(id);
+    if (!is_conversion(node, ConvertKind::dequantize)) return TensorId::none;
+    const TensorId source = stored(node->inputs[0]);
+    const TensorInfo& info = rewriter_.info(source);
+    return info.dtype == dtype && !info.quantization.is_per_channel() ? source : TensorId::none;
+  }
+
   /// Emits `nodes` in place of `old`, each reading the one before and the first `input`. Their
   /// results have the type of `like`, but that the last is the output of `old` if it is `final`.
   TensorId emit_chain(const Node& old, std::vector<Node> nodes, TensorId input, TensorId like,
@@ -167,11 +182,11 @@ class Fuser {
     const float limit = 6 / result.quantization.scale();
     if (activation == Activation::relu6 && std::round(limit) != std::nearbyint(limit)) return;
     if (is_layer(trail.origin)) return fuse_layer(node, trail, activation);
-    if (!is_conversion(trail.origin, ConvertKind::dequantize) || activation != Activation::none)
-      return;
-    const TensorId source = stored(trail.origin->inputs[0]);
-    const TensorInfo& info = rewriter_.info(source);
-    if (info.dtype != result.dtype || info.quantization != result.quantization) return;
+    if (is_sum_or_product(trail.origin)) return fuse_binary(node, trail, activation);
+    if (trail.origin == nullptr || activation != Activation::none) return;
+    if (trail.origin->op.is<ops::Concat>()) return fuse_concat(node, trail);
+    const TensorId source = unchanged_by(node, trail.origin->outputs[0]);
+    if (source == TensorId::none) return;
     if (trail.moves.empty()) {
       copies_[node.outputs[0]] = source;
     } else {
@@ -179,19 +194,56 @@ class Fuser {
     }
   }
 
+  /// The integers that `id` is dequantized from, if `quantize` would give them back.
+  TensorId unchanged_by(const Node& quantize, TensorId id) const {
+    const TensorInfo& result = rewriter_.info(quantize.outputs[0]);
+    const TensorId source = integers_of(id, result.dtype);
+    const bool is_unchanged =
+        source != TensorId::none && rewriter_.info(source).quantization == result.quantization;
+    return is_unchanged ? source : TensorId::none;
+  }
+
+  void fuse_binary(const Node& quantize, const Trail& after, Activation activation) {
+    Node fused = *after.origin;
+    for (TensorId& input : fused.inputs) {
+      input = integers_of(input, rewriter_.info(quantize.outputs[0]).dtype);
+      if (input == TensorId::none) return;
+    }
+    fused.op = ops::Binary{.kind = fused.op.get<ops::Binary>().kind,
+                           .activation = activation,
+                           .goes_through_float32 = true};
+    replace(quantize, fused.inputs[0], {}, fused, after);
+  }
+
+  /// Quantizes the parts and joins their bytes. A part that only changes scale becomes a table.
+  void fuse_concat(const Node& quantize, const Trail& after) {
+    Node fused = *after.origin;
+    const auto is_dequantized = [&](TensorId id) {
+      return is_conversion(rewriter_.producer(id), ConvertKind::dequantize);
+    };
+    if (!std::ranges::all_of(fused.inputs, is_dequantized)) return;
+    for (TensorId& part : fused.inputs) {
+      TensorId bytes = unchanged_by(quantize, part);
+      if (bytes == TensorId::none) {
+        const Node conversion{quantize.op, {part}, {part}, quantize.source_op};
+        bytes = emit_chain(quantize, {conversion}, part, quantize.outputs[0], false);
+      }
+      part = bytes;
+    }
+    replace(quantize, fused.inputs[0], {}, fused, after);
+  }
+
   void fuse_layer(const Node& quantize, const Trail& after, Activation activation) {
     const Node& layer = *after.origin;
     const Trail before = trace(layer.inputs[0], selects);
     const Node* expansion = rewriter_.producer(layer.inputs[1]);
-    if (!is_conversion(before.origin, ConvertKind::dequantize) ||
-        !expands_constant(rewriter_, expansion)) {
-      return;
-    }
-    const TensorId input = stored(before.origin->inputs[0]);
+    if (before.origin == nullptr || !expands_constant(rewriter_, expansion)) return;
+    const TensorId input =
+        integers_of(before.origin->outputs[0], rewriter_.info(quantize.outputs[0]).dtype);
+    if (input == TensorId::none) return;
     const TensorInfo& info = rewriter_.info(input);
     const auto& [steps, is_deferred] = expansion->op.get<ops::ExpandWeights>();
-    if (!is_deferred || info.dtype != rewriter_.info(quantize.outputs[0]).dtype ||
-        info.quantization.is_per_channel() ||
+    if (!is_deferred ||
         std::ranges::count(steps.zero_points, steps.zero_point()) != std::ssize(steps.scales)) {
       return;
     }

@@ -161,6 +161,29 @@ void binary_any(Draft& d, BinaryKind kind) {
   binary(d, a, b, kind, activates ? any_activation(d) : Activation::none);
 }
 
+/// Scales that are powers of two make ties common.
+void binary_through_floats(Draft& d) {
+  using enum BinaryKind;
+  const Shape shape = elementwise_shape(d);
+  const bool has_ties = d.one_in(2);
+  const auto info = [&](const Shape& extents, float scale) {
+    Quantization steps = d.any_quantization(d.dtype());
+    if (has_ties) steps.scales = {scale};
+    return TensorInfo{d.dtype(), extents, steps};
+  };
+  std::vector<TensorId> inputs = {d.input(d.values(info(shape, 0.25F)))};
+  inputs.push_back(d.input_or_constant(d.values(info(broadcast_source(d, shape), 0.125F))));
+  if (d.one_in(2)) std::swap(inputs[0], inputs[1]);
+  const ops::Binary op{.kind = d.pick({add, sub, mul}),
+                       .activation = any_activation(d),
+                       .goes_through_float32 = true};
+  if (has_ties) {
+    d.add("through floats", op, inputs, {info(shape, 0.5F)});
+  } else {
+    d.add_calibrated("through floats", op, inputs);
+  }
+}
+
 void select_any(Draft& d) {
   const Shape shape = elementwise_shape(d);
   const TensorId condition = d.input(d.values({DType::boolean, broadcast_source(d, shape)}));
@@ -312,6 +335,7 @@ std::vector<Recipe> arithmetic_recipes() {
       {"add", all, with(binary_any, add)},
       {"sub", all, with(binary_any, sub)},
       {"mul", all, with(binary_any, mul)},
+      {"binary_through_floats", {int8, uint8}, binary_through_floats},
       {"div", {real, non_finite}, with(binary_any, div)},
       {"floor_div", {real}, with(binary_any, floor_div)},
       {"maximum", functions, with(binary_any, maximum)},

@@ -40,7 +40,8 @@ bool belongs_on_the_gpu(const Graph& graph, const Node& node) {
     return false;
   }
   if (const auto* binary = node.op.as<Binary>()) {
-    return binary->kind == BinaryKind::add || binary->kind == BinaryKind::mul;
+    return !binary->goes_through_float32 &&
+           (binary->kind == BinaryKind::add || binary->kind == BinaryKind::mul);
   }
   if (node.op.is<Conv, DepthwiseConv, TransposeConv, FullyConnected, BatchMatMul>() &&
       graph.info(node.inputs[1]).dtype != output.dtype) {

@@ -150,6 +150,20 @@ std::optional<BinaryMap> quantized_product(const KernelTable& table, const Opera
   return map;
 }
 
+BinaryMap through_floats(const KernelTable& table, const Operands& operands, ops::BinaryKind kind) {
+  const bool multiplies = kind == ops::BinaryKind::mul;
+  const bool subtracts = kind == ops::BinaryKind::sub;
+  const float right_scale = operands.input(1).quantization.scale();
+  return {multiplies ? "mul" : (subtracts ? "sub" : "add"),
+          multiplies ? table.mul_q8_through_f32 : table.add_q8_through_f32,
+          {.left = byte_input(operands.input(0)),
+           .right = byte_input(operands.input(1)),
+           .left_scale = operands.input(0).quantization.scale(),
+           .right_scale = subtracts ? -right_scale : right_scale,
+           .output_scale = operands.output().quantization.scale()},
+          5};
+}
+
 }  // namespace
 
 std::optional<UnaryMap> unary_map(const KernelTable& table, const Graph& graph, const Node& node) {
@@ -172,6 +186,8 @@ std::optional<BinaryMap> binary_map(const KernelTable& table, const Graph& graph
   std::optional<BinaryMap> map;
   if (output.dtype == DType::float32) {
     map = float_pairs(table, kind);
+  } else if (is_bytes(output) && binary->goes_through_float32) {
+    map = through_floats(table, operands.view(), kind);
   } else if (is_bytes(output) && (kind == ops::BinaryKind::add || kind == ops::BinaryKind::sub)) {
     map = quantized_sum(table, operands.view(), kind == ops::BinaryKind::sub);
   } else if (is_bytes(output) && kind == ops::BinaryKind::mul) {

@@ -107,8 +107,12 @@ Refusal refuse_binary(const Candidate& candidate) {
   if (!candidate.is_float_or_8_bit(2) || quantized != ops::is_8_bit(candidate.output().dtype)) {
     return candidate.refuse_types();
   }
-  if (operation_of(candidate.node.op.get<ops::Binary>().kind, quantized) == kNoOperation) {
+  const auto& binary = candidate.node.op.get<ops::Binary>();
+  if (operation_of(binary.kind, quantized) == kNoOperation) {
     return "no shader computes this function";
+  }
+  if (quantized && binary.goes_through_float32) {
+    return "its bits depend on a division that Vulkan does not round exactly";
   }
   return std::nullopt;
 }

@@ -108,11 +108,37 @@ class Product {
   const std::byte* scale_;
 };
 
+template <bool kMultiplies>
+class ThroughFloats {
+ public:
+  explicit HWY_INLINE ThroughFloats(const BinaryParams& params)
+      : left_(params.left), right_(params.right), params_(params) {}
+
+  template <size_t kVectors>
+  HWY_INLINE void apply(const Ints (&a)[kVectors], const Ints (&b)[kVectors],
+                        Ints (&steps)[kVectors]) const {
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      const Floats left = hn::Mul(left_.to_floats(a[v]), hn::Set(kF32, params_.left_scale));
+      const Floats right = hn::Mul(right_.to_floats(b[v]), hn::Set(kF32, params_.right_scale));
+      const Floats result = kMultiplies ? hn::Mul(left, right) : hn::Add(left, right);
+      steps[v] = nearest_ints(unrounded_steps(result, hn::Set(kF32, params_.output_scale)));
+    }
+  }
+
+ private:
+  ByteReader left_;
+  ByteReader right_;
+  BinaryParams params_;
+};
+
 }  // namespace
 
 void add_binary_q8_kernels(KernelTable& table) {
   table.add_q8 = map_pairs<ByteRows<Sum>>;
   table.mul_q8 = map_pairs<ByteRows<Product>>;
+  table.add_q8_through_f32 = map_pairs<ByteRows<ThroughFloats<false>>>;
+  table.mul_q8_through_f32 = map_pairs<ByteRows<ThroughFloats<true>>>;
 }
 
 FERRULE_END_KERNELS

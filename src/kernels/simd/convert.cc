@@ -81,8 +81,7 @@ void quantize(const std::byte* input, std::byte* output, size_t count,
     FERRULE_UNROLL
     for (size_t v = 0; v < 4; ++v) {
       const size_t at = std::min(i + v * kLanes, count - 1);
-      const Floats exact = hn::Div(load_floats(input + at * sizeof(float)), scale);
-      const Floats bounded = hn::IfThenZeroElse(hn::IsNaN(exact), clamp_floats(exact, -512, 512));
+      const Floats bounded = unrounded_steps(load_floats(input + at * sizeof(float)), scale);
       steps[v] =
           kToEven ? nearest_ints(bounded)
                   : hn::ConvertTo(kI32, hn::Add(bounded, hn::CopySignToAbs(almost_half, bounded)));

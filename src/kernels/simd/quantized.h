@@ -84,6 +84,12 @@ HWY_INLINE Ints scale_in_float32(Ints sums, const std::byte* block) {
   return nearest_ints(clamp_floats(hn::Mul(hn::ConvertTo(kF32, sums), multipliers), -512, 512));
 }
 
+/// The output steps of real values, before rounding. NaN becomes 0.
+HWY_INLINE Floats unrounded_steps(Floats values, Floats scale) {
+  const Floats exact = hn::Div(values, scale);
+  return hn::IfThenZeroElse(hn::IsNaN(exact), clamp_floats(exact, -512, 512));
+}
+
 /// Adds the block's bias, then scales.
 template <bool kRectified>
 HWY_INLINE Ints requantize(Ints sums, const std::byte* block) {

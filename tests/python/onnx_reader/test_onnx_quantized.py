@@ -278,3 +278,59 @@ def test_integer_layers_round_ties_to_even(isas: list[str], dtype: str, groups: 
     for options in ({"backend": "reference"}, *({"isa": isa} for isa in isas)):
         for result in load(model).compile(**options)(values):
             np.testing.assert_array_equal(result, np.rint(values / 2) + 20)
+
+
+BETWEEN_BYTES = {
+    "c = Add (a, b)": lambda a, b: a + b,
+    "c = Sub (a, b)": lambda a, b: a - b,
+    "c = Mul (a, b)": lambda a, b: a * b,
+    "s = Add (a, b)  c = Relu (s)": lambda a, b: np.maximum(a + b, 0),
+    "s = Sub (b, a)  c = Transpose (s)": lambda a, b: (b - a).T,
+    "s = Transpose (q)  t = DequantizeLinear (s, q_scale, q_zero)  c = Concat <axis = 0> (a, t)": (
+        lambda a, b: np.concatenate([a, b.T])
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(
+    "scales", [(0.5, 0.25, 1), (0.037, 0.011, 0.037), (0.3, 0.02, 0.17), (1e37, 1e37, 1e37)], ids=str
+)
+@pytest.mark.parametrize("nodes", BETWEEN_BYTES)
+def test_operators_between_bytes_give_the_bits_of_float32(
+    command: Ferrule,
+    isas: list[str],
+    tmp_path: Path,
+    nodes: str,
+    scales: tuple[float, ...],
+    dtype: str,
+) -> None:
+    """Every pair of bytes. The first scales make ties common, and the last overflow."""
+    limits = np.iinfo(dtype)
+    zeros = limits.min + np.array([100, 131, 100])
+    weights = {}
+    for name, scale, zero in zip("pqy", scales, zeros, strict=True):
+        weights[f"{name}_scale"] = np.array(scale, np.float32)
+        weights[f"{name}_zero"] = np.array(zero, dtype)
+    text = f"""
+        g ({dtype}[256, 1] p, {dtype}[1, 256] q) => ({dtype}[h, w] y) {{
+            a = DequantizeLinear (p, p_scale, p_zero)
+            b = DequantizeLinear (q, q_scale, q_zero)
+            {nodes}
+            y = QuantizeLinear (c, y_scale, y_zero)
+        }}"""
+    path = tmp_path / "between.onnx"
+    onnx.save(parse(text, weights=weights), path)
+
+    values = np.arange(limits.min, limits.max + 1)
+    inputs = values.reshape(256, 1), values.reshape(1, 256)
+    with np.errstate(all="ignore"):
+        reals = [np.float32(inputs[i] - zeros[i]) * np.float32(scales[i]) for i in (0, 1)]
+        steps = np.rint(BETWEEN_BYTES[nodes](*reals) / np.float32(scales[2]))
+    expected = np.clip(np.where(np.isnan(steps), 0, steps) + zeros[2], limits.min, limits.max)
+
+    model = ferrule.load(path)
+    for options in ({"optimize": False}, {"backend": "reference"}, *({"isa": isa} for isa in isas)):
+        (result,) = model.compile(**options)(*(x.astype(dtype) for x in inputs))
+        np.testing.assert_array_equal(result, expected, str(options))
+    assert "quantize" not in kernels_of(command, path)
