@@ -85,7 +85,7 @@ struct WinogradOutputArgs {
   size_t channels = 0;
   const float* bias = nullptr;
   ImageView<std::byte> output;
-  /// Null, or added before the clamp. It has the output's strides.
+  /// Null, or added before the clamp. It has the output's strides, and may be the output.
   const std::byte* residual = nullptr;
   /// The part of the tile that lies inside the image.
   ptrdiff_t height = 0;
@@ -95,8 +95,9 @@ struct WinogradOutputArgs {
 
 struct WinogradKernels {
   void (*transform_input)(const WinogradInputArgs& args) noexcept = nullptr;
-  /// Returns false when a sum is not finite: the transforms spread such values over the whole tile.
-  bool (*transform_output)(const WinogradOutputArgs& args) noexcept = nullptr;
+  /// Returns how many channels it wrote. It stops before a vector with a sum that is not finite,
+  /// since the transforms spread such values over the whole tile.
+  size_t (*transform_output)(const WinogradOutputArgs& args) noexcept = nullptr;
 };
 
 }  // namespace ferrule::kernels

@@ -121,6 +121,7 @@ Step lower_convolution(Lowering& lowering, NodeId id) {
   step.inputs[0] = layer.input;
   step.outputs = {layer.output};
   if (const size_t tile = choose_winograd_tile(lowering, layer); tile > 0) {
+    offer_to_overwrite_residual(layer, step);
     make_winograd_step(lowering, std::move(layer), tile, step);
     return step;
   }

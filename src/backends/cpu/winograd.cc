@@ -200,19 +200,20 @@ class WinogradKernel final : public Kernel {
       }
       args.height = tile.height;
       args.width = tile.width;
-      if (!transforms_.transform_output(args)) redo_plainly(context, tile, panel.columns, args);
+      const size_t written = transforms_.transform_output(args);
+      if (written < args.channels) finish_plainly(context, tile, panel.columns, written, args);
       args.points += panel.tile.vectors * lanes_ * sizeof(float);
     }
   }
 
   /// Puts an infinity or a NaN in just the places where the convolution has one.
-  void redo_plainly(const StepContext& context, const Tile& tile, Span channels,
-                    const kernels::WinogradOutputArgs& args) const noexcept {
+  void finish_plainly(const StepContext& context, const Tile& tile, Span channels, size_t written,
+                      const kernels::WinogradOutputArgs& args) const noexcept {
     const auto image = layer_.geometry.input_image(context.inputs[0], tile.image);
     for (ptrdiff_t y = 0; y < tile.height; ++y) {
       for (ptrdiff_t x = 0; x < tile.width; ++x) {
         std::byte* const pixel = args.output.at(y, x);
-        for (size_t i = 0; i < channels.size(); ++i) {
+        for (size_t i = written; i < channels.size(); ++i) {
           float sum = plain_sum(image, tile.y + y, tile.x + x, channels.begin + i) + args.bias[i];
           if (args.residual != nullptr) {
             sum += reinterpret_cast<const float*>(args.residual + (pixel - args.output.data))[i];

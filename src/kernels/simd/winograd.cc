@@ -82,47 +82,59 @@ void transform_input(const WinogradInputArgs& args) noexcept {
   }
 }
 
+/// The sums of one vector of channels. Returns whether all of them are finite.
 template <typename Tile>
-bool transform_output(const WinogradOutputArgs& shared_args) noexcept {
+HWY_INLINE bool to_sums(const std::byte* points, size_t point_stride,
+                        Floats (&sums)[Tile::kOutputs][Tile::kOutputs]) {
   constexpr size_t kPoints = Tile::kPoints;
   constexpr size_t kOutputs = Tile::kOutputs;
-  const WinogradOutputArgs args = shared_args;  // A copy, which stores to the output cannot alias.
-  Floats total = hn::Zero(kF32);
-  for (size_t c = 0; c < args.channels; c += kLanes) {
-    Floats halfway[kOutputs][kPoints];
-    for (size_t x = 0; x < kPoints; ++x) {
-      Floats column[kPoints];
-      Floats outputs[kOutputs];
-      FERRULE_UNROLL
-      for (size_t y = 0; y < kPoints; ++y) {
-        column[y] =
-            load_floats(args.points + (y * kPoints + x) * args.point_stride + c * sizeof(float));
-      }
-      Tile::to_outputs(column, outputs);
-      FERRULE_UNROLL
-      for (size_t y = 0; y < kOutputs; ++y) halfway[y][x] = outputs[y];
+  Floats halfway[kOutputs][kPoints];
+  for (size_t x = 0; x < kPoints; ++x) {
+    Floats column[kPoints];
+    Floats outputs[kOutputs];
+    FERRULE_UNROLL
+    for (size_t y = 0; y < kPoints; ++y) {
+      column[y] = load_floats(points + (y * kPoints + x) * point_stride);
     }
+    Tile::to_outputs(column, outputs);
+    FERRULE_UNROLL
+    for (size_t y = 0; y < kOutputs; ++y) halfway[y][x] = outputs[y];
+  }
+  Floats total = hn::Zero(kF32);
+  FERRULE_UNROLL
+  for (size_t y = 0; y < kOutputs; ++y) {
+    Tile::to_outputs(halfway[y], sums[y]);
+    Floats row_total = sums[y][0];
+    FERRULE_UNROLL
+    for (size_t x = 1; x < kOutputs; ++x) row_total = hn::Add(row_total, sums[y][x]);
+    // Zero times a finite value is zero, and times any other it is NaN.
+    total = hn::MulAdd(row_total, hn::Zero(kF32), total);
+  }
+  return hn::AllFalse(kF32, hn::IsNaN(total));
+}
+
+template <typename Tile>
+size_t transform_output(const WinogradOutputArgs& shared_args) noexcept {
+  constexpr size_t kOutputs = Tile::kOutputs;
+  const WinogradOutputArgs args = shared_args;  // A copy, which stores to the output cannot alias.
+  for (size_t c = 0; c < args.channels; c += kLanes) {
+    Floats sums[kOutputs][kOutputs];
+    if (!to_sums<Tile>(args.points + c * sizeof(float), args.point_stride, sums)) return c;
     const Floats bias = load_floats(args.bias + c);
     for (ptrdiff_t y = 0; y < args.height; ++y) {
-      Floats outputs[kOutputs];
-      Tile::to_outputs(halfway[y], outputs);
-      Floats row_total = hn::Zero(kF32);
       FERRULE_UNROLL
       for (size_t x = 0; x < kOutputs; ++x) {
         if (static_cast<ptrdiff_t>(x) >= args.width) break;
         std::byte* const to = args.output.at(y, static_cast<ptrdiff_t>(x)) + c * sizeof(float);
-        row_total = hn::Add(row_total, outputs[x]);
-        Floats sum = hn::Add(outputs[x], bias);
+        Floats sum = hn::Add(sums[y][x], bias);
         if (args.residual != nullptr) {
           sum = hn::Add(sum, load_floats(args.residual + (to - args.output.data)));
         }
         store_floats(clamp_floats(sum, args.stage.min, args.stage.max), to, args.channels - c);
       }
-      // Zero times a finite value is zero, and times any other it is NaN.
-      total = hn::MulAdd(row_total, hn::Zero(kF32), total);
     }
   }
-  return hn::AllFalse(kF32, hn::IsNaN(total));
+  return args.channels;
 }
 
 }  // namespace
