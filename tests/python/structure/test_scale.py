@@ -44,10 +44,12 @@ def test_ten_times_the_operators(ferrule: Ferrule, tmp_path: Path) -> None:
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["resnet8_float32", "resnet8_int8"])
 def test_ten_times_the_batch(ferrule: Ferrule, corpus: Path, name: str) -> None:
-    def cost(batch: int) -> tuple[float, int]:
-        flags = ["--threads", 1, "--shape", f"0={batch}x32x32x3", "--runs", 100]
-        (row,) = ferrule.json("bench", corpus / name / "model.tflite", *flags)["results"]
-        return row["min_ms"], row["arena_bytes"]
+    """Pairs of equally long timings, since a short run finds a quiet moment more easily."""
 
-    one, ten = np.min([(cost(1), cost(10)) for _ in range(5)], axis=0)
-    assert np.all(ten <= 11 * one), ten / one
+    def cost(batch: int) -> tuple[float, int]:
+        flags = ["--threads", 1, "--shape", f"0={batch}x32x32x3", "--runs", 200 // batch]
+        (row,) = ferrule.json("bench", corpus / name / "model.tflite", *flags)["results"]
+        return row["median_ms"], row["arena_bytes"]
+
+    ratios = np.median([np.divide(cost(10), cost(1)) for _ in range(99)], axis=0)
+    assert np.all(ratios <= 11), ratios
