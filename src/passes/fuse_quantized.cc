@@ -1,5 +1,6 @@
 // Quantized ONNX models say "dequantize, compute in float, quantize". This finds the operators in
-// that form, and gives each result an integer node too; the float one falls away unless it is wanted.
+// that form, and gives each result an integer node too; the float one falls away unless it is
+// wanted.
 #include <algorithm>
 #include <cmath>
 #include <map>

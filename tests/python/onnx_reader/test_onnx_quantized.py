@@ -294,7 +294,9 @@ BETWEEN_BYTES = {
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize(
-    "scales", [(0.5, 0.25, 1), (0.037, 0.011, 0.037), (0.3, 0.02, 0.17), (1e37, 1e37, 1e37)], ids=str
+    "scales",
+    [(0.5, 0.25, 1), (0.037, 0.011, 0.037), (0.3, 0.02, 0.17), (1e37, 1e37, 1e37)],
+    ids=str,
 )
 @pytest.mark.parametrize("nodes", BETWEEN_BYTES)
 def test_operators_between_bytes_give_the_bits_of_float32(
