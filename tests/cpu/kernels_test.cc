@@ -16,6 +16,7 @@
 namespace ferrule {
 namespace {
 
+using ::testing::_;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -35,6 +36,14 @@ std::vector<std::string> step_names(const Program& program) {
   std::vector<std::string> names;
   for (const Step& step : program.impl().main_plan().steps) names.push_back(step.name);
   return names;
+}
+
+void expect_near(const Tensor& actual, const Tensor& expected, const std::string& isa) {
+  for (size_t i = 0; i < expected.element_count(); ++i) {
+    const float wanted = expected.values<float>()[i];
+    ASSERT_THAT(actual.values<float>()[i], ::testing::NanSensitiveFloatNear(wanted, 1e-3F))
+        << isa << " at " << i;
+  }
 }
 
 TEST(QuantizedAdd, EveryPairOfBytesHasTheReferencesBits) {
@@ -75,12 +84,26 @@ TEST(Winograd, KeepsNanAndInfinityInTheirPlaces) {
   for (const std::string& isa : devices().isas) {
     ASSERT_THAT(step_names(graph.build().compile({.isa = isa})),
                 ElementsAre(HasSubstr("winograd")));
-    const Tensor actual = run(graph.build(), {.isa = isa}, image);
-    for (size_t i = 0; i < expected.element_count(); ++i) {
-      const float wanted = expected.values<float>()[i];
-      ASSERT_THAT(actual.values<float>()[i], ::testing::NanSensitiveFloatNear(wanted, 1e-3F))
-          << isa << " at " << i;
-    }
+    expect_near(run(graph.build(), {.isa = isa}, image), expected, isa);
+  }
+}
+
+TEST(Winograd, AddsOnceAResidualThatItWritesOver) {
+  const Tensor image = noise({1, 16, 16, 32});
+  // The transform writes the first channels of a tile, and leaves the rest to the plain algorithm.
+  Tensor filter = noise({32, 3, 3, 32});
+  filter.mutable_view<float>().at({20, 1, 1, 0}) = std::numeric_limits<float>::infinity();
+  GraphBuilder graph;
+  const auto x = graph.input("x", DType::float32, image.shape());
+  const auto residual = graph.logistic(x);
+  const auto sums = graph.conv2d(x, filter, noise({32}), {.padding = Padding::same});
+  graph.output(graph.transpose(graph.add(sums, residual), {0, 2, 1, 3}));
+  const Tensor expected = run(graph.build(), {.backend = "reference"}, image);
+  for (const std::string& isa : devices().isas) {
+    const Program program = graph.build().compile({.isa = isa});
+    ASSERT_THAT(step_names(program), ElementsAre(_, HasSubstr("winograd"), _));
+    ASSERT_LT(program.arena_bytes(), 2 * image.bytes().size());
+    expect_near(run(graph.build(), {.isa = isa}, image), expected, isa);
   }
 }
 
