@@ -199,9 +199,11 @@ class Fuser {
   TensorId unchanged_by(const Node& quantize, TensorId id) const {
     const TensorInfo& result = rewriter_.info(quantize.outputs[0]);
     const TensorId source = integers_of(id, result.dtype);
-    const bool is_unchanged =
-        source != TensorId::none && rewriter_.info(source).quantization == result.quantization;
-    return is_unchanged ? source : TensorId::none;
+    if (source == TensorId::none || rewriter_.info(source).quantization != result.quantization) {
+      return TensorId::none;
+    }
+    // A real value that overflows comes back as the largest or the smallest byte.
+    return std::isfinite(255 * result.quantization.scale()) ? source : TensorId::none;
   }
 
   void fuse_binary(const Node& quantize, const Trail& after, Activation activation) {
