@@ -11,12 +11,14 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import tables
 from benchmarks.measure import Settings, measure, take_turns
-from benchmarks.models import Case, Model, find_models, prepare_case
+from benchmarks.models import Case, Model, find_models, prepare_case, save_arrays
 from benchmarks.results import FERRULE, Ceilings, Results, Timing
 from benchmarks.runtimes import ROOT, FerruleRuntime, RunError, make_onnx_twins, onnx_twin
-from benchmarks.worker import PEERS
+from benchmarks.worker import PEERS, to_onnx_form
 
 
 def note(text: str) -> None:
@@ -73,15 +75,27 @@ def run(args: argparse.Namespace) -> None:
     print(tables.report(results))
 
 
+def twin_with_same_inputs(case: Case) -> Model:
+    """On some processors the time depends on the values, so other inputs would skew the ratio."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(onnx_twin(case), providers=["CPUExecutionProvider"])
+    changes = session.get_modelmeta().custom_metadata_map
+    pairs = zip(session.get_inputs(), case.input_files, strict=True)
+    folder = case.folder / "twin"
+    folder.mkdir(exist_ok=True)
+    save_arrays(folder, "input", [to_onnx_form(np.load(f), changes.get(t.name)) for t, f in pairs])
+    return Model(Path(shutil.copy(onnx_twin(case), folder)))
+
+
 def twins(args: argparse.Namespace) -> None:
     cases = [c for c in prepare_cases(args) if c.model.group == "core" and not c.is_quantized]
     make_onnx_twins(cases, args.converter)
     settings = Settings(args.ferrule, args.isa, [], args.threads, args.rounds, args.seconds)
     rows = []
     for case in cases:
-        # Under its own name it would take the inputs beside it, which are channels-last.
-        path = Path(shutil.copy(onnx_twin(case), case.folder / "twin.onnx"))
-        twin = prepare_case(Model(path), args.cache.resolve())
+        twin = prepare_case(twin_with_same_inputs(case), args.cache.resolve())
         pairs = [(Timing(FERRULE, n), Timing(FERRULE, n)) for n in args.threads]
         take_turns([e for pair in pairs for e in zip((case, twin), pair, strict=True)], settings)
         cells = (a.failure or b.failure or f"{b.ms / a.ms:.2f}" for a, b in pairs)
