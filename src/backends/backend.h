@@ -11,7 +11,7 @@
 
 #include "ferrule/scheduler.h"
 #include "graph/graph.h"
-#include "ops/context.h"
+#include "ops/core/context.h"
 
 namespace ferrule {
 

@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "ferrule/model.h"
 #include "graph/graph.h"
-#include "ops/unsupported.h"
+#include "ops/core/unsupported.h"
 
 namespace ferrule {
 

@@ -8,9 +8,9 @@
 #include "formats/state_use.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "ops/control.h"
-#include "ops/reshape.h"
-#include "ops/variable.h"
+#include "ops/control/subgraphs.h"
+#include "ops/control/variable.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "graph/calls.h"
-#include "ops/variable.h"
+#include "ops/control/variable.h"
 
 namespace ferrule {
 namespace {

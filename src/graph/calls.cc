@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "graph/shape_inference.h"
-#include "ops/control.h"
+#include "ops/control/subgraphs.h"
 
 namespace ferrule {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "ferrule/tensor.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 namespace ferrule {
 

@@ -6,7 +6,7 @@
 #include "ferrule/error.h"
 #include "ferrule/tensor.h"
 #include "graph/graph.h"
-#include "ops/context.h"
+#include "ops/core/context.h"
 
 namespace ferrule {
 

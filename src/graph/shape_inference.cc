@@ -6,9 +6,9 @@
 #include "base/fail.h"
 #include "graph/calls.h"
 #include "graph/node_operands.h"
-#include "ops/custom.h"
-#include "ops/reshape.h"
-#include "ops/unsupported.h"
+#include "ops/control/custom.h"
+#include "ops/core/unsupported.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "graph/calls.h"
 #include "graph/shape_inference.h"
-#include "ops/unsupported.h"
+#include "ops/core/unsupported.h"
 
 namespace ferrule {
 namespace {

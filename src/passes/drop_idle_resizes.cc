@@ -1,7 +1,7 @@
 #include <numeric>
 
-#include "ops/resample.h"
-#include "ops/transpose.h"
+#include "ops/movement/transpose.h"
+#include "ops/spatial/resize_axis.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {

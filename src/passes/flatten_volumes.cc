@@ -4,16 +4,16 @@
 #include <array>
 #include <utility>
 
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/conv3d.h"
-#include "ops/movement.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
-#include "ops/volume_pool.h"
+#include "ops/elementwise/binary.h"
+#include "ops/movement/common.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/conv3d.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/pool_nd.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {

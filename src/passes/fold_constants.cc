@@ -7,9 +7,9 @@
 #include "base/memory_account.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "ops/convert.h"
-#include "ops/linear_quantization.h"
-#include "ops/reshape.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantization/convert.h"
+#include "ops/quantization/explicit_scales.h"
 
 namespace ferrule {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/transpose_conv.h"
+#include "ops/elementwise/binary.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {

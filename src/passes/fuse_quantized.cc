@@ -5,18 +5,18 @@
 #include <cmath>
 #include <map>
 
-#include "ops/binary.h"
-#include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/convert.h"
-#include "ops/linear_quantization.h"
-#include "ops/matmul.h"
-#include "ops/numeric_types.h"
-#include "ops/pool.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/transpose.h"
-#include "ops/unary.h"
+#include "ops/core/numeric_types.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
+#include "ops/quantization/convert.h"
+#include "ops/quantization/explicit_scales.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/resize_image.h"
 #include "passes/layer_constants.h"
 
 namespace ferrule::passes {

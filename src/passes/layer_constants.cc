@@ -4,9 +4,9 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/conv.h"
-#include "ops/linear_quantization.h"
-#include "ops/numeric_types.h"
+#include "ops/core/numeric_types.h"
+#include "ops/quantization/explicit_scales.h"
+#include "ops/spatial/conv.h"
 
 namespace ferrule::passes {
 namespace {

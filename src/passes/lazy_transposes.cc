@@ -1,7 +1,7 @@
 #include "passes/lazy_transposes.h"
 
-#include "ops/reshape.h"
-#include "ops/transpose.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
 
 namespace ferrule::passes {
 

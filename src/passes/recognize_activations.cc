@@ -6,8 +6,8 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/binary.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {

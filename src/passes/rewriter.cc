@@ -5,7 +5,7 @@
 
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "ops/movement.h"
+#include "ops/movement/common.h"
 
 namespace ferrule::passes {
 namespace {

@@ -1,5 +1,5 @@
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
 #include "passes/rewriter.h"
 
 namespace ferrule::passes {

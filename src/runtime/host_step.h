@@ -6,7 +6,7 @@
 
 #include "backends/backend.h"
 #include "graph/graph.h"
-#include "ops/host.h"
+#include "ops/core/host.h"
 
 namespace ferrule {
 

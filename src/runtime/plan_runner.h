@@ -9,7 +9,7 @@
 #include "base/aligned_buffer.h"
 #include "base/memory_account.h"
 #include "ferrule/scheduler.h"
-#include "ops/host.h"
+#include "ops/core/host.h"
 #include "runtime/plan.h"
 
 namespace ferrule {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/memory_account.h"
-#include "ops/host.h"
+#include "ops/core/host.h"
 #include "runtime/compiler.h"
 
 namespace ferrule {

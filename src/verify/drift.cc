@@ -7,11 +7,11 @@
 
 #include "base/fail.h"
 #include "graph/calls.h"
-#include "ops/binary.h"
-#include "ops/blockwise.h"
-#include "ops/fake_quant.h"
-#include "ops/recurrent.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/linear/blockwise.h"
+#include "ops/quantization/fake_quant.h"
+#include "ops/sequence/recurrent_layer.h"
 #include "verify/half_range.h"
 
 namespace ferrule::verify {

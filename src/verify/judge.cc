@@ -9,8 +9,8 @@
 #include "base/aligned_buffer.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "ops/conv.h"
-#include "ops/error_budget.h"
+#include "ops/core/error_budget.h"
+#include "ops/spatial/conv.h"
 #include "passes/layout.h"
 #include "verify/half_range.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "ops/host.h"
+#include "ops/core/host.h"
 
 namespace ferrule::verify {
 

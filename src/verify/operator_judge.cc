@@ -9,9 +9,9 @@
 #include "base/fail.h"
 #include "graph/calls.h"
 #include "graph/run_node.h"
-#include "ops/error_budget.h"
-#include "ops/unary.h"
-#include "ops/variable.h"
+#include "ops/control/variable.h"
+#include "ops/core/error_budget.h"
+#include "ops/elementwise/unary.h"
 #include "verify/drift.h"
 
 namespace ferrule::verify {

@@ -5,9 +5,9 @@
 #include <limits>
 #include <unordered_set>
 
-#include "ops/convert.h"
-#include "ops/reshape.h"
-#include "ops/softmax.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantization/convert.h"
+#include "ops/reduction/softmax.h"
 #include "runtime/execution_impl.h"
 #include "tensor/convert.h"
 #include "verify/compare.h"

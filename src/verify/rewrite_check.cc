@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "ops/convert.h"
+#include "ops/quantization/convert.h"
 #include "verify/reference_host.h"
 
 namespace ferrule::verify {

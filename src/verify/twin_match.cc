@@ -9,7 +9,7 @@
 
 #include "base/fail.h"
 #include "graph/run_node.h"
-#include "ops/convert.h"
+#include "ops/quantization/convert.h"
 
 namespace ferrule::verify {
 namespace {

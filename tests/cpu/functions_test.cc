@@ -8,7 +8,7 @@
 
 #include "base/aligned_buffer.h"
 #include "kernels/table.h"
-#include "ops/error_budget.h"
+#include "ops/core/error_budget.h"
 
 namespace ferrule {
 namespace {

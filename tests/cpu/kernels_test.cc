@@ -10,7 +10,7 @@
 #include "ferrule/execution.h"
 #include "ferrule/graph_builder.h"
 #include "graph/graph_writer.h"
-#include "ops/matmul.h"
+#include "ops/linear/matmul.h"
 #include "runtime/program_impl.h"
 
 namespace ferrule {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/node_operands.h"
-#include "ops/pool.h"
+#include "ops/spatial/pool.h"
 
 namespace ferrule::fuzzing {
 namespace {

@@ -4,9 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "graph/graph_writer.h"
-#include "ops/binary.h"
-#include "ops/convert.h"
-#include "ops/reshape.h"
+#include "ops/elementwise/binary.h"
+#include "ops/movement/reshape.h"
+#include "ops/quantization/convert.h"
 
 namespace ferrule {
 namespace {

@@ -3,13 +3,13 @@
 #include <gtest/gtest.h>
 
 #include "graph/errors.h"
-#include "ops/binary.h"
-#include "ops/concat.h"
-#include "ops/gather.h"
-#include "ops/pad.h"
-#include "ops/reshape.h"
-#include "ops/unary.h"
-#include "ops/unsupported.h"
+#include "ops/core/unsupported.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule::testing {
 namespace {

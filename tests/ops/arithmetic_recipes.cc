@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/binary.h"
-#include "ops/compare.h"
-#include "ops/conv.h"
-#include "ops/convert.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
+#include "ops/elementwise/unary.h"
 #include "ops/layers.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
+#include "ops/linear/matmul.h"
+#include "ops/quantization/convert.h"
 #include "ops/recipes.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
-#include "ops/transpose_conv.h"
-#include "ops/unary.h"
+#include "ops/reduction/reduce.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/resize_image.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::testing {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "graph/node_operands.h"
-#include "ops/convert.h"
+#include "ops/quantization/convert.h"
 
 namespace ferrule::testing {
 namespace {

@@ -1,15 +1,15 @@
 #include <utility>
 
-#include "ops/binary.h"
-#include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/convert.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
 #include "ops/layers.h"
-#include "ops/pool.h"
+#include "ops/movement/concat.h"
+#include "ops/quantization/convert.h"
 #include "ops/recipes.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
-#include "ops/unary.h"
+#include "ops/reduction/reduce.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::testing {
 namespace {

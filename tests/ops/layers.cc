@@ -2,18 +2,18 @@
 
 #include <fmt/core.h>
 
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/requantize.h"
-#include "ops/reshape.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
-#include "ops/transpose.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/transpose.h"
+#include "ops/quantization/requantize.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::testing {
 namespace {

@@ -3,13 +3,13 @@
 
 #include <string>
 
-#include "ops/binary.h"
 #include "ops/draft.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/resize.h"
-#include "ops/unary.h"
-#include "ops/window.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/reduction/reduce.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/resize_image.h"
+#include "ops/spatial/window.h"
 
 namespace ferrule::testing {
 

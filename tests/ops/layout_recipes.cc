@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/concat.h"
-#include "ops/conv3d.h"
 #include "ops/layers.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/slice.h"
 #include "ops/recipes.h"
-#include "ops/slice.h"
-#include "ops/transpose_conv.h"
-#include "ops/volume_pool.h"
+#include "ops/spatial/conv3d.h"
+#include "ops/spatial/pool_nd.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::testing {
 namespace {

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "ops/concat.h"
-#include "ops/gather.h"
 #include "ops/layers.h"
-#include "ops/movement.h"
+#include "ops/movement/common.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
 #include "ops/recipes.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
 
 namespace ferrule::testing {
 namespace {

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/aligned_buffer.h"
-#include "ops/fourier.h"
-#include "ops/op.h"
-#include "ops/recurrent.h"
-#include "ops/svdf.h"
+#include "ops/core/op.h"
+#include "ops/sequence/real_fft_2d.h"
+#include "ops/sequence/recurrent_layer.h"
+#include "ops/sequence/svdf.h"
 
 namespace ferrule::ops {
 namespace {

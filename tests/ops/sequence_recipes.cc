@@ -4,13 +4,13 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/fourier.h"
 #include "ops/layers.h"
-#include "ops/matmul.h"
+#include "ops/linear/matmul.h"
 #include "ops/recipes.h"
-#include "ops/recurrence.h"
-#include "ops/recurrent.h"
-#include "ops/softmax.h"
+#include "ops/reduction/softmax.h"
+#include "ops/sequence/real_fft_2d.h"
+#include "ops/sequence/recurrent_layer.h"
+#include "ops/sequence/recurrent_scan.h"
 
 namespace ferrule::testing {
 namespace {

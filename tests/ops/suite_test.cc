@@ -10,12 +10,12 @@
 
 #include "base/thread_pool.h"
 #include "ops/cases.h"
-#include "ops/conv.h"
+#include "ops/core/unsupported.h"
 #include "ops/erratic_scheduler.h"
 #include "ops/guarded_run.h"
-#include "ops/recurrence.h"
+#include "ops/sequence/recurrent_scan.h"
+#include "ops/spatial/conv.h"
 #include "ops/tolerance.h"
-#include "ops/unsupported.h"
 #include "runtime/program_impl.h"
 
 namespace ferrule::testing {

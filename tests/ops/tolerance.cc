@@ -7,13 +7,13 @@
 #include <cstring>
 
 #include "graph/node_operands.h"
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/convert.h"
-#include "ops/error_budget.h"
-#include "ops/matmul.h"
-#include "ops/reduce.h"
-#include "ops/transpose_conv.h"
+#include "ops/core/error_budget.h"
+#include "ops/elementwise/binary.h"
+#include "ops/linear/matmul.h"
+#include "ops/quantization/convert.h"
+#include "ops/reduction/reduce.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include "ferrule/graph_builder.h"
 #include "graph/errors.h"
 #include "graph/graph_writer.h"
-#include "ops/reshape.h"
+#include "ops/movement/reshape.h"
 #include "runtime/program_impl.h"
 
 namespace ferrule::testing {

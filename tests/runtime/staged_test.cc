@@ -3,7 +3,7 @@
 #include "ferrule/graph_builder.h"
 #include "graph/errors.h"
 #include "graph/graph_writer.h"
-#include "ops/gather.h"
+#include "ops/movement/gather.h"
 #include "runtime/networks.h"
 
 namespace ferrule::testing {

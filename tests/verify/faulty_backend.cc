@@ -11,8 +11,8 @@
 #include "backends/reference/reference_backend.h"
 #include "backends/registry.h"
 #include "graph/node_operands.h"
-#include "ops/conv.h"
-#include "ops/requantize.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/conv.h"
 #include "runtime/program_impl.h"
 #include "tensor/convert.h"
 

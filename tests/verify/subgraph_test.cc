@@ -3,7 +3,7 @@
 #include "ferrule/diff.h"
 #include "ferrule/graph_builder.h"
 #include "graph/validate.h"
-#include "ops/control.h"
+#include "ops/control/subgraphs.h"
 #include "verify/faulty_backend.h"
 
 namespace ferrule::testing {

@@ -4,16 +4,16 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/blocks.h"
-#include "ops/conv.h"
-#include "ops/gather.h"
 #include "ops/layers.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/repeat.h"
-#include "ops/reverse.h"
-#include "ops/softmax.h"
-#include "ops/transpose_conv.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/blocks.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reverse.h"
+#include "ops/reduction/softmax.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::testing {
 namespace {

@@ -9,9 +9,9 @@
 #include "backends/cpu/scaling.h"
 #include "backends/cpu/task_grid.h"
 #include "base/fail.h"
-#include "ops/broadcast.h"
-#include "ops/matmul.h"
-#include "ops/softmax.h"
+#include "ops/core/broadcast.h"
+#include "ops/linear/matmul.h"
+#include "ops/reduction/softmax.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "backends/cpu/scaling.h"
-#include "ops/binary.h"
-#include "ops/convert.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/quantization/convert.h"
 
 namespace ferrule::cpu {
 namespace {

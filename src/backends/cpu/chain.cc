@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/byte_table.h"
-#include "ops/binary.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -7,10 +7,10 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
-#include "ops/conv.h"
-#include "ops/pad.h"
-#include "ops/requantize.h"
-#include "ops/unary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/movement/pad.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/conv.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -20,8 +20,8 @@
 #include "backends/cpu/task_grid.h"
 #include "base/fail.h"
 #include "graph/node_operands.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
 
 namespace ferrule::cpu {
 namespace {

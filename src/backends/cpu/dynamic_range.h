@@ -4,7 +4,7 @@
 #include <span>
 
 #include "kernels/table.h"
-#include "ops/dynamic_range.h"
+#include "ops/quantization/dynamic_range.h"
 
 namespace ferrule::cpu {
 

@@ -4,7 +4,7 @@
 #include "backends/cpu/chain.h"
 #include "backends/cpu/families.h"
 #include "base/fail.h"
-#include "ops/broadcast.h"
+#include "ops/core/broadcast.h"
 
 namespace ferrule::cpu {
 namespace {

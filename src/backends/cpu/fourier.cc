@@ -3,7 +3,7 @@
 //
 // It works in float64, as LiteRT does. In float32 a quiet bin would hold the rounding noise of the
 // loud ones, which the logarithm of a spectrogram brings out.
-#include "ops/fourier.h"
+#include "ops/sequence/real_fft_2d.h"
 
 #include <algorithm>
 #include <cmath>

@@ -9,7 +9,7 @@
 
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/packed_filter.h"
-#include "ops/dynamic_range.h"
+#include "ops/quantization/dynamic_range.h"
 
 namespace ferrule::cpu {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "backends/cpu/scaling.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/pad.h"
-#include "ops/pool.h"
-#include "ops/window.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/pad.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/window.h"
 #include "tensor/convert.h"
 
 namespace ferrule::cpu {

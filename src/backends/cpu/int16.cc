@@ -7,9 +7,9 @@
 #include "backends/cpu/gemm_convolution.h"
 #include "backends/cpu/task_grid.h"
 #include "graph/node_operands.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/weighted_sum.h"
+#include "ops/linear/matmul.h"
+#include "ops/linear/weighted_sum.h"
+#include "ops/spatial/conv.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
-#include "ops/binary.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/elementwise/binary.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
 
 namespace ferrule::cpu {
 namespace {

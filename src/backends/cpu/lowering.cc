@@ -1,7 +1,7 @@
 #include "backends/cpu/lowering.h"
 
-#include "ops/movement.h"
-#include "ops/transpose.h"
+#include "ops/movement/common.h"
+#include "ops/movement/transpose.h"
 #include "tensor/convert.h"
 
 namespace ferrule::cpu {

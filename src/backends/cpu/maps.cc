@@ -6,10 +6,10 @@
 
 #include "backends/cpu/scaling.h"
 #include "graph/node_operands.h"
-#include "ops/binary.h"
-#include "ops/convert.h"
-#include "ops/requantize.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/quantization/convert.h"
+#include "ops/quantization/requantize.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/matmul.h"
+#include "ops/linear/matmul.h"
 
 #include <algorithm>
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/fail.h"
-#include "ops/matmul.h"
-#include "ops/movement.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/common.h"
 
 namespace ferrule::cpu {
 namespace {

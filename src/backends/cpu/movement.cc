@@ -7,9 +7,9 @@
 #include "backends/cpu/tasks.h"
 #include "backends/reference/reference_backend.h"
 #include "graph/node_operands.h"
-#include "ops/concat.h"
-#include "ops/reshape.h"
-#include "ops/slice.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
 
 namespace ferrule::cpu {
 namespace {

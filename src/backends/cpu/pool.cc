@@ -7,9 +7,9 @@
 #include "backends/cpu/scaling.h"
 #include "base/fail.h"
 #include "graph/node_operands.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/requantize.h"
+#include "ops/quantization/requantize.h"
+#include "ops/reduction/reduce.h"
+#include "ops/spatial/pool.h"
 
 namespace ferrule::cpu {
 namespace {

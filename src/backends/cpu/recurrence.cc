@@ -1,6 +1,6 @@
 // The sequential half of GRUs, and of the other cells that have lengths, clips or peepholes. The
 // time goes into the product with the state, so the gates are a few passes over short vectors.
-#include "ops/recurrence.h"
+#include "ops/sequence/recurrent_scan.h"
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,5 @@
 // The LSTM. All four gates take one product with the input, and one with the hidden state.
-#include "ops/recurrent.h"
+#include "ops/sequence/recurrent_layer.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/gate_matrix.h"
 #include "graph/node_operands.h"
-#include "ops/recurrent_pass.h"
+#include "ops/sequence/recurrent_layer_pass.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -9,7 +9,7 @@
 #include "backends/cpu/scaling.h"
 #include "backends/cpu/tasks.h"
 #include "base/fail.h"
-#include "ops/resize.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::cpu {
 namespace {

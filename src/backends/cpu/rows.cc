@@ -10,9 +10,9 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/maps.h"
 #include "backends/cpu/tasks.h"
-#include "ops/reduce.h"
-#include "ops/reshape.h"
-#include "ops/softmax.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "graph/node_operands.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/requantize.h"
+#include "ops/linear/matmul.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/conv.h"
 
 namespace ferrule::cpu {
 namespace {

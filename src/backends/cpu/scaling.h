@@ -7,7 +7,7 @@
 
 #include "graph/graph.h"
 #include "kernels/bytes.h"
-#include "ops/requantize.h"
+#include "ops/quantization/requantize.h"
 
 namespace ferrule::cpu {
 

@@ -5,8 +5,8 @@
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
-#include "ops/broadcast.h"
-#include "ops/compare.h"
+#include "ops/core/broadcast.h"
+#include "ops/elementwise/compare.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include "backends/cpu/families.h"
 #include "backends/cpu/scaling.h"
 #include "backends/cpu/tasks.h"
-#include "ops/softmax.h"
+#include "ops/reduction/softmax.h"
 
 namespace ferrule::cpu {
 namespace {

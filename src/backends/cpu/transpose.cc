@@ -4,7 +4,7 @@
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
-#include "ops/movement.h"
+#include "ops/movement/common.h"
 
 namespace ferrule::cpu {
 namespace {

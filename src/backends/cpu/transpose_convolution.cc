@@ -8,9 +8,9 @@
 #include "backends/cpu/gemm_convolution.h"
 #include "backends/cpu/scaling.h"
 #include "graph/node_operands.h"
-#include "ops/conv.h"
-#include "ops/movement.h"
-#include "ops/transpose_conv.h"
+#include "ops/movement/common.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::cpu {
 namespace {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "backends/vulkan/shaders/parameters.h"
-#include "ops/requantize.h"
-#include "ops/unary.h"
-#include "ops/window.h"
+#include "ops/elementwise/unary.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/window.h"
 
 namespace ferrule::vulkan {
 

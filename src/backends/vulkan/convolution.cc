@@ -5,9 +5,9 @@
 #include "backends/vulkan/product.h"
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "ops/conv.h"
-#include "ops/pad.h"
-#include "ops/transpose_conv.h"
+#include "ops/movement/pad.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::vulkan {
 namespace {

@@ -6,10 +6,10 @@
 #include "backends/vulkan/families.h"
 #include "base/arithmetic.h"
 #include "graph/node_operands.h"
-#include "ops/binary.h"
-#include "ops/broadcast.h"
-#include "ops/convert.h"
-#include "ops/numeric_types.h"
+#include "ops/core/broadcast.h"
+#include "ops/core/numeric_types.h"
+#include "ops/elementwise/binary.h"
+#include "ops/quantization/convert.h"
 
 namespace ferrule::vulkan {
 namespace {

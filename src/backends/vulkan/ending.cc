@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ops/binary.h"
+#include "ops/elementwise/binary.h"
 
 namespace ferrule::vulkan {
 namespace {

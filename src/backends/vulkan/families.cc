@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "graph/run_node.h"
-#include "ops/numeric_types.h"
+#include "ops/core/numeric_types.h"
 
 namespace ferrule::vulkan {
 

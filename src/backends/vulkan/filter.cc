@@ -8,8 +8,8 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "ops/conv.h"
-#include "ops/transpose_conv.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::vulkan {
 namespace {

@@ -4,8 +4,8 @@
 #include "backends/vulkan/copy.h"
 #include "backends/vulkan/families.h"
 #include "backends/vulkan/product.h"
-#include "ops/broadcast.h"
-#include "ops/matmul.h"
+#include "ops/core/broadcast.h"
+#include "ops/linear/matmul.h"
 
 namespace ferrule::vulkan {
 namespace {

@@ -6,9 +6,9 @@
 #include "backends/vulkan/families.h"
 #include "base/arithmetic.h"
 #include "graph/node_operands.h"
-#include "ops/pool.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
+#include "ops/spatial/pool.h"
 
 namespace ferrule::vulkan {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "backends/vulkan/families.h"
 #include "base/arithmetic.h"
-#include "ops/gather.h"
-#include "ops/movement.h"
-#include "ops/pad.h"
-#include "ops/resize.h"
+#include "ops/movement/common.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/pad.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::vulkan {
 namespace {

@@ -12,7 +12,7 @@
 #include "backends/vulkan/families.h"
 #include "backends/vulkan/kernels.h"
 #include "base/fail.h"
-#include "ops/concat.h"
+#include "ops/movement/concat.h"
 
 namespace ferrule {
 namespace vulkan {

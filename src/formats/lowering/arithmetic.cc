@@ -6,8 +6,8 @@
 
 #include "base/fail.h"
 #include "formats/lowering/builder.h"
-#include "ops/convert.h"
-#include "ops/sums.h"
+#include "ops/quantization/convert.h"
+#include "ops/reduction/sums.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "formats/lowering/term.h"
-#include "ops/binary.h"
-#include "ops/compare.h"
-#include "ops/reduce.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
+#include "ops/elementwise/unary.h"
+#include "ops/reduction/reduce.h"
 
 namespace ferrule::lowering {
 

@@ -11,7 +11,7 @@
 #include "formats/lowering/movement.h"
 #include "graph/calls.h"
 #include "graph/validate.h"
-#include "ops/unsupported.h"
+#include "ops/core/unsupported.h"
 
 namespace ferrule::lowering {
 namespace {

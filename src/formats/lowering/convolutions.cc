@@ -7,10 +7,10 @@
 #include "formats/lowering/movement.h"
 #include "formats/lowering/quantization.h"
 #include "formats/lowering/slide.h"
-#include "ops/conv.h"
-#include "ops/conv3d.h"
-#include "ops/pad.h"
-#include "ops/transpose_conv.h"
+#include "ops/movement/pad.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/conv3d.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -6,7 +6,7 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/builder.h"
 #include "formats/lowering/movement.h"
-#include "ops/reshape.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "formats/lowering/term.h"
-#include "ops/recurrence.h"
-#include "ops/resample.h"
+#include "ops/sequence/recurrent_scan.h"
+#include "ops/spatial/resize_axis.h"
 
 namespace ferrule::lowering {
 

@@ -6,13 +6,13 @@
 #include "base/fail.h"
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/builder.h"
-#include "ops/concat.h"
-#include "ops/gather.h"
-#include "ops/indexed.h"
-#include "ops/movement.h"
-#include "ops/reverse.h"
-#include "ops/slice.h"
-#include "ops/transpose.h"
+#include "ops/movement/by_element.h"
+#include "ops/movement/common.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/reverse.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -8,7 +8,7 @@
 #include "formats/lowering/facts.h"
 #include "graph/node_operands.h"
 #include "graph/shape_inference.h"
-#include "ops/unsupported.h"
+#include "ops/core/unsupported.h"
 #include "tensor/convert.h"
 
 namespace ferrule::lowering {

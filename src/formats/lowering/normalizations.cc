@@ -3,7 +3,7 @@
 #include "formats/lowering/builder.h"
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
-#include "ops/softmax.h"
+#include "ops/reduction/softmax.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -6,7 +6,7 @@
 #include "formats/lowering/builder.h"
 #include "formats/lowering/movement.h"
 #include "formats/lowering/slide.h"
-#include "ops/pool.h"
+#include "ops/spatial/pool.h"
 
 namespace ferrule::lowering {
 namespace {

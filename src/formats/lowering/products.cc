@@ -6,7 +6,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
 #include "formats/lowering/quantization.h"
-#include "ops/matmul.h"
+#include "ops/linear/matmul.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -8,9 +8,9 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/builder.h"
 #include "formats/lowering/movement.h"
-#include "ops/convert.h"
-#include "ops/linear_quantization.h"
-#include "ops/numeric_types.h"
+#include "ops/core/numeric_types.h"
+#include "ops/quantization/convert.h"
+#include "ops/quantization/explicit_scales.h"
 #include "tensor/convert.h"
 
 namespace ferrule::lowering {

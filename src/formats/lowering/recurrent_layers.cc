@@ -6,7 +6,7 @@
 #include "formats/lowering/builder.h"
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
-#include "ops/recurrent.h"
+#include "ops/sequence/recurrent_layer.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -5,11 +5,11 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/builder.h"
 #include "formats/lowering/movement.h"
-#include "ops/generate.h"
-#include "ops/movement.h"
-#include "ops/pad.h"
-#include "ops/repeat.h"
-#include "ops/reshape.h"
+#include "ops/movement/common.h"
+#include "ops/movement/generate.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule::lowering {
 namespace {

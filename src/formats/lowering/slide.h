@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "formats/lowering/windows.h"
-#include "ops/window.h"
+#include "ops/spatial/window.h"
 
 namespace ferrule::lowering {
 

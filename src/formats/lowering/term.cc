@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "formats/lowering/facts.h"
-#include "ops/movement.h"
+#include "ops/movement/common.h"
 #include "tensor/convert.h"
 
 namespace ferrule::lowering {

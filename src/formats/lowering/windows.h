@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/lowering/term.h"
-#include "ops/volume_pool.h"
+#include "ops/spatial/pool_nd.h"
 
 namespace ferrule::lowering {
 

@@ -6,7 +6,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/layers.h"
-#include "ops/linear_attention.h"
+#include "ops/sequence/linear_attention.h"
 
 namespace ferrule::onnx {
 namespace {

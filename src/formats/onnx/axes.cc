@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "formats/lowering/builder.h"
-#include "ops/indexed.h"
+#include "ops/movement/by_element.h"
 
 namespace ferrule::onnx {
 

@@ -7,7 +7,7 @@
 #include "formats/lowering/movement.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/source.h"
-#include "ops/control.h"
+#include "ops/control/subgraphs.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -6,7 +6,7 @@
 #include "formats/lowering/movement.h"
 #include "formats/onnx/axes.h"
 #include "formats/onnx/source.h"
-#include "ops/generate.h"
+#include "ops/movement/generate.h"
 
 namespace ferrule::onnx {
 namespace {

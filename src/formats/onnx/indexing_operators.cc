@@ -7,9 +7,9 @@
 #include "formats/lowering/movement.h"
 #include "formats/onnx/axes.h"
 #include "formats/onnx/source.h"
-#include "ops/gather.h"
-#include "ops/indexed.h"
-#include "ops/reshape.h"
+#include "ops/movement/by_element.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -5,7 +5,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/layers.h"
-#include "ops/normalize.h"
+#include "ops/reduction/normalize.h"
 
 namespace ferrule::onnx {
 namespace {

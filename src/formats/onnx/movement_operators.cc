@@ -7,9 +7,9 @@
 #include "formats/lowering/movement.h"
 #include "formats/onnx/axes.h"
 #include "formats/onnx/source.h"
-#include "ops/blocks.h"
-#include "ops/pad.h"
-#include "ops/reverse.h"
+#include "ops/movement/blocks.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/reverse.h"
 
 namespace ferrule::onnx {
 namespace {

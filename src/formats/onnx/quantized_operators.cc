@@ -7,7 +7,7 @@
 #include "formats/lowering/movement.h"
 #include "formats/lowering/quantization.h"
 #include "formats/onnx/layers.h"
-#include "ops/linear_quantization.h"
+#include "ops/quantization/explicit_scales.h"
 
 namespace ferrule::onnx {
 namespace {

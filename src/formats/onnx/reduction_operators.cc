@@ -4,8 +4,8 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/source.h"
-#include "ops/convert.h"
-#include "ops/sums.h"
+#include "ops/quantization/convert.h"
+#include "ops/reduction/sums.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -6,7 +6,7 @@
 #include "formats/lowering/movement.h"
 #include "formats/lowering/slide.h"
 #include "formats/onnx/layers.h"
-#include "ops/sampling.h"
+#include "ops/spatial/sample_points.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "formats/onnx/operators.h"
 #include "graph/calls.h"
-#include "ops/custom.h"
+#include "ops/control/custom.h"
 
 namespace ferrule::onnx {
 namespace {

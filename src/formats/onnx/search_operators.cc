@@ -4,10 +4,10 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/source.h"
-#include "ops/box_selection.h"
-#include "ops/gather.h"
-#include "ops/indexed.h"
-#include "ops/search.h"
+#include "ops/detection/batched_nms.h"
+#include "ops/movement/by_element.h"
+#include "ops/movement/gather.h"
+#include "ops/reduction/search.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -6,9 +6,9 @@
 #include "formats/lowering/movement.h"
 #include "formats/onnx/axes.h"
 #include "formats/onnx/source.h"
-#include "ops/repeat.h"
-#include "ops/reshape.h"
-#include "ops/search.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/search.h"
 
 namespace ferrule::onnx {
 namespace {

@@ -5,7 +5,7 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/layers.h"
-#include "ops/dft.h"
+#include "ops/sequence/dft.h"
 
 namespace ferrule::onnx {
 namespace {

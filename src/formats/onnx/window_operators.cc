@@ -6,7 +6,7 @@
 #include "formats/lowering/movement.h"
 #include "formats/lowering/slide.h"
 #include "formats/onnx/layers.h"
-#include "ops/scatter.h"
+#include "ops/movement/scatter.h"
 
 namespace ferrule::onnx {
 namespace {

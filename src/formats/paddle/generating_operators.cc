@@ -3,7 +3,7 @@
 #include <array>
 
 #include "formats/paddle/source.h"
-#include "ops/generate.h"
+#include "ops/movement/generate.h"
 #include "tensor/convert.h"
 #include "tensor/parse.h"
 

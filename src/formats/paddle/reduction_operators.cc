@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "formats/paddle/source.h"
-#include "ops/search.h"
+#include "ops/reduction/search.h"
 
 namespace ferrule::paddle {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "formats/lowering/windows.h"
-#include "ops/concat.h"
+#include "ops/movement/concat.h"
 #include "tensor/convert.h"
 #include "tensor/parse.h"
 

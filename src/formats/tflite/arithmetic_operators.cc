@@ -2,13 +2,13 @@
 #include <array>
 
 #include "formats/tflite/source.h"
-#include "ops/binary.h"
-#include "ops/compare.h"
-#include "ops/fake_quant.h"
-#include "ops/reduce.h"
-#include "ops/segment.h"
-#include "ops/sums.h"
-#include "ops/unary.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
+#include "ops/elementwise/unary.h"
+#include "ops/quantization/fake_quant.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/segment.h"
+#include "ops/reduction/sums.h"
 
 namespace ferrule::tflite {
 namespace {

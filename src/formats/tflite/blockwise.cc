@@ -5,9 +5,9 @@
 
 #include "base/fail.h"
 #include "formats/tflite/tensors.h"
-#include "ops/blockwise.h"
-#include "ops/embedding.h"
-#include "ops/matmul.h"
+#include "ops/linear/blockwise.h"
+#include "ops/linear/embedding.h"
+#include "ops/linear/matmul.h"
 
 namespace ferrule::tflite {
 namespace {

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "formats/tflite/source.h"
-#include "ops/control.h"
-#include "ops/variable.h"
+#include "ops/control/subgraphs.h"
+#include "ops/control/variable.h"
 
 namespace ferrule::tflite {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "formats/tflite/flex_map.h"
 #include "formats/tflite/source.h"
-#include "ops/detection.h"
-#include "ops/transpose_conv.h"
-#include "ops/unpool.h"
+#include "ops/detection/ssd_post_process.h"
+#include "ops/spatial/transpose_conv.h"
+#include "ops/spatial/unpool.h"
 
 namespace ferrule::tflite {
 namespace {

@@ -11,7 +11,7 @@
 #include "formats/tflite/reader.h"
 #include "formats/tflite/source.h"
 #include "formats/tflite/tensors.h"
-#include "ops/unsupported.h"
+#include "ops/core/unsupported.h"
 
 namespace ferrule::tflite {
 namespace {

@@ -13,8 +13,8 @@
 #include "formats/tflite/source.h"
 #include "formats/tflite/tensors.h"
 #include "formats/tflite/variables.h"
-#include "ops/custom.h"
-#include "ops/unsupported.h"
+#include "ops/control/custom.h"
+#include "ops/core/unsupported.h"
 
 namespace ferrule::tflite {
 namespace {

@@ -2,14 +2,14 @@
 #include <array>
 
 #include "formats/tflite/source.h"
-#include "ops/conv.h"
-#include "ops/convert.h"
-#include "ops/embedding.h"
-#include "ops/matmul.h"
-#include "ops/pool.h"
-#include "ops/resize.h"
-#include "ops/softmax.h"
-#include "ops/transpose_conv.h"
+#include "ops/linear/embedding.h"
+#include "ops/linear/matmul.h"
+#include "ops/quantization/convert.h"
+#include "ops/reduction/softmax.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/resize_image.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::tflite {
 namespace {

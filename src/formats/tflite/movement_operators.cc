@@ -2,19 +2,19 @@
 #include <array>
 
 #include "formats/tflite/source.h"
-#include "ops/blocks.h"
-#include "ops/concat.h"
-#include "ops/gather.h"
-#include "ops/generate.h"
-#include "ops/pad.h"
-#include "ops/repeat.h"
-#include "ops/reshape.h"
-#include "ops/reverse.h"
-#include "ops/scatter.h"
-#include "ops/search.h"
-#include "ops/slice.h"
-#include "ops/suppression.h"
-#include "ops/transpose.h"
+#include "ops/detection/nms.h"
+#include "ops/movement/blocks.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/generate.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/reverse.h"
+#include "ops/movement/scatter.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
+#include "ops/reduction/search.h"
 
 namespace ferrule::tflite {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "formats/tflite/source.h"
-#include "ops/recurrent.h"
-#include "ops/svdf.h"
+#include "ops/sequence/recurrent_layer.h"
+#include "ops/sequence/svdf.h"
 
 namespace ferrule::tflite {
 namespace {

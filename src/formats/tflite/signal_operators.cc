@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "formats/tflite/source.h"
-#include "ops/conv3d.h"
-#include "ops/fourier.h"
-#include "ops/normalize.h"
+#include "ops/reduction/normalize.h"
+#include "ops/sequence/real_fft_2d.h"
+#include "ops/spatial/conv3d.h"
 
 namespace ferrule::tflite {
 namespace {

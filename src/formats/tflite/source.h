@@ -11,7 +11,7 @@
 #include "ferrule/op_options.h"
 #include "formats/tflite/reader.h"
 #include "graph/graph.h"
-#include "ops/window.h"
+#include "ops/spatial/window.h"
 
 namespace ferrule::tflite {
 

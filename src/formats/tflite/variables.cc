@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "ops/variable.h"
+#include "ops/control/variable.h"
 
 namespace ferrule::tflite {
 namespace {

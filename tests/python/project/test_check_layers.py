@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT
 
-HEADERS = ("include/ferrule/model.h", "src/base/file.h", "src/ops/op.h", "src/runtime/plan.h")
+HEADERS = ("include/ferrule/model.h", "src/base/file.h", "src/ops/core/op.h", "src/runtime/plan.h")
 
 
 def check(root: Path, source: str, line: str) -> subprocess.CompletedProcess[str]:
@@ -22,8 +22,8 @@ def check(root: Path, source: str, line: str) -> subprocess.CompletedProcess[str
 @pytest.mark.parametrize(
     ("source", "line"),
     [
-        ("src/ops/conv.cc", '#include "ops/op.h"'),
-        ("src/ops/conv.cc", '#include "ferrule/model.h"'),
+        ("src/ops/spatial/conv.cc", '#include "ops/core/op.h"'),
+        ("src/ops/spatial/conv.cc", '#include "ferrule/model.h"'),
         ("src/kernels/simd/gemm.cc", '#include "base/file.h"'),
         ("include/ferrule/tensor.h", "#include <vector>"),
         ("cli/run.cc", '#include "runtime/plan.h"'),
@@ -37,10 +37,10 @@ def test_including_an_earlier_layer_passes(tmp_path: Path, source: str, line: st
 @pytest.mark.parametrize(
     ("source", "line"),
     [
-        ("src/ops/conv.cc", '#include "runtime/plan.h"'),
-        ("src/ops/conv.cc", "#  include <runtime/plan.h>"),
-        ("src/ops/conv.cc", '#include "../runtime/plan.h"'),
-        ("src/kernels/simd/gemm.cc", '#include "ops/op.h"'),
+        ("src/ops/spatial/conv.cc", '#include "runtime/plan.h"'),
+        ("src/ops/spatial/conv.cc", "#  include <runtime/plan.h>"),
+        ("src/ops/spatial/conv.cc", '#include "../runtime/plan.h"'),
+        ("src/kernels/simd/gemm.cc", '#include "ops/core/op.h"'),
         ("src/kernels/simd/gemm.cc", '#include "ferrule/model.h"'),
         ("include/ferrule/tensor.h", '#include "base/file.h"'),
     ],

@@ -1,5 +1,5 @@
 // The type that a shader computes in. Those that include this are compiled twice: for floats, and
-// with QUANTIZED for 8-bit integers, which give the bits of ops/fixed_point.h in 32-bit arithmetic.
+// with QUANTIZED for 8-bit integers, which give the bits of ops/quantization/fixed_point.h in 32-bit arithmetic.
 
 #ifdef QUANTIZED
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "ferrule/custom_operator.h"
+#include "ops/core/context.h"
+#include "ops/core/host.h"
+
+namespace ferrule::ops {
+
+/// An operator of the application's own.
+struct Custom {
+  std::shared_ptr<const CustomOperator> code;
+  /// In the model's file.
+  std::span<const std::byte> options;
+
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+}  // namespace ferrule::ops

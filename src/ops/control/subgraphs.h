@@ -1,0 +1,50 @@
+// Operators that run other graphs of the model. graph/calls.h checks their operands against those
+// graphs and works out their shapes, so infer() leaves the shapes to the run.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "ops/core/context.h"
+#include "ops/core/host.h"
+
+namespace ferrule::ops {
+
+/// Runs a graph on its inputs.
+struct Call {
+  size_t graph = 0;
+
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+/// Runs a graph without inputs or outputs, the first time only.
+struct CallOnce {
+  size_t graph = 0;
+
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+/// Runs one of two graphs on the inputs after the first, which chooses.
+struct If {
+  size_t then_graph = 0;
+  size_t else_graph = 0;
+
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+/// Replaces its inputs by the body's results for as long as the condition holds for them.
+struct While {
+  size_t condition_graph = 0;
+  size_t body_graph = 0;
+  /// For each further result of the body, there is an output that has those of all the turns along
+  /// a new first axis. These describe them when there is no turn.
+  std::vector<TensorInfo> stacked;
+
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,36 @@
+// State that lasts from run to run. A handle is an int32: a position in Variables::slots.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "ops/core/context.h"
+#include "ops/core/host.h"
+
+namespace ferrule::ops {
+
+struct VariableHandle {
+  /// Handles of one name are of one variable, in whichever graph they are.
+  std::string name;
+  int32_t slot = 0;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// Input: a handle.
+struct ReadVariable {
+  /// Whether the value must have the shape that the output declares.
+  bool has_fixed_shape = false;
+
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+/// Inputs: a handle and the new value.
+struct AssignVariable {
+  void infer(InferContext& context) const;
+  void run(HostContext& context) const;
+};
+
+}  // namespace ferrule::ops

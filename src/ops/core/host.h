@@ -1,0 +1,60 @@
+// What a family needs when it calls subgraphs, keeps state or runs a user's code. Such a family has
+//
+//   void run(HostContext&) const;
+//
+// in place of evaluate(). It sets its outputs to whole tensors, and may allocate and throw.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ops/core/context.h"
+
+namespace ferrule {
+
+/// A tensor that can be handed on without a copy. One that has no owner is a view of memory that is
+/// valid only during the step. Its bytes are followed by kReadSlack readable ones.
+using Value = std::shared_ptr<const Tensor>;
+
+inline Value view_of(const Tensor* tensor) noexcept { return {Value(), tensor}; }
+inline bool is_view(const Value& value) noexcept { return value.use_count() == 0; }
+
+/// What a model keeps from one run to the next.
+struct Variables {
+  struct Slot {
+    std::string name;
+    /// Null until the model assigns it.
+    std::shared_ptr<Tensor> value;
+  };
+  std::vector<Slot> slots;
+  /// The subgraphs that CALL_ONCE has run.
+  std::set<size_t> initialized;
+};
+
+class Host {
+ public:
+  Host() = default;
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  virtual ~Host() = default;
+
+  /// Runs one of the module's graphs.
+  virtual std::vector<Value> call(size_t graph, std::span<const Value> inputs) = 0;
+  virtual Variables& variables() noexcept = 0;
+  /// A tensor of zeros, which counts against the limit on memory for as long as it lives.
+  virtual std::shared_ptr<Tensor> allocate(const TensorInfo& info) = 0;
+};
+
+struct HostContext {
+  Host& host;
+  /// Null for an input that is left out.
+  std::span<const Value> inputs;
+  /// To be set. The caller checks their types and shapes.
+  std::span<Value> outputs;
+};
+
+}  // namespace ferrule

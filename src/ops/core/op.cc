@@ -1,0 +1,25 @@
+#include "ops/core/op.h"
+
+#include <algorithm>
+
+#include "ops/core/unsupported.h"
+
+namespace ferrule {
+
+void pass_on_largest_error(const BoundContext& context) {
+  float largest = 0;
+  for (size_t i = 0; i < context.input_count(); ++i) {
+    const float* errors = context.input_errors[i];
+    if (errors == nullptr) continue;
+    for (int64_t at = 0; at < context.input(i).shape.element_count(); ++at) {
+      largest = std::max(largest, errors[at]);
+    }
+  }
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    std::fill_n(context.output_errors[i], context.output(i).shape.element_count(), largest);
+  }
+}
+
+Op::Op() : Op(ops::Unsupported{}) {}
+
+}  // namespace ferrule

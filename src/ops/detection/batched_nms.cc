@@ -1,0 +1,101 @@
+#include "ops/detection/batched_nms.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "ops/core/numeric_types.h"
+#include "ops/detection/box.h"
+#include "ops/movement/common.h"
+
+namespace ferrule::ops {
+namespace {
+
+constexpr size_t kScores = 1;
+constexpr size_t kMostTaken = 2;
+constexpr size_t kOverlapLimit = 3;
+constexpr size_t kScoreLimit = 4;
+
+Box read_box(const float* values, bool has_centres) noexcept {
+  const float a = values[0];
+  const float b = values[1];
+  const float c = values[2];
+  const float d = values[3];
+  if (has_centres) return {b - d / 2, a - c / 2, b + d / 2, a + c / 2};
+  return {std::min(a, c), std::min(b, d), std::max(a, c), std::max(b, d)};
+}
+
+/// The boxes whose scores are high enough, the best first.
+std::span<int64_t> rank_candidates(const EvalContext& context, const float* scores) noexcept {
+  auto* order = reinterpret_cast<int64_t*>(context.scratch);
+  size_t count = 0;
+  for (int64_t box = 0; box < context.input(kScores).shape[2]; ++box) {
+    const bool qualifies = context.has_input(kScoreLimit)
+                               ? scores[box] > *context.in<float>(kScoreLimit)
+                               : !std::isnan(scores[box]);
+    if (qualifies) order[count++] = box;
+  }
+  std::sort(order, order + count, [scores](int64_t a, int64_t b) {
+    return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
+  });
+  return {order, count};
+}
+
+}  // namespace
+
+void SelectBoxes::infer(InferContext& context) const {
+  context.expect_operands(4, 1);
+  if (context.input(0).dtype != DType::float32 || context.input(kScores).dtype != DType::float32 ||
+      context.output().dtype != DType::int64) {
+    refuse_types(context);
+  }
+  const Shape& boxes = context.input(0).shape;
+  const Shape& scores = context.input(kScores).shape;
+  if (scores.rank() != 3 || boxes != Shape{scores[0], scores[2], 4}) {
+    fail(ErrorCode::invalid_model, "it takes boxes [B, N, 4] and scores [B, C, N]");
+  }
+  movement::expect_integers(context, kMostTaken, 1);
+  movement::expect_one_value(context, kOverlapLimit, DType::float32);
+  if (context.has_input(kScoreLimit))
+    movement::expect_one_value(context, kScoreLimit, DType::float32);
+  const int64_t most = std::clamp<int64_t>(context.known_integers(kMostTaken)[0], 0, scores[2]);
+  context.output_shapes[0] = Shape{scores[0], scores[1], most};
+}
+
+Status SelectBoxes::evaluate(const EvalContext& context) const noexcept {
+  const Shape& shape = context.output().shape;
+  if (shape.element_count() == 0) return {};
+  const int64_t box_count = context.input(kScores).shape[2];
+  const float limit = *context.in<float>(kOverlapLimit);
+  std::fill_n(context.out<int64_t>(), shape.element_count(), -1);
+  for (int64_t row = 0; row < shape[0] * shape[1]; ++row) {
+    const float* boxes = context.in<float>(0) + row / shape[1] * box_count * 4;
+    int64_t* taken = context.out<int64_t>() + row * shape[2];
+    int64_t count = 0;
+    for (const int64_t next :
+         rank_candidates(context, context.in<float>(kScores) + row * box_count)) {
+      const Box box = read_box(boxes + 4 * next, has_centres);
+      const auto hides = [&](int64_t other) {
+        return overlap(box, read_box(boxes + 4 * other, has_centres)) > limit;
+      };
+      if (std::none_of(taken, taken + count, hides)) taken[count++] = next;
+      if (count == shape[2]) break;
+    }
+  }
+  return {};
+}
+
+int64_t SelectBoxes::macs(const Operands& operands) const {
+  return checked_multiply(operands.input(kScores).shape.element_count(),
+                          operands.output().shape.back())
+      .value_or(INT64_MAX);
+}
+
+size_t SelectBoxes::scratch_bytes(const Operands& operands) const {
+  const Shape& scores = operands.input(kScores).shape;
+  return scores.element_count() == 0 ? 0 : static_cast<size_t>(scores.back()) * sizeof(int64_t);
+}
+
+}  // namespace ferrule::ops

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// Non-maximum suppression for each class of each image. Of equal scores the first box comes first.
+///
+/// Inputs: boxes [B, N, 4], scores [B, C, N], and the scalars: K, the most to take; the overlap
+/// above which a box is dropped; and optionally the score that it must exceed. Output: the int64
+/// indices of those taken [B, C, min(K, N)], padded with -1.
+struct SelectBoxes {
+  /// Whether a box is a centre and a size, and not two opposite corners.
+  bool has_centres = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,272 @@
+#include "ops/detection/ssd_post_process.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <tuple>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "ops/core/numeric_types.h"
+#include "ops/detection/box.h"
+
+namespace ferrule::ops {
+namespace {
+
+constexpr size_t kOffsets = 0;
+constexpr size_t kScores = 1;
+constexpr size_t kAnchors = 2;
+
+struct Candidate {
+  float score;
+  int32_t label;
+  int64_t anchor;
+};
+
+/// A total order, so that the result does not depend on how a library sorts.
+constexpr auto kBetter = [](const Candidate& a, const Candidate& b) {
+  return std::tie(b.score, a.label, a.anchor) < std::tie(a.score, b.label, b.anchor);
+};
+
+struct Detection : Candidate {
+  Box box;
+};
+
+/// How many of each the scratch memory holds.
+struct Capacity {
+  int64_t candidates = 0;
+  int64_t per_contest = 0;
+  int64_t contests = 0;
+
+  Capacity(const DetectionPostProcess& op, const Operands& operands) noexcept {
+    const int64_t anchors = operands.input(kAnchors).shape[0];
+    if (anchors == 0) return;
+    candidates = std::max<int64_t>(anchors, op.classes);
+    per_contest = std::min<int64_t>(anchors, op.max_detections);
+    if (op.per_class) per_contest = std::min<int64_t>(per_contest, op.detections_per_class);
+    contests = op.per_class ? op.classes : 1;
+  }
+};
+
+/// Reads the real values of a float32 or 8-bit input.
+class RealInput {
+ public:
+  RealInput(const EvalContext& context, size_t i) noexcept
+      : data_(context.input_data[i]),
+        dtype_(context.input(i).dtype),
+        scale_(context.input(i).quantization.scale()),
+        zero_point_(context.input(i).quantization.zero_point()) {}
+
+  float operator[](int64_t position) const noexcept { return largest(position, 1); }
+
+  /// Of `count` values from `first` on. NaN counts only where there is nothing else.
+  float largest(int64_t first, int64_t count) const noexcept {
+    if (dtype_ == DType::uint8) return largest_stored<uint8_t>(first, count);
+    if (dtype_ == DType::int8) return largest_stored<int8_t>(first, count);
+    const float* values = reinterpret_cast<const float*>(data_) + first;
+    float best = values[0];
+    for (int64_t i = 1; i < count; ++i) {
+      if (values[i] > best || std::isnan(best)) best = values[i];
+    }
+    return best;
+  }
+
+ private:
+  template <typename T>
+  float largest_stored(int64_t first, int64_t count) const noexcept {
+    const T* values = reinterpret_cast<const T*>(data_) + first;
+    T best = values[0];
+    for (int64_t i = 1; i < count; ++i) best = std::max(best, values[i]);
+    return static_cast<float>(best - zero_point_) * scale_;
+  }
+
+  const std::byte* data_;
+  DType dtype_;
+  float scale_;
+  int32_t zero_point_;
+};
+
+class Detector {
+ public:
+  Detector(const DetectionPostProcess& op, const EvalContext& context) noexcept
+      : op_(op),
+        context_(context),
+        offsets_(context, kOffsets),
+        scores_(context, kScores),
+        anchors_(context, kAnchors),
+        anchor_count_(context.input(kAnchors).shape[0]),
+        columns_(context.input(kScores).shape[2]),
+        capacity_(op, context),
+        candidates_(reinterpret_cast<Candidate*>(context.scratch)),
+        winners_(reinterpret_cast<Detection*>(candidates_ + capacity_.candidates)) {}
+
+  Status run() noexcept {
+    for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
+      if (anchors_[4 * anchor + 2] < 0 || anchors_[4 * anchor + 3] < 0) {
+        return {"the anchor with this index has a negative size", anchor};
+      }
+    }
+    for (int32_t contest = 0; contest < capacity_.contests; ++contest) {
+      hold_contest(contest, op_.per_class ? 1 : op_.classes);
+    }
+    const int64_t count = std::min<int64_t>(winner_count_, op_.max_detections);
+    std::partial_sort(winners_, winners_ + count, winners_ + winner_count_, kBetter);
+    for (int64_t i = 0; i < count; ++i) {
+      op_.per_class ? write(i, winners_[i].box, winners_[i]) : write_best_classes(i);
+    }
+    *context_.out<float>(3) = static_cast<float>(count);
+    return {};
+  }
+
+ private:
+  int64_t score_position(int64_t anchor, int32_t label) const noexcept {
+    return (anchor + 1) * columns_ - op_.classes + label;
+  }
+
+  /// Rounds where LiteRT does.
+  Box decode(int64_t anchor) const noexcept {
+    const int64_t first = anchor * context_.input(kOffsets).shape[2];
+    const auto ends = [&](int axis) {
+      const auto offset = [&](int i) { return double{offsets_[first + i]} / op_.scales[i]; };
+      const double size = anchors_[4 * anchor + axis + 2];
+      const auto centre = static_cast<float>(offset(axis) * size + anchors_[4 * anchor + axis]);
+      const auto half = static_cast<float>(0.5 * std::exp(offset(axis + 2)) * size);
+      return std::pair(centre - half, centre + half);
+    };
+    const auto [top, bottom] = ends(0);
+    const auto [left, right] = ends(1);
+    return {top, left, bottom, right};
+  }
+
+  /// Adds the winners among all boxes, each with its best score in `labels` classes from `label`
+  /// on.
+  void hold_contest(int32_t label, int32_t labels) noexcept {
+    Candidate* end = candidates_;
+    for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
+      const float score = scores_.largest(score_position(anchor, label), labels);
+      if (score >= op_.min_score) *end++ = {score, label, anchor};
+    }
+    // Few candidates are ever looked at, so they are neither sorted nor decoded in advance.
+    const auto worse = [](const Candidate& a, const Candidate& b) { return kBetter(b, a); };
+    std::make_heap(candidates_, end, worse);
+    const int64_t first = winner_count_;
+    while (end != candidates_ && winner_count_ - first < capacity_.per_contest) {
+      std::pop_heap(candidates_, end--, worse);
+      const Box box = decode(end->anchor);
+      const auto covers = [&](const Detection& other) {
+        return overlap(other.box, box) > op_.max_overlap;
+      };
+      if (std::none_of(winners_ + first, winners_ + winner_count_, covers)) {
+        winners_[winner_count_++] = {*end, box};
+      }
+    }
+  }
+
+  void write_best_classes(int64_t winner) noexcept {
+    const Detection& detection = winners_[winner];
+    Candidate* end = candidates_;
+    for (int32_t label = 0; label < op_.classes; ++label) {
+      const float score = scores_[score_position(detection.anchor, label)];
+      if (!std::isnan(score)) *end++ = {score, label, detection.anchor};
+    }
+    const int64_t count = std::min<int64_t>(end - candidates_, op_.classes_per_detection);
+    std::partial_sort(candidates_, candidates_ + count, end, kBetter);
+    for (int64_t i = 0; i < count; ++i) {
+      write(winner * op_.classes_per_detection + i, detection.box, candidates_[i]);
+    }
+  }
+
+  void write(int64_t row, const Box& box, const Candidate& candidate) const noexcept {
+    std::memcpy(context_.out<float>(0) + 4 * row, &box, sizeof(box));
+    context_.out<float>(1)[row] = static_cast<float>(candidate.label);
+    context_.out<float>(2)[row] = candidate.score;
+  }
+
+  const DetectionPostProcess& op_;
+  const EvalContext& context_;
+  RealInput offsets_;
+  RealInput scores_;
+  RealInput anchors_;
+  int64_t anchor_count_;
+  int64_t columns_;
+  Capacity capacity_;
+  Candidate* candidates_;
+  Detection* winners_;
+  int64_t winner_count_ = 0;
+};
+
+void check_attributes(const DetectionPostProcess& op) {
+  const auto expect_at_least = [](int32_t least, int32_t value, const char* what) {
+    if (value < least) {
+      fail(ErrorCode::invalid_model, "its number of {} is {} and must be at least {}", what, value,
+           least);
+    }
+  };
+  expect_at_least(1, op.classes, "classes");
+  expect_at_least(0, op.max_detections, "detections");
+  expect_at_least(1, op.classes_per_detection, "classes per detection");
+  if (op.per_class) expect_at_least(1, op.detections_per_class, "detections per class");
+  if (!(op.max_overlap > 0 && op.max_overlap <= 1)) {
+    fail(ErrorCode::invalid_model, "its overlap threshold is {} and must be above 0 and at most 1",
+         op.max_overlap);
+  }
+  for (const float scale : op.scales) {
+    if (!std::isnormal(scale)) fail(ErrorCode::invalid_model, "its boxes have the scale {}", scale);
+  }
+}
+
+}  // namespace
+
+void DetectionPostProcess::infer(InferContext& context) const {
+  context.expect_operands(3, 0, 4);
+  check_attributes(*this);
+  for (const TensorInfo* input : context.inputs) {
+    const bool has_one_scale = is_8_bit(input->dtype) && input->quantization.scales.size() == 1;
+    if (input->dtype != DType::float32 && !has_one_scale) refuse_types(context);
+  }
+  for (const TensorInfo* output : context.outputs) {
+    if (output->dtype != DType::float32) refuse_types(context);
+  }
+  const Shape& offsets = context.input(kOffsets).shape;
+  const Shape& scores = context.input(kScores).shape;
+  const Shape& anchors = context.input(kAnchors).shape;
+  const auto has_row_per_anchor = [&](const Shape& shape) {
+    return shape.rank() == 3 && shape[0] == 1 && shape[1] == anchors[0];
+  };
+  if (anchors.rank() != 2 || anchors[1] != 4 || !has_row_per_anchor(offsets) || offsets[2] < 4 ||
+      !has_row_per_anchor(scores) || scores[2] < classes || scores[2] - 1 > classes) {
+    fail(ErrorCode::invalid_model,
+         "it takes boxes [1, N, 4 or more], scores [1, N, {} or one more] and anchors [N, 4]",
+         classes);
+  }
+  const int64_t rows = int64_t{max_detections} * classes_per_detection;
+  context.output_shapes[0] = {1, rows, 4};
+  context.output_shapes[1] = context.output_shapes[2] = {1, rows};
+  context.output_shapes[3] = {1};
+}
+
+Status DetectionPostProcess::evaluate(const EvalContext& context) const noexcept {
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    std::fill_n(context.out<float>(i), context.output(i).shape.element_count(), 0.0F);
+  }
+  return Detector(*this, context).run();
+}
+
+void DetectionPostProcess::bound(const BoundContext& context) const { bound_choices(context); }
+
+int64_t DetectionPostProcess::macs(const Operands& operands) const {
+  const Capacity capacity(*this, operands);
+  return checked_multiply(operands.input(kAnchors).shape[0],
+                          capacity.contests * capacity.per_contest)
+      .value_or(std::numeric_limits<int64_t>::max());
+}
+
+size_t DetectionPostProcess::scratch_bytes(const Operands& operands) const {
+  const Capacity capacity(*this, operands);
+  return capacity.candidates * sizeof(Candidate) +
+         capacity.contests * capacity.per_contest * sizeof(Detection);
+}
+
+}  // namespace ferrule::ops

@@ -1,0 +1,181 @@
+#include "ops/linear/blockwise.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "ops/core/error_budget.h"
+#include "ops/core/numeric_types.h"
+#include "ops/quantization/dynamic_range.h"
+#include "ops/quantization/requantize.h"
+
+namespace ferrule::ops {
+namespace {
+
+constexpr size_t kWeights = 1;
+constexpr size_t kScales = 2;
+constexpr size_t kBias = 3;
+
+bool is_half_or_single(DType dtype) { return dtype == DType::float16 || dtype == DType::float32; }
+
+void check_weights(const Operands& operands, int64_t block) {
+  const TensorInfo& weights = operands.input(kWeights);
+  const TensorInfo& scales = operands.input(kScales);
+  if (weights.dtype != DType::int8 || !is_half_or_single(scales.dtype)) refuse_types(operands);
+  if (weights.shape.rank() != 2 || block <= 0 || weights.shape[1] == 0 ||
+      weights.shape[1] % block != 0 ||
+      scales.shape.element_count() != weights.shape.element_count() / block) {
+    fail(ErrorCode::invalid_model, "weights {} are not rows of blocks of {} with the scales {}",
+         to_string(weights.shape), block, to_string(scales.shape));
+  }
+}
+
+/// Blocks are numbered through all the rows.
+float scale_of(const EvalContext& context, int64_t block_number) {
+  return context.input(kScales).dtype == DType::float32
+             ? context.in<float>(kScales)[block_number]
+             : static_cast<float>(context.in<Float16>(kScales)[block_number]);
+}
+
+struct Extents {
+  int64_t channels;
+  int64_t depth;
+  int64_t rows;
+
+  explicit Extents(const Operands& operands)
+      : channels(operands.input(kWeights).shape[0]),
+        depth(operands.input(kWeights).shape[1]),
+        rows(operands.input(0).shape.element_count() / depth) {}
+
+  std::span<const float> row(const EvalContext& context, int64_t number) const {
+    return {context.in<float>(0) + number * depth, static_cast<size_t>(depth)};
+  }
+};
+
+double bias_of(const EvalContext& context, int64_t channel) {
+  return context.has_input(kBias) ? context.in<float>(kBias)[channel] : 0;
+}
+
+}  // namespace
+
+void BlockwiseFullyConnected::infer(InferContext& context) const {
+  context.expect_operands(3, 1);
+  check_weights(context, block);
+  const bool has_bias = context.has_input(kBias);
+  if (context.input(0).dtype != DType::float32 || context.output().dtype != DType::float32 ||
+      (has_bias && context.input(kBias).dtype != DType::float32)) {
+    refuse_types(context);
+  }
+  const Shape& input = context.input(0).shape;
+  const Extents extents(context);
+  const bool fits = keep_dims ? input.rank() > 0 && input.back() == extents.depth
+                              : input.element_count() % extents.depth == 0;
+  if (!fits || (has_bias && context.input(kBias).shape.element_count() != extents.channels)) {
+    fail(ErrorCode::invalid_model, "its input or its bias does not fit weights {}",
+         to_string(context.input(kWeights).shape));
+  }
+  Index shape = keep_dims ? input.extents() : Index{extents.rows, 0};
+  shape[shape.rank() - 1] = extents.channels;
+  context.output_shapes[0] = Shape(shape);
+}
+
+Status BlockwiseFullyConnected::evaluate(const EvalContext& context) const noexcept {
+  const Extents extents(context);
+  const Range<float> range = activation_range(activation);
+  auto* stored = reinterpret_cast<int8_t*>(context.scratch);
+  for (int64_t row = 0; row < extents.rows; ++row) {
+    const auto [scale, zero_point] =
+        quantize_row(extents.row(context, row), InputRange::asymmetric, stored);
+    for (int64_t channel = 0; channel < extents.channels; ++channel) {
+      double sum = 0;
+      for (int64_t k = 0; k < extents.depth; k += block) {
+        const int64_t at = channel * extents.depth + k;
+        sum += double{scale_of(context, at / block)} *
+               dot_product({stored + k, static_cast<size_t>(block)}, zero_point,
+                           context.in<int8_t>(kWeights) + at);
+      }
+      context.out<float>()[row * extents.channels + channel] =
+          range.clamp(static_cast<float>(sum * scale + bias_of(context, channel)));
+    }
+  }
+  return {};
+}
+
+void BlockwiseFullyConnected::bound(const BoundContext& context) const {
+  const Extents extents(context);
+  std::vector<int8_t> stored(static_cast<size_t>(extents.depth));
+  // A kernel may take the zero point's share away only at the end, so it counts as terms of its
+  // own.
+  const double relative = context.sum_error(2 * extents.depth / block + 2);
+  for (int64_t row = 0; row < extents.rows; ++row) {
+    const auto [scale, zero_point] =
+        quantize_row(extents.row(context, row), InputRange::asymmetric, stored.data());
+    double moved = 0;
+    for (int64_t k = 0; k < extents.depth; ++k) {
+      moved = std::max(moved, context.input_error(0, row * extents.depth + k));
+    }
+    // Rows that differ at all may round a whole step apart.
+    if (moved > 0) moved = 2 * moved + scale;
+    for (int64_t channel = 0; channel < extents.channels; ++channel) {
+      double magnitude = std::abs(bias_of(context, channel));
+      double inherited = context.has_input(kBias) ? context.input_error(kBias, channel) : 0;
+      for (int64_t k = 0; k < extents.depth; ++k) {
+        const int64_t at = channel * extents.depth + k;
+        const double weight =
+            std::abs(double{scale_of(context, at / block)} * context.in<int8_t>(kWeights)[at]);
+        magnitude += weight * scale * (std::abs(stored[k]) + std::abs(zero_point));
+        inherited += weight * moved;
+      }
+      context.output_errors[0][row * extents.channels + channel] =
+          rounded_bound(magnitude, inherited, relative);
+    }
+  }
+}
+
+int64_t BlockwiseFullyConnected::macs(const Operands& operands) const {
+  return checked_multiply(operands.output().shape.element_count(), Extents(operands).depth)
+      .value_or(std::numeric_limits<int64_t>::max());
+}
+
+size_t BlockwiseFullyConnected::scratch_bytes(const Operands& operands) const {
+  const Extents extents(operands);
+  return extents.rows == 0 ? 0 : static_cast<size_t>(extents.depth);
+}
+
+void BlockwiseEmbedding::infer(InferContext& context) const {
+  context.expect_operands(3);
+  check_weights(context, block);
+  const TensorInfo& numbers = context.input(0);
+  if ((numbers.dtype != DType::int32 && numbers.dtype != DType::int64) ||
+      !is_half_or_single(context.output().dtype)) {
+    refuse_types(context);
+  }
+  if (numbers.shape.rank() != 1) {
+    fail(ErrorCode::invalid_model, "its row numbers {} must have 1 axis", to_string(numbers.shape));
+  }
+  context.output_shapes[0] = Shape{numbers.shape[0], context.input(kWeights).shape[1]};
+}
+
+Status BlockwiseEmbedding::evaluate(const EvalContext& context) const noexcept {
+  const Shape& table = context.input(kWeights).shape;
+  for (int64_t i = 0; i < context.output().shape[0]; ++i) {
+    const int64_t row = context.integer(0, i);
+    if (row < 0 || row >= table[0]) return {"a row number is outside the table", row};
+    visit_among<float, Float16>(context.output().dtype, [&]<typename T>(T) {
+      for (int64_t k = 0; k < table[1]; k += block) {
+        const int64_t at = row * table[1] + k;
+        const int8_t* steps = context.in<int8_t>(kWeights) + at;
+        const float scale = scale_of(context, at / block);
+        std::transform(steps, steps + block, context.out<T>() + i * table[1] + k,
+                       [scale](int8_t step) { return T(static_cast<float>(step) * scale); });
+      }
+    });
+  }
+  return {};
+}
+
+}  // namespace ferrule::ops

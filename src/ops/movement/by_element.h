@@ -1,0 +1,34 @@
+// Operators that read or write single elements by index. Negative indices count from the end.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// Inputs: data, and indices of the same rank. Each result is the element of the data at the
+/// index's own position, but for `axis`, where its value counts.
+struct GatherElements {
+  int axis = 0;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+enum class Merge : uint8_t { replace, add, mul, max, min };
+
+/// Inputs: data, indices, updates. Gives the data with each update merged in, in order.
+struct Scatter {
+  /// With an axis, indices address single elements as in GatherElements. Without one, their last
+  /// axis addresses slices as in GatherNd.
+  std::optional<int> axis;
+  Merge merge = Merge::replace;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+}  // namespace ferrule::ops

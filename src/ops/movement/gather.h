@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// Inputs: data, indices along `axis`. The first `batch_dims` axes of the two correspond.
+struct Gather {
+  int axis = 0;
+  int batch_dims = 0;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// Inputs: data, and indices whose last axis addresses the data's leading axes.
+struct GatherNd {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// Inputs: int32 keys to look up [N], the table's keys in ascending order [K], and its rows
+/// [K, ...]. Outputs: the rows found, with zero bytes for a missing one, and uint8 hits [N].
+struct TableLookup {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+}  // namespace ferrule::ops

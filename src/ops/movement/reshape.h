@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// Inputs: data, and the new shape unless it is an attribute. One extent may be -1.
+struct Reshape {
+  std::optional<std::vector<int64_t>> shape;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// Drops `axes`, whose extents must be 1; when there are none, every axis of extent 1.
+struct Squeeze {
+  std::vector<int64_t> axes;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// Inputs: data, and the position of a new axis of extent 1.
+struct ExpandDims {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// The same bytes as elements of the output's type. A narrower type adds a last axis, and a wider
+/// one takes it away.
+struct Bitcast {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+/// The input's extents. It never reads the input's values.
+struct ShapeOf {
+  /// Whether to give only their number, as a scalar.
+  bool rank_only = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,28 @@
+// The parts of ONNX's quantization that Convert cannot say. Their integers carry no scales.
+#pragma once
+
+#include "ferrule/tensor_info.h"
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// Turns 8-bit weights into float32.
+struct ExpandWeights {
+  Quantization quantization;
+  /// Whether its reader is a layer that may come to take the integers instead. Folding then leaves
+  /// it to the pass that decides that, so that the floats need never exist.
+  bool is_deferred = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+/// Quantizes float32 values by InputRange::whole_tensor. Outputs: the uint8 values, their float32
+/// scale and their uint8 zero point.
+struct DynamicQuantize {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,44 @@
+// Sums whose result has the shape of their input.
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// The sum of any number of inputs of one shape.
+struct AddN {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+  /// The additions. One tensor can be named many times, so the sizes do not limit the work.
+  int64_t macs(const Operands& operands) const;
+};
+
+/// Inputs: data, one int32 axis. Gives the running sums along the axis.
+struct CumulativeSum {
+  /// Each sum leaves out its own element.
+  bool exclusive = false;
+  /// The sums run from the end.
+  bool reverse = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+enum class RunningKind : uint8_t { product, log_sum_exp };
+
+/// As CumulativeSum, for other ways to combine values.
+struct Running {
+  RunningKind kind = RunningKind::product;
+  bool exclusive = false;
+  bool reverse = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// The Fourier transform of real values over their last two axes.
+///
+/// Inputs: float32 [..., rows, columns], and the lengths [H, W], powers of two to which those axes
+/// are cut or padded with zeros. Output: complex64 [..., H, W / 2 + 1]; the rest of the spectrum
+/// mirrors that.
+struct RealFft2d {
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  /// Of each complex error's magnitude.
+  void bound(const BoundContext& context) const;
+  size_t scratch_bytes(const Operands& operands) const;
+};
+
+enum class ComplexPartKind : uint8_t { real, imaginary, magnitude };
+
+/// From complex64 to float32, element by element.
+struct ComplexPart {
+  ComplexPartKind kind = ComplexPartKind::real;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+}  // namespace ferrule::ops

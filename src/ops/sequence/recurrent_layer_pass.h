@@ -1,0 +1,85 @@
+// What the files of the Recurrent family share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/sequence/recurrent_layer.h"
+
+namespace ferrule::ops {
+
+/// The context with only the inputs of one direction, so that they are found by their slots.
+template <typename Context>
+Context inputs_of_direction(Context context, size_t direction) noexcept {
+  const auto narrow = [direction](auto& all) {
+    all = all.subspan(direction * Recurrent::kSlots, Recurrent::kSlots);
+  };
+  narrow(context.inputs);
+  if constexpr (requires { context.input_data; }) narrow(context.input_data);
+  if constexpr (requires { context.input_errors; }) narrow(context.input_errors);
+  return context;
+}
+
+/// The sizes of one direction's run over the sequence, and where its results go.
+struct Pass {
+  /// `own` has that direction's inputs. Its sequence and its candidate's matrices have their ranks.
+  Pass(const Recurrent& layer, const Operands& own, size_t direction) noexcept;
+
+  /// Runs `cell` over each sequence of the batch.
+  template <typename Cell>
+  void run(Cell& cell) const {
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      cell.load_state(batch);
+      for (int64_t count = 0; count < steps; ++count) {
+        const int64_t step = is_backward ? steps - 1 - count : count;
+        const int64_t row = is_time_major ? step * batches + batch : batch * steps + step;
+        cell.step(row, row * result_width + result_offset);
+      }
+      cell.store_state(batch);
+    }
+  }
+
+  bool is_backward;
+  bool is_time_major;
+  int64_t batches;
+  int64_t steps;
+
+  int64_t input_width;
+  int64_t auxiliary_width;
+  int64_t cells;
+  int64_t hidden_width;
+
+  /// Which outputs.
+  size_t result;
+  size_t new_hidden_state;
+  size_t new_cell_state;
+  /// The width of that result's rows, and where in each this pass's values start.
+  int64_t result_width;
+  int64_t result_offset;
+};
+
+/// A backend's own way to the products of an integer LSTM that has all four gates.
+class GateProducts {
+ public:
+  /// The sums of (vector - zero_point) * weights, gate after gate, for the input or the recurrent
+  /// weights. They last until the next call for the same `matrices`.
+  virtual const int32_t* multiply(GatePart matrices, const int8_t* vector,
+                                  int32_t zero_point) const noexcept = 0;
+
+ protected:
+  ~GateProducts() = default;
+};
+
+// Each takes the context of one direction.
+
+size_t float_scratch_bytes(const Pass& pass) noexcept;
+void evaluate_float_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own) noexcept;
+void bound_float_pass(const Recurrent& layer, const Pass& pass, const BoundContext& own);
+
+/// Throws unless evaluate_integer_pass() can run operands that have the right shapes.
+void check_integer_pass(const Recurrent& layer, const Pass& pass, const Operands& own);
+size_t integer_scratch_bytes(const Pass& pass) noexcept;
+void evaluate_integer_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+                           const GateProducts* products = nullptr) noexcept;
+
+}  // namespace ferrule::ops

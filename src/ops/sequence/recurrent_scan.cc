@@ -1,0 +1,227 @@
+#include "ops/sequence/recurrent_scan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "ops/core/error_budget.h"
+#include "ops/core/numeric_types.h"
+#include "ops/movement/common.h"
+#include "ops/sequence/step_arithmetic.h"
+
+namespace ferrule::ops {
+namespace {
+
+double compute(const GateFunction& function, double x) noexcept {
+  const auto [kind, alpha, beta] = function;
+  switch (kind) {
+    case GateFunctionKind::affine:
+      return alpha * x + beta;
+    case GateFunctionKind::elu:
+      return x < 0 ? alpha * std::expm1(x) : x;
+    case GateFunctionKind::hard_sigmoid:
+      return std::clamp(alpha * x + beta, 0.0, 1.0);
+    case GateFunctionKind::leaky_relu:
+      return x < 0 ? alpha * x : x;
+    case GateFunctionKind::logistic:
+      return apply(Nonlinearity::logistic, x);
+    case GateFunctionKind::relu:
+      return apply(Nonlinearity::relu, x);
+    case GateFunctionKind::scaled_tanh:
+      return alpha * std::tanh(beta * x);
+    case GateFunctionKind::softplus:
+      return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case GateFunctionKind::softsign:
+      return x / (1 + std::abs(x));
+    case GateFunctionKind::thresholded_relu:
+      return x <= alpha ? 0 : x;
+    case GateFunctionKind::tanh:
+      break;
+  }
+  return std::tanh(x);
+}
+
+float activate(const GateFunction& function, float x) noexcept {
+  return static_cast<float>(compute(function, x));
+}
+
+/// Each function is monotonic, so the ends of the input's interval are the worst. Approximations of
+/// the bounded ones are accurate relative to 1.
+Estimate activate(const GateFunction& function, Estimate x) noexcept {
+  const double result = compute(function, x.value);
+  const double moved = larger(std::abs(compute(function, double{x.value} + x.error) - result),
+                              std::abs(compute(function, double{x.value} - x.error) - result));
+  return {static_cast<float>(result),
+          rounded_bound(result, moved + kPolynomialError, kPolynomialError)};
+}
+
+/// The states and the gates of one sequence, each of H values.
+constexpr int64_t kVectors = 4;
+
+template <typename Arithmetic>
+class Cell {
+ public:
+  using Value = typename Arithmetic::Value;
+
+  Cell(const Recurrence& op, const EvalContext& context, const Arithmetic& math,
+       Value* memory) noexcept
+      : op_(op),
+        context_(context),
+        math_(math),
+        width_(context.input(Recurrence::kWeights).shape[1]),
+        hidden_(take(memory, width_)),
+        next_(take(memory, width_)),
+        cell_(take(memory, width_)),
+        reset_(take(memory, width_)) {}
+
+  Status run() noexcept {
+    const int64_t steps = context_.output().shape[0];
+    const int64_t batches = context_.output().shape[1];
+    const bool is_lstm = op_.kind == RecurrenceKind::lstm;
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      const bool is_cut = context_.has_input(Recurrence::kLengths);
+      const int64_t length = is_cut ? context_.integer(Recurrence::kLengths, batch) : steps;
+      if (length < 0 || length > steps) return {"a sequence's length is out of range", length};
+      load_row(math_, Recurrence::kHiddenState, batch, hidden_);
+      if (is_lstm) load_row(math_, Recurrence::kCellState, batch, cell_);
+      for (int64_t i = 0; i < length; ++i) {
+        row_ = (op_.reverses ? length - 1 - i : i) * batches + batch;
+        step();
+        store_from(math_, 0, row_ * width_, hidden_);
+      }
+      store_from(math_, 1, batch * width_, hidden_);
+      if (is_lstm) store_from(math_, 2, batch * width_, cell_);
+      std::ranges::fill(next_, Value{});
+      for (int64_t i = length; i < steps; ++i) {
+        store_from(math_, 0, (i * batches + batch) * width_, next_);
+      }
+    }
+    return {};
+  }
+
+ private:
+  Value given(int64_t gate, int64_t i) const noexcept {
+    const int64_t at = (row_ * gate_count(op_.kind) + gate) * width_ + i;
+    return math_.term(math_.load(Recurrence::kSums, at));
+  }
+  Value product(int64_t gate, int64_t i, std::span<const Value> state) const noexcept {
+    return math_.dot(Recurrence::kWeights, (gate * width_ + i) * width_, state);
+  }
+  Value sum(int64_t gate, int64_t i) const noexcept {
+    return given(gate, i) + product(gate, i, hidden_);
+  }
+  Value through(size_t function, Value total) const noexcept {
+    return activate(op_.functions[function], Arithmetic::clip(total, op_.clip));
+  }
+
+  Value gru(int64_t i) const noexcept {
+    const auto at = static_cast<size_t>(i);
+    const Value update = through(0, sum(0, i));
+    const Value recalled =
+        context_.has_input(Recurrence::kResetBias)
+            ? reset_[at] * (product(2, i, hidden_) + math_.load(Recurrence::kResetBias, i))
+            : product(2, i, reset_);
+    return (Value{1} - update) * through(1, given(2, i) + recalled) + update * hidden_[at];
+  }
+
+  /// The output gate's peephole sees the new cell state.
+  Value lstm(int64_t i) noexcept {
+    Value& cell = cell_[static_cast<size_t>(i)];
+    const auto gate = [&](int64_t which) {
+      const Value total = sum(which, i);
+      if (!context_.has_input(Recurrence::kPeepholes)) return through(0, total);
+      return through(0, total + math_.load(Recurrence::kPeepholes, which * width_ + i) * cell);
+    };
+    const Value admit = gate(0);
+    const Value keep = op_.couples_gates ? Value{1} - admit : gate(2);
+    cell = keep * cell + admit * through(1, sum(3, i));
+    return gate(1) * activate(op_.functions[2], cell);
+  }
+
+  void step() noexcept {
+    const bool is_gru = op_.kind == RecurrenceKind::gru;
+    for (size_t i = 0; is_gru && i < reset_.size(); ++i) {
+      reset_[i] = through(0, sum(1, static_cast<int64_t>(i)));
+      if (!context_.has_input(Recurrence::kResetBias)) reset_[i] = reset_[i] * hidden_[i];
+    }
+    int64_t i = 0;
+    for (Value& value : next_) {
+      value = op_.kind == RecurrenceKind::simple ? through(0, sum(0, i))
+              : is_gru                           ? gru(i)
+                                                 : lstm(i);
+      ++i;
+    }
+    std::swap(hidden_, next_);
+  }
+
+  const Recurrence& op_;
+  const EvalContext& context_;
+  const Arithmetic& math_;
+  int64_t width_;
+  std::span<Value> hidden_;
+  std::span<Value> next_;
+  std::span<Value> cell_;
+  std::span<Value> reset_;
+  /// Among [T, B].
+  int64_t row_ = 0;
+};
+
+void expect_shape(const Operands& operands, size_t i, std::string_view role, const Shape& shape) {
+  if (!operands.has_input(i)) return;
+  if (operands.input(i).dtype != DType::float32) refuse_types(operands);
+  if (operands.input(i).shape != shape) {
+    fail(ErrorCode::invalid_model, "the shape of its {} is {} and must be {}", role,
+         to_string(operands.input(i).shape), to_string(shape));
+  }
+}
+
+}  // namespace
+
+void Recurrence::infer(InferContext& context) const {
+  const bool is_lstm = kind == RecurrenceKind::lstm;
+  context.expect_operands(is_lstm ? 4 : 3, is_lstm ? 3 : 4, is_lstm ? 3 : 2);
+  expect_one_type(context, 3, {DType::float32});
+  const Shape& sums = context.input(kSums).shape;
+  const Shape& weights = context.input(kWeights).shape;
+  if (sums.rank() != 3 || weights.rank() != 2 || weights[1] == 0) {
+    fail(ErrorCode::invalid_model, "its sequence must have 3 axes, and its weights 2 with values");
+  }
+  const int64_t width = weights[1];
+  const Shape state{sums[1], width};
+  expect_shape(context, kWeights, "recurrent weights", {gate_count(kind) * width, width});
+  expect_shape(context, kSums, "gates", {sums[0], sums[1], weights[0]});
+  expect_shape(context, kHiddenState, "hidden state", state);
+  expect_shape(context, kCellState, "cell state", state);
+  expect_shape(context, kPeepholes, "peepholes", {3 * width});
+  expect_shape(context, kResetBias, "candidate's bias", {width});
+  if (context.has_input(kLengths)) movement::expect_integers(context, kLengths, sums[1]);
+  std::ranges::fill(context.output_shapes, state);
+  context.output_shapes[0] = {sums[0], sums[1], width};
+}
+
+Status Recurrence::evaluate(const EvalContext& context) const noexcept {
+  const FloatArithmetic math(context, InputRange::symmetric, nullptr);
+  return Cell(*this, context, math, reinterpret_cast<float*>(context.scratch)).run();
+}
+
+void Recurrence::bound(const BoundContext& context) const {
+  const int64_t width = context.input(kWeights).shape[1];
+  const ErrorArithmetic math(context, InputRange::symmetric, width + 2);
+  std::vector<Estimate> memory(static_cast<size_t>(kVectors * width));
+  static_cast<void>(Cell(*this, context, math, memory.data()).run());
+}
+
+int64_t Recurrence::macs(const Operands& operands) const {
+  return checked_multiply(operands.input(kSums).shape.element_count(),
+                          operands.input(kWeights).shape[1])
+      .value_or(std::numeric_limits<int64_t>::max());
+}
+
+size_t Recurrence::scratch_bytes(const Operands& operands) const {
+  return static_cast<size_t>(kVectors * operands.input(kWeights).shape[1]) * sizeof(float);
+}
+
+}  // namespace ferrule::ops

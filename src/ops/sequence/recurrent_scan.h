@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/core/context.h"
+
+namespace ferrule::ops {
+
+/// With the order of the gates in the weights, which is that of ONNX.
+enum class RecurrenceKind : uint8_t {
+  simple,  ///< One gate.
+  gru,     ///< Update, reset, candidate.
+  lstm,    ///< Input, output, forget, candidate.
+};
+
+constexpr int64_t gate_count(RecurrenceKind kind) noexcept {
+  return kind == RecurrenceKind::simple ? 1 : (kind == RecurrenceKind::gru ? 3 : 4);
+}
+
+enum class GateFunctionKind : uint8_t {
+  affine,
+  elu,
+  hard_sigmoid,
+  leaky_relu,
+  logistic,
+  relu,
+  scaled_tanh,
+  softplus,
+  softsign,
+  tanh,
+  thresholded_relu,
+};
+
+struct GateFunction {
+  GateFunctionKind kind = GateFunctionKind::tanh;
+  float alpha = 0;
+  float beta = 0;
+
+  friend bool operator==(const GateFunction&, const GateFunction&) = default;
+};
+
+/// The sequential half of any recurrent layer of ONNX or Paddle but the usual LSTM, in one
+/// direction. The products with the input are made beforehand for all the steps, by a fully
+/// connected layer.
+///
+/// Outputs: every step's hidden state [T, B, H], with zeros past a sequence's end; the last hidden
+/// state [B, H]; and for an LSTM the last cell state.
+struct Recurrence {
+  static constexpr size_t kSums = 0;         ///< [T, B, gates * H], with the biases
+  static constexpr size_t kWeights = 1;      ///< [gates * H, H]
+  static constexpr size_t kHiddenState = 2;  ///< [B, H]
+  static constexpr size_t kCellState = 3;    ///< [B, H], for an LSTM
+  static constexpr size_t kLengths = 4;      ///< Integers [B], optional
+  static constexpr size_t kPeepholes = 5;    ///< [3 * H], optional, for an LSTM
+  /// [H], for a GRU whose reset gate applies to the candidate's product with this added, and not to
+  /// the state before the product.
+  static constexpr size_t kResetBias = 6;
+
+  RecurrenceKind kind = RecurrenceKind::lstm;
+  bool reverses = false;
+  /// Of the gates, of the candidate, and of the cell state on its way out.
+  std::array<GateFunction, 3> functions = {{{GateFunctionKind::logistic}, {}, {}}};
+  /// A limit on the magnitude of each gate's sum; 0 for none.
+  float clip = 0;
+  /// Whether the forget gate is 1 minus the input gate.
+  bool couples_gates = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+  int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
+};
+
+}  // namespace ferrule::ops

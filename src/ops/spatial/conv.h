@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ferrule/op_options.h"
+#include "ops/core/context.h"
+#include "ops/quantization/dynamic_range.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/window.h"
+
+namespace ferrule::ops {
+
+/// Inputs: image [N, H, W, C], filter [M, KH, KW, C / groups], optional bias [M].
+struct Conv {
+  Window window;
+  Activation activation = Activation::none;
+  Rounding rounding = Rounding::twice;
+  /// Whether the sums of an int16 input have 64 bits, or wrap at 32.
+  bool wide_sums = true;
+  /// Whether a float32 image meets an integer filter by InputRange::whole_tensor.
+  bool quantizes_whole_input = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+  int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
+  /// What one step of a quantized accumulator is worth, in steps of output `channel`.
+  double accumulator_scale(const Operands& operands, int64_t channel) const noexcept;
+  /// How a float32 image is quantized for an integer filter.
+  DynamicRange dynamic_range(const Operands& operands) const noexcept;
+};
+
+/// Inputs: image [N, H, W, C], filter [1, KH, KW, C * multiplier], optional bias [C * multiplier].
+struct DepthwiseConv {
+  Window window;
+  Activation activation = Activation::none;
+  Rounding rounding = Rounding::twice;
+  bool wide_sums = true;
+  bool quantizes_whole_input = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+  int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
+  double accumulator_scale(const Operands& operands, int64_t channel) const noexcept;
+  DynamicRange dynamic_range(const Operands& operands) const noexcept;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "ferrule/op_options.h"
+#include "ops/core/context.h"
+#include "ops/spatial/window.h"
+
+namespace ferrule::ops {
+
+/// A float32 convolution over volumes, or its transpose.
+///
+/// Inputs: volume [N, D, H, W, C], filter [KD, KH, KW, C, M], optional bias [M].
+/// Transposed: volume, filter [KD, KH, KW, M, C], the output's shape [5], optional bias [M].
+struct Conv3d {
+  /// Depth, height, width.
+  std::array<int32_t, 3> stride = {1, 1, 1};
+  std::array<int32_t, 3> dilation = {1, 1, 1};
+  Padding padding = Padding::valid;
+  Activation activation = Activation::none;
+  bool transposed = false;
+  /// As in Window.
+  std::array<Margins, 3> margins{};
+  bool pads_first = false;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+  int64_t macs(const Operands& operands) const;
+  size_t scratch_bytes(const Operands& operands) const;
+  /// How the filter slides over a `covered` volume, along each axis.
+  std::array<WindowAxis, 3> place(const Shape& covered, const Shape& filter) const noexcept;
+  /// How it slides over the height and the width.
+  Window image_window() const noexcept;
+};
+
+}  // namespace ferrule::ops

@@ -1,0 +1,183 @@
+#include "ops/spatial/pool_nd.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/fail.h"
+#include "ops/reduction/group_statistics.h"
+
+namespace ferrule::ops {
+namespace {
+
+Window window_of(const VolumePool& pool, const VolumePool::Axis& axis) noexcept {
+  return {.stride = {axis.stride, 1},
+          .dilation = {axis.dilation, 1},
+          .padding = pool.padding,
+          .rows = axis.margins,
+          .rounds_up = pool.rounds_up,
+          .pads_first = pool.pads_first};
+}
+
+WindowAxis place(const VolumePool& pool, const VolumePool::Axis& axis, int64_t input) noexcept {
+  if (axis.adaptive_count > 0) {
+    return {input, axis.adaptive_count, divide_up(input, int64_t{axis.adaptive_count}) + 1};
+  }
+  return window_of(pool, axis).place({1, input, 1, 1}, axis.size, 1).y;
+}
+
+/// What one window covers of one axis.
+struct Stretch {
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t count = 0;
+  int64_t count_with_padding = 0;
+};
+
+Stretch stretch_of(const WindowAxis& axis, bool is_adaptive, int64_t position) noexcept {
+  if (is_adaptive) {
+    const int64_t first = position * axis.input / axis.output;
+    const int64_t count = divide_up((position + 1) * axis.input, axis.output) - first;
+    return {first, 1, count, count};
+  }
+  const TapRange taps = axis.taps_inside(position);
+  const int64_t room = axis.input + axis.pad_after - axis.source(position, 0);
+  return {axis.source(position, taps.first), axis.dilation, taps.size(),
+          std::min(axis.kernel, divide_up(room, axis.dilation))};
+}
+
+/// The inputs under one window. It can be called as ops/reduction/group_statistics.h expects.
+struct Box {
+  const Shape& input;
+  /// The position among [N, C].
+  int64_t plane = 0;
+  /// By axis of the input.
+  std::array<Stretch, kMaxRank> sides{};
+  int64_t count = 1;
+  int64_t divisor = 1;
+
+  template <typename Take>
+  void operator()(const Take& take, int axis, int64_t outer) const noexcept {
+    const Stretch& side = sides[static_cast<size_t>(axis)];
+    for (int64_t i = 0; i < side.count; ++i) {
+      const int64_t at = outer * input[axis] + side.first + i * side.step;
+      axis + 1 == input.rank() ? take(at) : (*this)(take, axis + 1, at);
+    }
+  }
+  template <typename Take>
+  void operator()(const Take& take) const noexcept {
+    (*this)(take, 2, plane);
+  }
+};
+
+template <typename Visitor>
+void for_each_box(const VolumePool& pool, const Operands& operands, const Visitor& visit) noexcept {
+  const Shape& input = operands.input(0).shape;
+  std::array<WindowAxis, kMaxRank> placed;
+  for (size_t i = 0; i < pool.axes.size(); ++i) {
+    placed[i] = place(pool, pool.axes[i], input[static_cast<int>(i) + 2]);
+  }
+  for (int64_t at = 0; at < operands.output().shape.element_count(); ++at) {
+    Box box{input, at};
+    for (size_t i = pool.axes.size(); i-- > 0;) {
+      const Stretch side =
+          stretch_of(placed[i], pool.axes[i].adaptive_count > 0, box.plane % placed[i].output);
+      box.sides[i + 2] = side;
+      box.plane /= placed[i].output;
+      box.count *= side.count;
+      box.divisor *= pool.counts_padding ? side.count_with_padding : side.count;
+    }
+    visit(at, box);
+  }
+}
+
+double norm_of(const float* values, const Box& box, double exponent) noexcept {
+  double total = 0;
+  box([&](int64_t at) { total += std::pow(std::abs(double{values[at]}), exponent); });
+  return std::pow(total, 1 / exponent);
+}
+
+int64_t position_of_largest(const float* values, const Box& box, bool column_major) noexcept {
+  int64_t best = -1;
+  box([&](int64_t at) {
+    if (best < 0 || values[at] > values[best] || std::isnan(values[at])) best = at;
+  });
+  if (!column_major || best < 0) return best;
+  int64_t within = 0;
+  for (int axis = box.input.rank() - 1; axis >= 2; --axis) {
+    within = within * box.input[axis] + best % box.input[axis];
+    best /= box.input[axis];
+  }
+  return best * box.input.product(2, box.input.rank()) + within;
+}
+
+}  // namespace
+
+void VolumePool::infer(InferContext& context) const {
+  const bool has_positions = kind == VolumePoolKind::max && context.output_count() == 2;
+  context.expect_operands(1, 0, has_positions ? 2 : 1);
+  expect_one_type(context, 1, {DType::float32});
+  if (has_positions && context.output(1).dtype != DType::int64) refuse_types(context);
+  const Shape& input = context.input(0).shape;
+  if (axes.empty() || input.rank() != std::ssize(axes) + 2) {
+    fail(ErrorCode::invalid_model, "a window of {} axes does not fit the input {}", axes.size(),
+         to_string(input));
+  }
+  Index extents = {input[0], input[1]};
+  double reads = static_cast<double>(input.product(0, 2));
+  double taps = 1;
+  for (const Axis& axis : axes) {
+    const int64_t extent = input[extents.rank()];
+    if (extent > int64_t{1} << 31) fail(ErrorCode::unsupported, "an axis is longer than 2^31");
+    if (axis.adaptive_count <= 0) window_of(*this, axis).validate({1, extent, 1, 1}, axis.size, 1);
+    const WindowAxis placed = place(*this, axis, extent);
+    extents.push_back(placed.output);
+    reads *= static_cast<double>(placed.output * std::min(placed.kernel, extent));
+    taps *= static_cast<double>(placed.kernel);
+  }
+  if (std::max(reads, taps) > 0x1p36) {
+    fail(ErrorCode::unsupported, "its windows cover {:.2g} values, over the limit of 2^36",
+         std::max(reads, taps));
+  }
+  std::ranges::fill(context.output_shapes, Shape(extents));
+}
+
+Status VolumePool::evaluate(const EvalContext& context) const noexcept {
+  const float* input = context.in<float>(0);
+  for_each_box(*this, context, [&](int64_t at, const Box& box) {
+    float& result = context.out<float>()[at];
+    if (kind == VolumePoolKind::max) {
+      result = largest_of(input, box);
+    } else if (kind == VolumePoolKind::average) {
+      const auto divisor = static_cast<double>(std::max<int64_t>(box.divisor, 1));
+      result = static_cast<float>(total_of(input, box) / divisor);
+    } else {
+      result = static_cast<float>(norm_of(input, box, exponent));
+    }
+    if (context.output_count() == 2) {
+      context.out<int64_t>(1)[at] = position_of_largest(input, box, column_major);
+    }
+  });
+  return {};
+}
+
+void VolumePool::bound(const BoundContext& context) const {
+  for_each_box(*this, context, [&](int64_t at, const Box& box) {
+    float& error = context.output_errors[0][at];
+    if (kind == VolumePoolKind::max) {
+      error = bound_largest(context, box);
+    } else if (kind == VolumePoolKind::average) {
+      error = bound_total(context, std::max<int64_t>(box.divisor, 1), /*mean=*/true, box);
+    } else {
+      // A norm moves by at most the norm of the errors. The rounded exponent of the root is
+      // magnified by the result's logarithm.
+      const float* errors = context.input_errors[0];
+      const double result = context.out<float>()[at];
+      const double root = kUnitRoundoff * std::abs(std::log(result + kUnderflowError));
+      error = rounded_bound(result, errors == nullptr ? 0 : norm_of(errors, box, exponent),
+                            context.sum_error(box.count) + 2 * kPolynomialError + root);
+    }
+  });
+}
+
+}  // namespace ferrule::ops

@@ -1,0 +1,198 @@
+#include "ops/spatial/resize_axis.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "base/fail.h"
+#include "ops/core/op.h"
+#include "ops/movement/common.h"
+#include "ops/spatial/interpolated_value.h"
+
+namespace ferrule::ops {
+namespace {
+
+constexpr size_t kExtent = 1;
+constexpr size_t kScale = 2;
+constexpr size_t kRegion = 3;
+
+/// The resized axis, between the `outer` elements before it and the `inner` ones after.
+class Line {
+ public:
+  Line(const Resample& op, const EvalContext& context) noexcept
+      : input(context.input(0).shape[op.axis]),
+        output(context.output().shape[op.axis]),
+        outer(context.output().shape.product(0, op.axis)),
+        inner(context.output().shape.product(op.axis + 1, context.output().shape.rank())),
+        method_(op.method),
+        scale_(context.has_input(kScale) ? context.in<float>(kScale)[0]
+                                         : static_cast<float>(output) / static_cast<float>(input)),
+        region_(context.has_input(kRegion) ? context.in<float>(kRegion) : nullptr) {}
+
+  Status check() const noexcept {
+    const bool is_usable = scale_ > 0 && std::isfinite(scale_);
+    return is_usable ? Status{} : Status{"its scale is not a positive number"};
+  }
+
+  /// In float32, since the nearest neighbour of a tie depends on it. Nothing outside a crop.
+  std::optional<float> source(int64_t position) const noexcept {
+    const auto at = static_cast<float>(position);
+    const auto length = static_cast<float>(input);
+    const auto steps = static_cast<float>(output - 1);
+    const float centred = (at + 0.5F) / scale_ - 0.5F;
+    switch (method_.map) {
+      case SourceMap::half_pixel:
+        return centred;
+      case SourceMap::half_pixel_symmetric:
+        return centred + length / 2 * (1 - (steps + 1) / (scale_ * length));
+      case SourceMap::pytorch_half_pixel:
+        return output == 1 ? 0 : centred;
+      case SourceMap::align_corners:
+        return output == 1 ? 0 : at * (length - 1) / steps;
+      case SourceMap::asymmetric:
+        return at / scale_;
+      case SourceMap::end_of_pixel:
+        return (at + 0.5F) / scale_;
+      case SourceMap::crop:
+        break;
+    }
+    const float span = (region_[1] - region_[0]) * (length - 1);
+    const float cropped = region_[0] * (length - 1) + (output == 1 ? span / 2 : at * span / steps);
+    return cropped >= 0 && cropped <= length - 1 ? std::optional(cropped) : std::nullopt;
+  }
+
+  int64_t nearest(float source) const noexcept {
+    return std::clamp<int64_t>(round_position(source, method_.nearest), 0, input - 1);
+  }
+
+  /// Calls `take(index, weight)` for the elements that make up the value at `source`.
+  template <typename Take>
+  void for_each_tap(float source, const Take& take) const noexcept {
+    if (method_.interpolation == Interpolation::nearest) return take(nearest(source), 1.0);
+    const bool is_cubic = method_.interpolation == Interpolation::cubic;
+    const auto length = static_cast<double>(input);
+    // The floor keeps a filter within a few lengths of the axis, whatever the scale.
+    const double density = method_.antialias ? std::clamp<double>(scale_, 0.5 / length, 1) : 1;
+    const double radius = (is_cubic ? 2 : 1) / density;
+    const double centre = std::isnan(source) ? 0 : std::clamp<double>(source, -length, 2 * length);
+    auto first = static_cast<int64_t>(std::floor(centre - radius)) + 1;
+    auto last = static_cast<int64_t>(std::floor(centre + radius));
+    if (method_.excludes_outside) {
+      first = std::max<int64_t>(first, 0);
+      last = std::min(last, input - 1);
+    }
+    const auto weight = [&](int64_t index) {
+      const double distance = std::abs(static_cast<double>(index) - centre) * density;
+      return is_cubic ? cubic_weight(distance, method_.cubic_coefficient) : 1 - distance;
+    };
+    double total = 0;
+    for (int64_t i = first; i <= last; ++i) total += weight(i);
+    for (int64_t i = first; i <= last; ++i) {
+      take(std::clamp<int64_t>(i, 0, input - 1), weight(i) / total);
+    }
+  }
+
+  int64_t input;
+  int64_t output;
+  int64_t outer;
+  int64_t inner;
+
+ private:
+  const ResampleMethod& method_;
+  float scale_;
+  const float* region_;
+};
+
+template <typename Visitor>
+void for_each_blend(const Resample& op, const EvalContext& context, const float* errors,
+                    const Visitor& visit) noexcept {
+  const Line line(op, context);
+  for (int64_t row = 0; row < line.outer * line.output; ++row) {
+    const std::optional<float> source = line.source(row % line.output);
+    for (int64_t i = 0; i < line.inner; ++i) {
+      Blend blend(context, errors);
+      if (source) {
+        line.for_each_tap(*source, [&](int64_t index, double weight) {
+          blend.add((row / line.output * line.input + index) * line.inner + i, weight);
+        });
+      } else {
+        blend.add_constant(op.method.outside_value);
+      }
+      visit(row * line.inner + i, blend);
+    }
+  }
+}
+
+bool only_moves(const ResampleMethod& method) noexcept {
+  return method.interpolation == Interpolation::nearest && method.map != SourceMap::crop;
+}
+
+void expect_floats(const Operands& operands, size_t i, int64_t count) {
+  if (!operands.has_input(i)) fail(ErrorCode::invalid_model, "it lacks a size, scale or region");
+  const TensorInfo& info = operands.input(i);
+  if (info.dtype != DType::float32 || info.shape.element_count() != count) {
+    fail(ErrorCode::invalid_model, "its scale or region is {} and must be {} float32",
+         to_string(info), count);
+  }
+}
+
+}  // namespace
+
+double cubic_weight(double distance, double coefficient) noexcept {
+  const double d = std::abs(distance);
+  if (d <= 1) return 1 + d * d * ((coefficient + 2) * d - coefficient - 3);
+  return d < 2 ? coefficient * (d - 1) * (d - 2) * (d - 2) : 0;
+}
+
+void Resample::infer(InferContext& context) const {
+  context.expect_operands(1, 3);
+  const TensorInfo& data = context.input(0);
+  expect_one_type(context, 1, {only_moves(method) ? data.dtype : DType::float32});
+  if (context.has_input(kExtent)) movement::expect_integers(context, kExtent, 1);
+  if (context.has_input(kScale) || !context.has_input(kExtent)) expect_floats(context, kScale, 1);
+  if (method.map == SourceMap::crop) expect_floats(context, kRegion, 2);
+  if (axis < 0 || axis >= data.shape.rank()) {
+    fail(ErrorCode::invalid_model, "{} has no axis {}", to_string(data.shape), axis);
+  }
+  Index extents = data.shape.extents();
+  extents[axis] =
+      context.has_input(kExtent)
+          ? context.known_integers(kExtent)[0]
+          : resized_extent(extents[axis], context.known_value(kScale).values<float>()[0]);
+  if (data.shape[axis] == 0 && extents[axis] != 0) {
+    fail(ErrorCode::invalid_model, "an empty axis cannot be resized to {}", extents[axis]);
+  }
+  context.output_shapes[0] = Shape(extents);
+}
+
+Status Resample::evaluate(const EvalContext& context) const noexcept {
+  if (context.output().shape.element_count() == 0) return {};
+  const Line line(*this, context);
+  if (const Status status = line.check(); !status.ok()) return status;
+  if (!only_moves(method)) {
+    for_each_blend(*this, context, nullptr, [&](int64_t at, const Blend& blend) {
+      context.out<float>()[at] = blend.value();
+    });
+    return {};
+  }
+  const auto run = line.inner * static_cast<int64_t>(dtype_size(context.output().dtype));
+  for (int64_t row = 0; row < line.outer * line.output; ++row) {
+    const int64_t index = line.nearest(line.source(row % line.output).value_or(0));
+    std::memcpy(context.out<std::byte>() + row * run,
+                context.in<std::byte>(0) + (row / line.output * line.input + index) * run,
+                static_cast<size_t>(run));
+  }
+  return {};
+}
+
+void Resample::bound(const BoundContext& context) const {
+  if (context.output().shape.element_count() == 0) return;
+  if (only_moves(method)) return pass_on_largest_error(context);
+  const double shift = position_error(context.input(0).shape[axis]);
+  for_each_blend(*this, context, context.input_errors[0], [&](int64_t at, const Blend& blend) {
+    context.output_errors[0][at] = blend.bound(context, shift);
+  });
+}
+
+}  // namespace ferrule::ops

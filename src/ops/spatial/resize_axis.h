@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/context.h"
+#include "ops/spatial/resize_image.h"
+
+namespace ferrule::ops {
+
+enum class Interpolation : uint8_t { nearest, linear, cubic };
+
+/// Which source position an output position i stands for.
+enum class SourceMap : uint8_t {
+  half_pixel,            ///< (i + 0.5) / scale - 0.5
+  half_pixel_symmetric,  ///< Likewise, moved so that the centres of the two agree.
+  pytorch_half_pixel,    ///< As half_pixel, but 0 for an output of extent 1.
+  align_corners,         ///< i * (input - 1) / (output - 1)
+  asymmetric,            ///< i / scale
+  end_of_pixel,          ///< (i + 0.5) / scale
+  crop,                  ///< As align_corners, within a region.
+};
+
+struct ResampleMethod {
+  Interpolation interpolation = Interpolation::nearest;
+  SourceMap map = SourceMap::half_pixel;
+  NearestRule nearest = NearestRule::ties_down;
+  float cubic_coefficient = -0.75F;
+  /// Whether positions outside the input get no weight, and not the value at its edge.
+  bool excludes_outside = false;
+  /// Whether the filter widens when the axis shrinks.
+  bool antialias = false;
+  /// Where a crop lies outside the input.
+  float outside_value = 0;
+};
+
+/// The resizes that Resize cannot say, along one axis.
+///
+/// Inputs: float32 data, or any type for a nearest neighbour without a crop; the new extent, or
+/// none for floor(extent * scale); the float32 scale, or none for output / input; and for a crop
+/// its two float32 ends, as fractions of the axis.
+struct Resample {
+  int axis = 0;
+  ResampleMethod method;
+
+  void infer(InferContext& context) const;
+  Status evaluate(const EvalContext& context) const noexcept;
+  void bound(const BoundContext& context) const;
+};
+
+/// The weight of cubic convolution at `distance` from the position.
+double cubic_weight(double distance, double coefficient) noexcept;
+
+}  // namespace ferrule::ops

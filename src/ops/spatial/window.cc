@@ -1,0 +1,85 @@
+#include "ops/spatial/window.h"
+
+#include <string_view>
+
+#include "base/fail.h"
+
+namespace ferrule::ops {
+namespace {
+
+/// Kernels may copy an image with its padding.
+constexpr double kMostPaddedElements = 0x1p30;
+
+int64_t padded_extent(const WindowAxis& axis) noexcept {
+  return axis.pad_before + axis.input + axis.pad_after;
+}
+
+void validate_axis(std::string_view name, const WindowAxis& axis, const Window& window) {
+  if (axis.kernel < 1 || axis.stride < 1 || axis.dilation < 1) {
+    fail(ErrorCode::invalid_model,
+         "along the {} its window has size {}, stride {} and dilation {}; each must be at least 1",
+         name, axis.kernel, axis.stride, axis.dilation);
+  }
+  if (axis.kernel > Shape::kMaxElements / axis.dilation) {
+    fail(ErrorCode::invalid_model, "a window of {} {} with dilation {} is too large", name,
+         axis.kernel, axis.dilation);
+  }
+  if (axis.pad_before < 0) {
+    fail(ErrorCode::invalid_model, "its padding along the {} is {}", name, axis.pad_before);
+  }
+  const int64_t overhang = window.rounds_up && axis.input > 0 ? axis.stride - 1 : 0;
+  if (window.padding == Padding::valid && axis.extent() > padded_extent(axis) + overhang) {
+    fail(ErrorCode::invalid_model,
+         "its window spans a {0} of {1} and the {2}image's {0} is only {3}", name, axis.extent(),
+         padded_extent(axis) == axis.input ? "" : "padded ", padded_extent(axis));
+  }
+}
+
+WindowAxis place_axis(WindowAxis axis, const Window& window) {
+  if (window.padding == Padding::same) {
+    axis.output = divide_up(axis.input, axis.stride);
+    const int64_t reach = (axis.output - 1) * axis.stride + axis.extent();
+    const int64_t total = std::max<int64_t>(reach - axis.input, 0);
+    axis.pad_before = window.pads_first ? total - total / 2 : total / 2;
+    axis.pad_after = total - axis.pad_before;
+    return axis;
+  }
+  const int64_t overhang = window.rounds_up ? axis.stride - 1 : 0;
+  axis.output = (padded_extent(axis) + overhang - axis.extent()) / axis.stride + 1;
+  if (window.rounds_up && axis.source(axis.output - 1, 0) >= axis.input) --axis.output;
+  return axis;
+}
+
+WindowGeometry unplaced(const Window& window, const Shape& image, int64_t height, int64_t width) {
+  return {{image[1], 0, height, window.stride.height, window.dilation.height, window.rows.before,
+           window.rows.after},
+          {image[2], 0, width, window.stride.width, window.dilation.width, window.columns.before,
+           window.columns.after}};
+}
+
+}  // namespace
+
+void Window::validate(const Shape& image, int64_t kernel_height, int64_t kernel_width) const {
+  if (image.rank() != 4) {
+    fail(ErrorCode::invalid_model, "the image has shape {} and must be [N, H, W, C]",
+         to_string(image));
+  }
+  const auto [y, x] = unplaced(*this, image, kernel_height, kernel_width);
+  validate_axis("height", y, *this);
+  validate_axis("width", x, *this);
+  if (rows == Margins{} && columns == Margins{}) return;
+  const double elements = static_cast<double>(image[0]) * static_cast<double>(padded_extent(y)) *
+                          static_cast<double>(padded_extent(x)) * static_cast<double>(image[3]);
+  if (elements > kMostPaddedElements) {
+    fail(ErrorCode::invalid_model, "padded to {}x{}, its image is over the limit of 2^30 values",
+         padded_extent(y), padded_extent(x));
+  }
+}
+
+WindowGeometry Window::place(const Shape& image, int64_t kernel_height,
+                             int64_t kernel_width) const noexcept {
+  const auto [y, x] = unplaced(*this, image, kernel_height, kernel_width);
+  return {place_axis(y, *this), place_axis(x, *this)};
+}
+
+}  // namespace ferrule::ops
