@@ -8,7 +8,7 @@
 #include <cstddef>
 
 #include "base/aligned_buffer.h"
-#include "kernels/table.h"
+#include "kernels/core/table.h"
 
 namespace {
 

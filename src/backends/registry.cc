@@ -4,7 +4,7 @@
 #include "backends/reference/reference_backend.h"
 #include "backends/vulkan/vulkan_backend.h"
 #include "base/fail.h"
-#include "kernels/isa.h"
+#include "kernels/core/isa.h"
 
 namespace ferrule {
 

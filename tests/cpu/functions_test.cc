@@ -7,7 +7,7 @@
 #include <numbers>
 
 #include "base/aligned_buffer.h"
-#include "kernels/table.h"
+#include "kernels/core/table.h"
 #include "ops/core/error_budget.h"
 
 namespace ferrule {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "backends/vulkan/cache_file.h"
+#include "backends/vulkan/device/cache_file.h"
 #include "base/file.h"
 #include "ferrule/graph_builder.h"
 #include "runtime/networks.h"

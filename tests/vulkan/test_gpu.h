@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/vulkan/pipelines.h"
+#include "backends/vulkan/device/pipelines.h"
 #include "ferrule/execution.h"
 
 namespace ferrule::testing {

@@ -4,7 +4,7 @@
 
 #include "backends/backend.h"
 #include "base/file.h"
-#include "kernels/isa.h"
+#include "kernels/core/isa.h"
 
 namespace ferrule {
 

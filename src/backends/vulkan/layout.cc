@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "backends/vulkan/buffer.h"
+#include "backends/vulkan/device/buffer.h"
 #include "base/arena.h"
 #include "base/arithmetic.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "backends/vulkan/constants.h"
+#include "backends/vulkan/device/constants.h"
 #include "base/arithmetic.h"
 
 namespace ferrule::vulkan {

@@ -6,9 +6,9 @@
 #include <memory>
 #include <vector>
 
-#include "backends/vulkan/buffer.h"
+#include "backends/vulkan/device/buffer.h"
+#include "backends/vulkan/device/pipelines.h"
 #include "backends/vulkan/layout.h"
-#include "backends/vulkan/pipelines.h"
 #include "backends/vulkan/work.h"
 
 namespace ferrule::vulkan {

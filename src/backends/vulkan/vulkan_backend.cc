@@ -9,8 +9,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "backends/vulkan/families.h"
 #include "backends/vulkan/kernels.h"
+#include "backends/vulkan/steps/step_maker.h"
 #include "base/fail.h"
 #include "ops/movement/concat.h"
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/vulkan/shaders.h"
+#include "backends/vulkan/device/shaders.h"
 #include "backends/vulkan/shaders/parameters.h"
 
 namespace ferrule::vulkan {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/core/step_builder.h"
+
+namespace ferrule::cpu {
+
+/// softmax(queries * keys * scale + mask) * values as one step, if the BatchMatMul node `id` is the
+/// first product of that. The scale and the mask may be absent.
+std::optional<Step> lower_attention(Lowering& lowering, NodeId id);
+
+}  // namespace ferrule::cpu

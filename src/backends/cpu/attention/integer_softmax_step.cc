@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "backends/cpu/core/scaling.h"
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/tasks.h"
+#include "ops/reduction/softmax.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// 8-bit rows, in the reference's fixed point.
+template <typename T>
+class SoftmaxKernel final : public Kernel {
+ public:
+  SoftmaxKernel(const TensorInfo& input, float beta, int workers)
+      : softmax_(beta, input.quantization.scale()),
+        length_(static_cast<size_t>(input.shape.back())),
+        rows_(static_cast<size_t>(input.shape.element_count()) / length_),
+        tasks_(std::min(rows_, task_count(2.0 * static_cast<double>(rows_ * length_), workers))) {}
+
+  Status run(const StepContext& context) const noexcept override {
+    const auto* input = reinterpret_cast<const T*>(context.inputs[0]);
+    auto* output = reinterpret_cast<T*>(context.outputs[0]);
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      const Span rows = part_of(rows_, tasks_, task);
+      for (size_t r = rows.begin; r < rows.end; ++r) {
+        softmax_.row(input + r * length_, output + r * length_, static_cast<int64_t>(length_));
+      }
+    });
+    return {};
+  }
+
+ private:
+  ops::QuantizedSoftmax softmax_;
+  size_t length_;
+  size_t rows_;
+  size_t tasks_;
+};
+
+}  // namespace
+
+Refusal refuse_softmax(const Graph& graph, const Node& node) {
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  if (!(node.op.get<ops::Softmax>().beta > 0)) return "its softmax needs a positive beta";
+  if (is_bytes(input) && graph.info(node.outputs[0]).dtype == input.dtype) return {};
+  return "it has no softmax for these types";
+}
+
+Step lower_softmax(Lowering& lowering, NodeId id) {
+  Step step{.name = "softmax", .inputs = lowering.node(id).inputs};
+  step.outputs = {lowering.claim(step, id)};
+  const TensorInfo& input = lowering.info(step.inputs[0]);
+  const float beta = lowering.as<ops::Softmax>(id)->beta;
+  if (input.dtype == DType::int8) {
+    step.kernel = std::make_shared<SoftmaxKernel<int8_t>>(input, beta, lowering.workers());
+  } else {
+    step.kernel = std::make_shared<SoftmaxKernel<uint8_t>>(input, beta, lowering.workers());
+  }
+  return step;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,325 @@
+// Reductions along the last axis and softmax, with the elementwise nodes around them.
+//
+// Converters write a layer norm or an RMS norm in many ways, so no pattern is matched. Any run of
+// nodes that never mixes rows is done a few rows at a time, which stay in the first-level cache.
+#include <algorithm>
+#include <map>
+#include <set>
+#include <variant>
+
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/tasks.h"
+#include "backends/cpu/elementwise/maps.h"
+#include "ops/movement/reshape.h"
+#include "ops/reduction/reduce.h"
+#include "ops/reduction/softmax.h"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr size_t kPieceBytes = 6144;
+/// Bounds the search, and the scratch.
+constexpr size_t kMostNodes = 24;
+
+/// What a tensor holds, for a step on a matrix.
+enum class Extent : uint8_t { matrix, per_row, per_column, one_value };
+
+struct Operand {
+  Extent extent = Extent::matrix;
+  /// A step input, or else the number of the instruction that computes it.
+  bool is_input = false;
+  size_t index = 0;
+};
+
+struct RowMap {
+  std::string_view name;
+  kernels::RowFunction function = nullptr;
+  float scale = 1;
+  double cycles_per_vector = 1;
+};
+
+struct Instruction {
+  std::variant<UnaryMap, BinaryMap, RowMap> map;
+  Extent extent = Extent::matrix;
+  std::vector<Operand> operands;
+  /// Where in the scratch its result goes, unless it is the last.
+  size_t result_at = 0;
+};
+
+std::optional<RowMap> row_map(const kernels::RowKernels& kernels, const Graph& graph,
+                              const Node& node) {
+  if (!node.op.is<ops::Softmax, ops::LogSoftmax, ops::Reduce>()) return {};
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  if (input.dtype != DType::float32 || graph.info(node.outputs[0]).dtype != DType::float32 ||
+      input.shape.rank() == 0) {
+    return {};
+  }
+  if (node.op.is<ops::LogSoftmax>()) return RowMap{"log-softmax", kernels.log_softmax, 1, 12};
+  if (const auto* softmax = node.op.as<ops::Softmax>()) {
+    if (softmax->beta > 0) return RowMap{"softmax", kernels.softmax, softmax->beta, 12};
+    return {};
+  }
+  const auto& axes = graph.tensor(node.inputs[1]).constant;
+  const int rank = input.shape.rank();
+  if (!axes || input.shape.back() == 1 ||
+      ops::reduced_axes(axes->values<int32_t>(), rank) != 1U << (rank - 1)) {
+    return {};
+  }
+  // clang-format off
+  switch (node.op.get<ops::Reduce>().kind) {
+    case ops::ReduceKind::max:  return RowMap{"max", kernels.max};
+    case ops::ReduceKind::mean: return RowMap{"mean", kernels.mean};
+    case ops::ReduceKind::min:  return RowMap{"min", kernels.min};
+    case ops::ReduceKind::sum:  return RowMap{"sum", kernels.sum};
+    default:                    return {};
+  }
+  // clang-format on
+}
+
+/// Turns nodes into instructions, one after another.
+class RowProgram {
+ public:
+  RowProgram(const Lowering& lowering, const Shape& matrix)
+      : lowering_(lowering),
+        columns_(matrix.back()),
+        rows_(matrix.element_count() / matrix.back()) {}
+
+  /// False if `node` mixes rows or has no kernel.
+  bool append(const Node& node) {
+    if (node.outputs.size() != 1 || lowering_.info(node.outputs[0]).dtype != DType::float32) {
+      return false;
+    }
+    if (node.op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>()) return append_view(node);
+    std::optional<Instruction> instruction = translate(node);
+    if (!instruction) return false;
+    results_[node.outputs[0]] = {instruction->extent, false, instructions.size()};
+    instructions.push_back(std::move(*instruction));
+    return true;
+  }
+
+  std::vector<Instruction> instructions;
+  std::vector<TensorId> inputs;
+
+ private:
+  /// Only of the newest result, so that the last instruction always gives the step's output.
+  bool append_view(const Node& node) {
+    const auto source = results_.find(node.inputs[0]);
+    if (source == results_.end() || source->second.index + 1 != instructions.size()) return false;
+    results_[node.outputs[0]] = source->second;
+    return true;
+  }
+
+  bool is_matrix(const Shape& shape) const {
+    return shape.rank() > 0 && shape.back() == columns_ &&
+           shape.element_count() == rows_ * columns_;
+  }
+
+  /// How `shape` broadcasts to a result of that extent.
+  std::optional<Extent> extent_of(const Shape& shape, Extent result) const {
+    const int64_t count = shape.element_count();
+    if (result == Extent::per_row && count == rows_) return Extent::per_row;
+    if (result == Extent::matrix && is_matrix(shape)) return Extent::matrix;
+    if (count == 1 && rows_ > 1) return Extent::one_value;
+    if (result == Extent::per_row) return {};
+    if (count == rows_ && (count == 1 || shape.back() == 1)) return Extent::per_row;
+    if (count == columns_ && shape.back() == columns_) return Extent::per_column;
+    return {};
+  }
+
+  bool add_operand(Instruction& instruction, TensorId id, Extent result) {
+    const std::optional<Extent> extent = extent_of(lowering_.info(id).shape, result);
+    if (!extent || lowering_.info(id).dtype != DType::float32) return false;
+    if (const auto computed = results_.find(id); computed != results_.end()) {
+      instruction.operands.push_back(computed->second);
+      return computed->second.extent == *extent;
+    }
+    instruction.operands.push_back({*extent, true, inputs.size()});
+    inputs.push_back(id);
+    return true;
+  }
+
+  std::optional<Instruction> translate(const Node& node) {
+    const Graph& graph = lowering_.graph();
+    const Shape& shape = lowering_.info(node.outputs[0]).shape;
+    if (!is_matrix(shape) && shape.element_count() != rows_) return {};
+    Instruction instruction{.extent = is_matrix(shape) ? Extent::matrix : Extent::per_row};
+    if (const std::optional<RowMap> map = row_map(lowering_.kernels().rows, graph, node)) {
+      instruction.map = *map;
+      if (!is_matrix(lowering_.info(node.inputs[0]).shape)) return {};
+      if (!add_operand(instruction, node.inputs[0], Extent::matrix)) return {};
+      return instruction;
+    }
+    if (std::optional<UnaryMap> unary = unary_map(lowering_.kernels(), graph, node)) {
+      instruction.map = std::move(*unary);
+    } else if (std::optional<BinaryMap> binary = binary_map(lowering_.kernels(), graph, node)) {
+      instruction.map = std::move(*binary);
+    } else {
+      return {};
+    }
+    for (const TensorId id : node.inputs) {
+      if (!add_operand(instruction, id, instruction.extent)) return {};
+    }
+    return instruction;
+  }
+
+  const Lowering& lowering_;
+  int64_t columns_;
+  int64_t rows_;
+  std::map<TensorId, Operand> results_;
+};
+
+/// The longest run of nodes from `first` that works on rows and leaves only its last result to
+/// others.
+std::vector<NodeId> find_run(const Lowering& lowering, NodeId first, const Shape& matrix) {
+  RowProgram trial(lowering, matrix);
+  std::vector<NodeId> run;
+  size_t closed = 0;
+  std::set<NodeId> next{first};
+  std::set<TensorId> results;
+  int awaited_reads = 0;
+  while (!next.empty() && run.size() < kMostNodes) {
+    const NodeId id = next.extract(next.begin()).value();
+    const Node& node = lowering.node(id);
+    if (lowering.is_claimed(id) || !trial.append(node)) break;
+    run.push_back(id);
+    for (const TensorId input : node.inputs) awaited_reads -= results.contains(input) ? 1 : 0;
+    if (awaited_reads == 0) closed = run.size();
+    results.insert(node.outputs[0]);
+    awaited_reads += lowering.uses(node.outputs[0]);
+    const std::span<const NodeId> readers = lowering.readers(node.outputs[0]);
+    next.insert(readers.begin(), readers.end());
+  }
+  run.resize(closed);
+  return run;
+}
+
+class RowsKernel final : public Kernel {
+ public:
+  RowsKernel(const Lowering& lowering, std::vector<Instruction> instructions, const Shape& matrix)
+      : instructions_(std::move(instructions)),
+        columns_(static_cast<size_t>(matrix.back())),
+        rows_(static_cast<size_t>(matrix.element_count()) / columns_),
+        piece_rows_(std::min(rows_, divide_up(kPieceBytes, columns_ * sizeof(float)))) {
+    double cycles = 0;
+    for (const Instruction& instruction : instructions_) {
+      const bool is_wide = instruction.operands.front().extent == Extent::matrix ||
+                           instruction.extent == Extent::matrix;
+      const size_t vectors = is_wide ? divide_up(columns_, lowering.kernels().lanes) + 4 : 1;
+      cycles += static_cast<double>(rows_ * vectors) *
+                std::visit([](const auto& map) { return map.cycles_per_vector; }, instruction.map);
+    }
+    tasks_ = std::min(rows_, task_count(cycles, lowering.workers()));
+    place_results();
+  }
+
+  size_t scratch_bytes() const { return scratch_.size(); }
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
+      const Span rows = part_of(rows_, tasks_, task);
+      for (size_t row = rows.begin; row < rows.end; row += piece_rows_) {
+        const Span piece{row, std::min(row + piece_rows_, rows.end)};
+        for (const Instruction& instruction : instructions_) {
+          execute(instruction, context, piece, context.scratch(worker));
+        }
+      }
+    });
+    return {};
+  }
+
+ private:
+  /// From one row's values to the next row's.
+  size_t stride(Extent extent) const noexcept {
+    if (extent == Extent::matrix) return columns_ * sizeof(float);
+    return extent == Extent::per_row ? sizeof(float) : 0;
+  }
+
+  /// A result replaces an operand of its size that no later instruction reads.
+  void place_results() {
+    for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
+      Instruction& instruction = instructions_[i];
+      const auto expires = [&](const Operand& operand) {
+        return !operand.is_input && operand.extent == instruction.extent &&
+               !is_read_after(operand.index, i);
+      };
+      const auto reused = std::ranges::find_if(instruction.operands, expires);
+      instruction.result_at = reused != instruction.operands.end()
+                                  ? instructions_[reused->index].result_at
+                                  : scratch_.reserve(piece_rows_ * stride(instruction.extent));
+    }
+  }
+
+  bool is_read_after(size_t result, size_t position) const {
+    for (const Instruction& later : std::span(instructions_).subspan(position + 1)) {
+      for (const Operand& operand : later.operands) {
+        if (!operand.is_input && operand.index == result) return true;
+      }
+    }
+    return false;
+  }
+
+  void execute(const Instruction& instruction, const StepContext& context, Span piece,
+               std::byte* scratch) const noexcept {
+    const bool is_flat = instruction.extent == Extent::per_row;
+    const auto operand = [&](size_t i) -> kernels::BinaryOperand {
+      const auto [extent, is_input, index] = instruction.operands[i];
+      return {is_input ? context.inputs[index] + piece.begin * stride(extent)
+                       : scratch + instructions_[index].result_at,
+              stride(extent),
+              extent == Extent::one_value || (extent == Extent::per_row && !is_flat)};
+    };
+    std::byte* const result = &instruction == &instructions_.back()
+                                  ? context.outputs[0] + piece.begin * stride(instruction.extent)
+                                  : scratch + instruction.result_at;
+    if (const auto* rows = std::get_if<RowMap>(&instruction.map)) {
+      rows->function({operand(0).data, result, piece.size(), columns_, rows->scale});
+    } else if (const auto* unary = std::get_if<UnaryMap>(&instruction.map)) {
+      (*unary)(operand(0).data, result, piece.size() * (is_flat ? 1 : columns_));
+    } else {
+      (*std::get_if<BinaryMap>(&instruction.map))(
+          {operand(0), operand(1), result, stride(Extent::matrix), is_flat ? 1 : piece.size(),
+           is_flat ? piece.size() : columns_});
+    }
+  }
+
+  std::vector<Instruction> instructions_;
+  size_t columns_;
+  size_t rows_;
+  size_t piece_rows_;
+  size_t tasks_ = 1;
+  ScratchLayout scratch_;
+};
+
+}  // namespace
+
+bool works_on_rows(const Graph& graph, const Node& node) {
+  return row_map({}, graph, node).has_value();
+}
+
+Step lower_rows(Lowering& lowering, NodeId id) {
+  const TensorId input = lowering.node(id).inputs[0];
+  const Shape& matrix = lowering.info(input).shape;
+  // An RMS norm starts one node earlier, with the squares.
+  const NodeId before = lowering.private_producer(input);
+  std::vector<NodeId> run;
+  if (before != NodeId::none) run = find_run(lowering, before, matrix);
+  if (run.size() < 2) run = find_run(lowering, id, matrix);
+
+  Step step;
+  RowProgram program(lowering, matrix);
+  for (const NodeId node : run) {
+    program.append(lowering.node(node));
+    step.outputs = {lowering.claim(step, node)};
+  }
+  step.inputs = program.inputs;
+  for (const Instruction& instruction : program.instructions) {
+    step.name += step.name.empty() ? "rows: " : " + ";
+    step.name += std::visit([](const auto& map) { return map.name; }, instruction.map);
+  }
+  auto kernel = std::make_shared<RowsKernel>(lowering, std::move(program.instructions), matrix);
+  step.worker_scratch_bytes = kernel->scratch_bytes();
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

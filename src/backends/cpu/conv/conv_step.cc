@@ -1,0 +1,143 @@
+// Chooses the algorithm for a Conv or FullyConnected node, and runs the plain one.
+#include <algorithm>
+
+#include "backends/cpu/conv/depthwise_step.h"
+#include "backends/cpu/conv/gemm_convolution.h"
+#include "backends/cpu/conv/winograd.h"
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/task_grid.h"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr size_t kKibibyte = 1024;
+
+/// A region's rows are read once per panel, and all the weights once per region. Small weights
+/// share the second-level cache with a region and its results; larger ones come from beyond it, and
+/// call for regions as large as it can hold.
+size_t region_pixels(const GemmConvolution& convolution) {
+  const Geometry& geometry = convolution.layer().geometry;
+  const size_t input_bytes = convolution.row_pixel_bytes() *
+                             static_cast<size_t>(std::min(geometry.y.stride, geometry.y.kernel) *
+                                                 std::min(geometry.x.stride, geometry.x.kernel));
+  const size_t output_bytes = geometry.output_channels * geometry.element_bytes;
+  if (convolution.packed_bytes() > 160 * kKibibyte) {
+    return std::clamp<size_t>(192 * kKibibyte / input_bytes, 24, 256);
+  }
+  return std::clamp<size_t>(96 * kKibibyte / (input_bytes + output_bytes), 48, 1024);
+}
+
+class ConvolutionKernel final : public Kernel {
+ public:
+  ConvolutionKernel(GemmConvolution convolution, int workers)
+      : convolution_(std::move(convolution)) {
+    const Geometry& geometry = convolution_.layer().geometry;
+    const size_t height = geometry.output_height();
+    const size_t width = geometry.output_width();
+    const size_t limit = region_pixels(convolution_);
+    const size_t tasks = task_count(convolution_.cycles(), workers);
+    // Each worker reads all of the operand that is not cut, so cut the larger. Pixels count double,
+    // since they would come from another core's cache.
+    const bool cut_pixels = geometry.output_pixels() * convolution_.row_pixel_bytes() * 2 >=
+                            convolution_.packed_bytes();
+    const size_t image_tasks = cut_pixels ? divide_up(tasks, geometry.images) : 1;
+    unit_ = convolution_.panels().front().tile.rows;
+    if (height == 1 || width > 2 * limit) {
+      row_parts_ = height;
+      column_parts_ = balanced_parts(divide_up(width, limit), divide_up(image_tasks, height),
+                                     workers, divide_up(width, unit_));
+    } else {
+      row_parts_ =
+          balanced_parts(divide_up(height, divide_up(limit, width)), image_tasks, workers, height);
+    }
+    const size_t regions = geometry.images * row_parts_ * column_parts_;
+    const size_t sharers = std::min(tasks, static_cast<size_t>(workers));
+    const size_t panel_bytes =
+        convolution_.panels().front().columns.size() * geometry.element_bytes;
+    grid_ = TaskGrid(regions, convolution_.panels().size(),
+                     cut_pixels ? divide_up(sharers, regions) : sharers,
+                     TaskGrid::least_slices(panel_bytes), convolution_.cycles(), workers, scratch_);
+    convolution_.reserve(
+        scratch_, divide_up(height, row_parts_),
+        std::min(width, divide_up(divide_up(width, unit_), column_parts_) * unit_));
+  }
+
+  size_t scratch_bytes() const { return scratch_.size(); }
+
+  Status run(const StepContext& context) const noexcept override {
+    const Geometry& geometry = convolution_.layer().geometry;
+    grid_.run(context, [&](const TaskGrid::Task& task) {
+      const size_t band = task.region / column_parts_;
+      const Region region{
+          band / row_parts_, part_of(geometry.output_height(), row_parts_, band % row_parts_),
+          part_of(geometry.output_width(), column_parts_, task.region % column_parts_, unit_)};
+      if (!task.holds_region) convolution_.load(context, region, task.scratch);
+      convolution_.finish(context, region, task.scratch, task.slices);
+    });
+    return {};
+  }
+
+ private:
+  GemmConvolution convolution_;
+  size_t row_parts_ = 1;
+  size_t column_parts_ = 1;
+  TaskGrid grid_;
+  /// A row of the image is cut at multiples of this.
+  size_t unit_ = 1;
+  ScratchLayout scratch_;
+};
+
+/// Without neighbours to look at, an image is one long row, which can be cut anywhere.
+void flatten(Layer& layer) {
+  Geometry& geometry = layer.geometry;
+  const size_t images = layer.gate ? geometry.images : 1;
+  const auto pixels = static_cast<ptrdiff_t>(geometry.output_pixels() / images);
+  geometry.images = images;
+  geometry.y = {1, 1};
+  geometry.x = {pixels, pixels};
+}
+
+/// A kernel reads each element of the residual just before it writes the same element of the
+/// output.
+void offer_to_overwrite_residual(const Layer& layer, Step& step) {
+  if (!layer.residual || layer.residual->channels != layer.geometry.output_channels) return;
+  const TensorId residual = step.inputs[layer.residual->input];
+  if (std::ranges::count(step.inputs, residual) == 1) {
+    step.overlays.push_back({Overlay::Kind::overwrite, residual, layer.output});
+  }
+}
+
+}  // namespace
+
+Refusal refuse_convolution(const Graph& graph, const Node& node) {
+  if (Refusal reason = refuse_weights(graph, node)) return reason;
+  return refuse_wide_window(graph, node);
+}
+
+Step lower_convolution(Lowering& lowering, NodeId id) {
+  Step step{.inputs = {TensorId::none}};
+  Layer layer = claim_layer(lowering, step, id);
+  claim_planes(lowering, step, layer);
+  step.inputs[0] = layer.input;
+  step.outputs = {layer.output};
+  if (const size_t tile = choose_winograd_tile(lowering, layer); tile > 0) {
+    offer_to_overwrite_residual(layer, step);
+    make_winograd_step(lowering, std::move(layer), tile, step);
+    return step;
+  }
+  if (const NodeId depthwise = depthwise_to_fuse(lowering, layer); depthwise != NodeId::none) {
+    fuse_depthwise(lowering, GemmConvolution(lowering, std::move(layer)), depthwise, step);
+    return step;
+  }
+  offer_to_overwrite_residual(layer, step);
+  if (layer.is_pointwise()) flatten(layer);
+  GemmConvolution convolution(lowering, std::move(layer));
+  step.name = convolution.name();
+  step.packed_bytes = convolution.packed_bytes();
+  auto kernel = std::make_shared<ConvolutionKernel>(std::move(convolution), lowering.workers());
+  step.worker_scratch_bytes = kernel->scratch_bytes();
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

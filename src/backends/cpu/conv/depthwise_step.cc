@@ -1,0 +1,104 @@
+// Chooses the neighbours that join a depthwise convolution's step.
+#include "backends/cpu/conv/depthwise_step.h"
+
+#include <optional>
+
+#include "backends/cpu/conv/depthwise_kernel.h"
+#include "backends/cpu/core/scaling.h"
+#include "backends/cpu/core/step_maker.h"
+#include "base/fail.h"
+#include "ops/elementwise/unary.h"
+#include "ops/movement/pad.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/conv.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// A float holds the sum of this many products of two 8-bit differences exactly.
+constexpr size_t kMostByteTaps = (size_t{1} << 24) / (size_t{255} * 255);
+
+/// Whether a depthwise convolution alone reads `tensor`, perhaps after activations, which some
+/// formats give nodes of their own.
+bool feeds_depthwise(const Lowering& lowering, TensorId tensor) {
+  NodeId id = lowering.sole_reader(tensor);
+  while (lowering.as<ops::Unary>(id) != nullptr) {
+    id = lowering.sole_reader(lowering.node(id).outputs[0]);
+  }
+  return lowering.as<ops::DepthwiseConv>(id) != nullptr;
+}
+
+/// Claims the pointwise convolution that alone reads a float result. It needs every channel of a
+/// band, so workers must share the step by rows: each then reads all its weights, and repeats some
+/// of a producer's work.
+std::optional<GemmConvolution> claim_consumer(Lowering& lowering, const Layer& layer,
+                                              bool has_producer, Step& step) {
+  const Geometry& geometry = layer.geometry;
+  const NodeId id = lowering.sole_reader(layer.output);
+  if (lowering.as<ops::Conv>(id) == nullptr || geometry.element_bytes != sizeof(float) ||
+      (has_producer && geometry.output_height() < 4 * shared_rows(geometry))) {
+    return {};
+  }
+  const Node& node = lowering.node(id);
+  if (is_bytes(lowering.info(node.inputs[1]))) return {};  // Dynamic-range.
+  const bool is_pointwise = Layer{.geometry = geometry_of(lowering.graph(), node)}.is_pointwise();
+  // One that feeds a depthwise convolution is better used as its producer.
+  const bool produces = feeds_depthwise(lowering, node.outputs[0]);
+  if (!is_pointwise || produces || lowering.info(node.inputs[1]).byte_size() > kCachedBytes / 4)
+    return {};
+  return GemmConvolution(lowering, claim_layer(lowering, step, id));
+}
+
+void complete_step(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
+                   Step& step) {
+  std::optional<GemmConvolution> consumer =
+      claim_consumer(lowering, layer, producer.has_value(), step);
+  make_depthwise_step(lowering, std::move(layer), std::move(producer), std::move(consumer), step);
+}
+
+}  // namespace
+
+NodeId depthwise_to_fuse(const Lowering& lowering, const Layer& layer) {
+  // A chain works on bytes, which the plane does not hold.
+  const bool bytes = is_bytes(lowering.info(layer.output));
+  if ((bytes && !layer.chain.empty()) || layer.groups > 1 || !layer.node->op.is<ops::Conv>()) {
+    return NodeId::none;
+  }
+  TensorId image = layer.output;
+  NodeId id = lowering.sole_reader(image);
+  if (lowering.as<ops::Pad>(id) != nullptr) {
+    image = lowering.node(id).outputs[0];
+    const std::optional<PadAmounts> pad = image_pad_before(lowering, image);
+    if (!pad || !pad->is_zero) return NodeId::none;
+    id = lowering.sole_reader(image);
+  }
+  if (lowering.as<ops::DepthwiseConv>(id) == nullptr) return NodeId::none;
+  const Geometry geometry = geometry_of(lowering.graph(), lowering.node(id));
+  return geometry.input_channels == geometry.output_channels ? id : NodeId::none;
+}
+
+void fuse_depthwise(Lowering& lowering, GemmConvolution producer, NodeId depthwise, Step& step) {
+  complete_step(lowering, claim_layer(lowering, step, depthwise), std::move(producer), step);
+}
+
+Refusal refuse_depthwise(const Graph& graph, const Node& node) {
+  if (Refusal reason = refuse_weights(graph, node)) return reason;
+  if (!is_bytes(graph.info(node.inputs[0]))) return {};
+  if (geometry_of(graph, node).taps() > kMostByteTaps) {
+    return fmt::format("its 8-bit depthwise kernel takes at most {} taps", kMostByteTaps);
+  }
+  if (node.op.get<ops::DepthwiseConv>().rounding == ops::Rounding::float64) {
+    return "its 8-bit depthwise kernel does not scale in float64";
+  }
+  return {};
+}
+
+Step lower_depthwise(Lowering& lowering, NodeId id) {
+  Step step{.inputs = {TensorId::none}};
+  Layer layer = claim_layer(lowering, step, id);
+  step.inputs[0] = layer.input;
+  complete_step(lowering, std::move(layer), std::nullopt, step);
+  return step;
+}
+
+}  // namespace ferrule::cpu

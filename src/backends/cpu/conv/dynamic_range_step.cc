@@ -1,0 +1,361 @@
+// A Conv or FullyConnected node with int8 weights on floats, with the reference's bits.
+//
+// First each image is quantized, with a scale of its own, into a padded copy in the form that the
+// integer GEMM reads. Then the GEMM makes plain sums, which are scaled while they are in the cache.
+// Each row of a FullyConnected node counts as an image of one pixel.
+#include "backends/cpu/conv/dynamic_range_step.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/conv/geometry.h"
+#include "backends/cpu/conv/layer.h"
+#include "backends/cpu/core/scaling.h"
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/task_grid.h"
+#include "backends/cpu/elementwise/chain.h"
+#include "backends/cpu/gemm/packed_filter.h"
+#include "base/fail.h"
+#include "graph/node_operands.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using kernels::RowFormat;
+
+/// The sums of a region and a panel then fit the first-level cache.
+constexpr size_t kRegionPixels = 72;
+
+struct Weights {
+  PackedFilter filter;
+  /// One per output channel.
+  AlignedBuffer sums;
+  AlignedBuffer scales;
+  AlignedBuffer biases;
+};
+
+Weights pack(const Graph& graph, const Node& node, const FilterFormat& format,
+             WeightMemory& memory) {
+  const Tensor& stored = *graph.tensor(node.inputs[1]).constant;
+  const auto channels = static_cast<size_t>(stored.shape()[0]);
+  const size_t depth = stored.element_count() / channels;
+  const size_t bytes = channels * sizeof(float);
+  Weights weights{pack_filter(graph, node, format, {}, memory), AlignedBuffer(bytes),
+                  AlignedBuffer(bytes), AlignedBuffer(bytes)};
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const auto row = stored.values<int8_t>().subspan(channel * depth, depth);
+    weights.sums.as<int32_t>()[channel] =
+        static_cast<int32_t>(std::accumulate(row.begin(), row.end(), int64_t{0}));
+    weights.scales.as<float>()[channel] =
+        stored.quantization().scale(static_cast<int64_t>(channel));
+  }
+  if (const Tensor* bias = bias_of(graph, node)) {
+    std::ranges::copy(bias->bytes(), weights.biases.data());
+  }
+  return weights;
+}
+
+Geometry images_of(const Graph& graph, const Node& node) {
+  Geometry geometry = geometry_of(graph, node);
+  if (node.op.is<ops::FullyConnected>()) {
+    geometry.images = geometry.output_width();
+    geometry.x = {1, 1};
+  }
+  return geometry;
+}
+
+FilterFormat choose_format(const kernels::KernelTable& table, const Geometry& geometry,
+                           const TensorInfo& weights) {
+  const bool one_row = geometry.output_pixels() == 1;
+  const bool suits_int8 =
+      weights.quantization.zero_point() == 0 && (one_row || !table.gemm_i8.only_for_one_row);
+  return {.family = suits_int8 ? &table.gemm_i8 : &table.gemm_i16,
+          .lanes = table.lanes,
+          .segments =
+              geometry.x.dilation == 1 ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
+          .one_row = one_row};
+}
+
+ops::DynamicRange rule_of(const Graph& graph, const Node& node) {
+  const NodeOperands operands(graph, node);
+  if (const auto* conv = node.op.as<ops::Conv>()) return conv->dynamic_range(operands.view());
+  return node.op.get<ops::FullyConnected>().dynamic_range(operands.view());
+}
+
+size_t padded_extent(const kernels::Slide& slide) {
+  return static_cast<size_t>(std::max(slide.pad + slide.input, reach(slide, slide.output)));
+}
+
+class DynamicRangeKernel final : public Kernel {
+ public:
+  DynamicRangeKernel(Lowering& lowering, const Node& node, const kernels::OutputStage& stage,
+                     Chain chain)
+      : table_(lowering.kernels()),
+        geometry_(images_of(lowering.graph(), node)),
+        format_(choose_format(table_, geometry_, lowering.info(node.inputs[1]))),
+        rule_(rule_of(lowering.graph(), node)),
+        stage_(stage),
+        chain_(std::move(chain)),
+        weights_(lowering.weights().get<Weights>(
+            lowering.graph(), node, format_.one_row ? "dynamic gemv" : "dynamic gemm",
+            [&](WeightMemory& memory) { return pack(lowering.graph(), node, format_, memory); })),
+        value_bytes_(row_format() == RowFormat::int16 ? sizeof(int16_t) : 1),
+        pixel_bytes_(geometry_.input_channels * value_bytes_),
+        row_bytes_(padded_extent(geometry_.x) * pixel_bytes_),
+        // The slack also takes what widening writes past the end.
+        image_bytes_(round_up(padded_extent(geometry_.y) * row_bytes_ + kReadSlack, kAlignment)) {
+    const kernels::Slide& y = geometry_.y;
+    const kernels::Slide& x = geometry_.x;
+    const ptrdiff_t across = static_cast<ptrdiff_t>(format_.segments) / y.kernel;
+    for (ptrdiff_t tap = 0; tap < y.kernel * across; ++tap) {
+      segment_offsets_.push_back(static_cast<size_t>(tap / across * y.dilation) * row_bytes_ +
+                                 static_cast<size_t>(tap % across * x.dilation) * pixel_bytes_);
+    }
+    plan_tasks(lowering.workers());
+  }
+
+  void describe(Step& step) const {
+    const kernels::GemmTile& tile = panels().front().tile;
+    step.name =
+        fmt::format("conv{}x{}-dynamic tile {}x{}{}", geometry_.y.kernel, geometry_.x.kernel,
+                    tile.rows, tile.vectors * table_.lanes, chain_.suffix());
+    step.packed_bytes = weights_->filter.data.size;
+    step.shared_scratch_bytes = geometry_.images * (image_bytes_ + sizeof(ops::RowQuantization));
+    step.worker_scratch_bytes = scratch_.size();
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    const std::optional<ops::RowQuantizer> shared = shared_quantizer(context);
+    parallel_for(*context.scheduler, staging_tasks_, [&](size_t task, int worker) {
+      const Span images = part_of(geometry_.images, staging_tasks_, task);
+      for (size_t image = images.begin; image < images.end; ++image) {
+        stage_image(context, image, shared, context.scratch(worker) + stored_at_);
+      }
+    });
+    grid_.run(context, [&](const TaskGrid::Task& task) {
+      const Span pixels = part_of(geometry_.output_pixels(), regions_, task.region);
+      if (!task.holds_region) point_at(context, pixels, task.scratch);
+      const auto chosen = panels().subspan(task.slices.begin, task.slices.size());
+      for (const Panel& panel : chosen) multiply(context, pixels, panel, task.scratch);
+      const Span channels{chosen.front().columns.begin, chosen.back().columns.end};
+      chain_.apply(context, {output_at(context, pixels.begin, channels.begin), output_stride(),
+                             pixels, channels});
+    });
+    return {};
+  }
+
+ private:
+  RowFormat row_format() const noexcept { return format_.family->row_format; }
+  std::span<const Panel> panels() const noexcept { return weights_->filter.panels; }
+  size_t image_values() const noexcept {
+    return static_cast<size_t>(geometry_.y.input * geometry_.x.input) * geometry_.input_channels;
+  }
+  size_t output_stride() const noexcept { return geometry_.output_channels * sizeof(float); }
+  std::byte* output_at(const StepContext& context, size_t pixel, size_t channel) const noexcept {
+    return context.outputs[0] + pixel * output_stride() + channel * sizeof(float);
+  }
+  /// One per image, after the images in the shared scratch.
+  ops::RowQuantization* quantizations(const StepContext& context) const noexcept {
+    return reinterpret_cast<ops::RowQuantization*>(context.shared_scratch +
+                                                   geometry_.images * image_bytes_);
+  }
+  /// What a staged image holds where the input is 0.
+  int32_t origin(const ops::RowQuantization& quantization) const noexcept {
+    if (row_format() == RowFormat::int16) return 0;
+    return quantization.zero_point + (row_format() == RowFormat::uint8 ? 128 : 0);
+  }
+
+  void plan_tasks(int workers) {
+    const size_t pixels = geometry_.output_pixels();
+    const auto lanes = static_cast<double>(table_.lanes);
+    const double vectors = static_cast<double>(pixels * geometry_.output_channels) / lanes;
+    const double steps = static_cast<double>(geometry_.taps() * geometry_.input_channels) /
+                         static_cast<double>(format_.family->group);
+    const double cycles =
+        vectors * (steps * (format_.one_row ? 2 : 0.5) + 4 + chain_.cycles_per_vector());
+    const double staging_cycles =
+        6 * static_cast<double>(geometry_.images * image_values()) / lanes;
+    staging_tasks_ = std::min(geometry_.images, task_count(staging_cycles, workers));
+    regions_ = divide_up(pixels, kRegionPixels);
+
+    const Panel& widest = *std::ranges::max_element(
+        panels(), {}, [](const Panel& panel) { return panel.tile.vectors; });
+    const size_t panel_bytes = widest.tile.vectors * table_.lanes * sizeof(int32_t);
+    const size_t sharers = std::min(task_count(cycles, workers), static_cast<size_t>(workers));
+    grid_ = TaskGrid(regions_, panels().size(), divide_up(sharers, regions_),
+                     TaskGrid::least_slices(panel_bytes), cycles, workers, scratch_);
+    const size_t region_pixels = divide_up(pixels, regions_);
+    stored_at_ = scratch_.reserve(image_values());
+    pointers_at_ = scratch_.reserve(region_pixels * sizeof(std::byte*));
+    sums_at_ = scratch_.reserve(region_pixels * panel_bytes);
+  }
+
+  /// The one for all images, unless each has its own.
+  std::optional<ops::RowQuantizer> shared_quantizer(const StepContext& context) const noexcept {
+    if (rule_.range != ops::InputRange::whole_tensor) return {};
+    return quantizer_of(
+        table_, rule_.range,
+        {reinterpret_cast<const float*>(context.inputs[0]), geometry_.images * image_values()});
+  }
+
+  /// Writes in the order of memory, since widening spills past the end of what it was asked for.
+  void stage_image(const StepContext& context, size_t image,
+                   const std::optional<ops::RowQuantizer>& shared,
+                   std::byte* stored) const noexcept {
+    const std::span values(
+        reinterpret_cast<const float*>(context.inputs[0]) + image * image_values(), image_values());
+    const ops::RowQuantization quantization = quantize_row(
+        table_, shared ? *shared : quantizer_of(table_, rule_.range, values), values, stored);
+    quantizations(context)[image] = quantization;
+
+    const auto convert = row_format() == RowFormat::int16 ? table_.widen_to_i16 : table_.flip_bytes;
+    const kernels::ByteInput coding{
+        static_cast<uint8_t>(row_format() == RowFormat::int8 ? 0 : 0x80),
+        static_cast<uint8_t>(quantization.zero_point + 128)};
+    const auto padding = static_cast<std::byte>(origin(quantization));
+    const size_t count = static_cast<size_t>(geometry_.x.input) * geometry_.input_channels;
+    std::byte* const start = context.shared_scratch + image * image_bytes_;
+    std::byte* written = start;
+    for (ptrdiff_t y = 0; y < geometry_.y.input; ++y, stored += count) {
+      std::byte* row = start + static_cast<size_t>(geometry_.y.pad + y) * row_bytes_ +
+                       static_cast<size_t>(geometry_.x.pad) * pixel_bytes_;
+      std::fill(written, row, padding);
+      convert({.input = stored, .output = row, .rows = 1, .count = count, .coding = coding});
+      written = row + count * value_bytes_;
+    }
+    std::fill(written, start + padded_extent(geometry_.y) * row_bytes_, padding);
+  }
+
+  void point_at(const StepContext& context, Span pixels, std::byte* scratch) const noexcept {
+    auto* pointer = reinterpret_cast<const std::byte**>(scratch + pointers_at_);
+    const size_t width = geometry_.output_width();
+    const size_t step_down = static_cast<size_t>(geometry_.y.stride) * row_bytes_;
+    const size_t step_across = static_cast<size_t>(geometry_.x.stride) * pixel_bytes_;
+    for (size_t pixel = pixels.begin; pixel < pixels.end;) {
+      const size_t row = pixel / width;
+      const std::byte* start = context.shared_scratch +
+                               row / geometry_.output_height() * image_bytes_ +
+                               row % geometry_.output_height() * step_down;
+      for (const size_t end = std::min(pixels.end, (row + 1) * width); pixel < end; ++pixel) {
+        *pointer++ = start + (pixel - row * width) * step_across;
+      }
+    }
+  }
+
+  void multiply(const StepContext& context, Span pixels, const Panel& panel,
+                std::byte* scratch) const noexcept {
+    const size_t sums_stride = panel.tile.vectors * table_.lanes * sizeof(int32_t);
+    panel.tile.run({.rows = reinterpret_cast<const std::byte* const*>(scratch + pointers_at_),
+                    .row_count = pixels.size(),
+                    .segment_offsets = segment_offsets_.data(),
+                    .segment_count = segment_offsets_.size(),
+                    .segment_bytes = weights_->filter.segment_length * value_bytes_,
+                    .panel = weights_->filter.data.data() + panel.offset,
+                    .columns = panel.columns.size(),
+                    .output = scratch + sums_at_,
+                    .output_stride = sums_stride,
+                    .stores_sums = true});
+    const size_t image_pixels = geometry_.output_height() * geometry_.output_width();
+    const size_t column = panel.columns.begin;
+    for (size_t pixel = pixels.begin, image = pixel / image_pixels; pixel < pixels.end; ++image) {
+      const size_t end = std::min(pixels.end, (image + 1) * image_pixels);
+      const ops::RowQuantization quantization = quantizations(context)[image];
+      table_.dynamic_range.scale_sums(
+          {.sums = scratch + sums_at_ + (pixel - pixels.begin) * sums_stride,
+           .sums_stride = sums_stride,
+           .output = output_at(context, pixel, column),
+           .output_stride = output_stride(),
+           .rows = end - pixel,
+           .columns = panel.columns.size(),
+           .weight_sums = weights_->sums.as<int32_t>() + column,
+           .weight_scales = weights_->scales.as<float>() + column,
+           .biases = weights_->biases.as<float>() + column,
+           .origin = origin(quantization),
+           .inner_scale = rule_.scales_twice ? 1 : quantization.scale,
+           .outer_scale = rule_.scales_twice ? quantization.scale : 1,
+           .min = stage_.min,
+           .max = stage_.max});
+      pixel = end;
+    }
+  }
+
+  const kernels::KernelTable& table_;
+  Geometry geometry_;
+  FilterFormat format_;
+  ops::DynamicRange rule_;
+  kernels::OutputStage stage_;
+  Chain chain_;
+  std::shared_ptr<const Weights> weights_;
+
+  /// Of a staged image.
+  size_t value_bytes_;
+  size_t pixel_bytes_;
+  size_t row_bytes_;
+  size_t image_bytes_;
+  std::vector<size_t> segment_offsets_;
+
+  size_t staging_tasks_ = 1;
+  size_t regions_ = 1;
+  TaskGrid grid_;
+  ScratchLayout scratch_;
+  size_t stored_at_ = 0;
+  size_t pointers_at_ = 0;
+  size_t sums_at_ = 0;
+};
+
+}  // namespace
+
+ops::RowQuantizer quantizer_of(const kernels::KernelTable& table, ops::InputRange range,
+                               std::span<const float> values) noexcept {
+  const auto [low, high] = table.dynamic_range.find_range(values.data(), values.size());
+  return {low, high, range};
+}
+
+ops::RowQuantization quantize_row(const kernels::KernelTable& table,
+                                  const ops::RowQuantizer& quantizer, std::span<const float> values,
+                                  std::byte* stored) noexcept {
+  const size_t grouped = quantizer.grouped(values.size());
+  const kernels::ByteOutput coding{0x80,
+                                   static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
+                                   static_cast<uint8_t>(quantizer.lowest + 128)};
+  if (quantizer.divides) {
+    table.quantize_to_even(reinterpret_cast<const std::byte*>(values.data()), stored, values.size(),
+                           {.scale = quantizer.quantization.scale, .output = coding});
+    return quantizer.quantization;
+  }
+  table.dynamic_range.quantize(values.data(), grouped, quantizer.factor, coding, stored);
+  quantizer.store(values.subspan(grouped), reinterpret_cast<int8_t*>(stored + grouped));
+  return quantizer.quantization;
+}
+
+Refusal refuse_dynamic_range(const Graph& graph, const Node& node) {
+  if (Refusal reason = refuse_computed_weights(graph, node)) return reason;
+  if (node.op.is<ops::Conv>() &&
+      graph.info(node.inputs[0]).shape[3] != graph.info(node.inputs[1]).shape[3]) {
+    return "it has no grouped dynamic-range convolution";
+  }
+  return refuse_wide_window(graph, node);
+}
+
+Step lower_dynamic_range(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const auto* conv = node.op.as<ops::Conv>();
+  kernels::OutputStage stage = output_stage(
+      lowering.info(node.outputs[0]),
+      conv != nullptr ? conv->activation : node.op.get<ops::FullyConnected>().activation);
+  Step step{.inputs = {node.inputs[0]}};
+  const TensorId clamped = claim_clamps(lowering, step, lowering.claim(step, id), stage);
+  Chain chain;
+  step.outputs = {chain.claim_followers(lowering, step, clamped)};
+  auto kernel = std::make_shared<DynamicRangeKernel>(lowering, node, stage, std::move(chain));
+  kernel->describe(step);
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,264 @@
+#include "backends/cpu/conv/gemm_convolution.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/core/scaling.h"
+#include "base/fail.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using kernels::RowFormat;
+
+/// Whether the taps of one row of a window are one run of memory.
+bool has_dense_rows(const Layer& layer) {
+  return layer.groups == 1 && layer.geometry.x.dilation == 1;
+}
+
+FilterFormat choose_format(const Lowering& lowering, const Layer& layer) {
+  const kernels::KernelTable& table = lowering.kernels();
+  const Geometry& geometry = layer.geometry;
+  FilterFormat format{
+      .family = &table.gemm_f32,
+      .lanes = table.lanes,
+      .groups = layer.groups,
+      .segments = has_dense_rows(layer) ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
+      .one_row = geometry.output_pixels() == 1};
+  const TensorInfo& weights = lowering.info(layer.node->inputs[1]);
+  if (is_bytes(weights)) {
+    const bool fits_int8 = byte_input(weights).zero_point == 128;
+    const bool suits =
+        geometry.element_bytes == 1 && (format.one_row || !table.gemm_i8.only_for_one_row);
+    format.family = fits_int8 && suits ? &table.gemm_i8 : &table.gemm_i16;
+  }
+  return format;
+}
+
+size_t value_size(RowFormat format) {
+  if (format == RowFormat::float32) return sizeof(float);
+  return format == RowFormat::int16 ? sizeof(int16_t) : 1;
+}
+
+}  // namespace
+
+GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
+    : layer_(std::move(layer)),
+      lanes_(lowering.kernels().lanes),
+      format_(choose_format(lowering, layer_)),
+      value_bytes_(value_size(format_.family->row_format)),
+      interleave_(lowering.kernels().interleave_f32) {
+  const Graph& graph = lowering.graph();
+  // Another shape of the input can change either.
+  const std::string layout =
+      fmt::format("{} of {}", format_.one_row ? "gemv" : "gemm", layer_.groups);
+  filter_ =
+      lowering.weights().get<PackedFilter>(graph, *layer_.node, layout, [&](WeightMemory& memory) {
+        return pack_filter(graph, *layer_.node, format_, layer_.stage, memory);
+      });
+  layer_.stage.scaling = filter_->scaling;
+
+  if (layer_.geometry.element_bytes == 1) choose_widening(lowering);
+  stages_ = widen_ != nullptr || layer_.gate || layer_.reads_planes ||
+            is_padded(layer_.geometry.y) || is_padded(layer_.geometry.x);
+}
+
+void GemmConvolution::choose_widening(const Lowering& lowering) {
+  const RowFormat rows = format_.family->row_format;
+  coding_ = byte_input(lowering.info(layer_.node->inputs[0]));
+  if (rows == RowFormat::int16) {
+    widen_ = lowering.kernels().widen_to_i16;
+    return;
+  }
+  const uint8_t to_signed = rows == RowFormat::int8 ? 0x80 : 0;
+  coding_.flip ^= to_signed;
+  padding_ = static_cast<std::byte>(coding_.zero_point ^ to_signed);
+  if (coding_.flip != 0) widen_ = lowering.kernels().flip_bytes;
+}
+
+double GemmConvolution::cycles() const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const auto lanes = static_cast<double>(lanes_);
+  const double per_cycle =
+      lanes * static_cast<double>(format_.family->group) * (format_.one_row ? 0.5 : 2);
+  const double per_output =
+      layer_.chain.cycles_per_vector() + (geometry.element_bytes == 1 ? 4 : 1);
+  return layer_.macs() / per_cycle +
+         static_cast<double>(geometry.output_pixels() * geometry.output_channels) / lanes *
+             per_output;
+}
+
+std::string GemmConvolution::name() const {
+  const kernels::GemmTile& tile = panels().front().tile;
+  const size_t bits = 8 * layer_.geometry.element_bytes;
+  return fmt::format("conv{}x{}-{} tile {}x{}{}", layer_.geometry.y.kernel,
+                     layer_.geometry.x.kernel, bits == 32 ? "f32" : fmt::format("q{}", bits),
+                     tile.rows, tile.vectors * lanes_, layer_.suffix());
+}
+
+void GemmConvolution::reserve(ScratchLayout& scratch, size_t rows, size_t columns) {
+  const Geometry& geometry = layer_.geometry;
+  const ptrdiff_t width =
+      stages_ ? reach(geometry.x, static_cast<ptrdiff_t>(columns)) : geometry.x.input;
+  row_stride_ = static_cast<size_t>(width) * row_pixel_bytes();
+  pointers_at_ = scratch.reserve(rows * columns * sizeof(std::byte*));
+  if (stages_) {
+    const auto height = static_cast<size_t>(reach(geometry.y, static_cast<ptrdiff_t>(rows)));
+    staged_at_ = scratch.reserve(height * row_stride_);
+  }
+  if (layer_.gate && widen_ != nullptr)
+    gated_at_ = scratch.reserve(columns * geometry.input_channels);
+
+  const ptrdiff_t across = has_dense_rows(layer_) ? 1 : geometry.x.kernel;
+  for (size_t group = 0; group < layer_.groups; ++group) {
+    for (ptrdiff_t y = 0; y < geometry.y.kernel; ++y) {
+      for (ptrdiff_t x = 0; x < across; ++x) {
+        segment_offsets_.push_back(static_cast<size_t>(y * geometry.y.dilation) * row_stride_ +
+                                   static_cast<size_t>(x * geometry.x.dilation) *
+                                       row_pixel_bytes() +
+                                   group * (row_pixel_bytes() / layer_.groups));
+      }
+    }
+  }
+}
+
+Span GemmConvolution::pixels_of(const Region& region) const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const size_t row = region.image * geometry.output_height() + region.rows.begin;
+  const size_t first = row * geometry.output_width() + region.columns.begin;
+  return {first, first + region.pixels()};
+}
+
+void GemmConvolution::load(const StepContext& context, const Region& region,
+                           std::byte* scratch) const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const std::byte* corner = scratch + staged_at_;
+  if (stages_) {
+    stage_region(context, region, scratch);
+  } else {
+    corner = geometry.input_image(context.inputs[0], region.image)
+                 .at(static_cast<ptrdiff_t>(region.rows.begin) * geometry.y.stride,
+                     static_cast<ptrdiff_t>(region.columns.begin) * geometry.x.stride);
+  }
+  point_at(corner, region, scratch);
+}
+
+void GemmConvolution::point_at(const std::byte* pixels, const Region& region,
+                               std::byte* scratch) const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const size_t step_down = static_cast<size_t>(geometry.y.stride) * row_stride_;
+  const size_t step_across = static_cast<size_t>(geometry.x.stride) * row_pixel_bytes();
+  auto* pointer = reinterpret_cast<const std::byte**>(scratch + pointers_at_);
+  const size_t width = region.columns.size();
+  for (size_t y = 0; y < region.rows.size(); ++y) {
+    for (size_t x = 0; x < width; ++x) *pointer++ = pixels + y * step_down + x * step_across;
+  }
+}
+
+/// Writes in the order of memory, since widening spills past the end of what it was asked for.
+void GemmConvolution::stage_region(const StepContext& context, const Region& region,
+                                   std::byte* scratch) const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const auto image = geometry.input_image(context.inputs[0], region.image);
+  const ptrdiff_t top =
+      static_cast<ptrdiff_t>(region.rows.begin) * geometry.y.stride - geometry.y.pad;
+  const ptrdiff_t bottom = top + reach(geometry.y, static_cast<ptrdiff_t>(region.rows.size()));
+  const Span inside = inputs_of(geometry.x, region.columns);
+  const auto left_bytes =
+      static_cast<size_t>(restrict_slide(geometry.x, inside, region.columns).pad) *
+      row_pixel_bytes();
+  const size_t inside_end = left_bytes + inside.size() * row_pixel_bytes();
+  const auto pad = [&](std::byte* from, size_t count) { std::fill_n(from, count, padding_); };
+
+  std::byte* row = scratch + staged_at_;
+  for (ptrdiff_t y = top; y < bottom; ++y, row += row_stride_) {
+    if (y < 0 || y >= geometry.y.input || inside.size() == 0) {
+      pad(row, row_stride_);
+      continue;
+    }
+    if (geometry.y.kernel == 1 && (y - top) % geometry.y.stride != 0) continue;
+    const std::byte* from = image.at(y, static_cast<ptrdiff_t>(inside.begin));
+    pad(row, left_bytes);
+    if (layer_.gate) {
+      stage_gated(context, region.image, from, inside.size(), row, scratch);
+    } else if (layer_.reads_planes) {
+      stage_planes(context, region.image, y, inside, row + left_bytes);
+    } else {
+      convert(from, inside.size(), row + left_bytes);
+    }
+    pad(row + inside_end, row_stride_ - inside_end);
+  }
+}
+
+void GemmConvolution::stage_gated(const StepContext& context, size_t image, const std::byte* from,
+                                  size_t pixels, std::byte* to, std::byte* scratch) const noexcept {
+  const Layer::Gate& gate = *layer_.gate;
+  const size_t channels = layer_.geometry.input_channels;
+  const size_t pixel_bytes = channels * layer_.geometry.element_bytes;
+  const kernels::BinaryOperand values{from, pixel_bytes};
+  const kernels::BinaryOperand factors{context.inputs[gate.input] + image * pixel_bytes};
+  std::byte* const product = widen_ != nullptr ? scratch + gated_at_ : to;
+  gate.multiply({gate.gate_is_left ? factors : values, gate.gate_is_left ? values : factors,
+                 product, pixel_bytes, pixels, channels});
+  if (widen_ != nullptr) convert(product, pixels, to);
+}
+
+void GemmConvolution::stage_planes(const StepContext& context, size_t image, ptrdiff_t y,
+                                   Span columns, std::byte* to) const noexcept {
+  const Geometry& geometry = layer_.geometry;
+  const auto plane = static_cast<size_t>(geometry.y.input * geometry.x.input);
+  const auto* first =
+      reinterpret_cast<const float*>(context.inputs[0]) + image * geometry.input_channels * plane;
+  interleave_(first + y * geometry.x.input + columns.begin, plane, geometry.input_channels,
+              columns.size(), reinterpret_cast<float*>(to));
+}
+
+void GemmConvolution::convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept {
+  const size_t count = pixels * layer_.geometry.input_channels;
+  if (widen_ != nullptr) {
+    widen_({.input = from, .output = to, .rows = 1, .count = count, .coding = coding_});
+  } else {
+    std::memcpy(to, from, count * value_bytes_);
+  }
+}
+
+void GemmConvolution::multiply(const StepContext& context, const Region& region,
+                               const std::byte* scratch, const Panel& panel, std::byte* output,
+                               size_t output_stride) const noexcept {
+  kernels::GemmArgs args{.rows = reinterpret_cast<const std::byte* const*>(scratch + pointers_at_),
+                         .row_count = region.pixels(),
+                         .segment_offsets = &segment_offsets_[panel.group * format_.segments],
+                         .segment_count = format_.segments,
+                         .segment_bytes = filter_->segment_length * value_bytes_,
+                         .panel = filter_->data.data() + panel.offset,
+                         .columns = panel.columns.size(),
+                         .output = output,
+                         .output_stride = output_stride,
+                         .stage = layer_.stage,
+                         .stores_floats = stores_floats_,
+                         .stores_sums = layer_.geometry.element_bytes == sizeof(int16_t)};
+  if (layer_.residual && panel.columns.begin < layer_.residual->channels) {
+    args.residual_stride = layer_.residual->channels * sizeof(float);
+    args.residual = context.inputs[layer_.residual->input] +
+                    pixels_of(region).begin * args.residual_stride +
+                    panel.columns.begin * sizeof(float);
+    args.residual_columns = layer_.residual->channels - panel.columns.begin;
+  }
+  panel.tile.run(args);
+}
+
+void GemmConvolution::finish(const StepContext& context, const Region& region,
+                             const std::byte* scratch, Span panel_numbers) const noexcept {
+  const auto chosen = std::span(panels()).subspan(panel_numbers.begin, panel_numbers.size());
+  const size_t element_bytes = layer_.geometry.element_bytes;
+  const size_t stride = layer_.geometry.output_channels * element_bytes;
+  const Span pixels = pixels_of(region);
+  std::byte* const output = context.outputs[0] + pixels.begin * stride;
+  for (const Panel& panel : chosen) {
+    multiply(context, region, scratch, panel, output + panel.columns.begin * element_bytes, stride);
+  }
+  const Span channels{chosen.front().columns.begin, chosen.back().columns.end};
+  layer_.chain.apply(context, {output + channels.begin * element_bytes, stride, pixels, channels});
+}
+
+}  // namespace ferrule::cpu

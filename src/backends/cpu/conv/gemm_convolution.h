@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/conv/layer.h"
+#include "backends/cpu/gemm/packed_filter.h"
+
+namespace ferrule::cpu {
+
+/// A rectangle of the output of one image. It is one row, or whole rows, so its pixels are
+/// consecutive.
+struct Region {
+  size_t image = 0;
+  Span rows;
+  Span columns;
+
+  size_t pixels() const noexcept { return rows.size() * columns.size(); }
+};
+
+/// A layer as a matrix product, one region and one panel of channels at a time. Those who use it
+/// choose the regions, and where the results go.
+///
+/// The GEMM reads a float image where it lies. One that needs padding, widening, gating or
+/// interleaving is first staged in scratch, once for all the panels.
+class GemmConvolution {
+ public:
+  GemmConvolution(Lowering& lowering, Layer layer);
+
+  const Layer& layer() const noexcept { return layer_; }
+  const std::vector<Panel>& panels() const noexcept { return filter_->panels; }
+  size_t packed_bytes() const noexcept { return filter_->data.size; }
+  /// The bytes that the GEMM reads of each input pixel.
+  size_t row_pixel_bytes() const noexcept { return layer_.geometry.input_channels * value_bytes_; }
+  /// Roughly, for the whole layer.
+  double cycles() const noexcept;
+  /// "conv-f32 3x3 6x16 + relu"
+  std::string name() const;
+
+  /// Reserves scratch for regions up to this size. Call it once, before any other below.
+  void reserve(ScratchLayout& scratch, size_t rows, size_t columns);
+
+  /// Makes an 8-bit layer store its results as floats, less their zero point.
+  void store_floats() noexcept { stores_floats_ = true; }
+
+  /// The pixels of the whole output that `region` holds.
+  Span pixels_of(const Region& region) const noexcept;
+  /// Makes the rows of `region` ready in `scratch`. The layer's input is the step's first.
+  void load(const StepContext& context, const Region& region, std::byte* scratch) const noexcept;
+  /// In place of load(), for a pointwise float layer whose input for `region` is at `pixels`.
+  void point_at(const std::byte* pixels, const Region& region, std::byte* scratch) const noexcept;
+  /// Computes `panel` for the region that was loaded, into `output`, whose stride is in bytes. The
+  /// layer's chain is left to the caller. An int16 layer gives whole vectors of its int32 sums.
+  void multiply(const StepContext& context, const Region& region, const std::byte* scratch,
+                const Panel& panel, std::byte* output, size_t output_stride) const noexcept;
+  /// Computes some neighbouring panels into the step's output, and applies the chain.
+  void finish(const StepContext& context, const Region& region, const std::byte* scratch,
+              Span panel_numbers) const noexcept;
+
+ private:
+  void choose_widening(const Lowering& lowering);
+  void stage_region(const StepContext& context, const Region& region,
+                    std::byte* scratch) const noexcept;
+  void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,
+                   std::byte* to, std::byte* scratch) const noexcept;
+  void stage_planes(const StepContext& context, size_t image, ptrdiff_t y, Span columns,
+                    std::byte* to) const noexcept;
+  void convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept;
+
+  Layer layer_;
+  size_t lanes_;
+  FilterFormat format_;
+  std::shared_ptr<const PackedFilter> filter_;
+  /// The size of a value in the GEMM's rows.
+  size_t value_bytes_;
+  bool stages_;
+  bool stores_floats_ = false;
+  /// Null for floats and int16 values, which are copied.
+  kernels::WidenFunction widen_ = nullptr;
+  decltype(kernels::KernelTable::interleave_f32) interleave_;
+  kernels::ByteInput coding_;
+  /// Every byte of a padded pixel.
+  std::byte padding_{};
+
+  /// From one row of the image that the GEMM reads to the next.
+  size_t row_stride_ = 0;
+  /// For each group, the offset of each segment.
+  std::vector<size_t> segment_offsets_;
+  size_t pointers_at_ = 0;
+  size_t staged_at_ = 0;
+  size_t gated_at_ = 0;
+};
+
+}  // namespace ferrule::cpu

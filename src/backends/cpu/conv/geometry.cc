@@ -1,0 +1,135 @@
+#include "backends/cpu/conv/geometry.h"
+
+#include <algorithm>
+
+#include "backends/cpu/core/scaling.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/pad.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/pool.h"
+#include "ops/spatial/window.h"
+#include "tensor/convert.h"
+
+namespace ferrule::cpu {
+namespace {
+
+kernels::Slide to_slide(const ops::WindowAxis& axis) {
+  return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
+}
+
+ops::WindowGeometry place_window(const Graph& graph, const Node& node) {
+  const Shape& image = graph.info(node.inputs[0]).shape;
+  if (const auto* pool = node.op.as<ops::Pool>()) {
+    return pool->window.place(image, pool->size.height, pool->size.width);
+  }
+  const auto* conv = node.op.as<ops::Conv>();
+  const ops::Window& window =
+      conv != nullptr ? conv->window : node.op.get<ops::DepthwiseConv>().window;
+  const Shape& filter = graph.info(node.inputs[1]).shape;
+  return window.place(image, filter[1], filter[2]);
+}
+
+template <typename Byte>
+kernels::ImageView<Byte> view(Byte* tensor, size_t image, ptrdiff_t height, ptrdiff_t width,
+                              size_t pixel_bytes) {
+  const auto pixel = static_cast<ptrdiff_t>(pixel_bytes);
+  return {tensor + static_cast<ptrdiff_t>(image) * height * width * pixel, pixel, width * pixel};
+}
+
+}  // namespace
+
+kernels::ImageView<const std::byte> Geometry::input_image(const std::byte* tensor,
+                                                          size_t image) const noexcept {
+  return view(tensor, image, y.input, x.input, input_channels * element_bytes);
+}
+
+kernels::ImageView<std::byte> Geometry::output_image(std::byte* tensor,
+                                                     size_t image) const noexcept {
+  return view(tensor, image, y.output, x.output, output_channels * element_bytes);
+}
+
+Geometry geometry_of(const Graph& graph, const Node& node) {
+  const Shape& input = graph.info(node.inputs[0]).shape;
+  const TensorInfo& output = graph.info(node.outputs[0]);
+  Geometry geometry{.output_channels = static_cast<size_t>(output.shape.back()),
+                    .element_bytes = dtype_size(output.dtype)};
+  if (node.op.is<ops::FullyConnected>()) {
+    const int64_t rows = output.shape.element_count() / output.shape.back();
+    geometry.y = {1, 1};
+    geometry.x = {rows, rows};
+    geometry.input_channels = static_cast<size_t>(graph.info(node.inputs[1]).shape[1]);
+    return geometry;
+  }
+  const ops::WindowGeometry window = place_window(graph, node);
+  geometry.images = static_cast<size_t>(input[0]);
+  geometry.y = to_slide(window.y);
+  geometry.x = to_slide(window.x);
+  geometry.input_channels = static_cast<size_t>(input[3]);
+  return geometry;
+}
+
+Span inputs_of(const kernels::Slide& slide, Span outputs) noexcept {
+  const ptrdiff_t first = static_cast<ptrdiff_t>(outputs.begin) * slide.stride - slide.pad;
+  const ptrdiff_t last = first + reach(slide, static_cast<ptrdiff_t>(outputs.size()));
+  return {static_cast<size_t>(std::clamp<ptrdiff_t>(first, 0, slide.input)),
+          static_cast<size_t>(std::clamp<ptrdiff_t>(last, 0, slide.input))};
+}
+
+kernels::Slide restrict_slide(kernels::Slide slide, Span inputs, Span outputs) noexcept {
+  slide.pad +=
+      static_cast<ptrdiff_t>(inputs.begin) - static_cast<ptrdiff_t>(outputs.begin) * slide.stride;
+  slide.input = static_cast<ptrdiff_t>(inputs.size());
+  slide.output = static_cast<ptrdiff_t>(outputs.size());
+  return slide;
+}
+
+std::optional<PadAmounts> pad_amounts(const Lowering& lowering, NodeId id) {
+  if (lowering.as<ops::Pad>(id) == nullptr) return {};
+  const Node& node = lowering.node(id);
+  const TensorInfo& input = lowering.info(node.inputs[0]);
+  const Tensor* amounts = lowering.constant(node.inputs[1]);
+  if (amounts == nullptr || input.shape.element_count() == 0 ||
+      input.quantization != lowering.info(node.outputs[0]).quantization ||
+      (input.dtype != DType::float32 && !is_bytes(input))) {
+    return {};
+  }
+  const auto zero = static_cast<float>(input.quantization.zero_point());
+  PadAmounts pad{.node = id, .input = node.inputs[0], .value = zero};
+  if (node.inputs.size() > 2 && node.inputs[2] != TensorId::none) {
+    const Tensor* value = lowering.constant(node.inputs[2]);
+    if (value == nullptr) return {};
+    pad.value = static_cast<float>(stored_values(*value)[0]);
+  }
+  pad.is_zero = pad.value == zero;
+  const std::vector<double> pairs = stored_values(*amounts);
+  for (size_t i = 0; i < pairs.size(); i += 2) {
+    pad.before.push_back(static_cast<int64_t>(pairs[i]));
+    pad.after.push_back(static_cast<int64_t>(pairs[i + 1]));
+  }
+  return pad;
+}
+
+std::optional<PadAmounts> image_pad_before(const Lowering& lowering, TensorId image) {
+  std::optional<PadAmounts> pad = pad_amounts(lowering, lowering.private_producer(image));
+  const auto untouched = [&](int axis) { return pad->before[axis] == 0 && pad->after[axis] == 0; };
+  if (pad && pad->before.rank() == 4 && untouched(0) && untouched(3)) return pad;
+  return {};
+}
+
+TensorId claim_image_pad(Lowering& lowering, Step& step, const PadAmounts& pad,
+                         Geometry& geometry) {
+  lowering.claim(step, pad.node);
+  const Shape& image = lowering.info(pad.input).shape;
+  geometry.y.input = image[1];
+  geometry.x.input = image[2];
+  geometry.y.pad += pad.before[1];
+  geometry.x.pad += pad.before[2];
+  return pad.input;
+}
+
+TensorId claim_zero_pad(Lowering& lowering, Step& step, TensorId image, Geometry& geometry) {
+  const std::optional<PadAmounts> pad = image_pad_before(lowering, image);
+  return pad && pad->is_zero ? claim_image_pad(lowering, step, *pad, geometry) : image;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,69 @@
+// The shapes of the nodes that slide a window, with a PAD node in front folded in.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "backends/cpu/core/step_builder.h"
+#include "backends/cpu/core/tasks.h"
+#include "kernels/spatial/window.h"
+
+namespace ferrule::cpu {
+
+struct Geometry {
+  size_t images = 1;
+  kernels::Slide y;
+  kernels::Slide x;
+  size_t input_channels = 0;
+  size_t output_channels = 0;
+  /// The size of an element of the input, and of the output.
+  size_t element_bytes = 0;
+
+  size_t taps() const noexcept { return static_cast<size_t>(y.kernel * x.kernel); }
+  size_t output_height() const noexcept { return static_cast<size_t>(y.output); }
+  size_t output_width() const noexcept { return static_cast<size_t>(x.output); }
+  size_t output_pixels() const noexcept { return images * output_height() * output_width(); }
+
+  kernels::ImageView<const std::byte> input_image(const std::byte* tensor,
+                                                  size_t image) const noexcept;
+  kernels::ImageView<std::byte> output_image(std::byte* tensor, size_t image) const noexcept;
+};
+
+/// For a Conv, DepthwiseConv, Pool or FullyConnected node. The last is a 1x1 window over one row.
+Geometry geometry_of(const Graph& graph, const Node& node);
+
+/// How many input positions, padding included, `outputs` neighbouring windows cover.
+inline ptrdiff_t reach(const kernels::Slide& slide, ptrdiff_t outputs) noexcept {
+  return (outputs - 1) * slide.stride + (slide.kernel - 1) * slide.dilation + 1;
+}
+inline bool is_padded(const kernels::Slide& slide) noexcept {
+  return slide.pad > 0 || reach(slide, slide.output) > slide.input;
+}
+
+/// The input positions inside the image that `outputs` read.
+Span inputs_of(const kernels::Slide& slide, Span outputs) noexcept;
+/// `slide` as seen by a kernel that is given only `inputs` and `outputs`.
+kernels::Slide restrict_slide(kernels::Slide slide, Span inputs, Span outputs) noexcept;
+
+/// The constants of a PAD node.
+struct PadAmounts {
+  NodeId node;
+  TensorId input;
+  Index before;
+  Index after;
+  /// In stored steps for a quantized tensor.
+  float value;
+  bool is_zero;
+};
+
+/// Those of `id`, if that is a float or 8-bit Pad node whose amounts and value are constant.
+std::optional<PadAmounts> pad_amounts(const Lowering& lowering, NodeId id);
+
+/// A Pad node of only the height and width that gives `image` to one reader.
+std::optional<PadAmounts> image_pad_before(const Lowering& lowering, TensorId image);
+/// Claims it, and makes `geometry` read its input.
+TensorId claim_image_pad(Lowering& lowering, Step& step, const PadAmounts& pad, Geometry& geometry);
+/// Does both where the pad is of zeros, as a convolution's own is. Returns the tensor to read.
+TensorId claim_zero_pad(Lowering& lowering, Step& step, TensorId image, Geometry& geometry);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,161 @@
+#include "backends/cpu/conv/layer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/core/scaling.h"
+#include "base/fail.h"
+#include "ops/elementwise/binary.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
+
+namespace ferrule::cpu {
+namespace {
+
+Activation activation_of(const Node& node) {
+  if (const auto* conv = node.op.as<ops::Conv>()) return conv->activation;
+  if (const auto* depthwise = node.op.as<ops::DepthwiseConv>()) return depthwise->activation;
+  return node.op.get<ops::FullyConnected>().activation;
+}
+
+/// image * gate, where the gate is [N, 1, 1, C].
+void claim_gate(Lowering& lowering, Step& step, Layer& layer) {
+  const NodeId id = lowering.private_producer(layer.input);
+  const auto* product = lowering.as<ops::Binary>(id);
+  if (product == nullptr || product->kind != ops::BinaryKind::mul) return;
+  const Node& node = lowering.node(id);
+  const Shape& image = lowering.info(layer.input).shape;
+  const Shape gate{image[0], 1, 1, image[3]};
+  for (const size_t side : {0, 1}) {
+    if (image == gate || lowering.info(node.inputs[side]).shape != gate ||
+        lowering.info(node.inputs[1 - side]).shape != image) {
+      continue;
+    }
+    layer.gate = {binary_map(lowering.kernels(), lowering.graph(), node).value(),
+                  add_input(step, node.inputs[side]), side == 0};
+    layer.input = node.inputs[1 - side];
+    lowering.claim(step, id);
+    return;
+  }
+}
+
+/// Whether `pad` only appends channels of zeros, as a shortcut does where a network widens.
+bool only_appends_channels(const PadAmounts& pad) {
+  const auto is_zero = [](int64_t amount) { return amount == 0; };
+  return pad.is_zero && pad.after.rank() > 0 && std::ranges::all_of(pad.before, is_zero) &&
+         std::all_of(pad.after.begin(), pad.after.end() - 1, is_zero);
+}
+
+void claim_residual(Lowering& lowering, Step& step, Layer& layer) {
+  const NodeId id = lowering.sole_reader(layer.output);
+  const auto* sum = lowering.as<ops::Binary>(id);
+  const TensorInfo& output = lowering.info(layer.output);
+  if (sum == nullptr || sum->kind != ops::BinaryKind::add || output.dtype != DType::float32 ||
+      std::isfinite(layer.stage.min) || std::isfinite(layer.stage.max)) {
+    return;
+  }
+  const Node& node = lowering.node(id);
+  TensorId other = node.inputs[node.inputs[0] == layer.output ? 1 : 0];
+  if (lowering.info(other).shape != output.shape) return;
+  const std::optional<PadAmounts> pad = pad_amounts(lowering, lowering.private_producer(other));
+  if (pad && only_appends_channels(*pad)) {
+    lowering.claim(step, pad->node);
+    other = pad->input;
+  }
+  layer.residual = {add_input(step, other), static_cast<size_t>(lowering.info(other).shape.back())};
+  layer.stage = output_stage(output, sum->activation);
+  layer.output = claim_clamps(lowering, step, lowering.claim(step, id), layer.stage);
+}
+
+}  // namespace
+
+bool Layer::is_pointwise() const noexcept {
+  const auto is_plain = [](const kernels::Slide& slide) {
+    return slide.kernel == 1 && slide.stride == 1 && !is_padded(slide);
+  };
+  return is_plain(geometry.y) && is_plain(geometry.x);
+}
+
+double Layer::macs() const noexcept {
+  const size_t depth = geometry.taps() * (geometry.input_channels / groups);
+  return static_cast<double>(geometry.output_pixels() * geometry.output_channels) *
+         static_cast<double>(depth);
+}
+
+std::string Layer::suffix() const {
+  return fmt::format("{}{}{}{}", reads_planes ? " from planes" : "", gate ? " gated" : "",
+                     residual ? " + residual" : "", chain.suffix());
+}
+
+Layer claim_layer(Lowering& lowering, Step& step, NodeId id) {
+  const Node& node = lowering.node(id);
+  Layer layer{.node = &node,
+              .geometry = geometry_of(lowering.graph(), node),
+              .input = node.inputs[0],
+              .stage = output_stage(lowering.info(node.outputs[0]), activation_of(node))};
+  const bool is_conv = lowering.as<ops::Conv>(id) != nullptr;
+  const bool is_depthwise = lowering.as<ops::DepthwiseConv>(id) != nullptr;
+  if (is_conv || is_depthwise) {
+    const int64_t group_channels = is_conv ? lowering.info(node.inputs[1]).shape[3] : 1;
+    layer.groups = layer.geometry.input_channels / static_cast<size_t>(group_channels);
+    layer.input = claim_zero_pad(lowering, step, layer.input, layer.geometry);
+  }
+  if (is_conv && layer.is_pointwise()) claim_gate(lowering, step, layer);
+  layer.output = claim_clamps(lowering, step, lowering.claim(step, id), layer.stage);
+  if (!is_depthwise) claim_residual(lowering, step, layer);
+  layer.output = layer.chain.claim_followers(lowering, step, layer.output);
+  return layer;
+}
+
+void claim_planes(Lowering& lowering, Step& step, Layer& layer) {
+  const NodeId id = lowering.private_producer(layer.input);
+  const Geometry& geometry = layer.geometry;
+  // A pointwise layer sees its images as one row.
+  if (permutation_of(lowering, id) != std::vector{0, 2, 3, 1} || layer.is_pointwise() ||
+      geometry.element_bytes != sizeof(float) || geometry.input_channels < 2 ||
+      geometry.input_channels > kernels::kMostPlanes) {
+    return;
+  }
+  lowering.claim(step, id);
+  layer.input = lowering.node(id).inputs[0];
+  layer.reads_planes = true;
+}
+
+std::optional<std::string> refuse_computed_weights(const Graph& graph, const Node& node) {
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] != TensorId::none && !graph.tensor(node.inputs[i]).constant) {
+      return "its weights or its bias are computed while the model runs";
+    }
+  }
+  return {};
+}
+
+std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node) {
+  const Geometry geometry = geometry_of(graph, node);
+  const auto is_sparse = [](const kernels::Slide& slide) {
+    return reach(slide, 1) > 4 * (slide.input + slide.kernel) + 64;
+  };
+  if (is_sparse(geometry.y) || is_sparse(geometry.x)) {
+    return "its dilated window is many times larger than the image";
+  }
+  return {};
+}
+
+std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) {
+  if (auto reason = refuse_computed_weights(graph, node)) return reason;
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  const TensorInfo& weights = graph.info(node.inputs[1]);
+  const TensorInfo& output = graph.info(node.outputs[0]);
+  if ((input.dtype != DType::float32 && !is_bytes(input)) || weights.dtype != input.dtype ||
+      output.dtype != input.dtype) {
+    return fmt::format("it has no kernel for {} weights on {} values", to_string(weights.dtype),
+                       to_string(input.dtype));
+  }
+  const int64_t terms = weights.shape.element_count() / output.shape.back();
+  if (is_bytes(input) && !ChannelScales(graph, node).fit_kernels(terms)) {
+    return "its scaled sums could overflow the kernel";
+  }
+  return {};
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+
+#include "backends/cpu/conv/layer.h"
+
+namespace ferrule::cpu {
+
+/// The side of the output tile, 2 or 4, with which Winograd's algorithm is fastest for `layer`; 0
+/// when it does not apply or would not beat the plain one.
+size_t choose_winograd_tile(const Lowering& lowering, const Layer& layer);
+
+/// Completes `step`, which has claimed `layer`.
+void make_winograd_step(Lowering& lowering, Layer layer, size_t tile, Step& step);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "backends/cpu/gemm/packed_filter.h"
+
+namespace ferrule::cpu {
+
+/// A 3x3 float filter, transformed to the (tile + 2)^2 points of Winograd's algorithm. A panel
+/// holds one GEMM panel per point, with biases of zero: the real ones are added after the output
+/// transform.
+struct WinogradFilter {
+  WeightBuffer data;
+  std::vector<Panel> panels;
+  /// The bytes of one vector of columns at one point.
+  size_t vector_bytes = 0;
+  AlignedBuffer biases;
+};
+
+WinogradFilter transform_filter(const Graph& graph, const Node& node,
+                                const kernels::KernelTable& table, size_t tile,
+                                WeightMemory& memory);
+
+}  // namespace ferrule::cpu

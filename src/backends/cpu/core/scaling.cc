@@ -1,0 +1,138 @@
+#include "backends/cpu/core/scaling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "graph/node_operands.h"
+#include "ops/linear/matmul.h"
+#include "ops/quantization/requantize.h"
+#include "ops/spatial/conv.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using kernels::ScaleField;
+
+/// Multipliers from here on have no right shift, and so no second rounding.
+constexpr double kSmallestUnshifted = 0.5 - 0x1p-32;
+
+}  // namespace
+
+kernels::ByteInput byte_input(const TensorInfo& info) {
+  const int flip = info.dtype == DType::int8 ? 0x80 : 0;
+  return {static_cast<uint8_t>(flip), static_cast<uint8_t>(info.quantization.zero_point() + flip)};
+}
+
+kernels::OutputStage output_stage(const TensorInfo& output, Activation activation) {
+  if (!is_bytes(output)) {
+    const ops::Range<float> range = ops::activation_range(activation);
+    return {.min = range.min, .max = range.max};
+  }
+  const auto [flip, zero_point] = byte_input(output);
+  const ops::Range<int32_t> range = ops::activation_range(activation, output);
+  return {.bytes = {flip, zero_point, static_cast<uint8_t>(range.min + flip),
+                    static_cast<uint8_t>(range.max + flip)}};
+}
+
+bool fits_kernels(ops::FixedMultiplier multiplier, double largest_sum) {
+  return multiplier.mantissa == 0 || multiplier.shift < 0 ||
+         std::ldexp(std::max(largest_sum, 1.0), multiplier.shift + 1) < 0x1p31;
+}
+
+template <typename T>
+void ScaleBlock::set(ScaleField field, size_t slot, T value) {
+  std::memcpy(block_ + kernels::scale_field_offset(field, lanes_) + slot * sizeof(T), &value,
+              sizeof(T));
+}
+
+void ScaleBlock::set_bias(size_t lane, int32_t bias) { set(ScaleField::bias, lane, bias); }
+
+void ScaleBlock::set_multiplier(size_t lane, ops::FixedMultiplier multiplier, int left_shift) {
+  if (multiplier.mantissa == 0) return;
+  const size_t addend_slot = lane / 2 + lane % 2 * (lanes_ / 2);
+  const int32_t right_shift = -multiplier.shift;
+  set(ScaleField::mantissa, lane, multiplier.mantissa);
+  if (right_shift >= 1) {
+    set(ScaleField::left_shift, lane, int32_t{left_shift});
+    set(ScaleField::right_shift, lane, right_shift - 1);
+    set(ScaleField::sign_mask, lane, uint32_t{1} << 31);
+    set(ScaleField::wide, addend_slot, (int64_t{1} << 30) + (int64_t{1} << (30 + right_shift)));
+  } else {
+    set(ScaleField::left_shift, lane, left_shift + multiplier.shift + 1);
+    set(ScaleField::wide, addend_slot, int64_t{1} << 31);
+  }
+}
+
+void ScaleBlock::set_multiplier(size_t lane, double multiplier) {
+  set(ScaleField::wide, lane, multiplier);
+}
+
+void ScaleBlock::set_multiplier(size_t lane, float multiplier) {
+  set(ScaleField::mantissa, lane, multiplier);
+}
+
+void ScaleBlock::set_all(ops::FixedMultiplier multiplier, int32_t bias, int left_shift) {
+  for (size_t lane = 0; lane < lanes_; ++lane) {
+    set_bias(lane, bias);
+    set_multiplier(lane, multiplier, left_shift);
+  }
+}
+
+const Tensor* bias_of(const Graph& graph, const Node& node) {
+  const bool present = node.inputs.size() > 2 && node.inputs[2] != TensorId::none;
+  return present ? graph.tensor(node.inputs[2]).constant.get() : nullptr;
+}
+
+ChannelScales::ChannelScales(const Graph& graph, const Node& node) {
+  if (const Tensor* biases = bias_of(graph, node)) biases_ = biases->values<int32_t>().data();
+  const NodeOperands operands(graph, node);
+  const int64_t channels = graph.info(node.outputs[0]).shape.back();
+  multipliers_.reserve(static_cast<size_t>(channels));
+  const auto take_scales = [&](const auto* family) {
+    if (family == nullptr) return;
+    rounding_ = family->rounding;
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      multipliers_.push_back(family->accumulator_scale(operands.view(), channel));
+    }
+  };
+  take_scales(node.op.as<ops::Conv>());
+  take_scales(node.op.as<ops::DepthwiseConv>());
+  take_scales(node.op.as<ops::FullyConnected>());
+}
+
+bool ChannelScales::fit_kernels(int64_t terms) const {
+  if (rounding_ == ops::Rounding::float64) return true;
+  if (rounding_ == ops::Rounding::float32) {
+    return std::ranges::all_of(multipliers_, [](double m) { return std::isfinite(m); });
+  }
+  for (size_t channel = 0; channel < multipliers_.size(); ++channel) {
+    if (multipliers_[channel] < kSmallestUnshifted) continue;
+    const double largest_sum =
+        static_cast<double>(terms) * 255 * 255 + std::abs(1.0 * bias(channel));
+    if (!fits_kernels(ops::FixedMultiplier::from(multipliers_[channel]), largest_sum)) return false;
+  }
+  return true;
+}
+
+kernels::Scaling ChannelScales::scaling(const kernels::ByteOutput& output) const {
+  if (rounding_ == ops::Rounding::float64) return kernels::Scaling::float64;
+  if (rounding_ == ops::Rounding::float32) return kernels::Scaling::float32;
+  const bool rectified =
+      output.min >= output.zero_point &&
+      std::ranges::all_of(multipliers_, [](double m) { return m < kSmallestUnshifted; });
+  return rectified ? kernels::Scaling::fixed_point_rectified : kernels::Scaling::fixed_point;
+}
+
+void ChannelScales::write(ScaleBlock block, size_t lane, size_t channel, int64_t correction) const {
+  block.set_bias(lane, static_cast<int32_t>(bias(channel) + correction));
+  if (rounding_ == ops::Rounding::float64) {
+    block.set_multiplier(lane, multipliers_[channel]);
+  } else if (rounding_ == ops::Rounding::float32) {
+    block.set_multiplier(lane, static_cast<float>(multipliers_[channel]));
+  } else {
+    block.set_multiplier(lane, ops::FixedMultiplier::from(multipliers_[channel]));
+  }
+}
+
+}  // namespace ferrule::cpu

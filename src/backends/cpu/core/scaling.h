@@ -1,0 +1,71 @@
+// Translates the reference's quantization parameters into the form that kernels/core/bytes.h
+// describes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "graph/graph.h"
+#include "kernels/core/bytes.h"
+#include "ops/quantization/requantize.h"
+
+namespace ferrule::cpu {
+
+inline bool is_bytes(const TensorInfo& info) {
+  return info.dtype == DType::int8 || info.dtype == DType::uint8;
+}
+
+kernels::ByteInput byte_input(const TensorInfo& info);
+/// The limits of a float or 8-bit `output` after `activation`.
+kernels::OutputStage output_stage(const TensorInfo& output, Activation activation);
+
+/// Whether the kernels can apply `multiplier` to sums up to this size. They shift left by one bit
+/// more than the reference does, which must not overflow.
+bool fits_kernels(ops::FixedMultiplier multiplier, double largest_sum);
+
+/// Fills in one scale block, which starts as zeros.
+class ScaleBlock {
+ public:
+  ScaleBlock(std::byte* block, size_t lanes) : block_(block), lanes_(lanes) {}
+
+  void set_bias(size_t lane, int32_t bias);
+  /// The sum is first multiplied by 2^`left_shift`.
+  void set_multiplier(size_t lane, ops::FixedMultiplier multiplier, int left_shift = 0);
+  void set_multiplier(size_t lane, double multiplier);
+  void set_multiplier(size_t lane, float multiplier);
+  void set_all(ops::FixedMultiplier multiplier, int32_t bias = 0, int left_shift = 0);
+
+ private:
+  template <typename T>
+  void set(kernels::ScaleField field, size_t slot, T value);
+
+  std::byte* block_;
+  size_t lanes_;
+};
+
+/// The bias and multiplier of each output channel of a quantized Conv, DepthwiseConv or
+/// FullyConnected whose weights and bias are constants.
+class ChannelScales {
+ public:
+  ChannelScales(const Graph& graph, const Node& node);
+
+  /// Whether the kernels give the reference's results for every sum of `terms` products.
+  bool fit_kernels(int64_t terms) const;
+  /// The cheapest that is exact for `output`.
+  kernels::Scaling scaling(const kernels::ByteOutput& output) const;
+  /// `correction` is added to the bias, wrapping as the sums do.
+  void write(ScaleBlock block, size_t lane, size_t channel, int64_t correction = 0) const;
+
+ private:
+  int32_t bias(size_t channel) const { return biases_ == nullptr ? 0 : biases_[channel]; }
+
+  std::vector<double> multipliers_;
+  const int32_t* biases_ = nullptr;
+  ops::Rounding rounding_ = ops::Rounding::twice;
+};
+
+/// The constant bias of such a node, of any type; null when it has none.
+const Tensor* bias_of(const Graph& graph, const Node& node);
+
+}  // namespace ferrule::cpu

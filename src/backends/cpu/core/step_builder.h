@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "backends/backend.h"
+#include "backends/cpu/core/weight_cache.h"
+#include "kernels/core/table.h"
+
+namespace ferrule::cpu {
+
+/// The state of turning one partition into steps: which nodes are taken, and which may be fused.
+///
+/// A step starts from one node and claims neighbours whose tensors nothing else reads. It runs at
+/// the place of its last node, where all its inputs are ready.
+class Lowering {
+ public:
+  Lowering(const Partition& partition, const kernels::KernelTable& table, WeightCache& cache);
+
+  const Graph& graph() const noexcept { return partition_.graph; }
+  const Node& node(NodeId id) const noexcept { return graph().node(id); }
+  const TensorInfo& info(TensorId id) const noexcept { return graph().info(id); }
+  const Tensor* constant(TensorId id) const noexcept { return graph().tensor(id).constant.get(); }
+  const kernels::KernelTable& kernels() const noexcept { return table_; }
+  WeightCache& weights() const noexcept { return cache_; }
+  int workers() const noexcept { return partition_.workers; }
+  bool fuses() const noexcept { return partition_.fuse; }
+
+  /// The attributes of node `id` if it is of this family; null otherwise, and for NodeId::none.
+  template <typename Family>
+  const Family* as(NodeId id) const noexcept {
+    return id == NodeId::none ? nullptr : node(id).op.as<Family>();
+  }
+
+  bool is_claimed(NodeId id) const { return claimed_.contains(id); }
+  /// Adds the node to `step`, and returns its first output.
+  TensorId claim(Step& step, NodeId id);
+
+  /// How often the plan reads `tensor`, counting once more if it outlives the plan.
+  int uses(TensorId tensor) const noexcept { return partition_.uses[index_of(tensor)]; }
+  /// The nodes of the partition that read `tensor`, in order, once per read. None without fusion.
+  std::span<const NodeId> readers(TensorId tensor) const;
+  /// The free node that reads, or gives, a tensor that is used just once; else NodeId::none.
+  NodeId sole_reader(TensorId tensor) const;
+  NodeId private_producer(TensorId tensor) const;
+
+ private:
+  const Partition& partition_;
+  const kernels::KernelTable& table_;
+  WeightCache& cache_;
+  std::unordered_map<TensorId, std::vector<NodeId>> readers_;
+  std::unordered_map<TensorId, NodeId> producers_;
+  std::unordered_set<NodeId> claimed_;
+};
+
+/// Empty unless `id` is a Transpose node by a constant.
+std::vector<int> permutation_of(const Lowering& lowering, NodeId id);
+
+/// The position of `tensor` among the step's inputs, to which it is added.
+size_t add_input(Step& step, TensorId tensor);
+
+}  // namespace ferrule::cpu

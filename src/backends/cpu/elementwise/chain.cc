@@ -1,0 +1,193 @@
+#include "backends/cpu/elementwise/chain.h"
+
+#include <algorithm>
+
+#include "backends/cpu/elementwise/byte_table.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Rows shorter than this are repeated up to about kRepeatedRowLength.
+constexpr size_t kShortRow = 128;
+constexpr size_t kRepeatedRowLength = 512;
+
+std::shared_ptr<const AlignedBuffer> repeat(std::span<const std::byte> row, size_t times) {
+  auto repeated = std::make_shared<AlignedBuffer>(row.size() * times);
+  for (size_t i = 0; i < times; ++i) std::ranges::copy(row, repeated->data() + i * row.size());
+  return repeated;
+}
+
+}  // namespace
+
+TensorId claim_clamps(Lowering& lowering, Step& step, TensorId tensor,
+                      kernels::OutputStage& stage) {
+  for (NodeId id = lowering.sole_reader(tensor); id != NodeId::none;
+       id = lowering.sole_reader(tensor)) {
+    const auto map = unary_map(lowering.kernels(), lowering.graph(), lowering.node(id));
+    if (!map || map->function != lowering.kernels().clamp) break;
+    // Every activation's range holds zero, so two in a row are their intersection.
+    stage.min = std::max(stage.min, map->params.min);
+    stage.max = std::min(stage.max, map->params.max);
+    tensor = lowering.claim(step, id);
+  }
+  return tensor;
+}
+
+bool Chain::claim(Lowering& lowering, Step& step, NodeId first, TensorId& tensor, bool exclusive) {
+  const TensorInfo& input = lowering.info(tensor);
+  const Node& node = lowering.node(first);
+  columns_ = static_cast<size_t>(input.shape.back());
+  element_bytes_ = dtype_size(input.dtype);
+  if (lowering.is_claimed(first)) return false;
+  if (auto table = claim_byte_table(lowering, step, first, tensor, exclusive)) {
+    links_.emplace_back(std::move(*table));
+    return true;
+  }
+  if (claim_swish(lowering, step, first, tensor, exclusive)) return true;
+  const TensorInfo& output = lowering.info(node.outputs[0]);
+  if ((exclusive && lowering.uses(tensor) != 1) || output.shape != input.shape ||
+      output.dtype != input.dtype) {
+    return false;
+  }
+  if (auto map = unary_map(lowering.kernels(), lowering.graph(), node)) {
+    links_.emplace_back(std::move(*map));
+    tensor = lowering.claim(step, first);
+    return true;
+  }
+  return claim_binary(lowering, step, first, tensor);
+}
+
+/// x * logistic(x)
+bool Chain::claim_swish(Lowering& lowering, Step& step, NodeId first, TensorId& tensor,
+                        bool exclusive) {
+  const auto* logistic = lowering.as<ops::Unary>(first);
+  if (logistic == nullptr || logistic->kind != ops::UnaryKind::logistic ||
+      lowering.info(tensor).dtype != DType::float32 || (exclusive && lowering.uses(tensor) != 2)) {
+    return false;
+  }
+  const NodeId second = lowering.sole_reader(lowering.node(first).outputs[0]);
+  const auto* product = lowering.as<ops::Binary>(second);
+  if (product == nullptr || product->kind != ops::BinaryKind::mul ||
+      product->activation != Activation::none ||
+      std::ranges::count(lowering.node(second).inputs, tensor) != 1) {
+    return false;
+  }
+  links_.emplace_back(UnaryMap{"swish", lowering.kernels().swish, {}, 8});
+  lowering.claim(step, first);
+  tensor = lowering.claim(step, second);
+  return true;
+}
+
+bool Chain::claim_binary(Lowering& lowering, Step& step, NodeId first, TensorId& tensor) {
+  const Node& node = lowering.node(first);
+  std::optional<BinaryMap> map = binary_map(lowering.kernels(), lowering.graph(), node);
+  if (!map) return false;
+  BinaryLink link{.map = std::move(*map), .other_is_left = node.inputs[0] != tensor};
+  const TensorId other = node.inputs[link.other_is_left ? 0 : 1];
+  const Shape& shape = lowering.info(other).shape;
+  const auto count = static_cast<size_t>(shape.element_count());
+  if (shape.element_count() == lowering.info(tensor).shape.element_count()) {
+    link.spread = Spread::whole;
+  } else if (count == 1) {
+    link.spread = Spread::value;
+  } else if (count == columns_ && shape.back() == shape.element_count()) {
+    link.spread = Spread::row;
+  } else {
+    return false;
+  }
+  const Tensor* constant = lowering.constant(other);
+  if (constant != nullptr && link.spread == Spread::row && columns_ < kShortRow) {
+    link.repeated_row = repeat(constant->bytes(), round_up(kRepeatedRowLength / columns_, 16));
+  }
+  reads_variables_ = reads_variables_ || constant == nullptr;
+  link.input = add_input(step, other);
+  tensor = claim_clamps(lowering, step, lowering.claim(step, first), link.map.params.stage);
+  links_.emplace_back(std::move(link));
+  return true;
+}
+
+TensorId Chain::claim_followers(Lowering& lowering, Step& step, TensorId tensor) {
+  while (!lowering.readers(tensor).empty() &&
+         claim(lowering, step, lowering.readers(tensor).front(), tensor, /*exclusive=*/true)) {
+  }
+  return tensor;
+}
+
+std::string Chain::suffix() const {
+  std::string text;
+  for (const auto& link : links_) {
+    const auto* unary = std::get_if<UnaryMap>(&link);
+    text += " + ";
+    text += unary != nullptr ? unary->name : std::get<BinaryLink>(link).map.name;
+  }
+  return text;
+}
+
+double Chain::cycles_per_vector() const {
+  double cycles = 0;
+  for (const auto& link : links_) {
+    const auto* unary = std::get_if<UnaryMap>(&link);
+    cycles += unary != nullptr ? unary->cycles_per_vector
+                               : std::get<BinaryLink>(link).map.cycles_per_vector;
+  }
+  return cycles;
+}
+
+void Chain::apply(const StepContext& context, const std::byte* source,
+                  const Block& block) const noexcept {
+  for (const auto& link : links_) {
+    if (const auto* unary = std::get_if<UnaryMap>(&link)) {
+      apply_link(*unary, context, source, block);
+    } else {
+      apply_link(*std::get_if<BinaryLink>(&link), context, source, block);
+    }
+    source = block.data;
+  }
+}
+
+bool Chain::is_dense(const Block& block) const noexcept {
+  return block.row_stride == block.columns.size() * element_bytes_;
+}
+
+void Chain::apply_link(const UnaryMap& map, const StepContext& /*context*/, const std::byte* source,
+                       const Block& block) const noexcept {
+  if (is_dense(block)) {
+    map(source, block.data, block.rows.size() * block.columns.size());
+    return;
+  }
+  for (size_t r = 0; r < block.rows.size(); ++r) {
+    map(source + r * block.row_stride, block.data + r * block.row_stride, block.columns.size());
+  }
+}
+
+void Chain::apply_link(const BinaryLink& link, const StepContext& context, const std::byte* source,
+                       const Block& block) const noexcept {
+  const auto run = [&](kernels::BinaryOperand other, size_t offset, size_t stride, size_t rows,
+                       size_t columns) {
+    const kernels::BinaryOperand own{source + offset, stride};
+    link.map({link.other_is_left ? other : own, link.other_is_left ? own : other,
+              block.data + offset, stride, rows, columns});
+  };
+  kernels::BinaryOperand other{context.inputs[link.input], 0, link.spread == Spread::value};
+  if (link.spread == Spread::whole) other.row_stride = columns_ * element_bytes_;
+  if (link.spread != Spread::value) {
+    other.data += block.rows.begin * other.row_stride + block.columns.begin * element_bytes_;
+  }
+
+  const size_t count = block.rows.size() * block.columns.size();
+  const bool whole_rows = is_dense(block) && block.columns.size() == columns_;
+  if (link.spread == Spread::value ? is_dense(block) : whole_rows && link.spread == Spread::whole) {
+    run(other, 0, 0, 1, count);
+  } else if (whole_rows && link.repeated_row) {
+    const size_t period = link.repeated_row->size();
+    const size_t length = period / element_bytes_;
+    run({link.repeated_row->data()}, 0, period, count / length, length);
+    run({link.repeated_row->data()}, count / length * period, 0, 1, count % length);
+  } else {
+    run(other, 0, block.row_stride, block.rows.size(), block.columns.size());
+  }
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "backends/cpu/core/step_builder.h"
+#include "backends/cpu/core/tasks.h"
+#include "backends/cpu/elementwise/maps.h"
+
+namespace ferrule::cpu {
+
+/// Some rows and columns of a tensor seen as a matrix whose columns are its last axis.
+struct Block {
+  /// The first element of the block.
+  std::byte* data = nullptr;
+  size_t row_stride = 0;
+  Span rows;
+  Span columns;
+};
+
+/// Elementwise nodes applied, one after another, to a block that is still in the cache. After a
+/// convolution this is how an activation, a PReLU or a residual add is fused; alone, it is how
+/// elementwise nodes run.
+class Chain {
+ public:
+  /// Claims `first` for the chain if it keeps the shape and element size of `tensor`, which it
+  /// reads, and its other input is one value, one row or a whole tensor. Moves `tensor` to the
+  /// result. `exclusive` says that `tensor` will not exist apart from the chain.
+  bool claim(Lowering& lowering, Step& step, NodeId first, TensorId& tensor, bool exclusive);
+  /// Claims the nodes that follow `tensor` for as long as it can, and returns the last result.
+  TensorId claim_followers(Lowering& lowering, Step& step, TensorId tensor);
+
+  bool empty() const noexcept { return links_.empty(); }
+  /// Whether a link reads a tensor that is not a constant.
+  bool reads_variables() const noexcept { return reads_variables_; }
+  /// " + swish + add", for the step's name.
+  std::string suffix() const;
+  double cycles_per_vector() const;
+
+  void apply(const StepContext& context, const Block& block) const noexcept {
+    if (!empty()) apply(context, block.data, block);
+  }
+  /// `source` has the block's strides.
+  void apply(const StepContext& context, const std::byte* source,
+             const Block& block) const noexcept;
+
+ private:
+  enum class Spread : uint8_t { value, row, whole };
+
+  struct BinaryLink {
+    BinaryMap map;
+    /// The step input that is the other operand.
+    size_t input = 0;
+    Spread spread = Spread::whole;
+    bool other_is_left = false;
+    /// A short constant row, repeated, so that the kernel can work in whole vectors.
+    std::shared_ptr<const AlignedBuffer> repeated_row;
+  };
+
+  bool claim_swish(Lowering& lowering, Step& step, NodeId first, TensorId& tensor, bool exclusive);
+  bool claim_binary(Lowering& lowering, Step& step, NodeId first, TensorId& tensor);
+  bool is_dense(const Block& block) const noexcept;
+  void apply_link(const UnaryMap& map, const StepContext& context, const std::byte* source,
+                  const Block& block) const noexcept;
+  void apply_link(const BinaryLink& link, const StepContext& context, const std::byte* source,
+                  const Block& block) const noexcept;
+
+  std::vector<std::variant<UnaryMap, BinaryLink>> links_;
+  size_t columns_ = 0;
+  size_t element_bytes_ = 0;
+  bool reads_variables_ = false;
+};
+
+/// Claims the float RELU and RELU6 nodes that follow `tensor`, by narrowing the clamp that a kernel
+/// does anyway. Returns the last result.
+TensorId claim_clamps(Lowering& lowering, Step& step, TensorId tensor, kernels::OutputStage& stage);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,203 @@
+#include <algorithm>
+
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/elementwise/byte_table.h"
+#include "backends/cpu/elementwise/chain.h"
+#include "base/fail.h"
+#include "ops/core/broadcast.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// A chain works through pieces of about this size, which stay in the first-level cache between
+/// links.
+constexpr size_t kPieceBytes = 8192;
+
+size_t count_tasks(const Lowering& lowering, const TensorInfo& output, double cycles_per_vector) {
+  const auto vectors =
+      output.shape.element_count() / static_cast<int64_t>(lowering.kernels().lanes);
+  return task_count(static_cast<double>(vectors) * cycles_per_vector, lowering.workers());
+}
+
+class ChainKernel final : public Kernel {
+ public:
+  ChainKernel(Chain chain, const TensorInfo& output, size_t tasks)
+      : chain_(std::move(chain)),
+        columns_(static_cast<size_t>(output.shape.back())),
+        rows_(static_cast<size_t>(output.shape.element_count()) / columns_),
+        row_bytes_(columns_ * dtype_size(output.dtype)),
+        piece_rows_(round_up(divide_up(kPieceBytes, row_bytes_), row_bytes_ < 256 ? 32 : 1)),
+        tasks_(std::min(tasks, divide_up(rows_, piece_rows_))) {}
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      const Span rows = part_of(rows_, tasks_, task, piece_rows_);
+      for (size_t row = rows.begin; row < rows.end; row += piece_rows_) {
+        const Span piece{row, std::min(row + piece_rows_, rows.end)};
+        chain_.apply(context, context.inputs[0] + row * row_bytes_,
+                     {context.outputs[0] + row * row_bytes_, row_bytes_, piece, {0, columns_}});
+      }
+    });
+    return {};
+  }
+
+ private:
+  Chain chain_;
+  size_t columns_;
+  size_t rows_;
+  size_t row_bytes_;
+  size_t piece_rows_;
+  size_t tasks_;
+};
+
+/// A map that changes the size of the elements.
+class ConversionKernel final : public Kernel {
+ public:
+  ConversionKernel(UnaryMap map, const TensorInfo& input, const TensorInfo& output, size_t tasks)
+      : map_(std::move(map)),
+        count_(static_cast<size_t>(output.shape.element_count())),
+        input_bytes_(dtype_size(input.dtype)),
+        output_bytes_(dtype_size(output.dtype)),
+        tasks_(std::min(tasks, divide_up(count_, kAlignment))) {}
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      const Span part = part_of(count_, tasks_, task, kAlignment);
+      map_(context.inputs[0] + part.begin * input_bytes_,
+           context.outputs[0] + part.begin * output_bytes_, part.size());
+    });
+    return {};
+  }
+
+ private:
+  UnaryMap map_;
+  size_t count_;
+  size_t input_bytes_;
+  size_t output_bytes_;
+  size_t tasks_;
+};
+
+/// Any broadcast: the last two axes go to the kernel, and the others are a loop.
+class BroadcastKernel final : public Kernel {
+ public:
+  BroadcastKernel(BinaryMap map, const Shape& left, const Shape& right, const TensorInfo& output,
+                  size_t tasks)
+      : map_(std::move(map)), element_bytes_(dtype_size(output.dtype)) {
+    const int rank = output.shape.rank();
+    const Index left_strides = ops::broadcast_strides(left.extents(), rank);
+    const Index right_strides = ops::broadcast_strides(right.extents(), rank);
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      add_axis({static_cast<size_t>(output.shape[axis]), static_cast<size_t>(left_strides[axis]),
+                static_cast<size_t>(right_strides[axis])});
+    }
+    if (axes_.empty()) axes_.push_back({1, 1, 1});
+    if (axes_.size() == 1) axes_.push_back({1, 0, 0});
+    rows_ = static_cast<size_t>(output.shape.element_count()) / axes_[0].extent;
+    tasks_ = std::min(tasks, rows_);
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      const Span rows = part_of(rows_, tasks_, task);
+      for (size_t row = rows.begin; row < rows.end;) {
+        const size_t count = std::min(rows.end - row, axes_[1].extent - row % axes_[1].extent);
+        const size_t row_bytes = axes_[0].extent * element_bytes_;
+        map_({operand(context.inputs[0], &Axis::left_stride, row),
+              operand(context.inputs[1], &Axis::right_stride, row),
+              context.outputs[0] + row * row_bytes, row_bytes, count, axes_[0].extent});
+        row += count;
+      }
+    });
+    return {};
+  }
+
+ private:
+  struct Axis {
+    size_t extent;
+    size_t left_stride;
+    size_t right_stride;
+  };
+
+  /// Merges an axis into the one inside it where both operands run on without a jump.
+  void add_axis(const Axis& axis) {
+    if (axis.extent == 1) return;
+    if (!axes_.empty() && axis.left_stride == axes_.back().left_stride * axes_.back().extent &&
+        axis.right_stride == axes_.back().right_stride * axes_.back().extent) {
+      axes_.back().extent *= axis.extent;
+    } else {
+      axes_.push_back(axis);
+    }
+  }
+
+  kernels::BinaryOperand operand(const std::byte* data, size_t Axis::* stride, size_t row) const {
+    for (size_t i = 1; i < axes_.size(); row /= axes_[i++].extent) {
+      data += row % axes_[i].extent * axes_[i].*stride * element_bytes_;
+    }
+    return {data, axes_[1].*stride * element_bytes_, axes_[0].*stride == 0};
+  }
+
+  BinaryMap map_;
+  size_t element_bytes_;
+  /// From the innermost.
+  std::vector<Axis> axes_;
+  size_t rows_ = 0;
+  size_t tasks_ = 1;
+};
+
+std::optional<Step> lower_chain(Lowering& lowering, NodeId id, TensorId input) {
+  Step step{.inputs = {input}};
+  Chain chain;
+  TensorId result = input;
+  if (!chain.claim(lowering, step, id, result, /*exclusive=*/false)) return {};
+  result = chain.claim_followers(lowering, step, result);
+  const TensorInfo& output = lowering.info(result);
+  const size_t tasks = count_tasks(lowering, output, chain.cycles_per_vector());
+  step.name = "map" + chain.suffix();
+  step.outputs = {result};
+  // A later link would find the input already overwritten.
+  if (std::ranges::count(step.inputs, input) == 1) {
+    step.overlays.push_back({Overlay::Kind::overwrite, input, result});
+  }
+  step.kernel = std::make_shared<ChainKernel>(std::move(chain), output, tasks);
+  return step;
+}
+
+}  // namespace
+
+Refusal refuse_elementwise(const Graph& graph, const Node& node) {
+  // Every instruction set has the same kernels.
+  const kernels::KernelTable& table = kernels::kernel_table(kernels::Isa::scalar);
+  if (is_byte_function(graph, node) || unary_map(table, graph, node) ||
+      binary_map(table, graph, node)) {
+    return {};
+  }
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  return fmt::format("it has no kernel for this function from {} to {}{}", to_string(input.dtype),
+                     to_string(graph.info(node.outputs[0]).dtype),
+                     input.is_quantized() ? " with these scales" : "");
+}
+
+Step lower_elementwise(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  for (const TensorId input : node.inputs) {
+    if (std::optional<Step> step = lower_chain(lowering, id, input)) return std::move(*step);
+  }
+  Step step{.inputs = node.inputs};
+  step.outputs = {lowering.claim(step, id)};
+  const TensorInfo& first = lowering.info(node.inputs[0]);
+  const TensorInfo& output = lowering.info(step.outputs[0]);
+  if (std::optional<UnaryMap> map = unary_map(lowering.kernels(), lowering.graph(), node)) {
+    const size_t tasks = count_tasks(lowering, output, map->cycles_per_vector);
+    step.name = map->name;
+    step.kernel = std::make_shared<ConversionKernel>(std::move(*map), first, output, tasks);
+    return step;
+  }
+  BinaryMap map = binary_map(lowering.kernels(), lowering.graph(), node).value();
+  const size_t tasks = count_tasks(lowering, output, map.cycles_per_vector);
+  step.name = fmt::format("broadcast {}", map.name);
+  step.kernel = std::make_shared<BroadcastKernel>(
+      std::move(map), first.shape, lowering.info(node.inputs[1]).shape, output, tasks);
+  return step;
+}
+
+}  // namespace ferrule::cpu

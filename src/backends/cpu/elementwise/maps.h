@@ -1,0 +1,47 @@
+// Elementwise kernels bound to the constants of a node.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "base/aligned_buffer.h"
+#include "graph/graph.h"
+#include "kernels/core/table.h"
+
+namespace ferrule::cpu {
+
+struct UnaryMap {
+  std::string_view name;
+  kernels::UnaryFunction function = nullptr;
+  kernels::UnaryParams params;
+  /// A rough cost, for deciding whether to share the work.
+  double cycles_per_vector = 1;
+  /// What `params` points into.
+  std::shared_ptr<const AlignedBuffer> storage;
+
+  void operator()(const std::byte* input, std::byte* output, size_t count) const noexcept {
+    function(input, output, count, params);
+  }
+};
+
+struct BinaryMap {
+  std::string_view name;
+  kernels::BinaryFunction function = nullptr;
+  kernels::BinaryParams params;
+  double cycles_per_vector = 1;
+  std::shared_ptr<const AlignedBuffer> storage;
+
+  void operator()(const kernels::BinaryArgs& args) const noexcept { function(args, params); }
+};
+
+/// For a float Unary node, or a Convert node between float and bytes; nothing for any other.
+std::optional<UnaryMap> unary_map(const kernels::KernelTable& table, const Graph& graph,
+                                  const Node& node);
+
+/// For a Binary node that has a kernel; nothing for any other.
+std::optional<BinaryMap> binary_map(const kernels::KernelTable& table, const Graph& graph,
+                                    const Node& node);
+
+}  // namespace ferrule::cpu

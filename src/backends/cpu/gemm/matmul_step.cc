@@ -1,0 +1,174 @@
+#include "ops/linear/matmul.h"
+
+#include <algorithm>
+
+#include "backends/cpu/attention/attention.h"
+#include "backends/cpu/core/scaling.h"
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/task_grid.h"
+#include "backends/cpu/elementwise/chain.h"
+#include "backends/cpu/gemm/matrix_product.h"
+#include "base/fail.h"
+#include "graph/node_operands.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Packed columns are read once per block of rows, from the second-level cache.
+constexpr size_t kPackedBytes = size_t{192} << 10;
+/// The list of their panels is made before any memory is charged.
+constexpr int64_t kMostColumns = 1 << 20;
+
+ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
+  const NodeOperands operands(graph, node);
+  return ops::FixedMultiplier::from(
+      node.op.get<ops::BatchMatMul>().accumulator_scale(operands.view(), 0));
+}
+
+/// No bias for floats, and the one scale of all the columns for bytes.
+std::vector<std::byte> header_of(const Lowering& lowering, const Node& node) {
+  const size_t lanes = lowering.kernels().lanes;
+  if (!is_bytes(lowering.info(node.outputs[0])))
+    return std::vector<std::byte>(lanes * sizeof(float));
+  std::vector<std::byte> header(kernels::scale_block_bytes(lanes));
+  ScaleBlock(header.data(), lanes).set_all(multiplier_of(lowering.graph(), node));
+  return header;
+}
+
+/// An 8-bit operand is first widened, whole, into the shared scratch.
+struct Widening {
+  kernels::ByteInput coding;
+  size_t count = 0;
+  size_t at = 0;
+};
+
+class MatMulKernel final : public Kernel {
+ public:
+  MatMulKernel(const Lowering& lowering, const Node& node, const Matrices& left,
+               const Matrices& right, const Matrices& result, Chain chain)
+      : result_(result),
+        element_bytes_(dtype_size(lowering.info(result.tensor).dtype)),
+        stage_(output_stage(lowering.info(node.outputs[0]), Activation::none)),
+        chain_(std::move(chain)),
+        widen_(lowering.kernels().widen_to_i16),
+        product_(element_bytes_ == 1 ? lowering.kernels().gemm_i16 : lowering.kernels().gemm_f32,
+                 lowering.kernels().lanes, left, right, header_of(lowering, node), kPackedBytes,
+                 scratch_),
+        row_blocks_(divide_up(result.count, MatrixProduct::kBlockRows)) {
+    for (size_t side = 0; element_bytes_ == 1 && side < 2; ++side) {
+      const TensorInfo& operand = lowering.info(node.inputs[side]);
+      const auto count = static_cast<size_t>(operand.shape.element_count());
+      widenings_.push_back({byte_input(operand), count, shared_.reserve(count * sizeof(int16_t))});
+    }
+    const size_t regions = result.batch_count() * product_.column_blocks();
+    const size_t sharers = std::min<size_t>(task_count(product_.cycles(), lowering.workers()),
+                                            static_cast<size_t>(lowering.workers()));
+    grid_ = TaskGrid(regions, row_blocks_, divide_up(sharers, regions), 1, product_.cycles(),
+                     lowering.workers(), scratch_);
+  }
+
+  void describe(Step& step) const {
+    step.name = fmt::format("matmul-{} tile {}{}", element_bytes_ == 1 ? "q8" : "f32",
+                            product_.tile_name(), chain_.suffix());
+    step.shared_scratch_bytes = shared_.size();
+    step.worker_scratch_bytes = scratch_.size();
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    const std::byte* const left = prepare(context, 0);
+    const std::byte* const right = prepare(context, 1);
+    grid_.run(context, [&](const TaskGrid::Task& task) {
+      const size_t batch = task.region / product_.column_blocks();
+      const size_t block = task.region % product_.column_blocks();
+      if (!task.holds_region) product_.pack(right, batch, block, task.scratch);
+      for (size_t slice = task.slices.begin; slice < task.slices.end; ++slice) {
+        multiply(context, left, batch, part_of(result_.count, row_blocks_, slice), block,
+                 task.scratch);
+      }
+    });
+    return {};
+  }
+
+ private:
+  const std::byte* prepare(const StepContext& context, size_t side) const noexcept {
+    if (widenings_.empty()) return context.inputs[side];
+    const auto [coding, count, at] = widenings_[side];
+    widen_({.input = context.inputs[side],
+            .output = context.shared_scratch + at,
+            .rows = 1,
+            .count = count,
+            .coding = coding});
+    return context.shared_scratch + at;
+  }
+
+  void multiply(const StepContext& context, const std::byte* left, size_t batch, Span rows,
+                size_t block, std::byte* scratch) const noexcept {
+    std::byte* const output =
+        context.outputs[0] + result_.offset(batch, rows.begin) * element_bytes_;
+    const size_t stride = static_cast<size_t>(result_.vector_stride) * element_bytes_;
+    product_.multiply(left, batch, rows, block,
+                      {.output = output, .output_stride = stride, .stage = stage_}, scratch);
+    const Span columns = product_.columns_of(block);
+    const size_t first = batch * result_.count;
+    chain_.apply(context, {output + columns.begin * element_bytes_,
+                           stride,
+                           {first + rows.begin, first + rows.end},
+                           columns});
+  }
+
+  Matrices result_;
+  size_t element_bytes_;
+  kernels::OutputStage stage_;
+  Chain chain_;
+  kernels::WidenFunction widen_;
+  std::vector<Widening> widenings_;
+  ScratchLayout shared_;
+  ScratchLayout scratch_;
+  MatrixProduct product_;
+  size_t row_blocks_;
+  TaskGrid grid_;
+};
+
+}  // namespace
+
+Refusal refuse_matmul(const Graph& graph, const Node& node) {
+  const TensorInfo& left = graph.info(node.inputs[0]);
+  const TensorInfo& right = graph.info(node.inputs[1]);
+  const DType output = graph.info(node.outputs[0]).dtype;
+  if ((left.dtype != DType::float32 && !is_bytes(left)) || right.dtype != left.dtype ||
+      output != left.dtype) {
+    return fmt::format("it has no kernel that multiplies {} by {} into {}", to_string(left.dtype),
+                       to_string(right.dtype), to_string(output));
+  }
+  if (graph.info(node.outputs[0]).shape.back() > kMostColumns) {
+    return fmt::format("its matrix product has at most {} columns", kMostColumns);
+  }
+  if (!is_bytes(left)) return {};
+  const auto& op = node.op.get<ops::BatchMatMul>();
+  if (op.rounding != ops::Rounding::twice) return "its 8-bit matrix product only rounds twice";
+  const int64_t depth = left.shape[left.shape.rank() - (op.transpose_left ? 2 : 1)];
+  if (fits_kernels(multiplier_of(graph, node), static_cast<double>(depth) * 255 * 255)) return {};
+  return "its scaled sums could overflow the kernel";
+}
+
+Step lower_matmul(Lowering& lowering, NodeId id) {
+  if (std::optional<Step> attention = lower_attention(lowering, id)) return std::move(*attention);
+  const Node& node = lowering.node(id);
+  Step step;
+  const Matrices left = claim_operand(lowering, step, id, 0);
+  const Matrices right = claim_operand(lowering, step, id, 1);
+  const Matrices result = claim_result(lowering, step, id);
+  step.inputs = {left.tensor, right.tensor};
+  // A chain needs the rows in their order.
+  Chain chain;
+  const bool is_transposed = result.tensor != node.outputs[0];
+  step.outputs = {is_transposed ? result.tensor
+                                : chain.claim_followers(lowering, step, result.tensor)};
+  auto kernel =
+      std::make_shared<MatMulKernel>(lowering, node, left, right, result, std::move(chain));
+  kernel->describe(step);
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

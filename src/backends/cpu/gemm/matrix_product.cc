@@ -1,0 +1,196 @@
+#include "backends/cpu/gemm/matrix_product.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/fail.h"
+#include "ops/linear/matmul.h"
+#include "ops/movement/common.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using ops::movement::copy_strided;
+using ops::movement::CopyAxis;
+
+Matrices matrices_of(TensorId tensor, const Shape& shape, const Index& strides, const Shape& result,
+                     bool along_last_axis) {
+  const int vectors = shape.rank() - (along_last_axis ? 2 : 1);
+  const int depth = shape.rank() - (along_last_axis ? 1 : 2);
+  Matrices matrices{.tensor = tensor,
+                    .count = static_cast<size_t>(shape[vectors]),
+                    .depth = static_cast<size_t>(shape[depth]),
+                    .vector_stride = strides[vectors],
+                    .depth_stride = shape[depth] == 1 ? 1 : strides[depth]};
+  for (int axis = 0; axis < result.rank() - 2; ++axis) {
+    const int own = axis + shape.rank() - result.rank();
+    matrices.batches.push_back(result[axis]);
+    matrices.batch_strides.push_back(own < 0 || shape[own] == 1 ? 0 : strides[own]);
+  }
+  return matrices;
+}
+
+/// Copies `count` runs of kBytes. A constant size spares each of them a call.
+template <size_t kBytes>
+void copy_runs(std::byte* to, const std::byte* from, size_t count, size_t from_stride) noexcept {
+  for (size_t i = 0; i < count; ++i) std::memcpy(to + i * kBytes, from + i * from_stride, kBytes);
+}
+
+}  // namespace
+
+size_t Matrices::batch_count() const noexcept {
+  size_t total = 1;
+  for (const int64_t extent : batches) total *= static_cast<size_t>(extent);
+  return total;
+}
+
+size_t Matrices::offset(size_t batch, size_t vector) const noexcept {
+  size_t at = vector * static_cast<size_t>(vector_stride);
+  for (int axis = batches.rank(); axis-- > 0; batch /= static_cast<size_t>(batches[axis])) {
+    at += batch % static_cast<size_t>(batches[axis]) * static_cast<size_t>(batch_strides[axis]);
+  }
+  return at;
+}
+
+Matrices claim_operand(Lowering& lowering, Step& step, NodeId id, size_t side) {
+  const Node& node = lowering.node(id);
+  const auto& op = node.op.get<ops::BatchMatMul>();
+  TensorId tensor = node.inputs[side];
+  const TensorInfo& info = lowering.info(tensor);
+  Index strides = info.shape.strides();
+  const NodeId producer = lowering.private_producer(tensor);
+  if (const std::vector<int> axes = permutation_of(lowering, producer); !axes.empty()) {
+    lowering.claim(step, producer);
+    tensor = lowering.node(producer).inputs[0];
+    const Index stored = lowering.info(tensor).shape.strides();
+    for (int axis = 0; axis < strides.rank(); ++axis) strides[axis] = stored[axes[axis]];
+  }
+  return matrices_of(tensor, info.shape, strides, lowering.info(node.outputs[0]).shape,
+                     side == 0 ? !op.transpose_left : op.transpose_right);
+}
+
+Matrices claim_result(Lowering& lowering, Step& step, NodeId id) {
+  TensorId tensor = lowering.claim(step, id);
+  const Shape& shape = lowering.info(tensor).shape;
+  Index strides = shape.strides();
+  const NodeId reader = lowering.sole_reader(tensor);
+  const std::vector<int> axes = permutation_of(lowering, reader);
+  if (!axes.empty() && axes.back() == shape.rank() - 1) {
+    tensor = lowering.claim(step, reader);
+    const Index stored = lowering.info(tensor).shape.strides();
+    for (int axis = 0; axis < strides.rank(); ++axis) strides[axes[axis]] = stored[axis];
+  }
+  return matrices_of(tensor, shape, strides, shape, /*along_last_axis=*/true);
+}
+
+MatrixProduct::MatrixProduct(const kernels::GemmFamily& family, size_t lanes, const Matrices& left,
+                             const Matrices& right, std::vector<std::byte> header,
+                             size_t block_bytes, ScratchLayout& scratch)
+    : left_(left),
+      right_(right),
+      dtype_(family.row_format == kernels::RowFormat::float32 ? DType::float32 : DType::int16),
+      lanes_(lanes),
+      group_(family.group),
+      row_bytes_(round_up(left.depth, group_) * dtype_size(dtype_)),
+      header_(std::move(header)),
+      panels_(choose_panels(family, lanes, 1, right.count, left.count == 1)) {
+  size_t used = 0;
+  size_t largest = 0;
+  for (size_t i = 0; i < panels_.size(); ++i) {
+    const size_t bytes =
+        round_up(panels_[i].tile.vectors * (header_.size() + lanes * row_bytes_), kAlignment);
+    if (i == 0 || used + bytes > block_bytes) {
+      blocks_.push_back({i, i});
+      used = 0;
+    }
+    ++blocks_.back().end;
+    panels_[i].offset = std::exchange(used, used + bytes);
+    largest = std::max(largest, used);
+  }
+  packed_at_ = scratch.reserve(largest);
+  if (left.depth_stride != 1) staged_at_ = scratch.reserve(kBlockRows * row_bytes_);
+}
+
+Span MatrixProduct::columns_of(size_t block) const noexcept {
+  return {panels_[blocks_[block].begin].columns.begin, panels_[blocks_[block].end - 1].columns.end};
+}
+
+std::string MatrixProduct::tile_name() const {
+  return fmt::format("{}x{}", panels_.front().tile.rows, panels_.front().tile.vectors * lanes_);
+}
+
+double MatrixProduct::cycles() const noexcept {
+  constexpr double kRowsForPacking = 8;
+  const size_t vectors = left_.batch_count() * divide_up(right_.count, lanes_);
+  return static_cast<double>(vectors) * (static_cast<double>(left_.count) + kRowsForPacking) *
+         (static_cast<double>(left_.depth) / static_cast<double>(2 * group_) + 2);
+}
+
+void MatrixProduct::pack(const std::byte* right, size_t batch, size_t block,
+                         std::byte* scratch) const noexcept {
+  for (size_t i = blocks_[block].begin; i < blocks_[block].end; ++i) {
+    const Panel& panel = panels_[i];
+    std::byte* to = scratch + packed_at_ + panel.offset;
+    for (size_t v = 0; v < panel.tile.vectors; ++v) to = std::ranges::copy(header_, to).out;
+    pack_panel(right + right_.offset(batch, panel.columns.begin) * dtype_size(dtype_), panel, to);
+  }
+}
+
+void MatrixProduct::pack_panel(const std::byte* from, const Panel& panel,
+                               std::byte* to) const noexcept {
+  const size_t width = panel.tile.vectors * lanes_;
+  const size_t size = dtype_size(dtype_);
+  if (panel.columns.size() < width || right_.depth % group_ != 0) {
+    std::memset(to, 0, width * row_bytes_);
+  } else if (group_ == 1 && right_.vector_stride == 1 && width * size == kAlignment) {
+    return copy_runs<kAlignment>(to, from, right_.depth,
+                                 static_cast<size_t>(right_.depth_stride) * size);
+  }
+  // The values of a group are neighbours, so each place in it takes a copy of its own.
+  const auto group = static_cast<int64_t>(group_);
+  for (int64_t place = 0; place < group; ++place) {
+    const std::array<CopyAxis, 2> loops = {
+        CopyAxis{divide_up(static_cast<int64_t>(right_.depth) - place, group),
+                 static_cast<int64_t>(width) * group, right_.depth_stride * group},
+        CopyAxis{static_cast<int64_t>(panel.columns.size()), group, right_.vector_stride}};
+    copy_strided(ops::movement::element_at(to, place, dtype_),
+                 ops::movement::element_at(from, place * right_.depth_stride, dtype_), loops,
+                 dtype_);
+  }
+}
+
+void MatrixProduct::multiply(const std::byte* left, size_t batch, Span rows, size_t block,
+                             kernels::GemmArgs args, std::byte* scratch) const noexcept {
+  const size_t size = dtype_size(dtype_);
+  const std::byte* first = left + left_.offset(batch, rows.begin) * size;
+  size_t stride = static_cast<size_t>(left_.vector_stride) * size;
+  if (left_.depth_stride != 1) {
+    const std::array<CopyAxis, 2> loops = {
+        CopyAxis{static_cast<int64_t>(rows.size()), static_cast<int64_t>(row_bytes_ / size),
+                 left_.vector_stride},
+        CopyAxis{static_cast<int64_t>(left_.depth), 1, left_.depth_stride}};
+    copy_strided(scratch + staged_at_, first, loops, dtype_);
+    first = scratch + staged_at_;
+    stride = row_bytes_;
+  }
+  std::array<const std::byte*, kBlockRows> pointers;
+  for (size_t r = 0; r < rows.size(); ++r) pointers[r] = first + r * stride;
+
+  static constexpr size_t kOnlySegment = 0;
+  args.rows = pointers.data();
+  args.row_count = rows.size();
+  args.segment_offsets = &kOnlySegment;
+  args.segment_count = 1;
+  args.segment_bytes = row_bytes_;
+  std::byte* const output = args.output;
+  const size_t output_size = dtype_ == DType::float32 ? sizeof(float) : 1;
+  for (size_t i = blocks_[block].begin; i < blocks_[block].end; ++i) {
+    args.panel = scratch + packed_at_ + panels_[i].offset;
+    args.columns = panels_[i].columns.size();
+    args.output = output + panels_[i].columns.begin * output_size;
+    panels_[i].tile.run(args);
+  }
+}
+
+}  // namespace ferrule::cpu

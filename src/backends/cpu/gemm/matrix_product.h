@@ -1,0 +1,79 @@
+// Products of matrices that are both computed while the model runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "backends/cpu/core/step_builder.h"
+#include "backends/cpu/gemm/packed_filter.h"
+
+namespace ferrule::cpu {
+
+/// A batch of matrices inside a tensor, as `count` vectors of `depth` values each: the rows of a
+/// left operand or of a result, and the columns of a right operand. Strides count elements.
+struct Matrices {
+  TensorId tensor = TensorId::none;
+  /// The batch of the result, and the step along each of its axes: 0 where these repeat.
+  Index batches;
+  Index batch_strides;
+  size_t count = 0;
+  size_t depth = 0;
+  int64_t vector_stride = 0;
+  int64_t depth_stride = 0;
+
+  size_t batch_count() const noexcept;
+  size_t offset(size_t batch, size_t vector) const noexcept;
+};
+
+/// Operand `side` of the BatchMatMul node `id`. A Transpose node that only feeds it is claimed, and
+/// becomes part of the strides.
+Matrices claim_operand(Lowering& lowering, Step& step, NodeId id, size_t side);
+/// The result of that node, likewise through a Transpose that leaves its rows whole.
+Matrices claim_result(Lowering& lowering, Step& step, NodeId id);
+
+/// Multiplies some rows by some columns, which are first packed for the GEMM in a worker's scratch.
+/// The values are floats, or int16 with their zero points taken off.
+class MatrixProduct {
+ public:
+  /// Enough to pay for the pass over the packed columns, and a multiple of every tile's height.
+  static constexpr size_t kBlockRows = 48;
+
+  /// `header` is what the family needs for each vector of columns. At most `block_bytes` of columns
+  /// are packed at a time, unless one panel is larger.
+  MatrixProduct(const kernels::GemmFamily& family, size_t lanes, const Matrices& left,
+                const Matrices& right, std::vector<std::byte> header, size_t block_bytes,
+                ScratchLayout& scratch);
+
+  size_t column_blocks() const noexcept { return blocks_.size(); }
+  Span columns_of(size_t block) const noexcept;
+  /// "6x16"
+  std::string tile_name() const;
+  /// Roughly, for all the batches.
+  double cycles() const noexcept;
+
+  void pack(const std::byte* right, size_t batch, size_t block, std::byte* scratch) const noexcept;
+  /// Multiplies at most kBlockRows rows by the block that was packed. `args` gives the output's
+  /// first row, from its first column, and the stage.
+  void multiply(const std::byte* left, size_t batch, Span rows, size_t block,
+                kernels::GemmArgs args, std::byte* scratch) const noexcept;
+
+ private:
+  void pack_panel(const std::byte* from, const Panel& panel, std::byte* to) const noexcept;
+
+  Matrices left_;
+  Matrices right_;
+  DType dtype_;
+  size_t lanes_;
+  size_t group_;
+  /// Of a row, padded to whole groups.
+  size_t row_bytes_;
+  std::vector<std::byte> header_;
+  /// Their offsets are from the start of their block.
+  std::vector<Panel> panels_;
+  std::vector<Span> blocks_;
+  size_t packed_at_ = 0;
+  size_t staged_at_ = 0;
+};
+
+}  // namespace ferrule::cpu

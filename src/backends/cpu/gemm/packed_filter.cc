@@ -1,0 +1,177 @@
+#include "backends/cpu/gemm/packed_filter.h"
+
+#include <algorithm>
+
+#include "backends/cpu/core/scaling.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// How many of the `remaining` vectors the next panel takes. A panel of one vector loads a row
+/// value for every multiply-add, so a remainder of one is shared with the panel before.
+const kernels::GemmTile& next_tile(const kernels::GemmFamily& family, size_t remaining,
+                                   bool one_row) {
+  if (one_row && remaining >= family.wide_row.vectors) return family.wide_row;
+  const bool has_four = family.tiles[3].run != nullptr;
+  if (remaining <= (has_four ? 4 : 3)) return family.tiles[remaining - 1];
+  if (!has_four) return family.tiles[one_row && remaining > 4 ? 2 : 1];
+  return family.tiles[remaining == 5 ? 2 : 3];
+}
+
+class Packer {
+ public:
+  Packer(const Tensor& weights, const FilterFormat& format)
+      : format_(format),
+        weights_(weights),
+        channels_(static_cast<size_t>(weights_.shape()[0])),
+        depth_(weights_.element_count() / channels_),
+        stored_length_(depth_ / format.segments),
+        header_bytes_(weights_.dtype() == DType::float32
+                          ? format.lanes * sizeof(float)
+                          : kernels::scale_block_bytes(format.lanes)) {}
+
+  /// With the weights in place, and the headers still zero.
+  PackedFilter pack_weights(WeightMemory& memory) const {
+    PackedFilter packed{.panels = choose_panels(*format_.family, format_.lanes, format_.groups,
+                                                channels_ / format_.groups, format_.one_row),
+                        .segment_length = round_up(stored_length_, format_.family->group)};
+    const size_t vector_bytes = header_bytes_ + format_.segments * packed.segment_length *
+                                                    format_.lanes * format_.family->weight_bytes;
+    size_t size = 0;
+    for (Panel& panel : packed.panels) {
+      panel.offset = size;
+      size += round_up(panel.tile.vectors * vector_bytes, kAlignment);
+    }
+    packed.data = memory.allocate(size);
+    for (const Panel& panel : packed.panels) {
+      copy_weights(panel, packed.data.data() + panel.offset + panel.tile.vectors * header_bytes_);
+    }
+    return packed;
+  }
+
+  /// Calls `write(header, lane, channel)` for each output channel.
+  template <typename Write>
+  void for_each_header(PackedFilter& packed, const Write& write) const {
+    for (const Panel& panel : packed.panels) {
+      for (size_t i = 0; i < panel.columns.size(); ++i) {
+        write(packed.data.data() + panel.offset + i / format_.lanes * header_bytes_,
+              i % format_.lanes, panel.columns.begin + i);
+      }
+    }
+  }
+
+  /// The sum of a channel's 8-bit weights, less their zero point.
+  int64_t weight_sum(size_t channel) const {
+    const kernels::ByteInput coding = byte_input(weights_.info());
+    int64_t sum = 0;
+    for (const std::byte stored : weights_.bytes().subspan(channel * depth_, depth_)) {
+      sum += (static_cast<uint8_t>(stored) ^ coding.flip) - coding.zero_point;
+    }
+    return sum;
+  }
+
+ private:
+  void copy_weights(const Panel& panel, std::byte* to) const {
+    if (weights_.dtype() == DType::float32) {
+      interleave<float, float, 1>(panel, to, [](float weight) { return weight; });
+    } else if (format_.family->weight_bytes == 1) {
+      copy_bytes<int8_t>(panel, to);
+    } else {
+      copy_bytes<int16_t>(panel, to);
+    }
+  }
+
+  template <typename Packed>
+  void copy_bytes(const Panel& panel, std::byte* to) const {
+    const auto centre = [coding = byte_input(weights_.info())](uint8_t stored) {
+      return static_cast<Packed>((stored ^ coding.flip) - coding.zero_point);
+    };
+    const size_t group = format_.family->group;
+    if (group == 1) interleave<uint8_t, Packed, 1>(panel, to, centre);
+    if (group == 2) interleave<uint8_t, Packed, 2>(panel, to, centre);
+    if (group == 4) interleave<uint8_t, Packed, 4>(panel, to, centre);
+  }
+
+  /// A transposition. It goes through a segment in stretches, so that what it writes stays in the
+  /// cache while each channel adds its column.
+  template <typename Stored, typename Packed, size_t kGroup, typename Convert>
+  void interleave(const Panel& panel, std::byte* start, const Convert& convert) const {
+    constexpr size_t kStretch = 64;
+    const auto* stored = reinterpret_cast<const Stored*>(weights_.bytes().data());
+    const size_t width = panel.tile.vectors * format_.lanes;
+    auto* to = reinterpret_cast<Packed*>(start);
+    for (size_t segment = 0; segment < format_.segments; ++segment) {
+      for (size_t first = 0; first < stored_length_; first += kStretch) {
+        const size_t count = std::min(kStretch, stored_length_ - first);
+        for (size_t column = 0; column < panel.columns.size(); ++column) {
+          const Stored* from =
+              stored + (panel.columns.begin + column) * depth_ + segment * stored_length_ + first;
+          Packed* group = to + column * kGroup;
+          size_t k = 0;
+          for (; k + kGroup <= count; k += kGroup, group += width * kGroup) {
+            for (size_t i = 0; i < kGroup; ++i) group[i] = convert(from[k + i]);
+          }
+          for (size_t i = 0; k + i < count; ++i) group[i] = convert(from[k + i]);
+        }
+        to += round_up(count, kGroup) * width;
+      }
+    }
+  }
+
+  const FilterFormat& format_;
+  const Tensor& weights_;
+  size_t channels_;
+  size_t depth_;
+  size_t stored_length_;
+  size_t header_bytes_;
+};
+
+/// What a row in `format` holds where the input is at its zero point.
+int64_t row_origin(kernels::RowFormat format, const TensorInfo& input) {
+  if (format == kernels::RowFormat::int16) return 0;
+  return byte_input(input).zero_point - (format == kernels::RowFormat::int8 ? 128 : 0);
+}
+
+}  // namespace
+
+std::vector<Panel> choose_panels(const kernels::GemmFamily& family, size_t lanes, size_t groups,
+                                 size_t group_columns, bool one_row) {
+  std::vector<Panel> panels;
+  for (size_t group = 0; group < groups; ++group) {
+    const size_t end = (group + 1) * group_columns;
+    for (size_t column = group * group_columns; column < end; column = panels.back().columns.end) {
+      const kernels::GemmTile& tile = next_tile(family, divide_up(end - column, lanes), one_row);
+      panels.push_back({{column, std::min(column + tile.vectors * lanes, end)}, group, tile});
+    }
+  }
+  return panels;
+}
+
+PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, WeightMemory& memory) {
+  return Packer(weights, format).pack_weights(memory);
+}
+
+PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
+                         const kernels::OutputStage& stage, WeightMemory& memory) {
+  const Packer packer(*graph.tensor(node.inputs[1]).constant, format);
+  PackedFilter packed = packer.pack_weights(memory);
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  if (is_bytes(input)) {
+    const ChannelScales scales(graph, node);
+    const int64_t origin = row_origin(format.family->row_format, input);
+    packed.scaling = scales.scaling(stage.bytes);
+    packer.for_each_header(packed, [&](std::byte* header, size_t lane, size_t channel) {
+      const int64_t correction = origin == 0 ? 0 : -origin * packer.weight_sum(channel);
+      scales.write({header, format.lanes}, lane, channel, correction);
+    });
+  } else if (const Tensor* bias = bias_of(graph, node);
+             bias != nullptr && !is_bytes(graph.info(node.inputs[1]))) {
+    const std::span<const float> biases = bias->values<float>();
+    packer.for_each_header(packed, [&](std::byte* header, size_t lane, size_t channel) {
+      reinterpret_cast<float*>(header)[lane] = biases[channel];
+    });
+  }
+  return packed;
+}
+
+}  // namespace ferrule::cpu

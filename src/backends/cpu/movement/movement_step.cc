@@ -1,0 +1,167 @@
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <optional>
+
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/tasks.h"
+#include "backends/reference/reference_backend.h"
+#include "graph/node_operands.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/slice.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Joins tensors, or cuts one, along an axis: each row of the whole is one row of each piece, end
+/// to end. With a single row, a piece that the planner has already put in its place costs nothing.
+class PiecesKernel final : public Kernel {
+ public:
+  PiecesKernel(std::vector<size_t> row_bytes, size_t rows, bool joins, int workers)
+      : row_bytes_(std::move(row_bytes)),
+        whole_row_bytes_(std::reduce(row_bytes_.begin(), row_bytes_.end())),
+        rows_(rows),
+        tasks_(
+            std::min(rows, task_count(static_cast<double>(rows * whole_row_bytes_) / 16, workers))),
+        joins_(joins) {}
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      const Span rows = part_of(rows_, tasks_, task);
+      for (size_t row = rows.begin; row < rows.end; ++row) copy_row(context, row);
+    });
+    return {};
+  }
+
+ private:
+  void copy_row(const StepContext& context, size_t row) const noexcept {
+    size_t in_whole = row * whole_row_bytes_;
+    for (size_t i = 0; i < row_bytes_.size(); in_whole += row_bytes_[i++]) {
+      const size_t in_piece = row * row_bytes_[i];
+      const std::byte* from = joins_ ? context.inputs[i] + in_piece : context.inputs[0] + in_whole;
+      std::byte* to = joins_ ? context.outputs[0] + in_whole : context.outputs[i] + in_piece;
+      if (from != to && row_bytes_[i] > 0) std::memcpy(to, from, row_bytes_[i]);
+    }
+  }
+
+  std::vector<size_t> row_bytes_;
+  size_t whole_row_bytes_;
+  size_t rows_;
+  size_t tasks_;
+  bool joins_;
+};
+
+/// A slice that is one run of memory, as when a stream drops its oldest frames.
+class RunKernel final : public Kernel {
+ public:
+  explicit RunKernel(Span bytes) : bytes_(bytes) {}
+
+  Status run(const StepContext& context) const noexcept override {
+    std::memcpy(context.outputs[0], context.inputs[0] + bytes_.begin, bytes_.size());
+    return {};
+  }
+
+ private:
+  Span bytes_;
+};
+
+/// The bytes that node `id` takes, if it is such a slice by constants.
+std::optional<Span> sliced_run(const Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const size_t size = lowering.info(node.outputs[0]).byte_size();
+  if (!node.op.is<ops::Slice, ops::StridedSlice>() || size == 0) return {};
+  std::vector<const std::byte*> data = {nullptr};
+  for (const TensorId input : std::span(node.inputs).subspan(1)) {
+    if (input == TensorId::none || lowering.constant(input) == nullptr) return {};
+    data.push_back(lowering.constant(input)->bytes().data());
+  }
+  const NodeOperands operands(lowering.graph(), node);
+  const EvalContext context{operands.view(), data};
+  ops::SliceRegion region;
+  const auto* plain = node.op.as<ops::Slice>();
+  const Status status = plain != nullptr
+                            ? plain->resolve(context, region)
+                            : node.op.get<ops::StridedSlice>().resolve(context, region);
+  if (!status.ok()) return {};
+  const TensorInfo& input = lowering.info(node.inputs[0]);
+  int64_t first = 0;
+  int64_t stride = 1;
+  int64_t taken = 1;
+  for (int axis = input.shape.rank(); axis-- > 0; stride *= input.shape[axis]) {
+    const auto [begin, step, count] = region[static_cast<size_t>(axis)];
+    if (count > 1 && (step != 1 || taken != stride)) return {};
+    first += begin * stride;
+    taken *= count;
+  }
+  const size_t start = static_cast<size_t>(first) * dtype_size(input.dtype);
+  return Span{start, start + size};
+}
+
+int64_t rows_before(const Shape& whole, int64_t axis) {
+  return whole.product(0, static_cast<int>(axis < 0 ? axis + whole.rank() : axis));
+}
+
+/// The rows that a PiecesKernel would copy for node `id`; 0 when it cannot run that node.
+int64_t count_rows(const Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const Shape& input = lowering.info(node.inputs[0]).shape;
+  const TensorInfo& output = lowering.info(node.outputs[0]);
+  if (const auto* concat = lowering.as<ops::Concat>(id)) {
+    const bool rescales = std::ranges::any_of(node.inputs, [&](TensorId piece) {
+      return lowering.info(piece).quantization != output.quantization;
+    });
+    return rescales ? 0 : rows_before(output.shape, concat->axis);
+  }
+  if (const auto* split = lowering.as<ops::Split>(id);
+      split != nullptr && node.outputs.size() > 1) {
+    if (split->drop_axis) return node.inputs.size() == 1 ? rows_before(input, split->axis) : 0;
+    // The axis is the first on which a piece differs from the whole.
+    return rows_before(input, std::ranges::mismatch(input, output.shape).in1 - input.begin());
+  }
+  const bool reshapes = lowering.as<ops::Reshape>(id) != nullptr ||
+                        lowering.as<ops::Squeeze>(id) != nullptr ||
+                        lowering.as<ops::ExpandDims>(id) != nullptr;
+  return reshapes ? 1 : 0;
+}
+
+}  // namespace
+
+Step lower_movement(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  if (!permutation_of(lowering, id).empty() && lowering.info(node.outputs[0]).byte_size() > 0) {
+    return lower_transpose(lowering, id);
+  }
+  const auto rows = static_cast<size_t>(count_rows(lowering, id));
+  Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
+  lowering.claim(step, id);
+  if (const std::optional<Span> run = sliced_run(lowering, id)) {
+    step.inputs.resize(1);
+    step.kernel = std::make_shared<RunKernel>(*run);
+    return step;
+  }
+  if (rows == 0 || lowering.info(node.outputs[0]).shape.element_count() == 0) {
+    // The families' own code copies whole runs, which is all that a kernel could do.
+    const Step plain = make_reference_step(lowering.graph(), id);
+    step.kernel = plain.kernel;
+    step.shared_scratch_bytes = plain.shared_scratch_bytes;
+    return step;
+  }
+  const bool joins = lowering.as<ops::Concat>(id) != nullptr;
+  if (!joins) step.inputs.resize(1);
+  std::vector<size_t> row_bytes;
+  size_t offset = 0;
+  for (const TensorId piece : joins ? node.inputs : node.outputs) {
+    if (rows == 1) {
+      step.overlays.push_back(
+          joins ? Overlay{Overlay::Kind::input_in_output, piece, node.outputs[0], offset}
+                : Overlay{Overlay::Kind::output_in_input, node.inputs[0], piece, offset});
+    }
+    offset += row_bytes.emplace_back(lowering.info(piece).byte_size() / rows);
+  }
+  step.kernel =
+      std::make_shared<PiecesKernel>(std::move(row_bytes), rows, joins, lowering.workers());
+  return step;
+}
+
+}  // namespace ferrule::cpu

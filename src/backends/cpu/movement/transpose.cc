@@ -1,0 +1,68 @@
+// A transpose by constant axes, which workers share along its longest axis.
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/tasks.h"
+#include "ops/movement/common.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using ops::movement::CopyAxis;
+using ops::movement::element_at;
+
+class TransposeKernel final : public Kernel {
+ public:
+  TransposeKernel(const TensorInfo& input, const Shape& output, std::span<const int> axes,
+                  int workers)
+      : dtype_(input.dtype) {
+    const Index from_strides = input.shape.strides();
+    const Index to_strides = output.strides();
+    for (int axis = 0; axis < output.rank(); ++axis) {
+      loops_[axis] = {output[axis], to_strides[axis], from_strides[axes[axis]]};
+    }
+    longest_ = std::ranges::max_element(loops_, {}, &CopyAxis::count) - loops_.begin();
+    tasks_ = std::min(task_count(static_cast<double>(output.element_count()) / 2, workers),
+                      divide_up(static_cast<size_t>(loops_[longest_].count), kUnit));
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
+      std::array loops = loops_;
+      CopyAxis& cut = loops[longest_];
+      const Span part = part_of(static_cast<size_t>(cut.count), tasks_, task, kUnit);
+      const auto first = static_cast<int64_t>(part.begin);
+      cut.count = static_cast<int64_t>(part.size());
+      ops::movement::copy_strided(element_at(context.outputs[0], first * cut.to_stride, dtype_),
+                                  element_at(context.inputs[0], first * cut.from_stride, dtype_),
+                                  loops, dtype_);
+    });
+    return {};
+  }
+
+ private:
+  /// Parts hold whole squares of the vector transposition.
+  static constexpr size_t kUnit = 16;
+
+  DType dtype_;
+  /// Those past the rank go round once.
+  std::array<CopyAxis, kMaxRank> loops_;
+  ptrdiff_t longest_ = 0;
+  size_t tasks_ = 1;
+};
+
+}  // namespace
+
+Step lower_transpose(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const std::vector<int> axes = permutation_of(lowering, id);
+  const Shape& output = lowering.info(node.outputs[0]).shape;
+  Step step{.name = "transpose", .inputs = {node.inputs[0]}, .outputs = node.outputs};
+  lowering.claim(step, id);
+  step.kernel = std::make_shared<TransposeKernel>(lowering.info(node.inputs[0]), output, axes,
+                                                  lowering.workers());
+  return step;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,292 @@
+// The LSTM. All four gates take one product with the input, and one with the hidden state.
+#include "ops/sequence/recurrent_layer.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/recurrent/gate_matrix.h"
+#include "graph/node_operands.h"
+#include "ops/sequence/recurrent_layer_pass.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using ops::GatePart;
+using ops::kGates;
+using ops::Recurrent;
+
+constexpr size_t kMostSequences = GateMatrix::kMostSequences;
+
+std::array<TensorId, kGates.size()> parts_of(const Node& node, size_t direction, GatePart part) {
+  std::array<TensorId, kGates.size()> ids;
+  std::ranges::transform(kGates, ids.begin(), [&](ops::Gate gate) {
+    return node.inputs[direction * Recurrent::kSlots + Recurrent::slot(gate, part)];
+  });
+  return ids;
+}
+
+struct Direction {
+  ops::Pass pass;
+  GateMatrix from_input;
+  GateMatrix from_hidden;
+};
+
+std::vector<Direction> pack_directions(Lowering& lowering, const Node& node,
+                                       ScratchLayout& scratch) {
+  const auto& layer = node.op.get<Recurrent>();
+  const NodeOperands operands(lowering.graph(), node);
+  const bool steps_alone = lowering.info(node.inputs[Recurrent::kInput]).dtype == DType::int8;
+  std::vector<Direction> directions;
+  for (size_t i = 0; i < layer.direction_count(); ++i) {
+    const ops::Pass pass(layer, ops::inputs_of_direction(operands.view(), i), i);
+    const auto pack = [&](GatePart part, int64_t rows) {
+      return GateMatrix(lowering, node, parts_of(node, i, part), layer.input_range,
+                        steps_alone || rows == 1, scratch);
+    };
+    directions.push_back({pass, pack(GatePart::input_weights, pass.batches * pass.steps),
+                          pack(GatePart::recurrent_weights, pass.batches)});
+  }
+  return directions;
+}
+
+size_t packed_bytes_of(std::span<const Direction> directions) {
+  size_t bytes = 0;
+  for (const Direction& direction : directions) {
+    bytes += direction.from_input.packed_bytes() + direction.from_hidden.packed_bytes();
+  }
+  return bytes;
+}
+
+/// Float values, with weights in float32 or 8 bits. The step's inputs are the node's.
+class FloatLstmKernel final : public Kernel {
+ public:
+  FloatLstmKernel(Lowering& lowering, const Node& node)
+      : cell_(lowering.kernels().sequence.lstm_cell),
+        clip_(node.op.get<Recurrent>().cell_clip),
+        directions_(pack_directions(lowering, node, scratch_)) {
+    if (clip_ == 0) clip_ = std::numeric_limits<float>::infinity();
+    size_t row_bytes = 0;
+    for (const Direction& direction : directions_) {
+      row_bytes = std::max(row_bytes, direction.from_input.stride() * sizeof(float));
+    }
+    biases_at_ = scratch_.reserve(row_bytes);
+    early_sums_at_ = scratch_.reserve(GateMatrix::kMostRows * row_bytes);
+    gates_at_ = scratch_.reserve(kMostSequences * row_bytes);
+    groups_ = divide_up(static_cast<size_t>(directions_.front().pass.batches), kMostSequences);
+  }
+
+  void describe(Step& step) const {
+    step.packed_bytes = packed_bytes_of(directions_);
+    step.worker_scratch_bytes = scratch_.size();
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    const size_t tasks = directions_.size() * groups_;
+    // Workers share the directions and the groups of sequences, or else each product of the only
+    // one.
+    Scheduler* const helpers = tasks == 1 ? context.scheduler : nullptr;
+    parallel_for(*context.scheduler, tasks, [&](size_t task, int worker) {
+      const Direction& direction = directions_[task / groups_];
+      run_sequences(direction, context.inputs.subspan(task / groups_ * Recurrent::kSlots),
+                    context.outputs,
+                    part_of(static_cast<size_t>(direction.pass.batches), groups_, task % groups_),
+                    context.scratch(worker), helpers);
+    });
+    return {};
+  }
+
+ private:
+  /// The position of a sequence's `count`-th step among the rows of the input and of the result.
+  static size_t row_of(const ops::Pass& pass, size_t sequence, size_t count) noexcept {
+    const auto steps = static_cast<size_t>(pass.steps);
+    const size_t step = pass.is_backward ? steps - 1 - count : count;
+    return pass.is_time_major ? step * static_cast<size_t>(pass.batches) + sequence
+                              : sequence * steps + step;
+  }
+
+  /// The state is kept in the outputs that will hold it at the end.
+  void run_sequences(const Direction& direction, std::span<const std::byte* const> inputs,
+                     std::span<std::byte* const> outputs, Span sequences, std::byte* scratch,
+                     Scheduler* helpers) const noexcept {
+    const ops::Pass& pass = direction.pass;
+    const size_t state_bytes = static_cast<size_t>(pass.cells) * sizeof(float);
+    const size_t first = sequences.begin * state_bytes;
+    std::memcpy(outputs[pass.new_hidden_state] + first, inputs[Recurrent::kHiddenState] + first,
+                sequences.size() * state_bytes);
+    std::memcpy(outputs[pass.new_cell_state] + first, inputs[Recurrent::kCellState] + first,
+                sequences.size() * state_bytes);
+    for (const ops::Gate gate : kGates) {
+      std::memcpy(scratch + biases_at_ + static_cast<size_t>(gate) * state_bytes,
+                  inputs[Recurrent::slot(gate, GatePart::bias)], state_bytes);
+    }
+
+    // The products with the input do not wait for the state, so many steps share one.
+    auto* const early_sums = reinterpret_cast<float*>(scratch + early_sums_at_);
+    const auto steps = static_cast<size_t>(pass.steps);
+    const size_t stretch = GateMatrix::kMostRows / sequences.size();
+    for (size_t done = 0; done < steps; done += stretch) {
+      const size_t row_count = std::min(stretch, steps - done) * sequences.size();
+      std::array<const std::byte*, GateMatrix::kMostRows> rows;
+      for (size_t r = 0; r < row_count; ++r) {
+        const size_t row =
+            row_of(pass, sequences.begin + r % sequences.size(), done + r / sequences.size());
+        rows[r] =
+            inputs[Recurrent::kInput] + row * static_cast<size_t>(pass.input_width) * sizeof(float);
+      }
+      direction.from_input.multiply_add({rows.data(), row_count},
+                                        reinterpret_cast<float*>(scratch + biases_at_), 0,
+                                        early_sums, scratch, helpers);
+      for (size_t r = 0; r < row_count; r += sequences.size()) {
+        take_step(direction, outputs, sequences, done + r / sequences.size(),
+                  early_sums + r * direction.from_input.stride(), scratch, helpers);
+      }
+    }
+  }
+
+  void take_step(const Direction& direction, std::span<std::byte* const> outputs, Span sequences,
+                 size_t count, const float* early_sums, std::byte* scratch,
+                 Scheduler* helpers) const noexcept {
+    const ops::Pass& pass = direction.pass;
+    const auto cells = static_cast<size_t>(pass.cells);
+    const auto output = [&](size_t i) { return reinterpret_cast<float*>(outputs[i]); };
+    float* const hidden = output(pass.new_hidden_state) + sequences.begin * cells;
+    float* const cell = output(pass.new_cell_state) + sequences.begin * cells;
+    auto* const gates = reinterpret_cast<float*>(scratch + gates_at_);
+    const size_t stride = direction.from_hidden.stride();
+    std::array<const std::byte*, kMostSequences> rows;
+    for (size_t i = 0; i < sequences.size(); ++i) {
+      rows[i] = reinterpret_cast<const std::byte*>(hidden + i * cells);
+    }
+    direction.from_hidden.multiply_add({rows.data(), sequences.size()}, early_sums, stride, gates,
+                                       scratch, helpers);
+    for (size_t i = 0; i < sequences.size(); ++i) {
+      cell_({gates + i * stride, cells, cell + i * cells, hidden + i * cells, clip_});
+      const size_t row = row_of(pass, sequences.begin + i, count);
+      std::copy_n(
+          hidden + i * cells, cells,
+          output(pass.result) + row * static_cast<size_t>(pass.result_width) + pass.result_offset);
+    }
+  }
+
+  void (*cell_)(const kernels::LstmCellArgs& args) noexcept;
+  float clip_;
+  ScratchLayout scratch_;
+  std::vector<Direction> directions_;
+  size_t biases_at_ = 0;
+  size_t early_sums_at_ = 0;
+  size_t gates_at_ = 0;
+  size_t groups_ = 1;
+};
+
+/// The reference's cell, whose many roundings define the result, with the products in vectors.
+class IntegerLstmKernel final : public Kernel {
+ public:
+  IntegerLstmKernel(Lowering& lowering, const Node& node)
+      : layer_(node.op.get<Recurrent>()),
+        operands_(lowering.graph(), node),
+        direction_(pack_directions(lowering, node, scratch_).front()),
+        sums_at_(scratch_.reserve(2 * direction_.from_input.stride() * sizeof(int32_t))),
+        cell_at_(scratch_.reserve(ops::integer_scratch_bytes(direction_.pass))) {}
+
+  void describe(Step& step) const {
+    step.packed_bytes = packed_bytes_of({&direction_, 1});
+    step.shared_scratch_bytes = scratch_.size();
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    const Products products(*this, context.shared_scratch);
+    ops::evaluate_integer_pass(
+        layer_, direction_.pass,
+        {operands_.view(), context.inputs, context.outputs, context.shared_scratch + cell_at_},
+        &products);
+    return {};
+  }
+
+ private:
+  class Products final : public ops::GateProducts {
+   public:
+    Products(const IntegerLstmKernel& kernel, std::byte* scratch)
+        : kernel_(kernel), scratch_(scratch) {}
+
+    const int32_t* multiply(GatePart matrices, const int8_t* vector,
+                            int32_t zero_point) const noexcept override {
+      const Direction& direction = kernel_.direction_;
+      const bool is_input = matrices == GatePart::input_weights;
+      int32_t* const sums = reinterpret_cast<int32_t*>(scratch_ + kernel_.sums_at_) +
+                            (is_input ? 0 : direction.from_input.stride());
+      (is_input ? direction.from_input : direction.from_hidden)
+          .multiply(vector, zero_point, sums, scratch_);
+      return sums;
+    }
+
+   private:
+    const IntegerLstmKernel& kernel_;
+    std::byte* scratch_;
+  };
+
+  const Recurrent& layer_;
+  NodeOperands operands_;
+  ScratchLayout scratch_;
+  Direction direction_;
+  size_t sums_at_;
+  size_t cell_at_;
+};
+
+bool is_integer(const Graph& graph, const Node& node) {
+  return graph.info(node.inputs[Recurrent::kInput]).dtype == DType::int8;
+}
+
+}  // namespace
+
+Refusal refuse_recurrent(const Graph& graph, const Node& node) {
+  const auto& layer = node.op.get<Recurrent>();
+  const bool is_plain = layer.cell == ops::CellKind::lstm &&
+                        layer.activation == ops::Nonlinearity::tanh &&
+                        (!is_integer(graph, node) || layer.direction_count() == 1);
+  if (!is_plain) return "it has no recurrent cell but the LSTM with tanh";
+  const auto is_given = [](TensorId id) { return id != TensorId::none; };
+  const auto is_constant = [&](TensorId id) { return is_given(id) && graph.tensor(id).constant; };
+  for (size_t i = 0; i < layer.direction_count(); ++i) {
+    if (!std::ranges::all_of(parts_of(node, i, GatePart::input_weights), is_constant) ||
+        !std::ranges::all_of(parts_of(node, i, GatePart::recurrent_weights), is_constant)) {
+      return "its LSTM needs constant weights for all four gates";
+    }
+    if (is_integer(graph, node)) continue;
+    if (is_given(node.inputs[i * Recurrent::kSlots + Recurrent::kAuxiliaryInput]) ||
+        is_given(node.inputs[i * Recurrent::kSlots + Recurrent::kProjection]) ||
+        std::ranges::any_of(parts_of(node, i, GatePart::peephole), is_given) ||
+        std::ranges::any_of(parts_of(node, i, GatePart::norm_weights), is_given)) {
+      return "its float LSTM has no peepholes, projection, layer norm or auxiliary input";
+    }
+  }
+  return {};
+}
+
+Step lower_recurrent(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  Step step{.name = "lstm", .inputs = node.inputs, .outputs = node.outputs};
+  lowering.claim(step, id);
+  const auto finish = [&](auto kernel) {
+    kernel->describe(step);
+    step.kernel = std::move(kernel);
+  };
+  if (is_integer(lowering.graph(), node)) {
+    finish(std::make_shared<IntegerLstmKernel>(lowering, node));
+  } else {
+    finish(std::make_shared<FloatLstmKernel>(lowering, node));
+  }
+  // The kernels read the matrices in their packed form.
+  for (size_t i = 0; i < node.op.get<Recurrent>().direction_count(); ++i) {
+    for (const ops::Gate gate : kGates) {
+      for (const GatePart part : {GatePart::input_weights, GatePart::recurrent_weights}) {
+        step.inputs[i * Recurrent::kSlots + Recurrent::slot(gate, part)] = TensorId::none;
+      }
+    }
+  }
+  return step;
+}
+
+}  // namespace ferrule::cpu

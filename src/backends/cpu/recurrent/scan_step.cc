@@ -1,0 +1,297 @@
+// The sequential half of GRUs, and of the other cells that have lengths, clips or peepholes. The
+// time goes into the product with the state, so the gates are a few passes over short vectors.
+#include "ops/sequence/recurrent_scan.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <utility>
+
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/recurrent/gate_matrix.h"
+#include "graph/node_operands.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using ops::GateFunctionKind;
+using ops::Recurrence;
+using ops::RecurrenceKind;
+
+bool has_kernel(const ops::GateFunction& function) {
+  using enum GateFunctionKind;
+  return function.kind == logistic || function.kind == tanh || function.kind == relu;
+}
+
+/// The rules of one cell, on the sums of one sequence.
+class Gates {
+ public:
+  Gates(const kernels::KernelTable& table, const Recurrence& op, size_t width)
+      : table_(table), op_(op), width_(width) {}
+
+  void simple(float* sums, float* hidden) const noexcept {
+    through(0, sums, width_);
+    std::copy_n(sums, width_, hidden);
+  }
+
+  /// The output gate's peephole sees the new cell state.
+  void lstm(float* sums, const float* peepholes, float* cell, float* hidden) const noexcept {
+    const auto gate = [&](size_t which) {
+      float* const own = sums + which * width_;
+      if (peepholes != nullptr) add_products(peepholes + which * width_, cell, own);
+      return through(0, own, width_);
+    };
+    const float* const admit = gate(0);
+    const float* const keep = gate(2);
+    const float* const candidate = through(1, sums + 3 * width_, width_);
+    for (size_t i = 0; i < width_; ++i) {
+      cell[i] = (op_.couples_gates ? 1 - admit[i] : keep[i]) * cell[i] + admit[i] * candidate[i];
+    }
+    const float* const emit = gate(1);
+    activate(2, cell, hidden, width_);
+    for (size_t i = 0; i < width_; ++i) hidden[i] *= emit[i];
+  }
+
+  /// Turns the sums of a GRU's update and reset gates into their values.
+  void open_gru(float* sums) const noexcept { through(0, sums, 2 * width_); }
+
+  void close_gru(const float* update, float* candidate, float* hidden) const noexcept {
+    through(1, candidate, width_);
+    for (size_t i = 0; i < width_; ++i) {
+      hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
+    }
+  }
+
+ private:
+  void add_products(const float* a, const float* b, float* sums) const noexcept {
+    for (size_t i = 0; i < width_; ++i) sums[i] += a[i] * b[i];
+  }
+
+  void activate(size_t function, const float* from, float* to, size_t count) const noexcept {
+    const GateFunctionKind kind = op_.functions[function].kind;
+    const auto curve = kind == GateFunctionKind::tanh ? table_.tanh : table_.logistic;
+    (kind == GateFunctionKind::relu ? table_.clamp : curve)(
+        reinterpret_cast<const std::byte*>(from), reinterpret_cast<std::byte*>(to), count,
+        {.min = 0, .max = INFINITY});
+  }
+
+  const float* through(size_t function, float* sums, size_t count) const noexcept {
+    auto* const bytes = reinterpret_cast<std::byte*>(sums);
+    if (op_.clip > 0) table_.clamp(bytes, bytes, count, {.min = -op_.clip, .max = op_.clip});
+    activate(function, sums, sums, count);
+    return sums;
+  }
+
+  const kernels::KernelTable& table_;
+  Recurrence op_;
+  size_t width_;
+};
+
+/// The step's inputs are the node's. The state is kept in the outputs that hold it at the end.
+class RecurrenceKernel final : public Kernel {
+ public:
+  RecurrenceKernel(Lowering& lowering, const Node& node)
+      : op_(node.op.get<Recurrence>()),
+        operands_(lowering.graph(), node),
+        steps_(extent(lowering, node, 0)),
+        batches_(extent(lowering, node, 1)),
+        width_(extent(lowering, node, 2)),
+        row_length_(static_cast<size_t>(gate_count(op_.kind)) * width_),
+        groups_(divide_up(batches_, GateMatrix::kMostSequences)),
+        gates_(lowering.kernels(), op_, width_),
+        weights_(pack(lowering, node, {0, is_gru() ? 2 * width_ : row_length_})) {
+    if (is_gru()) candidate_weights_.emplace(pack(lowering, node, {2 * width_, row_length_}));
+    for (size_t* area : {&addends_at_, &sums_at_, &recalled_at_, &reset_state_at_}) {
+      *area = scratch_.reserve(GateMatrix::kMostSequences * weights_.stride() * sizeof(float));
+    }
+  }
+
+  void describe(Step& step) const {
+    step.packed_bytes =
+        weights_.packed_bytes() + (candidate_weights_ ? candidate_weights_->packed_bytes() : 0);
+    step.worker_scratch_bytes = scratch_.size();
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    for (size_t sequence = 0; sequence < batches_; ++sequence) {
+      const int64_t length = length_of(context, sequence);
+      if (length < 0 || std::cmp_greater(length, steps_)) {
+        return {"a sequence's length is out of range", length};
+      }
+    }
+    parallel_for(*context.scheduler, groups_, [&](size_t group, int worker) {
+      run_sequences(context, part_of(batches_, groups_, group), context.scratch(worker));
+    });
+    return {};
+  }
+
+ private:
+  /// One step of one sequence.
+  struct Turn {
+    const float* given = nullptr;
+    float* hidden = nullptr;
+    float* cell = nullptr;
+    float* result = nullptr;
+  };
+  using Vectors = std::array<const std::byte*, GateMatrix::kMostSequences>;
+
+  static size_t extent(const Lowering& lowering, const Node& node, int axis) {
+    return static_cast<size_t>(lowering.info(node.outputs[0]).shape[axis]);
+  }
+  static float* floats(std::byte* bytes) noexcept { return reinterpret_cast<float*>(bytes); }
+  /// Null for one that is left out.
+  const float* input(const StepContext& context, size_t i) const noexcept {
+    if (!operands_.view().has_input(i)) return nullptr;
+    return reinterpret_cast<const float*>(context.inputs[i]);
+  }
+  bool is_gru() const noexcept { return op_.kind == RecurrenceKind::gru; }
+  bool is_lstm() const noexcept { return op_.kind == RecurrenceKind::lstm; }
+
+  GateMatrix pack(Lowering& lowering, const Node& node, Span rows) {
+    return {lowering, node, {&node.inputs[Recurrence::kWeights], 1}, {}, batches_ == 1,
+            scratch_, rows};
+  }
+
+  int64_t length_of(const StepContext& context, size_t sequence) const noexcept {
+    const EvalContext values{operands_.view(), context.inputs};
+    if (!values.has_input(Recurrence::kLengths)) return static_cast<int64_t>(steps_);
+    return values.integer(Recurrence::kLengths, static_cast<int64_t>(sequence));
+  }
+
+  void run_sequences(const StepContext& context, Span sequences,
+                     std::byte* scratch) const noexcept {
+    const size_t first = sequences.begin * width_;
+    for (size_t state = 0; state < (is_lstm() ? 2 : 1); ++state) {
+      std::copy_n(input(context, Recurrence::kHiddenState + state) + first,
+                  sequences.size() * width_, floats(context.outputs[1 + state]) + first);
+    }
+    for (size_t step = 0; step < steps_; ++step) {
+      std::array<Turn, GateMatrix::kMostSequences> turns;
+      size_t count = 0;
+      for (size_t sequence = sequences.begin; sequence < sequences.end; ++sequence) {
+        const auto length = static_cast<size_t>(length_of(context, sequence));
+        const size_t time = op_.reverses && step < length ? length - 1 - step : step;
+        const size_t row = time * batches_ + sequence;
+        float* const result = floats(context.outputs[0]) + row * width_;
+        if (step >= length) {
+          std::fill_n(result, width_, 0.0F);
+          continue;
+        }
+        turns[count++] = {input(context, Recurrence::kSums) + row * row_length_,
+                          floats(context.outputs[1]) + sequence * width_,
+                          is_lstm() ? floats(context.outputs[2]) + sequence * width_ : nullptr,
+                          result};
+      }
+      if (count > 0) take_step(context, {turns.data(), count}, scratch);
+    }
+  }
+
+  /// Workers share the groups of sequences, or else each product of the only one.
+  Scheduler* helpers(const StepContext& context) const noexcept {
+    return groups_ == 1 ? context.scheduler : nullptr;
+  }
+
+  void take_step(const StepContext& context, std::span<const Turn> turns,
+                 std::byte* scratch) const noexcept {
+    const size_t stride = weights_.stride();
+    float* const addends = floats(scratch + addends_at_);
+    float* const sums = floats(scratch + sums_at_);
+    Vectors states;
+    for (size_t i = 0; i < turns.size(); ++i) {
+      states[i] = reinterpret_cast<const std::byte*>(turns[i].hidden);
+      std::copy_n(turns[i].given, weights_.columns(), addends + i * stride);
+    }
+    weights_.multiply_add({states.data(), turns.size()}, addends, stride, sums, scratch,
+                          helpers(context));
+    if (candidate_weights_) finish_gru(context, *candidate_weights_, turns, states, scratch);
+    for (size_t i = 0; i < turns.size(); ++i) {
+      const Turn& turn = turns[i];
+      if (op_.kind == RecurrenceKind::simple) gates_.simple(sums + i * stride, turn.hidden);
+      if (is_lstm()) {
+        gates_.lstm(sums + i * stride, input(context, Recurrence::kPeepholes), turn.cell,
+                    turn.hidden);
+      }
+      std::copy_n(turn.hidden, width_, turn.result);
+    }
+  }
+
+  /// The reset gate scales the candidate's product, with a bias, or else the state before it.
+  void finish_gru(const StepContext& context, const GateMatrix& matrix, std::span<const Turn> turns,
+                  Vectors states, std::byte* scratch) const noexcept {
+    const float* const reset_bias = input(context, Recurrence::kResetBias);
+    const size_t stride = matrix.stride();
+    float* const addends = floats(scratch + addends_at_);
+    float* const recalled = floats(scratch + recalled_at_);
+    const auto update = [&](size_t i) {
+      return floats(scratch + sums_at_) + i * weights_.stride();
+    };
+    for (size_t i = 0; i < turns.size(); ++i) {
+      gates_.open_gru(update(i));
+      std::copy_n(reset_bias != nullptr ? reset_bias : turns[i].given + 2 * width_, width_,
+                  addends + i * stride);
+      if (reset_bias != nullptr) continue;
+      float* const state = floats(scratch + reset_state_at_) + i * width_;
+      std::transform(turns[i].hidden, turns[i].hidden + width_, update(i) + width_, state,
+                     std::multiplies());
+      states[i] = reinterpret_cast<const std::byte*>(state);
+    }
+    matrix.multiply_add({states.data(), turns.size()}, addends, stride, recalled, scratch,
+                        helpers(context));
+    for (size_t i = 0; i < turns.size(); ++i) {
+      float* const candidate = recalled + i * stride;
+      const float* const reset = update(i) + width_;
+      for (size_t c = 0; reset_bias != nullptr && c < width_; ++c) {
+        candidate[c] = turns[i].given[2 * width_ + c] + reset[c] * candidate[c];
+      }
+      gates_.close_gru(update(i), candidate, turns[i].hidden);
+    }
+  }
+
+  Recurrence op_;
+  NodeOperands operands_;
+  size_t steps_;
+  size_t batches_;
+  size_t width_;
+  /// Of the given sums.
+  size_t row_length_;
+  size_t groups_;
+  Gates gates_;
+  ScratchLayout scratch_;
+  /// For a GRU, those of the update and reset gates.
+  GateMatrix weights_;
+  std::optional<GateMatrix> candidate_weights_;
+  size_t addends_at_ = 0;
+  size_t sums_at_ = 0;
+  size_t recalled_at_ = 0;
+  size_t reset_state_at_ = 0;
+};
+
+}  // namespace
+
+Refusal refuse_recurrence(const Graph& graph, const Node& node) {
+  if (!graph.tensor(node.inputs[Recurrence::kWeights]).constant) {
+    return "its weights are computed while the model runs";
+  }
+  if (!std::ranges::all_of(node.op.get<Recurrence>().functions, has_kernel)) {
+    return "its recurrent cells have no activations but sigmoid, tanh and relu";
+  }
+  return {};
+}
+
+Step lower_recurrence(Lowering& lowering, NodeId id) {
+  constexpr std::array kNames = {"rnn", "gru", "general lstm"};
+  const Node& node = lowering.node(id);
+  Step step{.name = kNames[static_cast<size_t>(node.op.get<Recurrence>().kind)],
+            .inputs = node.inputs,
+            .outputs = node.outputs};
+  step.inputs[Recurrence::kWeights] = TensorId::none;  // The kernel reads them packed.
+  lowering.claim(step, id);
+  auto kernel = std::make_shared<RecurrenceKernel>(lowering, node);
+  kernel->describe(step);
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,192 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "backends/cpu/conv/geometry.h"
+#include "backends/cpu/core/scaling.h"
+#include "backends/cpu/core/step_maker.h"
+#include "base/fail.h"
+#include "graph/node_operands.h"
+#include "ops/quantization/requantize.h"
+#include "ops/reduction/reduce.h"
+#include "ops/spatial/pool.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using PoolFunction = kernels::KernelTable::PoolFunction;
+
+/// The limit of the kernel's exact division.
+constexpr size_t kMostAveragedBytes = size_t{1} << 15;
+/// Tasks cut the channels at multiples of this.
+constexpr size_t kChannelUnit = 32;
+
+class PoolKernel final : public Kernel {
+ public:
+  PoolKernel(const Lowering& lowering, PoolFunction function, const Geometry& geometry,
+             const kernels::PoolArgs& constants, AlignedBuffer scale = {})
+      : function_(function), geometry_(geometry), constants_(constants), scale_(std::move(scale)) {
+    constants_.scale = scale_.data();
+    const size_t channels = geometry.output_channels;
+    const auto vectors = geometry.output_pixels() * divide_up(channels, lowering.kernels().lanes);
+    const size_t tasks =
+        task_count(static_cast<double>(vectors) * static_cast<double>(geometry.taps() + 2),
+                   lowering.workers());
+    row_parts_ = std::min(tasks, geometry.images * geometry.output_height());
+    channel_parts_ = std::min(tasks / row_parts_, divide_up(channels, kChannelUnit));
+  }
+
+  Status run(const StepContext& context) const noexcept override {
+    const size_t height = geometry_.output_height();
+    parallel_for(*context.scheduler, row_parts_ * channel_parts_, [&](size_t task, int /*worker*/) {
+      const Span rows = part_of(geometry_.images * height, row_parts_, task / channel_parts_);
+      const Span channels =
+          part_of(geometry_.output_channels, channel_parts_, task % channel_parts_, kChannelUnit);
+      for (size_t row = rows.begin; row < rows.end;) {
+        const Span band{row % height, std::min(height, row % height + rows.end - row)};
+        pool(context, row / height, band, channels);
+        row += band.size();
+      }
+    });
+    return {};
+  }
+
+ private:
+  void pool(const StepContext& context, size_t image, Span band, Span channels) const noexcept {
+    const size_t offset = channels.begin * geometry_.element_bytes;
+    kernels::PoolArgs args = constants_;
+    args.input = geometry_.input_image(context.inputs[0] + offset, image);
+    args.output = geometry_.output_image(context.outputs[0] + offset, image);
+    args.output.data = args.output.at(static_cast<ptrdiff_t>(band.begin), 0);
+    args.y = restrict_slide(geometry_.y, {0, static_cast<size_t>(geometry_.y.input)}, band);
+    args.x = geometry_.x;
+    args.channels = channels.size();
+    function_(args);
+  }
+
+  PoolFunction function_;
+  Geometry geometry_;
+  kernels::PoolArgs constants_;
+  AlignedBuffer scale_;
+  size_t row_parts_ = 1;
+  size_t channel_parts_ = 1;
+};
+
+/// A reduction over neighbouring axes is a pool with one window: the axes before them count the
+/// images, and those after them the channels.
+std::optional<Geometry> reduction_geometry(const Graph& graph, const Node& node) {
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  const auto& axes = graph.tensor(node.inputs[1]).constant;
+  if (!axes) return {};
+  const uint32_t mask = ops::reduced_axes(axes->values<int32_t>(), input.shape.rank());
+  if (mask == 0) return {};
+  const int first = std::countr_zero(mask);
+  const int last = first + std::popcount(mask);
+  if (mask >> last != 0) return {};
+  const int64_t height = input.shape.product(first, last - 1);
+  const int64_t width = input.shape[last - 1];
+  const auto channels = static_cast<size_t>(input.shape.product(last, input.shape.rank()));
+  return Geometry{.images = static_cast<size_t>(input.shape.product(0, first)),
+                  .y = {height, 1, height},
+                  .x = {width, 1, width},
+                  .input_channels = channels,
+                  .output_channels = channels,
+                  .element_bytes = dtype_size(input.dtype)};
+}
+
+ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node,
+                                          const Geometry& geometry) {
+  return node.op.get<ops::Reduce>().multiplier(NodeOperands(graph, node).view(),
+                                               static_cast<int64_t>(geometry.taps()));
+}
+
+Step lower_reduction(Lowering& lowering, NodeId id) {
+  const Node& node = lowering.node(id);
+  const kernels::KernelTable& table = lowering.kernels();
+  const ops::ReduceKind kind = lowering.as<ops::Reduce>(id)->kind;
+  const Geometry geometry = reduction_geometry(lowering.graph(), node).value();
+  Step step{.name = "reduce", .inputs = {node.inputs[0]}};
+  step.outputs = {lowering.claim(step, id)};
+  const TensorInfo& input = lowering.info(node.inputs[0]);
+  kernels::PoolArgs constants;
+  constants.stage = output_stage(lowering.info(step.outputs[0]), Activation::none);
+
+  PoolFunction function =
+      kind == ops::ReduceKind::mean ? table.average_pool_f32 : table.sum_pool_f32;
+  AlignedBuffer scale;
+  if (kind == ops::ReduceKind::max) {
+    function = is_bytes(input) ? table.max_pool_q8 : table.max_pool_f32;
+  } else if (kind == ops::ReduceKind::min) {
+    function = table.min_pool_f32;
+  } else if (is_bytes(input)) {
+    function = table.sum_pool_q8;
+    scale = AlignedBuffer(kernels::scale_block_bytes(table.lanes));
+    ScaleBlock(scale.data(), table.lanes)
+        .set_all(reduction_multiplier(lowering.graph(), node, geometry),
+                 static_cast<int32_t>(-geometry.y.kernel * geometry.x.kernel *
+                                      byte_input(input).zero_point));
+  }
+  step.kernel =
+      std::make_shared<PoolKernel>(lowering, function, geometry, constants, std::move(scale));
+  return step;
+}
+
+}  // namespace
+
+Refusal refuse_pool(const Graph& graph, const Node& node) {
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  if (input.dtype != DType::float32 && !is_bytes(input)) {
+    return fmt::format("it has no kernel to pool or reduce {}", to_string(input.dtype));
+  }
+  if (const auto* pool = node.op.as<ops::Pool>()) {
+    if (is_bytes(input) && pool->kind == ops::PoolKind::average &&
+        geometry_of(graph, node).taps() > kMostAveragedBytes) {
+      return fmt::format("it averages at most {} 8-bit values", kMostAveragedBytes);
+    }
+    return {};
+  }
+  const ops::ReduceKind kind = node.op.get<ops::Reduce>().kind;
+  if (kind != ops::ReduceKind::max && kind != ops::ReduceKind::mean &&
+      kind != ops::ReduceKind::sum && (kind != ops::ReduceKind::min || is_bytes(input))) {
+    return "it reduces only to a maximum, a mean, a sum or a float minimum";
+  }
+  const std::optional<Geometry> geometry = reduction_geometry(graph, node);
+  if (!geometry) return "it reduces only over constant axes that are neighbours";
+  const double largest_sum = 255.0 * static_cast<double>(geometry->taps());
+  if (is_bytes(input) &&
+      (largest_sum >= 0x1p31 ||
+       !fits_kernels(reduction_multiplier(graph, node, *geometry), largest_sum))) {
+    return "its scaled sum could overflow the kernel";
+  }
+  return {};
+}
+
+Step lower_pool(Lowering& lowering, NodeId id) {
+  const auto* pool = lowering.as<ops::Pool>(id);
+  if (pool == nullptr) return lower_reduction(lowering, id);
+  const Node& node = lowering.node(id);
+  const kernels::KernelTable& table = lowering.kernels();
+  const TensorInfo& output = lowering.info(node.outputs[0]);
+  const bool is_max = pool->kind == ops::PoolKind::max;
+  Step step{.name = is_max ? "max-pool" : "average-pool", .inputs = {node.inputs[0]}};
+  Geometry geometry = geometry_of(lowering.graph(), node);
+  kernels::PoolArgs constants;
+  constants.stage = output_stage(output, pool->activation);
+
+  // The pool's own padding takes no part in a maximum, and a Pad node's does, so they do not mix.
+  const std::optional<PadAmounts> pad = image_pad_before(lowering, node.inputs[0]);
+  if (is_max && pad && !std::isnan(pad->value) && !is_padded(geometry.y) &&
+      !is_padded(geometry.x)) {
+    step.inputs[0] = claim_image_pad(lowering, step, *pad, geometry);
+    constants.padding_counts = true;
+    constants.padding_value = pad->value + static_cast<float>(constants.stage.bytes.flip);
+  }
+  step.outputs = {lowering.claim(step, id)};
+  const PoolFunction for_bytes = is_max ? table.max_pool_q8 : table.average_pool_q8;
+  const PoolFunction for_floats = is_max ? table.max_pool_f32 : table.average_pool_f32;
+  step.kernel = std::make_shared<PoolKernel>(lowering, is_bytes(output) ? for_bytes : for_floats,
+                                             geometry, constants);
+  return step;
+}
+
+}  // namespace ferrule::cpu

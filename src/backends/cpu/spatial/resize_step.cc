@@ -1,0 +1,155 @@
+// Bilinear resizing in two passes. An input row is stretched once and kept while output rows need
+// it, so an output element costs one blend of two contiguous rows, however few the channels are.
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/core/scaling.h"
+#include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/tasks.h"
+#include "base/fail.h"
+#include "ops/spatial/resize_image.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// The sources of each output position, `step` apart. The weights of int8 images are whole numbers.
+std::vector<kernels::Blend> make_blends(const ops::ResizeAxis& axis, size_t step,
+                                        bool fixed_point) {
+  std::vector<kernels::Blend> blends;
+  blends.reserve(static_cast<size_t>(axis.output));
+  const auto add = [&](const auto& neighbours, float one) {
+    const auto weight = static_cast<float>(neighbours.upper_weight);
+    blends.push_back({static_cast<size_t>(neighbours.lower) * step,
+                      static_cast<size_t>(neighbours.upper) * step, one - weight, weight});
+  };
+  for (int64_t position = 0; position < axis.output; ++position) {
+    if (fixed_point) {
+      add(axis.fixed_neighbours(position), ops::ResizeAxis::kFixedOne);
+    } else {
+      add(axis.neighbours(position), 1);
+    }
+  }
+  return blends;
+}
+
+class ResizeKernel final : public Kernel {
+ public:
+  ResizeKernel(const Lowering& lowering, const TensorInfo& input, const Shape& output,
+               const ops::Resize& resize)
+      : table_(lowering.kernels()),
+        is_int8_(input.dtype == DType::int8),
+        is_uint8_(input.dtype == DType::uint8),
+        channels_(static_cast<size_t>(output[3])),
+        input_height_(static_cast<size_t>(input.shape[1])),
+        input_row_length_(static_cast<size_t>(input.shape.product(2, 4))),
+        output_rows_(static_cast<size_t>(output.product(0, 2))),
+        rows_(make_blends(resize.axis(input.shape, output, 1), 1, is_int8_)),
+        columns_(make_blends(resize.axis(input.shape, output, 2),
+                             channels_ * (is_uint8_ ? 1 : sizeof(float)), is_int8_)),
+        tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
+                                                 lowering.workers()))) {
+    if (is_uint8_) return;
+    for (size_t& offset : stretched_at_) {
+      offset = scratch_.reserve(columns_.size() * channels_ * sizeof(float));
+    }
+    if (is_int8_) widened_at_ = scratch_.reserve(input_row_length_ * sizeof(float));
+  }
+
+  size_t scratch_bytes() const { return scratch_.size(); }
+
+  Status run(const StepContext& context) const noexcept override {
+    parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
+      const Span rows = part_of(output_rows_, tasks_, task);
+      is_uint8_ ? resize_in_one_pass(context, rows)
+                : resize_rows(context, rows, context.scratch(worker));
+    });
+    return {};
+  }
+
+ private:
+  void resize_in_one_pass(const StepContext& context, Span rows) const noexcept {
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      const kernels::Blend& blend = rows_[row % rows_.size()];
+      const std::byte* image =
+          context.inputs[0] + row / rows_.size() * input_height_ * input_row_length_;
+      table_.blend_corners_u8(image + blend.first * input_row_length_,
+                              image + blend.second * input_row_length_, blend, columns_.data(),
+                              columns_.size(), channels_,
+                              context.outputs[0] + row * columns_.size() * channels_);
+    }
+  }
+
+  void resize_rows(const StepContext& context, Span rows, std::byte* scratch) const noexcept {
+    // The two sources of an output row are equal or neighbours, so their parity gives each a slot.
+    std::array<size_t, 2> held = {SIZE_MAX, SIZE_MAX};
+    const auto stretched = [&](size_t input_row) {
+      auto* slot = reinterpret_cast<float*>(scratch + stretched_at_[input_row % 2]);
+      if (std::exchange(held[input_row % 2], input_row) != input_row) {
+        table_.blend_pixels(float_row(context, input_row, scratch), columns_.data(),
+                            columns_.size(), channels_, slot);
+      }
+      return slot;
+    };
+    const size_t length = columns_.size() * channels_;
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      const kernels::Blend& blend = rows_[row % rows_.size()];
+      const size_t top = row / rows_.size() * input_height_;
+      (is_int8_ ? table_.blend_rows_i8 : table_.blend_rows_f32)(
+          stretched(top + blend.first), stretched(top + blend.second), blend, length,
+          context.outputs[0] + row * length * (is_int8_ ? 1 : sizeof(float)));
+    }
+  }
+
+  const std::byte* float_row(const StepContext& context, size_t row, std::byte* scratch) const {
+    if (!is_int8_) return context.inputs[0] + row * input_row_length_ * sizeof(float);
+    table_.widen_to_f32({.input = context.inputs[0] + row * input_row_length_,
+                         .output = scratch + widened_at_,
+                         .rows = 1,
+                         .count = input_row_length_,
+                         .coding = byte_input({DType::int8})});
+    return scratch + widened_at_;
+  }
+
+  const kernels::KernelTable& table_;
+  bool is_int8_;
+  bool is_uint8_;
+  size_t channels_;
+  size_t input_height_;
+  size_t input_row_length_;
+  size_t output_rows_;
+  std::vector<kernels::Blend> rows_;
+  std::vector<kernels::Blend> columns_;
+  size_t tasks_;
+  ScratchLayout scratch_;
+  std::array<size_t, 2> stretched_at_{};
+  size_t widened_at_ = 0;
+};
+
+}  // namespace
+
+Refusal refuse_resize(const Graph& graph, const Node& node) {
+  // The kernel's tables take more than the result, and are made before any memory is charged.
+  constexpr int64_t kLongestSide = 1 << 16;
+  const Shape& result = graph.info(node.outputs[0]).shape;
+  if (std::max(result[1], result[2]) > kLongestSide) {
+    return fmt::format("it resizes to at most {} pixels a side", kLongestSide);
+  }
+  const TensorInfo& image = graph.info(node.inputs[0]);
+  if (image.dtype == DType::float32 || is_bytes(image)) return {};
+  return fmt::format("it has no bilinear resize for {}", to_string(image.dtype));
+}
+
+Step lower_resize(Lowering& lowering, NodeId id) {
+  Step step{.name = "bilinear", .inputs = {lowering.node(id).inputs[0]}};
+  step.outputs = {lowering.claim(step, id)};
+  auto kernel = std::make_shared<ResizeKernel>(lowering, lowering.info(step.inputs[0]),
+                                               lowering.info(step.outputs[0]).shape,
+                                               *lowering.as<ops::Resize>(id));
+  step.worker_scratch_bytes = kernel->scratch_bytes();
+  step.kernel = std::move(kernel);
+  return step;
+}
+
+}  // namespace ferrule::cpu

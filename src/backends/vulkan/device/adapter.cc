@@ -1,0 +1,165 @@
+#include "backends/vulkan/device/adapter.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace ferrule::vulkan {
+namespace {
+
+/// From the most wanted to the least.
+constexpr std::array<std::pair<VkPhysicalDeviceType, std::string_view>, 5> kKinds = {{
+    {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, "discrete"},
+    {VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, "integrated"},
+    {VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, "virtual"},
+    {VK_PHYSICAL_DEVICE_TYPE_OTHER, "other"},
+    {VK_PHYSICAL_DEVICE_TYPE_CPU, "software"},
+}};
+
+bool offers(const std::vector<VkExtensionProperties>& extensions, std::string_view name) {
+  return std::ranges::any_of(extensions, [&](const auto& e) { return e.extensionName == name; });
+}
+
+Tuning tuning_for(const VkPhysicalDeviceProperties& properties) {
+  // Arm, Qualcomm, Broadcom and Imagination.
+  constexpr std::array<uint32_t, 4> kMobileVendors = {0x13B5, 0x5143, 0x14E4, 0x1010};
+  const bool reads_through_cache = std::ranges::count(kMobileVendors, properties.vendorID) > 0 ||
+                                   properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  return {.shared_tiles = !reads_through_cache,
+          .busy_groups = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 256 : 32};
+}
+
+Gpu describe_gpu(const Adapter& adapter) {
+  const VkPhysicalDeviceProperties& properties = adapter.properties;
+  Gpu gpu{.name = properties.deviceName,
+          .kind = "other",
+          .api_version = fmt::format("{}.{}", VK_API_VERSION_MAJOR(properties.apiVersion),
+                                     VK_API_VERSION_MINOR(properties.apiVersion)),
+          .fp16 = true};
+  for (const auto& [type, kind] : kKinds) {
+    if (type == properties.deviceType) gpu.kind = kind;
+  }
+  const VkPhysicalDeviceMemoryProperties& memory = adapter.memory;
+  for (const VkMemoryType& type : std::span(memory.memoryTypes, memory.memoryTypeCount)) {
+    if ((type.propertyFlags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT) == 0) continue;
+    gpu.memory_bytes = std::max<size_t>(gpu.memory_bytes, memory.memoryHeaps[type.heapIndex].size);
+    // A card may show its memory to the host too, but across a bus that makes reading it slow.
+    gpu.unified_memory |= (type.propertyFlags & VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT) != 0 &&
+                          (gpu.kind == "integrated" || gpu.kind == "software");
+  }
+  return gpu;
+}
+
+std::optional<Adapter> examine(VkPhysicalDevice handle) {
+  Adapter adapter{.handle = handle};
+  vkGetPhysicalDeviceProperties(handle, &adapter.properties);
+  if (adapter.properties.apiVersion < VK_API_VERSION_1_1) return std::nullopt;
+
+  const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, auto items) {
+    vkGetPhysicalDeviceQueueFamilyProperties(handle, count, items);
+  });
+  const auto family = std::ranges::find_if(
+      families, [](const auto& f) { return (f.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  if (family == families.end()) return std::nullopt;
+  adapter.queue_family = static_cast<uint32_t>(family - families.begin());
+  adapter.timestamp_bits = family->timestampValidBits;
+
+  VkPhysicalDeviceMaintenance3Properties allocation{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
+  VkPhysicalDeviceProperties2 properties{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                         .pNext = &allocation};
+  vkGetPhysicalDeviceProperties2(handle, &properties);
+  adapter.largest_allocation = allocation.maxMemoryAllocationSize;
+  vkGetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
+  adapter.portability_subset =
+      offers(enumerate<VkExtensionProperties>([&](uint32_t* count, auto items) {
+               vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items);
+             }),
+             "VK_KHR_portability_subset");
+  adapter.gpu = describe_gpu(adapter);
+  adapter.tuning = tuning_for(adapter.properties);
+  return adapter;
+}
+
+VkResult create_instance(VkInstance& instance) {
+  const auto available = enumerate<VkExtensionProperties>([](uint32_t* count, auto items) {
+    vkEnumerateInstanceExtensionProperties(nullptr, count, items);
+  });
+  // The first lets a test listen to the validation layers.
+  std::vector<const char*> extensions = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
+                                         VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME};
+  std::erase_if(extensions, [&](const char* name) { return !offers(available, name); });
+  const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                      .pEngineName = "Ferrule",
+                                      .apiVersion = VK_API_VERSION_1_1};
+  VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                            .pApplicationInfo = &application,
+                            .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                            .ppEnabledExtensionNames = extensions.data()};
+  if (offers(available, VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME)) {
+    info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+  }
+  return vkCreateInstance(&info, nullptr, &instance);
+}
+
+System start() {
+  if (volkInitialize() != VK_SUCCESS) {
+    return {.problem = "the Vulkan loader, libvulkan, cannot be opened; install it"};
+  }
+  if (volkGetInstanceVersion() < VK_API_VERSION_1_1) {
+    return {.problem = "the Vulkan loader is older than version 1.1; update it"};
+  }
+  System system;
+  if (const VkResult result = create_instance(system.instance); result != VK_SUCCESS) {
+    return {.problem = fmt::format("no Vulkan driver starts (Vulkan error {}); install the GPU's",
+                                   static_cast<int>(result))};
+  }
+  volkLoadInstanceOnly(system.instance);
+  const auto handles = enumerate<VkPhysicalDevice>([&](uint32_t* count, auto items) {
+    if (vkEnumeratePhysicalDevices(system.instance, count, items) < VK_SUCCESS) *count = 0;
+  });
+  for (VkPhysicalDevice handle : handles) {
+    if (auto adapter = examine(handle)) system.adapters.push_back(std::move(*adapter));
+  }
+  if (system.adapters.empty()) {
+    system.problem = "no device supports Vulkan 1.1; install or update the GPU's driver";
+  }
+  return system;
+}
+
+bool contains_ignoring_case(std::string_view text, std::string_view part) {
+  const auto same = [](unsigned char a, unsigned char b) {
+    return std::tolower(a) == std::tolower(b);
+  };
+  return part.empty() || !std::ranges::search(text, part, same).empty();
+}
+
+}  // namespace
+
+const System& vulkan_system() {
+  static const System* const system = new System(start());
+  return *system;
+}
+
+size_t choose_gpu(const std::vector<Gpu>& gpus, std::string_view wanted) {
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    if (wanted == std::to_string(i)) return i;
+  }
+  // A single digit is a position, though many names contain it.
+  const bool is_position = wanted.size() == 1 && wanted[0] >= '0' && wanted[0] <= '9';
+  for (const auto& [type, kind] : kKinds) {
+    for (size_t i = 0; i < gpus.size() && !is_position; ++i) {
+      if (gpus[i].kind == kind && contains_ignoring_case(gpus[i].name, wanted)) return i;
+    }
+  }
+  fail(ErrorCode::invalid_argument,
+       "there is no GPU {}; give a position from 0, or a part of a name, among {}", quote(wanted),
+       list_names(gpus));
+}
+
+}  // namespace ferrule::vulkan

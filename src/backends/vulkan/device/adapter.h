@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/vulkan/device/api.h"
+#include "ferrule/model.h"
+
+namespace ferrule::vulkan {
+
+/// What the kernels go by, apart from the device's hard limits.
+struct Tuning {
+  /// Whether shared memory is faster than the cache.
+  bool shared_tiles = true;
+  /// About how many work groups keep the device busy.
+  int64_t busy_groups = 32;
+};
+
+/// A GPU with Vulkan 1.1 and a compute queue, before it is opened.
+struct Adapter {
+  VkPhysicalDevice handle = VK_NULL_HANDLE;
+  Gpu gpu;
+  VkPhysicalDeviceProperties properties{};
+  VkPhysicalDeviceMemoryProperties memory{};
+  size_t largest_allocation = 0;
+  uint32_t queue_family = 0;
+  /// 0 when the queue has no clock.
+  uint32_t timestamp_bits = 0;
+  /// Set for Vulkan on top of another API, which must be acknowledged.
+  bool portability_subset = false;
+  Tuning tuning;
+};
+
+/// The machine's Vulkan, which is started on first use and stays until the process ends: unloading
+/// drivers while static objects are destroyed is not safe.
+struct System {
+  VkInstance instance = VK_NULL_HANDLE;
+  std::vector<Adapter> adapters;
+  /// Why there are none.
+  std::string problem;
+};
+const System& vulkan_system();
+
+/// The position of the GPU that CompileOptions::device names. Throws when none fits.
+size_t choose_gpu(const std::vector<Gpu>& gpus, std::string_view wanted);
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,59 @@
+#include "backends/vulkan/device/constants.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace ferrule::vulkan {
+namespace {
+
+// A device may allow only 4096 allocations. Each is twice the last, so a small model wastes little.
+constexpr size_t kFirstAllocation = size_t{256} << 10;
+constexpr size_t kLargestAllocation = size_t{16} << 20;
+
+}  // namespace
+
+std::shared_ptr<const Constant> ConstantStore::get(
+    const Tensors& sources, std::string layout,
+    const std::function<std::vector<std::byte>()>& pack) {
+  if (entries_.size() > 2 * entries_after_sweep_) {
+    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+    entries_after_sweep_ = entries_.size();
+  }
+  Key key;
+  key.second = std::move(layout);
+  for (const auto& source : sources) key.first.push_back(source.get());
+  std::weak_ptr<const Constant>& entry = entries_[key];
+  if (auto found = entry.lock()) return found;
+
+  auto constant = std::make_shared<Constant>(upload(pack()));
+  constant->sources = sources;
+  entry = constant;
+  for (const auto& source : sources) {
+    if (file_ && source) file_->evict(source->bytes());
+  }
+  return constant;
+}
+
+Constant ConstantStore::upload(std::span<const std::byte> bytes) {
+  Constant constant{.buffer = open_.lock(), .size = round_up(bytes.size(), kBindingAlignment)};
+  if (constant.buffer && open_used_ + constant.size <= constant.buffer->size()) {
+    constant.offset = open_used_;
+    open_used_ += constant.size;
+  } else {
+    const size_t usual = constant.buffer ? std::min(2 * constant.buffer->size(), kLargestAllocation)
+                                         : kFirstAllocation;
+    // A large one lies alone, which bounds the room that is left over in the others.
+    const bool alone = constant.size > kLargestAllocation / 8;
+    constant.buffer = std::make_shared<Buffer>(
+        device_, alone ? constant.size : std::max(usual, constant.size), Buffer::Use::constants);
+    if (!alone) {
+      open_ = constant.buffer;
+      open_used_ = constant.size;
+    }
+  }
+  constant.buffer->write(constant.offset, bytes);
+  return constant;
+}
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "backends/vulkan/device/buffer.h"
+#include "base/file.h"
+#include "ferrule/tensor.h"
+
+namespace ferrule::vulkan {
+
+using Tensors = std::vector<std::shared_ptr<const Tensor>>;
+
+/// Bytes on the device that no run changes.
+struct Constant {
+  std::shared_ptr<const Buffer> buffer;
+  size_t offset = 0;
+  size_t size = 0;
+  /// Held so that their addresses go on identifying them.
+  Tensors sources;
+};
+
+/// Puts constants on the device, many to an allocation, and lets the plans of one program share
+/// them. A constant lives as long as a plan uses it.
+class ConstantStore {
+ public:
+  /// `file`, which may be null, is where the sources lie.
+  ConstantStore(const Device& device, std::shared_ptr<const FileBytes> file)
+      : device_(device), file_(std::move(file)) {}
+
+  /// `sources`, of which some may be null, in the form that `layout` describes completely. Calls
+  /// `pack` when that is not on the device yet.
+  std::shared_ptr<const Constant> get(const Tensors& sources, std::string layout,
+                                      const std::function<std::vector<std::byte>()>& pack);
+
+ private:
+  using Key = std::pair<std::vector<const Tensor*>, std::string>;
+
+  Constant upload(std::span<const std::byte> bytes);
+
+  const Device& device_;
+  std::shared_ptr<const FileBytes> file_;
+  std::map<Key, std::weak_ptr<const Constant>> entries_;
+  size_t entries_after_sweep_ = 0;
+  /// The allocation that is being filled.
+  std::weak_ptr<const Buffer> open_;
+  size_t open_used_ = 0;
+};
+
+/// For a `pack` function.
+template <typename T>
+std::vector<std::byte> bytes_of(const std::vector<T>& values) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(values));
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+#include "backends/vulkan/device/adapter.h"
+
+namespace ferrule::vulkan {
+
+/// An object of a device, destroyed with its owner.
+template <typename Handle>
+class Owned {
+ public:
+  using Destroy = void(VKAPI_PTR*)(VkDevice, Handle, const VkAllocationCallbacks*);
+
+  Owned() = default;
+  Owned(VkDevice device, Handle handle, Destroy destroy) noexcept
+      : device_(device), handle_(handle), destroy_(destroy) {}
+  Owned(Owned&& other) noexcept { *this = std::move(other); }
+  Owned& operator=(Owned&& other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(handle_, other.handle_);
+    std::swap(destroy_, other.destroy_);
+    return *this;
+  }
+  ~Owned() {
+    if (*this) destroy_(device_, handle_, nullptr);
+  }
+
+  Handle get() const noexcept { return handle_; }
+  explicit operator bool() const noexcept { return handle_ != VK_NULL_HANDLE; }
+
+ private:
+  VkDevice device_ = VK_NULL_HANDLE;
+  Handle handle_ = VK_NULL_HANDLE;
+  Destroy destroy_ = nullptr;
+};
+
+/// An open GPU with its one queue. Safe to share between threads, and outlives all its objects.
+class Device {
+ public:
+  /// `intercept` may replace the driver's functions, which is how tests make them fail.
+  explicit Device(Adapter adapter, const std::function<void(VolkDeviceTable&)>& intercept = {});
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  const Adapter& adapter() const noexcept { return adapter_; }
+  const VkPhysicalDeviceLimits& limits() const noexcept { return adapter_.properties.limits; }
+  VkDevice handle() const noexcept { return handle_; }
+  const VolkDeviceTable& api() const noexcept { return api_; }
+  /// Once it is, nothing more runs on it.
+  bool is_lost() const noexcept { return lost_; }
+
+  /// Calls one of the vkCreate functions. `action` is for check().
+  template <typename Handle, typename Info, typename Create>
+  Owned<Handle> create(Create make,
+                       void(VKAPI_PTR* destroy)(VkDevice, Handle, const VkAllocationCallbacks*),
+                       const Info& info, std::string_view action) const {
+    Handle made = VK_NULL_HANDLE;
+    check(make(handle_, &info, nullptr, &made), action);
+    return {handle_, made, destroy};
+  }
+
+  /// Runs `commands` and waits for them, by way of an unsignalled `fence`, which it leaves so.
+  VkResult run(VkCommandBuffer commands, VkFence fence) const noexcept;
+
+ private:
+  Adapter adapter_;
+  VkDevice handle_ = VK_NULL_HANDLE;
+  VolkDeviceTable api_{};
+  VkQueue queue_ = VK_NULL_HANDLE;
+  mutable std::mutex queue_mutex_;
+  mutable std::atomic<bool> lost_ = false;
+};
+
+/// The stages of some work and the kinds of access that it makes.
+struct Access {
+  VkPipelineStageFlags stages;
+  VkAccessFlags kinds;
+};
+inline constexpr Access kShaderAccess{
+    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+    VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_UNIFORM_READ_BIT};
+inline constexpr Access kCopyAccess{VK_PIPELINE_STAGE_TRANSFER_BIT,
+                                    VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT};
+inline constexpr Access kHostAccess{VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
+
+/// A command buffer that is recorded once and run any number of times, by one thread at a time.
+class Commands {
+ public:
+  /// Starts the recording.
+  explicit Commands(const Device& device);
+
+  VkCommandBuffer handle() const noexcept { return buffer_; }
+  void barrier(Access before, Access after) const noexcept;
+  void finish() const;
+  VkResult run() const noexcept { return device_.run(buffer_, fence_.get()); }
+
+ private:
+  const Device& device_;
+  Owned<VkCommandPool> pool_;
+  Owned<VkFence> fence_;
+  VkCommandBuffer buffer_ = VK_NULL_HANDLE;
+};
+
+}  // namespace ferrule::vulkan

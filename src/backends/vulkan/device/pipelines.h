@@ -1,0 +1,61 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "backends/vulkan/device/device.h"
+#include "backends/vulkan/device/shaders.h"
+
+namespace ferrule::vulkan {
+
+/// Every shader binds a result, three inputs and then its parameters.
+inline constexpr uint32_t kTensorBindings = 4;
+
+/// A shader with values for its specialisation constants. Sizes are not among those, so layers of
+/// many shapes share one pipeline.
+struct Variant {
+  Shader shader;
+  bool quantized = false;
+  std::vector<int32_t> constants;
+
+  friend auto operator<=>(const Variant&, const Variant&) = default;
+};
+
+/// A device and the pipelines that have been compiled for it. Programs on many threads share it.
+class Pipelines {
+ public:
+  /// Starts from what an earlier save() left in `cache_folder`, unless that is empty.
+  Pipelines(std::unique_ptr<const Device> device, const std::filesystem::path& cache_folder);
+
+  const Device& device() const noexcept { return *device_; }
+  VkDescriptorSetLayout set_layout() const noexcept { return set_layout_.get(); }
+  VkPipelineLayout layout() const noexcept { return layout_.get(); }
+
+  /// Compiles it the first time.
+  VkPipeline get(const Variant& variant);
+  /// Writes the cache, if it has grown.
+  void save();
+
+ private:
+  Owned<VkPipeline> compile(const Variant& variant);
+
+  std::unique_ptr<const Device> device_;
+  Owned<VkDescriptorSetLayout> set_layout_;
+  Owned<VkPipelineLayout> layout_;
+  Owned<VkPipelineCache> cache_;
+  std::filesystem::path cache_path_;
+
+  std::mutex mutex_;
+  size_t saved_bytes_ = 0;
+  /// By shader, and whether it is the quantized form.
+  std::map<std::pair<Shader, bool>, Owned<VkShaderModule>> modules_;
+  std::map<Variant, Owned<VkPipeline>> compiled_;
+};
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,181 @@
+// Convolutions of every kind: all are products, except those with one input channel per output.
+#include <algorithm>
+
+#include "backends/vulkan/steps/gemm.h"
+#include "backends/vulkan/steps/step_maker.h"
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "ops/movement/pad.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
+
+namespace ferrule::vulkan {
+namespace {
+
+/// What the three families have in common.
+struct Convolution {
+  TensorId image = TensorId::none;
+  /// For a transposed convolution too, `input` is the image and `output` the result.
+  ops::WindowGeometry geometry;
+  FilterView view;
+  Scaling scaling;
+  Activation activation = Activation::none;
+  size_t bias_input = 2;
+  bool transposed = false;
+
+  bool is_depthwise() const { return !view.pads_depth; }
+};
+
+FilterView grouped_view(const Shape& filter, int64_t groups) {
+  const int64_t taps = filter[1] * filter[2];
+  const int64_t depth = filter[3];
+  const int64_t columns = filter[0] / groups;
+  return {{groups, columns * taps * depth}, {taps, depth}, {depth, 1}, {columns, taps * depth}};
+}
+
+Convolution examine(const Graph& graph, const Node& node) {
+  const Shape& image = graph.info(node.inputs[0]).shape;
+  const Shape& filter = graph.info(node.inputs[1]).shape;
+  const int64_t taps = filter[1] * filter[2];
+  const auto common = [&](const auto& layer, const ops::WindowGeometry& geometry,
+                          const FilterView& view) {
+    return Convolution{node.inputs[0], geometry, view, scaling_of(graph, node, layer),
+                       layer.activation};
+  };
+  if (const auto* layer = node.op.as<ops::DepthwiseConv>()) {
+    return common(*layer, layer->window.place(image, filter[1], filter[2]),
+                  {.taps = {taps, filter[3]}, .columns = {filter[3], 1}, .pads_depth = false});
+  }
+  const int64_t groups = image[3] / filter[3];
+  if (const auto* layer = node.op.as<ops::Conv>()) {
+    const FilterView by_channel{
+        .taps = {taps, 1}, .columns = {filter[0], taps}, .pads_depth = false};
+    return common(*layer, layer->window.place(image, filter[1], filter[2]),
+                  filter[3] == 1 && groups > 1 ? by_channel : grouped_view(filter, groups));
+  }
+  const auto& layer = node.op.get<ops::TransposeConv>();
+  Convolution result =
+      common(layer, layer.geometry(NodeOperands(graph, node).view()), grouped_view(filter, groups));
+  std::swap(result.geometry.y.input, result.geometry.y.output);
+  std::swap(result.geometry.x.input, result.geometry.x.output);
+  result.bias_input = 3;
+  result.transposed = true;
+  return result;
+}
+
+Refusal refusal(const Candidate& candidate) {
+  if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
+    return "it quantizes its input as it runs";
+  }
+  if (!candidate.is_float_or_8_bit(1) || dtype_size(candidate.input(1).dtype) == 2) {
+    return candidate.refuse_types();
+  }
+  if (!candidate.has_constants_from(1)) return "its filter, bias or shape is not a constant";
+  const Convolution convolution = examine(candidate.graph, candidate.node);
+  const auto bias = constant_input(candidate.graph, candidate.node, convolution.bias_input);
+  if (bias && dtype_size(bias->dtype()) != 4) return "its bias has 64 bits";
+  if (!is_countable(convolution.geometry)) return "its window reaches too far";
+  return refuse_filter(candidate, convolution.view, convolution.scaling);
+}
+
+/// Widens the window's own padding in place of the pad before it.
+void absorb_pad(Lowering& lowering, Convolution& convolution) {
+  const NodeId pad = lowering.free_producer(convolution.image);
+  if (pad == NodeId::none) return;
+  lowering.claim(pad);
+  convolution.image = lowering.node(pad).inputs[0];
+  const std::vector<int64_t> amounts = constant_integers(lowering.graph(), lowering.node(pad), 1);
+  const Shape& shape = lowering.info(convolution.image).shape;
+  auto& [y, x] = convolution.geometry;
+  y.input = shape[1];
+  x.input = shape[2];
+  y.pad_before += amounts[2];
+  x.pad_before += amounts[4];
+}
+
+std::string lower_depthwise(Lowering& lowering, const Convolution& convolution,
+                            const Weights& weights, const Ending& ending) {
+  const TensorInfo& image = lowering.info(convolution.image);
+  const auto& [y, x] = convolution.geometry;
+  const int64_t channels = convolution.view.columns.count;
+  const Operand input = lowering.input(convolution.image);
+  const Finisher finisher(lowering, weights, ending, channels % 4 == 0);
+  const DepthwiseParameters parameters{.slide = slide_of(convolution.geometry),
+                                       .finish = finisher.block,
+                                       .images = narrow(image.shape[0]),
+                                       .channels = narrow(channels),
+                                       .multiplier = narrow(channels / image.shape[3]),
+                                       .a_zero = image.quantization.zero_point(),
+                                       .b_zero = weights.zero};
+  const bool aligned = channels % 4 == 0 && parameters.multiplier == 1;
+  const bool usual = aligned && x.dilation == 1 && x.stride <= 2 && x.kernel <= 7;
+  std::vector<int32_t> options = finisher.options;
+  options.insert(options.end(),
+                 {flag(aligned), usual ? narrow(x.kernel) : 0, usual ? narrow(x.stride) : 1});
+  lowering.dispatch({Shader::depthwise,
+                     image.dtype != DType::float32,
+                     options,
+                     {finisher.result, input, weights.operand, finisher.residual},
+                     block_bytes(parameters),
+                     groups_for(image.shape[0] * y.output * divide_up(x.output, kDepthwisePixels) *
+                                divide_up(channels, 4))});
+  return fmt::format("depthwise {}x{}{}", y.kernel, x.kernel, ending.suffix);
+}
+
+bool is_pointwise(const ops::WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+}
+
+std::string lower(Lowering& lowering, const Node& node) {
+  Convolution convolution = examine(lowering.graph(), node);
+  absorb_pad(lowering, convolution);
+  const Ending ending =
+      claim_ending(lowering, node, convolution.activation,
+                   constant_input(lowering.graph(), node, convolution.bias_input));
+  const FilterView& view = convolution.view;
+  const Weights weights = pack_filter(lowering, node, view, ending, convolution.scaling);
+  if (convolution.is_depthwise()) return lower_depthwise(lowering, convolution, weights, ending);
+
+  const TensorInfo& image = lowering.info(convolution.image);
+  const Shape& result = lowering.info(ending.result).shape;
+  Product product{.parameters = {.slide = slide_of(convolution.geometry),
+                                 .batches = narrow(view.batches.count),
+                                 .rows = narrow(result.product(0, 3)),
+                                 .a_pitch = narrow(image.shape[3]),
+                                 .a_batch = narrow(view.depth.count),
+                                 .a_zero = image.quantization.zero_point(),
+                                 .out_pitch = narrow(result[3]),
+                                 .out_batch = narrow(view.columns.count)},
+                  .a = lowering.input(convolution.image),
+                  .b = weights};
+  describe_packed(view, product.parameters);
+  if (!is_pointwise(convolution.geometry.y) || !is_pointwise(convolution.geometry.x)) {
+    product.rows_kind = convolution.transposed ? kTransposedWindowRows : kWindowRows;
+  }
+  return (convolution.transposed ? "transpose-conv " : "conv ") +
+         dispatch_product(lowering, product, ending);
+}
+
+}  // namespace
+
+const Family kConvolutions = {
+    [](const Op& op) { return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>(); },
+    refusal, lower};
+
+bool is_absorbed_pad(const Lowering& lowering, NodeId id) {
+  if (lowering.as<ops::Pad>(id) == nullptr) return false;
+  const Node& pad = lowering.node(id);
+  const NodeId reader = lowering.sole_reader(pad.outputs[0]);
+  if (reader == NodeId::none || !lowering.node(reader).op.is<ops::Conv, ops::DepthwiseConv>()) {
+    return false;
+  }
+  const TensorInfo& from = lowering.info(pad.inputs[0]);
+  const TensorInfo& to = lowering.info(pad.outputs[0]);
+  const auto value = constant_input(lowering.graph(), pad, 2);
+  const bool pads_with_zero =
+      !value || (value->dtype() == DType::float32 && value->values<float>()[0] == 0);
+  return pads_with_zero && from.quantization == to.quantization && from.shape[0] == to.shape[0] &&
+         from.shape[3] == to.shape[3];
+}
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "backends/vulkan/steps/filter.h"
+
+namespace ferrule::vulkan {
+
+/// A job for product.comp.
+struct Product {
+  /// Without the `finish`, the phases and the split, which dispatch_product() fills in.
+  ProductParameters parameters;
+  int rows_kind = kPlainRows;
+  Operand a;
+  Weights b;
+};
+
+/// Sets all that follows from b being packed by `view`.
+void describe_packed(const FilterView& view, ProductParameters& parameters);
+
+/// Chooses tiles and adds the dispatches. Returns the choice, for the step's name.
+std::string dispatch_product(Lowering& lowering, Product product, const Ending& ending);
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,160 @@
+// Fully connected layers and batched products.
+#include <algorithm>
+
+#include "backends/vulkan/steps/copy.h"
+#include "backends/vulkan/steps/gemm.h"
+#include "backends/vulkan/steps/step_maker.h"
+#include "ops/core/broadcast.h"
+#include "ops/linear/matmul.h"
+
+namespace ferrule::vulkan {
+namespace {
+
+/// One side of a product: matrices of `rows` x `columns` as the product wants them.
+struct Matrices {
+  TensorId tensor;
+  Shape batches;
+  int64_t rows;
+  int64_t columns;
+  /// Whether the tensor holds them the other way round.
+  bool transposed;
+
+  int64_t row_stride() const { return transposed ? 1 : columns; }
+  int64_t column_stride() const { return transposed ? rows : 1; }
+};
+
+struct MatrixProduct {
+  Matrices left;
+  Matrices right;
+  Shape batches;
+  Scaling scaling;
+  Activation activation = Activation::none;
+
+  /// Whether one stride leads from each of its matrices to the next one that is needed.
+  bool is_regular(const Matrices& side) const {
+    return side.batches.element_count() == 1 ||
+           side.batches.element_count() == batches.element_count();
+  }
+  bool packs_right(const Graph& graph) const {
+    return graph.tensor(right.tensor).constant && is_regular(right);
+  }
+  FilterView view() const {
+    return {.batches = {right.batches.element_count(), right.rows * right.columns},
+            .depth = {right.rows, right.row_stride()},
+            .columns = {right.columns, right.column_stride()},
+            .batches_are_groups = false};
+  }
+};
+
+Matrices matrices_of(const Graph& graph, TensorId id, bool transposed) {
+  const Shape& shape = graph.info(id).shape;
+  const int64_t outer = shape[shape.rank() - 2];
+  return {id, Shape(Index(std::span(shape.begin(), shape.end() - 2))),
+          transposed ? shape.back() : outer, transposed ? outer : shape.back(), transposed};
+}
+
+MatrixProduct examine(const Graph& graph, const Node& node) {
+  if (const auto* layer = node.op.as<ops::FullyConnected>()) {
+    const Matrices weights = matrices_of(graph, node.inputs[1], true);
+    const int64_t rows = graph.info(node.inputs[0]).shape.element_count() / weights.rows;
+    return {{node.inputs[0], {}, rows, weights.rows, false},
+            weights,
+            {},
+            scaling_of(graph, node, *layer),
+            layer->activation};
+  }
+  const auto& layer = node.op.get<ops::BatchMatMul>();
+  return {matrices_of(graph, node.inputs[0], layer.transpose_left),
+          matrices_of(graph, node.inputs[1], layer.transpose_right),
+          matrices_of(graph, node.outputs[0], false).batches, scaling_of(graph, node, layer)};
+}
+
+Refusal refusal(const Candidate& candidate) {
+  if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
+    return "it quantizes its input as it runs";
+  }
+  if (!candidate.is_float_or_8_bit(1) || dtype_size(candidate.input(1).dtype) == 2) {
+    return candidate.refuse_types();
+  }
+  if (!candidate.has_constants_from(2)) return "its bias is not a constant";
+  const MatrixProduct product = examine(candidate.graph, candidate.node);
+  for (const Matrices& side : {product.left, product.right}) {
+    const auto bytes =
+        static_cast<size_t>(4 * product.batches.element_count() * side.rows * side.columns);
+    if (!product.is_regular(side) && bytes > candidate.largest_binding) {
+      return "an input is too large to bind once it is broadcast";
+    }
+  }
+  const auto bias = constant_input(candidate.graph, candidate.node, 2);
+  if (bias && dtype_size(bias->dtype()) != 4) return "its bias has 64 bits";
+  if (product.packs_right(candidate.graph)) {
+    return refuse_filter(candidate, product.view(), product.scaling);
+  }
+  // The bias and the multipliers are packed with the weights.
+  if (bias || candidate.output().dtype != DType::float32) return "its weights are not a constant";
+  return std::nullopt;
+}
+
+struct Arranged {
+  Operand operand;
+  int batch_stride;
+};
+
+/// `side` as regular row-major matrices, copied first if it is anything else.
+Arranged arrange(Lowering& lowering, const MatrixProduct& product, const Matrices& side) {
+  const int64_t size = side.rows * side.columns;
+  const bool is_single = side.batches.element_count() == 1;
+  Arranged arranged{lowering.input(side.tensor), is_single ? 0 : narrow(size)};
+  const bool is_vector = side.rows == 1 || side.columns == 1;
+  if (product.is_regular(side) && (!side.transposed || is_vector)) return arranged;
+
+  std::vector<Loop> nest;
+  const Index strides = ops::broadcast_strides(side.batches.extents(), product.batches.rank());
+  for (int axis = 0; axis < product.batches.rank() && !is_single; ++axis) {
+    nest.push_back({product.batches[axis], strides[axis] * size});
+  }
+  nest.push_back({side.rows, side.row_stride()});
+  nest.push_back({side.columns, side.column_stride()});
+  arranged.operand = copy_to_temporary(lowering, arranged.operand, nest);
+  return arranged;
+}
+
+std::string lower(Lowering& lowering, const Node& node) {
+  const MatrixProduct matrices = examine(lowering.graph(), node);
+  const Matrices& right = matrices.right;
+  const bool packs = matrices.packs_right(lowering.graph());
+  const Ending ending = claim_ending(lowering, node, matrices.activation,
+                                     constant_input(lowering.graph(), node, 2), packs);
+  const Arranged left = arrange(lowering, matrices, matrices.left);
+  Product product{.parameters = {.batches = narrow(matrices.batches.element_count()),
+                                 .rows = narrow(matrices.left.rows),
+                                 .columns = narrow(right.columns),
+                                 .depth = narrow(right.rows),
+                                 .a_pitch = narrow(right.rows),
+                                 .a_batch = left.batch_stride,
+                                 .a_zero = lowering.info(node.inputs[0]).quantization.zero_point(),
+                                 .b_rows = narrow(right.rows),
+                                 .b_pitch = narrow(right.columns),
+                                 .out_pitch = narrow(right.columns),
+                                 .out_batch = narrow(matrices.left.rows * right.columns)},
+                  .a = left.operand};
+  ProductParameters& parameters = product.parameters;
+  if (packs) {
+    product.b = pack_filter(lowering, node, matrices.view(), ending, matrices.scaling);
+    describe_packed(matrices.view(), parameters);
+  } else {
+    const Arranged arranged = arrange(lowering, matrices, right);
+    product.b.operand = arranged.operand;
+    parameters.b_batch = arranged.batch_stride;
+  }
+  // Against one right matrix, the left ones are just more rows, which fill the tiles better.
+  if (parameters.b_batch == 0) parameters.rows *= std::exchange(parameters.batches, 1);
+  return "matmul " + dispatch_product(lowering, product, ending);
+}
+
+}  // namespace
+
+const Family kMatrixProducts = {
+    [](const Op& op) { return op.is<ops::FullyConnected, ops::BatchMatMul>(); }, refusal, lower};
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,215 @@
+// Operators that only move values, each as one or more strided copies.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/vulkan/steps/copy.h"
+#include "backends/vulkan/steps/step_maker.h"
+#include "graph/node_operands.h"
+#include "graph/run_node.h"
+#include "ops/core/broadcast.h"
+#include "ops/movement/blocks.h"
+#include "ops/movement/common.h"
+#include "ops/movement/concat.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
+#include "ops/movement/reverse.h"
+#include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
+
+namespace ferrule::vulkan {
+namespace {
+
+using ops::movement::wrap_axis;
+
+/// How the elements of the output, in order, are found in the first input.
+struct Walk {
+  std::vector<Loop> nest;
+  int64_t start = 0;
+  int32_t padding = 0;
+};
+
+/// The whole of a tensor, in order.
+Walk walk_all(const Shape& shape) {
+  Walk walk;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    walk.nest.push_back({shape[axis], shape.strides()[axis]});
+  }
+  return walk;
+}
+
+/// Nothing when the slice's bounds are wrong, which the run is to report.
+std::optional<ops::SliceRegion> slice_region(const Graph& graph, const Node& node) {
+  std::vector<const std::byte*> data(node.inputs.size());
+  for (size_t i = 1; i < data.size(); ++i) {
+    if (const auto value = constant_input(graph, node, i)) data[i] = value->bytes().data();
+  }
+  const NodeOperands operands(graph, node);
+  const EvalContext context{operands.view(), data};
+  ops::SliceRegion region;
+  const Status status = node.op.is<ops::Slice>()
+                            ? node.op.get<ops::Slice>().resolve(context, region)
+                            : node.op.get<ops::StridedSlice>().resolve(context, region);
+  return status.ok() ? std::optional(region) : std::nullopt;
+}
+
+Walk walk_slice(const Shape& shape, const ops::SliceRegion& region) {
+  Walk walk = walk_all(shape);
+  for (size_t axis = 0; axis < walk.nest.size(); ++axis) {
+    Loop& loop = walk.nest[axis];
+    const auto& [begin, step, count] = region[axis];
+    walk.start += begin * loop.a_stride;
+    loop = {count, count > 1 ? step * loop.a_stride : 0};
+  }
+  return walk;
+}
+
+Walk walk_pad(const Graph& graph, const Node& node) {
+  Walk walk = walk_all(graph.info(node.inputs[0]).shape);
+  const std::vector<int64_t> amounts = constant_integers(graph, node, 1);
+  for (size_t axis = 0; axis < walk.nest.size(); ++axis) {
+    Loop& loop = walk.nest[axis];
+    loop.before = amounts[2 * axis];
+    loop.after = amounts[2 * axis + 1];
+    loop.extent += loop.before + loop.after;
+  }
+  walk.padding = graph.info(node.outputs[0]).quantization.zero_point();
+  if (const auto value = constant_input(graph, node, 2)) {
+    std::memcpy(&walk.padding, value->bytes().data(), dtype_size(value->dtype()));
+  }
+  return walk;
+}
+
+Walk walk_blocks(const ops::SpaceToDepth& op, const Shape& from, const Shape& to) {
+  const Shape& deep = op.inverse ? from : to;
+  const int64_t width = deep[2];
+  const int64_t depth = deep[3];
+  const int64_t run = depth / op.block;  // One row of a square.
+  const Loop lines{deep[0] * deep[1], width * depth};
+  if (op.inverse) return {{lines, {op.block, run}, {width, depth}, {run, 1}}};
+  return {{lines, {width, run}, {op.block, width * run}, {run, 1}}};
+}
+
+/// For the operators that rearrange, repeat or reverse whole axes.
+Walk walk_axes(const Graph& graph, const Node& node) {
+  const Shape& from = graph.info(node.inputs[0]).shape;
+  const Shape& to = graph.info(node.outputs[0]).shape;
+  const Index strides = from.strides();
+  Walk walk;
+  if (node.op.is<ops::Transpose>()) {
+    for (const int64_t entry : constant_integers(graph, node, 1)) {
+      const auto axis = static_cast<int>(wrap_axis(entry, from.rank()));
+      walk.nest.push_back({from[axis], strides[axis]});
+    }
+  } else if (node.op.is<ops::Tile>()) {
+    for (int axis = 0; axis < from.rank(); ++axis) {
+      walk.nest.push_back({to[axis] / from[axis], 0});
+      walk.nest.push_back({from[axis], strides[axis]});
+    }
+  } else if (node.op.is<ops::BroadcastTo>()) {
+    const Index repeating = ops::broadcast_strides(from.extents(), to.rank());
+    for (int axis = 0; axis < to.rank(); ++axis) walk.nest.push_back({to[axis], repeating[axis]});
+  } else {
+    walk = walk_all(from);
+    for (const int64_t entry : constant_integers(graph, node, 1)) {
+      Loop& loop = walk.nest[wrap_axis(entry, from.rank())];
+      walk.start += (loop.extent - 1) * loop.a_stride;
+      loop.a_stride = -loop.a_stride;
+    }
+  }
+  return walk;
+}
+
+bool is_reshape(const Op& op) { return op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>(); }
+bool is_slice(const Op& op) { return op.is<ops::Slice, ops::StridedSlice>(); }
+
+Walk walk_of(const Graph& graph, const Node& node) {
+  const Shape& from = graph.info(node.inputs[0]).shape;
+  if (is_reshape(node.op)) return walk_all(from);
+  if (is_slice(node.op)) {
+    return walk_slice(from, slice_region(graph, node).value_or(ops::SliceRegion{}));
+  }
+  if (node.op.is<ops::Pad>()) return walk_pad(graph, node);
+  if (const auto* op = node.op.as<ops::SpaceToDepth>()) {
+    return walk_blocks(*op, from, graph.info(node.outputs[0]).shape);
+  }
+  return walk_axes(graph, node);
+}
+
+std::string lower_concat(Lowering& lowering, const Node& node) {
+  const Shape& shape = lowering.info(node.outputs[0]).shape;
+  const int64_t axis = wrap_axis(node.op.get<ops::Concat>().axis, shape.rank());
+  const int64_t rows = shape.product(0, narrow(axis));
+  const Operand whole = lowering.output(node.outputs[0]);
+  int64_t start = 0;
+  for (const TensorId id : node.inputs) {
+    if (lowering.info(id).shape.element_count() == 0) continue;
+    const Operand part = lowering.input(id);
+    const int64_t length = part.elements / rows;
+    dispatch_copy(lowering, whole, part,
+                  loops_of({{rows, length, whole.elements / rows}, {length, 1, 1}}, 0, start));
+    start += length;
+  }
+  return "concat";
+}
+
+std::string lower_split(Lowering& lowering, const Node& node) {
+  const Shape& shape = lowering.info(node.inputs[0]).shape;
+  const int64_t axis = constant_input(lowering.graph(), node, 1)
+                           ? constant_integers(lowering.graph(), node, 1)[0]
+                           : node.op.get<ops::Split>().axis;
+  const int64_t rows = shape.product(0, narrow(wrap_axis(axis, shape.rank())));
+  const Operand whole = lowering.input(node.inputs[0]);
+  int64_t start = 0;
+  for (const TensorId id : node.outputs) {
+    const Operand part = lowering.output(id);
+    const int64_t length = part.elements / rows;
+    dispatch_copy(lowering, part, whole,
+                  loops_of({{rows, whole.elements / rows, length}, {length, 1, 1}}, start));
+    start += length;
+  }
+  return "split";
+}
+
+bool covers(const Op& op) {
+  return is_reshape(op) || is_slice(op) ||
+         op.is<ops::Concat, ops::Split, ops::Pad, ops::Transpose, ops::Tile, ops::BroadcastTo,
+               ops::Reverse, ops::SpaceToDepth>();
+}
+
+Refusal refusal(const Candidate& candidate) {
+  if (!host_format(candidate.output().dtype)) return candidate.refuse_types();
+  if (candidate.node.op.is<ops::Concat>()) {
+    for (size_t i = 0; i < candidate.node.inputs.size(); ++i) {
+      if (candidate.input(i).quantization != candidate.output().quantization) {
+        return "it rescales its inputs";
+      }
+    }
+    return std::nullopt;
+  }
+  if (is_reshape(candidate.node.op)) return std::nullopt;
+  if (!candidate.has_constants_from(1)) return "the run decides what it moves";
+  if (is_slice(candidate.node.op) && !slice_region(candidate.graph, candidate.node)) {
+    return "its bounds lie outside its input";
+  }
+  return std::nullopt;
+}
+
+std::string lower(Lowering& lowering, const Node& node) {
+  if (node.op.is<ops::Concat>()) return lower_concat(lowering, node);
+  if (node.op.is<ops::Split>()) return lower_split(lowering, node);
+  if (is_reshape(node.op) && is_computed(lowering.graph(), node.inputs[0])) {
+    lowering.rename(node.inputs[0], node.outputs[0]);
+    return "reshape";
+  }
+  const Walk walk = walk_of(lowering.graph(), node);
+  dispatch_copy(lowering, lowering.output(node.outputs[0]), lowering.input(node.inputs[0]),
+                loops_of(filling(walk.nest), walk.start), walk.padding);
+  return "copy";
+}
+
+}  // namespace
+
+const Family kMovements = {covers, refusal, lower};
+
+}  // namespace ferrule::vulkan

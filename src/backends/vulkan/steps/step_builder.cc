@@ -1,0 +1,146 @@
+#include "backends/vulkan/steps/step_builder.h"
+
+#include <algorithm>
+
+namespace ferrule::vulkan {
+
+std::optional<int> host_format(DType dtype) noexcept {
+  switch (dtype) {
+    case DType::float32:
+    case DType::int32:
+    case DType::uint32:
+      return kWord;
+    case DType::int8:
+      return kSignedByte;
+    case DType::uint8:
+    case DType::boolean:
+      return kUnsignedByte;
+    default:
+      return std::nullopt;
+  }
+}
+
+Lowering::Lowering(const Partition& partition, Precision precision, const Tuning& tuning,
+                   ConstantStore& constants)
+    : partition_(partition),
+      precision_(precision),
+      tuning_(tuning),
+      constants_(constants),
+      next_temporary_(std::ssize(partition.graph.tensors)) {
+  if (!partition.fuse) return;
+  for (const NodeId id : partition.nodes) {
+    for (const TensorId tensor : node(id).inputs) readers_[tensor].push_back(id);
+    for (const TensorId tensor : node(id).outputs) producers_[tensor] = id;
+  }
+}
+
+bool Lowering::keeps_fp32(NodeId id) const noexcept {
+  return precision_ == Precision::fp32 ||
+         (!partition_.keeps_fp32.empty() && partition_.keeps_fp32[index_of(id)] != 0);
+}
+
+std::span<const NodeId> Lowering::readers(TensorId tensor) const {
+  const auto found = readers_.find(tensor);
+  const auto producer = producers_.find(tensor);
+  if (found == readers_.end() || producer == producers_.end()) return {};
+  const auto may_fuse = [&](NodeId id) {
+    return !is_claimed(id) && keeps_fp32(id) == keeps_fp32(producer->second);
+  };
+  const std::vector<NodeId>& all = found->second;
+  if (std::ssize(all) != partition_.uses[index_of(tensor)] || !std::ranges::all_of(all, may_fuse)) {
+    return {};
+  }
+  return all;
+}
+
+NodeId Lowering::sole_reader(TensorId tensor) const {
+  const std::span<const NodeId> all = readers(tensor);
+  return all.size() == 1 ? all[0] : NodeId::none;
+}
+
+NodeId Lowering::free_producer(TensorId tensor) const {
+  const auto found = producers_.find(tensor);
+  return found == producers_.end() || is_claimed(found->second) ? NodeId::none : found->second;
+}
+
+void Lowering::begin_step(NodeId id) {
+  step_ = {};
+  work_ = {};
+  halves_ = !keeps_fp32(id);
+  claim(id);
+}
+
+TensorId Lowering::claim(NodeId id) {
+  claimed_.insert(id);
+  step_.nodes.push_back(id);
+  return node(id).outputs[0];
+}
+
+Operand Lowering::operand_for(TensorId id) const {
+  return {static_cast<int64_t>(id), info(id).shape.element_count(),
+          host_format(info(id).dtype).value_or(kWord)};
+}
+
+Operand Lowering::input(TensorId id) {
+  Operand operand = operand_for(id);
+  if (const auto& value = graph().tensor(id).constant) {
+    operand.value = -1;
+    operand.constant = constants_.get({value}, "as stored", [&] {
+      return std::vector(value->bytes().begin(), value->bytes().end());
+    });
+  } else if (std::ranges::count(step_.inputs, id) == 0) {
+    step_.inputs.push_back(id);
+    work_.inputs.push_back(operand);
+  }
+  return operand;
+}
+
+Operand Lowering::output(TensorId id) {
+  Operand operand = operand_for(id);
+  if (halves_ && info(id).dtype == DType::float32) {
+    operand.format = kHalf;
+    step_.stores_halves = true;
+  }
+  step_.outputs.push_back(id);
+  work_.outputs.push_back(operand);
+  return operand;
+}
+
+Operand Lowering::temporary(int64_t elements, int format) {
+  return {next_temporary_++, elements, format};
+}
+
+Operand Lowering::table(const std::vector<std::byte>& bytes, int format) {
+  std::string key(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return {.format = format, .constant = constants_.get({}, std::move(key), [&] { return bytes; })};
+}
+
+void Lowering::rename(TensorId from, TensorId to) {
+  halves_ = false;
+  input(from);
+  output(to);
+  work_.renames = true;
+}
+
+std::pair<Step, Work> Lowering::end_step(std::string name) {
+  step_.name = std::move(name);
+  std::ranges::sort(step_.nodes);
+  const Work* const work = &work_;
+  step_.packed_bytes = constant_bytes({&work, 1});
+  return {std::move(step_), std::move(work_)};
+}
+
+size_t constant_bytes(std::span<const Work* const> parts) {
+  std::unordered_set<const Constant*> seen = {nullptr};
+  size_t total = 0;
+  for (const Work* part : parts) {
+    for (const Dispatch& dispatch : part->dispatches) {
+      for (const Operand& operand : dispatch.operands) {
+        if (seen.insert(operand.constant.get()).second) total += operand.constant->size;
+      }
+    }
+  }
+  return total;
+}
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,55 @@
+// The operators that the backend runs, in groups that share a shader.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "backends/vulkan/steps/step_builder.h"
+
+namespace ferrule::vulkan {
+
+using Refusal = std::optional<std::string>;
+
+/// A node that is offered to the backend. None of its operands is empty or too large to bind.
+struct Candidate {
+  const Graph& graph;
+  const Node& node;
+  /// The most bytes that one binding can span.
+  size_t largest_binding;
+
+  const TensorInfo& input(size_t i) const noexcept { return graph.info(node.inputs[i]); }
+  const TensorInfo& output() const noexcept { return graph.info(node.outputs[0]); }
+  /// Whether the inputs from `first` on are all constants, or left out.
+  bool has_constants_from(size_t first) const noexcept;
+  /// Whether the first `count` inputs and the output are all float32, or all one 8-bit type.
+  bool is_float_or_8_bit(size_t count) const noexcept;
+  Refusal refuse_types() const;
+};
+
+struct Family {
+  bool (*covers)(const Op& op);
+  Refusal (*refusal)(const Candidate& candidate);
+  /// Fills the step that has begun with `node`, and returns its name.
+  std::string (*lower)(Lowering& lowering, const Node& node);
+};
+
+extern const Family kConvolutions;
+extern const Family kMatrixProducts;
+extern const Family kUnaryFunctions;
+extern const Family kBinaryFunctions;
+extern const Family kPools;
+extern const Family kReductions;
+extern const Family kSoftmaxes;
+extern const Family kResamplings;
+extern const Family kMovements;
+
+/// Whether `id` is a pad that the convolution after it will take into its own step.
+bool is_absorbed_pad(const Lowering& lowering, NodeId id);
+
+/// Null unless input `i` is there and is a constant.
+std::shared_ptr<const Tensor> constant_input(const Graph& graph, const Node& node, size_t i);
+/// The elements of input `i`, which is an int32 or int64 constant.
+std::vector<int64_t> constant_integers(const Graph& graph, const Node& node, size_t i);
+
+}  // namespace ferrule::vulkan

@@ -1,0 +1,162 @@
+#include "kernels/elementwise/functions-inl.h"
+
+FERRULE_BEGIN_KERNELS
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// Highway leaves open what a maximum over lanes makes of a NaN. A sum keeps it.
+HWY_INLINE Floats unless_nan(Floats lanes, Floats result) {
+  return hn::AllFalse(kF32, hn::IsNaN(lanes)) ? result : hn::SumOfLanes(kF32, lanes);
+}
+
+// A Reducer's finish() gives its result in every lane.
+struct Largest {
+  static constexpr float kIdentity = -kInfinity;
+  static HWY_INLINE Floats merge(Floats a, Floats b) { return larger(a, b); }
+  static HWY_INLINE Floats finish(Floats lanes) {
+    return unless_nan(lanes, hn::MaxOfLanes(kF32, lanes));
+  }
+};
+
+struct Smallest {
+  static constexpr float kIdentity = kInfinity;
+  static HWY_INLINE Floats merge(Floats a, Floats b) { return smaller(a, b); }
+  static HWY_INLINE Floats finish(Floats lanes) {
+    return unless_nan(lanes, hn::MinOfLanes(kF32, lanes));
+  }
+};
+
+/// For a softmax, whose sum finds the NaN that this may miss.
+struct Peak {
+  static constexpr float kIdentity = -kInfinity;
+  static HWY_INLINE Floats merge(Floats a, Floats b) { return hn::Max(a, b); }
+  static HWY_INLINE Floats finish(Floats lanes) { return hn::MaxOfLanes(kF32, lanes); }
+};
+
+struct Total {
+  static constexpr float kIdentity = 0;
+  static HWY_INLINE Floats merge(Floats a, Floats b) { return hn::Add(a, b); }
+  static HWY_INLINE Floats finish(Floats lanes) { return hn::SumOfLanes(kF32, lanes); }
+};
+
+/// Reduces the vectors `terms(at, count)` of a row, where `at` is in bytes and the first `count`
+/// lanes exist. Four chains run side by side, to hide their latency.
+template <typename Reducer, typename Terms>
+HWY_INLINE Floats reduce(size_t columns, const Terms& terms) {
+  const Floats identity = constant(Reducer::kIdentity);
+  Floats state = identity;
+  size_t i = 0;
+  if (columns >= 4 * kLanes) {
+    Floats states[] = {identity, identity, identity, identity};
+    for (; i + 4 * kLanes <= columns; i += 4 * kLanes) {
+      FERRULE_UNROLL
+      for (size_t v = 0; v < 4; ++v) {
+        states[v] = Reducer::merge(states[v], terms((i + v * kLanes) * sizeof(float), kLanes));
+      }
+    }
+    state =
+        Reducer::merge(Reducer::merge(states[0], states[1]), Reducer::merge(states[2], states[3]));
+  }
+  for (; i + kLanes <= columns; i += kLanes) {
+    state = Reducer::merge(state, terms(i * sizeof(float), kLanes));
+  }
+  if (i < columns) {
+    const Floats last = terms(i * sizeof(float), columns - i);
+    state = Reducer::merge(state, hn::IfThenElse(hn::FirstN(kF32, columns - i), last, identity));
+  }
+  return Reducer::finish(state);
+}
+
+struct Values {
+  const std::byte* row;
+
+  HWY_INLINE Floats operator()(size_t at, size_t /*count*/) const { return load_floats(row + at); }
+};
+
+template <typename Reducer, bool kAverages = false>
+void reduce_rows(const RowArgs& shared_args) noexcept {
+  const RowArgs args = shared_args;  // A copy, which stores to the output cannot alias.
+  auto* const output = reinterpret_cast<float*>(args.output);
+  for (size_t r = 0; r < args.rows; ++r) {
+    const Values values{args.input + r * args.columns * sizeof(float)};
+    const float result = hn::GetLane(reduce<Reducer>(args.columns, values));
+    output[r] = kAverages ? result / static_cast<float>(args.columns) : result;
+  }
+}
+
+/// e^(scale * (x - peak)), which it also stores if `kStores`.
+template <bool kStores>
+struct Exponentials {
+  const std::byte* row;
+  std::byte* output;
+  Floats peak;
+  Floats scale;
+
+  HWY_INLINE Floats operator()(size_t at, size_t count) const {
+    // Lanes past the row's end may be above the peak, and are dropped.
+    const Floats terms = exponential(hn::Mul(hn::Sub(load_floats(row + at), peak), scale)).value();
+    if constexpr (kStores) store_floats(terms, output + at, count);
+    return terms;
+  }
+};
+
+void softmax(const RowArgs& shared_args) noexcept {
+  const RowArgs args = shared_args;
+  const size_t bytes = args.columns * sizeof(float);
+  for (size_t r = 0; r < args.rows; ++r) {
+    const std::byte* const row = args.input + r * bytes;
+    std::byte* const output = args.output + r * bytes;
+    const Floats peak = reduce<Peak>(args.columns, Values{row});
+    const Exponentials<true> terms{row, output, peak, constant(args.scale)};
+    const Floats share = hn::Div(constant(1), reduce<Total>(args.columns, terms));
+    for (size_t at = 0; at < bytes; at += kVectorBytes) {
+      store_floats(hn::Mul(load_floats(output + at), share), output + at,
+                   (bytes - at) / sizeof(float));
+    }
+  }
+}
+
+/// Those below a half.
+struct SmallTerms {
+  Exponentials<false> all;
+
+  HWY_INLINE Floats operator()(size_t at, size_t count) const {
+    const Floats terms = all(at, count);
+    return hn::IfThenElseZero(hn::Lt(terms, constant(0.5F)), terms);
+  }
+};
+
+void log_softmax(const RowArgs& shared_args) noexcept {
+  const RowArgs args = shared_args;
+  const size_t bytes = args.columns * sizeof(float);
+  for (size_t r = 0; r < args.rows; ++r) {
+    const std::byte* const row = args.input + r * bytes;
+    const Floats peak = reduce<Peak>(args.columns, Values{row});
+    const Exponentials<false> terms{row, nullptr, peak, constant(1)};
+    const Floats total = reduce<Total>(args.columns, terms);
+    Floats shift = logarithm(total);
+    if (hn::GetLane(total) < 1 + 0x1p-6F) {
+      // The peak's own term of 1 has swamped the others, which decide its result.
+      const Floats rest = reduce<Total>(args.columns, SmallTerms{terms});
+      shift = hn::Mul(rest, polynomial(rest, {1, -1.0F / 2, 1.0F / 3, -1.0F / 4}));
+    }
+    for (size_t at = 0; at < bytes; at += kVectorBytes) {
+      store_floats(hn::Sub(hn::Sub(load_floats(row + at), peak), shift),
+                   args.output + r * bytes + at, (bytes - at) / sizeof(float));
+    }
+  }
+}
+
+}  // namespace
+
+void add_row_kernels(KernelTable& table) {
+  table.rows = {.max = reduce_rows<Largest>,
+                .min = reduce_rows<Smallest>,
+                .mean = reduce_rows<Total, true>,
+                .sum = reduce_rows<Total>,
+                .softmax = softmax,
+                .log_softmax = log_softmax};
+}
+
+FERRULE_END_KERNELS

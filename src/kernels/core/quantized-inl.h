@@ -1,0 +1,200 @@
+// Exact requantization, and the way in from bytes and back out to them.
+#pragma once
+
+#include "kernels/core/vector-inl.h"
+
+FERRULE_BEGIN_KERNELS
+
+/// Turns stored bytes into their values less the zero point.
+class ByteReader {
+ public:
+  explicit HWY_INLINE ByteReader(ByteInput coding)
+      : flip_and_exponent_(hn::Set(kI32, kTwoToThe23Bits | coding.flip)),
+        origin_(hn::Set(kF32, 0x1p23F + static_cast<float>(coding.zero_point))) {}
+
+  /// `bytes` is as load_bytes() gives it. In the last bits of 2^23, a byte counts in ones.
+  HWY_INLINE Floats to_floats(Ints bytes) const {
+    return hn::Sub(hn::BitCast(kF32, hn::Xor(bytes, flip_and_exponent_)), origin_);
+  }
+  HWY_INLINE Ints to_ints(Ints bytes) const {
+    return hn::Sub(hn::Xor(bytes, flip_and_exponent_), hn::BitCast(kI32, origin_));
+  }
+
+ private:
+  static constexpr int32_t kTwoToThe23Bits = 0x4B000000;
+
+  Ints flip_and_exponent_;
+  Floats origin_;
+};
+
+inline constexpr size_t kScaleBlockBytes = scale_block_bytes(kLanes);
+
+HWY_INLINE Ints scale_field(const std::byte* block, ScaleField field) {
+  return load_ints(block + scale_field_offset(field, kLanes));
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// The high halves of the 64-bit products of the even lanes and of the odd ones, each in its lane.
+HWY_INLINE Ints high_halves(Ints even, Ints odd) {
+#if FERRULE_X86_BITS == 512
+  return {_mm512_mask_shuffle_epi32(odd.raw, 0x5555, even.raw, _MM_PERM_CDAB)};
+#else
+  const hn::ScalableTag<uint64_t> wide;
+  return hn::OddEven(odd, hn::BitCast(kI32, hn::ShiftRight<32>(hn::BitCast(wide, even))));
+#endif
+}
+#endif
+
+/// The fixed-point scaling of sums that already hold their bias; kernels/core/bytes.h has the
+/// formula.
+template <bool kRectified>
+HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
+  const std::byte* addends = block + scale_field_offset(ScaleField::wide, kLanes);
+  Ints negative = hn::Zero(kI32);
+  if constexpr (!kRectified) {
+    negative = hn::And(sums, scale_field(block, ScaleField::sign_mask));
+    sums = hn::Shl(sums, scale_field(block, ScaleField::left_shift));
+  }
+#if HWY_TARGET == HWY_SCALAR
+  int64_t addend = 0;
+  std::memcpy(&addend, addends, sizeof(addend));
+  const int64_t product = int64_t{sums.raw} * scale_field(block, ScaleField::mantissa).raw;
+  const Ints high(static_cast<int32_t>((product + addend + negative.raw) >> 32));
+#else
+  const hn::ScalableTag<uint64_t> wide;
+  // MulEven reads the even lanes; the odd ones get there by a shift, or by a load one lane further
+  // on.
+  const std::byte* mantissas = block + scale_field_offset(ScaleField::mantissa, kLanes);
+  const Ints odd_sums = hn::BitCast(kI32, hn::ShiftRight<32>(hn::BitCast(wide, sums)));
+  auto even = hn::Add(hn::BitCast(wide, hn::MulEven(sums, load_ints(mantissas))),
+                      hn::BitCast(wide, load_ints(addends)));
+  auto odd = hn::Add(hn::BitCast(wide, hn::MulEven(odd_sums, load_ints(mantissas + 4))),
+                     hn::BitCast(wide, load_ints(addends + kVectorBytes)));
+  if constexpr (!kRectified) {
+    even = hn::Sub(even, hn::And(hn::BitCast(wide, negative), hn::Set(wide, UINT32_MAX)));
+    odd = hn::Sub(odd, hn::ShiftRight<32>(hn::BitCast(wide, negative)));
+  }
+  const Ints high = high_halves(hn::BitCast(kI32, even), hn::BitCast(kI32, odd));
+#endif
+  return hn::Shr(high, scale_field(block, ScaleField::right_shift));
+}
+
+/// Scaling::float32, of sums that already hold their bias. Beyond 512 steps every byte saturates.
+HWY_INLINE Ints scale_in_float32(Ints sums, const std::byte* block) {
+  const Floats multipliers = hn::BitCast(kF32, scale_field(block, ScaleField::mantissa));
+  return nearest_ints(clamp_floats(hn::Mul(hn::ConvertTo(kF32, sums), multipliers), -512, 512));
+}
+
+/// The output steps of real values, before rounding. NaN becomes 0.
+HWY_INLINE Floats unrounded_steps(Floats values, Floats scale) {
+  const Floats exact = hn::Div(values, scale);
+  return hn::IfThenZeroElse(hn::IsNaN(exact), clamp_floats(exact, -512, 512));
+}
+
+/// Adds the block's bias, then scales.
+template <bool kRectified>
+HWY_INLINE Ints requantize(Ints sums, const std::byte* block) {
+  return scale_fixed_point<kRectified>(wrapping_add(sums, scale_field(block, ScaleField::bias)),
+                                       block);
+}
+
+/// Adds the zero point to four vectors of output steps, clamps them, and stores their 4 * kLanes
+/// bytes. Saturating packs do part of the clamping, and the rest is done on a quarter of the
+/// vectors.
+class ByteWriter {
+ public:
+#if HWY_TARGET == HWY_SCALAR
+  explicit ByteWriter(ByteOutput coding) : coding_(coding) {}
+
+  void store(Ints a, Ints b, Ints c, Ints d, std::byte* to) const {
+    for (const Ints steps : {a, b, c, d}) {
+      const int64_t value = int64_t{steps.raw} + coding_.zero_point;
+      *to++ = static_cast<std::byte>(std::clamp<int64_t>(value, coding_.min, coding_.max) ^
+                                     coding_.flip);
+    }
+  }
+
+ private:
+  ByteOutput coding_;
+#else
+  explicit HWY_INLINE ByteWriter(ByteOutput coding)
+      : zero_point_(hn::Set(Shorts(), coding.zero_point)),
+        min_(hn::Set(Bytes(), coding.min)),
+        max_(hn::Set(Bytes(), coding.max)),
+        flip_(hn::Set(Bytes(), coding.flip)) {}
+
+  HWY_INLINE void store(Ints a, Ints b, Ints c, Ints d, std::byte* to) const {
+    const auto bytes =
+        pack(hn::SaturatedAdd(pack(a, b), zero_point_), hn::SaturatedAdd(pack(c, d), zero_point_));
+    hn::StoreU(hn::Xor(hn::Min(hn::Max(bytes, min_), max_), flip_), Bytes(),
+               reinterpret_cast<uint8_t*>(to));
+  }
+
+ private:
+  using Shorts = hn::ScalableTag<int16_t>;
+  using Bytes = hn::ScalableTag<uint8_t>;
+  using ShortVector = hn::Vec<Shorts>;
+  using ByteVector = hn::Vec<Bytes>;
+
+  // x86 packs within 128-bit blocks; one permutation at the end undoes that for both steps.
+#if FERRULE_X86_BITS == 512
+  static HWY_INLINE ShortVector pack(Ints a, Ints b) { return {_mm512_packs_epi32(a.raw, b.raw)}; }
+  static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return {_mm512_permutexvar_epi32(order, _mm512_packus_epi16(a.raw, b.raw))};
+  }
+#elif FERRULE_X86_BITS == 256
+  static HWY_INLINE ShortVector pack(Ints a, Ints b) { return {_mm256_packs_epi32(a.raw, b.raw)}; }
+  static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    return {_mm256_permutevar8x32_epi32(_mm256_packus_epi16(a.raw, b.raw), order)};
+  }
+#elif FERRULE_X86_BITS == 128
+  static HWY_INLINE ShortVector pack(Ints a, Ints b) { return {_mm_packs_epi32(a.raw, b.raw)}; }
+  static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
+    return {_mm_packus_epi16(a.raw, b.raw)};
+  }
+#else
+  static HWY_INLINE ShortVector pack(Ints a, Ints b) {
+    return ShortVector(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw));
+  }
+  static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
+    return ByteVector(vqmovun_high_s16(vqmovun_s16(a.raw), b.raw));
+  }
+#endif
+
+  ShortVector zero_point_;
+  ByteVector min_;
+  ByteVector max_;
+  ByteVector flip_;
+#endif
+};
+
+/// The bytes of kCount vectors of output steps, in order, ready to be copied to their places.
+template <size_t kCount>
+struct NarrowedBytes {
+  HWY_INLINE NarrowedBytes(const Ints (&steps)[kCount], const ByteWriter& writer) {
+    constexpr size_t kLast = kCount - 1;
+    FERRULE_UNROLL
+    for (size_t i = 0; i < kCount; i += 4) {
+      writer.store(steps[i], steps[std::min(i + 1, kLast)], steps[std::min(i + 2, kLast)],
+                   steps[std::min(i + 3, kLast)], bytes + i * kLanes);
+    }
+  }
+
+  alignas(kVectorBytes) std::byte bytes[(kCount + 3) / 4 * kVectorBytes];
+};
+
+/// Stores `count` bytes, or 4 * kLanes if that is fewer. `steps` must have as many.
+template <size_t kCount>
+HWY_INLINE void store_bytes(const Ints (&steps)[kCount], const ByteWriter& writer, std::byte* to,
+                            size_t count) {
+  if constexpr (kCount == 4) {
+    if (HWY_LIKELY(count >= kVectorBytes)) {
+      return writer.store(steps[0], steps[1], steps[2], steps[3], to);
+    }
+  }
+  copy_few<kVectorBytes / 2>(to, NarrowedBytes(steps, writer).bytes, count);
+}
+
+FERRULE_END_KERNELS

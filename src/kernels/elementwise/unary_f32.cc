@@ -1,0 +1,103 @@
+#include "kernels/elementwise/functions-inl.h"
+
+FERRULE_BEGIN_KERNELS
+namespace {
+
+HWY_INLINE Floats clamp(Floats x, const UnaryParams& params) {
+  return clamp_floats(x, params.min, params.max);
+}
+HWY_INLINE Floats leaky_relu(Floats x, const UnaryParams& params) {
+  return hn::IfThenElse(hn::Gt(x, hn::Zero(kF32)), x, hn::Mul(x, constant(params.scale)));
+}
+
+/// For a function that has no constants.
+template <Floats (*kFunction)(Floats)>
+HWY_INLINE Floats plain(Floats x, const UnaryParams& /*params*/) {
+  return kFunction(x);
+}
+
+HWY_INLINE Floats magnitude(Floats x) { return hn::Abs(x); }
+HWY_INLINE Floats negate(Floats x) { return hn::Neg(x); }
+HWY_INLINE Floats square(Floats x) { return hn::Mul(x, x); }
+HWY_INLINE Floats inverse_root(Floats x) { return hn::Div(constant(1), square_root(x)); }
+HWY_INLINE Floats swish(Floats x) { return hn::Div(x, one_plus_decay(x)); }
+
+HWY_INLINE Floats hard_swish(Floats x) {
+  return hn::Mul(hn::Mul(x, constant(1.0F / 6)), clamp_floats(hn::Add(x, constant(3)), 0, 6));
+}
+
+HWY_INLINE Floats elu(Floats x) {
+  const Floats zero = hn::Zero(kF32);
+  return hn::IfThenElse(hn::Lt(x, zero), exponential_minus_one(at_most(x, zero)), x);
+}
+
+/// Just below overflow the power of two alone is too large, so positive x take half of it.
+HWY_INLINE Floats any_exponential(Floats x) {
+  const Floats halved = hn::IfThenElseZero(hn::Gt(x, hn::Zero(kF32)), constant(1));
+  const Floats value =
+      exponential(at_most(x, constant(89)), hn::Sub(constant(127), halved)).value();
+  return hn::Mul(value, hn::Add(halved, constant(1)));
+}
+
+/// The gate is the logistic function of an odd polynomial, a minimax fit. Unlike (1 + erf) / 2 it
+/// does not cancel below zero, and keeps four digits of the smallest results.
+HWY_INLINE Floats gelu(Floats x) {
+  const Floats slope =
+      polynomial(hn::Mul(x, x),
+                 {0x1.988474p0F, 0x1.299dbp-4F, -0x1.e05eacp-15F, -0x1.e0c6c2p-14F, 0x1.28f286p-17F,
+                  -0x1.88cbccp-22F, 0x1.2dc4bep-27F, -0x1.f38346p-34F, 0x1.53b8c4p-41F});
+  return hn::Div(x, one_plus_decay(hn::Mul(x, slope)));
+}
+
+/// (1 + tanh(y)) / 2 is the logistic function of 2y.
+HWY_INLINE Floats gelu_tanh(Floats x) {
+  constexpr float kSlope = 1.5957691216F;  // 2 sqrt(2 / pi)
+  const Floats doubled = hn::Mul(x, polynomial(hn::Mul(x, x), {kSlope, 0.044715F * kSlope}));
+  return hn::Div(x, one_plus_decay(doubled));
+}
+
+template <Floats (*kFunction)(Floats, const UnaryParams&)>
+void map(const std::byte* input, std::byte* output, size_t count,
+         const UnaryParams& shared_params) noexcept {
+  const UnaryParams params = shared_params;  // A copy, which stores to the output cannot alias.
+  const size_t bytes = count * sizeof(float);
+  size_t at = 0;
+  // Four at a time, so that the long chains of an exponential overlap.
+  for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
+    Floats values[4];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) {
+      values[v] = kFunction(load_floats(input + at + v * kVectorBytes), params);
+    }
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) store_floats(values[v], output + at + v * kVectorBytes);
+  }
+  for (; at < bytes; at += kVectorBytes) {
+    store_floats(kFunction(load_floats(input + at), params), output + at,
+                 (bytes - at) / sizeof(float));
+  }
+}
+
+}  // namespace
+
+void add_unary_f32_kernels(KernelTable& table) {
+  table.abs = map<plain<magnitude>>;
+  table.clamp = map<clamp>;
+  table.elu = map<plain<elu>>;
+  table.erf = map<plain<error_function>>;
+  table.exp = map<plain<any_exponential>>;
+  table.gelu = map<plain<gelu>>;
+  table.gelu_tanh = map<plain<gelu_tanh>>;
+  table.hard_swish = map<plain<hard_swish>>;
+  table.leaky_relu = map<leaky_relu>;
+  table.log = map<plain<logarithm>>;
+  table.logistic = map<plain<logistic>>;
+  table.neg = map<plain<negate>>;
+  table.rsqrt = map<plain<inverse_root>>;
+  table.sqrt = map<plain<square_root>>;
+  table.square = map<plain<square>>;
+  table.swish = map<plain<swish>>;
+  table.tanh = map<plain<hyperbolic_tangent>>;
+}
+
+FERRULE_END_KERNELS

@@ -1,0 +1,82 @@
+// Matrix products for convolutions and fully connected layers. A row is an output pixel, and a
+// column is an output channel.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/core/bytes.h"
+
+namespace ferrule::kernels {
+
+/// Multiplies many rows by one panel of columns.
+///
+/// A row's values lie in a few segments, at the same offsets from the start of every row. The
+/// window of a convolution over a padded image has that form, so it needs neither a copy of its own
+/// nor a table of pointers per tap.
+struct GemmArgs {
+  const std::byte* const* rows = nullptr;
+  size_t row_count = 0;
+  const size_t* segment_offsets = nullptr;
+  size_t segment_count = 0;
+  /// A whole number of groups.
+  size_t segment_bytes = 0;
+
+  /// For each vector of columns its biases (float) or its scale block (8-bit); then the weights as
+  /// [segment][group][column][value in the group].
+  /// A float kernel prefetches what follows, which should be the next panel to be used.
+  const std::byte* panel = nullptr;
+  /// How many of the panel's columns exist. Only its last vector can be partly filled.
+  size_t columns = 0;
+
+  std::byte* output = nullptr;
+  /// In bytes, as all strides are.
+  size_t output_stride = 0;
+  OutputStage stage;
+  /// 8-bit only: stores whole vectors of floats, less the zero point, as a depthwise kernel reads
+  /// them.
+  bool stores_floats = false;
+  /// 8-bit only: stores whole vectors of the int32 sums as they are.
+  bool stores_sums = false;
+
+  /// Float only: added to the first `residual_columns` columns before the clamp. It may be the
+  /// output.
+  const std::byte* residual = nullptr;
+  size_t residual_stride = 0;
+  size_t residual_columns = 0;
+};
+
+using GemmFunction = void (*)(const GemmArgs& args) noexcept;
+
+/// A kernel that keeps `rows` by `vectors` vectors of sums in registers.
+struct GemmTile {
+  size_t rows = 0;
+  size_t vectors = 0;
+  GemmFunction run = nullptr;
+};
+
+/// What a GEMM's rows must hold.
+enum class RowFormat : uint8_t {
+  float32,
+  int16,  ///< The value less its zero point.
+  uint8,  ///< The unsigned form of the byte; the bias makes up for the zero point.
+  int8,   ///< That, less 128.
+};
+
+/// The kernels for one way of multiplying.
+struct GemmFamily {
+  RowFormat row_format = RowFormat::float32;
+  /// The size of a packed weight.
+  size_t weight_bytes = 0;
+  /// How many neighbouring values of a row one instruction multiplies and sums into a lane.
+  size_t group = 1;
+  /// Entry i is i + 1 vectors wide. Those that do not fit the registers are empty.
+  std::array<GemmTile, 4> tiles;
+  /// For matrix-vector products: one row, and enough columns to hide the latency of the sums.
+  GemmTile wide_row;
+  /// Whether it is the best for matrix-vector products alone.
+  bool only_for_one_row = false;
+};
+
+}  // namespace ferrule::kernels

@@ -1,0 +1,86 @@
+#include "kernels/core/quantized-inl.h"
+
+FERRULE_BEGIN_KERNELS
+namespace {
+
+HWY_INLINE Floats blend_floats(const void* first, const void* second, const Blend& blend) {
+  return hn::MulAdd(load_floats(first), hn::Set(kF32, blend.first_weight),
+                    hn::Mul(load_floats(second), hn::Set(kF32, blend.second_weight)));
+}
+
+void blend_pixels(const std::byte* row, const Blend* blends, size_t pixels, size_t channels,
+                  float* output) noexcept {
+  for (size_t x = 0; x < pixels; ++x, output += channels) {
+    const Blend blend = blends[x];
+    for (size_t c = 0; c < channels; c += kLanes) {
+      const std::byte* const from = row + c * sizeof(float);
+      // What spills past this pixel is overwritten by the next.
+      store_floats(blend_floats(from + blend.first, from + blend.second, blend), output + c);
+    }
+  }
+}
+
+void blend_rows_f32(const float* first, const float* second, const Blend& shared_blend,
+                    size_t count, std::byte* output) noexcept {
+  const Blend blend = shared_blend;
+  for (size_t i = 0; i < count; i += kLanes) {
+    // An enlarged image is mostly written to memory that no cache holds.
+    prefetch(reinterpret_cast<uintptr_t>(output) + i * sizeof(float) + 2048);
+    store_floats(blend_floats(first + i, second + i, blend), output + i * sizeof(float), count - i);
+  }
+}
+
+void blend_rows_i8(const float* first, const float* second, const Blend& blend, size_t count,
+                   std::byte* output) noexcept {
+  const ByteWriter writer({.flip = 0x80, .zero_point = 128});
+  const Ints first_weight = hn::Set(kI32, static_cast<int32_t>(blend.first_weight));
+  const Ints second_weight = hn::Set(kI32, static_cast<int32_t>(blend.second_weight));
+  for (size_t i = 0; i < count; i += 4 * kLanes) {
+    Ints steps[4];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) {
+      const size_t at = std::min(i + v * kLanes, count - 1);
+      const Ints sum = hn::Add(hn::Mul(nearest_ints(load_floats(first + at)), first_weight),
+                               hn::Mul(nearest_ints(load_floats(second + at)), second_weight));
+      const Ints nudge = hn::Add(hn::Set(kI32, 1 << 19), hn::ShiftRight<31>(sum));
+      steps[v] = hn::ShiftRight<20>(hn::Add(sum, nudge));
+    }
+    store_bytes(steps, writer, output + i, count - i);
+  }
+}
+
+HWY_INLINE Floats corner(const std::byte* from, float row_weight, float column_weight) {
+  const Floats values = hn::ConvertTo(kF32, load_bytes(from));
+  return hn::Mul(hn::Mul(values, hn::Set(kF32, row_weight)), hn::Set(kF32, column_weight));
+}
+
+void blend_corners_u8(const std::byte* top, const std::byte* bottom, const Blend& rows,
+                      const Blend* columns, size_t pixels, size_t channels,
+                      std::byte* output) noexcept {
+  const ByteWriter writer({});
+  const float up = rows.first_weight;
+  const float down = rows.second_weight;
+  for (size_t x = 0; x < pixels; ++x, output += channels) {
+    const auto [left_at, right_at, left, right] = columns[x];
+    for (size_t c = 0; c < channels; c += kLanes) {
+      Floats sum =
+          hn::Add(corner(top + left_at + c, up, left), corner(bottom + left_at + c, down, left));
+      sum = hn::Add(sum, corner(top + right_at + c, up, right));
+      sum = hn::Add(sum, corner(bottom + right_at + c, down, right));
+      const Ints steps[1] = {hn::ConvertTo(kI32, hn::Add(sum, hn::Set(kF32, 0.5F)))};
+      copy_few<kLanes>(output + c, NarrowedBytes(steps, writer).bytes,
+                       std::min(channels - c, kLanes));
+    }
+  }
+}
+
+}  // namespace
+
+void add_resize_kernels(KernelTable& table) {
+  table.blend_pixels = blend_pixels;
+  table.blend_rows_f32 = blend_rows_f32;
+  table.blend_rows_i8 = blend_rows_i8;
+  table.blend_corners_u8 = blend_corners_u8;
+}
+
+FERRULE_END_KERNELS
