@@ -9,12 +9,12 @@
 #include "bench/measure.h"
 #include "bench_html.h"
 #include "command.h"
+#include "compiler/partitioner.h"
+#include "compiler/specialize.h"
 #include "fallback_output.h"
 #include "input_flags.h"
 #include "json.h"
 #include "model_flags.h"
-#include "runtime/partitioner.h"
-#include "runtime/specialize.h"
 #include "text.h"
 
 namespace ferrule::cli {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "diff/html.h"
 #include "text.h"
-#include "verify/html.h"
 
 namespace ferrule::cli {
 namespace {

@@ -6,15 +6,15 @@
 
 #include "base/file.h"
 #include "command.h"
+#include "compiler/program_impl.h"
+#include "diff/diff_html.h"
+#include "diff/reduce.h"
+#include "diff/verdict.h"
 #include "diff_output.h"
 #include "diff_runner.h"
 #include "input_flags.h"
 #include "model_flags.h"
-#include "runtime/program_impl.h"
 #include "tensor/generate.h"
-#include "verify/diff_html.h"
-#include "verify/reduce.h"
-#include "verify/verdict.h"
 
 namespace ferrule::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "diff/verdict.h"
 #include "text.h"
-#include "verify/verdict.h"
 
 namespace ferrule::cli {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "bench/measure.h"
 #include "command.h"
+#include "compiler/partitioner.h"
 #include "data/evaluate.h"
 #include "data/labels.h"
 #include "input_flags.h"
@@ -11,7 +12,6 @@
 #include "label_flags.h"
 #include "model_flags.h"
 #include "progress_bar.h"
-#include "runtime/partitioner.h"
 #include "text.h"
 
 namespace ferrule::cli {

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "base/memory_account.h"
+#include "compiler/specialize.h"
 #include "graph/validate.h"
 #include "image_flags.h"
-#include "runtime/specialize.h"
 
 namespace ferrule::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "runtime/precision.h"
+#include "compiler/precision.h"
 
 namespace ferrule::cli {
 namespace {

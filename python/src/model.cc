@@ -8,8 +8,8 @@
 #include "arrays.h"
 #include "base/fail.h"
 #include "bindings.h"
+#include "compiler/precision.h"
 #include "graph/graph.h"
-#include "runtime/precision.h"
 
 namespace ferrule::python {
 namespace {

@@ -11,14 +11,14 @@
 #include "base/fail.h"
 #include "bench/measure.h"
 #include "bench/profile.h"
+#include "compiler/program_impl.h"
+#include "compiler/specialize.h"
+#include "diff/compare.h"
 #include "ferrule/execution.h"
 #include "formats/import.h"
 #include "graph/validate.h"
-#include "runtime/program_impl.h"
-#include "runtime/specialize.h"
 #include "tensor/convert.h"
 #include "tensor/generate.h"
-#include "verify/compare.h"
 
 namespace ferrule {
 namespace {

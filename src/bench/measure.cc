@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/program_impl.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "runtime/program_impl.h"
 
 namespace ferrule {
 namespace {

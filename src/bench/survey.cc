@@ -9,9 +9,9 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "bench/measure.h"
+#include "compiler/load.h"
+#include "compiler/program_impl.h"
 #include "graph/validate.h"
-#include "runtime/load.h"
-#include "runtime/program_impl.h"
 
 namespace ferrule {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "c/boundary.h"
-#include "runtime/precision.h"
+#include "compiler/precision.h"
 
 using namespace ferrule;
 using namespace ferrule::c;

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "data/image_formats.h"
+#include "data/codecs/image_formats.h"
 #include "data/read_file.h"
 
 namespace ferrule::processing {

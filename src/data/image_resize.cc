@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "data/image_formats.h"
+#include "data/codecs/image_formats.h"
 #include "ferrule/image.h"
 
 namespace ferrule::processing {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "data/image_formats.h"
+#include "data/codecs/image_formats.h"
 #include "ferrule/image.h"
 
 namespace ferrule::processing {

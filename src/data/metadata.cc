@@ -4,13 +4,13 @@
 #include <cctype>
 #include <utility>
 
+#include "compiler/program_impl.h"
+#include "data/codecs/zip.h"
 #include "data/labels.h"
 #include "data/metadata_generated.h"
 #include "data/read_file.h"
 #include "data/values.h"
-#include "data/zip.h"
 #include "formats/tflite/reader.h"
-#include "runtime/program_impl.h"
 
 namespace ferrule::processing {
 namespace {

@@ -20,7 +20,7 @@ struct Selection {
   std::map<TensorId, Tensor> measured_shapes;
 };
 
-/// Chooses as formats/cut.h describes. `callees` are the module's graphs, if `graph` calls any.
+/// Chooses as formats/extract.h describes. `callees` are the module's graphs, if `graph` calls any.
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
                            std::span<const Graph> callees = {});
 

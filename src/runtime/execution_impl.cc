@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "compiler/specialize.h"
 #include "runtime/bound_memory.h"
-#include "runtime/specialize.h"
 #include "tensor/convert.h"
 
 namespace ferrule {

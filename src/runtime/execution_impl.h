@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "compiler/program_impl.h"
 #include "ferrule/execution.h"
+#include "runtime/execution_state.h"
 #include "runtime/plan_runner.h"
-#include "runtime/program_impl.h"
-#include "runtime/session.h"
 
 namespace ferrule {
 

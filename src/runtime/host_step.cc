@@ -5,8 +5,8 @@
 
 #include "ferrule/error.h"
 #include "graph/run_node.h"
-#include "runtime/callee.h"
-#include "runtime/session.h"
+#include "runtime/execution_state.h"
+#include "runtime/subgraph_runner.h"
 
 namespace ferrule {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/arithmetic.h"
 #include "base/interrupt.h"
 #include "graph/node_operands.h"
+#include "runtime/execution_state.h"
 #include "runtime/host_step.h"
-#include "runtime/session.h"
 
 namespace ferrule {
 

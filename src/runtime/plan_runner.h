@@ -8,9 +8,9 @@
 
 #include "base/aligned_buffer.h"
 #include "base/memory_account.h"
+#include "compiler/plan.h"
 #include "ferrule/scheduler.h"
 #include "ops/core/host.h"
-#include "runtime/plan.h"
 
 namespace ferrule {
 

@@ -5,8 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "data/codecs/wav.h"
 #include "data/metadata.h"
-#include "data/wav.h"
 #include "ferrule/graph_builder.h"
 #include "graph/graph.h"
 #include "support/refusal.h"

@@ -1,6 +1,6 @@
 // A .npy or .npz file, read and converted for inputs of several types.
+#include "data/codecs/npz.h"
 #include "data/input.h"
-#include "data/npz.h"
 #include "fuzzer.h"
 #include "tensor/npy.h"
 

@@ -1,6 +1,6 @@
 // A BMP, PNG, JPEG or WAV file, decoded and fitted to an input.
+#include "data/codecs/wav.h"
 #include "data/input.h"
-#include "data/wav.h"
 #include "fuzzer.h"
 
 /// A header may rightly claim an image of 800 MB. This turns it into std::bad_alloc.

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "ferrule/execution.h"
-#include "graph/errors.h"
+#include "support/errors.h"
 
 namespace ferrule::testing {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include "graph/errors.h"
 #include "ops/core/unsupported.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
@@ -10,6 +9,7 @@
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/reshape.h"
+#include "support/errors.h"
 
 namespace ferrule::testing {
 namespace {

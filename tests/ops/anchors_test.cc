@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/draft.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/linear/matmul.h"
@@ -24,6 +23,7 @@
 #include "ops/spatial/pool.h"
 #include "ops/spatial/resize_image.h"
 #include "ops/spatial/transpose_conv.h"
+#include "ops/suite/draft.h"
 
 namespace ferrule::testing {
 namespace {

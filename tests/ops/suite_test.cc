@@ -1,5 +1,5 @@
 // Every recipe, on the processor's backends and instruction sets, against the reference.
-// ops/cases.h says how to run more cases, or one.
+// ops/suite/cases.h says how to run more cases, or one.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
@@ -9,14 +9,14 @@
 #include <map>
 
 #include "base/thread_pool.h"
-#include "ops/cases.h"
+#include "compiler/program_impl.h"
 #include "ops/core/unsupported.h"
-#include "ops/erratic_scheduler.h"
-#include "ops/guarded_run.h"
 #include "ops/sequence/recurrent_scan.h"
 #include "ops/spatial/conv.h"
-#include "ops/tolerance.h"
-#include "runtime/program_impl.h"
+#include "ops/suite/cases.h"
+#include "ops/suite/erratic_scheduler.h"
+#include "ops/suite/guarded_run.h"
+#include "ops/suite/tolerance.h"
 
 namespace ferrule::testing {
 namespace {

@@ -1,11 +1,11 @@
 // The suite is only as good as its judge, so the judge gets wrong answers to reject.
-#include "ops/tolerance.h"
+#include "ops/suite/tolerance.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "ops/layers.h"
+#include "ops/suite/layers.h"
 
 namespace ferrule::testing {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/thread_pool.h"
 #include "ferrule/execution.h"
-#include "runtime/networks.h"
+#include "support/networks.h"
 
 namespace {
 

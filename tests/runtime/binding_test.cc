@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "runtime/networks.h"
+#include "support/networks.h"
 #include "support/refusal.h"
 
 namespace ferrule::testing {

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include "ferrule/graph_builder.h"
-#include "graph/errors.h"
 #include "graph/graph_writer.h"
 #include "ops/movement/gather.h"
-#include "runtime/networks.h"
+#include "support/errors.h"
+#include "support/networks.h"
 
 namespace ferrule::testing {
 namespace {

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "ferrule/scheduler.h"
-#include "runtime/networks.h"
+#include "support/networks.h"
 
 namespace ferrule::testing {
 namespace {

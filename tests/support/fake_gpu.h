@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "backends/reference/reference_backend.h"
+#include "compiler/program_impl.h"
 #include "graph/node_operands.h"
-#include "runtime/program_impl.h"
 
 namespace ferrule::testing {
 

@@ -7,7 +7,7 @@
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "formats/limits.h"
-#include "formats/lowering/facts.h"
+#include "formats/lowering/builder_state.h"
 #include "formats/lowering/movement.h"
 #include "graph/calls.h"
 #include "graph/validate.h"

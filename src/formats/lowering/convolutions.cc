@@ -6,7 +6,7 @@
 #include "formats/lowering/builder.h"
 #include "formats/lowering/movement.h"
 #include "formats/lowering/quantization.h"
-#include "formats/lowering/slide.h"
+#include "formats/lowering/window_axis.h"
 #include "ops/movement/pad.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/conv3d.h"

@@ -6,8 +6,8 @@
 #include <limits>
 #include <vector>
 
-#include "formats/lowering/extents.h"
-#include "formats/lowering/term.h"
+#include "formats/lowering/dimensions.h"
+#include "formats/lowering/value.h"
 
 namespace ferrule::lowering {
 

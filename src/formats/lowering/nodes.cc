@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "formats/limits.h"
 #include "formats/lowering/builder.h"
-#include "formats/lowering/facts.h"
+#include "formats/lowering/builder_state.h"
 #include "graph/node_operands.h"
 #include "graph/shape_inference.h"
 #include "ops/core/unsupported.h"

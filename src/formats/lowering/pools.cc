@@ -5,7 +5,7 @@
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/builder.h"
 #include "formats/lowering/movement.h"
-#include "formats/lowering/slide.h"
+#include "formats/lowering/window_axis.h"
 #include "ops/spatial/pool.h"
 
 namespace ferrule::lowering {

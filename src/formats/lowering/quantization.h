@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "formats/lowering/term.h"
+#include "formats/lowering/value.h"
 
 namespace ferrule::lowering {
 

@@ -7,7 +7,7 @@
 #include "formats/lowering/builder.h"
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
-#include "formats/lowering/slide.h"
+#include "formats/lowering/window_axis.h"
 
 namespace ferrule::lowering {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "formats/lowering/term.h"
+#include "formats/lowering/value.h"
 #include "ops/spatial/pool_nd.h"
 
 namespace ferrule::lowering {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "formats/lowering/term.h"
+#include "formats/lowering/value.h"
 
 namespace ferrule::onnx {
 

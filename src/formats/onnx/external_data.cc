@@ -3,7 +3,7 @@
 #include <system_error>
 
 #include "base/fail.h"
-#include "formats/companion.h"
+#include "formats/companion_file.h"
 
 namespace ferrule::onnx {
 

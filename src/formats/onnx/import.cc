@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "formats/onnx/scope.h"
+#include "formats/onnx/name_scope.h"
 #include "formats/protobuf.h"
 
 namespace ferrule::onnx {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/lowering/term.h"
+#include "formats/lowering/value.h"
 
 namespace ferrule::onnx {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "formats/lowering/extents.h"
-#include "formats/onnx/scope.h"
+#include "formats/lowering/dimensions.h"
+#include "formats/onnx/name_scope.h"
 #include "formats/protobuf.h"
 
 namespace ferrule::onnx {

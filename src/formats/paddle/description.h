@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "formats/lowering/term.h"
+#include "formats/lowering/value.h"
 
 namespace ferrule::paddle {
 

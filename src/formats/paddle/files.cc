@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
-#include "formats/companion.h"
+#include "formats/companion_file.h"
 #include "formats/paddle/description.h"
 #include "formats/protobuf.h"
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT
 
-HEADERS = ("include/ferrule/model.h", "src/base/file.h", "src/ops/core/op.h", "src/runtime/plan.h")
+HEADERS = ("include/ferrule/model.h", "src/base/file.h", "src/ops/core/op.h", "src/compiler/plan.h")
 
 
 def check(root: Path, source: str, line: str) -> subprocess.CompletedProcess[str]:
@@ -26,7 +26,7 @@ def check(root: Path, source: str, line: str) -> subprocess.CompletedProcess[str
         ("src/ops/spatial/conv.cc", '#include "ferrule/model.h"'),
         ("src/kernels/simd/gemm.cc", '#include "base/file.h"'),
         ("include/ferrule/tensor.h", "#include <vector>"),
-        ("cli/run.cc", '#include "runtime/plan.h"'),
+        ("cli/run.cc", '#include "compiler/plan.h"'),
     ],
 )
 def test_including_an_earlier_layer_passes(tmp_path: Path, source: str, line: str) -> None:
@@ -37,8 +37,8 @@ def test_including_an_earlier_layer_passes(tmp_path: Path, source: str, line: st
 @pytest.mark.parametrize(
     ("source", "line"),
     [
-        ("src/ops/spatial/conv.cc", '#include "runtime/plan.h"'),
-        ("src/ops/spatial/conv.cc", "#  include <runtime/plan.h>"),
+        ("src/ops/spatial/conv.cc", '#include "compiler/plan.h"'),
+        ("src/ops/spatial/conv.cc", "#  include <compiler/plan.h>"),
         ("src/ops/spatial/conv.cc", '#include "../runtime/plan.h"'),
         ("src/kernels/simd/gemm.cc", '#include "ops/core/op.h"'),
         ("src/kernels/simd/gemm.cc", '#include "ferrule/model.h"'),

@@ -1,0 +1,114 @@
+#include "compiler/compiler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/thread_pool.h"
+#include "compiler/specialize.h"
+
+namespace ferrule {
+namespace {
+
+constexpr size_t kCachedShapes = 32;
+constexpr int kMaxThreads = 1024;
+
+/// Sets `options.threads` to the count that the program reports.
+std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
+  if (options.scheduler) options.threads = options.scheduler->workers();
+  if (options.threads < (options.scheduler ? 1 : 0) || options.threads > kMaxThreads) {
+    fail(ErrorCode::invalid_argument, "cannot run on {} threads; give 1 to {}", options.threads,
+         kMaxThreads);
+  }
+  if (options.scheduler) return options.scheduler;
+  if (options.threads == 1) return make_thread_pool(1);
+  // Threads beyond the processors could only take turns, at a cost.
+  const int processors = available_processors();
+  if (options.threads == 0) options.threads = processors;
+  return make_thread_pool(std::min(options.threads, processors));
+}
+
+}  // namespace
+
+Compiler::Compiler(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend)
+    : model_(model),
+      options_(std::move(options)),
+      scheduler_(choose_scheduler(options_)),
+      signature_(choose_signature(model.module(), options_.signature)),
+      partitioner_(model_.module(), signature_.graph, options_, std::move(backend)),
+      entry_(subgraph(signature_.graph)) {
+  if (!options_.signature.empty()) entry_ = with_ports(*entry_, signature_);
+}
+
+std::shared_ptr<const Graph> Compiler::subgraph(size_t number) const {
+  return {std::shared_ptr<void>(), &model_.module().graphs[number]};  // `model_` owns it.
+}
+
+Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
+                                 const std::vector<Shape>& inputs) {
+  const std::lock_guard lock(mutex_);
+  const auto cached = std::ranges::find_if(
+      recent_, [&](const Entry& entry) { return entry.graph == graph && entry.inputs == inputs; });
+  if (cached != recent_.end()) {
+    recent_.splice(recent_.begin(), recent_, cached);
+    return cached->shaped;
+  }
+  const bool is_entry = graph == entry_;
+  Shaped shaped{is_entry ? resize_entry(model_.module(), graph, inputs)
+                         : resize_graph(model_.module(), *graph, inputs)};
+  // Other graphs are single nodes that come and go, with nothing to fold.
+  FoldedWeights* weights = is_entry || graph.use_count() == 0 ? &weights_[graph.get()] : nullptr;
+  shaped.folded = fold(*shaped.source, {}, weights);
+  shaped.plan = make(shaped.folded,
+                     {.end = static_cast<int>(graph->operators.size()),
+                      .fuse = options_.optimize,
+                      .share_memory = options_.optimize},
+                     partitioner_.start_routing(*graph, is_entry));
+  recent_.push_front({graph, inputs, shaped});
+  if (recent_.size() > kCachedShapes) recent_.pop_back();
+  return shaped;
+}
+
+std::shared_ptr<const Plan> Compiler::plan(const Shaped& shaped, const PlanRequest& request) {
+  const std::lock_guard lock(mutex_);
+  return make(request.overridden.empty() ? shaped.folded
+                                         : fold(*shaped.source, request.overridden, nullptr),
+              request, shaped.plan->routing);
+}
+
+std::shared_ptr<const Plan> Compiler::replan(const Plan& plan, const PlanRequest& request) {
+  const std::lock_guard lock(mutex_);
+  return std::make_shared<const Plan>(
+      make_plan(plan.graph, request, partitioner_, plan.routing, scheduler_->workers()));
+}
+
+std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
+                                            const std::vector<TensorId>& overridden,
+                                            FoldedWeights* weights) const {
+  auto graph = std::make_shared<Graph>(source);
+  fold_constants(*graph, {.scope = options_.optimize ? FoldScope::all : FoldScope::stored_weights,
+                          .variables = overridden,
+                          .weights = weights,
+                          .max_bytes = options_.max_memory});
+  return graph;
+}
+
+std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
+                                           const PlanRequest& request, Routing routing) {
+  if (options_.optimize) {
+    Scope scope{request.begin, request.end, request.keep};
+    for (size_t op = 0; op < routing.directives.size(); ++op) {
+      const Directive& directive = routing.directives[op];
+      if (!directive.backend.empty() || directive.keeps_fp32)
+        scope.apart.insert(static_cast<int>(op));
+    }
+    for (const Node& node : folded->nodes) {
+      if (may_split_sums(node.op)) routing.split_operators.insert(node.source_op);
+    }
+    folded = rewrite(std::move(folded), scope, derived_);
+  }
+  return std::make_shared<const Plan>(make_plan(std::move(folded), request, partitioner_,
+                                                std::move(routing), scheduler_->workers()));
+}
+
+}  // namespace ferrule

@@ -1,0 +1,94 @@
+#include "compiler/islands.h"
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+
+#include "graph/node_operands.h"
+#include "graph/run_node.h"
+
+namespace ferrule {
+namespace {
+
+/// Round figures for one modest core. They are fixed, so that a model is split the same way on
+/// every machine and at every thread count, and gives the same bits.
+constexpr double kHostMacsPerSecond = 4e9;
+constexpr double kHostBytesPerSecond = 8e9;
+/// For a node that the host leaves to the reference.
+constexpr double kReferenceSlowdown = 20;
+
+double bytes_of(const Graph& graph, TensorId id) {
+  return id == TensorId::none ? 0 : static_cast<double>(graph.info(id).byte_size());
+}
+
+double host_seconds(const Graph& graph, const Node& node, const Backend& host) {
+  double bytes = 0;
+  for (const TensorId id : node.inputs) bytes += bytes_of(graph, id);
+  for (const TensorId id : node.outputs) bytes += bytes_of(graph, id);
+  const auto work = static_cast<double>(macs(node.op, NodeOperands(graph, node).view()));
+  const double seconds = work / kHostMacsPerSecond + bytes / kHostBytesPerSecond;
+  return host.refusal(graph, node) ? kReferenceSlowdown * seconds : seconds;
+}
+
+/// The size of what `island` reads from elsewhere, and of what it gives that is read elsewhere.
+double crossing_bytes(const Partition& whole, std::span<const NodeId> island) {
+  const Graph& graph = whole.graph;
+  // The reads of each tensor that are left for other nodes; negative if it comes from outside.
+  std::unordered_map<TensorId, int32_t> other_reads;
+  for (const NodeId id : island) {
+    for (const TensorId input : graph.node(id).inputs) {
+      if (is_computed(graph, input)) --other_reads[input];
+    }
+    for (const TensorId output : graph.node(id).outputs) {
+      other_reads[output] = whole.uses[index_of(output)];
+    }
+  }
+  double bytes = 0;
+  for (const auto& [id, reads] : other_reads) {
+    if (reads != 0) bytes += bytes_of(graph, id);
+  }
+  return bytes;
+}
+
+bool pays_off(const Partition& whole, std::span<const NodeId> island, TransferCost cost,
+              const Backend& host) {
+  double saved = 0;
+  for (const NodeId id : island) saved += host_seconds(whole.graph, whole.graph.node(id), host);
+  return saved > cost.seconds_per_step + cost.seconds_per_byte * crossing_bytes(whole, island);
+}
+
+}  // namespace
+
+std::vector<int> operators_of(const Node& node) {
+  std::vector<int> operators = node.absorbed_ops;
+  operators.push_back(node.source_op);
+  return operators;
+}
+
+std::vector<bool> find_small_islands(const Partition& whole, const Backend& device,
+                                     const Backend& host, bool spare_whole) {
+  const Graph& graph = whole.graph;
+  const auto is_accepted = [&](NodeId id) {
+    return !runs_on_host(graph, graph.node(id)) && !device.refusal(graph, graph.node(id));
+  };
+  std::vector<bool> is_small(graph.operators.size());
+  std::vector<bool> stays(graph.operators.size());
+  for (auto first = whole.nodes.begin(); first != whole.nodes.end();) {
+    const auto last = std::find_if_not(first, whole.nodes.end(), is_accepted);
+    const std::span<const NodeId> island(first, last);
+    const bool is_kept = (spare_whole && island.size() == whole.nodes.size()) ||
+                         pays_off(whole, island, device.transfer_cost(), host);
+    for (const NodeId id : island) {
+      // An operator of several nodes can lie on two islands, and stays if either does.
+      for (const int number : operators_of(graph.node(id))) {
+        const auto op = static_cast<size_t>(number);
+        stays[op] = stays[op] || is_kept;
+        is_small[op] = !stays[op];
+      }
+    }
+    first = last == whole.nodes.end() ? last : last + 1;
+  }
+  return is_small;
+}
+
+}  // namespace ferrule

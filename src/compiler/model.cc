@@ -1,0 +1,76 @@
+#include "ferrule/model.h"
+
+#include "base/fail.h"
+#include "base/file.h"
+#include "compiler/load.h"
+#include "compiler/program_impl.h"
+#include "formats/import.h"
+#include "graph/validate.h"
+
+namespace ferrule {
+namespace {
+
+Model load_from(std::shared_ptr<const FileBytes> file, const LoadOptions& options,
+                std::vector<UnsupportedOperator>* unsupported) {
+  auto module = std::make_shared<Module>(import_model(std::move(file), options));
+  if (unsupported != nullptr) {
+    *unsupported = validate(*module);
+  } else {
+    refuse_unsupported(validate(*module));
+  }
+  return Model(std::move(module));
+}
+
+std::vector<TensorSpec> make_specs(const Graph& graph, const std::vector<TensorId>& ids) {
+  std::vector<TensorSpec> specs;
+  specs.reserve(ids.size());
+  for (const TensorId id : ids) specs.push_back(make_spec(graph, id));
+  return specs;
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported,
+                 const LoadOptions& options) {
+  std::shared_ptr<const FileBytes> file = FileBytes::map(find_model_file(path));
+  try {
+    return load_from(std::move(file), options, unsupported);
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("{}: {}", quote(path.string()), error.what()), error.op(),
+                error.tensor());
+  }
+}
+
+Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
+  return load_model(path, nullptr, options);
+}
+
+Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return load_from(FileBytes::copy(bytes), options, nullptr);
+}
+
+Program Model::compile(const CompileOptions& options) const {
+  return Program(std::make_shared<const ProgramImpl>(*this, options));
+}
+
+std::vector<TensorSpec> Model::inputs() const {
+  return make_specs(module_->graphs.front(), module_->graphs.front().inputs);
+}
+
+std::vector<TensorSpec> Model::outputs() const {
+  return make_specs(module_->graphs.front(), module_->graphs.front().outputs);
+}
+
+std::vector<std::string> Model::operators() const {
+  std::vector<std::string> types;
+  for (const SourceOperator& op : module_->graphs.front().operators) types.push_back(op.type);
+  return types;
+}
+
+std::vector<std::string> Model::signatures() const {
+  std::vector<std::string> names;
+  for (const Signature& signature : module_->signatures) names.push_back(signature.name);
+  return names;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,44 @@
+#include <set>
+
+#include "compiler/program_impl.h"
+#include "compiler/specialize.h"
+#include "ferrule/model.h"
+
+namespace ferrule {
+
+const std::vector<TensorSpec>& Program::inputs() const noexcept { return impl_->inputs(); }
+const std::vector<TensorSpec>& Program::outputs() const noexcept { return impl_->outputs(); }
+int Program::operator_count() const noexcept { return impl_->main_plan().request.end; }
+int Program::threads() const noexcept { return impl_->options().threads; }
+std::string Program::isa() const { return std::string(impl_->backend().target()); }
+size_t Program::arena_bytes() const {
+  return impl_->main_plan().arena_bytes + impl_->main_plan().device_arena_bytes;
+}
+
+Program Program::resized(const std::map<std::string, Shape>& shapes) const {
+  return Program(std::make_shared<const ProgramImpl>(
+      *impl_, input_shapes(impl_->source_graph(), impl_->compiler()->signature(), shapes)));
+}
+
+std::vector<int> Program::fallback_ops() const {
+  std::vector<int> operators;
+  for (const Fallback& fallback : impl_->main_plan().fallbacks) operators.push_back(fallback.op);
+  return operators;
+}
+
+size_t Program::weight_bytes() const {
+  const Plan& plan = impl_->main_plan();
+  std::set<TensorId> counted;
+  size_t bytes = 0;
+  for (const Step& step : plan.steps) {
+    bytes += step.packed_bytes;
+    for (const TensorId id : step.inputs) {
+      if (id != TensorId::none && plan.graph->tensor(id).constant && counted.insert(id).second) {
+        bytes += plan.graph->info(id).byte_size();
+      }
+    }
+  }
+  return bytes;
+}
+
+}  // namespace ferrule

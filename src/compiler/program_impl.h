@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends/backend.h"
+#include "compiler/compiler.h"
+#include "compiler/plan.h"
+#include "ferrule/execution.h"
+#include "ferrule/model.h"
+#include "graph/graph.h"
+
+namespace ferrule {
+
+/// What a Program holds: the graph with its shapes, and a cache of plans.
+class ProgramImpl {
+ public:
+  /// `backend` takes the place of the one that `options` names, unless it is null.
+  ProgramImpl(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend = {});
+  /// The same program for inputs of other shapes.
+  ProgramImpl(const ProgramImpl& sibling, const std::vector<Shape>& inputs);
+
+  const std::shared_ptr<Compiler>& compiler() const noexcept { return compiler_; }
+  const Model& model() const noexcept { return compiler_->model(); }
+  const CompileOptions& options() const noexcept { return compiler_->options(); }
+  /// Which of the module's graphs it runs.
+  size_t graph_index() const noexcept { return compiler_->signature().graph; }
+  /// That graph with the signature's inputs and outputs and concrete shapes, and nothing folded. It
+  /// has the same TensorIds as the graphs of the plans.
+  const Graph& source_graph() const noexcept { return *shaped_.source; }
+  const std::vector<TensorSpec>& inputs() const noexcept { return inputs_; }
+  const std::vector<TensorSpec>& outputs() const noexcept { return outputs_; }
+  const Backend& backend() const noexcept { return compiler_->backend(); }
+  Scheduler& scheduler() const noexcept { return compiler_->scheduler(); }
+
+  /// The plan of a whole run with nothing kept.
+  const Plan& main_plan() const noexcept { return *shaped_.plan; }
+  /// Any variant, from a bounded cache. Safe to call from several threads.
+  std::shared_ptr<const Plan> plan(const PlanRequest& request) const;
+
+  /// Throws when the graph has no such tensor.
+  TensorId resolve(const TensorRef& tensor) const;
+  /// The file's operator that gives `tensor`; -1 for an input or a weight.
+  int producer(TensorId tensor) const noexcept { return producers_[index_of(tensor)]; }
+  /// The last operator that reads it: the operator count for an output, and -1 if none does.
+  int last_reader(TensorId tensor) const noexcept { return last_readers_[index_of(tensor)]; }
+  /// The tensor's value if no input has a part in it, else null.
+  const Tensor* known_value(TensorId tensor) const;
+  /// Throws when a shape depends on the value of a tensor that has a known_value().
+  void check_replaceable(TensorId tensor) const;
+
+ private:
+  void index_operators();
+  void take_shapes(const std::vector<Shape>& inputs);
+
+  std::shared_ptr<Compiler> compiler_;
+  Compiler::Shaped shaped_;
+  std::vector<TensorSpec> inputs_;
+  std::vector<TensorSpec> outputs_;
+  std::vector<int> producers_;
+  std::vector<int> last_readers_;
+
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Graph> fully_folded_;
+  /// The most recently used comes first.
+  mutable std::list<std::shared_ptr<const Plan>> recent_plans_;
+};
+
+TensorSpec make_spec(const Graph& graph, TensorId id);
+
+}  // namespace ferrule

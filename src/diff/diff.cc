@@ -1,0 +1,156 @@
+#include "ferrule/diff.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+#include "compiler/program_impl.h"
+#include "compiler/specialize.h"
+#include "diff/input_check.h"
+#include "diff/trials.h"
+#include "diff/verdict.h"
+#include "tensor/generate.h"
+
+namespace ferrule {
+namespace verify {
+namespace {
+
+/// Holds the inputs to the rules of any run, and gives them the model's quantization.
+std::vector<Tensor> fit_inputs(const Program& program, std::vector<Tensor> inputs) {
+  if (inputs.size() != program.inputs().size()) {
+    fail(ErrorCode::invalid_input, "the model takes {} inputs and was given {}",
+         program.inputs().size(), inputs.size());
+  }
+  Execution execution(program);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    execution.set_input(static_cast<int>(i), inputs[i]);
+    inputs[i] = Tensor::from_bytes(program.inputs()[i].info, inputs[i].bytes());
+  }
+  return inputs;
+}
+
+/// As in a run, inputs set the extents that the file leaves free.
+Program follow_shapes(const Program& program, const std::vector<Tensor>& inputs) {
+  const Graph& graph = program.impl().source_graph();
+  std::vector<Shape> shapes;
+  bool is_changed = false;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const TensorDef& input = graph.tensor(graph.inputs[i]);
+    const bool follows = i < inputs.size() && fits_free_axes(input, inputs[i].shape());
+    is_changed |=
+        shapes.emplace_back(follows ? inputs[i].shape() : input.info.shape) != input.info.shape;
+  }
+  return is_changed ? Program(std::make_shared<const ProgramImpl>(program.impl(), shapes))
+                    : program;
+}
+
+bool check_inputs(const Program& program, const std::vector<Tensor>& inputs, Findings& findings) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const auto problem = find_input_problem(inputs[i])) {
+      findings.blame(
+          {DiffCause::input,
+           {},
+           fmt::format("input {} ({}) {}", i, quote(program.inputs()[i].name), *problem)});
+      return false;
+    }
+  }
+  return true;
+}
+
+/// Says why each operator that a complete trial passed over was not tested.
+void explain_untested(const Comparison& comparison, Findings& findings) {
+  const Graph& graph = *comparison.program.impl().main_plan().graph;
+  std::vector<bool> has_node(graph.operators.size());
+  for (const Node& node : graph.nodes) has_node[static_cast<size_t>(node.source_op)] = true;
+  for (OperatorDiff& op : findings.report().ops) {
+    if (op.cumulative_error || !op.note.empty()) continue;
+    if (!has_node[static_cast<size_t>(op.index)]) {
+      op.note = "not run: folded into a constant";
+      op.isolated_error = op.cumulative_error = 0;
+    } else {
+      op.note = comparison.twin ? "no match in the twin"
+                                : "not run: it cancels out, or no output needs it";
+    }
+  }
+}
+
+/// Keeping operators in float32 changes what is fused and rewritten around them, which can expose
+/// other results to float16. So the advice is tried, and extended until it holds.
+void complete_advice(const Comparison& comparison, Findings& findings) {
+  const ProgramImpl& program = comparison.program.impl();
+  const std::vector<int>& advised = findings.report().keep_fp32;
+  for (size_t tried = 0; advised.size() > tried;) {
+    tried = advised.size();
+    CompileOptions options = program.options();
+    for (const int op : advised) options.keep_fp32.push_back(std::to_string(op));
+    Comparison retry = comparison;
+    retry.program = program.model().compile(options);
+    Findings outcome(program.source_graph());
+    for (int trial = 0; trial < comparison.trials; ++trial) {
+      try_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), outcome);
+    }
+    if (outcome.report().ok) return;
+    findings.advise_fp32(outcome.report().keep_fp32);
+    if (advised.size() == tried) {
+      findings.remark("uncured", "With the flag below, this remains: " + outcome.fault()->what);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol) {
+  if (!atol && !rtol) return std::nullopt;
+  for (const double value : {atol.value_or(0), rtol.value_or(0)}) {
+    if (!std::isfinite(value) || value < 0) {
+      fail(ErrorCode::invalid_argument, "a tolerance must be finite and not negative, not {}",
+           value);
+    }
+  }
+  return Allowance{atol.value_or(0), rtol.value_or(0)};
+}
+
+Findings run_comparison(const Comparison& comparison) {
+  if (comparison.trials < 1) {
+    fail(ErrorCode::invalid_argument, "cannot make {} trials; give 1 or more", comparison.trials);
+  }
+  if (comparison.runner && comparison.twin) {
+    fail(ErrorCode::invalid_argument, "give a runner or a candidate model, not both");
+  }
+  const auto run_trial = comparison.runner ? try_runner : comparison.twin ? try_twin : try_backend;
+  Findings findings(comparison.program.impl().source_graph());
+  for (int trial = 0; trial < comparison.trials && !findings.report().runner_error; ++trial) {
+    findings.start_trial(trial);
+    const std::vector<Tensor> inputs = fit_inputs(comparison.program, comparison.inputs(trial));
+    if (!check_inputs(comparison.program, inputs, findings)) break;
+    run_trial(comparison, inputs, findings);
+  }
+  if (!findings.outputs().empty()) explain_untested(comparison, findings);
+  if (findings.report().ok) findings.report().keep_fp32.clear();
+  complete_advice(comparison, findings);
+  findings.report().verdict = write_verdict(comparison, findings);
+  return findings;
+}
+
+}  // namespace verify
+
+DiffReport diff(const Model& model, const DiffOptions& options) {
+  return diff(model.compile({.backend = options.runner ? "reference" : options.backend}), options);
+}
+
+DiffReport diff(const Program& compiled, const DiffOptions& options) {
+  const Program program = for_inputs(compiled, options.inputs);
+  const auto inputs = [&](int trial) {
+    std::vector<Tensor> tensors = options.inputs;
+    for (size_t i = 0; options.inputs.empty() && i < program.inputs().size(); ++i) {
+      tensors.push_back(
+          generate(program.inputs()[i].info, {}, options.seed + static_cast<uint64_t>(trial), i));
+    }
+    return tensors;
+  };
+  return verify::run_comparison({verify::follow_shapes(program, options.inputs), options.runner,
+                                 options.candidate, inputs, options.trials,
+                                 verify::make_tolerance(options.atol, options.rtol)})
+      .report();
+}
+
+}  // namespace ferrule

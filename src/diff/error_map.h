@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "diff/compare.h"
+
+namespace ferrule::verify {
+
+/// Where in a tensor the elements beyond their bound lie. The last axis is taken as channels, the
+/// one before it as columns and the one before that as rows, as in NHWC.
+struct ErrorMap {
+  /// The share of wrong elements in each cell of a grid, row by row. In a large tensor a cell
+  /// stands for several rows and columns.
+  struct Grid {
+    int64_t rows = 0;
+    int64_t columns = 0;
+    std::vector<float> shares;
+  };
+
+  Shape shape;
+  int64_t wrong = 0;
+  Grid by_position;
+  /// One row.
+  Grid by_channel;
+  /// What the layout suggests, as a sentence; empty when it shows nothing.
+  std::string pattern;
+};
+
+ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& allowance);
+
+}  // namespace ferrule::verify

@@ -1,0 +1,79 @@
+#include "diff/reduce.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/file.h"
+#include "tensor/npy.h"
+
+namespace ferrule::verify {
+namespace {
+
+void save_numbered(const std::filesystem::path& folder, std::string_view prefix,
+                   const std::vector<Tensor>& tensors) {
+  const auto path = [&](size_t i) { return folder / fmt::format("{}_{}.npy", prefix, i); };
+  for (size_t i = 0; i < tensors.size(); ++i) write_npy(path(i), tensors[i]);
+  // Those of an earlier reproducer would pass for part of this one.
+  std::error_code ignored;
+  for (size_t i = tensors.size(); std::filesystem::remove(path(i), ignored);) ++i;
+}
+
+}  // namespace
+
+std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& fault,
+                                 const CompilePiece& compile) {
+  const int count = comparison.program.operator_count();
+  if (fault.cause == DiffCause::input || count == 0) return std::nullopt;
+  const Subject subject(comparison.program);
+  const std::vector<Tensor> inputs = comparison.inputs(fault.trial);
+
+  // Each piece that is tried after a failing one lies inside it, so the last to fail is the best.
+  std::optional<Reproducer> smallest;
+  const auto fails = [&](int begin, int end) {
+    TestCase test = make_test_case(subject, inputs, begin, end);
+    if (test.expected.empty()) return false;
+    // A twin's operator cannot run in the original's piece: the piece shows what it should give.
+    if (!comparison.twin) {
+      const Findings findings = run_comparison({.program = compile(Model::load(test.cut.bytes)),
+                                                .runner = comparison.runner,
+                                                .inputs = [&](int) { return test.inputs; },
+                                                .tolerance = comparison.tolerance});
+      if (!findings.fault() || findings.fault()->cause == DiffCause::input) return false;
+    }
+    smallest = {begin, end, std::move(test)};
+    return true;
+  };
+
+  const bool has_culprit = !fault.ops.empty();
+  const int first = has_culprit ? fault.ops.front() : 0;
+  const int last = has_culprit ? fault.ops.back() : count - 1;
+  int begin = first;
+  int end = last + 1;
+  // A fault of the memory plan shows only with the operators that share the memory.
+  for (int reach = 1; !fails(begin, end); reach *= 2) {
+    if (begin == 0 && end == count) return std::nullopt;
+    begin = std::max(0, first - reach);
+    end = std::min(count, last + 1 + reach);
+  }
+  if (comparison.twin) return smallest;
+  end = bisect(has_culprit ? last + 1 : 1, end, [&](int at) { return fails(begin, at); });
+  bisect(begin + 1, has_culprit ? first + 1 : end, [&](int at) { return !fails(at, end); });
+  return smallest;
+}
+
+std::filesystem::path save_reproducer(const Reproducer& reproducer,
+                                      const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail(ErrorCode::io, "cannot create {}: {}", quote(folder.string()), error.message());
+  const TestCase& test = reproducer.test;
+  std::filesystem::path model = folder / "model";
+  model.replace_extension(test.cut.extension);
+  write_file_atomically(model, {test.cut.bytes});
+  save_numbered(folder, "input", test.inputs);
+  save_numbered(folder, "expected", test.expected);
+  return model;
+}
+
+}  // namespace ferrule::verify

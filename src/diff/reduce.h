@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "diff/findings.h"
+#include "diff/piece.h"
+
+namespace ferrule::verify {
+
+/// The file's operators [begin, end), on which the candidate fails by themselves.
+struct Reproducer {
+  int begin = 0;
+  int end = 0;
+  TestCase test;
+};
+
+/// Compiles a piece of a model as the comparison's program was compiled.
+using CompilePiece = std::function<Program(const Model&)>;
+
+/// The smallest piece round the fault that was seen to fail again; nothing when none does.
+std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& fault,
+                                 const CompilePiece& compile);
+
+/// Writes model.<ext>, input_<i>.npy and expected_<i>.npy, and returns the model's path.
+std::filesystem::path save_reproducer(const Reproducer& reproducer,
+                                      const std::filesystem::path& folder);
+
+}  // namespace ferrule::verify

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runtime/execution_state.h"
+
+namespace ferrule::verify {
+
+/// Runs a model's subgraphs on the reference backend, and remembers what some calls were given.
+class ReferenceHost final : public Host {
+ public:
+  struct Call {
+    size_t graph = 0;
+    std::vector<Tensor> inputs;
+    Variables variables;
+  };
+
+  /// For the same model and limits as `candidate`. Empty `variables` are those of a first run.
+  explicit ReferenceHost(const Compiler& candidate, Variables variables = {});
+
+  std::vector<Value> call(size_t graph, std::span<const Value> inputs) override;
+  Variables& variables() noexcept override { return session_.variables(); }
+  std::shared_ptr<Tensor> allocate(const TensorInfo& info) override {
+    return session_.allocate(info);
+  }
+
+  /// Calls 1, 2, 4, 8 and so on of each graph since the last time, up to a limit: the first turn of
+  /// a loop often works on zeros.
+  std::vector<Call> take_calls();
+
+ private:
+  Session session_;
+  std::map<size_t, size_t> counts_;
+  std::vector<Call> calls_;
+};
+
+}  // namespace ferrule::verify

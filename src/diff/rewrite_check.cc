@@ -1,0 +1,142 @@
+#include "diff/rewrite_check.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "diff/reference_host.h"
+#include "graph/node_operands.h"
+#include "graph/run_node.h"
+#include "ops/quantization/convert.h"
+
+namespace ferrule::verify {
+namespace {
+
+/// A rewrite moves a few roundings. That is far below this share of the largest value that the
+/// merged operators give, whatever cancels between them.
+constexpr double kRewriteError = 1e-4;
+
+/// A reference walk over the nodes that give some tensors.
+struct Walk {
+  Walk(const Compiler& compiler, const Graph& graph, std::span<const TensorId> wanted,
+       std::span<const Tensor> inputs)
+      : nodes(LiveNodes(graph, {0, static_cast<int>(graph.operators.size()), wanted}).nodes),
+        host(compiler),
+        values(graph, &host) {
+    for (const NodeId id : nodes) values.hold(graph.node(id).inputs);
+    values.hold(wanted);
+    values.put(graph.inputs, {inputs.begin(), inputs.end()});
+  }
+
+  std::vector<NodeId> nodes;
+  ReferenceHost host;
+  LiveTensors values;
+};
+
+std::vector<TensorId> results_of(const Graph& graph, std::span<const NodeId> nodes) {
+  std::vector<TensorId> results;
+  for (const NodeId id : nodes) {
+    results.insert(results.end(), graph.node(id).outputs.begin(), graph.node(id).outputs.end());
+  }
+  return results;
+}
+
+class RewriteCheck {
+ public:
+  RewriteCheck(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
+               std::span<const Tensor> inputs, Findings& findings)
+      : plain_(compiler, plain, {}, inputs),
+        rewritten_(compiler, rewritten, results_of(plain, plain_.nodes), inputs),
+        peaks_(plain.operators.size()),
+        findings_(findings) {}
+
+  void run() {
+    for (const NodeId id : plain_.nodes) {
+      const Node& node = plain_.values.graph().node(id);
+      plain_.values.evaluate(node);
+      const std::vector<int> ops = follow(node);
+      for (const TensorId output : node.outputs) compare_result(node, output, ops);
+      plain_.values.retire(node);
+      rewritten_.values.release(node.outputs);
+    }
+  }
+
+ private:
+  /// Evaluates the nodes that took the place of `node`, and returns the operators that they cover.
+  std::vector<int> follow(const Node& node) {
+    const Graph& graph = rewritten_.values.graph();
+    std::vector<int> ops;
+    const auto is_missing = [&](TensorId id) { return !rewritten_.values.values().contains(id); };
+    do {
+      const Node& other = graph.node(rewritten_.nodes.at(next_++));
+      if (is_unchanged(node, other)) {
+        rewritten_.values.put(other.outputs, plain_.values.copy(node.outputs));
+      } else {
+        rewritten_.values.evaluate(other);
+      }
+      rewritten_.values.retire(other);
+      ops.insert(ops.end(), other.absorbed_ops.begin(), other.absorbed_ops.end());
+    } while (std::ranges::any_of(node.outputs, is_missing));
+    ops.push_back(node.source_op);
+    return ops;
+  }
+
+  /// Whether evaluating `other` would only repeat the work.
+  bool is_unchanged(const Node& node, const Node& other) const {
+    const auto same_input = [&](TensorId a, TensorId b) {
+      if (a == TensorId::none || b == TensorId::none) return a == b;
+      return plain_.values[a].info() == rewritten_.values[b].info() &&
+             same_bytes(plain_.values[a], rewritten_.values[b]);
+    };
+    return is_heavy(node) && other.outputs == node.outputs && other.absorbed_ops.empty() &&
+           std::ranges::equal(node.inputs, other.inputs, same_input);
+  }
+
+  bool is_heavy(const Node& node) const {
+    const Graph& graph = plain_.values.graph();
+    return !runs_on_host(graph, node) && macs(node.op, NodeOperands(graph, node).view()) > 0;
+  }
+
+  void compare_result(const Node& node, TensorId id, const std::vector<int>& ops) {
+    const Graph& graph = plain_.values.graph();
+    const Tensor& expected = plain_.values[id];
+    const Tensor& actual = rewritten_.values[id];
+    Allowance allowance;
+    if (is_float(expected.dtype())) {
+      double& own_peak = peaks_[static_cast<size_t>(ops.back())];
+      own_peak = std::max(own_peak, peak(expected));
+      for (const int op : ops) {
+        allowance.absolute =
+            std::max(allowance.absolute, kRewriteError * peaks_[static_cast<size_t>(op)]);
+      }
+    }
+    // An integer layer and the float one that it stands for can round a near tie apart.
+    const auto* convert = node.op.as<ops::Convert>();
+    if (convert != nullptr && convert->ties_to_even) allowance.absolute = 1;
+    Judgement judgement = judge_tensor(graph.tensor(id), expected, actual, allowance);
+    const bool differs = judgement.error > 0;
+    if (judgement.failed()) {
+      findings_.blame({DiffCause::fusion, ops,
+                       fmt::format("the optimiser's rewrite changes the result of {}.",
+                                   describe_operator(graph, ops.back())),
+                       std::move(judgement)});
+    }
+    // Both walks go on from the same values, so that no rounding is judged twice.
+    if (differs) plain_.values.put(id, actual);
+  }
+
+  Walk plain_;
+  Walk rewritten_;
+  size_t next_ = 0;
+  /// By operator, the largest magnitude among its results.
+  std::vector<double> peaks_;
+  Findings& findings_;
+};
+
+}  // namespace
+
+void check_rewrites(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
+                    std::span<const Tensor> inputs, Findings& findings) {
+  if (&plain != &rewritten) RewriteCheck(compiler, plain, rewritten, inputs, findings).run();
+}
+
+}  // namespace ferrule::verify

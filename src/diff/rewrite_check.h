@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "compiler/compiler.h"
+#include "diff/findings.h"
+
+namespace ferrule::verify {
+
+/// The steps of a plan are checked against its own graph, which passes have rewritten. This checks
+/// that graph against the file's, tensor by tensor, with the reference on both sides.
+void check_rewrites(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
+                    std::span<const Tensor> inputs, Findings& findings);
+
+}  // namespace ferrule::verify

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "diff/findings.h"
+
+namespace ferrule::verify {
+
+/// As in the JSON output.
+std::string_view to_string(DiffStatus status) noexcept;
+std::string_view to_string(DiffCause cause) noexcept;
+
+/// The quoted start of a tensor's name. Converters join the names of all that they fuse.
+std::string short_name(std::string_view name);
+
+/// The operators of one step: "operator 3 (CONV_2D) fused with operator 4 (ADD)".
+std::string name_of(const Graph& graph, std::span<const int> ops);
+
+/// "the cpu backend (avx2, 4 threads)", "the runner" or "the twin".
+std::string describe_candidate(const Comparison& comparison);
+
+/// The operators whose quantization was measured, the most harmful first.
+std::vector<const OperatorDiff*> rank_by_loss(const DiffReport& report);
+
+/// The outcome on the first line, then the evidence and what was left untested.
+std::string write_verdict(const Comparison& comparison, const Findings& findings);
+
+}  // namespace ferrule::verify

@@ -1,0 +1,72 @@
+#include "formats/lowering/dimensions.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/builder.h"
+#include "formats/lowering/movement.h"
+#include "ops/movement/reshape.h"
+
+namespace ferrule::lowering {
+namespace {
+
+Term shape_of(Term x) {
+  return x.builder().add(ops::ShapeOf{}, {x},
+                         {DType::int64, Index{x.has_rank() ? x.rank() : kFree}});
+}
+
+int64_t clamp_axis(int64_t axis, int rank) {
+  return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+}
+
+}  // namespace
+
+std::optional<std::vector<int64_t>> known_numbers(const Pieces& pieces) {
+  std::vector<int64_t> all;
+  for (const Piece& piece : pieces) {
+    const auto numbers = piece.term ? piece.term.integers() : piece.numbers;
+    if (!numbers) return std::nullopt;
+    all.insert(all.end(), numbers->begin(), numbers->end());
+  }
+  return all;
+}
+
+Term join(Builder& builder, const Pieces& pieces) {
+  if (const auto numbers = known_numbers(pieces)) return builder.integers(*numbers);
+  std::vector<Term> parts;
+  for (const Piece& piece : pieces) {
+    const Term part = piece.term ? cast(piece.term, DType::int64) : builder.integers(piece.numbers);
+    parts.push_back(part.has_rank() && part.rank() == 1 ? part : reshape(part, {-1}));
+  }
+  return concat(parts, 0);
+}
+
+Term extent(Term x, int64_t axis) {
+  if (const auto fixed = x.fixed_extent(axis)) return x.builder().integer(*fixed);
+  return pick(shape_of(x), 0, axis);
+}
+
+Term extents(Term x, int64_t first, int64_t last) {
+  if (const std::optional<Index>& known = x.form().extents) {
+    first = clamp_axis(first, known->rank());
+    last = std::max(first, clamp_axis(last, known->rank()));
+    const std::vector<int64_t> part(known->begin() + first, known->begin() + last);
+    if (std::ranges::count(part, kFree) == 0) return x.builder().integers(part);
+    if (last == known->rank()) last = kMaxRank;
+  }
+  const Term all = shape_of(x);
+  return first == 0 && last >= kMaxRank ? all : slice(all, {{0, first, last}});
+}
+
+Term element_count(Term x, int64_t first, int64_t last) {
+  return reduce(ops::ReduceKind::prod, extents(x, first, last), {0}, /*keep_dims=*/false);
+}
+
+std::vector<int64_t> axis_range(int64_t first, int64_t last) {
+  std::vector<int64_t> axes(static_cast<size_t>(std::max<int64_t>(last - first, 0)));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,44 @@
+// Extents as int64 terms, on which lowering/arithmetic.h works too. They are constants where the
+// file fixes them, and otherwise nodes that are folded once the shapes of the inputs are known.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "formats/lowering/value.h"
+
+namespace ferrule::lowering {
+
+/// A part of a list of integers: a number, some numbers, or an integer term of rank 0 or 1.
+struct Piece {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Piece(std::integral auto number) : numbers{static_cast<int64_t>(number)} {}
+  Piece(std::vector<int64_t> given) : numbers(std::move(given)) {}
+  Piece(Term given) : term(given) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::vector<int64_t> numbers;
+  Term term;
+};
+/// Such as `{extent(x, 0), heads, -1}`.
+using Pieces = std::vector<Piece>;
+
+/// Their numbers, unless one depends on the inputs.
+std::optional<std::vector<int64_t>> known_numbers(const Pieces& pieces);
+/// The pieces end to end.
+Term join(Builder& builder, const Pieces& pieces);
+
+/// A scalar. The axis may be negative.
+Term extent(Term x, int64_t axis);
+/// The list of the extents of axes [first, last), which are clamped as in a Python slice.
+Term extents(Term x, int64_t first = 0, int64_t last = kMaxRank);
+/// Their product, as a scalar.
+Term element_count(Term x, int64_t first = 0, int64_t last = kMaxRank);
+
+/// first, first + 1, ... below `last`.
+std::vector<int64_t> axis_range(int64_t first, int64_t last);
+
+}  // namespace ferrule::lowering

@@ -1,0 +1,75 @@
+#include "formats/lowering/window_axis.h"
+
+#include "base/fail.h"
+#include "formats/lowering/movement.h"
+
+namespace ferrule::lowering {
+
+size_t spatial_rank(Term x) {
+  if (x.rank() < 3) {
+    fail(ErrorCode::invalid_model, "its input has {} axes and must be [N, C, ...]", x.rank());
+  }
+  return static_cast<size_t>(x.rank() - 2);
+}
+
+std::vector<int32_t> per_axis(const std::vector<int64_t>& given, size_t count, int32_t least,
+                              std::string_view name) {
+  constexpr int64_t kLargest = 1 << 28;
+  if (!given.empty() && given.size() != count) {
+    fail(ErrorCode::invalid_model, "it has {} {} for {} spatial axes", given.size(), name, count);
+  }
+  std::vector<int32_t> values(count, least);
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i] < least || given[i] > kLargest) {
+      fail(ErrorCode::invalid_model, "one of its {} is {} and must be from {} to 2^28", name,
+           given[i], least);
+    }
+    values[i] = static_cast<int32_t>(given[i]);
+  }
+  return values;
+}
+
+std::vector<Slide> slides_of(const Sliding& sliding, size_t count) {
+  const std::vector<int32_t> strides = per_axis(sliding.strides, count, 1, "strides");
+  const std::vector<int32_t> dilations = per_axis(sliding.dilations, count, 1, "dilations");
+  const std::vector<int32_t> before = per_axis(sliding.before, count, 0, "pads");
+  const std::vector<int32_t> after = per_axis(sliding.after, count, 0, "pads");
+  std::vector<Slide> slides(count);
+  for (size_t i = 0; i < count; ++i) {
+    slides[i] = {strides[i], dilations[i]};
+    if (sliding.auto_pad == AutoPad::none) slides[i].margins = {before[i], after[i]};
+  }
+  return slides;
+}
+
+ops::Window window_of(const std::vector<Slide>& slides, AutoPad auto_pad) {
+  const Slide y = slides.size() == 2 ? slides.front() : Slide{};
+  const Slide x = slides.back();
+  return {.stride = {y.stride, x.stride},
+          .dilation = {y.dilation, x.dilation},
+          .padding = auto_pad == AutoPad::none ? Padding::valid : Padding::same,
+          .rows = y.margins,
+          .columns = x.margins,
+          .pads_first = auto_pad == AutoPad::same_lower};
+}
+
+Term channels_last(Term x) { return move_axis(x, 1, -1); }
+Term channels_first(Term x) { return move_axis(x, -1, 1); }
+
+// The transposes are outermost, where they can meet those of the neighbours.
+Term to_image(Term x) {
+  return x.rank() == 3 ? unsqueeze(channels_last(x), {1}) : channels_last(x);
+}
+
+Term from_image(Term image, size_t count) {
+  return channels_first(count == 1 ? squeeze(image, {1}) : image);
+}
+
+Form form_after_window(Term x, DType dtype, std::optional<int64_t> channels) {
+  Index extents = Index::filled(x.rank(), kFree);
+  extents[0] = x.fixed_extent(0).value_or(kFree);
+  extents[x.rank() - 1] = channels.value_or(kFree);
+  return {dtype, extents};
+}
+
+}  // namespace ferrule::lowering

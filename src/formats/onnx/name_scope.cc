@@ -1,0 +1,233 @@
+#include "formats/onnx/name_scope.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "base/fail.h"
+#include "formats/onnx/operators.h"
+#include "graph/calls.h"
+#include "ops/control/custom.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using lowering::Output;
+
+/// Before this one, operators broadcast in another way, or differ in much else.
+constexpr int64_t kOldestOpset = 7;
+
+std::string full_type(const NodeMessage& node) {
+  return node.domain.empty() ? std::string(node.type)
+                             : fmt::format("{}.{}", node.domain, node.type);
+}
+
+std::string printable(const std::string& type) {
+  constexpr size_t kLongest = 200;
+  const bool is_plain = std::ranges::all_of(type, [](unsigned char c) {
+    return c < 128 && (std::isalnum(c) != 0 || c == '.' || c == '_');
+  });
+  return is_plain && type.size() <= kLongest ? type : quote(type.substr(0, kLongest));
+}
+
+/// These give the same numbers for a weight of 4 or 2 bits when it is held in 8.
+bool takes_packed_weights(const NodeMessage& node) {
+  return node.type == "DequantizeLinear" || node.type == "Cast";
+}
+
+Terms add_custom(lowering::Builder& builder, std::shared_ptr<const CustomOperator> code,
+                 const NodeMessage& node, const std::vector<Term>& inputs,
+                 std::span<const Output> outputs) {
+  std::vector<Form> forms;
+  for (const Output& output : outputs) {
+    if (!output.declared) {
+      fail(ErrorCode::unsupported, "the file does not declare the type of its output {}",
+           forms.size());
+    }
+    forms.push_back({output.declared->dtype});
+  }
+  return builder.add_several(ops::Custom{std::move(code), std::as_bytes(std::span(node.encoded))},
+                             inputs, std::move(forms));
+}
+
+}  // namespace
+
+Scope Scope::nested(lowering::Builder& builder) const {
+  if (depth_ == kMaxNesting) {
+    fail(ErrorCode::invalid_model,
+         "a function calls itself, or functions and subgraphs are nested more than {} deep",
+         kMaxNesting);
+  }
+  Scope inner(library_, builder, opsets_);
+  inner.depth_ = depth_ + 1;
+  inner.is_part_ = &builder == &builder_;
+  inner.arguments_ = arguments_;
+  return inner;
+}
+
+Scope Scope::apart(lowering::Builder& builder) const { return nested(builder); }
+
+Scope Scope::within() const {
+  Scope inner = nested(builder_);
+  inner.outer_ = this;
+  return inner;
+}
+
+Scope Scope::enclosed() const {
+  Scope inner(library_, builder_, opsets_);
+  inner.outer_ = this;
+  inner.is_part_ = is_part_;
+  inner.depth_ = depth_;
+  inner.arguments_ = arguments_;
+  return inner;
+}
+
+void Scope::define(std::string_view name, Term term) {
+  if (name.empty() || names_.emplace(name, Named{term}).second) return;
+  fail(ErrorCode::invalid_model, "two tensors of one graph are called {}", quote(name));
+}
+
+const Scope::Named& Scope::named(std::string_view name) const {
+  for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
+    if (const auto found = scope->names_.find(name); found != scope->names_.end())
+      return found->second;
+  }
+  fail(ErrorCode::invalid_model, "{} is not an input, a weight or a result", quote(name));
+}
+
+Term Scope::find(std::string_view name) const {
+  if (name.empty()) return {};
+  const Named& found = named(name);
+  if (found.packed_type != 0) {
+    fail(ErrorCode::unsupported, "{} {}", quote(name), describe_missing_type(found.packed_type));
+  }
+  return found.term;
+}
+
+void Scope::add_weight(const Weight& weight) {
+  const std::string name(weight.name);
+  Term term;
+  if (!weight.value) {
+    term = builder_.add_obstacle(name, weight.obstacle);
+  } else {
+    term = is_part_ ? builder_.constant(weight.value) : builder_.add_weight(name, weight.value);
+  }
+  // Some exporters write a shared weight once for each use. ONNX Runtime takes the last.
+  if (!name.empty()) names_[weight.name] = {term, weight.packed_type};
+}
+
+void Scope::add_weights(const GraphMessage& graph) {
+  for (const std::string_view dense : graph.initializers) add_weight(library_.weights.read(dense));
+  for (const std::string_view sparse : graph.sparse_initializers) {
+    add_weight(library_.weights.read_sparse(sparse));
+  }
+}
+
+Terms Scope::add_nodes(GraphMessage graph) {
+  for (const auto* list : {&graph.value_infos, &graph.outputs}) {
+    for (const std::string_view value : *list) declared_[parse_value_info(value).name] = value;
+  }
+  library_.dependencies.sort(graph.nodes);
+  for (NodeMessage& node : graph.nodes) add_node(std::move(node));
+  Terms outputs;
+  for (const std::string_view output : graph.outputs) {
+    outputs.push_back(find(parse_value_info(output).name));
+    if (!outputs.back()) fail(ErrorCode::invalid_model, "an output of the graph has no name");
+  }
+  return outputs;
+}
+
+void Scope::bind_attributes(NodeMessage& node) const {
+  std::vector<Attribute> bound;
+  for (const Attribute& attribute : node.attributes) {
+    const auto given = std::ranges::find(arguments_, attribute.reference, &Attribute::name);
+    if (attribute.reference.empty()) {
+      bound.push_back(attribute);
+    } else if (given != arguments_.end()) {
+      bound.push_back({attribute.name, given->type, {}, given->encoded});
+    }
+  }
+  node.attributes = std::move(bound);
+}
+
+void Scope::add_node(NodeMessage node) {
+  bind_attributes(node);
+  const std::string type = printable(full_type(node));
+  std::vector<Term> inputs;
+  for (const std::string_view name : node.inputs) {
+    try {
+      inputs.push_back(name.empty() ? Term() : named(name).term);
+    } catch (const Error& error) {
+      fail(error.code(), "an input of an operator of type {} is missing: {}", type, error.what());
+    }
+  }
+  std::vector<Output> outputs;
+  for (const std::string_view name : node.outputs) {
+    const auto found = declared_.find(name);
+    outputs.push_back({std::string(name), found == declared_.end()
+                                              ? std::nullopt
+                                              : parse_value_info(found->second).form});
+  }
+  const auto lowering = [&] { return lower(node, inputs, outputs); };
+  const Terms results = is_part_ ? builder_.add_part(type, inputs, outputs, lowering)
+                                 : builder_.add_operator(type, inputs, outputs, lowering);
+  for (size_t i = 0; i < results.size(); ++i) define(node.outputs[i], results[i]);
+}
+
+int64_t Scope::version_of(std::string_view domain) const {
+  const auto opset = std::ranges::find(opsets_, domain, &Opset::domain);
+  if (opset != opsets_.end()) return opset->version;
+  if (domain.empty()) fail(ErrorCode::invalid_model, "the model does not give its ONNX opset");
+  return 1;
+}
+
+Terms Scope::lower(const NodeMessage& node, std::vector<Term> inputs,
+                   std::span<const Output> outputs) {
+  if (!takes_packed_weights(node)) {
+    for (const std::string_view name : node.inputs) find(name);
+  }
+  const std::string type = full_type(node);
+  if (const auto custom = library_.custom_operators.find(type);
+      custom != library_.custom_operators.end()) {
+    return add_custom(builder_, custom->second, node, inputs, outputs);
+  }
+  const auto function = library_.functions.find({node.domain, node.type, node.overload});
+  if (function != library_.functions.end()) return call(*function->second, node, inputs);
+
+  const Translation* translation = find_translation(type);
+  if (translation == nullptr) fail(ErrorCode::unsupported, "it is not implemented");
+  const int64_t opset = version_of(node.domain);
+  // Not has never changed, so a model of just that may give the first opset.
+  if (node.domain.empty() && opset < kOldestOpset && node.type != "Not") {
+    fail(ErrorCode::unsupported,
+         "opset {} is too old; convert the model with onnx.version_converter", opset);
+  }
+  Source source(*this, node, std::move(inputs), opset);
+  Terms results = translation->lower(source);
+  source.expect_all_read();
+  return results;
+}
+
+Terms Scope::call(const FunctionMessage& function, const NodeMessage& node,
+                  std::span<const Term> inputs) const {
+  if (inputs.size() > function.inputs.size() || node.outputs.size() > function.outputs.size()) {
+    fail(ErrorCode::invalid_model, "it has more inputs or outputs than the function that it calls");
+  }
+  if (std::ranges::count(node.attributes, Attribute::Type::graph, &Attribute::type) > 0) {
+    fail(ErrorCode::unsupported, "it passes a graph to a function");
+  }
+  builder_.charge(function.encoded.size());
+  Scope body = nested(builder_);
+  if (!function.opsets.empty()) body.opsets_ = function.opsets;
+  body.arguments_ = node.attributes;
+  body.arguments_.insert(body.arguments_.end(), function.defaults.begin(), function.defaults.end());
+  for (size_t i = 0; i < function.inputs.size(); ++i) {
+    body.define(function.inputs[i], i < inputs.size() ? inputs[i] : Term());
+  }
+  body.add_nodes(function.body);
+  Terms results;
+  for (const std::string_view name : function.outputs) results.push_back(body.find(name));
+  return results;
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,320 @@
+// Branches and loops.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "formats/lowering/arithmetic.h"
+#include "formats/lowering/movement.h"
+#include "formats/onnx/name_scope.h"
+#include "formats/onnx/source.h"
+#include "ops/control/subgraphs.h"
+
+namespace ferrule::onnx {
+namespace {
+
+using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
+                           // file.
+
+/// What subgraphs take from around them. Constants are copied in; the rest become inputs.
+class Captures {
+ public:
+  explicit Captures(Source& node) {
+    for (const std::string_view name : node.captured_names()) {
+      const Term term = node.scope().find(name);
+      const bool is_stored =
+          !term || (node.builder().stored(term) && !node.builder().is_guessed(term));
+      (is_stored ? stored_ : computed_).push_back({name, term});
+    }
+  }
+
+  void append_to(std::vector<Term>& arguments) const {
+    for (const Capture& capture : computed_) arguments.push_back(capture.term);
+  }
+
+  /// Defines them all, and returns those that it adds as inputs.
+  Terms define_in(Scope& scope) const {
+    Builder& builder = scope.builder();
+    for (const auto& [name, term] : stored_) {
+      scope.define(name, term ? builder.constant(term.builder().stored(term)) : term);
+    }
+    Terms inputs;
+    for (const auto& [name, term] : computed_) {
+      scope.define(
+          name, inputs.emplace_back(builder.add_input_like(std::string(name), term, term.form())));
+    }
+    return inputs;
+  }
+
+ private:
+  struct Capture {
+    std::string_view name;
+    Term term;
+  };
+
+  std::vector<Capture> stored_;
+  std::vector<Capture> computed_;
+};
+
+/// Lowers a subgraph, whose own names hide those around it.
+Terms add_body(const Scope& around, GraphMessage graph, const Terms& arguments) {
+  if (graph.inputs.size() != arguments.size()) {
+    fail(ErrorCode::invalid_model, "its subgraph has {} inputs and is given {}",
+         graph.inputs.size(), arguments.size());
+  }
+  Scope scope = around.enclosed();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    scope.define(parse_value_info(graph.inputs[i]).name, arguments[i]);
+  }
+  scope.add_weights(graph);
+  return scope.add_nodes(std::move(graph));
+}
+
+/// Gives a result the type that its caller expects, if its own is only a guess.
+void add_output_as(Term result, DType dtype) {
+  Builder& builder = result.builder();
+  builder.add_output(builder.is_guessed(result) ? cast(result, dtype) : result);
+}
+
+void expect_results(const Terms& results, size_t count) {
+  if (results.size() == count) return;
+  fail(ErrorCode::invalid_model, "its subgraph has {} outputs and must have {}", results.size(),
+       count);
+}
+
+/// What holds for a tensor that may be either.
+Form either(const Form& a, const Form& b) {
+  if (!a.extents || !b.extents || a.extents->rank() != b.extents->rank()) return {a.dtype};
+  Index extents = *a.extents;
+  for (int axis = 0; axis < extents.rank(); ++axis) {
+    if (extents[axis] != (*b.extents)[axis]) extents[axis] = kFree;
+  }
+  return {a.dtype, extents};
+}
+
+Terms branch(Source& node) {
+  const Term condition = node.input(0);
+  const std::array graphs = {node.graph("then_branch"), node.graph("else_branch")};
+  if (const std::optional<double> known = condition.number()) {
+    Terms results = add_body(node.scope().within(), parse_graph(graphs[*known != 0 ? 0 : 1]), {});
+    expect_results(results, node.output_count());
+    return results;
+  }
+  const Captures captures(node);
+  std::vector<Form> forms;
+  std::array<size_t, 2> numbers{};
+  for (size_t side = 0; side < 2; ++side) {
+    Builder builder(node.builder(), side == 0 ? "then_branch" : "else_branch");
+    Scope scope = node.scope().apart(builder);
+    captures.define_in(scope);
+    const Terms results = add_body(scope, parse_graph(graphs[side]), {});
+    expect_results(results, node.output_count());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (side == 0) forms.push_back(results[i].form());
+      forms[i] = either(forms[i], results[i].form());
+      add_output_as(results[i], forms[i].dtype);
+    }
+    numbers[side] = builder.finish();
+  }
+  std::vector<Term> inputs = {condition};
+  captures.append_to(inputs);
+  return node.builder().add_several(ops::If{numbers[0], numbers[1]}, inputs, std::move(forms));
+}
+
+/// What goes round a loop: these three, what the body changes, what it reads a row of in each turn,
+/// and the captures.
+constexpr size_t kTurn = 0;
+constexpr size_t kLimit = 1;
+constexpr size_t kCondition = 2;
+constexpr size_t kCarried = 3;
+
+/// Loop and Scan, as an ops::While.
+class LoopWriter {
+ public:
+  LoopWriter(Source& node, Term limit, Term condition)
+      : node_(node), captures_(node), state_{node.builder().integer(0), limit, condition} {
+    for (const Term term : state_) forms_.push_back(term.form());
+  }
+
+  /// `form` must hold in every turn.
+  void carry(Term initial, Form form) {
+    state_.push_back(initial);
+    forms_.push_back(std::move(form));
+    ++carried_;
+  }
+  /// After all that is carried.
+  void scan(Term rows) {
+    state_.push_back(rows);
+    forms_.push_back(rows.form());
+  }
+
+  /// Returns the last of the carried values, then the body's other results, stacked.
+  /// `counts_turns` says that the body takes the turn and the condition, and gives the next
+  /// condition.
+  Terms finish(bool counts_turns) {
+    ops::While loop{add_condition()};
+    std::vector<Form> stacked;
+    loop.body_graph = add_turn(counts_turns, stacked);
+    std::vector<Term> inputs = state_;
+    captures_.append_to(inputs);
+    std::vector<Form> forms = forms_;
+    for (size_t i = forms.size(); i < inputs.size(); ++i) forms.push_back(inputs[i].form());
+    for (const Form& row : stacked) {
+      Index none = {0};
+      Index some = {kFree};
+      check_rank(row.extents.value_or(Index()).rank() + 1);
+      for (const int64_t extent : row.extents.value_or(Index())) {
+        none.push_back(std::max<int64_t>(extent, 0));
+        some.push_back(extent);
+      }
+      loop.stacked.push_back({row.dtype, Shape(none)});
+      forms.push_back(row.extents ? row.with(some) : row);
+    }
+    const Terms all = node_.builder().add_several(std::move(loop), inputs, std::move(forms));
+    Terms results(all.begin() + kCarried,
+                  all.begin() + static_cast<ptrdiff_t>(kCarried + carried_));
+    results.insert(results.end(), all.begin() + std::ssize(inputs), all.end());
+    return results;
+  }
+
+ private:
+  Terms add_state(Scope& scope) const {
+    Terms state;
+    for (size_t i = 0; i < state_.size(); ++i) {
+      state.push_back(
+          scope.builder().add_input_like(fmt::format("state {}", i), state_[i], forms_[i]));
+    }
+    const Terms captured = captures_.define_in(scope);
+    state.insert(state.end(), captured.begin(), captured.end());
+    return state;
+  }
+
+  size_t add_condition() const {
+    Builder builder(node_.builder(), "condition");
+    Scope scope = node_.scope().apart(builder);
+    const Terms state = add_state(scope);
+    builder.add_output((state[kTurn] < state[kLimit]) & state[kCondition]);
+    return builder.finish();
+  }
+
+  Terms arguments_for(const GraphMessage& body, const Terms& state, bool counts_turns) const {
+    Terms arguments;
+    if (counts_turns) arguments = {state[kTurn], state[kCondition]};
+    // Some exporters declare these two as lists of one.
+    for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
+      const std::optional<Form> form = parse_value_info(body.inputs[i]).form;
+      if (form && form->extents && form->extents->rank() == 1)
+        arguments[i] = reshape(arguments[i], {1});
+    }
+    for (size_t i = kCarried; i < state_.size(); ++i) {
+      arguments.push_back(i < kCarried + carried_ ? state[i] : gather(state[i], state[kTurn], 0));
+    }
+    return arguments;
+  }
+
+  size_t add_turn(bool counts_turns, std::vector<Form>& stacked) const {
+    Builder builder(node_.builder(), "body");
+    Scope scope = node_.scope().apart(builder);
+    Terms state = add_state(scope);
+    GraphMessage body = parse_graph(node_.graph("body"));
+    const Terms arguments = arguments_for(body, state, counts_turns);
+    const Terms results = add_body(scope, std::move(body), arguments);
+    size_t next = counts_turns ? 1 : 0;
+    expect_results(results, next + std::max(node_.output_count(), carried_));
+    state[kTurn] = state[kTurn] + 1;
+    if (counts_turns) state[kCondition] = reshape(results[0], {});
+    for (size_t i = kCarried; i < kCarried + carried_; ++i)
+      state[i] = keep_form(results[next++], forms_[i]);
+    for (size_t i = 0; i < state.size(); ++i) {
+      add_output_as(state[i], i < forms_.size() ? forms_[i].dtype : state[i].dtype());
+    }
+    for (; next < results.size(); ++next) {
+      builder.add_output(results[next]);
+      stacked.push_back(results[next].form());
+    }
+    return builder.finish();
+  }
+
+  /// The body was lowered for `form`, so the next turn must find it again.
+  static Term keep_form(Term value, const Form& form) {
+    if (!form.extents || value.builder().is_guessed(value)) return value;
+    if (value.has_rank() && value.rank() != form.extents->rank()) {
+      fail(ErrorCode::unsupported, "its body changes the rank of a value that it carries");
+    }
+    if (value.form().extents == form.extents) return value;
+    // Listing the extents one by one makes the run fail if there are more or fewer.
+    Pieces shape;
+    for (const int64_t fixed : *form.extents) {
+      shape.push_back(fixed == kFree ? Piece(extent(value, std::ssize(shape))) : Piece(fixed));
+    }
+    const bool is_free = std::ranges::count(*form.extents, kFree) == form.extents->rank();
+    return is_free && value.has_rank() ? value : reshape(value, shape);
+  }
+
+  Source& node_;
+  Captures captures_;
+  std::vector<Term> state_;
+  std::vector<Form> forms_;
+  size_t carried_ = 0;
+};
+
+Terms loop(Source& node) {
+  Builder& builder = node.builder();
+  const Term limit = node.optional_input(0);
+  const Term condition = node.optional_input(1);
+  LoopWriter writer(node, limit ? reshape(limit, {}) : builder.integer(kToEnd),
+                    condition ? reshape(condition, {}) : builder.scalar(1, DType::boolean));
+  for (const Term initial : node.inputs(2)) {
+    writer.carry(initial, initial.has_rank() ? Form::of_rank(initial.dtype(), initial.rank())
+                                             : initial.form());
+  }
+  return writer.finish(/*counts_turns=*/true);
+}
+
+/// One of Scan's lists, which has an entry for each of `count` tensors.
+std::vector<int64_t> settings(Source& node, std::string_view name, size_t count) {
+  std::vector<int64_t> values = node.integers(name, std::vector<int64_t>(count, 0));
+  if (values.size() == count) return values;
+  fail(ErrorCode::invalid_model, "its {} has {} entries and must have {}", name, values.size(),
+       count);
+}
+
+Terms scan(Source& node) {
+  if (node.opset() < 9) fail(ErrorCode::unsupported, "its form of opset 8 is not implemented");
+  const std::vector<Term> inputs = node.inputs();
+  const int64_t given = node.integer("num_scan_inputs");
+  if (given < 1 || given > std::ssize(inputs) || inputs.size() - given > node.output_count()) {
+    fail(ErrorCode::invalid_model, "it cannot scan {} of its {} inputs", given, inputs.size());
+  }
+  const auto scanned = static_cast<size_t>(given);
+  const size_t carried = inputs.size() - scanned;
+  const std::vector<int64_t> axes = settings(node, "scan_input_axes", scanned);
+  const std::vector<int64_t> directions = settings(node, "scan_input_directions", scanned);
+  LoopWriter writer(node, extent(inputs[carried], axes[0]),
+                    node.builder().scalar(1, DType::boolean));
+  for (size_t i = 0; i < carried; ++i) writer.carry(inputs[i], inputs[i].form());
+  for (size_t i = 0; i < scanned; ++i) {
+    const Term rows = move_axis(inputs[carried + i], axes[i], 0);
+    writer.scan(directions[i] == 0 ? rows : reverse(rows, {0}));
+  }
+  Terms results = writer.finish(/*counts_turns=*/false);
+  const size_t stacked = results.size() - carried;
+  const std::vector<int64_t> result_axes = settings(node, "scan_output_axes", stacked);
+  const std::vector<int64_t> result_directions = settings(node, "scan_output_directions", stacked);
+  for (size_t i = 0; i < stacked; ++i) {
+    Term& rows = results[carried + i];
+    rows = move_axis(result_directions[i] == 0 ? rows : reverse(rows, {0}), 0, result_axes[i]);
+  }
+  return results;
+}
+
+constexpr std::array kOperators = {
+    Translation{"If", branch},
+    Translation{"Loop", loop},
+    Translation{"Scan", scan},
+};
+
+}  // namespace
+
+std::span<const Translation> control_operators() { return kOperators; }
+
+}  // namespace ferrule::onnx

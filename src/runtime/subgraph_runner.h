@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/execution_state.h"
+#include "runtime/plan_runner.h"
+
+namespace ferrule {
+
+/// Runs a graph as a function of whole tensors, planning it again when their shapes change.
+class Callee {
+ public:
+  Callee(Session& session, std::shared_ptr<const Graph> graph)
+      : session_(session), graph_(std::move(graph)), runner_(&session) {}
+
+  std::vector<Value> run(std::span<const Value> inputs);
+
+ private:
+  bool has_shapes(std::span<const Value> inputs) const;
+
+  Session& session_;
+  std::shared_ptr<const Graph> graph_;
+  PlanRunner runner_;
+  /// By TensorId: the inputs and outputs of the call in progress.
+  std::vector<Value> values_;
+};
+
+}  // namespace ferrule

@@ -1,1 +1,0 @@
-# What the comparison tools need beyond the engine.

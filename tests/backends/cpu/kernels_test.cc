@@ -1,0 +1,143 @@
+// The shortcuts of the cpu backend that random operands would seldom put to the test.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "compiler/program_impl.h"
+#include "ferrule/execution.h"
+#include "ferrule/graph_builder.h"
+#include "graph/graph_writer.h"
+#include "ops/linear/matmul.h"
+
+namespace ferrule {
+namespace {
+
+using ::testing::_;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+Tensor run(const Model& model, const CompileOptions& options, const Tensor& input) {
+  Execution execution(model.compile(options));
+  execution.set_input(0, input);
+  execution.run();
+  return execution.output(0);
+}
+
+Tensor noise(const Shape& shape) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  return Tensor::generate<float>(shape, [&](const Index&) { return random() % 2001 / 1000.0 - 1; });
+}
+
+std::vector<std::string> step_names(const Program& program) {
+  std::vector<std::string> names;
+  for (const Step& step : program.impl().main_plan().steps) names.push_back(step.name);
+  return names;
+}
+
+void expect_near(const Tensor& actual, const Tensor& expected, const std::string& isa) {
+  for (size_t i = 0; i < expected.element_count(); ++i) {
+    const float wanted = expected.values<float>()[i];
+    ASSERT_THAT(actual.values<float>()[i], ::testing::NanSensitiveFloatNear(wanted, 1e-3F))
+        << isa << " at " << i;
+  }
+}
+
+TEST(QuantizedAdd, EveryPairOfBytesHasTheReferencesBits) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto any_coding = [&](int trial) {
+    // Scales in small whole ratios put many sums on or beside a tie.
+    const auto steps =
+        static_cast<float>(trial % 2 == 0 ? random() % 6 + 1 : random() % 9999 + 100);
+    return Quantization::per_tensor(steps * 0.0137F, static_cast<int32_t>(random() % 256) - 128);
+  };
+  for (int trial = 0; trial < 24; ++trial) {
+    const Tensor rows = Tensor::generate<int8_t>(
+        {256, 256}, [](const Index& at) { return at[0] - 128; }, any_coding(trial));
+    const Tensor columns = Tensor::generate<int8_t>(
+        {256}, [](const Index& at) { return at[0] - 128; }, any_coding(trial));
+    GraphBuilder graph;
+    const auto x = graph.input("x", DType::int8, rows.shape(), rows.quantization());
+    const ResultOptions result{.quantization = any_coding(trial)};
+    graph.output(trial % 4 < 2 ? graph.add(x, columns, result) : graph.sub(x, columns, result));
+    const Tensor expected = run(graph.build(), {.backend = "reference"}, rows);
+    for (const std::string& isa : devices().isas) {
+      const Tensor actual = run(graph.build(), {.isa = isa, .fallback = false}, rows);
+      EXPECT_TRUE(std::ranges::equal(actual.bytes(), expected.bytes()))
+          << isa << ", trial " << trial;
+    }
+  }
+}
+
+TEST(Winograd, KeepsNanAndInfinityInTheirPlaces) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  Tensor image = noise({1, 16, 16, 32});
+  image.mutable_view<float>().at({0, 5, 6, 3}) = kInfinity;
+  image.mutable_view<float>().at({0, 12, 0, 30}) = std::nanf("");
+  GraphBuilder graph;
+  graph.output(graph.conv2d(graph.input("x", DType::float32, image.shape()), noise({32, 3, 3, 32}),
+                            noise({32}), {.padding = Padding::same}));
+  const Tensor expected = run(graph.build(), {.backend = "reference"}, image);
+  for (const std::string& isa : devices().isas) {
+    ASSERT_THAT(step_names(graph.build().compile({.isa = isa})),
+                ElementsAre(HasSubstr("winograd")));
+    expect_near(run(graph.build(), {.isa = isa}, image), expected, isa);
+  }
+}
+
+TEST(Winograd, AddsOnceAResidualThatItWritesOver) {
+  const Tensor image = noise({1, 16, 16, 32});
+  // The transform writes the first channels of a tile, and leaves the rest to the plain algorithm.
+  Tensor filter = noise({32, 3, 3, 32});
+  filter.mutable_view<float>().at({20, 1, 1, 0}) = std::numeric_limits<float>::infinity();
+  GraphBuilder graph;
+  const auto x = graph.input("x", DType::float32, image.shape());
+  const auto residual = graph.logistic(x);
+  const auto sums = graph.conv2d(x, filter, noise({32}), {.padding = Padding::same});
+  graph.output(graph.transpose(graph.add(sums, residual), {0, 2, 1, 3}));
+  const Tensor expected = run(graph.build(), {.backend = "reference"}, image);
+  for (const std::string& isa : devices().isas) {
+    const Program program = graph.build().compile({.isa = isa});
+    ASSERT_THAT(step_names(program), ElementsAre(_, HasSubstr("winograd"), _));
+    ASSERT_LT(program.arena_bytes(), 2 * image.bytes().size());
+    expect_near(run(graph.build(), {.isa = isa}, image), expected, isa);
+  }
+}
+
+TEST(Resize, MakesNoTablesForAHugeResult) {
+  GraphBuilder graph;
+  graph.output(graph.resize_bilinear(graph.input("x", DType::float32, {1, 1, 2, 1}), {1, 1 << 28},
+                                     Sampling::half_pixel));
+  EXPECT_THAT(graph.build().compile().fallback_ops(), ElementsAre(0));
+}
+
+TEST(MatMul, ListsNoPanelsForAHugeResult) {
+  GraphWriter writer;
+  const TensorId left = writer.add_input("left", {DType::float32, {1, 1}});
+  const TensorId right = writer.add_input("right", {DType::float32, {1, 1 << 28}});
+  writer.add_output(writer.add_operator("product", ops::BatchMatMul{}, {left, right}, {{}})[0]);
+  EXPECT_THAT(Model(writer.finish()).compile().fallback_ops(), ElementsAre(0));
+}
+
+TEST(Fusion, AnInvertedResidualBlockWithAGateTakesFourSteps) {
+  GraphBuilder graph;
+  const auto swish = [&](const GraphBuilder::Value& x) { return graph.mul(x, graph.logistic(x)); };
+  const auto x = graph.input("x", DType::float32, {1, 14, 14, 16});
+  const auto expanded = swish(graph.conv2d(x, noise({64, 1, 1, 16})));
+  const auto filtered = swish(graph.depthwise_conv2d(
+      graph.pad(expanded, {0, 1, 1, 0}, {0, 1, 1, 0}), noise({1, 3, 3, 64})));
+  const auto squeezed = graph.mean(filtered, {1, 2}, {.keep_dims = true});
+  const auto gate = graph.logistic(graph.conv2d(squeezed, noise({64, 1, 1, 64})));
+  graph.output(
+      graph.relu(graph.add(x, graph.conv2d(graph.mul(filtered, gate), noise({16, 1, 1, 64})))));
+  EXPECT_THAT(step_names(graph.build().compile()),
+              ElementsAre(HasSubstr("swish > depthwise3x3-f32 + swish"), "reduce",
+                          HasSubstr("+ logistic"), HasSubstr("gated + residual")));
+  EXPECT_EQ(step_names(graph.build().compile({.optimize = false})).size(), 14U);
+}
+
+}  // namespace
+}  // namespace ferrule

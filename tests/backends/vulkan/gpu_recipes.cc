@@ -1,0 +1,178 @@
+#include "backends/vulkan/gpu_recipes.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "ops/linear/matmul.h"
+#include "ops/movement/blocks.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reverse.h"
+#include "ops/reduction/softmax.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
+#include "ops/suite/layers.h"
+
+namespace ferrule::testing {
+namespace {
+
+/// Floats of every size, most of them where functions bend, after the special ones.
+Tensor wide_range(Draft& d, int largest_exponent) {
+  using Limits = std::numeric_limits<float>;
+  constexpr std::array kSpecial = {0.0F,
+                                   -0.0F,
+                                   1.0F,
+                                   -1.0F,
+                                   2.0F,
+                                   -3.0F,
+                                   0.5F,
+                                   -2.5F,
+                                   Limits::quiet_NaN(),
+                                   Limits::infinity(),
+                                   -Limits::infinity()};
+  return Tensor::generate<float>(Shape{4001}, [&](const Index& at) -> double {
+    if (at[0] < 1000) return kSpecial[d.integer(0, kSpecial.size() - 1)];
+    if (d.one_in(2)) return d.real(-5, 5);
+    const int exponent =
+        d.one_in(2) ? d.integer(-8, 6) : d.integer(-largest_exponent, largest_exponent);
+    return std::ldexp(d.real(-2, 2), exponent);
+  });
+}
+
+void every_function(Draft& d) {
+  using enum ops::UnaryKind;
+  const TensorId x = d.input(wide_range(d, 120));
+  for (const auto kind : {abs,          ceil,       elu,        erf,  exp,      floor,  gelu,
+                          gelu_tanh,    hard_swish, leaky_relu, log,  logistic, neg,    relu_0_to_1,
+                          relu_n1_to_1, round,      rsqrt,      sign, sqrt,     square, tanh}) {
+    unary(d, x, kind);
+  }
+}
+
+void roots_of_subnormals(Draft& d) {
+  using enum ops::UnaryKind;
+  const auto subnormal = [&](const Index& /*at*/) { return std::ldexp(d.real(-1, 1), -130); };
+  const TensorId x = d.input(Tensor::generate<float>(Shape{64}, subnormal));
+  for (const auto kind : {log, rsqrt, sqrt}) unary(d, x, kind);
+}
+
+void every_pair(Draft& d) {
+  using enum ops::BinaryKind;
+  const TensorId a = d.input(wide_range(d, 60));
+  const TensorId b = d.input(wide_range(d, 60));
+  for (const auto kind : {div, pow, squared_difference}) binary(d, a, b, kind);
+  binary(d, a, d.constant(Tensor::generate<float>(Shape{}, [](const Index&) { return 2; })), pow);
+}
+
+/// Enough rows and columns for the tallest tile, with ragged edges.
+void tall_tiles(Draft& d) {
+  const TensorId image = d.input({1, d.integer(23, 26), d.integer(23, 26), d.pick({8, 10})});
+  conv(d, image, d.pick({60, 63, 128}), {.kernel = {3, 3}});
+}
+
+void split_sums(Draft& d) {
+  const TensorId image = d.input({1, d.integer(2, 5), d.integer(2, 5), d.pick({96, 130})});
+  const TensorId result = conv(d, image, d.pick({20, 31}), {.kernel = {3, 3}});
+  binary(d, result, d.input(d.shape(result)), ops::BinaryKind::add, any_activation(d));
+}
+
+void conv_per_channel(Draft& d) {
+  const Shape shape = d.image_shape(d.pick({3, 8}));
+  const TensorId image = d.input(shape);
+  const auto groups = static_cast<int>(shape[3]);
+  conv(d, image, int64_t{groups} * d.integer(1, 2), usual_layer(d, shape, 3), groups);
+}
+
+/// The kernel can be smaller or larger than the stride, and need not be a multiple of it.
+void strided_transpose_conv(Draft& d) {
+  const Size2d stride{d.integer(1, 3), d.integer(2, 4)};
+  const ops::Window window{.stride = stride, .padding = d.pick({Padding::same, Padding::valid})};
+  const Shape result{d.integer(1, 2), d.integer(5, 14), d.integer(5, 14), d.pick({3, 8})};
+  const auto [y, x] = window.place(result, d.integer(1, 5), d.integer(1, 5));
+  const TensorId image = d.input({result[0], y.output, x.output, d.pick({5, 8})});
+  const TensorId filter = d.weights({result[3], y.kernel, x.kernel, d.shape(image)[3]}, 0);
+  const TensorId wide = d.add_calibrated("transpose conv", ops::TransposeConv{window},
+                                         {image, filter, d.integers(result.extents())});
+  binary(d, wide, d.input(result), ops::BinaryKind::add);
+}
+
+void conv_rounding_in_float(Draft& d) {
+  const TensorId image = d.input(d.image_shape(8));
+  const TensorId filter = d.weights({d.pick({12, 15}), 1, 1, 8}, 0);
+  d.add_calibrated("conv", ops::Conv{{}, any_activation(d), ops::Rounding::float32},
+                   {image, filter, d.bias(image, filter, d.shape(filter)[0])});
+}
+
+/// Sums at both ends of an int32, where a table of thresholds has no room for "never".
+void extreme_sums(Draft& d) {
+  using Limits = std::numeric_limits<int32_t>;
+  const auto steps = [](float scale) { return Quantization::per_tensor(scale, 0); };
+  const auto extreme = [](const Index& at) { return at[0] == 0 ? Limits::min() : Limits::max(); };
+  const TensorId rows = d.input(Tensor(TensorInfo{DType::int8, {1, 4}, steps(1)}));
+  const TensorId weights = d.constant(d.values({DType::int8, {2, 4}, steps(1e-8F)}));
+  const TensorId bias = d.constant(Tensor::generate<int32_t>(Shape{2}, extreme, steps(1e-8F)));
+  d.add("fully connected", ops::FullyConnected{}, {rows, weights, bias},
+        {{DType::int8, {}, steps(1)}});
+}
+
+void long_reduction(Draft& d) {
+  using enum ops::ReduceKind;
+  const TensorId image = d.input({1, d.integer(60, 90), d.integer(60, 90), d.pick({1, 3, 8})});
+  reduce(d, image, d.pick({mean, sum, max}), {1, 2}, true);
+}
+
+void attention(Draft& d) {
+  const Shape shape{d.integer(1, 3), d.integer(2, 20), d.pick({8, 10})};
+  const TensorId queries = d.input(shape);
+  const TensorId keys = d.input(shape);
+  const TensorId scores = d.add_alike("scores", ops::BatchMatMul{false, true}, {queries, keys});
+  const TensorId weights = softmax(d, scores);
+  const TensorId mixed = d.add_alike("mix", ops::BatchMatMul{}, {weights, d.input(shape)});
+  const TensorId matrix = d.constant(d.values(Shape{shape[2], 12}));
+  const TensorId projected = d.add_alike("project", ops::BatchMatMul{}, {mixed, matrix});
+  const TensorId bias = d.constant(d.values(Shape{12}));
+  unary(d, binary(d, projected, bias, ops::BinaryKind::add), ops::UnaryKind::gelu);
+}
+
+void log_softmax(Draft& d) {
+  d.add_alike("log softmax", ops::LogSoftmax{}, {d.input({d.integer(1, 5), d.integer(1, 1100)})});
+}
+
+void rearrangements(Draft& d) {
+  const Shape shape{d.integer(1, 2), 2 * d.integer(2, 5), 2 * d.integer(2, 5), d.pick({4, 12})};
+  const TensorId x = d.input(shape);
+  d.add_alike("tile", ops::Tile{}, {x, d.integers({2, 1, 3, d.integer(1, 2)})});
+  d.add_alike("reverse", ops::Reverse{}, {x, d.integers({d.integer(1, 3)})});
+  d.add_alike("space to depth", ops::SpaceToDepth{2}, {x});
+  d.add_alike("depth to space", ops::SpaceToDepth{2, true}, {x});
+  d.add_alike("gather", ops::Gather{d.integer(1, 3)}, {x, d.integers({3, 0, 3})});
+  d.add_alike("broadcast", ops::BroadcastTo{}, {d.input({3, 1, 5}), d.integers({2, 3, 4, 5})});
+  const auto margin = [&](const Index& at) { return at[0] % 3 == 0 ? 0 : d.integer(0, 3); };
+  const TensorId margins = d.constant(Tensor::generate<int32_t>(Shape{4, 2}, margin));
+  d.add_alike("mirror", ops::MirrorPad{d.one_in(2)}, {x, margins});
+}
+
+}  // namespace
+
+std::vector<Recipe> gpu_recipes() {
+  using enum Numbers;
+  return {
+      {"every_function", {real}, every_function},
+      {"roots_of_subnormals", {real}, roots_of_subnormals},
+      {"every_pair", {real}, every_pair},
+      {"tall_tiles", {whole, int8}, tall_tiles},
+      {"split_sums", {whole, non_finite, uint8}, split_sums},
+      {"conv_per_channel", {whole, int8}, conv_per_channel},
+      {"strided_transpose_conv", {whole, non_finite, int8}, strided_transpose_conv},
+      {"conv_rounding_in_float", {int8, uint8}, conv_rounding_in_float},
+      {"extreme_sums", {int8}, extreme_sums},
+      {"long_reduction", {whole, non_finite, int8}, long_reduction},
+      {"attention_and_projection", {real}, attention},
+      {"long_log_softmax", {real}, log_softmax},
+      {"rearrangements", {real, int8}, rearrangements},
+  };
+}
+
+}  // namespace ferrule::testing

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "ferrule/model.h"
+#include "ops/suite/draft.h"
+
+namespace ferrule::testing {
+
+/// The outputs of `program`, which was compiled from `draft`, on the draft's inputs.
+///
+/// The arena and the scratch start out filled with `poison`, and each input and output lies between
+/// guard bytes. Adds a test failure if the run changes a guard or an input.
+std::vector<Tensor> run_guarded(const Program& program, const Draft& draft, std::byte poison);
+
+}  // namespace ferrule::testing

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/plan.h"
+#include "ops/suite/draft.h"
+
+namespace ferrule::testing {
+
+/// Step::tile_error, by the output of each convolution whose step declares one.
+using TileErrors = std::map<TensorId, float>;
+TileErrors tile_errors(const Draft& draft, const Plan& plan);
+
+/// How far each element of each tensor of a draft may be from its reference value.
+class Tolerance {
+ public:
+  /// At Precision::fp16 any float32 result, and a layer's constant weights, may be rounded to a
+  /// half.
+  Tolerance(const Draft& draft, const TileErrors& tiles, Precision precision = Precision::fp32);
+
+  /// Whether a finite value could round to an infinite half, after which no bound holds.
+  bool may_overflow() const { return may_overflow_; }
+
+  /// Says where and by how much `actual` is wrong; empty if it is not.
+  std::string check(TensorId id, const Tensor& actual) const;
+
+ private:
+  void bound_node(const Node& node);
+  void add_tile_error(const Node& node, float tile_error);
+  void add_half_rounding(TensorId id);
+  bool is_exact_on_whole_numbers(const Node& node) const;
+
+  const Draft& draft_;
+  /// By TensorId. Empty for a tensor that must be exact.
+  std::vector<std::vector<float>> errors_;
+  bool may_overflow_ = false;
+};
+
+}  // namespace ferrule::testing
