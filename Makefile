@@ -121,10 +121,10 @@ $(FERRULE_ONNX_MODELS)/dinov2_small.onnx:
 converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
 $(FERRULE_ZOO)/converted/convnext_int8.tflite:
 	$(MAKE) $(VENVS)/tensorflow/installed
-	$(TENSORFLOW_PYTHON) tests/python/converted/make_models.py $(@D)
+	$(TENSORFLOW_PYTHON) tests/python/formats/converted/make_models.py $(@D)
 
 # Paddle 3 can still write .pdmodel, but for few operators. Paddle 2 does the others.
-SAVE_PADDLE = PYTHONPATH=tests/python $(VENVS)/$(1)/bin/python -m paddle_format.real
+SAVE_PADDLE = PYTHONPATH=tests/python $(VENVS)/$(1)/bin/python -m formats.paddle.real
 paddle-models: $(FERRULE_PADDLE_MODELS)/complete
 $(FERRULE_PADDLE_MODELS)/complete:
 	$(MAKE) $(VENVS)/paddle/installed $(VENVS)/paddle2/installed

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "compiler/placement_rules.h"
+#include "compiler/operator_options.h"
 #include "ferrule/model.h"
 
 namespace ferrule {

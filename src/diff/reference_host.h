@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/execution_state.h"
+#include "runtime/execution_host.h"
 
 namespace ferrule::verify {
 

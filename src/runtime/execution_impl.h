@@ -7,7 +7,7 @@
 
 #include "compiler/program_impl.h"
 #include "ferrule/execution.h"
-#include "runtime/execution_state.h"
+#include "runtime/execution_host.h"
 #include "runtime/plan_runner.h"
 
 namespace ferrule {

@@ -5,7 +5,7 @@
 
 #include "ferrule/error.h"
 #include "graph/run_node.h"
-#include "runtime/execution_state.h"
+#include "runtime/execution_host.h"
 #include "runtime/subgraph_runner.h"
 
 namespace ferrule {

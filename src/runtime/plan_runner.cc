@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/interrupt.h"
 #include "graph/node_operands.h"
-#include "runtime/execution_state.h"
+#include "runtime/execution_host.h"
 #include "runtime/host_step.h"
 
 namespace ferrule {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/execution_state.h"
+#include "runtime/execution_host.h"
 #include "runtime/plan_runner.h"
 
 namespace ferrule {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"

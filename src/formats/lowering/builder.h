@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 #include "graph/graph.h"
 
 namespace ferrule::lowering {

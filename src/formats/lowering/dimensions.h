@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 
 namespace ferrule::lowering {
 

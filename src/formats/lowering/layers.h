@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 #include "ops/sequence/recurrent_scan.h"
 #include "ops/spatial/resize_axis.h"
 

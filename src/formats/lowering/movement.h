@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/lowering/dimensions.h"
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 
 namespace ferrule::lowering {
 

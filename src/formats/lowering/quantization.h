@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 
 namespace ferrule::lowering {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 #include "ops/spatial/pool_nd.h"
 
 namespace ferrule::lowering {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 
 namespace ferrule::onnx {
 

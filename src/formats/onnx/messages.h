@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 
 namespace ferrule::onnx {
 

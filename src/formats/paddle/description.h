@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "formats/lowering/value.h"
+#include "formats/lowering/term.h"
 
 namespace ferrule::paddle {
 

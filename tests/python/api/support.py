@@ -8,8 +8,8 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import DTypeLike
 from PIL import Image
 
+from formats.tflite.writer import ModelWriter, TensorType
 from harness import ROOT
-from oracle.writer import ModelWriter, TensorType
 
 EXAMPLE = ROOT / "examples/fashion_mnist"
 FLOAT_MODEL = EXAMPLE / "resnet_float32.tflite"

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 import ferrule
 from api import support
 from api.support import X
-from oracle.writer import ModelWriter
+from formats.tflite.writer import ModelWriter
 
 Y = (X + 1) * 2 - 3
 

@@ -9,8 +9,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import ferrule
+from formats.tflite.writer import SAME, ModelWriter
 from harness import TIMEOUT_SECONDS
-from oracle.writer import SAME, ModelWriter
 
 
 @pytest.mark.parametrize("resolver", ["AUTO", "BUILTIN_REF"])

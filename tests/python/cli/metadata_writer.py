@@ -8,7 +8,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from oracle.writer import ModelWriter
+from formats.tflite.writer import ModelWriter
 
 AXIS_LABELS, VALUE_LABELS, VOCABULARY = 2, 3, 5
 

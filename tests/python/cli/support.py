@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
+from formats.tflite.writer import ModelWriter, Quantization
 from harness import ROOT, Ferrule
-from oracle.writer import ModelWriter, Quantization
 
 EXAMPLE = ROOT / "examples/fashion_mnist"
 EXAMPLE_MODEL = EXAMPLE / "resnet_int8.tflite"

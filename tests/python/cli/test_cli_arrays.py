@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from formats.tflite.writer import ModelWriter, Quantization
 from harness import Ferrule
-from oracle.writer import ModelWriter, Quantization
 
 from .support import EXAMPLE, Probe, refusal
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from formats.tflite.writer import SAME, ModelWriter, Quantization, TensorType
 from harness import ROOT, Ferrule
-from oracle.writer import SAME, ModelWriter, Quantization, TensorType
 
 from .support import EXAMPLE, EXAMPLE_MODEL, Probe, refusal
 

@@ -13,9 +13,9 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
+from formats.tflite.litert import Oracle
+from formats.tflite.writer import ModelWriter, TensorType
 from harness import Ferrule
-from oracle.litert import Oracle
-from oracle.writer import ModelWriter, TensorType
 
 from .support import EXAMPLE, EXAMPLE_MODEL, Probe, refusal
 

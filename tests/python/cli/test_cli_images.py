@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageOps
 
+from formats.tflite.writer import Quantization
 from harness import Ferrule
-from oracle.writer import Quantization
 
 from .support import Probe, identity, refusal, result_of
 

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+from formats.tflite.writer import ModelWriter, Quantization
 from harness import Ferrule
-from oracle.writer import ModelWriter, Quantization
 
 from .metadata_writer import (
     AXIS_LABELS,

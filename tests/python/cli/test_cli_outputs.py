@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageColor
 
+from formats.tflite.litert import Oracle
+from formats.tflite.writer import ModelWriter, TensorType
 from harness import Ferrule
-from oracle.litert import Oracle
-from oracle.writer import ModelWriter, TensorType
 
 from .support import EXAMPLE, EXAMPLE_MODEL, Probe, refusal
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from formats.tflite.writer import ModelWriter, Quantization
 from harness import Ferrule
-from oracle.writer import ModelWriter, Quantization
 
 from .metadata_writer import metadata, sampled_at, save_with
 from .support import Probe, identity, refusal, result_of

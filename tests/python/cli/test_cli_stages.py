@@ -10,9 +10,9 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from numpy.testing import assert_allclose, assert_array_equal
 
+from formats.tflite.litert import Oracle
+from formats.tflite.writer import ModelWriter, TensorType
 from harness import Ferrule, load_numbered
-from oracle.litert import Oracle
-from oracle.writer import ModelWriter, TensorType
 
 from .support import refusal
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from diff_support import FLOAT_MODEL, INT8_MODEL, diff, with_status
 
+from formats.tflite.writer import ModelWriter
 from harness import CORE_MODELS, Ferrule
-from oracle.writer import ModelWriter
 
 SMALL_MODELS = (
     "anomaly_autoencoder_int8",

@@ -11,8 +11,8 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 
 import ferrule as api
+from formats.onnx.models import noise, oracle, parse
 from harness import ROOT, Ferrule, load_numbered, save_numbered
-from onnx_reader.models import noise, oracle, parse
 
 RUNNER = ROOT / "runners/onnxruntime_runner.py"
 

@@ -14,14 +14,14 @@ from diff_support import diff, litert, python_command, with_status
 from flatbuffers import flexbuffers
 
 import ferrule as api
+from formats.tflite.compact import packed
+from formats.tflite.litert import interpret
+from formats.tflite.test_blockwise_weights import dense_layers
+from formats.tflite.test_compact_weights import sparse_layer
+from formats.tflite.writer import ModelWriter, Quantization, TensorType
 from harness import ROOT, Ferrule, load_numbered, save_numbered
-from oracle.compact import packed
-from oracle.litert import interpret
-from oracle.test_blockwise_weights import dense_layers
-from oracle.test_compact_weights import sparse_layer
-from oracle.writer import ModelWriter, Quantization, TensorType
-from structure import graphs
-from structure.test_control_flow import CASES, ROWS, VALUES, each_case
+from runtime import graphs
+from runtime.test_control_flow import CASES, ROWS, VALUES, each_case
 
 Runner = Callable[[bytes, list[np.ndarray]], list[np.ndarray]]
 Edit = Callable[[schema.ModelT], None]

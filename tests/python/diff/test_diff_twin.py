@@ -16,8 +16,8 @@ from diff_support import (
     with_status,
 )
 
+from formats.tflite.writer import ModelWriter, Quantization, TensorType
 from harness import Ferrule
-from oracle.writer import ModelWriter, Quantization, TensorType
 
 
 def test_a_model_is_its_own_twin(ferrule: Ferrule) -> None:

@@ -13,7 +13,7 @@ from flatbuffers import flexbuffers
 from PIL import Image
 
 from cli import metadata_writer as meta
-from loading.samples import add_one
+from formats.loading.samples import add_one
 
 PIXELS = np.arange(5 * 6 * 3, dtype=np.uint8).reshape(5, 6, 3)
 ORIENTATION_TAG = 0x0112

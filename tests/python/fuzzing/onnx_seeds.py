@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from onnx_reader.models import parse
-from onnx_reader.node_cases import NodeCase, numeric_cases, with_constants, with_free_axes
-from onnx_reader.test_onnx_control_flow import BRANCH, FUNCTIONS, LOOP
+from formats.onnx.models import parse
+from formats.onnx.node_cases import NodeCase, numeric_cases, with_constants, with_free_axes
+from formats.onnx.test_onnx_control_flow import BRANCH, FUNCTIONS, LOOP
 
 LARGEST = 4096
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from paddle_format.cases import CASES, SHAPES, build, sample
-from paddle_format.writer import Variable, Writer, as_list
+from formats.paddle.cases import CASES, SHAPES, build, sample
+from formats.paddle.writer import Variable, Writer, as_list
 
 
 def only(model: Writer, output: Variable) -> Writer:

@@ -8,13 +8,13 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-from loading.samples import small_network
-from oracle import test_builtin_custom_operators as custom
-from oracle.case import Case
-from oracle.compact import PACKED_RANGES, packed, sparse
-from oracle.test_random_operators import OPERATORS
-from oracle.writer import SAME, Activation, ModelWriter, Quantization, TensorType
-from structure import graphs
+from formats.loading.samples import small_network
+from formats.tflite import test_builtin_custom_operators as custom
+from formats.tflite.case import Case
+from formats.tflite.compact import PACKED_RANGES, packed, sparse
+from formats.tflite.test_random_operators import OPERATORS
+from formats.tflite.writer import SAME, Activation, ModelWriter, Quantization, TensorType
+from runtime import graphs
 
 FLOATS = TensorType(np.float32)
 CASES_PER_OPERATOR = 16

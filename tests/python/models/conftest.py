@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from oracle.litert import Oracle
+from formats.tflite.litert import Oracle
 
 
 @pytest.fixture(scope="package")

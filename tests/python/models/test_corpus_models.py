@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from benchmarks.models import HYBRID_TOLERANCE, TRAINED_TOLERANCE, mismatch
+from formats.tflite.litert import Oracle
 from harness import CORE_MODELS, EXTENDED_MODELS, Ferrule, load_numbered
 from models.checks import check_cpu_backend, convolutions_on_fallback
-from oracle.litert import Oracle
 
 
 @dataclass(frozen=True)

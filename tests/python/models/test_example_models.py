@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from benchmarks.models import TRAINED_TOLERANCE, mismatch
+from formats.tflite.litert import Oracle
 from harness import ROOT, Ferrule
 from models.checks import check_cpu_backend
-from oracle.litert import Oracle
 
 EXAMPLE = ROOT / "examples/fashion_mnist"
 PICTURES = {

@@ -1,0 +1,71 @@
+#include "formats/lowering/term.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "formats/lowering/builder_state.h"
+#include "ops/movement/common.h"
+#include "tensor/convert.h"
+
+namespace ferrule::lowering {
+
+void check_rank(int64_t rank) {
+  if (rank < 0) fail(ErrorCode::invalid_model, "an input has too few axes");
+  if (rank > kMaxRank) {
+    fail(ErrorCode::unsupported, "it needs a tensor of {} axes, and the most is {}", rank,
+         kMaxRank);
+  }
+}
+
+Form Form::of_rank(DType dtype, int64_t rank) {
+  check_rank(rank);
+  return {dtype, Index::filled(static_cast<int>(rank), kFree)};
+}
+
+const Form& Term::form() const noexcept { return builder_->facts(id_).form; }
+
+int Term::rank() const {
+  if (const std::optional<Index>& extents = form().extents) return extents->rank();
+  // After an operator that is not supported, it is that one's fault.
+  fail(builder_->is_guessed(*this) ? ErrorCode::invalid_model : ErrorCode::unsupported,
+       "the rank of an input is known only during the run; export the model with its shapes");
+}
+
+int Term::axis(int64_t given) const { return ops::movement::checked_axis(given, rank()); }
+
+std::optional<int64_t> Term::fixed_extent(int64_t axis) const {
+  const std::optional<Index>& extents = form().extents;
+  if (!extents) return std::nullopt;
+  const int64_t extent = (*extents)[this->axis(axis)];
+  return extent == kFree ? std::nullopt : std::optional(extent);
+}
+
+std::optional<Shape> Term::fixed_shape() const {
+  const std::optional<Index>& extents = form().extents;
+  if (!extents || std::ranges::count(*extents, kFree) > 0) return std::nullopt;
+  return Shape(*extents);
+}
+
+bool Term::is_constant() const noexcept { return builder_->facts(id_).is_constant; }
+
+const Tensor* Term::value() const { return builder_->value(id_); }
+
+std::optional<std::vector<int64_t>> Term::integers() const {
+  if (is_float(dtype()) || dtype() == DType::complex64) {
+    fail(ErrorCode::invalid_model, "an input is {} and must hold integers", to_string(dtype()));
+  }
+  const Tensor* known = value();
+  if (known == nullptr) return std::nullopt;
+  builder_->charge(known->element_count() * sizeof(int64_t));
+  std::vector<int64_t> values(known->element_count());
+  convert_elements(dtype(), known->bytes().data(), DType::int64, values.data(), values.size());
+  return values;
+}
+
+std::optional<double> Term::number() const {
+  const std::optional<Shape> shape = fixed_shape();
+  const Tensor* known = shape && shape->element_count() == 1 ? value() : nullptr;
+  return known == nullptr ? std::nullopt : std::optional(stored_values(*known)[0]);
+}
+
+}  // namespace ferrule::lowering

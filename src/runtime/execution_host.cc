@@ -1,0 +1,75 @@
+#include "runtime/execution_host.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/interrupt.h"
+#include "runtime/subgraph_runner.h"
+
+namespace ferrule {
+
+Session::Session(std::shared_ptr<Compiler> compiler)
+    : compiler_(std::move(compiler)),
+      memory_(compiler_->options().max_memory),
+      variables_(std::make_shared<Variables>()) {}
+
+Session::~Session() = default;
+
+std::vector<Value> Session::call(size_t graph, std::span<const Value> inputs) {
+  check_cancelled();
+  check_interrupt();
+  // A turn of a loop calls its condition and its body.
+  if (const int64_t limit = compiler_->options().max_iterations; calls_++ / 2 > limit) {
+    fail(ErrorCode::over_limit,
+         "the model's loops took more than {} turns; raise max_iterations if that is intended",
+         limit);
+  }
+  std::unique_ptr<Callee>& callee = callees_[graph];
+  if (!callee) callee = std::make_unique<Callee>(*this, compiler_->subgraph(graph));
+  try {
+    return callee->run(inputs);
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("subgraph {}: {}", graph, error.what()), error.op(),
+                error.tensor());
+  }
+}
+
+std::shared_ptr<Tensor> Session::allocate(const TensorInfo& info) {
+  struct Charged {
+    MemoryAccount::Charge charge;
+    Tensor tensor;
+  };
+  MemoryAccount::Charge charge = memory_.charge(info.byte_size());
+  const auto charged = std::make_shared<Charged>(Charged{std::move(charge), Tensor(info)});
+  return {charged, &charged->tensor};
+}
+
+void Session::start_run() {
+  calls_ = 0;
+  const std::vector<Module::Variable>& declared = compiler_->model().module().variables;
+  for (size_t i = variables_->slots.size(); i < declared.size(); ++i) {
+    std::shared_ptr<Tensor> value;
+    if (const auto& initial = declared[i].initial) {
+      value = allocate(initial->info());
+      std::ranges::copy(initial->bytes(), value->mutable_bytes().begin());
+    }
+    variables_->slots.push_back({declared[i].name, std::move(value)});
+  }
+}
+
+void Session::reset_variables() { *variables_ = {}; }
+
+void Session::share_variables(const Session& other) {
+  if (&compiler_->model().module() != &other.compiler_->model().module()) {
+    fail(ErrorCode::invalid_argument, "only executions of one Model can share their variables");
+  }
+  variables_ = other.variables_;
+}
+
+void Session::throw_cancelled() {
+  cancelled_.store(false, std::memory_order_relaxed);
+  fail(ErrorCode::cancelled, "the run was cancelled");
+}
+
+}  // namespace ferrule

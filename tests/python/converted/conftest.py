@@ -1,1 +1,0 @@
-from oracle.conftest import litert  # noqa: F401 - a fixture

@@ -1,0 +1,1 @@
+from formats.tflite.conftest import litert  # noqa: F401 - a fixture

@@ -1,0 +1,1 @@
+"""Generators of random cases, one for each operator of `.tflite`."""

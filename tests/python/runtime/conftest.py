@@ -1,0 +1,1 @@
+from formats.tflite.conftest import engines, litert  # noqa: F401 - fixtures

@@ -1,1 +1,0 @@
-from oracle.conftest import engines, litert  # noqa: F401 - fixtures
