@@ -163,7 +163,7 @@ def _write_onnx_case(model: Model, folder: Path) -> None:
     rng = np.random.default_rng(0)
 
     def draw(tensor: onnxruntime.NodeArg) -> np.ndarray:
-        declared = [extent if isinstance(extent, int) else 1 for extent in tensor.shape]
+        declared = [dimension if isinstance(dimension, int) else 1 for dimension in tensor.shape]
         shape = ONNX_ZOO[model.name].input_shape if model.name in ONNX_ZOO else declared
         if tensor.type == "tensor(float)":
             return rng.uniform(0, 1, shape).astype(np.float32)

@@ -62,7 +62,7 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
                                 .trials = flags.trials,
                                 .tolerance = verify::make_tolerance(flags.atol, flags.rtol)};
   const Module& module = comparison.program.impl().model().module();
-  if (!flags.reduce.empty()) expect_cuttable(module);
+  if (!flags.reduce.empty()) expect_extractable(module);
   if (!flags.runner.empty()) {
     comparison.runner = make_command_runner(
         flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds), module.format);

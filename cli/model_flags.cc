@@ -37,14 +37,14 @@ void add_shape(CompileOptions& compile, std::string_view text) {
     fail(ErrorCode::invalid_argument, "{} is not of the form NAME=1x224x224x3", quote(text));
   };
   if (equals == std::string_view::npos) refuse();
-  Index extents;
+  Index dimensions;
   for (const std::string_view piece : split(text.substr(equals + 1), 'x')) {
-    const auto extent = parse_number<int64_t>(piece);
-    if (!extent) refuse();
-    extents.push_back(*extent);
+    const auto dimension = parse_number<int64_t>(piece);
+    if (!dimension) refuse();
+    dimensions.push_back(*dimension);
   }
   const std::string name(text.substr(0, equals));
-  if (!compile.shapes.emplace(name, Shape(extents)).second) {
+  if (!compile.shapes.emplace(name, Shape(dimensions)).second) {
     fail(ErrorCode::invalid_argument, "input {} is given two shapes", quote(name));
   }
 }

@@ -35,9 +35,9 @@ std::filesystem::path file_of(const std::filesystem::path& folder, size_t slot) 
 }  // namespace
 
 void save_variables(Execution& execution, int stop, const std::filesystem::path& folder) {
-  Session& session = execution.impl().session();
+  ExecutionHost& host = execution.impl().host();
   for (const size_t slot : crossing(execution.impl().program(), stop)) {
-    const auto& value = session.variables().slots[slot].value;
+    const auto& value = host.variables().slots[slot].value;
     if (value) {
       write_npy(file_of(folder, slot), *value);
     } else {
@@ -49,15 +49,15 @@ void save_variables(Execution& execution, int stop, const std::filesystem::path&
 }
 
 void load_variables(Execution& execution, int start, const std::filesystem::path& folder) {
-  Session& session = execution.impl().session();
-  session.start_run();
+  ExecutionHost& host = execution.impl().host();
+  host.start_run();
   for (const size_t slot : crossing(execution.impl().program(), start)) {
-    std::shared_ptr<Tensor>& value = session.variables().slots[slot].value;
+    std::shared_ptr<Tensor>& value = host.variables().slots[slot].value;
     // One without an initial value may not have been assigned; reading it then says so.
     std::error_code ignored;
     if (!value && !std::filesystem::exists(file_of(folder, slot), ignored)) continue;
     const Tensor saved = decode_npy(FileBytes::map(file_of(folder, slot))->bytes());
-    value = session.allocate(saved.info());
+    value = host.allocate(saved.info());
     std::ranges::copy(saved.bytes(), value->mutable_bytes().begin());
   }
 }

@@ -53,8 +53,8 @@ std::string format_ranges(std::span<const int> numbers) {
   return join(ranges);
 }
 
-std::string format_type(const TensorInfo& info, const Index& extents) {
-  std::string type = fmt::format("{}{}", to_string(info.dtype), to_string(extents));
+std::string format_type(const TensorInfo& info, const Index& dimensions) {
+  std::string type = fmt::format("{}{}", to_string(info.dtype), to_string(dimensions));
   const Quantization& quantization = info.quantization;
   if (quantization.empty()) return type;
   if (quantization.is_per_channel()) {

@@ -24,8 +24,8 @@ std::string format_bytes(size_t bytes);
 std::string format_count(double count);
 /// "0-3, 7", from numbers in rising order.
 std::string format_ranges(std::span<const int> numbers);
-/// "int8[1, 10], scale 0.00390625, zero point -128", with `extents` in place of the shape.
-std::string format_type(const TensorInfo& info, const Index& extents);
+/// "int8[1, 10], scale 0.00390625, zero point -128", with `dimensions` in place of the shape.
+std::string format_type(const TensorInfo& info, const Index& dimensions);
 
 std::string join(std::span<const std::string> pieces, std::string_view separator = ", ");
 

@@ -66,7 +66,7 @@ typedef struct ferrule_tensor {
   ferrule_dtype dtype;
   int rank;
   const int64_t* shape;
-  /** The extents again, with -1 for each that the file leaves free. */
+  /** The dimensions again, with -1 for each that the file leaves free. */
   const int64_t* shape_signature;
   /** Its shape depends on the inputs' values, so that a program knows only the file's guess. */
   bool is_dynamic;

@@ -130,8 +130,8 @@ class FERRULE_API GraphBuilder {
   Value quantize(const Operand& x, DType dtype, const Quantization& quantization);
   Value dequantize(const Operand& x);
 
-  /// One extent may be -1.
-  Value reshape(const Operand& x, const Index& extents);
+  /// One dimension may be -1.
+  Value reshape(const Operand& x, const Index& dimensions);
   Value transpose(const Operand& x, const Index& permutation);
   Value slice(const Operand& x, const Index& begin, const Index& size);
   /// Pads each axis with real zeros.

@@ -26,7 +26,7 @@ struct TensorSpec {
   int id = 0;  ///< Its number in the model file.
   std::string name;
   TensorInfo info;
-  /// The extents, with -1 for each that the file leaves free.
+  /// The dimensions, with -1 for each that the file leaves free.
   Index shape_signature;
   /// Its shape depends on the values of the inputs, and `info` holds only the file's guess.
   bool is_dynamic = false;

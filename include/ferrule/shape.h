@@ -43,29 +43,29 @@ class FERRULE_API Index {
 
 class IndexRange;
 
-/// The extents of a tensor. `{}` is a scalar and `{0}` is empty.
+/// The dimensions of a tensor. `{}` is a scalar and `{0}` is empty.
 ///
-/// A Shape that exists is valid: no extent is negative, and the product of the non-zero extents is
-/// at most kMaxElements, so that sizes and offsets computed from it cannot overflow.
+/// A Shape that exists is valid: no dimension is negative, and the product of the non-zero
+/// dimensions is at most kMaxElements, so that sizes and offsets computed from it cannot overflow.
 class FERRULE_API Shape {
  public:
   static constexpr int64_t kMaxElements = int64_t{1} << 40;
 
   Shape() = default;
-  explicit Shape(const Index& extents);
-  explicit Shape(std::span<const int64_t> extents) : Shape(Index(extents)) {}
-  Shape(std::initializer_list<int64_t> extents) : Shape(Index(extents)) {}
+  explicit Shape(const Index& dimensions);
+  explicit Shape(std::span<const int64_t> dimensions) : Shape(Index(dimensions)) {}
+  Shape(std::initializer_list<int64_t> dimensions) : Shape(Index(dimensions)) {}
 
-  int rank() const noexcept { return extents_.rank(); }
+  int rank() const noexcept { return dimensions_.rank(); }
   int64_t element_count() const noexcept { return element_count_; }
-  int64_t operator[](int axis) const noexcept { return extents_[axis]; }
-  /// The last extent; 1 for a scalar.
-  int64_t back() const noexcept { return rank() == 0 ? 1 : extents_[rank() - 1]; }
-  const Index& extents() const noexcept { return extents_; }
-  const int64_t* begin() const noexcept { return extents_.begin(); }
-  const int64_t* end() const noexcept { return extents_.end(); }
+  int64_t operator[](int axis) const noexcept { return dimensions_[axis]; }
+  /// The last dimension; 1 for a scalar.
+  int64_t back() const noexcept { return rank() == 0 ? 1 : dimensions_[rank() - 1]; }
+  const Index& extents() const noexcept { return dimensions_; }
+  const int64_t* begin() const noexcept { return dimensions_.begin(); }
+  const int64_t* end() const noexcept { return dimensions_.end(); }
 
-  /// The product of the extents of axes [first, last).
+  /// The product of the dimensions of axes [first, last).
   int64_t product(int first, int last) const noexcept;
   /// Row-major strides, in elements.
   Index strides() const noexcept;
@@ -79,7 +79,7 @@ class FERRULE_API Shape {
   friend bool operator==(const Shape& a, const Shape& b) noexcept = default;
 
  private:
-  Index extents_;
+  Index dimensions_;
   int64_t element_count_ = 1;
 };
 
@@ -92,14 +92,14 @@ class FERRULE_API IndexRange {
     using difference_type = std::ptrdiff_t;
 
     explicit Iterator(const Shape& shape)
-        : extents_(shape.extents()),
+        : dimensions_(shape.extents()),
           index_(Index::filled(shape.rank(), 0)),
           remaining_(shape.element_count()) {}
 
     const Index& operator*() const noexcept { return index_; }
     Iterator& operator++() noexcept {
       --remaining_;
-      for (int axis = index_.rank() - 1; axis >= 0 && ++index_[axis] == extents_[axis]; --axis) {
+      for (int axis = index_.rank() - 1; axis >= 0 && ++index_[axis] == dimensions_[axis]; --axis) {
         index_[axis] = 0;
       }
       return *this;
@@ -108,7 +108,7 @@ class FERRULE_API IndexRange {
     bool operator==(std::default_sentinel_t /*end*/) const noexcept { return remaining_ == 0; }
 
    private:
-    Index extents_;
+    Index dimensions_;
     Index index_;
     int64_t remaining_;
   };

@@ -37,13 +37,13 @@ _TYPES: dict[int, type] = {
 
 class SparseAxis(NamedTuple):
     is_compressed: bool
-    extent: int
+    dimension: int
     segments: list[int]
     indices: list[int]
 
     def details(self) -> Details:
         if not self.is_compressed:
-            return {"format": 0, "dense_size": self.extent}
+            return {"format": 0, "dense_size": self.dimension}
         return {
             "format": 1,
             "array_segments": np.array(self.segments, np.int32),

@@ -44,7 +44,7 @@ class TensorSpec:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     shape_signature: tuple[int, ...]
-    """The shape, with -1 for each extent that the file leaves free."""
+    """The shape, with -1 for each dimension that the file leaves free."""
     quantization: Quantization | None
     is_dynamic: bool
     """Its shape depends on the values of the inputs, and `shape` is only the file's guess."""

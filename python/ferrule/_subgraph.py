@@ -40,14 +40,14 @@ class Subgraph:
     def resize(self, index: int, shape: Sequence[int], strict: bool) -> None:
         self._check_input(index, "resized")
         tensor = self.stored.tensors[index]
-        new = tuple(int(extent) for extent in shape)
+        new = tuple(int(dimension) for dimension in shape)
         signature = tensor.shape_signature or list(self._shapes[index])
         if min(new, default=0) < 0:
             raise ValueError(f"{self._describe(index)} cannot have the shape {list(new)}")
         if strict and not _fits(new, signature):
             raise RuntimeError(
                 f"{self._describe(index)} cannot be resized to {list(new)}: with strict=True, only "
-                f"the extents that are -1 in {signature} may change"
+                f"the dimensions that are -1 in {signature} may change"
             )
         if new != self._shapes[index]:
             self._shapes[index] = new
@@ -183,4 +183,6 @@ class Subgraph:
 
 def _fits(shape: Sequence[int], signature: Sequence[int]) -> bool:
     pairs = zip(shape, signature, strict=False)
-    return len(shape) == len(signature) and all(fixed in (-1, extent) for extent, fixed in pairs)
+    return len(shape) == len(signature) and all(
+        fixed in (-1, dimension) for dimension, fixed in pairs
+    )

@@ -96,7 +96,7 @@ class Interpreter:
     def resize_tensor_input(
         self, input_index: int, tensor_size: Sequence[int] | Array, strict: bool = False
     ) -> None:
-        """Give an input another shape. With `strict`, only extents that are free may change."""
+        """Give an input another shape. With `strict`, only dimensions that are free may change."""
         self._main.resize(int(input_index), list(tensor_size), strict)
 
     def set_tensor(self, tensor_index: int, value: ArrayLike) -> None:

@@ -85,10 +85,10 @@ bool Array::take_in_place(nb::handle value) {
       std::ranges::any_of(bytes(), [](std::byte byte) { return byte > std::byte{1}; })) {
     return false;
   }
-  Index extents;
-  for (int axis = 0; axis < view_->ndim; ++axis) extents.push_back(view_->shape[axis]);
+  Index dimensions;
+  for (int axis = 0; axis < view_->ndim; ++axis) dimensions.push_back(view_->shape[axis]);
   dtype_ = *dtype;
-  shape_ = Shape(extents);
+  shape_ = Shape(dimensions);
   return true;
 }
 
@@ -137,10 +137,10 @@ DType to_dtype(nb::handle dtype) {
 
 nb::object to_numpy(DType dtype) { return nb::borrow(cached.dtypes[static_cast<size_t>(dtype)]); }
 
-Shape to_shape(nb::handle extents) {
+Shape to_shape(nb::handle dimensions) {
   Index index;
-  for (const nb::handle extent : extents) {
-    index.push_back(PyLong_AsLongLong(extent.ptr()));
+  for (const nb::handle dimension : dimensions) {
+    index.push_back(PyLong_AsLongLong(dimension.ptr()));
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
   }
   return Shape(index);

@@ -61,7 +61,7 @@ DType to_dtype(nb::handle dtype);
 nb::object to_numpy(DType dtype);
 
 /// From an iterable of integers, and to a tuple of them.
-Shape to_shape(nb::handle extents);
+Shape to_shape(nb::handle dimensions);
 nb::tuple to_tuple(const Index& index);
 
 }  // namespace ferrule::python

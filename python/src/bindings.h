@@ -71,7 +71,7 @@ class WithGil {
 
 /// Releases the GIL while it lives. Now and then a run takes it back, between two steps, to call
 /// Python's signal handlers; what they raise, such as KeyboardInterrupt, ends the run.
-class WithoutGil final : InterruptScope {
+class WithoutGil final : InterruptHandler {
  public:
   WithoutGil() noexcept : thread_(PyEval_SaveThread()) {}
   ~WithoutGil() override;

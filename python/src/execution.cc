@@ -95,7 +95,7 @@ nb::list GuardedExecution::call(const nb::tuple& inputs) {
 
   const bool fits = fits_program(arrays);
   if (fits && !reshaped_) return run_in_place(arrays);
-  // set_input() takes other extents along the free axes, and explains any other misfit.
+  // set_input() takes other dimensions along the free axes, and explains any other misfit.
   reshaped_ = true;
   {
     const WithoutGil released;

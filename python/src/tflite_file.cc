@@ -33,7 +33,7 @@ nb::tuple read_sparsity(Reader& reader, const fb::Sparsity& sparsity) {
   nb::list axes;
   for (uint32_t i = 0; i < size_of(sparsity.axes()); ++i) {
     const fb::SparseAxis& axis = *sparsity.axes()->Get(i);
-    axes.append(nb::make_tuple(axis.is_compressed() != 0, axis.extent(),
+    axes.append(nb::make_tuple(axis.is_compressed() != 0, axis.dimension(),
                                read_indices(reader, axis.segments_type(), axis.segments()),
                                read_indices(reader, axis.indices_type(), axis.indices())));
   }

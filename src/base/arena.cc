@@ -84,9 +84,9 @@ struct Packing {
   size_t size = 0;
 };
 
-using Extent = std::pair<size_t, size_t>;
+using Dimension = std::pair<size_t, size_t>;
 
-size_t lowest_gap(std::vector<Extent>& taken, size_t size) {
+size_t lowest_gap(std::vector<Dimension>& taken, size_t size) {
   std::ranges::sort(taken);
   size_t offset = 0;
   for (const auto& [begin, end] : taken) {
@@ -102,7 +102,7 @@ Packing pack(std::span<const ArenaBlock> blocks, const LifetimeIndex& index,
              std::span<const size_t> order, size_t ceiling) {
   constexpr size_t kUnplaced = SIZE_MAX;
   Packing packing{std::vector<size_t>(blocks.size(), kUnplaced)};
-  std::vector<Extent> taken;
+  std::vector<Dimension> taken;
   for (const size_t i : order) {
     taken.clear();
     size_t top = 0;

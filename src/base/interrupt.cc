@@ -5,12 +5,12 @@
 namespace ferrule {
 namespace {
 
-thread_local InterruptScope* innermost = nullptr;
+thread_local InterruptHandler* innermost = nullptr;
 
 }  // namespace
 
-InterruptScope::InterruptScope() noexcept : outer_(std::exchange(innermost, this)) {}
-InterruptScope::~InterruptScope() { innermost = outer_; }
+InterruptHandler::InterruptHandler() noexcept : outer_(std::exchange(innermost, this)) {}
+InterruptHandler::~InterruptHandler() { innermost = outer_; }
 
 void check_interrupt() {
   if (innermost != nullptr) innermost->check();

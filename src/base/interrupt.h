@@ -5,17 +5,17 @@ namespace ferrule {
 /// While one lives, long work on its thread calls check() before each step, and what that throws
 /// ends the work. It lets a host language handle its signals during runs, benchmarks and
 /// comparisons, without a handler of Ferrule's own. The innermost one counts.
-class InterruptScope {
+class InterruptHandler {
  public:
-  InterruptScope() noexcept;
-  InterruptScope(const InterruptScope&) = delete;
-  InterruptScope& operator=(const InterruptScope&) = delete;
-  virtual ~InterruptScope();
+  InterruptHandler() noexcept;
+  InterruptHandler(const InterruptHandler&) = delete;
+  InterruptHandler& operator=(const InterruptHandler&) = delete;
+  virtual ~InterruptHandler();
 
   virtual void check() = 0;
 
  private:
-  InterruptScope* outer_;
+  InterruptHandler* outer_;
 };
 
 /// Calls check() on this thread's scope, if it has one.

@@ -86,7 +86,7 @@ std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
                                             const std::vector<TensorId>& overridden,
                                             FoldedWeights* weights) const {
   auto graph = std::make_shared<Graph>(source);
-  fold_constants(*graph, {.scope = options_.optimize ? FoldScope::all : FoldScope::stored_weights,
+  fold_constants(*graph, {.level = options_.optimize ? FoldLevel::all : FoldLevel::stored_weights,
                           .variables = overridden,
                           .weights = weights,
                           .max_bytes = options_.max_memory});
@@ -96,16 +96,16 @@ std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
 std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
                                            const PlanRequest& request, Routing routing) {
   if (options_.optimize) {
-    Scope scope{request.begin, request.end, request.keep};
-    for (size_t op = 0; op < routing.directives.size(); ++op) {
-      const Directive& directive = routing.directives[op];
-      if (!directive.backend.empty() || directive.keeps_fp32)
-        scope.apart.insert(static_cast<int>(op));
+    OperatorRange range{request.begin, request.end, request.keep};
+    for (size_t op = 0; op < routing.operator_options.size(); ++op) {
+      const OperatorOptions& requested = routing.operator_options[op];
+      if (!requested.backend.empty() || requested.keeps_fp32)
+        range.apart.insert(static_cast<int>(op));
     }
     for (const Node& node : folded->nodes) {
       if (may_split_sums(node.op)) routing.split_operators.insert(node.source_op);
     }
-    folded = rewrite(std::move(folded), scope, derived_);
+    folded = rewrite(std::move(folded), range, derived_);
   }
   return std::make_shared<const Plan>(make_plan(std::move(folded), request, partitioner_,
                                                 std::move(routing), scheduler_->workers()));

@@ -42,17 +42,18 @@ std::string list_types(const Module& module) {
 
 }  // namespace
 
-Directives::Directives(const Module& module, size_t entry, const CompileOptions& options)
+OperatorOptionTable::OperatorOptionTable(const Module& module, size_t entry,
+                                         const CompileOptions& options)
     : module_(module), entry_(entry) {
   for (const Graph& graph : module.graphs) graphs_.emplace_back(graph.operators.size());
   for (const Assignment& assignment : options.assign) {
     for (const Operator op : select(assignment.operators)) {
-      Directive& directive = graphs_[op.graph][op.number];
-      directive.backend = assignment.backend;
+      OperatorOptions& requested = graphs_[op.graph][op.number];
+      requested.backend = assignment.backend;
       const Graph& graph = module.graphs[op.graph];
       for (const TensorId id : graph.operators[op.number].outputs) {
         if (id == TensorId::none) continue;
-        by_result_[{graph.tensor(id).source_id, graph.tensor(id).name}] = directive;
+        by_result_[{graph.tensor(id).source_id, graph.tensor(id).name}] = requested;
       }
     }
   }
@@ -61,7 +62,7 @@ Directives::Directives(const Module& module, size_t entry, const CompileOptions&
   }
 }
 
-Directive Directives::of_lone_node(const Graph& alone) const {
+OperatorOptions OperatorOptionTable::of_lone_node(const Graph& alone) const {
   for (const TensorId id : alone.outputs) {
     const auto found = by_result_.find({alone.tensor(id).source_id, alone.tensor(id).name});
     if (found != by_result_.end()) return found->second;
@@ -69,7 +70,8 @@ Directive Directives::of_lone_node(const Graph& alone) const {
   return {};
 }
 
-std::vector<Directives::Operator> Directives::select(std::string_view selectors) const {
+std::vector<OperatorOptionTable::Operator> OperatorOptionTable::select(
+    std::string_view selectors) const {
   std::vector<Operator> selected;
   for (const std::string_view selector : split(selectors, ',')) {
     if (const auto range = parse_range(selector, graphs_[entry_].size())) {
@@ -82,7 +84,8 @@ std::vector<Directives::Operator> Directives::select(std::string_view selectors)
   return selected;
 }
 
-void Directives::select_type(std::string_view type, std::vector<Operator>& selected) const {
+void OperatorOptionTable::select_type(std::string_view type,
+                                      std::vector<Operator>& selected) const {
   const size_t before = selected.size();
   for (size_t graph = 0; graph < graphs_.size(); ++graph) {
     for (size_t op = 0; op < graphs_[graph].size(); ++op) {
@@ -96,7 +99,7 @@ void Directives::select_type(std::string_view type, std::vector<Operator>& selec
       quote(type), list_types(module_));
 }
 
-void Directives::add_callees(std::vector<Operator>& selected) const {
+void OperatorOptionTable::add_callees(std::vector<Operator>& selected) const {
   std::vector<bool> added(graphs_.size());
   for (size_t i = 0; i < selected.size(); ++i) {
     const auto nodes =

@@ -13,7 +13,7 @@
 
 namespace ferrule {
 
-struct Directive {
+struct OperatorOptions {
   /// Empty unless the caller has assigned one.
   std::string backend;
   bool keeps_fp32 = false;
@@ -21,16 +21,18 @@ struct Directive {
 
 /// A type selects operators in every graph, and a number in the graph that the program runs. The
 /// subgraphs that a selected operator calls are selected with it.
-class Directives {
+class OperatorOptionTable {
  public:
   /// Throws when a selector is malformed or matches no operator. `module` must outlive this.
-  Directives(const Module& module, size_t entry, const CompileOptions& options);
+  OperatorOptionTable(const Module& module, size_t entry, const CompileOptions& options);
 
   /// By operator number.
-  const std::vector<Directive>& of_graph(size_t graph) const noexcept { return graphs_[graph]; }
-  const std::vector<Directive>& of_entry() const noexcept { return graphs_[entry_]; }
+  const std::vector<OperatorOptions>& of_graph(size_t graph) const noexcept {
+    return graphs_[graph];
+  }
+  const std::vector<OperatorOptions>& of_entry() const noexcept { return graphs_[entry_]; }
   /// For a graph that isolate() has made of one node.
-  Directive of_lone_node(const Graph& alone) const;
+  OperatorOptions of_lone_node(const Graph& alone) const;
 
  private:
   struct Operator {
@@ -44,9 +46,9 @@ class Directives {
 
   const Module& module_;
   size_t entry_;
-  std::vector<std::vector<Directive>> graphs_;
+  std::vector<std::vector<OperatorOptions>> graphs_;
   /// By the file's number and name of a result, which is all that a lone node keeps of its place.
-  std::map<std::pair<int, std::string>, Directive> by_result_;
+  std::map<std::pair<int, std::string>, OperatorOptions> by_result_;
 };
 
 }  // namespace ferrule

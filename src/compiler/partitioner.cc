@@ -20,7 +20,7 @@ std::vector<uint8_t> mark_fp32_nodes(const Graph& graph, const Routing& routing)
   std::vector<uint8_t> marks;
   marks.reserve(graph.nodes.size());
   for (const Node& node : graph.nodes) {
-    const bool is_asked = routing.directives[static_cast<size_t>(node.source_op)].keeps_fp32;
+    const bool is_asked = routing.operator_options[static_cast<size_t>(node.source_op)].keeps_fp32;
     marks.push_back(is_asked || routing.split_operators.contains(node.source_op) ? 1 : 0);
   }
   return marks;
@@ -58,7 +58,7 @@ CompileOptions options_for(const std::string& backend, const std::vector<std::st
 
 Partitioner::Partitioner(const Module& module, size_t entry, const CompileOptions& options,
                          std::unique_ptr<Backend> own)
-    : module_(module), directives_(module, entry, options), may_fall_back_(options.fallback) {
+    : module_(module), operator_options_(module, entry, options), may_fall_back_(options.fallback) {
   std::unique_ptr<Backend>& slot = is_gpu_backend(options.backend) ? gpu_
                                    : options.backend == "cpu"      ? cpu_
                                                                    : reference_;
@@ -81,29 +81,29 @@ void Partitioner::open(const std::string& name, CompileOptions options) {
   (is_gpu_backend(name) ? gpu_ : name == "cpu" ? cpu_ : reference_) = std::move(backend);
 }
 
-Backend* Partitioner::first_choice(const Directive& directive) const {
-  if (directive.backend.empty()) return own_;
-  if (is_gpu_backend(directive.backend)) return gpu_.get();
-  if (directive.backend == "cpu") return cpu_.get();
-  return directive.backend == "reference" ? reference_.get() : nullptr;
+Backend* Partitioner::first_choice(const OperatorOptions& requested) const {
+  if (requested.backend.empty()) return own_;
+  if (is_gpu_backend(requested.backend)) return gpu_.get();
+  if (requested.backend == "cpu") return cpu_.get();
+  return requested.backend == "reference" ? reference_.get() : nullptr;
 }
 
 Routing Partitioner::start_routing(const Graph& graph, bool is_entry) const {
-  if (is_entry) return {Routing::Role::entry, directives_.of_entry()};
+  if (is_entry) return {Routing::Role::entry, operator_options_.of_entry()};
   const std::less<const Graph*> before;
   const Graph* first = module_.graphs.data();
   if (before(&graph, first) || !before(&graph, first + module_.graphs.size())) {
-    return {Routing::Role::lone_node, {directives_.of_lone_node(graph)}};
+    return {Routing::Role::lone_node, {operator_options_.of_lone_node(graph)}};
   }
-  return {Routing::Role::subgraph, directives_.of_graph(static_cast<size_t>(&graph - first))};
+  return {Routing::Role::subgraph, operator_options_.of_graph(static_cast<size_t>(&graph - first))};
 }
 
 Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
                                       const Routing& routing) const {
   if (node.op.needs_host()) return {};
   const auto op = static_cast<size_t>(node.source_op);
-  const Directive& directive = routing.directives[op];
-  Route route{first_choice(directive)};
+  const OperatorOptions& requested = routing.operator_options[op];
+  Route route{first_choice(requested)};
   if (route.backend != own_) route.reason = "it is assigned there";
   const auto pass_on = [&](std::string reason) {
     if (!route.is_refused) route.reason = std::move(reason);
@@ -114,7 +114,7 @@ Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
     // Such a node is planned alone for each shape, and a GPU would need new pipelines each time.
     if (routing.role == Routing::Role::lone_node || is_dynamic(graph, node)) {
       pass_on("its shapes are known only during a run");
-    } else if (directive.backend.empty() && (*routing.small_islands)[op] &&
+    } else if (requested.backend.empty() && (*routing.small_islands)[op] &&
                !gpu_->refusal(graph, node)) {
       pass_on(std::string(kTooLittleWork));
     }

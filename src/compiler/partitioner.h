@@ -21,7 +21,7 @@ struct Routing {
   enum class Role : uint8_t { entry, subgraph, lone_node };
   Role role = Role::entry;
   /// These two are by operator number. The first plan, that of a whole run, finds the islands.
-  std::vector<Directive> directives;
+  std::vector<OperatorOptions> operator_options;
   std::optional<std::vector<bool>> small_islands;
   /// Those whose sums take several nodes. They stay in fp32: only a finished sum may be rounded.
   std::set<int> split_operators;
@@ -78,12 +78,12 @@ class Partitioner {
   };
 
   void open(const std::string& name, CompileOptions options);
-  Backend* first_choice(const Directive& directive) const;
+  Backend* first_choice(const OperatorOptions& requested) const;
   Route route(const Graph& graph, const Node& node, const Routing& routing) const;
   void check_no_refusals(const Partition& whole, const std::vector<Route>& routes) const;
 
   const Module& module_;
-  Directives directives_;
+  OperatorOptionTable operator_options_;
   bool may_fall_back_;
   /// Null where the program has no use for one.
   std::unique_ptr<Backend> gpu_;

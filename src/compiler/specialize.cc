@@ -34,7 +34,7 @@ std::vector<TensorId> tensors_of(const Ports& ports) {
 /// Why `node` means something else in the resized graph; empty if it does not.
 std::string changed_meaning(const Graph& before, const Graph& after, const Node& node) {
   const bool convolves = node.op.is<ops::Conv, ops::DepthwiseConv>();
-  if (!(convolves || node.op.is<ops::Reshape, ops::FullyConnected, ops::Resize>()) ||
+  if (!(convolves || node.op.is<ops::Reshape, ops::FullyConnected, ops::ResizeImage>()) ||
       is_dynamic(after, node) || is_dynamic(before, node)) {
     return {};
   }
@@ -47,7 +47,7 @@ std::string changed_meaning(const Graph& before, const Graph& after, const Node&
     return {};
   }
   if (convolves) return input[3] == old_input[3] ? "" : "its filters would meet other channels";
-  if (node.op.is<ops::Resize>()) {
+  if (node.op.is<ops::ResizeImage>()) {
     // A model that starts by resizing its input is meant for any size.
     const bool is_fixed = node.inputs.size() > 1 &&
                           after.tensor(node.inputs[1]).constant != nullptr &&

@@ -10,16 +10,17 @@ namespace ferrule::processing {
 namespace {
 
 Shape with_batch_axis(const Shape& shape) {
-  Index extents{1};
-  for (const int64_t extent : shape) extents.push_back(extent);
-  return Shape(extents);
+  Index dimensions{1};
+  for (const int64_t dimension : shape) dimensions.push_back(dimension);
+  return Shape(dimensions);
 }
 
 Shape channels_last(const Shape& nchw) { return {nchw[0], nchw[2], nchw[3], nchw[1]}; }
 
 bool differs_only_on_free_axes(const Shape& shape, const Index& signature) {
-  return std::equal(shape.begin(), shape.end(), signature.begin(), signature.end(),
-                    [](int64_t extent, int64_t wanted) { return wanted < 0 || extent == wanted; });
+  return std::equal(
+      shape.begin(), shape.end(), signature.begin(), signature.end(),
+      [](int64_t dimension, int64_t wanted) { return wanted < 0 || dimension == wanted; });
 }
 
 std::string shape_remedy(const Shape& given, const TensorSpec& tensor) {

@@ -83,7 +83,7 @@ bool restores_pixels(const Normalization& normalization, const TensorInfo& input
 }  // namespace
 
 ImageShape image_shape(const Shape& shape, Layout layout) {
-  const auto is_channels = [](int64_t extent) { return extent == 1 || extent == 3; };
+  const auto is_channels = [](int64_t dimension) { return dimension == 1 || dimension == 3; };
   if (shape.rank() == 3 || (shape.rank() == 4 && shape[0] == 1)) {
     const int first = shape.rank() - 3;
     const int64_t a = shape[first];

@@ -46,12 +46,12 @@ std::string array_for(const NpzFile& arrays, const TensorSpec& input, size_t pos
 }
 
 Shape with_length(const TensorSpec& input, int64_t frames) {
-  Index extents = input.info.shape.extents();
-  int axis = extents.rank() - 1;
+  Index dimensions = input.info.shape.extents();
+  int axis = dimensions.rank() - 1;
   while (axis >= 0 && input.shape_signature[axis] >= 0) --axis;
   // The first of several axes is a batch.
-  if (axis > 0 || (axis == 0 && extents.rank() == 1)) extents[axis] = frames;
-  return Shape(extents);
+  if (axis > 0 || (axis == 0 && dimensions.rank() == 1)) dimensions[axis] = frames;
+  return Shape(dimensions);
 }
 
 Tensor from_npz(const NpzFile& arrays, const TensorSpec& input, size_t position,
@@ -149,10 +149,10 @@ std::optional<Shape> shape_of_source(const std::string& source, const TensorSpec
     const Shape shape = is_npy(bytes)
                             ? decode_npy(bytes).shape()
                             : from_npz(NpzFile(bytes), input, position, kMaxUnzippedBytes).shape();
-    Index extents;
-    if (shape.rank() + 1 == input.info.shape.rank()) extents.push_back(1);
-    for (const int64_t extent : shape) extents.push_back(extent);
-    return Shape(extents);
+    Index dimensions;
+    if (shape.rank() + 1 == input.info.shape.rank()) dimensions.push_back(1);
+    for (const int64_t dimension : shape) dimensions.push_back(dimension);
+    return Shape(dimensions);
   } catch (const Error&) {
     return std::nullopt;  // Loading it says why.
   }

@@ -286,7 +286,7 @@ class BackendTrial {
   Findings& findings_;
 
   ReferenceHost host_;
-  Session session_;
+  ExecutionHost session_;
   LiveTensors reference_;
   /// Copies of the production run's tensors, taken as each was written.
   LiveTensors candidate_;

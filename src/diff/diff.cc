@@ -28,7 +28,7 @@ std::vector<Tensor> fit_inputs(const Program& program, std::vector<Tensor> input
   return inputs;
 }
 
-/// As in a run, inputs set the extents that the file leaves free.
+/// As in a run, inputs set the dimensions that the file leaves free.
 Program follow_shapes(const Program& program, const std::vector<Tensor>& inputs) {
   const Graph& graph = program.impl().source_graph();
   std::vector<Shape> shapes;

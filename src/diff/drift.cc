@@ -107,7 +107,7 @@ void DriftWatch::follow(const Group& group, std::span<const int> ops, const Live
       inherits_noise |= errors_[index_of(input)] > 0;
     }
     // A layer that reads its own results makes the noise itself.
-    inherits_noise |= node.op.is<ops::Recurrent>() && is_hybrid(graph_, node);
+    inherits_noise |= node.op.is<ops::RecurrentLayer>() && is_hybrid(graph_, node);
     if (flipped_at < 0 && inherits_noise && rounding_can_flip(node, reference)) {
       flipped_at = node.source_op;
     }

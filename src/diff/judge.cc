@@ -116,7 +116,7 @@ void place_in_original(const Graph& graph, TensorId id, WorstElement& element) {
     const TensorDef& original = graph.tensor(tensor.original);
     Index axes;
     for (const int axis : tensor.original_axes) axes.push_back(axis);
-    // The tensor's own shape may have other axes of extent 1.
+    // The tensor's own shape may have other axes of dimension 1.
     const Shape stored(passes::permuted(original.info.shape.extents(), passes::inverse(axes)));
     element.index =
         passes::permuted(stored.unflatten(tensor.info.shape.flatten(element.index)), axes);

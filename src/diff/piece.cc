@@ -12,14 +12,15 @@ Selection select(const Subject& subject, int begin, int end, std::span<const Ten
   return select_operators(subject.source(), begin, end, extra, subject.module().graphs);
 }
 
-Cut write(const Subject& subject, Selection selection) {
-  return cut_selection(subject.module(), subject.number(), subject.source(), std::move(selection));
+Submodel write(const Subject& subject, Selection selection) {
+  return extract_selection(subject.module(), subject.number(), subject.source(),
+                           std::move(selection));
 }
 
 }  // namespace
 
-Cut cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
-              const LiveTensors& values) {
+Submodel cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
+                   const LiveTensors& values) {
   Selection selection = select(subject, begin, end, extra);
   std::ranges::transform(selection.inputs, selection.input_shapes.begin(),
                          [&](TensorId id) { return values[id].shape(); });

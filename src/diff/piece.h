@@ -14,12 +14,12 @@ namespace ferrule::verify {
 
 /// Operators [begin, end) as a model file that also returns `extra`. Its inputs have the shapes
 /// that they have among `values`.
-Cut cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
-              const LiveTensors& values);
+Submodel cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
+                   const LiveTensors& values);
 
 /// A piece with the reference's values on both sides of it.
 struct TestCase {
-  Cut cut;
+  Submodel cut;
   std::vector<Tensor> inputs;
   std::vector<Tensor> expected;
 };

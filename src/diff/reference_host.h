@@ -32,7 +32,7 @@ class ReferenceHost final : public Host {
   std::vector<Call> take_calls();
 
  private:
-  Session session_;
+  ExecutionHost session_;
   std::map<size_t, size_t> counts_;
   std::vector<Call> calls_;
 };

@@ -106,7 +106,7 @@ class RunnerTrial {
   /// Runs operators [begin, end) on what `from` holds, and puts the results in `to`.
   void run_piece(int begin, int end, std::span<const TensorId> extra, const LiveTensors& from,
                  LiveTensors& to) const {
-    const Cut cut = cut_piece(subject_, begin, end, extra, from);
+    const Submodel cut = cut_piece(subject_, begin, end, extra, from);
     if (cut.outputs.empty()) return;
     to.put(cut.outputs, call(name_of(begin, end), cut.bytes, from.copy(cut.inputs), cut.outputs));
   }
@@ -202,7 +202,7 @@ class RunnerTrial {
 
   /// A trial of its own for a subgraph, on the reference's inputs to it.
   void check_inside(int op, const ReferenceHost::Call& call) {
-    if (!can_cut(subject_.module(), call.graph)) return;
+    if (!can_extract(subject_.module(), call.graph)) return;
     const Subject callee(subject_, call.graph, call.inputs);
     if (callee.uses_resources()) return;
     Findings inner(callee.graph());
@@ -333,7 +333,7 @@ class RunnerTrial {
 }  // namespace
 
 void try_runner(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
-  expect_cuttable(comparison.program.impl().model().module());
+  expect_extractable(comparison.program.impl().model().module());
   const Subject subject(comparison.program);
   try {
     RunnerTrial(comparison, subject, inputs, findings, findings.report().runner_error).run();

@@ -8,18 +8,18 @@
 
 namespace ferrule {
 
-bool can_cut(const Module& module, size_t graph) noexcept {
+bool can_extract(const Module& module, size_t graph) noexcept {
   // The subgraphs of an ONNX model are rebuilt on loading, and no longer have the file's ports.
   return module.format == "tflite" || (module.format == "onnx" && graph == 0);
 }
 
-void expect_cuttable(const Module& module) {
+void expect_extractable(const Module& module) {
   if (module.file == nullptr) {
     fail(ErrorCode::unsupported,
          "operators can be cut only out of a model that came from a file, and this one was built "
          "in code");
   }
-  if (!can_cut(module, 0)) {
+  if (!can_extract(module, 0)) {
     fail(ErrorCode::unsupported,
          "operators cannot be cut out of a {} model, as a runner and a reproducer need; compare it "
          "with a backend or a twin, or convert it to ONNX",
@@ -27,19 +27,21 @@ void expect_cuttable(const Module& module) {
   }
 }
 
-Cut cut_operators(const Module& module, size_t graph, int begin, int end,
-                  std::span<const TensorId> extra) {
+Submodel extract_operators(const Module& module, size_t graph, int begin, int end,
+                           std::span<const TensorId> extra) {
   if (graph >= module.graphs.size()) {
     fail(ErrorCode::invalid_argument, "there is no subgraph {} among {}", graph,
          module.graphs.size());
   }
   const Graph& own = module.graphs[graph];
-  return cut_selection(module, graph, own, select_operators(own, begin, end, extra, module.graphs));
+  return extract_selection(module, graph, own,
+                           select_operators(own, begin, end, extra, module.graphs));
 }
 
-Cut cut_selection(const Module& module, size_t graph, const Graph& shaped, Selection selection) {
-  expect_cuttable(module);
-  if (!can_cut(module, graph)) {
+Submodel extract_selection(const Module& module, size_t graph, const Graph& shaped,
+                           Selection selection) {
+  expect_extractable(module);
+  if (!can_extract(module, graph)) {
     fail(ErrorCode::unsupported, "operators cannot be cut out of subgraph {}", graph);
   }
   return {module.format == "onnx" ? onnx::export_selection(module, shaped, selection)

@@ -12,7 +12,7 @@
 namespace ferrule {
 
 /// A model file that holds part of another.
-struct Cut {
+struct Submodel {
   std::vector<std::byte> bytes;
   /// Without the dot: "tflite" or "onnx".
   std::string extension;
@@ -30,19 +30,20 @@ struct Cut {
 /// are the results that a later operator reads, that the graph returns, or that are in `extra`; if
 /// there are none, those of the last operator.
 ///
-/// Throws `unsupported` where expect_cuttable() does.
-Cut cut_operators(const Module& module, size_t graph, int begin, int end,
-                  std::span<const TensorId> extra = {});
+/// Throws `unsupported` where expect_extractable() does.
+Submodel extract_operators(const Module& module, size_t graph, int begin, int end,
+                           std::span<const TensorId> extra = {});
 
 /// Likewise for a selection from `shaped`, which is the module's graph with other ports or shapes.
-Cut cut_selection(const Module& module, size_t graph, const Graph& shaped, Selection selection);
+Submodel extract_selection(const Module& module, size_t graph, const Graph& shaped,
+                           Selection selection);
 
 /// The whole model as one file, if it keeps weights in others.
 std::optional<std::vector<std::byte>> gather_files(const Module& module);
 
 /// Whether operators can be cut out of that graph of the module.
-bool can_cut(const Module& module, size_t graph) noexcept;
+bool can_extract(const Module& module, size_t graph) noexcept;
 /// Throws `unsupported` unless the module came from a file in a format that Ferrule writes.
-void expect_cuttable(const Module& module);
+void expect_extractable(const Module& module);
 
 }  // namespace ferrule

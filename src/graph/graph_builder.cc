@@ -38,7 +38,7 @@ Tensor int32_tensor(const Shape& shape, std::span<const int64_t> values) {
   Tensor tensor(DType::int32, shape);
   std::ranges::transform(values, tensor.mutable_values<int32_t>().begin(), [](int64_t value) {
     if (!std::in_range<int32_t>(value)) {
-      fail(ErrorCode::invalid_argument, "{} is too large for an axis or an extent", value);
+      fail(ErrorCode::invalid_argument, "{} is too large for an axis or a dimension", value);
     }
     return static_cast<int32_t>(value);
   });
@@ -174,12 +174,12 @@ Value GraphBuilder::max_pool2d(const Operand& image, Size2d size, const PoolOpti
 }
 
 Value GraphBuilder::resize_bilinear(const Operand& image, Size2d size, Sampling sampling) {
-  const ops::Resize op{ops::ResizeKind::bilinear, sampling};
+  const ops::ResizeImage op{ops::ResizeKind::bilinear, sampling};
   return add_operator({"RESIZE_BILINEAR", op, {image, int32_list({size.height, size.width})}});
 }
 
 Value GraphBuilder::resize_nearest(const Operand& image, Size2d size, Sampling sampling) {
-  const ops::Resize op{ops::ResizeKind::nearest, sampling};
+  const ops::ResizeImage op{ops::ResizeKind::nearest, sampling};
   return add_operator(
       {"RESIZE_NEAREST_NEIGHBOR", op, {image, int32_list({size.height, size.width})}});
 }
@@ -252,8 +252,8 @@ Value GraphBuilder::dequantize(const Operand& x) {
       {"DEQUANTIZE", ops::Convert{ops::ConvertKind::dequantize}, {x}, {}, DType::float32});
 }
 
-Value GraphBuilder::reshape(const Operand& x, const Index& extents) {
-  return add_operator({"RESHAPE", ops::Reshape{}, {x, int32_list(extents)}});
+Value GraphBuilder::reshape(const Operand& x, const Index& dimensions) {
+  return add_operator({"RESHAPE", ops::Reshape{}, {x, int32_list(dimensions)}});
 }
 
 Value GraphBuilder::transpose(const Operand& x, const Index& permutation) {

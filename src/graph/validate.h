@@ -9,15 +9,16 @@ namespace ferrule {
 
 class CallShapes;
 
-/// A file stores 1 for a free extent. As a batch that always works; as an image's height it may
+/// A file stores 1 for a free dimension. As a batch that always works; as an image's height it may
 /// not, so validate() leaves the shapes that follow from it to infer_shapes().
 inline bool has_placeholder_shape(const TensorDef& input) noexcept { return input.free_axes > 1; }
 
 /// The `free_axes` of an input whose rank the file leaves free too.
 inline constexpr uint32_t kAnyShape = ~uint32_t{0};
 
-/// Whether the graphs were lowered for just the extents that the file's inputs fix, which a caller
-/// then cannot change. Where the placeholders for the others do not fit, what follows is dynamic.
+/// Whether the graphs were lowered for just the dimensions that the file's inputs fix, which a
+/// caller then cannot change. Where the placeholders for the others do not fit, what follows is
+/// dynamic.
 inline bool has_binding_shapes(const Module& module) noexcept {
   return module.format == "onnx" || module.format == "paddle";
 }

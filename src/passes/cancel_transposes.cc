@@ -24,16 +24,16 @@ namespace {
 
 using ops::movement::wrap_axis;
 
-/// `part` broadcasts to `whole`, which is `target` but for axes of extent 1. Gives it the axes of
-/// `target`.
+/// `part` broadcasts to `whole`, which is `target` but for axes of dimension 1. Gives it the axes
+/// of `target`.
 Shape with_axes_of(const Shape& target, const Shape& whole, const Shape& part) {
-  Index extents;
+  Index dimensions;
   int axis = 0;
-  for (const int64_t extent : target) {
-    while (extent != 1 && whole[axis] == 1) ++axis;
-    extents.push_back(extent == 1 ? 1 : part[axis++]);
+  for (const int64_t dimension : target) {
+    while (dimension != 1 && whole[axis] == 1) ++axis;
+    dimensions.push_back(dimension == 1 ? 1 : part[axis++]);
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 class Canceller {
@@ -107,7 +107,7 @@ class Canceller {
   }
 
   /// The twin's axis `axes[i]` is the node's axis i. `shape` is that of its one result, if it
-  /// differs from what follows from that by axes of extent 1.
+  /// differs from what follows from that by axes of dimension 1.
   bool emit_twin(const Node& node, Op op, std::vector<TensorId> inputs, const Index& axes,
                  const std::optional<Shape>& shape = {}) {
     std::vector<View> results;
@@ -189,10 +189,10 @@ class Canceller {
     const View lead = *lazy_.find(*leader);
     const std::optional<std::vector<View>> views = arrange_like(node, lead.layout);
     if (!views) return false;
-    // With the source's own axes of extent 1, no reshape keeps a backend from fusing the twin.
+    // With the source's own axes of dimension 1, no reshape keeps a backend from fusing the twin.
     const Shape& whole = lead.layout.stored;
     const Shape& source = rewriter_.shape(lead.base);
-    const Shape& target = long_extents(source) == long_extents(whole) ? source : whole;
+    const Shape& target = long_dimensions(source) == long_dimensions(whole) ? source : whole;
     std::vector<TensorId> inputs;
     for (const View& view : *views) {
       inputs.push_back(lazy_.realize(view, with_axes_of(target, whole, view.layout.shape())));

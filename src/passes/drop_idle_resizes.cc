@@ -8,7 +8,7 @@ namespace ferrule::passes {
 
 void drop_idle_resizes(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
-    const auto* resample = node->op.as<ops::Resample>();
+    const auto* resample = node->op.as<ops::ResizeAxis>();
     if (resample == nullptr || resample->method.map == ops::SourceMap::crop ||
         resample->method.map == ops::SourceMap::end_of_pixel) {
       continue;

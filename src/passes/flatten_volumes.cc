@@ -75,7 +75,7 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
   const Shape output = rewriter.shape(node.outputs[0]);
   const ops::WindowAxis z = conv.place(input, rewriter.shape(node.inputs[1]))[0];
   const int64_t span = (z.output - 1) * z.stride + 1;
-  const int64_t depth = std::max(span + z.extent() - 1, z.pad_before + z.input);
+  const int64_t depth = std::max(span + z.dilated_kernel() - 1, z.pad_before + z.input);
   // Padding is copied here, so it must not be most of the volume.
   if (z.kernel > kMostDepthTaps || depth > 3 * z.input + kMostDepthTaps) return;
 
@@ -108,33 +108,32 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
   nodes.finish(ops::Reshape{}, total, output.extents());
 }
 
-bool is_separable(const ops::VolumePool& pool) {
-  const auto is_plain = [&](const ops::VolumePool::Axis& axis) {
+bool is_separable(const ops::PoolNd& pool) {
+  const auto is_plain = [&](const ops::PoolNd::Axis& axis) {
     return axis.adaptive_count == 0 && axis.dilation == 1 &&
            std::max(axis.margins.before, axis.margins.after) < axis.size &&
            (!pool.counts_padding ||
             (pool.padding == Padding::valid && axis.margins == ops::Margins{}));
   };
-  return pool.axes.size() == 3 && pool.kind != ops::VolumePoolKind::norm &&
+  return pool.axes.size() == 3 && pool.kind != ops::PoolNdKind::norm &&
          std::ranges::all_of(pool.axes, is_plain);
 }
 
-ops::Pool pool_along(const ops::VolumePool& pool, const ops::VolumePool::Axis& y,
-                     const ops::VolumePool::Axis& x) {
-  return {
-      .kind = pool.kind == ops::VolumePoolKind::max ? ops::PoolKind::max : ops::PoolKind::average,
-      .size = {y.size, x.size},
-      .window = {.stride = {y.stride, x.stride},
-                 .padding = pool.padding,
-                 .rows = y.margins,
-                 .columns = x.margins,
-                 .rounds_up = pool.rounds_up,
-                 .pads_first = pool.pads_first}};
+ops::Pool pool_along(const ops::PoolNd& pool, const ops::PoolNd::Axis& y,
+                     const ops::PoolNd::Axis& x) {
+  return {.kind = pool.kind == ops::PoolNdKind::max ? ops::PoolKind::max : ops::PoolKind::average,
+          .size = {y.size, x.size},
+          .window = {.stride = {y.stride, x.stride},
+                     .padding = pool.padding,
+                     .rows = y.margins,
+                     .columns = x.margins,
+                     .rounds_up = pool.rounds_up,
+                     .pads_first = pool.pads_first}};
 }
 
 /// Over each image, and then along the depth with all of an image as one row.
 void flatten_pool(Rewriter& rewriter, const Node& node) {
-  const auto& pool = node.op.get<ops::VolumePool>();
+  const auto& pool = node.op.get<ops::PoolNd>();
   const Shape input = rewriter.shape(node.inputs[0]);
   const Shape output = rewriter.shape(node.outputs[0]);
   const int64_t batch = input[0];
@@ -164,7 +163,7 @@ bool has_usual_size(const Rewriter& rewriter, const Node& node) {
 
 void flatten_volume_pools(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
-    const auto* pool = node->op.as<ops::VolumePool>();
+    const auto* pool = node->op.as<ops::PoolNd>();
     if (pool != nullptr && node->outputs.size() == 1 && is_separable(*pool) &&
         has_usual_size(rewriter, *node)) {
       flatten_pool(rewriter, *node);
@@ -184,4 +183,4 @@ void flatten_volume_convolutions(Rewriter& rewriter) {
 
 }  // namespace ferrule::passes
 
-bool ferrule::may_split_sums(const Op& op) { return op.is<ops::Conv3d, ops::VolumePool>(); }
+bool ferrule::may_split_sums(const Op& op) { return op.is<ops::Conv3d, ops::PoolNd>(); }

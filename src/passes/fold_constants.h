@@ -9,7 +9,7 @@
 
 namespace ferrule {
 
-enum class FoldScope : uint8_t {
+enum class FoldLevel : uint8_t {
   all,
   /// Only what kernels need before they run: weights expanded, and in the families' layouts.
   stored_weights,
@@ -20,7 +20,7 @@ enum class FoldScope : uint8_t {
 using FoldedWeights = std::map<TensorId, std::shared_ptr<const Tensor>>;
 
 struct FoldOptions {
-  FoldScope scope = FoldScope::all;
+  FoldLevel level = FoldLevel::all;
   /// Tensors not to treat as known. Sorted.
   std::span<const TensorId> variables;
   /// Read and added to, unless null.

@@ -59,7 +59,7 @@ bool selects(const Node& node) {
   if (const auto* pool = node.op.as<ops::Pool>()) {
     return pool->kind == ops::PoolKind::max && pool->activation == Activation::none;
   }
-  const auto* resize = node.op.as<ops::Resize>();
+  const auto* resize = node.op.as<ops::ResizeImage>();
   return rearranges(node) || (resize != nullptr && resize->kind == ops::ResizeKind::nearest);
 }
 

@@ -13,7 +13,7 @@ Index identity(int rank) {
   return axes;
 }
 
-/// The first axis from `axis` on whose extent is not 1, or the rank.
+/// The first axis from `axis` on whose dimension is not 1, or the rank.
 int next_long_axis(const Shape& shape, int axis) noexcept {
   while (axis < shape.rank() && shape[axis] == 1) ++axis;
   return axis;
@@ -33,12 +33,12 @@ Index permuted(const Index& values, const Index& permutation) {
   return result;
 }
 
-Index long_extents(const Shape& shape) {
-  Index extents;
-  for (const int64_t extent : shape) {
-    if (extent != 1) extents.push_back(extent);
+Index long_dimensions(const Shape& shape) {
+  Index dimensions;
+  for (const int64_t dimension : shape) {
+    if (dimension != 1) dimensions.push_back(dimension);
   }
-  return extents;
+  return dimensions;
 }
 
 Layout Layout::row_major(const Shape& shape) { return {shape, identity(shape.rank())}; }
@@ -63,18 +63,18 @@ Layout Layout::transposed(const Index& permutation) const {
 
 Layout Layout::with_rank(int rank) const {
   const int added = rank - axes.rank();
-  Index extents = Index::filled(added, 1);
+  Index dimensions = Index::filled(added, 1);
   Index moved = identity(added);
   for (int i = 0; i < axes.rank(); ++i) {
-    extents.push_back(stored[i]);
+    dimensions.push_back(stored[i]);
     moved.push_back(axes[i] + added);
   }
-  return {Shape(extents), moved};
+  return {Shape(dimensions), moved};
 }
 
 std::optional<Layout> Layout::reshaped(const Shape& shape) const {
   // The axes of the two shapes fall into groups with equal products. Each new axis takes the place
-  // in memory of its group; one of extent 1 goes in front.
+  // in memory of its group; one of dimension 1 goes in front.
   const Shape old = this->shape();
   std::array<int64_t, kMaxRank> places;
   places.fill(-1);

@@ -6,21 +6,22 @@
 
 namespace ferrule {
 
-LiveNodes::LiveNodes(const Graph& graph, const Scope& scope) : survives(graph.tensors.size()) {
+LiveNodes::LiveNodes(const Graph& graph, const OperatorRange& range)
+    : survives(graph.tensors.size()) {
   const auto mark = [&](std::span<const TensorId> ids) {
     for (const TensorId id : ids) {
       if (id != TensorId::none) survives[index_of(id)] = 1;
     }
   };
   mark(graph.outputs);
-  mark(scope.keep);
-  for (auto op = static_cast<size_t>(scope.end); op < graph.operators.size(); ++op) {
+  mark(range.keep);
+  for (auto op = static_cast<size_t>(range.end); op < graph.operators.size(); ++op) {
     mark(graph.operators[op].inputs);
   }
   uses = survives;
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
-    if (node.source_op < scope.begin || node.source_op >= scope.end) continue;
+    if (node.source_op < range.begin || node.source_op >= range.end) continue;
     const auto is_unused = [&](TensorId id) { return uses[index_of(id)] == 0; };
     // What needs a host may change variables.
     if (!node.op.needs_host() && std::ranges::all_of(node.outputs, is_unused)) continue;
@@ -32,14 +33,14 @@ LiveNodes::LiveNodes(const Graph& graph, const Scope& scope) : survives(graph.te
   std::ranges::reverse(nodes);
 }
 
-std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const Scope& scope,
+std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const OperatorRange& range,
                                      DerivedConstants& derived) {
   std::erase_if(derived, [](const auto& entry) { return entry.second.expired(); });
   for (const auto pass : {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
                           passes::flatten_volume_pools, passes::cancel_transposes,
                           passes::flatten_volume_convolutions, passes::recognize_activations,
                           passes::specialize_layers, passes::fold_scales}) {
-    passes::Rewriter rewriter(*graph, scope, derived);
+    passes::Rewriter rewriter(*graph, range, derived);
     pass(rewriter);
     if (rewriter.has_changes()) graph = std::make_shared<const Graph>(rewriter.result());
   }

@@ -19,7 +19,7 @@
 namespace ferrule {
 
 /// What a plan computes.
-struct Scope {
+struct OperatorRange {
   /// The file's operators [begin, end).
   int begin = 0;
   int end = 0;
@@ -29,12 +29,12 @@ struct Scope {
   std::set<int> apart;
 };
 
-/// The nodes of a scope whose results are wanted.
+/// The nodes of a range whose results are wanted.
 struct LiveNodes {
-  LiveNodes(const Graph& graph, const Scope& scope);
+  LiveNodes(const Graph& graph, const OperatorRange& range);
 
   std::vector<NodeId> nodes;
-  /// By TensorId, 1 for each tensor that outlives the scope.
+  /// By TensorId, 1 for each tensor that outlives the range.
   std::vector<int32_t> survives;
   /// That, plus how often `nodes` read it.
   std::vector<int32_t> uses;
@@ -46,7 +46,7 @@ using DerivedConstants = std::map<std::pair<std::vector<int64_t>, std::vector<co
                                   std::weak_ptr<const Tensor>>;
 
 /// For a graph whose constants are folded. Returns `graph` itself when there is nothing to gain.
-std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const Scope& scope,
+std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const OperatorRange& range,
                                      DerivedConstants& derived);
 
 /// Whether rewrite() may spread the operator's sums over several nodes.

@@ -18,13 +18,13 @@ struct Derived {
 
 }  // namespace
 
-Rewriter::Rewriter(const Graph& graph, const Scope& scope, DerivedConstants& derived)
+Rewriter::Rewriter(const Graph& graph, const OperatorRange& range, DerivedConstants& derived)
     : graph_(graph),
-      scope_(scope),
+      range_(range),
       derived_(derived),
       producers_(graph.tensors.size()),
       readers_(graph.tensors.size()) {
-  LiveNodes live(graph, scope);
+  LiveNodes live(graph, range);
   uses_ = std::move(live.uses);
   for (const NodeId id : live.nodes) {
     const Node& node = graph.node(id);
@@ -43,7 +43,7 @@ const Node* Rewriter::private_producer(TensorId id) const noexcept {
 
 const Node* Rewriter::producer(TensorId id) const noexcept {
   const Node* node = index_of(id) < producers_.size() ? producers_[index_of(id)] : nullptr;
-  return node == nullptr || scope_.apart.contains(node->source_op) ? nullptr : node;
+  return node == nullptr || range_.apart.contains(node->source_op) ? nullptr : node;
 }
 
 const Node* Rewriter::sole_reader(TensorId id) const noexcept {
@@ -55,7 +55,7 @@ bool Rewriter::is_private(TensorId id) const noexcept {
   const Node* reader = readers_[index_of(id)];
   if (uses_[index_of(id)] != 1 || producer == nullptr || reader == nullptr) return false;
   return producer->source_op == reader->source_op ||
-         !(scope_.apart.contains(producer->source_op) || scope_.apart.contains(reader->source_op));
+         !(range_.apart.contains(producer->source_op) || range_.apart.contains(reader->source_op));
 }
 
 const TensorDef& Rewriter::tensor(TensorId id) const noexcept {

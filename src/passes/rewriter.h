@@ -15,9 +15,9 @@ namespace ferrule::passes {
 /// Collects one pass's changes to a graph. What it says of nodes is of those before the changes.
 class Rewriter {
  public:
-  Rewriter(const Graph& graph, const Scope& scope, DerivedConstants& derived);
+  Rewriter(const Graph& graph, const OperatorRange& range, DerivedConstants& derived);
 
-  /// Those that a pass may look at: wanted, in the scope, and with shapes that are known.
+  /// Those that a pass may look at: wanted, in the range, and with shapes that are known.
   std::span<const Node* const> nodes() const noexcept { return nodes_; }
   /// The one among them that gives, or reads, a tensor that is used just once; else null.
   const Node* private_producer(TensorId id) const noexcept;
@@ -60,7 +60,7 @@ class Rewriter {
   bool is_private(TensorId id) const noexcept;
 
   const Graph& graph_;
-  const Scope& scope_;
+  const OperatorRange& range_;
   DerivedConstants& derived_;
   std::vector<int32_t> uses_;
   std::vector<const Node*> nodes_;
@@ -89,7 +89,7 @@ enum Derivation : int64_t {
 void fuse_quantized(Rewriter& rewriter);
 /// Makes float constants of the quantized weights of the layers that stay in float.
 void expand_weights(Rewriter& rewriter);
-/// Removes resizes along axes whose computed extents turn out to stay as they are.
+/// Removes resizes along axes whose computed dimensions turn out to stay as they are.
 void drop_idle_resizes(Rewriter& rewriter);
 /// Say the pools, and the convolutions by constants, over three axes in those over two. The pools
 /// bring transposes, so they come before the next pass; the convolutions come after it.

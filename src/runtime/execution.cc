@@ -68,11 +68,11 @@ void Execution::bind_output(int index, std::span<std::byte> memory) {
 }
 
 void Execution::unbind() noexcept { impl_->unbind(); }
-void Execution::cancel() noexcept { impl_->session().cancel(); }
-void Execution::reset_variables() { impl_->session().reset_variables(); }
+void Execution::cancel() noexcept { impl_->host().cancel(); }
+void Execution::reset_variables() { impl_->host().reset_variables(); }
 
 void Execution::share_variables(Execution& other) {
-  impl_->session().share_variables(other.impl_->session());
+  impl_->host().share_variables(other.impl_->host());
 }
 
 void Execution::run() { run_from(0); }

@@ -9,14 +9,14 @@
 
 namespace ferrule {
 
-Session::Session(std::shared_ptr<Compiler> compiler)
+ExecutionHost::ExecutionHost(std::shared_ptr<Compiler> compiler)
     : compiler_(std::move(compiler)),
       memory_(compiler_->options().max_memory),
       variables_(std::make_shared<Variables>()) {}
 
-Session::~Session() = default;
+ExecutionHost::~ExecutionHost() = default;
 
-std::vector<Value> Session::call(size_t graph, std::span<const Value> inputs) {
+std::vector<Value> ExecutionHost::call(size_t graph, std::span<const Value> inputs) {
   check_cancelled();
   check_interrupt();
   // A turn of a loop calls its condition and its body.
@@ -25,8 +25,8 @@ std::vector<Value> Session::call(size_t graph, std::span<const Value> inputs) {
          "the model's loops took more than {} turns; raise max_iterations if that is intended",
          limit);
   }
-  std::unique_ptr<Callee>& callee = callees_[graph];
-  if (!callee) callee = std::make_unique<Callee>(*this, compiler_->subgraph(graph));
+  std::unique_ptr<SubgraphRunner>& callee = callees_[graph];
+  if (!callee) callee = std::make_unique<SubgraphRunner>(*this, compiler_->subgraph(graph));
   try {
     return callee->run(inputs);
   } catch (const Error& error) {
@@ -35,7 +35,7 @@ std::vector<Value> Session::call(size_t graph, std::span<const Value> inputs) {
   }
 }
 
-std::shared_ptr<Tensor> Session::allocate(const TensorInfo& info) {
+std::shared_ptr<Tensor> ExecutionHost::allocate(const TensorInfo& info) {
   struct Charged {
     MemoryAccount::Charge charge;
     Tensor tensor;
@@ -45,7 +45,7 @@ std::shared_ptr<Tensor> Session::allocate(const TensorInfo& info) {
   return {charged, &charged->tensor};
 }
 
-void Session::start_run() {
+void ExecutionHost::start_run() {
   calls_ = 0;
   const std::vector<Module::Variable>& declared = compiler_->model().module().variables;
   for (size_t i = variables_->slots.size(); i < declared.size(); ++i) {
@@ -58,16 +58,16 @@ void Session::start_run() {
   }
 }
 
-void Session::reset_variables() { *variables_ = {}; }
+void ExecutionHost::reset_variables() { *variables_ = {}; }
 
-void Session::share_variables(const Session& other) {
+void ExecutionHost::share_variables(const ExecutionHost& other) {
   if (&compiler_->model().module() != &other.compiler_->model().module()) {
     fail(ErrorCode::invalid_argument, "only executions of one Model can share their variables");
   }
   variables_ = other.variables_;
 }
 
-void Session::throw_cancelled() {
+void ExecutionHost::throw_cancelled() {
   cancelled_.store(false, std::memory_order_relaxed);
   fail(ErrorCode::cancelled, "the run was cancelled");
 }

@@ -14,13 +14,13 @@
 
 namespace ferrule {
 
-class Callee;
+class SubgraphRunner;
 
 /// What the plans of one execution have in common: variables, subgraphs, limits and cancelling.
-class Session final : public Host {
+class ExecutionHost final : public Host {
  public:
-  explicit Session(std::shared_ptr<Compiler> compiler);
-  ~Session() override;
+  explicit ExecutionHost(std::shared_ptr<Compiler> compiler);
+  ~ExecutionHost() override;
 
   Compiler& compiler() const noexcept { return *compiler_; }
   const MemoryAccount& memory() const noexcept { return memory_; }
@@ -32,7 +32,7 @@ class Session final : public Host {
   /// Call before each run.
   void start_run();
   void reset_variables();
-  void share_variables(const Session& other);
+  void share_variables(const ExecutionHost& other);
 
   void cancel() noexcept { cancelled_.store(true, std::memory_order_relaxed); }
   /// Throws, once, after cancel().
@@ -46,7 +46,7 @@ class Session final : public Host {
   std::shared_ptr<Compiler> compiler_;
   MemoryAccount memory_;
   std::shared_ptr<Variables> variables_;
-  std::map<size_t, std::unique_ptr<Callee>> callees_;
+  std::map<size_t, std::unique_ptr<SubgraphRunner>> callees_;
   int64_t calls_ = 0;
   std::atomic<bool> cancelled_{false};
 };

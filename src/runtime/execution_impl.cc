@@ -37,9 +37,9 @@ void copy_elements(DType dtype, std::span<const std::byte> from, std::span<std::
 
 ExecutionImpl::ExecutionImpl(Program program, const ExecutionOptions& options)
     : program_(std::move(program)),
-      session_(program_.impl().compiler()),
+      host_(program_.impl().compiler()),
       slots_(program_.impl().source_graph().tensors.size()),
-      runner_(&session_) {
+      runner_(&host_) {
   for (const TensorRef& tensor : options.keep) keep_.push_back(program_.impl().resolve(tensor));
   if (options.keep_all) {
     for (const SourceOperator& op : program_.impl().source_graph().operators) {
@@ -104,7 +104,7 @@ void ExecutionImpl::run(int begin, int end) {
   }
   drop_stale_tensors(begin);
   position_ = begin;
-  session_.start_run();
+  host_.start_run();
   runner_.run(observer_);
   for (const TensorId id : plan.outputs) {
     if (is_dynamic(id)) listed_slot(id).tensor = std::move(runner_.dynamic_value(id));
@@ -157,7 +157,7 @@ std::span<std::byte> ExecutionImpl::storage(TensorId id, const Shape& shape) {
   const TensorDef& declared = program().source_graph().tensor(id);
   // The value of a dynamic tensor may be a variable's or a constant's too.
   if (!tensor || declared.dynamic || tensor->shape() != shape) {
-    tensor = session_.allocate({declared.info.dtype, shape, declared.info.quantization});
+    tensor = host_.allocate({declared.info.dtype, shape, declared.info.quantization});
   }
   return {const_cast<std::byte*>(tensor->bytes().data()), tensor->bytes().size()};
 }

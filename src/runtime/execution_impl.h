@@ -20,7 +20,7 @@ class ExecutionImpl {
   const ProgramImpl& program() const noexcept { return program_.impl(); }
   int operator_count() const noexcept { return program_.operator_count(); }
   int position() const noexcept { return position_; }
-  Session& session() noexcept { return session_; }
+  ExecutionHost& host() noexcept { return host_; }
   /// `observer` sees the steps of every later run, until it is replaced by null.
   void observe(StepObserver* observer) noexcept { observer_ = observer; }
 
@@ -77,7 +77,7 @@ class ExecutionImpl {
   bool outlives_runs(TensorId id) const;
 
   Program program_;
-  Session session_;
+  ExecutionHost host_;
   /// Sorted, as PlanRequest wants them.
   std::vector<TensorId> keep_;
   std::vector<TensorId> overridden_;

@@ -34,9 +34,9 @@ HostStep::HostStep(const Graph& graph, const Node& node, std::vector<TensorId> e
 
 HostStep::~HostStep() = default;
 
-void HostStep::run(Session& session, const StepContext& context, std::span<Value> dynamic) {
+void HostStep::run(ExecutionHost& host, const StepContext& context, std::span<Value> dynamic) {
   gather_inputs(context, dynamic);
-  compute(session);
+  compute(host);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Value result = std::move(outputs_[i]);
     std::byte* target = context.outputs[i];
@@ -46,7 +46,7 @@ void HostStep::run(Session& session, const StepContext& context, std::span<Value
         stored = std::move(result);
         continue;
       }
-      const std::shared_ptr<Tensor> copy = session.allocate(result->info());
+      const std::shared_ptr<Tensor> copy = host.allocate(result->info());
       target = copy->mutable_bytes().data();
       stored = copy;
     }
@@ -73,20 +73,20 @@ void HostStep::gather_inputs(const StepContext& context, std::span<const Value> 
   }
 }
 
-void HostStep::compute(Session& session) {
-  if (node_.op.needs_host()) return run_host_node(graph_, node_, {session, inputs_, outputs_});
+void HostStep::compute(ExecutionHost& host) {
+  if (node_.op.needs_host()) return run_host_node(graph_, node_, {host, inputs_, outputs_});
   const FittedNode fitted(graph_, node_, inputs_);
   // A node that is alone already, and still dynamic, has shapes that no plan can know.
   if (graph_.nodes.size() > 1 && !fitted.may_read_values() &&
       is_worth_planning(node_, fitted.operands())) {
-    compute_on_backend(session);
+    compute_on_backend(host);
   } else {
-    fitted.compute(session, outputs_);
+    fitted.compute(host, outputs_);
   }
 }
 
-void HostStep::compute_on_backend(Session& session) {
-  if (!alone_) alone_ = std::make_unique<Callee>(session, isolate(graph_, node_));
+void HostStep::compute_on_backend(ExecutionHost& host) {
+  if (!alone_) alone_ = std::make_unique<SubgraphRunner>(host, isolate(graph_, node_));
   std::vector<Value> computed;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (is_computed(graph_, node_.inputs[i])) computed.push_back(inputs_[i]);
@@ -96,7 +96,7 @@ void HostStep::compute_on_backend(Session& session) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_input) throw;
     // The reference refuses the same data, and gives the operator its own number.
-    FittedNode(graph_, node_, inputs_).compute(session, outputs_);
+    FittedNode(graph_, node_, inputs_).compute(host, outputs_);
   }
 }
 

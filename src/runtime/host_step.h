@@ -10,8 +10,8 @@
 
 namespace ferrule {
 
-class Callee;
-class Session;
+class SubgraphRunner;
+class ExecutionHost;
 
 /// One execution's state for a step that no backend can plan: it calls subgraphs, keeps state or
 /// runs a user's code, or it has an operand whose shape only the run can tell. Such dynamic tensors
@@ -23,12 +23,12 @@ class HostStep {
   ~HostStep();
 
   /// `dynamic` is indexed by TensorId.
-  void run(Session& session, const StepContext& context, std::span<Value> dynamic);
+  void run(ExecutionHost& host, const StepContext& context, std::span<Value> dynamic);
 
  private:
   void gather_inputs(const StepContext& context, std::span<const Value> dynamic);
-  void compute(Session& session);
-  void compute_on_backend(Session& session);
+  void compute(ExecutionHost& host);
+  void compute_on_backend(ExecutionHost& host);
 
   const Graph& graph_;
   const Node& node_;
@@ -38,7 +38,7 @@ class HostStep {
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
   /// The node as a graph of its own, once it has had enough work to be worth planning.
-  std::unique_ptr<Callee> alone_;
+  std::unique_ptr<SubgraphRunner> alone_;
 };
 
 }  // namespace ferrule

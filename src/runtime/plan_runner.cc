@@ -10,7 +10,7 @@
 
 namespace ferrule {
 
-PlanRunner::PlanRunner(Session* session) : session_(session) {}
+PlanRunner::PlanRunner(ExecutionHost* host) : host_(host) {}
 PlanRunner::~PlanRunner() = default;
 
 void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
@@ -24,7 +24,7 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
   const size_t total = workers_offset + worker_stride * static_cast<size_t>(scheduler.workers());
   reserve(total);
   device_charge_.reset();
-  if (session_ != nullptr) device_charge_ = session_->memory().charge(plan->device_arena_bytes);
+  if (host_ != nullptr) device_charge_ = host_->memory().charge(plan->device_arena_bytes);
   find_addresses(*plan);
   relocate(locate);
   make_host_steps(*plan);
@@ -46,7 +46,7 @@ void PlanRunner::reserve(size_t bytes) {
   if (memory_.size() >= bytes) return;
   memory_ = {};  // First, so that the old and the new are never held together.
   charge_.reset();
-  if (session_ != nullptr) charge_ = session_->memory().charge(bytes);
+  if (host_ != nullptr) charge_ = host_->memory().charge(bytes);
   memory_ = AlignedBuffer(bytes);
 }
 
@@ -117,7 +117,7 @@ void PlanRunner::poison(std::byte value) noexcept {
 
 void PlanRunner::run(StepObserver* observer) {
   for (size_t step = 0; step < contexts_.size(); ++step) {
-    if (session_ != nullptr) session_->check_cancelled();
+    if (host_ != nullptr) host_->check_cancelled();
     contexts_[step].part_seconds =
         observer != nullptr ? observer->part_seconds(step) : std::span<double>();
     if (observer != nullptr) observer->before_step(step, contexts_[step]);
@@ -128,8 +128,7 @@ void PlanRunner::run(StepObserver* observer) {
 
 void PlanRunner::run_step(size_t step) {
   check_interrupt();
-  if (!plan_->steps[step].kernel)
-    return host_steps_[step]->run(*session_, contexts_[step], dynamic_);
+  if (!plan_->steps[step].kernel) return host_steps_[step]->run(*host_, contexts_[step], dynamic_);
   const Status status = plan_->steps[step].kernel->run(contexts_[step]);
   if (status.ok()) return;
   // No operator is to blame for a device that fails.

@@ -30,7 +30,7 @@ class StepObserver {
 };
 
 class HostStep;
-class Session;
+class ExecutionHost;
 
 /// The arena and scratch memory for a plan, and the address of every operand of its steps.
 class PlanRunner {
@@ -38,8 +38,8 @@ class PlanRunner {
   /// Gives the address of one of the plan's inputs or outputs, which has kReadSlack bytes after it.
   using Locate = std::function<std::byte*(TensorId)>;
 
-  /// Without a session it cannot run host steps, be cancelled or keep to a limit on memory.
-  explicit PlanRunner(Session* session = nullptr);
+  /// Without a host it cannot run host steps, be cancelled or keep to a limit on memory.
+  explicit PlanRunner(ExecutionHost* host = nullptr);
   ~PlanRunner();
 
   /// Prepares to run `plan`, reusing the memory of the last one where it is large enough.
@@ -73,7 +73,7 @@ class PlanRunner {
   void find_addresses(const Plan& plan);
   void make_host_steps(const Plan& plan);
 
-  Session* session_;
+  ExecutionHost* host_;
   std::shared_ptr<const Plan> plan_;
   MemoryAccount::Charge charge_;
   MemoryAccount::Charge device_charge_;

@@ -5,26 +5,26 @@
 
 namespace ferrule {
 
-bool Callee::has_shapes(std::span<const Value> inputs) const {
+bool SubgraphRunner::has_shapes(std::span<const Value> inputs) const {
   return runner_.plan() != nullptr &&
          std::ranges::equal(inputs, graph_->inputs, [&](const Value& input, TensorId id) {
            return input->shape() == runner_.plan()->graph->info(id).shape;
          });
 }
 
-std::vector<Value> Callee::run(std::span<const Value> inputs) {
+std::vector<Value> SubgraphRunner::run(std::span<const Value> inputs) {
   std::shared_ptr<const Plan> replacement;
   if (!has_shapes(inputs)) {
     std::vector<Shape> shapes;
     for (const Value& input : inputs) shapes.push_back(input->shape());
-    replacement = session_.compiler().shape(graph_, shapes).plan;
+    replacement = host_.compiler().shape(graph_, shapes).plan;
   }
   const Plan& plan = replacement ? *replacement : *runner_.plan();
   const Graph& graph = *plan.graph;
   values_.resize(graph.tensors.size());
   for (size_t i = 0; i < inputs.size(); ++i) values_[index_of(graph.inputs[i])] = inputs[i];
   for (const TensorId id : plan.outputs) {
-    if (!graph.tensor(id).dynamic) values_[index_of(id)] = session_.allocate(graph.info(id));
+    if (!graph.tensor(id).dynamic) values_[index_of(id)] = host_.allocate(graph.info(id));
   }
 
   // Steps never write to a plan's inputs, and the outputs were allocated just now.
@@ -32,7 +32,7 @@ std::vector<Value> Callee::run(std::span<const Value> inputs) {
     return const_cast<std::byte*>(values_[index_of(id)]->bytes().data());
   };
   if (replacement) {
-    runner_.bind(replacement, session_.compiler().scheduler(), locate);
+    runner_.bind(replacement, host_.compiler().scheduler(), locate);
   } else {
     runner_.relocate(locate);
   }

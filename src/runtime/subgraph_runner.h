@@ -10,17 +10,17 @@
 namespace ferrule {
 
 /// Runs a graph as a function of whole tensors, planning it again when their shapes change.
-class Callee {
+class SubgraphRunner {
  public:
-  Callee(Session& session, std::shared_ptr<const Graph> graph)
-      : session_(session), graph_(std::move(graph)), runner_(&session) {}
+  SubgraphRunner(ExecutionHost& host, std::shared_ptr<const Graph> graph)
+      : host_(host), graph_(std::move(graph)), runner_(&host) {}
 
   std::vector<Value> run(std::span<const Value> inputs);
 
  private:
   bool has_shapes(std::span<const Value> inputs) const;
 
-  Session& session_;
+  ExecutionHost& host_;
   std::shared_ptr<const Graph> graph_;
   PlanRunner runner_;
   /// By TensorId: the inputs and outputs of the call in progress.

@@ -124,17 +124,17 @@ class HeaderParser {
   }
 
   Shape tuple() {
-    Index extents;
+    Index dimensions;
     expect("(");
     parse_items(")", [&] {
       const std::string_view start = rest_;
       skip("0123456789");
-      const auto extent = parse_number<int64_t>(start.substr(0, start.size() - rest_.size()));
-      if (!extent) refuse_syntax();
-      extents.push_back(*extent);
+      const auto dimension = parse_number<int64_t>(start.substr(0, start.size() - rest_.size()));
+      if (!dimension) refuse_syntax();
+      dimensions.push_back(*dimension);
       accept("L");  // Python 2 marked long integers.
     });
-    return Shape(extents);
+    return Shape(dimensions);
   }
 
   std::string_view rest_;
@@ -206,11 +206,11 @@ Tensor read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  std::string extents;
-  for (const int64_t extent : tensor.shape()) extents += fmt::format("{}, ", extent);
-  const std::string dictionary =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                  dtype_size(tensor.dtype()) == 1 ? '|' : '<', type_code(tensor.dtype()), extents);
+  std::string dimensions;
+  for (const int64_t dimension : tensor.shape()) dimensions += fmt::format("{}, ", dimension);
+  const std::string dictionary = fmt::format(
+      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+      dtype_size(tensor.dtype()) == 1 ? '|' : '<', type_code(tensor.dtype()), dimensions);
   const size_t prefix = kMagic.size() + kVersionBytes + sizeof(uint16_t);
   const size_t length = round_up(prefix + dictionary.size() + 1, kDataAlignment) - prefix;
 

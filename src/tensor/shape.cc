@@ -34,41 +34,41 @@ void Index::push_back(int64_t value) {
   (*this)[rank_++] = value;
 }
 
-Shape::Shape(const Index& extents) : extents_(extents) {
+Shape::Shape(const Index& dimensions) : dimensions_(dimensions) {
   int64_t nonzero_product = 1;
-  for (const int64_t extent : extents) {
-    if (extent < 0) {
-      fail(ErrorCode::invalid_argument, "shape {} has a negative extent", to_string(extents));
+  for (const int64_t dimension : dimensions) {
+    if (dimension < 0) {
+      fail(ErrorCode::invalid_argument, "shape {} has a negative dimension", to_string(dimensions));
     }
-    const auto product = checked_multiply(nonzero_product, std::max<int64_t>(extent, 1));
+    const auto product = checked_multiply(nonzero_product, std::max<int64_t>(dimension, 1));
     if (!product || *product > kMaxElements) {
       fail(ErrorCode::invalid_argument, "shape {} is over the limit of {} elements",
-           to_string(extents), kMaxElements);
+           to_string(dimensions), kMaxElements);
     }
     nonzero_product = *product;
-    element_count_ *= extent;
+    element_count_ *= dimension;
   }
 }
 
 int64_t Shape::product(int first, int last) const noexcept {
   int64_t result = 1;
-  for (int axis = first; axis < last; ++axis) result *= extents_[axis];
+  for (int axis = first; axis < last; ++axis) result *= dimensions_[axis];
   return result;
 }
 
 Index Shape::strides() const noexcept {
-  Index strides = extents_;
+  Index strides = dimensions_;
   int64_t stride = 1;
   for (int axis = rank() - 1; axis >= 0; --axis) {
     strides[axis] = stride;
-    stride *= extents_[axis];
+    stride *= dimensions_[axis];
   }
   return strides;
 }
 
 bool Shape::contains(const Index& index) const noexcept {
   return std::equal(index.begin(), index.end(), begin(), end(),
-                    [](int64_t at, int64_t extent) { return at >= 0 && at < extent; });
+                    [](int64_t at, int64_t dimension) { return at >= 0 && at < dimension; });
 }
 
 int64_t Shape::flatten(const Index& index) const {
@@ -77,7 +77,7 @@ int64_t Shape::flatten(const Index& index) const {
          to_string(*this));
   }
   int64_t position = 0;
-  for (int axis = 0; axis < rank(); ++axis) position = position * extents_[axis] + index[axis];
+  for (int axis = 0; axis < rank(); ++axis) position = position * dimensions_[axis] + index[axis];
   return position;
 }
 
@@ -86,10 +86,10 @@ Index Shape::unflatten(int64_t position) const {
     fail(ErrorCode::invalid_argument, "flat index {} is outside shape {}", position,
          to_string(*this));
   }
-  Index index = extents_;
+  Index index = dimensions_;
   for (int axis = rank() - 1; axis >= 0; --axis) {
-    index[axis] = position % extents_[axis];
-    position /= extents_[axis];
+    index[axis] = position % dimensions_[axis];
+    position /= dimensions_[axis];
   }
   return index;
 }

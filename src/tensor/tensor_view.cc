@@ -61,13 +61,13 @@ ViewLayout ViewLayout::slice(int axis, int64_t begin, int64_t end, int64_t step)
     fail(ErrorCode::invalid_argument, "cannot slice [{}, {}) by {} along axis {} of shape {}",
          begin, end, step, axis, to_string(shape));
   }
-  Index extents = shape.extents();
-  extents[axis] = begin == end ? 0 : 1 + (end - begin - 1) / step;
-  ViewLayout result{Shape(extents), strides, offset};
+  Index dimensions = shape.extents();
+  dimensions[axis] = begin == end ? 0 : 1 + (end - begin - 1) / step;
+  ViewLayout result{Shape(dimensions), strides, offset};
   // Strides were checked only as far as they lead to an element.
   if (result.shape.element_count() == 0) return result;
   result.offset += begin * strides[axis];
-  if (extents[axis] > 1) result.strides[axis] *= step;
+  if (dimensions[axis] > 1) result.strides[axis] *= step;
   return result;
 }
 
@@ -79,13 +79,13 @@ ViewLayout ViewLayout::transpose(const Index& permutation) const {
     fail(ErrorCode::invalid_argument, "{} is not a permutation of the axes of shape {}",
          to_string(permutation), to_string(shape));
   }
-  Index extents;
+  Index dimensions;
   Index permuted_strides;
   for (const int64_t axis : permutation) {
-    extents.push_back(shape[static_cast<int>(axis)]);
+    dimensions.push_back(shape[static_cast<int>(axis)]);
     permuted_strides.push_back(strides[static_cast<int>(axis)]);
   }
-  return {Shape(extents), permuted_strides, offset};
+  return {Shape(dimensions), permuted_strides, offset};
 }
 
 bool ViewLayout::is_contiguous() const noexcept {

@@ -17,8 +17,8 @@ using enum ErrorCode;
 
 class ModelFile : public ::testing::Test {
  protected:
-  Cut cut(int begin, int end, std::span<const TensorId> extra = {}) const {
-    return cut_operators(model.module(), 0, begin, end, extra);
+  Submodel cut(int begin, int end, std::span<const TensorId> extra = {}) const {
+    return extract_operators(model.module(), 0, begin, end, extra);
   }
 
   const Model model = Model::load(FERRULE_SOURCE_DIR "/examples/fashion_mnist/resnet_int8.tflite");
@@ -38,7 +38,7 @@ void expect_refused_at(std::span<const std::byte> file, size_t size) {
 }
 
 TEST_F(ModelFile, EveryTruncationOfASmallModelIsRefused) {
-  const Cut small = cut(0, 2);
+  const Submodel small = cut(0, 2);
   ASSERT_EQ(Model::load(small.bytes).operators().size(), 2U);
   for (size_t size = 0; size < small.bytes.size() && !HasFailure(); ++size) {
     expect_refused_at(small.bytes, size);
@@ -81,7 +81,7 @@ TEST_F(ModelFile, ACutComputesWhatItsOperatorsDid) {
 
   for (int begin = 0; begin < count; ++begin) {
     for (const int end : {begin + 1, std::min(begin + 4, count)}) {
-      const Cut piece = cut(begin, end);
+      const Submodel piece = cut(begin, end);
       const Model loaded = Model::load(piece.bytes);
       ASSERT_EQ(std::ssize(loaded.operators()), end - begin);
       Execution execution(loaded.compile({.threads = 1}));
@@ -112,7 +112,7 @@ TEST_F(ModelFile, ImpossibleCutsAreRefused) {
   EXPECT_THAT([&] { cut(0, 1, graph.outputs); }, fails_with(invalid_argument, "not a result"));
   GraphBuilder built;
   built.output(built.relu(built.input("x", DType::float32, {1})));
-  EXPECT_THAT([&] { cut_operators(built.build().module(), 0, 0, 1); },
+  EXPECT_THAT([&] { extract_operators(built.build().module(), 0, 0, 1); },
               fails_with(unsupported, "came from a file"));
 }
 

@@ -21,13 +21,13 @@ TEST(Selection, BringsAlongWhatComputesConstantsAndNothingElse) {
   const TensorId x = writer.add_input("x", {DType::float32, {2, 3}});
   const TensorId half = writer.add_constant(std::make_shared<Tensor>(DType::float16, Shape{3}));
   const ops::Convert expand{ops::ConvertKind::dequantize};
-  const TensorId weights = add(expand, {half}, DType::float32);            // 0
-  const TensorId unrelated = add(expand, {half}, DType::float32);          // 1
-  const TensorId shape = add(ops::ShapeOf{}, {x}, DType::int32);           // 2
-  const TensorId extents = add(ops::Squeeze{}, {shape}, DType::int32);     // 3
-  const TensorId y = add(ops::Binary{}, {x, unrelated}, DType::float32);   // 4
-  const TensorId sum = add(ops::Binary{}, {y, weights}, DType::float32);   // 5
-  const TensorId z = add(ops::Reshape{}, {sum, extents}, DType::float32);  // 6
+  const TensorId weights = add(expand, {half}, DType::float32);               // 0
+  const TensorId unrelated = add(expand, {half}, DType::float32);             // 1
+  const TensorId shape = add(ops::ShapeOf{}, {x}, DType::int32);              // 2
+  const TensorId dimensions = add(ops::Squeeze{}, {shape}, DType::int32);     // 3
+  const TensorId y = add(ops::Binary{}, {x, unrelated}, DType::float32);      // 4
+  const TensorId sum = add(ops::Binary{}, {y, weights}, DType::float32);      // 5
+  const TensorId z = add(ops::Reshape{}, {sum, dimensions}, DType::float32);  // 6
 
   const Selection selection = select_operators(writer.graph(), 5, 7, {});
   EXPECT_THAT(selection.operators, ElementsAre(0, 3, 5, 6));

@@ -28,7 +28,7 @@ constexpr int64_t kMaxIterations = 8;
 constexpr int kMaxSteps = 2000;
 constexpr double kMaxWork = 1 << 20;
 
-class StepLimit final : public InterruptScope {
+class StepLimit final : public InterruptHandler {
   void check() override {
     if (++steps_ > kMaxSteps) fail(ErrorCode::cancelled, "too many steps");
   }
@@ -100,9 +100,9 @@ class Trial {
 
   std::map<std::string, Shape> choose_shapes(const std::vector<TensorSpec>& inputs) {
     const TensorSpec& input = inputs[below(inputs.size())];
-    Index extents = input.info.shape.extents();
-    if (extents.rank() > 0) extents[below(extents.rank())] = below(10);
-    return {{input.name, Shape(extents)}};
+    Index dimensions = input.info.shape.extents();
+    if (dimensions.rank() > 0) dimensions[below(dimensions.rank())] = below(10);
+    return {{input.name, Shape(dimensions)}};
   }
 
   /// False when they would take more than a run may.
@@ -116,7 +116,7 @@ class Trial {
     return true;
   }
 
-  /// Usual values, likely indices and extents, or any bits.
+  /// Usual values, likely indices and dimensions, or any bits.
   Tensor make_input(const TensorInfo& info) {
     const bool is_plain = info.dtype == DType::boolean || info.is_quantized();
     if (is_plain || one_in(3)) return generate(info, {}, random_.bits());
@@ -157,7 +157,8 @@ class Trial {
     if (program.operator_count() == 0) return;
     const int begin = below(program.operator_count());
     const int end = begin + 1 + below(program.operator_count() - begin);
-    Model::load(cut_operators(model_->module(), program.impl().graph_index(), begin, end).bytes);
+    Model::load(
+        extract_operators(model_->module(), program.impl().graph_index(), begin, end).bytes);
   }
 
   Random random_;

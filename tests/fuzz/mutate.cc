@@ -54,7 +54,7 @@ class Mutator {
     const uint32_t old = read(place);
     const uint32_t changed = kind == 4 ? kEdges[below(kEdges.size())] : near(old);
     write(place, changed);
-    // An extent recurs in tensors that must agree. A multiple of 4 may as well be an offset.
+    // A dimension recurs in tensors that must agree. A multiple of 4 may as well be an offset.
     if (old % 4 == 0 || below(2) == 0) return;
     for (size_t other = 0; other + 4 <= file_.size(); other += 4) {
       if (read(other) == old && below(8) != 0) write(other, changed);
@@ -75,7 +75,7 @@ class Mutator {
 
   size_t any_word() { return 4 * below(file_.size() / 4); }
 
-  /// Likely an extent, an index, a count or an attribute, and not a weight.
+  /// Likely a dimension, an index, a count or an attribute, and not a weight.
   size_t small_word() {
     size_t place = any_word();
     for (int tries = 0; tries < 16 && read(place) + 8 > 80; ++tries) place = any_word();

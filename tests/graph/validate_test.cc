@@ -46,9 +46,9 @@ class Validate : public ::testing::Test {
   TensorId flatten(TensorId x) {
     const TensorId shape = add("SHAPE", ops::ShapeOf{}, {x}, {DType::int32});
     const TensorId batch = add("GATHER", ops::Gather{}, {shape, integers({}, {0})}, {DType::int32});
-    const TensorId extents =
+    const TensorId dimensions =
         add("PACK", ops::Concat{0, true}, {batch, integers({}, {-1})}, {DType::int32});
-    return add("RESHAPE", ops::Reshape{}, {x, extents});
+    return add("RESHAPE", ops::Reshape{}, {x, dimensions});
   }
 
   auto validation() {
@@ -156,9 +156,9 @@ TEST_F(Validate, CollectsUnsupportedOperatorsAndBlamesNoneOfTheirReaders) {
   const TensorId x = input({2, 3});
   const TensorId guess = add("MYSTERY", ops::Unsupported{"unknown"}, {x}, {DType::float32, {7}});
   add("ADD", ops::Binary{}, {guess, x});
-  const TensorId extents =
+  const TensorId dimensions =
       add("RIDDLE", ops::Unsupported{"unknown"}, {integers({1}, {6})}, {DType::int32, {1}});
-  add("RESHAPE", ops::Reshape{}, {x, extents});
+  add("RESHAPE", ops::Reshape{}, {x, dimensions});
   const TensorId dynamic = add("RESHAPE", ops::Reshape{}, {x, input({1}, DType::int32)});
   add("PUZZLE", ops::Unsupported{"unknown"}, {dynamic});
   EXPECT_THAT(unsupported_operators(), ::testing::ElementsAre(0, 2, 5));

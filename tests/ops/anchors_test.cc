@@ -119,7 +119,7 @@ TEST(Anchors, PoolsLeaveThePaddingOut) {
 
 TEST(Anchors, ResizeSamplings) {
   const auto resized = [](Sampling sampling) {
-    return result(ops::Resize{ops::ResizeKind::bilinear, sampling},
+    return result(ops::ResizeImage{ops::ResizeKind::bilinear, sampling},
                   {floats({1, 1, 2, 1}, {0, 12}), ints({1, 4})}, {1, 1, 4, 1});
   };
   EXPECT_THAT(resized(Sampling::legacy), ElementsAre(0, 6, 12, 12));
@@ -219,7 +219,7 @@ TEST(Anchors, BadOperandsAreRefused) {
   EXPECT_THAT(attempt(ops::Reshape{}, {ints({4, -1})}),
               refused("do not fit the new shape [4, -1]"));
   EXPECT_THAT(attempt(ops::Reshape{}, {ints({-1, -1})}), refused("one -1"));
-  EXPECT_THAT(attempt(ops::Squeeze{{0}}, {}), refused("has extent 2"));
+  EXPECT_THAT(attempt(ops::Squeeze{{0}}, {}), refused("has dimension 2"));
   EXPECT_THAT(attempt(ops::Concat{0}, {counting({2, 2})}), refused("cannot be joined"));
   EXPECT_THAT(attempt(ops::Transpose{}, {ints({1, -1})}), refused("not a permutation"));
   EXPECT_THAT(attempt(ops::Pad{}, {ints({0, 0, -1, 0})}), refused("cannot be padded by -1"));

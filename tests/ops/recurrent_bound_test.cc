@@ -76,9 +76,9 @@ struct Layer {
 class Layers {
  public:
   std::vector<Layer> all() {
-    const Recurrent simple{.cell = CellKind::simple};
-    const Recurrent clipped{.cell_clip = 0.5F, .projection_clip = 0.7F};
-    const Recurrent two_way{.directions = Directions::both_merged};
+    const RecurrentLayer simple{.cell = CellKind::simple};
+    const RecurrentLayer clipped{.cell_clip = 0.5F, .projection_clip = 0.7F};
+    const RecurrentLayer two_way{.directions = Directions::both_merged};
     Inputs both = lstm(kGates);
     for (auto& input : lstm(std::span(kGates).subspan(1))) both.push_back(std::move(input));
     const Inputs svdf = {floats({2, 3}), floats({4, 3}), floats({4, 2}), floats({2}),
@@ -86,8 +86,8 @@ class Layers {
     return {
         {"rnn", simple, cell(std::array{Gate::candidate}), 2},
         {"hybrid_rnn", simple, quantized(cell(std::array{Gate::candidate})), 2},
-        {"lstm", Recurrent{}, lstm(kGates), 3},
-        {"hybrid_lstm", Recurrent{}, quantized(lstm(kGates)), 3},
+        {"lstm", RecurrentLayer{}, lstm(kGates), 3},
+        {"hybrid_lstm", RecurrentLayer{}, quantized(lstm(kGates)), 3},
         {"full_lstm", clipped, with_everything(lstm(kGates)), 3},
         {"two_way_lstm", two_way, both, 5},
         {"svdf", Svdf{2, Nonlinearity::relu}, svdf, 2},
@@ -104,37 +104,37 @@ class Layers {
 
   /// Two sequences of two steps.
   Inputs cell(std::span<const Gate> gates) {
-    Inputs inputs(Recurrent::kSlots);
-    inputs[Recurrent::kInput] = floats({2, 2, 3});
-    inputs[Recurrent::kHiddenState] = floats({2, kCells});
+    Inputs inputs(RecurrentLayer::kSlots);
+    inputs[RecurrentLayer::kInput] = floats({2, 2, 3});
+    inputs[RecurrentLayer::kHiddenState] = floats({2, kCells});
     for (const Gate gate : gates) {
-      inputs[Recurrent::slot(gate, GatePart::input_weights)] = floats({kCells, 3});
-      inputs[Recurrent::slot(gate, GatePart::recurrent_weights)] = floats({kCells, kCells});
-      inputs[Recurrent::slot(gate, GatePart::bias)] = floats({kCells});
+      inputs[RecurrentLayer::slot(gate, GatePart::input_weights)] = floats({kCells, 3});
+      inputs[RecurrentLayer::slot(gate, GatePart::recurrent_weights)] = floats({kCells, kCells});
+      inputs[RecurrentLayer::slot(gate, GatePart::bias)] = floats({kCells});
     }
     return inputs;
   }
 
   Inputs lstm(std::span<const Gate> gates) {
     Inputs inputs = cell(gates);
-    inputs[Recurrent::kCellState] = floats({2, kCells});
+    inputs[RecurrentLayer::kCellState] = floats({2, kCells});
     return inputs;
   }
 
   Inputs with_everything(Inputs inputs) {
-    inputs[Recurrent::kProjection] = floats({kCells, kCells});
-    inputs[Recurrent::kProjectionBias] = floats({kCells});
+    inputs[RecurrentLayer::kProjection] = floats({kCells, kCells});
+    inputs[RecurrentLayer::kProjectionBias] = floats({kCells});
     for (const Gate gate : kGates) {
-      inputs[Recurrent::slot(gate, GatePart::norm_weights)] = floats({kCells});
+      inputs[RecurrentLayer::slot(gate, GatePart::norm_weights)] = floats({kCells});
       if (gate == Gate::candidate) continue;
-      inputs[Recurrent::slot(gate, GatePart::peephole)] = floats({kCells});
+      inputs[RecurrentLayer::slot(gate, GatePart::peephole)] = floats({kCells});
     }
     return inputs;
   }
 
   /// With other matrices, of int8.
   Inputs quantized(Inputs inputs) {
-    for (size_t slot = Recurrent::kFirstGate; slot < inputs.size(); ++slot) {
+    for (size_t slot = RecurrentLayer::kFirstGate; slot < inputs.size(); ++slot) {
       if (!inputs[slot] || inputs[slot]->shape().rank() != 2) continue;
       Tensor matrix(
           TensorInfo{DType::int8, inputs[slot]->shape(), Quantization::per_tensor(1.0F / 128, 0)});

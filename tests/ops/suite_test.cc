@@ -33,7 +33,7 @@ std::vector<std::string> isas_of(const std::string& backend) {
 void expect_own_layers(const Plan& plan) {
   for (const Step& step : plan.steps) {
     const Node& node = plan.graph->node(step.nodes.front());
-    const bool is_layer = node.op.is<ops::Conv, ops::DepthwiseConv, ops::Recurrence>();
+    const bool is_layer = node.op.is<ops::Conv, ops::DepthwiseConv, ops::RecurrentScan>();
     if (is_layer && plan.graph->tensor(node.inputs[1]).constant != nullptr) {
       EXPECT_EQ(step.fallback_reason, "");
     }

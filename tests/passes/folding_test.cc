@@ -63,8 +63,9 @@ TEST(Folding, AValueThatDecidesAShapeCannotBeReplaced) {
   GraphWriter writer;
   const TensorId x = writer.add_input("x", {DType::float32, {2, 3}});
   const TensorId y = writer.add_input("y", {DType::float32, {3, 2}});
-  const TensorId extents = writer.add_operator("SHAPE", ops::ShapeOf{}, {y}, {{DType::int32}})[0];
-  writer.add_output(writer.add_operator("RESHAPE", ops::Reshape{}, {x, extents}, {{}})[0]);
+  const TensorId dimensions =
+      writer.add_operator("SHAPE", ops::ShapeOf{}, {y}, {{DType::int32}})[0];
+  writer.add_output(writer.add_operator("RESHAPE", ops::Reshape{}, {x, dimensions}, {{}})[0]);
   for (const bool optimize : {true, false}) {
     Execution execution(Model(writer.finish()).compile({.optimize = optimize}));
     EXPECT_THAT([&] { execution.feed(0, Tensor::from_values<int32_t>({2}, {600, 1})); },

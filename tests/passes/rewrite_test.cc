@@ -115,8 +115,7 @@ TEST(Rewrites, VolumesRunOnTheKernelsOfImages) {
   Network net;
   TensorId x =
       net.add(ops::Conv3d{}, {net.input({1, 6, 6, 6, 2}), net.constant(ramp({3, 3, 3, 2, 4}))});
-  x = net.add(ops::VolumePool{.axes = {{2, 2}, {2, 2}, {2, 2}}},
-              {net.transpose(x, {0, 4, 1, 2, 3})});
+  x = net.add(ops::PoolNd{.axes = {{2, 2}, {2, 2}, {2, 2}}}, {net.transpose(x, {0, 4, 1, 2, 3})});
   const Model model = net.finish(x);
   const std::vector<std::string> names = step_names(model, {.fallback = false});
   EXPECT_EQ(std::ranges::count(names, "transpose"), 1);

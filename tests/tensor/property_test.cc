@@ -23,9 +23,10 @@ int64_t between(int64_t low, int64_t high) {
 }
 
 Shape any_shape(int64_t lowest_rank) {
-  Index extents;
-  for (int64_t rank = between(lowest_rank, 5); rank > 0; --rank) extents.push_back(between(0, 4));
-  return Shape(extents);
+  Index dimensions;
+  for (int64_t rank = between(lowest_rank, 5); rank > 0; --rank)
+    dimensions.push_back(between(0, 4));
+  return Shape(dimensions);
 }
 
 TEST_F(Property, IndicesComeInTheOrderOfTheirPositions) {

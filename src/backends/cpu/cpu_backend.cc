@@ -35,7 +35,7 @@ namespace {
 /// The operator families that one file lowers.
 struct Family {
   cpu::Refusal (*refuse)(const Graph& graph, const Node& node);
-  Step (*lower)(cpu::Lowering& lowering, NodeId id);
+  Step (*lower)(cpu::StepBuilder& builder, NodeId id);
   /// Light nodes are lowered last, so that the heavy ones have the first pick of their neighbours.
   bool is_light = false;
 };
@@ -58,8 +58,8 @@ std::optional<Family> layer_family_of(const Graph& graph, const Node& node) {
     return Family{refuse_transpose_convolution, lower_transpose_convolution};
   }
   if (node.op.is<ops::BatchMatMul>()) return Family{refuse_matmul, lower_matmul};
-  if (node.op.is<ops::Recurrent>()) return Family{refuse_recurrent, lower_recurrent};
-  if (node.op.is<ops::Recurrence>()) return Family{refuse_recurrence, lower_recurrence};
+  if (node.op.is<ops::RecurrentLayer>()) return Family{refuse_recurrent, lower_recurrent};
+  if (node.op.is<ops::RecurrentScan>()) return Family{refuse_recurrence, lower_recurrence};
   if (node.op.is<ops::RealFft2d>()) return Family{refuse_fourier, lower_fourier};
   return {};
 }
@@ -76,7 +76,7 @@ std::optional<Family> family_of(const Graph& graph, const Node& node) {
     return Family{refuse_elementwise, lower_elementwise, true};
   }
   if (node.op.is<ops::Select>()) return Family{refuse_select, lower_select, true};
-  if (const auto* resize = node.op.as<ops::Resize>()) {
+  if (const auto* resize = node.op.as<ops::ResizeImage>()) {
     return resize->kind == ops::ResizeKind::bilinear ? Family{refuse_resize, lower_resize}
                                                      : kMovement;
   }
@@ -113,14 +113,14 @@ class CpuBackend final : public Backend {
   }
 
   std::vector<Step> compile(const Partition& partition) override {
-    cpu::Lowering lowering(partition, table_, weights_);
+    cpu::StepBuilder builder(partition, table_, weights_);
     std::vector<Step> steps;
     for (const bool light : {false, true}) {
       for (const NodeId id : partition.nodes) {
-        if (lowering.is_claimed(id)) continue;
-        const Family family = family_of(lowering.graph(), lowering.node(id)).value();
+        if (builder.is_claimed(id)) continue;
+        const Family family = family_of(builder.graph(), builder.node(id)).value();
         if (family.is_light != light) continue;
-        std::ranges::sort(steps.emplace_back(family.lower(lowering, id)).nodes);
+        std::ranges::sort(steps.emplace_back(family.lower(builder, id)).nodes);
       }
     }
     std::ranges::sort(steps, {}, [](const Step& step) { return step.nodes.back(); });

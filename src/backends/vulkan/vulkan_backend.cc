@@ -105,13 +105,13 @@ class VulkanBackend final : public Backend {
   }
 
   std::vector<Step> compile(const Partition& partition) override {
-    Lowering lowering(partition, precision_, adapter_.tuning, constants_);
+    StepBuilder builder(partition, precision_, adapter_.tuning, constants_);
     std::vector<Step> steps;
     for (const NodeId id : partition.nodes) {
-      if (lowering.is_claimed(id) || is_absorbed_pad(lowering, id)) continue;
-      const Node& node = lowering.node(id);
-      lowering.begin_step(id);
-      auto [step, work] = lowering.end_step(family_of(node.op)->lower(lowering, node));
+      if (builder.is_claimed(id) || is_absorbed_pad(builder, id)) continue;
+      const Node& node = builder.node(id);
+      builder.begin_step(id);
+      auto [step, work] = builder.end_step(family_of(node.op)->lower(builder, node));
       step.kernel =
           std::make_shared<PartKernel>(pipelines_, std::make_shared<Work>(std::move(work)));
       steps.push_back(std::move(step));

@@ -41,14 +41,14 @@ std::pair<Term, Term> terms_of(const Operand& a, const Operand& b) {
 
 }  // namespace
 
-std::optional<Index> broadcast_extents(const std::optional<Index>& a,
-                                       const std::optional<Index>& b) {
+std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
+                                          const std::optional<Index>& b) {
   if (!a || !b) return std::nullopt;
   const Index& shorter = a->rank() < b->rank() ? *a : *b;
   Index result = a->rank() < b->rank() ? *b : *a;
   for (int axis = 0; axis < shorter.rank(); ++axis) {
-    int64_t& extent = result[result.rank() - shorter.rank() + axis];
-    if (extent == 1 || (extent == kFree && shorter[axis] != 1)) extent = shorter[axis];
+    int64_t& dimension = result[result.rank() - shorter.rank() + axis];
+    if (dimension == 1 || (dimension == kFree && shorter[axis] != 1)) dimension = shorter[axis];
   }
   return result;
 }
@@ -68,23 +68,25 @@ Term binary(BinaryKind kind, Operand a, Operand b) {
   const auto [x, y] = terms_of(a, b);
   const Term left = promoted(x);
   const Term right = promoted(y);
-  const Form form = left.form().with(broadcast_extents(x.form().extents, y.form().extents));
+  const Form form =
+      left.form().with(broadcast_dimensions(x.form().dimensions, y.form().dimensions));
   return cast(x.builder().add(ops::Binary{kind}, {left, right}, form), x.dtype());
 }
 
 Term compare(Relation relation, Operand a, Operand b) {
   const auto [x, y] = terms_of(a, b);
-  return x.builder().add(ops::Compare{relation}, {promoted(x), promoted(y)},
-                         {DType::boolean, broadcast_extents(x.form().extents, y.form().extents)});
+  return x.builder().add(
+      ops::Compare{relation}, {promoted(x), promoted(y)},
+      {DType::boolean, broadcast_dimensions(x.form().dimensions, y.form().dimensions)});
 }
 
 Term select(Term condition, Operand yes, Operand no) {
   Builder& builder = condition.builder();
   if (!yes.term && !no.term) yes = builder.scalar(yes.number, DType::int64);
   const auto [x, y] = terms_of(yes, no);
-  const auto extents = broadcast_extents(x.form().extents, y.form().extents);
+  const auto dimensions = broadcast_dimensions(x.form().dimensions, y.form().dimensions);
   return builder.add(ops::Select{}, {condition, x, y},
-                     x.form().with(broadcast_extents(condition.form().extents, extents)));
+                     x.form().with(broadcast_dimensions(condition.form().dimensions, dimensions)));
 }
 
 Term operator+(Operand a, Operand b) { return binary(BinaryKind::add, a, b); }
@@ -135,24 +137,25 @@ Term softplus(Term x) {
 
 Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool keep_dims) {
   if (axes.empty()) return x;
-  std::optional<Index> extents;
-  if (const std::optional<Index>& known = x.form().extents) {
+  std::optional<Index> dimensions;
+  if (const std::optional<Index>& known = x.form().dimensions) {
     uint32_t reduced = 0;
     // Exporters reduce a scalar along axis 0 or -1.
     for (const int64_t axis : axes) reduced |= known->rank() == 0 ? 0 : 1U << x.axis(axis);
-    extents.emplace();
+    dimensions.emplace();
     for (int axis = 0; axis < known->rank(); ++axis) {
       const bool stays = (reduced >> axis & 1U) == 0;
-      if (stays || keep_dims) extents->push_back(stays ? (*known)[axis] : 1);
+      if (stays || keep_dims) dimensions->push_back(stays ? (*known)[axis] : 1);
     }
   }
   // The extremes of no values depend on the type, and the family has them for the narrow ones.
   const bool picks = kind == ops::ReduceKind::max || kind == ops::ReduceKind::min;
   const Term wide = picks && dtype_size(x.dtype()) == 1 ? x : promoted(x);
   Builder& builder = x.builder();
-  return cast(builder.add(ops::Reduce{kind, keep_dims},
-                          {wide, builder.integers(axes, DType::int32)}, wide.form().with(extents)),
-              x.dtype());
+  return cast(
+      builder.add(ops::Reduce{kind, keep_dims}, {wide, builder.integers(axes, DType::int32)},
+                  wide.form().with(dimensions)),
+      x.dtype());
 }
 
 Term reduce_along(ops::ReduceKind kind, Term x, Term axes, bool keep_dims) {

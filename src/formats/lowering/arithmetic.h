@@ -23,9 +23,9 @@ struct Operand {
   double number = 0;
 };
 
-/// For a Form: the extents that these two broadcast to.
-std::optional<Index> broadcast_extents(const std::optional<Index>& a,
-                                       const std::optional<Index>& b);
+/// For a Form: the dimensions that these two broadcast to.
+std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
+                                          const std::optional<Index>& b);
 
 /// `x` itself if it has that type. Integers wrap, and floats lose their fraction.
 Term cast(Term x, DType dtype);

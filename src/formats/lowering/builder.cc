@@ -26,7 +26,7 @@ Form guess_form(std::span<const Term> inputs) {
   return first.has_rank() ? Form::of_rank(first.dtype(), first.rank()) : Form{first.dtype()};
 }
 
-/// Shows as fixed the extents that the file declares so. No lowering relies on them.
+/// Shows as fixed the dimensions that the file declares so. No lowering relies on them.
 void show_declared(TensorDef& tensor, const Index& declared) {
   if (declared.rank() != tensor.info.shape.rank()) return;
   for (int axis = 0; axis < declared.rank(); ++axis) {
@@ -68,7 +68,7 @@ void Builder::give_name(Term term, std::string name) {
 
 Term Builder::add_input(std::string name, const Form& form) {
   const Term input = add_tensor(form);
-  if (!form.extents) graph_.tensor(input.id()).free_axes = kAnyShape;
+  if (!form.dimensions) graph_.tensor(input.id()).free_axes = kAnyShape;
   give_name(input, std::move(name));
   graph_.inputs.push_back(input.id());
   return input;
@@ -102,7 +102,7 @@ Terms Builder::refuse(const std::string& reason, std::span<const Term> inputs,
   for (const Output& output : outputs) {
     const std::optional<Form>& declared = output.declared;
     const Term result = results.emplace_back(add_tensor(declared ? *declared : guess_form(inputs)));
-    facts(result.id()).is_guessed = !declared || !declared->extents;
+    facts(result.id()).is_guessed = !declared || !declared->dimensions;
     node.outputs.push_back(result.id());
   }
   graph_.nodes.push_back(std::move(node));
@@ -145,10 +145,10 @@ Terms Builder::attempt(const std::string& prefix, std::span<const Term> inputs,
 }
 
 void Builder::take_declared_rank(Term result, const Output& output) {
-  if (result.has_rank() || !output.declared || !output.declared->extents) return;
+  if (result.has_rank() || !output.declared || !output.declared->dimensions) return;
   // An earlier tensor keeps its form, on which its readers may have relied.
   if (!facts(result.id()).producer || graph_.tensor(result.id()).source_id >= 0) return;
-  set_extents(result.id(), Index::filled(output.declared->extents->rank(), kFree));
+  set_dimensions(result.id(), Index::filled(output.declared->dimensions->rank(), kFree));
 }
 
 Term Builder::name_result(Term result, const Output& output, size_t first_tensor) {
@@ -156,8 +156,8 @@ Term Builder::name_result(Term result, const Output& output, size_t first_tensor
     result = stored(result) ? constant(stored(result)) : identity(result);
   }
   give_name(result, output.name);
-  if (output.declared && output.declared->extents) {
-    show_declared(graph_.tensor(result.id()), *output.declared->extents);
+  if (output.declared && output.declared->dimensions) {
+    show_declared(graph_.tensor(result.id()), *output.declared->dimensions);
   }
   graph_.operators.back().outputs.push_back(result.id());
   return result;

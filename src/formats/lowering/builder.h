@@ -1,7 +1,8 @@
 // Building a graph from a file whose operators each become several nodes.
 //
-// The file's extents may be free, so a lowering must be right for all of them. It takes what is
-// fixed from Term, and computes the rest with nodes (lowering/extents.h), which every plan folds.
+// The file's dimensions may be free, so a lowering must be right for all of them. It takes what is
+// fixed from Term, and computes the rest with nodes (lowering/dimensions.h), which every plan
+// folds.
 #pragma once
 
 #include <cstddef>
@@ -66,7 +67,7 @@ class Builder {
   // Nodes and constants, for the current operator.
 
   /// Adds a node with one result. When the shapes of the inputs are fixed, the family checks them
-  /// and infers the extents; otherwise those of `result` are believed, so leave free what you
+  /// and infers the dimensions; otherwise those of `result` are believed, so leave free what you
   /// doubt.
   Term add(Op op, const std::vector<Term>& inputs, Form result);
   Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<Form> results);
@@ -97,7 +98,7 @@ class Builder {
 
   Facts& facts(TensorId id) const noexcept;
   Term add_tensor(Form form);
-  void set_extents(TensorId id, const Index& extents);
+  void set_dimensions(TensorId id, const Index& dimensions);
   void take_declared_rank(Term result, const Output& output);
   void give_name(Term term, std::string name);
   Term name_result(Term result, const Output& output, size_t first_tensor);

@@ -24,7 +24,7 @@ void check_operands(Term x, Term filter, int64_t groups) {
     fail(ErrorCode::invalid_model, "its filter has {} axes and its input {}", filter.rank(),
          x.rank());
   }
-  if (groups < 1 || filter.fixed_extent(0).value_or(0) % groups != 0) {
+  if (groups < 1 || filter.fixed_dimension(0).value_or(0) % groups != 0) {
     fail(ErrorCode::invalid_model, "its filter cannot be divided into {} groups", groups);
   }
 }
@@ -52,7 +52,7 @@ Term convolve_volume(Term x, Term filter, Term bias, const Sliding& sliding, int
   const Terms biases = parts(bias);
   Terms results;
   for (size_t i = 0; i < count; ++i) {
-    const Form form = form_after_window(volumes[i], x.dtype(), filters[i].fixed_extent(4));
+    const Form form = form_after_window(volumes[i], x.dtype(), filters[i].fixed_dimension(4));
     results.push_back(x.builder().add(op, {volumes[i], filters[i], biases[i]}, form));
   }
   return channels_first(count == 1 ? results[0] : concat(results, -1));
@@ -61,7 +61,7 @@ Term convolve_volume(Term x, Term filter, Term bias, const Sliding& sliding, int
 /// One axis of a transposed convolution. Its margins are what is cut from the full result.
 struct SpreadAxis {
   Slide slide;
-  int32_t extent = 1;
+  int32_t dimension = 1;
 };
 
 int32_t narrow(int64_t value) {
@@ -73,23 +73,24 @@ std::vector<SpreadAxis> spread_axes(Term x, const Shape& filter, const Sliding& 
                                     const Spread& spread) {
   const size_t count = spatial_rank(x);
   const std::vector<int32_t> extra = per_axis(spread.output_padding, count, 0, "output pads");
-  const std::vector<int32_t> wanted = per_axis(spread.output_extents, count, 0, "output extents");
+  const std::vector<int32_t> wanted =
+      per_axis(spread.output_dimensions, count, 0, "output dimensions");
   std::vector<SpreadAxis> axes;
   for (Slide slide : slides_of(sliding, count)) {
     const size_t i = axes.size();
     const int axis = static_cast<int>(i) + 2;
-    const int32_t extent = narrow(int64_t{narrow(filter[axis] - 1)} * slide.dilation + 1);
-    if (!spread.output_extents.empty() || sliding.auto_pad != AutoPad::none) {
-      int64_t total = extent + extra[i] - slide.stride;
-      if (!spread.output_extents.empty()) {
-        total += int64_t{narrow(x.fixed_extent(axis).value())} * slide.stride - wanted[i];
+    const int32_t dimension = narrow(int64_t{narrow(filter[axis] - 1)} * slide.dilation + 1);
+    if (!spread.output_dimensions.empty() || sliding.auto_pad != AutoPad::none) {
+      int64_t total = dimension + extra[i] - slide.stride;
+      if (!spread.output_dimensions.empty()) {
+        total += int64_t{narrow(x.fixed_dimension(axis).value())} * slide.stride - wanted[i];
       }
       const int64_t half = (total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1)) / 2;
       slide.margins.before = narrow(std::max<int64_t>(half, 0));
       slide.margins.after = narrow(total - slide.margins.before);
     }
     slide.margins.after -= extra[i];
-    axes.push_back({slide, extent});
+    axes.push_back({slide, dimension});
   }
   return axes;
 }
@@ -106,9 +107,9 @@ Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<Sprea
   std::vector<int64_t> gaps = {1};
   Sliding sliding;
   std::vector<Cut> cuts;
-  for (const auto& [slide, extent] : axes) {
-    const int64_t before = extent - 1 - slide.margins.before;
-    const int64_t after = extent - 1 - slide.margins.after;
+  for (const auto& [slide, dimension] : axes) {
+    const int64_t before = dimension - 1 - slide.margins.before;
+    const int64_t after = dimension - 1 - slide.margins.after;
     gaps.push_back(slide.stride);
     sliding.dilations.push_back(slide.dilation);
     sliding.before.push_back(std::max<int64_t>(before, 0));
@@ -122,7 +123,7 @@ Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<Sprea
   const Term dense = channels_last(x);
   const Term sparse = builder.add(
       ops::Dilate{}, {dense, builder.integers(gaps, DType::int32), builder.scalar(0, x.dtype())},
-      form_after_window(dense, x.dtype(), x.fixed_extent(1)));
+      form_after_window(dense, x.dtype(), x.fixed_dimension(1)));
   const Term result = convolve(channels_first(sparse), reverse(swapped, axis_range(2, x.rank())),
                                bias, sliding, groups);
   return cuts.empty() ? result : slice(result, cuts);
@@ -130,7 +131,7 @@ Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<Sprea
 
 bool has_free_spatial_axis(Term x) {
   return std::ranges::any_of(axis_range(2, x.rank()),
-                             [&](int64_t axis) { return !x.fixed_extent(axis); });
+                             [&](int64_t axis) { return !x.fixed_dimension(axis); });
 }
 
 /// For a fixed output and a free input: the whole result, with a stride to spare, cut by amounts
@@ -138,7 +139,8 @@ bool has_free_spatial_axis(Term x) {
 Term spread_and_crop(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
                      const Spread& spread) {
   const size_t count = spatial_rank(x);
-  const std::vector<int32_t> wanted = per_axis(spread.output_extents, count, 0, "output extents");
+  const std::vector<int32_t> wanted =
+      per_axis(spread.output_dimensions, count, 0, "output dimensions");
   const std::vector<int32_t> extra = per_axis(spread.output_padding, count, 0, "output pads");
   const std::vector<int32_t> strides = per_axis(sliding.strides, count, 1, "strides");
   const Term whole = convolve_transposed(x, filter, bias, {sliding.strides, sliding.dilations},
@@ -146,12 +148,13 @@ Term spread_and_crop(Term x, Term filter, Term bias, const Sliding& sliding, int
   std::vector<Cut> cuts;
   for (size_t i = 0; i < count; ++i) {
     const auto axis = static_cast<int64_t>(i) + 2;
-    const Term total = extent(whole, axis) + (extra[i] - strides[i] - wanted[i]);
+    const Term total = dimension(whole, axis) + (extra[i] - strides[i] - wanted[i]);
     const Term before = maximum(total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1), 0) / 2;
     cuts.push_back({axis, before, before + wanted[i]});
   }
   // The reshape fails where the input is too small to give that much.
-  return reshape(slice(whole, cuts), {extent(x, 0), extent(whole, 1), spread.output_extents});
+  return reshape(slice(whole, cuts),
+                 {dimension(x, 0), dimension(whole, 1), spread.output_dimensions});
 }
 
 }  // namespace
@@ -162,8 +165,8 @@ Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t gr
                 x.dtype());
   }
   check_operands(x, filter, groups);
-  const std::optional<int64_t> channels = x.fixed_extent(1);
-  const std::optional<int64_t> depth = filter.fixed_extent(1);
+  const std::optional<int64_t> channels = x.fixed_dimension(1);
+  const std::optional<int64_t> depth = filter.fixed_dimension(1);
   if (channels && depth && (*channels % groups != 0 || *channels / groups != *depth)) {
     fail(ErrorCode::invalid_model,
          "its input has {} channels, and its filter takes {} groups of {}", *channels, groups,
@@ -184,7 +187,7 @@ Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t gr
   const DType dtype = x.dtype() == DType::int16 ? DType::int32 : x.dtype();
   const Op op = is_depthwise ? Op(ops::DepthwiseConv{window}) : Op(ops::Conv{window});
   return from_image(x.builder().add(op, {image, weights, bias},
-                                    form_after_window(image, dtype, filter.fixed_extent(0))),
+                                    form_after_window(image, dtype, filter.fixed_dimension(0))),
                     count);
 }
 
@@ -199,7 +202,7 @@ Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding,
   const std::optional<Shape> shape = filter.fixed_shape();
   if (!shape) fail(ErrorCode::unsupported, "the shape of its filter is not fixed");
   if (shape->element_count() == 0) fail(ErrorCode::invalid_model, "its filter is empty");
-  if (!spread.output_extents.empty() && has_free_spatial_axis(x)) {
+  if (!spread.output_dimensions.empty() && has_free_spatial_axis(x)) {
     return spread_and_crop(x, filter, bias, sliding, groups, spread);
   }
   const std::vector<SpreadAxis> axes = spread_axes(x, *shape, sliding, spread);
@@ -208,7 +211,7 @@ Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding,
   std::vector<Slide> slides(axes.size());
   std::ranges::transform(axes, slides.begin(), &SpreadAxis::slide);
   const auto tail = [](const SpreadAxis& axis) {
-    return axis.extent - axis.slide.margins.before - axis.slide.margins.after;
+    return axis.dimension - axis.slide.margins.before - axis.slide.margins.after;
   };
   const ops::TransposeConv op{
       .window = window_of(slides, AutoPad::none),

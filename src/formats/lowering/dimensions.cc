@@ -42,13 +42,13 @@ Term join(Builder& builder, const Pieces& pieces) {
   return concat(parts, 0);
 }
 
-Term extent(Term x, int64_t axis) {
-  if (const auto fixed = x.fixed_extent(axis)) return x.builder().integer(*fixed);
+Term dimension(Term x, int64_t axis) {
+  if (const auto fixed = x.fixed_dimension(axis)) return x.builder().integer(*fixed);
   return pick(shape_of(x), 0, axis);
 }
 
-Term extents(Term x, int64_t first, int64_t last) {
-  if (const std::optional<Index>& known = x.form().extents) {
+Term dimensions(Term x, int64_t first, int64_t last) {
+  if (const std::optional<Index>& known = x.form().dimensions) {
     first = clamp_axis(first, known->rank());
     last = std::max(first, clamp_axis(last, known->rank()));
     const std::vector<int64_t> part(known->begin() + first, known->begin() + last);
@@ -60,7 +60,7 @@ Term extents(Term x, int64_t first, int64_t last) {
 }
 
 Term element_count(Term x, int64_t first, int64_t last) {
-  return reduce(ops::ReduceKind::prod, extents(x, first, last), {0}, /*keep_dims=*/false);
+  return reduce(ops::ReduceKind::prod, dimensions(x, first, last), {0}, /*keep_dims=*/false);
 }
 
 std::vector<int64_t> axis_range(int64_t first, int64_t last) {

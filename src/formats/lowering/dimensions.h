@@ -1,4 +1,4 @@
-// Extents as int64 terms, on which lowering/arithmetic.h works too. They are constants where the
+// Dimensions as int64 terms, on which lowering/arithmetic.h works too. They are constants where the
 // file fixes them, and otherwise nodes that are folded once the shapes of the inputs are known.
 #pragma once
 
@@ -23,7 +23,7 @@ struct Piece {
   std::vector<int64_t> numbers;
   Term term;
 };
-/// Such as `{extent(x, 0), heads, -1}`.
+/// Such as `{dimension(x, 0), heads, -1}`.
 using Pieces = std::vector<Piece>;
 
 /// Their numbers, unless one depends on the inputs.
@@ -32,9 +32,9 @@ std::optional<std::vector<int64_t>> known_numbers(const Pieces& pieces);
 Term join(Builder& builder, const Pieces& pieces);
 
 /// A scalar. The axis may be negative.
-Term extent(Term x, int64_t axis);
-/// The list of the extents of axes [first, last), which are clamped as in a Python slice.
-Term extents(Term x, int64_t first = 0, int64_t last = kMaxRank);
+Term dimension(Term x, int64_t axis);
+/// The list of the dimensions of axes [first, last), which are clamped as in a Python slice.
+Term dimensions(Term x, int64_t first = 0, int64_t last = kMaxRank);
 /// Their product, as a scalar.
 Term element_count(Term x, int64_t first = 0, int64_t last = kMaxRank);
 

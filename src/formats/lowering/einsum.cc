@@ -59,8 +59,8 @@ Labelled without_repeats(Labelled x) {
     if (second == std::string::npos) continue;
     const Term last = move_axis(move_axis(x.term, static_cast<int64_t>(second), -1),
                                 static_cast<int64_t>(first), -1);
-    const Term side = extent(last, -1);
-    const Term flat = reshape(last, {extents(last, 0, -2), side * side});
+    const Term side = dimension(last, -1);
+    const Term flat = reshape(last, {dimensions(last, 0, -2), side * side});
     x.labels.erase(second, 1).erase(first, 1).push_back(label);
     return without_repeats({gather(flat, iota(side) * (side + 1), flat.rank() - 1), x.labels});
   }
@@ -83,16 +83,17 @@ Term as_matrices(const Labelled& x, const std::string& batch, const std::string&
   if (free.size() == 1 && summed.size() == 1) return sorted;
   const int64_t first = std::ssize(batch);
   const int64_t middle = first + std::ssize(free);
-  return reshape(sorted, {extents(sorted, 0, first), element_count(sorted, first, middle),
+  return reshape(sorted, {dimensions(sorted, 0, first), element_count(sorted, first, middle),
                           element_count(sorted, middle)});
 }
 
 /// Keeps the labels that are `wanted` later.
 Labelled contract(Labelled a, Labelled b, const std::string& wanted) {
-  // An extent of 1 broadcasts, so against any other it is as good as no axis.
+  // A dimension of 1 broadcasts, so against any other it is as good as no axis.
   for (const char label : those(a.labels, [&](char c) { return has(b.labels, c); })) {
-    const bool a_is_one = a.term.fixed_extent(position(a, label)) == 1;
-    if (has(wanted, label) || a_is_one == (b.term.fixed_extent(position(b, label)) == 1)) continue;
+    const bool a_is_one = a.term.fixed_dimension(position(a, label)) == 1;
+    if (has(wanted, label) || a_is_one == (b.term.fixed_dimension(position(b, label)) == 1))
+      continue;
     Labelled& narrow = a_is_one ? a : b;
     narrow = summed_but(narrow, those(narrow.labels, [&](char c) { return c != label; }));
   }
@@ -107,9 +108,9 @@ Labelled contract(Labelled a, Labelled b, const std::string& wanted) {
   const Term product = matmul(as_matrices(a, batch, rows, summed),
                               as_matrices(b, batch, columns, summed), {.transpose_right = true});
   if (rows.size() == 1 && columns.size() == 1) return {product, batch + rows + columns};
-  Pieces shape = {extents(product, 0, -2)};
-  for (const char label : rows) shape.emplace_back(extent(a.term, position(a, label)));
-  for (const char label : columns) shape.emplace_back(extent(b.term, position(b, label)));
+  Pieces shape = {dimensions(product, 0, -2)};
+  for (const char label : rows) shape.emplace_back(dimension(a.term, position(a, label)));
+  for (const char label : columns) shape.emplace_back(dimension(b.term, position(b, label)));
   return {reshape(product, shape), batch + rows + columns};
 }
 

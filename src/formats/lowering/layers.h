@@ -46,7 +46,7 @@ Term batch_norm(Term x, const BatchStatistics& statistics, double epsilon,
 
 struct Standardized {
   Term values;
-  /// These two keep the normalised axes, with an extent of 1. They are never float16.
+  /// These two keep the normalised axes, with a dimension of 1. They are never float16.
   Term mean;
   Term inverse_deviation;
 };
@@ -61,12 +61,12 @@ Term group_norm(Term x, Term scale, Term bias, int64_t groups, double epsilon);
 
 // Resizing
 
-/// The new size of one axis. With only a scale it is floor(extent * scale), and with only an extent
-/// the scale is output / input.
+/// The new size of one axis. With only a scale it is floor(dimension * scale), and with only a
+/// dimension the scale is output / input.
 struct NewSize {
   int64_t axis = 0;
   /// An integer scalar.
-  Term extent;
+  Term dimension;
   /// A float32 scalar.
   Term scale;
   /// For a crop: float32 [2].
@@ -79,10 +79,10 @@ Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod
 
 // Recurrent layers
 
-/// One direction of a layer of H cells, with the gates in the order of ops::RecurrenceKind.
+/// One direction of a layer of H cells, with the gates in the order of ops::ScanCellKind.
 struct RecurrentCell {
   /// Its attributes.
-  ops::Recurrence rule;
+  ops::RecurrentScan rule;
   Term input_weights;      ///< [gates * H, input width]
   Term recurrent_weights;  ///< [gates * H, H]
   /// These may be null.

@@ -20,19 +20,19 @@ namespace {
 /// An axis as a family's attribute, which has its own check against the rank.
 int narrow_axis(int64_t axis) { return static_cast<int>(std::clamp<int64_t>(axis, -99, 99)); }
 
-/// The form of `x` with one extent changed.
-Form with_extent(Term x, int64_t axis, int64_t extent) {
-  std::optional<Index> extents = x.form().extents;
-  if (extents) (*extents)[x.axis(axis)] = extent;
-  return x.form().with(extents);
+/// The form of `x` with one dimension changed.
+Form with_dimension(Term x, int64_t axis, int64_t dimension) {
+  std::optional<Index> dimensions = x.form().dimensions;
+  if (dimensions) (*dimensions)[x.axis(axis)] = dimension;
+  return x.form().with(dimensions);
 }
 
 /// How many indices a cut takes from an axis, if that is fixed.
-int64_t cut_length(const Cut& cut, std::optional<int64_t> extent) {
+int64_t cut_length(const Cut& cut, std::optional<int64_t> dimension) {
   const auto known = known_numbers({cut.begin, cut.end, cut.step});
-  if (!extent || !known || known->size() != 3 || (*known)[2] != 1) return kFree;
+  if (!dimension || !known || known->size() != 3 || (*known)[2] != 1) return kFree;
   const auto place = [&](int64_t index) {
-    return std::clamp<int64_t>(index < 0 ? index + *extent : index, 0, *extent);
+    return std::clamp<int64_t>(index < 0 ? index + *dimension : index, 0, *dimension);
   };
   return std::max<int64_t>(place((*known)[1]) - place((*known)[0]), 0);
 }
@@ -74,11 +74,12 @@ Term transpose(Term x, const std::vector<int64_t>& permutation) {
     fail(ErrorCode::invalid_model, "an input has {} axes and must have {}", x.rank(), rank);
   }
   if (permutation == axis_range(0, rank)) return x;
-  Index extents;
-  for (const int64_t axis : permutation) extents.push_back(x.fixed_extent(axis).value_or(kFree));
+  Index dimensions;
+  for (const int64_t axis : permutation)
+    dimensions.push_back(x.fixed_dimension(axis).value_or(kFree));
   Builder& builder = x.builder();
   return builder.add(ops::Transpose{}, {x, builder.integers(permutation, DType::int32)},
-                     x.form().with(extents));
+                     x.form().with(dimensions));
 }
 
 Term move_axis(Term x, int64_t from, int64_t to) {
@@ -100,11 +101,12 @@ Term concat(const std::vector<Term>& parts, int64_t axis) {
   Term model = parts[0];
   for (const Term part : parts) {
     if (!model.has_rank()) model = part;
-    const std::optional<int64_t> extent = part.fixed_extent(axis);
-    total = extent && total != kFree ? std::min(total + *extent, 2 * Shape::kMaxElements) : kFree;
+    const std::optional<int64_t> dimension = part.fixed_dimension(axis);
+    total =
+        dimension && total != kFree ? std::min(total + *dimension, 2 * Shape::kMaxElements) : kFree;
   }
   return model.builder().add(ops::Concat{narrow_axis(axis)}, parts,
-                             with_extent(model, axis, total));
+                             with_dimension(model, axis, total));
 }
 
 Term stack(const std::vector<Term>& parts, int64_t axis) {
@@ -118,12 +120,12 @@ Terms split(Term x, int64_t axis, size_t count, const Pieces& sizes) {
   if (count == 0) fail(ErrorCode::invalid_model, "it has no outputs");
   Builder& builder = x.builder();
   const auto known = known_numbers(sizes);
-  const std::optional<int64_t> whole = x.fixed_extent(axis);
+  const std::optional<int64_t> whole = x.fixed_dimension(axis);
   std::vector<Form> forms;
   for (size_t i = 0; i < count; ++i) {
     int64_t size = known && i < known->size() ? std::max((*known)[i], kFree) : kFree;
     if (sizes.empty() && whole) size = *whole / static_cast<int64_t>(count);
-    forms.push_back(with_extent(x, axis, size));
+    forms.push_back(with_dimension(x, axis, size));
   }
   std::vector<Term> inputs = {x};
   if (!sizes.empty()) inputs = {x, builder.integers({axis}, DType::int32), join(builder, sizes)};
@@ -131,8 +133,8 @@ Terms split(Term x, int64_t axis, size_t count, const Pieces& sizes) {
 }
 
 Term slice(Term x, const std::vector<Cut>& cuts) {
-  std::optional<Index> extents = x.form().extents;
-  if (!extents) {
+  std::optional<Index> dimensions = x.form().dimensions;
+  if (!dimensions) {
     for (const Cut& cut : cuts) x = slice_of_any_rank(x, cut);
     return x;
   }
@@ -143,27 +145,27 @@ Term slice(Term x, const std::vector<Cut>& cuts) {
     if ((seen >> axis & 1U) != 0) fail(ErrorCode::invalid_model, "it cuts axis {} twice", axis);
     seen |= 1U << axis;
     entries.set(static_cast<size_t>(axis), cut);
-    (*extents)[axis] = cut_length(cut, x.fixed_extent(axis));
+    (*dimensions)[axis] = cut_length(cut, x.fixed_dimension(axis));
   }
-  return cuts.empty() ? x : entries.apply(x, {}, x.form().with(extents));
+  return cuts.empty() ? x : entries.apply(x, {}, x.form().with(dimensions));
 }
 
 Term pick(Term x, int64_t axis, int64_t index) {
   const Term position = x.builder().integer(index);
-  return gather(x, index < 0 ? position + extent(x, axis) : position, axis);
+  return gather(x, index < 0 ? position + dimension(x, axis) : position, axis);
 }
 
 Term gather(Term x, Term indices, int64_t axis, int batch_dims) {
   std::optional<Index> result;
-  const std::optional<Index>& data = x.form().extents;
-  const std::optional<Index>& picks = indices.form().extents;
+  const std::optional<Index>& data = x.form().dimensions;
+  const std::optional<Index>& picks = indices.form().dimensions;
   if (data && picks) {
-    std::vector<int64_t> extents(data->begin(), data->end());
+    std::vector<int64_t> dimensions(data->begin(), data->end());
     const int shared = std::clamp(batch_dims, 0, picks->rank());
-    extents.insert(extents.erase(extents.begin() + x.axis(axis)), picks->begin() + shared,
-                   picks->end());
-    check_rank(std::ssize(extents));
-    result = Index(extents);
+    dimensions.insert(dimensions.erase(dimensions.begin() + x.axis(axis)), picks->begin() + shared,
+                      picks->end());
+    check_rank(std::ssize(dimensions));
+    result = Index(dimensions);
   }
   return x.builder().add(ops::Gather{narrow_axis(axis), batch_dims}, {x, indices},
                          x.form().with(result));
@@ -171,7 +173,7 @@ Term gather(Term x, Term indices, int64_t axis, int batch_dims) {
 
 Term gather_elements(Term x, Term indices, int64_t axis) {
   return x.builder().add(ops::GatherElements{narrow_axis(axis)}, {x, indices},
-                         x.form().with(indices.form().extents));
+                         x.form().with(indices.form().dimensions));
 }
 
 Term from_front(Term indices, Term size) {

@@ -30,10 +30,10 @@ void Builder::charge(uint64_t bytes) {
   shared_->bytes += bytes;
 }
 
-void Builder::set_extents(TensorId id, const Index& extents) {
+void Builder::set_dimensions(TensorId id, const Index& dimensions) {
   Form& form = facts(id).form;
   TensorDef& tensor = graph_.tensor(id);
-  Index guess = extents;
+  Index guess = dimensions;
   tensor.free_axes = 0;
   for (int axis = 0; axis < guess.rank(); ++axis) {
     if (guess[axis] != kFree) continue;
@@ -42,7 +42,7 @@ void Builder::set_extents(TensorId id, const Index& extents) {
     tensor.free_axes |= 1U << axis;
   }
   tensor.info.shape = Shape(guess);
-  form.extents = extents;
+  form.dimensions = dimensions;
 }
 
 Term Builder::add_tensor(Form form) {
@@ -50,10 +50,10 @@ Term Builder::add_tensor(Form form) {
   charge(form.quantization.scales.size() * 2 * sizeof(float));
   const auto id = static_cast<TensorId>(graph_.tensors.size());
   graph_.tensors.push_back({.info = {form.dtype, {}, form.quantization}});
-  const std::optional<Index> extents = form.extents;
+  const std::optional<Index> dimensions = form.dimensions;
   facts_.push_back(std::make_unique<Facts>(Facts{
       .form = std::move(form), .last_operator = static_cast<int>(graph_.operators.size()) - 1}));
-  if (extents) set_extents(id, *extents);
+  if (dimensions) set_dimensions(id, *dimensions);
   return {*this, id};
 }
 
@@ -149,7 +149,7 @@ void Builder::fit(const Node& node) {
   try {
     infer(node.op, context);
     for (size_t i = 0; i < shapes.size(); ++i) {
-      set_extents(node.outputs[i], shapes[i].extents());
+      set_dimensions(node.outputs[i], shapes[i].extents());
       check_result(graph_.info(node.outputs[i]));
       is_at_hand &= is_small(graph_.info(node.outputs[i]));
     }

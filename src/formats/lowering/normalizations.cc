@@ -87,13 +87,13 @@ Term instance_norm(Term x, Term scale, Term bias, double epsilon) {
 }
 
 Term group_norm(Term x, Term scale, Term bias, int64_t groups, double epsilon) {
-  if (groups < 1 || x.fixed_extent(1).value_or(0) % groups != 0) {
+  if (groups < 1 || x.fixed_dimension(1).value_or(0) % groups != 0) {
     fail(ErrorCode::invalid_model, "its channels cannot be divided into {} groups", groups);
   }
   const Term length = element_count(x, 1) / x.builder().integer(groups);
-  const Term rows = reshape(widen(x), {extent(x, 0), groups, length});
-  const Term values =
-      reshape(standardize(rows, {2}, epsilon).values, {extent(x, 0), extent(x, 1), extents(x, 2)});
+  const Term rows = reshape(widen(x), {dimension(x, 0), groups, length});
+  const Term values = reshape(standardize(rows, {2}, epsilon).values,
+                              {dimension(x, 0), dimension(x, 1), dimensions(x, 2)});
   return cast(affine(values, per_channel(scale, x, 1), per_channel(bias, x, 1)), x.dtype());
 }
 

@@ -11,19 +11,19 @@
 namespace ferrule::lowering {
 namespace {
 
-using ops::VolumePoolKind;
+using ops::PoolNdKind;
 
-ops::VolumePool volume_pool_of(Term x, const Pooling& pooling) {
+ops::PoolNd volume_pool_of(Term x, const Pooling& pooling) {
   const size_t count = spatial_rank(x);
   if (pooling.size.empty()) fail(ErrorCode::invalid_model, "its window has no size");
-  const std::vector<int32_t> sizes = per_axis(pooling.size, count, 1, "window extents");
+  const std::vector<int32_t> sizes = per_axis(pooling.size, count, 1, "window dimensions");
   const AutoPad auto_pad = pooling.sliding.auto_pad;
-  ops::VolumePool op{.kind = pooling.kind,
-                     .padding = auto_pad == AutoPad::none ? Padding::valid : Padding::same,
-                     .rounds_up = pooling.rounds_up && auto_pad == AutoPad::none,
-                     .pads_first = auto_pad == AutoPad::same_lower,
-                     .counts_padding = pooling.counts_padding,
-                     .exponent = pooling.exponent};
+  ops::PoolNd op{.kind = pooling.kind,
+                 .padding = auto_pad == AutoPad::none ? Padding::valid : Padding::same,
+                 .rounds_up = pooling.rounds_up && auto_pad == AutoPad::none,
+                 .pads_first = auto_pad == AutoPad::same_lower,
+                 .counts_padding = pooling.counts_padding,
+                 .exponent = pooling.exponent};
   for (const Slide& slide : slides_of(pooling.sliding, count)) {
     op.axes.push_back({sizes[op.axes.size()], slide.stride, slide.dilation, slide.margins});
   }
@@ -31,41 +31,41 @@ ops::VolumePool volume_pool_of(Term x, const Pooling& pooling) {
 }
 
 Form pooled_form(Term x, DType dtype) {
-  Index extents = Index::filled(x.rank(), kFree);
-  for (const int axis : {0, 1}) extents[axis] = x.fixed_extent(axis).value_or(kFree);
-  return {dtype, extents};
+  Index dimensions = Index::filled(x.rank(), kFree);
+  for (const int axis : {0, 1}) dimensions[axis] = x.fixed_dimension(axis).value_or(kFree);
+  return {dtype, dimensions};
 }
 
 /// float32 holds every value of the narrower types.
 Term as_float32(Term x) { return dtype_size(x.dtype()) < 4 ? cast(x, DType::float32) : x; }
 
-Term pool_volume(Term x, const ops::VolumePool& op) {
+Term pool_volume(Term x, const ops::PoolNd& op) {
   const Term wide = as_float32(x);
   return cast(x.builder().add(op, {wide}, pooled_form(x, wide.dtype())), x.dtype());
 }
 
-bool has_margins(const ops::VolumePool& op) {
+bool has_margins(const ops::PoolNd& op) {
   return std::ranges::any_of(op.axes,
                              [](const auto& axis) { return axis.margins != ops::Margins{}; });
 }
 
 /// Whether Pool, which has the fast kernels, can do it, if need be after a Pad.
-bool suits_pool(const ops::VolumePool& op) {
-  const auto is_plain = [](const ops::VolumePool::Axis& axis) {
+bool suits_pool(const ops::PoolNd& op) {
+  const auto is_plain = [](const ops::PoolNd::Axis& axis) {
     return axis.dilation == 1 && std::max(axis.margins.before, axis.margins.after) < axis.size;
   };
   const bool pads_as_it_goes = op.padding == Padding::same || (op.rounds_up && has_margins(op));
-  return op.axes.size() <= 2 && op.kind != VolumePoolKind::norm &&
+  return op.axes.size() <= 2 && op.kind != PoolNdKind::norm &&
          std::ranges::all_of(op.axes, is_plain) && !(op.counts_padding && pads_as_it_goes);
 }
 
 }  // namespace
 
 Term pool(Term x, const Pooling& pooling) {
-  const ops::VolumePool general = volume_pool_of(x, pooling);
+  const ops::PoolNd general = volume_pool_of(x, pooling);
   if (!suits_pool(general)) return pool_volume(x, general);
   const size_t count = general.axes.size();
-  const bool is_max = pooling.kind == VolumePoolKind::max;
+  const bool is_max = pooling.kind == PoolNdKind::max;
   ops::Pool op{.kind = is_max ? ops::PoolKind::max : ops::PoolKind::average,
                .size = {count == 2 ? general.axes.front().size : 1, general.axes.back().size},
                .window = window_of(slides_of(pooling.sliding, count), pooling.sliding.auto_pad)};
@@ -76,12 +76,12 @@ Term pool(Term x, const Pooling& pooling) {
     const ops::Margins columns = std::exchange(op.window.columns, {});
     image = pad(image, {0, 0, rows.before, rows.after, columns.before, columns.after, 0, 0});
   }
-  const Form form = form_after_window(image, image.dtype(), x.fixed_extent(1));
+  const Form form = form_after_window(image, image.dtype(), x.fixed_dimension(1));
   return cast(from_image(x.builder().add(op, {image}, form), count), x.dtype());
 }
 
 Terms max_pool_with_positions(Term x, const Pooling& pooling, bool column_major) {
-  ops::VolumePool op = volume_pool_of(x, pooling);
+  ops::PoolNd op = volume_pool_of(x, pooling);
   op.column_major = column_major;
   const Term wide = as_float32(x);
   const Terms results = x.builder().add_several(
@@ -89,10 +89,10 @@ Terms max_pool_with_positions(Term x, const Pooling& pooling, bool column_major)
   return {cast(results[0], x.dtype()), results[1]};
 }
 
-Term global_pool(Term x, VolumePoolKind kind, float exponent) {
+Term global_pool(Term x, PoolNdKind kind, float exponent) {
   const std::vector<int64_t> axes = axis_range(2, x.rank());
-  if (kind != VolumePoolKind::norm) {
-    const bool is_max = kind == VolumePoolKind::max;
+  if (kind != PoolNdKind::norm) {
+    const bool is_max = kind == PoolNdKind::max;
     return reduce(is_max ? ops::ReduceKind::max : ops::ReduceKind::mean, x, axes, true);
   }
   const Term powers = binary(ops::BinaryKind::pow, abs(widen(x)), exponent);
@@ -100,14 +100,14 @@ Term global_pool(Term x, VolumePoolKind kind, float exponent) {
   return cast(binary(ops::BinaryKind::pow, total, 1.0 / exponent), x.dtype());
 }
 
-Term adaptive_pool(Term x, VolumePoolKind kind, const std::vector<int64_t>& output_extents) {
+Term adaptive_pool(Term x, PoolNdKind kind, const std::vector<int64_t>& output_dimensions) {
   const std::vector<int32_t> counts =
-      per_axis(output_extents, spatial_rank(x), 1, "output extents");
+      per_axis(output_dimensions, spatial_rank(x), 1, "output dimensions");
   if (std::ranges::count(counts, 1) == std::ssize(counts)) return global_pool(x, kind);
-  ops::VolumePool op{.kind = kind};
+  ops::PoolNd op{.kind = kind};
   std::vector<int64_t> equal_sizes;
   for (const int32_t count : counts) {
-    const int64_t input = x.fixed_extent(2 + std::ssize(op.axes)).value_or(0);
+    const int64_t input = x.fixed_dimension(2 + std::ssize(op.axes)).value_or(0);
     if (input > 0 && input % count == 0) equal_sizes.push_back(input / count);
     op.axes.push_back({.adaptive_count = count});
   }

@@ -26,13 +26,13 @@ Term fully_connected(Term left, Term right, Product product, Term bias) {
   const auto arrange = [&](Term given) { return swapped_if(!is_by_rows, given); };
   const Term weights = arrange_weights(left, right, {arrange, is_by_rows ? 0 : 1, 0});
   const Term rows = product.transpose_left ? swapped_if(true, left) : left;
-  const int64_t channels = weights.fixed_extent(0).value();
+  const int64_t channels = weights.fixed_dimension(0).value();
   Form form = rows.form().as(result_type(rows));
-  if (form.extents && rows.rank() > 0) (*form.extents)[rows.rank() - 1] = channels;
+  if (form.dimensions && rows.rank() > 0) (*form.dimensions)[rows.rank() - 1] = channels;
 
   // A bias that is computed would keep the weights from being packed.
   const bool is_own = bias && bias.is_constant() && bias.rank() > 0 && rows.has_rank() &&
-                      bias.rank() <= rows.rank() && bias.fixed_extent(-1) == channels &&
+                      bias.rank() <= rows.rank() && bias.fixed_dimension(-1) == channels &&
                       bias.fixed_shape().value().element_count() == channels;
   const Term own = is_own ? reshape(bias, {channels}) : Term();
   return plus(
@@ -43,13 +43,13 @@ Term fully_connected(Term left, Term right, Product product, Term bias) {
 Form product_form(Term left, Term right, Product product) {
   if (!left.has_rank() || !right.has_rank()) return {result_type(left)};
   const auto batch = [](Term x) {
-    const Index& all = x.form().extents.value();
+    const Index& all = x.form().dimensions.value();
     return Index(std::span(all.begin(), all.end() - 2));
   };
-  Index extents = broadcast_extents(batch(left), batch(right)).value();
-  extents.push_back(left.fixed_extent(product.transpose_left ? -1 : -2).value_or(kFree));
-  extents.push_back(right.fixed_extent(product.transpose_right ? -2 : -1).value_or(kFree));
-  return {result_type(left), extents};
+  Index dimensions = broadcast_dimensions(batch(left), batch(right)).value();
+  dimensions.push_back(left.fixed_dimension(product.transpose_left ? -1 : -2).value_or(kFree));
+  dimensions.push_back(right.fixed_dimension(product.transpose_right ? -2 : -1).value_or(kFree));
+  return {result_type(left), dimensions};
 }
 
 /// For the types that the family lacks. It holds all the products at once.
@@ -57,7 +57,7 @@ Term sum_of_products(Term left, Term right, Product product) {
   const Term rows = swapped_if(product.transpose_left, left);
   const Term columns = swapped_if(!product.transpose_right, right);
   // Broadcasting alone would let a depth of 1 pass for any other.
-  const Term fitted = reshape(columns, {extents(columns, 0, -1), extent(rows, -1)});
+  const Term fitted = reshape(columns, {dimensions(columns, 0, -1), dimension(rows, -1)});
   return reduce(ops::ReduceKind::sum, unsqueeze(rows, {-2}) * unsqueeze(fitted, {-3}), {-1}, false);
 }
 

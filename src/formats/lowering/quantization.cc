@@ -26,9 +26,9 @@ Term spread(Term parameter, Term x, const Steps& steps) {
   if (is_single(parameter) || parameter.rank() == 0) return reshape(parameter, {});
   const int axis = x.axis(steps.axis);
   if (steps.block > 0) {
-    return gather(parameter, iota(extent(x, axis)) / x.builder().integer(steps.block), axis);
+    return gather(parameter, iota(dimension(x, axis)) / x.builder().integer(steps.block), axis);
   }
-  return reshape(parameter, {extent(x, axis), std::vector<int64_t>(x.rank() - axis - 1, 1)});
+  return reshape(parameter, {dimension(x, axis), std::vector<int64_t>(x.rank() - axis - 1, 1)});
 }
 
 /// Nothing unless the parameters are constants that the 8-bit families can take.
@@ -55,7 +55,7 @@ std::optional<Quantization> constant_steps(Term x, const Steps& steps, DType sto
   }
   if (result.is_per_channel()) {
     result.axis = x.axis(steps.axis);
-    if (x.fixed_extent(result.axis) != std::ssize(scales)) return {};
+    if (x.fixed_dimension(result.axis) != std::ssize(scales)) return {};
   }
   return result;
 }

@@ -11,7 +11,7 @@
 namespace ferrule::lowering {
 namespace {
 
-using ops::RecurrenceKind;
+using ops::ScanCellKind;
 
 /// In float32, with zeros for all that is left out but the peepholes.
 RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
@@ -24,43 +24,44 @@ RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
   if (cell.peepholes) cell.peepholes = widen(cell.peepholes);
   complete(cell.input_bias, {gate_count(cell.rule.kind) * width});
   complete(cell.recurrent_bias, {gate_count(cell.rule.kind) * width});
-  complete(cell.hidden_state, {extent(x, 1), width});
-  if (cell.rule.kind == RecurrenceKind::lstm) complete(cell.cell_state, {extent(x, 1), width});
+  complete(cell.hidden_state, {dimension(x, 1), width});
+  if (cell.rule.kind == ScanCellKind::lstm) complete(cell.cell_state, {dimension(x, 1), width});
   return cell;
 }
 
-std::vector<Form> result_forms(Term x, RecurrenceKind kind, int64_t width) {
-  const int64_t batch = x.fixed_extent(1).value_or(kFree);
-  std::vector<Form> forms(kind == RecurrenceKind::lstm ? 3 : 2, {x.dtype(), Index{batch, width}});
-  forms[0].extents = Index{x.fixed_extent(0).value_or(kFree), batch, width};
+std::vector<Form> result_forms(Term x, ScanCellKind kind, int64_t width) {
+  const int64_t batch = x.fixed_dimension(1).value_or(kFree);
+  std::vector<Form> forms(kind == ScanCellKind::lstm ? 3 : 2, {x.dtype(), Index{batch, width}});
+  forms[0].dimensions = Index{x.fixed_dimension(0).value_or(kFree), batch, width};
   return forms;
 }
 
 /// Whether it is an LSTM as `.tflite` has them, whose kernel also does the products with the input.
 bool is_usual(const RecurrentCell& cell) {
-  const ops::Recurrence& rule = cell.rule;
-  return rule.kind == RecurrenceKind::lstm && rule.clip == 0 && !rule.couples_gates &&
-         !cell.peepholes && rule.functions == ops::Recurrence{}.functions;
+  const ops::RecurrentScan& rule = cell.rule;
+  return rule.kind == ScanCellKind::lstm && rule.clip == 0 && !rule.couples_gates &&
+         !cell.peepholes && rule.functions == ops::RecurrentScan{}.functions;
 }
 
 Terms usual_layer(Term x, const RecurrentCell& cell, int64_t width) {
   using ops::Gate;
   using ops::GatePart;
-  using ops::Recurrent;
+  using ops::RecurrentLayer;
   constexpr std::array kOrder = {Gate::input, Gate::output, Gate::forget, Gate::candidate};
-  std::vector<Term> inputs(Recurrent::kSlots);
+  std::vector<Term> inputs(RecurrentLayer::kSlots);
   const auto share_out = [&](Term whole, GatePart part) {
     const Terms parts = split(whole, 0, kOrder.size());
-    for (size_t i = 0; i < kOrder.size(); ++i) inputs[Recurrent::slot(kOrder[i], part)] = parts[i];
+    for (size_t i = 0; i < kOrder.size(); ++i)
+      inputs[RecurrentLayer::slot(kOrder[i], part)] = parts[i];
   };
   share_out(cell.input_weights, GatePart::input_weights);
   share_out(cell.recurrent_weights, GatePart::recurrent_weights);
   share_out(cell.input_bias + cell.recurrent_bias, GatePart::bias);
-  inputs[Recurrent::kInput] = cell.rule.reverses ? reverse(x, {0}) : x;
-  inputs[Recurrent::kHiddenState] = cell.hidden_state;
-  inputs[Recurrent::kCellState] = cell.cell_state;
+  inputs[RecurrentLayer::kInput] = cell.rule.reverses ? reverse(x, {0}) : x;
+  inputs[RecurrentLayer::kHiddenState] = cell.hidden_state;
+  inputs[RecurrentLayer::kCellState] = cell.cell_state;
 
-  const Recurrent op{.layout = ops::SequenceLayout::time_major};
+  const RecurrentLayer op{.layout = ops::SequenceLayout::time_major};
   Terms results = x.builder().add_several(op, inputs, result_forms(x, cell.rule.kind, width));
   if (cell.rule.reverses) results[0] = reverse(results[0], {0});
   return results;
@@ -69,7 +70,7 @@ Terms usual_layer(Term x, const RecurrentCell& cell, int64_t width) {
 Terms general_layer(Term x, Term lengths, const RecurrentCell& cell, int64_t width) {
   Term outer_bias = cell.recurrent_bias;
   Term reset_bias;
-  if (cell.rule.kind == RecurrenceKind::gru && cell.resets_product) {
+  if (cell.rule.kind == ScanCellKind::gru && cell.resets_product) {
     const Terms parts = split(outer_bias, 0, 2, {2 * width, width});
     outer_bias = pad(parts[0], {0, width});
     reset_bias = parts[1];
@@ -88,7 +89,7 @@ RecurrentResults recurrent_layer(Term x, Term lengths, const RecurrentCell& cell
   if (x.rank() != 3 || cell.input_weights.rank() != 2 || cell.recurrent_weights.rank() != 2) {
     fail(ErrorCode::invalid_model, "its sequence must have 3 axes, and its weights be matrices");
   }
-  const std::optional<int64_t> width = cell.recurrent_weights.fixed_extent(1);
+  const std::optional<int64_t> width = cell.recurrent_weights.fixed_dimension(1);
   if (!width) fail(ErrorCode::unsupported, "the shape of its recurrent weights is not fixed");
   const Term wide = widen(x);
   const RecurrentCell whole = completed(cell, wide, *width);

@@ -16,12 +16,12 @@ using ops::Interpolation;
 using ops::SourceMap;
 
 /// The method as attributes of the family that has fast kernels, if it can be said so.
-std::optional<ops::Resize> as_resize(const ops::ResampleMethod& method) {
+std::optional<ops::ResizeImage> as_resize(const ops::ResampleMethod& method) {
   const bool is_nearest = method.interpolation == Interpolation::nearest;
   if (method.interpolation == Interpolation::cubic || (method.antialias && !is_nearest)) return {};
-  ops::Resize op{is_nearest ? ops::ResizeKind::nearest : ops::ResizeKind::bilinear,
-                 Sampling::half_pixel,
-                 ops::SourceRule{method.nearest, method.map == SourceMap::pytorch_half_pixel}};
+  ops::ResizeImage op{is_nearest ? ops::ResizeKind::nearest : ops::ResizeKind::bilinear,
+                      Sampling::half_pixel,
+                      ops::SourceRule{method.nearest, method.map == SourceMap::pytorch_half_pixel}};
   if (method.map == SourceMap::asymmetric) {
     op.sampling = Sampling::legacy;
   } else if (method.map == SourceMap::align_corners) {
@@ -35,38 +35,38 @@ std::optional<ops::Resize> as_resize(const ops::ResampleMethod& method) {
 /// `sizes` change only the height and the width of `image`, which they number as the two axes
 /// from `first_axis` on.
 Term resize_image(Term image, int64_t first_axis, const std::vector<NewSize>& sizes,
-                  ops::Resize op) {
+                  ops::ResizeImage op) {
   std::array<float, 2> scales = {1, 1};
-  Pieces extents = {extent(image, 1), extent(image, 2)};
-  const bool is_scaled = !sizes.front().extent;
+  Pieces dimensions = {dimension(image, 1), dimension(image, 2)};
+  const bool is_scaled = !sizes.front().dimension;
   for (const NewSize& size : sizes) {
     const auto side = static_cast<size_t>(size.axis - first_axis);
     if (is_scaled) {
       scales[side] = static_cast<float>(size.scale.number().value());
     } else {
-      extents[side] = size.extent;
+      dimensions[side] = size.dimension;
     }
   }
   Builder& builder = image.builder();
-  const Form form = form_after_window(image, image.dtype(), image.fixed_extent(3));
-  if (!is_scaled) return builder.add(op, {image, join(builder, extents)}, form);
+  const Form form = form_after_window(image, image.dtype(), image.fixed_dimension(3));
+  if (!is_scaled) return builder.add(op, {image, join(builder, dimensions)}, form);
   op.height_scale = scales[0];
   op.width_scale = scales[1];
   return builder.add(op, {image}, form);
 }
 
-/// Whether all are given by their extents alone, or all by constant scales alone.
+/// Whether all are given by their dimensions alone, or all by constant scales alone.
 bool are_plain(const std::vector<NewSize>& sizes) {
-  const auto by_extent = [](const NewSize& size) { return size.extent && !size.scale; };
+  const auto by_dimension = [](const NewSize& size) { return size.dimension && !size.scale; };
   const auto by_scale = [](const NewSize& size) {
-    return !size.extent && size.scale && size.scale.number().value_or(0) > 0;
+    return !size.dimension && size.scale && size.scale.number().value_or(0) > 0;
   };
-  return std::ranges::all_of(sizes, by_extent) || std::ranges::all_of(sizes, by_scale);
+  return std::ranges::all_of(sizes, by_dimension) || std::ranges::all_of(sizes, by_scale);
 }
 
 /// Null when the fast family cannot do it.
 Term resize_quickly(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod& method) {
-  const std::optional<ops::Resize> op = as_resize(method);
+  const std::optional<ops::ResizeImage> op = as_resize(method);
   if (!op || !are_plain(sizes) || x.rank() < 3 || x.rank() > 4) return {};
   const auto all_within = [&](int64_t first, int64_t last) {
     return std::ranges::all_of(
@@ -80,17 +80,17 @@ Term resize_quickly(Term x, const std::vector<NewSize>& sizes, const ops::Resamp
 }
 
 bool is_idle(Term x, const NewSize& size, const ops::ResampleMethod& method) {
-  const std::optional<int64_t> fixed = x.fixed_extent(size.axis);
-  return method.map != SourceMap::crop && fixed && size.extent && !size.scale &&
-         size.extent.number() == static_cast<double>(*fixed);
+  const std::optional<int64_t> fixed = x.fixed_dimension(size.axis);
+  return method.map != SourceMap::crop && fixed && size.dimension && !size.scale &&
+         size.dimension.number() == static_cast<double>(*fixed);
 }
 
 Term resample(Term x, const NewSize& size, const ops::ResampleMethod& method) {
   const auto axis = static_cast<int>(size.axis);
-  Index extents = x.form().extents.value();
-  extents[axis] = kFree;
-  return x.builder().add(ops::Resample{axis, method}, {x, size.extent, size.scale, size.region},
-                         x.form().with(extents));
+  Index dimensions = x.form().dimensions.value();
+  dimensions[axis] = kFree;
+  return x.builder().add(ops::ResizeAxis{axis, method},
+                         {x, size.dimension, size.scale, size.region}, x.form().with(dimensions));
 }
 
 }  // namespace

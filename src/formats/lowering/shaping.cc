@@ -14,27 +14,27 @@
 namespace ferrule::lowering {
 namespace {
 
-/// The extents that `pieces` list, with kFree for each that is computed or negative.
-std::optional<Index> listed_extents(const Pieces& pieces) {
-  std::vector<int64_t> extents;
+/// The dimensions that `pieces` list, with kFree for each that is computed or negative.
+std::optional<Index> listed_dimensions(const Pieces& pieces) {
+  std::vector<int64_t> dimensions;
   for (const Piece& piece : pieces) {
     if (const auto numbers = known_numbers({piece})) {
-      for (const int64_t number : *numbers) extents.push_back(std::max(number, kFree));
+      for (const int64_t number : *numbers) dimensions.push_back(std::max(number, kFree));
     } else if (const std::optional<Shape> shape = piece.term.fixed_shape()) {
       check_rank(shape->element_count());
-      extents.insert(extents.end(), static_cast<size_t>(shape->element_count()), kFree);
+      dimensions.insert(dimensions.end(), static_cast<size_t>(shape->element_count()), kFree);
     } else {
       return std::nullopt;
     }
   }
-  check_rank(std::ssize(extents));
-  return Index(extents);
+  check_rank(std::ssize(dimensions));
+  return Index(dimensions);
 }
 
 }  // namespace
 
 Term identity(Term x) {
-  const Term shape = extents(x);
+  const Term shape = dimensions(x);
   if (const auto known = shape.integers())
     return x.builder().add(ops::Reshape{known}, {x}, x.form());
   return x.builder().add(ops::Reshape{}, {x, shape}, x.form());
@@ -42,7 +42,7 @@ Term identity(Term x) {
 
 Term reshape(Term x, const Pieces& shape) {
   Builder& builder = x.builder();
-  const Form form = x.form().with(listed_extents(shape));
+  const Form form = x.form().with(listed_dimensions(shape));
   if (auto known = known_numbers(shape))
     return builder.add(ops::Reshape{std::move(known)}, {x}, form);
   return builder.add(ops::Reshape{}, {x, join(builder, shape)}, form);
@@ -53,27 +53,27 @@ Term reshape_keeping_zeros(Term x, Term shape) {
     check_rank(std::ssize(*known));
     Pieces pieces;
     for (const int64_t given : *known) {
-      pieces.push_back(given == 0 ? Piece(extent(x, std::ssize(pieces))) : Piece(given));
+      pieces.push_back(given == 0 ? Piece(dimension(x, std::ssize(pieces))) : Piece(given));
     }
     return reshape(x, pieces);
   }
   const Term given = join(x.builder(), {shape});
-  const Term padded = join(x.builder(), {extents(x), std::vector<int64_t>(kMaxRank, 0)});
-  return reshape(x, {select(equal(given, 0), slice(padded, {{0, 0, extent(given, 0)}}), given)});
+  const Term padded = join(x.builder(), {dimensions(x), std::vector<int64_t>(kMaxRank, 0)});
+  return reshape(x, {select(equal(given, 0), slice(padded, {{0, 0, dimension(given, 0)}}), given)});
 }
 
 Term squeeze(Term x, const std::vector<int64_t>& axes) {
   if (axes.empty()) return x;
-  std::optional<Index> extents;
-  if (const std::optional<Index>& known = x.form().extents) {
+  std::optional<Index> dimensions;
+  if (const std::optional<Index>& known = x.form().dimensions) {
     uint32_t dropped = 0;
     for (const int64_t axis : axes) dropped |= 1U << x.axis(axis);
-    extents.emplace();
+    dimensions.emplace();
     for (int axis = 0; axis < known->rank(); ++axis) {
-      if ((dropped >> axis & 1U) == 0) extents->push_back((*known)[axis]);
+      if ((dropped >> axis & 1U) == 0) dimensions->push_back((*known)[axis]);
     }
   }
-  return x.builder().add(ops::Squeeze{axes}, {x}, x.form().with(extents));
+  return x.builder().add(ops::Squeeze{axes}, {x}, x.form().with(dimensions));
 }
 
 Term unsqueeze(Term x, const std::vector<int64_t>& axes) {
@@ -93,47 +93,47 @@ Term unsqueeze(Term x, const std::vector<int64_t>& axes) {
     fail(ErrorCode::invalid_model, "it adds one axis twice");
   }
   for (const int place : places) {
-    const Index before = x.form().extents.value_or(Index());
-    std::vector<int64_t> extents(before.begin(), before.end());
-    extents.insert(extents.begin() + place, 1);
+    const Index before = x.form().dimensions.value_or(Index());
+    std::vector<int64_t> dimensions(before.begin(), before.end());
+    dimensions.insert(dimensions.begin() + place, 1);
     x = builder.add(ops::ExpandDims{}, {x, builder.integers({place})},
-                    x.form().with(Index(extents)));
+                    x.form().with(Index(dimensions)));
   }
   return x;
 }
 
 Term pad(Term x, const Pieces& amounts, Term value) {
-  std::optional<Index> extents = x.form().extents;
+  std::optional<Index> dimensions = x.form().dimensions;
   const auto known = known_numbers(amounts);
-  for (int axis = 0; extents && axis < extents->rank(); ++axis) {
+  for (int axis = 0; dimensions && axis < dimensions->rank(); ++axis) {
     const size_t first = 2 * static_cast<size_t>(axis);
     const bool stays =
         known && first + 1 < known->size() && (*known)[first] == 0 && (*known)[first + 1] == 0;
-    if (!stays) (*extents)[axis] = kFree;
+    if (!stays) (*dimensions)[axis] = kFree;
   }
   std::vector<Term> inputs = {x, reshape(join(x.builder(), amounts), {-1, 2})};
   if (value) inputs.push_back(value);
-  return x.builder().add(ops::Pad{}, inputs, x.form().with(extents));
+  return x.builder().add(ops::Pad{}, inputs, x.form().with(dimensions));
 }
 
 Term broadcast_to(Term x, const Pieces& shape) {
   return x.builder().add(ops::BroadcastTo{}, {x, join(x.builder(), shape)},
-                         x.form().with(listed_extents(shape)));
+                         x.form().with(listed_dimensions(shape)));
 }
 
 Term tile(Term x, const Pieces& copies) {
-  std::optional<Index> extents = x.form().extents;
-  const std::optional<Index> counts = listed_extents(copies);
-  for (int axis = 0; extents && axis < extents->rank(); ++axis) {
-    if (!counts || axis >= counts->rank() || (*counts)[axis] != 1) (*extents)[axis] = kFree;
+  std::optional<Index> dimensions = x.form().dimensions;
+  const std::optional<Index> counts = listed_dimensions(copies);
+  for (int axis = 0; dimensions && axis < dimensions->rank(); ++axis) {
+    if (!counts || axis >= counts->rank() || (*counts)[axis] != 1) (*dimensions)[axis] = kFree;
   }
-  return x.builder().add(ops::Tile{}, {x, join(x.builder(), copies)}, x.form().with(extents));
+  return x.builder().add(ops::Tile{}, {x, join(x.builder(), copies)}, x.form().with(dimensions));
 }
 
 Term fill(const Pieces& shape, Term value) {
   Builder& builder = value.builder();
   return builder.add(ops::Fill{}, {join(builder, shape), value},
-                     value.form().with(listed_extents(shape)));
+                     value.form().with(listed_dimensions(shape)));
 }
 
 Term iota(Term count) {

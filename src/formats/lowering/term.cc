@@ -25,7 +25,7 @@ Form Form::of_rank(DType dtype, int64_t rank) {
 const Form& Term::form() const noexcept { return builder_->facts(id_).form; }
 
 int Term::rank() const {
-  if (const std::optional<Index>& extents = form().extents) return extents->rank();
+  if (const std::optional<Index>& dimensions = form().dimensions) return dimensions->rank();
   // After an operator that is not supported, it is that one's fault.
   fail(builder_->is_guessed(*this) ? ErrorCode::invalid_model : ErrorCode::unsupported,
        "the rank of an input is known only during the run; export the model with its shapes");
@@ -33,17 +33,17 @@ int Term::rank() const {
 
 int Term::axis(int64_t given) const { return ops::movement::checked_axis(given, rank()); }
 
-std::optional<int64_t> Term::fixed_extent(int64_t axis) const {
-  const std::optional<Index>& extents = form().extents;
-  if (!extents) return std::nullopt;
-  const int64_t extent = (*extents)[this->axis(axis)];
-  return extent == kFree ? std::nullopt : std::optional(extent);
+std::optional<int64_t> Term::fixed_dimension(int64_t axis) const {
+  const std::optional<Index>& dimensions = form().dimensions;
+  if (!dimensions) return std::nullopt;
+  const int64_t dimension = (*dimensions)[this->axis(axis)];
+  return dimension == kFree ? std::nullopt : std::optional(dimension);
 }
 
 std::optional<Shape> Term::fixed_shape() const {
-  const std::optional<Index>& extents = form().extents;
-  if (!extents || std::ranges::count(*extents, kFree) > 0) return std::nullopt;
-  return Shape(*extents);
+  const std::optional<Index>& dimensions = form().dimensions;
+  if (!dimensions || std::ranges::count(*dimensions, kFree) > 0) return std::nullopt;
+  return Shape(*dimensions);
 }
 
 bool Term::is_constant() const noexcept { return builder_->facts(id_).is_constant; }

@@ -12,7 +12,7 @@ namespace ferrule::lowering {
 
 class Builder;
 
-/// An extent that depends on the free axes of the inputs, or on their values.
+/// A dimension that depends on the free axes of the inputs, or on their values.
 inline constexpr int64_t kFree = -1;
 
 /// Throws `unsupported` above kMaxRank.
@@ -22,13 +22,15 @@ void check_rank(int64_t rank);
 struct Form {
   DType dtype = DType::float32;
   /// Each is fixed or kFree. Nothing when even the rank is unknown.
-  std::optional<Index> extents;
+  std::optional<Index> dimensions;
   Quantization quantization;
 
-  /// With every extent free.
+  /// With every dimension free.
   static Form of_rank(DType dtype, int64_t rank);
-  /// The same extents for elements of another type.
-  Form as(DType other, Quantization steps = {}) const { return {other, extents, std::move(steps)}; }
+  /// The same dimensions for elements of another type.
+  Form as(DType other, Quantization steps = {}) const {
+    return {other, dimensions, std::move(steps)};
+  }
   /// The same elements in another shape.
   Form with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
 };
@@ -45,12 +47,12 @@ class Term {
 
   const Form& form() const noexcept;
   DType dtype() const noexcept { return form().dtype; }
-  bool has_rank() const noexcept { return form().extents.has_value(); }
+  bool has_rank() const noexcept { return form().dimensions.has_value(); }
   /// Throws `unsupported` when only a run can tell, which is rare. Ask only when you need it.
   int rank() const;
   /// `given` counted from the front. Throws unless that axis exists.
   int axis(int64_t given) const;
-  std::optional<int64_t> fixed_extent(int64_t axis) const;
+  std::optional<int64_t> fixed_dimension(int64_t axis) const;
   std::optional<Shape> fixed_shape() const;
 
   /// Whether it follows from constants alone.

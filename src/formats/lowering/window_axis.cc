@@ -66,10 +66,10 @@ Term from_image(Term image, size_t count) {
 }
 
 Form form_after_window(Term x, DType dtype, std::optional<int64_t> channels) {
-  Index extents = Index::filled(x.rank(), kFree);
-  extents[0] = x.fixed_extent(0).value_or(kFree);
-  extents[x.rank() - 1] = channels.value_or(kFree);
-  return {dtype, extents};
+  Index dimensions = Index::filled(x.rank(), kFree);
+  dimensions[0] = x.fixed_dimension(0).value_or(kFree);
+  dimensions[x.rank() - 1] = channels.value_or(kFree);
+  return {dtype, dimensions};
 }
 
 }  // namespace ferrule::lowering

@@ -32,7 +32,7 @@ ops::Window window_of(const std::vector<Slide>& slides, AutoPad auto_pad);
 /// [N, C, W] or [N, C, H, W] as [N, H, W, C], and back to `count` spatial axes.
 Term to_image(Term x);
 Term from_image(Term image, size_t count);
-/// For channels-last `x`: its batch, free spatial extents, and these channels.
+/// For channels-last `x`: its batch, free spatial dimensions, and these channels.
 Form form_after_window(Term x, DType dtype, std::optional<int64_t> channels);
 
 }  // namespace ferrule::lowering

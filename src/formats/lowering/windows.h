@@ -13,7 +13,7 @@ namespace ferrule::lowering {
 
 enum class AutoPad : uint8_t {
   none,        ///< `before` and `after` count.
-  same_upper,  ///< ceil(extent / stride) outputs; an odd total puts the extra position last.
+  same_upper,  ///< ceil(dimension / stride) outputs; an odd total puts the extra position last.
   same_lower,  ///< Likewise, first.
 };
 
@@ -35,15 +35,15 @@ struct Spread {
   /// Added at the end of each axis.
   std::vector<int64_t> output_padding;
   /// If given, the padding is whatever leaves this.
-  std::vector<int64_t> output_extents;
+  std::vector<int64_t> output_dimensions;
 };
 
-/// `filter` is [C, M / groups, K...]. Automatic padding gives extent * stride outputs.
+/// `filter` is [C, M / groups, K...]. Automatic padding gives dimension * stride outputs.
 Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
                          const Spread& spread = {});
 
 struct Pooling {
-  ops::VolumePoolKind kind = ops::VolumePoolKind::max;
+  ops::PoolNdKind kind = ops::PoolNdKind::max;
   std::vector<int64_t> size;
   Sliding sliding;
   /// Whether a last window that sticks out counts, if it starts before the input's end.
@@ -58,10 +58,10 @@ Term pool(Term x, const Pooling& pooling);
 /// The maxima, and the int64 position of each among all the elements of `x`. With `column_major`
 /// the spatial axes count in the reverse order.
 Terms max_pool_with_positions(Term x, const Pooling& pooling, bool column_major = false);
-/// Over all the spatial axes, which stay with an extent of 1.
-Term global_pool(Term x, ops::VolumePoolKind kind, float exponent = 2);
+/// Over all the spatial axes, which stay with a dimension of 1.
+Term global_pool(Term x, ops::PoolNdKind kind, float exponent = 2);
 /// Of n positions, window i of m covers [floor(i * n / m), ceil((i + 1) * n / m)).
-Term adaptive_pool(Term x, ops::VolumePoolKind kind, const std::vector<int64_t>& output_extents);
+Term adaptive_pool(Term x, ops::PoolNdKind kind, const std::vector<int64_t>& output_dimensions);
 
 /// [N, C, ...] as [N, ..., C], and back.
 Term channels_last(Term x);

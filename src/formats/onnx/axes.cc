@@ -11,7 +11,7 @@ namespace ferrule::onnx {
 using lowering::Term;
 
 int64_t list_length(Term list) {
-  const std::optional<int64_t> length = list.fixed_extent(0);
+  const std::optional<int64_t> length = list.fixed_dimension(0);
   if (!length) fail(ErrorCode::unsupported, "how many axes it lists is known only during the run");
   if (*length > int64_t{2} * kMaxRank) fail(ErrorCode::invalid_model, "it lists {} axes", *length);
   return *length;

@@ -37,7 +37,7 @@ constexpr uint32_t kGraphWeight = 5;
 constexpr uint32_t kGraphInput = 11;
 constexpr uint32_t kGraphOutput = 12;
 constexpr uint32_t kGraphSparseWeight = 15;
-constexpr uint32_t kTensorExtents = 1;
+constexpr uint32_t kTensorDimensions = 1;
 constexpr uint32_t kTensorType = 2;
 constexpr uint32_t kTensorName = 8;
 constexpr uint32_t kTensorRaw = 9;
@@ -123,11 +123,11 @@ class Inliner {
  private:
   std::optional<std::string> rewrite_tensor(std::string_view message) {
     std::map<std::string_view, std::string_view> entries;
-    std::vector<int64_t> extents;
+    std::vector<int64_t> dimensions;
     std::optional<DType> dtype;
     bool is_external = false;
     for (const Field& field : Fields(message)) {
-      if (field.number() == kTensorExtents) field.append_to(extents);
+      if (field.number() == kTensorDimensions) field.append_to(dimensions);
       if (field.number() == kTensorType) dtype = element_type(field.integer());
       if (field.number() == kTensorLocation) is_external = field.integer() == 1;
       if (field.number() == kTensorExternal) {
@@ -139,7 +139,7 @@ class Inliner {
     const std::string_view file = protobuf::as_text(files_.open(entries["location"])->bytes());
     const size_t offset = parse_number<size_t>(entries["offset"]).value_or(0);
     std::optional<size_t> length = parse_number<size_t>(entries["length"]);
-    if (!length && dtype) length = TensorInfo{*dtype, Shape(extents)}.byte_size();
+    if (!length && dtype) length = TensorInfo{*dtype, Shape(dimensions)}.byte_size();
     if (offset > file.size() || length.value_or(0) > file.size() - offset) {
       fail(ErrorCode::invalid_model, "the data of {} lie past the end of {}",
            quote(field_of(message, kTensorName)), quote(entries["location"]));
@@ -164,7 +164,8 @@ int32_t type_number(DType dtype) {
 
 std::string encode_tensor(const std::string& name, const Tensor& value) {
   std::string message;
-  for (const int64_t extent : value.shape()) pbf_writer(message).add_int64(kTensorExtents, extent);
+  for (const int64_t dimension : value.shape())
+    pbf_writer(message).add_int64(kTensorDimensions, dimension);
   pbf_writer(message).add_int32(kTensorType, type_number(value.dtype()));
   add_bytes(message, kTensorName, name);
   add_bytes(message, kTensorRaw, protobuf::as_text(value.bytes()));
@@ -181,13 +182,13 @@ std::string encode_port(const TensorDef& tensor, const Shape* shape) {
   std::string type;
   pbf_writer(type).add_int32(1, type_number(tensor.info.dtype));
   if (shape != nullptr) {
-    std::string extents;
-    for (const int64_t extent : *shape) {
+    std::string dimensions;
+    for (const int64_t dimension : *shape) {
       std::string dimension;
-      pbf_writer(dimension).add_int64(1, extent);
-      extents += holding(1, dimension);
+      pbf_writer(dimension).add_int64(1, dimension);
+      dimensions += holding(1, dimension);
     }
-    type += holding(2, extents);
+    type += holding(2, dimensions);
   }
   return holding(1, tensor.name) + holding(2, holding(1, type));
 }

@@ -13,7 +13,7 @@ lowering::Sliding sliding_of(Source& node);
 /// A convolution with the node's attributes.
 Term convolve_as(Source& node, Term x, Term filter, Term bias);
 /// Reads the attributes of a pool's window.
-lowering::Pooling pooling_of(Source& node, ops::VolumePoolKind kind);
+lowering::Pooling pooling_of(Source& node, ops::PoolNdKind kind);
 /// alpha * a * b + beta * c, with the node's `alpha`, `transA` and `transB`. `c` may be null.
 Term general_product(Source& node, Term a, Term b, Term c, float beta);
 

@@ -91,34 +91,34 @@ FunctionMessage parse_function(std::string_view encoded) {
 }
 
 /// Nothing above kMaxRank.
-std::optional<Index> parse_extents(std::string_view shape) {
-  Index extents;
+std::optional<Index> parse_dimensions(std::string_view shape) {
+  Index dimensions;
   for (const Field& dimension : Fields(shape)) {
     if (dimension.number() != 1) continue;
-    if (extents.rank() == kMaxRank) return std::nullopt;
-    int64_t extent = lowering::kFree;
+    if (dimensions.rank() == kMaxRank) return std::nullopt;
+    int64_t dimension = lowering::kFree;
     for (const Field& field : Fields(dimension.bytes())) {
-      if (field.number() == 1) extent = std::max(field.integer(), lowering::kFree);
+      if (field.number() == 1) dimension = std::max(field.integer(), lowering::kFree);
     }
-    extents.push_back(extent);
+    dimensions.push_back(dimension);
   }
-  return extents;
+  return dimensions;
 }
 
 void parse_tensor_type(std::string_view encoded, ValueInfo& value) {
   int64_t type = 0;
-  std::optional<Index> extents;
+  std::optional<Index> dimensions;
   for (const Field& field : Fields(encoded)) {
     if (field.number() == 1) type = field.integer();
     if (field.number() != 2) continue;
-    extents = parse_extents(field.bytes());
-    if (!extents) {
+    dimensions = parse_dimensions(field.bytes());
+    if (!dimensions) {
       value.obstacle = fmt::format("has more than {} axes", kMaxRank);
       return;
     }
   }
   const std::optional<DType> dtype = element_type(type);
-  if (dtype) value.form = lowering::Form{*dtype, extents};
+  if (dtype) value.form = lowering::Form{*dtype, dimensions};
   value.obstacle = dtype ? "" : describe_missing_type(type);
 }
 

@@ -25,7 +25,7 @@ struct Weights::Message {
 
   void take(const Field& field) {
     const uint32_t number = field.number();
-    if (number == 1) field.append_to(extents);
+    if (number == 1) field.append_to(dimensions);
     if (number == 2) type = field.integer();
     if (number == 3) is_segment = true;
     if (number == 4) field.append_to(floats);
@@ -51,7 +51,7 @@ struct Weights::Message {
 
   std::string_view name;
   int64_t type = 0;
-  std::vector<int64_t> extents;
+  std::vector<int64_t> dimensions;
   bool is_segment = false;
   // The values are in one of these four, or in another file.
   std::string_view raw;
@@ -191,12 +191,12 @@ Weight Weights::read(std::string_view encoded) {
   const std::optional<DType> dtype = element_type(message.type);
   const std::optional<PackedType> packed = packed_type(message.type);
   if (!dtype && !packed) weight.obstacle = describe_missing_type(message.type);
-  if (message.extents.size() > kMaxRank)
+  if (message.dimensions.size() > kMaxRank)
     weight.obstacle = fmt::format("has more than {} axes", kMaxRank);
   if (message.is_segment) weight.obstacle = "is stored in segments";
   if (!weight.obstacle.empty()) return weight;
   try {
-    const Shape shape(message.extents);
+    const Shape shape(message.dimensions);
     if (dtype) {
       weight.value = std::make_shared<const Tensor>(load(message, {*dtype, shape}));
     } else if (packed) {
@@ -215,16 +215,16 @@ Weight Weights::read(std::string_view encoded) {
 Weight Weights::read_sparse(std::string_view encoded) {
   std::string_view values;
   std::string_view indices;
-  std::vector<int64_t> extents;
+  std::vector<int64_t> dimensions;
   for (const Field& field : Fields(encoded)) {
     if (field.number() == 1) values = field.bytes();
     if (field.number() == 2) indices = field.bytes();
-    if (field.number() == 3) field.append_to(extents);
+    if (field.number() == 3) field.append_to(dimensions);
   }
   Weight weight = read(values);
   if (!weight.value) return weight;
   try {
-    const TensorInfo info{weight.value->dtype(), Shape(extents)};
+    const TensorInfo info{weight.value->dtype(), Shape(dimensions)};
     const Weight places = read(indices);
     if (!places.value) fail(ErrorCode::invalid_model, "it has no indices");
     budget_.charge(info.byte_size());

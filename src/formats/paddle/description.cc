@@ -46,8 +46,8 @@ const ElementType* type_with_name(std::string_view name_or_tag) noexcept {
 std::string TensorType::problem() const {
   if (element == nullptr) return "is not a dense tensor of numbers";
   if (!element->dtype) return fmt::format("has the type {}", element->name);
-  if (extents.size() > kMaxRank) {
-    return fmt::format("has {} axes, over the limit of {}", extents.size(), kMaxRank);
+  if (dimensions.size() > kMaxRank) {
+    return fmt::format("has {} axes, over the limit of {}", dimensions.size(), kMaxRank);
   }
   return {};
 }
@@ -55,7 +55,7 @@ std::string TensorType::problem() const {
 std::optional<lowering::Form> TensorType::form() const {
   if (!problem().empty()) return std::nullopt;
   Index index;
-  for (const int64_t extent : extents) index.push_back(std::max(extent, lowering::kFree));
+  for (const int64_t dimension : dimensions) index.push_back(std::max(dimension, lowering::kFree));
   return lowering::Form{*element->dtype, index, {}};
 }
 

@@ -33,7 +33,7 @@ struct TensorType {
   /// Null also for what is no dense tensor.
   const ElementType* element = nullptr;
   /// Negative where they are free.
-  std::vector<int64_t> extents;
+  std::vector<int64_t> dimensions;
 
   /// Why Ferrule cannot hold such a tensor, as the end of a sentence; empty if it can.
   std::string problem() const;

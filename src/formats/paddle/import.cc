@@ -206,7 +206,7 @@ class Importer {
     terms.resize(outputs.size());
     for (size_t i = 0; i < terms.size(); ++i) {
       const auto& declared = outputs[i].declared;
-      if (declared && declared->extents == Index{1} && terms[i].form().extents == Index{}) {
+      if (declared && declared->dimensions == Index{1} && terms[i].form().dimensions == Index{}) {
         terms[i] = lowering::unsqueeze(terms[i], {0});
       }
     }

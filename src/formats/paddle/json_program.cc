@@ -108,7 +108,8 @@ TensorType read_type(const Json& json) {
   if (kind_of(json) != "0.t_dtensor") return {};
   const Json& data = json.at("D");
   TensorType type{.element = type_with_name(kind_of(data.at(0)))};
-  for (const Json& extent : list_of(data.at(1))) type.extents.push_back(integer_of(extent));
+  for (const Json& dimension : list_of(data.at(1)))
+    type.dimensions.push_back(integer_of(dimension));
   return type;
 }
 

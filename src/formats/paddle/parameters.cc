@@ -16,20 +16,21 @@ namespace ferrule::paddle {
 namespace {
 
 std::string describe(const TensorType& type) {
-  std::string extents;
-  for (const int64_t extent : type.extents) {
-    if (extents.size() < 100) extents += fmt::format("{}{}", extents.empty() ? "" : ", ", extent);
+  std::string dimensions;
+  for (const int64_t dimension : type.dimensions) {
+    if (dimensions.size() < 100)
+      dimensions += fmt::format("{}{}", dimensions.empty() ? "" : ", ", dimension);
   }
-  return fmt::format("{}[{}]", type.element->name, extents);
+  return fmt::format("{}[{}]", type.element->name, dimensions);
 }
 
 bool fits(const TensorType& stored, const TensorType& declared) {
   if (stored.element != declared.element) return false;
   // Paddle 2.5 brought scalars, which were lists of one before.
-  if (stored.extents.size() + declared.extents.size() == 1) {
-    return (stored.extents.empty() ? declared : stored).extents[0] == 1;
+  if (stored.dimensions.size() + declared.dimensions.size() == 1) {
+    return (stored.dimensions.empty() ? declared : stored).dimensions[0] == 1;
   }
-  return std::ranges::equal(stored.extents, declared.extents,
+  return std::ranges::equal(stored.dimensions, declared.dimensions,
                             [](int64_t real, int64_t given) { return given < 0 || real == given; });
 }
 
@@ -53,9 +54,9 @@ class Parameters::Reader {
     expect(take<uint32_t>() == 0);
     TensorType type = read_type(take_bytes(take<uint32_t>()));
     std::optional<uint64_t> size = type.element->size;
-    for (const int64_t extent : type.extents) {
-      size = checked_multiply(*size, static_cast<uint64_t>(extent));
-      expect(extent >= 0 && size.has_value());
+    for (const int64_t dimension : type.dimensions) {
+      size = checked_multiply(*size, static_cast<uint64_t>(dimension));
+      expect(dimension >= 0 && size.has_value());
     }
     return std::make_shared<Record>(Record{std::move(type), file_, take_bytes(*size), nullptr});
   }
@@ -172,7 +173,8 @@ std::shared_ptr<const Tensor> Parameters::value_of(const Variable& variable) {
   if (record.value) return record.value;
   const DType dtype = *record.type.element->dtype;
   // A bool's byte may hold anything.
-  const TensorInfo info{dtype == DType::boolean ? DType::uint8 : dtype, Shape(record.type.extents)};
+  const TensorInfo info{dtype == DType::boolean ? DType::uint8 : dtype,
+                        Shape(record.type.dimensions)};
   const auto bytes = std::as_bytes(std::span(record.bytes));
   Tensor value = Tensor::borrow(info, bytes, record.file);
   if (dtype == DType::boolean) value = convert(value, dtype);

@@ -211,7 +211,7 @@ TensorType read_tensor_type(std::string_view message) {
   TensorType type;
   for (const Field& field : Fields(message)) {
     if (field.number() == 1) type.element = type_with_code(field.integer());
-    if (field.number() == 2) field.append_to(type.extents);
+    if (field.number() == 2) field.append_to(type.dimensions);
   }
   return type;
 }

@@ -233,24 +233,24 @@ class GraphExporter {
     return entry->second;
   }
 
-  std::vector<int32_t> extents_of(TensorId id) const {
+  std::vector<int32_t> dimensions_of(TensorId id) const {
     const Shape& shape = input_shapes_.contains(id) ? input_shapes_.at(id) : graph_.info(id).shape;
-    std::vector<int32_t> extents;
-    for (const int64_t extent : shape) {
-      if (!std::in_range<int32_t>(extent)) {
+    std::vector<int32_t> dimensions;
+    for (const int64_t dimension : shape) {
+      if (!std::in_range<int32_t>(dimension)) {
         fail(ErrorCode::unsupported, "{} is too large for a .tflite file", to_string(shape));
       }
-      extents.push_back(static_cast<int32_t>(extent));
+      dimensions.push_back(static_cast<int32_t>(dimension));
     }
-    return extents;
+    return dimensions;
   }
 
   flatbuffers::Offset<fb::Tensor> write_tensor(TensorId id) {
     const TensorDef& tensor = graph_.tensor(id);
     const fb::Tensor& stored = *stored_.tensors()->Get(static_cast<uint32_t>(id));
     const bool as_declared = is_called_ || (tensor.dynamic && !input_shapes_.contains(id));
-    const std::vector<int32_t> extents =
-        as_declared ? reader_.copy(stored.shape()) : extents_of(id);
+    const std::vector<int32_t> dimensions =
+        as_declared ? reader_.copy(stored.shape()) : dimensions_of(id);
     const std::vector<int32_t> signature = reader_.copy(stored.shape_signature());
     uint32_t buffer = tensor.constant ? file_.buffer_number(stored.buffer()) : 0;
     if (selection_.measured_shapes.contains(id)) {
@@ -258,7 +258,7 @@ class GraphExporter {
     }
     const auto quantization = write_quantization(stored);
     const auto sparsity = tensor.constant ? write_sparsity(stored.sparsity()) : 0;
-    const auto shape = builder_.CreateVector(extents);
+    const auto shape = builder_.CreateVector(dimensions);
     const auto free_axes = as_declared && !signature.empty() ? builder_.CreateVector(signature) : 0;
     const auto name = builder_.CreateString(tensor.name);
     file_.expect_room(0);

@@ -14,7 +14,7 @@ namespace ferrule::tflite {
 namespace {
 
 struct Level {
-  int64_t extent = 0;
+  int64_t dimension = 0;
   /// In elements of the dense tensor.
   int64_t stride = 0;
   bool is_compressed = false;
@@ -41,7 +41,7 @@ std::vector<int32_t> read_list(Reader& reader, fb::IndexList type, const void* l
   return read_values<fb::Uint8List>(reader, list);
 }
 
-/// The levels, with their extents and strides alone.
+/// The levels, with their dimensions and strides alone.
 std::vector<Level> lay_out(Reader& reader, const fb::Sparsity& sparsity, const Shape& shape) {
   const auto rank = static_cast<size_t>(shape.rank());
   const std::vector<int32_t> order = reader.copy(sparsity.order());
@@ -63,11 +63,11 @@ std::vector<Level> lay_out(Reader& reader, const fb::Sparsity& sparsity, const S
     expect(axis >= 0 && axis < shape.rank() && std::ranges::count(blocked, axis) == 1,
            "its blocks do not lie along distinct axes");
     const auto level = std::ranges::find(order, std::ssize(axes)) - order.begin();
-    const int64_t block = sparsity.axes()->Get(static_cast<uint32_t>(level))->extent();
+    const int64_t block = sparsity.axes()->Get(static_cast<uint32_t>(level))->dimension();
     Level& outer = axes[axis];
-    expect(block > 0 && outer.extent % block == 0, "a block does not divide its axis");
+    expect(block > 0 && outer.dimension % block == 0, "a block does not divide its axis");
     const Level inner{block, outer.stride};
-    outer = {outer.extent / block, outer.stride * block};
+    outer = {outer.dimension / block, outer.stride * block};
     axes.push_back(inner);
   }
   std::vector<Level> levels;
@@ -79,8 +79,9 @@ std::vector<Level> lay_out(Reader& reader, const fb::Sparsity& sparsity, const S
 /// Completes a level that has `parents` nodes above it, and returns how many it has itself.
 int64_t read_level(Reader& reader, const fb::SparseAxis& stored, int64_t parents, Level& level) {
   if (stored.is_compressed() == 0) {
-    expect(stored.extent() == level.extent, "a dense level does not have the extent of its axis");
-    return parents * level.extent;
+    expect(stored.dimension() == level.dimension,
+           "a dense level does not have the dimension of its axis");
+    return parents * level.dimension;
   }
   expect(stored.is_compressed() == 1, "a level is neither dense nor compressed");
   level.is_compressed = true;
@@ -91,8 +92,8 @@ int64_t read_level(Reader& reader, const fb::SparseAxis& stored, int64_t parents
              level.segments.back() == nodes && std::ranges::is_sorted(level.segments),
          "its segments do not divide its indices among the rows");
   // This keeps the count of every level within the number of elements.
-  expect(nodes <= parents * level.extent, "it has more indices than positions");
-  const auto is_inside = [&](int32_t index) { return index >= 0 && index < level.extent; };
+  expect(nodes <= parents * level.dimension, "it has more indices than positions");
+  const auto is_inside = [&](int32_t index) { return index >= 0 && index < level.dimension; };
   expect(std::ranges::all_of(level.indices, is_inside), "an index is outside its axis");
   return nodes;
 }
@@ -109,8 +110,8 @@ struct Scatter {
       return;
     }
     const Level& level = levels.front();
-    const int64_t first = level.is_compressed ? level.segments[node] : node * level.extent;
-    const int64_t last = level.is_compressed ? level.segments[node + 1] : first + level.extent;
+    const int64_t first = level.is_compressed ? level.segments[node] : node * level.dimension;
+    const int64_t last = level.is_compressed ? level.segments[node + 1] : first + level.dimension;
     for (int64_t child = first; child < last; ++child) {
       const int64_t index = level.is_compressed ? level.indices[child] : child - first;
       below(levels.subspan(1), child, offset + index * level.stride);

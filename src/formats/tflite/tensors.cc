@@ -62,16 +62,17 @@ std::string find_obstacle(const Reader& reader, const fb::Tensor& tensor) {
 void read_shape(const fb::Tensor& tensor, TensorDef& def) {
   const uint32_t rank = size_of(tensor.shape());
   const bool has_signature = size_of(tensor.shape_signature()) == rank;
-  Index extents;
+  Index dimensions;
   for (uint32_t axis = 0; axis < rank; ++axis) {
-    // Converters store a free extent as 1, with -1 in the signature. Some put the -1 in the shape.
-    const int32_t extent = tensor.shape()->Get(axis);
-    extents.push_back(extent == -1 ? 1 : extent);
-    if (extent == -1 || (has_signature && tensor.shape_signature()->Get(axis) == -1)) {
+    // Converters store a free dimension as 1, with -1 in the signature. Some put the -1 in the
+    // shape.
+    const int32_t dimension = tensor.shape()->Get(axis);
+    dimensions.push_back(dimension == -1 ? 1 : dimension);
+    if (dimension == -1 || (has_signature && tensor.shape_signature()->Get(axis) == -1)) {
       def.free_axes |= 1U << axis;
     }
   }
-  def.info.shape = Shape(extents);
+  def.info.shape = Shape(dimensions);
 }
 
 Quantization read_quantization(Reader& reader, const fb::Quantization* stored,

@@ -19,11 +19,11 @@ struct KernelTable {
   /// 32-bit lanes in a vector.
   size_t lanes = 0;
 
-  GemmFamily gemm_f32;
+  GemmMethod gemm_f32;
   /// For 8-bit weights that need nine bits once their zero point is taken off, and for those that
   /// do not.
-  GemmFamily gemm_i16;
-  GemmFamily gemm_i8;
+  GemmMethod gemm_i16;
+  GemmMethod gemm_i8;
   WidenFunction widen_to_i16 = nullptr;
   WidenFunction widen_to_f32 = nullptr;
   /// Applies the coding's flip alone.

@@ -65,7 +65,7 @@ enum class RowFormat : uint8_t {
 };
 
 /// The kernels for one way of multiplying.
-struct GemmFamily {
+struct GemmMethod {
   RowFormat row_format = RowFormat::float32;
   /// The size of a packed weight.
   size_t weight_bytes = 0;

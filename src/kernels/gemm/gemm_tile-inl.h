@@ -135,8 +135,8 @@ GemmTile make_tile() {
 }
 
 template <typename Dot, typename Ends, size_t kMaxRows = 8>
-GemmFamily make_family(RowFormat row_format) {
-  GemmFamily family{.row_format = row_format,
+GemmMethod make_family(RowFormat row_format) {
+  GemmMethod family{.row_format = row_format,
                     .weight_bytes = Dot::kWeightBytes / kLanes / Dot::kGroup,
                     .group = Dot::kGroup,
                     .wide_row = make_tile<Dot, Ends, 8, 1>(),

@@ -4,13 +4,13 @@ namespace ferrule::ops {
 
 std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
   if (a.rank() < b.rank()) return broadcast(b, a);
-  Index extents = a.extents();
+  Index dimensions = a.extents();
   for (int axis = 0; axis < b.rank(); ++axis) {
-    int64_t& extent = extents[a.rank() - b.rank() + axis];
-    if (extent == 1) extent = b[axis];
-    if (b[axis] != extent && b[axis] != 1) return std::nullopt;
+    int64_t& dimension = dimensions[a.rank() - b.rank() + axis];
+    if (dimension == 1) dimension = b[axis];
+    if (b[axis] != dimension && b[axis] != 1) return std::nullopt;
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 Index broadcast_strides(const Index& operand, int rank) noexcept {

@@ -15,14 +15,14 @@ std::optional<Shape> broadcast(const Shape& a, const Shape& b);
 /// the operand repeats.
 Index broadcast_strides(const Index& operand, int rank) noexcept;
 
-/// Calls `visit(a, b)` for each index of `extents` in row-major order, with its offsets under two
-/// sets of strides.
+/// Calls `visit(a, b)` for each index of `dimensions` in row-major order, with its offsets under
+/// two sets of strides.
 template <typename Visitor>
-void for_each_offset(const Index& extents, const Index& a_strides, const Index& b_strides,
+void for_each_offset(const Index& dimensions, const Index& a_strides, const Index& b_strides,
                      const Visitor& visit) {
-  if (std::ranges::count(extents, 0) != 0) return;
-  if (extents.rank() == 0) return visit(int64_t{0}, int64_t{0});
-  const int last = extents.rank() - 1;
+  if (std::ranges::count(dimensions, 0) != 0) return;
+  if (dimensions.rank() == 0) return visit(int64_t{0}, int64_t{0});
+  const int last = dimensions.rank() - 1;
   Index index = Index::filled(last, 0);
   for (int carry = 0; carry >= 0;) {
     int64_t a = 0;
@@ -31,10 +31,10 @@ void for_each_offset(const Index& extents, const Index& a_strides, const Index& 
       a += index[axis] * a_strides[axis];
       b += index[axis] * b_strides[axis];
     }
-    for (int64_t i = 0; i < extents[last]; ++i) {
+    for (int64_t i = 0; i < dimensions[last]; ++i) {
       visit(a + i * a_strides[last], b + i * b_strides[last]);
     }
-    for (carry = last - 1; carry >= 0 && ++index[carry] == extents[carry]; --carry) {
+    for (carry = last - 1; carry >= 0 && ++index[carry] == dimensions[carry]; --carry) {
       index[carry] = 0;
     }
   }

@@ -45,7 +45,7 @@ std::span<int64_t> rank_candidates(const EvalContext& context, const float* scor
 
 }  // namespace
 
-void SelectBoxes::infer(InferContext& context) const {
+void BatchedNms::infer(InferContext& context) const {
   context.expect_operands(4, 1);
   if (context.input(0).dtype != DType::float32 || context.input(kScores).dtype != DType::float32 ||
       context.output().dtype != DType::int64) {
@@ -64,7 +64,7 @@ void SelectBoxes::infer(InferContext& context) const {
   context.output_shapes[0] = Shape{scores[0], scores[1], most};
 }
 
-Status SelectBoxes::evaluate(const EvalContext& context) const noexcept {
+Status BatchedNms::evaluate(const EvalContext& context) const noexcept {
   const Shape& shape = context.output().shape;
   if (shape.element_count() == 0) return {};
   const int64_t box_count = context.input(kScores).shape[2];
@@ -87,13 +87,13 @@ Status SelectBoxes::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
-int64_t SelectBoxes::macs(const Operands& operands) const {
+int64_t BatchedNms::macs(const Operands& operands) const {
   return checked_multiply(operands.input(kScores).shape.element_count(),
                           operands.output().shape.back())
       .value_or(INT64_MAX);
 }
 
-size_t SelectBoxes::scratch_bytes(const Operands& operands) const {
+size_t BatchedNms::scratch_bytes(const Operands& operands) const {
   const Shape& scores = operands.input(kScores).shape;
   return scores.element_count() == 0 ? 0 : static_cast<size_t>(scores.back()) * sizeof(int64_t);
 }

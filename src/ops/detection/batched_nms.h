@@ -12,7 +12,7 @@ namespace ferrule::ops {
 /// Inputs: boxes [B, N, 4], scores [B, C, N], and the scalars: K, the most to take; the overlap
 /// above which a box is dropped; and optionally the score that it must exceed. Output: the int64
 /// indices of those taken [B, C, min(K, N)], padded with -1.
-struct SelectBoxes {
+struct BatchedNms {
   /// Whether a box is a centre and a size, and not two opposite corners.
   bool has_centres = false;
 

@@ -84,7 +84,7 @@ bool survives(const EvalContext& context, float sigma, int64_t taken,
 
 }  // namespace
 
-void NonMaxSuppression::infer(InferContext& context) const {
+void Nms::infer(InferContext& context) const {
   const size_t outputs = soft ? 3 : 2;
   context.expect_operands(soft ? 6 : 5, 0, outputs);
   const TensorInfo& boxes = context.input(0);
@@ -108,7 +108,7 @@ void NonMaxSuppression::infer(InferContext& context) const {
   context.output_shapes.back() = Shape{};
 }
 
-Status NonMaxSuppression::evaluate(const EvalContext& context) const noexcept {
+Status Nms::evaluate(const EvalContext& context) const noexcept {
   const float sigma = soft ? *context.in<float>(kSigma) : 0;
   if (sigma < 0) return {"the sign of sigma must not be negative", -1};
   Queue queue(context.scratch);
@@ -136,13 +136,13 @@ Status NonMaxSuppression::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
-int64_t NonMaxSuppression::macs(const Operands& operands) const {
+int64_t Nms::macs(const Operands& operands) const {
   const int64_t boxes = operands.input(kScores).shape.element_count();
   return checked_multiply(boxes, std::min(boxes, operands.output().shape.element_count()))
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
-size_t NonMaxSuppression::scratch_bytes(const Operands& operands) const {
+size_t Nms::scratch_bytes(const Operands& operands) const {
   return operands.input(kScores).shape.element_count() * sizeof(Candidate);
 }
 

@@ -12,7 +12,7 @@ namespace ferrule::ops {
 /// Inputs: two opposite corners of each box [N, 4], scores [N], and the scalars: K, the most to
 /// take; the overlap at which a box is dropped; and the score that it must exceed. Outputs: the
 /// indices of those taken [K], padded with zeros, and their number.
-struct NonMaxSuppression {
+struct Nms {
   /// Adds an input, sigma, and between the outputs the final scores [K]. With a sigma above 0, a
   /// lesser overlap multiplies a score by exp(-overlap^2 / (2 sigma)).
   bool soft = false;

@@ -40,7 +40,7 @@ struct Capacity {
   int64_t per_contest = 0;
   int64_t contests = 0;
 
-  Capacity(const DetectionPostProcess& op, const Operands& operands) noexcept {
+  Capacity(const SsdPostProcess& op, const Operands& operands) noexcept {
     const int64_t anchors = operands.input(kAnchors).shape[0];
     if (anchors == 0) return;
     candidates = std::max<int64_t>(anchors, op.classes);
@@ -90,7 +90,7 @@ class RealInput {
 
 class Detector {
  public:
-  Detector(const DetectionPostProcess& op, const EvalContext& context) noexcept
+  Detector(const SsdPostProcess& op, const EvalContext& context) noexcept
       : op_(op),
         context_(context),
         offsets_(context, kOffsets),
@@ -184,7 +184,7 @@ class Detector {
     context_.out<float>(2)[row] = candidate.score;
   }
 
-  const DetectionPostProcess& op_;
+  const SsdPostProcess& op_;
   const EvalContext& context_;
   RealInput offsets_;
   RealInput scores_;
@@ -197,7 +197,7 @@ class Detector {
   int64_t winner_count_ = 0;
 };
 
-void check_attributes(const DetectionPostProcess& op) {
+void check_attributes(const SsdPostProcess& op) {
   const auto expect_at_least = [](int32_t least, int32_t value, const char* what) {
     if (value < least) {
       fail(ErrorCode::invalid_model, "its number of {} is {} and must be at least {}", what, value,
@@ -219,7 +219,7 @@ void check_attributes(const DetectionPostProcess& op) {
 
 }  // namespace
 
-void DetectionPostProcess::infer(InferContext& context) const {
+void SsdPostProcess::infer(InferContext& context) const {
   context.expect_operands(3, 0, 4);
   check_attributes(*this);
   for (const TensorInfo* input : context.inputs) {
@@ -247,23 +247,23 @@ void DetectionPostProcess::infer(InferContext& context) const {
   context.output_shapes[3] = {1};
 }
 
-Status DetectionPostProcess::evaluate(const EvalContext& context) const noexcept {
+Status SsdPostProcess::evaluate(const EvalContext& context) const noexcept {
   for (size_t i = 0; i < context.output_count(); ++i) {
     std::fill_n(context.out<float>(i), context.output(i).shape.element_count(), 0.0F);
   }
   return Detector(*this, context).run();
 }
 
-void DetectionPostProcess::bound(const BoundContext& context) const { bound_choices(context); }
+void SsdPostProcess::bound(const BoundContext& context) const { bound_choices(context); }
 
-int64_t DetectionPostProcess::macs(const Operands& operands) const {
+int64_t SsdPostProcess::macs(const Operands& operands) const {
   const Capacity capacity(*this, operands);
   return checked_multiply(operands.input(kAnchors).shape[0],
                           capacity.contests * capacity.per_contest)
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
-size_t DetectionPostProcess::scratch_bytes(const Operands& operands) const {
+size_t SsdPostProcess::scratch_bytes(const Operands& operands) const {
   const Capacity capacity(*this, operands);
   return capacity.candidates * sizeof(Candidate) +
          capacity.contests * capacity.per_contest * sizeof(Detection);

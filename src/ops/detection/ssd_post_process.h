@@ -14,7 +14,7 @@ namespace ferrule::ops {
 /// background; and anchors [N, 4]. Offsets and anchors are centre y, centre x, height and width.
 /// Outputs, all float32 and padded with zeros to R = max_detections * classes_per_detection: boxes
 /// [1, R, 4] as top, left, bottom and right; classes [1, R]; scores [1, R]; and the count [1].
-struct DetectionPostProcess {
+struct SsdPostProcess {
   int32_t classes = 0;
   int32_t max_detections = 0;
   /// Whether each class has a contest of its own, which gives at most `detections_per_class`.

@@ -68,15 +68,16 @@ void for_each_choice(const Select& select, const EvalContext& context, const Tak
   while (select.by_rows && condition.rank() < result.rank()) condition.push_back(1);
   // One condition for a scalar may have a higher rank than the result.
   if (condition.rank() > result.rank()) condition = {};
-  const auto extents = [&](size_t input) {
+  const auto dimensions = [&](size_t input) {
     return select.by_rows ? result : context.input(input).shape.extents();
   };
-  for_each_broadcast(result, condition, extents(2),
+  for_each_broadcast(result, condition, dimensions(2),
                      [&](int64_t at, int64_t, int64_t from) { take(at, 2, from); });
   const auto* conditions = context.in<uint8_t>(0);
-  for_each_broadcast(result, condition, extents(1), [&](int64_t at, int64_t which, int64_t from) {
-    if (conditions[which] != 0) take(at, 1, from);
-  });
+  for_each_broadcast(result, condition, dimensions(1),
+                     [&](int64_t at, int64_t which, int64_t from) {
+                       if (conditions[which] != 0) take(at, 1, from);
+                     });
 }
 
 template <size_t kBytes>

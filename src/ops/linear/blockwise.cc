@@ -41,12 +41,12 @@ float scale_of(const EvalContext& context, int64_t block_number) {
              : static_cast<float>(context.in<Float16>(kScales)[block_number]);
 }
 
-struct Extents {
+struct Dimensions {
   int64_t channels;
   int64_t depth;
   int64_t rows;
 
-  explicit Extents(const Operands& operands)
+  explicit Dimensions(const Operands& operands)
       : channels(operands.input(kWeights).shape[0]),
         depth(operands.input(kWeights).shape[1]),
         rows(operands.input(0).shape.element_count() / depth) {}
@@ -71,34 +71,34 @@ void BlockwiseFullyConnected::infer(InferContext& context) const {
     refuse_types(context);
   }
   const Shape& input = context.input(0).shape;
-  const Extents extents(context);
-  const bool fits = keep_dims ? input.rank() > 0 && input.back() == extents.depth
-                              : input.element_count() % extents.depth == 0;
-  if (!fits || (has_bias && context.input(kBias).shape.element_count() != extents.channels)) {
+  const Dimensions dimensions(context);
+  const bool fits = keep_dims ? input.rank() > 0 && input.back() == dimensions.depth
+                              : input.element_count() % dimensions.depth == 0;
+  if (!fits || (has_bias && context.input(kBias).shape.element_count() != dimensions.channels)) {
     fail(ErrorCode::invalid_model, "its input or its bias does not fit weights {}",
          to_string(context.input(kWeights).shape));
   }
-  Index shape = keep_dims ? input.extents() : Index{extents.rows, 0};
-  shape[shape.rank() - 1] = extents.channels;
+  Index shape = keep_dims ? input.extents() : Index{dimensions.rows, 0};
+  shape[shape.rank() - 1] = dimensions.channels;
   context.output_shapes[0] = Shape(shape);
 }
 
 Status BlockwiseFullyConnected::evaluate(const EvalContext& context) const noexcept {
-  const Extents extents(context);
+  const Dimensions dimensions(context);
   const Range<float> range = activation_range(activation);
   auto* stored = reinterpret_cast<int8_t*>(context.scratch);
-  for (int64_t row = 0; row < extents.rows; ++row) {
+  for (int64_t row = 0; row < dimensions.rows; ++row) {
     const auto [scale, zero_point] =
-        quantize_row(extents.row(context, row), InputRange::asymmetric, stored);
-    for (int64_t channel = 0; channel < extents.channels; ++channel) {
+        quantize_row(dimensions.row(context, row), InputRange::asymmetric, stored);
+    for (int64_t channel = 0; channel < dimensions.channels; ++channel) {
       double sum = 0;
-      for (int64_t k = 0; k < extents.depth; k += block) {
-        const int64_t at = channel * extents.depth + k;
+      for (int64_t k = 0; k < dimensions.depth; k += block) {
+        const int64_t at = channel * dimensions.depth + k;
         sum += double{scale_of(context, at / block)} *
                dot_product({stored + k, static_cast<size_t>(block)}, zero_point,
                            context.in<int8_t>(kWeights) + at);
       }
-      context.out<float>()[row * extents.channels + channel] =
+      context.out<float>()[row * dimensions.channels + channel] =
           range.clamp(static_cast<float>(sum * scale + bias_of(context, channel)));
     }
   }
@@ -106,44 +106,44 @@ Status BlockwiseFullyConnected::evaluate(const EvalContext& context) const noexc
 }
 
 void BlockwiseFullyConnected::bound(const BoundContext& context) const {
-  const Extents extents(context);
-  std::vector<int8_t> stored(static_cast<size_t>(extents.depth));
+  const Dimensions dimensions(context);
+  std::vector<int8_t> stored(static_cast<size_t>(dimensions.depth));
   // A kernel may take the zero point's share away only at the end, so it counts as terms of its
   // own.
-  const double relative = context.sum_error(2 * extents.depth / block + 2);
-  for (int64_t row = 0; row < extents.rows; ++row) {
+  const double relative = context.sum_error(2 * dimensions.depth / block + 2);
+  for (int64_t row = 0; row < dimensions.rows; ++row) {
     const auto [scale, zero_point] =
-        quantize_row(extents.row(context, row), InputRange::asymmetric, stored.data());
+        quantize_row(dimensions.row(context, row), InputRange::asymmetric, stored.data());
     double moved = 0;
-    for (int64_t k = 0; k < extents.depth; ++k) {
-      moved = std::max(moved, context.input_error(0, row * extents.depth + k));
+    for (int64_t k = 0; k < dimensions.depth; ++k) {
+      moved = std::max(moved, context.input_error(0, row * dimensions.depth + k));
     }
     // Rows that differ at all may round a whole step apart.
     if (moved > 0) moved = 2 * moved + scale;
-    for (int64_t channel = 0; channel < extents.channels; ++channel) {
+    for (int64_t channel = 0; channel < dimensions.channels; ++channel) {
       double magnitude = std::abs(bias_of(context, channel));
       double inherited = context.has_input(kBias) ? context.input_error(kBias, channel) : 0;
-      for (int64_t k = 0; k < extents.depth; ++k) {
-        const int64_t at = channel * extents.depth + k;
+      for (int64_t k = 0; k < dimensions.depth; ++k) {
+        const int64_t at = channel * dimensions.depth + k;
         const double weight =
             std::abs(double{scale_of(context, at / block)} * context.in<int8_t>(kWeights)[at]);
         magnitude += weight * scale * (std::abs(stored[k]) + std::abs(zero_point));
         inherited += weight * moved;
       }
-      context.output_errors[0][row * extents.channels + channel] =
+      context.output_errors[0][row * dimensions.channels + channel] =
           rounded_bound(magnitude, inherited, relative);
     }
   }
 }
 
 int64_t BlockwiseFullyConnected::macs(const Operands& operands) const {
-  return checked_multiply(operands.output().shape.element_count(), Extents(operands).depth)
+  return checked_multiply(operands.output().shape.element_count(), Dimensions(operands).depth)
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
 size_t BlockwiseFullyConnected::scratch_bytes(const Operands& operands) const {
-  const Extents extents(operands);
-  return extents.rows == 0 ? 0 : static_cast<size_t>(extents.depth);
+  const Dimensions dimensions(operands);
+  return dimensions.rows == 0 ? 0 : static_cast<size_t>(dimensions.depth);
 }
 
 void BlockwiseEmbedding::infer(InferContext& context) const {

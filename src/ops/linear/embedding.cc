@@ -134,9 +134,9 @@ void Embedding::infer(InferContext& context) const {
   } else {
     check_dequantized(context, table);
   }
-  Index extents = table.shape.extents();
-  extents[0] = context.input(kRowNumbers).shape[0];
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = table.shape.extents();
+  dimensions[0] = context.input(kRowNumbers).shape[0];
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Embedding::evaluate(const EvalContext& context) const noexcept {
@@ -180,10 +180,10 @@ void EmbeddingBags::infer(InferContext& context) const {
          to_string(entries), to_string(positions.shape), to_string(context.input(kWeights).shape),
          rank);
   }
-  std::vector<int64_t> extents = context.known_integers(kSparseShape);
-  extents.pop_back();
-  extents.insert(extents.end(), table.shape.begin() + 1, table.shape.end());
-  context.output_shapes[0] = Shape(extents);
+  std::vector<int64_t> dimensions = context.known_integers(kSparseShape);
+  dimensions.pop_back();
+  dimensions.insert(dimensions.end(), table.shape.begin() + 1, table.shape.end());
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status EmbeddingBags::evaluate(const EvalContext& context) const noexcept {

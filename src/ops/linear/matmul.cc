@@ -32,7 +32,9 @@ auto walk_rows(const Operands& operands) {
   };
 }
 
-Index batch_extents(const Shape& shape) { return Index(std::span(shape.begin(), shape.end() - 2)); }
+Index batch_dimensions(const Shape& shape) {
+  return Index(std::span(shape.begin(), shape.end() - 2));
+}
 
 /// A matrix operand as `count` vectors of `depth` values: rows on the left, columns on the right.
 struct Vectors {
@@ -72,9 +74,9 @@ auto walk_batches(const Operands& operands, const Vectors& left, const Vectors& 
         }
       }
     };
-    for_each_broadcast(batch_extents(operands.output().shape),
-                       batch_extents(operands.input(0).shape),
-                       batch_extents(operands.input(1).shape), multiply);
+    for_each_broadcast(batch_dimensions(operands.output().shape),
+                       batch_dimensions(operands.input(0).shape),
+                       batch_dimensions(operands.input(1).shape), multiply);
   };
 }
 
@@ -138,9 +140,9 @@ void FullyConnected::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "input {} is not made of the rows of {} that weights {} take",
          to_string(input), weights[1], to_string(weights));
   }
-  Index extents = keep_dims ? input.extents() : Index{input.element_count() / weights[1], 0};
-  extents[extents.rank() - 1] = weights[0];
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = keep_dims ? input.extents() : Index{input.element_count() / weights[1], 0};
+  dimensions[dimensions.rank() - 1] = weights[0];
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status FullyConnected::evaluate(const EvalContext& context) const noexcept {
@@ -183,15 +185,15 @@ void BatchMatMul::infer(InferContext& context) const {
   check_product_types(context, b.rank() - (transpose_right ? 2 : 1));
   const Vectors left = left_rows(*this, context);
   const Vectors right = right_columns(*this, context);
-  const auto batches = broadcast(Shape(batch_extents(a)), Shape(batch_extents(b)));
+  const auto batches = broadcast(Shape(batch_dimensions(a)), Shape(batch_dimensions(b)));
   if (!batches || left.depth != right.depth) {
     fail(ErrorCode::invalid_model, "{}{} cannot be multiplied by {}{}", to_string(a),
          transpose_left ? " transposed" : "", to_string(b), transpose_right ? " transposed" : "");
   }
-  Index extents = batches->extents();
-  extents.push_back(left.count);
-  extents.push_back(right.count);
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = batches->extents();
+  dimensions.push_back(left.count);
+  dimensions.push_back(right.count);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status BatchMatMul::evaluate(const EvalContext& context) const noexcept {

@@ -17,12 +17,12 @@ using movement::CopyAxis;
 constexpr size_t kBlocks = 1;
 constexpr size_t kPadding = 2;
 
-int64_t divided_extent(int64_t extent, int64_t divisor, int axis) {
-  if (extent % divisor != 0) {
-    fail(ErrorCode::invalid_model, "the extent {} of axis {} is not a multiple of {}", extent, axis,
-         divisor);
+int64_t divided_dimension(int64_t dimension, int64_t divisor, int axis) {
+  if (dimension % divisor != 0) {
+    fail(ErrorCode::invalid_model, "the dimension {} of axis {} is not a multiple of {}", dimension,
+         axis, divisor);
   }
-  return extent / divisor;
+  return dimension / divisor;
 }
 
 /// Runs a copy that is described from the spatial tensor to the other, or else its inverse.
@@ -75,14 +75,14 @@ void SpaceToDepth::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model,
          "it takes an image [N, H, W, C] and a block size of at least 1, and has size {}", block);
   }
-  Index extents = image.extents();
+  Index dimensions = image.extents();
   for (const int axis : {1, 2, 3}) {
     const int64_t factor = axis == 3 ? int64_t{block} * block : block;
     const bool grows = inverse == (axis != 3);
-    extents[axis] = grows ? movement::scaled_extent(image[axis], factor)
-                          : divided_extent(image[axis], factor, axis);
+    dimensions[axis] = grows ? movement::scaled_dimension(image[axis], factor)
+                             : divided_dimension(image[axis], factor, axis);
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status SpaceToDepth::evaluate(const EvalContext& context) const noexcept {
@@ -102,9 +102,9 @@ void SpaceToBatch::infer(InferContext& context) const {
   context.expect_operands(3);
   movement::expect_same_type(context);
   movement::expect_one_zero(context);
-  Index extents = context.input(0).shape.extents();
+  Index dimensions = context.input(0).shape.extents();
   const int count = movement::expect_axis_list(context, kBlocks);
-  if (count >= extents.rank()) {
+  if (count >= dimensions.rank()) {
     fail(ErrorCode::invalid_model, "its {} block sizes need data of a higher rank", count);
   }
   movement::expect_integers(context, kPadding, 2 * count);
@@ -119,14 +119,14 @@ void SpaceToBatch::infer(InferContext& context) const {
            axis, block, before, after);
     }
     if (inverse) {
-      extents[0] = divided_extent(extents[0], block, 0);
-      extents[axis] = movement::scaled_extent(extents[axis], block) - before - after;
+      dimensions[0] = divided_dimension(dimensions[0], block, 0);
+      dimensions[axis] = movement::scaled_dimension(dimensions[axis], block) - before - after;
     } else {
-      extents[0] = movement::scaled_extent(extents[0], block);
-      extents[axis] = divided_extent(extents[axis] + before + after, block, axis);
+      dimensions[0] = movement::scaled_dimension(dimensions[0], block);
+      dimensions[axis] = divided_dimension(dimensions[axis] + before + after, block, axis);
     }
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status SpaceToBatch::evaluate(const EvalContext& context) const noexcept {

@@ -19,10 +19,10 @@ namespace {
 constexpr size_t kIndices = 1;
 constexpr size_t kUpdates = 2;
 
-/// Counts `index` from the front, and says whether it is then within the extent.
-bool wrap_index(int64_t& index, int64_t extent) noexcept {
-  if (index < -extent || index >= extent) return false;
-  if (index < 0) index += extent;
+/// Counts `index` from the front, and says whether it is then within the dimension.
+bool wrap_index(int64_t& index, int64_t dimension) noexcept {
+  if (index < -dimension || index >= dimension) return false;
+  if (index < 0) index += dimension;
   return true;
 }
 
@@ -93,11 +93,13 @@ T merged(Merge merge, T a, T b) noexcept {
 Shape slice_updates_shape(const Shape& data, const Shape& indices) {
   if (indices.rank() == 0 || indices.back() > data.rank()) {
     fail(ErrorCode::invalid_model,
-         "the indices need a last axis whose extent is at most the data's rank, {}", data.rank());
+         "the indices need a last axis whose dimension is at most the data's rank, {}",
+         data.rank());
   }
-  Index extents = movement::without_axis(indices, indices.rank() - 1).extents();
-  for (auto i = static_cast<int>(indices.back()); i < data.rank(); ++i) extents.push_back(data[i]);
-  return Shape(extents);
+  Index dimensions = movement::without_axis(indices, indices.rank() - 1).extents();
+  for (auto i = static_cast<int>(indices.back()); i < data.rank(); ++i)
+    dimensions.push_back(data[i]);
+  return Shape(dimensions);
 }
 
 }  // namespace

@@ -88,10 +88,11 @@ Shape known_shape(const InferContext& context, size_t i) {
   return Shape(context.known_integers(i));
 }
 
-int64_t scaled_extent(int64_t extent, int64_t factor) {
-  const std::optional<int64_t> product = checked_multiply(extent, factor);
+int64_t scaled_dimension(int64_t dimension, int64_t factor) {
+  const std::optional<int64_t> product = checked_multiply(dimension, factor);
   if (factor < 0 || !product || *product > Shape::kMaxElements) {
-    fail(ErrorCode::invalid_model, "an extent of {} cannot be multiplied by {}", extent, factor);
+    fail(ErrorCode::invalid_model, "a dimension of {} cannot be multiplied by {}", dimension,
+         factor);
   }
   return *product;
 }
@@ -103,20 +104,20 @@ int checked_axis(int64_t axis, int rank) {
   return static_cast<int>(wrap_axis(axis, rank));
 }
 
-Shape with_axis(const Shape& shape, int axis, int64_t extent) {
-  Index extents;
-  for (int i = 0; i < axis; ++i) extents.push_back(shape[i]);
-  extents.push_back(extent);
-  for (int i = axis; i < shape.rank(); ++i) extents.push_back(shape[i]);
-  return Shape(extents);
+Shape with_axis(const Shape& shape, int axis, int64_t dimension) {
+  Index dimensions;
+  for (int i = 0; i < axis; ++i) dimensions.push_back(shape[i]);
+  dimensions.push_back(dimension);
+  for (int i = axis; i < shape.rank(); ++i) dimensions.push_back(shape[i]);
+  return Shape(dimensions);
 }
 
 Shape without_axis(const Shape& shape, int axis) {
-  Index extents;
+  Index dimensions;
   for (int i = 0; i < shape.rank(); ++i) {
-    if (i != axis) extents.push_back(shape[i]);
+    if (i != axis) dimensions.push_back(shape[i]);
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 void copy_bytes(std::byte* to, const std::byte* from, int64_t size) noexcept {

@@ -26,8 +26,8 @@ void expect_one_zero(const Operands& operands);
 
 /// The shape that input `i` lists; see InferContext::known_value().
 Shape known_shape(const InferContext& context, size_t i);
-/// `extent * factor`. Throws unless that could be an extent.
-int64_t scaled_extent(int64_t extent, int64_t factor);
+/// `dimension * factor`. Throws unless that could be a dimension.
+int64_t scaled_dimension(int64_t dimension, int64_t factor);
 
 /// A negative axis counts from the end.
 constexpr int64_t wrap_axis(int64_t axis, int rank) noexcept {
@@ -36,7 +36,7 @@ constexpr int64_t wrap_axis(int64_t axis, int rank) noexcept {
 /// Likewise, and throws unless the axis exists.
 int checked_axis(int64_t axis, int rank);
 
-Shape with_axis(const Shape& shape, int axis, int64_t extent);
+Shape with_axis(const Shape& shape, int axis, int64_t dimension);
 Shape without_axis(const Shape& shape, int axis);
 
 /// Does nothing when a planner has already put the bytes in place.

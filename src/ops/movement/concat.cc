@@ -56,22 +56,23 @@ void check_part(const InferContext& context, size_t i, int free_axis) {
   }
 }
 
-/// `sizes` with its -1, if any, replaced by what the others leave of `extent`.
-std::vector<int64_t> fit_sizes(std::vector<int64_t> sizes, int64_t extent) {
+/// `sizes` with its -1, if any, replaced by what the others leave of `dimension`.
+std::vector<int64_t> fit_sizes(std::vector<int64_t> sizes, int64_t dimension) {
   const auto open = std::ranges::find(sizes, -1);
   if (open != sizes.end()) *open = 0;
-  int64_t left = extent;
+  int64_t left = dimension;
   for (const int64_t size : sizes) {
     if (size < 0 || size > left) {
       fail(ErrorCode::invalid_model, "a part of size {} does not fit the {} left of an axis of {}",
-           size, left, extent);
+           size, left, dimension);
     }
     left -= size;
   }
   if (open != sizes.end()) {
     *open = left;
   } else if (left != 0) {
-    fail(ErrorCode::invalid_model, "its parts take {} of an axis of {}", extent - left, extent);
+    fail(ErrorCode::invalid_model, "its parts take {} of an axis of {}", dimension - left,
+         dimension);
   }
   return sizes;
 }
@@ -85,14 +86,14 @@ void Concat::infer(InferContext& context) const {
   // Scalars have no axis to be joined along, so they get one.
   const bool stacks = new_axis || first.rank() == 0;
   const int joined = movement::checked_axis(axis, first.rank() + (stacks ? 1 : 0));
-  int64_t extent = 0;
+  int64_t dimension = 0;
   for (size_t i = 0; i < context.input_count(); ++i) {
     check_part(context, i, stacks ? -1 : joined);
-    extent += stacks ? 1 : context.input(i).shape[joined];
-    if (extent > Shape::kMaxElements) break;  // Refused below, before the sum can overflow.
+    dimension += stacks ? 1 : context.input(i).shape[joined];
+    if (dimension > Shape::kMaxElements) break;  // Refused below, before the sum can overflow.
   }
-  context.output_shapes[0] =
-      movement::with_axis(stacks ? first : movement::without_axis(first, joined), joined, extent);
+  context.output_shapes[0] = movement::with_axis(
+      stacks ? first : movement::without_axis(first, joined), joined, dimension);
 }
 
 Status Concat::evaluate(const EvalContext& context) const noexcept {

@@ -44,12 +44,12 @@ void Gather::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model,
          "the data and the indices do not share {} batch axes before axis {}", batch_dims, axis);
   }
-  Index extents;
-  for (int i = 0; i < gathered; ++i) extents.push_back(data[i]);
+  Index dimensions;
+  for (int i = 0; i < gathered; ++i) dimensions.push_back(data[i]);
   for (auto i = static_cast<int>(batch_axes); i < indices.rank(); ++i)
-    extents.push_back(indices[i]);
-  for (int i = gathered + 1; i < data.rank(); ++i) extents.push_back(data[i]);
-  context.output_shapes[0] = Shape(extents);
+    dimensions.push_back(indices[i]);
+  for (int i = gathered + 1; i < data.rank(); ++i) dimensions.push_back(data[i]);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Gather::evaluate(const EvalContext& context) const noexcept {
@@ -61,7 +61,7 @@ Status Gather::evaluate(const EvalContext& context) const noexcept {
   const int64_t rows = data.product(0, gathered);
   const int64_t rows_per_batch = data.product(batch_axes, gathered);
   const int64_t picks = indices.product(batch_axes, indices.rank());
-  const int64_t extent = data[gathered];
+  const int64_t dimension = data[gathered];
   const int64_t block = block_bytes(context.input(0), gathered + 1);
 
   std::byte* to = context.output_data[0];
@@ -69,8 +69,8 @@ Status Gather::evaluate(const EvalContext& context) const noexcept {
     const int64_t first_pick = row / rows_per_batch * picks;
     for (int64_t pick = 0; pick < picks; ++pick, to += block) {
       const int64_t index = index_at(context, first_pick + pick);
-      if (index < 0 || index >= extent) return {kBadIndex, index};
-      movement::copy_bytes(to, context.input_data[0] + (row * extent + index) * block, block);
+      if (index < 0 || index >= dimension) return {kBadIndex, index};
+      movement::copy_bytes(to, context.input_data[0] + (row * dimension + index) * block, block);
     }
   }
   return {};
@@ -82,11 +82,13 @@ void GatherNd::infer(InferContext& context) const {
   const Shape& indices = context.input(1).shape;
   if (indices.rank() == 0 || indices.back() > data.rank()) {
     fail(ErrorCode::invalid_model,
-         "the indices need a last axis whose extent is at most the data's rank, {}", data.rank());
+         "the indices need a last axis whose dimension is at most the data's rank, {}",
+         data.rank());
   }
-  Index extents = movement::without_axis(indices, indices.rank() - 1).extents();
-  for (auto i = static_cast<int>(indices.back()); i < data.rank(); ++i) extents.push_back(data[i]);
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = movement::without_axis(indices, indices.rank() - 1).extents();
+  for (auto i = static_cast<int>(indices.back()); i < data.rank(); ++i)
+    dimensions.push_back(data[i]);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status GatherNd::evaluate(const EvalContext& context) const noexcept {
@@ -125,9 +127,9 @@ void TableLookup::infer(InferContext& context) const {
   if (context.output(0).dtype != rows.dtype || context.output(1).dtype != DType::uint8) {
     fail(ErrorCode::invalid_model, "its outputs must be {} and uint8", to_string(rows.dtype));
   }
-  Index extents = rows.shape.extents();
-  extents[0] = wanted.shape[0];
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = rows.shape.extents();
+  dimensions[0] = wanted.shape[0];
+  context.output_shapes[0] = Shape(dimensions);
   context.output_shapes[1] = wanted.shape;
 }
 

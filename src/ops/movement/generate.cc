@@ -11,7 +11,7 @@
 namespace ferrule::ops {
 namespace {
 
-/// How many values there are, or a number beyond every extent.
+/// How many values there are, or a number beyond every dimension.
 template <typename T>
 int64_t progression_length(T start, T limit, T step) {
   if (!(step > 0 && start <= limit) && !(step < 0 && start >= limit)) {

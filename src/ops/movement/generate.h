@@ -24,7 +24,7 @@ struct Progression {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
-/// Inputs: indices, the extent of a new axis, the value where an index points along it, and the
+/// Inputs: indices, the dimension of a new axis, the value where an index points along it, and the
 /// value elsewhere. An index outside that axis points nowhere.
 struct OneHot {
   int axis = -1;

@@ -89,16 +89,16 @@ void check_value(const TensorInfo& value, const TensorInfo& output) {
 }
 
 Shape padded_shape(const InferContext& context) {
-  Index extents = context.input(0).shape.extents();
-  movement::expect_integers(context, kAmounts, 2 * extents.rank());
+  Index dimensions = context.input(0).shape.extents();
+  movement::expect_integers(context, kAmounts, 2 * dimensions.rank());
   int entry = 0;
   for (const int64_t amount : context.known_integers(kAmounts)) {
     if (amount < 0 || amount > Shape::kMaxElements) {
       fail(ErrorCode::invalid_model, "axis {} cannot be padded by {}", entry / 2, amount);
     }
-    extents[entry++ / 2] += amount;
+    dimensions[entry++ / 2] += amount;
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 }  // namespace
@@ -180,17 +180,17 @@ void Dilate::infer(InferContext& context) const {
   context.expect_operands(3);
   movement::expect_same_type(context);
   check_value(context.input(kValue), context.output());
-  Index extents = context.input(0).shape.extents();
-  movement::expect_integers(context, kAmounts, extents.rank());
+  Index dimensions = context.input(0).shape.extents();
+  movement::expect_integers(context, kAmounts, dimensions.rank());
   const Index distances(context.known_integers(kAmounts));
-  for (int axis = 0; axis < extents.rank(); ++axis) {
+  for (int axis = 0; axis < dimensions.rank(); ++axis) {
     if (distances[axis] < 1) {
       fail(ErrorCode::invalid_model, "axis {} cannot be dilated by {}", axis, distances[axis]);
     }
-    if (extents[axis] == 0) continue;
-    extents[axis] = movement::scaled_extent(extents[axis] - 1, distances[axis]) + 1;
+    if (dimensions[axis] == 0) continue;
+    dimensions[axis] = movement::scaled_dimension(dimensions[axis] - 1, distances[axis]) + 1;
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Dilate::evaluate(const EvalContext& context) const noexcept {

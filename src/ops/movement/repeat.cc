@@ -19,11 +19,11 @@ Status repeat_input(const EvalContext& context) noexcept {
   int64_t to_stride = 1;
   int64_t from_stride = 1;
   for (int axis = output.rank() - 1, own = data.shape.rank() - 1; axis >= 0; --axis, --own) {
-    const int64_t extent = own < 0 ? 1 : data.shape[own];
-    loops[2 * axis] = {output[axis] / extent, to_stride * extent, 0};
-    loops[2 * axis + 1] = {extent, to_stride, from_stride};
+    const int64_t dimension = own < 0 ? 1 : data.shape[own];
+    loops[2 * axis] = {output[axis] / dimension, to_stride * dimension, 0};
+    loops[2 * axis + 1] = {dimension, to_stride, from_stride};
     to_stride *= output[axis];
-    from_stride *= extent;
+    from_stride *= dimension;
   }
   movement::copy_strided(context.output_data[0], context.input_data[0], loops, data.dtype);
   return {};
@@ -34,13 +34,13 @@ Status repeat_input(const EvalContext& context) noexcept {
 void Tile::infer(InferContext& context) const {
   context.expect_operands(2);
   movement::expect_same_type(context);
-  Index extents = context.input(0).shape.extents();
-  movement::expect_integers(context, 1, extents.rank());
+  Index dimensions = context.input(0).shape.extents();
+  movement::expect_integers(context, 1, dimensions.rank());
   const Index copies(context.known_integers(1));
-  for (int axis = 0; axis < extents.rank(); ++axis) {
-    extents[axis] = movement::scaled_extent(extents[axis], copies[axis]);
+  for (int axis = 0; axis < dimensions.rank(); ++axis) {
+    dimensions[axis] = movement::scaled_dimension(dimensions[axis], copies[axis]);
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Tile::evaluate(const EvalContext& context) const noexcept { return repeat_input(context); }
@@ -75,13 +75,14 @@ void BroadcastShapes::infer(InferContext& context) const {
 Status BroadcastShapes::evaluate(const EvalContext& context) const noexcept {
   const int64_t rank = context.output().shape[0];
   for (int64_t axis = 0; axis < rank; ++axis) {
-    const auto extent = [&](size_t i) {
+    const auto dimension = [&](size_t i) {
       const int64_t own = axis - rank + context.input(i).shape.element_count();
       return own < 0 ? 1 : context.integer(i, own);
     };
-    const int64_t a = extent(0);
-    const int64_t b = extent(1);
-    if (a != b && a != 1 && b != 1) return {"an extent does not broadcast with the other shape", b};
+    const int64_t a = dimension(0);
+    const int64_t b = dimension(1);
+    if (a != b && a != 1 && b != 1)
+      return {"a dimension does not broadcast with the other shape", b};
     movement::store_index(context, 0, axis, a == 1 ? b : a);
   }
   return {};

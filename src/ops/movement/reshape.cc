@@ -15,26 +15,27 @@ Status copy_input(const EvalContext& context) noexcept {
   return {};
 }
 
-/// `requested` with its -1, if any, replaced by the extent that makes it hold all of `input`.
+/// `requested` with its -1, if any, replaced by the dimension that makes it hold all of `input`.
 Shape fit_shape(const Index& requested, const Shape& input) {
-  Index extents = requested;
-  const auto open = static_cast<int>(std::ranges::find(extents, -1) - extents.begin());
-  if (open < extents.rank()) extents[open] = 1;
-  if (std::ranges::any_of(extents, [](int64_t extent) { return extent < 0; })) {
-    fail(ErrorCode::invalid_model, "the new shape {} may hold one -1 and no other negative extent",
-         to_string(requested));
+  Index dimensions = requested;
+  const auto open = static_cast<int>(std::ranges::find(dimensions, -1) - dimensions.begin());
+  if (open < dimensions.rank()) dimensions[open] = 1;
+  if (std::ranges::any_of(dimensions, [](int64_t dimension) { return dimension < 0; })) {
+    fail(ErrorCode::invalid_model,
+         "the new shape {} may hold one -1 and no other negative dimension", to_string(requested));
   }
-  if (open < extents.rank()) {
-    // Zeros on both sides cancel, so that an empty batch keeps the extents of a full one.
-    const bool empty = Shape(extents).element_count() == 0;
+  if (open < dimensions.rank()) {
+    // Zeros on both sides cancel, so that an empty batch keeps the dimensions of a full one.
+    const bool empty = Shape(dimensions).element_count() == 0;
     const auto size = [empty](const Index& shape) {
       int64_t product = 1;
-      for (const int64_t extent : shape) product *= empty ? std::max<int64_t>(extent, 1) : extent;
+      for (const int64_t dimension : shape)
+        product *= empty ? std::max<int64_t>(dimension, 1) : dimension;
       return product;
     };
-    extents[open] = size(input.extents()) / size(extents);
+    dimensions[open] = size(input.extents()) / size(dimensions);
   }
-  const Shape result(extents);
+  const Shape result(dimensions);
   if (result.element_count() != input.element_count()) {
     fail(ErrorCode::invalid_model, "the {} values of shape {} do not fit the new shape {}",
          input.element_count(), to_string(input), to_string(requested));
@@ -62,16 +63,17 @@ void Squeeze::infer(InferContext& context) const {
     const int axis = movement::checked_axis(given, input.rank());
     if (input[axis] != 1) {
       fail(ErrorCode::invalid_model,
-           "axis {} has extent {}, and only an extent of 1 can be dropped", given, input[axis]);
+           "axis {} has dimension {}, and only a dimension of 1 can be dropped", given,
+           input[axis]);
     }
     listed[axis] = true;
   }
-  Index extents;
+  Index dimensions;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const bool dropped = axes.empty() ? input[axis] == 1 : listed[axis];
-    if (!dropped) extents.push_back(input[axis]);
+    if (!dropped) dimensions.push_back(input[axis]);
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Squeeze::evaluate(const EvalContext& context) const noexcept { return copy_input(context); }
@@ -105,7 +107,7 @@ void Bitcast::infer(InferContext& context) const {
     return;
   }
   if (input.shape.back() != to / from) {
-    fail(ErrorCode::invalid_model, "one {} needs a last axis of extent {}", to_string(dtype),
+    fail(ErrorCode::invalid_model, "one {} needs a last axis of dimension {}", to_string(dtype),
          to / from);
   }
   context.output_shapes[0] = movement::without_axis(input.shape, rank - 1);
@@ -124,7 +126,7 @@ void ShapeOf::infer(InferContext& context) const {
     return;
   }
   const Shape& input = context.input(0).shape;
-  for (const int64_t extent : input) movement::expect_index_output(context, 0, extent);
+  for (const int64_t dimension : input) movement::expect_index_output(context, 0, dimension);
   context.output_shapes[0] = Shape{input.rank()};
 }
 

@@ -8,7 +8,7 @@
 
 namespace ferrule::ops {
 
-/// Inputs: data, and the new shape unless it is an attribute. One extent may be -1.
+/// Inputs: data, and the new shape unless it is an attribute. One dimension may be -1.
 struct Reshape {
   std::optional<std::vector<int64_t>> shape;
 
@@ -16,7 +16,7 @@ struct Reshape {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
-/// Drops `axes`, whose extents must be 1; when there are none, every axis of extent 1.
+/// Drops `axes`, whose dimensions must be 1; when there are none, every axis of dimension 1.
 struct Squeeze {
   std::vector<int64_t> axes;
 
@@ -24,7 +24,7 @@ struct Squeeze {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
-/// Inputs: data, and the position of a new axis of extent 1.
+/// Inputs: data, and the position of a new axis of dimension 1.
 struct ExpandDims {
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
@@ -37,7 +37,7 @@ struct Bitcast {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
-/// The input's extents. It never reads the input's values.
+/// The input's dimensions. It never reads the input's values.
 struct ShapeOf {
   /// Whether to give only their number, as a scalar.
   bool rank_only = false;

@@ -99,7 +99,7 @@ void ScatterNd::infer(InferContext& context) const {
   const int rank = movement::expect_axis_list(context, 2);
   if (indices.rank() == 0 || indices.back() > rank) {
     fail(ErrorCode::invalid_model,
-         "the indices need a last axis whose extent is at most the output's rank, {}", rank);
+         "the indices need a last axis whose dimension is at most the output's rank, {}", rank);
   }
   const Shape output = movement::known_shape(context, 2);
   Index slices = movement::without_axis(indices, indices.rank() - 1).extents();

@@ -71,24 +71,24 @@ struct Entries {
   }
 };
 
-/// What `entry` takes from an axis of `extent`.
+/// What `entry` takes from an axis of `dimension`.
 Status resolve_entry(const StridedSlice& slice, const EvalContext& context, int64_t entry,
-                     int64_t extent, SliceAxis& taken) noexcept {
+                     int64_t dimension, SliceAxis& taken) noexcept {
   // Anything this large is past every axis, and limiting it keeps the sums below from overflowing.
   const auto read = [&](size_t input) {
     return std::clamp(context.integer(input, entry), -2 * Shape::kMaxElements,
                       2 * Shape::kMaxElements);
   };
-  const auto wrap = [extent](int64_t index) { return index < 0 ? index + extent : index; };
+  const auto wrap = [dimension](int64_t index) { return index < 0 ? index + dimension : index; };
   const int64_t step = read(kStrides);
   if (step == 0) return {"a stride must not be zero", step};
   const int64_t lowest = step > 0 ? 0 : -1;
-  const int64_t highest = step > 0 ? extent : extent - 1;
+  const int64_t highest = step > 0 ? dimension : dimension - 1;
 
   int64_t begin = wrap(read(kBegin));
   if (has_bit(slice.begin_mask, entry)) begin = step > 0 ? lowest : highest;
   if (has_bit(slice.shrink_axis_mask, entry)) {
-    if (begin < 0 || begin >= extent) return {"an index is outside its axis", read(kBegin)};
+    if (begin < 0 || begin >= dimension) return {"an index is outside its axis", read(kBegin)};
     taken = {begin, 1, 1};
     return {};
   }
@@ -111,14 +111,15 @@ void Slice::infer(InferContext& context) const {
   const Shape& data = context.input(0).shape;
   movement::expect_integers(context, kBegin, data.rank());
   movement::expect_integers(context, kSize, data.rank());
-  Index extents(context.known_integers(kSize));
+  Index dimensions(context.known_integers(kSize));
   const bool sizes_decide = std::ranges::equal(
-      extents, data, [](int64_t size, int64_t extent) { return size >= 0 && size <= extent; });
+      dimensions, data,
+      [](int64_t size, int64_t dimension) { return size >= 0 && size <= dimension; });
   if (context.values[kBegin] != nullptr || !sizes_decide) {
     const SliceRegion region = resolve_known(*this, context);
-    for (int axis = 0; axis < data.rank(); ++axis) extents[axis] = region[axis].count;
+    for (int axis = 0; axis < data.rank(); ++axis) dimensions[axis] = region[axis].count;
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Slice::resolve(const EvalContext& context, SliceRegion& region) const noexcept {
@@ -154,21 +155,21 @@ void StridedSlice::infer(InferContext& context) const {
   }
 
   const SliceRegion region = resolve_known(*this, context);
-  Index extents;
+  Index dimensions;
   int axis = 0;
   for (int64_t entry = 0; entry < count; ++entry) {
     if (has_bit(entries.ellipsis, entry)) {
-      for (int i = 0; i < entries.whole_axes; ++i) extents.push_back(region[axis++].count);
+      for (int i = 0; i < entries.whole_axes; ++i) dimensions.push_back(region[axis++].count);
     } else if (has_bit(entries.new_axes, entry)) {
-      extents.push_back(1);
+      dimensions.push_back(1);
     } else if (has_bit(shrink_axis_mask, entry)) {
       ++axis;
     } else {
-      extents.push_back(region[axis++].count);
+      dimensions.push_back(region[axis++].count);
     }
   }
-  while (axis < rank) extents.push_back(region[axis++].count);
-  context.output_shapes[0] = Shape(extents);
+  while (axis < rank) dimensions.push_back(region[axis++].count);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status StridedSlice::resolve(const EvalContext& context, SliceRegion& region) const noexcept {

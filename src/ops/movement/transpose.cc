@@ -15,16 +15,16 @@ void Transpose::infer(InferContext& context) const {
   movement::expect_integers(context, 1, data.rank());
   const Index permutation(context.known_integers(1));
   std::bitset<kMaxRank> seen;
-  Index extents;
+  Index dimensions;
   for (const int64_t given : permutation) {
     const int axis = movement::checked_axis(given, data.rank());
     if (seen[axis]) {
       fail(ErrorCode::invalid_model, "{} is not a permutation", to_string(permutation));
     }
     seen[axis] = true;
-    extents.push_back(data[axis]);
+    dimensions.push_back(data[axis]);
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status Transpose::evaluate(const EvalContext& context) const noexcept {

@@ -24,27 +24,27 @@ int from_front(int64_t axis, int rank) { return static_cast<int>(axis < 0 ? axis
 bool has_axis(uint32_t axes, int axis) { return (axes >> axis & 1U) != 0; }
 
 Shape reduced_shape(const Shape& shape, uint32_t axes, bool keep_dims) {
-  Index extents;
+  Index dimensions;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (!has_axis(axes, axis)) {
-      extents.push_back(shape[axis]);
+      dimensions.push_back(shape[axis]);
     } else if (keep_dims) {
-      extents.push_back(1);
+      dimensions.push_back(1);
     }
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 /// Some of a tensor's axes.
 struct AxisSet {
-  Index extents;
+  Index dimensions;
   Index strides;
   int64_t count = 1;
 
   AxisSet(const Shape& shape, uint32_t axes) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       if (!has_axis(axes, axis)) continue;
-      extents.push_back(shape[axis]);
+      dimensions.push_back(shape[axis]);
       strides.push_back(shape.strides()[axis]);
       count *= shape[axis];
     }
@@ -52,7 +52,7 @@ struct AxisSet {
 
   template <typename Visitor>
   void for_each(int64_t origin, const Visitor& visit) const {
-    for_each_offset(extents, strides, strides, [&](int64_t at, int64_t) { visit(origin + at); });
+    for_each_offset(dimensions, strides, strides, [&](int64_t at, int64_t) { visit(origin + at); });
   }
 };
 

@@ -104,8 +104,8 @@ void for_each_nonzero(const std::byte* data, const TensorInfo& info, const Visit
 void TopK::infer(InferContext& context) const {
   context.expect_operands(2, 0, 2);
   check_values_and_indices(context);
-  Index extents = context.input(0).shape.extents();
-  if (extents.rank() == 0) fail(ErrorCode::invalid_model, "a scalar has no axis to search");
+  Index dimensions = context.input(0).shape.extents();
+  if (dimensions.rank() == 0) fail(ErrorCode::invalid_model, "a scalar has no axis to search");
   int64_t k = 0;
   if (context.input(1).dtype == DType::int16) {
     movement::expect_one_value(context, 1, DType::int16);
@@ -114,10 +114,10 @@ void TopK::infer(InferContext& context) const {
     movement::expect_integers(context, 1, 1);
     k = context.known_integers(1)[0];
   }
-  int64_t& length = extents[extents.rank() - 1];
+  int64_t& length = dimensions[dimensions.rank() - 1];
   if (k > length) fail(ErrorCode::invalid_model, "it asks for the {} largest of {}", k, length);
   length = std::max<int64_t>(k, 0);
-  std::ranges::fill(context.output_shapes, Shape(extents));
+  std::ranges::fill(context.output_shapes, Shape(dimensions));
 }
 
 size_t TopK::scratch_bytes(const Operands& operands) const {
@@ -190,7 +190,8 @@ Status Unique::evaluate(const EvalContext& context) const noexcept {
 void NonZero::infer(InferContext& context) const {
   context.expect_operands(1);
   const TensorInfo& data = context.input(0);
-  for (const int64_t extent : data.shape) movement::expect_index_output(context, 0, extent - 1);
+  for (const int64_t dimension : data.shape)
+    movement::expect_index_output(context, 0, dimension - 1);
   int64_t count = 0;
   for_each_nonzero(context.known_value(0).bytes().data(), data, [&](int64_t) { ++count; });
   context.output_shapes[0] = Shape{count, data.shape.rank()};

@@ -68,10 +68,10 @@ void SegmentReduce::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "its ids of shape {} do not number the rows of shape {}",
          to_string(context.input(1).shape), to_string(context.input(0).shape));
   }
-  Index extents;
-  extents.push_back(count_segments(context, sorted));
-  for (int axis = ids.rank(); axis < data.rank(); ++axis) extents.push_back(data[axis]);
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions;
+  dimensions.push_back(count_segments(context, sorted));
+  for (int axis = ids.rank(); axis < data.rank(); ++axis) dimensions.push_back(data[axis]);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status SegmentReduce::evaluate(const EvalContext& context) const noexcept {

@@ -161,10 +161,10 @@ void Dft::infer(InferContext& context) const {
   if (length > kMaxLength) {
     fail(ErrorCode::unsupported, "its length of {} is over the limit of 2^22", length);
   }
-  Index extents = input.extents();
-  extents[along] = one_sided && !inverse ? length / 2 + 1 : length;
-  extents[input.rank() - 1] = one_sided && inverse ? 1 : 2;
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = input.extents();
+  dimensions[along] = one_sided && !inverse ? length / 2 + 1 : length;
+  dimensions[input.rank() - 1] = one_sided && inverse ? 1 : 2;
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 size_t Dft::scratch_bytes(const Operands& operands) const {

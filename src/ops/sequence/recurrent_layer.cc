@@ -15,9 +15,9 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kCandidateInput = Recurrent::slot(Gate::candidate, GatePart::input_weights);
+constexpr size_t kCandidateInput = RecurrentLayer::slot(Gate::candidate, GatePart::input_weights);
 constexpr size_t kCandidateRecurrent =
-    Recurrent::slot(Gate::candidate, GatePart::recurrent_weights);
+    RecurrentLayer::slot(Gate::candidate, GatePart::recurrent_weights);
 
 /// Checks one direction's inputs, and names them by their roles.
 class SlotChecker {
@@ -61,20 +61,20 @@ class SlotChecker {
   [[noreturn]] void refuse_shape(size_t slot, const Shape& wanted) const {
     fail(ErrorCode::invalid_model, "the shape of its {} is {} and must be {} for the input {}",
          name(slot), to_string(own_.input(slot).shape), to_string(wanted),
-         to_string(own_.input(Recurrent::kInput).shape));
+         to_string(own_.input(RecurrentLayer::kInput).shape));
   }
 
   std::string name(size_t slot) const {
-    static constexpr std::array<std::string_view, Recurrent::kFirstGate> kOthers = {
+    static constexpr std::array<std::string_view, RecurrentLayer::kFirstGate> kOthers = {
         "input", "auxiliary input", "projection", "projection bias", "hidden state", "cell state"};
     static constexpr std::array<std::string_view, kGates.size()> kGateNames = {"input", "forget",
                                                                                "cell", "output"};
-    static constexpr std::array<std::string_view, Recurrent::kGateParts> kParts = {
+    static constexpr std::array<std::string_view, RecurrentLayer::kGateParts> kParts = {
         "input weights", "auxiliary weights", "recurrent weights",
         "peephole",      "norm weights",      "bias"};
     const std::string_view side = direction_ == 0 ? "" : "backward ";
-    if (slot < Recurrent::kFirstGate) return fmt::format("{}{}", side, kOthers[slot]);
-    const size_t at = slot - Recurrent::kFirstGate;
+    if (slot < RecurrentLayer::kFirstGate) return fmt::format("{}{}", side, kOthers[slot]);
+    const size_t at = slot - RecurrentLayer::kFirstGate;
     return fmt::format("{}{} gate's {}", side, kGateNames[at / kParts.size()],
                        kParts[at % kParts.size()]);
   }
@@ -85,24 +85,24 @@ class SlotChecker {
 
 /// The shape of `sequence`, with rows of another width.
 Shape with_width(const Shape& sequence, int64_t width) {
-  Index extents = sequence.extents();
-  extents[sequence.rank() - 1] = width;
-  return Shape(extents);
+  Index dimensions = sequence.extents();
+  dimensions[sequence.rank() - 1] = width;
+  return Shape(dimensions);
 }
 
 void check_gates(bool is_lstm, const Pass& pass, const Operands& own, const SlotChecker& check) {
   using enum GatePart;
   const auto has = [&](Gate gate, GatePart part) {
-    return own.has_input(Recurrent::slot(gate, part));
+    return own.has_input(RecurrentLayer::slot(gate, part));
   };
   for (const Gate gate : kGates) {
     const bool is_used =
         gate == Gate::candidate || (is_lstm && (gate != Gate::input || has(gate, input_weights)));
     const auto expect = [&](GatePart part, bool is_wanted, const Shape& shape) {
-      check.expect(Recurrent::slot(gate, part), is_used && is_wanted, shape);
+      check.expect(RecurrentLayer::slot(gate, part), is_used && is_wanted, shape);
     };
     expect(input_weights, true, {pass.cells, pass.input_width});
-    expect(auxiliary_weights, own.has_input(Recurrent::kAuxiliaryInput),
+    expect(auxiliary_weights, own.has_input(RecurrentLayer::kAuxiliaryInput),
            {pass.cells, pass.auxiliary_width});
     expect(recurrent_weights, true, {pass.cells, pass.hidden_width});
     expect(peephole, gate != Gate::candidate && has(Gate::forget, peephole), {pass.cells});
@@ -112,27 +112,27 @@ void check_gates(bool is_lstm, const Pass& pass, const Operands& own, const Slot
 }
 
 /// `sequence` is the forward input.
-Pass check_shapes(const Recurrent& layer, const Operands& own, size_t direction,
+Pass check_shapes(const RecurrentLayer& layer, const Operands& own, size_t direction,
                   const Shape& sequence) {
   const SlotChecker check(own, direction);
   const int rank = layer.layout == SequenceLayout::single_step ? 2 : 3;
-  check.expect_rank(Recurrent::kInput, rank, rank - 1);
+  check.expect_rank(RecurrentLayer::kInput, rank, rank - 1);
   check.expect_rank(kCandidateInput, 2, 0);
   check.expect_rank(kCandidateRecurrent, 2, 0);
   const Pass pass(layer, own, direction);
   const bool is_lstm = layer.cell == CellKind::lstm;
 
-  check.expect(Recurrent::kInput, true, with_width(sequence, pass.input_width));
-  check.expect(Recurrent::kAuxiliaryInput, own.has_input(Recurrent::kAuxiliaryInput),
+  check.expect(RecurrentLayer::kInput, true, with_width(sequence, pass.input_width));
+  check.expect(RecurrentLayer::kAuxiliaryInput, own.has_input(RecurrentLayer::kAuxiliaryInput),
                with_width(sequence, pass.auxiliary_width));
   check_gates(is_lstm, pass, own, check);
-  const bool is_projected = is_lstm && own.has_input(Recurrent::kProjection);
-  check.expect(Recurrent::kProjection, is_projected, {pass.hidden_width, pass.cells});
-  check.expect(Recurrent::kProjectionBias,
-               is_projected && own.has_input(Recurrent::kProjectionBias), {pass.hidden_width});
+  const bool is_projected = is_lstm && own.has_input(RecurrentLayer::kProjection);
+  check.expect(RecurrentLayer::kProjection, is_projected, {pass.hidden_width, pass.cells});
+  check.expect(RecurrentLayer::kProjectionBias,
+               is_projected && own.has_input(RecurrentLayer::kProjectionBias), {pass.hidden_width});
   if (!is_projected) check.expect(kCandidateRecurrent, true, {pass.cells, pass.cells});
-  check.expect_state(Recurrent::kHiddenState, true, {pass.batches, pass.hidden_width});
-  check.expect_state(Recurrent::kCellState, is_lstm, {pass.batches, pass.cells});
+  check.expect_state(RecurrentLayer::kHiddenState, true, {pass.batches, pass.hidden_width});
+  check.expect_state(RecurrentLayer::kCellState, is_lstm, {pass.batches, pass.cells});
   return pass;
 }
 
@@ -150,19 +150,19 @@ void check_types(const Operands& own) {
   using enum DType;
   const DType weights = own.input(kCandidateInput).dtype;
   if (weights != float32 && !is_8_bit(weights)) refuse_types(own);
-  const Types types = own.input(Recurrent::kInput).dtype == int8
+  const Types types = own.input(RecurrentLayer::kInput).dtype == int8
                           ? Types{int8, int16, int8, int16, int16, int32}
                           : Types{float32, float32, weights, weights, float32, float32};
   for (const size_t slot :
-       {Recurrent::kInput, Recurrent::kAuxiliaryInput, Recurrent::kHiddenState}) {
+       {RecurrentLayer::kInput, RecurrentLayer::kAuxiliaryInput, RecurrentLayer::kHiddenState}) {
     expect_type(own, slot, types.values, /*may_be_shifted=*/true);
   }
-  expect_type(own, Recurrent::kCellState, types.cell_state);
-  expect_type(own, Recurrent::kProjection, types.matrices);
-  expect_type(own, Recurrent::kProjectionBias, types.biases);
+  expect_type(own, RecurrentLayer::kCellState, types.cell_state);
+  expect_type(own, RecurrentLayer::kProjection, types.matrices);
+  expect_type(own, RecurrentLayer::kProjectionBias, types.biases);
   for (const Gate gate : kGates) {
     const auto expect = [&](GatePart part, DType dtype) {
-      expect_type(own, Recurrent::slot(gate, part), dtype);
+      expect_type(own, RecurrentLayer::slot(gate, part), dtype);
     };
     expect(GatePart::input_weights, types.matrices);
     expect(GatePart::auxiliary_weights, types.matrices);
@@ -174,12 +174,12 @@ void check_types(const Operands& own) {
 }
 
 bool is_integer(const Operands& own) noexcept {
-  return own.input(Recurrent::kInput).dtype == DType::int8;
+  return own.input(RecurrentLayer::kInput).dtype == DType::int8;
 }
 
 /// Calls `visit(pass, own)` for each direction, with the context of that direction.
 template <typename Context, typename Visitor>
-void for_each_pass(const Recurrent& layer, const Context& context, const Visitor& visit) {
+void for_each_pass(const RecurrentLayer& layer, const Context& context, const Visitor& visit) {
   for (size_t direction = 0; direction < layer.direction_count(); ++direction) {
     const Context own = inputs_of_direction(context, direction);
     visit(Pass(layer, own, direction), own);
@@ -188,16 +188,16 @@ void for_each_pass(const Recurrent& layer, const Context& context, const Visitor
 
 }  // namespace
 
-Pass::Pass(const Recurrent& layer, const Operands& own, size_t direction) noexcept {
-  const Shape& sequence = own.input(Recurrent::kInput).shape;
+Pass::Pass(const RecurrentLayer& layer, const Operands& own, size_t direction) noexcept {
+  const Shape& sequence = own.input(RecurrentLayer::kInput).shape;
   is_backward = direction == 1;
   is_time_major = layer.layout == SequenceLayout::time_major;
   batches = sequence[is_time_major ? 1 : 0];
   steps = layer.layout == SequenceLayout::single_step ? 1 : sequence[is_time_major ? 0 : 1];
 
   input_width = sequence.back();
-  auxiliary_width = own.has_input(Recurrent::kAuxiliaryInput)
-                        ? own.input(Recurrent::kAuxiliaryInput).shape.back()
+  auxiliary_width = own.has_input(RecurrentLayer::kAuxiliaryInput)
+                        ? own.input(RecurrentLayer::kAuxiliaryInput).shape.back()
                         : 0;
   cells = own.input(kCandidateInput).shape[0];
   hidden_width = own.input(kCandidateRecurrent).shape[1];
@@ -209,7 +209,7 @@ Pass::Pass(const Recurrent& layer, const Operands& own, size_t direction) noexce
   result_offset = is_backward ? result_width - hidden_width : 0;
 }
 
-void Recurrent::infer(InferContext& context) const {
+void RecurrentLayer::infer(InferContext& context) const {
   const size_t slots = direction_count() * kSlots;
   context.expect_operands(1, slots - 1,
                           result_count() + direction_count() * states_per_direction());
@@ -241,7 +241,7 @@ void Recurrent::infer(InferContext& context) const {
   }
 }
 
-size_t Recurrent::scratch_bytes(const Operands& operands) const {
+size_t RecurrentLayer::scratch_bytes(const Operands& operands) const {
   size_t bytes = 0;
   for_each_pass(*this, operands, [&](const Pass& pass, const Operands& own) {
     bytes =
@@ -250,7 +250,7 @@ size_t Recurrent::scratch_bytes(const Operands& operands) const {
   return bytes;
 }
 
-Status Recurrent::evaluate(const EvalContext& context) const noexcept {
+Status RecurrentLayer::evaluate(const EvalContext& context) const noexcept {
   for_each_pass(*this, context, [this](const Pass& pass, const EvalContext& own) {
     if (is_integer(own)) return evaluate_integer_pass(*this, pass, own);
     evaluate_float_pass(*this, pass, own);
@@ -258,13 +258,13 @@ Status Recurrent::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
-void Recurrent::bound(const BoundContext& context) const {
+void RecurrentLayer::bound(const BoundContext& context) const {
   for_each_pass(*this, context, [this](const Pass& pass, const BoundContext& own) {
     bound_float_pass(*this, pass, own);
   });
 }
 
-int64_t Recurrent::macs(const Operands& operands) const {
+int64_t RecurrentLayer::macs(const Operands& operands) const {
   int64_t per_row = 0;
   for_each_pass(*this, operands, [&](const Pass& pass, const Operands& own) {
     if (own.has_input(kProjection)) per_row += pass.hidden_width * pass.cells;

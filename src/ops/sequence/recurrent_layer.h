@@ -55,7 +55,7 @@ struct InnerScales {
 ///
 /// Values are float32, with weights in float32 or, for dynamic-range quantization, in 8 bits. An
 /// integer LSTM has int8 values and matrices, an int16 cell state and vectors, and int32 biases.
-struct Recurrent {
+struct RecurrentLayer {
   static constexpr size_t kInput = 0;
   static constexpr size_t kAuxiliaryInput = 1;
   static constexpr size_t kProjection = 2;      ///< [hidden width, cells], optional

@@ -25,8 +25,8 @@ class FloatCell {
  public:
   using Value = typename Arithmetic::Value;
 
-  FloatCell(const Recurrent& layer, const Pass& pass, const Operands& own, Arithmetic& arithmetic,
-            Value* memory) noexcept
+  FloatCell(const RecurrentLayer& layer, const Pass& pass, const Operands& own,
+            Arithmetic& arithmetic, Value* memory) noexcept
       : layer_(layer),
         pass_(pass),
         own_(own),
@@ -41,8 +41,8 @@ class FloatCell {
         emit_(take(memory, pass.cells)) {}
 
   void load_state(int64_t batch) {
-    load_row(math_, Recurrent::kHiddenState, batch, hidden_);
-    if (is_lstm()) load_row(math_, Recurrent::kCellState, batch, cell_);
+    load_row(math_, RecurrentLayer::kHiddenState, batch, hidden_);
+    if (is_lstm()) load_row(math_, RecurrentLayer::kCellState, batch, cell_);
   }
 
   void store_state(int64_t batch) {
@@ -51,8 +51,8 @@ class FloatCell {
   }
 
   void step(int64_t row, int64_t result_at) {
-    load_row(math_, Recurrent::kInput, row, input_);
-    load_row(math_, Recurrent::kAuxiliaryInput, row, auxiliary_);
+    load_row(math_, RecurrentLayer::kInput, row, input_);
+    load_row(math_, RecurrentLayer::kAuxiliaryInput, row, auxiliary_);
     compute_gate(Gate::candidate, layer_.activation, candidate_);
     if (is_lstm()) {
       update_cell();
@@ -75,7 +75,7 @@ class FloatCell {
   }
 
   void compute_gate(Gate gate, Nonlinearity function, std::span<Value> sums) {
-    const auto slot = [gate](GatePart part) { return Recurrent::slot(gate, part); };
+    const auto slot = [gate](GatePart part) { return RecurrentLayer::slot(gate, part); };
     const bool is_normalized = own_.has_input(slot(GatePart::norm_weights));
     start_sums(slot(GatePart::bias), !is_normalized, sums);
     math_.multiply_add(slot(GatePart::input_weights), input_, sums);
@@ -99,7 +99,7 @@ class FloatCell {
 
   void update_cell() {
     compute_gate(Gate::forget, Nonlinearity::logistic, keep_);
-    if (own_.has_input(Recurrent::slot(Gate::input, GatePart::input_weights))) {
+    if (own_.has_input(RecurrentLayer::slot(Gate::input, GatePart::input_weights))) {
       compute_gate(Gate::input, Nonlinearity::logistic, admit_);
     } else {
       std::ranges::transform(keep_, admit_.begin(), [](Value keep) { return Value{1} - keep; });
@@ -116,16 +116,17 @@ class FloatCell {
     for (size_t i = 0; i < cell_.size(); ++i) {
       emit_[i] = emit_[i] * Arithmetic::activate(layer_.activation, cell_[i]);
     }
-    if (!own_.has_input(Recurrent::kProjection)) {
+    if (!own_.has_input(RecurrentLayer::kProjection)) {
       std::ranges::copy(emit_, hidden_.begin());
       return;
     }
-    start_sums(Recurrent::kProjectionBias, own_.has_input(Recurrent::kProjectionBias), hidden_);
-    math_.multiply_add(Recurrent::kProjection, emit_, hidden_);
+    start_sums(RecurrentLayer::kProjectionBias, own_.has_input(RecurrentLayer::kProjectionBias),
+               hidden_);
+    math_.multiply_add(RecurrentLayer::kProjection, emit_, hidden_);
     for (Value& value : hidden_) value = Arithmetic::clip(value, layer_.projection_clip);
   }
 
-  const Recurrent& layer_;
+  const RecurrentLayer& layer_;
   const Pass& pass_;
   const Operands& own_;
   Arithmetic& math_;
@@ -146,7 +147,7 @@ size_t float_scratch_bytes(const Pass& pass) noexcept {
   return value_count(pass) * sizeof(float) + static_cast<size_t>(most_terms(pass));
 }
 
-void evaluate_float_pass(const Recurrent& layer, const Pass& pass,
+void evaluate_float_pass(const RecurrentLayer& layer, const Pass& pass,
                          const EvalContext& own) noexcept {
   auto* memory = reinterpret_cast<float*>(own.scratch);
   FloatArithmetic arithmetic(own, layer.input_range,
@@ -155,7 +156,7 @@ void evaluate_float_pass(const Recurrent& layer, const Pass& pass,
   pass.run(cell);
 }
 
-void bound_float_pass(const Recurrent& layer, const Pass& pass, const BoundContext& own) {
+void bound_float_pass(const RecurrentLayer& layer, const Pass& pass, const BoundContext& own) {
   std::vector<Estimate> memory(value_count(pass));
   ErrorArithmetic arithmetic(own, layer.input_range, most_terms(pass));
   FloatCell<ErrorArithmetic> cell(layer, pass, own, arithmetic, memory.data());

@@ -34,7 +34,7 @@ float scale_of(const Operands& own, size_t slot) noexcept {
 
 /// The cell state's scale is 2 to this power.
 double cell_exponent(const Operands& own) noexcept {
-  return std::log2(double{scale_of(own, Recurrent::kCellState)});
+  return std::log2(double{scale_of(own, RecurrentLayer::kCellState)});
 }
 
 /// The stored values that `clip` allows. As in LiteRT it takes no notice of a zero point, and one
@@ -84,19 +84,20 @@ struct GateMultipliers {
 
 class IntegerCell {
  public:
-  IntegerCell(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+  IntegerCell(const RecurrentLayer& layer, const Pass& pass, const EvalContext& own,
               const GateProducts* products) noexcept
       : pass_(pass),
         own_(own),
         products_(products),
-        input_zero_point_(own.input(Recurrent::kInput).quantization.zero_point()),
+        input_zero_point_(own.input(RecurrentLayer::kInput).quantization.zero_point()),
         inner_(*layer.inner_scales),
         cell_exponent_(static_cast<int>(std::round(cell_exponent(own)))),
-        hidden_zero_point_(own.input(Recurrent::kHiddenState).quantization.zero_point()),
+        hidden_zero_point_(own.input(RecurrentLayer::kHiddenState).quantization.zero_point()),
         to_emitted_(multiplier(0x1p-30 / inner_.hidden)),
-        to_hidden_(multiplier(scale_of(own, Recurrent::kProjection) * inner_.hidden /
-                              scale_of(own, Recurrent::kHiddenState))),
-        cell_range_(clip_range<int16_t>(layer.cell_clip, scale_of(own, Recurrent::kCellState))),
+        to_hidden_(multiplier(scale_of(own, RecurrentLayer::kProjection) * inner_.hidden /
+                              scale_of(own, RecurrentLayer::kHiddenState))),
+        cell_range_(
+            clip_range<int16_t>(layer.cell_clip, scale_of(own, RecurrentLayer::kCellState))),
         hidden_range_(
             clip_range<int8_t>(layer.projection_clip, own.output().quantization.scale())) {
     auto* words = reinterpret_cast<int16_t*>(own.scratch);
@@ -111,9 +112,9 @@ class IntegerCell {
   }
 
   void load_state(int64_t batch) noexcept {
-    std::copy_n(own_.in<int8_t>(Recurrent::kHiddenState) + batch * pass_.hidden_width,
+    std::copy_n(own_.in<int8_t>(RecurrentLayer::kHiddenState) + batch * pass_.hidden_width,
                 hidden_.size(), hidden_.begin());
-    std::copy_n(own_.in<int16_t>(Recurrent::kCellState) + batch * pass_.cells, cell_.size(),
+    std::copy_n(own_.in<int16_t>(RecurrentLayer::kCellState) + batch * pass_.cells, cell_.size(),
                 cell_.begin());
   }
 
@@ -124,7 +125,7 @@ class IntegerCell {
   }
 
   void step(int64_t row, int64_t result_at) noexcept {
-    input_ = {own_.in<int8_t>(Recurrent::kInput) + row * pass_.input_width,
+    input_ = {own_.in<int8_t>(RecurrentLayer::kInput) + row * pass_.input_width,
               static_cast<size_t>(pass_.input_width)};
     if (products_ != nullptr) {
       input_sums_ = products_->multiply(GatePart::input_weights, input_.data(), input_zero_point_);
@@ -138,17 +139,20 @@ class IntegerCell {
 
  private:
   bool has(Gate gate, GatePart part) const noexcept {
-    return own_.has_input(Recurrent::slot(gate, part));
+    return own_.has_input(RecurrentLayer::slot(gate, part));
   }
 
   GateMultipliers multipliers_of(Gate gate) const noexcept {
-    const auto scale = [&](GatePart part) { return scale_of(own_, Recurrent::slot(gate, part)); };
+    const auto scale = [&](GatePart part) {
+      return scale_of(own_, RecurrentLayer::slot(gate, part));
+    };
     const float sums = has(gate, GatePart::norm_weights) ? inner_.gates[static_cast<size_t>(gate)]
                                                          : std::ldexp(1.0F, -kSumFractionBits);
-    return {multiplier(scale(GatePart::input_weights) * scale_of(own_, Recurrent::kInput) / sums),
-            multiplier(scale(GatePart::recurrent_weights) *
-                       scale_of(own_, Recurrent::kHiddenState) / sums),
-            multiplier(std::ldexp(double{scale(GatePart::peephole)}, cell_exponent_) / sums)};
+    return {
+        multiplier(scale(GatePart::input_weights) * scale_of(own_, RecurrentLayer::kInput) / sums),
+        multiplier(scale(GatePart::recurrent_weights) *
+                   scale_of(own_, RecurrentLayer::kHiddenState) / sums),
+        multiplier(std::ldexp(double{scale(GatePart::peephole)}, cell_exponent_) / sums)};
   }
 
   /// One row of a matrix times `vector`.
@@ -164,13 +168,13 @@ class IntegerCell {
       return (is_input ? input_sums_
                        : hidden_sums_)[static_cast<size_t>(gate) * cell_.size() + row];
     }
-    return is_input ? product(Recurrent::slot(gate, part), row, input_, input_zero_point_)
-                    : product(Recurrent::slot(gate, part), row, hidden_, hidden_zero_point_);
+    return is_input ? product(RecurrentLayer::slot(gate, part), row, input_, input_zero_point_)
+                    : product(RecurrentLayer::slot(gate, part), row, hidden_, hidden_zero_point_);
   }
 
   std::span<const int16_t> compute_gate(Gate gate) noexcept {
     using enum GatePart;
-    const auto slot = [gate](GatePart part) { return Recurrent::slot(gate, part); };
+    const auto slot = [gate](GatePart part) { return RecurrentLayer::slot(gate, part); };
     const std::span<int16_t> sums = gates_[static_cast<size_t>(gate)];
     const GateMultipliers& scaling = multipliers_[static_cast<size_t>(gate)];
     const auto* biases = own_.in<int32_t>(slot(bias));
@@ -212,7 +216,7 @@ class IntegerCell {
 
   void update_hidden() noexcept {
     const auto emit = compute_gate(Gate::output);
-    const bool is_projected = own_.has_input(Recurrent::kProjection);
+    const bool is_projected = own_.has_input(RecurrentLayer::kProjection);
     // On the way to a projection LiteRT shifts by the opposite of the zero point, which decides
     // where the values saturate.
     const int32_t zero_point = is_projected ? -inner_.hidden_zero_point : inner_.hidden_zero_point;
@@ -222,11 +226,11 @@ class IntegerCell {
       emitted[i] = narrow<int8_t>(steps + zero_point);
     }
     if (!is_projected) return;
-    const int32_t* bias = own_.has_input(Recurrent::kProjectionBias)
-                              ? own_.in<int32_t>(Recurrent::kProjectionBias)
+    const int32_t* bias = own_.has_input(RecurrentLayer::kProjectionBias)
+                              ? own_.in<int32_t>(RecurrentLayer::kProjectionBias)
                               : nullptr;
     for (size_t i = 0; i < hidden_.size(); ++i) {
-      const int64_t sum = product(Recurrent::kProjection, i, emitted, zero_point);
+      const int64_t sum = product(RecurrentLayer::kProjection, i, emitted, zero_point);
       const int64_t steps = to_hidden_.apply(wrap(bias == nullptr ? sum : sum + bias[i]));
       hidden_[i] = hidden_range_.clamp(narrow<int8_t>(steps + hidden_zero_point_));
     }
@@ -259,14 +263,14 @@ void check_scales(const InnerScales& inner, const Operands& own) {
   if (std::abs(cell_exponent(own) - exponent) >= 1e-3 || exponent < -15 || exponent > -9) {
     fail(ErrorCode::unsupported,
          "its cell state's scale is {}, and must be a power of two from 2^-15 to 2^-9",
-         scale_of(own, Recurrent::kCellState));
+         scale_of(own, RecurrentLayer::kCellState));
   }
   if (inner.hidden_zero_point != narrow<int8_t>(inner.hidden_zero_point)) {
     fail(ErrorCode::invalid_model, "its hidden values have the zero point {}, which is not an int8",
          inner.hidden_zero_point);
   }
   for (const Gate gate : kGates) {
-    if (own.has_input(Recurrent::slot(gate, GatePart::norm_weights)) &&
+    if (own.has_input(RecurrentLayer::slot(gate, GatePart::norm_weights)) &&
         inner.gates[static_cast<size_t>(gate)] == 0) {
       fail(ErrorCode::invalid_model, "it normalises gate {} and gives no scale for its sums",
            static_cast<int>(gate));
@@ -276,9 +280,9 @@ void check_scales(const InnerScales& inner, const Operands& own) {
 
 }  // namespace
 
-void check_integer_pass(const Recurrent& layer, const Pass& pass, const Operands& own) {
+void check_integer_pass(const RecurrentLayer& layer, const Pass& pass, const Operands& own) {
   if (layer.cell != CellKind::lstm || !layer.inner_scales || !own.output().is_quantized() ||
-      own.has_input(Recurrent::kAuxiliaryInput)) {
+      own.has_input(RecurrentLayer::kAuxiliaryInput)) {
     refuse_types(own);
   }
   if (layer.activation != Nonlinearity::tanh) {
@@ -286,7 +290,7 @@ void check_integer_pass(const Recurrent& layer, const Pass& pass, const Operands
          "an integer LSTM is implemented only with tanh for its activation");
   }
   // LiteRT then pairs the peepholes with the wrong cells, so there are no bits to agree with.
-  if (own.has_input(Recurrent::slot(Gate::forget, GatePart::peephole)) &&
+  if (own.has_input(RecurrentLayer::slot(Gate::forget, GatePart::peephole)) &&
       pass.hidden_width != pass.cells) {
     fail(ErrorCode::unsupported,
          "an integer LSTM with peepholes and a projection from {} cells to {} values is not "
@@ -302,7 +306,7 @@ size_t integer_scratch_bytes(const Pass& pass) noexcept {
          static_cast<size_t>(pass.hidden_width);
 }
 
-void evaluate_integer_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+void evaluate_integer_pass(const RecurrentLayer& layer, const Pass& pass, const EvalContext& own,
                            const GateProducts* products) noexcept {
   IntegerCell cell(layer, pass, own, products);
   pass.run(cell);

@@ -1,4 +1,4 @@
-// What the files of the Recurrent family share.
+// What the files of the RecurrentLayer family share.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@ namespace ferrule::ops {
 template <typename Context>
 Context inputs_of_direction(Context context, size_t direction) noexcept {
   const auto narrow = [direction](auto& all) {
-    all = all.subspan(direction * Recurrent::kSlots, Recurrent::kSlots);
+    all = all.subspan(direction * RecurrentLayer::kSlots, RecurrentLayer::kSlots);
   };
   narrow(context.inputs);
   if constexpr (requires { context.input_data; }) narrow(context.input_data);
@@ -23,7 +23,7 @@ Context inputs_of_direction(Context context, size_t direction) noexcept {
 /// The sizes of one direction's run over the sequence, and where its results go.
 struct Pass {
   /// `own` has that direction's inputs. Its sequence and its candidate's matrices have their ranks.
-  Pass(const Recurrent& layer, const Operands& own, size_t direction) noexcept;
+  Pass(const RecurrentLayer& layer, const Operands& own, size_t direction) noexcept;
 
   /// Runs `cell` over each sequence of the batch.
   template <typename Cell>
@@ -73,13 +73,14 @@ class GateProducts {
 // Each takes the context of one direction.
 
 size_t float_scratch_bytes(const Pass& pass) noexcept;
-void evaluate_float_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own) noexcept;
-void bound_float_pass(const Recurrent& layer, const Pass& pass, const BoundContext& own);
+void evaluate_float_pass(const RecurrentLayer& layer, const Pass& pass,
+                         const EvalContext& own) noexcept;
+void bound_float_pass(const RecurrentLayer& layer, const Pass& pass, const BoundContext& own);
 
 /// Throws unless evaluate_integer_pass() can run operands that have the right shapes.
-void check_integer_pass(const Recurrent& layer, const Pass& pass, const Operands& own);
+void check_integer_pass(const RecurrentLayer& layer, const Pass& pass, const Operands& own);
 size_t integer_scratch_bytes(const Pass& pass) noexcept;
-void evaluate_integer_pass(const Recurrent& layer, const Pass& pass, const EvalContext& own,
+void evaluate_integer_pass(const RecurrentLayer& layer, const Pass& pass, const EvalContext& own,
                            const GateProducts* products = nullptr) noexcept;
 
 }  // namespace ferrule::ops

@@ -66,12 +66,12 @@ class Cell {
  public:
   using Value = typename Arithmetic::Value;
 
-  Cell(const Recurrence& op, const EvalContext& context, const Arithmetic& math,
+  Cell(const RecurrentScan& op, const EvalContext& context, const Arithmetic& math,
        Value* memory) noexcept
       : op_(op),
         context_(context),
         math_(math),
-        width_(context.input(Recurrence::kWeights).shape[1]),
+        width_(context.input(RecurrentScan::kWeights).shape[1]),
         hidden_(take(memory, width_)),
         next_(take(memory, width_)),
         cell_(take(memory, width_)),
@@ -80,13 +80,13 @@ class Cell {
   Status run() noexcept {
     const int64_t steps = context_.output().shape[0];
     const int64_t batches = context_.output().shape[1];
-    const bool is_lstm = op_.kind == RecurrenceKind::lstm;
+    const bool is_lstm = op_.kind == ScanCellKind::lstm;
     for (int64_t batch = 0; batch < batches; ++batch) {
-      const bool is_cut = context_.has_input(Recurrence::kLengths);
-      const int64_t length = is_cut ? context_.integer(Recurrence::kLengths, batch) : steps;
+      const bool is_cut = context_.has_input(RecurrentScan::kLengths);
+      const int64_t length = is_cut ? context_.integer(RecurrentScan::kLengths, batch) : steps;
       if (length < 0 || length > steps) return {"a sequence's length is out of range", length};
-      load_row(math_, Recurrence::kHiddenState, batch, hidden_);
-      if (is_lstm) load_row(math_, Recurrence::kCellState, batch, cell_);
+      load_row(math_, RecurrentScan::kHiddenState, batch, hidden_);
+      if (is_lstm) load_row(math_, RecurrentScan::kCellState, batch, cell_);
       for (int64_t i = 0; i < length; ++i) {
         row_ = (op_.reverses ? length - 1 - i : i) * batches + batch;
         step();
@@ -105,10 +105,10 @@ class Cell {
  private:
   Value given(int64_t gate, int64_t i) const noexcept {
     const int64_t at = (row_ * gate_count(op_.kind) + gate) * width_ + i;
-    return math_.term(math_.load(Recurrence::kSums, at));
+    return math_.term(math_.load(RecurrentScan::kSums, at));
   }
   Value product(int64_t gate, int64_t i, std::span<const Value> state) const noexcept {
-    return math_.dot(Recurrence::kWeights, (gate * width_ + i) * width_, state);
+    return math_.dot(RecurrentScan::kWeights, (gate * width_ + i) * width_, state);
   }
   Value sum(int64_t gate, int64_t i) const noexcept {
     return given(gate, i) + product(gate, i, hidden_);
@@ -121,8 +121,8 @@ class Cell {
     const auto at = static_cast<size_t>(i);
     const Value update = through(0, sum(0, i));
     const Value recalled =
-        context_.has_input(Recurrence::kResetBias)
-            ? reset_[at] * (product(2, i, hidden_) + math_.load(Recurrence::kResetBias, i))
+        context_.has_input(RecurrentScan::kResetBias)
+            ? reset_[at] * (product(2, i, hidden_) + math_.load(RecurrentScan::kResetBias, i))
             : product(2, i, reset_);
     return (Value{1} - update) * through(1, given(2, i) + recalled) + update * hidden_[at];
   }
@@ -132,8 +132,8 @@ class Cell {
     Value& cell = cell_[static_cast<size_t>(i)];
     const auto gate = [&](int64_t which) {
       const Value total = sum(which, i);
-      if (!context_.has_input(Recurrence::kPeepholes)) return through(0, total);
-      return through(0, total + math_.load(Recurrence::kPeepholes, which * width_ + i) * cell);
+      if (!context_.has_input(RecurrentScan::kPeepholes)) return through(0, total);
+      return through(0, total + math_.load(RecurrentScan::kPeepholes, which * width_ + i) * cell);
     };
     const Value admit = gate(0);
     const Value keep = op_.couples_gates ? Value{1} - admit : gate(2);
@@ -142,22 +142,20 @@ class Cell {
   }
 
   void step() noexcept {
-    const bool is_gru = op_.kind == RecurrenceKind::gru;
+    const bool is_gru = op_.kind == ScanCellKind::gru;
     for (size_t i = 0; is_gru && i < reset_.size(); ++i) {
       reset_[i] = through(0, sum(1, static_cast<int64_t>(i)));
-      if (!context_.has_input(Recurrence::kResetBias)) reset_[i] = reset_[i] * hidden_[i];
+      if (!context_.has_input(RecurrentScan::kResetBias)) reset_[i] = reset_[i] * hidden_[i];
     }
     int64_t i = 0;
     for (Value& value : next_) {
-      value = op_.kind == RecurrenceKind::simple ? through(0, sum(0, i))
-              : is_gru                           ? gru(i)
-                                                 : lstm(i);
+      value = op_.kind == ScanCellKind::simple ? through(0, sum(0, i)) : is_gru ? gru(i) : lstm(i);
       ++i;
     }
     std::swap(hidden_, next_);
   }
 
-  const Recurrence& op_;
+  const RecurrentScan& op_;
   const EvalContext& context_;
   const Arithmetic& math_;
   int64_t width_;
@@ -180,8 +178,8 @@ void expect_shape(const Operands& operands, size_t i, std::string_view role, con
 
 }  // namespace
 
-void Recurrence::infer(InferContext& context) const {
-  const bool is_lstm = kind == RecurrenceKind::lstm;
+void RecurrentScan::infer(InferContext& context) const {
+  const bool is_lstm = kind == ScanCellKind::lstm;
   context.expect_operands(is_lstm ? 4 : 3, is_lstm ? 3 : 4, is_lstm ? 3 : 2);
   expect_one_type(context, 3, {DType::float32});
   const Shape& sums = context.input(kSums).shape;
@@ -202,25 +200,25 @@ void Recurrence::infer(InferContext& context) const {
   context.output_shapes[0] = {sums[0], sums[1], width};
 }
 
-Status Recurrence::evaluate(const EvalContext& context) const noexcept {
+Status RecurrentScan::evaluate(const EvalContext& context) const noexcept {
   const FloatArithmetic math(context, InputRange::symmetric, nullptr);
   return Cell(*this, context, math, reinterpret_cast<float*>(context.scratch)).run();
 }
 
-void Recurrence::bound(const BoundContext& context) const {
+void RecurrentScan::bound(const BoundContext& context) const {
   const int64_t width = context.input(kWeights).shape[1];
   const ErrorArithmetic math(context, InputRange::symmetric, width + 2);
   std::vector<Estimate> memory(static_cast<size_t>(kVectors * width));
   static_cast<void>(Cell(*this, context, math, memory.data()).run());
 }
 
-int64_t Recurrence::macs(const Operands& operands) const {
+int64_t RecurrentScan::macs(const Operands& operands) const {
   return checked_multiply(operands.input(kSums).shape.element_count(),
                           operands.input(kWeights).shape[1])
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
-size_t Recurrence::scratch_bytes(const Operands& operands) const {
+size_t RecurrentScan::scratch_bytes(const Operands& operands) const {
   return static_cast<size_t>(kVectors * operands.input(kWeights).shape[1]) * sizeof(float);
 }
 

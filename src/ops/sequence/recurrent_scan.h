@@ -9,14 +9,14 @@
 namespace ferrule::ops {
 
 /// With the order of the gates in the weights, which is that of ONNX.
-enum class RecurrenceKind : uint8_t {
+enum class ScanCellKind : uint8_t {
   simple,  ///< One gate.
   gru,     ///< Update, reset, candidate.
   lstm,    ///< Input, output, forget, candidate.
 };
 
-constexpr int64_t gate_count(RecurrenceKind kind) noexcept {
-  return kind == RecurrenceKind::simple ? 1 : (kind == RecurrenceKind::gru ? 3 : 4);
+constexpr int64_t gate_count(ScanCellKind kind) noexcept {
+  return kind == ScanCellKind::simple ? 1 : (kind == ScanCellKind::gru ? 3 : 4);
 }
 
 enum class GateFunctionKind : uint8_t {
@@ -47,7 +47,7 @@ struct GateFunction {
 ///
 /// Outputs: every step's hidden state [T, B, H], with zeros past a sequence's end; the last hidden
 /// state [B, H]; and for an LSTM the last cell state.
-struct Recurrence {
+struct RecurrentScan {
   static constexpr size_t kSums = 0;         ///< [T, B, gates * H], with the biases
   static constexpr size_t kWeights = 1;      ///< [gates * H, H]
   static constexpr size_t kHiddenState = 2;  ///< [B, H]
@@ -58,7 +58,7 @@ struct Recurrence {
   /// the state before the product.
   static constexpr size_t kResetBias = 6;
 
-  RecurrenceKind kind = RecurrenceKind::lstm;
+  ScanCellKind kind = ScanCellKind::lstm;
   bool reverses = false;
   /// Of the gates, of the candidate, and of the cell state on its way out.
   std::array<GateFunction, 3> functions = {{{GateFunctionKind::logistic}, {}, {}}};

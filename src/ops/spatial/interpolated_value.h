@@ -45,9 +45,9 @@ class Blend {
   int64_t terms_ = 0;
 };
 
-/// How far float32 arithmetic may move a position along an axis of this extent.
-inline double position_error(int64_t extent) noexcept {
-  return 4 * kRoundingError * static_cast<double>(extent);
+/// How far float32 arithmetic may move a position along an axis of this dimension.
+inline double position_error(int64_t dimension) noexcept {
+  return 4 * kRoundingError * static_cast<double>(dimension);
 }
 
 }  // namespace ferrule::ops

@@ -10,7 +10,7 @@
 namespace ferrule::ops {
 namespace {
 
-Window window_of(const VolumePool& pool, const VolumePool::Axis& axis) noexcept {
+Window window_of(const PoolNd& pool, const PoolNd::Axis& axis) noexcept {
   return {.stride = {axis.stride, 1},
           .dilation = {axis.dilation, 1},
           .padding = pool.padding,
@@ -19,7 +19,7 @@ Window window_of(const VolumePool& pool, const VolumePool::Axis& axis) noexcept 
           .pads_first = pool.pads_first};
 }
 
-WindowAxis place(const VolumePool& pool, const VolumePool::Axis& axis, int64_t input) noexcept {
+WindowAxis place(const PoolNd& pool, const PoolNd::Axis& axis, int64_t input) noexcept {
   if (axis.adaptive_count > 0) {
     return {input, axis.adaptive_count, divide_up(input, int64_t{axis.adaptive_count}) + 1};
   }
@@ -71,7 +71,7 @@ struct Box {
 };
 
 template <typename Visitor>
-void for_each_box(const VolumePool& pool, const Operands& operands, const Visitor& visit) noexcept {
+void for_each_box(const PoolNd& pool, const Operands& operands, const Visitor& visit) noexcept {
   const Shape& input = operands.input(0).shape;
   std::array<WindowAxis, kMaxRank> placed;
   for (size_t i = 0; i < pool.axes.size(); ++i) {
@@ -113,8 +113,8 @@ int64_t position_of_largest(const float* values, const Box& box, bool column_maj
 
 }  // namespace
 
-void VolumePool::infer(InferContext& context) const {
-  const bool has_positions = kind == VolumePoolKind::max && context.output_count() == 2;
+void PoolNd::infer(InferContext& context) const {
+  const bool has_positions = kind == PoolNdKind::max && context.output_count() == 2;
   context.expect_operands(1, 0, has_positions ? 2 : 1);
   expect_one_type(context, 1, {DType::float32});
   if (has_positions && context.output(1).dtype != DType::int64) refuse_types(context);
@@ -123,32 +123,33 @@ void VolumePool::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "a window of {} axes does not fit the input {}", axes.size(),
          to_string(input));
   }
-  Index extents = {input[0], input[1]};
+  Index dimensions = {input[0], input[1]};
   double reads = static_cast<double>(input.product(0, 2));
   double taps = 1;
   for (const Axis& axis : axes) {
-    const int64_t extent = input[extents.rank()];
-    if (extent > int64_t{1} << 31) fail(ErrorCode::unsupported, "an axis is longer than 2^31");
-    if (axis.adaptive_count <= 0) window_of(*this, axis).validate({1, extent, 1, 1}, axis.size, 1);
-    const WindowAxis placed = place(*this, axis, extent);
-    extents.push_back(placed.output);
-    reads *= static_cast<double>(placed.output * std::min(placed.kernel, extent));
+    const int64_t dimension = input[dimensions.rank()];
+    if (dimension > int64_t{1} << 31) fail(ErrorCode::unsupported, "an axis is longer than 2^31");
+    if (axis.adaptive_count <= 0)
+      window_of(*this, axis).validate({1, dimension, 1, 1}, axis.size, 1);
+    const WindowAxis placed = place(*this, axis, dimension);
+    dimensions.push_back(placed.output);
+    reads *= static_cast<double>(placed.output * std::min(placed.kernel, dimension));
     taps *= static_cast<double>(placed.kernel);
   }
   if (std::max(reads, taps) > 0x1p36) {
     fail(ErrorCode::unsupported, "its windows cover {:.2g} values, over the limit of 2^36",
          std::max(reads, taps));
   }
-  std::ranges::fill(context.output_shapes, Shape(extents));
+  std::ranges::fill(context.output_shapes, Shape(dimensions));
 }
 
-Status VolumePool::evaluate(const EvalContext& context) const noexcept {
+Status PoolNd::evaluate(const EvalContext& context) const noexcept {
   const float* input = context.in<float>(0);
   for_each_box(*this, context, [&](int64_t at, const Box& box) {
     float& result = context.out<float>()[at];
-    if (kind == VolumePoolKind::max) {
+    if (kind == PoolNdKind::max) {
       result = largest_of(input, box);
-    } else if (kind == VolumePoolKind::average) {
+    } else if (kind == PoolNdKind::average) {
       const auto divisor = static_cast<double>(std::max<int64_t>(box.divisor, 1));
       result = static_cast<float>(total_of(input, box) / divisor);
     } else {
@@ -161,12 +162,12 @@ Status VolumePool::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
-void VolumePool::bound(const BoundContext& context) const {
+void PoolNd::bound(const BoundContext& context) const {
   for_each_box(*this, context, [&](int64_t at, const Box& box) {
     float& error = context.output_errors[0][at];
-    if (kind == VolumePoolKind::max) {
+    if (kind == PoolNdKind::max) {
       error = bound_largest(context, box);
-    } else if (kind == VolumePoolKind::average) {
+    } else if (kind == PoolNdKind::average) {
       error = bound_total(context, std::max<int64_t>(box.divisor, 1), /*mean=*/true, box);
     } else {
       // A norm moves by at most the norm of the errors. The rounded exponent of the root is

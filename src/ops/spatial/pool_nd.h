@@ -8,7 +8,7 @@
 
 namespace ferrule::ops {
 
-enum class VolumePoolKind : uint8_t {
+enum class PoolNdKind : uint8_t {
   average,
   max,
   norm,  ///< The p-th root of the sum of the p-th powers of the magnitudes.
@@ -18,7 +18,7 @@ enum class VolumePoolKind : uint8_t {
 ///
 /// Input: float32 [N, C, ...]. A max pool may have a second output: the int64 position of each
 /// window's first maximum among all the input's elements.
-struct VolumePool {
+struct PoolNd {
   struct Axis {
     int32_t size = 1;
     int32_t stride = 1;
@@ -29,7 +29,7 @@ struct VolumePool {
     int32_t adaptive_count = 0;
   };
 
-  VolumePoolKind kind = VolumePoolKind::max;
+  PoolNdKind kind = PoolNdKind::max;
   std::vector<Axis> axes;
   /// As in Window.
   Padding padding = Padding::valid;

@@ -13,14 +13,14 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kExtent = 1;
+constexpr size_t kDimension = 1;
 constexpr size_t kScale = 2;
 constexpr size_t kRegion = 3;
 
 /// The resized axis, between the `outer` elements before it and the `inner` ones after.
 class Line {
  public:
-  Line(const Resample& op, const EvalContext& context) noexcept
+  Line(const ResizeAxis& op, const EvalContext& context) noexcept
       : input(context.input(0).shape[op.axis]),
         output(context.output().shape[op.axis]),
         outer(context.output().shape.product(0, op.axis)),
@@ -105,7 +105,7 @@ class Line {
 };
 
 template <typename Visitor>
-void for_each_blend(const Resample& op, const EvalContext& context, const float* errors,
+void for_each_blend(const ResizeAxis& op, const EvalContext& context, const float* errors,
                     const Visitor& visit) noexcept {
   const Line line(op, context);
   for (int64_t row = 0; row < line.outer * line.output; ++row) {
@@ -145,28 +145,29 @@ double cubic_weight(double distance, double coefficient) noexcept {
   return d < 2 ? coefficient * (d - 1) * (d - 2) * (d - 2) : 0;
 }
 
-void Resample::infer(InferContext& context) const {
+void ResizeAxis::infer(InferContext& context) const {
   context.expect_operands(1, 3);
   const TensorInfo& data = context.input(0);
   expect_one_type(context, 1, {only_moves(method) ? data.dtype : DType::float32});
-  if (context.has_input(kExtent)) movement::expect_integers(context, kExtent, 1);
-  if (context.has_input(kScale) || !context.has_input(kExtent)) expect_floats(context, kScale, 1);
+  if (context.has_input(kDimension)) movement::expect_integers(context, kDimension, 1);
+  if (context.has_input(kScale) || !context.has_input(kDimension))
+    expect_floats(context, kScale, 1);
   if (method.map == SourceMap::crop) expect_floats(context, kRegion, 2);
   if (axis < 0 || axis >= data.shape.rank()) {
     fail(ErrorCode::invalid_model, "{} has no axis {}", to_string(data.shape), axis);
   }
-  Index extents = data.shape.extents();
-  extents[axis] =
-      context.has_input(kExtent)
-          ? context.known_integers(kExtent)[0]
-          : resized_extent(extents[axis], context.known_value(kScale).values<float>()[0]);
-  if (data.shape[axis] == 0 && extents[axis] != 0) {
-    fail(ErrorCode::invalid_model, "an empty axis cannot be resized to {}", extents[axis]);
+  Index dimensions = data.shape.extents();
+  dimensions[axis] =
+      context.has_input(kDimension)
+          ? context.known_integers(kDimension)[0]
+          : resized_dimension(dimensions[axis], context.known_value(kScale).values<float>()[0]);
+  if (data.shape[axis] == 0 && dimensions[axis] != 0) {
+    fail(ErrorCode::invalid_model, "an empty axis cannot be resized to {}", dimensions[axis]);
   }
-  context.output_shapes[0] = Shape(extents);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
-Status Resample::evaluate(const EvalContext& context) const noexcept {
+Status ResizeAxis::evaluate(const EvalContext& context) const noexcept {
   if (context.output().shape.element_count() == 0) return {};
   const Line line(*this, context);
   if (const Status status = line.check(); !status.ok()) return status;
@@ -186,7 +187,7 @@ Status Resample::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
-void Resample::bound(const BoundContext& context) const {
+void ResizeAxis::bound(const BoundContext& context) const {
   if (context.output().shape.element_count() == 0) return;
   if (only_moves(method)) return pass_on_largest_error(context);
   const double shift = position_error(context.input(0).shape[axis]);

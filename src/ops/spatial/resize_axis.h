@@ -13,7 +13,7 @@ enum class Interpolation : uint8_t { nearest, linear, cubic };
 enum class SourceMap : uint8_t {
   half_pixel,            ///< (i + 0.5) / scale - 0.5
   half_pixel_symmetric,  ///< Likewise, moved so that the centres of the two agree.
-  pytorch_half_pixel,    ///< As half_pixel, but 0 for an output of extent 1.
+  pytorch_half_pixel,    ///< As half_pixel, but 0 for an output of dimension 1.
   align_corners,         ///< i * (input - 1) / (output - 1)
   asymmetric,            ///< i / scale
   end_of_pixel,          ///< (i + 0.5) / scale
@@ -33,12 +33,12 @@ struct ResampleMethod {
   float outside_value = 0;
 };
 
-/// The resizes that Resize cannot say, along one axis.
+/// The resizes that ResizeImage cannot say, along one axis.
 ///
-/// Inputs: float32 data, or any type for a nearest neighbour without a crop; the new extent, or
-/// none for floor(extent * scale); the float32 scale, or none for output / input; and for a crop
+/// Inputs: float32 data, or any type for a nearest neighbour without a crop; the new dimension, or
+/// none for floor(dimension * scale); the float32 scale, or none for output / input; and for a crop
 /// its two float32 ends, as fractions of the axis.
-struct Resample {
+struct ResizeAxis {
   int axis = 0;
   ResampleMethod method;
 

@@ -18,7 +18,7 @@ struct Ratio {
   int64_t input;
   int64_t output;
 
-  explicit Ratio(const ResizeAxis& axis) : input(axis.input), output(axis.output) {
+  explicit Ratio(const AxisMapping& axis) : input(axis.input), output(axis.output) {
     if (axis.sampling == Sampling::align_corners && axis.output > 1) {
       --input;
       --output;
@@ -27,7 +27,7 @@ struct Ratio {
 };
 
 /// In float32, as in LiteRT: the exact value would round to another pixel now and then.
-float scaled_position(const ResizeAxis& axis, int64_t position) {
+float scaled_position(const AxisMapping& axis, int64_t position) {
   const Ratio ratio(axis);
   const float centre = axis.sampling == Sampling::half_pixel ? 0.5F : 0.0F;
   return (static_cast<float>(position) + centre) *
@@ -35,7 +35,7 @@ float scaled_position(const ResizeAxis& axis, int64_t position) {
 }
 
 /// The source position under a SourceRule.
-float divided_position(const ResizeAxis& axis, const SourceRule& rule, int64_t position) {
+float divided_position(const AxisMapping& axis, const SourceRule& rule, int64_t position) {
   const auto at = static_cast<float>(position);
   const auto input = static_cast<float>(axis.input);
   const auto output = static_cast<float>(axis.output);
@@ -46,18 +46,18 @@ float divided_position(const ResizeAxis& axis, const SourceRule& rule, int64_t p
   return axis.sampling == Sampling::half_pixel ? (at + 0.5F) / scale - 0.5F : at / scale;
 }
 
-int64_t clamp_to_image(const ResizeAxis& axis, int64_t source) {
+int64_t clamp_to_image(const AxisMapping& axis, int64_t source) {
   return std::clamp<int64_t>(source, 0, axis.input - 1);
 }
 
-ResizeAxis axis_of(const Operands& operands, int axis, const Resize& resize) {
+AxisMapping axis_of(const Operands& operands, int axis, const ResizeImage& resize) {
   return resize.axis(operands.input(0).shape, operands.output().shape, axis);
 }
 
-void resize_nearest(const EvalContext& context, const Resize& resize, size_t element_bytes) {
+void resize_nearest(const EvalContext& context, const ResizeImage& resize, size_t element_bytes) {
   const Shape& output = context.output().shape;
-  const ResizeAxis y = axis_of(context, 1, resize);
-  const ResizeAxis x = axis_of(context, 2, resize);
+  const AxisMapping y = axis_of(context, 1, resize);
+  const AxisMapping x = axis_of(context, 2, resize);
   const size_t pixel_bytes = static_cast<size_t>(output[3]) * element_bytes;
   std::byte* target = context.out<std::byte>();
   for (int64_t row = 0; row < output[0] * y.output; ++row) {
@@ -75,11 +75,11 @@ using Corners = std::array<int64_t, 4>;
 /// Calls `visit(output_at, corners, rows, columns)` for each output, with its Neighbours, which
 /// `locate` finds, along the two axes.
 template <typename Locate, typename Visitor>
-void for_each_cell(const Operands& operands, const Resize& resize, Locate locate,
+void for_each_cell(const Operands& operands, const ResizeImage& resize, Locate locate,
                    const Visitor& visit) {
   const Shape& output = operands.output().shape;
-  const ResizeAxis y = axis_of(operands, 1, resize);
-  const ResizeAxis x = axis_of(operands, 2, resize);
+  const AxisMapping y = axis_of(operands, 1, resize);
+  const AxisMapping x = axis_of(operands, 2, resize);
   int64_t output_at = 0;
   for (int64_t row = 0; row < output[0] * y.output; ++row) {
     const auto rows = (y.*locate)(row % y.output);
@@ -98,7 +98,7 @@ void for_each_cell(const Operands& operands, const Resize& resize, Locate locate
 }
 
 template <typename T, typename Locate>
-void resize_bilinear(const EvalContext& context, const Resize& resize, Locate locate) {
+void resize_bilinear(const EvalContext& context, const ResizeImage& resize, Locate locate) {
   const T* input = context.in<T>(0);
   for_each_cell(context, resize, locate,
                 [&](int64_t at, const Corners& corners, const auto& rows, const auto& columns) {
@@ -108,7 +108,7 @@ void resize_bilinear(const EvalContext& context, const Resize& resize, Locate lo
                 });
 }
 
-void bound_bilinear(const BoundContext& context, const Resize& resize) {
+void bound_bilinear(const BoundContext& context, const ResizeImage& resize) {
   // Each axis rounds a weight, two products and a sum. At an edge the weights are as far out as 1.5
   // and -0.5, which doubles that axis's terms.
   constexpr double kBlendError = 8 * kUnitRoundoff;
@@ -129,7 +129,7 @@ void bound_bilinear(const BoundContext& context, const Resize& resize) {
         rounded_bound(larger(high, -low), inherited + shift * (high - low),
                       kBlendError * gain(rows.upper_weight) * gain(columns.upper_weight));
   };
-  for_each_cell(context, resize, &ResizeAxis::neighbours, bound_cell);
+  for_each_cell(context, resize, &AxisMapping::neighbours, bound_cell);
 }
 
 }  // namespace
@@ -140,19 +140,19 @@ int64_t round_position(double source, NearestRule rule) noexcept {
   return saturate<int64_t>(rule == NearestRule::floor ? std::floor(source) : std::ceil(source));
 }
 
-int64_t resized_extent(int64_t extent, float scale) {
-  const float scaled = static_cast<float>(extent) * scale;
+int64_t resized_dimension(int64_t dimension, float scale) {
+  const float scaled = static_cast<float>(dimension) * scale;
   if (!(scale > 0 && scaled < static_cast<float>(Shape::kMaxElements))) {
-    fail(ErrorCode::invalid_model, "an extent of {} cannot be scaled by {}", extent, scale);
+    fail(ErrorCode::invalid_model, "a dimension of {} cannot be scaled by {}", dimension, scale);
   }
   return static_cast<int64_t>(scaled);
 }
 
-ResizeAxis Resize::axis(const Shape& input, const Shape& output, int along) const noexcept {
+AxisMapping ResizeImage::axis(const Shape& input, const Shape& output, int along) const noexcept {
   return {input[along], output[along], sampling, rule, along == 1 ? height_scale : width_scale};
 }
 
-int64_t ResizeAxis::nearest(int64_t position) const noexcept {
+int64_t AxisMapping::nearest(int64_t position) const noexcept {
   if (rule) {
     const float source = divided_position(*this, *rule, position);
     return clamp_to_image(*this, round_position(source, rule->nearest));
@@ -162,7 +162,7 @@ int64_t ResizeAxis::nearest(int64_t position) const noexcept {
   return clamp_to_image(*this, static_cast<int64_t>(whole));
 }
 
-Neighbours<float> ResizeAxis::neighbours(int64_t position) const noexcept {
+Neighbours<float> AxisMapping::neighbours(int64_t position) const noexcept {
   const float centre = sampling == Sampling::half_pixel ? 0.5F : 0.0F;
   const float source =
       rule ? divided_position(*this, *rule, position) : scaled_position(*this, position) - centre;
@@ -171,7 +171,7 @@ Neighbours<float> ResizeAxis::neighbours(int64_t position) const noexcept {
   return {lower, upper, source - static_cast<float>(lower)};
 }
 
-Neighbours<int32_t> ResizeAxis::fixed_neighbours(int64_t position) const noexcept {
+Neighbours<int32_t> AxisMapping::fixed_neighbours(int64_t position) const noexcept {
   const Ratio ratio(*this);
   const int64_t step = divide_rounding(ratio.input * kFixedOne, ratio.output);
   const int64_t centre = sampling == Sampling::half_pixel ? step / 2 - kFixedOne / 2 : 0;
@@ -181,7 +181,7 @@ Neighbours<int32_t> ResizeAxis::fixed_neighbours(int64_t position) const noexcep
           static_cast<int32_t>(source % kFixedOne)};
 }
 
-void Resize::infer(InferContext& context) const {
+void ResizeImage::infer(InferContext& context) const {
   const bool is_scaled = rule && height_scale != 0;
   context.expect_operands(is_scaled ? 1 : 2);
   if (kind == ResizeKind::bilinear && rule) {
@@ -197,9 +197,10 @@ void Resize::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "the image has shape {} and must be [N, H, W, C], with pixels",
          to_string(image));
   }
-  const std::vector<int64_t> size = is_scaled ? std::vector{resized_extent(image[1], height_scale),
-                                                            resized_extent(image[2], width_scale)}
-                                              : context.known_integers(1);
+  const std::vector<int64_t> size = is_scaled
+                                        ? std::vector{resized_dimension(image[1], height_scale),
+                                                      resized_dimension(image[2], width_scale)}
+                                        : context.known_integers(1);
   if (size.size() != 2) {
     fail(ErrorCode::invalid_model, "its new size has {} values and must be a height and a width",
          size.size());
@@ -210,24 +211,24 @@ void Resize::infer(InferContext& context) const {
   context.output_shapes[0] = {image[0], size[0], size[1], image[3]};
 }
 
-Status Resize::evaluate(const EvalContext& context) const noexcept {
+Status ResizeImage::evaluate(const EvalContext& context) const noexcept {
   if (context.output().shape.element_count() == 0) return {};
   const DType dtype = context.output().dtype;
   if (kind == ResizeKind::nearest) {
     resize_nearest(context, *this, dtype_size(dtype));
   } else if (dtype == DType::int8) {
-    resize_bilinear<int8_t>(context, *this, &ResizeAxis::fixed_neighbours);
+    resize_bilinear<int8_t>(context, *this, &AxisMapping::fixed_neighbours);
   } else if (dtype == DType::int16) {
-    resize_bilinear<int16_t>(context, *this, &ResizeAxis::fixed_neighbours);
+    resize_bilinear<int16_t>(context, *this, &AxisMapping::fixed_neighbours);
   } else if (dtype == DType::uint8) {
-    resize_bilinear<uint8_t>(context, *this, &ResizeAxis::neighbours);
+    resize_bilinear<uint8_t>(context, *this, &AxisMapping::neighbours);
   } else {
-    resize_bilinear<float>(context, *this, &ResizeAxis::neighbours);
+    resize_bilinear<float>(context, *this, &AxisMapping::neighbours);
   }
   return {};
 }
 
-void Resize::bound(const BoundContext& context) const {
+void ResizeImage::bound(const BoundContext& context) const {
   const int64_t count = context.output().shape.element_count();
   if (count == 0) return;
   if (kind == ResizeKind::bilinear) return bound_bilinear(context, *this);

@@ -19,19 +19,20 @@ enum class NearestRule : uint8_t { ties_down, ties_up, floor, ceil };
 /// and then: an output position is divided by the scale, and then rounded by a rule of its own.
 struct SourceRule {
   NearestRule nearest = NearestRule::floor;
-  /// Whether the one position of an output of extent 1 comes from the source's first.
+  /// Whether the one position of an output of dimension 1 comes from the source's first.
   bool lone_at_origin = false;
 };
 
 /// The index that `rule` makes of a source position.
 int64_t round_position(double source, NearestRule rule) noexcept;
-/// floor(extent * scale), in float32. Throws unless the scale is positive and the result an extent.
-int64_t resized_extent(int64_t extent, float scale);
+/// floor(dimension * scale), in float32. Throws unless the scale is positive and the result a
+/// dimension.
+int64_t resized_dimension(int64_t dimension, float scale);
 
-struct ResizeAxis;
+struct AxisMapping;
 
 /// Inputs: image [N, H, W, C], the new height and width [2].
-struct Resize {
+struct ResizeImage {
   ResizeKind kind = ResizeKind::bilinear;
   Sampling sampling = Sampling::legacy;
   std::optional<SourceRule> rule;
@@ -41,7 +42,7 @@ struct Resize {
   float width_scale = 0;
 
   /// Along axis 1 or 2. A backend takes every source position from this.
-  ResizeAxis axis(const Shape& input, const Shape& output, int along) const noexcept;
+  AxisMapping axis(const Shape& input, const Shape& output, int along) const noexcept;
 
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
@@ -58,7 +59,7 @@ struct Neighbours {
 };
 
 /// Where the output positions along one axis of a resize come from.
-struct ResizeAxis {
+struct AxisMapping {
   /// A weight of 1 in fixed_neighbours().
   static constexpr int32_t kFixedOne = 1 << 10;
 
@@ -97,7 +98,7 @@ inline uint8_t interpolate(uint8_t top_left, uint8_t top_right, uint8_t bottom_l
 template <std::signed_integral T>
 T interpolate(T top_left, T top_right, T bottom_left, T bottom_right, int32_t down,
               int32_t right) noexcept {
-  constexpr int64_t kOne = ResizeAxis::kFixedOne;
+  constexpr int64_t kOne = AxisMapping::kFixedOne;
   const int64_t top = top_left * (kOne - right) + int64_t{top_right} * right;
   const int64_t bottom = bottom_left * (kOne - right) + int64_t{bottom_right} * right;
   return static_cast<T>(divide_rounding(top * (kOne - down) + bottom * down, kOne * kOne));

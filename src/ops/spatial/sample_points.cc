@@ -52,14 +52,14 @@ double fold_inside(const GridSample& op, double position, double last) noexcept 
   return std::clamp(position, 0.0, last);
 }
 
-Taps grid_taps(const GridSample& op, float coordinate, int64_t extent) noexcept {
-  const auto length = static_cast<float>(extent);
+Taps grid_taps(const GridSample& op, float coordinate, int64_t dimension) noexcept {
+  const auto length = static_cast<float>(dimension);
   float exact = coordinate;
   if (op.units == GridUnits::edges) exact = ((coordinate + 1) * length - 1) / 2;
   if (op.units == GridUnits::centres) exact = (coordinate + 1) / 2 * (length - 1);
   Taps taps;
-  if (std::isnan(exact) || extent == 0) return taps;
-  const auto last = static_cast<double>(extent - 1);
+  if (std::isnan(exact) || dimension == 0) return taps;
+  const auto last = static_cast<double>(dimension - 1);
   const auto add = [&](double index, double weight) {
     index = fold_inside(op, index, last);
     if (index >= 0 && index <= last) taps.add(static_cast<int64_t>(index), weight);
@@ -105,8 +105,8 @@ void sample_grid(const GridSample& op, const EvalContext& context, const float* 
 /// One axis of a region, cut into bins.
 class Bins {
  public:
-  Bins(const RoiAlign& op, float from, float to, int64_t count, int64_t extent) noexcept
-      : start_(from * op.scale - (op.half_pixel ? 0.5F : 0.0F)), extent_(extent) {
+  Bins(const RoiAlign& op, float from, float to, int64_t count, int64_t dimension) noexcept
+      : start_(from * op.scale - (op.half_pixel ? 0.5F : 0.0F)), dimension_(dimension) {
     const float length = (to - from) * op.scale;
     width_ = (op.half_pixel ? length : std::max(length, 1.0F)) / static_cast<float>(count);
     samples = op.samples > 0 ? op.samples : std::max(saturate<int32_t>(std::ceil(width_)), 0);
@@ -114,19 +114,20 @@ class Bins {
 
   /// Sampling such a region once per pixel would be nearly all waste, and could take hours.
   bool dwarfs_image(const RoiAlign& op, int64_t count) const noexcept {
-    return op.samples <= 0 && samples * count > 16 * (extent_ + count);
+    return op.samples <= 0 && samples * count > 16 * (dimension_ + count);
   }
 
   Taps taps(int64_t bin, int64_t sample) const noexcept {
     const double offset = (static_cast<double>(sample) + 0.5) / static_cast<double>(samples);
     const double position = start_ + (static_cast<double>(bin) + offset) * width_;
     Taps taps;
-    if (!(position >= -1 && position <= static_cast<double>(extent_)) || extent_ == 0) return taps;
-    const double inside = std::clamp(position, 0.0, static_cast<double>(extent_ - 1));
+    if (!(position >= -1 && position <= static_cast<double>(dimension_)) || dimension_ == 0)
+      return taps;
+    const double inside = std::clamp(position, 0.0, static_cast<double>(dimension_ - 1));
     const auto below = static_cast<int64_t>(inside);
     const double fraction = inside - static_cast<double>(below);
     taps.add(below, 1 - fraction);
-    taps.add(std::min(below + 1, extent_ - 1), fraction);
+    taps.add(std::min(below + 1, dimension_ - 1), fraction);
     return taps;
   }
 
@@ -135,7 +136,7 @@ class Bins {
  private:
   float start_;
   float width_ = 0;
-  int64_t extent_;
+  int64_t dimension_;
 };
 
 Blend pool_bin(const RoiAlign& op, const EvalContext& context, const float* errors, int64_t plane,
@@ -204,9 +205,9 @@ void GridSample::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "the grid {} does not list positions in the input {}",
          to_string(grid), to_string(input));
   }
-  Index extents = {input[0], input[1]};
-  for (int axis = 1; axis + 1 < grid.rank(); ++axis) extents.push_back(grid[axis]);
-  context.output_shapes[0] = Shape(extents);
+  Index dimensions = {input[0], input[1]};
+  for (int axis = 1; axis + 1 < grid.rank(); ++axis) dimensions.push_back(grid[axis]);
+  context.output_shapes[0] = Shape(dimensions);
 }
 
 Status GridSample::evaluate(const EvalContext& context) const noexcept {
@@ -222,9 +223,9 @@ void GridSample::bound(const BoundContext& context) const {
   const auto bound_one = [&](int64_t at, int64_t point, const Blend& blend) {
     double shift = 0;
     for (int i = 0; i < count; ++i) {
-      const int64_t extent = input[input.rank() - 1 - i];
-      const double per_unit = units == GridUnits::indices ? 1 : static_cast<double>(extent) / 2;
-      shift += position_error(extent) + per_unit * context.input_error(1, point * count + i);
+      const int64_t dimension = input[input.rank() - 1 - i];
+      const double per_unit = units == GridUnits::indices ? 1 : static_cast<double>(dimension) / 2;
+      shift += position_error(dimension) + per_unit * context.input_error(1, point * count + i);
     }
     context.output_errors[0][at] = blend.bound(context, shift);
   };

@@ -19,7 +19,7 @@ void for_each_covering_window(const WindowAxis& axis, int64_t target, const Visi
   const int64_t last = std::min(axis.output - 1, padded / axis.stride);
   for (int64_t position = last; position >= 0; --position) {
     const int64_t distance = padded - position * axis.stride;
-    if (distance >= axis.extent()) break;
+    if (distance >= axis.dilated_kernel()) break;
     if (distance % axis.dilation == 0) visit(distance / axis.dilation, position);
   }
 }
@@ -50,21 +50,21 @@ auto walk(const TransposeConv& conv, const Operands& operands) {
 }
 
 int64_t most_covering_windows(const WindowAxis& axis) {
-  return std::min(axis.kernel, divide_up(axis.extent(), axis.stride));
+  return std::min(axis.kernel, divide_up(axis.dilated_kernel(), axis.stride));
 }
 
-int64_t spread_extent(int64_t input, int64_t stride, int64_t tail) {
+int64_t spread_dimension(int64_t input, int64_t stride, int64_t tail) {
   const std::optional<int64_t> last = checked_multiply(input - 1, stride);
-  const std::optional<int64_t> extent = last ? checked_add(*last, tail) : std::nullopt;
-  if (!extent) fail(ErrorCode::invalid_model, "its stride of {} is too large", stride);
-  return *extent;
+  const std::optional<int64_t> dimension = last ? checked_add(*last, tail) : std::nullopt;
+  if (!dimension) fail(ErrorCode::invalid_model, "its stride of {} is too large", stride);
+  return *dimension;
 }
 
 Shape output_shape(const TransposeConv& conv, const InferContext& context) {
   if (!conv.tail) return Shape(context.known_integers(kOutputShape));
   const Shape& image = context.input(0).shape;
-  return {image[0], spread_extent(image[1], conv.window.stride.height, conv.tail->height),
-          spread_extent(image[2], conv.window.stride.width, conv.tail->width),
+  return {image[0], spread_dimension(image[1], conv.window.stride.height, conv.tail->height),
+          spread_dimension(image[2], conv.window.stride.width, conv.tail->width),
           context.input(1).shape[0]};
 }
 

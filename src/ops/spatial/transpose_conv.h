@@ -19,7 +19,7 @@ struct TransposeConv {
   Rounding rounding = Rounding::twice;
   /// Whether the sums of an int16 input have 64 bits, or wrap at 32.
   bool wide_sums = true;
-  /// When set, input 2 is left out, and along each axis the output's extent is
+  /// When set, input 2 is left out, and along each axis the output's dimension is
   /// (the image's - 1) * stride + tail.
   std::optional<Size2d> tail;
 

@@ -114,10 +114,10 @@ void MaxUnpool::infer(InferContext& context) const {
   if (places.shape != small) fail(ErrorCode::invalid_model, "its inputs must have one shape");
   // A window may be larger than the pooled image, as it may be for SAME padding.
   check_window({window.stride, window.dilation, Padding::same}, size, small);
-  const auto unpooled = [&](int64_t extent, int64_t kernel, int64_t stride) {
-    const int64_t strides = movement::scaled_extent(extent, stride);
-    if (places.dtype == DType::float32) return movement::scaled_extent(extent, kernel);
-    return window.padding == Padding::same || extent == 0 ? strides : strides - stride + kernel;
+  const auto unpooled = [&](int64_t dimension, int64_t kernel, int64_t stride) {
+    const int64_t strides = movement::scaled_dimension(dimension, stride);
+    if (places.dtype == DType::float32) return movement::scaled_dimension(dimension, kernel);
+    return window.padding == Padding::same || dimension == 0 ? strides : strides - stride + kernel;
   };
   context.output_shapes[0] = {small[0], unpooled(small[1], size.height, window.stride.height),
                               unpooled(small[2], size.width, window.stride.width), small[3]};

@@ -10,7 +10,7 @@ namespace {
 /// Kernels may copy an image with its padding.
 constexpr double kMostPaddedElements = 0x1p30;
 
-int64_t padded_extent(const WindowAxis& axis) noexcept {
+int64_t padded_dimension(const WindowAxis& axis) noexcept {
   return axis.pad_before + axis.input + axis.pad_after;
 }
 
@@ -28,24 +28,26 @@ void validate_axis(std::string_view name, const WindowAxis& axis, const Window& 
     fail(ErrorCode::invalid_model, "its padding along the {} is {}", name, axis.pad_before);
   }
   const int64_t overhang = window.rounds_up && axis.input > 0 ? axis.stride - 1 : 0;
-  if (window.padding == Padding::valid && axis.extent() > padded_extent(axis) + overhang) {
+  if (window.padding == Padding::valid &&
+      axis.dilated_kernel() > padded_dimension(axis) + overhang) {
     fail(ErrorCode::invalid_model,
-         "its window spans a {0} of {1} and the {2}image's {0} is only {3}", name, axis.extent(),
-         padded_extent(axis) == axis.input ? "" : "padded ", padded_extent(axis));
+         "its window spans a {0} of {1} and the {2}image's {0} is only {3}", name,
+         axis.dilated_kernel(), padded_dimension(axis) == axis.input ? "" : "padded ",
+         padded_dimension(axis));
   }
 }
 
 WindowAxis place_axis(WindowAxis axis, const Window& window) {
   if (window.padding == Padding::same) {
     axis.output = divide_up(axis.input, axis.stride);
-    const int64_t reach = (axis.output - 1) * axis.stride + axis.extent();
+    const int64_t reach = (axis.output - 1) * axis.stride + axis.dilated_kernel();
     const int64_t total = std::max<int64_t>(reach - axis.input, 0);
     axis.pad_before = window.pads_first ? total - total / 2 : total / 2;
     axis.pad_after = total - axis.pad_before;
     return axis;
   }
   const int64_t overhang = window.rounds_up ? axis.stride - 1 : 0;
-  axis.output = (padded_extent(axis) + overhang - axis.extent()) / axis.stride + 1;
+  axis.output = (padded_dimension(axis) + overhang - axis.dilated_kernel()) / axis.stride + 1;
   if (window.rounds_up && axis.source(axis.output - 1, 0) >= axis.input) --axis.output;
   return axis;
 }
@@ -68,11 +70,11 @@ void Window::validate(const Shape& image, int64_t kernel_height, int64_t kernel_
   validate_axis("height", y, *this);
   validate_axis("width", x, *this);
   if (rows == Margins{} && columns == Margins{}) return;
-  const double elements = static_cast<double>(image[0]) * static_cast<double>(padded_extent(y)) *
-                          static_cast<double>(padded_extent(x)) * static_cast<double>(image[3]);
+  const double elements = static_cast<double>(image[0]) * static_cast<double>(padded_dimension(y)) *
+                          static_cast<double>(padded_dimension(x)) * static_cast<double>(image[3]);
   if (elements > kMostPaddedElements) {
     fail(ErrorCode::invalid_model, "padded to {}x{}, its image is over the limit of 2^30 values",
-         padded_extent(y), padded_extent(x));
+         padded_dimension(y), padded_dimension(x));
   }
 }
 

@@ -36,11 +36,11 @@ struct WindowAxis {
     return source_position >= 0 && source_position < input;
   }
   /// The distance from a window's first tap to past its last.
-  int64_t extent() const noexcept { return (kernel - 1) * dilation + 1; }
+  int64_t dilated_kernel() const noexcept { return (kernel - 1) * dilation + 1; }
   /// The taps of the window of output `position` that are not in the padding.
   TapRange taps_inside(int64_t position) const noexcept {
     const int64_t origin = source(position, 0);
-    if (origin >= 0 && origin + extent() <= input) return {0, kernel};
+    if (origin >= 0 && origin + dilated_kernel() <= input) return {0, kernel};
     const int64_t first = origin < 0 ? divide_up(-origin, dilation) : 0;
     const int64_t last = std::min(kernel, divide_up(input - origin, dilation));
     return {first, std::max(first, last)};

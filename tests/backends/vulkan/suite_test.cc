@@ -47,7 +47,7 @@ bool belongs_on_the_gpu(const Graph& graph, const Node& node) {
       graph.info(node.inputs[1]).dtype != output.dtype) {
     return false;
   }
-  if (floats && node.op.is<BatchMatMul, Softmax, Resize, Concat>()) return true;
+  if (floats && node.op.is<BatchMatMul, Softmax, ResizeImage, Concat>()) return true;
   return node.op.is<Conv, DepthwiseConv, TransposeConv, FullyConnected, Pool, Transpose, Pad,
                     StridedSlice>() &&
          std::ranges::none_of(std::span(node.inputs).subspan(1),

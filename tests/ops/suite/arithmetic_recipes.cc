@@ -99,13 +99,13 @@ void batch_matmul(Draft& d) {
   const Shape batches{d.integer(1, 3), d.integer(1, 3)};
   const int depth = d.channels();
   const auto matrices = [&](int64_t count, bool depth_first) {
-    Index extents;
+    Index dimensions;
     for (int axis = d.integer(0, 2); axis < 2; ++axis) {
-      extents.push_back(d.one_in(3) ? 1 : batches[axis]);
+      dimensions.push_back(d.one_in(3) ? 1 : batches[axis]);
     }
-    extents.push_back(depth_first ? depth : count);
-    extents.push_back(depth_first ? count : depth);
-    return Shape(extents);
+    dimensions.push_back(depth_first ? depth : count);
+    dimensions.push_back(depth_first ? count : depth);
+    return Shape(dimensions);
   };
   const TensorId left = d.input(matrices(d.integer(1, 20), op.transpose_left));
   const TensorId right = d.input_or_constant(d.values(matrices(d.channels(), !op.transpose_right)));
@@ -136,11 +136,11 @@ void resize_any(Draft& d, ops::ResizeKind kind) {
 /// The shape itself, or one that broadcasts to it.
 Shape broadcast_source(Draft& d, const Shape& shape) {
   if (d.one_in(3)) return shape;
-  Index extents;
+  Index dimensions;
   for (int axis = d.one_in(2) ? 0 : d.integer(0, shape.rank()); axis < shape.rank(); ++axis) {
-    extents.push_back(d.one_in(2) ? 1 : shape[axis]);
+    dimensions.push_back(d.one_in(2) ? 1 : shape[axis]);
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 Shape elementwise_shape(Draft& d) {
@@ -166,10 +166,10 @@ void binary_through_floats(Draft& d) {
   using enum BinaryKind;
   const Shape shape = elementwise_shape(d);
   const bool has_ties = d.one_in(2);
-  const auto info = [&](const Shape& extents, float scale) {
+  const auto info = [&](const Shape& dimensions, float scale) {
     Quantization steps = d.any_quantization(d.dtype());
     if (has_ties) steps.scales = {scale};
-    return TensorInfo{d.dtype(), extents, steps};
+    return TensorInfo{d.dtype(), dimensions, steps};
   };
   std::vector<TensorId> inputs = {d.input(d.values(info(shape, 0.25F)))};
   inputs.push_back(d.input_or_constant(d.values(info(broadcast_source(d, shape), 0.125F))));

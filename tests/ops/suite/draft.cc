@@ -42,11 +42,11 @@ Shape Draft::image_shape(int channel_count) {
 
 Shape Draft::any_shape(int min_rank, int max_rank) {
   const int rank = integer(min_rank, max_rank);
-  Index extents;
+  Index dimensions;
   for (int axis = 0; axis < rank; ++axis) {
-    extents.push_back(axis == rank - 1 ? channels() : integer(1, rank > 4 ? 3 : 7));
+    dimensions.push_back(axis == rank - 1 ? channels() : integer(1, rank > 4 ? 3 : 7));
   }
-  return Shape(extents);
+  return Shape(dimensions);
 }
 
 Quantization Draft::any_quantization(DType dtype) {

@@ -134,14 +134,14 @@ TensorId softmax(Draft& draft, TensorId x) {
 
 TensorId resize(Draft& draft, TensorId image, ops::ResizeKind kind, int64_t height, int64_t width) {
   using enum Sampling;
-  const ops::Resize op{kind, draft.pick({legacy, align_corners, half_pixel})};
+  const ops::ResizeImage op{kind, draft.pick({legacy, align_corners, half_pixel})};
   return draft.add_alike(
       fmt::format("resize {} sampling {}", static_cast<int>(kind), static_cast<int>(op.sampling)),
       op, {image, draft.integers({height, width})});
 }
 
-TensorId reshape(Draft& draft, TensorId x, const Index& extents) {
-  return draft.add_alike("reshape", ops::Reshape{}, {x, draft.integers(extents)});
+TensorId reshape(Draft& draft, TensorId x, const Index& dimensions) {
+  return draft.add_alike("reshape", ops::Reshape{}, {x, draft.integers(dimensions)});
 }
 
 TensorId transpose(Draft& draft, TensorId x, const Index& permutation) {

@@ -37,7 +37,7 @@ TensorId binary(Draft& draft, TensorId a, TensorId b, ops::BinaryKind kind,
 TensorId reduce(Draft& draft, TensorId x, ops::ReduceKind kind, const Index& axes, bool keep_dims);
 TensorId softmax(Draft& draft, TensorId x);
 TensorId resize(Draft& draft, TensorId image, ops::ResizeKind kind, int64_t height, int64_t width);
-TensorId reshape(Draft& draft, TensorId x, const Index& extents);
+TensorId reshape(Draft& draft, TensorId x, const Index& dimensions);
 TensorId transpose(Draft& draft, TensorId x, const Index& permutation);
 /// A float32 scalar constant.
 TensorId number(Draft& draft, double value);

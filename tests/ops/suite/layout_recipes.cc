@@ -80,14 +80,14 @@ void volume_convolution(Draft& d) {
 }
 
 void volume_pool(Draft& d) {
-  ops::VolumePool op{.kind = d.pick({ops::VolumePoolKind::max, ops::VolumePoolKind::average}),
-                     .padding = d.pick({Padding::same, Padding::valid, Padding::valid}),
-                     .pads_first = d.one_in(2),
-                     .counts_padding = d.one_in(4)};
+  ops::PoolNd op{.kind = d.pick({ops::PoolNdKind::max, ops::PoolNdKind::average}),
+                 .padding = d.pick({Padding::same, Padding::valid, Padding::valid}),
+                 .pads_first = d.one_in(2),
+                 .counts_padding = d.one_in(4)};
   const bool is_valid = op.padding == Padding::valid;
   op.rounds_up = is_valid && d.one_in(2);
   while (op.axes.size() < 3) {
-    ops::VolumePool::Axis& axis = op.axes.emplace_back();
+    ops::PoolNd::Axis& axis = op.axes.emplace_back();
     axis.size = d.integer(1, 3);
     axis.stride = d.integer(1, 3);
     if (is_valid) axis.margins = {d.integer(0, axis.size - 1), d.integer(0, axis.size - 1)};
@@ -104,20 +104,20 @@ Index any_order(Draft& d, int rank) {
   return order;
 }
 
-/// Joins two neighbouring axes, cuts one in two, or adds one of extent 1.
+/// Joins two neighbouring axes, cuts one in two, or adds one of dimension 1.
 TensorId regroup(Draft& d, TensorId x) {
   const Shape shape = d.shape(x);
-  std::vector<int64_t> extents(shape.begin(), shape.end());
-  const auto at = extents.begin() + d.integer(0, shape.rank() - 1);
-  if (shape.rank() > 2 && at + 1 != extents.end() && d.one_in(2)) {
+  std::vector<int64_t> dimensions(shape.begin(), shape.end());
+  const auto at = dimensions.begin() + d.integer(0, shape.rank() - 1);
+  if (shape.rank() > 2 && at + 1 != dimensions.end() && d.one_in(2)) {
     at[1] *= at[0];
-    extents.erase(at);
+    dimensions.erase(at);
   } else if (shape.rank() < 6) {
     const int64_t factor = *at % 2 == 0 ? 2 : 1;
     *at /= factor;
-    extents.insert(at, factor);
+    dimensions.insert(at, factor);
   }
-  return reshape(d, x, Index(extents));
+  return reshape(d, x, Index(dimensions));
 }
 
 TensorId every_other(Draft& d, TensorId x, int axis) {
@@ -137,9 +137,9 @@ TensorId any_step(Draft& d, TensorId x) {
     case 0:
       return unary(d, x, ops::UnaryKind::abs);
     case 1: {
-      Index extents = shape.extents();
-      extents[axis] = 1;
-      const Shape other(std::span(extents.begin() + d.integer(0, axis), extents.end()));
+      Index dimensions = shape.extents();
+      dimensions[axis] = 1;
+      const Shape other(std::span(dimensions.begin() + d.integer(0, axis), dimensions.end()));
       return binary(d, x, d.input_or_constant(d.values(other)), add);
     }
     case 2:

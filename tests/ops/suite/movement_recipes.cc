@@ -76,8 +76,8 @@ void shape_chain(Draft& d) {
   const TensorId x = d.input(d.any_shape(2, 4));
   const TensorId shape = d.add("shape", ops::ShapeOf{}, {x}, {{DType::int32}})[0];
   const TensorId first = d.add_alike("gather", ops::Gather{}, {shape, d.integers({0})});
-  const TensorId extents = d.add_alike("concat", ops::Concat{}, {first, d.integers({-1})});
-  d.add_alike("reshape", ops::Reshape{}, {x, extents});
+  const TensorId dimensions = d.add_alike("concat", ops::Concat{}, {first, d.integers({-1})});
+  d.add_alike("reshape", ops::Reshape{}, {x, dimensions});
 }
 
 void slice(Draft& d) {
@@ -86,12 +86,12 @@ void slice(Draft& d) {
   const bool computed_begin = d.one_in(4);
   Index begin;
   Index size;
-  for (const int64_t extent : shape) {
+  for (const int64_t dimension : shape) {
     const bool whole = d.one_in(2);
-    const int first = whole ? 0 : below(d, extent);
-    const int64_t count = whole ? extent : 1 + below(d, extent - first);
+    const int first = whole ? 0 : below(d, dimension);
+    const int64_t count = whole ? dimension : 1 + below(d, dimension - first);
     begin.push_back(first);
-    size.push_back(first + count == extent && !computed_begin ? -1 : count);
+    size.push_back(first + count == dimension && !computed_begin ? -1 : count);
   }
   const DType dtype = any_index_type(d);
   TensorId start = d.integers(begin, dtype);
@@ -108,13 +108,13 @@ void strided_slice(Draft& d) {
   Index end;
   Index strides;
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    const auto extent = static_cast<int>(shape[axis]);
+    const auto dimension = static_cast<int>(shape[axis]);
     const int stride = d.pick({1, 1, 1, 2, 3, -1, -2});
-    const int low = below(d, extent);
-    const int high = d.integer(low, extent + 1);
+    const int low = below(d, dimension);
+    const int high = d.integer(low, dimension + 1);
     const bool shrinks = stride == 1 && d.one_in(4);
-    begin.push_back(stride > 0 ? either_way(d, low, extent) : high);
-    end.push_back(stride > 0 ? high + 1 : low - extent - 1);
+    begin.push_back(stride > 0 ? either_way(d, low, dimension) : high);
+    end.push_back(stride > 0 ? high + 1 : low - dimension - 1);
     strides.push_back(stride);
     op.shrink_axis_mask |= uint32_t{shrinks} << axis;
     op.begin_mask |= uint32_t{d.one_in(3)} << axis;
@@ -149,12 +149,12 @@ void gather(Draft& d) {
   const TensorId x = any_data(d, shape);
   const int axis = below(d, shape.rank());
   const int batch_dims = d.integer(0, axis);
-  Index extents(std::span(shape.begin(), static_cast<size_t>(batch_dims)));
-  for (int i = d.integer(0, 2); i > 0; --i) extents.push_back(d.integer(1, 4));
+  Index dimensions(std::span(shape.begin(), static_cast<size_t>(batch_dims)));
+  for (int i = d.integer(0, 2); i > 0; --i) dimensions.push_back(d.integer(1, 4));
   const auto draw = [&](const Index&) { return below(d, shape[axis]); };
   const TensorId indices =
-      d.input_or_constant(d.one_in(2) ? Tensor::generate<int32_t>(Shape(extents), draw)
-                                      : Tensor::generate<int64_t>(Shape(extents), draw));
+      d.input_or_constant(d.one_in(2) ? Tensor::generate<int32_t>(Shape(dimensions), draw)
+                                      : Tensor::generate<int64_t>(Shape(dimensions), draw));
   d.add_alike(fmt::format("gather {} {}", axis, batch_dims),
               ops::Gather{either_way(d, axis, shape.rank()), batch_dims}, {x, indices});
 }
@@ -162,10 +162,10 @@ void gather(Draft& d) {
 void gather_nd(Draft& d) {
   const Shape shape = d.any_shape(1, 4);
   const TensorId x = any_data(d, shape);
-  const Shape extents{d.integer(1, 3), d.integer(1, 5), d.integer(1, shape.rank())};
+  const Shape dimensions{d.integer(1, 3), d.integer(1, 5), d.integer(1, shape.rank())};
   const auto draw = [&](const Index& at) { return below(d, shape[static_cast<int>(at[2])]); };
   d.add_alike("gather nd", ops::GatherNd{},
-              {x, d.input_or_constant(Tensor::generate<int32_t>(extents, draw))});
+              {x, d.input_or_constant(Tensor::generate<int32_t>(dimensions, draw))});
 }
 
 }  // namespace

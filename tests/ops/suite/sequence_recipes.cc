@@ -139,9 +139,9 @@ void written_out_hard_swish(Draft& d) {
 
 void lstm(Draft& d, bool is_hybrid) {
   using ops::GatePart;
-  using ops::Recurrent;
+  using ops::RecurrentLayer;
   using enum ops::Directions;
-  const Recurrent layer{
+  const RecurrentLayer layer{
       .layout = d.pick({ops::SequenceLayout::time_major, ops::SequenceLayout::batch_major}),
       .directions = d.pick({forward, both_separate, both_merged}),
       .input_range = d.pick({ops::InputRange::symmetric, ops::InputRange::asymmetric}),
@@ -160,30 +160,30 @@ void lstm(Draft& d, bool is_hybrid) {
     const auto scale = Quantization::per_tensor(static_cast<float>(d.real(0.0005, 0.002)), 0);
     return d.constant(d.values({DType::int8, {cells, columns}, scale}));
   };
-  std::vector<TensorId> inputs(layer.direction_count() * Recurrent::kSlots, TensorId::none);
-  for (size_t first = 0; first < inputs.size(); first += Recurrent::kSlots) {
+  std::vector<TensorId> inputs(layer.direction_count() * RecurrentLayer::kSlots, TensorId::none);
+  for (size_t first = 0; first < inputs.size(); first += RecurrentLayer::kSlots) {
     const std::span own = std::span(inputs).subspan(first);
-    own[Recurrent::kInput] = x;
-    own[Recurrent::kHiddenState] = d.input({batch, cells});
-    own[Recurrent::kCellState] = d.input({batch, cells});
+    own[RecurrentLayer::kInput] = x;
+    own[RecurrentLayer::kHiddenState] = d.input({batch, cells});
+    own[RecurrentLayer::kCellState] = d.input({batch, cells});
     for (const ops::Gate gate : ops::kGates) {
-      own[Recurrent::slot(gate, GatePart::input_weights)] = matrix(width);
-      own[Recurrent::slot(gate, GatePart::recurrent_weights)] = matrix(cells);
-      own[Recurrent::slot(gate, GatePart::bias)] = d.constant(d.values(Shape{cells}));
+      own[RecurrentLayer::slot(gate, GatePart::input_weights)] = matrix(width);
+      own[RecurrentLayer::slot(gate, GatePart::recurrent_weights)] = matrix(cells);
+      own[RecurrentLayer::slot(gate, GatePart::bias)] = d.constant(d.values(Shape{cells}));
     }
   }
   d.add("lstm", layer, inputs,
         std::vector<TensorInfo>(layer.result_count() + 2 * layer.direction_count()));
 }
 
-void recurrence(Draft& d, ops::RecurrenceKind kind) {
-  using ops::Recurrence;
+void recurrence(Draft& d, ops::ScanCellKind kind) {
+  using ops::RecurrentScan;
   using enum ops::GateFunctionKind;
-  const bool is_lstm = kind == ops::RecurrenceKind::lstm;
-  Recurrence rule{.kind = kind,
-                  .reverses = d.one_in(2),
-                  .clip = d.pick({0.0F, 0.0F, 0.7F}),
-                  .couples_gates = is_lstm && d.one_in(3)};
+  const bool is_lstm = kind == ops::ScanCellKind::lstm;
+  RecurrentScan rule{.kind = kind,
+                     .reverses = d.one_in(2),
+                     .clip = d.pick({0.0F, 0.0F, 0.7F}),
+                     .couples_gates = is_lstm && d.one_in(3)};
   if (d.one_in(3)) rule.functions[d.integer(0, 2)] = {d.pick({logistic, tanh, relu})};
   // Workers share the products of a wide cell, whose bound grows too fast for many steps.
   const bool is_wide = d.one_in(4);
@@ -191,29 +191,29 @@ void recurrence(Draft& d, ops::RecurrenceKind kind) {
   const int batch = d.pick({1, 1, 2, 6, 7});
   const int cells = is_wide ? d.integer(200, 230) : d.integer(1, 21);
   const int64_t sums = gate_count(kind) * cells;
-  std::vector<TensorId> inputs(Recurrence::kResetBias + 1, TensorId::none);
-  inputs[Recurrence::kSums] = d.input({steps, batch, sums});
-  inputs[Recurrence::kWeights] = d.weights({sums, cells}, 0);
-  inputs[Recurrence::kHiddenState] = d.input({batch, cells});
-  if (is_lstm) inputs[Recurrence::kCellState] = d.input({batch, cells});
-  if (is_lstm && d.one_in(2)) inputs[Recurrence::kPeepholes] = d.input({3 * cells});
-  if (kind == ops::RecurrenceKind::gru && d.one_in(2)) {
-    inputs[Recurrence::kResetBias] = d.input({cells});
+  std::vector<TensorId> inputs(RecurrentScan::kResetBias + 1, TensorId::none);
+  inputs[RecurrentScan::kSums] = d.input({steps, batch, sums});
+  inputs[RecurrentScan::kWeights] = d.weights({sums, cells}, 0);
+  inputs[RecurrentScan::kHiddenState] = d.input({batch, cells});
+  if (is_lstm) inputs[RecurrentScan::kCellState] = d.input({batch, cells});
+  if (is_lstm && d.one_in(2)) inputs[RecurrentScan::kPeepholes] = d.input({3 * cells});
+  if (kind == ops::ScanCellKind::gru && d.one_in(2)) {
+    inputs[RecurrentScan::kResetBias] = d.input({cells});
   }
   if (d.one_in(2)) {
     Index lengths;
     while (lengths.rank() < batch) lengths.push_back(d.integer(0, steps));
-    inputs[Recurrence::kLengths] = d.integers(lengths, d.pick({DType::int32, DType::int64}));
+    inputs[RecurrentScan::kLengths] = d.integers(lengths, d.pick({DType::int32, DType::int64}));
   }
   d.add("recurrence", rule, inputs, std::vector<TensorInfo>(is_lstm ? 3 : 2));
 }
 
 void fourier(Draft& d) {
   const Index lengths{1 << d.integer(0, 4), 1 << d.integer(0, 7)};
-  const auto extent = [&](int axis) {
+  const auto dimension = [&](int axis) {
     return d.one_in(2) ? lengths[axis] : d.integer(1, static_cast<int>(lengths[axis]) + 3);
   };
-  const TensorId x = d.input({d.integer(1, 19), extent(0), extent(1)});
+  const TensorId x = d.input({d.integer(1, 19), dimension(0), dimension(1)});
   const TensorId spectrum =
       d.add("fft", ops::RealFft2d{}, {x, d.integers(lengths)}, {{DType::complex64}})[0];
   for (const auto part : {ops::ComplexPartKind::real, ops::ComplexPartKind::imaginary}) {
@@ -240,9 +240,9 @@ std::vector<Recipe> sequence_recipes() {
        }},
       {"lstm", {real}, [](Draft& d) { lstm(d, false); }},
       {"hybrid_lstm", {real}, [](Draft& d) { lstm(d, true); }},
-      {"simple_recurrence", {real}, [](Draft& d) { recurrence(d, ops::RecurrenceKind::simple); }},
-      {"gru", {real}, [](Draft& d) { recurrence(d, ops::RecurrenceKind::gru); }},
-      {"general_lstm", {real}, [](Draft& d) { recurrence(d, ops::RecurrenceKind::lstm); }},
+      {"simple_recurrence", {real}, [](Draft& d) { recurrence(d, ops::ScanCellKind::simple); }},
+      {"gru", {real}, [](Draft& d) { recurrence(d, ops::ScanCellKind::gru); }},
+      {"general_lstm", {real}, [](Draft& d) { recurrence(d, ops::ScanCellKind::lstm); }},
       {"fourier", {real}, fourier},
   };
 }

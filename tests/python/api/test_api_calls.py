@@ -140,7 +140,7 @@ def test_inputs_go_by_position_or_name_and_outputs_in_the_signatures_order() -> 
         assert_array_equal(execution.output(name), expected)
 
 
-def test_free_axes_take_any_extent_in_any_order() -> None:
+def test_free_axes_take_any_dimension_in_any_order() -> None:
     program = ferrule.load(support.affine(free_rows=True)).compile()
     for rows in (2, 5, 2, 2, 1, 0, 2):
         x = np.arange(rows * 3, dtype=np.float32).reshape(rows, 3)

@@ -43,7 +43,7 @@ def smallest_cases(operator: str) -> list[Case]:
 
 
 def without_weights(model: schema.ModelT) -> schema.ModelT:
-    """Weights become inputs, whose extents can change without a buffer to contradict them."""
+    """Weights become inputs, whose dimensions can change without a buffer to contradict them."""
     model = copy.deepcopy(model)
     graph = model.subgraphs[0]
     for index, tensor in enumerate(graph.tensors):

@@ -31,9 +31,9 @@ struct Pattern {
   NodeId second_product = NodeId::none;
 };
 
-Matrices broadcast_to(const Lowering& lowering, TensorId tensor, const Shape& scores) {
+Matrices broadcast_to(const StepBuilder& builder, TensorId tensor, const Shape& scores) {
   const int rank = scores.rank();
-  const Index strides = ops::broadcast_strides(lowering.info(tensor).shape.extents(), rank);
+  const Index strides = ops::broadcast_strides(builder.info(tensor).shape.extents(), rank);
   return {.tensor = tensor,
           .batches = Index(std::span(scores.begin(), scores.end() - 2)),
           .batch_strides = Index(std::span(strides.begin(), strides.end() - 2)),
@@ -41,30 +41,30 @@ Matrices broadcast_to(const Lowering& lowering, TensorId tensor, const Shape& sc
           .depth_stride = strides[rank - 1]};
 }
 
-std::optional<Pattern> match(const Lowering& lowering, NodeId first_product) {
-  TensorId scores = lowering.node(first_product).outputs[0];
-  const Shape& shape = lowering.info(scores).shape;
-  if (lowering.info(scores).dtype != DType::float32) return {};
+std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
+  TensorId scores = builder.node(first_product).outputs[0];
+  const Shape& shape = builder.info(scores).shape;
+  if (builder.info(scores).dtype != DType::float32) return {};
   Pattern pattern;
-  NodeId id = lowering.sole_reader(scores);
-  for (; id != NodeId::none; id = lowering.sole_reader(scores)) {
-    const Node& node = lowering.node(id);
-    std::optional<BinaryMap> map = binary_map(lowering.kernels(), lowering.graph(), node);
-    if (!map || lowering.info(node.outputs[0]).shape != shape) break;
+  NodeId id = builder.sole_reader(scores);
+  for (; id != NodeId::none; id = builder.sole_reader(scores)) {
+    const Node& node = builder.node(id);
+    std::optional<BinaryMap> map = binary_map(builder.kernels(), builder.graph(), node);
+    if (!map || builder.info(node.outputs[0]).shape != shape) break;
     const bool other_is_left = node.inputs[0] != scores;
     pattern.adjustments.push_back(
         {id, std::move(*map), other_is_left,
-         broadcast_to(lowering, node.inputs[other_is_left ? 0 : 1], shape)});
+         broadcast_to(builder, node.inputs[other_is_left ? 0 : 1], shape)});
     scores = node.outputs[0];
   }
-  if (lowering.as<ops::Softmax>(id) == nullptr) return {};
+  if (builder.as<ops::Softmax>(id) == nullptr) return {};
   pattern.softmax = id;
-  scores = lowering.node(id).outputs[0];
-  pattern.second_product = lowering.sole_reader(scores);
-  const auto* product = lowering.as<ops::BatchMatMul>(pattern.second_product);
+  scores = builder.node(id).outputs[0];
+  pattern.second_product = builder.sole_reader(scores);
+  const auto* product = builder.as<ops::BatchMatMul>(pattern.second_product);
   if (product == nullptr || product->transpose_left) return {};
-  const Node& node = lowering.node(pattern.second_product);
-  const Shape& result = lowering.info(node.outputs[0]).shape;
+  const Node& node = builder.node(pattern.second_product);
+  const Shape& result = builder.info(node.outputs[0]).shape;
   const bool keeps_batches =
       result.rank() == shape.rank() && std::equal(shape.begin(), shape.end() - 1, result.begin());
   if (node.inputs[0] != scores || !keeps_batches) return {};
@@ -81,23 +81,23 @@ struct Operands {
 /// The step's inputs are the queries, the keys, the values, and one for each adjustment.
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Lowering& lowering, const Operands& operands, Pattern pattern)
+  AttentionKernel(const StepBuilder& builder, const Operands& operands, Pattern pattern)
       : result_(operands.result),
         length_(operands.keys.count),
         adjustments_(std::move(pattern.adjustments)),
-        softmax_(lowering.kernels().rows.softmax),
-        beta_(lowering.as<ops::Softmax>(pattern.softmax)->beta),
+        softmax_(builder.kernels().rows.softmax),
+        beta_(builder.as<ops::Softmax>(pattern.softmax)->beta),
         stage_(output_stage({DType::float32}, Activation::none)),
-        scoring_(product(lowering, operands.queries, operands.keys)),
-        mixing_(product(lowering, weights(), operands.values)),
+        scoring_(product(builder, operands.queries, operands.keys)),
+        mixing_(product(builder, weights(), operands.values)),
         scores_at_(scratch_.reserve(MatrixProduct::kBlockRows * length_ * sizeof(float))),
         row_blocks_(divide_up(result_.count, MatrixProduct::kBlockRows)) {
     const size_t heads = result_.batch_count();
     const double cycles = scoring_.cycles() + mixing_.cycles() +
                           2.0 * static_cast<double>(heads * result_.count * length_);
-    const size_t sharers = std::min<size_t>(task_count(cycles, lowering.workers()),
-                                            static_cast<size_t>(lowering.workers()));
-    grid_ = TaskGrid(heads, row_blocks_, divide_up(sharers, heads), 1, cycles, lowering.workers(),
+    const size_t sharers = std::min<size_t>(task_count(cycles, builder.workers()),
+                                            static_cast<size_t>(builder.workers()));
+    grid_ = TaskGrid(heads, row_blocks_, divide_up(sharers, heads), 1, cycles, builder.workers(),
                      scratch_);
   }
 
@@ -127,8 +127,8 @@ class AttentionKernel final : public Kernel {
             .depth_stride = 1};
   }
 
-  MatrixProduct product(const Lowering& lowering, const Matrices& left, const Matrices& right) {
-    const kernels::KernelTable& table = lowering.kernels();
+  MatrixProduct product(const StepBuilder& builder, const Matrices& left, const Matrices& right) {
+    const kernels::KernelTable& table = builder.kernels();
     return {table.gemm_f32,
             table.lanes,
             left,
@@ -178,24 +178,23 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
-std::optional<Step> lower_attention(Lowering& lowering, NodeId id) {
-  std::optional<Pattern> pattern = match(lowering, id);
+std::optional<Step> lower_attention(StepBuilder& builder, NodeId id) {
+  std::optional<Pattern> pattern = match(builder, id);
   if (!pattern) return {};
   Step step{.name = "attention"};
-  const Operands operands{claim_operand(lowering, step, id, 0),
-                          claim_operand(lowering, step, id, 1),
-                          claim_operand(lowering, step, pattern->second_product, 1),
-                          claim_result(lowering, step, pattern->second_product)};
+  const Operands operands{claim_operand(builder, step, id, 0), claim_operand(builder, step, id, 1),
+                          claim_operand(builder, step, pattern->second_product, 1),
+                          claim_result(builder, step, pattern->second_product)};
   step.inputs = {operands.queries.tensor, operands.keys.tensor, operands.values.tensor};
   step.outputs = {operands.result.tensor};
-  lowering.claim(step, id);
-  lowering.claim(step, pattern->softmax);
+  builder.claim(step, id);
+  builder.claim(step, pattern->softmax);
   for (const Adjustment& adjustment : pattern->adjustments) {
-    lowering.claim(step, adjustment.node);
+    builder.claim(step, adjustment.node);
     add_input(step, adjustment.other.tensor);
     step.name += fmt::format(" + {}", adjustment.map.name);
   }
-  auto kernel = std::make_shared<AttentionKernel>(lowering, operands, std::move(*pattern));
+  auto kernel = std::make_shared<AttentionKernel>(builder, operands, std::move(*pattern));
   step.worker_scratch_bytes = kernel->scratch_bytes();
   step.kernel = std::move(kernel);
   return step;

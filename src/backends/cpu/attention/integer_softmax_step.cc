@@ -46,15 +46,15 @@ Refusal refuse_softmax(const Graph& graph, const Node& node) {
   return "it has no softmax for these types";
 }
 
-Step lower_softmax(Lowering& lowering, NodeId id) {
-  Step step{.name = "softmax", .inputs = lowering.node(id).inputs};
-  step.outputs = {lowering.claim(step, id)};
-  const TensorInfo& input = lowering.info(step.inputs[0]);
-  const float beta = lowering.as<ops::Softmax>(id)->beta;
+Step lower_softmax(StepBuilder& builder, NodeId id) {
+  Step step{.name = "softmax", .inputs = builder.node(id).inputs};
+  step.outputs = {builder.claim(step, id)};
+  const TensorInfo& input = builder.info(step.inputs[0]);
+  const float beta = builder.as<ops::Softmax>(id)->beta;
   if (input.dtype == DType::int8) {
-    step.kernel = std::make_shared<SoftmaxKernel<int8_t>>(input, beta, lowering.workers());
+    step.kernel = std::make_shared<SoftmaxKernel<int8_t>>(input, beta, builder.workers());
   } else {
-    step.kernel = std::make_shared<SoftmaxKernel<uint8_t>>(input, beta, lowering.workers());
+    step.kernel = std::make_shared<SoftmaxKernel<uint8_t>>(input, beta, builder.workers());
   }
   return step;
 }

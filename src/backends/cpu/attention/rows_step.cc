@@ -22,10 +22,10 @@ constexpr size_t kPieceBytes = 6144;
 constexpr size_t kMostNodes = 24;
 
 /// What a tensor holds, for a step on a matrix.
-enum class Extent : uint8_t { matrix, per_row, per_column, one_value };
+enum class Dimension : uint8_t { matrix, per_row, per_column, one_value };
 
 struct Operand {
-  Extent extent = Extent::matrix;
+  Dimension dimension = Dimension::matrix;
   /// A step input, or else the number of the instruction that computes it.
   bool is_input = false;
   size_t index = 0;
@@ -40,7 +40,7 @@ struct RowMap {
 
 struct Instruction {
   std::variant<UnaryMap, BinaryMap, RowMap> map;
-  Extent extent = Extent::matrix;
+  Dimension dimension = Dimension::matrix;
   std::vector<Operand> operands;
   /// Where in the scratch its result goes, unless it is the last.
   size_t result_at = 0;
@@ -79,20 +79,18 @@ std::optional<RowMap> row_map(const kernels::RowKernels& kernels, const Graph& g
 /// Turns nodes into instructions, one after another.
 class RowProgram {
  public:
-  RowProgram(const Lowering& lowering, const Shape& matrix)
-      : lowering_(lowering),
-        columns_(matrix.back()),
-        rows_(matrix.element_count() / matrix.back()) {}
+  RowProgram(const StepBuilder& builder, const Shape& matrix)
+      : builder_(builder), columns_(matrix.back()), rows_(matrix.element_count() / matrix.back()) {}
 
   /// False if `node` mixes rows or has no kernel.
   bool append(const Node& node) {
-    if (node.outputs.size() != 1 || lowering_.info(node.outputs[0]).dtype != DType::float32) {
+    if (node.outputs.size() != 1 || builder_.info(node.outputs[0]).dtype != DType::float32) {
       return false;
     }
     if (node.op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>()) return append_view(node);
     std::optional<Instruction> instruction = translate(node);
     if (!instruction) return false;
-    results_[node.outputs[0]] = {instruction->extent, false, instructions.size()};
+    results_[node.outputs[0]] = {instruction->dimension, false, instructions.size()};
     instructions.push_back(std::move(*instruction));
     return true;
   }
@@ -114,55 +112,55 @@ class RowProgram {
            shape.element_count() == rows_ * columns_;
   }
 
-  /// How `shape` broadcasts to a result of that extent.
-  std::optional<Extent> extent_of(const Shape& shape, Extent result) const {
+  /// How `shape` broadcasts to a result of that dimension.
+  std::optional<Dimension> dimension_of(const Shape& shape, Dimension result) const {
     const int64_t count = shape.element_count();
-    if (result == Extent::per_row && count == rows_) return Extent::per_row;
-    if (result == Extent::matrix && is_matrix(shape)) return Extent::matrix;
-    if (count == 1 && rows_ > 1) return Extent::one_value;
-    if (result == Extent::per_row) return {};
-    if (count == rows_ && (count == 1 || shape.back() == 1)) return Extent::per_row;
-    if (count == columns_ && shape.back() == columns_) return Extent::per_column;
+    if (result == Dimension::per_row && count == rows_) return Dimension::per_row;
+    if (result == Dimension::matrix && is_matrix(shape)) return Dimension::matrix;
+    if (count == 1 && rows_ > 1) return Dimension::one_value;
+    if (result == Dimension::per_row) return {};
+    if (count == rows_ && (count == 1 || shape.back() == 1)) return Dimension::per_row;
+    if (count == columns_ && shape.back() == columns_) return Dimension::per_column;
     return {};
   }
 
-  bool add_operand(Instruction& instruction, TensorId id, Extent result) {
-    const std::optional<Extent> extent = extent_of(lowering_.info(id).shape, result);
-    if (!extent || lowering_.info(id).dtype != DType::float32) return false;
+  bool add_operand(Instruction& instruction, TensorId id, Dimension result) {
+    const std::optional<Dimension> dimension = dimension_of(builder_.info(id).shape, result);
+    if (!dimension || builder_.info(id).dtype != DType::float32) return false;
     if (const auto computed = results_.find(id); computed != results_.end()) {
       instruction.operands.push_back(computed->second);
-      return computed->second.extent == *extent;
+      return computed->second.dimension == *dimension;
     }
-    instruction.operands.push_back({*extent, true, inputs.size()});
+    instruction.operands.push_back({*dimension, true, inputs.size()});
     inputs.push_back(id);
     return true;
   }
 
   std::optional<Instruction> translate(const Node& node) {
-    const Graph& graph = lowering_.graph();
-    const Shape& shape = lowering_.info(node.outputs[0]).shape;
+    const Graph& graph = builder_.graph();
+    const Shape& shape = builder_.info(node.outputs[0]).shape;
     if (!is_matrix(shape) && shape.element_count() != rows_) return {};
-    Instruction instruction{.extent = is_matrix(shape) ? Extent::matrix : Extent::per_row};
-    if (const std::optional<RowMap> map = row_map(lowering_.kernels().rows, graph, node)) {
+    Instruction instruction{.dimension = is_matrix(shape) ? Dimension::matrix : Dimension::per_row};
+    if (const std::optional<RowMap> map = row_map(builder_.kernels().rows, graph, node)) {
       instruction.map = *map;
-      if (!is_matrix(lowering_.info(node.inputs[0]).shape)) return {};
-      if (!add_operand(instruction, node.inputs[0], Extent::matrix)) return {};
+      if (!is_matrix(builder_.info(node.inputs[0]).shape)) return {};
+      if (!add_operand(instruction, node.inputs[0], Dimension::matrix)) return {};
       return instruction;
     }
-    if (std::optional<UnaryMap> unary = unary_map(lowering_.kernels(), graph, node)) {
+    if (std::optional<UnaryMap> unary = unary_map(builder_.kernels(), graph, node)) {
       instruction.map = std::move(*unary);
-    } else if (std::optional<BinaryMap> binary = binary_map(lowering_.kernels(), graph, node)) {
+    } else if (std::optional<BinaryMap> binary = binary_map(builder_.kernels(), graph, node)) {
       instruction.map = std::move(*binary);
     } else {
       return {};
     }
     for (const TensorId id : node.inputs) {
-      if (!add_operand(instruction, id, instruction.extent)) return {};
+      if (!add_operand(instruction, id, instruction.dimension)) return {};
     }
     return instruction;
   }
 
-  const Lowering& lowering_;
+  const StepBuilder& builder_;
   int64_t columns_;
   int64_t rows_;
   std::map<TensorId, Operand> results_;
@@ -170,8 +168,8 @@ class RowProgram {
 
 /// The longest run of nodes from `first` that works on rows and leaves only its last result to
 /// others.
-std::vector<NodeId> find_run(const Lowering& lowering, NodeId first, const Shape& matrix) {
-  RowProgram trial(lowering, matrix);
+std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Shape& matrix) {
+  RowProgram trial(builder, matrix);
   std::vector<NodeId> run;
   size_t closed = 0;
   std::set<NodeId> next{first};
@@ -179,14 +177,14 @@ std::vector<NodeId> find_run(const Lowering& lowering, NodeId first, const Shape
   int awaited_reads = 0;
   while (!next.empty() && run.size() < kMostNodes) {
     const NodeId id = next.extract(next.begin()).value();
-    const Node& node = lowering.node(id);
-    if (lowering.is_claimed(id) || !trial.append(node)) break;
+    const Node& node = builder.node(id);
+    if (builder.is_claimed(id) || !trial.append(node)) break;
     run.push_back(id);
     for (const TensorId input : node.inputs) awaited_reads -= results.contains(input) ? 1 : 0;
     if (awaited_reads == 0) closed = run.size();
     results.insert(node.outputs[0]);
-    awaited_reads += lowering.uses(node.outputs[0]);
-    const std::span<const NodeId> readers = lowering.readers(node.outputs[0]);
+    awaited_reads += builder.uses(node.outputs[0]);
+    const std::span<const NodeId> readers = builder.readers(node.outputs[0]);
     next.insert(readers.begin(), readers.end());
   }
   run.resize(closed);
@@ -195,20 +193,20 @@ std::vector<NodeId> find_run(const Lowering& lowering, NodeId first, const Shape
 
 class RowsKernel final : public Kernel {
  public:
-  RowsKernel(const Lowering& lowering, std::vector<Instruction> instructions, const Shape& matrix)
+  RowsKernel(const StepBuilder& builder, std::vector<Instruction> instructions, const Shape& matrix)
       : instructions_(std::move(instructions)),
         columns_(static_cast<size_t>(matrix.back())),
         rows_(static_cast<size_t>(matrix.element_count()) / columns_),
         piece_rows_(std::min(rows_, divide_up(kPieceBytes, columns_ * sizeof(float)))) {
     double cycles = 0;
     for (const Instruction& instruction : instructions_) {
-      const bool is_wide = instruction.operands.front().extent == Extent::matrix ||
-                           instruction.extent == Extent::matrix;
-      const size_t vectors = is_wide ? divide_up(columns_, lowering.kernels().lanes) + 4 : 1;
+      const bool is_wide = instruction.operands.front().dimension == Dimension::matrix ||
+                           instruction.dimension == Dimension::matrix;
+      const size_t vectors = is_wide ? divide_up(columns_, builder.kernels().lanes) + 4 : 1;
       cycles += static_cast<double>(rows_ * vectors) *
                 std::visit([](const auto& map) { return map.cycles_per_vector; }, instruction.map);
     }
-    tasks_ = std::min(rows_, task_count(cycles, lowering.workers()));
+    tasks_ = std::min(rows_, task_count(cycles, builder.workers()));
     place_results();
   }
 
@@ -229,9 +227,9 @@ class RowsKernel final : public Kernel {
 
  private:
   /// From one row's values to the next row's.
-  size_t stride(Extent extent) const noexcept {
-    if (extent == Extent::matrix) return columns_ * sizeof(float);
-    return extent == Extent::per_row ? sizeof(float) : 0;
+  size_t stride(Dimension dimension) const noexcept {
+    if (dimension == Dimension::matrix) return columns_ * sizeof(float);
+    return dimension == Dimension::per_row ? sizeof(float) : 0;
   }
 
   /// A result replaces an operand of its size that no later instruction reads.
@@ -239,13 +237,13 @@ class RowsKernel final : public Kernel {
     for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
       Instruction& instruction = instructions_[i];
       const auto expires = [&](const Operand& operand) {
-        return !operand.is_input && operand.extent == instruction.extent &&
+        return !operand.is_input && operand.dimension == instruction.dimension &&
                !is_read_after(operand.index, i);
       };
       const auto reused = std::ranges::find_if(instruction.operands, expires);
       instruction.result_at = reused != instruction.operands.end()
                                   ? instructions_[reused->index].result_at
-                                  : scratch_.reserve(piece_rows_ * stride(instruction.extent));
+                                  : scratch_.reserve(piece_rows_ * stride(instruction.dimension));
     }
   }
 
@@ -260,16 +258,16 @@ class RowsKernel final : public Kernel {
 
   void execute(const Instruction& instruction, const StepContext& context, Span piece,
                std::byte* scratch) const noexcept {
-    const bool is_flat = instruction.extent == Extent::per_row;
+    const bool is_flat = instruction.dimension == Dimension::per_row;
     const auto operand = [&](size_t i) -> kernels::BinaryOperand {
-      const auto [extent, is_input, index] = instruction.operands[i];
-      return {is_input ? context.inputs[index] + piece.begin * stride(extent)
+      const auto [dimension, is_input, index] = instruction.operands[i];
+      return {is_input ? context.inputs[index] + piece.begin * stride(dimension)
                        : scratch + instructions_[index].result_at,
-              stride(extent),
-              extent == Extent::one_value || (extent == Extent::per_row && !is_flat)};
+              stride(dimension),
+              dimension == Dimension::one_value || (dimension == Dimension::per_row && !is_flat)};
     };
     std::byte* const result = &instruction == &instructions_.back()
-                                  ? context.outputs[0] + piece.begin * stride(instruction.extent)
+                                  ? context.outputs[0] + piece.begin * stride(instruction.dimension)
                                   : scratch + instruction.result_at;
     if (const auto* rows = std::get_if<RowMap>(&instruction.map)) {
       rows->function({operand(0).data, result, piece.size(), columns_, rows->scale});
@@ -277,7 +275,7 @@ class RowsKernel final : public Kernel {
       (*unary)(operand(0).data, result, piece.size() * (is_flat ? 1 : columns_));
     } else {
       (*std::get_if<BinaryMap>(&instruction.map))(
-          {operand(0), operand(1), result, stride(Extent::matrix), is_flat ? 1 : piece.size(),
+          {operand(0), operand(1), result, stride(Dimension::matrix), is_flat ? 1 : piece.size(),
            is_flat ? piece.size() : columns_});
     }
   }
@@ -296,27 +294,27 @@ bool works_on_rows(const Graph& graph, const Node& node) {
   return row_map({}, graph, node).has_value();
 }
 
-Step lower_rows(Lowering& lowering, NodeId id) {
-  const TensorId input = lowering.node(id).inputs[0];
-  const Shape& matrix = lowering.info(input).shape;
+Step lower_rows(StepBuilder& builder, NodeId id) {
+  const TensorId input = builder.node(id).inputs[0];
+  const Shape& matrix = builder.info(input).shape;
   // An RMS norm starts one node earlier, with the squares.
-  const NodeId before = lowering.private_producer(input);
+  const NodeId before = builder.private_producer(input);
   std::vector<NodeId> run;
-  if (before != NodeId::none) run = find_run(lowering, before, matrix);
-  if (run.size() < 2) run = find_run(lowering, id, matrix);
+  if (before != NodeId::none) run = find_run(builder, before, matrix);
+  if (run.size() < 2) run = find_run(builder, id, matrix);
 
   Step step;
-  RowProgram program(lowering, matrix);
+  RowProgram program(builder, matrix);
   for (const NodeId node : run) {
-    program.append(lowering.node(node));
-    step.outputs = {lowering.claim(step, node)};
+    program.append(builder.node(node));
+    step.outputs = {builder.claim(step, node)};
   }
   step.inputs = program.inputs;
   for (const Instruction& instruction : program.instructions) {
     step.name += step.name.empty() ? "rows: " : " + ";
     step.name += std::visit([](const auto& map) { return map.name; }, instruction.map);
   }
-  auto kernel = std::make_shared<RowsKernel>(lowering, std::move(program.instructions), matrix);
+  auto kernel = std::make_shared<RowsKernel>(builder, std::move(program.instructions), matrix);
   step.worker_scratch_bytes = kernel->scratch_bytes();
   step.kernel = std::move(kernel);
   return step;

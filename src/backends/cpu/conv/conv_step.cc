@@ -114,27 +114,27 @@ Refusal refuse_convolution(const Graph& graph, const Node& node) {
   return refuse_wide_window(graph, node);
 }
 
-Step lower_convolution(Lowering& lowering, NodeId id) {
+Step lower_convolution(StepBuilder& builder, NodeId id) {
   Step step{.inputs = {TensorId::none}};
-  Layer layer = claim_layer(lowering, step, id);
-  claim_planes(lowering, step, layer);
+  Layer layer = claim_layer(builder, step, id);
+  claim_planes(builder, step, layer);
   step.inputs[0] = layer.input;
   step.outputs = {layer.output};
-  if (const size_t tile = choose_winograd_tile(lowering, layer); tile > 0) {
+  if (const size_t tile = choose_winograd_tile(builder, layer); tile > 0) {
     offer_to_overwrite_residual(layer, step);
-    make_winograd_step(lowering, std::move(layer), tile, step);
+    make_winograd_step(builder, std::move(layer), tile, step);
     return step;
   }
-  if (const NodeId depthwise = depthwise_to_fuse(lowering, layer); depthwise != NodeId::none) {
-    fuse_depthwise(lowering, GemmConvolution(lowering, std::move(layer)), depthwise, step);
+  if (const NodeId depthwise = depthwise_to_fuse(builder, layer); depthwise != NodeId::none) {
+    fuse_depthwise(builder, GemmConvolution(builder, std::move(layer)), depthwise, step);
     return step;
   }
   offer_to_overwrite_residual(layer, step);
   if (layer.is_pointwise()) flatten(layer);
-  GemmConvolution convolution(lowering, std::move(layer));
+  GemmConvolution convolution(builder, std::move(layer));
   step.name = convolution.name();
   step.packed_bytes = convolution.packed_bytes();
-  auto kernel = std::make_shared<ConvolutionKernel>(std::move(convolution), lowering.workers());
+  auto kernel = std::make_shared<ConvolutionKernel>(std::move(convolution), builder.workers());
   step.worker_scratch_bytes = kernel->scratch_bytes();
   step.kernel = std::move(kernel);
   return step;

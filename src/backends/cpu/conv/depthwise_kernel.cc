@@ -19,27 +19,27 @@ namespace {
 
 class DepthwiseKernel final : public Kernel {
  public:
-  DepthwiseKernel(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
+  DepthwiseKernel(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                   std::optional<GemmConvolution> consumer)
-      : table_(lowering.kernels()),
+      : table_(builder.kernels()),
         layer_(std::move(layer)),
         producer_(std::move(producer)),
         consumer_(std::move(consumer)),
         is_bytes_(layer_.geometry.element_bytes == 1),
         multiplier_(layer_.geometry.output_channels / layer_.geometry.input_channels),
         has_plane_(producer_ || is_bytes_ || multiplier_ > 1) {
-    weights_ = lowering.weights().get<PackedDepthwise>(
-        lowering.graph(), *layer_.node, "depthwise", [&](WeightMemory& memory) {
-          return pack_depthwise(lowering.graph(), layer_, table_.lanes, memory);
+    weights_ = builder.weights().get<PackedDepthwise>(
+        builder.graph(), *layer_.node, "depthwise", [&](WeightMemory& memory) {
+          return pack_depthwise(builder.graph(), layer_, table_.lanes, memory);
         });
     layer_.stage.scaling = weights_->scaling;
-    if (is_bytes_) coding_ = byte_input(lowering.info(layer_.node->inputs[0]));
+    if (is_bytes_) coding_ = byte_input(builder.info(layer_.node->inputs[0]));
     if (is_bytes_ && producer_) producer_->store_floats();
     choose_slices();
     const size_t outputs = layer_.geometry.output_pixels() * layer_.geometry.output_channels;
     prefetches_output_ =
         producer_ && !consumer_ && !is_bytes_ && outputs * sizeof(float) > kCachedBytes;
-    choose_tasks(lowering.workers());
+    choose_tasks(builder.workers());
     reserve_scratch();
   }
 
@@ -316,9 +316,9 @@ class DepthwiseKernel final : public Kernel {
 
 }  // namespace
 
-void make_depthwise_step(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
+void make_depthwise_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                          std::optional<GemmConvolution> consumer, Step& step) {
-  auto kernel = std::make_shared<DepthwiseKernel>(lowering, std::move(layer), std::move(producer),
+  auto kernel = std::make_shared<DepthwiseKernel>(builder, std::move(layer), std::move(producer),
                                                   std::move(consumer));
   kernel->describe(step);
   step.kernel = std::move(kernel);

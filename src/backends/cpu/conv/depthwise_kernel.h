@@ -16,7 +16,7 @@ inline size_t shared_rows(const Geometry& geometry) {
 }
 
 /// Completes `step` with a depthwise layer, and the convolutions before and after it, if any.
-void make_depthwise_step(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
+void make_depthwise_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                          std::optional<GemmConvolution> consumer, Step& step);
 
 }  // namespace ferrule::cpu

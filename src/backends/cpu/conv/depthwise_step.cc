@@ -20,65 +20,65 @@ constexpr size_t kMostByteTaps = (size_t{1} << 24) / (size_t{255} * 255);
 
 /// Whether a depthwise convolution alone reads `tensor`, perhaps after activations, which some
 /// formats give nodes of their own.
-bool feeds_depthwise(const Lowering& lowering, TensorId tensor) {
-  NodeId id = lowering.sole_reader(tensor);
-  while (lowering.as<ops::Unary>(id) != nullptr) {
-    id = lowering.sole_reader(lowering.node(id).outputs[0]);
+bool feeds_depthwise(const StepBuilder& builder, TensorId tensor) {
+  NodeId id = builder.sole_reader(tensor);
+  while (builder.as<ops::Unary>(id) != nullptr) {
+    id = builder.sole_reader(builder.node(id).outputs[0]);
   }
-  return lowering.as<ops::DepthwiseConv>(id) != nullptr;
+  return builder.as<ops::DepthwiseConv>(id) != nullptr;
 }
 
 /// Claims the pointwise convolution that alone reads a float result. It needs every channel of a
 /// band, so workers must share the step by rows: each then reads all its weights, and repeats some
 /// of a producer's work.
-std::optional<GemmConvolution> claim_consumer(Lowering& lowering, const Layer& layer,
+std::optional<GemmConvolution> claim_consumer(StepBuilder& builder, const Layer& layer,
                                               bool has_producer, Step& step) {
   const Geometry& geometry = layer.geometry;
-  const NodeId id = lowering.sole_reader(layer.output);
-  if (lowering.as<ops::Conv>(id) == nullptr || geometry.element_bytes != sizeof(float) ||
+  const NodeId id = builder.sole_reader(layer.output);
+  if (builder.as<ops::Conv>(id) == nullptr || geometry.element_bytes != sizeof(float) ||
       (has_producer && geometry.output_height() < 4 * shared_rows(geometry))) {
     return {};
   }
-  const Node& node = lowering.node(id);
-  if (is_bytes(lowering.info(node.inputs[1]))) return {};  // Dynamic-range.
-  const bool is_pointwise = Layer{.geometry = geometry_of(lowering.graph(), node)}.is_pointwise();
+  const Node& node = builder.node(id);
+  if (is_bytes(builder.info(node.inputs[1]))) return {};  // Dynamic-range.
+  const bool is_pointwise = Layer{.geometry = geometry_of(builder.graph(), node)}.is_pointwise();
   // One that feeds a depthwise convolution is better used as its producer.
-  const bool produces = feeds_depthwise(lowering, node.outputs[0]);
-  if (!is_pointwise || produces || lowering.info(node.inputs[1]).byte_size() > kCachedBytes / 4)
+  const bool produces = feeds_depthwise(builder, node.outputs[0]);
+  if (!is_pointwise || produces || builder.info(node.inputs[1]).byte_size() > kCachedBytes / 4)
     return {};
-  return GemmConvolution(lowering, claim_layer(lowering, step, id));
+  return GemmConvolution(builder, claim_layer(builder, step, id));
 }
 
-void complete_step(Lowering& lowering, Layer layer, std::optional<GemmConvolution> producer,
+void complete_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                    Step& step) {
   std::optional<GemmConvolution> consumer =
-      claim_consumer(lowering, layer, producer.has_value(), step);
-  make_depthwise_step(lowering, std::move(layer), std::move(producer), std::move(consumer), step);
+      claim_consumer(builder, layer, producer.has_value(), step);
+  make_depthwise_step(builder, std::move(layer), std::move(producer), std::move(consumer), step);
 }
 
 }  // namespace
 
-NodeId depthwise_to_fuse(const Lowering& lowering, const Layer& layer) {
+NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
   // A chain works on bytes, which the plane does not hold.
-  const bool bytes = is_bytes(lowering.info(layer.output));
+  const bool bytes = is_bytes(builder.info(layer.output));
   if ((bytes && !layer.chain.empty()) || layer.groups > 1 || !layer.node->op.is<ops::Conv>()) {
     return NodeId::none;
   }
   TensorId image = layer.output;
-  NodeId id = lowering.sole_reader(image);
-  if (lowering.as<ops::Pad>(id) != nullptr) {
-    image = lowering.node(id).outputs[0];
-    const std::optional<PadAmounts> pad = image_pad_before(lowering, image);
+  NodeId id = builder.sole_reader(image);
+  if (builder.as<ops::Pad>(id) != nullptr) {
+    image = builder.node(id).outputs[0];
+    const std::optional<PadAmounts> pad = image_pad_before(builder, image);
     if (!pad || !pad->is_zero) return NodeId::none;
-    id = lowering.sole_reader(image);
+    id = builder.sole_reader(image);
   }
-  if (lowering.as<ops::DepthwiseConv>(id) == nullptr) return NodeId::none;
-  const Geometry geometry = geometry_of(lowering.graph(), lowering.node(id));
+  if (builder.as<ops::DepthwiseConv>(id) == nullptr) return NodeId::none;
+  const Geometry geometry = geometry_of(builder.graph(), builder.node(id));
   return geometry.input_channels == geometry.output_channels ? id : NodeId::none;
 }
 
-void fuse_depthwise(Lowering& lowering, GemmConvolution producer, NodeId depthwise, Step& step) {
-  complete_step(lowering, claim_layer(lowering, step, depthwise), std::move(producer), step);
+void fuse_depthwise(StepBuilder& builder, GemmConvolution producer, NodeId depthwise, Step& step) {
+  complete_step(builder, claim_layer(builder, step, depthwise), std::move(producer), step);
 }
 
 Refusal refuse_depthwise(const Graph& graph, const Node& node) {
@@ -93,11 +93,11 @@ Refusal refuse_depthwise(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_depthwise(Lowering& lowering, NodeId id) {
+Step lower_depthwise(StepBuilder& builder, NodeId id) {
   Step step{.inputs = {TensorId::none}};
-  Layer layer = claim_layer(lowering, step, id);
+  Layer layer = claim_layer(builder, step, id);
   step.inputs[0] = layer.input;
-  complete_step(lowering, std::move(layer), std::nullopt, step);
+  complete_step(builder, std::move(layer), std::nullopt, step);
   return step;
 }
 

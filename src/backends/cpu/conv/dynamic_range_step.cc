@@ -87,28 +87,29 @@ ops::DynamicRange rule_of(const Graph& graph, const Node& node) {
   return node.op.get<ops::FullyConnected>().dynamic_range(operands.view());
 }
 
-size_t padded_extent(const kernels::Slide& slide) {
+size_t padded_dimension(const kernels::Slide& slide) {
   return static_cast<size_t>(std::max(slide.pad + slide.input, reach(slide, slide.output)));
 }
 
 class DynamicRangeKernel final : public Kernel {
  public:
-  DynamicRangeKernel(Lowering& lowering, const Node& node, const kernels::OutputStage& stage,
+  DynamicRangeKernel(StepBuilder& builder, const Node& node, const kernels::OutputStage& stage,
                      Chain chain)
-      : table_(lowering.kernels()),
-        geometry_(images_of(lowering.graph(), node)),
-        format_(choose_format(table_, geometry_, lowering.info(node.inputs[1]))),
-        rule_(rule_of(lowering.graph(), node)),
+      : table_(builder.kernels()),
+        geometry_(images_of(builder.graph(), node)),
+        format_(choose_format(table_, geometry_, builder.info(node.inputs[1]))),
+        rule_(rule_of(builder.graph(), node)),
         stage_(stage),
         chain_(std::move(chain)),
-        weights_(lowering.weights().get<Weights>(
-            lowering.graph(), node, format_.one_row ? "dynamic gemv" : "dynamic gemm",
-            [&](WeightMemory& memory) { return pack(lowering.graph(), node, format_, memory); })),
+        weights_(builder.weights().get<Weights>(
+            builder.graph(), node, format_.one_row ? "dynamic gemv" : "dynamic gemm",
+            [&](WeightMemory& memory) { return pack(builder.graph(), node, format_, memory); })),
         value_bytes_(row_format() == RowFormat::int16 ? sizeof(int16_t) : 1),
         pixel_bytes_(geometry_.input_channels * value_bytes_),
-        row_bytes_(padded_extent(geometry_.x) * pixel_bytes_),
+        row_bytes_(padded_dimension(geometry_.x) * pixel_bytes_),
         // The slack also takes what widening writes past the end.
-        image_bytes_(round_up(padded_extent(geometry_.y) * row_bytes_ + kReadSlack, kAlignment)) {
+        image_bytes_(
+            round_up(padded_dimension(geometry_.y) * row_bytes_ + kReadSlack, kAlignment)) {
     const kernels::Slide& y = geometry_.y;
     const kernels::Slide& x = geometry_.x;
     const ptrdiff_t across = static_cast<ptrdiff_t>(format_.segments) / y.kernel;
@@ -116,7 +117,7 @@ class DynamicRangeKernel final : public Kernel {
       segment_offsets_.push_back(static_cast<size_t>(tap / across * y.dilation) * row_bytes_ +
                                  static_cast<size_t>(tap % across * x.dilation) * pixel_bytes_);
     }
-    plan_tasks(lowering.workers());
+    plan_tasks(builder.workers());
   }
 
   void describe(Step& step) const {
@@ -228,7 +229,7 @@ class DynamicRangeKernel final : public Kernel {
       convert({.input = stored, .output = row, .rows = 1, .count = count, .coding = coding});
       written = row + count * value_bytes_;
     }
-    std::fill(written, start + padded_extent(geometry_.y) * row_bytes_, padding);
+    std::fill(written, start + padded_dimension(geometry_.y) * row_bytes_, padding);
   }
 
   void point_at(const StepContext& context, Span pixels, std::byte* scratch) const noexcept {
@@ -342,17 +343,17 @@ Refusal refuse_dynamic_range(const Graph& graph, const Node& node) {
   return refuse_wide_window(graph, node);
 }
 
-Step lower_dynamic_range(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
+Step lower_dynamic_range(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
   const auto* conv = node.op.as<ops::Conv>();
   kernels::OutputStage stage = output_stage(
-      lowering.info(node.outputs[0]),
+      builder.info(node.outputs[0]),
       conv != nullptr ? conv->activation : node.op.get<ops::FullyConnected>().activation);
   Step step{.inputs = {node.inputs[0]}};
-  const TensorId clamped = claim_clamps(lowering, step, lowering.claim(step, id), stage);
+  const TensorId clamped = claim_clamps(builder, step, builder.claim(step, id), stage);
   Chain chain;
-  step.outputs = {chain.claim_followers(lowering, step, clamped)};
-  auto kernel = std::make_shared<DynamicRangeKernel>(lowering, node, stage, std::move(chain));
+  step.outputs = {chain.claim_followers(builder, step, clamped)};
+  auto kernel = std::make_shared<DynamicRangeKernel>(builder, node, stage, std::move(chain));
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

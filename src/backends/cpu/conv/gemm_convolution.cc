@@ -16,8 +16,8 @@ bool has_dense_rows(const Layer& layer) {
   return layer.groups == 1 && layer.geometry.x.dilation == 1;
 }
 
-FilterFormat choose_format(const Lowering& lowering, const Layer& layer) {
-  const kernels::KernelTable& table = lowering.kernels();
+FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
+  const kernels::KernelTable& table = builder.kernels();
   const Geometry& geometry = layer.geometry;
   FilterFormat format{
       .family = &table.gemm_f32,
@@ -25,7 +25,7 @@ FilterFormat choose_format(const Lowering& lowering, const Layer& layer) {
       .groups = layer.groups,
       .segments = has_dense_rows(layer) ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
       .one_row = geometry.output_pixels() == 1};
-  const TensorInfo& weights = lowering.info(layer.node->inputs[1]);
+  const TensorInfo& weights = builder.info(layer.node->inputs[1]);
   if (is_bytes(weights)) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
     const bool suits =
@@ -42,38 +42,38 @@ size_t value_size(RowFormat format) {
 
 }  // namespace
 
-GemmConvolution::GemmConvolution(Lowering& lowering, Layer layer)
+GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
     : layer_(std::move(layer)),
-      lanes_(lowering.kernels().lanes),
-      format_(choose_format(lowering, layer_)),
+      lanes_(builder.kernels().lanes),
+      format_(choose_format(builder, layer_)),
       value_bytes_(value_size(format_.family->row_format)),
-      interleave_(lowering.kernels().interleave_f32) {
-  const Graph& graph = lowering.graph();
+      interleave_(builder.kernels().interleave_f32) {
+  const Graph& graph = builder.graph();
   // Another shape of the input can change either.
   const std::string layout =
       fmt::format("{} of {}", format_.one_row ? "gemv" : "gemm", layer_.groups);
   filter_ =
-      lowering.weights().get<PackedFilter>(graph, *layer_.node, layout, [&](WeightMemory& memory) {
+      builder.weights().get<PackedFilter>(graph, *layer_.node, layout, [&](WeightMemory& memory) {
         return pack_filter(graph, *layer_.node, format_, layer_.stage, memory);
       });
   layer_.stage.scaling = filter_->scaling;
 
-  if (layer_.geometry.element_bytes == 1) choose_widening(lowering);
+  if (layer_.geometry.element_bytes == 1) choose_widening(builder);
   stages_ = widen_ != nullptr || layer_.gate || layer_.reads_planes ||
             is_padded(layer_.geometry.y) || is_padded(layer_.geometry.x);
 }
 
-void GemmConvolution::choose_widening(const Lowering& lowering) {
+void GemmConvolution::choose_widening(const StepBuilder& builder) {
   const RowFormat rows = format_.family->row_format;
-  coding_ = byte_input(lowering.info(layer_.node->inputs[0]));
+  coding_ = byte_input(builder.info(layer_.node->inputs[0]));
   if (rows == RowFormat::int16) {
-    widen_ = lowering.kernels().widen_to_i16;
+    widen_ = builder.kernels().widen_to_i16;
     return;
   }
   const uint8_t to_signed = rows == RowFormat::int8 ? 0x80 : 0;
   coding_.flip ^= to_signed;
   padding_ = static_cast<std::byte>(coding_.zero_point ^ to_signed);
-  if (coding_.flip != 0) widen_ = lowering.kernels().flip_bytes;
+  if (coding_.flip != 0) widen_ = builder.kernels().flip_bytes;
 }
 
 double GemmConvolution::cycles() const noexcept {

@@ -27,7 +27,7 @@ struct Region {
 /// interleaving is first staged in scratch, once for all the panels.
 class GemmConvolution {
  public:
-  GemmConvolution(Lowering& lowering, Layer layer);
+  GemmConvolution(StepBuilder& builder, Layer layer);
 
   const Layer& layer() const noexcept { return layer_; }
   const std::vector<Panel>& panels() const noexcept { return filter_->panels; }
@@ -60,7 +60,7 @@ class GemmConvolution {
               Span panel_numbers) const noexcept;
 
  private:
-  void choose_widening(const Lowering& lowering);
+  void choose_widening(const StepBuilder& builder);
   void stage_region(const StepContext& context, const Region& region,
                     std::byte* scratch) const noexcept;
   void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,

@@ -83,20 +83,20 @@ kernels::Slide restrict_slide(kernels::Slide slide, Span inputs, Span outputs) n
   return slide;
 }
 
-std::optional<PadAmounts> pad_amounts(const Lowering& lowering, NodeId id) {
-  if (lowering.as<ops::Pad>(id) == nullptr) return {};
-  const Node& node = lowering.node(id);
-  const TensorInfo& input = lowering.info(node.inputs[0]);
-  const Tensor* amounts = lowering.constant(node.inputs[1]);
+std::optional<PadAmounts> pad_amounts(const StepBuilder& builder, NodeId id) {
+  if (builder.as<ops::Pad>(id) == nullptr) return {};
+  const Node& node = builder.node(id);
+  const TensorInfo& input = builder.info(node.inputs[0]);
+  const Tensor* amounts = builder.constant(node.inputs[1]);
   if (amounts == nullptr || input.shape.element_count() == 0 ||
-      input.quantization != lowering.info(node.outputs[0]).quantization ||
+      input.quantization != builder.info(node.outputs[0]).quantization ||
       (input.dtype != DType::float32 && !is_bytes(input))) {
     return {};
   }
   const auto zero = static_cast<float>(input.quantization.zero_point());
   PadAmounts pad{.node = id, .input = node.inputs[0], .value = zero};
   if (node.inputs.size() > 2 && node.inputs[2] != TensorId::none) {
-    const Tensor* value = lowering.constant(node.inputs[2]);
+    const Tensor* value = builder.constant(node.inputs[2]);
     if (value == nullptr) return {};
     pad.value = static_cast<float>(stored_values(*value)[0]);
   }
@@ -109,17 +109,17 @@ std::optional<PadAmounts> pad_amounts(const Lowering& lowering, NodeId id) {
   return pad;
 }
 
-std::optional<PadAmounts> image_pad_before(const Lowering& lowering, TensorId image) {
-  std::optional<PadAmounts> pad = pad_amounts(lowering, lowering.private_producer(image));
+std::optional<PadAmounts> image_pad_before(const StepBuilder& builder, TensorId image) {
+  std::optional<PadAmounts> pad = pad_amounts(builder, builder.private_producer(image));
   const auto untouched = [&](int axis) { return pad->before[axis] == 0 && pad->after[axis] == 0; };
   if (pad && pad->before.rank() == 4 && untouched(0) && untouched(3)) return pad;
   return {};
 }
 
-TensorId claim_image_pad(Lowering& lowering, Step& step, const PadAmounts& pad,
+TensorId claim_image_pad(StepBuilder& builder, Step& step, const PadAmounts& pad,
                          Geometry& geometry) {
-  lowering.claim(step, pad.node);
-  const Shape& image = lowering.info(pad.input).shape;
+  builder.claim(step, pad.node);
+  const Shape& image = builder.info(pad.input).shape;
   geometry.y.input = image[1];
   geometry.x.input = image[2];
   geometry.y.pad += pad.before[1];
@@ -127,9 +127,9 @@ TensorId claim_image_pad(Lowering& lowering, Step& step, const PadAmounts& pad,
   return pad.input;
 }
 
-TensorId claim_zero_pad(Lowering& lowering, Step& step, TensorId image, Geometry& geometry) {
-  const std::optional<PadAmounts> pad = image_pad_before(lowering, image);
-  return pad && pad->is_zero ? claim_image_pad(lowering, step, *pad, geometry) : image;
+TensorId claim_zero_pad(StepBuilder& builder, Step& step, TensorId image, Geometry& geometry) {
+  const std::optional<PadAmounts> pad = image_pad_before(builder, image);
+  return pad && pad->is_zero ? claim_image_pad(builder, step, *pad, geometry) : image;
 }
 
 }  // namespace ferrule::cpu

@@ -57,13 +57,14 @@ struct PadAmounts {
 };
 
 /// Those of `id`, if that is a float or 8-bit Pad node whose amounts and value are constant.
-std::optional<PadAmounts> pad_amounts(const Lowering& lowering, NodeId id);
+std::optional<PadAmounts> pad_amounts(const StepBuilder& builder, NodeId id);
 
 /// A Pad node of only the height and width that gives `image` to one reader.
-std::optional<PadAmounts> image_pad_before(const Lowering& lowering, TensorId image);
+std::optional<PadAmounts> image_pad_before(const StepBuilder& builder, TensorId image);
 /// Claims it, and makes `geometry` read its input.
-TensorId claim_image_pad(Lowering& lowering, Step& step, const PadAmounts& pad, Geometry& geometry);
+TensorId claim_image_pad(StepBuilder& builder, Step& step, const PadAmounts& pad,
+                         Geometry& geometry);
 /// Does both where the pad is of zeros, as a convolution's own is. Returns the tensor to read.
-TensorId claim_zero_pad(Lowering& lowering, Step& step, TensorId image, Geometry& geometry);
+TensorId claim_zero_pad(StepBuilder& builder, Step& step, TensorId image, Geometry& geometry);
 
 }  // namespace ferrule::cpu

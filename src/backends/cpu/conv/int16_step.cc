@@ -34,10 +34,10 @@ bool has_narrow_sums(const Tensor& weights) {
 template <typename Family>
 class Int16Kernel final : public Kernel {
  public:
-  Int16Kernel(Lowering& lowering, const Node& node, Layer layer)
+  Int16Kernel(StepBuilder& builder, const Node& node, Layer layer)
       : family_(node.op.get<Family>()),
-        operands_(lowering.graph(), node),
-        convolution_(lowering, std::move(layer)) {
+        operands_(builder.graph(), node),
+        convolution_(builder, std::move(layer)) {
     const Geometry& geometry = convolution_.layer().geometry;
     const size_t width = geometry.output_width();
     column_parts_ = divide_up(width, kRegionPixels);
@@ -46,14 +46,14 @@ class Int16Kernel final : public Kernel {
     const double cycles =
         convolution_.cycles() +
         12.0 * static_cast<double>(geometry.output_pixels() * geometry.output_channels);
-    const size_t sharers = std::min<size_t>(task_count(cycles, lowering.workers()),
-                                            static_cast<size_t>(lowering.workers()));
+    const size_t sharers = std::min<size_t>(task_count(cycles, builder.workers()),
+                                            static_cast<size_t>(builder.workers()));
     grid_ = TaskGrid(regions, convolution_.panels().size(), divide_up(sharers, regions), 1, cycles,
-                     lowering.workers(), scratch_);
+                     builder.workers(), scratch_);
     convolution_.reserve(scratch_, divide_up(geometry.output_height(), row_parts_),
                          divide_up(width, column_parts_));
     for (const Panel& panel : convolution_.panels()) {
-      sums_stride_ = std::max(sums_stride_, panel.tile.vectors * lowering.kernels().lanes);
+      sums_stride_ = std::max(sums_stride_, panel.tile.vectors * builder.kernels().lanes);
     }
     sums_at_ = scratch_.reserve(kRegionPixels * sums_stride_ * sizeof(int32_t));
   }
@@ -112,8 +112,8 @@ class Int16Kernel final : public Kernel {
 };
 
 template <typename Family>
-void make_kernel(Lowering& lowering, const Node& node, Layer layer, Step& step) {
-  auto kernel = std::make_shared<Int16Kernel<Family>>(lowering, node, std::move(layer));
+void make_kernel(StepBuilder& builder, const Node& node, Layer layer, Step& step) {
+  auto kernel = std::make_shared<Int16Kernel<Family>>(builder, node, std::move(layer));
   kernel->describe(step);
   step.kernel = std::move(kernel);
 }
@@ -130,19 +130,19 @@ Refusal refuse_int16(const Graph& graph, const Node& node) {
   return refuse_wide_window(graph, node);
 }
 
-Step lower_int16(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
+Step lower_int16(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
   Step step{.inputs = node.inputs};
-  step.outputs = {lowering.claim(step, id)};
+  step.outputs = {builder.claim(step, id)};
   step.inputs[1] = TensorId::none;  // The kernel reads the weights in their packed form.
-  Layer layer{.node = &node, .geometry = geometry_of(lowering.graph(), node)};
+  Layer layer{.node = &node, .geometry = geometry_of(builder.graph(), node)};
   if (!node.op.is<ops::Conv>()) {
-    make_kernel<ops::FullyConnected>(lowering, node, std::move(layer), step);
+    make_kernel<ops::FullyConnected>(builder, node, std::move(layer), step);
     return step;
   }
   layer.groups =
-      layer.geometry.input_channels / static_cast<size_t>(lowering.info(node.inputs[1]).shape[3]);
-  make_kernel<ops::Conv>(lowering, node, std::move(layer), step);
+      layer.geometry.input_channels / static_cast<size_t>(builder.info(node.inputs[1]).shape[3]);
+  make_kernel<ops::Conv>(builder, node, std::move(layer), step);
   return step;
 }
 

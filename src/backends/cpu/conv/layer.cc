@@ -19,22 +19,22 @@ Activation activation_of(const Node& node) {
 }
 
 /// image * gate, where the gate is [N, 1, 1, C].
-void claim_gate(Lowering& lowering, Step& step, Layer& layer) {
-  const NodeId id = lowering.private_producer(layer.input);
-  const auto* product = lowering.as<ops::Binary>(id);
+void claim_gate(StepBuilder& builder, Step& step, Layer& layer) {
+  const NodeId id = builder.private_producer(layer.input);
+  const auto* product = builder.as<ops::Binary>(id);
   if (product == nullptr || product->kind != ops::BinaryKind::mul) return;
-  const Node& node = lowering.node(id);
-  const Shape& image = lowering.info(layer.input).shape;
+  const Node& node = builder.node(id);
+  const Shape& image = builder.info(layer.input).shape;
   const Shape gate{image[0], 1, 1, image[3]};
   for (const size_t side : {0, 1}) {
-    if (image == gate || lowering.info(node.inputs[side]).shape != gate ||
-        lowering.info(node.inputs[1 - side]).shape != image) {
+    if (image == gate || builder.info(node.inputs[side]).shape != gate ||
+        builder.info(node.inputs[1 - side]).shape != image) {
       continue;
     }
-    layer.gate = {binary_map(lowering.kernels(), lowering.graph(), node).value(),
+    layer.gate = {binary_map(builder.kernels(), builder.graph(), node).value(),
                   add_input(step, node.inputs[side]), side == 0};
     layer.input = node.inputs[1 - side];
-    lowering.claim(step, id);
+    builder.claim(step, id);
     return;
   }
 }
@@ -46,25 +46,25 @@ bool only_appends_channels(const PadAmounts& pad) {
          std::all_of(pad.after.begin(), pad.after.end() - 1, is_zero);
 }
 
-void claim_residual(Lowering& lowering, Step& step, Layer& layer) {
-  const NodeId id = lowering.sole_reader(layer.output);
-  const auto* sum = lowering.as<ops::Binary>(id);
-  const TensorInfo& output = lowering.info(layer.output);
+void claim_residual(StepBuilder& builder, Step& step, Layer& layer) {
+  const NodeId id = builder.sole_reader(layer.output);
+  const auto* sum = builder.as<ops::Binary>(id);
+  const TensorInfo& output = builder.info(layer.output);
   if (sum == nullptr || sum->kind != ops::BinaryKind::add || output.dtype != DType::float32 ||
       std::isfinite(layer.stage.min) || std::isfinite(layer.stage.max)) {
     return;
   }
-  const Node& node = lowering.node(id);
+  const Node& node = builder.node(id);
   TensorId other = node.inputs[node.inputs[0] == layer.output ? 1 : 0];
-  if (lowering.info(other).shape != output.shape) return;
-  const std::optional<PadAmounts> pad = pad_amounts(lowering, lowering.private_producer(other));
+  if (builder.info(other).shape != output.shape) return;
+  const std::optional<PadAmounts> pad = pad_amounts(builder, builder.private_producer(other));
   if (pad && only_appends_channels(*pad)) {
-    lowering.claim(step, pad->node);
+    builder.claim(step, pad->node);
     other = pad->input;
   }
-  layer.residual = {add_input(step, other), static_cast<size_t>(lowering.info(other).shape.back())};
+  layer.residual = {add_input(step, other), static_cast<size_t>(builder.info(other).shape.back())};
   layer.stage = output_stage(output, sum->activation);
-  layer.output = claim_clamps(lowering, step, lowering.claim(step, id), layer.stage);
+  layer.output = claim_clamps(builder, step, builder.claim(step, id), layer.stage);
 }
 
 }  // namespace
@@ -87,37 +87,37 @@ std::string Layer::suffix() const {
                      residual ? " + residual" : "", chain.suffix());
 }
 
-Layer claim_layer(Lowering& lowering, Step& step, NodeId id) {
-  const Node& node = lowering.node(id);
+Layer claim_layer(StepBuilder& builder, Step& step, NodeId id) {
+  const Node& node = builder.node(id);
   Layer layer{.node = &node,
-              .geometry = geometry_of(lowering.graph(), node),
+              .geometry = geometry_of(builder.graph(), node),
               .input = node.inputs[0],
-              .stage = output_stage(lowering.info(node.outputs[0]), activation_of(node))};
-  const bool is_conv = lowering.as<ops::Conv>(id) != nullptr;
-  const bool is_depthwise = lowering.as<ops::DepthwiseConv>(id) != nullptr;
+              .stage = output_stage(builder.info(node.outputs[0]), activation_of(node))};
+  const bool is_conv = builder.as<ops::Conv>(id) != nullptr;
+  const bool is_depthwise = builder.as<ops::DepthwiseConv>(id) != nullptr;
   if (is_conv || is_depthwise) {
-    const int64_t group_channels = is_conv ? lowering.info(node.inputs[1]).shape[3] : 1;
+    const int64_t group_channels = is_conv ? builder.info(node.inputs[1]).shape[3] : 1;
     layer.groups = layer.geometry.input_channels / static_cast<size_t>(group_channels);
-    layer.input = claim_zero_pad(lowering, step, layer.input, layer.geometry);
+    layer.input = claim_zero_pad(builder, step, layer.input, layer.geometry);
   }
-  if (is_conv && layer.is_pointwise()) claim_gate(lowering, step, layer);
-  layer.output = claim_clamps(lowering, step, lowering.claim(step, id), layer.stage);
-  if (!is_depthwise) claim_residual(lowering, step, layer);
-  layer.output = layer.chain.claim_followers(lowering, step, layer.output);
+  if (is_conv && layer.is_pointwise()) claim_gate(builder, step, layer);
+  layer.output = claim_clamps(builder, step, builder.claim(step, id), layer.stage);
+  if (!is_depthwise) claim_residual(builder, step, layer);
+  layer.output = layer.chain.claim_followers(builder, step, layer.output);
   return layer;
 }
 
-void claim_planes(Lowering& lowering, Step& step, Layer& layer) {
-  const NodeId id = lowering.private_producer(layer.input);
+void claim_planes(StepBuilder& builder, Step& step, Layer& layer) {
+  const NodeId id = builder.private_producer(layer.input);
   const Geometry& geometry = layer.geometry;
   // A pointwise layer sees its images as one row.
-  if (permutation_of(lowering, id) != std::vector{0, 2, 3, 1} || layer.is_pointwise() ||
+  if (permutation_of(builder, id) != std::vector{0, 2, 3, 1} || layer.is_pointwise() ||
       geometry.element_bytes != sizeof(float) || geometry.input_channels < 2 ||
       geometry.input_channels > kernels::kMostPlanes) {
     return;
   }
-  lowering.claim(step, id);
-  layer.input = lowering.node(id).inputs[0];
+  builder.claim(step, id);
+  layer.input = builder.node(id).inputs[0];
   layer.reads_planes = true;
 }
 

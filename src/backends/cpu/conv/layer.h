@@ -47,11 +47,11 @@ struct Layer {
 
 /// Claims the node and its neighbours. The layer's main input is left to the caller to add to
 /// `step`.
-Layer claim_layer(Lowering& lowering, Step& step, NodeId id);
+Layer claim_layer(StepBuilder& builder, Step& step, NodeId id);
 
 /// Claims the transpose that makes the layer's input from a float image of a few planes, which is
 /// how a channels-first network begins.
-void claim_planes(Lowering& lowering, Step& step, Layer& layer);
+void claim_planes(StepBuilder& builder, Step& step, Layer& layer);
 
 /// Why the kernels cannot take such a node's weights and scales, if they cannot.
 std::optional<std::string> refuse_weights(const Graph& graph, const Node& node);

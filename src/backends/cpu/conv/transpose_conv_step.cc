@@ -95,22 +95,22 @@ Graph split_filter(const Graph& graph, const Node& node) {
 
 class TransposeConvolutionKernel final : public Kernel {
  public:
-  TransposeConvolutionKernel(Lowering& lowering, const Node& node,
+  TransposeConvolutionKernel(StepBuilder& builder, const Node& node,
                              const kernels::OutputStage& stage, Chain chain)
-      : forward_(forward_of(lowering.graph(), node)),
+      : forward_(forward_of(builder.graph(), node)),
         chain_(std::move(chain)),
-        filters_(lowering.weights().get<Graph>(
-            lowering.graph(), as_convolution(node), "phases",
-            [&](WeightMemory& /*memory*/) { return split_filter(lowering.graph(), node); })) {
-    const TensorInfo& image = lowering.info(node.inputs[0]);
+        filters_(builder.weights().get<Graph>(
+            builder.graph(), as_convolution(node), "phases",
+            [&](WeightMemory& /*memory*/) { return split_filter(builder.graph(), node); })) {
+    const TensorInfo& image = builder.info(node.inputs[0]);
     const auto& [y, x] = forward_;
     Geometry geometry{
         .images = static_cast<size_t>(image.shape[0]),
         .input_channels = static_cast<size_t>(image.shape[3]),
-        .output_channels = static_cast<size_t>(lowering.info(node.outputs[0]).shape[3]),
+        .output_channels = static_cast<size_t>(builder.info(node.outputs[0]).shape[3]),
         .element_bytes = dtype_size(image.dtype)};
-    const Partition partition{*filters_, {}, {}, false, lowering.workers()};
-    Lowering own(partition, lowering.kernels(), lowering.weights());
+    const Partition partition{*filters_, {}, {}, false, builder.workers()};
+    StepBuilder own(partition, builder.kernels(), builder.weights());
     double cycles = 0;
     for (int64_t phase = 0; phase < y.stride * x.stride; ++phase) {
       const Phase rows(y, phase / x.stride);
@@ -128,7 +128,7 @@ class TransposeConvolutionKernel final : public Kernel {
       cycles += part.convolution.cycles();
     }
     rows_ = geometry.images * static_cast<size_t>(y.input);
-    tasks_ = std::min(rows_, task_count(cycles, lowering.workers()));
+    tasks_ = std::min(rows_, task_count(cycles, builder.workers()));
   }
 
   void describe(Step& step) const {
@@ -203,16 +203,16 @@ Refusal refuse_transpose_convolution(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_transpose_convolution(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
+Step lower_transpose_convolution(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
   kernels::OutputStage stage =
-      output_stage(lowering.info(node.outputs[0]), node.op.get<ops::TransposeConv>().activation);
+      output_stage(builder.info(node.outputs[0]), node.op.get<ops::TransposeConv>().activation);
   Step step{.inputs = {node.inputs[0]}};
-  const TensorId clamped = claim_clamps(lowering, step, lowering.claim(step, id), stage);
+  const TensorId clamped = claim_clamps(builder, step, builder.claim(step, id), stage);
   Chain chain;
-  step.outputs = {chain.claim_followers(lowering, step, clamped)};
+  step.outputs = {chain.claim_followers(builder, step, clamped)};
   auto kernel =
-      std::make_shared<TransposeConvolutionKernel>(lowering, node, stage, std::move(chain));
+      std::make_shared<TransposeConvolutionKernel>(builder, node, stage, std::move(chain));
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

@@ -39,21 +39,20 @@ double estimate_cycles(const Geometry& geometry, size_t lanes, size_t tile) {
 
 class WinogradKernel final : public Kernel {
  public:
-  WinogradKernel(Lowering& lowering, Layer layer, size_t tile)
+  WinogradKernel(StepBuilder& builder, Layer layer, size_t tile)
       : layer_(std::move(layer)),
-        transforms_(tile == 2 ? lowering.kernels().winograd_2x2 : lowering.kernels().winograd_4x4),
-        plain_weights_(lowering.constant(layer_.node->inputs[1])->values<float>()),
-        lanes_(lowering.kernels().lanes),
+        transforms_(tile == 2 ? builder.kernels().winograd_2x2 : builder.kernels().winograd_4x4),
+        plain_weights_(builder.constant(layer_.node->inputs[1])->values<float>()),
+        lanes_(builder.kernels().lanes),
         tile_(tile),
         tiles_(tile_count(layer_.geometry, tile)),
         zeros_(layer_.geometry.input_channels * sizeof(float)),
         row_bytes_(round_up(layer_.geometry.input_channels, lanes_) * sizeof(float)) {
-    filter_ = lowering.weights().get<WinogradFilter>(
-        lowering.graph(), *layer_.node, fmt::format("winograd {}", tile),
-        [&](WeightMemory& memory) {
-          return transform_filter(lowering.graph(), *layer_.node, lowering.kernels(), tile, memory);
+    filter_ = builder.weights().get<WinogradFilter>(
+        builder.graph(), *layer_.node, fmt::format("winograd {}", tile), [&](WeightMemory& memory) {
+          return transform_filter(builder.graph(), *layer_.node, builder.kernels(), tile, memory);
         });
-    choose_tasks(lowering.workers());
+    choose_tasks(builder.workers());
   }
 
   void describe(Step& step) const {
@@ -277,7 +276,7 @@ class WinogradKernel final : public Kernel {
 
 }  // namespace
 
-size_t choose_winograd_tile(const Lowering& lowering, const Layer& layer) {
+size_t choose_winograd_tile(const StepBuilder& builder, const Layer& layer) {
   const Geometry& geometry = layer.geometry;
   const auto is_plain_3 = [](const kernels::Slide& slide) {
     return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1;
@@ -289,13 +288,13 @@ size_t choose_winograd_tile(const Lowering& lowering, const Layer& layer) {
   }
   // The plain algorithm is the more accurate, so it wins a close call.
   const auto cycles = [&](size_t tile) {
-    return estimate_cycles(geometry, lowering.kernels().lanes, tile) * (tile == 0 ? 0.85 : 1);
+    return estimate_cycles(geometry, builder.kernels().lanes, tile) * (tile == 0 ? 0.85 : 1);
   };
   return std::ranges::min({size_t{0}, size_t{2}, size_t{4}}, {}, cycles);
 }
 
-void make_winograd_step(Lowering& lowering, Layer layer, size_t tile, Step& step) {
-  auto kernel = std::make_shared<WinogradKernel>(lowering, std::move(layer), tile);
+void make_winograd_step(StepBuilder& builder, Layer layer, size_t tile, Step& step) {
+  auto kernel = std::make_shared<WinogradKernel>(builder, std::move(layer), tile);
   kernel->describe(step);
   step.kernel = std::move(kernel);
 }

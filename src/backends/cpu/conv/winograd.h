@@ -8,9 +8,9 @@ namespace ferrule::cpu {
 
 /// The side of the output tile, 2 or 4, with which Winograd's algorithm is fastest for `layer`; 0
 /// when it does not apply or would not beat the plain one.
-size_t choose_winograd_tile(const Lowering& lowering, const Layer& layer);
+size_t choose_winograd_tile(const StepBuilder& builder, const Layer& layer);
 
 /// Completes `step`, which has claimed `layer`.
-void make_winograd_step(Lowering& lowering, Layer layer, size_t tile, Step& step);
+void make_winograd_step(StepBuilder& builder, Layer layer, size_t tile, Step& step);
 
 }  // namespace ferrule::cpu

@@ -6,8 +6,8 @@
 
 namespace ferrule::cpu {
 
-Lowering::Lowering(const Partition& partition, const kernels::KernelTable& table,
-                   WeightCache& cache)
+StepBuilder::StepBuilder(const Partition& partition, const kernels::KernelTable& table,
+                         WeightCache& cache)
     : partition_(partition), table_(table), cache_(cache) {
   if (!partition.fuse) return;
   for (const NodeId id : partition.nodes) {
@@ -18,31 +18,31 @@ Lowering::Lowering(const Partition& partition, const kernels::KernelTable& table
   }
 }
 
-TensorId Lowering::claim(Step& step, NodeId id) {
+TensorId StepBuilder::claim(Step& step, NodeId id) {
   claimed_.insert(id);
   step.nodes.push_back(id);
   return node(id).outputs[0];
 }
 
-std::span<const NodeId> Lowering::readers(TensorId tensor) const {
+std::span<const NodeId> StepBuilder::readers(TensorId tensor) const {
   const auto found = readers_.find(tensor);
   return found == readers_.end() ? std::span<const NodeId>() : found->second;
 }
 
-NodeId Lowering::sole_reader(TensorId tensor) const {
+NodeId StepBuilder::sole_reader(TensorId tensor) const {
   const std::span<const NodeId> all = readers(tensor);
   return uses(tensor) == 1 && all.size() == 1 && !is_claimed(all[0]) ? all[0] : NodeId::none;
 }
 
-NodeId Lowering::private_producer(TensorId tensor) const {
+NodeId StepBuilder::private_producer(TensorId tensor) const {
   const auto found = producers_.find(tensor);
   const bool is_free = found != producers_.end() && !is_claimed(found->second);
   return is_free && uses(tensor) == 1 ? found->second : NodeId::none;
 }
 
-std::vector<int> permutation_of(const Lowering& lowering, NodeId id) {
-  if (lowering.as<ops::Transpose>(id) == nullptr) return {};
-  const Tensor* given = lowering.constant(lowering.node(id).inputs[1]);
+std::vector<int> permutation_of(const StepBuilder& builder, NodeId id) {
+  if (builder.as<ops::Transpose>(id) == nullptr) return {};
+  const Tensor* given = builder.constant(builder.node(id).inputs[1]);
   if (given == nullptr) return {};
   std::vector<int> axes;
   for (const double axis : stored_values(*given)) {

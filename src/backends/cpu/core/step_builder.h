@@ -16,9 +16,9 @@ namespace ferrule::cpu {
 ///
 /// A step starts from one node and claims neighbours whose tensors nothing else reads. It runs at
 /// the place of its last node, where all its inputs are ready.
-class Lowering {
+class StepBuilder {
  public:
-  Lowering(const Partition& partition, const kernels::KernelTable& table, WeightCache& cache);
+  StepBuilder(const Partition& partition, const kernels::KernelTable& table, WeightCache& cache);
 
   const Graph& graph() const noexcept { return partition_.graph; }
   const Node& node(NodeId id) const noexcept { return graph().node(id); }
@@ -57,7 +57,7 @@ class Lowering {
 };
 
 /// Empty unless `id` is a Transpose node by a constant.
-std::vector<int> permutation_of(const Lowering& lowering, NodeId id);
+std::vector<int> permutation_of(const StepBuilder& builder, NodeId id);
 
 /// The position of `tensor` among the step's inputs, to which it is added.
 size_t add_input(Step& step, TensorId tensor);

@@ -27,21 +27,20 @@ bool is_uniform(const Tensor& constant) {
 /// A growing group of nodes, with the value of each of its tensors for every input byte.
 class Group {
  public:
-  Group(const Lowering& lowering, TensorId input) : lowering_(lowering) {
+  Group(const StepBuilder& builder, TensorId input) : builder_(builder) {
     auto* bytes = reinterpret_cast<uint8_t*>(add_column(input).mutable_bytes().data());
     std::iota(bytes, bytes + kEntries, uint8_t{0});
   }
 
   /// Adds `id` if it is elementwise, reads only what the group has, and takes every value.
   bool try_add(NodeId id) {
-    const Node& node = lowering_.node(id);
-    const bool elementwise = lowering_.as<ops::Unary>(id) != nullptr ||
-                             lowering_.as<ops::Binary>(id) != nullptr ||
-                             lowering_.as<ops::Convert>(id) != nullptr;
-    if (!elementwise || lowering_.is_claimed(id) || std::ranges::count(nodes_, id) > 0)
-      return false;
-    const TensorInfo& output = lowering_.info(node.outputs[0]);
-    if (output.shape != lowering_.info(columns_[0].tensor).shape ||
+    const Node& node = builder_.node(id);
+    const bool elementwise = builder_.as<ops::Unary>(id) != nullptr ||
+                             builder_.as<ops::Binary>(id) != nullptr ||
+                             builder_.as<ops::Convert>(id) != nullptr;
+    if (!elementwise || builder_.is_claimed(id) || std::ranges::count(nodes_, id) > 0) return false;
+    const TensorInfo& output = builder_.info(node.outputs[0]);
+    if (output.shape != builder_.info(columns_[0].tensor).shape ||
         output.quantization.is_per_channel() || !evaluate_entries(node)) {
       return false;
     }
@@ -55,7 +54,7 @@ class Group {
   /// Adds one more reader of the group's results.
   bool grow() {
     for (size_t i = 1; i < columns_.size() && nodes_.size() < kMostNodes; ++i) {
-      for (const NodeId reader : lowering_.readers(columns_[i].tensor)) {
+      for (const NodeId reader : builder_.readers(columns_[i].tensor)) {
         if (try_add(reader)) return true;
       }
     }
@@ -81,12 +80,12 @@ class Group {
   };
 
   Tensor make_values(TensorId tensor) const {
-    const TensorInfo& info = lowering_.info(tensor);
+    const TensorInfo& info = builder_.info(tensor);
     return {info.dtype, Shape{kEntries}, info.quantization};
   }
 
   Tensor& add_column(TensorId tensor) {
-    columns_.push_back({tensor, make_values(tensor), lowering_.uses(tensor)});
+    columns_.push_back({tensor, make_values(tensor), builder_.uses(tensor)});
     return columns_.back().values;
   }
 
@@ -101,7 +100,7 @@ class Group {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Column* column = find(node.inputs[i]);
       const Tensor* source =
-          column != nullptr ? &column->values : lowering_.constant(node.inputs[i]);
+          column != nullptr ? &column->values : builder_.constant(node.inputs[i]);
       if (source == nullptr || (column == nullptr && !is_uniform(*source))) return false;
       infos[i] = source->info();
       if (column == nullptr) infos[i].shape = Shape{};
@@ -118,7 +117,7 @@ class Group {
     return true;
   }
 
-  const Lowering& lowering_;
+  const StepBuilder& builder_;
   std::vector<NodeId> nodes_;
   /// The group's input, then the result of each node.
   std::vector<Column> columns_;
@@ -140,19 +139,19 @@ bool is_byte_function(const Graph& graph, const Node& node) {
          is_plain_bytes(graph.info(node.outputs[0]));
 }
 
-std::optional<UnaryMap> claim_byte_table(Lowering& lowering, Step& step, NodeId first,
+std::optional<UnaryMap> claim_byte_table(StepBuilder& builder, Step& step, NodeId first,
                                          TensorId& tensor, bool exclusive) {
-  if (!is_plain_bytes(lowering.info(tensor))) return {};
-  Group group(lowering, tensor);
+  if (!is_plain_bytes(builder.info(tensor))) return {};
+  Group group(builder, tensor);
   size_t length = 0;
   for (bool added = group.try_add(first); added; added = group.grow()) {
     if (group.is_closed(exclusive)) length = group.nodes().size();
   }
   if (length == 0) return {};
-  for (size_t i = 0; i < length; ++i) tensor = lowering.claim(step, group.nodes()[i]);
+  for (size_t i = 0; i < length; ++i) tensor = builder.claim(step, group.nodes()[i]);
   auto table = std::make_shared<AlignedBuffer>(kEntries);
   std::ranges::copy(group.result(length - 1).bytes(), table->data());
-  return UnaryMap{"table", lowering.kernels().look_up, {.table = table->as<uint8_t>()}, 3, table};
+  return UnaryMap{"table", builder.kernels().look_up, {.table = table->as<uint8_t>()}, 3, table};
 }
 
 }  // namespace ferrule::cpu

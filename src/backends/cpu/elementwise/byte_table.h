@@ -16,7 +16,7 @@ bool is_byte_function(const Graph& graph, const Node& node);
 ///
 /// Claims the longest such group that starts with `first`, and moves `tensor` from its input to its
 /// output. With `exclusive`, the group must also be all that reads its input.
-std::optional<UnaryMap> claim_byte_table(Lowering& lowering, Step& step, NodeId first,
+std::optional<UnaryMap> claim_byte_table(StepBuilder& builder, Step& step, NodeId first,
                                          TensorId& tensor, bool exclusive);
 
 }  // namespace ferrule::cpu

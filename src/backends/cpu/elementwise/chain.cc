@@ -21,74 +21,75 @@ std::shared_ptr<const AlignedBuffer> repeat(std::span<const std::byte> row, size
 
 }  // namespace
 
-TensorId claim_clamps(Lowering& lowering, Step& step, TensorId tensor,
+TensorId claim_clamps(StepBuilder& builder, Step& step, TensorId tensor,
                       kernels::OutputStage& stage) {
-  for (NodeId id = lowering.sole_reader(tensor); id != NodeId::none;
-       id = lowering.sole_reader(tensor)) {
-    const auto map = unary_map(lowering.kernels(), lowering.graph(), lowering.node(id));
-    if (!map || map->function != lowering.kernels().clamp) break;
+  for (NodeId id = builder.sole_reader(tensor); id != NodeId::none;
+       id = builder.sole_reader(tensor)) {
+    const auto map = unary_map(builder.kernels(), builder.graph(), builder.node(id));
+    if (!map || map->function != builder.kernels().clamp) break;
     // Every activation's range holds zero, so two in a row are their intersection.
     stage.min = std::max(stage.min, map->params.min);
     stage.max = std::min(stage.max, map->params.max);
-    tensor = lowering.claim(step, id);
+    tensor = builder.claim(step, id);
   }
   return tensor;
 }
 
-bool Chain::claim(Lowering& lowering, Step& step, NodeId first, TensorId& tensor, bool exclusive) {
-  const TensorInfo& input = lowering.info(tensor);
-  const Node& node = lowering.node(first);
+bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor,
+                  bool exclusive) {
+  const TensorInfo& input = builder.info(tensor);
+  const Node& node = builder.node(first);
   columns_ = static_cast<size_t>(input.shape.back());
   element_bytes_ = dtype_size(input.dtype);
-  if (lowering.is_claimed(first)) return false;
-  if (auto table = claim_byte_table(lowering, step, first, tensor, exclusive)) {
+  if (builder.is_claimed(first)) return false;
+  if (auto table = claim_byte_table(builder, step, first, tensor, exclusive)) {
     links_.emplace_back(std::move(*table));
     return true;
   }
-  if (claim_swish(lowering, step, first, tensor, exclusive)) return true;
-  const TensorInfo& output = lowering.info(node.outputs[0]);
-  if ((exclusive && lowering.uses(tensor) != 1) || output.shape != input.shape ||
+  if (claim_swish(builder, step, first, tensor, exclusive)) return true;
+  const TensorInfo& output = builder.info(node.outputs[0]);
+  if ((exclusive && builder.uses(tensor) != 1) || output.shape != input.shape ||
       output.dtype != input.dtype) {
     return false;
   }
-  if (auto map = unary_map(lowering.kernels(), lowering.graph(), node)) {
+  if (auto map = unary_map(builder.kernels(), builder.graph(), node)) {
     links_.emplace_back(std::move(*map));
-    tensor = lowering.claim(step, first);
+    tensor = builder.claim(step, first);
     return true;
   }
-  return claim_binary(lowering, step, first, tensor);
+  return claim_binary(builder, step, first, tensor);
 }
 
 /// x * logistic(x)
-bool Chain::claim_swish(Lowering& lowering, Step& step, NodeId first, TensorId& tensor,
+bool Chain::claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor,
                         bool exclusive) {
-  const auto* logistic = lowering.as<ops::Unary>(first);
+  const auto* logistic = builder.as<ops::Unary>(first);
   if (logistic == nullptr || logistic->kind != ops::UnaryKind::logistic ||
-      lowering.info(tensor).dtype != DType::float32 || (exclusive && lowering.uses(tensor) != 2)) {
+      builder.info(tensor).dtype != DType::float32 || (exclusive && builder.uses(tensor) != 2)) {
     return false;
   }
-  const NodeId second = lowering.sole_reader(lowering.node(first).outputs[0]);
-  const auto* product = lowering.as<ops::Binary>(second);
+  const NodeId second = builder.sole_reader(builder.node(first).outputs[0]);
+  const auto* product = builder.as<ops::Binary>(second);
   if (product == nullptr || product->kind != ops::BinaryKind::mul ||
       product->activation != Activation::none ||
-      std::ranges::count(lowering.node(second).inputs, tensor) != 1) {
+      std::ranges::count(builder.node(second).inputs, tensor) != 1) {
     return false;
   }
-  links_.emplace_back(UnaryMap{"swish", lowering.kernels().swish, {}, 8});
-  lowering.claim(step, first);
-  tensor = lowering.claim(step, second);
+  links_.emplace_back(UnaryMap{"swish", builder.kernels().swish, {}, 8});
+  builder.claim(step, first);
+  tensor = builder.claim(step, second);
   return true;
 }
 
-bool Chain::claim_binary(Lowering& lowering, Step& step, NodeId first, TensorId& tensor) {
-  const Node& node = lowering.node(first);
-  std::optional<BinaryMap> map = binary_map(lowering.kernels(), lowering.graph(), node);
+bool Chain::claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor) {
+  const Node& node = builder.node(first);
+  std::optional<BinaryMap> map = binary_map(builder.kernels(), builder.graph(), node);
   if (!map) return false;
   BinaryLink link{.map = std::move(*map), .other_is_left = node.inputs[0] != tensor};
   const TensorId other = node.inputs[link.other_is_left ? 0 : 1];
-  const Shape& shape = lowering.info(other).shape;
+  const Shape& shape = builder.info(other).shape;
   const auto count = static_cast<size_t>(shape.element_count());
-  if (shape.element_count() == lowering.info(tensor).shape.element_count()) {
+  if (shape.element_count() == builder.info(tensor).shape.element_count()) {
     link.spread = Spread::whole;
   } else if (count == 1) {
     link.spread = Spread::value;
@@ -97,20 +98,20 @@ bool Chain::claim_binary(Lowering& lowering, Step& step, NodeId first, TensorId&
   } else {
     return false;
   }
-  const Tensor* constant = lowering.constant(other);
+  const Tensor* constant = builder.constant(other);
   if (constant != nullptr && link.spread == Spread::row && columns_ < kShortRow) {
     link.repeated_row = repeat(constant->bytes(), round_up(kRepeatedRowLength / columns_, 16));
   }
   reads_variables_ = reads_variables_ || constant == nullptr;
   link.input = add_input(step, other);
-  tensor = claim_clamps(lowering, step, lowering.claim(step, first), link.map.params.stage);
+  tensor = claim_clamps(builder, step, builder.claim(step, first), link.map.params.stage);
   links_.emplace_back(std::move(link));
   return true;
 }
 
-TensorId Chain::claim_followers(Lowering& lowering, Step& step, TensorId tensor) {
-  while (!lowering.readers(tensor).empty() &&
-         claim(lowering, step, lowering.readers(tensor).front(), tensor, /*exclusive=*/true)) {
+TensorId Chain::claim_followers(StepBuilder& builder, Step& step, TensorId tensor) {
+  while (!builder.readers(tensor).empty() &&
+         claim(builder, step, builder.readers(tensor).front(), tensor, /*exclusive=*/true)) {
   }
   return tensor;
 }

@@ -30,9 +30,9 @@ class Chain {
   /// Claims `first` for the chain if it keeps the shape and element size of `tensor`, which it
   /// reads, and its other input is one value, one row or a whole tensor. Moves `tensor` to the
   /// result. `exclusive` says that `tensor` will not exist apart from the chain.
-  bool claim(Lowering& lowering, Step& step, NodeId first, TensorId& tensor, bool exclusive);
+  bool claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor, bool exclusive);
   /// Claims the nodes that follow `tensor` for as long as it can, and returns the last result.
-  TensorId claim_followers(Lowering& lowering, Step& step, TensorId tensor);
+  TensorId claim_followers(StepBuilder& builder, Step& step, TensorId tensor);
 
   bool empty() const noexcept { return links_.empty(); }
   /// Whether a link reads a tensor that is not a constant.
@@ -61,8 +61,9 @@ class Chain {
     std::shared_ptr<const AlignedBuffer> repeated_row;
   };
 
-  bool claim_swish(Lowering& lowering, Step& step, NodeId first, TensorId& tensor, bool exclusive);
-  bool claim_binary(Lowering& lowering, Step& step, NodeId first, TensorId& tensor);
+  bool claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor,
+                   bool exclusive);
+  bool claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor);
   bool is_dense(const Block& block) const noexcept;
   void apply_link(const UnaryMap& map, const StepContext& context, const std::byte* source,
                   const Block& block) const noexcept;
@@ -77,6 +78,7 @@ class Chain {
 
 /// Claims the float RELU and RELU6 nodes that follow `tensor`, by narrowing the clamp that a kernel
 /// does anyway. Returns the last result.
-TensorId claim_clamps(Lowering& lowering, Step& step, TensorId tensor, kernels::OutputStage& stage);
+TensorId claim_clamps(StepBuilder& builder, Step& step, TensorId tensor,
+                      kernels::OutputStage& stage);
 
 }  // namespace ferrule::cpu

@@ -13,10 +13,9 @@ namespace {
 /// links.
 constexpr size_t kPieceBytes = 8192;
 
-size_t count_tasks(const Lowering& lowering, const TensorInfo& output, double cycles_per_vector) {
-  const auto vectors =
-      output.shape.element_count() / static_cast<int64_t>(lowering.kernels().lanes);
-  return task_count(static_cast<double>(vectors) * cycles_per_vector, lowering.workers());
+size_t count_tasks(const StepBuilder& builder, const TensorInfo& output, double cycles_per_vector) {
+  const auto vectors = output.shape.element_count() / static_cast<int64_t>(builder.kernels().lanes);
+  return task_count(static_cast<double>(vectors) * cycles_per_vector, builder.workers());
 }
 
 class ChainKernel final : public Kernel {
@@ -92,7 +91,7 @@ class BroadcastKernel final : public Kernel {
     }
     if (axes_.empty()) axes_.push_back({1, 1, 1});
     if (axes_.size() == 1) axes_.push_back({1, 0, 0});
-    rows_ = static_cast<size_t>(output.shape.element_count()) / axes_[0].extent;
+    rows_ = static_cast<size_t>(output.shape.element_count()) / axes_[0].dimension;
     tasks_ = std::min(tasks, rows_);
   }
 
@@ -100,11 +99,12 @@ class BroadcastKernel final : public Kernel {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
       const Span rows = part_of(rows_, tasks_, task);
       for (size_t row = rows.begin; row < rows.end;) {
-        const size_t count = std::min(rows.end - row, axes_[1].extent - row % axes_[1].extent);
-        const size_t row_bytes = axes_[0].extent * element_bytes_;
+        const size_t count =
+            std::min(rows.end - row, axes_[1].dimension - row % axes_[1].dimension);
+        const size_t row_bytes = axes_[0].dimension * element_bytes_;
         map_({operand(context.inputs[0], &Axis::left_stride, row),
               operand(context.inputs[1], &Axis::right_stride, row),
-              context.outputs[0] + row * row_bytes, row_bytes, count, axes_[0].extent});
+              context.outputs[0] + row * row_bytes, row_bytes, count, axes_[0].dimension});
         row += count;
       }
     });
@@ -113,25 +113,25 @@ class BroadcastKernel final : public Kernel {
 
  private:
   struct Axis {
-    size_t extent;
+    size_t dimension;
     size_t left_stride;
     size_t right_stride;
   };
 
   /// Merges an axis into the one inside it where both operands run on without a jump.
   void add_axis(const Axis& axis) {
-    if (axis.extent == 1) return;
-    if (!axes_.empty() && axis.left_stride == axes_.back().left_stride * axes_.back().extent &&
-        axis.right_stride == axes_.back().right_stride * axes_.back().extent) {
-      axes_.back().extent *= axis.extent;
+    if (axis.dimension == 1) return;
+    if (!axes_.empty() && axis.left_stride == axes_.back().left_stride * axes_.back().dimension &&
+        axis.right_stride == axes_.back().right_stride * axes_.back().dimension) {
+      axes_.back().dimension *= axis.dimension;
     } else {
       axes_.push_back(axis);
     }
   }
 
   kernels::BinaryOperand operand(const std::byte* data, size_t Axis::* stride, size_t row) const {
-    for (size_t i = 1; i < axes_.size(); row /= axes_[i++].extent) {
-      data += row % axes_[i].extent * axes_[i].*stride * element_bytes_;
+    for (size_t i = 1; i < axes_.size(); row /= axes_[i++].dimension) {
+      data += row % axes_[i].dimension * axes_[i].*stride * element_bytes_;
     }
     return {data, axes_[1].*stride * element_bytes_, axes_[0].*stride == 0};
   }
@@ -144,14 +144,14 @@ class BroadcastKernel final : public Kernel {
   size_t tasks_ = 1;
 };
 
-std::optional<Step> lower_chain(Lowering& lowering, NodeId id, TensorId input) {
+std::optional<Step> lower_chain(StepBuilder& builder, NodeId id, TensorId input) {
   Step step{.inputs = {input}};
   Chain chain;
   TensorId result = input;
-  if (!chain.claim(lowering, step, id, result, /*exclusive=*/false)) return {};
-  result = chain.claim_followers(lowering, step, result);
-  const TensorInfo& output = lowering.info(result);
-  const size_t tasks = count_tasks(lowering, output, chain.cycles_per_vector());
+  if (!chain.claim(builder, step, id, result, /*exclusive=*/false)) return {};
+  result = chain.claim_followers(builder, step, result);
+  const TensorInfo& output = builder.info(result);
+  const size_t tasks = count_tasks(builder, output, chain.cycles_per_vector());
   step.name = "map" + chain.suffix();
   step.outputs = {result};
   // A later link would find the input already overwritten.
@@ -177,26 +177,26 @@ Refusal refuse_elementwise(const Graph& graph, const Node& node) {
                      input.is_quantized() ? " with these scales" : "");
 }
 
-Step lower_elementwise(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
+Step lower_elementwise(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
   for (const TensorId input : node.inputs) {
-    if (std::optional<Step> step = lower_chain(lowering, id, input)) return std::move(*step);
+    if (std::optional<Step> step = lower_chain(builder, id, input)) return std::move(*step);
   }
   Step step{.inputs = node.inputs};
-  step.outputs = {lowering.claim(step, id)};
-  const TensorInfo& first = lowering.info(node.inputs[0]);
-  const TensorInfo& output = lowering.info(step.outputs[0]);
-  if (std::optional<UnaryMap> map = unary_map(lowering.kernels(), lowering.graph(), node)) {
-    const size_t tasks = count_tasks(lowering, output, map->cycles_per_vector);
+  step.outputs = {builder.claim(step, id)};
+  const TensorInfo& first = builder.info(node.inputs[0]);
+  const TensorInfo& output = builder.info(step.outputs[0]);
+  if (std::optional<UnaryMap> map = unary_map(builder.kernels(), builder.graph(), node)) {
+    const size_t tasks = count_tasks(builder, output, map->cycles_per_vector);
     step.name = map->name;
     step.kernel = std::make_shared<ConversionKernel>(std::move(*map), first, output, tasks);
     return step;
   }
-  BinaryMap map = binary_map(lowering.kernels(), lowering.graph(), node).value();
-  const size_t tasks = count_tasks(lowering, output, map.cycles_per_vector);
+  BinaryMap map = binary_map(builder.kernels(), builder.graph(), node).value();
+  const size_t tasks = count_tasks(builder, output, map.cycles_per_vector);
   step.name = fmt::format("broadcast {}", map.name);
   step.kernel = std::make_shared<BroadcastKernel>(
-      std::move(map), first.shape, lowering.info(node.inputs[1]).shape, output, tasks);
+      std::move(map), first.shape, builder.info(node.inputs[1]).shape, output, tasks);
   return step;
 }
 

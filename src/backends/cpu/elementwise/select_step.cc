@@ -32,15 +32,15 @@ struct Run {
 
 class SelectKernel final : public Kernel {
  public:
-  SelectKernel(const Lowering& lowering, const Node& node)
-      : shape_(lowering.info(node.outputs[0]).shape),
+  SelectKernel(const StepBuilder& builder, const Node& node)
+      : shape_(builder.info(node.outputs[0]).shape),
         columns_(static_cast<size_t>(shape_.back())),
         rows_(static_cast<size_t>(shape_.element_count()) / columns_),
-        tasks_(std::min(rows_,
-                        task_count(static_cast<double>(rows_ * columns_), lowering.workers()))) {
+        tasks_(
+            std::min(rows_, task_count(static_cast<double>(rows_ * columns_), builder.workers()))) {
     for (size_t i = 0; i < strides_.size(); ++i) {
       strides_[i] =
-          ops::broadcast_strides(lowering.info(node.inputs[i]).shape.extents(), shape_.rank());
+          ops::broadcast_strides(builder.info(node.inputs[i]).shape.extents(), shape_.rank());
     }
   }
 
@@ -99,10 +99,10 @@ Refusal refuse_select(const Graph& graph, const Node& node) {
   return "it selects only among arrays of 32-bit values, element by element";
 }
 
-Step lower_select(Lowering& lowering, NodeId id) {
-  Step step{.name = "select", .inputs = lowering.node(id).inputs};
-  step.outputs = {lowering.claim(step, id)};
-  step.kernel = std::make_shared<SelectKernel>(lowering, lowering.node(id));
+Step lower_select(StepBuilder& builder, NodeId id) {
+  Step step{.name = "select", .inputs = builder.node(id).inputs};
+  step.outputs = {builder.claim(step, id)};
+  step.kernel = std::make_shared<SelectKernel>(builder, builder.node(id));
   return step;
 }
 

@@ -26,12 +26,12 @@ ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
 }
 
 /// No bias for floats, and the one scale of all the columns for bytes.
-std::vector<std::byte> header_of(const Lowering& lowering, const Node& node) {
-  const size_t lanes = lowering.kernels().lanes;
-  if (!is_bytes(lowering.info(node.outputs[0])))
+std::vector<std::byte> header_of(const StepBuilder& builder, const Node& node) {
+  const size_t lanes = builder.kernels().lanes;
+  if (!is_bytes(builder.info(node.outputs[0])))
     return std::vector<std::byte>(lanes * sizeof(float));
   std::vector<std::byte> header(kernels::scale_block_bytes(lanes));
-  ScaleBlock(header.data(), lanes).set_all(multiplier_of(lowering.graph(), node));
+  ScaleBlock(header.data(), lanes).set_all(multiplier_of(builder.graph(), node));
   return header;
 }
 
@@ -44,27 +44,27 @@ struct Widening {
 
 class MatMulKernel final : public Kernel {
  public:
-  MatMulKernel(const Lowering& lowering, const Node& node, const Matrices& left,
+  MatMulKernel(const StepBuilder& builder, const Node& node, const Matrices& left,
                const Matrices& right, const Matrices& result, Chain chain)
       : result_(result),
-        element_bytes_(dtype_size(lowering.info(result.tensor).dtype)),
-        stage_(output_stage(lowering.info(node.outputs[0]), Activation::none)),
+        element_bytes_(dtype_size(builder.info(result.tensor).dtype)),
+        stage_(output_stage(builder.info(node.outputs[0]), Activation::none)),
         chain_(std::move(chain)),
-        widen_(lowering.kernels().widen_to_i16),
-        product_(element_bytes_ == 1 ? lowering.kernels().gemm_i16 : lowering.kernels().gemm_f32,
-                 lowering.kernels().lanes, left, right, header_of(lowering, node), kPackedBytes,
+        widen_(builder.kernels().widen_to_i16),
+        product_(element_bytes_ == 1 ? builder.kernels().gemm_i16 : builder.kernels().gemm_f32,
+                 builder.kernels().lanes, left, right, header_of(builder, node), kPackedBytes,
                  scratch_),
         row_blocks_(divide_up(result.count, MatrixProduct::kBlockRows)) {
     for (size_t side = 0; element_bytes_ == 1 && side < 2; ++side) {
-      const TensorInfo& operand = lowering.info(node.inputs[side]);
+      const TensorInfo& operand = builder.info(node.inputs[side]);
       const auto count = static_cast<size_t>(operand.shape.element_count());
       widenings_.push_back({byte_input(operand), count, shared_.reserve(count * sizeof(int16_t))});
     }
     const size_t regions = result.batch_count() * product_.column_blocks();
-    const size_t sharers = std::min<size_t>(task_count(product_.cycles(), lowering.workers()),
-                                            static_cast<size_t>(lowering.workers()));
+    const size_t sharers = std::min<size_t>(task_count(product_.cycles(), builder.workers()),
+                                            static_cast<size_t>(builder.workers()));
     grid_ = TaskGrid(regions, row_blocks_, divide_up(sharers, regions), 1, product_.cycles(),
-                     lowering.workers(), scratch_);
+                     builder.workers(), scratch_);
   }
 
   void describe(Step& step) const {
@@ -151,21 +151,21 @@ Refusal refuse_matmul(const Graph& graph, const Node& node) {
   return "its scaled sums could overflow the kernel";
 }
 
-Step lower_matmul(Lowering& lowering, NodeId id) {
-  if (std::optional<Step> attention = lower_attention(lowering, id)) return std::move(*attention);
-  const Node& node = lowering.node(id);
+Step lower_matmul(StepBuilder& builder, NodeId id) {
+  if (std::optional<Step> attention = lower_attention(builder, id)) return std::move(*attention);
+  const Node& node = builder.node(id);
   Step step;
-  const Matrices left = claim_operand(lowering, step, id, 0);
-  const Matrices right = claim_operand(lowering, step, id, 1);
-  const Matrices result = claim_result(lowering, step, id);
+  const Matrices left = claim_operand(builder, step, id, 0);
+  const Matrices right = claim_operand(builder, step, id, 1);
+  const Matrices result = claim_result(builder, step, id);
   step.inputs = {left.tensor, right.tensor};
   // A chain needs the rows in their order.
   Chain chain;
   const bool is_transposed = result.tensor != node.outputs[0];
   step.outputs = {is_transposed ? result.tensor
-                                : chain.claim_followers(lowering, step, result.tensor)};
+                                : chain.claim_followers(builder, step, result.tensor)};
   auto kernel =
-      std::make_shared<MatMulKernel>(lowering, node, left, right, result, std::move(chain));
+      std::make_shared<MatMulKernel>(builder, node, left, right, result, std::move(chain));
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

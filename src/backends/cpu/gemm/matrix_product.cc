@@ -41,7 +41,7 @@ void copy_runs(std::byte* to, const std::byte* from, size_t count, size_t from_s
 
 size_t Matrices::batch_count() const noexcept {
   size_t total = 1;
-  for (const int64_t extent : batches) total *= static_cast<size_t>(extent);
+  for (const int64_t dimension : batches) total *= static_cast<size_t>(dimension);
   return total;
 }
 
@@ -53,38 +53,38 @@ size_t Matrices::offset(size_t batch, size_t vector) const noexcept {
   return at;
 }
 
-Matrices claim_operand(Lowering& lowering, Step& step, NodeId id, size_t side) {
-  const Node& node = lowering.node(id);
+Matrices claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side) {
+  const Node& node = builder.node(id);
   const auto& op = node.op.get<ops::BatchMatMul>();
   TensorId tensor = node.inputs[side];
-  const TensorInfo& info = lowering.info(tensor);
+  const TensorInfo& info = builder.info(tensor);
   Index strides = info.shape.strides();
-  const NodeId producer = lowering.private_producer(tensor);
-  if (const std::vector<int> axes = permutation_of(lowering, producer); !axes.empty()) {
-    lowering.claim(step, producer);
-    tensor = lowering.node(producer).inputs[0];
-    const Index stored = lowering.info(tensor).shape.strides();
+  const NodeId producer = builder.private_producer(tensor);
+  if (const std::vector<int> axes = permutation_of(builder, producer); !axes.empty()) {
+    builder.claim(step, producer);
+    tensor = builder.node(producer).inputs[0];
+    const Index stored = builder.info(tensor).shape.strides();
     for (int axis = 0; axis < strides.rank(); ++axis) strides[axis] = stored[axes[axis]];
   }
-  return matrices_of(tensor, info.shape, strides, lowering.info(node.outputs[0]).shape,
+  return matrices_of(tensor, info.shape, strides, builder.info(node.outputs[0]).shape,
                      side == 0 ? !op.transpose_left : op.transpose_right);
 }
 
-Matrices claim_result(Lowering& lowering, Step& step, NodeId id) {
-  TensorId tensor = lowering.claim(step, id);
-  const Shape& shape = lowering.info(tensor).shape;
+Matrices claim_result(StepBuilder& builder, Step& step, NodeId id) {
+  TensorId tensor = builder.claim(step, id);
+  const Shape& shape = builder.info(tensor).shape;
   Index strides = shape.strides();
-  const NodeId reader = lowering.sole_reader(tensor);
-  const std::vector<int> axes = permutation_of(lowering, reader);
+  const NodeId reader = builder.sole_reader(tensor);
+  const std::vector<int> axes = permutation_of(builder, reader);
   if (!axes.empty() && axes.back() == shape.rank() - 1) {
-    tensor = lowering.claim(step, reader);
-    const Index stored = lowering.info(tensor).shape.strides();
+    tensor = builder.claim(step, reader);
+    const Index stored = builder.info(tensor).shape.strides();
     for (int axis = 0; axis < strides.rank(); ++axis) strides[axes[axis]] = stored[axis];
   }
   return matrices_of(tensor, shape, strides, shape, /*along_last_axis=*/true);
 }
 
-MatrixProduct::MatrixProduct(const kernels::GemmFamily& family, size_t lanes, const Matrices& left,
+MatrixProduct::MatrixProduct(const kernels::GemmMethod& family, size_t lanes, const Matrices& left,
                              const Matrices& right, std::vector<std::byte> header,
                              size_t block_bytes, ScratchLayout& scratch)
     : left_(left),

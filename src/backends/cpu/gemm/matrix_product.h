@@ -28,9 +28,9 @@ struct Matrices {
 
 /// Operand `side` of the BatchMatMul node `id`. A Transpose node that only feeds it is claimed, and
 /// becomes part of the strides.
-Matrices claim_operand(Lowering& lowering, Step& step, NodeId id, size_t side);
+Matrices claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side);
 /// The result of that node, likewise through a Transpose that leaves its rows whole.
-Matrices claim_result(Lowering& lowering, Step& step, NodeId id);
+Matrices claim_result(StepBuilder& builder, Step& step, NodeId id);
 
 /// Multiplies some rows by some columns, which are first packed for the GEMM in a worker's scratch.
 /// The values are floats, or int16 with their zero points taken off.
@@ -41,7 +41,7 @@ class MatrixProduct {
 
   /// `header` is what the family needs for each vector of columns. At most `block_bytes` of columns
   /// are packed at a time, unless one panel is larger.
-  MatrixProduct(const kernels::GemmFamily& family, size_t lanes, const Matrices& left,
+  MatrixProduct(const kernels::GemmMethod& family, size_t lanes, const Matrices& left,
                 const Matrices& right, std::vector<std::byte> header, size_t block_bytes,
                 ScratchLayout& scratch);
 

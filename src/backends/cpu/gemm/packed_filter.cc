@@ -9,7 +9,7 @@ namespace {
 
 /// How many of the `remaining` vectors the next panel takes. A panel of one vector loads a row
 /// value for every multiply-add, so a remainder of one is shared with the panel before.
-const kernels::GemmTile& next_tile(const kernels::GemmFamily& family, size_t remaining,
+const kernels::GemmTile& next_tile(const kernels::GemmMethod& family, size_t remaining,
                                    bool one_row) {
   if (one_row && remaining >= family.wide_row.vectors) return family.wide_row;
   const bool has_four = family.tiles[3].run != nullptr;
@@ -134,7 +134,7 @@ int64_t row_origin(kernels::RowFormat format, const TensorInfo& input) {
 
 }  // namespace
 
-std::vector<Panel> choose_panels(const kernels::GemmFamily& family, size_t lanes, size_t groups,
+std::vector<Panel> choose_panels(const kernels::GemmMethod& family, size_t lanes, size_t groups,
                                  size_t group_columns, bool one_row) {
   std::vector<Panel> panels;
   for (size_t group = 0; group < groups; ++group) {

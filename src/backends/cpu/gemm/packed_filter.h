@@ -20,12 +20,12 @@ struct Panel {
 };
 
 /// Cuts the columns of each group into the widths that `family` is best at. Offsets are left at 0.
-std::vector<Panel> choose_panels(const kernels::GemmFamily& family, size_t lanes, size_t groups,
+std::vector<Panel> choose_panels(const kernels::GemmMethod& family, size_t lanes, size_t groups,
                                  size_t group_columns, bool one_row);
 
 /// How a filter is to be packed.
 struct FilterFormat {
-  const kernels::GemmFamily* family = nullptr;
+  const kernels::GemmMethod* family = nullptr;
   size_t lanes = 0;
   size_t groups = 1;
   /// Each output channel's weights, in their stored order, are cut into this many segments.

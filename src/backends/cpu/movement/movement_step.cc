@@ -67,16 +67,16 @@ class RunKernel final : public Kernel {
 };
 
 /// The bytes that node `id` takes, if it is such a slice by constants.
-std::optional<Span> sliced_run(const Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
-  const size_t size = lowering.info(node.outputs[0]).byte_size();
+std::optional<Span> sliced_run(const StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const size_t size = builder.info(node.outputs[0]).byte_size();
   if (!node.op.is<ops::Slice, ops::StridedSlice>() || size == 0) return {};
   std::vector<const std::byte*> data = {nullptr};
   for (const TensorId input : std::span(node.inputs).subspan(1)) {
-    if (input == TensorId::none || lowering.constant(input) == nullptr) return {};
-    data.push_back(lowering.constant(input)->bytes().data());
+    if (input == TensorId::none || builder.constant(input) == nullptr) return {};
+    data.push_back(builder.constant(input)->bytes().data());
   }
-  const NodeOperands operands(lowering.graph(), node);
+  const NodeOperands operands(builder.graph(), node);
   const EvalContext context{operands.view(), data};
   ops::SliceRegion region;
   const auto* plain = node.op.as<ops::Slice>();
@@ -84,7 +84,7 @@ std::optional<Span> sliced_run(const Lowering& lowering, NodeId id) {
                             ? plain->resolve(context, region)
                             : node.op.get<ops::StridedSlice>().resolve(context, region);
   if (!status.ok()) return {};
-  const TensorInfo& input = lowering.info(node.inputs[0]);
+  const TensorInfo& input = builder.info(node.inputs[0]);
   int64_t first = 0;
   int64_t stride = 1;
   int64_t taken = 1;
@@ -103,51 +103,50 @@ int64_t rows_before(const Shape& whole, int64_t axis) {
 }
 
 /// The rows that a PiecesKernel would copy for node `id`; 0 when it cannot run that node.
-int64_t count_rows(const Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
-  const Shape& input = lowering.info(node.inputs[0]).shape;
-  const TensorInfo& output = lowering.info(node.outputs[0]);
-  if (const auto* concat = lowering.as<ops::Concat>(id)) {
+int64_t count_rows(const StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const Shape& input = builder.info(node.inputs[0]).shape;
+  const TensorInfo& output = builder.info(node.outputs[0]);
+  if (const auto* concat = builder.as<ops::Concat>(id)) {
     const bool rescales = std::ranges::any_of(node.inputs, [&](TensorId piece) {
-      return lowering.info(piece).quantization != output.quantization;
+      return builder.info(piece).quantization != output.quantization;
     });
     return rescales ? 0 : rows_before(output.shape, concat->axis);
   }
-  if (const auto* split = lowering.as<ops::Split>(id);
-      split != nullptr && node.outputs.size() > 1) {
+  if (const auto* split = builder.as<ops::Split>(id); split != nullptr && node.outputs.size() > 1) {
     if (split->drop_axis) return node.inputs.size() == 1 ? rows_before(input, split->axis) : 0;
     // The axis is the first on which a piece differs from the whole.
     return rows_before(input, std::ranges::mismatch(input, output.shape).in1 - input.begin());
   }
-  const bool reshapes = lowering.as<ops::Reshape>(id) != nullptr ||
-                        lowering.as<ops::Squeeze>(id) != nullptr ||
-                        lowering.as<ops::ExpandDims>(id) != nullptr;
+  const bool reshapes = builder.as<ops::Reshape>(id) != nullptr ||
+                        builder.as<ops::Squeeze>(id) != nullptr ||
+                        builder.as<ops::ExpandDims>(id) != nullptr;
   return reshapes ? 1 : 0;
 }
 
 }  // namespace
 
-Step lower_movement(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
-  if (!permutation_of(lowering, id).empty() && lowering.info(node.outputs[0]).byte_size() > 0) {
-    return lower_transpose(lowering, id);
+Step lower_movement(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  if (!permutation_of(builder, id).empty() && builder.info(node.outputs[0]).byte_size() > 0) {
+    return lower_transpose(builder, id);
   }
-  const auto rows = static_cast<size_t>(count_rows(lowering, id));
+  const auto rows = static_cast<size_t>(count_rows(builder, id));
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
-  lowering.claim(step, id);
-  if (const std::optional<Span> run = sliced_run(lowering, id)) {
+  builder.claim(step, id);
+  if (const std::optional<Span> run = sliced_run(builder, id)) {
     step.inputs.resize(1);
     step.kernel = std::make_shared<RunKernel>(*run);
     return step;
   }
-  if (rows == 0 || lowering.info(node.outputs[0]).shape.element_count() == 0) {
+  if (rows == 0 || builder.info(node.outputs[0]).shape.element_count() == 0) {
     // The families' own code copies whole runs, which is all that a kernel could do.
-    const Step plain = make_reference_step(lowering.graph(), id);
+    const Step plain = make_reference_step(builder.graph(), id);
     step.kernel = plain.kernel;
     step.shared_scratch_bytes = plain.shared_scratch_bytes;
     return step;
   }
-  const bool joins = lowering.as<ops::Concat>(id) != nullptr;
+  const bool joins = builder.as<ops::Concat>(id) != nullptr;
   if (!joins) step.inputs.resize(1);
   std::vector<size_t> row_bytes;
   size_t offset = 0;
@@ -157,10 +156,10 @@ Step lower_movement(Lowering& lowering, NodeId id) {
           joins ? Overlay{Overlay::Kind::input_in_output, piece, node.outputs[0], offset}
                 : Overlay{Overlay::Kind::output_in_input, node.inputs[0], piece, offset});
     }
-    offset += row_bytes.emplace_back(lowering.info(piece).byte_size() / rows);
+    offset += row_bytes.emplace_back(builder.info(piece).byte_size() / rows);
   }
   step.kernel =
-      std::make_shared<PiecesKernel>(std::move(row_bytes), rows, joins, lowering.workers());
+      std::make_shared<PiecesKernel>(std::move(row_bytes), rows, joins, builder.workers());
   return step;
 }
 

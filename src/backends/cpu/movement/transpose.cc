@@ -54,14 +54,14 @@ class TransposeKernel final : public Kernel {
 
 }  // namespace
 
-Step lower_transpose(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
-  const std::vector<int> axes = permutation_of(lowering, id);
-  const Shape& output = lowering.info(node.outputs[0]).shape;
+Step lower_transpose(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const std::vector<int> axes = permutation_of(builder, id);
+  const Shape& output = builder.info(node.outputs[0]).shape;
   Step step{.name = "transpose", .inputs = {node.inputs[0]}, .outputs = node.outputs};
-  lowering.claim(step, id);
-  step.kernel = std::make_shared<TransposeKernel>(lowering.info(node.inputs[0]), output, axes,
-                                                  lowering.workers());
+  builder.claim(step, id);
+  step.kernel = std::make_shared<TransposeKernel>(builder.info(node.inputs[0]), output, axes,
+                                                  builder.workers());
   return step;
 }
 

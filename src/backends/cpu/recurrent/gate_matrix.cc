@@ -29,15 +29,15 @@ Tensor stack(const Graph& graph, std::span<const TensorId> matrices, Span rows) 
 
 }  // namespace
 
-GateMatrix::GateMatrix(Lowering& lowering, const Node& node, std::span<const TensorId> matrices,
+GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const TensorId> matrices,
                        ops::InputRange range, bool one_row, ScratchLayout& scratch,
                        std::optional<Span> rows)
-    : table_(lowering.kernels()),
+    : table_(builder.kernels()),
       range_(range),
-      is_float_(lowering.info(matrices.front()).dtype == DType::float32),
-      depth_(static_cast<size_t>(lowering.info(matrices.front()).shape[1])) {
+      is_float_(builder.info(matrices.front()).dtype == DType::float32),
+      depth_(static_cast<size_t>(builder.info(matrices.front()).shape[1])) {
   const Span picked =
-      rows.value_or(Span{0, static_cast<size_t>(lowering.info(matrices.front()).shape[0])});
+      rows.value_or(Span{0, static_cast<size_t>(builder.info(matrices.front()).shape[0])});
   columns_ = picked.size() * matrices.size();
   stride_ = round_up(columns_, table_.lanes);
   const FilterFormat format{.family = is_float_ ? &table_.gemm_f32 : &table_.gemm_i16,
@@ -48,20 +48,20 @@ GateMatrix::GateMatrix(Lowering& lowering, const Node& node, std::span<const Ten
   const std::string layout =
       fmt::format("gates {} from {}", one_row ? "gemv" : "gemm", picked.begin);
   weights_ =
-      lowering.weights().get<Weights>(lowering.graph(), key, layout, [&](WeightMemory& memory) {
-        Weights weights{pack_matrix(stack(lowering.graph(), matrices, picked), format, memory),
+      builder.weights().get<Weights>(builder.graph(), key, layout, [&](WeightMemory& memory) {
+        Weights weights{pack_matrix(stack(builder.graph(), matrices, picked), format, memory),
                         AlignedBuffer(columns_ * sizeof(float)),
                         AlignedBuffer(columns_ * sizeof(int32_t))};
         for (size_t i = 0; i < columns_; ++i) {
           weights.scales.as<float>()[i] =
-              lowering.info(matrices[i * matrices.size() / columns_]).quantization.scale();
+              builder.info(matrices[i * matrices.size() / columns_]).quantization.scale();
         }
         return weights;
       });
   // One task each, so that a worker's part of the weights stays in its own cache from step to step.
   const double cycles = static_cast<double>(packed_bytes()) / kWeightBytesPerCycle;
-  tasks_ = std::min({task_count(cycles, lowering.workers()), weights_->filter.panels.size(),
-                     static_cast<size_t>(lowering.workers())});
+  tasks_ = std::min({task_count(cycles, builder.workers()), weights_->filter.panels.size(),
+                     static_cast<size_t>(builder.workers())});
   if (is_float_) return;
   wide_row_bytes_ = weights_->filter.segment_length * sizeof(int16_t);
   stored_at_ = scratch.reserve(depth_);

@@ -24,7 +24,7 @@ class GateMatrix {
 
   /// `matrices` are inputs of `node`, of one shape, in float32 or 8 bits. `range` says how floats
   /// are quantized for the latter. `rows` picks some of each matrix.
-  GateMatrix(Lowering& lowering, const Node& node, std::span<const TensorId> matrices,
+  GateMatrix(StepBuilder& builder, const Node& node, std::span<const TensorId> matrices,
              ops::InputRange range, bool one_row, ScratchLayout& scratch,
              std::optional<Span> rows = {});
 

@@ -16,14 +16,14 @@ namespace {
 
 using ops::GatePart;
 using ops::kGates;
-using ops::Recurrent;
+using ops::RecurrentLayer;
 
 constexpr size_t kMostSequences = GateMatrix::kMostSequences;
 
 std::array<TensorId, kGates.size()> parts_of(const Node& node, size_t direction, GatePart part) {
   std::array<TensorId, kGates.size()> ids;
   std::ranges::transform(kGates, ids.begin(), [&](ops::Gate gate) {
-    return node.inputs[direction * Recurrent::kSlots + Recurrent::slot(gate, part)];
+    return node.inputs[direction * RecurrentLayer::kSlots + RecurrentLayer::slot(gate, part)];
   });
   return ids;
 }
@@ -34,16 +34,16 @@ struct Direction {
   GateMatrix from_hidden;
 };
 
-std::vector<Direction> pack_directions(Lowering& lowering, const Node& node,
+std::vector<Direction> pack_directions(StepBuilder& builder, const Node& node,
                                        ScratchLayout& scratch) {
-  const auto& layer = node.op.get<Recurrent>();
-  const NodeOperands operands(lowering.graph(), node);
-  const bool steps_alone = lowering.info(node.inputs[Recurrent::kInput]).dtype == DType::int8;
+  const auto& layer = node.op.get<RecurrentLayer>();
+  const NodeOperands operands(builder.graph(), node);
+  const bool steps_alone = builder.info(node.inputs[RecurrentLayer::kInput]).dtype == DType::int8;
   std::vector<Direction> directions;
   for (size_t i = 0; i < layer.direction_count(); ++i) {
     const ops::Pass pass(layer, ops::inputs_of_direction(operands.view(), i), i);
     const auto pack = [&](GatePart part, int64_t rows) {
-      return GateMatrix(lowering, node, parts_of(node, i, part), layer.input_range,
+      return GateMatrix(builder, node, parts_of(node, i, part), layer.input_range,
                         steps_alone || rows == 1, scratch);
     };
     directions.push_back({pass, pack(GatePart::input_weights, pass.batches * pass.steps),
@@ -63,10 +63,10 @@ size_t packed_bytes_of(std::span<const Direction> directions) {
 /// Float values, with weights in float32 or 8 bits. The step's inputs are the node's.
 class FloatLstmKernel final : public Kernel {
  public:
-  FloatLstmKernel(Lowering& lowering, const Node& node)
-      : cell_(lowering.kernels().sequence.lstm_cell),
-        clip_(node.op.get<Recurrent>().cell_clip),
-        directions_(pack_directions(lowering, node, scratch_)) {
+  FloatLstmKernel(StepBuilder& builder, const Node& node)
+      : cell_(builder.kernels().sequence.lstm_cell),
+        clip_(node.op.get<RecurrentLayer>().cell_clip),
+        directions_(pack_directions(builder, node, scratch_)) {
     if (clip_ == 0) clip_ = std::numeric_limits<float>::infinity();
     size_t row_bytes = 0;
     for (const Direction& direction : directions_) {
@@ -90,7 +90,7 @@ class FloatLstmKernel final : public Kernel {
     Scheduler* const helpers = tasks == 1 ? context.scheduler : nullptr;
     parallel_for(*context.scheduler, tasks, [&](size_t task, int worker) {
       const Direction& direction = directions_[task / groups_];
-      run_sequences(direction, context.inputs.subspan(task / groups_ * Recurrent::kSlots),
+      run_sequences(direction, context.inputs.subspan(task / groups_ * RecurrentLayer::kSlots),
                     context.outputs,
                     part_of(static_cast<size_t>(direction.pass.batches), groups_, task % groups_),
                     context.scratch(worker), helpers);
@@ -114,13 +114,13 @@ class FloatLstmKernel final : public Kernel {
     const ops::Pass& pass = direction.pass;
     const size_t state_bytes = static_cast<size_t>(pass.cells) * sizeof(float);
     const size_t first = sequences.begin * state_bytes;
-    std::memcpy(outputs[pass.new_hidden_state] + first, inputs[Recurrent::kHiddenState] + first,
-                sequences.size() * state_bytes);
-    std::memcpy(outputs[pass.new_cell_state] + first, inputs[Recurrent::kCellState] + first,
+    std::memcpy(outputs[pass.new_hidden_state] + first,
+                inputs[RecurrentLayer::kHiddenState] + first, sequences.size() * state_bytes);
+    std::memcpy(outputs[pass.new_cell_state] + first, inputs[RecurrentLayer::kCellState] + first,
                 sequences.size() * state_bytes);
     for (const ops::Gate gate : kGates) {
       std::memcpy(scratch + biases_at_ + static_cast<size_t>(gate) * state_bytes,
-                  inputs[Recurrent::slot(gate, GatePart::bias)], state_bytes);
+                  inputs[RecurrentLayer::slot(gate, GatePart::bias)], state_bytes);
     }
 
     // The products with the input do not wait for the state, so many steps share one.
@@ -133,8 +133,8 @@ class FloatLstmKernel final : public Kernel {
       for (size_t r = 0; r < row_count; ++r) {
         const size_t row =
             row_of(pass, sequences.begin + r % sequences.size(), done + r / sequences.size());
-        rows[r] =
-            inputs[Recurrent::kInput] + row * static_cast<size_t>(pass.input_width) * sizeof(float);
+        rows[r] = inputs[RecurrentLayer::kInput] +
+                  row * static_cast<size_t>(pass.input_width) * sizeof(float);
       }
       direction.from_input.multiply_add({rows.data(), row_count},
                                         reinterpret_cast<float*>(scratch + biases_at_), 0,
@@ -184,10 +184,10 @@ class FloatLstmKernel final : public Kernel {
 /// The reference's cell, whose many roundings define the result, with the products in vectors.
 class IntegerLstmKernel final : public Kernel {
  public:
-  IntegerLstmKernel(Lowering& lowering, const Node& node)
-      : layer_(node.op.get<Recurrent>()),
-        operands_(lowering.graph(), node),
-        direction_(pack_directions(lowering, node, scratch_).front()),
+  IntegerLstmKernel(StepBuilder& builder, const Node& node)
+      : layer_(node.op.get<RecurrentLayer>()),
+        operands_(builder.graph(), node),
+        direction_(pack_directions(builder, node, scratch_).front()),
         sums_at_(scratch_.reserve(2 * direction_.from_input.stride() * sizeof(int32_t))),
         cell_at_(scratch_.reserve(ops::integer_scratch_bytes(direction_.pass))) {}
 
@@ -227,7 +227,7 @@ class IntegerLstmKernel final : public Kernel {
     std::byte* scratch_;
   };
 
-  const Recurrent& layer_;
+  const RecurrentLayer& layer_;
   NodeOperands operands_;
   ScratchLayout scratch_;
   Direction direction_;
@@ -236,13 +236,13 @@ class IntegerLstmKernel final : public Kernel {
 };
 
 bool is_integer(const Graph& graph, const Node& node) {
-  return graph.info(node.inputs[Recurrent::kInput]).dtype == DType::int8;
+  return graph.info(node.inputs[RecurrentLayer::kInput]).dtype == DType::int8;
 }
 
 }  // namespace
 
 Refusal refuse_recurrent(const Graph& graph, const Node& node) {
-  const auto& layer = node.op.get<Recurrent>();
+  const auto& layer = node.op.get<RecurrentLayer>();
   const bool is_plain = layer.cell == ops::CellKind::lstm &&
                         layer.activation == ops::Nonlinearity::tanh &&
                         (!is_integer(graph, node) || layer.direction_count() == 1);
@@ -255,8 +255,8 @@ Refusal refuse_recurrent(const Graph& graph, const Node& node) {
       return "its LSTM needs constant weights for all four gates";
     }
     if (is_integer(graph, node)) continue;
-    if (is_given(node.inputs[i * Recurrent::kSlots + Recurrent::kAuxiliaryInput]) ||
-        is_given(node.inputs[i * Recurrent::kSlots + Recurrent::kProjection]) ||
+    if (is_given(node.inputs[i * RecurrentLayer::kSlots + RecurrentLayer::kAuxiliaryInput]) ||
+        is_given(node.inputs[i * RecurrentLayer::kSlots + RecurrentLayer::kProjection]) ||
         std::ranges::any_of(parts_of(node, i, GatePart::peephole), is_given) ||
         std::ranges::any_of(parts_of(node, i, GatePart::norm_weights), is_given)) {
       return "its float LSTM has no peepholes, projection, layer norm or auxiliary input";
@@ -265,24 +265,24 @@ Refusal refuse_recurrent(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_recurrent(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
+Step lower_recurrent(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
   Step step{.name = "lstm", .inputs = node.inputs, .outputs = node.outputs};
-  lowering.claim(step, id);
+  builder.claim(step, id);
   const auto finish = [&](auto kernel) {
     kernel->describe(step);
     step.kernel = std::move(kernel);
   };
-  if (is_integer(lowering.graph(), node)) {
-    finish(std::make_shared<IntegerLstmKernel>(lowering, node));
+  if (is_integer(builder.graph(), node)) {
+    finish(std::make_shared<IntegerLstmKernel>(builder, node));
   } else {
-    finish(std::make_shared<FloatLstmKernel>(lowering, node));
+    finish(std::make_shared<FloatLstmKernel>(builder, node));
   }
   // The kernels read the matrices in their packed form.
-  for (size_t i = 0; i < node.op.get<Recurrent>().direction_count(); ++i) {
+  for (size_t i = 0; i < node.op.get<RecurrentLayer>().direction_count(); ++i) {
     for (const ops::Gate gate : kGates) {
       for (const GatePart part : {GatePart::input_weights, GatePart::recurrent_weights}) {
-        step.inputs[i * Recurrent::kSlots + Recurrent::slot(gate, part)] = TensorId::none;
+        step.inputs[i * RecurrentLayer::kSlots + RecurrentLayer::slot(gate, part)] = TensorId::none;
       }
     }
   }

@@ -17,8 +17,8 @@ namespace ferrule::cpu {
 namespace {
 
 using ops::GateFunctionKind;
-using ops::Recurrence;
-using ops::RecurrenceKind;
+using ops::RecurrentScan;
+using ops::ScanCellKind;
 
 bool has_kernel(const ops::GateFunction& function) {
   using enum GateFunctionKind;
@@ -28,7 +28,7 @@ bool has_kernel(const ops::GateFunction& function) {
 /// The rules of one cell, on the sums of one sequence.
 class Gates {
  public:
-  Gates(const kernels::KernelTable& table, const Recurrence& op, size_t width)
+  Gates(const kernels::KernelTable& table, const RecurrentScan& op, size_t width)
       : table_(table), op_(op), width_(width) {}
 
   void simple(float* sums, float* hidden) const noexcept {
@@ -85,24 +85,24 @@ class Gates {
   }
 
   const kernels::KernelTable& table_;
-  Recurrence op_;
+  RecurrentScan op_;
   size_t width_;
 };
 
 /// The step's inputs are the node's. The state is kept in the outputs that hold it at the end.
 class RecurrenceKernel final : public Kernel {
  public:
-  RecurrenceKernel(Lowering& lowering, const Node& node)
-      : op_(node.op.get<Recurrence>()),
-        operands_(lowering.graph(), node),
-        steps_(extent(lowering, node, 0)),
-        batches_(extent(lowering, node, 1)),
-        width_(extent(lowering, node, 2)),
+  RecurrenceKernel(StepBuilder& builder, const Node& node)
+      : op_(node.op.get<RecurrentScan>()),
+        operands_(builder.graph(), node),
+        steps_(dimension(builder, node, 0)),
+        batches_(dimension(builder, node, 1)),
+        width_(dimension(builder, node, 2)),
         row_length_(static_cast<size_t>(gate_count(op_.kind)) * width_),
         groups_(divide_up(batches_, GateMatrix::kMostSequences)),
-        gates_(lowering.kernels(), op_, width_),
-        weights_(pack(lowering, node, {0, is_gru() ? 2 * width_ : row_length_})) {
-    if (is_gru()) candidate_weights_.emplace(pack(lowering, node, {2 * width_, row_length_}));
+        gates_(builder.kernels(), op_, width_),
+        weights_(pack(builder, node, {0, is_gru() ? 2 * width_ : row_length_})) {
+    if (is_gru()) candidate_weights_.emplace(pack(builder, node, {2 * width_, row_length_}));
     for (size_t* area : {&addends_at_, &sums_at_, &recalled_at_, &reset_state_at_}) {
       *area = scratch_.reserve(GateMatrix::kMostSequences * weights_.stride() * sizeof(float));
     }
@@ -137,8 +137,8 @@ class RecurrenceKernel final : public Kernel {
   };
   using Vectors = std::array<const std::byte*, GateMatrix::kMostSequences>;
 
-  static size_t extent(const Lowering& lowering, const Node& node, int axis) {
-    return static_cast<size_t>(lowering.info(node.outputs[0]).shape[axis]);
+  static size_t dimension(const StepBuilder& builder, const Node& node, int axis) {
+    return static_cast<size_t>(builder.info(node.outputs[0]).shape[axis]);
   }
   static float* floats(std::byte* bytes) noexcept { return reinterpret_cast<float*>(bytes); }
   /// Null for one that is left out.
@@ -146,25 +146,25 @@ class RecurrenceKernel final : public Kernel {
     if (!operands_.view().has_input(i)) return nullptr;
     return reinterpret_cast<const float*>(context.inputs[i]);
   }
-  bool is_gru() const noexcept { return op_.kind == RecurrenceKind::gru; }
-  bool is_lstm() const noexcept { return op_.kind == RecurrenceKind::lstm; }
+  bool is_gru() const noexcept { return op_.kind == ScanCellKind::gru; }
+  bool is_lstm() const noexcept { return op_.kind == ScanCellKind::lstm; }
 
-  GateMatrix pack(Lowering& lowering, const Node& node, Span rows) {
-    return {lowering, node, {&node.inputs[Recurrence::kWeights], 1}, {}, batches_ == 1,
+  GateMatrix pack(StepBuilder& builder, const Node& node, Span rows) {
+    return {builder,  node, {&node.inputs[RecurrentScan::kWeights], 1}, {}, batches_ == 1,
             scratch_, rows};
   }
 
   int64_t length_of(const StepContext& context, size_t sequence) const noexcept {
     const EvalContext values{operands_.view(), context.inputs};
-    if (!values.has_input(Recurrence::kLengths)) return static_cast<int64_t>(steps_);
-    return values.integer(Recurrence::kLengths, static_cast<int64_t>(sequence));
+    if (!values.has_input(RecurrentScan::kLengths)) return static_cast<int64_t>(steps_);
+    return values.integer(RecurrentScan::kLengths, static_cast<int64_t>(sequence));
   }
 
   void run_sequences(const StepContext& context, Span sequences,
                      std::byte* scratch) const noexcept {
     const size_t first = sequences.begin * width_;
     for (size_t state = 0; state < (is_lstm() ? 2 : 1); ++state) {
-      std::copy_n(input(context, Recurrence::kHiddenState + state) + first,
+      std::copy_n(input(context, RecurrentScan::kHiddenState + state) + first,
                   sequences.size() * width_, floats(context.outputs[1 + state]) + first);
     }
     for (size_t step = 0; step < steps_; ++step) {
@@ -179,7 +179,7 @@ class RecurrenceKernel final : public Kernel {
           std::fill_n(result, width_, 0.0F);
           continue;
         }
-        turns[count++] = {input(context, Recurrence::kSums) + row * row_length_,
+        turns[count++] = {input(context, RecurrentScan::kSums) + row * row_length_,
                           floats(context.outputs[1]) + sequence * width_,
                           is_lstm() ? floats(context.outputs[2]) + sequence * width_ : nullptr,
                           result};
@@ -208,9 +208,9 @@ class RecurrenceKernel final : public Kernel {
     if (candidate_weights_) finish_gru(context, *candidate_weights_, turns, states, scratch);
     for (size_t i = 0; i < turns.size(); ++i) {
       const Turn& turn = turns[i];
-      if (op_.kind == RecurrenceKind::simple) gates_.simple(sums + i * stride, turn.hidden);
+      if (op_.kind == ScanCellKind::simple) gates_.simple(sums + i * stride, turn.hidden);
       if (is_lstm()) {
-        gates_.lstm(sums + i * stride, input(context, Recurrence::kPeepholes), turn.cell,
+        gates_.lstm(sums + i * stride, input(context, RecurrentScan::kPeepholes), turn.cell,
                     turn.hidden);
       }
       std::copy_n(turn.hidden, width_, turn.result);
@@ -220,7 +220,7 @@ class RecurrenceKernel final : public Kernel {
   /// The reset gate scales the candidate's product, with a bias, or else the state before it.
   void finish_gru(const StepContext& context, const GateMatrix& matrix, std::span<const Turn> turns,
                   Vectors states, std::byte* scratch) const noexcept {
-    const float* const reset_bias = input(context, Recurrence::kResetBias);
+    const float* const reset_bias = input(context, RecurrentScan::kResetBias);
     const size_t stride = matrix.stride();
     float* const addends = floats(scratch + addends_at_);
     float* const recalled = floats(scratch + recalled_at_);
@@ -249,7 +249,7 @@ class RecurrenceKernel final : public Kernel {
     }
   }
 
-  Recurrence op_;
+  RecurrentScan op_;
   NodeOperands operands_;
   size_t steps_;
   size_t batches_;
@@ -271,24 +271,24 @@ class RecurrenceKernel final : public Kernel {
 }  // namespace
 
 Refusal refuse_recurrence(const Graph& graph, const Node& node) {
-  if (!graph.tensor(node.inputs[Recurrence::kWeights]).constant) {
+  if (!graph.tensor(node.inputs[RecurrentScan::kWeights]).constant) {
     return "its weights are computed while the model runs";
   }
-  if (!std::ranges::all_of(node.op.get<Recurrence>().functions, has_kernel)) {
+  if (!std::ranges::all_of(node.op.get<RecurrentScan>().functions, has_kernel)) {
     return "its recurrent cells have no activations but sigmoid, tanh and relu";
   }
   return {};
 }
 
-Step lower_recurrence(Lowering& lowering, NodeId id) {
+Step lower_recurrence(StepBuilder& builder, NodeId id) {
   constexpr std::array kNames = {"rnn", "gru", "general lstm"};
-  const Node& node = lowering.node(id);
-  Step step{.name = kNames[static_cast<size_t>(node.op.get<Recurrence>().kind)],
+  const Node& node = builder.node(id);
+  Step step{.name = kNames[static_cast<size_t>(node.op.get<RecurrentScan>().kind)],
             .inputs = node.inputs,
             .outputs = node.outputs};
-  step.inputs[Recurrence::kWeights] = TensorId::none;  // The kernel reads them packed.
-  lowering.claim(step, id);
-  auto kernel = std::make_shared<RecurrenceKernel>(lowering, node);
+  step.inputs[RecurrentScan::kWeights] = TensorId::none;  // The kernel reads them packed.
+  builder.claim(step, id);
+  auto kernel = std::make_shared<RecurrenceKernel>(builder, node);
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

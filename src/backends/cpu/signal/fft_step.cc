@@ -35,8 +35,8 @@ size_t from_end(const Shape& shape, int axis) {
 
 class FourierKernel final : public Kernel {
  public:
-  FourierKernel(const Lowering& lowering, const Shape& input, const Shape& output)
-      : kernels_(lowering.kernels().sequence),
+  FourierKernel(const StepBuilder& builder, const Shape& input, const Shape& output)
+      : kernels_(builder.kernels().sequence),
         lanes_(kernels_.fft_lanes),
         planes_(static_cast<size_t>(input.product(0, input.rank() - 2))),
         input_height_(from_end(input, 2)),
@@ -47,7 +47,7 @@ class FourierKernel final : public Kernel {
         roots_(make_roots(std::max(height_, width_))),
         tasks_(task_count(static_cast<double>(output.element_count()) *
                               (4 + 4 * std::log2(height_ * width_) / static_cast<double>(lanes_)),
-                          lowering.workers())) {}
+                          builder.workers())) {}
 
   void describe(Step& step) const {
     step.worker_scratch_bytes = 2 * std::max(height_, bins_) * lanes_ * sizeof(double);
@@ -144,11 +144,11 @@ Refusal refuse_fourier(const Graph& graph, const Node& node) {
   return "its transform is too long for the kernel's scratch";
 }
 
-Step lower_fourier(Lowering& lowering, NodeId id) {
-  Step step{.name = "fft", .inputs = {lowering.node(id).inputs[0]}};
-  step.outputs = {lowering.claim(step, id)};
-  auto kernel = std::make_shared<FourierKernel>(lowering, lowering.info(step.inputs[0]).shape,
-                                                lowering.info(step.outputs[0]).shape);
+Step lower_fourier(StepBuilder& builder, NodeId id) {
+  Step step{.name = "fft", .inputs = {builder.node(id).inputs[0]}};
+  step.outputs = {builder.claim(step, id)};
+  auto kernel = std::make_shared<FourierKernel>(builder, builder.info(step.inputs[0]).shape,
+                                                builder.info(step.outputs[0]).shape);
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

@@ -23,15 +23,14 @@ constexpr size_t kChannelUnit = 32;
 
 class PoolKernel final : public Kernel {
  public:
-  PoolKernel(const Lowering& lowering, PoolFunction function, const Geometry& geometry,
+  PoolKernel(const StepBuilder& builder, PoolFunction function, const Geometry& geometry,
              const kernels::PoolArgs& constants, AlignedBuffer scale = {})
       : function_(function), geometry_(geometry), constants_(constants), scale_(std::move(scale)) {
     constants_.scale = scale_.data();
     const size_t channels = geometry.output_channels;
-    const auto vectors = geometry.output_pixels() * divide_up(channels, lowering.kernels().lanes);
-    const size_t tasks =
-        task_count(static_cast<double>(vectors) * static_cast<double>(geometry.taps() + 2),
-                   lowering.workers());
+    const auto vectors = geometry.output_pixels() * divide_up(channels, builder.kernels().lanes);
+    const size_t tasks = task_count(
+        static_cast<double>(vectors) * static_cast<double>(geometry.taps() + 2), builder.workers());
     row_parts_ = std::min(tasks, geometry.images * geometry.output_height());
     channel_parts_ = std::min(tasks / row_parts_, divide_up(channels, kChannelUnit));
   }
@@ -100,16 +99,16 @@ ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node,
                                                static_cast<int64_t>(geometry.taps()));
 }
 
-Step lower_reduction(Lowering& lowering, NodeId id) {
-  const Node& node = lowering.node(id);
-  const kernels::KernelTable& table = lowering.kernels();
-  const ops::ReduceKind kind = lowering.as<ops::Reduce>(id)->kind;
-  const Geometry geometry = reduction_geometry(lowering.graph(), node).value();
+Step lower_reduction(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const kernels::KernelTable& table = builder.kernels();
+  const ops::ReduceKind kind = builder.as<ops::Reduce>(id)->kind;
+  const Geometry geometry = reduction_geometry(builder.graph(), node).value();
   Step step{.name = "reduce", .inputs = {node.inputs[0]}};
-  step.outputs = {lowering.claim(step, id)};
-  const TensorInfo& input = lowering.info(node.inputs[0]);
+  step.outputs = {builder.claim(step, id)};
+  const TensorInfo& input = builder.info(node.inputs[0]);
   kernels::PoolArgs constants;
-  constants.stage = output_stage(lowering.info(step.outputs[0]), Activation::none);
+  constants.stage = output_stage(builder.info(step.outputs[0]), Activation::none);
 
   PoolFunction function =
       kind == ops::ReduceKind::mean ? table.average_pool_f32 : table.sum_pool_f32;
@@ -122,12 +121,12 @@ Step lower_reduction(Lowering& lowering, NodeId id) {
     function = table.sum_pool_q8;
     scale = AlignedBuffer(kernels::scale_block_bytes(table.lanes));
     ScaleBlock(scale.data(), table.lanes)
-        .set_all(reduction_multiplier(lowering.graph(), node, geometry),
+        .set_all(reduction_multiplier(builder.graph(), node, geometry),
                  static_cast<int32_t>(-geometry.y.kernel * geometry.x.kernel *
                                       byte_input(input).zero_point));
   }
   step.kernel =
-      std::make_shared<PoolKernel>(lowering, function, geometry, constants, std::move(scale));
+      std::make_shared<PoolKernel>(builder, function, geometry, constants, std::move(scale));
   return step;
 }
 
@@ -161,30 +160,30 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_pool(Lowering& lowering, NodeId id) {
-  const auto* pool = lowering.as<ops::Pool>(id);
-  if (pool == nullptr) return lower_reduction(lowering, id);
-  const Node& node = lowering.node(id);
-  const kernels::KernelTable& table = lowering.kernels();
-  const TensorInfo& output = lowering.info(node.outputs[0]);
+Step lower_pool(StepBuilder& builder, NodeId id) {
+  const auto* pool = builder.as<ops::Pool>(id);
+  if (pool == nullptr) return lower_reduction(builder, id);
+  const Node& node = builder.node(id);
+  const kernels::KernelTable& table = builder.kernels();
+  const TensorInfo& output = builder.info(node.outputs[0]);
   const bool is_max = pool->kind == ops::PoolKind::max;
   Step step{.name = is_max ? "max-pool" : "average-pool", .inputs = {node.inputs[0]}};
-  Geometry geometry = geometry_of(lowering.graph(), node);
+  Geometry geometry = geometry_of(builder.graph(), node);
   kernels::PoolArgs constants;
   constants.stage = output_stage(output, pool->activation);
 
   // The pool's own padding takes no part in a maximum, and a Pad node's does, so they do not mix.
-  const std::optional<PadAmounts> pad = image_pad_before(lowering, node.inputs[0]);
+  const std::optional<PadAmounts> pad = image_pad_before(builder, node.inputs[0]);
   if (is_max && pad && !std::isnan(pad->value) && !is_padded(geometry.y) &&
       !is_padded(geometry.x)) {
-    step.inputs[0] = claim_image_pad(lowering, step, *pad, geometry);
+    step.inputs[0] = claim_image_pad(builder, step, *pad, geometry);
     constants.padding_counts = true;
     constants.padding_value = pad->value + static_cast<float>(constants.stage.bytes.flip);
   }
-  step.outputs = {lowering.claim(step, id)};
+  step.outputs = {builder.claim(step, id)};
   const PoolFunction for_bytes = is_max ? table.max_pool_q8 : table.average_pool_q8;
   const PoolFunction for_floats = is_max ? table.max_pool_f32 : table.average_pool_f32;
-  step.kernel = std::make_shared<PoolKernel>(lowering, is_bytes(output) ? for_bytes : for_floats,
+  step.kernel = std::make_shared<PoolKernel>(builder, is_bytes(output) ? for_bytes : for_floats,
                                              geometry, constants);
   return step;
 }

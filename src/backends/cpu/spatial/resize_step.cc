@@ -15,7 +15,7 @@ namespace ferrule::cpu {
 namespace {
 
 /// The sources of each output position, `step` apart. The weights of int8 images are whole numbers.
-std::vector<kernels::Blend> make_blends(const ops::ResizeAxis& axis, size_t step,
+std::vector<kernels::Blend> make_blends(const ops::AxisMapping& axis, size_t step,
                                         bool fixed_point) {
   std::vector<kernels::Blend> blends;
   blends.reserve(static_cast<size_t>(axis.output));
@@ -26,7 +26,7 @@ std::vector<kernels::Blend> make_blends(const ops::ResizeAxis& axis, size_t step
   };
   for (int64_t position = 0; position < axis.output; ++position) {
     if (fixed_point) {
-      add(axis.fixed_neighbours(position), ops::ResizeAxis::kFixedOne);
+      add(axis.fixed_neighbours(position), ops::AxisMapping::kFixedOne);
     } else {
       add(axis.neighbours(position), 1);
     }
@@ -36,9 +36,9 @@ std::vector<kernels::Blend> make_blends(const ops::ResizeAxis& axis, size_t step
 
 class ResizeKernel final : public Kernel {
  public:
-  ResizeKernel(const Lowering& lowering, const TensorInfo& input, const Shape& output,
-               const ops::Resize& resize)
-      : table_(lowering.kernels()),
+  ResizeKernel(const StepBuilder& builder, const TensorInfo& input, const Shape& output,
+               const ops::ResizeImage& resize)
+      : table_(builder.kernels()),
         is_int8_(input.dtype == DType::int8),
         is_uint8_(input.dtype == DType::uint8),
         channels_(static_cast<size_t>(output[3])),
@@ -49,7 +49,7 @@ class ResizeKernel final : public Kernel {
         columns_(make_blends(resize.axis(input.shape, output, 2),
                              channels_ * (is_uint8_ ? 1 : sizeof(float)), is_int8_)),
         tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
-                                                 lowering.workers()))) {
+                                                 builder.workers()))) {
     if (is_uint8_) return;
     for (size_t& offset : stretched_at_) {
       offset = scratch_.reserve(columns_.size() * channels_ * sizeof(float));
@@ -141,12 +141,12 @@ Refusal refuse_resize(const Graph& graph, const Node& node) {
   return fmt::format("it has no bilinear resize for {}", to_string(image.dtype));
 }
 
-Step lower_resize(Lowering& lowering, NodeId id) {
-  Step step{.name = "bilinear", .inputs = {lowering.node(id).inputs[0]}};
-  step.outputs = {lowering.claim(step, id)};
-  auto kernel = std::make_shared<ResizeKernel>(lowering, lowering.info(step.inputs[0]),
-                                               lowering.info(step.outputs[0]).shape,
-                                               *lowering.as<ops::Resize>(id));
+Step lower_resize(StepBuilder& builder, NodeId id) {
+  Step step{.name = "bilinear", .inputs = {builder.node(id).inputs[0]}};
+  step.outputs = {builder.claim(step, id)};
+  auto kernel = std::make_shared<ResizeKernel>(builder, builder.info(step.inputs[0]),
+                                               builder.info(step.outputs[0]).shape,
+                                               *builder.as<ops::ResizeImage>(id));
   step.worker_scratch_bytes = kernel->scratch_bytes();
   step.kernel = std::move(kernel);
   return step;

@@ -6,7 +6,7 @@ bool locate(int index, out int a_at, out int b_at) {
   bool inside = true;
   for (int i = 0; i < p.loops.rank; ++i) {
     const Axis axis = p.loops.axes[i];
-    const int position = take(index, axis.extent);
+    const int position = take(index, axis.dimension);
     a_at += position * axis.a_stride;
     b_at += position * axis.b_stride;
     inside = inside && position >= axis.first && position < axis.last;

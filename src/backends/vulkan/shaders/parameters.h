@@ -175,12 +175,12 @@ FERRULE_BLOCK ResizeParameters {
   int channels;
 };
 
-/// From [outer, extent, inner] to [outer, parts, inner], each part of `part_length`.
+/// From [outer, dimension, inner] to [outer, parts, inner], each part of `part_length`.
 FERRULE_BLOCK ReduceParameters {
   Limits limits;
   Multiplier multiplier;
   int outer;
-  int extent;
+  int dimension;
   int inner;
   int parts;
   int part_length;
@@ -193,14 +193,14 @@ FERRULE_BLOCK ReduceParameters {
 
 FERRULE_BLOCK SoftmaxParameters {
   int rows;
-  int extent;
+  int dimension;
   int lanes;
   float beta;
 };
 
 /// One loop over two tensors. A copy reads only at [first, last), and pads elsewhere.
 FERRULE_BLOCK Axis {
-  int extent;
+  int dimension;
   int a_stride;
   int b_stride;
   int first;

@@ -22,9 +22,9 @@ void main() {
   const int count = p.inner - column;
 
   Quad result = identity_of(OPERATION);
-  const int last = outer < p.outer ? min(first + p.part_length, p.extent) : 0;
+  const int last = outer < p.outer ? min(first + p.part_length, p.dimension) : 0;
   for (int i = first + lane; i < last; i += p.lanes) {
-    const uvec4 bits = a_some((outer * p.extent + i) * p.inner + column, count, ALIGNED);
+    const uvec4 bits = a_some((outer * p.dimension + i) * p.inner + column, count, ALIGNED);
     result = combine(OPERATION, result, from_bits(bits, p.a_zero));
   }
   result = combine_lanes(OPERATION, result, lane, p.lanes, spacing);

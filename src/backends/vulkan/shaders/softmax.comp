@@ -11,7 +11,7 @@ layout(constant_id = 5) const bool LOGARITHM = false;
 int row;
 int lane;
 
-vec4 fetch(int i) { return uintBitsToFloat(a_some(row * p.extent + i, p.extent - i, ALIGNED)); }
+vec4 fetch(int i) { return uintBitsToFloat(a_some(row * p.dimension + i, p.dimension - i, ALIGNED)); }
 
 vec4 exponents(int i, vec4 largest) { return times(vec4(p.beta), plus(fetch(i), -largest)); }
 
@@ -24,7 +24,7 @@ vec4 combine_row(int operation, vec4 value) {
 void main() {
   row = global_index();
   lane = take(row, p.lanes);
-  const int end = row < p.rows ? p.extent : 0;
+  const int end = row < p.rows ? p.dimension : 0;
   const int stride = 4 * p.lanes;
 
   vec4 largest = least();
@@ -41,6 +41,6 @@ void main() {
   for (int i = 4 * lane; i < end; i += stride) {
     const vec4 x = exponents(i, largest);
     const vec4 result = LOGARITHM ? plus(x, -log_total) : divide(exponential(x), total);
-    store_some(row * p.extent + i, end - i, ALIGNED, floatBitsToUint(result));
+    store_some(row * p.dimension + i, end - i, ALIGNED, floatBitsToUint(result));
   }
 }

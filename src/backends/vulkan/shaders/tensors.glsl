@@ -21,9 +21,9 @@ int global_index() { return group_index() * kGroupSize + local_index(); }
 int divide_up(int a, int b) { return (a + b - 1) / b; }
 
 // Takes the fastest-moving coordinate off a flat index.
-int take(inout int index, int extent) {
-  const int rest = int(uint(index) / uint(extent));
-  const int coordinate = index - rest * extent;
+int take(inout int index, int dimension) {
+  const int rest = int(uint(index) / uint(dimension));
+  const int coordinate = index - rest * dimension;
   index = rest;
   return coordinate;
 }

@@ -79,13 +79,13 @@ Refusal refusal(const Candidate& candidate) {
 }
 
 /// Widens the window's own padding in place of the pad before it.
-void absorb_pad(Lowering& lowering, Convolution& convolution) {
-  const NodeId pad = lowering.free_producer(convolution.image);
+void absorb_pad(StepBuilder& builder, Convolution& convolution) {
+  const NodeId pad = builder.free_producer(convolution.image);
   if (pad == NodeId::none) return;
-  lowering.claim(pad);
-  convolution.image = lowering.node(pad).inputs[0];
-  const std::vector<int64_t> amounts = constant_integers(lowering.graph(), lowering.node(pad), 1);
-  const Shape& shape = lowering.info(convolution.image).shape;
+  builder.claim(pad);
+  convolution.image = builder.node(pad).inputs[0];
+  const std::vector<int64_t> amounts = constant_integers(builder.graph(), builder.node(pad), 1);
+  const Shape& shape = builder.info(convolution.image).shape;
   auto& [y, x] = convolution.geometry;
   y.input = shape[1];
   x.input = shape[2];
@@ -93,13 +93,13 @@ void absorb_pad(Lowering& lowering, Convolution& convolution) {
   x.pad_before += amounts[4];
 }
 
-std::string lower_depthwise(Lowering& lowering, const Convolution& convolution,
+std::string lower_depthwise(StepBuilder& builder, const Convolution& convolution,
                             const Weights& weights, const Ending& ending) {
-  const TensorInfo& image = lowering.info(convolution.image);
+  const TensorInfo& image = builder.info(convolution.image);
   const auto& [y, x] = convolution.geometry;
   const int64_t channels = convolution.view.columns.count;
-  const Operand input = lowering.input(convolution.image);
-  const Finisher finisher(lowering, weights, ending, channels % 4 == 0);
+  const Operand input = builder.input(convolution.image);
+  const Finisher finisher(builder, weights, ending, channels % 4 == 0);
   const DepthwiseParameters parameters{.slide = slide_of(convolution.geometry),
                                        .finish = finisher.block,
                                        .images = narrow(image.shape[0]),
@@ -112,13 +112,13 @@ std::string lower_depthwise(Lowering& lowering, const Convolution& convolution,
   std::vector<int32_t> options = finisher.options;
   options.insert(options.end(),
                  {flag(aligned), usual ? narrow(x.kernel) : 0, usual ? narrow(x.stride) : 1});
-  lowering.dispatch({Shader::depthwise,
-                     image.dtype != DType::float32,
-                     options,
-                     {finisher.result, input, weights.operand, finisher.residual},
-                     block_bytes(parameters),
-                     groups_for(image.shape[0] * y.output * divide_up(x.output, kDepthwisePixels) *
-                                divide_up(channels, 4))});
+  builder.dispatch({Shader::depthwise,
+                    image.dtype != DType::float32,
+                    options,
+                    {finisher.result, input, weights.operand, finisher.residual},
+                    block_bytes(parameters),
+                    groups_for(image.shape[0] * y.output * divide_up(x.output, kDepthwisePixels) *
+                               divide_up(channels, 4))});
   return fmt::format("depthwise {}x{}{}", y.kernel, x.kernel, ending.suffix);
 }
 
@@ -126,18 +126,17 @@ bool is_pointwise(const ops::WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
 }
 
-std::string lower(Lowering& lowering, const Node& node) {
-  Convolution convolution = examine(lowering.graph(), node);
-  absorb_pad(lowering, convolution);
-  const Ending ending =
-      claim_ending(lowering, node, convolution.activation,
-                   constant_input(lowering.graph(), node, convolution.bias_input));
+std::string lower(StepBuilder& builder, const Node& node) {
+  Convolution convolution = examine(builder.graph(), node);
+  absorb_pad(builder, convolution);
+  const Ending ending = claim_ending(builder, node, convolution.activation,
+                                     constant_input(builder.graph(), node, convolution.bias_input));
   const FilterView& view = convolution.view;
-  const Weights weights = pack_filter(lowering, node, view, ending, convolution.scaling);
-  if (convolution.is_depthwise()) return lower_depthwise(lowering, convolution, weights, ending);
+  const Weights weights = pack_filter(builder, node, view, ending, convolution.scaling);
+  if (convolution.is_depthwise()) return lower_depthwise(builder, convolution, weights, ending);
 
-  const TensorInfo& image = lowering.info(convolution.image);
-  const Shape& result = lowering.info(ending.result).shape;
+  const TensorInfo& image = builder.info(convolution.image);
+  const Shape& result = builder.info(ending.result).shape;
   Product product{.parameters = {.slide = slide_of(convolution.geometry),
                                  .batches = narrow(view.batches.count),
                                  .rows = narrow(result.product(0, 3)),
@@ -146,14 +145,14 @@ std::string lower(Lowering& lowering, const Node& node) {
                                  .a_zero = image.quantization.zero_point(),
                                  .out_pitch = narrow(result[3]),
                                  .out_batch = narrow(view.columns.count)},
-                  .a = lowering.input(convolution.image),
+                  .a = builder.input(convolution.image),
                   .b = weights};
   describe_packed(view, product.parameters);
   if (!is_pointwise(convolution.geometry.y) || !is_pointwise(convolution.geometry.x)) {
     product.rows_kind = convolution.transposed ? kTransposedWindowRows : kWindowRows;
   }
   return (convolution.transposed ? "transpose-conv " : "conv ") +
-         dispatch_product(lowering, product, ending);
+         dispatch_product(builder, product, ending);
 }
 
 }  // namespace
@@ -162,16 +161,16 @@ const Family kConvolutions = {
     [](const Op& op) { return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>(); },
     refusal, lower};
 
-bool is_absorbed_pad(const Lowering& lowering, NodeId id) {
-  if (lowering.as<ops::Pad>(id) == nullptr) return false;
-  const Node& pad = lowering.node(id);
-  const NodeId reader = lowering.sole_reader(pad.outputs[0]);
-  if (reader == NodeId::none || !lowering.node(reader).op.is<ops::Conv, ops::DepthwiseConv>()) {
+bool is_absorbed_pad(const StepBuilder& builder, NodeId id) {
+  if (builder.as<ops::Pad>(id) == nullptr) return false;
+  const Node& pad = builder.node(id);
+  const NodeId reader = builder.sole_reader(pad.outputs[0]);
+  if (reader == NodeId::none || !builder.node(reader).op.is<ops::Conv, ops::DepthwiseConv>()) {
     return false;
   }
-  const TensorInfo& from = lowering.info(pad.inputs[0]);
-  const TensorInfo& to = lowering.info(pad.outputs[0]);
-  const auto value = constant_input(lowering.graph(), pad, 2);
+  const TensorInfo& from = builder.info(pad.inputs[0]);
+  const TensorInfo& to = builder.info(pad.outputs[0]);
+  const auto value = constant_input(builder.graph(), pad, 2);
   const bool pads_with_zero =
       !value || (value->dtype() == DType::float32 && value->values<float>()[0] == 0);
   return pads_with_zero && from.quantization == to.quantization && from.shape[0] == to.shape[0] &&

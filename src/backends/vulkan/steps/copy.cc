@@ -10,7 +10,7 @@ namespace {
 
 bool moves_whole_quads(const Loops& loops) {
   const Axis& inner = loops.axes[0];
-  int multiples = inner.extent | inner.first | inner.last | loops.a_start | loops.b_start;
+  int multiples = inner.dimension | inner.first | inner.last | loops.a_start | loops.b_start;
   for (const Axis& axis : std::span(loops.axes).first(loops.rank).subspan(1)) {
     multiples |= axis.a_stride | axis.b_stride;
   }
@@ -21,36 +21,37 @@ bool fills_in_order(const Loops& loops, const Operand& to) {
   int64_t filled = 1;
   for (const Axis& axis : std::span(loops.axes).first(loops.rank)) {
     if (axis.b_stride != filled) return false;
-    filled *= axis.extent;
+    filled *= axis.dimension;
   }
   return filled == to.elements;
 }
 
 }  // namespace
 
-void dispatch_copy(Lowering& lowering, const Operand& to, const Operand& from, const Loops& loops,
+void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from, const Loops& loops,
                    int32_t padding) {
   const bool aligned = moves_whole_quads(loops);
-  lowering.dispatch({.shader = Shader::copy,
-                     .options = {flag(aligned), flag(!aligned && fills_in_order(loops, to))},
-                     .operands = {to, from},
-                     .parameters = block_bytes(CopyParameters{loops, padding}),
-                     .groups = groups_for(divide_up(loops.count, 4))});
+  builder.dispatch({.shader = Shader::copy,
+                    .options = {flag(aligned), flag(!aligned && fills_in_order(loops, to))},
+                    .operands = {to, from},
+                    .parameters = block_bytes(CopyParameters{loops, padding}),
+                    .groups = groups_for(divide_up(loops.count, 4))});
 }
 
 std::vector<Loop> filling(std::vector<Loop> nest) {
   int64_t stride = 1;
   for (size_t i = nest.size(); i-- > 0;) {
     nest[i].b_stride = stride;
-    stride *= nest[i].extent;
+    stride *= nest[i].dimension;
   }
   return nest;
 }
 
-Operand copy_to_temporary(Lowering& lowering, const Operand& from, const std::vector<Loop>& nest) {
+Operand copy_to_temporary(StepBuilder& builder, const Operand& from,
+                          const std::vector<Loop>& nest) {
   const Loops loops = loops_of(filling(nest));
-  Operand to = lowering.temporary(loops.count, from.format);
-  dispatch_copy(lowering, to, from, loops);
+  Operand to = builder.temporary(loops.count, from.format);
+  dispatch_copy(builder, to, from, loops);
   return to;
 }
 

@@ -30,12 +30,12 @@ std::optional<std::vector<std::byte>> byte_table(const Graph& graph, const Node&
   return evaluate(node.op, context).ok() ? std::optional(table) : std::nullopt;
 }
 
-void dispatch_unary(Lowering& lowering, const Node& node, const Function& function, float alpha) {
-  const Operand input = lowering.input(node.inputs[0]);
-  lowering.dispatch(
+void dispatch_unary(StepBuilder& builder, const Node& node, const Function& function, float alpha) {
+  const Operand input = builder.input(node.inputs[0]);
+  builder.dispatch(
       {.shader = Shader::unary,
        .options = {function.code},
-       .operands = {lowering.output(node.outputs[0]), input},
+       .operands = {builder.output(node.outputs[0]), input},
        .parameters = block_bytes(UnaryParameters{function.limits, narrow(input.elements), alpha}),
        .groups = groups_for(divide_up(input.elements, 4))});
 }
@@ -61,24 +61,24 @@ Refusal refuse_unary(const Candidate& candidate) {
   return std::nullopt;
 }
 
-std::string lower_unary(Lowering& lowering, const Node& node) {
-  if (lowering.info(node.inputs[0]).dtype == DType::float32) {
+std::string lower_unary(StepBuilder& builder, const Node& node) {
+  if (builder.info(node.inputs[0]).dtype == DType::float32) {
     const auto* unary = node.op.as<ops::Unary>();
     if (unary == nullptr) {
-      dispatch_unary(lowering, node, {}, 0);
+      dispatch_unary(builder, node, {}, 0);
     } else {
-      dispatch_unary(lowering, node, function_of(unary->kind).value_or(Function{}), unary->alpha);
+      dispatch_unary(builder, node, function_of(unary->kind).value_or(Function{}), unary->alpha);
     }
     return "unary";
   }
-  const Operand input = lowering.input(node.inputs[0]);
+  const Operand input = builder.input(node.inputs[0]);
   const Operand table =
-      lowering.table(byte_table(lowering.graph(), node).value_or(std::vector<std::byte>{}),
-                     host_format(lowering.info(node.outputs[0]).dtype).value_or(kWord));
-  lowering.dispatch({.shader = Shader::look_up,
-                     .operands = {lowering.output(node.outputs[0]), input, table},
-                     .parameters = block_bytes(UnaryParameters{.count = narrow(input.elements)}),
-                     .groups = groups_for(divide_up(input.elements, 4))});
+      builder.table(byte_table(builder.graph(), node).value_or(std::vector<std::byte>{}),
+                    host_format(builder.info(node.outputs[0]).dtype).value_or(kWord));
+  builder.dispatch({.shader = Shader::look_up,
+                    .operands = {builder.output(node.outputs[0]), input, table},
+                    .parameters = block_bytes(UnaryParameters{.count = narrow(input.elements)}),
+                    .groups = groups_for(divide_up(input.elements, 4))});
   return "table";
 }
 
@@ -144,17 +144,17 @@ bool is_power_of_2(const Graph& graph, const Node& node) {
          exponent->element_count() == 1 && exponent->values<float>()[0] == 2;
 }
 
-std::string lower_binary(Lowering& lowering, const Node& node) {
+std::string lower_binary(StepBuilder& builder, const Node& node) {
   const auto& binary = node.op.get<ops::Binary>();
-  const TensorInfo& output = lowering.info(node.outputs[0]);
+  const TensorInfo& output = builder.info(node.outputs[0]);
   const Limits limits = limits_of(binary.activation, output);
-  if (is_power_of_2(lowering.graph(), node)) {
-    dispatch_unary(lowering, node, {kSquare, limits}, 0);
+  if (is_power_of_2(builder.graph(), node)) {
+    dispatch_unary(builder, node, {kSquare, limits}, 0);
     return "unary";
   }
   const int rank = output.shape.rank();
-  const Index a = ops::broadcast_strides(lowering.info(node.inputs[0]).shape.extents(), rank);
-  const Index b = ops::broadcast_strides(lowering.info(node.inputs[1]).shape.extents(), rank);
+  const Index a = ops::broadcast_strides(builder.info(node.inputs[0]).shape.extents(), rank);
+  const Index b = ops::broadcast_strides(builder.info(node.inputs[1]).shape.extents(), rank);
   std::vector<Loop> nest(rank);
   for (int axis = 0; axis < rank; ++axis) nest[axis] = {output.shape[axis], a[axis], b[axis]};
 
@@ -162,15 +162,15 @@ std::string lower_binary(Lowering& lowering, const Node& node) {
   const int operation = operation_of(binary.kind, quantized);
   BinaryParameters parameters{loops_of(nest), limits};
   if (quantized)
-    add_quantization(NodeOperands(lowering.graph(), node).view(), operation, parameters);
+    add_quantization(NodeOperands(builder.graph(), node).view(), operation, parameters);
   const Loops& loops = parameters.loops;
-  lowering.dispatch({Shader::binary,
-                     quantized,
-                     {flag(loops.rank == 1 || loops.axes[0].extent % 4 == 0), operation},
-                     {lowering.output(node.outputs[0]), lowering.input(node.inputs[0]),
-                      lowering.input(node.inputs[1])},
-                     block_bytes(parameters),
-                     groups_for(divide_up(loops.count, 4))});
+  builder.dispatch({Shader::binary,
+                    quantized,
+                    {flag(loops.rank == 1 || loops.axes[0].dimension % 4 == 0), operation},
+                    {builder.output(node.outputs[0]), builder.input(node.inputs[0]),
+                     builder.input(node.inputs[1])},
+                    block_bytes(parameters),
+                    groups_for(divide_up(loops.count, 4))});
   return "binary";
 }
 

@@ -27,7 +27,7 @@ struct Ending {
 
 /// The ending of the layer `node`, with the nodes after it that fit in. Without a table, nothing
 /// that needs a constant for each channel does.
-Ending claim_ending(Lowering& lowering, const Node& node, Activation activation,
+Ending claim_ending(StepBuilder& builder, const Node& node, Activation activation,
                     std::shared_ptr<const Tensor> bias, bool has_table = true);
 
 }  // namespace ferrule::vulkan

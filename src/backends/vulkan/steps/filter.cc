@@ -201,33 +201,33 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
   return std::nullopt;
 }
 
-Weights pack_filter(Lowering& lowering, const Node& layer, const FilterView& view,
+Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& view,
                     const Ending& ending, const Scaling& scaling) {
   constexpr float kLargestHalf = 65504;
-  const std::shared_ptr<const Tensor> source = constant_input(lowering.graph(), layer, 1);
+  const std::shared_ptr<const Tensor> source = constant_input(builder.graph(), layer, 1);
   Weights weights{.operand = {.format = host_format(source->dtype()).value_or(kWord)},
                   .zero = source->quantization().zero_point(),
                   .table_kind = kFloatTable};
   if (source->dtype() != DType::float32) {
     weights.table_kind =
         scaling.rounding == ops::Rounding::twice ? kMultiplierTable : kThresholdTable;
-  } else if (lowering.halves() && all_within(*source, kLargestHalf)) {
+  } else if (builder.halves() && all_within(*source, kLargestHalf)) {
     weights.operand.format = kHalf;
   }
   weights.table =
       static_cast<int>(weight_bytes(view, element_size(weights.operand.format)) / kQuadBytes);
   weights.plane = narrow(plane_words(view) / 4);
-  weights.operand.constant = lowering.constants().get(
+  weights.operand.constant = builder.constants().get(
       {source, ending.bias, ending.slopes}, describe_layout(view, weights, ending, scaling),
       [&] { return pack(*source, view, weights, ending, scaling); });
   return weights;
 }
 
-Finisher::Finisher(Lowering& lowering, const Weights& weights, const Ending& ending, bool aligned)
+Finisher::Finisher(StepBuilder& builder, const Weights& weights, const Ending& ending, bool aligned)
     : block{ending.limits, ending.residual_limits, ending.alpha, weights.table, weights.plane},
       options{flag(aligned), weights.table_kind, flag(ending.residual != TensorId::none),
               ending.function},
-      result(lowering.output(ending.result)),
-      residual(ending.residual == TensorId::none ? Operand{} : lowering.input(ending.residual)) {}
+      result(builder.output(ending.result)),
+      residual(ending.residual == TensorId::none ? Operand{} : builder.input(ending.residual)) {}
 
 }  // namespace ferrule::vulkan

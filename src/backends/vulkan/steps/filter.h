@@ -14,14 +14,14 @@ namespace ferrule::vulkan {
 /// Weights as [batches, taps, depth, columns], whatever order the model has them in. They go to the
 /// device in this order, with the last two axes padded to whole quads, and are followed by a table.
 struct FilterView {
-  struct Extent {
+  struct Dimension {
     int64_t count = 1;
     int64_t stride = 0;
   };
-  Extent batches;
-  Extent taps;
-  Extent depth;
-  Extent columns;
+  Dimension batches;
+  Dimension taps;
+  Dimension depth;
+  Dimension columns;
   /// A depthwise filter has a depth of 1, which is left so.
   bool pads_depth = true;
   /// Whether each batch has output channels of its own, as a convolution's groups have.
@@ -65,12 +65,12 @@ struct Weights {
   int plane = 0;
 };
 
-Weights pack_filter(Lowering& lowering, const Node& layer, const FilterView& view,
+Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& view,
                     const Ending& ending, const Scaling& scaling);
 
 /// What finish.glsl needs: its block, its specialisation constants and its operands.
 struct Finisher {
-  Finisher(Lowering& lowering, const Weights& weights, const Ending& ending, bool aligned);
+  Finisher(StepBuilder& builder, const Weights& weights, const Ending& ending, bool aligned);
 
   Finish block;
   std::vector<int32_t> options;

@@ -73,11 +73,11 @@ void describe_packed(const FilterView& view, ProductParameters& parameters) {
   parameters.table_batch = view.groups() > 1 ? parameters.b_pitch / 4 : 0;
 }
 
-std::string dispatch_product(Lowering& lowering, Product product, const Ending& ending) {
+std::string dispatch_product(StepBuilder& builder, Product product, const Ending& ending) {
   ProductParameters& p = product.parameters;
-  const Tuning& tuning = lowering.tuning();
-  const bool quantized = lowering.info(ending.result).dtype != DType::float32;
-  const Finisher finisher(lowering, product.b, ending, p.columns % 4 == 0);
+  const Tuning& tuning = builder.tuning();
+  const bool quantized = builder.info(ending.result).dtype != DType::float32;
+  const Finisher finisher(builder, product.b, ending, p.columns % 4 == 0);
   p.finish = finisher.block;
   p.b_zero = product.b.zero;
   p.sum_quads = divide_up(p.b_rows, 4);
@@ -93,7 +93,7 @@ std::string dispatch_product(Lowering& lowering, Product product, const Ending& 
   Dispatch add_up = multiply;
   const int64_t result_quads = int64_t{p.batches} * p.rows * divide_up(p.columns, 4);
   if (p.splits > 1) {
-    multiply.operands[0] = add_up.operands[1] = lowering.temporary(4 * result_quads * p.splits);
+    multiply.operands[0] = add_up.operands[1] = builder.temporary(4 * result_quads * p.splits);
     // Without an ending, it shares its pipeline with more layers.
     multiply.operands[3] = {};
     std::ranges::fill(multiply.options, 0);
@@ -102,13 +102,13 @@ std::string dispatch_product(Lowering& lowering, Product product, const Ending& 
       multiply.options.end(),
       {tile.thread_rows, tile.column_threads, flag(tuning.shared_tiles), product.rows_kind,
        flag(p.depth % 4 == 0), flag(p.b_pitch % 4 == 0), flag(p.splits > 1)});
-  lowering.dispatch(std::move(multiply));
+  builder.dispatch(std::move(multiply));
 
   std::string name = fmt::format("{}x{}", tile.rows(), tile.columns());
   if (p.splits > 1) {
     add_up.shader = Shader::product_sum;
     add_up.groups = groups_for(result_quads);
-    lowering.dispatch(std::move(add_up));
+    builder.dispatch(std::move(add_up));
     name += fmt::format(" split {}", p.splits);
   }
   return name + ending.suffix;

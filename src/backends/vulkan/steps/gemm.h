@@ -19,6 +19,6 @@ struct Product {
 void describe_packed(const FilterView& view, ProductParameters& parameters);
 
 /// Chooses tiles and adds the dispatches. Returns the choice, for the step's name.
-std::string dispatch_product(Lowering& lowering, Product product, const Ending& ending);
+std::string dispatch_product(StepBuilder& builder, Product product, const Ending& ending);
 
 }  // namespace ferrule::vulkan

@@ -101,10 +101,10 @@ struct Arranged {
 };
 
 /// `side` as regular row-major matrices, copied first if it is anything else.
-Arranged arrange(Lowering& lowering, const MatrixProduct& product, const Matrices& side) {
+Arranged arrange(StepBuilder& builder, const MatrixProduct& product, const Matrices& side) {
   const int64_t size = side.rows * side.columns;
   const bool is_single = side.batches.element_count() == 1;
-  Arranged arranged{lowering.input(side.tensor), is_single ? 0 : narrow(size)};
+  Arranged arranged{builder.input(side.tensor), is_single ? 0 : narrow(size)};
   const bool is_vector = side.rows == 1 || side.columns == 1;
   if (product.is_regular(side) && (!side.transposed || is_vector)) return arranged;
 
@@ -115,24 +115,24 @@ Arranged arrange(Lowering& lowering, const MatrixProduct& product, const Matrice
   }
   nest.push_back({side.rows, side.row_stride()});
   nest.push_back({side.columns, side.column_stride()});
-  arranged.operand = copy_to_temporary(lowering, arranged.operand, nest);
+  arranged.operand = copy_to_temporary(builder, arranged.operand, nest);
   return arranged;
 }
 
-std::string lower(Lowering& lowering, const Node& node) {
-  const MatrixProduct matrices = examine(lowering.graph(), node);
+std::string lower(StepBuilder& builder, const Node& node) {
+  const MatrixProduct matrices = examine(builder.graph(), node);
   const Matrices& right = matrices.right;
-  const bool packs = matrices.packs_right(lowering.graph());
-  const Ending ending = claim_ending(lowering, node, matrices.activation,
-                                     constant_input(lowering.graph(), node, 2), packs);
-  const Arranged left = arrange(lowering, matrices, matrices.left);
+  const bool packs = matrices.packs_right(builder.graph());
+  const Ending ending = claim_ending(builder, node, matrices.activation,
+                                     constant_input(builder.graph(), node, 2), packs);
+  const Arranged left = arrange(builder, matrices, matrices.left);
   Product product{.parameters = {.batches = narrow(matrices.batches.element_count()),
                                  .rows = narrow(matrices.left.rows),
                                  .columns = narrow(right.columns),
                                  .depth = narrow(right.rows),
                                  .a_pitch = narrow(right.rows),
                                  .a_batch = left.batch_stride,
-                                 .a_zero = lowering.info(node.inputs[0]).quantization.zero_point(),
+                                 .a_zero = builder.info(node.inputs[0]).quantization.zero_point(),
                                  .b_rows = narrow(right.rows),
                                  .b_pitch = narrow(right.columns),
                                  .out_pitch = narrow(right.columns),
@@ -140,16 +140,16 @@ std::string lower(Lowering& lowering, const Node& node) {
                   .a = left.operand};
   ProductParameters& parameters = product.parameters;
   if (packs) {
-    product.b = pack_filter(lowering, node, matrices.view(), ending, matrices.scaling);
+    product.b = pack_filter(builder, node, matrices.view(), ending, matrices.scaling);
     describe_packed(matrices.view(), parameters);
   } else {
-    const Arranged arranged = arrange(lowering, matrices, right);
+    const Arranged arranged = arrange(builder, matrices, right);
     product.b.operand = arranged.operand;
     parameters.b_batch = arranged.batch_stride;
   }
   // Against one right matrix, the left ones are just more rows, which fill the tiles better.
   if (parameters.b_batch == 0) parameters.rows *= std::exchange(parameters.batches, 1);
-  return "matmul " + dispatch_product(lowering, product, ending);
+  return "matmul " + dispatch_product(builder, product, ending);
 }
 
 }  // namespace

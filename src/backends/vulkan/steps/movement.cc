@@ -71,7 +71,7 @@ Walk walk_pad(const Graph& graph, const Node& node) {
     Loop& loop = walk.nest[axis];
     loop.before = amounts[2 * axis];
     loop.after = amounts[2 * axis + 1];
-    loop.extent += loop.before + loop.after;
+    loop.dimension += loop.before + loop.after;
   }
   walk.padding = graph.info(node.outputs[0]).quantization.zero_point();
   if (const auto value = constant_input(graph, node, 2)) {
@@ -113,7 +113,7 @@ Walk walk_axes(const Graph& graph, const Node& node) {
     walk = walk_all(from);
     for (const int64_t entry : constant_integers(graph, node, 1)) {
       Loop& loop = walk.nest[wrap_axis(entry, from.rank())];
-      walk.start += (loop.extent - 1) * loop.a_stride;
+      walk.start += (loop.dimension - 1) * loop.a_stride;
       loop.a_stride = -loop.a_stride;
     }
   }
@@ -136,35 +136,35 @@ Walk walk_of(const Graph& graph, const Node& node) {
   return walk_axes(graph, node);
 }
 
-std::string lower_concat(Lowering& lowering, const Node& node) {
-  const Shape& shape = lowering.info(node.outputs[0]).shape;
+std::string lower_concat(StepBuilder& builder, const Node& node) {
+  const Shape& shape = builder.info(node.outputs[0]).shape;
   const int64_t axis = wrap_axis(node.op.get<ops::Concat>().axis, shape.rank());
   const int64_t rows = shape.product(0, narrow(axis));
-  const Operand whole = lowering.output(node.outputs[0]);
+  const Operand whole = builder.output(node.outputs[0]);
   int64_t start = 0;
   for (const TensorId id : node.inputs) {
-    if (lowering.info(id).shape.element_count() == 0) continue;
-    const Operand part = lowering.input(id);
+    if (builder.info(id).shape.element_count() == 0) continue;
+    const Operand part = builder.input(id);
     const int64_t length = part.elements / rows;
-    dispatch_copy(lowering, whole, part,
+    dispatch_copy(builder, whole, part,
                   loops_of({{rows, length, whole.elements / rows}, {length, 1, 1}}, 0, start));
     start += length;
   }
   return "concat";
 }
 
-std::string lower_split(Lowering& lowering, const Node& node) {
-  const Shape& shape = lowering.info(node.inputs[0]).shape;
-  const int64_t axis = constant_input(lowering.graph(), node, 1)
-                           ? constant_integers(lowering.graph(), node, 1)[0]
+std::string lower_split(StepBuilder& builder, const Node& node) {
+  const Shape& shape = builder.info(node.inputs[0]).shape;
+  const int64_t axis = constant_input(builder.graph(), node, 1)
+                           ? constant_integers(builder.graph(), node, 1)[0]
                            : node.op.get<ops::Split>().axis;
   const int64_t rows = shape.product(0, narrow(wrap_axis(axis, shape.rank())));
-  const Operand whole = lowering.input(node.inputs[0]);
+  const Operand whole = builder.input(node.inputs[0]);
   int64_t start = 0;
   for (const TensorId id : node.outputs) {
-    const Operand part = lowering.output(id);
+    const Operand part = builder.output(id);
     const int64_t length = part.elements / rows;
-    dispatch_copy(lowering, part, whole,
+    dispatch_copy(builder, part, whole,
                   loops_of({{rows, whole.elements / rows, length}, {length, 1, 1}}, start));
     start += length;
   }
@@ -195,15 +195,15 @@ Refusal refusal(const Candidate& candidate) {
   return std::nullopt;
 }
 
-std::string lower(Lowering& lowering, const Node& node) {
-  if (node.op.is<ops::Concat>()) return lower_concat(lowering, node);
-  if (node.op.is<ops::Split>()) return lower_split(lowering, node);
-  if (is_reshape(node.op) && is_computed(lowering.graph(), node.inputs[0])) {
-    lowering.rename(node.inputs[0], node.outputs[0]);
+std::string lower(StepBuilder& builder, const Node& node) {
+  if (node.op.is<ops::Concat>()) return lower_concat(builder, node);
+  if (node.op.is<ops::Split>()) return lower_split(builder, node);
+  if (is_reshape(node.op) && is_computed(builder.graph(), node.inputs[0])) {
+    builder.rename(node.inputs[0], node.outputs[0]);
     return "reshape";
   }
-  const Walk walk = walk_of(lowering.graph(), node);
-  dispatch_copy(lowering, lowering.output(node.outputs[0]), lowering.input(node.inputs[0]),
+  const Walk walk = walk_of(builder.graph(), node);
+  dispatch_copy(builder, builder.output(node.outputs[0]), builder.input(node.inputs[0]),
                 loops_of(filling(walk.nest), walk.start), walk.padding);
   return "copy";
 }

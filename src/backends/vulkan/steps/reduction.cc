@@ -34,43 +34,44 @@ struct Reduction {
 int lanes_for(const ReduceParameters& p) {
   // Up to eight neighbouring quads, a whole cache line, are read together.
   const int spacing = power_of_2_within(divide_up(p.inner, 4), 8);
-  return power_of_2_within(divide_up(p.extent, p.parts) / kLeastPerLane, kGroupSize / spacing);
+  return power_of_2_within(divide_up(p.dimension, p.parts) / kLeastPerLane, kGroupSize / spacing);
 }
 
 int64_t groups_of(const ReduceParameters& p) {
   return groups_for(int64_t{p.outer} * p.parts * divide_up(p.inner, 4) * lanes_for(p));
 }
 
-void dispatch_pass(Lowering& lowering, Reduction pass, const Operand& to, const Operand& from) {
+void dispatch_pass(StepBuilder& builder, Reduction pass, const Operand& to, const Operand& from) {
   ReduceParameters& p = pass.parameters;
-  p.part_length = divide_up(p.extent, p.parts);
+  p.part_length = divide_up(p.dimension, p.parts);
   p.lanes = lanes_for(p);
-  lowering.dispatch({Shader::reduce,
-                     pass.quantized,
-                     {flag(p.inner % 4 == 0), pass.operation, flag(pass.rescales)},
-                     {to, from},
-                     block_bytes(p),
-                     groups_of(p)});
+  builder.dispatch({Shader::reduce,
+                    pass.quantized,
+                    {flag(p.inner % 4 == 0), pass.operation, flag(pass.rescales)},
+                    {to, from},
+                    block_bytes(p),
+                    groups_of(p)});
 }
 
 /// In two passes where one would leave most of the device idle.
-void dispatch_reduction(Lowering& lowering, Reduction reduction, const Operand& to, Operand from) {
+void dispatch_reduction(StepBuilder& builder, Reduction reduction, const Operand& to,
+                        Operand from) {
   ReduceParameters& p = reduction.parameters;
   p.parts = 1;
-  const int64_t parts = std::min(lowering.tuning().busy_groups / groups_of(p),
-                                 p.extent / (lanes_for(p) * 4 * kLeastPerLane));
+  const int64_t parts = std::min(builder.tuning().busy_groups / groups_of(p),
+                                 p.dimension / (lanes_for(p) * 4 * kLeastPerLane));
   if (parts > 1) {
     Reduction first{p, reduction.operation == kAverage ? kAdd : reduction.operation,
                     reduction.quantized};
     first.parameters.limits = no_limits();
     first.parameters.parts = narrow(parts);
-    const Operand partial = lowering.temporary(p.outer * parts * p.inner);
-    dispatch_pass(lowering, first, partial, from);
+    const Operand partial = builder.temporary(p.outer * parts * p.inner);
+    dispatch_pass(builder, first, partial, from);
     from = partial;
-    p.extent = narrow(parts);
+    p.dimension = narrow(parts);
     p.a_zero = 0;
   }
-  dispatch_pass(lowering, reduction, to, from);
+  dispatch_pass(builder, reduction, to, from);
 }
 
 Refusal refuse_reduce(const Candidate& candidate) {
@@ -92,12 +93,12 @@ Refusal refuse_reduce(const Candidate& candidate) {
   return std::nullopt;
 }
 
-/// Sets the three extents, and returns the input in that shape. Axes that are not neighbours are
+/// Sets the three dimensions, and returns the input in that shape. Axes that are not neighbours are
 /// brought together first.
-Operand gather_axes(Lowering& lowering, const Node& node, ReduceParameters& p) {
-  const Shape& shape = lowering.info(node.inputs[0]).shape;
+Operand gather_axes(StepBuilder& builder, const Node& node, ReduceParameters& p) {
+  const Shape& shape = builder.info(node.inputs[0]).shape;
   const uint32_t axes =
-      ops::reduced_axes(constant_input(lowering.graph(), node, 1)->values<int32_t>(), shape.rank());
+      ops::reduced_axes(constant_input(builder.graph(), node, 1)->values<int32_t>(), shape.rank());
   std::vector<Loop> outer;
   std::vector<Loop> reduced;
   std::vector<Loop> inner;
@@ -112,34 +113,34 @@ Operand gather_axes(Lowering& lowering, const Node& node, ReduceParameters& p) {
   std::vector<Loop> nest;
   const auto append = [&](const std::vector<Loop>& loops) {
     int count = 1;
-    for (const Loop& loop : loops) count *= narrow(nest.emplace_back(loop).extent);
+    for (const Loop& loop : loops) count *= narrow(nest.emplace_back(loop).dimension);
     return count;
   };
   p.outer = append(outer);
-  p.extent = p.count = append(reduced);
+  p.dimension = p.count = append(reduced);
   p.inner = append(inner);
-  const Operand input = lowering.input(node.inputs[0]);
-  return scattered ? copy_to_temporary(lowering, input, nest) : input;
+  const Operand input = builder.input(node.inputs[0]);
+  return scattered ? copy_to_temporary(builder, input, nest) : input;
 }
 
-std::string lower_reduce(Lowering& lowering, const Node& node) {
+std::string lower_reduce(StepBuilder& builder, const Node& node) {
   const auto& reduce = node.op.get<ops::Reduce>();
-  const TensorInfo& output = lowering.info(node.outputs[0]);
+  const TensorInfo& output = builder.info(node.outputs[0]);
   Reduction reduction{{.limits = no_limits()}, kAdd, output.dtype != DType::float32};
   ReduceParameters& p = reduction.parameters;
-  const Operand input = gather_axes(lowering, node, p);
+  const Operand input = gather_axes(builder, node, p);
   if (reduce.kind == ops::ReduceKind::max || reduce.kind == ops::ReduceKind::min) {
     reduction.operation = reduce.kind == ops::ReduceKind::max ? kMaximum : kMinimum;
   } else if (reduction.quantized) {
     reduction.rescales = true;
     p.limits = limits_of(Activation::none, output);
     p.multiplier =
-        multiplier_of(reduce.multiplier(NodeOperands(lowering.graph(), node).view(), p.count));
-    p.a_zero = lowering.info(node.inputs[0]).quantization.zero_point();
+        multiplier_of(reduce.multiplier(NodeOperands(builder.graph(), node).view(), p.count));
+    p.a_zero = builder.info(node.inputs[0]).quantization.zero_point();
   } else if (reduce.kind == ops::ReduceKind::mean) {
     reduction.operation = kAverage;
   }
-  dispatch_reduction(lowering, reduction, lowering.output(node.outputs[0]), input);
+  dispatch_reduction(builder, reduction, builder.output(node.outputs[0]), input);
   return "reduce";
 }
 
@@ -165,27 +166,27 @@ bool spans_image(const ops::WindowAxis& axis) {
   return axis.output == 1 && axis.taps_inside(0).size() == axis.input;
 }
 
-std::string lower_pool(Lowering& lowering, const Node& node) {
+std::string lower_pool(StepBuilder& builder, const Node& node) {
   const auto& pool = node.op.get<ops::Pool>();
-  const Shape& image = lowering.info(node.inputs[0]).shape;
-  const TensorInfo& output = lowering.info(node.outputs[0]);
-  const ops::WindowGeometry geometry = geometry_of(lowering.graph(), node);
+  const Shape& image = builder.info(node.inputs[0]).shape;
+  const TensorInfo& output = builder.info(node.outputs[0]);
+  const ops::WindowGeometry geometry = geometry_of(builder.graph(), node);
   const Limits limits = stored_limits_of(pool.activation, output);
   const int operation = pool.kind == ops::PoolKind::max ? kMaximum : kAverage;
   const bool quantized = output.dtype != DType::float32;
-  const Operand from = lowering.input(node.inputs[0]);
-  const Operand to = lowering.output(node.outputs[0]);
+  const Operand from = builder.input(node.inputs[0]);
+  const Operand to = builder.output(node.outputs[0]);
   if (spans_image(geometry.y) && spans_image(geometry.x)) {
     const int pixels = narrow(image[1] * image[2]);
     const ReduceParameters parameters{.limits = limits,
                                       .outer = narrow(image[0]),
-                                      .extent = pixels,
+                                      .dimension = pixels,
                                       .inner = narrow(image[3]),
                                       .count = pixels};
-    dispatch_reduction(lowering, {parameters, operation, quantized}, to, from);
+    dispatch_reduction(builder, {parameters, operation, quantized}, to, from);
     return "global pool";
   }
-  lowering.dispatch(
+  builder.dispatch(
       {Shader::pool,
        quantized,
        {flag(image[3] % 4 == 0), operation},
@@ -200,18 +201,18 @@ Refusal refuse_softmax(const Candidate& candidate) {
   return std::nullopt;
 }
 
-std::string lower_softmax(Lowering& lowering, const Node& node) {
-  const Shape& shape = lowering.info(node.inputs[0]).shape;
+std::string lower_softmax(StepBuilder& builder, const Node& node) {
+  const Shape& shape = builder.info(node.inputs[0]).shape;
   const auto* softmax = node.op.as<ops::Softmax>();
   const SoftmaxParameters p{.rows = narrow(shape.element_count() / shape.back()),
-                            .extent = narrow(shape.back()),
+                            .dimension = narrow(shape.back()),
                             .lanes = power_of_2_within(shape.back() / 8, kGroupSize),
                             .beta = softmax != nullptr ? softmax->beta : 1};
-  lowering.dispatch({.shader = Shader::softmax,
-                     .options = {flag(p.extent % 4 == 0), flag(softmax == nullptr)},
-                     .operands = {lowering.output(node.outputs[0]), lowering.input(node.inputs[0])},
-                     .parameters = block_bytes(p),
-                     .groups = groups_for(int64_t{p.rows} * p.lanes)});
+  builder.dispatch({.shader = Shader::softmax,
+                    .options = {flag(p.dimension % 4 == 0), flag(softmax == nullptr)},
+                    .operands = {builder.output(node.outputs[0]), builder.input(node.inputs[0])},
+                    .parameters = block_bytes(p),
+                    .groups = groups_for(int64_t{p.rows} * p.lanes)});
   return "softmax";
 }
 

@@ -35,10 +35,11 @@ Source source_of(const ops::Neighbours<Weight>& pair) {
   return {narrow(pair.lower), narrow(pair.upper), std::bit_cast<int32_t>(pair.upper_weight)};
 }
 
-Resampling plan_resize(const ops::Resize& resize, const TensorInfo& input, const Shape& output) {
+Resampling plan_resize(const ops::ResizeImage& resize, const TensorInfo& input,
+                       const Shape& output) {
   Resampling plan{input.shape, {}, output[1], resize.kind == ops::ResizeKind::bilinear};
   for (const int along : {1, 2}) {
-    const ops::ResizeAxis axis = resize.axis(input.shape, output, along);
+    const ops::AxisMapping axis = resize.axis(input.shape, output, along);
     for (int64_t position = 0; position < output[along]; ++position) {
       if (!plan.blends) {
         plan.sources.push_back({narrow(axis.nearest(position))});
@@ -93,9 +94,11 @@ Refusal refuse_gather(const Candidate& candidate) {
       (index_type != DType::int32 && index_type != DType::int64)) {
     return "no shader takes its kind of indices";
   }
-  const int64_t extent = candidate.input(0).shape[gathered_axis(candidate.graph, candidate.node)];
+  const int64_t dimension =
+      candidate.input(0).shape[gathered_axis(candidate.graph, candidate.node)];
   const std::vector<int64_t> indices = constant_integers(candidate.graph, candidate.node, 1);
-  if (std::ranges::any_of(indices, [&](int64_t index) { return index < 0 || index >= extent; })) {
+  if (std::ranges::any_of(indices,
+                          [&](int64_t index) { return index < 0 || index >= dimension; })) {
     return "an index lies outside its axis";
   }
   return std::nullopt;
@@ -117,7 +120,7 @@ Refusal refusal(const Candidate& candidate) {
   }
   if (op.is<ops::Gather>()) return refuse_gather(candidate);
   // The bits of a uint8 blend depend on a rounding mode that Vulkan does not fix.
-  const auto* resize = op.as<ops::Resize>();
+  const auto* resize = op.as<ops::ResizeImage>();
   const DType dtype = candidate.output().dtype;
   if (resize != nullptr && resize->kind != ops::ResizeKind::nearest && dtype != DType::float32 &&
       dtype != DType::int8) {
@@ -127,26 +130,26 @@ Refusal refusal(const Candidate& candidate) {
 }
 
 Resampling plan_of(const Graph& graph, const Node& node) {
-  if (const auto* resize = node.op.as<ops::Resize>()) {
+  if (const auto* resize = node.op.as<ops::ResizeImage>()) {
     return plan_resize(*resize, graph.info(node.inputs[0]), graph.info(node.outputs[0]).shape);
   }
   return node.op.is<ops::Gather>() ? plan_gather(graph, node) : plan_mirror(graph, node);
 }
 
-std::string lower(Lowering& lowering, const Node& node) {
-  const Resampling plan = plan_of(lowering.graph(), node);
+std::string lower(StepBuilder& builder, const Node& node) {
+  const Resampling plan = plan_of(builder.graph(), node);
   const ResizeParameters p{.images = narrow(plan.image[0]),
                            .height = narrow(plan.image[1]),
                            .width = narrow(plan.image[2]),
                            .out_height = narrow(plan.rows),
                            .out_width = narrow(std::ssize(plan.sources) - plan.rows),
                            .channels = narrow(plan.image[3])};
-  lowering.dispatch(
+  builder.dispatch(
       {Shader::resize,
-       plan.blends && lowering.info(node.outputs[0]).dtype != DType::float32,
+       plan.blends && builder.info(node.outputs[0]).dtype != DType::float32,
        {flag(p.channels % 4 == 0), flag(plan.blends)},
-       {lowering.output(node.outputs[0]), lowering.input(node.inputs[0]),
-        lowering.table(bytes_of(plan.sources))},
+       {builder.output(node.outputs[0]), builder.input(node.inputs[0]),
+        builder.table(bytes_of(plan.sources))},
        block_bytes(p),
        groups_for(int64_t{p.images} * p.out_height * p.out_width * divide_up(p.channels, 4))});
   return plan.blends ? "bilinear" : "gather";
@@ -155,6 +158,7 @@ std::string lower(Lowering& lowering, const Node& node) {
 }  // namespace
 
 const Family kResamplings = {
-    [](const Op& op) { return op.is<ops::Resize, ops::MirrorPad, ops::Gather>(); }, refusal, lower};
+    [](const Op& op) { return op.is<ops::ResizeImage, ops::MirrorPad, ops::Gather>(); }, refusal,
+    lower};
 
 }  // namespace ferrule::vulkan

@@ -33,7 +33,7 @@ bool is_countable(const ops::WindowGeometry& geometry) noexcept {
   const auto fits = [](const ops::WindowAxis& axis) {
     // A depthwise convolution works out a few positions past the last.
     const int64_t last_start = (axis.output + kDepthwisePixels) * axis.stride;
-    return std::max({last_start, axis.extent(), std::abs(axis.pad_before)}) < (1 << 29);
+    return std::max({last_start, axis.dilated_kernel(), std::abs(axis.pad_before)}) < (1 << 29);
   };
   return fits(geometry.y) && fits(geometry.x);
 }
@@ -90,14 +90,14 @@ std::optional<Function> function_of(ops::UnaryKind kind) noexcept {
 Loops loops_of(const std::vector<Loop>& nest, int64_t a_start, int64_t b_start) {
   std::vector<Loop> merged;
   for (const Loop& loop : nest) {
-    if (loop.extent == 1) continue;
+    if (loop.dimension == 1) continue;
     const bool continues = !merged.empty() && loop.before == 0 && loop.after == 0 &&
-                           merged.back().a_stride == loop.extent * loop.a_stride &&
-                           merged.back().b_stride == loop.extent * loop.b_stride;
+                           merged.back().a_stride == loop.dimension * loop.a_stride &&
+                           merged.back().b_stride == loop.dimension * loop.b_stride;
     if (continues) {
       Loop& outer = merged.back();
-      outer = {outer.extent * loop.extent, loop.a_stride, loop.b_stride, outer.before * loop.extent,
-               outer.after * loop.extent};
+      outer = {outer.dimension * loop.dimension, loop.a_stride, loop.b_stride,
+               outer.before * loop.dimension, outer.after * loop.dimension};
     } else {
       merged.push_back(loop);
     }
@@ -107,9 +107,10 @@ Loops loops_of(const std::vector<Loop>& nest, int64_t a_start, int64_t b_start) 
 
   Loops loops{.count = 1, .a_start = narrow(a_start), .b_start = narrow(b_start)};
   for (const Loop& loop : merged) {
-    loops.axes[loops.rank++] = {narrow(loop.extent), narrow(loop.a_stride), narrow(loop.b_stride),
-                                narrow(loop.before), narrow(loop.extent - loop.after)};
-    loops.count *= narrow(loop.extent);
+    loops.axes[loops.rank++] = {narrow(loop.dimension), narrow(loop.a_stride),
+                                narrow(loop.b_stride), narrow(loop.before),
+                                narrow(loop.dimension - loop.after)};
+    loops.count *= narrow(loop.dimension);
     loops.a_start -= narrow(loop.before * loop.a_stride);
   }
   return loops;

@@ -37,7 +37,7 @@ std::optional<Function> function_of(ops::UnaryKind kind) noexcept;
 
 /// One loop over two tensors, with padding at its ends where it reads nothing.
 struct Loop {
-  int64_t extent = 1;
+  int64_t dimension = 1;
   int64_t a_stride = 0;
   int64_t b_stride = 0;
   int64_t before = 0;

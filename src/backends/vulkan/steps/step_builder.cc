@@ -20,8 +20,8 @@ std::optional<int> host_format(DType dtype) noexcept {
   }
 }
 
-Lowering::Lowering(const Partition& partition, Precision precision, const Tuning& tuning,
-                   ConstantStore& constants)
+StepBuilder::StepBuilder(const Partition& partition, Precision precision, const Tuning& tuning,
+                         ConstantStore& constants)
     : partition_(partition),
       precision_(precision),
       tuning_(tuning),
@@ -34,12 +34,12 @@ Lowering::Lowering(const Partition& partition, Precision precision, const Tuning
   }
 }
 
-bool Lowering::keeps_fp32(NodeId id) const noexcept {
+bool StepBuilder::keeps_fp32(NodeId id) const noexcept {
   return precision_ == Precision::fp32 ||
          (!partition_.keeps_fp32.empty() && partition_.keeps_fp32[index_of(id)] != 0);
 }
 
-std::span<const NodeId> Lowering::readers(TensorId tensor) const {
+std::span<const NodeId> StepBuilder::readers(TensorId tensor) const {
   const auto found = readers_.find(tensor);
   const auto producer = producers_.find(tensor);
   if (found == readers_.end() || producer == producers_.end()) return {};
@@ -53,35 +53,35 @@ std::span<const NodeId> Lowering::readers(TensorId tensor) const {
   return all;
 }
 
-NodeId Lowering::sole_reader(TensorId tensor) const {
+NodeId StepBuilder::sole_reader(TensorId tensor) const {
   const std::span<const NodeId> all = readers(tensor);
   return all.size() == 1 ? all[0] : NodeId::none;
 }
 
-NodeId Lowering::free_producer(TensorId tensor) const {
+NodeId StepBuilder::free_producer(TensorId tensor) const {
   const auto found = producers_.find(tensor);
   return found == producers_.end() || is_claimed(found->second) ? NodeId::none : found->second;
 }
 
-void Lowering::begin_step(NodeId id) {
+void StepBuilder::begin_step(NodeId id) {
   step_ = {};
   work_ = {};
   halves_ = !keeps_fp32(id);
   claim(id);
 }
 
-TensorId Lowering::claim(NodeId id) {
+TensorId StepBuilder::claim(NodeId id) {
   claimed_.insert(id);
   step_.nodes.push_back(id);
   return node(id).outputs[0];
 }
 
-Operand Lowering::operand_for(TensorId id) const {
+Operand StepBuilder::operand_for(TensorId id) const {
   return {static_cast<int64_t>(id), info(id).shape.element_count(),
           host_format(info(id).dtype).value_or(kWord)};
 }
 
-Operand Lowering::input(TensorId id) {
+Operand StepBuilder::input(TensorId id) {
   Operand operand = operand_for(id);
   if (const auto& value = graph().tensor(id).constant) {
     operand.value = -1;
@@ -95,7 +95,7 @@ Operand Lowering::input(TensorId id) {
   return operand;
 }
 
-Operand Lowering::output(TensorId id) {
+Operand StepBuilder::output(TensorId id) {
   Operand operand = operand_for(id);
   if (halves_ && info(id).dtype == DType::float32) {
     operand.format = kHalf;
@@ -106,23 +106,23 @@ Operand Lowering::output(TensorId id) {
   return operand;
 }
 
-Operand Lowering::temporary(int64_t elements, int format) {
+Operand StepBuilder::temporary(int64_t elements, int format) {
   return {next_temporary_++, elements, format};
 }
 
-Operand Lowering::table(const std::vector<std::byte>& bytes, int format) {
+Operand StepBuilder::table(const std::vector<std::byte>& bytes, int format) {
   std::string key(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return {.format = format, .constant = constants_.get({}, std::move(key), [&] { return bytes; })};
 }
 
-void Lowering::rename(TensorId from, TensorId to) {
+void StepBuilder::rename(TensorId from, TensorId to) {
   halves_ = false;
   input(from);
   output(to);
   work_.renames = true;
 }
 
-std::pair<Step, Work> Lowering::end_step(std::string name) {
+std::pair<Step, Work> StepBuilder::end_step(std::string name) {
   step_.name = std::move(name);
   std::ranges::sort(step_.nodes);
   const Work* const work = &work_;

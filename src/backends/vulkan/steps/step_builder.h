@@ -27,10 +27,10 @@ constexpr int narrow(int64_t value) noexcept { return static_cast<int>(value); }
 ///
 /// A step starts from one node and claims neighbours whose tensors nothing else reads. It runs at
 /// the place of its last node, where all its inputs are ready.
-class Lowering {
+class StepBuilder {
  public:
-  Lowering(const Partition& partition, Precision precision, const Tuning& tuning,
-           ConstantStore& constants);
+  StepBuilder(const Partition& partition, Precision precision, const Tuning& tuning,
+              ConstantStore& constants);
 
   const Graph& graph() const noexcept { return partition_.graph; }
   const Node& node(NodeId id) const noexcept { return graph().node(id); }

@@ -31,7 +31,7 @@ struct Family {
   bool (*covers)(const Op& op);
   Refusal (*refusal)(const Candidate& candidate);
   /// Fills the step that has begun with `node`, and returns its name.
-  std::string (*lower)(Lowering& lowering, const Node& node);
+  std::string (*lower)(StepBuilder& builder, const Node& node);
 };
 
 extern const Family kConvolutions;
@@ -45,7 +45,7 @@ extern const Family kResamplings;
 extern const Family kMovements;
 
 /// Whether `id` is a pad that the convolution after it will take into its own step.
-bool is_absorbed_pad(const Lowering& lowering, NodeId id);
+bool is_absorbed_pad(const StepBuilder& builder, NodeId id);
 
 /// Null unless input `i` is there and is a constant.
 std::shared_ptr<const Tensor> constant_input(const Graph& graph, const Node& node, size_t i);

@@ -104,7 +104,7 @@ Terms dropout(Source& node) {
     fail(ErrorCode::unsupported, "it may be in training mode; export the model for inference");
   }
   if (!node.wants(1)) return x;
-  return {x, fill({extents(x)},
+  return {x, fill({dimensions(x)},
                   node.builder().scalar(1, node.opset() < 10 ? x.dtype() : DType::boolean))};
 }
 

@@ -21,15 +21,18 @@ Term cut_heads(Term x, int64_t heads) {
     fail(ErrorCode::invalid_model, "an input of {} axes cannot be cut into {} heads", x.rank(),
          heads);
   }
-  return reshape(x, {extent(x, 0), extent(x, 1), heads, extent(x, 2) / x.builder().integer(heads)});
+  return reshape(
+      x, {dimension(x, 0), dimension(x, 1), heads, dimension(x, 2) / x.builder().integer(heads)});
 }
 
 /// [B, T, ...] as [B, T, all the rest].
-Term join_heads(Term x) { return reshape(x, {extent(x, 0), extent(x, 1), element_count(x, 2)}); }
+Term join_heads(Term x) {
+  return reshape(x, {dimension(x, 0), dimension(x, 1), element_count(x, 2)});
+}
 
 /// Gives each of `heads` neighbouring heads the one along `axis` that they share.
 Term repeat_heads(Term x, int64_t axis, Term heads) {
-  const Term own = extent(x, axis);
+  const Term own = dimension(x, axis);
   if (own.number() && own.number() == heads.number()) return x;
   return gather(x, iota(heads) / (heads / own), axis);
 }
@@ -45,15 +48,15 @@ Term visible_keys(Source& node, Term queries, Term keys) {
   const Term given = node.optional_input(6);
   if (left < 0 && right < 0 && !is_causal && !given) return {};
 
-  const Term key = iota(extent(keys, 2));
-  Term query = unsqueeze(iota(extent(queries, 2)), {1});
+  const Term key = iota(dimension(keys, 2));
+  Term query = unsqueeze(iota(dimension(queries, 2)), {1});
   Term visible;
   if (given) {
     const Term lengths = reshape(cast(given, DType::int64), {-1, 1, 1, 1});
     visible = key < lengths;
-    query = query + (lengths - extent(queries, 2));
+    query = query + (lengths - dimension(queries, 2));
   } else if (past) {
-    query = query + extent(past, 2);
+    query = query + dimension(past, 2);
   }
   if (is_causal) visible = both(visible, key <= query);
   if (left >= 0) visible = both(visible, query - key <= node.builder().integer(left));
@@ -68,7 +71,7 @@ Term score_bias(Source& node, Term queries, Term keys) {
   Term bias = node.optional_input(3);
   if (bias) {
     bias = bias.dtype() == DType::boolean ? select(bias, zero, kHidden) : cast(bias, zero.dtype());
-    if (const Term missing = extent(keys, 2) - extent(bias, -1); missing.number() != 0) {
+    if (const Term missing = dimension(keys, 2) - dimension(bias, -1); missing.number() != 0) {
       const std::vector<int64_t> none(static_cast<size_t>(2 * bias.rank() - 1), 0);
       bias = pad(bias, {none, missing}, builder.scalar(kHidden, zero.dtype()));
     }
@@ -93,10 +96,10 @@ Terms attention(Source& node) {
   const Term keys = with_past(heads(1, "kv_num_heads"), 4);
   const Term values = with_past(heads(2, "kv_num_heads"), 5);
   const auto shared = [&](Term x) {
-    return repeat_heads(cast(x, queries.dtype()), 1, extent(queries, 1));
+    return repeat_heads(cast(x, queries.dtype()), 1, dimension(queries, 1));
   };
   const Term scale = node.has("scale") ? node.builder().scalar(node.real("scale"), queries.dtype())
-                                       : rsqrt(cast(extent(queries, 3), queries.dtype()));
+                                       : rsqrt(cast(dimension(queries, 3), queries.dtype()));
 
   // The steps that the fourth output can show.
   std::array<Term, 4> scores;
@@ -127,7 +130,7 @@ Terms rotary_embedding(Source& node) {
   const Term x = widen(is_packed ? cut_heads(given, heads) : given);
   const Term positions = node.optional_input(3);
   const int64_t limit = node.integer("rotary_embedding_dim", 0);
-  const Term width = limit > 0 ? node.builder().integer(limit) : extent(x, 3);
+  const Term width = limit > 0 ? node.builder().integer(limit) : dimension(x, 3);
   const auto table = [&](size_t i) {
     const Term rows = positions ? gather(node.input(i), positions, 0) : node.input(i);
     return unsqueeze(widen(rows), {is_packed ? 2 : 1});
@@ -139,7 +142,7 @@ Terms rotary_embedding(Source& node) {
   const Term b = slice(x, {is_interleaved ? Cut{3, 1, width, 2} : Cut{3, width / 2, width}});
   const Term pairs =
       stack({a * cosines - b * sines, a * sines + b * cosines}, is_interleaved ? 4 : 3);
-  Term result = reshape(pairs, {extent(x, 0), extent(x, 1), extent(x, 2), width});
+  Term result = reshape(pairs, {dimension(x, 0), dimension(x, 1), dimension(x, 2), width});
   if (limit > 0) result = concat({result, slice(x, {{3, limit}})}, 3);
   return cast(is_packed ? join_heads(result) : result, given.dtype());
 }
@@ -157,8 +160,8 @@ Terms linear_attention(Source& node) {
   const int64_t output_heads = value_heads == 0 ? query_heads : heads;
   const Term queries =
       repeat_heads(cut_heads(widen(node.input(0)), query_heads), 2, builder.integer(output_heads));
-  const Term rows = extents(keys, 0, 3);
-  const Term depth = extent(keys, 3);
+  const Term rows = dimensions(keys, 0, 3);
+  const Term depth = dimension(keys, 3);
 
   const size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const Term decay =
@@ -166,7 +169,7 @@ Terms linear_attention(Source& node) {
   const Term rate = rule % 2 == 0 ? broadcast_to(widen(node.input(5)), {rows}) : Term();
   const Term past = node.optional_input(3);
   const Term state = past ? widen(past)
-                          : fill({extent(keys, 0), heads, depth, extent(values, 3)},
+                          : fill({dimension(keys, 0), heads, depth, dimension(values, 3)},
                                  builder.scalar(0, DType::float32));
   std::vector forms = {Form::of_rank(DType::float32, 5), Form::of_rank(DType::float32, 4)};
   if (node.wants(2)) forms.push_back(forms.front());

@@ -83,12 +83,13 @@ void expect_results(const Terms& results, size_t count) {
 
 /// What holds for a tensor that may be either.
 Form either(const Form& a, const Form& b) {
-  if (!a.extents || !b.extents || a.extents->rank() != b.extents->rank()) return {a.dtype};
-  Index extents = *a.extents;
-  for (int axis = 0; axis < extents.rank(); ++axis) {
-    if (extents[axis] != (*b.extents)[axis]) extents[axis] = kFree;
+  if (!a.dimensions || !b.dimensions || a.dimensions->rank() != b.dimensions->rank())
+    return {a.dtype};
+  Index dimensions = *a.dimensions;
+  for (int axis = 0; axis < dimensions.rank(); ++axis) {
+    if (dimensions[axis] != (*b.dimensions)[axis]) dimensions[axis] = kFree;
   }
-  return {a.dtype, extents};
+  return {a.dtype, dimensions};
 }
 
 Terms branch(Source& node) {
@@ -161,13 +162,13 @@ class LoopWriter {
     for (const Form& row : stacked) {
       Index none = {0};
       Index some = {kFree};
-      check_rank(row.extents.value_or(Index()).rank() + 1);
-      for (const int64_t extent : row.extents.value_or(Index())) {
-        none.push_back(std::max<int64_t>(extent, 0));
-        some.push_back(extent);
+      check_rank(row.dimensions.value_or(Index()).rank() + 1);
+      for (const int64_t dimension : row.dimensions.value_or(Index())) {
+        none.push_back(std::max<int64_t>(dimension, 0));
+        some.push_back(dimension);
       }
       loop.stacked.push_back({row.dtype, Shape(none)});
-      forms.push_back(row.extents ? row.with(some) : row);
+      forms.push_back(row.dimensions ? row.with(some) : row);
     }
     const Terms all = node_.builder().add_several(std::move(loop), inputs, std::move(forms));
     Terms results(all.begin() + kCarried,
@@ -202,7 +203,7 @@ class LoopWriter {
     // Some exporters declare these two as lists of one.
     for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
       const std::optional<Form> form = parse_value_info(body.inputs[i]).form;
-      if (form && form->extents && form->extents->rank() == 1)
+      if (form && form->dimensions && form->dimensions->rank() == 1)
         arguments[i] = reshape(arguments[i], {1});
     }
     for (size_t i = kCarried; i < state_.size(); ++i) {
@@ -236,17 +237,17 @@ class LoopWriter {
 
   /// The body was lowered for `form`, so the next turn must find it again.
   static Term keep_form(Term value, const Form& form) {
-    if (!form.extents || value.builder().is_guessed(value)) return value;
-    if (value.has_rank() && value.rank() != form.extents->rank()) {
+    if (!form.dimensions || value.builder().is_guessed(value)) return value;
+    if (value.has_rank() && value.rank() != form.dimensions->rank()) {
       fail(ErrorCode::unsupported, "its body changes the rank of a value that it carries");
     }
-    if (value.form().extents == form.extents) return value;
-    // Listing the extents one by one makes the run fail if there are more or fewer.
+    if (value.form().dimensions == form.dimensions) return value;
+    // Listing the dimensions one by one makes the run fail if there are more or fewer.
     Pieces shape;
-    for (const int64_t fixed : *form.extents) {
-      shape.push_back(fixed == kFree ? Piece(extent(value, std::ssize(shape))) : Piece(fixed));
+    for (const int64_t fixed : *form.dimensions) {
+      shape.push_back(fixed == kFree ? Piece(dimension(value, std::ssize(shape))) : Piece(fixed));
     }
-    const bool is_free = std::ranges::count(*form.extents, kFree) == form.extents->rank();
+    const bool is_free = std::ranges::count(*form.dimensions, kFree) == form.dimensions->rank();
     return is_free && value.has_rank() ? value : reshape(value, shape);
   }
 
@@ -289,7 +290,7 @@ Terms scan(Source& node) {
   const size_t carried = inputs.size() - scanned;
   const std::vector<int64_t> axes = settings(node, "scan_input_axes", scanned);
   const std::vector<int64_t> directions = settings(node, "scan_input_directions", scanned);
-  LoopWriter writer(node, extent(inputs[carried], axes[0]),
+  LoopWriter writer(node, dimension(inputs[carried], axes[0]),
                     node.builder().scalar(1, DType::boolean));
   for (size_t i = 0; i < carried; ++i) writer.carry(inputs[i], inputs[i].form());
   for (size_t i = 0; i < scanned; ++i) {

@@ -79,11 +79,11 @@ Terms embed_layer_norm(Source& node) {
   const Term tokens = node.input(0);
   const Term positions = node.optional_input(8);
   Term sum = gather(node.input(2), tokens, 0) +
-             gather(node.input(3), positions ? positions : iota(extent(tokens, 1)), 0);
+             gather(node.input(3), positions ? positions : iota(dimension(tokens, 1)), 0);
   if (const Term segments = node.optional_input(1)) sum = sum + gather(node.input(4), segments, 0);
   const Term mask = node.optional_input(7);
   const Term lengths = mask ? reduce(ops::ReduceKind::sum, mask, {1}, false)
-                            : fill({extent(tokens, 0)}, node.builder().scalar(0, DType::int32));
+                            : fill({dimension(tokens, 0)}, node.builder().scalar(0, DType::int32));
   return {layer_norm(sum, node.input(5), node.input(6), -1, node.real("epsilon", kEpsilon)).values,
           lengths, sum};
 }
@@ -103,25 +103,27 @@ Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
   const int64_t heads = node.integer("num_heads");
   const auto cut = [&](Term x) {
     if (x.rank() != 3) fail(ErrorCode::unsupported, "it has a key or value of {} axes", x.rank());
-    return transpose(reshape(widen(x), {extent(x, 0), extent(x, 1), heads, -1}), {0, 2, 1, 3});
+    return transpose(reshape(widen(x), {dimension(x, 0), dimension(x, 1), heads, -1}),
+                     {0, 2, 1, 3});
   };
   const Term queries = cut(packed[0]);
   const Term keys = cut(packed[1]);
   const float given = node.real("scale", 0);
-  const Term scale = given == 0 ? rsqrt(cast(extent(queries, 3), queries.dtype()))
+  const Term scale = given == 0 ? rsqrt(cast(dimension(queries, 3), queries.dtype()))
                                 : node.builder().scalar(given, queries.dtype());
   const Term hidden =
       node.builder().scalar(node.real("mask_filter_value", -10000), queries.dtype());
   Term scores = matmul(queries, keys, {.transpose_right = true}) * scale;
   if (bias) scores = scores + widen(bias);
   if (mask)
-    scores = scores + select(unmasked_keys(mask, extent(keys, 0), extent(keys, 2)), 0, hidden);
+    scores =
+        scores + select(unmasked_keys(mask, dimension(keys, 0), dimension(keys, 2)), 0, hidden);
   if (node.flag("unidirectional")) {
-    const Term is_earlier = iota(extent(keys, 2)) <= unsqueeze(iota(extent(queries, 2)), {1});
+    const Term is_earlier = iota(dimension(keys, 2)) <= unsqueeze(iota(dimension(queries, 2)), {1});
     scores = select(is_earlier, scores, std::numeric_limits<float>::lowest());
   }
   const Term result = transpose(matmul(softmax(scores, -1), cut(packed[2])), {0, 2, 1, 3});
-  return cast(reshape(result, {extent(result, 0), extent(result, 1), -1}), packed[0].dtype());
+  return cast(reshape(result, {dimension(result, 0), dimension(result, 1), -1}), packed[0].dtype());
 }
 
 Terms self_attention(Source& node) {
@@ -137,7 +139,7 @@ Terms multi_head_attention(Source& node) {
   }
   Terms packed = {node.input(0), node.input(1), node.input(2)};
   if (const Term bias = node.optional_input(3)) {
-    const Terms parts = split(bias, 0, 3, {extent(packed[0], -1), extent(packed[1], -1), -1});
+    const Terms parts = split(bias, 0, 3, {dimension(packed[0], -1), dimension(packed[1], -1), -1});
     for (size_t i = 0; i < packed.size(); ++i) packed[i] = packed[i] + parts[i];
   }
   return attend(node, packed, node.optional_input(4), node.optional_input(5));

@@ -50,7 +50,9 @@ Terms range(Source& node) {
 }
 
 /// For each element of the last two axes, its column less its row.
-Term diagonal_numbers(Term x) { return iota(extent(x, -1)) - unsqueeze(iota(extent(x, -2)), {1}); }
+Term diagonal_numbers(Term x) {
+  return iota(dimension(x, -1)) - unsqueeze(iota(dimension(x, -2)), {1});
+}
 
 Terms eye_like(Source& node) {
   const Term x = node.input(0);

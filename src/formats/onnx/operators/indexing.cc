@@ -20,30 +20,30 @@ using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vo
 /// The indices of `axis` of `x`, as a tensor of `rank` that is long only on that axis.
 Term coordinates(Term x, int64_t axis, int64_t rank) {
   Pieces shape(static_cast<size_t>(rank), 1);
-  shape[static_cast<size_t>(axis)] = extent(x, axis);
-  return reshape(iota(extent(x, axis)), shape);
+  shape[static_cast<size_t>(axis)] = dimension(x, axis);
+  return reshape(iota(dimension(x, axis)), shape);
 }
 
-/// If `list` is the shape of a tensor, and `index` picks an extent of it that is fixed.
-std::optional<int64_t> picked_extent(Term list, Term index) {
+/// If `list` is the shape of a tensor, and `index` picks a dimension of it that is fixed.
+std::optional<int64_t> picked_dimension(Term list, Term index) {
   const Node* producer = list.builder().producer(list);
   const std::optional<double> axis = index.number();
   if (producer == nullptr || !producer->op.is<ops::ShapeOf>() || !axis ||
       std::abs(*axis) > kMaxRank) {
     return std::nullopt;
   }
-  return Term(list.builder(), producer->inputs[0]).fixed_extent(static_cast<int64_t>(*axis));
+  return Term(list.builder(), producer->inputs[0]).fixed_dimension(static_cast<int64_t>(*axis));
 }
 
 Terms take(Source& node) {
   const Term x = node.input(0);
   const Term indices = node.input(1);
   const int64_t axis = node.integer("axis", 0);
-  // Branches and attributes often depend on a fixed extent of a tensor that has free ones too.
-  if (const auto fixed = picked_extent(x, indices); fixed && x.axis(axis) == 0) {
-    return reshape(node.builder().integer(*fixed), {extents(indices)});
+  // Branches and attributes often depend on a fixed dimension of a tensor that has free ones too.
+  if (const auto fixed = picked_dimension(x, indices); fixed && x.axis(axis) == 0) {
+    return reshape(node.builder().integer(*fixed), {dimensions(indices)});
   }
-  return gather(x, from_front(indices, extent(x, axis)), axis);
+  return gather(x, from_front(indices, dimension(x, axis)), axis);
 }
 
 Terms take_elements(Source& node) {
@@ -58,15 +58,16 @@ Terms take_slices(Source& node) {
     fail(ErrorCode::invalid_model, "its batch_dims is {}, and its inputs have {} and {} axes",
          batch_axes, x.rank(), given.rank());
   }
-  const Term depth = extent(given, -1);
+  const Term depth = dimension(given, -1);
   std::vector<Term> columns;
   columns.reserve(static_cast<size_t>(batch_axes) + 1);
   for (int64_t axis = 0; axis < batch_axes; ++axis) {
-    columns.push_back(broadcast_to(coordinates(x, axis, given.rank()), {extents(given, 0, -1), 1}));
+    columns.push_back(
+        broadcast_to(coordinates(x, axis, given.rank()), {dimensions(given, 0, -1), 1}));
   }
-  columns.push_back(from_front(given, slice(extents(x, batch_axes), {{0, 0, depth}})));
+  columns.push_back(from_front(given, slice(dimensions(x, batch_axes), {{0, 0, depth}})));
   Form form{x.dtype()};
-  if (const auto fixed = given.fixed_extent(-1)) {
+  if (const auto fixed = given.fixed_dimension(-1)) {
     form = Form::of_rank(x.dtype(), given.rank() - 1 + x.rank() - batch_axes - *fixed);
   }
   return node.builder().add(ops::GatherNd{}, {x, concat(columns, -1)}, form);
@@ -95,7 +96,8 @@ Term put(Source& node, std::optional<int> axis) {
   const ops::Scatter add{axis, ops::Merge::add};
   const Term one = node.builder().scalar(1, wide);
   const Term totals = scatter(add, cast(x, wide), indices, cast(updates, wide));
-  const Term counts = scatter(add, fill({extents(x)}, one), indices, fill({extents(updates)}, one));
+  const Term counts =
+      scatter(add, fill({dimensions(x)}, one), indices, fill({dimensions(updates)}, one));
   return cast(is_float(wide) ? totals / counts : floor_div(totals, counts), x.dtype());
 }
 
@@ -113,8 +115,8 @@ Terms update_cache(Source& node) {
              reshape(starts, {-1, std::vector<int64_t>(static_cast<size_t>(cache.rank() - 1), 1)});
   }
   if (node.choice("mode", {"linear", "circular"}) == 1)
-    places = floor_mod(places, extent(cache, axis));
-  return scatter({axis}, cache, broadcast_to(places, {extents(update)}), update);
+    places = floor_mod(places, dimension(cache, axis));
+  return scatter({axis}, cache, broadcast_to(places, {dimensions(update)}), update);
 }
 
 /// Each of `outer` times `size`, plus each of `inner`, as one list.
@@ -154,13 +156,13 @@ Terms fold_patches(Source& node) {
     cuts.push_back({axis + 2, before, end});
   }
   const Term places = nest(offsets, builder.integer(1), corners);
-  const Term planes = join(builder, {extent(x, 0), extent(x, 1) / extent(offsets, 0)});
-  const Term values = reshape(x, {planes, extent(places, 0)});
+  const Term planes = join(builder, {dimension(x, 0), dimension(x, 1) / dimension(offsets, 0)});
+  const Term values = reshape(x, {planes, dimension(places, 0)});
   const Term sizes = join(builder, padded);
   const Term zeros = fill({planes, reduce(ops::ReduceKind::prod, sizes, {0}, false)},
                           builder.scalar(0, x.dtype()));
   const Term sums =
-      scatter({2, ops::Merge::add}, zeros, broadcast_to(places, {extents(values)}), values);
+      scatter({2, ops::Merge::add}, zeros, broadcast_to(places, {dimensions(values)}), values);
   return slice(reshape(sums, {planes, sizes}), cuts);
 }
 

@@ -35,7 +35,7 @@ Terms einstein_sum(Source& node) { return einsum(node.text("equation"), node.inp
 
 Term hardmax(Term x, int64_t axis) {
   const auto later_axes = static_cast<size_t>(x.rank() - 1 - x.axis(axis));
-  const Term places = reshape(iota(extent(x, axis)), {-1, std::vector<int64_t>(later_axes, 1)});
+  const Term places = reshape(iota(dimension(x, axis)), {-1, std::vector<int64_t>(later_axes, 1)});
   return cast(equal(unsqueeze(arg_max(x, axis), {x.axis(axis)}), places), x.dtype());
 }
 
@@ -46,7 +46,7 @@ Terms along_axis(Source& node) {
   const int64_t axis = node.integer("axis", node.opset() < 13 ? 1 : -1);
   if (node.opset() >= 13 || axis == -1 || x.axis(axis) == x.rank() - 1) return kFunction(x, axis);
   const Term rows = reshape(x, {element_count(x, 0, axis), element_count(x, axis)});
-  return reshape(kFunction(rows, -1), {extents(x)});
+  return reshape(kFunction(rows, -1), {dimensions(x)});
 }
 
 Terms batch_normalization(Source& node) {
@@ -83,8 +83,8 @@ Terms group_normalization(Source& node) {
   // Before opset 21 there is a scale and a bias for each group.
   const auto per_channel = [&](Term values) {
     if (node.opset() >= 21 || groups < 1) return values;
-    const Term channels = extent(x, 1);
-    return gather(values, iota(channels) * extent(values, 0) / channels, 0);
+    const Term channels = dimension(x, 1);
+    return gather(values, iota(channels) * dimension(values, 0) / channels, 0);
   };
   return group_norm(x, per_channel(node.input(1)), per_channel(node.input(2)), groups,
                     node.real("epsilon", kEpsilon));
@@ -130,7 +130,7 @@ Term likelihood_loss(Source& node, Term scores) {
     targets = select(ignored, 0, targets);
   }
   Term losses = -squeeze(gather_elements(scores, unsqueeze(targets, {1}), 1), {1});
-  Term weights = fill({extents(targets)}, node.builder().scalar(1, scores.dtype()));
+  Term weights = fill({dimensions(targets)}, node.builder().scalar(1, scores.dtype()));
   if (const Term per_class = node.optional_input(2)) {
     weights = gather(widen(per_class), targets, 0);
     losses = losses * weights;

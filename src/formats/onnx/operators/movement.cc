@@ -37,7 +37,7 @@ Terms divide(Source& node) {
   const Term x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const size_t count = node.output_count();
-  if (const Term sizes = node.list("split", 1); sizes && sizes.fixed_extent(0) != 0) {
+  if (const Term sizes = node.list("split", 1); sizes && sizes.fixed_dimension(0) != 0) {
     node.ignore("num_outputs");
     return split(x, axis, count, {sizes});
   }
@@ -47,7 +47,7 @@ Terms divide(Source& node) {
     fail(ErrorCode::invalid_model, "its num_outputs is {}, and it has {}", parts, count);
   }
   // The last part is smaller where they cannot be equal.
-  Pieces sizes(count, -floor_div(-extent(x, axis), static_cast<double>(parts)));
+  Pieces sizes(count, -floor_div(-dimension(x, axis), static_cast<double>(parts)));
   sizes.back() = -1;
   return split(x, axis, count, sizes);
 }
@@ -58,7 +58,7 @@ Terms repeat(Source& node) { return tile(node.input(0), {node.input(1)}); }
 /// nothing.
 Cut make_cut(Term x, int64_t axis, Term begin, Term end, Term step) {
   if (step.number() > 0.0 || begin.number() >= -1.0) return {axis, begin, end, step};
-  return {axis, select(step < 0, maximum(begin, -extent(x, axis)), begin), end, step};
+  return {axis, select(step < 0, maximum(begin, -dimension(x, axis)), begin), end, step};
 }
 
 Terms cut(Source& node) {
@@ -110,7 +110,7 @@ Term crop(Term x, const Margins& margins) {
     const Term before = pick(margins.before, 0, axis);
     const Term after = pick(margins.after, 0, axis);
     if (before.number() >= 0.0 && after.number() >= 0.0) continue;
-    cuts.push_back({axis, maximum(-before, 0), maximum(extent(x, axis) + minimum(after, 0), 0)});
+    cuts.push_back({axis, maximum(-before, 0), maximum(dimension(x, axis) + minimum(after, 0), 0)});
   }
   return slice(x, cuts);
 }
@@ -128,7 +128,8 @@ Term source_index(Border border, Term place, Term size) {
 bool reflects_once(Term x, const Margins& margins) {
   const auto widths = maximum(margins.before, margins.after).integers();
   for (int axis = 0; widths && axis < x.rank(); ++axis) {
-    if ((*widths)[static_cast<size_t>(axis)] >= x.fixed_extent(axis).value_or(kToEnd)) return false;
+    if ((*widths)[static_cast<size_t>(axis)] >= x.fixed_dimension(axis).value_or(kToEnd))
+      return false;
   }
   return widths.has_value();
 }
@@ -148,7 +149,7 @@ Term add_margins(Term x, const Margins& given, Border border, Term value) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (margins.spares(axis)) continue;
     const Term before = pick(margins.before, 0, axis);
-    const Term size = extent(x, axis);
+    const Term size = dimension(x, axis);
     const Term places = iota(before + size + pick(margins.after, 0, axis)) - before;
     x = gather(x, source_index(border, places, size), axis);
   }
@@ -179,14 +180,14 @@ Terms pad_axes(Source& node) {
 Terms crop_or_pad(Source& node) {
   const Term x = node.input(0);
   const Term axes = node.builder().integers(node.integers("axes", axis_range(0, x.rank())));
-  const Term sizes = gather(extents(x), from_front(axes, node.builder().integer(x.rank())), 0);
+  const Term sizes = gather(dimensions(x), from_front(axes, node.builder().integer(x.rank())), 0);
   const Term growth = spread(join(node.builder(), {node.input(1)}) - sizes, axes, x.rank(), 0);
   return add_margins(x, {growth / 2, growth - growth / 2}, Border::constant, {});
 }
 
 /// Takes the channels of an NHWC image for a matrix of this shape, and transposes that.
 Term shuffle_channels(Term image, const Pieces& shape) {
-  const Term order = transpose(reshape(iota(extent(image, 3)), shape), {1, 0});
+  const Term order = transpose(reshape(iota(dimension(image, 3)), shape), {1, 0});
   return gather(image, reshape(order, {-1}), 3);
 }
 

@@ -48,11 +48,11 @@ Term place_values(Builder& builder, int64_t radix, int64_t count) {
 
 /// Reads each `count` digits of the last axis as a number, the lowest first. Missing ones are 0.
 Term to_numbers(Term digits, int64_t radix, int64_t count) {
-  const Term length = extent(digits, -1);
+  const Term length = dimension(digits, -1);
   const Term numbers = -floor_div(-length, static_cast<double>(count));
   const std::vector<int64_t> untouched(static_cast<size_t>(2 * digits.rank() - 1), 0);
   const Term padded = pad(digits, {untouched, numbers * static_cast<double>(count) - length});
-  const Term groups = reshape(padded, {extents(digits, 0, -1), numbers, count});
+  const Term groups = reshape(padded, {dimensions(digits, 0, -1), numbers, count});
   return reduce(ops::ReduceKind::sum, groups * place_values(digits.builder(), radix, count), {-1},
                 false);
 }
@@ -62,7 +62,7 @@ Term to_digits(Term numbers, int64_t radix, int64_t count, Term length = {}) {
   const Term shifted = unsqueeze(numbers, {-1}) / place_values(numbers.builder(), radix, count);
   const Term digits =
       reshape(floor_mod(shifted, static_cast<double>(radix)),
-              {extents(numbers, 0, -1), extent(numbers, -1) * static_cast<double>(count)});
+              {dimensions(numbers, 0, -1), dimension(numbers, -1) * static_cast<double>(count)});
   return length ? slice(digits, {{-1, 0, length}}) : digits;
 }
 

@@ -50,7 +50,7 @@ Terms dynamic_quantize_linear(Source& node) { return quantize_dynamically(node.i
 /// A list of zero points or scales, in a shape that lies along `axis` of `x`.
 Term along(Term list, Term x, int64_t axis) {
   if (!list || list.rank() != 1) return list;
-  if (list.fixed_extent(0) == 1) return reshape(list, {});
+  if (list.fixed_dimension(0) == 1) return reshape(list, {});
   return reshape(list,
                  {-1, std::vector<int64_t>(static_cast<size_t>(x.rank() - 1 - x.axis(axis)), 1)});
 }
@@ -128,7 +128,7 @@ Terms linear_softmax(Source& node) {
 
 template <bool kIsGlobal>
 Terms linear_average_pool(Source& node) {
-  constexpr auto kKind = ops::VolumePoolKind::average;
+  constexpr auto kKind = ops::PoolNdKind::average;
   const bool is_last = node.flag("channels_last");
   const Term x = is_last ? channels_first(real_input(node, 0)) : real_input(node, 0);
   const Term result = kIsGlobal ? global_pool(x, kKind) : pool(x, pooling_of(node, kKind));
@@ -169,7 +169,7 @@ Term unpack_rows(Term bytes, int64_t bits) {
   const Term packed = cast(bytes, DType::float32);
   if (bits == 8) return packed;
   const Term high = unary(ops::UnaryKind::floor, packed / 16);
-  return reshape(stack({packed - high * 16, high}, -1), {extent(bytes, 0), -1});
+  return reshape(stack({packed - high * 16, high}, -1), {dimension(bytes, 0), -1});
 }
 
 /// Weights of 4 or 8 bits, with a scale for each block of a row. They are expanded to floats.
@@ -179,7 +179,7 @@ Terms mat_mul_n_bits(Source& node) {
   if (bits != 4 && bits != 8) fail(ErrorCode::unsupported, "its weights have {} bits", bits);
   const int64_t rows = node.integer("N");
   const Term scales = reshape(widen(node.input(2)), {rows, -1, 1});
-  const Term blocks = extent(scales, 1);
+  const Term blocks = dimension(scales, 1);
   Operand zero = bits == 4 ? 8.0 : 128.0;
   if (const Term given = node.optional_input(3)) {
     const Term all = reshape(given, {rows, -1});

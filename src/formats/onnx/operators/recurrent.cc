@@ -13,7 +13,7 @@ namespace {
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 using ops::GateFunction;
 using ops::GateFunctionKind;
-using ops::RecurrenceKind;
+using ops::ScanCellKind;
 
 struct NamedFunction {
   std::string_view name;
@@ -58,16 +58,16 @@ std::vector<GateFunction> functions_of(Source& node) {
 }
 
 /// One for each direction.
-std::vector<ops::Recurrence> rules_of(Source& node, RecurrenceKind kind) {
+std::vector<ops::RecurrentScan> rules_of(Source& node, ScanCellKind kind) {
   const size_t direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
-  ops::Recurrence rule{.kind = kind, .reverses = direction == 1, .clip = node.real("clip", 0)};
-  if (kind == RecurrenceKind::simple) rule.functions[0] = {GateFunctionKind::tanh};
-  if (kind == RecurrenceKind::lstm) rule.couples_gates = node.flag("input_forget");
-  std::vector<ops::Recurrence> rules(direction == 2 ? 2 : 1, rule);
+  ops::RecurrentScan rule{.kind = kind, .reverses = direction == 1, .clip = node.real("clip", 0)};
+  if (kind == ScanCellKind::simple) rule.functions[0] = {GateFunctionKind::tanh};
+  if (kind == ScanCellKind::lstm) rule.couples_gates = node.flag("input_forget");
+  std::vector<ops::RecurrentScan> rules(direction == 2 ? 2 : 1, rule);
   if (direction == 2) rules[1].reverses = true;
 
   const std::vector<GateFunction> functions = functions_of(node);
-  const size_t count = kind == RecurrenceKind::simple ? 1 : (kind == RecurrenceKind::gru ? 2 : 3);
+  const size_t count = kind == ScanCellKind::simple ? 1 : (kind == ScanCellKind::gru ? 2 : 3);
   if (functions.empty()) return rules;
   if (functions.size() < count * rules.size()) {
     fail(ErrorCode::invalid_model, "it has {} activations and needs {}", functions.size(),
@@ -78,14 +78,14 @@ std::vector<ops::Recurrence> rules_of(Source& node, RecurrenceKind kind) {
   return rules;
 }
 
-template <RecurrenceKind kKind>
+template <ScanCellKind kKind>
 Terms recurrent(Source& node) {
-  constexpr bool kIsLstm = kKind == RecurrenceKind::lstm;
+  constexpr bool kIsLstm = kKind == ScanCellKind::lstm;
   node.ignore("hidden_size");  // The weights say it.
   const bool is_batch_major = node.flag("layout");
   const int64_t state_axis = is_batch_major ? 1 : 0;
   const Term x = is_batch_major ? transpose(node.input(0), {1, 0, 2}) : node.input(0);
-  const std::vector<ops::Recurrence> rules = rules_of(node, kKind);
+  const std::vector<ops::RecurrentScan> rules = rules_of(node, kKind);
   std::array<std::vector<Term>, 3> results;
   for (size_t direction = 0; direction < rules.size(); ++direction) {
     // A split checks the number of directions, which picking one would not.
@@ -99,7 +99,7 @@ Terms recurrent(Source& node) {
         .peepholes = kIsLstm ? own(node.optional_input(7)) : Term(),
         .hidden_state = own(node.optional_input(5), state_axis),
         .cell_state = kIsLstm ? own(node.optional_input(6), state_axis) : Term(),
-        .resets_product = kKind == RecurrenceKind::gru && node.flag("linear_before_reset")};
+        .resets_product = kKind == ScanCellKind::gru && node.flag("linear_before_reset")};
     if (const Term biases = own(node.optional_input(3))) {
       const Terms halves = split(biases, 0, 2);
       cell.input_bias = halves[0];
@@ -116,9 +116,9 @@ Terms recurrent(Source& node) {
 }
 
 constexpr std::array kOperators = {
-    Translation{"GRU", recurrent<RecurrenceKind::gru>},
-    Translation{"LSTM", recurrent<RecurrenceKind::lstm>},
-    Translation{"RNN", recurrent<RecurrenceKind::simple>},
+    Translation{"GRU", recurrent<ScanCellKind::gru>},
+    Translation{"LSTM", recurrent<ScanCellKind::lstm>},
+    Translation{"RNN", recurrent<ScanCellKind::simple>},
 };
 
 }  // namespace

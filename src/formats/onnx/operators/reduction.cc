@@ -25,15 +25,15 @@ class Reducer {
     const bool empty_means_none = node.flag("noop_with_empty_axes");
     if (!axes_) axes_ = builder.integers({});
     if (empty_means_none) return;
-    const std::optional<int64_t> count = axes_.fixed_extent(0);
+    const std::optional<int64_t> count = axes_.fixed_dimension(0);
     if (!count)
       fail(ErrorCode::unsupported, "how many axes it reduces is known only during the run");
-    if (*count == 0) axes_ = iota(extent(extents(node.input(0)), 0));
+    if (*count == 0) axes_ = iota(dimension(dimensions(node.input(0)), 0));
   }
 
   Term apply(ReduceKind kind, Term x) const { return along(kind, x, keeps_axes_); }
   Term along(ReduceKind kind, Term x, bool keep_dims) const {
-    return axes_.fixed_extent(0) == 0 ? x : reduce_along(kind, x, axes_, keep_dims);
+    return axes_.fixed_dimension(0) == 0 ? x : reduce_along(kind, x, axes_, keep_dims);
   }
   Term sum(Term x) const { return apply(ReduceKind::sum, x); }
 
@@ -122,7 +122,7 @@ Terms position(Source& node) {
   const Term x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const Term found = node.flag("select_last_index")
-                         ? extent(x, axis) - 1 - arg_max(reverse(x, {axis}), axis, kSmallest)
+                         ? dimension(x, axis) - 1 - arg_max(reverse(x, {axis}), axis, kSmallest)
                          : arg_max(x, axis, kSmallest);
   return node.flag("keepdims", true) ? unsqueeze(found, {axis}) : found;
 }

@@ -15,11 +15,11 @@ using namespace lowering;  // NOLINT(google-build-using-namespace)
 using ops::Interpolation;
 
 /// Exporters give an empty tensor for an input that they do not use.
-Term unless_empty(Term x) { return x && x.fixed_extent(0) == 0 ? Term() : x; }
+Term unless_empty(Term x) { return x && x.fixed_dimension(0) == 0 ? Term() : x; }
 
 void expect_length(Term list, size_t length) {
   const auto wanted = static_cast<int64_t>(length);
-  if (list && (list.rank() != 1 || list.fixed_extent(0).value_or(wanted) != wanted)) {
+  if (list && (list.rank() != 1 || list.fixed_dimension(0).value_or(wanted) != wanted)) {
     fail(ErrorCode::invalid_model, "its sizes, scales or region must be a list of {}", length);
   }
 }
@@ -37,15 +37,15 @@ std::vector<NewSize> sizes_by_scales(const std::vector<int64_t>& axes, Term scal
 /// One scale for all the axes, so that none is larger, or none smaller, than it was asked to be.
 void keep_aspect_ratio(Term x, std::vector<NewSize>& sizes, bool is_limit) {
   const auto length = [&](const NewSize& size) {
-    return cast(extent(x, size.axis), DType::float32);
+    return cast(dimension(x, size.axis), DType::float32);
   };
   Term scale;
   for (const NewSize& size : sizes) {
-    const Term own = cast(size.extent, DType::float32) / length(size);
+    const Term own = cast(size.dimension, DType::float32) / length(size);
     scale = !scale ? own : (is_limit ? minimum(scale, own) : maximum(scale, own));
   }
   for (NewSize& size : sizes) {
-    size.extent = cast(scale * length(size) + 0.5, DType::int64);
+    size.dimension = cast(scale * length(size) + 0.5, DType::int64);
     size.scale = scale;
   }
 }
@@ -116,11 +116,11 @@ Terms resize_operator(Source& node) {
 }
 
 Term sample(Term x, Term grid, const ops::GridSample& op) {
-  Index extents = Index::filled(x.rank(), kFree);
-  extents[0] = x.fixed_extent(0).value_or(kFree);
-  if (x.rank() > 1) extents[1] = x.fixed_extent(1).value_or(kFree);
+  Index dimensions = Index::filled(x.rank(), kFree);
+  dimensions[0] = x.fixed_dimension(0).value_or(kFree);
+  if (x.rank() > 1) dimensions[1] = x.fixed_dimension(1).value_or(kFree);
   const Term wide = widen(x);
-  return cast(x.builder().add(op, {wide, widen(grid)}, wide.form().with(extents)), x.dtype());
+  return cast(x.builder().add(op, {wide, widen(grid)}, wide.form().with(dimensions)), x.dtype());
 }
 
 Terms grid_sample(Source& node) {
@@ -135,8 +135,9 @@ Terms grid_sample(Source& node) {
 }
 
 Terms roi_align(Source& node) {
-  const std::vector<int32_t> size = per_axis(
-      {node.integer("output_height", 1), node.integer("output_width", 1)}, 2, 1, "output extents");
+  const std::vector<int32_t> size =
+      per_axis({node.integer("output_height", 1), node.integer("output_width", 1)}, 2, 1,
+               "output dimensions");
   const size_t mode =
       node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"});
   const ops::RoiAlign op{
@@ -146,9 +147,9 @@ Terms roi_align(Source& node) {
       .half_pixel = node.opset() >= 16 && mode == 0,
       .takes_largest = node.choice("mode", {"avg", "max"}) == 1};
   const Term x = widen(node.input(0));
-  const Index extents{kFree, x.fixed_extent(1).value_or(kFree), size[0], size[1]};
+  const Index dimensions{kFree, x.fixed_dimension(1).value_or(kFree), size[0], size[1]};
   return cast(
-      node.builder().add(op, {x, widen(node.input(1)), node.input(2)}, x.form().with(extents)),
+      node.builder().add(op, {x, widen(node.input(1)), node.input(2)}, x.form().with(dimensions)),
       node.input(0).dtype());
 }
 
@@ -160,10 +161,10 @@ Terms deform_conv(Source& node) {
   node.ignore("kernel_shape");
   const std::vector<Slide> slides = slides_of(sliding_of(node), 2);
   const Term given = widen(node.input(2));
-  const Term planes = extent(x, 0) * node.builder().integer(node.integer("offset_group", 1));
+  const Term planes = dimension(x, 0) * node.builder().integer(node.integer("offset_group", 1));
   const Term taps = element_count(filter, 2);
-  const Term pixels = extents(given, 2);
-  const Term offsets = reshape(given, {planes, extents(filter, 2), 2, pixels});
+  const Term pixels = dimensions(given, 2);
+  const Term offsets = reshape(given, {planes, dimensions(filter, 2), 2, pixels});
   // [planes, KH, KW, OH, OW]
   const auto coordinates = [&](int64_t axis) {
     const Slide& slide = slides[static_cast<size_t>(axis)];
@@ -171,20 +172,20 @@ Terms deform_conv(Source& node) {
       return reshape(iota(count) * node.builder().integer(step),
                      {-1, std::vector<int64_t>(static_cast<size_t>(later_axes), 1)});
     };
-    const Term regular = ramp(extent(filter, 2 + axis), slide.dilation, 3 - axis) +
-                         ramp(extent(given, 2 + axis), slide.stride, 1 - axis) -
+    const Term regular = ramp(dimension(filter, 2 + axis), slide.dilation, 3 - axis) +
+                         ramp(dimension(given, 2 + axis), slide.stride, 1 - axis) -
                          slide.margins.before;
     return pick(offsets, 3, axis) + cast(regular, x.dtype());
   };
   const Term grid = reshape(stack({coordinates(1), coordinates(0)}, -1), {planes, taps, -1, 2});
   Term samples =
-      sample(reshape(x, {planes, -1, extents(x, 2)}), grid, {.units = ops::GridUnits::indices});
+      sample(reshape(x, {planes, -1, dimensions(x, 2)}), grid, {.units = ops::GridUnits::indices});
   if (const Term mask = node.optional_input(4)) {
     samples = samples * reshape(widen(mask), {planes, 1, taps, -1});
   }
   const Term bias = node.optional_input(3);
-  return cast(convolve(reshape(samples, {extent(x, 0), -1, pixels}),
-                       reshape(filter, {extent(filter, 0), -1, 1, 1}), bias ? widen(bias) : bias,
+  return cast(convolve(reshape(samples, {dimension(x, 0), -1, pixels}),
+                       reshape(filter, {dimension(filter, 0), -1, 1, 1}), bias ? widen(bias) : bias,
                        {}, node.integer("group", 1)),
               node.input(0).dtype());
 }

@@ -67,13 +67,13 @@ Terms unique(Source& node) {
   const Terms found = builder.add_several(ops::Unique{}, {elements}, {list.as(x.dtype()), list});
   Term values = found[0];
   Term groups = found[1];
-  const Term count = extent(values, 0);
+  const Term count = dimension(values, 0);
   if (node.flag("sorted", true)) {
     const Terms sorted = best(values, count, /*largest=*/false);
     values = sorted[0];
     groups = gather(merge_groups(ops::Merge::replace, count, 0, sorted[1], iota(count)), groups, 0);
   }
-  const Term length = extent(elements, 0);
+  const Term length = dimension(elements, 0);
   return {values, merge_groups(ops::Merge::min, count, kToEnd, groups, iota(length)), groups,
           merge_groups(ops::Merge::add, count, 0, groups, fill({length}, builder.integer(1)))};
 }
@@ -84,7 +84,7 @@ Terms suppress_boxes(Source& node) {
     const Term given = node.optional_input(i);
     return given ? given : builder.scalar(0, dtype);
   };
-  const Term taken = builder.add(ops::SelectBoxes{node.flag("center_point_box")},
+  const Term taken = builder.add(ops::BatchedNms{node.flag("center_point_box")},
                                  {node.input(0), node.input(1), or_zero(2, DType::int64),
                                   or_zero(3, DType::float32), node.optional_input(4)},
                                  Form::of_rank(DType::int64, 3));

@@ -23,7 +23,7 @@ Terms has_element(Source& node) {
 }
 
 Terms shape(Source& node) {
-  return extents(node.input(0), node.integer("start", 0), node.integer("end", kMaxRank));
+  return dimensions(node.input(0), node.integer("start", 0), node.integer("end", kMaxRank));
 }
 
 Terms size(Source& node) { return element_count(node.input(0)); }
@@ -46,7 +46,7 @@ Terms flatten(Source& node) {
 /// The positions, among `rank`, that `axes` does not list.
 Term other_axes(Term axes, int64_t rank) {
   Builder& builder = axes.builder();
-  const Term is_listed = spread(fill({extents(axes)}, builder.integer(1)), axes, rank, 0);
+  const Term is_listed = spread(fill({dimensions(axes)}, builder.integer(1)), axes, rank, 0);
   const Term found =
       builder.add(ops::NonZero{}, {equal(is_listed, 0)}, {DType::int64, Index{kFree, 1}});
   return reshape(found, {rank - list_length(axes)});
@@ -55,10 +55,10 @@ Term other_axes(Term axes, int64_t rank) {
 Terms drop_axes(Source& node) {
   const Term x = node.input(0);
   const Term axes = node.list("axes", 1);
-  if (!axes || axes.fixed_extent(0) == 0)
+  if (!axes || axes.fixed_dimension(0) == 0)
     return node.builder().add(ops::Squeeze{}, {x}, x.form().with({}));
   if (const auto known = axes.integers()) return squeeze(x, *known);
-  return reshape(x, {gather(extents(x), other_axes(axes, x.rank()), 0)});
+  return reshape(x, {gather(dimensions(x), other_axes(axes, x.rank()), 0)});
 }
 
 Terms add_axes(Source& node) {
@@ -67,15 +67,15 @@ Terms add_axes(Source& node) {
   if (!axes) fail(ErrorCode::invalid_model, "it has no axes");
   if (const auto known = axes.integers()) return unsqueeze(x, *known);
   const int64_t rank = x.rank() + list_length(axes);
-  return reshape(x, {spread(extents(x), other_axes(axes, rank), rank, 1)});
+  return reshape(x, {spread(dimensions(x), other_axes(axes, rank), rank, 1)});
 }
 
 Terms expand(Source& node) {
   const Term x = node.input(0);
   const Term given = join(node.builder(), {node.input(1)});
-  const std::optional<int64_t> length = given.fixed_extent(0);
+  const std::optional<int64_t> length = given.fixed_dimension(0);
   const int64_t rank = x.has_rank() && length ? std::max<int64_t>(x.rank(), *length) : kFree;
-  return broadcast_to(x, {node.builder().add(ops::BroadcastShapes{}, {extents(x), given},
+  return broadcast_to(x, {node.builder().add(ops::BroadcastShapes{}, {dimensions(x), given},
                                              {DType::int64, Index{rank}})});
 }
 

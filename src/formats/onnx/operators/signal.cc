@@ -41,9 +41,9 @@ Terms stft(Source& node) {
   const Term window = node.optional_input(2);
   const Term given = scalar_input(node, 3);
   const Term length = given    ? cast(given, DType::int64)
-                      : window ? extent(window, 0)
-                               : extent(signal, 1);
-  const Term starts = iota(floor_div(extent(signal, 1) - length, step) + 1) * step;
+                      : window ? dimension(window, 0)
+                               : dimension(signal, 1);
+  const Term starts = iota(floor_div(dimension(signal, 1) - length, step) + 1) * step;
   Term frames = gather(widen(signal), unsqueeze(starts, {1}) + iota(length), 1);
   if (window) frames = frames * unsqueeze(widen(window), {1});
   return cast(transform({.axis = 2, .one_sided = node.flag("onesided", true)}, frames, {}, {}),

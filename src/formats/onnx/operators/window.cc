@@ -12,13 +12,13 @@ namespace ferrule::onnx {
 namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
-using ops::VolumePoolKind;
+using ops::PoolNdKind;
 
 /// `kernel_shape` only repeats what the filter says.
 void check_kernel_shape(Source& node, Term filter) {
   int64_t axis = 2;
-  for (const int64_t extent : node.integers("kernel_shape")) {
-    if (filter.fixed_extent(axis++).value_or(extent) != extent) {
+  for (const int64_t dimension : node.integers("kernel_shape")) {
+    if (filter.fixed_dimension(axis++).value_or(dimension) != dimension) {
       fail(ErrorCode::invalid_model, "its kernel_shape is not that of its filter");
     }
   }
@@ -33,9 +33,9 @@ Terms conv_transpose(Source& node) {
   check_kernel_shape(node, node.input(1));
   Spread spread{node.integers("output_padding"), node.integers("output_shape")};
   // Some exporters list the batch and the channels too.
-  std::vector<int64_t>& extents = spread.output_extents;
-  if (std::ssize(extents) == x.rank() && x.rank() > 2)
-    extents.erase(extents.begin(), extents.begin() + 2);
+  std::vector<int64_t>& dimensions = spread.output_dimensions;
+  if (std::ssize(dimensions) == x.rank() && x.rank() > 2)
+    dimensions.erase(dimensions.begin(), dimensions.begin() + 2);
   return convolve_transposed(x, node.input(1), node.optional_input(2), sliding_of(node),
                              node.integer("group", 1), spread);
 }
@@ -44,16 +44,16 @@ Terms causal_conv(Source& node) {
   const Term x = node.input(0);
   const Term filter = node.input(1);
   const int64_t dilation = per_axis({node.integer("dilation", 1)}, 1, 1, "dilations")[0];
-  const std::optional<int64_t> channels = filter.fixed_extent(0);
+  const std::optional<int64_t> channels = filter.fixed_dimension(0);
   if (!channels) fail(ErrorCode::unsupported, "the shape of its filter is not fixed");
-  const Term history = (extent(filter, 2) - 1) * node.builder().integer(dilation);
+  const Term history = (dimension(filter, 2) - 1) * node.builder().integer(dilation);
   const Term past = node.optional_input(3);
   const Term whole = past ? concat({past, x}, 2) : pad(x, {0, 0, 0, 0, history, 0});
-  const Term state = slice(whole, {{2, extent(x, 2)}});
+  const Term state = slice(whole, {{2, dimension(x, 2)}});
   const bool activates = node.choice("activation", {"none", "silu", "swish"}) != 0;
   const Term bias = node.optional_input(2);
   // No window fits the history alone, so an input that may be empty gets one result too many.
-  const bool may_be_empty = x.fixed_extent(2).value_or(0) == 0;
+  const bool may_be_empty = x.fixed_dimension(2).value_or(0) == 0;
   Term sums = convolve(widen(whole), widen(filter), bias ? widen(bias) : bias,
                        {.dilations = {dilation}, .after = {may_be_empty ? 1 : 0}}, *channels);
   if (may_be_empty) sums = slice(sums, {{2, 0, -1}});
@@ -61,14 +61,14 @@ Terms causal_conv(Source& node) {
 }
 
 Terms max_pool(Source& node) {
-  const Pooling pooling = pooling_of(node, VolumePoolKind::max);
+  const Pooling pooling = pooling_of(node, PoolNdKind::max);
   const bool column_major = node.flag("storage_order");
   if (node.wants(1)) return max_pool_with_positions(node.input(0), pooling, column_major);
   return pool(node.input(0), pooling);
 }
 
 Terms average_pool(Source& node) {
-  const Pooling pooling = pooling_of(node, VolumePoolKind::average);
+  const Pooling pooling = pooling_of(node, PoolNdKind::average);
   // ONNX's reference counts what a last window covers beyond the padding. PyTorch and ONNX Runtime
   // do not, which settles it for the pools that PyTorch has.
   const auto is_dilated = [](int64_t dilation) { return dilation > 1; };
@@ -87,25 +87,25 @@ float exponent_of(Source& node) {
 }
 
 Terms lp_pool(Source& node) {
-  Pooling pooling = pooling_of(node, VolumePoolKind::norm);
+  Pooling pooling = pooling_of(node, PoolNdKind::norm);
   pooling.exponent = exponent_of(node);
   return pool(node.input(0), pooling);
 }
 
-template <VolumePoolKind kKind>
+template <PoolNdKind kKind>
 Terms global(Source& node) {
-  return global_pool(node.input(0), kKind, kKind == VolumePoolKind::norm ? exponent_of(node) : 2);
+  return global_pool(node.input(0), kKind, kKind == PoolNdKind::norm ? exponent_of(node) : 2);
 }
 
 Terms max_unpool(Source& node) {
   const Term x = node.input(0);
   const size_t count = spatial_rank(x);
   const std::vector<int32_t> sizes =
-      per_axis(node.integers("kernel_shape"), count, 1, "window extents");
-  Pieces pieces = {extents(x, 0, 2)};
+      per_axis(node.integers("kernel_shape"), count, 1, "window dimensions");
+  Pieces pieces = {dimensions(x, 0, 2)};
   for (const Slide& slide : slides_of(sliding_of(node), count)) {
     const size_t i = pieces.size() - 1;
-    pieces.emplace_back((extent(x, static_cast<int64_t>(i) + 2) - 1) * slide.stride +
+    pieces.emplace_back((dimension(x, static_cast<int64_t>(i) + 2) - 1) * slide.stride +
                         (sizes[i] - slide.margins.before - slide.margins.after));
   }
   if (const Term given = node.optional_input(2)) pieces = {given};
@@ -124,9 +124,9 @@ constexpr std::array kOperators = {
     Translation{"CausalConvWithState", causal_conv},
     Translation{"Conv", conv},
     Translation{"ConvTranspose", conv_transpose},
-    Translation{"GlobalAveragePool", global<VolumePoolKind::average>},
-    Translation{"GlobalLpPool", global<VolumePoolKind::norm>},
-    Translation{"GlobalMaxPool", global<VolumePoolKind::max>},
+    Translation{"GlobalAveragePool", global<PoolNdKind::average>},
+    Translation{"GlobalLpPool", global<PoolNdKind::norm>},
+    Translation{"GlobalMaxPool", global<PoolNdKind::max>},
     Translation{"LpPool", lp_pool},
     Translation{"MaxPool", max_pool},
     Translation{"MaxUnpool", max_unpool},
@@ -153,12 +153,12 @@ Term convolve_as(Source& node, Term x, Term filter, Term bias) {
   return convolve(x, filter, bias, sliding_of(node), node.integer("group", 1));
 }
 
-Pooling pooling_of(Source& node, VolumePoolKind kind) {
+Pooling pooling_of(Source& node, PoolNdKind kind) {
   return {.kind = kind,
           .size = node.integers("kernel_shape"),
           .sliding = sliding_of(node),
           .rounds_up = node.flag("ceil_mode"),
-          .counts_padding = kind == VolumePoolKind::average && node.flag("count_include_pad")};
+          .counts_padding = kind == PoolNdKind::average && node.flag("count_include_pad")};
 }
 
 std::span<const Translation> window_operators() { return kOperators; }

@@ -82,7 +82,7 @@ Terms prelu(Source& source) {
   const bool channels_last = source.channels_last();
   Term slopes = source.input("Alpha");
   if (mode == kAll) slopes = reshape(slopes, {});
-  if (mode == kElement) slopes = reshape(slopes, {extents(x, 1)});
+  if (mode == kElement) slopes = reshape(slopes, {dimensions(x, 1)});
   if (mode == kChannel) {
     const int after = channels_last ? 0 : x.rank() - 1 - x.axis(1);
     slopes = reshape(slopes, {-1, std::vector<int64_t>(static_cast<size_t>(after), 1)});

@@ -43,7 +43,7 @@ Terms fill_constant(Source& source) {
 
 Terms fill_like(Source& source) {
   const Term x = source.input();
-  return fill({extents(x)}, fill_value(source, source.dtype("dtype", x.dtype())));
+  return fill({dimensions(x)}, fill_value(source, source.dtype("dtype", x.dtype())));
 }
 
 Terms fill_batch_like(Source& source) {
@@ -54,7 +54,7 @@ Terms fill_batch_like(Source& source) {
          shape.size());
   }
   shape[static_cast<size_t>(axis)] =
-      extent(source.input("Input"), source.integer("input_dim_idx", 0));
+      dimension(source.input("Input"), source.integer("input_dim_idx", 0));
   return fill(shape, fill_value(source, result_dtype(source)));
 }
 
@@ -66,7 +66,7 @@ Terms range(Source& source) {
 }
 
 Terms shape(Source& source) {
-  return cast(extents(source.input("Input")), source.declared_dtype().value_or(DType::int32));
+  return cast(dimensions(source.input("Input")), source.declared_dtype().value_or(DType::int32));
 }
 
 constexpr auto kOperators = std::to_array<Translation>({
@@ -96,9 +96,9 @@ bool is_constant(const Operator& op) {
 Tensor constant_value(const Operator& op, Source& source) {
   const DType dtype = result_dtype(source);
   if (op.type == "full_int_array") return source.values("value", dtype);
-  const std::vector<int64_t> extents = source.integers("shape");
-  check_rank(std::ssize(extents));
-  const TensorInfo info{dtype, Shape(extents)};
+  const std::vector<int64_t> dimensions = source.integers("shape");
+  check_rank(std::ssize(dimensions));
+  const TensorInfo info{dtype, Shape(dimensions)};
   if (lists_values(op)) {
     constexpr Names kLists = "values|fp32_values|fp64_values|int32_values|int64_values|bool_values";
     return Tensor::from_bytes(info, source.values(kLists, dtype).bytes());

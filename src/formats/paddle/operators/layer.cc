@@ -22,7 +22,7 @@ Terms product(Source& source) {
 Term flat_product(Term x, int64_t x_rows, Term y, int64_t y_rows, Term bias) {
   const Term flat = matmul(as_matrix(x, x_rows), as_matrix(y, y_rows), {}, bias);
   if (x_rows == 1 && y_rows == y.rank() - 1) return flat;
-  return reshape(flat, {extents(x, 0, x_rows), extents(y, y_rows)});
+  return reshape(flat, {dimensions(x, 0, x_rows), dimensions(y, y_rows)});
 }
 
 Terms mul(Source& source) {
@@ -83,7 +83,7 @@ Terms normalize_layer(Source& source) {
   // They are stored flat.
   const auto parameter = [&](Names name) {
     const Term flat = source.optional_input(name);
-    return flat && flat.rank() != x.rank() - first ? reshape(flat, {extents(x, first)}) : flat;
+    return flat && flat.rank() != x.rank() - first ? reshape(flat, {dimensions(x, first)}) : flat;
   };
   return layer_norm(x, parameter("Scale"), parameter("Bias"), first, epsilon(source)).values;
 }
@@ -111,10 +111,10 @@ class Cells {
     if (mode == kLstm) {
       gate_order_ = {0, 3, 1, 2};  // Paddle has input, forget, candidate, output.
     } else if (mode == kGru) {
-      rule_.kind = ops::RecurrenceKind::gru;
+      rule_.kind = ops::ScanCellKind::gru;
       gate_order_ = {1, 0, 2};  // Paddle has reset, update, candidate.
     } else {
-      rule_.kind = ops::RecurrenceKind::simple;
+      rule_.kind = ops::ScanCellKind::simple;
       rule_.functions[0] = {mode == kRelu ? ops::GateFunctionKind::relu
                                           : ops::GateFunctionKind::tanh};
     }
@@ -133,7 +133,7 @@ class Cells {
                        .input_bias = reordered(2 * (count_ + number)),
                        .recurrent_bias = reordered(2 * (count_ + number) + 1),
                        .hidden_state = pick(states_[0], 0, static_cast<int64_t>(number)),
-                       .resets_product = rule_.kind == ops::RecurrenceKind::gru};
+                       .resets_product = rule_.kind == ops::ScanCellKind::gru};
     if (states_.size() > 1) cell.cell_state = pick(states_[1], 0, static_cast<int64_t>(number));
     cell.rule.reverses = reverses;
     return cell;
@@ -153,7 +153,7 @@ class Cells {
   size_t count_;
   std::vector<Term> weights_;
   std::vector<Term> states_;
-  ops::Recurrence rule_;
+  ops::RecurrentScan rule_;
   std::vector<size_t> gate_order_;
 };
 

@@ -21,8 +21,8 @@ Terms concatenate(Source& source) {
 
 Terms stack_up(Source& source) {
   std::vector<Term> parts = source.inputs("X");
-  // The extents that a shape is stacked from are a mixture of scalars and lists of one.
-  if (std::ranges::any_of(parts, [](Term part) { return part.form().extents == Index{}; })) {
+  // The dimensions that a shape is stacked from are a mixture of scalars and lists of one.
+  if (std::ranges::any_of(parts, [](Term part) { return part.form().dimensions == Index{}; })) {
     for (Term& part : parts) part = part.rank() == 0 ? part : reshape(part, {});
   }
   return stack(parts, source.integer("axis", 0));
@@ -76,7 +76,7 @@ Terms cut(Source& source) {
   if (!dropped.empty()) fail(ErrorCode::invalid_model, "it drops an axis that it does not cut");
   x = slice(x, cuts);
   for (const auto& [axis, index] : picks) {
-    x = index.term ? gather(x, from_front(index.term, extent(x, axis)), axis)
+    x = index.term ? gather(x, from_front(index.term, dimension(x, axis)), axis)
                    : pick(x, axis, index.numbers[0]);
   }
   return x;
@@ -91,10 +91,10 @@ Terms roll(Source& source) {
   expect_one_each(shifts, axes, "shifts");
   Term x = flat ? reshape(given, {-1}) : given;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Term seam = floor_mod(-as_term(source.builder(), shifts[i]), extent(x, axes[i]));
+    const Term seam = floor_mod(-as_term(source.builder(), shifts[i]), dimension(x, axes[i]));
     x = concat({slice(x, {{axes[i], seam}}), slice(x, {{axes[i], 0, seam}})}, axes[i]);
   }
-  return flat ? reshape(x, {extents(given)}) : x;
+  return flat ? reshape(x, {dimensions(given)}) : x;
 }
 
 Terms take(Source& source) {
@@ -103,7 +103,7 @@ Terms take(Source& source) {
   const int64_t axis = source.integer("Axis|axis|dim", 0);
   Term indices = source.input("Index");
   if (indices.rank() == 2) indices = squeeze(indices, {1});
-  return gather(x, from_front(indices, extent(x, axis)), axis);
+  return gather(x, from_front(indices, dimension(x, axis)), axis);
 }
 
 Term look_up(Source& source, Term ids) {
@@ -138,7 +138,7 @@ Term pad_in_mode(Source& source, const Pieces& amounts) {
   for (size_t i = 0; i + 1 < amounts.size(); i += 2) {
     if (known_numbers({amounts[i], amounts[i + 1]}) == std::vector<int64_t>{0, 0}) continue;
     const auto axis = static_cast<int64_t>(i / 2);
-    const Term size = extent(x, axis);
+    const Term size = dimension(x, axis);
     const Term before = as_term(builder, amounts[i]);
     const Term places = iota(before + size + as_term(builder, amounts[i + 1])) - before;
     const Term last = size - 1;
@@ -179,20 +179,20 @@ Terms pixel_shuffle(Source& source) {
   const int64_t factor = positive(source, "upscale_factor");
   const bool channels_last = source.channels_last();
   const Term x = channels_last ? source.input() : move_axis(source.input(), 1, 3);
-  const Term height = extent(x, 1);
-  const Term width = extent(x, 2);
+  const Term height = dimension(x, 1);
+  const Term width = dimension(x, 2);
   const Term side = source.builder().integer(factor);
-  const Term channels = extent(x, 3) / side / side;
-  const Term blocks = reshape(x, {extent(x, 0), height, width, channels, factor, factor});
+  const Term channels = dimension(x, 3) / side / side;
+  const Term blocks = reshape(x, {dimension(x, 0), height, width, channels, factor, factor});
   const Term image = reshape(transpose(blocks, {0, 1, 4, 2, 5, 3}),
-                             {extent(x, 0), height * side, width * side, channels});
+                             {dimension(x, 0), height * side, width * side, channels});
   return channels_last ? image : move_axis(image, 3, 1);
 }
 
 Terms channel_shuffle(Source& source) {
   const Term x = source.input();
   const int64_t axis = source.channels_last() ? -1 : 1;
-  const Term channels = reshape(iota(extent(x, axis)), {positive(source, "groups|group"), -1});
+  const Term channels = reshape(iota(dimension(x, axis)), {positive(source, "groups|group"), -1});
   return gather(x, reshape(transpose(channels, {1, 0}), {-1}), axis);
 }
 

@@ -42,12 +42,12 @@ Terms top_k(Source& source) {
   const Term x = move_axis(source.input(), axis, -1);
   const Pieces k = source.list("K|k");
   if (k.size() != 1) fail(ErrorCode::invalid_model, "k must be one number");
-  Index extents = *x.form().extents;
-  extents[x.axis(-1)] = kFree;
+  Index dimensions = *x.form().dimensions;
+  dimensions[x.axis(-1)] = kFree;
   Builder& builder = source.builder();
   const Terms best =
       builder.add_several(ops::TopK{}, {x, cast(as_term(builder, k[0]), DType::int32)},
-                          {x.form().with(extents), Form{DType::int32, extents}});
+                          {x.form().with(dimensions), Form{DType::int32, dimensions}});
   return {move_axis(best[0], -1, axis), move_axis(cast(best[1], DType::int64), -1, axis)};
 }
 

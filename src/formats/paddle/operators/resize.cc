@@ -35,9 +35,10 @@ std::vector<Term> read_scales(Source& source, size_t axes) {
 }
 
 struct Target {
-  /// For each spatial axis: an int64 extent, and a float64 scale unless it steps by input / output.
+  /// For each spatial axis: an int64 dimension, and a float64 scale unless it steps by input /
+  /// output.
   std::vector<NewSize> sizes;
-  /// Whether the extents follow from the scales.
+  /// Whether the dimensions follow from the scales.
   bool is_scaled = false;
 };
 
@@ -62,8 +63,9 @@ Target read_target(Source& source, Term x, bool steps_by_scale) {
   }
   for (size_t i = 0; i < axes; ++i) {
     const auto axis = static_cast<int64_t>(i + 2);
-    const Term size = target.is_scaled ? cast(real(extent(x, axis)) * real(scales[i]), DType::int64)
-                                       : as_term(source.builder(), given[i]);
+    const Term size = target.is_scaled
+                          ? cast(real(dimension(x, axis)) * real(scales[i]), DType::int64)
+                          : as_term(source.builder(), given[i]);
     target.sizes.push_back({axis, size, steps_by_scale ? scales[i] : Term()});
   }
   return target;
@@ -78,7 +80,7 @@ bool drop_idle_scales(Term x, Target& target) {
   if (std::ranges::any_of(target.sizes, changes_size)) return false;
   Term stays;
   for (const NewSize& size : target.sizes) {
-    const Term same = equal(size.extent, extent(x, size.axis));
+    const Term same = equal(size.dimension, dimension(x, size.axis));
     stays = stays ? stays & same : same;
   }
   for (NewSize& size : target.sizes) size.scale = select(stays, 1, size.scale);
@@ -90,29 +92,30 @@ bool drop_idle_scales(Term x, Target& target) {
 Term nearest(Term x, const std::vector<NewSize>& sizes, bool corners) {
   Builder& builder = x.builder();
   if (sizes.size() == 2 && !sizes[0].scale && x.dtype() == DType::float32) {
-    const ops::Resize op{ops::ResizeKind::nearest,
-                         corners ? Sampling::align_corners : Sampling::legacy};
-    const Index extents = {x.fixed_extent(0).value_or(kFree), kFree, kFree,
-                           x.fixed_extent(1).value_or(kFree)};
-    const Term size = join(builder, {sizes[0].extent, sizes[1].extent});
-    return channels_first(builder.add(op, {channels_last(x), size}, x.form().with(extents)));
+    const ops::ResizeImage op{ops::ResizeKind::nearest,
+                              corners ? Sampling::align_corners : Sampling::legacy};
+    const Index dimensions = {x.fixed_dimension(0).value_or(kFree), kFree, kFree,
+                              x.fixed_dimension(1).value_or(kFree)};
+    const Term size = join(builder, {sizes[0].dimension, sizes[1].dimension});
+    return channels_first(builder.add(op, {channels_last(x), size}, x.form().with(dimensions)));
   }
   for (const NewSize& size : sizes) {
-    const Term last = extent(x, size.axis) - 1;
-    Term step = corners ? real(last) / real(maximum(size.extent - 1, 1))
-                        : real(last + 1) / real(size.extent);
+    const Term last = dimension(x, size.axis) - 1;
+    Term step = corners ? real(last) / real(maximum(size.dimension - 1, 1))
+                        : real(last + 1) / real(size.dimension);
     if (size.scale) step = real(1 / size.scale);
-    const Term places = real(iota(size.extent)) * step;
+    const Term places = real(iota(size.dimension)) * step;
     x = gather(x, minimum(cast(corners ? places + 0.5 : places, DType::int64), last), size.axis);
   }
   return x;
 }
 
-/// The step along an output of extent 1 is 0, so that its position is half a pixel outside.
+/// The step along an output of dimension 1 is 0, so that its position is half a pixel outside.
 Term cubic_at_centres(Term x, std::vector<NewSize> sizes) {
   for (NewSize& size : sizes) {
-    const Term scale = size.scale ? size.scale : real(size.extent) / real(extent(x, size.axis));
-    size.scale = select(equal(size.extent, 1), 1e30, scale);
+    const Term scale =
+        size.scale ? size.scale : real(size.dimension) / real(dimension(x, size.axis));
+    size.scale = select(equal(size.dimension, 1), 1e30, scale);
   }
   return resize(x, sizes, {Interpolation::cubic, SourceMap::half_pixel});
 }
@@ -135,7 +138,8 @@ Terms interpolate(Source& source) {
     return source.in_own_layout(cubic_at_centres(x, sizes));
   }
   // The fast kernels take one or the other.
-  for (NewSize& size : sizes) size.extent = size.scale && has_plain_scales ? Term() : size.extent;
+  for (NewSize& size : sizes)
+    size.dimension = size.scale && has_plain_scales ? Term() : size.dimension;
   const SourceMap map = centres ? SourceMap::pytorch_half_pixel : SourceMap::asymmetric;
   return source.in_own_layout(
       resize(x, sizes, {kInterpolation, corners ? SourceMap::align_corners : map}));

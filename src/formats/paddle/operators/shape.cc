@@ -18,7 +18,7 @@ Terms reshape_to(Source& source) {
   const Term x = source.input();
   Pieces shape = source.list("ShapeTensor|Shape|shape");
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (is_number(shape[axis], 0)) shape[axis] = extent(x, static_cast<int64_t>(axis));
+    if (is_number(shape[axis], 0)) shape[axis] = dimension(x, static_cast<int64_t>(axis));
   }
   return reshape(x, shape);
 }
@@ -28,11 +28,11 @@ Terms flatten_range(Source& source) {
   const int first = x.axis(source.integer("start_axis", 1));
   const int last = x.axis(source.integer("stop_axis", 1)) + 1;
   if (first >= last) fail(ErrorCode::invalid_model, "start_axis is after stop_axis");
-  // One by one, the extents that the file fixes stay known.
+  // One by one, the dimensions that the file fixes stay known.
   Pieces shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis == first) shape.emplace_back(element_count(x, first, last));
-    if (axis < first || axis >= last) shape.emplace_back(extent(x, axis));
+    if (axis < first || axis >= last) shape.emplace_back(dimension(x, axis));
   }
   return reshape(x, shape);
 }
@@ -45,12 +45,12 @@ Terms squeeze_axes(Source& source) {
   const Term x = source.input();
   const std::vector<int64_t> given = source.integers("axes|axis");
   if (given.empty() && !x.fixed_shape()) {
-    fail(ErrorCode::unsupported, "with free extents, it must list its axes");
+    fail(ErrorCode::unsupported, "with free dimensions, it must list its axes");
   }
-  // An axis of another extent is left alone.
+  // An axis of another dimension is left alone.
   std::vector<int64_t> axes;
   for (const int64_t axis : given.empty() ? axis_range(0, x.rank()) : given) {
-    if (x.rank() > 0 && x.fixed_extent(axis).value_or(1) == 1) axes.push_back(axis);
+    if (x.rank() > 0 && x.fixed_dimension(axis).value_or(1) == 1) axes.push_back(axis);
   }
   return squeeze(x, axes);
 }
@@ -76,7 +76,7 @@ Terms expand(Source& source) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Piece& piece = shape[axis];
     if (!piece.term && !is_number(piece, -1)) continue;
-    const Term own = extent(x, static_cast<int64_t>(axis));
+    const Term own = dimension(x, static_cast<int64_t>(axis));
     piece = piece.term ? select(equal(piece.term, -1), own, piece.term) : own;
   }
   return broadcast_to(x, shape);
@@ -85,7 +85,7 @@ Terms expand(Source& source) {
 Terms expand_as(Source& source) {
   const Term model = source.optional_input("Y");
   const Pieces listed = source.list("target_shape");
-  return broadcast_to(source.input(), model ? Pieces{extents(model)} : listed);
+  return broadcast_to(source.input(), model ? Pieces{dimensions(model)} : listed);
 }
 
 Terms repeat(Source& source) {

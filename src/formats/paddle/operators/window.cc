@@ -12,7 +12,7 @@ namespace {
 
 using namespace lowering;
 using Numbers = std::vector<int64_t>;
-using ops::VolumePoolKind;
+using ops::PoolNdKind;
 
 size_t spatial_axes(Term x) { return static_cast<size_t>(x.rank() - 2); }
 
@@ -77,8 +77,8 @@ Terms transposed_convolution(Source& source) {
     // What a forward convolution would add to this input, not to the output.
     const Term stride = source.builder().integer(sliding.strides[i]);
     const Term total =
-        maximum(extent(filter, axis) - floor_mod(extent(x, axis) - 1, stride) - 1, 0);
-    margins.push_back({axis, total / 2, extent(y, axis) - (total - total / 2)});
+        maximum(dimension(filter, axis) - floor_mod(dimension(x, axis) - 1, stride) - 1, 0);
+    margins.push_back({axis, total / 2, dimension(y, axis) - (total - total / 2)});
   }
   return source.in_own_layout(slice(slice(y, margins), ends));
 }
@@ -109,7 +109,7 @@ void adapt_edges(Pooling& pooling) {
   pooling.rounds_up = false;
 }
 
-Terms pool_of_kind(Source& source, VolumePoolKind kind) {
+Terms pool_of_kind(Source& source, PoolNdKind kind) {
   const Term x = source.image("X");
   const size_t axes = spatial_axes(x);
   const bool global = source.flag("global_pooling");
@@ -126,17 +126,17 @@ Terms pool_of_kind(Source& source, VolumePoolKind kind) {
                   .size = per_axis(source, kSize, axes, 0),
                   .sliding = read_sliding(source, axes),
                   .rounds_up = source.flag("ceil_mode"),
-                  .counts_padding = !source.flag("exclusive", true) && kind != VolumePoolKind::max};
+                  .counts_padding = !source.flag("exclusive", true) && kind != PoolNdKind::max};
   adapt_edges(pooling);
   return source.in_own_layout(pool(x, pooling));
 }
 
 Terms pool_of_type(Source& source) {
   const bool largest = source.choice("pooling_type", {"max", "avg"}) == 0;
-  return pool_of_kind(source, largest ? VolumePoolKind::max : VolumePoolKind::average);
+  return pool_of_kind(source, largest ? PoolNdKind::max : PoolNdKind::average);
 }
 
-Terms max_pool(Source& source) { return pool_of_kind(source, VolumePoolKind::max); }
+Terms max_pool(Source& source) { return pool_of_kind(source, PoolNdKind::max); }
 
 constexpr auto kOperators = std::to_array<Translation>({
     {"conv2d depthwise_conv2d conv3d", "conv2d depthwise_conv2d conv3d", convolution,

@@ -31,7 +31,7 @@ Op detection_post_process(const Source& source) {
     }
     return static_cast<int32_t>(value);
   };
-  return ops::DetectionPostProcess{
+  return ops::SsdPostProcess{
       .classes = integer("num_classes"),
       .max_detections = integer("max_detections"),
       .per_class = integer("use_regular_nms", 0) != 0,

@@ -94,8 +94,8 @@ Op resize(const Source& source) {
     fail(ErrorCode::invalid_model,
          "align_corners and half_pixel_centers are both set, and they exclude each other");
   }
-  if (options.align_corners) return ops::Resize{kKind, Sampling::align_corners};
-  return ops::Resize{kKind, options.half_pixel ? Sampling::half_pixel : Sampling::legacy};
+  if (options.align_corners) return ops::ResizeImage{kKind, Sampling::align_corners};
+  return ops::ResizeImage{kKind, options.half_pixel ? Sampling::half_pixel : Sampling::legacy};
 }
 
 constexpr std::array kOperators = {

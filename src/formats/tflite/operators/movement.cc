@@ -73,9 +73,9 @@ Op reshape(const Source& source) {
   // Older files have the shape in the options, beside a second input that is absent or useless.
   if (source.node.inputs.size() == 2) source.node.inputs.pop_back();
   const auto* options = source.table<fb::Reshape>();
-  std::vector<int64_t> extents = source.integers(options ? options->shape() : nullptr);
-  if (extents == std::vector<int64_t>{0}) extents.clear();  // Their way to ask for a scalar.
-  return ops::Reshape{std::move(extents)};
+  std::vector<int64_t> dimensions = source.integers(options ? options->shape() : nullptr);
+  if (dimensions == std::vector<int64_t>{0}) dimensions.clear();  // Their way to ask for a scalar.
+  return ops::Reshape{std::move(dimensions)};
 }
 
 Op squeeze(const Source& source) {
@@ -129,8 +129,8 @@ constexpr std::array kOperators = {
     Translation{"MATRIX_DIAG", 1, plain<ops::Diagonal>},
     Translation{"MATRIX_SET_DIAG", 1, plain<ops::SetDiagonal>},
     Translation{"MIRROR_PAD", 3, mirror_pad},
-    Translation{"NON_MAX_SUPPRESSION_V4", 1, plain<ops::NonMaxSuppression>},
-    Translation{"NON_MAX_SUPPRESSION_V5", 1, plain<ops::NonMaxSuppression, /*soft=*/true>},
+    Translation{"NON_MAX_SUPPRESSION_V4", 1, plain<ops::Nms>},
+    Translation{"NON_MAX_SUPPRESSION_V5", 1, plain<ops::Nms, /*soft=*/true>},
     Translation{"ONE_HOT", 1, one_hot},
     Translation{"PACK", 5, pack},
     Translation{"PAD", 6, plain<ops::Pad>},

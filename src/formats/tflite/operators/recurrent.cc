@@ -13,7 +13,7 @@ namespace {
 
 using ops::Gate;
 using ops::GatePart;
-using ops::Recurrent;
+using ops::RecurrentLayer;
 
 ops::Nonlinearity nonlinearity(fb::Activation stored) {
   // clang-format off
@@ -65,34 +65,34 @@ class Slots {
   bool has(size_t input) const { return given_[input] != TensorId::none; }
 
   void start_direction(size_t sequence) {
-    slots_.resize(slots_.size() + Recurrent::kSlots, TensorId::none);
-    fill(Recurrent::kInput, sequence);
+    slots_.resize(slots_.size() + RecurrentLayer::kSlots, TensorId::none);
+    fill(RecurrentLayer::kInput, sequence);
   }
 
   /// Of a two-way layer. An auxiliary input that has no weights is the backward direction's input.
   void start_direction(bool is_backward, size_t auxiliary, bool has_auxiliary_weights) {
     start_direction(is_backward && has(auxiliary) && !has_auxiliary_weights ? auxiliary : 0);
-    if (has_auxiliary_weights) fill(Recurrent::kAuxiliaryInput, auxiliary);
+    if (has_auxiliary_weights) fill(RecurrentLayer::kAuxiliaryInput, auxiliary);
   }
 
   void fill(size_t slot, size_t input) {
-    slots_[slots_.size() - Recurrent::kSlots + slot] = given_[input];
+    slots_[slots_.size() - RecurrentLayer::kSlots + slot] = given_[input];
   }
 
   /// One part of every gate that can have it, from consecutive inputs.
   void fill_gates(GatePart part, size_t first) {
     for (const Gate gate : ops::kGates) {
       if (part != GatePart::peephole || gate != Gate::candidate) {
-        fill(Recurrent::slot(gate, part), first++);
+        fill(RecurrentLayer::slot(gate, part), first++);
       }
     }
   }
 
   void fill_simple_cell(size_t first) {
-    fill(Recurrent::slot(Gate::candidate, GatePart::input_weights), first);
-    fill(Recurrent::slot(Gate::candidate, GatePart::recurrent_weights), first + 1);
-    fill(Recurrent::slot(Gate::candidate, GatePart::bias), first + 2);
-    fill(Recurrent::kHiddenState, first + 3);
+    fill(RecurrentLayer::slot(Gate::candidate, GatePart::input_weights), first);
+    fill(RecurrentLayer::slot(Gate::candidate, GatePart::recurrent_weights), first + 1);
+    fill(RecurrentLayer::slot(Gate::candidate, GatePart::bias), first + 2);
+    fill(RecurrentLayer::kHiddenState, first + 3);
   }
 
   void fill_lstm_cell(size_t first, size_t first_state) {
@@ -100,10 +100,10 @@ class Slots {
     fill_gates(GatePart::recurrent_weights, first + 4);
     fill_gates(GatePart::peephole, first + 8);
     fill_gates(GatePart::bias, first + 11);
-    fill(Recurrent::kProjection, first + 15);
-    fill(Recurrent::kProjectionBias, first + 16);
-    fill(Recurrent::kHiddenState, first_state);
-    fill(Recurrent::kCellState, first_state + 1);
+    fill(RecurrentLayer::kProjection, first + 15);
+    fill(RecurrentLayer::kProjectionBias, first + 16);
+    fill(RecurrentLayer::kHiddenState, first_state);
+    fill(RecurrentLayer::kCellState, first_state + 1);
   }
 
  private:
@@ -113,8 +113,8 @@ class Slots {
 
 /// The attributes that follow from whichever options the table has.
 template <typename Options>
-Recurrent layer_of(ops::CellKind cell, const Options& options) {
-  Recurrent layer;
+RecurrentLayer layer_of(ops::CellKind cell, const Options& options) {
+  RecurrentLayer layer;
   layer.cell = cell;
   layer.layout = ops::SequenceLayout::single_step;
   layer.activation = nonlinearity(options.activation);
@@ -136,7 +136,7 @@ Recurrent layer_of(ops::CellKind cell, const Options& options) {
 
 template <typename Options>
 Op rnn(const Source& source) {
-  const Recurrent layer = layer_of(ops::CellKind::simple, source.options<Options>());
+  const RecurrentLayer layer = layer_of(ops::CellKind::simple, source.options<Options>());
   expect_inputs(source, 5, {4});
   Slots slots(source);
   slots.start_direction(0);
@@ -145,13 +145,13 @@ Op rnn(const Source& source) {
 }
 
 Op two_way_rnn(const Source& source) {
-  const Recurrent layer = layer_of(ops::CellKind::simple, source.options<fb::TwoWayRnn>());
+  const RecurrentLayer layer = layer_of(ops::CellKind::simple, source.options<fb::TwoWayRnn>());
   expect_inputs(source, 12, {4, 8});
   Slots slots(source);
   for (size_t direction = 0; direction < 2; ++direction) {
     slots.start_direction(direction == 1, 9, slots.has(10));
     slots.fill_simple_cell(1 + 4 * direction);
-    slots.fill(Recurrent::slot(Gate::candidate, GatePart::auxiliary_weights), 10 + direction);
+    slots.fill(RecurrentLayer::slot(Gate::candidate, GatePart::auxiliary_weights), 10 + direction);
   }
   return layer;
 }
@@ -176,7 +176,7 @@ ops::InnerScales inner_scales(const Source& source) {
   return scales;
 }
 
-Op one_way_lstm(const Source& source, Recurrent layer) {
+Op one_way_lstm(const Source& source, RecurrentLayer layer) {
   // Files from before layer normalisation lack its four inputs.
   const bool may_normalize = source.node.inputs.size() != 20;
   expect_inputs(source, may_normalize ? 24 : 20, {18, 19});
@@ -210,7 +210,7 @@ Op sequence_lstm(const Source& source) {
 }
 
 Op two_way_lstm(const Source& source) {
-  const Recurrent layer = layer_of(ops::CellKind::lstm, source.options<fb::TwoWayLstm>());
+  const RecurrentLayer layer = layer_of(ops::CellKind::lstm, source.options<fb::TwoWayLstm>());
   expect_inputs(source, 48, {35, 36, 37, 38});
   Slots slots(source);
   for (size_t direction = 0; direction < 2; ++direction) {

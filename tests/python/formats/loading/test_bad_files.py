@@ -77,7 +77,7 @@ INCONSISTENCIES = {
     "not an input, a constant or an earlier result": edit(weights, buffer=0),
     "there is no buffer 7": edit(weights, buffer=7),
     "float32[4] takes 16 bytes, and its buffer has 12": edit(weights, shape=[4]),
-    "negative extent": edit(weights, shape=[-3]),
+    "negative dimension": edit(weights, shape=[-3]),
     "over the limit": edit(weights, shape=[2**31 - 1] * 3),
     "float32[2], float32[3]": edit(lambda model: model.graph.tensors[0], shape=[2]),
     "at offset 4294967296": edit(lambda m: m.model.buffers[1], data=None, offset=2**32, size=12),

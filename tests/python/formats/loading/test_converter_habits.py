@@ -60,8 +60,8 @@ def test_reshape_by_its_options(ferrule: Ferrule, tmp_path: Path, second_input: 
 def test_reshape_by_a_result_of_undeclared_rank(ferrule: Ferrule, tmp_path: Path) -> None:
     model = ModelWriter()
     x = model.input(np.float32, (3,))
-    extents = model.op("PACK", [model.integers(3), model.integers(1)], values_count=2)
-    model.output(model.op("RESHAPE", [x, extents]))
+    dimensions = model.op("PACK", [model.integers(3), model.integers(1)], values_count=2)
+    model.output(model.op("RESHAPE", [x, dimensions]))
     assert run(ferrule, model, tmp_path) == [[1], [2], [3]]
 
 
@@ -88,7 +88,7 @@ def test_weights_after_the_flatbuffer(ferrule: Ferrule, tmp_path: Path, offset: 
     path.unlink()
 
 
-def test_free_extents_are_reported(ferrule: Ferrule, tmp_path: Path) -> None:
+def test_free_dimensions_are_reported(ferrule: Ferrule, tmp_path: Path) -> None:
     model = ModelWriter()
     model.output(model.op("RELU", [model.input(np.float32, (1, 3))]))
     model.graph.tensors[0].shapeSignature = [-1, 3]

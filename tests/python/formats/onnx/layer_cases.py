@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass
 class Layer:
-    """One node. Its first input is the model's, with free extents, and the others are weights."""
+    """One node. Its first input is the model's, with free dimensions, and the others are weights."""
 
     type: str
     shapes: Sequence[Sequence[int]]  # Of the first input, one for each run.
@@ -26,7 +26,7 @@ class Layer:
     def model(self) -> onnx.ModelProto:
         names = ["" if value is None else f"w{i}" for i, value in enumerate(self.weights)]
         results = [f"y{i}" for i in range(self.outputs)]
-        extents = [
+        dimensions = [
             int(seen[0]) if len(set(seen)) == 1 else f"n{axis}"
             for axis, seen in enumerate(zip(*self.shapes, strict=True))
         ]
@@ -37,7 +37,7 @@ class Layer:
                 )
             ],
             "layer",
-            [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, extents)],
+            [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, dimensions)],
             [helper.make_empty_tensor_value_info(name) for name in results],
             [
                 numpy_helper.from_array(value, name)
@@ -69,7 +69,7 @@ class Dice:
         return self.pick(None, self.values(*shape))
 
     def images(self, channels: int, least: Sequence[int]) -> list[list[int]]:
-        """Two shapes, whose batch and spatial extents mostly differ."""
+        """Two shapes, whose batch and spatial dimensions mostly differ."""
         return [
             [self.number(1, 2), channels, *(n + self.number(0, 6) for n in least)] for _ in range(2)
         ]
@@ -84,7 +84,7 @@ def generator(function: Callable[[Dice], Layer]) -> Callable[[Dice], Layer]:
 
 
 def sliding(dice: Dice, kernel: list[int], *, dilates: bool = True) -> tuple[dict, list[int]]:
-    """A window's attributes and its extents. ONNX Runtime has no dilated automatic padding."""
+    """A window's attributes and its dimensions. ONNX Runtime has no dilated automatic padding."""
     rank = len(kernel)
     attributes: dict[str, Any] = {"strides": [dice.number(1, min(3, k + 1)) for k in kernel]}
     dilations = [1] * rank
@@ -101,25 +101,25 @@ def sliding(dice: Dice, kernel: list[int], *, dilates: bool = True) -> tuple[dic
 @generator
 def conv(dice: Dice) -> Layer:
     kernel = dice.numbers(dice.pick(1, 2, 2, 2, 3), 1, 4)
-    attributes, extents = sliding(dice, kernel)
+    attributes, dimensions = sliding(dice, kernel)
     if "pads" in attributes and dice.number(0, 3) == 0:
         attributes["pads"] = dice.numbers(2 * len(kernel), 0, 5)
     groups, depth, multiplier = dice.pick(1, 1, 2, 9), dice.pick(1, 3, 8), dice.pick(1, 2, 5)
     weights = [dice.values(groups * multiplier, depth, *kernel), dice.maybe(groups * multiplier)]
     return Layer(
-        "Conv", dice.images(groups * depth, extents), weights, attributes | {"group": groups}
+        "Conv", dice.images(groups * depth, dimensions), weights, attributes | {"group": groups}
     )
 
 
 @generator
 def conv_transpose(dice: Dice) -> Layer:
     kernel = dice.numbers(dice.pick(1, 2, 2, 2, 3), 1, 4)
-    attributes, extents = sliding(dice, kernel)
+    attributes, dimensions = sliding(dice, kernel)
     if "pads" in attributes:
         attributes["output_padding"] = [dice.number(0, s - 1) for s in attributes["strides"]]
     groups, depth, multiplier = dice.pick(1, 1, 3), dice.pick(1, 4), dice.pick(1, 5)
     weights = [dice.values(groups * depth, multiplier, *kernel), dice.maybe(groups * multiplier)]
-    shapes = dice.images(groups * depth, extents)
+    shapes = dice.images(groups * depth, dimensions)
     return Layer("ConvTranspose", shapes, weights, attributes | {"group": groups})
 
 
@@ -136,10 +136,10 @@ def conv_transpose_to_a_size(dice: Dice) -> Layer:
 
 def pool(dice: Dice, name: str, **more: int) -> Layer:
     kernel = dice.numbers(dice.pick(1, 2, 2, 2, 3), 1, 4)
-    attributes, extents = sliding(dice, kernel)
+    attributes, dimensions = sliding(dice, kernel)
     if "pads" in attributes:
         attributes["ceil_mode"] = dice.number(0, 1)
-    shapes = dice.images(dice.pick(1, 9), extents)
+    shapes = dice.images(dice.pick(1, 9), dimensions)
     return Layer(name, shapes, [], attributes | more | {"kernel_shape": kernel}, opset=22)
 
 
@@ -237,10 +237,10 @@ def einsum(dice: Dice) -> Layer:
         "bij,jk->bik", "bhqd,hkd->bhqk", "bij,kj", "b...d,ed->b...e", "bii,i->b", "bi,j->bji",
         "bchw,nc->bnhw", "bi,ij,jk->kb", "bij,ij->bij", "...ij,jk", "bij,k->",
     )  # fmt: skip
-    extents = {label: dice.number(2, 4) for label in "cdehijknqw."}
+    dimensions = {label: dice.number(2, 4) for label in "cdehijknqw."}
     first, *others = equation.split("->")[0].replace("...", ".").split(",")
-    shapes = [[(extents | {"b": batch})[label] for label in first] for batch in (1, 3)]
-    weights = [dice.values(*(extents[label] for label in term)) for term in others]
+    shapes = [[(dimensions | {"b": batch})[label] for label in first] for batch in (1, 3)]
+    weights = [dice.values(*(dimensions[label] for label in term)) for term in others]
     return Layer("Einsum", shapes, weights, {"equation": equation})
 
 

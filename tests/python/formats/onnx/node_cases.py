@@ -93,7 +93,7 @@ def with_constants(case: NodeCase) -> onnx.ModelProto:
 
 
 def with_free_axes(case: NodeCase) -> onnx.ModelProto:
-    """Likewise, and every extent of the first input and of the outputs is left free."""
+    """Likewise, and every dimension of the first input and of the outputs is left free."""
     model = with_constants(case)
     for port in [*model.graph.input[:1], *model.graph.output]:
         for axis, dimension in enumerate(port.type.tensor_type.shape.dim):

@@ -37,7 +37,7 @@ def test_branches_capture_results_inputs_and_weights() -> None:
     check(parse(BRANCH), *([noise(n, 3), np.array(c)] for n in (1, 4) for c in (True, False)))
 
 
-def test_branch_on_a_free_extent_gives_either_rank() -> None:
+def test_branch_on_a_free_dimension_gives_either_rank() -> None:
     model = parse(
         """g (float[N, K] x) => (float y) <int64 one = {1}, int64[1] axis = {1}> {
             s = Shape(x)  k = Gather(s, one)  c = Equal(k, one)

@@ -53,7 +53,7 @@ def windows(v: np.ndarray, size: tuple, strides: tuple, pads: tuple, fill: float
     return sliding_window_view(padded, size, (2, 3))[:, :, :: strides[0], :: strides[1]]
 
 
-def extent_of(m: Writer, x: Variable, axis: int) -> Variable:
+def dimension_of(m: Writer, x: Variable, axis: int) -> Variable:
     shape = m.op("shape", {"Input": x}, dtype="int32")
     cut = {"Input": shape, "starts": Setting([axis]), "ends": Setting([axis + 1])}
     return m.op("slice", cut, {"axes": [0], "decrease_axis": [0]}, dtype="int32")
@@ -125,7 +125,7 @@ def pools(m: Writer, x: Variable, v: np.ndarray) -> Results:
 
 
 def resized(v: np.ndarray, size: tuple[int, int], source: Callable[..., np.ndarray]) -> np.ndarray:
-    """Linear interpolation at `source(positions, input extent, output extent)`."""
+    """Linear interpolation at `source(positions, input dimension, output dimension)`."""
     for axis, count in zip((2, 3), size, strict=True):
         places = source(np.arange(count), v.shape[axis], count)
         known = np.arange(v.shape[axis])
@@ -151,7 +151,7 @@ def resizing(m: Writer, x: Variable, v: np.ndarray) -> Results:
     yield resize("bilinear", out_h=4, out_w=9, align_corners=True), corners
     stepped = resized(v, (int(height * 2.5), int(width * 2.5)), lambda i, *_: i / 2.5)
     yield resize("bilinear", scale=[2.5, 2.5], align_corners=False, align_mode=1), stepped
-    swapped = [extent_of(m, x, 3), extent_of(m, x, 2)]
+    swapped = [dimension_of(m, x, 3), dimension_of(m, x, 2)]
     centres = resized(v, (width, height), lambda i, n, count: (i + 0.5) * n / count - 0.5)
     yield resize("bilinear", swapped, align_corners=False, align_mode=0), centres
 
@@ -175,7 +175,7 @@ def normalizations(m: Writer, x: Variable, v: np.ndarray) -> Results:
 def shapes(m: Writer, x: Variable, v: np.ndarray) -> Results:
     n, _, height, width = v.shape
     yield m.op("reshape2|reshape", {"X": x, "shape": Setting([0, -1, 2])}), v.reshape(n, -1, 2)
-    parts = [m.constant(np.int32(0)), extent_of(m, x, 3), m.constant(np.int32(-1))]
+    parts = [m.constant(np.int32(0)), dimension_of(m, x, 3), m.constant(np.int32(-1))]
     listed = m.op("stack", {"X": parts}, {"axis": 0}, "Y", "int32") if m.is_json else parts
     yield m.op("reshape2|reshape", {"X": x, "ShapeTensor": listed}), v.reshape(n, width, -1)
     flat = m.op("flatten_contiguous_range|flatten", {"X": x}, {"start_axis": 1, "stop_axis": 2})

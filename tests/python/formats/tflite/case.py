@@ -65,10 +65,10 @@ class Case:
 
     def shape(self, min_rank: int = 1, max_rank: int = 4) -> list[int]:
         rank = max(self.between(min_rank, max_rank), self.between(min_rank, max_rank))
-        extents = [self.between(1, 5) for _ in range(rank)]
-        if extents and self.chance(0.5):
-            extents[-1] = self.pick(CHANNEL_COUNTS)
-        return extents
+        dimensions = [self.between(1, 5) for _ in range(rank)]
+        if dimensions and self.chance(0.5):
+            dimensions[-1] = self.pick(CHANNEL_COUNTS)
+        return dimensions
 
     def axis(self, rank: int) -> int:
         """Counted from either end."""

@@ -113,7 +113,7 @@ DAMAGED = {
     "block axis": (with_layout(blockMap=[2]), "distinct axes"),
     "empty block": (with_level(2, denseSize=0), "does not divide"),
     "odd block": (with_level(2, denseSize=3), "does not divide"),
-    "dense extent": (with_level(0, denseSize=4), "extent of its axis"),
+    "dense dimension": (with_level(0, denseSize=4), "dimension of its axis"),
     "format": (with_level(0, format=2), "neither dense nor compressed"),
     "no segments": (with_level(1, arraySegments=None), "segments"),
     "few segments": (with_lists([0, 1, 3], [1, 0, 1]), "segments"),

@@ -73,7 +73,7 @@ class ModelWriter:
         tensor = schema.TensorT()
         tensor.name = name or f"t{len(self.types)}"
         tensor.type = tensor_type_code(declared.dtype)
-        tensor.shape = [int(extent) for extent in declared.shape]
+        tensor.shape = [int(dimension) for dimension in declared.shape]
         if declared.quantization:
             scales = np.atleast_1d(np.asarray(declared.quantization.scale, np.float32))
             zero_points = np.broadcast_to(declared.quantization.zero_point, scales.shape)
@@ -119,7 +119,7 @@ class ModelWriter:
         return index
 
     def integers(self, values: ArrayLike, dtype: DTypeLike = np.int32) -> int:
-        """Add a constant of axes, extents or indices."""
+        """Add a constant of axes, dimensions or indices."""
         return self.constant(np.asarray(values, dtype))
 
     def output(self, *tensors: int) -> None:

@@ -39,7 +39,7 @@ def broadcasting_shapes(case: Case) -> tuple[list[int], list[int]]:
     shape = case.shape(0, 5)
 
     def thinned() -> list[int]:
-        return [case.pick([extent, 1]) for extent in shape[case.between(0, len(shape)) :]]
+        return [case.pick([dimension, 1]) for dimension in shape[case.between(0, len(shape)) :]]
 
     spatial_ones = [1 if 0 < axis < len(shape) - 1 else n for axis, n in enumerate(shape)]
     other = case.pick([shape, shape, shape[-1:], [], spatial_ones, thinned()])

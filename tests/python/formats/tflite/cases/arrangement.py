@@ -41,7 +41,7 @@ def batch_and_space(case: Case) -> None:
 @generates("MIRROR_PAD")
 def mirror_pad(case: Case) -> None:
     shape, repeats_edge = case.shape(1, 4), case.between(0, 1)
-    limits = [min(extent - 1 + repeats_edge, 5) for extent in shape]
+    limits = [min(dimension - 1 + repeats_edge, 5) for dimension in shape]
     amounts = [[case.between(0, limit), case.between(0, limit)] for limit in limits]
     operands = [data(case, shape), setting(case, amounts, case.pick(WIDE_INTEGERS))]
     case.finish(operands, mode=repeats_edge)
@@ -64,7 +64,9 @@ def tile(case: Case) -> None:
 
 def narrowed(case: Case, shape: list[int]) -> list[int]:
     """A shape that broadcasts to `shape`."""
-    return [case.pick([extent, extent, 1]) for extent in shape[case.between(0, len(shape)) :]]
+    return [
+        case.pick([dimension, dimension, 1]) for dimension in shape[case.between(0, len(shape)) :]
+    ]
 
 
 @generates("BROADCAST_TO")
@@ -173,8 +175,10 @@ def sparse_to_dense(case: Case) -> None:
 def dynamic_update_slice(case: Case) -> None:
     shape = case.shape()
     source = data(case, shape)
-    patch = alike(case, source, [case.between(1, extent) for extent in shape])
-    case.finish([source, patch, indices(case, [case.between(-1, extent) for extent in shape])])
+    patch = alike(case, source, [case.between(1, dimension) for dimension in shape])
+    case.finish(
+        [source, patch, indices(case, [case.between(-1, dimension) for dimension in shape])]
+    )
 
 
 @generates("HASHTABLE_LOOKUP")

@@ -60,7 +60,7 @@ def densify(case: Case) -> None:
     shape = case.shape(1, 4)
     axes = case.rng.permutation(len(shape)).tolist()
     blocks = {axis: case.pick([2, 3, 4]) for axis in axes[: case.between(0, 2)]}
-    shape = [extent * blocks.get(axis, 1) for axis, extent in enumerate(shape)]
+    shape = [dimension * blocks.get(axis, 1) for axis, dimension in enumerate(shape)]
     values = case.values(dtype, shape)
     values[case.rng.random(shape) < case.pick([0.5, 0.9])] = 0
     values.flat[case.between(0, math.prod(shape) - 1)] = 1

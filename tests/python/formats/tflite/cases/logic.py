@@ -41,7 +41,7 @@ def select(case: Case) -> None:
     shapes = [case.pick([shape, shape[:1], []]), shape, shape]
     if case.operator == "SELECT_V2":
         shapes = [[case.pick([n, n, 1]) for n in shape[case.pick([0, 0, 1, 4]) :]] for _ in shapes]
-    if all(np.prod(extents) == 1 for extents in shapes):
+    if all(np.prod(dimensions) == 1 for dimensions in shapes):
         shapes = [[], [], []]  # LiteRT gives one element the shape that the file declares.
     quantization = coding.quantization(case)
     sides = [case.feed(types.values_of(case, coding, s), quantization) for s in shapes[1:]]

@@ -28,8 +28,8 @@ def reshape(case: Case) -> None:
 
 @generates("SQUEEZE")
 def squeeze(case: Case) -> None:
-    shape = [case.pick([extent, 1]) for extent in case.shape(1, 5)]
-    ones = [axis for axis, extent in enumerate(shape) if extent == 1 and case.chance(0.6)]
+    shape = [case.pick([dimension, 1]) for dimension in case.shape(1, 5)]
+    ones = [axis for axis, dimension in enumerate(shape) if dimension == 1 and case.chance(0.6)]
     axes = [case.pick([axis, axis - len(shape)]) for axis in ones]
     case.finish([data(case, shape)], squeeze_dims=axes)
 
@@ -127,29 +127,33 @@ def pad(case: Case) -> None:
 @generates("SLICE")
 def slice_by_size(case: Case) -> None:
     shape = case.shape(1, 5)
-    begin = [case.between(0, extent - 1) for extent in shape]
+    begin = [case.between(0, dimension - 1) for dimension in shape]
     size = [case.pick([-1, case.between(1, n - b)]) for n, b in zip(shape, begin, strict=True)]
     dtype = case.pick(WIDE_INTEGERS)
     operands = [setting(case, begin, dtype), setting(case, size, dtype)]
     case.finish([data(case, shape), *operands])
 
 
-def slice_entry(case: Case, extent: int) -> tuple[int, int, int]:
+def slice_entry(case: Case, dimension: int) -> tuple[int, int, int]:
     """A begin, an end and a stride that mostly select something, and may lie past the ends."""
-    low = case.between(0, extent - 1)
-    high = case.between(low + 1, extent + 2)
+    low = case.between(0, dimension - 1)
+    high = case.between(low + 1, dimension + 2)
     stride = case.pick([1, 1, 1, 2, 3, -1, -2])
-    begin, end = (low, high) if stride > 0 else (high - 1, low - 1 - extent)
+    begin, end = (low, high) if stride > 0 else (high - 1, low - 1 - dimension)
     if case.chance(0.05):
         begin, end = end, begin
-    return (begin - extent if 0 <= begin < extent and case.chance(0.3) else begin), end, stride
+    return (
+        (begin - dimension if 0 <= begin < dimension and case.chance(0.3) else begin),
+        end,
+        stride,
+    )
 
 
 @generates("STRIDED_SLICE")
 def strided_slice(case: Case) -> None:
     shape = case.shape(1, 4)
     if case.chance(0.1):
-        begin = [case.between(0, extent - 1) for extent in shape]
+        begin = [case.between(0, dimension - 1) for dimension in shape]
         lengths = [case.between(1, n - b) for n, b in zip(shape, begin, strict=True)]
         columns, options = [begin, lengths, [1] * len(shape)], {"offset": True}
     else:

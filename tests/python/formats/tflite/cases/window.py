@@ -168,7 +168,7 @@ def batch_matmul(case: Case) -> None:
 
     def operand_shape(matrix: list[int], transposed: bool, most_axes: int = 3) -> list[int]:
         chosen = batches[case.between(3 - most_axes, 3) :]
-        leading = [case.pick([extent, extent, 1]) for extent in chosen]
+        leading = [case.pick([dimension, dimension, 1]) for dimension in chosen]
         return leading + (matrix[::-1] if transposed else matrix)
 
     options = {"adj_x": case.chance(0.5), "adj_y": case.chance(0.5)}
@@ -176,7 +176,9 @@ def batch_matmul(case: Case) -> None:
     left_shape = operand_shape([rows, depth], options["adj_x"], 1 if kind.is_dynamic_range else 3)
     shape = operand_shape([depth, columns], options["adj_y"], 1 if kind.is_dynamic_range else 3)
     if kind == plain_sums:
-        operands = [case.feed(case.values(np.int8, extents)) for extents in (left_shape, shape)]
+        operands = [
+            case.feed(case.values(np.int8, dimensions)) for dimensions in (left_shape, shape)
+        ]
         case.finish(operands, TensorType(np.int32), **options)
         return
     left = activations(case, kind, left_shape)
