@@ -8,11 +8,13 @@
 #include <cstddef>
 
 #include "base/aligned_buffer.h"
-#include "kernels/core/table.h"
+#include "kernels/core/dispatch.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/spatial/pool.h"
 
 namespace {
 
-using ferrule::kernels::KernelTable;
+namespace kernels = ferrule::kernels;
 
 /// The best rate, in billions a second, of `work`, which returns how much it did.
 template <typename Work>
@@ -27,7 +29,7 @@ double best_rate(int trials, const Work& work) {
   return best;
 }
 
-double memory_rate(const KernelTable& table) {
+double memory_rate(const kernels::PoolKernels& pools) {
   constexpr size_t kBytes = size_t{512} << 20;
   constexpr ptrdiff_t kRowBytes = 128;
   constexpr ptrdiff_t kRows = kBytes / kRowBytes;
@@ -35,14 +37,14 @@ double memory_rate(const KernelTable& table) {
   ferrule::AlignedBuffer sums(kRowBytes);
   std::fill_n(memory.data(), kBytes,
               std::byte{0x3F});  // Untouched pages would all be the same one.
-  ferrule::kernels::PoolArgs args;
+  kernels::PoolArgs args;
   args.input = {memory.data(), kRowBytes};
   args.output = {sums.data()};
   args.y = {1, 1};
   args.x = {kRows, 1, kRows};
   args.channels = kRowBytes / sizeof(float);
   return best_rate(5, [&] {
-    table.sum_pool_f32(args);
+    pools.sum_f32(args);
     return kBytes;
   });
 }
@@ -51,11 +53,13 @@ double memory_rate(const KernelTable& table) {
 
 int main() {  // NOLINT(bugprone-exception-escape)
   constexpr size_t kRounds = 500'000;
-  const ferrule::kernels::Isa isa = ferrule::kernels::supported_isas().back();
-  const KernelTable& table = ferrule::kernels::kernel_table(isa);
+  const kernels::Isa isa = kernels::supported_isas().back();
+  const auto& floats = kernels::get<kernels::FloatGemmKernels>(isa);
+  const auto& integers = kernels::get<kernels::IntegerGemmKernels>(isa);
   fmt::print(
       R"({{"isa": "{}", "float_gflops": {:.1f}, "int8_gops": {:.1f}, "memory_gb_per_s": {:.1f}}})"
       "\n",
-      to_string(isa), best_rate(200, [&] { return 2 * table.saturate_f32(kRounds); }),
-      best_rate(200, [&] { return 2 * table.saturate_q8(kRounds); }), memory_rate(table));
+      to_string(isa), best_rate(200, [&] { return 2 * floats.saturate(kRounds); }),
+      best_rate(200, [&] { return 2 * integers.saturate(kRounds); }),
+      memory_rate(kernels::get<kernels::PoolKernels>(isa)));
 }

@@ -7,17 +7,15 @@
 #include <numbers>
 
 #include "base/aligned_buffer.h"
-#include "kernels/core/table.h"
+#include "kernels/core/dispatch.h"
+#include "kernels/elementwise/unary.h"
 #include "ops/core/error_budget.h"
 
 namespace ferrule {
 namespace {
 
-using kernels::KernelTable;
-
 struct Function {
   const char* name;
-  kernels::UnaryFunction KernelTable::* kernel;
   double (*exact)(double);
   /// Whether its error is relative to the argument, as that of x times a gate is.
   bool is_gated = false;
@@ -28,15 +26,14 @@ double gelu_tanh(double x) {
 }
 
 const Function kFunctions[] = {
-    {"elu", &KernelTable::elu, [](double x) { return x < 0 ? std::expm1(x) : x; }},
-    {"erf", &KernelTable::erf, [](double x) { return std::erf(x); }},
-    {"exp", &KernelTable::exp, [](double x) { return std::exp(x); }},
-    {"log", &KernelTable::log, [](double x) { return std::log(x); }},
-    {"rsqrt", &KernelTable::rsqrt, [](double x) { return 1 / std::sqrt(x); }},
-    {"tanh", &KernelTable::tanh, [](double x) { return std::tanh(x); }},
-    {"gelu", &KernelTable::gelu,
-     [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, true},
-    {"gelu_tanh", &KernelTable::gelu_tanh, gelu_tanh, true},
+    {"elu", [](double x) { return x < 0 ? std::expm1(x) : x; }},
+    {"erf", [](double x) { return std::erf(x); }},
+    {"exp", [](double x) { return std::exp(x); }},
+    {"log", [](double x) { return std::log(x); }},
+    {"rsqrt", [](double x) { return 1 / std::sqrt(x); }},
+    {"tanh", [](double x) { return std::tanh(x); }},
+    {"gelu", [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, true},
+    {"gelu_tanh", gelu_tanh, true},
 };
 
 /// Every 16,411th pattern of bits, and the edges that a stride would miss.
@@ -49,14 +46,16 @@ std::vector<float> arguments() {
   return values;
 }
 
-TEST(FloatFunctions, AreWithinTheirBudgetOverAllFloats) {
+TEST(FloatFunctions, AreWithinTheirErrorBoundOverAllFloats) {
   const std::vector<float> x = arguments();
   AlignedBuffer input(x.size() * sizeof(float));
   AlignedBuffer output(x.size() * sizeof(float));
   std::ranges::copy(x, input.as<float>());
   for (const kernels::Isa isa : kernels::supported_isas()) {
     for (const Function& function : kFunctions) {
-      (kernels::kernel_table(isa).*function.kernel)(input.data(), output.data(), x.size(), {});
+      const auto* kernel = kernels::get<kernels::UnaryKernels>(isa).find(function.name);
+      ASSERT_NE(kernel, nullptr) << function.name;
+      kernel->function(input.data(), output.data(), x.size(), {});
       for (size_t i = 0; i < x.size(); ++i) {
         const double exact = function.exact(x[i]);
         const float actual = output.as<float>()[i];

@@ -1,3 +1,4 @@
+#include "kernels/attention/rows.h"
 #include "kernels/elementwise/functions-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -150,13 +151,14 @@ void log_softmax(const RowArgs& shared_args) noexcept {
 
 }  // namespace
 
-void add_row_kernels(KernelTable& table) {
-  table.rows = {.max = reduce_rows<Largest>,
-                .min = reduce_rows<Smallest>,
-                .mean = reduce_rows<Total, true>,
-                .sum = reduce_rows<Total>,
-                .softmax = softmax,
-                .log_softmax = log_softmax};
+template <>
+RowKernels exported() {
+  return {.max = reduce_rows<Largest>,
+          .min = reduce_rows<Smallest>,
+          .mean = reduce_rows<Total, true>,
+          .sum = reduce_rows<Total>,
+          .softmax = softmax,
+          .log_softmax = log_softmax};
 }
 
 FERRULE_END_KERNELS

@@ -1,4 +1,5 @@
 // Depthwise convolution. The padding is never read: taps that fall in it are skipped.
+#include "kernels/conv/depthwise.h"
 #include "kernels/core/quantized-inl.h"
 #include "kernels/spatial/window-inl.h"
 
@@ -238,7 +239,7 @@ void convolve_in_tiles(const DepthwiseArgs& args) {
 
 template <typename Ends>
 void convolve_undilated(const DepthwiseArgs& args) {
-  const Slide& x = args.x;
+  const WindowAxis& x = args.x;
   const ptrdiff_t pad_after = (x.output - 1) * x.stride + x.kernel - x.pad - x.input;
   const bool fits_tiles = x.dilation == 1 && std::max(x.pad, pad_after) <= x.kernel / 2;
   [[maybe_unused]] const auto is = [&](ptrdiff_t kernel, ptrdiff_t stride) {
@@ -279,9 +280,9 @@ void convolve(const DepthwiseArgs& args) noexcept {
 
 }  // namespace
 
-void add_depthwise_kernels(KernelTable& table) {
-  table.depthwise_f32 = convolve<FloatEnds>;
-  table.depthwise_q8 = convolve<QuantizedEnds>;
+template <>
+DepthwiseKernels exported() {
+  return {.f32 = convolve<FloatEnds>, .q8 = convolve<QuantizedEnds>};
 }
 
 FERRULE_END_KERNELS

@@ -1,6 +1,7 @@
 // The input and output transforms of Winograd's F(2, 3) and F(4, 3), in the form of Lavin and Gray.
 // Each is a 1-D transform down the columns and then along the rows, on a vector of channels at a
 // time.
+#include "kernels/conv/winograd.h"
 #include "kernels/core/vector-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -139,9 +140,10 @@ size_t transform_output(const WinogradOutputArgs& shared_args) noexcept {
 
 }  // namespace
 
-void add_winograd_kernels(KernelTable& table) {
-  table.winograd_2x2 = {transform_input<Tile2>, transform_output<Tile2>};
-  table.winograd_4x4 = {transform_input<Tile4>, transform_output<Tile4>};
+template <>
+WinogradKernels exported() {
+  return {.tile_2x2 = {transform_input<Tile2>, transform_output<Tile2>},
+          .tile_4x4 = {transform_input<Tile4>, transform_output<Tile4>}};
 }
 
 FERRULE_END_KERNELS

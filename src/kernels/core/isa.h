@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -7,10 +8,36 @@
 namespace ferrule::kernels {
 
 enum class Isa : uint8_t { scalar, sse4, avx2, avx2_vnni, avx512, avx512_vnni, neon, neon_dot };
+inline constexpr size_t kIsaCount = 8;
+
+/// Whether this build has kernels for `isa`.
+constexpr bool is_built(Isa isa) noexcept {
+#ifdef FERRULE_HAS_SSE4
+  if (isa == Isa::sse4) return true;
+#endif
+#ifdef FERRULE_HAS_AVX2
+  if (isa == Isa::avx2 || isa == Isa::avx2_vnni) return true;
+#endif
+#ifdef FERRULE_HAS_AVX512
+  if (isa == Isa::avx512 || isa == Isa::avx512_vnni) return true;
+#endif
+#ifdef FERRULE_HAS_NEON
+  if (isa == Isa::neon || isa == Isa::neon_dot) return true;
+#endif
+  return isa == Isa::scalar;
+}
+
+/// The 32-bit lanes in a vector.
+constexpr size_t lanes_of(Isa isa) noexcept {
+  if (isa == Isa::avx512 || isa == Isa::avx512_vnni) return 16;
+  if (isa == Isa::avx2 || isa == Isa::avx2_vnni) return 8;
+  return isa == Isa::scalar ? 1 : 4;
+}
 
 std::string_view to_string(Isa isa) noexcept;
 
-/// Those that this processor and its operating system support, from the plainest to the best.
+/// The instruction sets that both this build and this processor have, from the plainest to the
+/// best.
 const std::vector<Isa>& supported_isas();
 
 /// The instruction set called `name`, or the best when that is empty. Throws `invalid_argument` at

@@ -1,6 +1,7 @@
 // Exact requantization, and the way in from bytes and back out to them.
 #pragma once
 
+#include "kernels/core/bytes.h"
 #include "kernels/core/vector-inl.h"
 
 FERRULE_BEGIN_KERNELS

@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/core/table.h"
+#include "kernels/core/dispatch.h"
 #include "kernels/core/target-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -26,6 +26,7 @@ using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 
 inline constexpr size_t kVectorBytes = sizeof(Floats);
 inline constexpr size_t kLanes = kVectorBytes / sizeof(float);
+static_assert(kLanes == lanes_of(Isa::FERRULE_ISA));
 #if defined(FERRULE_NEON) || FERRULE_X86_BITS == 512
 inline constexpr size_t kRegisters = 32;
 #else

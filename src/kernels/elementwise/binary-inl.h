@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/core/vector-inl.h"
+#include "kernels/elementwise/binary.h"
 
 FERRULE_BEGIN_KERNELS
 

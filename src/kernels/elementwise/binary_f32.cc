@@ -1,4 +1,5 @@
 #include "kernels/elementwise/binary-inl.h"
+#include "kernels/elementwise/binary.h"
 
 FERRULE_BEGIN_KERNELS
 namespace {
@@ -50,15 +51,16 @@ class FloatRows {
 
 }  // namespace
 
-void add_binary_f32_kernels(KernelTable& table) {
-  table.add_f32 = map_pairs<FloatRows<add>>;
-  table.sub_f32 = map_pairs<FloatRows<subtract>>;
-  table.mul_f32 = map_pairs<FloatRows<multiply>>;
-  table.div_f32 = map_pairs<FloatRows<divide>>;
-  table.max_f32 = map_pairs<FloatRows<larger>>;
-  table.min_f32 = map_pairs<FloatRows<smaller>>;
-  table.prelu_f32 = map_pairs<FloatRows<prelu>>;
-  table.squared_difference_f32 = map_pairs<FloatRows<squared_difference>>;
+template <>
+FloatBinaryKernels exported() {
+  return {.add = map_pairs<FloatRows<add>>,
+          .sub = map_pairs<FloatRows<subtract>>,
+          .mul = map_pairs<FloatRows<multiply>>,
+          .div = map_pairs<FloatRows<divide>>,
+          .max = map_pairs<FloatRows<larger>>,
+          .min = map_pairs<FloatRows<smaller>>,
+          .prelu = map_pairs<FloatRows<prelu>>,
+          .squared_difference = map_pairs<FloatRows<squared_difference>>};
 }
 
 FERRULE_END_KERNELS

@@ -1,5 +1,6 @@
 #include "kernels/core/quantized-inl.h"
 #include "kernels/elementwise/binary-inl.h"
+#include "kernels/elementwise/binary.h"
 
 FERRULE_BEGIN_KERNELS
 namespace {
@@ -134,11 +135,12 @@ class ThroughFloats {
 
 }  // namespace
 
-void add_binary_q8_kernels(KernelTable& table) {
-  table.add_q8 = map_pairs<ByteRows<Sum>>;
-  table.mul_q8 = map_pairs<ByteRows<Product>>;
-  table.add_q8_through_f32 = map_pairs<ByteRows<ThroughFloats<false>>>;
-  table.mul_q8_through_f32 = map_pairs<ByteRows<ThroughFloats<true>>>;
+template <>
+QuantizedBinaryKernels exported() {
+  return {.add = map_pairs<ByteRows<Sum>>,
+          .mul = map_pairs<ByteRows<Product>>,
+          .add_through_f32 = map_pairs<ByteRows<ThroughFloats<false>>>,
+          .mul_through_f32 = map_pairs<ByteRows<ThroughFloats<true>>>};
 }
 
 FERRULE_END_KERNELS

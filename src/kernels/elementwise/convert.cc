@@ -1,4 +1,5 @@
 // From bytes, to bytes, from bytes to bytes through a table, and from planes to pixels.
+#include "kernels/elementwise/convert.h"
 #include "kernels/core/quantized-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -210,15 +211,16 @@ void look_up(const std::byte* input, std::byte* output, size_t count,
 
 }  // namespace
 
-void add_convert_kernels(KernelTable& table) {
-  table.widen_to_i16 = widen_to_i16;
-  table.widen_to_f32 = widen_to_f32;
-  table.flip_bytes = flip_bytes;
-  table.interleave_f32 = interleave_f32;
-  table.quantize = quantize<false>;
-  table.quantize_to_even = quantize<true>;
-  table.dequantize = dequantize;
-  table.look_up = look_up;
+template <>
+ConvertKernels exported() {
+  return {.widen_to_i16 = widen_to_i16,
+          .widen_to_f32 = widen_to_f32,
+          .flip_bytes = flip_bytes,
+          .interleave_f32 = interleave_f32,
+          .quantize = quantize<false>,
+          .quantize_to_even = quantize<true>,
+          .dequantize = dequantize,
+          .look_up = look_up};
 }
 
 FERRULE_END_KERNELS

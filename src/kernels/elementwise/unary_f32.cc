@@ -1,4 +1,5 @@
 #include "kernels/elementwise/functions-inl.h"
+#include "kernels/elementwise/unary.h"
 
 FERRULE_BEGIN_KERNELS
 namespace {
@@ -80,24 +81,27 @@ void map(const std::byte* input, std::byte* output, size_t count,
 
 }  // namespace
 
-void add_unary_f32_kernels(KernelTable& table) {
-  table.abs = map<plain<magnitude>>;
-  table.clamp = map<clamp>;
-  table.elu = map<plain<elu>>;
-  table.erf = map<plain<error_function>>;
-  table.exp = map<plain<any_exponential>>;
-  table.gelu = map<plain<gelu>>;
-  table.gelu_tanh = map<plain<gelu_tanh>>;
-  table.hard_swish = map<plain<hard_swish>>;
-  table.leaky_relu = map<leaky_relu>;
-  table.log = map<plain<logarithm>>;
-  table.logistic = map<plain<logistic>>;
-  table.neg = map<plain<negate>>;
-  table.rsqrt = map<plain<inverse_root>>;
-  table.sqrt = map<plain<square_root>>;
-  table.square = map<plain<square>>;
-  table.swish = map<plain<swish>>;
-  table.tanh = map<plain<hyperbolic_tangent>>;
+template <>
+UnaryKernels exported() {
+  static constexpr NamedUnaryFunction kNamed[] = {
+      {"abs", map<plain<magnitude>>},
+      {"elu", map<plain<elu>>, 7},
+      {"erf", map<plain<error_function>>, 8},
+      {"exp", map<plain<any_exponential>>, 7},
+      {"gelu", map<plain<gelu>>, 9},
+      {"gelu_tanh", map<plain<gelu_tanh>>, 9},
+      {"hard_swish", map<plain<hard_swish>>, 2},
+      {"leaky_relu", map<leaky_relu>},
+      {"log", map<plain<logarithm>>, 9},
+      {"logistic", map<plain<logistic>>, 7},
+      {"neg", map<plain<negate>>},
+      {"rsqrt", map<plain<inverse_root>>, 10},
+      {"sqrt", map<plain<square_root>>, 5},
+      {"square", map<plain<square>>},
+      {"swish", map<plain<swish>>, 8},
+      {"tanh", map<plain<hyperbolic_tangent>>, 7},
+  };
+  return {.clamp = map<clamp>, .named = kNamed};
 }
 
 FERRULE_END_KERNELS

@@ -1,3 +1,4 @@
+#include "kernels/gemm/dynamic_range.h"
 #include "kernels/core/quantized-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -75,8 +76,9 @@ void scale_sums(const ScaleSumsArgs& shared_args) noexcept {
 
 }  // namespace
 
-void add_dynamic_range_kernels(KernelTable& table) {
-  table.dynamic_range = {find_range, quantize, scale_sums};
+template <>
+DynamicRangeKernels exported() {
+  return {find_range, quantize, scale_sums};
 }
 
 FERRULE_END_KERNELS

@@ -37,12 +37,14 @@ struct ScaleSumsArgs {
   float max = 0;
 };
 
+using ScaleSumsFunction = void (*)(const ScaleSumsArgs& args) noexcept;
+
 struct DynamicRangeKernels {
   FloatRange (*find_range)(const float* values, size_t count) noexcept = nullptr;
   /// Multiplies, adds a half away from zero and truncates. The products must fit an int32.
   void (*quantize)(const float* values, size_t count, float factor, ByteOutput coding,
                    std::byte* output) noexcept = nullptr;
-  void (*scale_sums)(const ScaleSumsArgs& args) noexcept = nullptr;
+  ScaleSumsFunction scale_sums = nullptr;
 };
 
 }  // namespace ferrule::kernels

@@ -79,4 +79,23 @@ struct GemmMethod {
   bool only_for_one_row = false;
 };
 
+/// For measuring the machine's peak: does `rounds` rounds of multiply-adds on registers alone, with
+/// the instructions of the best GEMM, and returns how many multiply-adds that was.
+using SaturateFunction = size_t (*)(size_t rounds) noexcept;
+
+struct FloatGemmKernels {
+  GemmMethod f32;
+  SaturateFunction saturate = nullptr;
+};
+
+struct IntegerGemmKernels {
+  static constexpr bool kUsesDotProducts = true;
+
+  /// For 8-bit weights that need nine bits once their zero point is taken off.
+  GemmMethod i16;
+  /// For weights that fit an int8.
+  GemmMethod i8;
+  SaturateFunction saturate = nullptr;
+};
+
 }  // namespace ferrule::kernels

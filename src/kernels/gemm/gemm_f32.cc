@@ -1,3 +1,4 @@
+#include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemm_tile-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -69,9 +70,10 @@ struct FloatEnds {
 
 }  // namespace
 
-void add_gemm_f32_kernels(KernelTable& table) {
-  table.gemm_f32 = make_family<FloatDot, FloatEnds>(RowFormat::float32);
-  table.saturate_f32 = saturate<FloatDot>;
+template <>
+FloatGemmKernels exported() {
+  return {.f32 = make_method<FloatDot, FloatEnds>(RowFormat::float32),
+          .saturate = saturate<FloatDot>};
 }
 
 FERRULE_END_KERNELS

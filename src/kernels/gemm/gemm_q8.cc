@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "kernels/core/quantized-inl.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemm_tile-inl.h"
 #include "kernels/gemm/integer_dots-inl.h"
 
@@ -115,11 +116,12 @@ struct QuantizedEnds {
 
 }  // namespace
 
-void add_gemm_q8_kernels(KernelTable& table) {
+template <>
+IntegerGemmKernels exported() {
   constexpr bool kHasDotProduct = Int8Dot::kRowFormat != RowFormat::int16;
-  table.gemm_i16 = make_family<Int16Dot, QuantizedEnds>(RowFormat::int16);
-  table.gemm_i8 = make_family<Int8Dot, QuantizedEnds, kHasDotProduct ? 8 : 1>(Int8Dot::kRowFormat);
-  table.saturate_q8 = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>;
+  return {.i16 = make_method<Int16Dot, QuantizedEnds>(RowFormat::int16),
+          .i8 = make_method<Int8Dot, QuantizedEnds, kHasDotProduct ? 8 : 1>(Int8Dot::kRowFormat),
+          .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};
 }
 
 FERRULE_END_KERNELS

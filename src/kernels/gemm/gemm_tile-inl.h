@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/core/vector-inl.h"
+#include "kernels/gemm/gemm.h"
 
 FERRULE_BEGIN_KERNELS
 
@@ -135,17 +136,17 @@ GemmTile make_tile() {
 }
 
 template <typename Dot, typename Ends, size_t kMaxRows = 8>
-GemmMethod make_family(RowFormat row_format) {
-  GemmMethod family{.row_format = row_format,
+GemmMethod make_method(RowFormat row_format) {
+  GemmMethod method{.row_format = row_format,
                     .weight_bytes = Dot::kWeightBytes / kLanes / Dot::kGroup,
                     .group = Dot::kGroup,
                     .wide_row = make_tile<Dot, Ends, 8, 1>(),
                     .only_for_one_row = kMaxRows == 1};
-  family.tiles[0] = make_tile<Dot, Ends, 1, kMaxRows>();
-  family.tiles[1] = make_tile<Dot, Ends, 2, kMaxRows>();
-  family.tiles[2] = make_tile<Dot, Ends, 3, kMaxRows>();
-  if constexpr (kRegisters > 16) family.tiles[3] = make_tile<Dot, Ends, 4, kMaxRows>();
-  return family;
+  method.tiles[0] = make_tile<Dot, Ends, 1, kMaxRows>();
+  method.tiles[1] = make_tile<Dot, Ends, 2, kMaxRows>();
+  method.tiles[2] = make_tile<Dot, Ends, 3, kMaxRows>();
+  if constexpr (kRegisters > 16) method.tiles[3] = make_tile<Dot, Ends, 4, kMaxRows>();
+  return method;
 }
 
 template <typename Dot>

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/core/vector-inl.h"
+#include "kernels/gemm/gemm.h"
 
 FERRULE_BEGIN_KERNELS
 

@@ -1,5 +1,6 @@
 // Pooling, and the reductions that are a pool with one window. A Reducer folds the pixels of a
 // window into a State per vector of channels.
+#include "kernels/spatial/pool.h"
 #include "kernels/core/quantized-inl.h"
 #include "kernels/spatial/window-inl.h"
 
@@ -188,14 +189,15 @@ void max_pool_bytes(const PoolArgs& shared_args) noexcept {
 
 }  // namespace
 
-void add_pool_kernels(KernelTable& table) {
-  table.max_pool_f32 = pool<FloatMax>;
-  table.min_pool_f32 = pool<FloatMin>;
-  table.average_pool_f32 = pool<FloatSum<true>>;
-  table.sum_pool_f32 = pool<FloatSum<false>>;
-  table.max_pool_q8 = max_pool_bytes;
-  table.average_pool_q8 = pool<ByteAverage>;
-  table.sum_pool_q8 = pool<ByteSum>;
+template <>
+PoolKernels exported() {
+  return {.max_f32 = pool<FloatMax>,
+          .min_f32 = pool<FloatMin>,
+          .average_f32 = pool<FloatSum<true>>,
+          .sum_f32 = pool<FloatSum<false>>,
+          .max_q8 = max_pool_bytes,
+          .average_q8 = pool<ByteAverage>,
+          .sum_q8 = pool<ByteSum>};
 }
 
 FERRULE_END_KERNELS

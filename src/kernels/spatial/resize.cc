@@ -1,3 +1,4 @@
+#include "kernels/spatial/resize.h"
 #include "kernels/core/quantized-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -76,11 +77,12 @@ void blend_corners_u8(const std::byte* top, const std::byte* bottom, const Blend
 
 }  // namespace
 
-void add_resize_kernels(KernelTable& table) {
-  table.blend_pixels = blend_pixels;
-  table.blend_rows_f32 = blend_rows_f32;
-  table.blend_rows_i8 = blend_rows_i8;
-  table.blend_corners_u8 = blend_corners_u8;
+template <>
+ResizeKernels exported() {
+  return {.blend_pixels = blend_pixels,
+          .blend_rows_f32 = blend_rows_f32,
+          .blend_rows_i8 = blend_rows_i8,
+          .blend_corners_u8 = blend_corners_u8};
 }
 
 FERRULE_END_KERNELS

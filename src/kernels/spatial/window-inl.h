@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/core/vector-inl.h"
+#include "kernels/spatial/window.h"
 
 FERRULE_BEGIN_KERNELS
 
@@ -14,17 +15,17 @@ struct Taps {
   ptrdiff_t count() const { return end - begin; }
 };
 
-HWY_INLINE Taps taps_inside(const Slide& slide, ptrdiff_t output) {
-  const ptrdiff_t origin = output * slide.stride - slide.pad;
+HWY_INLINE Taps taps_inside(const WindowAxis& axis, ptrdiff_t output) {
+  const ptrdiff_t origin = output * axis.stride - axis.pad;
   ptrdiff_t begin = std::max<ptrdiff_t>(-origin, 0);
-  ptrdiff_t end = std::max<ptrdiff_t>(slide.input - origin, 0);
-  if (slide.dilation != 1) {
-    begin = (begin + slide.dilation - 1) / slide.dilation;
-    end = (end + slide.dilation - 1) / slide.dilation;
+  ptrdiff_t end = std::max<ptrdiff_t>(axis.input - origin, 0);
+  if (axis.dilation != 1) {
+    begin = (begin + axis.dilation - 1) / axis.dilation;
+    end = (end + axis.dilation - 1) / axis.dilation;
   }
-  end = std::min(end, slide.kernel);
+  end = std::min(end, axis.kernel);
   if (begin >= end) return {0, 0, 0};
-  return {begin, end, origin + begin * slide.dilation};
+  return {begin, end, origin + begin * axis.dilation};
 }
 
 FERRULE_END_KERNELS

@@ -9,6 +9,7 @@
 #include "backends/cpu/elementwise/maps.h"
 #include "backends/cpu/gemm/matrix_product.h"
 #include "base/fail.h"
+#include "kernels/attention/rows.h"
 #include "ops/core/broadcast.h"
 #include "ops/linear/matmul.h"
 #include "ops/reduction/softmax.h"
@@ -49,7 +50,7 @@ std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
   NodeId id = builder.sole_reader(scores);
   for (; id != NodeId::none; id = builder.sole_reader(scores)) {
     const Node& node = builder.node(id);
-    std::optional<BinaryMap> map = binary_map(builder.kernels(), builder.graph(), node);
+    std::optional<BinaryMap> map = binary_map(builder.isa(), builder.graph(), node);
     if (!map || builder.info(node.outputs[0]).shape != shape) break;
     const bool other_is_left = node.inputs[0] != scores;
     pattern.adjustments.push_back(
@@ -85,7 +86,7 @@ class AttentionKernel final : public Kernel {
       : result_(operands.result),
         length_(operands.keys.count),
         adjustments_(std::move(pattern.adjustments)),
-        softmax_(builder.kernels().rows.softmax),
+        softmax_(builder.kernels<kernels::RowKernels>().softmax),
         beta_(builder.as<ops::Softmax>(pattern.softmax)->beta),
         stage_(output_stage({DType::float32}, Activation::none)),
         scoring_(product(builder, operands.queries, operands.keys)),
@@ -128,12 +129,11 @@ class AttentionKernel final : public Kernel {
   }
 
   MatrixProduct product(const StepBuilder& builder, const Matrices& left, const Matrices& right) {
-    const kernels::KernelTable& table = builder.kernels();
-    return {table.gemm_f32,
-            table.lanes,
+    return {builder.kernels<kernels::FloatGemmKernels>().f32,
+            builder.lanes(),
             left,
             right,
-            std::vector<std::byte>(table.lanes * sizeof(float)),
+            std::vector<std::byte>(builder.lanes() * sizeof(float)),
             std::numeric_limits<size_t>::max(),
             scratch_};
   }
@@ -178,7 +178,7 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
-std::optional<Step> lower_attention(StepBuilder& builder, NodeId id) {
+std::optional<Step> make_attention_step(StepBuilder& builder, NodeId id) {
   std::optional<Pattern> pattern = match(builder, id);
   if (!pattern) return {};
   Step step{.name = "attention"};

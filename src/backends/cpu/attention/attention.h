@@ -8,6 +8,6 @@ namespace ferrule::cpu {
 
 /// softmax(queries * keys * scale + mask) * values as one step, if the BatchMatMul node `id` is the
 /// first product of that. The scale and the mask may be absent.
-std::optional<Step> lower_attention(StepBuilder& builder, NodeId id);
+std::optional<Step> make_attention_step(StepBuilder& builder, NodeId id);
 
 }  // namespace ferrule::cpu

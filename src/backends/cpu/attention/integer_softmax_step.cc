@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/attention/rows_step.h"
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
@@ -37,16 +38,18 @@ class SoftmaxKernel final : public Kernel {
   size_t tasks_;
 };
 
-}  // namespace
+bool covers_integer_softmax(const Graph& graph, const Node& node) {
+  return node.op.is<ops::Softmax>() && !works_on_rows(graph, node);
+}
 
-Refusal refuse_softmax(const Graph& graph, const Node& node) {
+Refusal refuse_integer_softmax(const Graph& graph, const Node& node) {
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (!(node.op.get<ops::Softmax>().beta > 0)) return "its softmax needs a positive beta";
   if (is_bytes(input) && graph.info(node.outputs[0]).dtype == input.dtype) return {};
   return "it has no softmax for these types";
 }
 
-Step lower_softmax(StepBuilder& builder, NodeId id) {
+Step make_integer_softmax_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "softmax", .inputs = builder.node(id).inputs};
   step.outputs = {builder.claim(step, id)};
   const TensorInfo& input = builder.info(step.inputs[0]);
@@ -58,5 +61,11 @@ Step lower_softmax(StepBuilder& builder, NodeId id) {
   }
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker integer_softmax_step = {.covers = covers_integer_softmax,
+                                               .refuse = refuse_integer_softmax,
+                                               .make = make_integer_softmax_step};
 
 }  // namespace ferrule::cpu

@@ -7,9 +7,11 @@
 #include <set>
 #include <variant>
 
+#include "backends/cpu/attention/rows_step.h"
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
 #include "backends/cpu/elementwise/maps.h"
+#include "kernels/attention/rows.h"
 #include "ops/movement/reshape.h"
 #include "ops/reduction/reduce.h"
 #include "ops/reduction/softmax.h"
@@ -141,15 +143,16 @@ class RowProgram {
     const Shape& shape = builder_.info(node.outputs[0]).shape;
     if (!is_matrix(shape) && shape.element_count() != rows_) return {};
     Instruction instruction{.dimension = is_matrix(shape) ? Dimension::matrix : Dimension::per_row};
-    if (const std::optional<RowMap> map = row_map(builder_.kernels().rows, graph, node)) {
+    if (const std::optional<RowMap> map =
+            row_map(builder_.kernels<kernels::RowKernels>(), graph, node)) {
       instruction.map = *map;
       if (!is_matrix(builder_.info(node.inputs[0]).shape)) return {};
       if (!add_operand(instruction, node.inputs[0], Dimension::matrix)) return {};
       return instruction;
     }
-    if (std::optional<UnaryMap> unary = unary_map(builder_.kernels(), graph, node)) {
+    if (std::optional<UnaryMap> unary = unary_map(builder_.isa(), graph, node)) {
       instruction.map = std::move(*unary);
-    } else if (std::optional<BinaryMap> binary = binary_map(builder_.kernels(), graph, node)) {
+    } else if (std::optional<BinaryMap> binary = binary_map(builder_.isa(), graph, node)) {
       instruction.map = std::move(*binary);
     } else {
       return {};
@@ -202,7 +205,7 @@ class RowsKernel final : public Kernel {
     for (const Instruction& instruction : instructions_) {
       const bool is_wide = instruction.operands.front().dimension == Dimension::matrix ||
                            instruction.dimension == Dimension::matrix;
-      const size_t vectors = is_wide ? divide_up(columns_, builder.kernels().lanes) + 4 : 1;
+      const size_t vectors = is_wide ? divide_up(columns_, builder.lanes()) + 4 : 1;
       cycles += static_cast<double>(rows_ * vectors) *
                 std::visit([](const auto& map) { return map.cycles_per_vector; }, instruction.map);
     }
@@ -288,13 +291,7 @@ class RowsKernel final : public Kernel {
   ScratchLayout scratch_;
 };
 
-}  // namespace
-
-bool works_on_rows(const Graph& graph, const Node& node) {
-  return row_map({}, graph, node).has_value();
-}
-
-Step lower_rows(StepBuilder& builder, NodeId id) {
+Step make_rows_step(StepBuilder& builder, NodeId id) {
   const TensorId input = builder.node(id).inputs[0];
   const Shape& matrix = builder.info(input).shape;
   // An RMS norm starts one node earlier, with the squares.
@@ -312,12 +309,21 @@ Step lower_rows(StepBuilder& builder, NodeId id) {
   step.inputs = program.inputs;
   for (const Instruction& instruction : program.instructions) {
     step.name += step.name.empty() ? "rows: " : " + ";
-    step.name += std::visit([](const auto& map) { return map.name; }, instruction.map);
+    step.name +=
+        std::visit([](const auto& map) -> std::string_view { return map.name; }, instruction.map);
   }
   auto kernel = std::make_shared<RowsKernel>(builder, std::move(program.instructions), matrix);
   step.worker_scratch_bytes = kernel->scratch_bytes();
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+bool works_on_rows(const Graph& graph, const Node& node) {
+  return row_map({}, graph, node).has_value();
+}
+
+extern const StepMaker rows_step = {.covers = works_on_rows, .make = make_rows_step};
 
 }  // namespace ferrule::cpu

@@ -107,14 +107,16 @@ void offer_to_overwrite_residual(const Layer& layer, Step& step) {
   }
 }
 
-}  // namespace
+bool covers_conv(const Graph& graph, const Node& node) {
+  return arithmetic_of(graph, node) == LayerArithmetic::plain;
+}
 
-Refusal refuse_convolution(const Graph& graph, const Node& node) {
+Refusal refuse_conv(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_weights(graph, node)) return reason;
   return refuse_wide_window(graph, node);
 }
 
-Step lower_convolution(StepBuilder& builder, NodeId id) {
+Step make_conv_step(StepBuilder& builder, NodeId id) {
   Step step{.inputs = {TensorId::none}};
   Layer layer = claim_layer(builder, step, id);
   claim_planes(builder, step, layer);
@@ -139,5 +141,10 @@ Step lower_convolution(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker conv_step = {
+    .covers = covers_conv, .refuse = refuse_conv, .make = make_conv_step};
 
 }  // namespace ferrule::cpu

@@ -13,6 +13,8 @@
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/task_grid.h"
 #include "base/fail.h"
+#include "kernels/conv/depthwise.h"
+#include "kernels/elementwise/convert.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -21,7 +23,9 @@ class DepthwiseKernel final : public Kernel {
  public:
   DepthwiseKernel(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                   std::optional<GemmConvolution> consumer)
-      : table_(builder.kernels()),
+      : kernels_(builder.kernels<kernels::DepthwiseKernels>()),
+        widen_(builder.kernels<kernels::ConvertKernels>().widen_to_f32),
+        lanes_(builder.lanes()),
         layer_(std::move(layer)),
         producer_(std::move(producer)),
         consumer_(std::move(consumer)),
@@ -30,7 +34,7 @@ class DepthwiseKernel final : public Kernel {
         has_plane_(producer_ || is_bytes_ || multiplier_ > 1) {
     weights_ = builder.weights().get<PackedDepthwise>(
         builder.graph(), *layer_.node, "depthwise", [&](WeightMemory& memory) {
-          return pack_depthwise(builder.graph(), layer_, table_.lanes, memory);
+          return pack_depthwise(builder.graph(), layer_, lanes_, memory);
         });
     layer_.stage.scaling = weights_->scaling;
     if (is_bytes_) coding_ = byte_input(builder.info(layer_.node->inputs[0]));
@@ -76,7 +80,7 @@ class DepthwiseKernel final : public Kernel {
   }
 
   size_t plane_pixel_bytes(Span slice) const {
-    return round_up(slice.size(), table_.lanes) * sizeof(float);
+    return round_up(slice.size(), lanes_) * sizeof(float);
   }
 
   size_t plane_row_bytes() const {
@@ -104,7 +108,7 @@ class DepthwiseKernel final : public Kernel {
     const Geometry& geometry = layer_.geometry;
     const double vectors =
         static_cast<double>(geometry.output_pixels() * geometry.output_channels) /
-        static_cast<double>(table_.lanes);
+        static_cast<double>(lanes_);
     const double per_vector = static_cast<double>(geometry.taps()) / 2 + (is_bytes_ ? 5 : 1) +
                               layer_.chain.cycles_per_vector();
     return vectors * per_vector + (producer_ ? producer_->cycles() : 0) +
@@ -187,8 +191,8 @@ class DepthwiseKernel final : public Kernel {
   }
 
   std::span<const std::byte> weights_of(Span slice) const noexcept {
-    return {weights_->data.data() + slice.begin / table_.lanes * weights_->block_bytes,
-            divide_up(slice.size(), table_.lanes) * weights_->block_bytes};
+    return {weights_->data.data() + slice.begin / lanes_ * weights_->block_bytes,
+            divide_up(slice.size(), lanes_) * weights_->block_bytes};
   }
 
   void compute(const StepContext& context, const TaskGrid::Task& task) const noexcept {
@@ -217,7 +221,7 @@ class DepthwiseKernel final : public Kernel {
       args.output.data = output + slices_[i].begin * geometry.element_bytes;
       args.channels = slices_[i].size();
       args.weights = weights.data();
-      (is_bytes_ ? table_.depthwise_q8 : table_.depthwise_f32)(args);
+      (is_bytes_ ? kernels_.q8 : kernels_.f32)(args);
     }
     const Span channels{slices_[task.slices.begin].begin, slices_[task.slices.end - 1].end};
     const size_t first =
@@ -246,8 +250,8 @@ class DepthwiseKernel final : public Kernel {
       if (multiplier_ > 1) {
         repeat_channels(source, inputs.pixels(), slice, plane);
       } else if (is_bytes_) {
-        table_.widen_to_f32({source.data + slice.begin, static_cast<size_t>(source.pixel_stride),
-                             plane, stride, inputs.pixels(), slice.size(), coding_});
+        widen_({source.data + slice.begin, static_cast<size_t>(source.pixel_stride), plane, stride,
+                inputs.pixels(), slice.size(), coding_});
       } else {
         source.data += slice.begin * sizeof(float);
         return source;
@@ -292,7 +296,9 @@ class DepthwiseKernel final : public Kernel {
     }
   }
 
-  const kernels::KernelTable& table_;
+  const kernels::DepthwiseKernels& kernels_;
+  kernels::WidenFunction widen_;
+  size_t lanes_;
   Layer layer_;
   std::optional<GemmConvolution> producer_;
   std::optional<GemmConvolution> consumer_;

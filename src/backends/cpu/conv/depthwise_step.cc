@@ -56,6 +56,30 @@ void complete_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolut
   make_depthwise_step(builder, std::move(layer), std::move(producer), std::move(consumer), step);
 }
 
+bool covers_depthwise(const Graph& /*graph*/, const Node& node) {
+  return node.op.is<ops::DepthwiseConv>();
+}
+
+Refusal refuse_depthwise(const Graph& graph, const Node& node) {
+  if (Refusal reason = refuse_weights(graph, node)) return reason;
+  if (!is_bytes(graph.info(node.inputs[0]))) return {};
+  if (geometry_of(graph, node).taps() > kMostByteTaps) {
+    return fmt::format("its 8-bit depthwise kernel takes at most {} taps", kMostByteTaps);
+  }
+  if (node.op.get<ops::DepthwiseConv>().rounding == ops::Rounding::float64) {
+    return "its 8-bit depthwise kernel does not scale in float64";
+  }
+  return {};
+}
+
+Step make_depthwise_step(StepBuilder& builder, NodeId id) {
+  Step step{.inputs = {TensorId::none}};
+  Layer layer = claim_layer(builder, step, id);
+  step.inputs[0] = layer.input;
+  complete_step(builder, std::move(layer), std::nullopt, step);
+  return step;
+}
+
 }  // namespace
 
 NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
@@ -81,24 +105,7 @@ void fuse_depthwise(StepBuilder& builder, GemmConvolution producer, NodeId depth
   complete_step(builder, claim_layer(builder, step, depthwise), std::move(producer), step);
 }
 
-Refusal refuse_depthwise(const Graph& graph, const Node& node) {
-  if (Refusal reason = refuse_weights(graph, node)) return reason;
-  if (!is_bytes(graph.info(node.inputs[0]))) return {};
-  if (geometry_of(graph, node).taps() > kMostByteTaps) {
-    return fmt::format("its 8-bit depthwise kernel takes at most {} taps", kMostByteTaps);
-  }
-  if (node.op.get<ops::DepthwiseConv>().rounding == ops::Rounding::float64) {
-    return "its 8-bit depthwise kernel does not scale in float64";
-  }
-  return {};
-}
-
-Step lower_depthwise(StepBuilder& builder, NodeId id) {
-  Step step{.inputs = {TensorId::none}};
-  Layer layer = claim_layer(builder, step, id);
-  step.inputs[0] = layer.input;
-  complete_step(builder, std::move(layer), std::nullopt, step);
-  return step;
-}
+extern const StepMaker depthwise_step = {
+    .covers = covers_depthwise, .refuse = refuse_depthwise, .make = make_depthwise_step};
 
 }  // namespace ferrule::cpu

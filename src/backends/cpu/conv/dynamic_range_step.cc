@@ -3,7 +3,6 @@
 // First each image is quantized, with a scale of its own, into a padded copy in the form that the
 // integer GEMM reads. Then the GEMM makes plain sums, which are scaled while they are in the cache.
 // Each row of a FullyConnected node counts as an image of one pixel.
-#include "backends/cpu/conv/dynamic_range_step.h"
 
 #include <algorithm>
 #include <numeric>
@@ -18,8 +17,10 @@
 #include "backends/cpu/core/task_grid.h"
 #include "backends/cpu/elementwise/chain.h"
 #include "backends/cpu/gemm/packed_filter.h"
+#include "backends/cpu/gemm/vector_quantizer.h"
 #include "base/fail.h"
 #include "graph/node_operands.h"
+#include "kernels/elementwise/convert.h"
 #include "ops/linear/matmul.h"
 #include "ops/spatial/conv.h"
 
@@ -69,13 +70,14 @@ Geometry images_of(const Graph& graph, const Node& node) {
   return geometry;
 }
 
-FilterFormat choose_format(const kernels::KernelTable& table, const Geometry& geometry,
+FilterFormat choose_format(const StepBuilder& builder, const Geometry& geometry,
                            const TensorInfo& weights) {
   const bool one_row = geometry.output_pixels() == 1;
+  const auto& gemm = builder.kernels<kernels::IntegerGemmKernels>();
   const bool suits_int8 =
-      weights.quantization.zero_point() == 0 && (one_row || !table.gemm_i8.only_for_one_row);
-  return {.family = suits_int8 ? &table.gemm_i8 : &table.gemm_i16,
-          .lanes = table.lanes,
+      weights.quantization.zero_point() == 0 && (one_row || !gemm.i8.only_for_one_row);
+  return {.method = suits_int8 ? &gemm.i8 : &gemm.i16,
+          .lanes = builder.lanes(),
           .segments =
               geometry.x.dilation == 1 ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
           .one_row = one_row};
@@ -87,17 +89,20 @@ ops::DynamicRange rule_of(const Graph& graph, const Node& node) {
   return node.op.get<ops::FullyConnected>().dynamic_range(operands.view());
 }
 
-size_t padded_dimension(const kernels::Slide& slide) {
-  return static_cast<size_t>(std::max(slide.pad + slide.input, reach(slide, slide.output)));
+size_t padded_dimension(const kernels::WindowAxis& axis) {
+  return static_cast<size_t>(std::max(axis.pad + axis.input, reach(axis, axis.output)));
 }
 
 class DynamicRangeKernel final : public Kernel {
  public:
   DynamicRangeKernel(StepBuilder& builder, const Node& node, const kernels::OutputStage& stage,
                      Chain chain)
-      : table_(builder.kernels()),
+      : quantizer_(builder.isa()),
+        convert_(builder.kernels<kernels::ConvertKernels>()),
+        scale_sums_(builder.kernels<kernels::DynamicRangeKernels>().scale_sums),
+        lanes_(builder.lanes()),
         geometry_(images_of(builder.graph(), node)),
-        format_(choose_format(table_, geometry_, builder.info(node.inputs[1]))),
+        format_(choose_format(builder, geometry_, builder.info(node.inputs[1]))),
         rule_(rule_of(builder.graph(), node)),
         stage_(stage),
         chain_(std::move(chain)),
@@ -110,8 +115,8 @@ class DynamicRangeKernel final : public Kernel {
         // The slack also takes what widening writes past the end.
         image_bytes_(
             round_up(padded_dimension(geometry_.y) * row_bytes_ + kReadSlack, kAlignment)) {
-    const kernels::Slide& y = geometry_.y;
-    const kernels::Slide& x = geometry_.x;
+    const kernels::WindowAxis& y = geometry_.y;
+    const kernels::WindowAxis& x = geometry_.x;
     const ptrdiff_t across = static_cast<ptrdiff_t>(format_.segments) / y.kernel;
     for (ptrdiff_t tap = 0; tap < y.kernel * across; ++tap) {
       segment_offsets_.push_back(static_cast<size_t>(tap / across * y.dilation) * row_bytes_ +
@@ -122,9 +127,8 @@ class DynamicRangeKernel final : public Kernel {
 
   void describe(Step& step) const {
     const kernels::GemmTile& tile = panels().front().tile;
-    step.name =
-        fmt::format("conv{}x{}-dynamic tile {}x{}{}", geometry_.y.kernel, geometry_.x.kernel,
-                    tile.rows, tile.vectors * table_.lanes, chain_.suffix());
+    step.name = fmt::format("conv{}x{}-dynamic tile {}x{}{}", geometry_.y.kernel,
+                            geometry_.x.kernel, tile.rows, tile.vectors * lanes_, chain_.suffix());
     step.packed_bytes = weights_->filter.data.size;
     step.shared_scratch_bytes = geometry_.images * (image_bytes_ + sizeof(ops::RowQuantization));
     step.worker_scratch_bytes = scratch_.size();
@@ -151,7 +155,7 @@ class DynamicRangeKernel final : public Kernel {
   }
 
  private:
-  RowFormat row_format() const noexcept { return format_.family->row_format; }
+  RowFormat row_format() const noexcept { return format_.method->row_format; }
   std::span<const Panel> panels() const noexcept { return weights_->filter.panels; }
   size_t image_values() const noexcept {
     return static_cast<size_t>(geometry_.y.input * geometry_.x.input) * geometry_.input_channels;
@@ -173,10 +177,10 @@ class DynamicRangeKernel final : public Kernel {
 
   void plan_tasks(int workers) {
     const size_t pixels = geometry_.output_pixels();
-    const auto lanes = static_cast<double>(table_.lanes);
+    const auto lanes = static_cast<double>(lanes_);
     const double vectors = static_cast<double>(pixels * geometry_.output_channels) / lanes;
     const double steps = static_cast<double>(geometry_.taps() * geometry_.input_channels) /
-                         static_cast<double>(format_.family->group);
+                         static_cast<double>(format_.method->group);
     const double cycles =
         vectors * (steps * (format_.one_row ? 2 : 0.5) + 4 + chain_.cycles_per_vector());
     const double staging_cycles =
@@ -186,7 +190,7 @@ class DynamicRangeKernel final : public Kernel {
 
     const Panel& widest = *std::ranges::max_element(
         panels(), {}, [](const Panel& panel) { return panel.tile.vectors; });
-    const size_t panel_bytes = widest.tile.vectors * table_.lanes * sizeof(int32_t);
+    const size_t panel_bytes = widest.tile.vectors * lanes_ * sizeof(int32_t);
     const size_t sharers = std::min(task_count(cycles, workers), static_cast<size_t>(workers));
     grid_ = TaskGrid(regions_, panels().size(), divide_up(sharers, regions_),
                      TaskGrid::least_slices(panel_bytes), cycles, workers, scratch_);
@@ -199,9 +203,8 @@ class DynamicRangeKernel final : public Kernel {
   /// The one for all images, unless each has its own.
   std::optional<ops::RowQuantizer> shared_quantizer(const StepContext& context) const noexcept {
     if (rule_.range != ops::InputRange::whole_tensor) return {};
-    return quantizer_of(
-        table_, rule_.range,
-        {reinterpret_cast<const float*>(context.inputs[0]), geometry_.images * image_values()});
+    return quantizer_.prepare(rule_.range, {reinterpret_cast<const float*>(context.inputs[0]),
+                                            geometry_.images * image_values()});
   }
 
   /// Writes in the order of memory, since widening spills past the end of what it was asked for.
@@ -210,11 +213,12 @@ class DynamicRangeKernel final : public Kernel {
                    std::byte* stored) const noexcept {
     const std::span values(
         reinterpret_cast<const float*>(context.inputs[0]) + image * image_values(), image_values());
-    const ops::RowQuantization quantization = quantize_row(
-        table_, shared ? *shared : quantizer_of(table_, rule_.range, values), values, stored);
+    const ops::RowQuantization quantization = quantizer_.quantize(
+        shared ? *shared : quantizer_.prepare(rule_.range, values), values, stored);
     quantizations(context)[image] = quantization;
 
-    const auto convert = row_format() == RowFormat::int16 ? table_.widen_to_i16 : table_.flip_bytes;
+    const auto convert =
+        row_format() == RowFormat::int16 ? convert_.widen_to_i16 : convert_.flip_bytes;
     const kernels::ByteInput coding{
         static_cast<uint8_t>(row_format() == RowFormat::int8 ? 0 : 0x80),
         static_cast<uint8_t>(quantization.zero_point + 128)};
@@ -250,7 +254,7 @@ class DynamicRangeKernel final : public Kernel {
 
   void multiply(const StepContext& context, Span pixels, const Panel& panel,
                 std::byte* scratch) const noexcept {
-    const size_t sums_stride = panel.tile.vectors * table_.lanes * sizeof(int32_t);
+    const size_t sums_stride = panel.tile.vectors * lanes_ * sizeof(int32_t);
     panel.tile.run({.rows = reinterpret_cast<const std::byte* const*>(scratch + pointers_at_),
                     .row_count = pixels.size(),
                     .segment_offsets = segment_offsets_.data(),
@@ -266,26 +270,28 @@ class DynamicRangeKernel final : public Kernel {
     for (size_t pixel = pixels.begin, image = pixel / image_pixels; pixel < pixels.end; ++image) {
       const size_t end = std::min(pixels.end, (image + 1) * image_pixels);
       const ops::RowQuantization quantization = quantizations(context)[image];
-      table_.dynamic_range.scale_sums(
-          {.sums = scratch + sums_at_ + (pixel - pixels.begin) * sums_stride,
-           .sums_stride = sums_stride,
-           .output = output_at(context, pixel, column),
-           .output_stride = output_stride(),
-           .rows = end - pixel,
-           .columns = panel.columns.size(),
-           .weight_sums = weights_->sums.as<int32_t>() + column,
-           .weight_scales = weights_->scales.as<float>() + column,
-           .biases = weights_->biases.as<float>() + column,
-           .origin = origin(quantization),
-           .inner_scale = rule_.scales_twice ? 1 : quantization.scale,
-           .outer_scale = rule_.scales_twice ? quantization.scale : 1,
-           .min = stage_.min,
-           .max = stage_.max});
+      scale_sums_({.sums = scratch + sums_at_ + (pixel - pixels.begin) * sums_stride,
+                   .sums_stride = sums_stride,
+                   .output = output_at(context, pixel, column),
+                   .output_stride = output_stride(),
+                   .rows = end - pixel,
+                   .columns = panel.columns.size(),
+                   .weight_sums = weights_->sums.as<int32_t>() + column,
+                   .weight_scales = weights_->scales.as<float>() + column,
+                   .biases = weights_->biases.as<float>() + column,
+                   .origin = origin(quantization),
+                   .inner_scale = rule_.scales_twice ? 1 : quantization.scale,
+                   .outer_scale = rule_.scales_twice ? quantization.scale : 1,
+                   .min = stage_.min,
+                   .max = stage_.max});
       pixel = end;
     }
   }
 
-  const kernels::KernelTable& table_;
+  VectorQuantizer quantizer_;
+  const kernels::ConvertKernels& convert_;
+  kernels::ScaleSumsFunction scale_sums_;
+  size_t lanes_;
   Geometry geometry_;
   FilterFormat format_;
   ops::DynamicRange rule_;
@@ -309,29 +315,8 @@ class DynamicRangeKernel final : public Kernel {
   size_t sums_at_ = 0;
 };
 
-}  // namespace
-
-ops::RowQuantizer quantizer_of(const kernels::KernelTable& table, ops::InputRange range,
-                               std::span<const float> values) noexcept {
-  const auto [low, high] = table.dynamic_range.find_range(values.data(), values.size());
-  return {low, high, range};
-}
-
-ops::RowQuantization quantize_row(const kernels::KernelTable& table,
-                                  const ops::RowQuantizer& quantizer, std::span<const float> values,
-                                  std::byte* stored) noexcept {
-  const size_t grouped = quantizer.grouped(values.size());
-  const kernels::ByteOutput coding{0x80,
-                                   static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
-                                   static_cast<uint8_t>(quantizer.lowest + 128)};
-  if (quantizer.divides) {
-    table.quantize_to_even(reinterpret_cast<const std::byte*>(values.data()), stored, values.size(),
-                           {.scale = quantizer.quantization.scale, .output = coding});
-    return quantizer.quantization;
-  }
-  table.dynamic_range.quantize(values.data(), grouped, quantizer.factor, coding, stored);
-  quantizer.store(values.subspan(grouped), reinterpret_cast<int8_t*>(stored + grouped));
-  return quantizer.quantization;
+bool covers_dynamic_range(const Graph& graph, const Node& node) {
+  return arithmetic_of(graph, node) == LayerArithmetic::dynamic_range;
 }
 
 Refusal refuse_dynamic_range(const Graph& graph, const Node& node) {
@@ -343,7 +328,7 @@ Refusal refuse_dynamic_range(const Graph& graph, const Node& node) {
   return refuse_wide_window(graph, node);
 }
 
-Step lower_dynamic_range(StepBuilder& builder, NodeId id) {
+Step make_dynamic_range_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const auto* conv = node.op.as<ops::Conv>();
   kernels::OutputStage stage = output_stage(
@@ -358,5 +343,11 @@ Step lower_dynamic_range(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker dynamic_range_step = {.covers = covers_dynamic_range,
+                                             .refuse = refuse_dynamic_range,
+                                             .make = make_dynamic_range_step};
 
 }  // namespace ferrule::cpu

@@ -17,11 +17,11 @@ bool has_dense_rows(const Layer& layer) {
 }
 
 FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
-  const kernels::KernelTable& table = builder.kernels();
+  const auto& integers = builder.kernels<kernels::IntegerGemmKernels>();
   const Geometry& geometry = layer.geometry;
   FilterFormat format{
-      .family = &table.gemm_f32,
-      .lanes = table.lanes,
+      .method = &builder.kernels<kernels::FloatGemmKernels>().f32,
+      .lanes = builder.lanes(),
       .groups = layer.groups,
       .segments = has_dense_rows(layer) ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
       .one_row = geometry.output_pixels() == 1};
@@ -29,8 +29,8 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
   if (is_bytes(weights)) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
     const bool suits =
-        geometry.element_bytes == 1 && (format.one_row || !table.gemm_i8.only_for_one_row);
-    format.family = fits_int8 && suits ? &table.gemm_i8 : &table.gemm_i16;
+        geometry.element_bytes == 1 && (format.one_row || !integers.i8.only_for_one_row);
+    format.method = fits_int8 && suits ? &integers.i8 : &integers.i16;
   }
   return format;
 }
@@ -44,10 +44,10 @@ size_t value_size(RowFormat format) {
 
 GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
     : layer_(std::move(layer)),
-      lanes_(builder.kernels().lanes),
+      lanes_(builder.lanes()),
       format_(choose_format(builder, layer_)),
-      value_bytes_(value_size(format_.family->row_format)),
-      interleave_(builder.kernels().interleave_f32) {
+      value_bytes_(value_size(format_.method->row_format)),
+      interleave_(builder.kernels<kernels::ConvertKernels>().interleave_f32) {
   const Graph& graph = builder.graph();
   // Another shape of the input can change either.
   const std::string layout =
@@ -64,23 +64,23 @@ GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
 }
 
 void GemmConvolution::choose_widening(const StepBuilder& builder) {
-  const RowFormat rows = format_.family->row_format;
+  const RowFormat rows = format_.method->row_format;
   coding_ = byte_input(builder.info(layer_.node->inputs[0]));
   if (rows == RowFormat::int16) {
-    widen_ = builder.kernels().widen_to_i16;
+    widen_ = builder.kernels<kernels::ConvertKernels>().widen_to_i16;
     return;
   }
   const uint8_t to_signed = rows == RowFormat::int8 ? 0x80 : 0;
   coding_.flip ^= to_signed;
   padding_ = static_cast<std::byte>(coding_.zero_point ^ to_signed);
-  if (coding_.flip != 0) widen_ = builder.kernels().flip_bytes;
+  if (coding_.flip != 0) widen_ = builder.kernels<kernels::ConvertKernels>().flip_bytes;
 }
 
 double GemmConvolution::cycles() const noexcept {
   const Geometry& geometry = layer_.geometry;
   const auto lanes = static_cast<double>(lanes_);
   const double per_cycle =
-      lanes * static_cast<double>(format_.family->group) * (format_.one_row ? 0.5 : 2);
+      lanes * static_cast<double>(format_.method->group) * (format_.one_row ? 0.5 : 2);
   const double per_output =
       layer_.chain.cycles_per_vector() + (geometry.element_bytes == 1 ? 4 : 1);
   return layer_.macs() / per_cycle +

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/conv/layer.h"
 #include "backends/cpu/gemm/packed_filter.h"
+#include "kernels/elementwise/convert.h"
 
 namespace ferrule::cpu {
 
@@ -79,7 +80,7 @@ class GemmConvolution {
   bool stores_floats_ = false;
   /// Null for floats and int16 values, which are copied.
   kernels::WidenFunction widen_ = nullptr;
-  decltype(kernels::KernelTable::interleave_f32) interleave_;
+  kernels::InterleaveFunction interleave_;
   kernels::ByteInput coding_;
   /// Every byte of a padded pixel.
   std::byte padding_{};

@@ -13,7 +13,7 @@
 namespace ferrule::cpu {
 namespace {
 
-kernels::Slide to_slide(const ops::WindowAxis& axis) {
+kernels::WindowAxis to_slide(const ops::WindowAxis& axis) {
   return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
 }
 
@@ -68,19 +68,19 @@ Geometry geometry_of(const Graph& graph, const Node& node) {
   return geometry;
 }
 
-Span inputs_of(const kernels::Slide& slide, Span outputs) noexcept {
-  const ptrdiff_t first = static_cast<ptrdiff_t>(outputs.begin) * slide.stride - slide.pad;
-  const ptrdiff_t last = first + reach(slide, static_cast<ptrdiff_t>(outputs.size()));
-  return {static_cast<size_t>(std::clamp<ptrdiff_t>(first, 0, slide.input)),
-          static_cast<size_t>(std::clamp<ptrdiff_t>(last, 0, slide.input))};
+Span inputs_of(const kernels::WindowAxis& axis, Span outputs) noexcept {
+  const ptrdiff_t first = static_cast<ptrdiff_t>(outputs.begin) * axis.stride - axis.pad;
+  const ptrdiff_t last = first + reach(axis, static_cast<ptrdiff_t>(outputs.size()));
+  return {static_cast<size_t>(std::clamp<ptrdiff_t>(first, 0, axis.input)),
+          static_cast<size_t>(std::clamp<ptrdiff_t>(last, 0, axis.input))};
 }
 
-kernels::Slide restrict_slide(kernels::Slide slide, Span inputs, Span outputs) noexcept {
-  slide.pad +=
-      static_cast<ptrdiff_t>(inputs.begin) - static_cast<ptrdiff_t>(outputs.begin) * slide.stride;
-  slide.input = static_cast<ptrdiff_t>(inputs.size());
-  slide.output = static_cast<ptrdiff_t>(outputs.size());
-  return slide;
+kernels::WindowAxis restrict_slide(kernels::WindowAxis axis, Span inputs, Span outputs) noexcept {
+  axis.pad +=
+      static_cast<ptrdiff_t>(inputs.begin) - static_cast<ptrdiff_t>(outputs.begin) * axis.stride;
+  axis.input = static_cast<ptrdiff_t>(inputs.size());
+  axis.output = static_cast<ptrdiff_t>(outputs.size());
+  return axis;
 }
 
 std::optional<PadAmounts> pad_amounts(const StepBuilder& builder, NodeId id) {

@@ -1,4 +1,4 @@
-// The shapes of the nodes that slide a window, with a PAD node in front folded in.
+// The shapes of the nodes that axis a window, with a PAD node in front folded in.
 #pragma once
 
 #include <cstddef>
@@ -12,8 +12,8 @@ namespace ferrule::cpu {
 
 struct Geometry {
   size_t images = 1;
-  kernels::Slide y;
-  kernels::Slide x;
+  kernels::WindowAxis y;
+  kernels::WindowAxis x;
   size_t input_channels = 0;
   size_t output_channels = 0;
   /// The size of an element of the input, and of the output.
@@ -33,17 +33,17 @@ struct Geometry {
 Geometry geometry_of(const Graph& graph, const Node& node);
 
 /// How many input positions, padding included, `outputs` neighbouring windows cover.
-inline ptrdiff_t reach(const kernels::Slide& slide, ptrdiff_t outputs) noexcept {
-  return (outputs - 1) * slide.stride + (slide.kernel - 1) * slide.dilation + 1;
+inline ptrdiff_t reach(const kernels::WindowAxis& axis, ptrdiff_t outputs) noexcept {
+  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
 }
-inline bool is_padded(const kernels::Slide& slide) noexcept {
-  return slide.pad > 0 || reach(slide, slide.output) > slide.input;
+inline bool is_padded(const kernels::WindowAxis& axis) noexcept {
+  return axis.pad > 0 || reach(axis, axis.output) > axis.input;
 }
 
 /// The input positions inside the image that `outputs` read.
-Span inputs_of(const kernels::Slide& slide, Span outputs) noexcept;
-/// `slide` as seen by a kernel that is given only `inputs` and `outputs`.
-kernels::Slide restrict_slide(kernels::Slide slide, Span inputs, Span outputs) noexcept;
+Span inputs_of(const kernels::WindowAxis& axis, Span outputs) noexcept;
+/// `axis` as seen by a kernel that is given only `inputs` and `outputs`.
+kernels::WindowAxis restrict_slide(kernels::WindowAxis axis, Span inputs, Span outputs) noexcept;
 
 /// The constants of a PAD node.
 struct PadAmounts {

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kBias = 2;
 /// The sums of a region and a panel then fit the first-level cache.
-constexpr size_t kRegionPixels = 96;
+constexpr size_t kInt16RegionPixels = 96;
 
 /// Whether no input can take a sum past 32 bits.
 bool has_narrow_sums(const Tensor& weights) {
@@ -31,17 +31,18 @@ bool has_narrow_sums(const Tensor& weights) {
 }
 
 /// The step's inputs are the node's.
-template <typename Family>
+template <typename OpType>
 class Int16Kernel final : public Kernel {
  public:
   Int16Kernel(StepBuilder& builder, const Node& node, Layer layer)
-      : family_(node.op.get<Family>()),
+      : op_(node.op.get<OpType>()),
         operands_(builder.graph(), node),
         convolution_(builder, std::move(layer)) {
     const Geometry& geometry = convolution_.layer().geometry;
     const size_t width = geometry.output_width();
-    column_parts_ = divide_up(width, kRegionPixels);
-    row_parts_ = divide_up(geometry.output_height(), std::max<size_t>(kRegionPixels / width, 1));
+    column_parts_ = divide_up(width, kInt16RegionPixels);
+    row_parts_ =
+        divide_up(geometry.output_height(), std::max<size_t>(kInt16RegionPixels / width, 1));
     const size_t regions = geometry.images * row_parts_ * column_parts_;
     const double cycles =
         convolution_.cycles() +
@@ -53,9 +54,9 @@ class Int16Kernel final : public Kernel {
     convolution_.reserve(scratch_, divide_up(geometry.output_height(), row_parts_),
                          divide_up(width, column_parts_));
     for (const Panel& panel : convolution_.panels()) {
-      sums_stride_ = std::max(sums_stride_, panel.tile.vectors * builder.kernels().lanes);
+      sums_stride_ = std::max(sums_stride_, panel.tile.vectors * builder.lanes());
     }
-    sums_at_ = scratch_.reserve(kRegionPixels * sums_stride_ * sizeof(int32_t));
+    sums_at_ = scratch_.reserve(kInt16RegionPixels * sums_stride_ * sizeof(int32_t));
   }
 
   void describe(Step& step) const {
@@ -91,8 +92,8 @@ class Int16Kernel final : public Kernel {
     for (size_t column = 0; column < channels.size(); ++column) {
       const auto channel = static_cast<int64_t>(channels.begin + column);
       const ops::SumStore output(node, node.has_input(kBias) ? node.integer(kBias, channel) : 0,
-                                 family_.activation, family_.accumulator_scale(node, channel),
-                                 family_.rounding, family_.wide_sums);
+                                 op_.activation, op_.accumulator_scale(node, channel), op_.rounding,
+                                 op_.wide_sums);
       for (size_t row = 0; row < pixels.size(); ++row) {
         output.store(static_cast<int64_t>(pixels.begin + row) * stride + channel,
                      static_cast<uint64_t>(int64_t{sums[row * sums_stride_ + column]}));
@@ -100,7 +101,7 @@ class Int16Kernel final : public Kernel {
     }
   }
 
-  const Family& family_;
+  const OpType& op_;
   NodeOperands operands_;
   GemmConvolution convolution_;
   size_t row_parts_ = 1;
@@ -111,14 +112,16 @@ class Int16Kernel final : public Kernel {
   size_t sums_at_ = 0;
 };
 
-template <typename Family>
+template <typename OpType>
 void make_kernel(StepBuilder& builder, const Node& node, Layer layer, Step& step) {
-  auto kernel = std::make_shared<Int16Kernel<Family>>(builder, node, std::move(layer));
+  auto kernel = std::make_shared<Int16Kernel<OpType>>(builder, node, std::move(layer));
   kernel->describe(step);
   step.kernel = std::move(kernel);
 }
 
-}  // namespace
+bool covers_int16(const Graph& graph, const Node& node) {
+  return arithmetic_of(graph, node) == LayerArithmetic::int16;
+}
 
 Refusal refuse_int16(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_computed_weights(graph, node)) return reason;
@@ -130,7 +133,7 @@ Refusal refuse_int16(const Graph& graph, const Node& node) {
   return refuse_wide_window(graph, node);
 }
 
-Step lower_int16(StepBuilder& builder, NodeId id) {
+Step make_int16_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   Step step{.inputs = node.inputs};
   step.outputs = {builder.claim(step, id)};
@@ -145,5 +148,10 @@ Step lower_int16(StepBuilder& builder, NodeId id) {
   make_kernel<ops::Conv>(builder, node, std::move(layer), step);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker int16_step = {
+    .covers = covers_int16, .refuse = refuse_int16, .make = make_int16_step};
 
 }  // namespace ferrule::cpu

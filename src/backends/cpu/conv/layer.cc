@@ -5,6 +5,7 @@
 
 #include "backends/cpu/core/scaling.h"
 #include "base/fail.h"
+#include "kernels/elementwise/convert.h"
 #include "ops/elementwise/binary.h"
 #include "ops/linear/matmul.h"
 #include "ops/spatial/conv.h"
@@ -31,7 +32,7 @@ void claim_gate(StepBuilder& builder, Step& step, Layer& layer) {
         builder.info(node.inputs[1 - side]).shape != image) {
       continue;
     }
-    layer.gate = {binary_map(builder.kernels(), builder.graph(), node).value(),
+    layer.gate = {binary_map(builder.isa(), builder.graph(), node).value(),
                   add_input(step, node.inputs[side]), side == 0};
     layer.input = node.inputs[1 - side];
     builder.claim(step, id);
@@ -70,8 +71,8 @@ void claim_residual(StepBuilder& builder, Step& step, Layer& layer) {
 }  // namespace
 
 bool Layer::is_pointwise() const noexcept {
-  const auto is_plain = [](const kernels::Slide& slide) {
-    return slide.kernel == 1 && slide.stride == 1 && !is_padded(slide);
+  const auto is_plain = [](const kernels::WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && !is_padded(axis);
   };
   return is_plain(geometry.y) && is_plain(geometry.x);
 }
@@ -132,8 +133,8 @@ std::optional<std::string> refuse_computed_weights(const Graph& graph, const Nod
 
 std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node) {
   const Geometry geometry = geometry_of(graph, node);
-  const auto is_sparse = [](const kernels::Slide& slide) {
-    return reach(slide, 1) > 4 * (slide.input + slide.kernel) + 64;
+  const auto is_sparse = [](const kernels::WindowAxis& axis) {
+    return reach(axis, 1) > 4 * (axis.input + axis.kernel) + 64;
   };
   if (is_sparse(geometry.y) || is_sparse(geometry.x)) {
     return "its dilated window is many times larger than the image";
@@ -156,6 +157,15 @@ std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) 
     return "its scaled sums could overflow the kernel";
   }
   return {};
+}
+
+LayerArithmetic arithmetic_of(const Graph& graph, const Node& node) {
+  if (!node.op.is<ops::Conv, ops::FullyConnected>()) return LayerArithmetic::none;
+  const DType values = graph.info(node.inputs[0]).dtype;
+  if (values == DType::int16) return LayerArithmetic::int16;
+  const bool has_int8_weights = graph.info(node.inputs[1]).dtype == DType::int8;
+  return values == DType::float32 && has_int8_weights ? LayerArithmetic::dynamic_range
+                                                      : LayerArithmetic::plain;
 }
 
 }  // namespace ferrule::cpu

@@ -60,4 +60,13 @@ std::optional<std::string> refuse_computed_weights(const Graph& graph, const Nod
 /// For a node whose image is copied with its padding, which would be most of the memory.
 std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node);
 
+/// Which of the kernels for Conv and FullyConnected nodes a node needs.
+enum class LayerArithmetic : uint8_t {
+  none,           ///< It is neither of those ops.
+  plain,          ///< Floats throughout, or 8 bits throughout.
+  int16,          ///< int16 values.
+  dynamic_range,  ///< Float values and int8 weights.
+};
+LayerArithmetic arithmetic_of(const Graph& graph, const Node& node);
+
 }  // namespace ferrule::cpu

@@ -34,7 +34,7 @@ struct Phase {
     windows = {static_cast<size_t>(first), static_cast<size_t>(first + count)};
   }
 
-  kernels::Slide slide(const ops::WindowAxis& axis) const {
+  kernels::WindowAxis axis(const ops::WindowAxis& axis) const {
     return {.input = axis.output,
             .output = static_cast<ptrdiff_t>(windows.end),
             .kernel = taps,
@@ -110,13 +110,13 @@ class TransposeConvolutionKernel final : public Kernel {
         .output_channels = static_cast<size_t>(builder.info(node.outputs[0]).shape[3]),
         .element_bytes = dtype_size(image.dtype)};
     const Partition partition{*filters_, {}, {}, false, builder.workers()};
-    StepBuilder own(partition, builder.kernels(), builder.weights());
+    StepBuilder own(partition, builder.isa(), builder.weights());
     double cycles = 0;
     for (int64_t phase = 0; phase < y.stride * x.stride; ++phase) {
       const Phase rows(y, phase / x.stride);
       const Phase columns(x, phase % x.stride);
-      geometry.y = rows.slide(y);
-      geometry.x = columns.slide(x);
+      geometry.y = rows.axis(y);
+      geometry.x = columns.axis(x);
       const Layer layer{.node = &filters_->nodes[static_cast<size_t>(phase)],
                         .geometry = geometry,
                         .stage = stage};
@@ -189,9 +189,11 @@ class TransposeConvolutionKernel final : public Kernel {
   size_t scratch_bytes_ = 0;
 };
 
-}  // namespace
+bool covers_transpose_conv(const Graph& /*graph*/, const Node& node) {
+  return node.op.is<ops::TransposeConv>();
+}
 
-Refusal refuse_transpose_convolution(const Graph& graph, const Node& node) {
+Refusal refuse_transpose_conv(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_weights(graph, as_convolution(node))) return reason;
   const auto [y, x] = forward_of(graph, node);
   for (const ops::WindowAxis& axis : {y, x}) {
@@ -203,7 +205,7 @@ Refusal refuse_transpose_convolution(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_transpose_convolution(StepBuilder& builder, NodeId id) {
+Step make_transpose_conv_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   kernels::OutputStage stage =
       output_stage(builder.info(node.outputs[0]), node.op.get<ops::TransposeConv>().activation);
@@ -217,5 +219,11 @@ Step lower_transpose_convolution(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker transpose_conv_step = {.covers = covers_transpose_conv,
+                                              .refuse = refuse_transpose_conv,
+                                              .make = make_transpose_conv_step};
 
 }  // namespace ferrule::cpu

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/conv/winograd_filter.h"
 #include "base/fail.h"
+#include "kernels/conv/winograd.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -41,16 +42,17 @@ class WinogradKernel final : public Kernel {
  public:
   WinogradKernel(StepBuilder& builder, Layer layer, size_t tile)
       : layer_(std::move(layer)),
-        transforms_(tile == 2 ? builder.kernels().winograd_2x2 : builder.kernels().winograd_4x4),
+        transforms_(tile == 2 ? builder.kernels<kernels::WinogradKernels>().tile_2x2
+                              : builder.kernels<kernels::WinogradKernels>().tile_4x4),
         plain_weights_(builder.constant(layer_.node->inputs[1])->values<float>()),
-        lanes_(builder.kernels().lanes),
+        lanes_(builder.lanes()),
         tile_(tile),
         tiles_(tile_count(layer_.geometry, tile)),
         zeros_(layer_.geometry.input_channels * sizeof(float)),
         row_bytes_(round_up(layer_.geometry.input_channels, lanes_) * sizeof(float)) {
     filter_ = builder.weights().get<WinogradFilter>(
         builder.graph(), *layer_.node, fmt::format("winograd {}", tile), [&](WeightMemory& memory) {
-          return transform_filter(builder.graph(), *layer_.node, builder.kernels(), tile, memory);
+          return transform_filter(builder.graph(), *layer_.node, builder.isa(), tile, memory);
         });
     choose_tasks(builder.workers());
   }
@@ -253,7 +255,7 @@ class WinogradKernel final : public Kernel {
   }
 
   Layer layer_;
-  kernels::WinogradKernels transforms_;
+  kernels::WinogradTransforms transforms_;
   std::span<const float> plain_weights_;
   std::shared_ptr<const WinogradFilter> filter_;
   size_t lanes_;
@@ -278,8 +280,8 @@ class WinogradKernel final : public Kernel {
 
 size_t choose_winograd_tile(const StepBuilder& builder, const Layer& layer) {
   const Geometry& geometry = layer.geometry;
-  const auto is_plain_3 = [](const kernels::Slide& slide) {
-    return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1;
+  const auto is_plain_3 = [](const kernels::WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (geometry.element_bytes != sizeof(float) || layer.groups > 1 || !is_plain_3(geometry.y) ||
       !is_plain_3(geometry.x) || geometry.input_channels < 8 ||
@@ -288,7 +290,7 @@ size_t choose_winograd_tile(const StepBuilder& builder, const Layer& layer) {
   }
   // The plain algorithm is the more accurate, so it wins a close call.
   const auto cycles = [&](size_t tile) {
-    return estimate_cycles(geometry, builder.kernels().lanes, tile) * (tile == 0 ? 0.85 : 1);
+    return estimate_cycles(geometry, builder.lanes(), tile) * (tile == 0 ? 0.85 : 1);
   };
   return std::ranges::min({size_t{0}, size_t{2}, size_t{4}}, {}, cycles);
 }

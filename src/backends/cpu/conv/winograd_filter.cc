@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/core/scaling.h"
+#include "kernels/core/dispatch.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -12,8 +13,8 @@ namespace {
 /// The filters of this many output channels are transformed side by side, which the compiler
 /// vectorizes.
 constexpr size_t kSideBySide = 4;
-using Weights = std::array<float, kSideBySide>;
-using Line = std::array<Weights, 3>;
+using WeightQuad = std::array<float, kSideBySide>;
+using Line = std::array<WeightQuad, 3>;
 
 /// Row i evaluates a filter's polynomial at point i of kernels/conv/winograd.cc, and scales it.
 template <size_t kPoints>
@@ -26,8 +27,8 @@ constexpr Matrix<6> kTile4 = {{{1.0F / 4, 0, 0},
                                {1.0F / 24, -1.0F / 12, 1.0F / 6},
                                {0, 0, 1}}};
 
-Weights combine(const std::array<float, 3>& factors, const Line& line) {
-  Weights sum;
+WeightQuad combine(const std::array<float, 3>& factors, const Line& line) {
+  WeightQuad sum;
   for (size_t i = 0; i < kSideBySide; ++i) {
     sum[i] = factors[0] * line[0][i] + factors[1] * line[1][i] + factors[2] * line[2][i];
   }
@@ -42,7 +43,7 @@ void transform(const Matrix<kPoints>& matrix, const std::array<Line, 3>& columns
     const Line row = {combine(down, columns[0]), combine(down, columns[1]),
                       combine(down, columns[2])};
     for (const auto& across : matrix) {
-      const Weights point = combine(across, row);
+      const WeightQuad point = combine(across, row);
       if (count == kSideBySide) {
         std::memcpy(to, point.data(), sizeof(point));
       } else {
@@ -78,14 +79,15 @@ void transform_panel(std::span<const float> weights, size_t depth, const Panel& 
 
 }  // namespace
 
-WinogradFilter transform_filter(const Graph& graph, const Node& node,
-                                const kernels::KernelTable& table, size_t tile,
+WinogradFilter transform_filter(const Graph& graph, const Node& node, kernels::Isa isa, size_t tile,
                                 WeightMemory& memory) {
   const Tensor& weights = *graph.tensor(node.inputs[1]).constant;
   const auto channels = static_cast<size_t>(weights.shape()[0]);
   const auto depth = static_cast<size_t>(weights.shape()[3]);
-  WinogradFilter filter{.panels = choose_panels(table.gemm_f32, table.lanes, 1, channels, false),
-                        .vector_bytes = (depth + 1) * table.lanes * sizeof(float),
+  const size_t lanes = kernels::lanes_of(isa);
+  const kernels::GemmMethod& gemm = kernels::get<kernels::FloatGemmKernels>(isa).f32;
+  WinogradFilter filter{.panels = choose_panels(gemm, lanes, 1, channels, false),
+                        .vector_bytes = (depth + 1) * lanes * sizeof(float),
                         .biases = AlignedBuffer(channels * sizeof(float))};
   size_t size = 0;
   for (Panel& panel : filter.panels) {
@@ -94,7 +96,7 @@ WinogradFilter transform_filter(const Graph& graph, const Node& node,
   }
   filter.data = memory.allocate(size);
   for (const Panel& panel : filter.panels) {
-    transform_panel(weights.values<float>(), depth, panel, tile, panel.tile.vectors * table.lanes,
+    transform_panel(weights.values<float>(), depth, panel, tile, panel.tile.vectors * lanes,
                     filter.data.data() + panel.offset);
   }
   if (const Tensor* bias = bias_of(graph, node))

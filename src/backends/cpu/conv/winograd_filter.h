@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/gemm/packed_filter.h"
+#include "kernels/core/isa.h"
 
 namespace ferrule::cpu {
 
@@ -18,8 +19,7 @@ struct WinogradFilter {
   AlignedBuffer biases;
 };
 
-WinogradFilter transform_filter(const Graph& graph, const Node& node,
-                                const kernels::KernelTable& table, size_t tile,
+WinogradFilter transform_filter(const Graph& graph, const Node& node, kernels::Isa isa, size_t tile,
                                 WeightMemory& memory);
 
 }  // namespace ferrule::cpu

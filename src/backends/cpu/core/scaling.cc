@@ -89,11 +89,11 @@ ChannelScales::ChannelScales(const Graph& graph, const Node& node) {
   const NodeOperands operands(graph, node);
   const int64_t channels = graph.info(node.outputs[0]).shape.back();
   multipliers_.reserve(static_cast<size_t>(channels));
-  const auto take_scales = [&](const auto* family) {
-    if (family == nullptr) return;
-    rounding_ = family->rounding;
+  const auto take_scales = [&](const auto* op_type) {
+    if (op_type == nullptr) return;
+    rounding_ = op_type->rounding;
     for (int64_t channel = 0; channel < channels; ++channel) {
-      multipliers_.push_back(family->accumulator_scale(operands.view(), channel));
+      multipliers_.push_back(op_type->accumulator_scale(operands.view(), channel));
     }
   };
   take_scales(node.op.as<ops::Conv>());

@@ -6,9 +6,8 @@
 
 namespace ferrule::cpu {
 
-StepBuilder::StepBuilder(const Partition& partition, const kernels::KernelTable& table,
-                         WeightCache& cache)
-    : partition_(partition), table_(table), cache_(cache) {
+StepBuilder::StepBuilder(const Partition& partition, kernels::Isa isa, WeightCache& cache)
+    : partition_(partition), isa_(isa), cache_(cache) {
   if (!partition.fuse) return;
   for (const NodeId id : partition.nodes) {
     for (const TensorId input : node(id).inputs) {

@@ -8,7 +8,7 @@
 
 #include "backends/backend.h"
 #include "backends/cpu/core/weight_cache.h"
-#include "kernels/core/table.h"
+#include "kernels/core/dispatch.h"
 
 namespace ferrule::cpu {
 
@@ -18,21 +18,27 @@ namespace ferrule::cpu {
 /// the place of its last node, where all its inputs are ready.
 class StepBuilder {
  public:
-  StepBuilder(const Partition& partition, const kernels::KernelTable& table, WeightCache& cache);
+  StepBuilder(const Partition& partition, kernels::Isa isa, WeightCache& cache);
 
   const Graph& graph() const noexcept { return partition_.graph; }
   const Node& node(NodeId id) const noexcept { return graph().node(id); }
   const TensorInfo& info(TensorId id) const noexcept { return graph().info(id); }
   const Tensor* constant(TensorId id) const noexcept { return graph().tensor(id).constant.get(); }
-  const kernels::KernelTable& kernels() const noexcept { return table_; }
+  kernels::Isa isa() const noexcept { return isa_; }
+  size_t lanes() const noexcept { return kernels::lanes_of(isa_); }
+  /// A struct of kernels, such as kernels::PoolKernels, for this instruction set.
+  template <typename Kernels>
+  const Kernels& kernels() const {
+    return kernels::get<Kernels>(isa_);
+  }
   WeightCache& weights() const noexcept { return cache_; }
   int workers() const noexcept { return partition_.workers; }
   bool fuses() const noexcept { return partition_.fuse; }
 
-  /// The attributes of node `id` if it is of this family; null otherwise, and for NodeId::none.
-  template <typename Family>
-  const Family* as(NodeId id) const noexcept {
-    return id == NodeId::none ? nullptr : node(id).op.as<Family>();
+  /// The attributes of node `id` if it is of this op_type; null otherwise, and for NodeId::none.
+  template <typename OpType>
+  const OpType* as(NodeId id) const noexcept {
+    return id == NodeId::none ? nullptr : node(id).op.as<OpType>();
   }
 
   bool is_claimed(NodeId id) const { return claimed_.contains(id); }
@@ -49,7 +55,7 @@ class StepBuilder {
 
  private:
   const Partition& partition_;
-  const kernels::KernelTable& table_;
+  kernels::Isa isa_;
   WeightCache& cache_;
   std::unordered_map<TensorId, std::vector<NodeId>> readers_;
   std::unordered_map<TensorId, NodeId> producers_;

@@ -1,33 +1,20 @@
 #include "backends/cpu/core/weight_memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
-#include <new>
 
 #include "base/aligned_buffer.h"
 #include "base/arithmetic.h"
+#include "platform/memory.h"
 
 namespace ferrule::cpu {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-/// Pages cost nothing until they are written, so a mapping can be generous.
-constexpr size_t kSmallestMapping = 16 * kHugePage;
-/// A model with fewer weights than this would leave most of a huge page unused.
-constexpr size_t kBytesBeforeHugePages = kHugePage / 2;
+using platform::kHugePageBytes;
 
-WeightBuffer map_huge_pages(size_t size) {
-  const size_t length = size + kHugePage;
-  void* const mapping =
-      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) throw std::bad_alloc();
-  void* start = mapping;
-  size_t space = length;
-  std::align(kHugePage, size, start, space);
-  madvise(start, size, MADV_HUGEPAGE);  // Only advice: ordinary pages work too.
-  return {{static_cast<std::byte*>(start), [=](std::byte*) { munmap(mapping, length); }}, size};
-}
+/// Pages cost nothing until they are written, so a mapping can be generous.
+constexpr size_t kSmallestMapping = 16 * kHugePageBytes;
+/// A model with fewer weights than this would leave most of a huge page unused.
+constexpr size_t kBytesBeforeHugePages = kHugePageBytes / 2;
 
 }  // namespace
 
@@ -38,8 +25,10 @@ WeightBuffer WeightMemory::allocate(size_t size) {
     const auto buffer = std::make_shared<AlignedBuffer>(size);
     return {{buffer, buffer->data()}, size};
   }
-  if (free_.size < padded)
-    free_ = map_huge_pages(std::max(round_up(padded, kHugePage), kSmallestMapping));
+  if (free_.size < padded) {
+    const size_t length = std::max(round_up(padded, kHugePageBytes), kSmallestMapping);
+    free_ = {platform::map_huge_pages(length), length};
+  }
   WeightBuffer taken{free_.bytes, size};
   free_ = {{free_.bytes, free_.data() + padded}, free_.size - padded};
   return taken;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/core/scaling.h"
+#include "kernels/elementwise/convert.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/quantization/convert.h"
@@ -151,7 +152,11 @@ std::optional<UnaryMap> claim_byte_table(StepBuilder& builder, Step& step, NodeI
   for (size_t i = 0; i < length; ++i) tensor = builder.claim(step, group.nodes()[i]);
   auto table = std::make_shared<AlignedBuffer>(kEntries);
   std::ranges::copy(group.result(length - 1).bytes(), table->data());
-  return UnaryMap{"table", builder.kernels().look_up, {.table = table->as<uint8_t>()}, 3, table};
+  return UnaryMap{"table",
+                  builder.kernels<kernels::ConvertKernels>().look_up,
+                  {.table = table->as<uint8_t>()},
+                  3,
+                  table};
 }
 
 }  // namespace ferrule::cpu

@@ -25,8 +25,8 @@ TensorId claim_clamps(StepBuilder& builder, Step& step, TensorId tensor,
                       kernels::OutputStage& stage) {
   for (NodeId id = builder.sole_reader(tensor); id != NodeId::none;
        id = builder.sole_reader(tensor)) {
-    const auto map = unary_map(builder.kernels(), builder.graph(), builder.node(id));
-    if (!map || map->function != builder.kernels().clamp) break;
+    const auto map = unary_map(builder.isa(), builder.graph(), builder.node(id));
+    if (!map || map->function != builder.kernels<kernels::UnaryKernels>().clamp) break;
     // Every activation's range holds zero, so two in a row are their intersection.
     stage.min = std::max(stage.min, map->params.min);
     stage.max = std::min(stage.max, map->params.max);
@@ -52,7 +52,7 @@ bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tens
       output.dtype != input.dtype) {
     return false;
   }
-  if (auto map = unary_map(builder.kernels(), builder.graph(), node)) {
+  if (auto map = unary_map(builder.isa(), builder.graph(), node)) {
     links_.emplace_back(std::move(*map));
     tensor = builder.claim(step, first);
     return true;
@@ -75,7 +75,7 @@ bool Chain::claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId
       std::ranges::count(builder.node(second).inputs, tensor) != 1) {
     return false;
   }
-  links_.emplace_back(UnaryMap{"swish", builder.kernels().swish, {}, 8});
+  links_.emplace_back(named_unary_map(builder.isa(), "swish").value());
   builder.claim(step, first);
   tensor = builder.claim(step, second);
   return true;
@@ -83,7 +83,7 @@ bool Chain::claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId
 
 bool Chain::claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor) {
   const Node& node = builder.node(first);
-  std::optional<BinaryMap> map = binary_map(builder.kernels(), builder.graph(), node);
+  std::optional<BinaryMap> map = binary_map(builder.isa(), builder.graph(), node);
   if (!map) return false;
   BinaryLink link{.map = std::move(*map), .other_is_left = node.inputs[0] != tensor};
   const TensorId other = node.inputs[link.other_is_left ? 0 : 1];

@@ -5,6 +5,9 @@
 #include "backends/cpu/elementwise/chain.h"
 #include "base/fail.h"
 #include "ops/core/broadcast.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/unary.h"
+#include "ops/quantization/convert.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -14,7 +17,7 @@ namespace {
 constexpr size_t kPieceBytes = 8192;
 
 size_t count_tasks(const StepBuilder& builder, const TensorInfo& output, double cycles_per_vector) {
-  const auto vectors = output.shape.element_count() / static_cast<int64_t>(builder.kernels().lanes);
+  const auto vectors = output.shape.element_count() / static_cast<int64_t>(builder.lanes());
   return task_count(static_cast<double>(vectors) * cycles_per_vector, builder.workers());
 }
 
@@ -144,7 +147,7 @@ class BroadcastKernel final : public Kernel {
   size_t tasks_ = 1;
 };
 
-std::optional<Step> lower_chain(StepBuilder& builder, NodeId id, TensorId input) {
+std::optional<Step> make_chain_step(StepBuilder& builder, NodeId id, TensorId input) {
   Step step{.inputs = {input}};
   Chain chain;
   TensorId result = input;
@@ -162,13 +165,15 @@ std::optional<Step> lower_chain(StepBuilder& builder, NodeId id, TensorId input)
   return step;
 }
 
-}  // namespace
+bool covers_elementwise(const Graph& /*graph*/, const Node& node) {
+  return node.op.is<ops::Unary, ops::Binary, ops::Convert>();
+}
 
 Refusal refuse_elementwise(const Graph& graph, const Node& node) {
   // Every instruction set has the same kernels.
-  const kernels::KernelTable& table = kernels::kernel_table(kernels::Isa::scalar);
-  if (is_byte_function(graph, node) || unary_map(table, graph, node) ||
-      binary_map(table, graph, node)) {
+  constexpr kernels::Isa kAny = kernels::Isa::scalar;
+  if (is_byte_function(graph, node) || unary_map(kAny, graph, node) ||
+      binary_map(kAny, graph, node)) {
     return {};
   }
   const TensorInfo& input = graph.info(node.inputs[0]);
@@ -177,27 +182,34 @@ Refusal refuse_elementwise(const Graph& graph, const Node& node) {
                      input.is_quantized() ? " with these scales" : "");
 }
 
-Step lower_elementwise(StepBuilder& builder, NodeId id) {
+Step make_elementwise_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   for (const TensorId input : node.inputs) {
-    if (std::optional<Step> step = lower_chain(builder, id, input)) return std::move(*step);
+    if (std::optional<Step> step = make_chain_step(builder, id, input)) return std::move(*step);
   }
   Step step{.inputs = node.inputs};
   step.outputs = {builder.claim(step, id)};
   const TensorInfo& first = builder.info(node.inputs[0]);
   const TensorInfo& output = builder.info(step.outputs[0]);
-  if (std::optional<UnaryMap> map = unary_map(builder.kernels(), builder.graph(), node)) {
+  if (std::optional<UnaryMap> map = unary_map(builder.isa(), builder.graph(), node)) {
     const size_t tasks = count_tasks(builder, output, map->cycles_per_vector);
     step.name = map->name;
     step.kernel = std::make_shared<ConversionKernel>(std::move(*map), first, output, tasks);
     return step;
   }
-  BinaryMap map = binary_map(builder.kernels(), builder.graph(), node).value();
+  BinaryMap map = binary_map(builder.isa(), builder.graph(), node).value();
   const size_t tasks = count_tasks(builder, output, map.cycles_per_vector);
   step.name = fmt::format("broadcast {}", map.name);
   step.kernel = std::make_shared<BroadcastKernel>(
       std::move(map), first.shape, builder.info(node.inputs[1]).shape, output, tasks);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker elementwise_step = {.covers = covers_elementwise,
+                                           .refuse = refuse_elementwise,
+                                           .make = make_elementwise_step,
+                                           .is_made_last = true};
 
 }  // namespace ferrule::cpu

@@ -6,6 +6,8 @@
 
 #include "backends/cpu/core/scaling.h"
 #include "graph/node_operands.h"
+#include "kernels/core/dispatch.h"
+#include "kernels/elementwise/convert.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/quantization/convert.h"
@@ -14,56 +16,32 @@
 namespace ferrule::cpu {
 namespace {
 
-using kernels::KernelTable;
-
-std::optional<UnaryMap> float_function(const KernelTable& table, const ops::Unary& unary) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  switch (unary.kind) {
-    case ops::UnaryKind::abs:
-      return UnaryMap{"abs", table.abs};
-    case ops::UnaryKind::elu:
-      return UnaryMap{"elu", table.elu, {}, 7};
-    case ops::UnaryKind::erf:
-      return UnaryMap{"erf", table.erf, {}, 8};
-    case ops::UnaryKind::exp:
-      return UnaryMap{"exp", table.exp, {}, 7};
-    case ops::UnaryKind::gelu:
-      return UnaryMap{"gelu", table.gelu, {}, 9};
-    case ops::UnaryKind::gelu_tanh:
-      return UnaryMap{"gelu-tanh", table.gelu_tanh, {}, 9};
-    case ops::UnaryKind::hard_swish:
-      return UnaryMap{"hard-swish", table.hard_swish, {}, 2};
-    case ops::UnaryKind::leaky_relu:
-      return UnaryMap{"leaky-relu", table.leaky_relu, {.scale = unary.alpha}};
-    case ops::UnaryKind::log:
-      return UnaryMap{"log", table.log, {}, 9};
-    case ops::UnaryKind::logistic:
-      return UnaryMap{"logistic", table.logistic, {}, 7};
-    case ops::UnaryKind::neg:
-      return UnaryMap{"neg", table.neg};
-    case ops::UnaryKind::relu:
-      return UnaryMap{"relu", table.clamp, {.min = 0, .max = kInfinity}};
-    case ops::UnaryKind::relu6:
-      return UnaryMap{"relu6", table.clamp, {.min = 0, .max = 6}};
-    case ops::UnaryKind::relu_0_to_1:
-      return UnaryMap{"relu-0-to-1", table.clamp, {.min = 0, .max = 1}};
-    case ops::UnaryKind::relu_n1_to_1:
-      return UnaryMap{"relu-n1-to-1", table.clamp, {.min = -1, .max = 1}};
-    case ops::UnaryKind::rsqrt:
-      return UnaryMap{"rsqrt", table.rsqrt, {}, 10};
-    case ops::UnaryKind::sqrt:
-      return UnaryMap{"sqrt", table.sqrt, {}, 5};
-    case ops::UnaryKind::square:
-      return UnaryMap{"square", table.square};
-    case ops::UnaryKind::tanh:
-      return UnaryMap{"tanh", table.tanh, {}, 7};
-    default:
-      return {};
-  }
+/// The profile writes a kernel's name with hyphens.
+std::string step_name(std::string_view op_name) {
+  std::string name(op_name);
+  std::ranges::replace(name, '_', '-');
+  return name;
 }
 
-std::optional<UnaryMap> conversion(const KernelTable& table, const ops::Convert& convert,
+std::optional<UnaryMap> float_function(kernels::Isa isa, const Op& op) {
+  const auto clamp = [&](float min, float max) {
+    return UnaryMap{step_name(op.name()),
+                    kernels::get<kernels::UnaryKernels>(isa).clamp,
+                    {.min = min, .max = max}};
+  };
+  const auto& unary = op.get<ops::Unary>();
+  if (unary.kind == ops::UnaryKind::relu) return clamp(0, std::numeric_limits<float>::infinity());
+  if (unary.kind == ops::UnaryKind::relu6) return clamp(0, 6);
+  if (unary.kind == ops::UnaryKind::relu_0_to_1) return clamp(0, 1);
+  if (unary.kind == ops::UnaryKind::relu_n1_to_1) return clamp(-1, 1);
+  std::optional<UnaryMap> map = named_unary_map(isa, op.name());
+  if (map) map->params.scale = unary.alpha;
+  return map;
+}
+
+std::optional<UnaryMap> conversion(kernels::Isa isa, const ops::Convert& convert,
                                    const TensorInfo& input, const TensorInfo& output) {
+  const auto& table = kernels::get<kernels::ConvertKernels>(isa);
   const ops::ConvertKind kind = convert.kind;
   if (input.quantization.is_per_channel() || output.quantization.is_per_channel()) return {};
   if (is_bytes(input) && output.dtype == DType::float32) {
@@ -82,24 +60,25 @@ std::optional<UnaryMap> conversion(const KernelTable& table, const ops::Convert&
   return {};
 }
 
-std::optional<BinaryMap> float_pairs(const KernelTable& table, ops::BinaryKind kind) {
+std::optional<BinaryMap> float_pairs(kernels::Isa isa, ops::BinaryKind kind) {
+  const auto& table = kernels::get<kernels::FloatBinaryKernels>(isa);
   switch (kind) {
     case ops::BinaryKind::add:
-      return BinaryMap{"add", table.add_f32};
+      return BinaryMap{"add", table.add};
     case ops::BinaryKind::div:
-      return BinaryMap{"div", table.div_f32, {}, 4};
+      return BinaryMap{"div", table.div, {}, 4};
     case ops::BinaryKind::maximum:
-      return BinaryMap{"maximum", table.max_f32};
+      return BinaryMap{"maximum", table.max};
     case ops::BinaryKind::minimum:
-      return BinaryMap{"minimum", table.min_f32};
+      return BinaryMap{"minimum", table.min};
     case ops::BinaryKind::mul:
-      return BinaryMap{"mul", table.mul_f32};
+      return BinaryMap{"mul", table.mul};
     case ops::BinaryKind::prelu:
-      return BinaryMap{"prelu", table.prelu_f32};
+      return BinaryMap{"prelu", table.prelu};
     case ops::BinaryKind::squared_difference:
-      return BinaryMap{"squared-difference", table.squared_difference_f32};
+      return BinaryMap{"squared-difference", table.squared_difference};
     case ops::BinaryKind::sub:
-      return BinaryMap{"sub", table.sub_f32};
+      return BinaryMap{"sub", table.sub};
     default:
       return {};
   }
@@ -115,17 +94,18 @@ std::byte* prepare_bytes(BinaryMap& map, const Operands& operands, size_t count,
   return blocks->data();
 }
 
-std::optional<BinaryMap> quantized_sum(const KernelTable& table, const Operands& operands,
-                                       bool subtract) {
+std::optional<BinaryMap> quantized_sum(kernels::Isa isa, const Operands& operands, bool subtract) {
   constexpr int kShift = ops::QuantizedAdd::kLeftShift;
   const auto sum = ops::QuantizedAdd::from(operands);
   if (!fits_kernels(sum.output, 255 << kShift)) return {};
-  BinaryMap map{subtract ? "sub" : "add", table.add_q8, {}, 4};
-  std::byte* blocks = prepare_bytes(map, operands, 3, table.lanes);
-  const size_t block_bytes = kernels::scale_block_bytes(table.lanes);
-  ScaleBlock(blocks, table.lanes).set_all(sum.output);
-  ScaleBlock(blocks + block_bytes, table.lanes).set_all(sum.left, 0, kShift);
-  ScaleBlock(blocks + 2 * block_bytes, table.lanes).set_all(sum.right, 0, kShift);
+  const size_t lanes = kernels::lanes_of(isa);
+  BinaryMap map{
+      subtract ? "sub" : "add", kernels::get<kernels::QuantizedBinaryKernels>(isa).add, {}, 4};
+  std::byte* blocks = prepare_bytes(map, operands, 3, lanes);
+  const size_t block_bytes = kernels::scale_block_bytes(lanes);
+  ScaleBlock(blocks, lanes).set_all(sum.output);
+  ScaleBlock(blocks + block_bytes, lanes).set_all(sum.left, 0, kShift);
+  ScaleBlock(blocks + 2 * block_bytes, lanes).set_all(sum.right, 0, kShift);
 
   const double output_scale = operands.output().quantization.scale();
   const double left = operands.input(0).quantization.scale() / output_scale;
@@ -142,20 +122,22 @@ std::optional<BinaryMap> quantized_sum(const KernelTable& table, const Operands&
   return map;
 }
 
-std::optional<BinaryMap> quantized_product(const KernelTable& table, const Operands& operands) {
+std::optional<BinaryMap> quantized_product(kernels::Isa isa, const Operands& operands) {
   const ops::FixedMultiplier multiplier = ops::product_multiplier(operands);
   if (!fits_kernels(multiplier, 255 * 255)) return {};
-  BinaryMap map{"mul", table.mul_q8, {}, 6};
-  ScaleBlock(prepare_bytes(map, operands, 1, table.lanes), table.lanes).set_all(multiplier);
+  const size_t lanes = kernels::lanes_of(isa);
+  BinaryMap map{"mul", kernels::get<kernels::QuantizedBinaryKernels>(isa).mul, {}, 6};
+  ScaleBlock(prepare_bytes(map, operands, 1, lanes), lanes).set_all(multiplier);
   return map;
 }
 
-BinaryMap through_floats(const KernelTable& table, const Operands& operands, ops::BinaryKind kind) {
+BinaryMap through_floats(kernels::Isa isa, const Operands& operands, ops::BinaryKind kind) {
+  const auto& table = kernels::get<kernels::QuantizedBinaryKernels>(isa);
   const bool multiplies = kind == ops::BinaryKind::mul;
   const bool subtracts = kind == ops::BinaryKind::sub;
   const float right_scale = operands.input(1).quantization.scale();
   return {multiplies ? "mul" : (subtracts ? "sub" : "add"),
-          multiplies ? table.mul_q8_through_f32 : table.add_q8_through_f32,
+          multiplies ? table.mul_through_f32 : table.add_through_f32,
           {.left = byte_input(operands.input(0)),
            .right = byte_input(operands.input(1)),
            .left_scale = operands.input(0).quantization.scale(),
@@ -166,18 +148,22 @@ BinaryMap through_floats(const KernelTable& table, const Operands& operands, ops
 
 }  // namespace
 
-std::optional<UnaryMap> unary_map(const KernelTable& table, const Graph& graph, const Node& node) {
-  const TensorInfo& output = graph.info(node.outputs[0]);
-  if (const auto* convert = node.op.as<ops::Convert>()) {
-    return conversion(table, *convert, graph.info(node.inputs[0]), output);
-  }
-  const auto* unary = node.op.as<ops::Unary>();
-  if (unary == nullptr || output.dtype != DType::float32) return {};
-  return float_function(table, *unary);
+std::optional<UnaryMap> named_unary_map(kernels::Isa isa, std::string_view name) {
+  const kernels::NamedUnaryFunction* found = kernels::get<kernels::UnaryKernels>(isa).find(name);
+  if (found == nullptr) return {};
+  return UnaryMap{step_name(name), found->function, {}, found->cycles_per_vector};
 }
 
-std::optional<BinaryMap> binary_map(const KernelTable& table, const Graph& graph,
-                                    const Node& node) {
+std::optional<UnaryMap> unary_map(kernels::Isa isa, const Graph& graph, const Node& node) {
+  const TensorInfo& output = graph.info(node.outputs[0]);
+  if (const auto* convert = node.op.as<ops::Convert>()) {
+    return conversion(isa, *convert, graph.info(node.inputs[0]), output);
+  }
+  if (!node.op.is<ops::Unary>() || output.dtype != DType::float32) return {};
+  return float_function(isa, node.op);
+}
+
+std::optional<BinaryMap> binary_map(kernels::Isa isa, const Graph& graph, const Node& node) {
   const auto* binary = node.op.as<ops::Binary>();
   if (binary == nullptr) return {};
   const NodeOperands operands(graph, node);
@@ -185,13 +171,13 @@ std::optional<BinaryMap> binary_map(const KernelTable& table, const Graph& graph
   const ops::BinaryKind kind = binary->kind;
   std::optional<BinaryMap> map;
   if (output.dtype == DType::float32) {
-    map = float_pairs(table, kind);
+    map = float_pairs(isa, kind);
   } else if (is_bytes(output) && binary->goes_through_float32) {
-    map = through_floats(table, operands.view(), kind);
+    map = through_floats(isa, operands.view(), kind);
   } else if (is_bytes(output) && (kind == ops::BinaryKind::add || kind == ops::BinaryKind::sub)) {
-    map = quantized_sum(table, operands.view(), kind == ops::BinaryKind::sub);
+    map = quantized_sum(isa, operands.view(), kind == ops::BinaryKind::sub);
   } else if (is_bytes(output) && kind == ops::BinaryKind::mul) {
-    map = quantized_product(table, operands.view());
+    map = quantized_product(isa, operands.view());
   }
   if (map) map->params.stage = output_stage(output, binary->activation);
   return map;

@@ -4,16 +4,19 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/aligned_buffer.h"
 #include "graph/graph.h"
-#include "kernels/core/table.h"
+#include "kernels/core/isa.h"
+#include "kernels/elementwise/binary.h"
+#include "kernels/elementwise/unary.h"
 
 namespace ferrule::cpu {
 
 struct UnaryMap {
-  std::string_view name;
+  std::string name;
   kernels::UnaryFunction function = nullptr;
   kernels::UnaryParams params;
   /// A rough cost, for deciding whether to share the work.
@@ -36,12 +39,13 @@ struct BinaryMap {
   void operator()(const kernels::BinaryArgs& args) const noexcept { function(args, params); }
 };
 
+/// The float32 kernel that has the name of an op, if there is one.
+std::optional<UnaryMap> named_unary_map(kernels::Isa isa, std::string_view name);
+
 /// For a float Unary node, or a Convert node between float and bytes; nothing for any other.
-std::optional<UnaryMap> unary_map(const kernels::KernelTable& table, const Graph& graph,
-                                  const Node& node);
+std::optional<UnaryMap> unary_map(kernels::Isa isa, const Graph& graph, const Node& node);
 
 /// For a Binary node that has a kernel; nothing for any other.
-std::optional<BinaryMap> binary_map(const kernels::KernelTable& table, const Graph& graph,
-                                    const Node& node);
+std::optional<BinaryMap> binary_map(kernels::Isa isa, const Graph& graph, const Node& node);
 
 }  // namespace ferrule::cpu

@@ -1,39 +1,21 @@
 // Select on values of 32 bits, as in the mask of an attention.
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
+#include "kernels/elementwise/select.h"
 #include "ops/core/broadcast.h"
 #include "ops/elementwise/compare.h"
 
 namespace ferrule::cpu {
 namespace {
 
-// Every 64-bit processor has vectors of this size, so there is nothing to choose at run time.
-constexpr size_t kLanes = 4;
-using Values [[gnu::vector_size(4 * kLanes)]] = int32_t;
-using Flags [[gnu::vector_size(kLanes)]] = uint8_t;
-
-/// One input along the last axis: a run of values, or one value that repeats.
-template <typename Vector, typename T>
-struct Run {
-  const std::byte* data;
-  bool repeats;
-
-  /// It may read past the run, as kernels do.
-  Vector at(size_t i) const noexcept {
-    Vector vector;
-    std::memcpy(&vector, data + (repeats ? 0 : i * sizeof(T)), sizeof(vector));
-    return repeats ? Vector{} + vector[0] : vector;
-  }
-};
-
 class SelectKernel final : public Kernel {
  public:
   SelectKernel(const StepBuilder& builder, const Node& node)
-      : shape_(builder.info(node.outputs[0]).shape),
+      : select_(builder.kernels<kernels::SelectKernels>().select_32),
+        shape_(builder.info(node.outputs[0]).shape),
         columns_(static_cast<size_t>(shape_.back())),
         rows_(static_cast<size_t>(shape_.element_count()) / columns_),
         tasks_(
@@ -61,26 +43,18 @@ class SelectKernel final : public Kernel {
       for (size_t i = 0; i < starts.size(); ++i)
         starts[i] += rest % shape_[axis] * strides_[i][axis];
     }
-    const auto values = [&](size_t i) {
-      return Run<Values, int32_t>{context.inputs[i] + starts[i] * sizeof(int32_t),
-                                  strides_[i][last] == 0};
+    const auto operand = [&](size_t i, size_t element_bytes) {
+      return kernels::SelectOperand{context.inputs[i] + starts[i] * element_bytes,
+                                    strides_[i][last] == 0};
     };
-    const Run<Flags, uint8_t> condition{context.inputs[0] + starts[0], strides_[0][last] == 0};
-    const auto yes = values(1);
-    const auto no = values(2);
-    const auto choose = [&](size_t i) -> Values {
-      return __builtin_convertvector(condition.at(i), Values) != 0 ? yes.at(i) : no.at(i);
-    };
-    std::byte* const output = context.outputs[0] + row * columns_ * sizeof(int32_t);
-    size_t i = 0;
-    for (; i + kLanes <= columns_; i += kLanes) {
-      const Values chosen = choose(i);
-      std::memcpy(output + i * sizeof(int32_t), &chosen, sizeof(chosen));
-    }
-    const Values tail = choose(i);
-    std::memcpy(output + i * sizeof(int32_t), &tail, (columns_ - i) * sizeof(int32_t));
+    select_({.condition = operand(0, 1),
+             .if_true = operand(1, sizeof(int32_t)),
+             .if_false = operand(2, sizeof(int32_t)),
+             .output = context.outputs[0] + row * columns_ * sizeof(int32_t),
+             .count = columns_});
   }
 
+  decltype(kernels::SelectKernels::select_32) select_;
   Shape shape_;
   size_t columns_;
   size_t rows_;
@@ -88,7 +62,7 @@ class SelectKernel final : public Kernel {
   std::array<Index, 3> strides_;
 };
 
-}  // namespace
+bool covers_select(const Graph& /*graph*/, const Node& node) { return node.op.is<ops::Select>(); }
 
 Refusal refuse_select(const Graph& graph, const Node& node) {
   const TensorInfo& output = graph.info(node.outputs[0]);
@@ -99,11 +73,18 @@ Refusal refuse_select(const Graph& graph, const Node& node) {
   return "it selects only among arrays of 32-bit values, element by element";
 }
 
-Step lower_select(StepBuilder& builder, NodeId id) {
+Step make_select_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "select", .inputs = builder.node(id).inputs};
   step.outputs = {builder.claim(step, id)};
   step.kernel = std::make_shared<SelectKernel>(builder, builder.node(id));
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker select_step = {.covers = covers_select,
+                                      .refuse = refuse_select,
+                                      .make = make_select_step,
+                                      .is_made_last = true};
 
 }  // namespace ferrule::cpu

@@ -10,6 +10,7 @@
 #include "backends/cpu/gemm/matrix_product.h"
 #include "base/fail.h"
 #include "graph/node_operands.h"
+#include "kernels/elementwise/convert.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -27,7 +28,7 @@ ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
 
 /// No bias for floats, and the one scale of all the columns for bytes.
 std::vector<std::byte> header_of(const StepBuilder& builder, const Node& node) {
-  const size_t lanes = builder.kernels().lanes;
+  const size_t lanes = builder.lanes();
   if (!is_bytes(builder.info(node.outputs[0])))
     return std::vector<std::byte>(lanes * sizeof(float));
   std::vector<std::byte> header(kernels::scale_block_bytes(lanes));
@@ -50,10 +51,10 @@ class MatMulKernel final : public Kernel {
         element_bytes_(dtype_size(builder.info(result.tensor).dtype)),
         stage_(output_stage(builder.info(node.outputs[0]), Activation::none)),
         chain_(std::move(chain)),
-        widen_(builder.kernels().widen_to_i16),
-        product_(element_bytes_ == 1 ? builder.kernels().gemm_i16 : builder.kernels().gemm_f32,
-                 builder.kernels().lanes, left, right, header_of(builder, node), kPackedBytes,
-                 scratch_),
+        widen_(builder.kernels<kernels::ConvertKernels>().widen_to_i16),
+        product_(element_bytes_ == 1 ? builder.kernels<kernels::IntegerGemmKernels>().i16
+                                     : builder.kernels<kernels::FloatGemmKernels>().f32,
+                 builder.lanes(), left, right, header_of(builder, node), kPackedBytes, scratch_),
         row_blocks_(divide_up(result.count, MatrixProduct::kBlockRows)) {
     for (size_t side = 0; element_bytes_ == 1 && side < 2; ++side) {
       const TensorInfo& operand = builder.info(node.inputs[side]);
@@ -129,7 +130,9 @@ class MatMulKernel final : public Kernel {
   TaskGrid grid_;
 };
 
-}  // namespace
+bool covers_matmul(const Graph& /*graph*/, const Node& node) {
+  return node.op.is<ops::BatchMatMul>();
+}
 
 Refusal refuse_matmul(const Graph& graph, const Node& node) {
   const TensorInfo& left = graph.info(node.inputs[0]);
@@ -151,8 +154,9 @@ Refusal refuse_matmul(const Graph& graph, const Node& node) {
   return "its scaled sums could overflow the kernel";
 }
 
-Step lower_matmul(StepBuilder& builder, NodeId id) {
-  if (std::optional<Step> attention = lower_attention(builder, id)) return std::move(*attention);
+Step make_matmul_step(StepBuilder& builder, NodeId id) {
+  if (std::optional<Step> attention = make_attention_step(builder, id))
+    return std::move(*attention);
   const Node& node = builder.node(id);
   Step step;
   const Matrices left = claim_operand(builder, step, id, 0);
@@ -170,5 +174,10 @@ Step lower_matmul(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker matmul_step = {
+    .covers = covers_matmul, .refuse = refuse_matmul, .make = make_matmul_step};
 
 }  // namespace ferrule::cpu

@@ -84,17 +84,17 @@ Matrices claim_result(StepBuilder& builder, Step& step, NodeId id) {
   return matrices_of(tensor, shape, strides, shape, /*along_last_axis=*/true);
 }
 
-MatrixProduct::MatrixProduct(const kernels::GemmMethod& family, size_t lanes, const Matrices& left,
+MatrixProduct::MatrixProduct(const kernels::GemmMethod& method, size_t lanes, const Matrices& left,
                              const Matrices& right, std::vector<std::byte> header,
                              size_t block_bytes, ScratchLayout& scratch)
     : left_(left),
       right_(right),
-      dtype_(family.row_format == kernels::RowFormat::float32 ? DType::float32 : DType::int16),
+      dtype_(method.row_format == kernels::RowFormat::float32 ? DType::float32 : DType::int16),
       lanes_(lanes),
-      group_(family.group),
+      group_(method.group),
       row_bytes_(round_up(left.depth, group_) * dtype_size(dtype_)),
       header_(std::move(header)),
-      panels_(choose_panels(family, lanes, 1, right.count, left.count == 1)) {
+      panels_(choose_panels(method, lanes, 1, right.count, left.count == 1)) {
   size_t used = 0;
   size_t largest = 0;
   for (size_t i = 0; i < panels_.size(); ++i) {

@@ -39,9 +39,9 @@ class MatrixProduct {
   /// Enough to pay for the pass over the packed columns, and a multiple of every tile's height.
   static constexpr size_t kBlockRows = 48;
 
-  /// `header` is what the family needs for each vector of columns. At most `block_bytes` of columns
+  /// `header` is what the method needs for each vector of columns. At most `block_bytes` of columns
   /// are packed at a time, unless one panel is larger.
-  MatrixProduct(const kernels::GemmMethod& family, size_t lanes, const Matrices& left,
+  MatrixProduct(const kernels::GemmMethod& method, size_t lanes, const Matrices& left,
                 const Matrices& right, std::vector<std::byte> header, size_t block_bytes,
                 ScratchLayout& scratch);
 

@@ -9,13 +9,13 @@ namespace {
 
 /// How many of the `remaining` vectors the next panel takes. A panel of one vector loads a row
 /// value for every multiply-add, so a remainder of one is shared with the panel before.
-const kernels::GemmTile& next_tile(const kernels::GemmMethod& family, size_t remaining,
+const kernels::GemmTile& next_tile(const kernels::GemmMethod& method, size_t remaining,
                                    bool one_row) {
-  if (one_row && remaining >= family.wide_row.vectors) return family.wide_row;
-  const bool has_four = family.tiles[3].run != nullptr;
-  if (remaining <= (has_four ? 4 : 3)) return family.tiles[remaining - 1];
-  if (!has_four) return family.tiles[one_row && remaining > 4 ? 2 : 1];
-  return family.tiles[remaining == 5 ? 2 : 3];
+  if (one_row && remaining >= method.wide_row.vectors) return method.wide_row;
+  const bool has_four = method.tiles[3].run != nullptr;
+  if (remaining <= (has_four ? 4 : 3)) return method.tiles[remaining - 1];
+  if (!has_four) return method.tiles[one_row && remaining > 4 ? 2 : 1];
+  return method.tiles[remaining == 5 ? 2 : 3];
 }
 
 class Packer {
@@ -32,11 +32,11 @@ class Packer {
 
   /// With the weights in place, and the headers still zero.
   PackedFilter pack_weights(WeightMemory& memory) const {
-    PackedFilter packed{.panels = choose_panels(*format_.family, format_.lanes, format_.groups,
+    PackedFilter packed{.panels = choose_panels(*format_.method, format_.lanes, format_.groups,
                                                 channels_ / format_.groups, format_.one_row),
-                        .segment_length = round_up(stored_length_, format_.family->group)};
+                        .segment_length = round_up(stored_length_, format_.method->group)};
     const size_t vector_bytes = header_bytes_ + format_.segments * packed.segment_length *
-                                                    format_.lanes * format_.family->weight_bytes;
+                                                    format_.lanes * format_.method->weight_bytes;
     size_t size = 0;
     for (Panel& panel : packed.panels) {
       panel.offset = size;
@@ -74,7 +74,7 @@ class Packer {
   void copy_weights(const Panel& panel, std::byte* to) const {
     if (weights_.dtype() == DType::float32) {
       interleave<float, float, 1>(panel, to, [](float weight) { return weight; });
-    } else if (format_.family->weight_bytes == 1) {
+    } else if (format_.method->weight_bytes == 1) {
       copy_bytes<int8_t>(panel, to);
     } else {
       copy_bytes<int16_t>(panel, to);
@@ -86,7 +86,7 @@ class Packer {
     const auto centre = [coding = byte_input(weights_.info())](uint8_t stored) {
       return static_cast<Packed>((stored ^ coding.flip) - coding.zero_point);
     };
-    const size_t group = format_.family->group;
+    const size_t group = format_.method->group;
     if (group == 1) interleave<uint8_t, Packed, 1>(panel, to, centre);
     if (group == 2) interleave<uint8_t, Packed, 2>(panel, to, centre);
     if (group == 4) interleave<uint8_t, Packed, 4>(panel, to, centre);
@@ -134,13 +134,13 @@ int64_t row_origin(kernels::RowFormat format, const TensorInfo& input) {
 
 }  // namespace
 
-std::vector<Panel> choose_panels(const kernels::GemmMethod& family, size_t lanes, size_t groups,
+std::vector<Panel> choose_panels(const kernels::GemmMethod& method, size_t lanes, size_t groups,
                                  size_t group_columns, bool one_row) {
   std::vector<Panel> panels;
   for (size_t group = 0; group < groups; ++group) {
     const size_t end = (group + 1) * group_columns;
     for (size_t column = group * group_columns; column < end; column = panels.back().columns.end) {
-      const kernels::GemmTile& tile = next_tile(family, divide_up(end - column, lanes), one_row);
+      const kernels::GemmTile& tile = next_tile(method, divide_up(end - column, lanes), one_row);
       panels.push_back({{column, std::min(column + tile.vectors * lanes, end)}, group, tile});
     }
   }
@@ -158,7 +158,7 @@ PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterForma
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (is_bytes(input)) {
     const ChannelScales scales(graph, node);
-    const int64_t origin = row_origin(format.family->row_format, input);
+    const int64_t origin = row_origin(format.method->row_format, input);
     packed.scaling = scales.scaling(stage.bytes);
     packer.for_each_header(packed, [&](std::byte* header, size_t lane, size_t channel) {
       const int64_t correction = origin == 0 ? 0 : -origin * packer.weight_sum(channel);

@@ -6,7 +6,7 @@
 #include "backends/cpu/core/tasks.h"
 #include "backends/cpu/core/weight_memory.h"
 #include "graph/graph.h"
-#include "kernels/core/table.h"
+#include "kernels/gemm/gemm.h"
 
 namespace ferrule::cpu {
 
@@ -19,13 +19,13 @@ struct Panel {
   size_t offset = 0;
 };
 
-/// Cuts the columns of each group into the widths that `family` is best at. Offsets are left at 0.
-std::vector<Panel> choose_panels(const kernels::GemmMethod& family, size_t lanes, size_t groups,
+/// Cuts the columns of each group into the widths that `method` is best at. Offsets are left at 0.
+std::vector<Panel> choose_panels(const kernels::GemmMethod& method, size_t lanes, size_t groups,
                                  size_t group_columns, bool one_row);
 
 /// How a filter is to be packed.
 struct FilterFormat {
-  const kernels::GemmMethod* family = nullptr;
+  const kernels::GemmMethod* method = nullptr;
   size_t lanes = 0;
   size_t groups = 1;
   /// Each output channel's weights, in their stored order, are cut into this many segments.

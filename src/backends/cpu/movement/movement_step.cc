@@ -5,11 +5,20 @@
 
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
+#include "backends/cpu/movement/transpose.h"
 #include "backends/reference/reference_backend.h"
 #include "graph/node_operands.h"
+#include "ops/movement/blocks.h"
 #include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/generate.h"
+#include "ops/movement/pad.h"
+#include "ops/movement/repeat.h"
 #include "ops/movement/reshape.h"
+#include "ops/movement/reverse.h"
 #include "ops/movement/slice.h"
+#include "ops/movement/transpose.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -124,12 +133,19 @@ int64_t count_rows(const StepBuilder& builder, NodeId id) {
   return reshapes ? 1 : 0;
 }
 
-}  // namespace
+bool covers_movement(const Graph& /*graph*/, const Node& node) {
+  if (const auto* resize = node.op.as<ops::ResizeImage>())
+    return resize->kind == ops::ResizeKind::nearest;
+  return node.op.is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad,
+                    ops::Reshape, ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze,
+                    ops::StridedSlice, ops::Transpose, ops::MirrorPad, ops::SpaceToDepth,
+                    ops::SpaceToBatch, ops::Tile, ops::BroadcastTo, ops::Reverse, ops::Fill>();
+}
 
-Step lower_movement(StepBuilder& builder, NodeId id) {
+Step make_movement_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!permutation_of(builder, id).empty() && builder.info(node.outputs[0]).byte_size() > 0) {
-    return lower_transpose(builder, id);
+    return make_transpose_step(builder, id);
   }
   const auto rows = static_cast<size_t>(count_rows(builder, id));
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
@@ -162,5 +178,12 @@ Step lower_movement(StepBuilder& builder, NodeId id) {
       std::make_shared<PiecesKernel>(std::move(row_bytes), rows, joins, builder.workers());
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker movement_step = {.covers = covers_movement,
+                                        .make = make_movement_step,
+                                        .is_made_last = true,
+                                        .takes_empty_operands = true};
 
 }  // namespace ferrule::cpu

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
+#include "backends/cpu/movement/transpose.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::cpu {
@@ -54,7 +54,7 @@ class TransposeKernel final : public Kernel {
 
 }  // namespace
 
-Step lower_transpose(StepBuilder& builder, NodeId id) {
+Step make_transpose_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const std::vector<int> axes = permutation_of(builder, id);
   const Shape& output = builder.info(node.outputs[0]).shape;

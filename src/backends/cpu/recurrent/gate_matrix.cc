@@ -4,7 +4,6 @@
 #include <array>
 #include <limits>
 
-#include "backends/cpu/conv/dynamic_range_step.h"
 #include "base/fail.h"
 
 namespace ferrule::cpu {
@@ -32,16 +31,20 @@ Tensor stack(const Graph& graph, std::span<const TensorId> matrices, Span rows) 
 GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const TensorId> matrices,
                        ops::InputRange range, bool one_row, ScratchLayout& scratch,
                        std::optional<Span> rows)
-    : table_(builder.kernels()),
+    : quantizer_(builder.isa()),
+      widen_(builder.kernels<kernels::ConvertKernels>().widen_to_i16),
+      scale_sums_(builder.kernels<kernels::DynamicRangeKernels>().scale_sums),
       range_(range),
       is_float_(builder.info(matrices.front()).dtype == DType::float32),
       depth_(static_cast<size_t>(builder.info(matrices.front()).shape[1])) {
   const Span picked =
       rows.value_or(Span{0, static_cast<size_t>(builder.info(matrices.front()).shape[0])});
   columns_ = picked.size() * matrices.size();
-  stride_ = round_up(columns_, table_.lanes);
-  const FilterFormat format{.family = is_float_ ? &table_.gemm_f32 : &table_.gemm_i16,
-                            .lanes = table_.lanes,
+  stride_ = round_up(columns_, builder.lanes());
+  const FilterFormat format{.method = is_float_
+                                          ? &builder.kernels<kernels::FloatGemmKernels>().f32
+                                          : &builder.kernels<kernels::IntegerGemmKernels>().i16,
+                            .lanes = builder.lanes(),
                             .one_row = one_row};
   Node key{.op = node.op, .inputs = {TensorId::none}, .outputs = node.outputs};
   key.inputs.insert(key.inputs.end(), matrices.begin(), matrices.end());
@@ -85,7 +88,7 @@ void GateMatrix::multiply_add(std::span<const std::byte* const> vectors, const f
   for (size_t r = 0; r < vectors.size(); ++r) {
     const std::span values(reinterpret_cast<const float*>(vectors[r]), depth_);
     const ops::RowQuantization quantization =
-        quantize_row(table_, quantizer_of(table_, range_, values), values, scratch + stored_at_);
+        quantizer_.quantize(quantizer_.prepare(range_, values), values, scratch + stored_at_);
     std::byte* const row = scratch + widened_at_ + r * wide_row_bytes_;
     widen(scratch + stored_at_, quantization.zero_point, row);
     rows[r] = row;
@@ -95,16 +98,16 @@ void GateMatrix::multiply_add(std::span<const std::byte* const> vectors, const f
   run_panels(args, helpers);
   for (size_t r = 0; r < vectors.size(); ++r) {
     auto* const row = reinterpret_cast<std::byte*>(sums + r * stride_);
-    table_.dynamic_range.scale_sums({.sums = row,
-                                     .output = row,
-                                     .rows = 1,
-                                     .columns = columns_,
-                                     .weight_sums = weights_->zeros.as<int32_t>(),
-                                     .weight_scales = weights_->scales.as<float>(),
-                                     .biases = addends + r * addend_stride,
-                                     .inner_scale = scales[r],
-                                     .min = -kInfinity,
-                                     .max = kInfinity});
+    scale_sums_({.sums = row,
+                 .output = row,
+                 .rows = 1,
+                 .columns = columns_,
+                 .weight_sums = weights_->zeros.as<int32_t>(),
+                 .weight_scales = weights_->scales.as<float>(),
+                 .biases = addends + r * addend_stride,
+                 .inner_scale = scales[r],
+                 .min = -kInfinity,
+                 .max = kInfinity});
   }
 }
 
@@ -116,11 +119,11 @@ void GateMatrix::multiply(const int8_t* vector, int32_t zero_point, int32_t* sum
 }
 
 void GateMatrix::widen(const std::byte* vector, int32_t zero_point, std::byte* to) const noexcept {
-  table_.widen_to_i16({.input = vector,
-                       .output = to,
-                       .rows = 1,
-                       .count = depth_,
-                       .coding = {0x80, static_cast<uint8_t>(zero_point + 128)}});
+  widen_({.input = vector,
+          .output = to,
+          .rows = 1,
+          .count = depth_,
+          .coding = {0x80, static_cast<uint8_t>(zero_point + 128)}});
 }
 
 void GateMatrix::run_panels(const kernels::GemmArgs& args, Scheduler* helpers) const noexcept {

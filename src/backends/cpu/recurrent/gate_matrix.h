@@ -9,6 +9,8 @@
 
 #include "backends/cpu/core/step_builder.h"
 #include "backends/cpu/gemm/packed_filter.h"
+#include "backends/cpu/gemm/vector_quantizer.h"
+#include "kernels/elementwise/convert.h"
 #include "ops/quantization/dynamic_range.h"
 
 namespace ferrule::cpu {
@@ -54,7 +56,9 @@ class GateMatrix {
   void run_panels(const kernels::GemmArgs& args, Scheduler* helpers) const noexcept;
   void run_panel(kernels::GemmArgs args, const Panel& panel) const noexcept;
 
-  const kernels::KernelTable& table_;
+  VectorQuantizer quantizer_;
+  kernels::WidenFunction widen_;
+  kernels::ScaleSumsFunction scale_sums_;
   ops::InputRange range_;
   bool is_float_;
   size_t depth_;

@@ -9,6 +9,7 @@
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/recurrent/gate_matrix.h"
 #include "graph/node_operands.h"
+#include "kernels/recurrent/lstm_cell.h"
 #include "ops/sequence/recurrent_layer_pass.h"
 
 namespace ferrule::cpu {
@@ -64,7 +65,7 @@ size_t packed_bytes_of(std::span<const Direction> directions) {
 class FloatLstmKernel final : public Kernel {
  public:
   FloatLstmKernel(StepBuilder& builder, const Node& node)
-      : cell_(builder.kernels().sequence.lstm_cell),
+      : cell_(builder.kernels<kernels::LstmKernels>().cell),
         clip_(node.op.get<RecurrentLayer>().cell_clip),
         directions_(pack_directions(builder, node, scratch_)) {
     if (clip_ == 0) clip_ = std::numeric_limits<float>::infinity();
@@ -239,9 +240,9 @@ bool is_integer(const Graph& graph, const Node& node) {
   return graph.info(node.inputs[RecurrentLayer::kInput]).dtype == DType::int8;
 }
 
-}  // namespace
+bool covers_lstm(const Graph& /*graph*/, const Node& node) { return node.op.is<RecurrentLayer>(); }
 
-Refusal refuse_recurrent(const Graph& graph, const Node& node) {
+Refusal refuse_lstm(const Graph& graph, const Node& node) {
   const auto& layer = node.op.get<RecurrentLayer>();
   const bool is_plain = layer.cell == ops::CellKind::lstm &&
                         layer.activation == ops::Nonlinearity::tanh &&
@@ -265,7 +266,7 @@ Refusal refuse_recurrent(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_recurrent(StepBuilder& builder, NodeId id) {
+Step make_lstm_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   Step step{.name = "lstm", .inputs = node.inputs, .outputs = node.outputs};
   builder.claim(step, id);
@@ -288,5 +289,10 @@ Step lower_recurrent(StepBuilder& builder, NodeId id) {
   }
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker lstm_step = {
+    .covers = covers_lstm, .refuse = refuse_lstm, .make = make_lstm_step};
 
 }  // namespace ferrule::cpu

@@ -12,6 +12,7 @@
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/recurrent/gate_matrix.h"
 #include "graph/node_operands.h"
+#include "kernels/elementwise/unary.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -28,8 +29,12 @@ bool has_kernel(const ops::GateFunction& function) {
 /// The rules of one cell, on the sums of one sequence.
 class Gates {
  public:
-  Gates(const kernels::KernelTable& table, const RecurrentScan& op, size_t width)
-      : table_(table), op_(op), width_(width) {}
+  Gates(const kernels::UnaryKernels& unary, const RecurrentScan& op, size_t width)
+      : clamp_(unary.clamp),
+        logistic_(unary.find("logistic")->function),
+        tanh_(unary.find("tanh")->function),
+        op_(op),
+        width_(width) {}
 
   void simple(float* sums, float* hidden) const noexcept {
     through(0, sums, width_);
@@ -71,20 +76,22 @@ class Gates {
 
   void activate(size_t function, const float* from, float* to, size_t count) const noexcept {
     const GateFunctionKind kind = op_.functions[function].kind;
-    const auto curve = kind == GateFunctionKind::tanh ? table_.tanh : table_.logistic;
-    (kind == GateFunctionKind::relu ? table_.clamp : curve)(
-        reinterpret_cast<const std::byte*>(from), reinterpret_cast<std::byte*>(to), count,
-        {.min = 0, .max = INFINITY});
+    const auto curve = kind == GateFunctionKind::tanh ? tanh_ : logistic_;
+    (kind == GateFunctionKind::relu ? clamp_ : curve)(reinterpret_cast<const std::byte*>(from),
+                                                      reinterpret_cast<std::byte*>(to), count,
+                                                      {.min = 0, .max = INFINITY});
   }
 
   const float* through(size_t function, float* sums, size_t count) const noexcept {
     auto* const bytes = reinterpret_cast<std::byte*>(sums);
-    if (op_.clip > 0) table_.clamp(bytes, bytes, count, {.min = -op_.clip, .max = op_.clip});
+    if (op_.clip > 0) clamp_(bytes, bytes, count, {.min = -op_.clip, .max = op_.clip});
     activate(function, sums, sums, count);
     return sums;
   }
 
-  const kernels::KernelTable& table_;
+  kernels::UnaryFunction clamp_;
+  kernels::UnaryFunction logistic_;
+  kernels::UnaryFunction tanh_;
   RecurrentScan op_;
   size_t width_;
 };
@@ -100,7 +107,7 @@ class RecurrenceKernel final : public Kernel {
         width_(dimension(builder, node, 2)),
         row_length_(static_cast<size_t>(gate_count(op_.kind)) * width_),
         groups_(divide_up(batches_, GateMatrix::kMostSequences)),
-        gates_(builder.kernels(), op_, width_),
+        gates_(builder.kernels<kernels::UnaryKernels>(), op_, width_),
         weights_(pack(builder, node, {0, is_gru() ? 2 * width_ : row_length_})) {
     if (is_gru()) candidate_weights_.emplace(pack(builder, node, {2 * width_, row_length_}));
     for (size_t* area : {&addends_at_, &sums_at_, &recalled_at_, &reset_state_at_}) {
@@ -268,9 +275,9 @@ class RecurrenceKernel final : public Kernel {
   size_t reset_state_at_ = 0;
 };
 
-}  // namespace
+bool covers_scan(const Graph& /*graph*/, const Node& node) { return node.op.is<RecurrentScan>(); }
 
-Refusal refuse_recurrence(const Graph& graph, const Node& node) {
+Refusal refuse_scan(const Graph& graph, const Node& node) {
   if (!graph.tensor(node.inputs[RecurrentScan::kWeights]).constant) {
     return "its weights are computed while the model runs";
   }
@@ -280,7 +287,7 @@ Refusal refuse_recurrence(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_recurrence(StepBuilder& builder, NodeId id) {
+Step make_scan_step(StepBuilder& builder, NodeId id) {
   constexpr std::array kNames = {"rnn", "gru", "general lstm"};
   const Node& node = builder.node(id);
   Step step{.name = kNames[static_cast<size_t>(node.op.get<RecurrentScan>().kind)],
@@ -293,5 +300,10 @@ Step lower_recurrence(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker scan_step = {
+    .covers = covers_scan, .refuse = refuse_scan, .make = make_scan_step};
 
 }  // namespace ferrule::cpu

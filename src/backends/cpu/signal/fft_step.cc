@@ -11,6 +11,7 @@
 
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
+#include "kernels/signal/fft.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -36,8 +37,8 @@ size_t from_end(const Shape& shape, int axis) {
 class FourierKernel final : public Kernel {
  public:
   FourierKernel(const StepBuilder& builder, const Shape& input, const Shape& output)
-      : kernels_(builder.kernels().sequence),
-        lanes_(kernels_.fft_lanes),
+      : kernels_(builder.kernels<kernels::FftKernels>()),
+        lanes_(kernels_.lanes),
         planes_(static_cast<size_t>(input.product(0, input.rank() - 2))),
         input_height_(from_end(input, 2)),
         input_width_(from_end(input, 1)),
@@ -65,7 +66,7 @@ class FourierKernel final : public Kernel {
     if (height_ == 1) return {};
     share(context, planes_ * bins_, [&](Span columns, double* values) {
       for_each_part(columns, [&](size_t in_lanes, size_t at) { values[in_lanes] = halfway[at]; });
-      kernels_.complex_fft({values, height_, roots_.data(), roots_.size()});
+      kernels_.complex({values, height_, roots_.data(), roots_.size()});
       for_each_part(columns, [&](size_t in_lanes, size_t at) {
         output[at] = static_cast<float>(values[in_lanes]);
       });
@@ -96,7 +97,7 @@ class FourierKernel final : public Kernel {
       const float* from = input + (row / height_ * input_height_ + row % height_) * input_width_;
       for (size_t i = 0; i < count; ++i) values[i * lanes_ + row - rows.begin] = from[i];
     }
-    kernels_.real_fft({values, width_, roots_.data(), roots_.size()});
+    kernels_.real({values, width_, roots_.data(), roots_.size()});
   }
 
   template <typename T>
@@ -122,7 +123,7 @@ class FourierKernel final : public Kernel {
     }
   }
 
-  kernels::SequenceKernels kernels_;
+  kernels::FftKernels kernels_;
   size_t lanes_;
   size_t planes_;
   size_t input_height_;
@@ -135,16 +136,16 @@ class FourierKernel final : public Kernel {
   size_t tasks_;
 };
 
-}  // namespace
+bool covers_fft(const Graph& /*graph*/, const Node& node) { return node.op.is<ops::RealFft2d>(); }
 
-Refusal refuse_fourier(const Graph& graph, const Node& node) {
+Refusal refuse_fft(const Graph& graph, const Node& node) {
   const Shape& output = graph.info(node.outputs[0]).shape;
   if (output.back() == 1) return "its transforms have rows of at least 2 values";
   if (std::max(output[output.rank() - 2], output.back()) <= kLongestTransform) return {};
   return "its transform is too long for the kernel's scratch";
 }
 
-Step lower_fourier(StepBuilder& builder, NodeId id) {
+Step make_fft_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "fft", .inputs = {builder.node(id).inputs[0]}};
   step.outputs = {builder.claim(step, id)};
   auto kernel = std::make_shared<FourierKernel>(builder, builder.info(step.inputs[0]).shape,
@@ -153,5 +154,10 @@ Step lower_fourier(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker fft_step = {
+    .covers = covers_fft, .refuse = refuse_fft, .make = make_fft_step};
 
 }  // namespace ferrule::cpu

@@ -2,11 +2,13 @@
 #include <bit>
 #include <cmath>
 
+#include "backends/cpu/attention/rows_step.h"
 #include "backends/cpu/conv/geometry.h"
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/step_maker.h"
 #include "base/fail.h"
 #include "graph/node_operands.h"
+#include "kernels/spatial/pool.h"
 #include "ops/quantization/requantize.h"
 #include "ops/reduction/reduce.h"
 #include "ops/spatial/pool.h"
@@ -14,7 +16,7 @@
 namespace ferrule::cpu {
 namespace {
 
-using PoolFunction = kernels::KernelTable::PoolFunction;
+using kernels::PoolFunction;
 
 /// The limit of the kernel's exact division.
 constexpr size_t kMostAveragedBytes = size_t{1} << 15;
@@ -28,7 +30,7 @@ class PoolKernel final : public Kernel {
       : function_(function), geometry_(geometry), constants_(constants), scale_(std::move(scale)) {
     constants_.scale = scale_.data();
     const size_t channels = geometry.output_channels;
-    const auto vectors = geometry.output_pixels() * divide_up(channels, builder.kernels().lanes);
+    const auto vectors = geometry.output_pixels() * divide_up(channels, builder.lanes());
     const size_t tasks = task_count(
         static_cast<double>(vectors) * static_cast<double>(geometry.taps() + 2), builder.workers());
     row_parts_ = std::min(tasks, geometry.images * geometry.output_height());
@@ -99,9 +101,9 @@ ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node,
                                                static_cast<int64_t>(geometry.taps()));
 }
 
-Step lower_reduction(StepBuilder& builder, NodeId id) {
+Step make_reduction_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  const kernels::KernelTable& table = builder.kernels();
+  const auto& pools = builder.kernels<kernels::PoolKernels>();
   const ops::ReduceKind kind = builder.as<ops::Reduce>(id)->kind;
   const Geometry geometry = reduction_geometry(builder.graph(), node).value();
   Step step{.name = "reduce", .inputs = {node.inputs[0]}};
@@ -110,17 +112,16 @@ Step lower_reduction(StepBuilder& builder, NodeId id) {
   kernels::PoolArgs constants;
   constants.stage = output_stage(builder.info(step.outputs[0]), Activation::none);
 
-  PoolFunction function =
-      kind == ops::ReduceKind::mean ? table.average_pool_f32 : table.sum_pool_f32;
+  PoolFunction function = kind == ops::ReduceKind::mean ? pools.average_f32 : pools.sum_f32;
   AlignedBuffer scale;
   if (kind == ops::ReduceKind::max) {
-    function = is_bytes(input) ? table.max_pool_q8 : table.max_pool_f32;
+    function = is_bytes(input) ? pools.max_q8 : pools.max_f32;
   } else if (kind == ops::ReduceKind::min) {
-    function = table.min_pool_f32;
+    function = pools.min_f32;
   } else if (is_bytes(input)) {
-    function = table.sum_pool_q8;
-    scale = AlignedBuffer(kernels::scale_block_bytes(table.lanes));
-    ScaleBlock(scale.data(), table.lanes)
+    function = pools.sum_q8;
+    scale = AlignedBuffer(kernels::scale_block_bytes(builder.lanes()));
+    ScaleBlock(scale.data(), builder.lanes())
         .set_all(reduction_multiplier(builder.graph(), node, geometry),
                  static_cast<int32_t>(-geometry.y.kernel * geometry.x.kernel *
                                       byte_input(input).zero_point));
@@ -130,7 +131,10 @@ Step lower_reduction(StepBuilder& builder, NodeId id) {
   return step;
 }
 
-}  // namespace
+bool covers_pool(const Graph& graph, const Node& node) {
+  if (const auto* pool = node.op.as<ops::Pool>()) return pool->kind != ops::PoolKind::l2;
+  return node.op.is<ops::Reduce>() && !works_on_rows(graph, node);
+}
 
 Refusal refuse_pool(const Graph& graph, const Node& node) {
   const TensorInfo& input = graph.info(node.inputs[0]);
@@ -160,11 +164,11 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
   return {};
 }
 
-Step lower_pool(StepBuilder& builder, NodeId id) {
+Step make_pool_step(StepBuilder& builder, NodeId id) {
   const auto* pool = builder.as<ops::Pool>(id);
-  if (pool == nullptr) return lower_reduction(builder, id);
+  if (pool == nullptr) return make_reduction_step(builder, id);
   const Node& node = builder.node(id);
-  const kernels::KernelTable& table = builder.kernels();
+  const auto& pools = builder.kernels<kernels::PoolKernels>();
   const TensorInfo& output = builder.info(node.outputs[0]);
   const bool is_max = pool->kind == ops::PoolKind::max;
   Step step{.name = is_max ? "max-pool" : "average-pool", .inputs = {node.inputs[0]}};
@@ -181,11 +185,16 @@ Step lower_pool(StepBuilder& builder, NodeId id) {
     constants.padding_value = pad->value + static_cast<float>(constants.stage.bytes.flip);
   }
   step.outputs = {builder.claim(step, id)};
-  const PoolFunction for_bytes = is_max ? table.max_pool_q8 : table.average_pool_q8;
-  const PoolFunction for_floats = is_max ? table.max_pool_f32 : table.average_pool_f32;
+  const PoolFunction for_bytes = is_max ? pools.max_q8 : pools.average_q8;
+  const PoolFunction for_floats = is_max ? pools.max_f32 : pools.average_f32;
   step.kernel = std::make_shared<PoolKernel>(builder, is_bytes(output) ? for_bytes : for_floats,
                                              geometry, constants);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker pool_step = {
+    .covers = covers_pool, .refuse = refuse_pool, .make = make_pool_step};
 
 }  // namespace ferrule::cpu

@@ -9,6 +9,8 @@
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
 #include "base/fail.h"
+#include "kernels/elementwise/convert.h"
+#include "kernels/spatial/resize.h"
 #include "ops/spatial/resize_image.h"
 
 namespace ferrule::cpu {
@@ -38,7 +40,8 @@ class ResizeKernel final : public Kernel {
  public:
   ResizeKernel(const StepBuilder& builder, const TensorInfo& input, const Shape& output,
                const ops::ResizeImage& resize)
-      : table_(builder.kernels()),
+      : kernels_(builder.kernels<kernels::ResizeKernels>()),
+        widen_(builder.kernels<kernels::ConvertKernels>().widen_to_f32),
         is_int8_(input.dtype == DType::int8),
         is_uint8_(input.dtype == DType::uint8),
         channels_(static_cast<size_t>(output[3])),
@@ -74,10 +77,10 @@ class ResizeKernel final : public Kernel {
       const kernels::Blend& blend = rows_[row % rows_.size()];
       const std::byte* image =
           context.inputs[0] + row / rows_.size() * input_height_ * input_row_length_;
-      table_.blend_corners_u8(image + blend.first * input_row_length_,
-                              image + blend.second * input_row_length_, blend, columns_.data(),
-                              columns_.size(), channels_,
-                              context.outputs[0] + row * columns_.size() * channels_);
+      kernels_.blend_corners_u8(image + blend.first * input_row_length_,
+                                image + blend.second * input_row_length_, blend, columns_.data(),
+                                columns_.size(), channels_,
+                                context.outputs[0] + row * columns_.size() * channels_);
     }
   }
 
@@ -87,8 +90,8 @@ class ResizeKernel final : public Kernel {
     const auto stretched = [&](size_t input_row) {
       auto* slot = reinterpret_cast<float*>(scratch + stretched_at_[input_row % 2]);
       if (std::exchange(held[input_row % 2], input_row) != input_row) {
-        table_.blend_pixels(float_row(context, input_row, scratch), columns_.data(),
-                            columns_.size(), channels_, slot);
+        kernels_.blend_pixels(float_row(context, input_row, scratch), columns_.data(),
+                              columns_.size(), channels_, slot);
       }
       return slot;
     };
@@ -96,7 +99,7 @@ class ResizeKernel final : public Kernel {
     for (size_t row = rows.begin; row < rows.end; ++row) {
       const kernels::Blend& blend = rows_[row % rows_.size()];
       const size_t top = row / rows_.size() * input_height_;
-      (is_int8_ ? table_.blend_rows_i8 : table_.blend_rows_f32)(
+      (is_int8_ ? kernels_.blend_rows_i8 : kernels_.blend_rows_f32)(
           stretched(top + blend.first), stretched(top + blend.second), blend, length,
           context.outputs[0] + row * length * (is_int8_ ? 1 : sizeof(float)));
     }
@@ -104,15 +107,16 @@ class ResizeKernel final : public Kernel {
 
   const std::byte* float_row(const StepContext& context, size_t row, std::byte* scratch) const {
     if (!is_int8_) return context.inputs[0] + row * input_row_length_ * sizeof(float);
-    table_.widen_to_f32({.input = context.inputs[0] + row * input_row_length_,
-                         .output = scratch + widened_at_,
-                         .rows = 1,
-                         .count = input_row_length_,
-                         .coding = byte_input({DType::int8})});
+    widen_({.input = context.inputs[0] + row * input_row_length_,
+            .output = scratch + widened_at_,
+            .rows = 1,
+            .count = input_row_length_,
+            .coding = byte_input({DType::int8})});
     return scratch + widened_at_;
   }
 
-  const kernels::KernelTable& table_;
+  const kernels::ResizeKernels& kernels_;
+  kernels::WidenFunction widen_;
   bool is_int8_;
   bool is_uint8_;
   size_t channels_;
@@ -127,7 +131,10 @@ class ResizeKernel final : public Kernel {
   size_t widened_at_ = 0;
 };
 
-}  // namespace
+bool covers_resize(const Graph& /*graph*/, const Node& node) {
+  const auto* resize = node.op.as<ops::ResizeImage>();
+  return resize != nullptr && resize->kind == ops::ResizeKind::bilinear;
+}
 
 Refusal refuse_resize(const Graph& graph, const Node& node) {
   // The kernel's tables take more than the result, and are made before any memory is charged.
@@ -141,7 +148,7 @@ Refusal refuse_resize(const Graph& graph, const Node& node) {
   return fmt::format("it has no bilinear resize for {}", to_string(image.dtype));
 }
 
-Step lower_resize(StepBuilder& builder, NodeId id) {
+Step make_resize_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "bilinear", .inputs = {builder.node(id).inputs[0]}};
   step.outputs = {builder.claim(step, id)};
   auto kernel = std::make_shared<ResizeKernel>(builder, builder.info(step.inputs[0]),
@@ -151,5 +158,10 @@ Step lower_resize(StepBuilder& builder, NodeId id) {
   step.kernel = std::move(kernel);
   return step;
 }
+
+}  // namespace
+
+extern const StepMaker resize_step = {
+    .covers = covers_resize, .refuse = refuse_resize, .make = make_resize_step};
 
 }  // namespace ferrule::cpu

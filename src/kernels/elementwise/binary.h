@@ -1,26 +1,11 @@
-// Kernels that map elements. An output may be exactly one of the inputs. Strides are in bytes.
+// Functions of two elements. The output may be exactly one of the inputs. Strides are in bytes.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "kernels/core/bytes.h"
 
 namespace ferrule::kernels {
-
-/// The constants of a function of one element. Each kernel says which it reads.
-struct UnaryParams {
-  float min = 0;
-  float max = 0;
-  float scale = 0;
-  ByteInput input;
-  ByteOutput output;
-  /// 256 results, by stored byte.
-  const uint8_t* table = nullptr;
-};
-
-using UnaryFunction = void (*)(const std::byte* input, std::byte* output, size_t count,
-                               const UnaryParams& params) noexcept;
 
 /// One side of a function of two matrices.
 struct BinaryOperand {
@@ -60,18 +45,24 @@ struct BinaryArgs {
 
 using BinaryFunction = void (*)(const BinaryArgs& args, const BinaryParams& params) noexcept;
 
-/// Copies `rows` runs of `count` 8-bit values, converting them for a kernel to read. It writes
-/// whole vectors: up to kReadSlack bytes after each run are overwritten.
-struct WidenArgs {
-  const std::byte* input = nullptr;
-  size_t input_stride = 0;
-  std::byte* output = nullptr;
-  size_t output_stride = 0;
-  size_t rows = 0;
-  size_t count = 0;
-  ByteInput coding;
+struct FloatBinaryKernels {
+  BinaryFunction add = nullptr;
+  BinaryFunction sub = nullptr;
+  BinaryFunction mul = nullptr;
+  BinaryFunction div = nullptr;
+  BinaryFunction max = nullptr;
+  BinaryFunction min = nullptr;
+  BinaryFunction prelu = nullptr;
+  BinaryFunction squared_difference = nullptr;
 };
 
-using WidenFunction = void (*)(const WidenArgs& args) noexcept;
+struct QuantizedBinaryKernels {
+  /// It subtracts too.
+  BinaryFunction add = nullptr;
+  BinaryFunction mul = nullptr;
+  /// These dequantize, combine and quantize in registers, with ties to even.
+  BinaryFunction add_through_f32 = nullptr;
+  BinaryFunction mul_through_f32 = nullptr;
+};
 
 }  // namespace ferrule::kernels

@@ -1,0 +1,34 @@
+// Bilinear resizing of an NHWC image.
+#pragma once
+
+#include <cstddef>
+
+namespace ferrule::kernels {
+
+/// For one output pixel of a resize: where its two sources start, in bytes, and their weights.
+struct Blend {
+  size_t first = 0;
+  size_t second = 0;
+  float first_weight = 0;
+  float second_weight = 0;
+};
+
+struct ResizeKernels {
+  /// A bilinear resize blends float pixels along a row, writing whole vectors, and then two such
+  /// rows.
+  void (*blend_pixels)(const std::byte* row, const Blend* blends, size_t pixels, size_t channels,
+                       float* output) noexcept = nullptr;
+  void (*blend_rows_f32)(const float* first, const float* second, const Blend& blend, size_t count,
+                         std::byte* output) noexcept = nullptr;
+  /// The rows and the weights are integers in Q10, and the result is rounded with ties away from
+  /// zero.
+  void (*blend_rows_i8)(const float* first, const float* second, const Blend& blend, size_t count,
+                        std::byte* output) noexcept = nullptr;
+  /// A uint8 resize is defined by the order of its float operations, so it takes one pass, on
+  /// bytes.
+  void (*blend_corners_u8)(const std::byte* top, const std::byte* bottom, const Blend& rows,
+                           const Blend* columns, size_t pixels, size_t channels,
+                           std::byte* output) noexcept = nullptr;
+};
+
+}  // namespace ferrule::kernels
