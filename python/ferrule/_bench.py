@@ -86,7 +86,7 @@ class BenchReport:
 
     def __str__(self) -> str:
         places = [
-            row.isa + (" + software GPU" if row.software_gpu and row.backend != "vulkan" else "")
+            _describe_isa(row)
             for row in self.results
         ]
         width = max(12, *map(len, places))
@@ -101,6 +101,12 @@ class BenchReport:
                 + ("" if share is None else f" {share:>13.1e}")
             )
         return "\n".join(lines)
+
+
+def _describe_isa(row: BenchResult) -> str:
+    """A GPU's own name says whether it is a software one."""
+    needs_label = row.software_gpu and not row.isa.endswith("(software)")
+    return row.isa + (" + software GPU" if needs_label else "")
 
 
 def bench(

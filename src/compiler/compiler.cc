@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/thread_pool.h"
 #include "compiler/specialize.h"
+#include "platform/processor.h"
 
 namespace ferrule {
 namespace {
@@ -23,7 +24,7 @@ std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
   if (options.scheduler) return options.scheduler;
   if (options.threads == 1) return make_thread_pool(1);
   // Threads beyond the processors could only take turns, at a cost.
-  const int processors = available_processors();
+  const int processors = platform::available_processors();
   if (options.threads == 0) options.threads = processors;
   return make_thread_pool(std::min(options.threads, processors));
 }

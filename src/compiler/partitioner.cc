@@ -4,7 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "backends/registry.h"
 #include "base/fail.h"
 #include "compiler/islands.h"
 #include "graph/run_node.h"
@@ -42,50 +41,34 @@ void sort_fallbacks(std::vector<Fallback>& fallbacks) {
 
 }  // namespace
 
-bool uses_gpu(const CompileOptions& options) {
-  return is_gpu_backend(options.backend) ||
-         std::ranges::any_of(options.assign, is_gpu_backend, &Assignment::backend);
-}
-
-CompileOptions options_for(const std::string& backend, const std::vector<std::string>& all,
-                           CompileOptions options) {
-  options.backend = backend;
-  if (!uses_gpu(options) && std::ranges::any_of(all, is_gpu_backend)) {
-    options.precision = Precision::fp32;
-  }
-  return options;
-}
-
 Partitioner::Partitioner(const Module& module, size_t entry, const CompileOptions& options,
                          std::unique_ptr<Backend> own)
     : module_(module), operator_options_(module, entry, options), may_fall_back_(options.fallback) {
-  std::unique_ptr<Backend>& slot = is_gpu_backend(options.backend) ? gpu_
-                                   : options.backend == "cpu"      ? cpu_
-                                                                   : reference_;
-  slot = own ? std::move(own) : make_backend(options, module.file);
-  own_ = slot.get();
-  for (const Assignment& assignment : options.assign) open(assignment.backend, options);
-  if (gpu_) open("cpu", options);
-  open("reference", options);
-  if (!gpu_ && options.precision == Precision::fp16) {
-    fail(ErrorCode::unsupported, "the {} backend has no fp16; use fp32, or the vulkan backend",
-         own_->name());
+  std::set<std::string_view> named = {backend_type(options.backend).name};
+  for (const Assignment& assignment : options.assign)
+    named.insert(backend_type(assignment.backend).name);
+  for (const BackendType& type : backend_types()) {
+    const bool is_fallback = !backends_.empty() && !type.is_device;
+    if (!is_fallback && !named.contains(type.name)) continue;
+    CompileOptions its_options = options;
+    its_options.backend = type.name;
+    const bool is_own = type.name == options.backend;
+    if (is_own) own_ = backends_.size();
+    backends_.push_back(
+        {&type, is_own && own ? std::exchange(own, {}) : make_backend(its_options, module.file)});
+  }
+  if (options.precision == Precision::fp16 && !uses_device(options)) {
+    fail(ErrorCode::unsupported, "the {} backend has no fp16; use fp32, or the {} backend",
+         this->own().name(), backend_types().front().name);
   }
 }
 
-void Partitioner::open(const std::string& name, CompileOptions options) {
-  if (!name.empty() && first_choice({name}) != nullptr) return;
-  options.backend = name;
-  if (!is_gpu_backend(name)) options.precision = Precision::fp32;
-  std::unique_ptr<Backend> backend = make_backend(options, module_.file);
-  (is_gpu_backend(name) ? gpu_ : name == "cpu" ? cpu_ : reference_) = std::move(backend);
-}
-
-Backend* Partitioner::first_choice(const OperatorOptions& requested) const {
+size_t Partitioner::first_choice(const OperatorOptions& requested) const {
   if (requested.backend.empty()) return own_;
-  if (is_gpu_backend(requested.backend)) return gpu_.get();
-  if (requested.backend == "cpu") return cpu_.get();
-  return requested.backend == "reference" ? reference_.get() : nullptr;
+  const auto is_requested = [&](const OpenBackend& open) {
+    return open.type->name == requested.backend;
+  };
+  return static_cast<size_t>(std::ranges::find_if(backends_, is_requested) - backends_.begin());
 }
 
 Routing Partitioner::start_routing(const Graph& graph, bool is_entry) const {
@@ -98,35 +81,46 @@ Routing Partitioner::start_routing(const Graph& graph, bool is_entry) const {
   return {Routing::Role::subgraph, operator_options_.of_graph(static_cast<size_t>(&graph - first))};
 }
 
+std::optional<std::string> Partitioner::refusal(size_t position, const Graph& graph,
+                                                const Node& node, const Routing& routing) const {
+  const auto& [type, backend] = backends_[position];
+  // A dynamic node is planned alone for each shape, and a device would compile code each time.
+  if (type->is_device && (routing.role == Routing::Role::lone_node || is_dynamic(graph, node))) {
+    return "its shapes are known only during a run";
+  }
+  // The backend is asked during the run, when the node is planned with its real shapes.
+  if (is_dynamic(graph, node)) return std::nullopt;
+  if (std::optional<std::string> reason = backend->refusal(graph, node)) {
+    return position == own_ ? *reason : fmt::format("{} refuses it: {}", backend->name(), *reason);
+  }
+  const auto op = static_cast<size_t>(node.source_op);
+  const bool is_assigned = !routing.operator_options[op].backend.empty();
+  if (type->is_device && !is_assigned && (*routing.small_islands)[op])
+    return std::string(kTooLittleWork);
+  return std::nullopt;
+}
+
 Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
                                       const Routing& routing) const {
   if (node.op.needs_host()) return {};
-  const auto op = static_cast<size_t>(node.source_op);
-  const OperatorOptions& requested = routing.operator_options[op];
-  Route route{first_choice(requested)};
-  if (route.backend != own_) route.reason = "it is assigned there";
-  const auto pass_on = [&](std::string reason) {
-    if (!route.is_refused) route.reason = std::move(reason);
+  size_t position = first_choice(routing.operator_options[static_cast<size_t>(node.source_op)]);
+  Route route{.reason = position == own_ ? "" : "it is assigned there"};
+  for (; position + 1 < backends_.size(); ++position) {
+    std::optional<std::string> reason = refusal(position, graph, node, routing);
+    if (!reason) break;
+    if (!route.is_refused) route.reason = std::move(*reason);
     route.is_refused = true;
-    route.backend = route.backend == gpu_.get() ? cpu_.get() : reference_.get();
-  };
-  if (route.backend == gpu_.get()) {
-    // Such a node is planned alone for each shape, and a GPU would need new pipelines each time.
-    if (routing.role == Routing::Role::lone_node || is_dynamic(graph, node)) {
-      pass_on("its shapes are known only during a run");
-    } else if (requested.backend.empty() && (*routing.small_islands)[op] &&
-               !gpu_->refusal(graph, node)) {
-      pass_on(std::string(kTooLittleWork));
-    }
   }
-  if (is_dynamic(graph, node)) return route;
-  while (std::optional<std::string> refusal = route.backend->refusal(graph, node)) {
-    if (route.backend == reference_.get()) break;
-    pass_on(route.backend == own_
-                ? std::move(*refusal)
-                : fmt::format("{} refuses it: {}", route.backend->name(), *refusal));
-  }
+  route.backend = backends_[position].backend.get();
   return route;
+}
+
+std::vector<bool> Partitioner::small_islands(const Partition& whole, Routing::Role role) const {
+  if (!backends_[own_].type->is_device || !may_fall_back_)
+    return std::vector<bool>(whole.graph.operators.size());
+  const auto host = std::ranges::find(backends_, false,
+                                      [](const OpenBackend& open) { return open.type->is_device; });
+  return find_small_islands(whole, own(), *host->backend, role == Routing::Role::entry);
 }
 
 void Partitioner::check_no_refusals(const Partition& whole,
@@ -140,7 +134,7 @@ void Partitioner::check_no_refusals(const Partition& whole,
   }
   if (list.empty()) return;
   fail(ErrorCode::unsupported,
-       "the {} backend cannot run these operators, and the fallback is turned off:{}", own_->name(),
+       "the {} backend cannot run these operators, and the fallback is turned off:{}", own().name(),
        list);
 }
 
@@ -148,17 +142,12 @@ Division Partitioner::divide(Partition whole, Routing& routing) {
   const Graph& graph = whole.graph;
   const std::vector<uint8_t> keeps_fp32 = mark_fp32_nodes(graph, routing);
   whole.keeps_fp32 = keeps_fp32;
-  if (!routing.small_islands) {
-    routing.small_islands =
-        own_ == gpu_.get() && may_fall_back_
-            ? find_small_islands(whole, *gpu_, *cpu_, routing.role == Routing::Role::entry)
-            : std::vector<bool>(graph.operators.size());
-  }
+  if (!routing.small_islands) routing.small_islands = small_islands(whole, routing.role);
   Division division;
   std::vector<Route> routes(graph.nodes.size());
   for (const NodeId id : whole.nodes) {
     const Route& found = routes[index_of(id)] = route(graph, graph.node(id), routing);
-    if (found.backend == nullptr || found.backend == own_) continue;
+    if (found.backend == nullptr || found.backend == &own()) continue;
     for (const int op : operators_of(graph.node(id))) {
       division.fallbacks.push_back({op, std::string(found.backend->name()), found.reason});
     }
@@ -168,7 +157,7 @@ Division Partitioner::divide(Partition whole, Routing& routing) {
 
   const auto reason_for = [&](const Step& step) {
     const Route& taken = routes[index_of(step.nodes.front())];
-    return taken.backend == own_ ? std::string() : taken.reason;
+    return taken.backend == &own() ? std::string() : taken.reason;
   };
   const auto planner_of = [&](NodeId id) {
     return runs_on_host(graph, graph.node(id)) ? nullptr : routes[index_of(id)].backend;

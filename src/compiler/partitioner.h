@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "backends/registry.h"
 #include "compiler/operator_options.h"
 #include "ferrule/model.h"
 
@@ -44,31 +45,27 @@ struct Division {
   std::vector<Fallback> fallbacks;
 };
 
-/// Whether the backend of that name runs on a GPU.
-inline bool is_gpu_backend(std::string_view name) noexcept { return name == "vulkan"; }
-/// Whether the options name such a backend, for the program or for some operators.
-bool uses_gpu(const CompileOptions& options);
-
-/// `options` for one of several backends that are compared. Those that have no use for the
-/// precision that another is given get their own.
-CompileOptions options_for(const std::string& backend, const std::vector<std::string>& all,
-                           CompileOptions options);
-
-/// Owns a program's backends. A node goes to the one that it is assigned to, or else to the
-/// program's own; what a GPU refuses goes on to `cpu`, and what that refuses to `reference`.
+/// Owns a program's backends, in the order of backend_types(). A node is offered to the backend
+/// that it is assigned to, or else to the program's own, and then to each later one until one takes
+/// it.
 class Partitioner {
  public:
   /// `own` takes the place of the backend that `options` names, unless it is null.
   Partitioner(const Module& module, size_t entry, const CompileOptions& options,
               std::unique_ptr<Backend> own);
 
-  const Backend& own() const noexcept { return *own_; }
+  const Backend& own() const noexcept { return *backends_[own_].backend; }
   /// For the entry graph, one of the module's own graphs, or one that isolate() has made.
   Routing start_routing(const Graph& graph, bool is_entry) const;
   /// Throws, listing them all, when nodes are refused and the fallback is turned off.
   Division divide(Partition whole, Routing& routing);
 
  private:
+  struct OpenBackend {
+    const BackendType* type;
+    std::unique_ptr<Backend> backend;
+  };
+
   struct Route {
     Backend* backend = nullptr;
     /// Why that is not the program's own backend.
@@ -77,19 +74,22 @@ class Partitioner {
     bool is_refused = false;
   };
 
-  void open(const std::string& name, CompileOptions options);
-  Backend* first_choice(const OperatorOptions& requested) const;
+  /// A position in `backends_`.
+  size_t first_choice(const OperatorOptions& requested) const;
+  /// Why the backend at `position` is not to run `node`; nothing if it is.
+  std::optional<std::string> refusal(size_t position, const Graph& graph, const Node& node,
+                                     const Routing& routing) const;
+  std::vector<bool> small_islands(const Partition& whole, Routing::Role role) const;
   Route route(const Graph& graph, const Node& node, const Routing& routing) const;
   void check_no_refusals(const Partition& whole, const std::vector<Route>& routes) const;
 
   const Module& module_;
   OperatorOptionTable operator_options_;
   bool may_fall_back_;
-  /// Null where the program has no use for one.
-  std::unique_ptr<Backend> gpu_;
-  std::unique_ptr<Backend> cpu_;
-  std::unique_ptr<Backend> reference_;
-  Backend* own_ = nullptr;
+  /// Those that the options name, and the processor's backends that come after any of them.
+  std::vector<OpenBackend> backends_;
+  /// The position of the program's own.
+  size_t own_ = 0;
 };
 
 }  // namespace ferrule
