@@ -15,6 +15,8 @@
 #include "input_flags.h"
 #include "json.h"
 #include "model_flags.h"
+#include "platform/memory.h"
+#include "platform/processor.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -130,7 +132,7 @@ void print_profile(const BenchResult& result) {
 
 /// A GPU's own name says whether it is a software one.
 std::string format_isa(const BenchResult& result) {
-  const bool needs_label = result.software_gpu && !is_gpu_backend(result.backend);
+  const bool needs_label = result.software_gpu && !is_device_backend(result.backend);
   return printable(result.isa) + (needs_label ? " + software GPU" : "");
 }
 
@@ -174,9 +176,9 @@ void warn_of_doubts(const BenchResult& result) {
         "an output is not finite ({}): NaN and infinity can change the speed, so give a real input",
         row_name(result)));
   }
-  if (result.threads > available_processors()) {
-    print_warning(
-        fmt::format("{}: only {} can run at once here", row_name(result), available_processors()));
+  if (result.threads > platform::available_processors()) {
+    print_warning(fmt::format("{}: only {} can run at once here", row_name(result),
+                              platform::available_processors()));
   }
 }
 
@@ -190,7 +192,7 @@ void load_inputs(const BenchFlags& flags, BenchOptions& options) {
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {
-  const size_t idle_rss_bytes = resident_bytes();
+  const size_t idle_rss_bytes = platform::resident_bytes();
   BenchOptions options = flags.options;
   load_inputs(flags, options);
   options.profile |= !flags.trace.empty() || !flags.html.empty();

@@ -2,6 +2,7 @@
 #include "command.h"
 #include "ferrule/model.h"
 #include "json.h"
+#include "platform/processor.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -40,11 +41,11 @@ ExitCode list_devices(bool json) {
     print_json({{"backends", found.backends},
                 {"isas", found.isas},
                 {"gpus", gpus_json(found.gpus)},
-                {"processors", available_processors()}});
+                {"processors", platform::available_processors()}});
   } else {
     fmt::print("Backends:          {}\n", join(found.backends));
     fmt::print("Instruction sets:  {}\n", join(found.isas));
-    fmt::print("Processors:        {}\n", available_processors());
+    fmt::print("Processors:        {}\n", platform::available_processors());
     print_gpus(found.gpus);
   }
   return ExitCode::success;

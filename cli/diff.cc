@@ -1,9 +1,8 @@
-#include <malloc.h>
-
 #include <algorithm>
 #include <memory>
 #include <optional>
 
+#include "backends/registry.h"
 #include "base/file.h"
 #include "command.h"
 #include "compiler/program_impl.h"
@@ -14,6 +13,7 @@
 #include "diff_runner.h"
 #include "input_flags.h"
 #include "model_flags.h"
+#include "platform/memory.h"
 #include "tensor/generate.h"
 
 namespace ferrule::cli {
@@ -81,8 +81,8 @@ void resolve_directives(const Program& program, const verify::Fault& fault,
   const int op = fault.ops.empty() ? -1 : fault.ops.front();
   const auto moved = std::ranges::find(plan.fallbacks, op, &Fallback::op);
   if (moved != plan.fallbacks.end()) compile.backend = moved->backend;
-  if (!uses_gpu(compile) ||
-      (op >= 0 && plan.routing.directives[static_cast<size_t>(op)].keeps_fp32)) {
+  if (!uses_device(compile) ||
+      (op >= 0 && plan.routing.operator_options[static_cast<size_t>(op)].keeps_fp32)) {
     compile.precision = Precision::fp32;
   }
 }
@@ -117,10 +117,7 @@ std::string describe(const DiffFlags& flags, const verify::Comparison& compariso
 }
 
 ExitCode run_diff(const DiffFlags& flags, bool json) {
-#if defined(__GLIBC__)
-  // Left to itself, glibc soon keeps large tensors in its heap, and the holes between them with it.
-  mallopt(M_MMAP_THRESHOLD, 256 << 10);
-#endif
+  platform::return_large_blocks_promptly();
   CompileOptions compile = flags.model.compile;
   if (flags.runner.empty() && flags.timeout) {
     fail(ErrorCode::invalid_argument, "--timeout bounds the calls of a --runner; give one");

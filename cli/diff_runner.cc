@@ -1,25 +1,15 @@
 #include "diff_runner.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <chrono>
-#include <csignal>
-#include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "platform/file.h"
+#include "platform/process.h"
 #include "tensor/npy.h"
 #include "tensor/parse.h"
 #include "text.h"
@@ -30,7 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kShownLogBytes = 1000;
-constexpr std::chrono::milliseconds kPollInterval{2};
 
 std::vector<std::string> split_words(std::string_view command) {
   std::vector<std::string> words;
@@ -59,99 +48,22 @@ std::vector<std::string> split_words(std::string_view command) {
   return words;
 }
 
-/// Puts off the signals that end the program until it is destroyed. The runner has a process group
-/// of its own, which a terminal's Ctrl-C does not reach, so it must be stopped and cleared up
-/// first.
-class DeferredInterrupt {
- public:
-  DeferredInterrupt() {
-    for (size_t i = 0; i < kSignals.size(); ++i) {
-      previous_[i] = std::signal(kSignals[i], [](int number) { received_ = number; });
-      if (previous_[i] == SIG_IGN) std::signal(kSignals[i], SIG_IGN);
-    }
+/// Says what went wrong, if anything did. The runner's output goes to `log`, so that it cannot mix
+/// with the report.
+std::optional<std::string> call_runner(const std::vector<std::string>& words, const fs::path& log,
+                                       double timeout_seconds) {
+  using enum platform::ProcessResult::Kind;
+  const auto [kind, number, cause] = platform::run_process(words, log, timeout_seconds);
+  if (kind == not_started) {
+    fail(ErrorCode::invalid_argument, "cannot start the runner {}: {}", quote(words[0]), cause);
   }
-  DeferredInterrupt(const DeferredInterrupt&) = delete;
-  DeferredInterrupt& operator=(const DeferredInterrupt&) = delete;
-  ~DeferredInterrupt() {
-    for (size_t i = 0; i < kSignals.size(); ++i) std::signal(kSignals[i], previous_[i]);
-    if (is_pending()) std::raise(received_);
+  if (kind == killed) {
+    return fmt::format("it timed out after {} s and was killed; --timeout allows more",
+                       timeout_seconds);
   }
-
-  static bool is_pending() noexcept { return received_ != 0; }
-
- private:
-  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
-  static inline volatile std::sig_atomic_t received_ = 0;
-  std::array<void (*)(int), kSignals.size()> previous_{};
-};
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::string name = fs::absolute(fs::temp_directory_path() / "ferrule-XXXXXX");
-    if (mkdtemp(name.data()) == nullptr) {
-      throw fs::filesystem_error("cannot create", name, {errno, std::generic_category()});
-    }
-    path_ = name;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  fs::path operator/(const fs::path& name) const { return path_ / name; }
-
- private:
-  fs::path path_;
-};
-
-/// Starts a process group whose output goes to `log`, so that it cannot mix with the report.
-pid_t spawn(std::vector<std::string> words, const fs::path& log) {
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  pid_t pid = 0;
-  const int error =
-      posix_spawnp(&pid, arguments[0], &files, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) {
-    fail(ErrorCode::invalid_argument, "cannot start the runner {}: {}", quote(words[0]),
-         std::strerror(error));
-  }
-  return pid;
-}
-
-/// Says what went wrong, if anything did.
-std::optional<std::string> wait_for(pid_t pid, double timeout_seconds) {
-  const auto start = std::chrono::steady_clock::now();
-  int status = 0;
-  while (waitpid(pid, &status, WNOHANG) == 0) {
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    if (elapsed.count() > timeout_seconds || DeferredInterrupt::is_pending()) {
-      kill(-pid, SIGKILL);
-      waitpid(pid, &status, 0);
-      return fmt::format("it timed out after {} s and was killed; --timeout allows more",
-                         timeout_seconds);
-    }
-    std::this_thread::sleep_for(kPollInterval);
-  }
-  if (WIFSIGNALED(status)) {
-    return fmt::format("it crashed with signal {} ({})", WTERMSIG(status),
-                       strsignal(WTERMSIG(status)));
-  }
-  if (WEXITSTATUS(status) == 0) return std::nullopt;
-  return fmt::format("it failed with exit code {}", WEXITSTATUS(status));
+  if (kind == crashed) return fmt::format("it crashed with signal {} ({})", number, cause);
+  if (number != 0) return fmt::format("it failed with exit code {}", number);
+  return std::nullopt;
 }
 
 std::string end_of_log(const fs::path& log) {
@@ -185,8 +97,8 @@ Runner make_command_runner(std::string_view command, double timeout_seconds,
                            std::string extension) {
   return [words = split_words(command), timeout_seconds, extension = std::move(extension)](
              std::span<const std::byte> model_file, const std::vector<Tensor>& inputs) {
-    const DeferredInterrupt interrupt;
-    const TemporaryFolder folder;
+    const platform::DeferredInterrupt interrupt;
+    const platform::TemporaryFolder folder;
     const fs::path model = folder / ("model." + extension);
     fs::create_directory(folder / "inputs");
     fs::create_directory(folder / "outputs");
@@ -201,7 +113,7 @@ Runner make_command_runner(std::string_view command, double timeout_seconds,
     }
     std::vector<std::string> call = words;
     call.insert(call.end(), {model, folder / "inputs", folder / "outputs"});
-    if (const auto problem = wait_for(spawn(call, folder / "log"), timeout_seconds)) {
+    if (const auto problem = call_runner(call, folder / "log", timeout_seconds)) {
       fail(ErrorCode::io, "{}{}", *problem, end_of_log(folder / "log"));
     }
     return read_outputs(folder / "outputs", folder / "log");

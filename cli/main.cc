@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <new>
 #include <string>
@@ -8,6 +7,7 @@
 
 #include "command.h"
 #include "json.h"
+#include "platform/file.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -130,7 +130,6 @@ ExitCode run(int argc, char** argv) {
 }  // namespace ferrule::cli
 
 int main(int argc, char** argv) {
-  // At a limit on file sizes, a write then fails as on a full disk and is cleaned up.
-  std::signal(SIGXFSZ, SIG_IGN);
+  ferrule::platform::survive_file_size_limit();
   return static_cast<int>(ferrule::cli::run(argc, argv));
 }

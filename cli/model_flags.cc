@@ -1,10 +1,10 @@
 #include "model_flags.h"
 
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 
 #include "compiler/precision.h"
+#include "platform/environment.h"
 
 namespace ferrule::cli {
 namespace {
@@ -16,19 +16,6 @@ Assignment parse_assignment(const std::string& text) {
          quote(text));
   }
   return {text.substr(0, equals), text.substr(equals + 1)};
-}
-
-/// Where the XDG Base Directory Specification puts it; empty for a user who has no home.
-std::filesystem::path user_cache_dir() {
-  const auto from_environment = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::filesystem::path(value == nullptr ? "" : value);
-  };
-  if (const auto cache = from_environment("XDG_CACHE_HOME"); cache.is_absolute()) {
-    return cache / "ferrule";
-  }
-  const auto home = from_environment("HOME");
-  return home.is_absolute() ? home / ".cache" / "ferrule" : std::filesystem::path();
 }
 
 void add_shape(CompileOptions& compile, std::string_view text) {
@@ -64,7 +51,7 @@ size_t parse_bytes(std::string_view text) {
 }  // namespace
 
 void ModelFlags::add_to(std::vector<Option>& options) {
-  compile.cache_dir = user_cache_dir();
+  compile.cache_dir = platform::user_cache_dir();
   options.push_back(text_option("MODEL", "", path, "A .tflite, ONNX or Paddle model"));
   options.back().count = Option::Count::required;
   options.insert(

@@ -1,10 +1,11 @@
 #include "progress_bar.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <string>
+
+#include "platform/environment.h"
 
 namespace ferrule::cli {
 namespace {
@@ -15,7 +16,8 @@ constexpr const char* kWipeLine = "\r\x1B[K";
 
 }  // namespace
 
-ProgressBar::ProgressBar(size_t total) : total_(total), on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(size_t total)
+    : total_(total), on_terminal_(platform::stderr_is_terminal()) {}
 
 ProgressBar::~ProgressBar() {
   if (on_terminal_) std::fputs(kWipeLine, stderr);

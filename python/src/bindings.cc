@@ -1,10 +1,10 @@
 #include "bindings.h"
 
-#include <unistd.h>
-
-#include <ctime>
+#include <chrono>
+#include <thread>
 
 #include "base/fail.h"
+#include "platform/clock.h"
 
 namespace ferrule::python {
 namespace {
@@ -12,21 +12,10 @@ namespace {
 /// Taking the GIL from a busy thread costs 5 ms, so it must be rare.
 constexpr std::chrono::milliseconds kSignalInterval{100};
 
-/// Read before every step, where a precise clock would cost more than the rest of a call.
-std::chrono::nanoseconds coarse_time() noexcept {
-#ifdef CLOCK_MONOTONIC_COARSE
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-#else
-  return std::chrono::steady_clock::now().time_since_epoch();
-#endif
-}
-
 /// Python before 3.14 ends a daemon thread that asks for the GIL during shutdown by unwinding its
 /// stack, which would abort the process at the first destructor. Later ones do this instead.
 [[noreturn]] void wait_for_exit() noexcept {
-  while (true) pause();
+  while (true) std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 bool on_main_thread() {
@@ -82,7 +71,7 @@ WithoutGil::~WithoutGil() {
 }
 
 void WithoutGil::check() {
-  const std::chrono::nanoseconds now = coarse_time();
+  const std::chrono::nanoseconds now = platform::coarse_time();
   if (now < next_check_) return;
   const bool is_first = next_check_.count() == 0;
   next_check_ = now + kSignalInterval;

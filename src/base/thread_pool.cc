@@ -1,7 +1,5 @@
 #include "base/thread_pool.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -14,6 +12,8 @@
 #include <vector>
 
 #include "base/aligned_buffer.h"
+#include "platform/process.h"
+#include "platform/processor.h"
 
 namespace ferrule {
 namespace {
@@ -26,14 +26,6 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kSpinTime{20};
 constexpr std::chrono::microseconds kAwakeTime{200};
 
-void pause_processor() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
 /// Returns false when `done` is still false after kAwakeTime.
 template <typename Condition>
 bool wait_awake(const Condition& done) {
@@ -42,7 +34,7 @@ bool wait_awake(const Condition& done) {
   for (;;) {
     for (int poll = 0; poll < 32; ++poll) {
       if (done()) return true;
-      pause_processor();
+      platform::pause_processor();
     }
     const Clock::duration waited = Clock::now() - start;
     if (waited > kAwakeTime) return false;
@@ -78,11 +70,11 @@ class alignas(kAlignment) TaskRange {
 
 /// A loop ends when its tasks are done, not when every worker has checked in. A worker that is
 /// asleep or descheduled therefore delays nothing: the others take its share.
-class Crew final : public Scheduler {
+class WorkerGroup final : public Scheduler {
  public:
-  explicit Crew(int workers) : ranges_(static_cast<size_t>(workers)) {}
+  explicit WorkerGroup(int workers) : ranges_(static_cast<size_t>(workers)) {}
 
-  ~Crew() override {
+  ~WorkerGroup() override {
     stopping_ = true;
     announce();
     for (std::thread& thread : threads_) thread.join();
@@ -149,9 +141,9 @@ class Crew final : public Scheduler {
   /// `task_` is read only after a task is taken, when its loop cannot end without this worker.
   void drain(int worker) {
     size_t finished = 0;
-    for (size_t turn = 0; turn < ranges_.size(); ++turn) {
-      TaskRange& range = ranges_[(static_cast<size_t>(worker) + turn) % ranges_.size()];
-      while (const std::optional<size_t> task = range.take(turn == 0)) {
+    for (size_t i = 0; i < ranges_.size(); ++i) {
+      TaskRange& range = ranges_[(static_cast<size_t>(worker) + i) % ranges_.size()];
+      while (const std::optional<size_t> task = range.take(i == 0)) {
         task_(context_, *task, worker);
         ++finished;
       }
@@ -177,26 +169,22 @@ class Crew final : public Scheduler {
   bool started_ = false;
 };
 
-/// How many calls of fork() lie between the first pool's process and this one.
-std::atomic<unsigned> forks{0};
-
 /// A forked child has none of its parent's threads, and their locks are in any state. So it
-/// abandons their crew and starts its own.
+/// abandons their WorkerGroup and starts its own.
 class ThreadPool final : public Scheduler {
  public:
-  explicit ThreadPool(int workers) : workers_(workers), current_(new Generation{Crew(workers)}) {
-    [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++forks; });
-  }
+  explicit ThreadPool(int workers)
+      : workers_(workers), current_(new Generation{WorkerGroup(workers)}) {}
 
   ~ThreadPool() override {
-    if (current_.load()->born == forks) delete current_.load();
+    if (current_.load()->fork_count == platform::fork_count()) delete current_.load();
   }
 
   int workers() const noexcept override { return workers_; }
 
   void parallel_for(size_t count, Task task, const void* context) noexcept override {
     if (Generation* generation = living_generation()) {
-      generation->crew.parallel_for(count, task, context);
+      generation->group.parallel_for(count, task, context);
     } else {
       for (size_t i = 0; i < count; ++i) task(context, i, 0);
     }
@@ -204,16 +192,16 @@ class ThreadPool final : public Scheduler {
 
  private:
   struct Generation {
-    Crew crew;
-    unsigned born = forks;
+    WorkerGroup group;
+    unsigned fork_count = platform::fork_count();
   };
 
   /// Null when there is no memory for a new one.
   Generation* living_generation() noexcept {
     Generation* seen = current_.load(std::memory_order_acquire);
-    if (seen->born == forks.load(std::memory_order_relaxed)) return seen;
+    if (seen->fork_count == platform::fork_count()) return seen;
     try {
-      std::unique_ptr<Generation> fresh(new Generation{Crew(workers_)});
+      std::unique_ptr<Generation> fresh(new Generation{WorkerGroup(workers_)});
       return current_.compare_exchange_strong(seen, fresh.get()) ? fresh.release() : seen;
     } catch (const std::bad_alloc&) {
       return nullptr;

@@ -7,9 +7,6 @@
 
 namespace ferrule {
 
-/// How many threads can run at once, given this process's affinity and CPU quota.
-int available_processors();
-
 /// The built-in scheduler. The caller is worker 0; the other threads start when first needed.
 std::shared_ptr<Scheduler> make_thread_pool(int workers);
 

@@ -17,6 +17,7 @@
 #include "ferrule/execution.h"
 #include "formats/import.h"
 #include "graph/validate.h"
+#include "platform/memory.h"
 #include "tensor/convert.h"
 #include "tensor/generate.h"
 
@@ -149,7 +150,7 @@ std::vector<CompileOptions> configurations(const BenchOptions& options) {
   for (const std::string& backend : backends) {
     // A GPU has threads only for what it leaves to the processor.
     for (const int threads :
-         is_gpu_backend(backend) ? std::vector{std::ranges::max(counts)} : counts) {
+         is_device_backend(backend) ? std::vector{std::ranges::max(counts)} : counts) {
       all.push_back(options_for(backend, backends, base));
       all.back().threads = threads;
     }
@@ -194,13 +195,14 @@ BenchReport measure_all(const Loader& load, const BenchOptions& options) {
     fail(ErrorCode::invalid_argument, "cannot warm up with {} runs", *options.warmup);
   }
   const std::vector<CompileOptions> rows = configurations(options);
-  const bool checks = options.check.value_or(options.backends.size() > 1 || uses_gpu(rows.front()));
+  const bool checks =
+      options.check.value_or(options.backends.size() > 1 || uses_device(rows.front()));
   BenchReport report;
   std::vector<std::vector<Tensor>> outputs(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     report.results.push_back(measure(load, rows[i], options, checks ? &outputs[i] : nullptr));
   }
-  report.peak_rss_bytes = peak_resident_bytes();
+  report.peak_rss_bytes = platform::peak_resident_bytes();
   if (!checks) return report;
   const std::vector<Tensor> expected = run_reference(load, options);
   for (size_t i = 0; i < rows.size(); ++i) record_distance(expected, outputs[i], report.results[i]);

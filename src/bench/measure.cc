@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "compiler/program_impl.h"
@@ -12,18 +10,6 @@
 #include "graph/run_node.h"
 
 namespace ferrule {
-namespace {
-
-/// getrusage() will not do: its peak survives exec, so it can be that of the parent process.
-size_t memory_status(std::string_view key) {
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(key)) return std::stoull(line.substr(key.size())) * 1024;
-  }
-  return 0;
-}
-
-}  // namespace
 
 double quantile(std::span<const double> samples, double fraction) {
   std::vector<double> values(samples.begin(), samples.end());
@@ -56,8 +42,5 @@ bool uses_software_gpu(const Program& program) {
   return is_software(&program.impl().backend()) ||
          std::ranges::any_of(program.impl().main_plan().backends, is_software);
 }
-
-size_t resident_bytes() { return memory_status("VmRSS:"); }
-size_t peak_resident_bytes() { return memory_status("VmHWM:"); }
 
 }  // namespace ferrule

@@ -34,8 +34,4 @@ std::vector<FallbackOperator> list_fallbacks(const Program& program);
 /// Whether a whole run is meant for, or has a step on, a GPU that the processor emulates.
 bool uses_software_gpu(const Program& program);
 
-/// This process's resident memory, now and at its highest; 0 where the system does not say.
-size_t resident_bytes();
-size_t peak_resident_bytes();
-
 }  // namespace ferrule

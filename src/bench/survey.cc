@@ -83,7 +83,7 @@ std::optional<BackendSurvey> survey_other(const Model& model, const std::string&
   options.fallback = true;
   options.precision = Precision::fp32;
   options.assign.clear();
-  if (!is_gpu_backend(name)) return survey_backend(model.compile(options));
+  if (!is_device_backend(name)) return survey_backend(model.compile(options));
   options.cache_dir.clear();
   std::unique_ptr<Backend> gpu;
   try {

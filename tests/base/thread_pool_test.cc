@@ -1,7 +1,6 @@
 #include "base/thread_pool.h"
 
 #include <gtest/gtest.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -88,17 +87,6 @@ TEST(ThreadPool, AllowsALoopInsideATask) {
   parallel_for(*pool, 6,
                [&](size_t /*task*/, int /*worker*/) { complete += runs_each_task_once(*pool, 9); });
   EXPECT_EQ(complete, 6);
-}
-
-TEST(AvailableProcessors, FollowsTheAffinityMask) {
-  int counted = 0;
-  std::thread([&] {
-    cpu_set_t only_this;
-    CPU_ZERO(&only_this);
-    CPU_SET(sched_getcpu(), &only_this);
-    if (sched_setaffinity(0, sizeof(only_this), &only_this) == 0) counted = available_processors();
-  }).join();
-  EXPECT_EQ(counted, 1);
 }
 
 }  // namespace

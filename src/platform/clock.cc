@@ -1,0 +1,17 @@
+#include "platform/clock.h"
+
+#include <ctime>
+
+namespace ferrule::platform {
+
+std::chrono::nanoseconds coarse_time() noexcept {
+#ifdef CLOCK_MONOTONIC_COARSE
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+#else
+  return std::chrono::steady_clock::now().time_since_epoch();
+#endif
+}
+
+}  // namespace ferrule::platform

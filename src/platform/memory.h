@@ -1,0 +1,23 @@
+// Huge pages, and this process's use of memory.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace ferrule::platform {
+
+inline constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+/// Zeroed memory that starts at a multiple of kHugePageBytes, in huge pages where the system has
+/// them. A page costs nothing until it is written. Throws std::bad_alloc.
+std::shared_ptr<std::byte> map_huge_pages(size_t size);
+
+/// From now on, a large block that is freed goes straight back to the system. Left to itself, glibc
+/// soon keeps such blocks in its heap, and the holes between them too.
+void return_large_blocks_promptly();
+
+/// This process's resident memory, now and at its highest; 0 where the system does not say.
+size_t resident_bytes();
+size_t peak_resident_bytes();
+
+}  // namespace ferrule::platform
