@@ -8,6 +8,7 @@ option(FERRULE_BUILD_TOOLS "Build the command line and the file readers that it 
 option(FERRULE_BUILD_PYTHON "Build the Python package; needs nanobind in Python_EXECUTABLE" OFF)
 option(FERRULE_BUILD_TESTS "Build the tests and the microbenchmarks" OFF)
 option(FERRULE_SANITIZE "Add the sanitizers and libFuzzer's coverage; needs Clang" OFF)
+option(FERRULE_UNITY_BUILD "Compile the sources of each folder as one translation unit" ON)
 option(FERRULE_WARNINGS_AS_ERRORS "Stop the build at a compiler warning" OFF)
 # A wheel holds the Python package alone.
 cmake_dependent_option(FERRULE_INSTALL "Build the shared libraries, and add the install rules" ON

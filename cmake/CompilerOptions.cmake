@@ -15,6 +15,8 @@ add_compile_options(
   # A multiply and an add fused behind our back would make the bits depend on the processor.
   # Kernels that want a fused multiply-add ask for it by name.
   -ffp-contract=off)
+# GCC takes the sources that a unity build includes for headers, and warns about their local types.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(FERRULE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
@@ -48,10 +50,25 @@ function(ferrule_precompile_headers target)
                          "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 endfunction()
 
+# Adds sources to `target`. Those of one folder are compiled as one translation unit, which compiles
+# the library templates that they share once and not once for each file. So names in anonymous
+# namespaces must differ within a folder. clang-tidy still reads each file alone.
+function(ferrule_add_sources target)
+  target_sources(${target} PRIVATE ${ARGN})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FERRULE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # Adds every .cc file in the given folders, and below them, to `target`.
 function(ferrule_add_folders target)
   foreach(folder IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH folder NORMALIZE)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cc")
-    target_sources(${target} PRIVATE ${sources})
+    ferrule_add_sources(${target} ${sources})
   endforeach()
 endfunction()

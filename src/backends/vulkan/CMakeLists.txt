@@ -8,21 +8,19 @@ if(FERRULE_VULKAN_INCLUDE_DIR AND FERRULE_VOLK_DIR AND FERRULE_GLSLC)
 endif()
 option(FERRULE_VULKAN "Build the vulkan backend; needs Vulkan's headers, volk and glslc" ${found})
 
-# The engine has taken every source of this folder.
-get_target_property(engine_sources ferrule SOURCES)
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-set(stand_in "${CMAKE_CURRENT_SOURCE_DIR}/not_built.cc")
-list(REMOVE_ITEM sources "${stand_in}")
 if(NOT FERRULE_VULKAN)
   message(STATUS "Building without the vulkan backend")
-  list(REMOVE_ITEM engine_sources ${sources})
-  set_target_properties(ferrule PROPERTIES SOURCES "${engine_sources}")
+  target_sources(ferrule PRIVATE not_built.cc)
   return()
 elseif(NOT found)
   message(FATAL_ERROR "FERRULE_VULKAN needs vulkan/vulkan_core.h, volk.c and glslc")
 endif()
-list(REMOVE_ITEM engine_sources "${stand_in}")
-set_target_properties(ferrule PROPERTIES SOURCES "${engine_sources}")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/not_built[.]cc$")
+ferrule_add_sources(ferrule ${sources})
+# It includes volk's source, whose local names are not ours to keep apart.
+set_source_files_properties(device/api.cc TARGET_DIRECTORY ferrule
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
@@ -65,8 +63,7 @@ add_dependencies(ferrule ferrule_shaders)
 set(folders "${generated}" "${FERRULE_VULKAN_INCLUDE_DIR}" "${FERRULE_VOLK_DIR}")
 # Naming a folder that the compiler searches anyway would upset the order of its own headers.
 list(REMOVE_ITEM folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
-set_source_files_properties(${sources} TARGET_DIRECTORY ferrule
-                            PROPERTIES INCLUDE_DIRECTORIES "${folders}")
+target_include_directories(ferrule SYSTEM PRIVATE ${folders})
 target_link_libraries(ferrule PRIVATE ${CMAKE_DL_LIBS})
 
 # For tests that look inside the backend.

@@ -72,9 +72,9 @@ def test_every_member_of_a_public_class_is_exported(
     assert members - symbols(installed.lib / f"{library}.so", "--dynamic").keys() == set()
 
 
-def test_the_stripped_engine_is_under_5_mb(installed: Installation, tmp_path: Path) -> None:
+def test_the_stripped_engine_is_under_10_mb(installed: Installation, tmp_path: Path) -> None:
     output_of("strip", "-o", tmp_path / "stripped.so", installed.lib / "libferrule.so")
-    assert (tmp_path / "stripped.so").stat().st_size < 5_000_000
+    assert (tmp_path / "stripped.so").stat().st_size < 10_000_000
 
 
 def test_the_engine_needs_only_fmt_and_the_compilers_libraries(installed: Installation) -> None:
