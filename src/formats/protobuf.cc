@@ -98,4 +98,12 @@ Fields& Fields::operator++() {
   return *this;
 }
 
+std::string_view last_field(std::string_view message, uint32_t number) {
+  std::string_view found;
+  for (const Field& field : Fields(message)) {
+    if (field.number() == number) found = field.bytes();
+  }
+  return found;
+}
+
 }  // namespace ferrule::protobuf

@@ -62,4 +62,7 @@ class Fields {
   Field field_;
 };
 
+/// The bytes of the last field of `message` that has this number; empty if there is none.
+std::string_view last_field(std::string_view message, uint32_t number);
+
 }  // namespace ferrule::protobuf

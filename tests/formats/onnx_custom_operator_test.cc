@@ -35,7 +35,7 @@ TEST(OnnxCustomOperator, IsFoundByDomainAndTypeAndGetsItsNode) {
   Execution execution(Model::load(bytes, options).compile());
   execution.set_input(0, Tensor::from_values<float>({3}, {7, 8, 9}));
   execution.run();
-  EXPECT_THAT(execution.output(0).values<float>(), testing::ElementsAre(7));
+  EXPECT_THAT(execution.output(0).values<float>(), ::testing::ElementsAre(7));
 }
 
 }  // namespace

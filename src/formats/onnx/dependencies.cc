@@ -13,23 +13,14 @@
 namespace ferrule::onnx {
 namespace {
 
-/// The last field of this number, as bytes.
-std::string_view field_of(std::string_view message, uint32_t number) {
-  std::string_view found;
-  for (const protobuf::Field& field : protobuf::Fields(message)) {
-    if (field.number() == number) found = field.bytes();
-  }
-  return found;
-}
-
 std::set<std::string_view> defined_names(const GraphMessage& graph) {
   constexpr uint32_t kTensorName = 8;
   std::set<std::string_view> names = {""};
   for (const std::string_view input : graph.inputs) names.insert(parse_value_info(input).name);
   for (const std::string_view dense : graph.initializers)
-    names.insert(field_of(dense, kTensorName));
+    names.insert(protobuf::last_field(dense, kTensorName));
   for (const std::string_view sparse : graph.sparse_initializers) {
-    names.insert(field_of(field_of(sparse, 1), kTensorName));
+    names.insert(protobuf::last_field(protobuf::last_field(sparse, 1), kTensorName));
   }
   for (const NodeMessage& node : graph.nodes)
     names.insert(node.outputs.begin(), node.outputs.end());

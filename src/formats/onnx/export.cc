@@ -80,15 +80,6 @@ void add_bytes(std::string& message, uint32_t number, std::string_view bytes) {
   pbf_writer(message).add_bytes(number, bytes.data(), bytes.size());
 }
 
-/// The last field of this number, as bytes.
-std::string_view field_of(std::string_view message, uint32_t number) {
-  std::string_view found;
-  for (const Field& field : Fields(message)) {
-    if (field.number() == number) found = field.bytes();
-  }
-  return found;
-}
-
 /// Puts the bytes of every tensor that has them in another file into its own message.
 class Inliner {
  public:
@@ -131,7 +122,7 @@ class Inliner {
       if (field.number() == kTensorType) dtype = element_type(field.integer());
       if (field.number() == kTensorLocation) is_external = field.integer() == 1;
       if (field.number() == kTensorExternal) {
-        entries[field_of(field.bytes(), 1)] = field_of(field.bytes(), 2);
+        entries[protobuf::last_field(field.bytes(), 1)] = protobuf::last_field(field.bytes(), 2);
       }
     }
     if (!is_external) return std::nullopt;
@@ -142,7 +133,7 @@ class Inliner {
     if (!length && dtype) length = TensorInfo{*dtype, Shape(dimensions)}.byte_size();
     if (offset > file.size() || length.value_or(0) > file.size() - offset) {
       fail(ErrorCode::invalid_model, "the data of {} lie past the end of {}",
-           quote(field_of(message, kTensorName)), quote(entries["location"]));
+           quote(protobuf::last_field(message, kTensorName)), quote(entries["location"]));
     }
     std::string result;
     for (const Field& field : Fields(message)) {
@@ -184,9 +175,9 @@ std::string encode_port(const TensorDef& tensor, const Shape* shape) {
   if (shape != nullptr) {
     std::string dimensions;
     for (const int64_t dimension : *shape) {
-      std::string dimension;
-      pbf_writer(dimension).add_int64(1, dimension);
-      dimensions += holding(1, dimension);
+      std::string entry;
+      pbf_writer(entry).add_int64(1, dimension);
+      dimensions += holding(1, entry);
     }
     type += holding(2, dimensions);
   }
@@ -199,10 +190,11 @@ void add_weights(const GraphMessage& original, std::set<std::string_view>& names
                  std::string& graph) {
   std::map<std::string_view, std::pair<uint32_t, std::string_view>> weights;
   for (const std::string_view dense : original.initializers) {
-    weights[field_of(dense, kTensorName)] = {kGraphWeight, dense};
+    weights[protobuf::last_field(dense, kTensorName)] = {kGraphWeight, dense};
   }
   for (const std::string_view sparse : original.sparse_initializers) {
-    weights[field_of(field_of(sparse, 1), kTensorName)] = {kGraphSparseWeight, sparse};
+    weights[protobuf::last_field(protobuf::last_field(sparse, 1), kTensorName)] = {
+        kGraphSparseWeight, sparse};
   }
   for (const auto& [name, weight] : weights) {
     if (names.erase(name) > 0) add_bytes(graph, weight.first, weight.second);
@@ -271,8 +263,9 @@ std::vector<std::byte> export_selection(const Module& module, const Graph& shape
   std::string model;
   pbf_writer(model).add_int64(kModelVersion, version);
   add_bytes(model, kModelProducer, "Ferrule");
-  add_bytes(model, kModelGraph,
-            encode_graph(parse_graph(field_of(original, kModelGraph)), shaped, selection));
+  add_bytes(
+      model, kModelGraph,
+      encode_graph(parse_graph(protobuf::last_field(original, kModelGraph)), shaped, selection));
   model += shared;
   const std::optional<std::string> inlined = Inliner(*module.file).rewrite(Kind::model, model);
   return to_bytes(inlined ? *inlined : model);

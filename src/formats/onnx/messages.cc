@@ -93,11 +93,11 @@ FunctionMessage parse_function(std::string_view encoded) {
 /// Nothing above kMaxRank.
 std::optional<Index> parse_dimensions(std::string_view shape) {
   Index dimensions;
-  for (const Field& dimension : Fields(shape)) {
-    if (dimension.number() != 1) continue;
+  for (const Field& entry : Fields(shape)) {
+    if (entry.number() != 1) continue;
     if (dimensions.rank() == kMaxRank) return std::nullopt;
     int64_t dimension = lowering::kFree;
-    for (const Field& field : Fields(dimension.bytes())) {
+    for (const Field& field : Fields(entry.bytes())) {
       if (field.number() == 1) dimension = std::max(field.integer(), lowering::kFree);
     }
     dimensions.push_back(dimension);

@@ -183,9 +183,9 @@ const Json& attribute_of(const Json& op, std::string_view name) {
 
 /// Turns values, each made once, into variables. A value may be a list of tensors, which is only
 /// ever put together and taken apart, so that it needs no variable of its own.
-class BlockReader {
+class JsonBlockReader {
  public:
-  explicit BlockReader(size_t file_size) : operands_left_(file_size) {}
+  explicit JsonBlockReader(size_t file_size) : operands_left_(file_size) {}
 
   Description read(const Json& block) && {
     program_.dialect = Dialect::json;
@@ -320,7 +320,7 @@ Description read_json_program(std::string_view text) {
       fail(ErrorCode::invalid_model, "this JSON is not a Paddle program: its magic is not \"pir\"");
     }
     const Json& block = json.at("program").at("regions").at(0).at("blocks").at(0);
-    return BlockReader(text.size()).read(block);
+    return JsonBlockReader(text.size()).read(block);
   } catch (const Json::exception& error) {
     fail(ErrorCode::invalid_model, "the model is damaged: {}",
          quote(std::string_view(error.what()).substr(0, 200)));

@@ -86,7 +86,7 @@ AttributeFields read_attribute_fields(std::string_view message) {
   return fields;
 }
 
-class BlockReader {
+class ProtobufBlockReader {
  public:
   void declare_variables(std::string_view block) {
     for (const Field& field : Fields(block)) {
@@ -199,7 +199,7 @@ bool is_protobuf_program(std::string_view bytes) noexcept {
 
 Description read_protobuf_program(std::string_view bytes) {
   // Only control flow runs the other blocks, but their parameters have a place in the same file.
-  BlockReader reader;
+  ProtobufBlockReader reader;
   for (const Field& field : Fields(bytes)) {
     if (field.number() == 1) reader.declare_variables(field.bytes());
   }

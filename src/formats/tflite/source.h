@@ -11,6 +11,7 @@
 #include "ferrule/op_options.h"
 #include "formats/tflite/reader.h"
 #include "graph/graph.h"
+#include "ops/quantization/dynamic_range.h"
 #include "ops/spatial/window.h"
 
 namespace ferrule::tflite {
@@ -77,6 +78,11 @@ struct Source {
 
 /// Throws `unsupported` at one that is not a kind of ReLU.
 Activation activation(fb::Activation stored);
+
+/// Translates the `asymmetric_quantize_inputs` option.
+inline ops::InputRange input_range(bool is_asymmetric) {
+  return is_asymmetric ? ops::InputRange::asymmetric : ops::InputRange::symmetric;
+}
 
 template <typename Options>
 ops::Window window(const Options& options) {

@@ -8,8 +8,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 using ops::UnaryKind;
 
@@ -108,7 +107,7 @@ Terms dropout(Source& node) {
                   node.builder().scalar(1, node.opset() < 10 ? x.dtype() : DType::boolean))};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kActivationOperators = {
     Translation{"Celu", activation<celu>},
     Translation{"Dropout", dropout},
     Translation{"Elu", activation<elu>},
@@ -136,6 +135,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> activation_operators() { return kOperators; }
+std::span<const Translation> activation_operators() { return kActivationOperators; }
 
 }  // namespace ferrule::onnx

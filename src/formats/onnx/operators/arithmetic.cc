@@ -11,8 +11,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 using ops::BinaryKind;
 using ops::Relation;
@@ -151,7 +150,7 @@ Terms cast_bits(Source& node) {
   return node.builder().add(ops::Bitcast{}, {x}, x.form().as(dtype));
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kArithmeticOperators = {
     Translation{"Abs", magnitude},
     Translation{"Acos", function<UnaryKind::acos>},
     Translation{"Acosh", function<UnaryKind::acosh>},
@@ -211,6 +210,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> arithmetic_operators() { return kOperators; }
+std::span<const Translation> arithmetic_operators() { return kArithmeticOperators; }
 
 }  // namespace ferrule::onnx

@@ -188,7 +188,7 @@ Terms linear_attention(Source& node) {
   return results;
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kAttentionOperators = {
     Translation{"Attention", attention},
     Translation{"LinearAttention", linear_attention},
     Translation{"RotaryEmbedding", rotary_embedding},
@@ -196,6 +196,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> attention_operators() { return kOperators; }
+std::span<const Translation> attention_operators() { return kAttentionOperators; }
 
 }  // namespace ferrule::onnx

@@ -12,8 +12,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 /// What subgraphs take from around them. Constants are copied in; the rest become inputs.
 class Captures {
@@ -308,7 +307,7 @@ Terms scan(Source& node) {
   return results;
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kControlOperators = {
     Translation{"If", branch},
     Translation{"Loop", loop},
     Translation{"Scan", scan},
@@ -316,6 +315,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> control_operators() { return kOperators; }
+std::span<const Translation> control_operators() { return kControlOperators; }
 
 }  // namespace ferrule::onnx

@@ -13,7 +13,7 @@ namespace {
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 using ops::UnaryKind;
 
-constexpr float kEpsilon = 1e-12F;
+constexpr float kFusedNormEpsilon = 1e-12F;
 
 Term plus(Term x, Term bias) { return bias ? x + bias : x; }
 
@@ -64,14 +64,15 @@ Terms fused_mat_mul(Source& node) {
 
 Terms skip_layer_norm(Source& node) {
   const Term sum = plus(node.input(0), node.optional_input(4)) + node.input(1);
-  const Standardized result =
-      layer_norm(sum, node.input(2), node.optional_input(3), -1, node.real("epsilon", kEpsilon));
+  const Standardized result = layer_norm(sum, node.input(2), node.optional_input(3), -1,
+                                         node.real("epsilon", kFusedNormEpsilon));
   return {result.values, result.mean, result.inverse_deviation, sum};
 }
 
 Terms skip_rms_norm(Source& node) {
   const Term sum = plus(node.input(0), node.optional_input(3)) + node.input(1);
-  return {rms_norm(sum, node.input(2), -1, node.real("epsilon", kEpsilon)), Term(), Term(), sum};
+  return {rms_norm(sum, node.input(2), -1, node.real("epsilon", kFusedNormEpsilon)), Term(), Term(),
+          sum};
 }
 
 Terms embed_layer_norm(Source& node) {
@@ -84,7 +85,8 @@ Terms embed_layer_norm(Source& node) {
   const Term mask = node.optional_input(7);
   const Term lengths = mask ? reduce(ops::ReduceKind::sum, mask, {1}, false)
                             : fill({dimension(tokens, 0)}, node.builder().scalar(0, DType::int32));
-  return {layer_norm(sum, node.input(5), node.input(6), -1, node.real("epsilon", kEpsilon)).values,
+  return {layer_norm(sum, node.input(5), node.input(6), -1, node.real("epsilon", kFusedNormEpsilon))
+              .values,
           lengths, sum};
 }
 
@@ -145,7 +147,7 @@ Terms multi_head_attention(Source& node) {
   return attend(node, packed, node.optional_input(4), node.optional_input(5));
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kFusedOperators = {
     Translation{"com.microsoft.Attention", self_attention},
     Translation{"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
     Translation{"com.microsoft.FusedConv", fused_conv},
@@ -158,6 +160,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> fused_operators() { return kOperators; }
+std::span<const Translation> fused_operators() { return kFusedOperators; }
 
 }  // namespace ferrule::onnx

@@ -11,8 +11,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 Terms constant(Source& node) {
   Builder& builder = node.builder();
@@ -100,7 +99,7 @@ Terms affine_grid(Source& node) {
   return cast(grid, node.input(0).dtype());
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kGeneratingOperators = {
     Translation{"AffineGrid", affine_grid},
     Translation{"Constant", constant},
     Translation{"ConstantOfShape", constant_of_shape},
@@ -112,6 +111,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> generating_operators() { return kOperators; }
+std::span<const Translation> generating_operators() { return kGeneratingOperators; }
 
 }  // namespace ferrule::onnx

@@ -14,8 +14,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 /// The indices of `axis` of `x`, as a tensor of `rank` that is long only on that axis.
 Term coordinates(Term x, int64_t axis, int64_t rank) {
@@ -166,7 +165,7 @@ Terms fold_patches(Source& node) {
   return slice(reshape(sums, {planes, sizes}), cuts);
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kIndexingOperators = {
     Translation{"Col2Im", fold_patches},          Translation{"Gather", take},
     Translation{"GatherElements", take_elements}, Translation{"GatherND", take_slices},
     Translation{"Scatter", put_elements},         Translation{"ScatterElements", put_elements},
@@ -175,6 +174,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> indexing_operators() { return kOperators; }
+std::span<const Translation> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace ferrule::onnx

@@ -13,7 +13,7 @@ namespace {
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 using ops::ReduceKind;
 
-constexpr float kEpsilon = 1e-5F;
+constexpr float kNormEpsilon = 1e-5F;
 
 Terms mat_mul(Source& node) { return matmul(node.input(0), node.input(1)); }
 
@@ -54,17 +54,19 @@ Terms batch_normalization(Source& node) {
   if (node.flag("training_mode")) fail(ErrorCode::unsupported, "it is in training mode");
   const Term x = node.input(0);
   return batch_norm(x, {node.input(1), node.input(2), node.input(3), node.input(4)},
-                    node.real("epsilon", kEpsilon), x.rank() == 1 ? 0 : 1);
+                    node.real("epsilon", kNormEpsilon), x.rank() == 1 ? 0 : 1);
 }
 
 Terms instance_normalization(Source& node) {
-  return instance_norm(node.input(0), node.input(1), node.input(2), node.real("epsilon", kEpsilon));
+  return instance_norm(node.input(0), node.input(1), node.input(2),
+                       node.real("epsilon", kNormEpsilon));
 }
 
 Terms layer_normalization(Source& node) {
   const DType stash = node.dtype("stash_type", DType::float32);
-  const Standardized result = layer_norm(node.input(0), node.input(1), node.optional_input(2),
-                                         node.integer("axis", -1), node.real("epsilon", kEpsilon));
+  const Standardized result =
+      layer_norm(node.input(0), node.input(1), node.optional_input(2), node.integer("axis", -1),
+                 node.real("epsilon", kNormEpsilon));
   return {result.values, cast(result.mean, stash), cast(result.inverse_deviation, stash)};
 }
 
@@ -72,7 +74,7 @@ Terms rms_normalization(Source& node) {
   node.ignore("stash_type");
   const Term scale = node.input(1);
   return cast(
-      rms_norm(node.input(0), scale, node.integer("axis", -1), node.real("epsilon", kEpsilon)),
+      rms_norm(node.input(0), scale, node.integer("axis", -1), node.real("epsilon", kNormEpsilon)),
       scale.dtype());
 }
 
@@ -87,7 +89,7 @@ Terms group_normalization(Source& node) {
     return gather(values, iota(channels) * dimension(values, 0) / channels, 0);
   };
   return group_norm(x, per_channel(node.input(1)), per_channel(node.input(2)), groups,
-                    node.real("epsilon", kEpsilon));
+                    node.real("epsilon", kNormEpsilon));
 }
 
 Terms mean_variance_normalization(Source& node) {
@@ -157,7 +159,7 @@ Terms softmax_cross_entropy(Source& node) {
   return {cast(likelihood_loss(node, scores), dtype), cast(scores, dtype)};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kLayerOperators = {
     Translation{"BatchNormalization", batch_normalization},
     Translation{"Einsum", einstein_sum},
     Translation{"Gemm", gemm},
@@ -194,6 +196,6 @@ Term general_product(Source& node, Term a, Term b, Term c, float beta) {
   return cast(bias ? scaled + bias : scaled, a.dtype());
 }
 
-std::span<const Translation> layer_operators() { return kOperators; }
+std::span<const Translation> layer_operators() { return kLayerOperators; }
 
 }  // namespace ferrule::onnx

@@ -14,8 +14,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 Terms permute(Source& node) {
   const Term x = node.input(0);
@@ -211,7 +210,7 @@ Terms reverse_sequences(Source& node) {
   return node.builder().add(op, {x, node.input(1)}, x.form());
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kMovementOperators = {
     Translation{"CenterCropPad", crop_or_pad},
     Translation{"Concat", concatenate},
     Translation{"DepthToSpace", move_blocks<true>},
@@ -226,6 +225,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> movement_operators() { return kOperators; }
+std::span<const Translation> movement_operators() { return kMovementOperators; }
 
 }  // namespace ferrule::onnx

@@ -10,8 +10,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 /// Groups of digits, each of which is stored as one number of `bits`.
 struct Coding {
@@ -93,13 +92,13 @@ Terms unpack(Source& node) {
   return move_axis(cast(codes, DType::uint8), -1, axis);
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kPackingOperators = {
     Translation{"Pack", pack},
     Translation{"Unpack", unpack},
 };
 
 }  // namespace
 
-std::span<const Translation> packing_operators() { return kOperators; }
+std::span<const Translation> packing_operators() { return kPackingOperators; }
 
 }  // namespace ferrule::onnx

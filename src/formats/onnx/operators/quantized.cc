@@ -196,7 +196,7 @@ Terms mat_mul_n_bits(Source& node) {
               x.dtype());
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kQuantizedOperators = {
     Translation{"ConvInteger", conv_integer},
     Translation{"DequantizeLinear", dequantize_linear},
     Translation{"DynamicQuantizeLinear", dynamic_quantize_linear},
@@ -223,6 +223,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> quantized_operators() { return kOperators; }
+std::span<const Translation> quantized_operators() { return kQuantizedOperators; }
 
 }  // namespace ferrule::onnx

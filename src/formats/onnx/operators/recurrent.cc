@@ -115,7 +115,7 @@ Terms recurrent(Source& node) {
           stack(results[1], state_axis), kIsLstm ? stack(results[2], state_axis) : Term()};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kRecurrentOperators = {
     Translation{"GRU", recurrent<ScanCellKind::gru>},
     Translation{"LSTM", recurrent<ScanCellKind::lstm>},
     Translation{"RNN", recurrent<ScanCellKind::simple>},
@@ -123,6 +123,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> recurrent_operators() { return kOperators; }
+std::span<const Translation> recurrent_operators() { return kRecurrentOperators; }
 
 }  // namespace ferrule::onnx

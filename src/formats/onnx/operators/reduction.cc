@@ -10,8 +10,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 using ops::ReduceKind;
 
@@ -148,7 +147,7 @@ Terms running_log_sum_exp(Source& node) {
                  node.builder().integer(x.axis(node.integer("axis", 0))));
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kReductionOperators = {
     Translation{"ArgMax", position<false>},
     Translation{"ArgMin", position<true>},
     Translation{"CumProd", running_product},
@@ -169,6 +168,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> reduction_operators() { return kOperators; }
+std::span<const Translation> reduction_operators() { return kReductionOperators; }
 
 }  // namespace ferrule::onnx

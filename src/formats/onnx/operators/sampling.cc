@@ -190,7 +190,7 @@ Terms deform_conv(Source& node) {
               node.input(0).dtype());
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kSamplingOperators = {
     Translation{"DeformConv", deform_conv}, Translation{"GridSample", grid_sample},
     Translation{"Resize", resize_operator}, Translation{"RoiAlign", roi_align},
     Translation{"Upsample", upsample},
@@ -198,6 +198,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> sampling_operators() { return kOperators; }
+std::span<const Translation> sampling_operators() { return kSamplingOperators; }
 
 }  // namespace ferrule::onnx

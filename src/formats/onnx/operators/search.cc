@@ -12,8 +12,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 /// The coordinates of the elements that are not zero: [count, rank].
 Term find_nonzero(Term x) {
@@ -93,7 +92,7 @@ Terms suppress_boxes(Source& node) {
   return concat({slice(places, {{1, 0, 2}}), unsqueeze(boxes, {1})}, 1);
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kSearchOperators = {
     Translation{"Compress", compress}, Translation{"NonMaxSuppression", suppress_boxes},
     Translation{"NonZero", nonzero},   Translation{"TopK", top_k},
     Translation{"Unique", unique},
@@ -101,6 +100,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> search_operators() { return kOperators; }
+std::span<const Translation> search_operators() { return kSearchOperators; }
 
 }  // namespace ferrule::onnx

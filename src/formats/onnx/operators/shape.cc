@@ -13,8 +13,7 @@
 namespace ferrule::onnx {
 namespace {
 
-using namespace lowering;  // NOLINT(google-build-using-namespace): it is the vocabulary of this
-                           // file.
+using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 Terms pass_on(Source& node) { return node.input(0); }
 
@@ -79,7 +78,7 @@ Terms expand(Source& node) {
                                              {DType::int64, Index{rank}})});
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kShapeOperators = {
     Translation{"Expand", expand},
     Translation{"Flatten", flatten},
     Translation{"Identity", pass_on},
@@ -94,6 +93,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> shape_operators() { return kOperators; }
+std::span<const Translation> shape_operators() { return kShapeOperators; }
 
 }  // namespace ferrule::onnx

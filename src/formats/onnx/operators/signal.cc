@@ -84,7 +84,7 @@ Terms mel_weights(Source& node) {
               node.dtype("output_datatype", DType::float32));
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kSignalOperators = {
     Translation{"BlackmanWindow", blackman},     Translation{"DFT", dft},
     Translation{"HammingWindow", hamming},       Translation{"HannWindow", hann},
     Translation{"MelWeightMatrix", mel_weights}, Translation{"STFT", stft},
@@ -92,6 +92,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> signal_operators() { return kOperators; }
+std::span<const Translation> signal_operators() { return kSignalOperators; }
 
 }  // namespace ferrule::onnx

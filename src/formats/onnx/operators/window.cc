@@ -119,7 +119,7 @@ Terms max_unpool(Source& node) {
   return cast(reshape(flat, pieces), x.dtype());
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kWindowOperators = {
     Translation{"AveragePool", average_pool},
     Translation{"CausalConvWithState", causal_conv},
     Translation{"Conv", conv},
@@ -161,6 +161,6 @@ Pooling pooling_of(Source& node, PoolNdKind kind) {
           .counts_padding = kind == PoolNdKind::average && node.flag("count_include_pad")};
 }
 
-std::span<const Translation> window_operators() { return kOperators; }
+std::span<const Translation> window_operators() { return kWindowOperators; }
 
 }  // namespace ferrule::onnx

@@ -101,7 +101,7 @@ Terms dropout(Source& source) {
   return scales_now && dropped != 0 ? source.input() * (1 - dropped) : identity(source.input());
 }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kActivationOperators = std::to_array<Translation>({
     {"abs", "abs", plain<UnaryKind::abs>},
     {"brelu", "hardtanh", hard_tanh},
     {"ceil", "ceil", plain<UnaryKind::ceil>},
@@ -137,6 +137,6 @@ constexpr auto kOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> activation_operators() { return kOperators; }
+std::span<const Translation> activation_operators() { return kActivationOperators; }
 
 }  // namespace ferrule::paddle

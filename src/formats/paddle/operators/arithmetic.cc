@@ -89,7 +89,7 @@ Terms where(Source& source) {
 
 Terms convert(Source& source) { return cast(source.input(), source.dtype("out_dtype|dtype")); }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kArithmeticOperators = std::to_array<Translation>({
     {"cast", "cast", convert},
     {"clip", "clip", clip, "X Min Max"},
     {"elementwise_add", "add", elementwise<BinaryKind::add>, "X Y"},
@@ -118,6 +118,6 @@ constexpr auto kOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> arithmetic_operators() { return kOperators; }
+std::span<const Translation> arithmetic_operators() { return kArithmeticOperators; }
 
 }  // namespace ferrule::paddle

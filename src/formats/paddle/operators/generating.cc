@@ -69,7 +69,7 @@ Terms shape(Source& source) {
   return cast(dimensions(source.input("Input")), source.declared_dtype().value_or(DType::int32));
 }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kGeneratingOperators = std::to_array<Translation>({
     {"fill_any_like fill_zeros_like", "full_like", fill_like, "X ValueTensor"},
     {"fill_constant", "full_with_tensor", fill_constant, "ValueTensor ShapeTensor"},
     {"fill_constant_batch_size_like", "full_batch_size_like", fill_batch_like, "Input"},
@@ -83,7 +83,7 @@ bool lists_values(const Operator& op) {
 
 }  // namespace
 
-std::span<const Translation> generating_operators() { return kOperators; }
+std::span<const Translation> generating_operators() { return kGeneratingOperators; }
 
 bool is_constant(const Operator& op) {
   if (op.outputs.size() != 1 || op.outputs[0].variables.size() != 1) return false;

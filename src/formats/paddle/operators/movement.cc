@@ -196,7 +196,7 @@ Terms channel_shuffle(Source& source) {
   return gather(x, reshape(transpose(channels, {1, 0}), {-1}), axis);
 }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kMovementOperators = std::to_array<Translation>({
     {"channel_shuffle shuffle_channel", "channel_shuffle shuffle_channel", channel_shuffle},
     {"concat", "concat", concatenate, "X axis"},
     {"flip", "flip", flip},
@@ -219,6 +219,6 @@ constexpr auto kOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> movement_operators() { return kOperators; }
+std::span<const Translation> movement_operators() { return kMovementOperators; }
 
 }  // namespace ferrule::paddle

@@ -79,7 +79,7 @@ Terms l2_normalize(Source& source) {
   return x * rsqrt(squares + source.real("epsilon", 1e-10));
 }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kReductionOperators = std::to_array<Translation>({
     {"arg_max", "argmax", arg_extreme<false>, "X axis"},
     {"arg_min", "argmin", arg_extreme<true>, "X axis"},
     {"cumsum", "cumsum", cumulative, "X axis"},
@@ -97,6 +97,6 @@ constexpr auto kOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> reduction_operators() { return kOperators; }
+std::span<const Translation> reduction_operators() { return kReductionOperators; }
 
 }  // namespace ferrule::paddle

@@ -147,7 +147,7 @@ Terms interpolate(Source& source) {
 
 constexpr std::string_view kInputs = "X OutSize SizeTensor Scale";
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kResizeOperators = std::to_array<Translation>({
     {"nearest_interp", "", interpolate<Interpolation::nearest, 1>, kInputs},
     {"bilinear_interp", "", interpolate<Interpolation::linear, 1>, kInputs},
     {"bicubic_interp", "", interpolate<Interpolation::cubic, 1>, kInputs},
@@ -160,6 +160,6 @@ constexpr auto kOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> resize_operators() { return kOperators; }
+std::span<const Translation> resize_operators() { return kResizeOperators; }
 
 }  // namespace ferrule::paddle

@@ -8,7 +8,7 @@ namespace {
 
 using namespace lowering;
 
-bool is_number(const Piece& piece, int64_t number) {
+bool is_known_as(const Piece& piece, int64_t number) {
   return !piece.term && piece.numbers.front() == number;
 }
 
@@ -18,7 +18,7 @@ Terms reshape_to(Source& source) {
   const Term x = source.input();
   Pieces shape = source.list("ShapeTensor|Shape|shape");
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (is_number(shape[axis], 0)) shape[axis] = dimension(x, static_cast<int64_t>(axis));
+    if (is_known_as(shape[axis], 0)) shape[axis] = dimension(x, static_cast<int64_t>(axis));
   }
   return reshape(x, shape);
 }
@@ -75,7 +75,7 @@ Terms expand(Source& source) {
   const Term x = with_rank(source.input(), std::ssize(shape));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Piece& piece = shape[axis];
-    if (!piece.term && !is_number(piece, -1)) continue;
+    if (!piece.term && !is_known_as(piece, -1)) continue;
     const Term own = dimension(x, static_cast<int64_t>(axis));
     piece = piece.term ? select(equal(piece.term, -1), own, piece.term) : own;
   }
@@ -96,7 +96,7 @@ Terms repeat(Source& source) {
   return tile(x, copies);
 }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kShapeOperators = std::to_array<Translation>({
     {"assign share_data", "assign share_data", assign},
     {"", "assign_out", assign, "X -"},
     {"expand_as_v2", "expand_as", expand_as, "X Y"},
@@ -119,6 +119,6 @@ Term as_matrix(Term x, int64_t row_axes) {
   return reshape(x, {element_count(x, 0, row_axes), element_count(x, row_axes)});
 }
 
-std::span<const Translation> shape_operators() { return kOperators; }
+std::span<const Translation> shape_operators() { return kShapeOperators; }
 
 }  // namespace ferrule::paddle

@@ -138,7 +138,7 @@ Terms pool_of_type(Source& source) {
 
 Terms max_pool(Source& source) { return pool_of_kind(source, PoolNdKind::max); }
 
-constexpr auto kOperators = std::to_array<Translation>({
+constexpr auto kWindowOperators = std::to_array<Translation>({
     {"conv2d depthwise_conv2d conv3d", "conv2d depthwise_conv2d conv3d", convolution,
      "Input Filter", "Output"},
     {"conv2d_transpose depthwise_conv2d_transpose", "conv2d_transpose depthwise_conv2d_transpose",
@@ -149,6 +149,6 @@ constexpr auto kOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> window_operators() { return kOperators; }
+std::span<const Translation> window_operators() { return kWindowOperators; }
 
 }  // namespace ferrule::paddle

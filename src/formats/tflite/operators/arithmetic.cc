@@ -66,7 +66,7 @@ Op reduce(const Source& source) {
   return ops::Reduce{kKind, source.options<fb::Reduce>().keep_dims};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kArithmeticOperators = {
     Translation{"ABS", 5, plain<ops::Unary, UnaryKind::abs>},
     Translation{"ADD", 6, sum<BinaryKind::add, fb::Add>},
     Translation{"ADD_N", 1, plain<ops::AddN>},
@@ -137,6 +137,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> arithmetic_operators() { return kOperators; }
+std::span<const Translation> arithmetic_operators() { return kArithmeticOperators; }
 
 }  // namespace ferrule::tflite

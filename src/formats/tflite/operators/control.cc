@@ -47,7 +47,7 @@ Op read_variable(const Source& source) {
   return ops::ReadVariable{output.free_axes == 0 && output.info.shape.rank() > 0};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kControlOperators = {
     Translation{"ASSIGN_VARIABLE", 1, plain<ops::AssignVariable>},
     Translation{"CALL_ONCE", 1, call_once},
     Translation{"IF", 1, branch},
@@ -59,6 +59,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> control_operators() { return kOperators; }
+std::span<const Translation> control_operators() { return kControlOperators; }
 
 }  // namespace ferrule::tflite

@@ -130,7 +130,7 @@ Op max_unpool(const Source& source) {
   return ops::MaxUnpool{{options.height, options.width}, options.window()};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kCustomOperators = {
     Translation{"Convolution2DTransposeBias", 1, transpose_conv_with_bias},
     Translation{"MaxPoolingWithArgmax2D", 1, max_pool_with_argmax},
     Translation{"MaxUnpooling2D", 1, max_unpool},
@@ -139,6 +139,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> custom_operators() { return kOperators; }
+std::span<const Translation> custom_operators() { return kCustomOperators; }
 
 }  // namespace ferrule::tflite

@@ -27,10 +27,6 @@ bool has_wide_sums(const Source& source, const Options& options, size_t bias_inp
   return true;
 }
 
-ops::InputRange input_range(bool asymmetric) {
-  return asymmetric ? ops::InputRange::asymmetric : ops::InputRange::symmetric;
-}
-
 template <typename Family, typename Options, size_t kBias = 2>
 Op convolution(const Source& source) {
   // A depthwise multiplier follows from the shapes. LiteRT, too, ignores the one that is stored.
@@ -98,7 +94,7 @@ Op resize(const Source& source) {
   return ops::ResizeImage{kKind, options.half_pixel ? Sampling::half_pixel : Sampling::legacy};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kLayerOperators = {
     Translation{"AVERAGE_POOL_2D", 3, pool<ops::PoolKind::average>},
     Translation{"BATCH_MATMUL", 4, batch_matmul},
     Translation{"CAST", 9, plain<ops::Convert, ops::ConvertKind::cast>},
@@ -121,6 +117,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> layer_operators() { return kOperators; }
+std::span<const Translation> layer_operators() { return kLayerOperators; }
 
 }  // namespace ferrule::tflite

@@ -112,7 +112,7 @@ Op reverse_sequence(const Source& source) {
   return ops::ReverseSequence{options.sequence_axis, options.batch_axis};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kMovementOperators = {
     Translation{"BATCH_TO_SPACE_ND", 4, plain<ops::SpaceToBatch, /*inverse=*/true>},
     Translation{"BITCAST", 1, plain<ops::Bitcast>},
     Translation{"BROADCAST_ARGS", 1, plain<ops::BroadcastShapes>},
@@ -162,6 +162,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> movement_operators() { return kOperators; }
+std::span<const Translation> movement_operators() { return kMovementOperators; }
 
 }  // namespace ferrule::tflite

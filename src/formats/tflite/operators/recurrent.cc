@@ -30,10 +30,6 @@ ops::Nonlinearity nonlinearity(fb::Activation stored) {
        static_cast<int>(stored));
 }
 
-ops::InputRange input_range(bool is_asymmetric) {
-  return is_asymmetric ? ops::InputRange::asymmetric : ops::InputRange::symmetric;
-}
-
 bool is_integer(const Source& source) {
   return source.input(0) != nullptr && source.input(0)->dtype == DType::int8;
 }
@@ -234,7 +230,7 @@ Op svdf(const Source& source) {
   return layer;
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kRecurrentOperators = {
     Translation{"BIDIRECTIONAL_SEQUENCE_LSTM", 3, two_way_lstm},
     Translation{"BIDIRECTIONAL_SEQUENCE_RNN", 3, two_way_rnn},
     Translation{"LSTM", 4, lstm},
@@ -246,6 +242,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> recurrent_operators() { return kOperators; }
+std::span<const Translation> recurrent_operators() { return kRecurrentOperators; }
 
 }  // namespace ferrule::tflite

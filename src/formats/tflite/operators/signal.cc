@@ -36,7 +36,7 @@ Op response_normalize(const Source& source) {
   return ops::ResponseNormalize{options.radius, options.bias, options.alpha, options.beta};
 }
 
-constexpr std::array kOperators = {
+constexpr std::array kSignalOperators = {
     Translation{"COMPLEX_ABS", 1, plain<ops::ComplexPart, ops::ComplexPartKind::magnitude>},
     Translation{"CONV_3D", 1, conv3d<false>},
     Translation{"CONV_3D_TRANSPOSE", 1, conv3d<true>},
@@ -49,6 +49,6 @@ constexpr std::array kOperators = {
 
 }  // namespace
 
-std::span<const Translation> signal_operators() { return kOperators; }
+std::span<const Translation> signal_operators() { return kSignalOperators; }
 
 }  // namespace ferrule::tflite
