@@ -25,9 +25,6 @@
 namespace ferrule {
 namespace {
 
-using Value = GraphBuilder::Value;
-using Operand = GraphBuilder::Operand;
-
 /// Tells the values of one builder from those of every other, living or not.
 uint64_t next_serial() noexcept {
   static std::atomic<uint64_t> serial = 0;
@@ -93,7 +90,7 @@ int32_t GraphBuilder::id_of(const Value& value) const {
   return value.id_;
 }
 
-Value GraphBuilder::add_operator(const Call& call) {
+GraphBuilder::Value GraphBuilder::add_operator(const Call& call) {
   GraphWriter& writer = state_->writer;
   const size_t tensor_count = writer.graph().tensors.size();
   try {
@@ -119,8 +116,8 @@ Value GraphBuilder::add_operator(const Call& call) {
   }
 }
 
-Value GraphBuilder::input(const std::string& name, DType dtype, const Shape& shape,
-                          const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::input(const std::string& name, DType dtype, const Shape& shape,
+                                        const Quantization& quantization) {
   const Graph& graph = state_->writer.graph();
   for (const TensorId id : graph.inputs) {
     if (graph.tensor(id).name == name) {
@@ -142,129 +139,139 @@ Model GraphBuilder::build() const {
   return Model(state_->writer.finish());
 }
 
-Value GraphBuilder::conv2d(const Operand& image, const Operand& weights, const Bias& bias,
-                           const ConvOptions& options) {
+GraphBuilder::Value GraphBuilder::conv2d(const Operand& image, const Operand& weights,
+                                         const Bias& bias, const ConvOptions& options) {
   const ops::Conv op{window(options), options.activation};
   return add_operator({"CONV_2D", op, {image, weights, bias}, options.quantization});
 }
 
-Value GraphBuilder::depthwise_conv2d(const Operand& image, const Operand& weights, const Bias& bias,
-                                     const ConvOptions& options) {
+GraphBuilder::Value GraphBuilder::depthwise_conv2d(const Operand& image, const Operand& weights,
+                                                   const Bias& bias, const ConvOptions& options) {
   const ops::DepthwiseConv op{window(options), options.activation};
   return add_operator({"DEPTHWISE_CONV_2D", op, {image, weights, bias}, options.quantization});
 }
 
-Value GraphBuilder::fully_connected(const Operand& rows, const Operand& weights, const Bias& bias,
-                                    const ResultOptions& options) {
+GraphBuilder::Value GraphBuilder::fully_connected(const Operand& rows, const Operand& weights,
+                                                  const Bias& bias, const ResultOptions& options) {
   const ops::FullyConnected op{.activation = options.activation};
   return add_operator({"FULLY_CONNECTED", op, {rows, weights, bias}, options.quantization});
 }
 
-Value GraphBuilder::matmul(const Operand& left, const Operand& right,
-                           const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::matmul(const Operand& left, const Operand& right,
+                                         const Quantization& quantization) {
   return add_operator({"BATCH_MATMUL", ops::BatchMatMul{}, {left, right}, quantization});
 }
 
-Value GraphBuilder::average_pool2d(const Operand& image, Size2d size, const PoolOptions& options) {
+GraphBuilder::Value GraphBuilder::average_pool2d(const Operand& image, Size2d size,
+                                                 const PoolOptions& options) {
   return add_operator({"AVERAGE_POOL_2D", pool(ops::PoolKind::average, size, options), {image}});
 }
 
-Value GraphBuilder::max_pool2d(const Operand& image, Size2d size, const PoolOptions& options) {
+GraphBuilder::Value GraphBuilder::max_pool2d(const Operand& image, Size2d size,
+                                             const PoolOptions& options) {
   return add_operator({"MAX_POOL_2D", pool(ops::PoolKind::max, size, options), {image}});
 }
 
-Value GraphBuilder::resize_bilinear(const Operand& image, Size2d size, Sampling sampling) {
+GraphBuilder::Value GraphBuilder::resize_bilinear(const Operand& image, Size2d size,
+                                                  Sampling sampling) {
   const ops::ResizeImage op{ops::ResizeKind::bilinear, sampling};
   return add_operator({"RESIZE_BILINEAR", op, {image, int32_list({size.height, size.width})}});
 }
 
-Value GraphBuilder::resize_nearest(const Operand& image, Size2d size, Sampling sampling) {
+GraphBuilder::Value GraphBuilder::resize_nearest(const Operand& image, Size2d size,
+                                                 Sampling sampling) {
   const ops::ResizeImage op{ops::ResizeKind::nearest, sampling};
   return add_operator(
       {"RESIZE_NEAREST_NEIGHBOR", op, {image, int32_list({size.height, size.width})}});
 }
 
-Value GraphBuilder::add(const Operand& a, const Operand& b, const ResultOptions& options) {
+GraphBuilder::Value GraphBuilder::add(const Operand& a, const Operand& b,
+                                      const ResultOptions& options) {
   const ops::Binary op{ops::BinaryKind::add, options.activation};
   return add_operator({"ADD", op, {a, b}, options.quantization});
 }
 
-Value GraphBuilder::sub(const Operand& a, const Operand& b, const ResultOptions& options) {
+GraphBuilder::Value GraphBuilder::sub(const Operand& a, const Operand& b,
+                                      const ResultOptions& options) {
   const ops::Binary op{ops::BinaryKind::sub, options.activation};
   return add_operator({"SUB", op, {a, b}, options.quantization});
 }
 
-Value GraphBuilder::mul(const Operand& a, const Operand& b, const ResultOptions& options) {
+GraphBuilder::Value GraphBuilder::mul(const Operand& a, const Operand& b,
+                                      const ResultOptions& options) {
   const ops::Binary op{ops::BinaryKind::mul, options.activation};
   return add_operator({"MUL", op, {a, b}, options.quantization});
 }
 
-Value GraphBuilder::prelu(const Operand& x, const Operand& slope,
-                          const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::prelu(const Operand& x, const Operand& slope,
+                                        const Quantization& quantization) {
   return add_operator({"PRELU", ops::Binary{ops::BinaryKind::prelu}, {x, slope}, quantization});
 }
 
-Value GraphBuilder::relu(const Operand& x, const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::relu(const Operand& x, const Quantization& quantization) {
   return add_operator({"RELU", ops::Unary{ops::UnaryKind::relu}, {x}, quantization});
 }
 
-Value GraphBuilder::relu6(const Operand& x, const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::relu6(const Operand& x, const Quantization& quantization) {
   return add_operator({"RELU6", ops::Unary{ops::UnaryKind::relu6}, {x}, quantization});
 }
 
-Value GraphBuilder::hard_swish(const Operand& x, const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::hard_swish(const Operand& x, const Quantization& quantization) {
   return add_operator({"HARD_SWISH", ops::Unary{ops::UnaryKind::hard_swish}, {x}, quantization});
 }
 
-Value GraphBuilder::logistic(const Operand& x) {
+GraphBuilder::Value GraphBuilder::logistic(const Operand& x) {
   return add_operator({.type = "LOGISTIC",
                        .op = ops::Unary{ops::UnaryKind::logistic},
                        .operands = {x},
                        .lowest = 0});
 }
 
-Value GraphBuilder::tanh(const Operand& x) {
+GraphBuilder::Value GraphBuilder::tanh(const Operand& x) {
   return add_operator(
       {.type = "TANH", .op = ops::Unary{ops::UnaryKind::tanh}, .operands = {x}, .lowest = -1});
 }
 
-Value GraphBuilder::softmax(const Operand& x) {
+GraphBuilder::Value GraphBuilder::softmax(const Operand& x) {
   return add_operator({.type = "SOFTMAX", .op = ops::Softmax{}, .operands = {x}, .lowest = 0});
 }
 
-Value GraphBuilder::mean(const Operand& x, const Index& axes, const ReduceOptions& options) {
+GraphBuilder::Value GraphBuilder::mean(const Operand& x, const Index& axes,
+                                       const ReduceOptions& options) {
   const ops::Reduce op{ops::ReduceKind::mean, options.keep_dims};
   return add_operator({"MEAN", op, {x, int32_list(axes)}, options.quantization});
 }
 
-Value GraphBuilder::sum(const Operand& x, const Index& axes, const ReduceOptions& options) {
+GraphBuilder::Value GraphBuilder::sum(const Operand& x, const Index& axes,
+                                      const ReduceOptions& options) {
   const ops::Reduce op{ops::ReduceKind::sum, options.keep_dims};
   return add_operator({"SUM", op, {x, int32_list(axes)}, options.quantization});
 }
 
-Value GraphBuilder::quantize(const Operand& x, DType dtype, const Quantization& quantization) {
+GraphBuilder::Value GraphBuilder::quantize(const Operand& x, DType dtype,
+                                           const Quantization& quantization) {
   return add_operator(
       {"QUANTIZE", ops::Convert{ops::ConvertKind::quantize}, {x}, quantization, dtype});
 }
 
-Value GraphBuilder::dequantize(const Operand& x) {
+GraphBuilder::Value GraphBuilder::dequantize(const Operand& x) {
   return add_operator(
       {"DEQUANTIZE", ops::Convert{ops::ConvertKind::dequantize}, {x}, {}, DType::float32});
 }
 
-Value GraphBuilder::reshape(const Operand& x, const Index& dimensions) {
+GraphBuilder::Value GraphBuilder::reshape(const Operand& x, const Index& dimensions) {
   return add_operator({"RESHAPE", ops::Reshape{}, {x, int32_list(dimensions)}});
 }
 
-Value GraphBuilder::transpose(const Operand& x, const Index& permutation) {
+GraphBuilder::Value GraphBuilder::transpose(const Operand& x, const Index& permutation) {
   return add_operator({"TRANSPOSE", ops::Transpose{}, {x, int32_list(permutation)}});
 }
 
-Value GraphBuilder::slice(const Operand& x, const Index& begin, const Index& size) {
+GraphBuilder::Value GraphBuilder::slice(const Operand& x, const Index& begin, const Index& size) {
   return add_operator({"SLICE", ops::Slice{}, {x, int32_list(begin), int32_list(size)}});
 }
 
-Value GraphBuilder::pad(const Operand& x, const Index& before, const Index& after) {
+GraphBuilder::Value GraphBuilder::pad(const Operand& x, const Index& before, const Index& after) {
   if (before.rank() != after.rank()) {
     fail(ErrorCode::invalid_argument, "cannot pad by {} before and {} after: the lengths differ",
          to_string(before), to_string(after));
@@ -276,7 +283,7 @@ Value GraphBuilder::pad(const Operand& x, const Index& before, const Index& afte
   return add_operator({"PAD", ops::Pad{}, {x, int32_tensor({before.rank(), 2}, amounts)}});
 }
 
-Value GraphBuilder::concat(const std::vector<Operand>& parts, int axis) {
+GraphBuilder::Value GraphBuilder::concat(const std::vector<Operand>& parts, int axis) {
   if (parts.empty()) fail(ErrorCode::invalid_argument, "there is nothing to concatenate");
   return add_operator({"CONCATENATION", ops::Concat{axis}, {parts.begin(), parts.end()}});
 }

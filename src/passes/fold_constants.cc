@@ -14,11 +14,11 @@
 namespace ferrule {
 namespace {
 
-bool is_in_scope(const Graph& graph, const Node& node, FoldLevel level) {
+bool folds_at_level(const Graph& graph, const Node& node, FoldLevel level) {
   // An importer's own node, such as one that rearranges a filter, is no operator of the file.
   const auto is_own = [&](TensorId id) { return graph.tensor(id).source_id < 0; };
   const auto* convert = node.op.as<ops::Convert>();
-  return range == FoldLevel::all || std::ranges::all_of(node.outputs, is_own) ||
+  return level == FoldLevel::all || std::ranges::all_of(node.outputs, is_own) ||
          node.op.is<ops::ExpandWeights>() ||
          (convert != nullptr && (convert->kind == ops::ConvertKind::dequantize ||
                                  convert->kind == ops::ConvertKind::densify));
@@ -109,7 +109,7 @@ void fold_constants(Graph& graph, const FoldOptions& options) {
   std::vector<Node> remaining;
   remaining.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
-    if (is_in_scope(graph, node, options.level) && is_known(graph, node) && !waits(node) &&
+    if (folds_at_level(graph, node, options.level) && is_known(graph, node) && !waits(node) &&
         std::ranges::none_of(node.outputs, is_variable)) {
       folder.fold(node);
     } else {

@@ -109,17 +109,20 @@ TEST_F(Runs, LayersTakeTheirNeighboursAndPlansShareTheirWeights) {
   EXPECT_EQ(first_weights(*program.impl().plan(shorter)), first_weights(plan));
 }
 
-int submits = 0;
-int setups = 0;
-int copies = 0;
-VolkDeviceTable real;
+int submit_count = 0;
+int setup_count = 0;
+int copy_count = 0;
 
 void count_calls(VolkDeviceTable& api) {
-  real = api;
-  api.vkQueueSubmit = [](auto... all) { return ++submits, real.vkQueueSubmit(all...); };
-  api.vkAllocateMemory = [](auto... all) { return ++setups, real.vkAllocateMemory(all...); };
-  api.vkEndCommandBuffer = [](auto... all) { return ++setups, real.vkEndCommandBuffer(all...); };
-  api.vkCmdCopyBuffer = [](auto... all) { ++copies, real.vkCmdCopyBuffer(all...); };
+  driver_api = api;
+  api.vkQueueSubmit = [](auto... all) { return ++submit_count, driver_api.vkQueueSubmit(all...); };
+  api.vkAllocateMemory = [](auto... all) {
+    return ++setup_count, driver_api.vkAllocateMemory(all...);
+  };
+  api.vkEndCommandBuffer = [](auto... all) {
+    return ++setup_count, driver_api.vkEndCommandBuffer(all...);
+  };
+  api.vkCmdCopyBuffer = [](auto... all) { ++copy_count, driver_api.vkCmdCopyBuffer(all...); };
 }
 
 Model chain_of_sums(int length) {
@@ -133,15 +136,15 @@ Model chain_of_sums(int length) {
 
 TEST_F(Runs, EachIsOneSubmitAndOnlySeparateMemoryIsStaged) {
   for (const Look look : {Look::phone, Look::card}) {
-    copies = 0;
+    copy_count = 0;
     const Program program = compile_on(open_gpu(adapter_for(look), count_calls), chain_of_sums(9));
-    EXPECT_EQ(copies == 0, adapter_for(look).gpu.unified_memory);
-    submits = setups = 0;
+    EXPECT_EQ(copy_count == 0, adapter_for(look).gpu.unified_memory);
+    submit_count = setup_count = 0;
     for (int run = 0; run < 3; ++run) {
       EXPECT_THAT(floats(run_once(program, filled({64}, 2))), Each(20));
     }
-    EXPECT_EQ(submits, 3);
-    EXPECT_EQ(setups, 0);
+    EXPECT_EQ(submit_count, 3);
+    EXPECT_EQ(setup_count, 0);
   }
 }
 

@@ -115,17 +115,16 @@ TEST(ChoosingAGpu, PrefersARealOneAndTakesAPositionOrAName) {
   EXPECT_REFUSED(vulkan::choose_gpu(gpus, "Adreno"), "no GPU \"Adreno\"");
 }
 
-/// The driver's own functions, and what the replacements are to do.
-VolkDeviceTable real;
+/// State of the functions that replace the driver's.
 int allocations_left = 0;
 bool is_lost = false;
 size_t cache_bytes_given = 0;
 
 void limit_allocations(VolkDeviceTable& api) {
-  real = api;
+  driver_api = api;
   api.vkAllocateMemory = [](VkDevice device, auto* info, auto* allocator, auto* memory) {
     if (allocations_left-- <= 0) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-    return real.vkAllocateMemory(device, info, allocator, memory);
+    return driver_api.vkAllocateMemory(device, info, allocator, memory);
   };
 }
 
@@ -166,9 +165,10 @@ TEST_F(Faults, ATensorBeyondTheLargestBindingStaysOnTheProcessor) {
 TEST_F(Faults, ALostDeviceIsAnErrorFromThenOn) {
   is_lost = false;
   const auto gpu = open_gpu(adapter_for(Look::card), [](VolkDeviceTable& api) {
-    real = api;
+    driver_api = api;
     api.vkQueueSubmit = [](VkQueue queue, uint32_t count, auto* submits, VkFence fence) {
-      return is_lost ? VK_ERROR_DEVICE_LOST : real.vkQueueSubmit(queue, count, submits, fence);
+      return is_lost ? VK_ERROR_DEVICE_LOST
+                     : driver_api.vkQueueSubmit(queue, count, submits, fence);
     };
   });
   const Program program = compile_on(gpu, two_sums());
@@ -193,10 +193,10 @@ TEST_F(Faults, TheValidationLayersNoticeAMissingBarrier) {
 /// How many bytes of the cache in `folder` reach the driver, in a start that gives right results.
 size_t start_with_cache(const fs::path& folder) {
   const auto watch = [](VolkDeviceTable& api) {
-    real = api;
+    driver_api = api;
     api.vkCreatePipelineCache = [](VkDevice device, auto* info, auto* allocator, auto* cache) {
       cache_bytes_given = info->initialDataSize;
-      return real.vkCreatePipelineCache(device, info, allocator, cache);
+      return driver_api.vkCreatePipelineCache(device, info, allocator, cache);
     };
   };
   EXPECT_TRUE(is_right(compile_on(open_gpu(adapter_for(Look::phone), watch, folder), two_sums())));

@@ -32,6 +32,9 @@ enum class Look : uint8_t {
 };
 vulkan::Adapter adapter_for(Look look);
 
+/// Where an Intercept saves the driver's own functions, for its replacements to call.
+inline VolkDeviceTable driver_api;
+
 using Intercept = std::function<void(VolkDeviceTable&)>;
 std::shared_ptr<vulkan::Pipelines> open_gpu(const vulkan::Adapter& adapter,
                                             const Intercept& intercept = {},

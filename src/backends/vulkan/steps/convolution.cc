@@ -33,7 +33,7 @@ FilterView grouped_view(const Shape& filter, int64_t groups) {
   return {{groups, columns * taps * depth}, {taps, depth}, {depth, 1}, {columns, taps * depth}};
 }
 
-Convolution examine(const Graph& graph, const Node& node) {
+Convolution examine_convolution(const Graph& graph, const Node& node) {
   const Shape& image = graph.info(node.inputs[0]).shape;
   const Shape& filter = graph.info(node.inputs[1]).shape;
   const int64_t taps = filter[1] * filter[2];
@@ -63,7 +63,7 @@ Convolution examine(const Graph& graph, const Node& node) {
   return result;
 }
 
-Refusal refusal(const Candidate& candidate) {
+Refusal refuse_convolution(const Candidate& candidate) {
   if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
     return "it quantizes its input as it runs";
   }
@@ -71,7 +71,7 @@ Refusal refusal(const Candidate& candidate) {
     return candidate.refuse_types();
   }
   if (!candidate.has_constants_from(1)) return "its filter, bias or shape is not a constant";
-  const Convolution convolution = examine(candidate.graph, candidate.node);
+  const Convolution convolution = examine_convolution(candidate.graph, candidate.node);
   const auto bias = constant_input(candidate.graph, candidate.node, convolution.bias_input);
   if (bias && dtype_size(bias->dtype()) != 4) return "its bias has 64 bits";
   if (!is_countable(convolution.geometry)) return "its window reaches too far";
@@ -126,8 +126,8 @@ bool is_pointwise(const ops::WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
 }
 
-std::string lower(StepBuilder& builder, const Node& node) {
-  Convolution convolution = examine(builder.graph(), node);
+std::string make_convolution(StepBuilder& builder, const Node& node) {
+  Convolution convolution = examine_convolution(builder.graph(), node);
   absorb_pad(builder, convolution);
   const Ending ending = claim_ending(builder, node, convolution.activation,
                                      constant_input(builder.graph(), node, convolution.bias_input));
@@ -159,7 +159,7 @@ std::string lower(StepBuilder& builder, const Node& node) {
 
 const Family kConvolutions = {
     [](const Op& op) { return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>(); },
-    refusal, lower};
+    refuse_convolution, make_convolution};
 
 bool is_absorbed_pad(const StepBuilder& builder, NodeId id) {
   if (builder.as<ops::Pad>(id) == nullptr) return false;

@@ -53,7 +53,7 @@ Matrices matrices_of(const Graph& graph, TensorId id, bool transposed) {
           transposed ? shape.back() : outer, transposed ? outer : shape.back(), transposed};
 }
 
-MatrixProduct examine(const Graph& graph, const Node& node) {
+MatrixProduct examine_matrix_product(const Graph& graph, const Node& node) {
   if (const auto* layer = node.op.as<ops::FullyConnected>()) {
     const Matrices weights = matrices_of(graph, node.inputs[1], true);
     const int64_t rows = graph.info(node.inputs[0]).shape.element_count() / weights.rows;
@@ -69,7 +69,7 @@ MatrixProduct examine(const Graph& graph, const Node& node) {
           matrices_of(graph, node.outputs[0], false).batches, scaling_of(graph, node, layer)};
 }
 
-Refusal refusal(const Candidate& candidate) {
+Refusal refuse_matrix_product(const Candidate& candidate) {
   if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
     return "it quantizes its input as it runs";
   }
@@ -77,7 +77,7 @@ Refusal refusal(const Candidate& candidate) {
     return candidate.refuse_types();
   }
   if (!candidate.has_constants_from(2)) return "its bias is not a constant";
-  const MatrixProduct product = examine(candidate.graph, candidate.node);
+  const MatrixProduct product = examine_matrix_product(candidate.graph, candidate.node);
   for (const Matrices& side : {product.left, product.right}) {
     const auto bytes =
         static_cast<size_t>(4 * product.batches.element_count() * side.rows * side.columns);
@@ -119,8 +119,8 @@ Arranged arrange(StepBuilder& builder, const MatrixProduct& product, const Matri
   return arranged;
 }
 
-std::string lower(StepBuilder& builder, const Node& node) {
-  const MatrixProduct matrices = examine(builder.graph(), node);
+std::string make_matrix_product(StepBuilder& builder, const Node& node) {
+  const MatrixProduct matrices = examine_matrix_product(builder.graph(), node);
   const Matrices& right = matrices.right;
   const bool packs = matrices.packs_right(builder.graph());
   const Ending ending = claim_ending(builder, node, matrices.activation,
@@ -155,6 +155,7 @@ std::string lower(StepBuilder& builder, const Node& node) {
 }  // namespace
 
 const Family kMatrixProducts = {
-    [](const Op& op) { return op.is<ops::FullyConnected, ops::BatchMatMul>(); }, refusal, lower};
+    [](const Op& op) { return op.is<ops::FullyConnected, ops::BatchMatMul>(); },
+    refuse_matrix_product, make_matrix_product};
 
 }  // namespace ferrule::vulkan

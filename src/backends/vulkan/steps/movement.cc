@@ -171,13 +171,13 @@ std::string lower_split(StepBuilder& builder, const Node& node) {
   return "split";
 }
 
-bool covers(const Op& op) {
+bool is_movement(const Op& op) {
   return is_reshape(op) || is_slice(op) ||
          op.is<ops::Concat, ops::Split, ops::Pad, ops::Transpose, ops::Tile, ops::BroadcastTo,
                ops::Reverse, ops::SpaceToDepth>();
 }
 
-Refusal refusal(const Candidate& candidate) {
+Refusal refuse_movement(const Candidate& candidate) {
   if (!host_format(candidate.output().dtype)) return candidate.refuse_types();
   if (candidate.node.op.is<ops::Concat>()) {
     for (size_t i = 0; i < candidate.node.inputs.size(); ++i) {
@@ -195,7 +195,7 @@ Refusal refusal(const Candidate& candidate) {
   return std::nullopt;
 }
 
-std::string lower(StepBuilder& builder, const Node& node) {
+std::string make_movement(StepBuilder& builder, const Node& node) {
   if (node.op.is<ops::Concat>()) return lower_concat(builder, node);
   if (node.op.is<ops::Split>()) return lower_split(builder, node);
   if (is_reshape(node.op) && is_computed(builder.graph(), node.inputs[0])) {
@@ -210,6 +210,6 @@ std::string lower(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kMovements = {covers, refusal, lower};
+const Family kMovements = {is_movement, refuse_movement, make_movement};
 
 }  // namespace ferrule::vulkan

@@ -104,7 +104,7 @@ Refusal refuse_gather(const Candidate& candidate) {
   return std::nullopt;
 }
 
-Refusal refusal(const Candidate& candidate) {
+Refusal refuse_resampling(const Candidate& candidate) {
   const Op& op = candidate.node.op;
   const Shape& from = candidate.input(0).shape;
   const Shape& to = candidate.output().shape;
@@ -136,7 +136,7 @@ Resampling plan_of(const Graph& graph, const Node& node) {
   return node.op.is<ops::Gather>() ? plan_gather(graph, node) : plan_mirror(graph, node);
 }
 
-std::string lower(StepBuilder& builder, const Node& node) {
+std::string make_resampling(StepBuilder& builder, const Node& node) {
   const Resampling plan = plan_of(builder.graph(), node);
   const ResizeParameters p{.images = narrow(plan.image[0]),
                            .height = narrow(plan.image[1]),
@@ -158,7 +158,7 @@ std::string lower(StepBuilder& builder, const Node& node) {
 }  // namespace
 
 const Family kResamplings = {
-    [](const Op& op) { return op.is<ops::ResizeImage, ops::MirrorPad, ops::Gather>(); }, refusal,
-    lower};
+    [](const Op& op) { return op.is<ops::ResizeImage, ops::MirrorPad, ops::Gather>(); },
+    refuse_resampling, make_resampling};
 
 }  // namespace ferrule::vulkan
