@@ -125,10 +125,10 @@ std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
 }
 
 /// Chooses [begin, end), and the earlier operators that give them constants, handles or state.
-void choose_operators(const Graph& graph, int begin, int end, std::span<const Graph> callees,
+void choose_operators(const Graph& graph, int begin, int end, std::span<const Graph> subgraphs,
                       const TensorSet& handles, Selection& selection) {
   const TensorSet fixed = find_fixed(graph, begin);
-  const std::vector<StateUse> uses = find_state_uses(graph, callees);
+  const std::vector<StateUse> uses = find_state_uses(graph, subgraphs);
   TensorSet needed(graph);
   StateUse state;
   std::vector<TensorId> measured;
@@ -170,14 +170,14 @@ void find_inputs(const Graph& graph, Selection& selection) {
 }  // namespace
 
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
-                           std::span<const Graph> callees) {
+                           std::span<const Graph> subgraphs) {
   if (begin < 0 || begin >= end || end > std::ssize(graph.operators)) {
     fail(ErrorCode::invalid_argument, "cannot cut operators [{}, {}) out of [0, {})", begin, end,
          graph.operators.size());
   }
   const TensorSet handles = find_handles(graph);
   Selection selection{.outputs = find_outputs(graph, begin, end, extra, handles)};
-  choose_operators(graph, begin, end, callees, handles, selection);
+  choose_operators(graph, begin, end, subgraphs, handles, selection);
   find_inputs(graph, selection);
   return selection;
 }

@@ -20,8 +20,9 @@ struct Selection {
   std::map<TensorId, Tensor> measured_shapes;
 };
 
-/// Chooses as formats/extract.h describes. `callees` are the module's graphs, if `graph` calls any.
+/// Chooses as formats/extract.h describes. `subgraphs` are the module's graphs, if `graph` calls
+/// any.
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
-                           std::span<const Graph> callees = {});
+                           std::span<const Graph> subgraphs = {});
 
 }  // namespace ferrule

@@ -12,7 +12,7 @@ namespace {
 
 class StateFinder {
  public:
-  explicit StateFinder(std::span<const Graph> callees) : callees_(callees) {}
+  explicit StateFinder(std::span<const Graph> subgraphs) : subgraphs_(subgraphs) {}
 
   std::vector<StateUse> by_operator(const Graph& graph) {
     std::vector<StateUse> uses(graph.operators.size());
@@ -30,7 +30,7 @@ class StateFinder {
       }
       if (node.op.is<ops::ReadVariable>()) use.reads.insert(slot_of(node.inputs[0]));
       if (node.op.is<ops::AssignVariable>()) use.writes.insert(slot_of(node.inputs[0]));
-      for (const size_t callee : called_graphs(node)) use.add(of_graph(callee));
+      for (const size_t subgraph : called_graphs(node)) use.add(of_graph(subgraph));
     }
     return uses;
   }
@@ -39,11 +39,11 @@ class StateFinder {
   const StateUse& of_graph(size_t number) {
     if (const auto known = totals_.find(number); known != totals_.end()) return known->second;
     StateUse total;
-    for (const StateUse& use : by_operator(callees_[number])) total.add(use);
+    for (const StateUse& use : by_operator(subgraphs_[number])) total.add(use);
     return totals_[number] = std::move(total);
   }
 
-  std::span<const Graph> callees_;
+  std::span<const Graph> subgraphs_;
   std::map<size_t, StateUse> totals_;
 };
 
@@ -60,8 +60,8 @@ bool StateUse::changes(const Slots& slots) const {
   });
 }
 
-std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> callees) {
-  return StateFinder(callees).by_operator(graph);
+std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> subgraphs) {
+  return StateFinder(subgraphs).by_operator(graph);
 }
 
 }  // namespace ferrule

@@ -25,7 +25,7 @@ struct StateUse {
   bool changes(const Slots& slots) const;
 };
 
-/// By operator of `graph`. `callees` are the graphs of its validated module.
-std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> callees);
+/// By operator of `graph`. `subgraphs` are the graphs of its validated module.
+std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> subgraphs);
 
 }  // namespace ferrule

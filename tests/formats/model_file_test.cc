@@ -17,7 +17,7 @@ using enum ErrorCode;
 
 class ModelFile : public ::testing::Test {
  protected:
-  Submodel cut(int begin, int end, std::span<const TensorId> extra = {}) const {
+  Submodel extract(int begin, int end, std::span<const TensorId> extra = {}) const {
     return extract_operators(model.module(), 0, begin, end, extra);
   }
 
@@ -38,7 +38,7 @@ void expect_refused_at(std::span<const std::byte> file, size_t size) {
 }
 
 TEST_F(ModelFile, EveryTruncationOfASmallModelIsRefused) {
-  const Submodel small = cut(0, 2);
+  const Submodel small = extract(0, 2);
   ASSERT_EQ(Model::load(small.bytes).operators().size(), 2U);
   for (size_t size = 0; size < small.bytes.size() && !HasFailure(); ++size) {
     expect_refused_at(small.bytes, size);
@@ -56,7 +56,7 @@ TEST_F(ModelFile, TruncationsOfAConvertedModelAreRefused) {
   }
 }
 
-TEST_F(ModelFile, WeightsAreReadWhereTheyLie) {
+TEST_F(ModelFile, WeightsAreReadInPlace) {
   const std::span<const std::byte> file = model.module().file->bytes();
   size_t weight_bytes = 0;
   for (const TensorDef& tensor : graph.tensors) {
@@ -68,7 +68,7 @@ TEST_F(ModelFile, WeightsAreReadWhereTheyLie) {
   EXPECT_GT(weight_bytes, file.size() / 2);
 }
 
-TEST_F(ModelFile, ACutComputesWhatItsOperatorsDid) {
+TEST_F(ModelFile, ASubmodelComputesWhatItsOperatorsDid) {
   Execution whole(model.compile({.threads = 1}), {.keep_all = true});
   Tensor input(model.inputs()[0].info);
   std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed)
@@ -81,15 +81,15 @@ TEST_F(ModelFile, ACutComputesWhatItsOperatorsDid) {
 
   for (int begin = 0; begin < count; ++begin) {
     for (const int end : {begin + 1, std::min(begin + 4, count)}) {
-      const Submodel piece = cut(begin, end);
-      const Model loaded = Model::load(piece.bytes);
+      const Submodel submodel = extract(begin, end);
+      const Model loaded = Model::load(submodel.bytes);
       ASSERT_EQ(std::ssize(loaded.operators()), end - begin);
       Execution execution(loaded.compile({.threads = 1}));
-      for (int i = 0; i < std::ssize(piece.inputs); ++i) {
-        execution.set_input(i, original(piece.inputs[i]));
+      for (int i = 0; i < std::ssize(submodel.inputs); ++i) {
+        execution.set_input(i, original(submodel.inputs[i]));
       }
       execution.run();
-      for (const TensorId id : piece.outputs) {
+      for (const TensorId id : submodel.outputs) {
         EXPECT_TRUE(std::ranges::equal(execution.output(graph.tensor(id).name).bytes(),
                                        original(id).bytes()))
             << "operators " << begin << " to " << end;
@@ -98,18 +98,18 @@ TEST_F(ModelFile, ACutComputesWhatItsOperatorsDid) {
   }
 }
 
-TEST_F(ModelFile, ACutHoldsOnlyWhatItNeeds) {
-  EXPECT_LT(cut(0, 1).bytes.size(), model.module().file->bytes().size() / 20);
-  EXPECT_EQ(cut(0, count).inputs, graph.inputs);
-  EXPECT_EQ(cut(0, count).outputs, graph.outputs);
+TEST_F(ModelFile, ASubmodelHoldsOnlyWhatItNeeds) {
+  EXPECT_LT(extract(0, 1).bytes.size(), model.module().file->bytes().size() / 20);
+  EXPECT_EQ(extract(0, count).inputs, graph.inputs);
+  EXPECT_EQ(extract(0, count).outputs, graph.outputs);
   const std::vector<TensorId>& inner = graph.operators[1].outputs;
-  EXPECT_THAT(cut(0, count, inner).outputs, ::testing::ElementsAre(inner[0], graph.outputs[0]));
+  EXPECT_THAT(extract(0, count, inner).outputs, ::testing::ElementsAre(inner[0], graph.outputs[0]));
 }
 
-TEST_F(ModelFile, ImpossibleCutsAreRefused) {
-  EXPECT_THAT([&] { cut(2, 2); }, fails_with(invalid_argument, "[2, 2)"));
-  EXPECT_THAT([&] { cut(0, count + 1); }, fails_with(invalid_argument, "cannot cut"));
-  EXPECT_THAT([&] { cut(0, 1, graph.outputs); }, fails_with(invalid_argument, "not a result"));
+TEST_F(ModelFile, ImpossibleExtractionsAreRefused) {
+  EXPECT_THAT([&] { extract(2, 2); }, fails_with(invalid_argument, "[2, 2)"));
+  EXPECT_THAT([&] { extract(0, count + 1); }, fails_with(invalid_argument, "cannot cut"));
+  EXPECT_THAT([&] { extract(0, 1, graph.outputs); }, fails_with(invalid_argument, "not a result"));
   GraphBuilder built;
   built.output(built.relu(built.input("x", DType::float32, {1})));
   EXPECT_THAT([&] { extract_operators(built.build().module(), 0, 0, 1); },

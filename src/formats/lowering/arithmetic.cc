@@ -20,7 +20,7 @@ using ops::UnaryKind;
 Term promoted(Term x) {
   using enum DType;
   const DType dtype = x.dtype();
-  if (!x.form().quantization.empty()) return x;
+  if (!x.info().quantization.empty()) return x;
   if (dtype == int8 || dtype == uint8 || dtype == int16 || dtype == uint16) return cast(x, int32);
   return dtype == uint32 ? cast(x, int64) : widen(x);
 }
@@ -54,39 +54,39 @@ std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
 }
 
 Term cast(Term x, DType dtype) {
-  return x.dtype() == dtype ? x : x.builder().add(ops::Convert{}, {x}, x.form().as(dtype));
+  return x.dtype() == dtype ? x : x.builder().add(ops::Convert{}, {x}, x.info().as(dtype));
 }
 
 Term widen(Term x) { return x.dtype() == DType::float16 ? cast(x, DType::float32) : x; }
 
 Term unary(UnaryKind kind, Term x, float alpha) {
   const Term wide = promoted(x);
-  return cast(x.builder().add(ops::Unary{kind, alpha}, {wide}, wide.form()), x.dtype());
+  return cast(x.builder().add(ops::Unary{kind, alpha}, {wide}, wide.info()), x.dtype());
 }
 
 Term binary(BinaryKind kind, Operand a, Operand b) {
   const auto [x, y] = terms_of(a, b);
   const Term left = promoted(x);
   const Term right = promoted(y);
-  const Form form =
-      left.form().with(broadcast_dimensions(x.form().dimensions, y.form().dimensions));
-  return cast(x.builder().add(ops::Binary{kind}, {left, right}, form), x.dtype());
+  const PartialInfo info =
+      left.info().with(broadcast_dimensions(x.info().dimensions, y.info().dimensions));
+  return cast(x.builder().add(ops::Binary{kind}, {left, right}, info), x.dtype());
 }
 
 Term compare(Relation relation, Operand a, Operand b) {
   const auto [x, y] = terms_of(a, b);
   return x.builder().add(
       ops::Compare{relation}, {promoted(x), promoted(y)},
-      {DType::boolean, broadcast_dimensions(x.form().dimensions, y.form().dimensions)});
+      {DType::boolean, broadcast_dimensions(x.info().dimensions, y.info().dimensions)});
 }
 
 Term select(Term condition, Operand yes, Operand no) {
   Builder& builder = condition.builder();
   if (!yes.term && !no.term) yes = builder.scalar(yes.number, DType::int64);
   const auto [x, y] = terms_of(yes, no);
-  const auto dimensions = broadcast_dimensions(x.form().dimensions, y.form().dimensions);
+  const auto dimensions = broadcast_dimensions(x.info().dimensions, y.info().dimensions);
   return builder.add(ops::Select{}, {condition, x, y},
-                     x.form().with(broadcast_dimensions(condition.form().dimensions, dimensions)));
+                     x.info().with(broadcast_dimensions(condition.info().dimensions, dimensions)));
 }
 
 Term operator+(Operand a, Operand b) { return binary(BinaryKind::add, a, b); }
@@ -138,7 +138,7 @@ Term softplus(Term x) {
 Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool keep_dims) {
   if (axes.empty()) return x;
   std::optional<Index> dimensions;
-  if (const std::optional<Index>& known = x.form().dimensions) {
+  if (const std::optional<Index>& known = x.info().dimensions) {
     uint32_t reduced = 0;
     // Exporters reduce a scalar along axis 0 or -1.
     for (const int64_t axis : axes) reduced |= known->rank() == 0 ? 0 : 1U << x.axis(axis);
@@ -154,7 +154,7 @@ Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool
   Builder& builder = x.builder();
   return cast(
       builder.add(ops::Reduce{kind, keep_dims}, {wide, builder.integers(axes, DType::int32)},
-                  wide.form().with(dimensions)),
+                  wide.info().with(dimensions)),
       x.dtype());
 }
 
@@ -162,17 +162,18 @@ Term reduce_along(ops::ReduceKind kind, Term x, Term axes, bool keep_dims) {
   if (const auto known = axes.integers()) return reduce(kind, x, *known, keep_dims);
   const Term wide = promoted(x);
   const std::optional<Shape> list = axes.fixed_shape();
-  Form form{wide.dtype()};
+  PartialInfo info{wide.dtype()};
   if (x.has_rank() && (keep_dims || list)) {
-    form = Form::of_rank(wide.dtype(), x.rank() - (keep_dims ? 0 : list->element_count()));
+    info = PartialInfo::of_rank(wide.dtype(), x.rank() - (keep_dims ? 0 : list->element_count()));
   }
-  return cast(x.builder().add(ops::Reduce{kind, keep_dims}, {wide, cast(axes, DType::int32)}, form),
+  return cast(x.builder().add(ops::Reduce{kind, keep_dims}, {wide, cast(axes, DType::int32)}, info),
               x.dtype());
 }
 
 Term arg_max(Term x, int64_t axis, bool smallest) {
-  const Form form = x.has_rank() ? Form::of_rank(DType::int64, x.rank() - 1) : Form{DType::int64};
-  return x.builder().add(ops::ArgMax{smallest}, {promoted(x), x.builder().integers({axis})}, form);
+  const PartialInfo info =
+      x.has_rank() ? PartialInfo::of_rank(DType::int64, x.rank() - 1) : PartialInfo{DType::int64};
+  return x.builder().add(ops::ArgMax{smallest}, {promoted(x), x.builder().integers({axis})}, info);
 }
 
 Term cumulative_sum(Term x, int64_t axis, bool exclusive, bool reverse) {
@@ -183,7 +184,7 @@ Term cumulative_sum_along(Term x, Term axis, bool exclusive, bool reverse) {
   // Sums wrap alike, whether they have a sign or not.
   const Term wide = x.dtype() == DType::uint64 ? cast(x, DType::int64) : promoted(x);
   return cast(x.builder().add(ops::CumulativeSum{exclusive, reverse},
-                              {wide, cast(axis, DType::int32)}, wide.form()),
+                              {wide, cast(axis, DType::int32)}, wide.info()),
               x.dtype());
 }
 

@@ -23,7 +23,7 @@ struct Operand {
   double number = 0;
 };
 
-/// For a Form: the dimensions that these two broadcast to.
+/// For a PartialInfo: the dimensions that these two broadcast to.
 std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
                                           const std::optional<Index>& b);
 

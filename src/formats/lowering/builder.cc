@@ -16,14 +16,15 @@
 namespace ferrule::lowering {
 namespace {
 
-constexpr uint64_t kFreeBytes = uint64_t{64} << 20;
+constexpr uint64_t kBaseByteLimit = uint64_t{64} << 20;
 constexpr uint64_t kBytesPerFileByte = 32;
 
 /// Most operators keep the type and the rank of their first input.
-Form guess_form(std::span<const Term> inputs) {
+PartialInfo guess_info(std::span<const Term> inputs) {
   if (inputs.empty() || !inputs[0]) return {};
   const Term first = inputs[0];
-  return first.has_rank() ? Form::of_rank(first.dtype(), first.rank()) : Form{first.dtype()};
+  return first.has_rank() ? PartialInfo::of_rank(first.dtype(), first.rank())
+                          : PartialInfo{first.dtype()};
 }
 
 /// Shows as fixed the dimensions that the file declares so. No lowering relies on them.
@@ -38,7 +39,7 @@ void show_declared(TensorDef& tensor, const Index& declared) {
 
 Builder::Builder(Module& module, uint64_t other_bytes)
     : shared_(std::make_shared<Shared>(Shared{module})), number_(module.graphs.size()) {
-  shared_->byte_limit = kFreeBytes;
+  shared_->byte_limit = kBaseByteLimit;
   allow_for(module.file->bytes().size() + other_bytes);
   module.graphs.emplace_back();
 }
@@ -66,18 +67,18 @@ void Builder::give_name(Term term, std::string name) {
   tensor.source_id = named_++;
 }
 
-Term Builder::add_input(std::string name, const Form& form) {
-  const Term input = add_tensor(form);
-  if (!form.dimensions) graph_.tensor(input.id()).free_axes = kAnyShape;
+Term Builder::add_input(std::string name, const PartialInfo& info) {
+  const Term input = add_tensor(info);
+  if (!info.dimensions) graph_.tensor(input.id()).free_axes = kAnyShape;
   give_name(input, std::move(name));
   graph_.inputs.push_back(input.id());
   return input;
 }
 
-Term Builder::add_input_like(std::string name, Term outer, const Form& form) {
-  const Term input = add_input(std::move(name), form);
-  facts(input.id()).is_guessed = outer.builder().is_guessed(outer);
-  facts(input.id()).obstacle = outer.builder().facts(outer.id()).obstacle;
+Term Builder::add_input_like(std::string name, Term outer, const PartialInfo& info) {
+  const Term input = add_input(std::move(name), info);
+  state_of(input.id()).is_guessed = outer.builder().is_guessed(outer);
+  state_of(input.id()).unsupported_reason = outer.builder().state_of(outer.id()).unsupported_reason;
   return input;
 }
 
@@ -87,9 +88,9 @@ Term Builder::add_weight(std::string name, std::shared_ptr<const Tensor> value) 
   return weight;
 }
 
-Term Builder::add_obstacle(std::string name, std::string problem) {
+Term Builder::add_unsupported_tensor(std::string name, std::string problem) {
   const Term term = add_weight(std::move(name), std::make_shared<const Tensor>());
-  facts(term.id()) = {.is_guessed = true, .obstacle = std::move(problem)};
+  state_of(term.id()) = {.is_guessed = true, .unsupported_reason = std::move(problem)};
   return term;
 }
 
@@ -100,25 +101,25 @@ Terms Builder::refuse(const std::string& reason, std::span<const Term> inputs,
   Node node{ops::Unsupported{reason}, {}, {}, static_cast<int>(graph_.operators.size()) - 1};
   Terms results;
   for (const Output& output : outputs) {
-    const std::optional<Form>& declared = output.declared;
-    const Term result = results.emplace_back(add_tensor(declared ? *declared : guess_form(inputs)));
-    facts(result.id()).is_guessed = !declared || !declared->dimensions;
+    const std::optional<PartialInfo>& declared = output.declared;
+    const Term result = results.emplace_back(add_tensor(declared ? *declared : guess_info(inputs)));
+    state_of(result.id()).is_guessed = !declared || !declared->dimensions;
     node.outputs.push_back(result.id());
   }
   graph_.nodes.push_back(std::move(node));
   return results;
 }
 
-Terms Builder::attempt(const std::string& prefix, std::span<const Term> inputs,
-                       std::span<const Output> outputs, const Lowering& lower) {
+Terms Builder::try_lower(const std::string& prefix, std::span<const Term> inputs,
+                         std::span<const Output> outputs, const LowerFunction& lower) {
   check_interrupt();
   check_count(++shared_->operators, kMaxOperators, "operators");
   const size_t first_node = graph_.nodes.size();
   const size_t first_tensor = graph_.tensors.size();
   try {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i] || facts(inputs[i].id()).obstacle.empty()) continue;
-      fail(ErrorCode::unsupported, "input {} {}", i, facts(inputs[i].id()).obstacle);
+      if (!inputs[i] || state_of(inputs[i].id()).unsupported_reason.empty()) continue;
+      fail(ErrorCode::unsupported, "input {} {}", i, state_of(inputs[i].id()).unsupported_reason);
     }
     Terms results = lower();
     results.resize(outputs.size());
@@ -131,15 +132,16 @@ Terms Builder::attempt(const std::string& prefix, std::span<const Term> inputs,
   } catch (const Error& error) {
     const bool unsupported = error.code() == ErrorCode::unsupported;
     // A guess need not fit. The operator that caused it is listed, so this one needs no reason.
-    const bool excused = error.code() == ErrorCode::invalid_model &&
-                         std::ranges::any_of(inputs, [&](Term t) { return t && is_guessed(t); });
-    if (!unsupported && !excused) {
+    const bool caused_by_guess =
+        error.code() == ErrorCode::invalid_model &&
+        std::ranges::any_of(inputs, [&](Term t) { return t && is_guessed(t); });
+    if (!unsupported && !caused_by_guess) {
       if (prefix.empty()) throw;
       throw Error(error.code(), prefix + error.what());
     }
     graph_.nodes.resize(first_node);
     graph_.tensors.resize(first_tensor);
-    facts_.resize(first_tensor);
+    states_.resize(first_tensor);
     return refuse(unsupported ? prefix + error.what() : "", inputs, outputs);
   }
 }
@@ -147,7 +149,7 @@ Terms Builder::attempt(const std::string& prefix, std::span<const Term> inputs,
 void Builder::take_declared_rank(Term result, const Output& output) {
   if (result.has_rank() || !output.declared || !output.declared->dimensions) return;
   // An earlier tensor keeps its form, on which its readers may have relied.
-  if (!facts(result.id()).producer || graph_.tensor(result.id()).source_id >= 0) return;
+  if (!state_of(result.id()).producer || graph_.tensor(result.id()).source_id >= 0) return;
   set_dimensions(result.id(), Index::filled(output.declared->dimensions->rank(), kFree));
 }
 
@@ -164,16 +166,16 @@ Term Builder::name_result(Term result, const Output& output, size_t first_tensor
 }
 
 Terms Builder::add_operator(std::string type, std::span<const Term> inputs,
-                            std::span<const Output> outputs, const Lowering& lower) {
+                            std::span<const Output> outputs, const LowerFunction& lower) {
   const auto number = static_cast<int>(graph_.operators.size());
   SourceOperator& source = graph_.operators.emplace_back(SourceOperator{std::move(type)});
   for (const Term input : inputs) {
     source.inputs.push_back(input.id());
-    if (input) facts(input.id()).last_operator = number;
+    if (input) state_of(input.id()).last_operator = number;
   }
   const size_t first_tensor = graph_.tensors.size();
   try {
-    Terms results = attempt({}, inputs, outputs, lower);
+    Terms results = try_lower({}, inputs, outputs, lower);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const bool wanted = !outputs[i].name.empty();
       results[i] = wanted ? name_result(results[i], outputs[i], first_tensor) : Term();
@@ -181,22 +183,23 @@ Terms Builder::add_operator(std::string type, std::span<const Term> inputs,
     return results;
   } catch (const Error& error) {
     const ErrorCode code = error.code();
-    const bool is_own =
+    const bool keeps_code =
         code == ErrorCode::io || code == ErrorCode::over_limit || code == ErrorCode::cancelled;
-    throw Error(is_own ? code : ErrorCode::invalid_model,
+    throw Error(keeps_code ? code : ErrorCode::invalid_model,
                 fmt::format("{}: {}", describe_operator(graph_, number), error.what()), number);
   }
 }
 
 Terms Builder::add_part(const std::string& type, std::span<const Term> inputs,
-                        std::span<const Output> outputs, const Lowering& lower) {
-  return attempt(fmt::format("in its {}, ", type), inputs, outputs, lower);
+                        std::span<const Output> outputs, const LowerFunction& lower) {
+  return try_lower(fmt::format("in its {}, ", type), inputs, outputs, lower);
 }
 
 void Builder::add_output(Term result) {
-  const std::string& obstacle = facts(result.id()).obstacle;
-  if (!obstacle.empty() && !shared_->has_unsupported) {
-    fail(ErrorCode::unsupported, "output {} of the graph {}", graph_.outputs.size(), obstacle);
+  const std::string& unsupported_reason = state_of(result.id()).unsupported_reason;
+  if (!unsupported_reason.empty() && !shared_->has_unsupported) {
+    fail(ErrorCode::unsupported, "output {} of the graph {}", graph_.outputs.size(),
+         unsupported_reason);
   }
   graph_.outputs.push_back(result.id());
 }

@@ -26,10 +26,10 @@ struct Output {
   std::string name;
   /// What the file says of it. It is believed only where the lowering cannot tell the rank, and
   /// after an operator that is not supported.
-  std::optional<Form> declared;
+  std::optional<PartialInfo> declared;
 };
 
-using Lowering = std::function<Terms()>;
+using LowerFunction = std::function<Terms()>;
 
 class Builder {
  public:
@@ -44,20 +44,20 @@ class Builder {
 
   // The file's own tensors and operators, which are numbered in the order of these calls.
 
-  Term add_input(std::string name, const Form& form);
+  Term add_input(std::string name, const PartialInfo& info);
   /// An input of a subgraph that stands for `outer`, a term of its caller.
-  Term add_input_like(std::string name, Term outer, const Form& form);
+  Term add_input_like(std::string name, Term outer, const PartialInfo& info);
   Term add_weight(std::string name, std::shared_ptr<const Tensor> value);
   /// A tensor of a type that Ferrule lacks. Its readers are refused with "input 1 " + `problem`.
-  Term add_obstacle(std::string name, std::string problem);
+  Term add_unsupported_tensor(std::string name, std::string problem);
   /// Adds an operator, whose nodes `lower` adds, and returns a term for each of `outputs` (null for
   /// one left out). `type` must be safe to print. If `lower` throws `unsupported`, the operator is
   /// recorded as such and the import goes on; other errors are thrown again with its number.
   Terms add_operator(std::string type, std::span<const Term> inputs,
-                     std::span<const Output> outputs, const Lowering& lower);
+                     std::span<const Output> outputs, const LowerFunction& lower);
   /// Likewise within the current operator, for a part of a function that it stands for.
   Terms add_part(const std::string& type, std::span<const Term> inputs,
-                 std::span<const Output> outputs, const Lowering& lower);
+                 std::span<const Output> outputs, const LowerFunction& lower);
   void add_output(Term result);
   /// Whether any graph so far has an operator that could not be lowered.
   bool has_unsupported() const noexcept;
@@ -69,8 +69,8 @@ class Builder {
   /// Adds a node with one result. When the shapes of the inputs are fixed, the family checks them
   /// and infers the dimensions; otherwise those of `result` are believed, so leave free what you
   /// doubt.
-  Term add(Op op, const std::vector<Term>& inputs, Form result);
-  Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<Form> results);
+  Term add(Op op, const std::vector<Term>& inputs, PartialInfo result);
+  Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<PartialInfo> results);
 
   Term constant(Tensor value);
   Term constant(std::shared_ptr<const Tensor> value);
@@ -93,20 +93,20 @@ class Builder {
 
  private:
   friend class Term;
-  struct Facts;
+  struct TensorState;
   struct Shared;
 
-  Facts& facts(TensorId id) const noexcept;
-  Term add_tensor(Form form);
+  TensorState& state_of(TensorId id) const noexcept;
+  Term add_tensor(PartialInfo info);
   void set_dimensions(TensorId id, const Index& dimensions);
   void take_declared_rank(Term result, const Output& output);
   void give_name(Term term, std::string name);
   Term name_result(Term result, const Output& output, size_t first_tensor);
   Terms refuse(const std::string& reason, std::span<const Term> inputs,
                std::span<const Output> outputs);
-  Terms attempt(const std::string& prefix, std::span<const Term> inputs,
-                std::span<const Output> outputs, const Lowering& lower);
-  void fit(const Node& node);
+  Terms try_lower(const std::string& prefix, std::span<const Term> inputs,
+                  std::span<const Output> outputs, const LowerFunction& lower);
+  void infer_results(const Node& node);
   void compute(const Node& node);
   const Tensor* value(TensorId id);
 
@@ -115,7 +115,7 @@ class Builder {
   size_t depth_ = 0;
   Graph graph_;
   /// By TensorId.
-  std::deque<std::unique_ptr<Facts>> facts_;
+  std::deque<std::unique_ptr<TensorState>> states_;
   int named_ = 0;
 };
 

@@ -11,15 +11,15 @@
 
 namespace ferrule::lowering {
 
-struct Builder::Facts {
-  Form form;
+struct Builder::TensorState {
+  PartialInfo info;
   /// Its position in Graph::nodes.
   std::optional<size_t> producer;
   bool is_constant = false;
   /// Null until it is computed.
   std::shared_ptr<const Tensor> value;
   bool is_guessed = false;
-  std::string obstacle;
+  std::string unsupported_reason;
   /// The last of the file's operators that made it or has it among its inputs.
   int last_operator = -1;
 };

@@ -16,7 +16,7 @@ namespace ferrule::lowering {
 namespace {
 
 /// Each group of a 3-D convolution is a node of its own.
-constexpr int64_t kMostVolumeGroups = 4096;
+constexpr int64_t kMaxVolumeGroups = 4096;
 
 void check_operands(Term x, Term filter, int64_t groups) {
   if (spatial_rank(x) > 3) fail(ErrorCode::unsupported, "it has more than 3 spatial axes");
@@ -29,19 +29,19 @@ void check_operands(Term x, Term filter, int64_t groups) {
   }
 }
 
-Term widen_if_there(Term x) { return x ? widen(x) : x; }
+Term widen_optional(Term x) { return x ? widen(x) : x; }
 
-Term convolve_volume(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups) {
-  if (groups > kMostVolumeGroups) {
-    fail(ErrorCode::unsupported, "in 3 dimensions it takes at most {} groups", kMostVolumeGroups);
+Term convolve_volume(Term x, Term filter, Term bias, const WindowOptions& window, int64_t groups) {
+  if (groups > kMaxVolumeGroups) {
+    fail(ErrorCode::unsupported, "in 3 dimensions it takes at most {} groups", kMaxVolumeGroups);
   }
-  ops::Conv3d op{.padding = sliding.auto_pad == AutoPad::none ? Padding::valid : Padding::same,
-                 .pads_first = sliding.auto_pad == AutoPad::same_lower};
-  const std::vector<Slide> slides = slides_of(sliding, 3);
-  for (size_t i = 0; i < slides.size(); ++i) {
-    op.stride[i] = slides[i].stride;
-    op.dilation[i] = slides[i].dilation;
-    op.margins[i] = slides[i].margins;
+  ops::Conv3d op{.padding = window.auto_pad == AutoPad::none ? Padding::valid : Padding::same,
+                 .pads_first = window.auto_pad == AutoPad::same_lower};
+  const std::vector<AxisWindow> axis_windows = axis_windows_of(window, 3);
+  for (size_t i = 0; i < axis_windows.size(); ++i) {
+    op.stride[i] = axis_windows[i].stride;
+    op.dilation[i] = axis_windows[i].dilation;
+    op.margins[i] = axis_windows[i].padding;
   }
   const auto count = static_cast<size_t>(groups);
   const auto parts = [&](Term whole) {
@@ -52,15 +52,16 @@ Term convolve_volume(Term x, Term filter, Term bias, const Sliding& sliding, int
   const Terms biases = parts(bias);
   Terms results;
   for (size_t i = 0; i < count; ++i) {
-    const Form form = form_after_window(volumes[i], x.dtype(), filters[i].fixed_dimension(4));
-    results.push_back(x.builder().add(op, {volumes[i], filters[i], biases[i]}, form));
+    const PartialInfo info =
+        info_after_window(volumes[i], x.dtype(), filters[i].fixed_dimension(4));
+    results.push_back(x.builder().add(op, {volumes[i], filters[i], biases[i]}, info));
   }
   return channels_first(count == 1 ? results[0] : concat(results, -1));
 }
 
 /// One axis of a transposed convolution. Its margins are what is cut from the full result.
-struct SpreadAxis {
-  Slide slide;
+struct TransposedAxis {
+  AxisWindow axis_window;
   int32_t dimension = 1;
 };
 
@@ -69,34 +70,35 @@ int32_t narrow(int64_t value) {
   return static_cast<int32_t>(value);
 }
 
-std::vector<SpreadAxis> spread_axes(Term x, const Shape& filter, const Sliding& sliding,
-                                    const Spread& spread) {
+std::vector<TransposedAxis> transposed_axes(Term x, const Shape& filter,
+                                            const WindowOptions& window,
+                                            const TransposedSize& output_size) {
   const size_t count = spatial_rank(x);
-  const std::vector<int32_t> extra = per_axis(spread.output_padding, count, 0, "output pads");
+  const std::vector<int32_t> extra = per_axis(output_size.output_padding, count, 0, "output pads");
   const std::vector<int32_t> wanted =
-      per_axis(spread.output_dimensions, count, 0, "output dimensions");
-  std::vector<SpreadAxis> axes;
-  for (Slide slide : slides_of(sliding, count)) {
+      per_axis(output_size.output_dimensions, count, 0, "output dimensions");
+  std::vector<TransposedAxis> axes;
+  for (AxisWindow axis_window : axis_windows_of(window, count)) {
     const size_t i = axes.size();
     const int axis = static_cast<int>(i) + 2;
-    const int32_t dimension = narrow(int64_t{narrow(filter[axis] - 1)} * slide.dilation + 1);
-    if (!spread.output_dimensions.empty() || sliding.auto_pad != AutoPad::none) {
-      int64_t total = dimension + extra[i] - slide.stride;
-      if (!spread.output_dimensions.empty()) {
-        total += int64_t{narrow(x.fixed_dimension(axis).value())} * slide.stride - wanted[i];
+    const int32_t dimension = narrow(int64_t{narrow(filter[axis] - 1)} * axis_window.dilation + 1);
+    if (!output_size.output_dimensions.empty() || window.auto_pad != AutoPad::none) {
+      int64_t total = dimension + extra[i] - axis_window.stride;
+      if (!output_size.output_dimensions.empty()) {
+        total += int64_t{narrow(x.fixed_dimension(axis).value())} * axis_window.stride - wanted[i];
       }
-      const int64_t half = (total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1)) / 2;
-      slide.margins.before = narrow(std::max<int64_t>(half, 0));
-      slide.margins.after = narrow(total - slide.margins.before);
+      const int64_t half = (total + (window.auto_pad == AutoPad::same_upper ? 0 : 1)) / 2;
+      axis_window.padding.before = narrow(std::max<int64_t>(half, 0));
+      axis_window.padding.after = narrow(total - axis_window.padding.before);
     }
-    slide.margins.after -= extra[i];
-    axes.push_back({slide, dimension});
+    axis_window.padding.after -= extra[i];
+    axes.push_back({axis_window, dimension});
   }
   return axes;
 }
 
 /// As the plain convolution of an input with zeros between its values, by the mirrored filter.
-Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<SpreadAxis>& axes,
+Term dilate_and_convolve(Term x, Term filter, Term bias, const std::vector<TransposedAxis>& axes,
                          int64_t groups) {
   const Shape shape = filter.fixed_shape().value();
   const std::vector<int64_t> kernel(shape.begin() + 2, shape.end());
@@ -105,17 +107,18 @@ Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<Sprea
       reshape(move_axis(grouped, 1, 2), {groups * shape[1], shape[0] / groups, kernel});
 
   std::vector<int64_t> gaps = {1};
-  Sliding sliding;
-  std::vector<Cut> cuts;
-  for (const auto& [slide, dimension] : axes) {
-    const int64_t before = dimension - 1 - slide.margins.before;
-    const int64_t after = dimension - 1 - slide.margins.after;
-    gaps.push_back(slide.stride);
-    sliding.dilations.push_back(slide.dilation);
-    sliding.before.push_back(std::max<int64_t>(before, 0));
-    sliding.after.push_back(std::max<int64_t>(after, 0));
+  WindowOptions window;
+  std::vector<AxisSlice> slices;
+  for (const auto& [axis_window, dimension] : axes) {
+    const int64_t before = dimension - 1 - axis_window.padding.before;
+    const int64_t after = dimension - 1 - axis_window.padding.after;
+    gaps.push_back(axis_window.stride);
+    window.dilations.push_back(axis_window.dilation);
+    window.before.push_back(std::max<int64_t>(before, 0));
+    window.after.push_back(std::max<int64_t>(after, 0));
     if (before < 0 || after < 0) {
-      cuts.push_back({std::ssize(gaps), std::max<int64_t>(-before, 0), after < 0 ? after : kToEnd});
+      slices.push_back(
+          {std::ssize(gaps), std::max<int64_t>(-before, 0), after < 0 ? after : kToEnd});
     }
   }
   gaps.push_back(1);
@@ -123,10 +126,10 @@ Term spread_and_convolve(Term x, Term filter, Term bias, const std::vector<Sprea
   const Term dense = channels_last(x);
   const Term sparse = builder.add(
       ops::Dilate{}, {dense, builder.integers(gaps, DType::int32), builder.scalar(0, x.dtype())},
-      form_after_window(dense, x.dtype(), x.fixed_dimension(1)));
+      info_after_window(dense, x.dtype(), x.fixed_dimension(1)));
   const Term result = convolve(channels_first(sparse), reverse(swapped, axis_range(2, x.rank())),
-                               bias, sliding, groups);
-  return cuts.empty() ? result : slice(result, cuts);
+                               bias, window, groups);
+  return slices.empty() ? result : slice(result, slices);
 }
 
 bool has_free_spatial_axis(Term x) {
@@ -136,33 +139,32 @@ bool has_free_spatial_axis(Term x) {
 
 /// For a fixed output and a free input: the whole result, with a stride to spare, cut by amounts
 /// that are computed.
-Term spread_and_crop(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
-                     const Spread& spread) {
+Term convolve_transposed_and_crop(Term x, Term filter, Term bias, const WindowOptions& window,
+                                  int64_t groups, const TransposedSize& output_size) {
   const size_t count = spatial_rank(x);
   const std::vector<int32_t> wanted =
-      per_axis(spread.output_dimensions, count, 0, "output dimensions");
-  const std::vector<int32_t> extra = per_axis(spread.output_padding, count, 0, "output pads");
-  const std::vector<int32_t> strides = per_axis(sliding.strides, count, 1, "strides");
-  const Term whole = convolve_transposed(x, filter, bias, {sliding.strides, sliding.dilations},
+      per_axis(output_size.output_dimensions, count, 0, "output dimensions");
+  const std::vector<int32_t> extra = per_axis(output_size.output_padding, count, 0, "output pads");
+  const std::vector<int32_t> strides = per_axis(window.strides, count, 1, "strides");
+  const Term whole = convolve_transposed(x, filter, bias, {window.strides, window.dilations},
                                          groups, {{strides.begin(), strides.end()}});
-  std::vector<Cut> cuts;
+  std::vector<AxisSlice> slices;
   for (size_t i = 0; i < count; ++i) {
     const auto axis = static_cast<int64_t>(i) + 2;
     const Term total = dimension(whole, axis) + (extra[i] - strides[i] - wanted[i]);
-    const Term before = maximum(total + (sliding.auto_pad == AutoPad::same_upper ? 0 : 1), 0) / 2;
-    cuts.push_back({axis, before, before + wanted[i]});
+    const Term before = maximum(total + (window.auto_pad == AutoPad::same_upper ? 0 : 1), 0) / 2;
+    slices.push_back({axis, before, before + wanted[i]});
   }
   // The reshape fails where the input is too small to give that much.
-  return reshape(slice(whole, cuts),
-                 {dimension(x, 0), dimension(whole, 1), spread.output_dimensions});
+  return reshape(slice(whole, slices),
+                 {dimension(x, 0), dimension(whole, 1), output_size.output_dimensions});
 }
 
 }  // namespace
 
-Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups) {
+Term convolve(Term x, Term filter, Term bias, const WindowOptions& window, int64_t groups) {
   if (x.dtype() == DType::float16) {
-    return cast(convolve(widen(x), widen(filter), widen_if_there(bias), sliding, groups),
-                x.dtype());
+    return cast(convolve(widen(x), widen(filter), widen_optional(bias), window, groups), x.dtype());
   }
   check_operands(x, filter, groups);
   const std::optional<int64_t> channels = x.fixed_dimension(1);
@@ -173,7 +175,7 @@ Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t gr
          *depth);
   }
   const size_t count = spatial_rank(x);
-  if (count == 3) return convolve_volume(x, filter, bias, sliding, groups);
+  if (count == 3) return convolve_volume(x, filter, bias, window, groups);
 
   const bool is_depthwise = groups > 1 && depth == 1;
   const auto arrange = [&](Term given) {
@@ -182,44 +184,44 @@ Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t gr
         is_depthwise ? std::vector<int64_t>{1, 2, 3, 0} : std::vector<int64_t>{0, 2, 3, 1});
   };
   const Term weights = arrange_weights(x, filter, {arrange, 0, is_depthwise ? 3 : 0});
-  const ops::Window window = window_of(slides_of(sliding, count), sliding.auto_pad);
+  const ops::Window op_window = window_of(axis_windows_of(window, count), window.auto_pad);
   const Term image = to_image(x);
   const DType dtype = x.dtype() == DType::int16 ? DType::int32 : x.dtype();
-  const Op op = is_depthwise ? Op(ops::DepthwiseConv{window}) : Op(ops::Conv{window});
+  const Op op = is_depthwise ? Op(ops::DepthwiseConv{op_window}) : Op(ops::Conv{op_window});
   return from_image(x.builder().add(op, {image, weights, bias},
-                                    form_after_window(image, dtype, filter.fixed_dimension(0))),
+                                    info_after_window(image, dtype, filter.fixed_dimension(0))),
                     count);
 }
 
-Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
-                         const Spread& spread) {
+Term convolve_transposed(Term x, Term filter, Term bias, const WindowOptions& window,
+                         int64_t groups, const TransposedSize& output_size) {
   if (x.dtype() == DType::float16) {
-    return cast(
-        convolve_transposed(widen(x), widen(filter), widen_if_there(bias), sliding, groups, spread),
-        x.dtype());
+    return cast(convolve_transposed(widen(x), widen(filter), widen_optional(bias), window, groups,
+                                    output_size),
+                x.dtype());
   }
   check_operands(x, filter, groups);
   const std::optional<Shape> shape = filter.fixed_shape();
   if (!shape) fail(ErrorCode::unsupported, "the shape of its filter is not fixed");
   if (shape->element_count() == 0) fail(ErrorCode::invalid_model, "its filter is empty");
-  if (!spread.output_dimensions.empty() && has_free_spatial_axis(x)) {
-    return spread_and_crop(x, filter, bias, sliding, groups, spread);
+  if (!output_size.output_dimensions.empty() && has_free_spatial_axis(x)) {
+    return convolve_transposed_and_crop(x, filter, bias, window, groups, output_size);
   }
-  const std::vector<SpreadAxis> axes = spread_axes(x, *shape, sliding, spread);
-  if (groups > 1 || axes.size() == 3) return spread_and_convolve(x, filter, bias, axes, groups);
+  const std::vector<TransposedAxis> axes = transposed_axes(x, *shape, window, output_size);
+  if (groups > 1 || axes.size() == 3) return dilate_and_convolve(x, filter, bias, axes, groups);
 
-  std::vector<Slide> slides(axes.size());
-  std::ranges::transform(axes, slides.begin(), &SpreadAxis::slide);
-  const auto tail = [](const SpreadAxis& axis) {
-    return axis.dimension - axis.slide.margins.before - axis.slide.margins.after;
+  std::vector<AxisWindow> axis_windows(axes.size());
+  std::ranges::transform(axes, axis_windows.begin(), &TransposedAxis::axis_window);
+  const auto tail = [](const TransposedAxis& axis) {
+    return axis.dimension - axis.axis_window.padding.before - axis.axis_window.padding.after;
   };
   const ops::TransposeConv op{
-      .window = window_of(slides, AutoPad::none),
+      .window = window_of(axis_windows, AutoPad::none),
       .tail = Size2d{axes.size() == 2 ? tail(axes.front()) : 1, tail(axes.back())}};
   const Term image = to_image(x);
   const Term weights = transpose(axes.size() == 1 ? unsqueeze(filter, {2}) : filter, {1, 2, 3, 0});
   return from_image(x.builder().add(op, {image, weights, Term(), bias},
-                                    form_after_window(image, x.dtype(), (*shape)[1])),
+                                    info_after_window(image, x.dtype(), (*shape)[1])),
                     axes.size());
 }
 

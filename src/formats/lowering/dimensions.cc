@@ -22,24 +22,24 @@ int64_t clamp_axis(int64_t axis, int rank) {
 
 }  // namespace
 
-std::optional<std::vector<int64_t>> known_numbers(const Pieces& pieces) {
+std::optional<std::vector<int64_t>> known_numbers(const IntList& parts) {
   std::vector<int64_t> all;
-  for (const Piece& piece : pieces) {
-    const auto numbers = piece.term ? piece.term.integers() : piece.numbers;
+  for (const ListPart& part : parts) {
+    const auto numbers = part.term ? part.term.integers() : part.numbers;
     if (!numbers) return std::nullopt;
     all.insert(all.end(), numbers->begin(), numbers->end());
   }
   return all;
 }
 
-Term join(Builder& builder, const Pieces& pieces) {
-  if (const auto numbers = known_numbers(pieces)) return builder.integers(*numbers);
-  std::vector<Term> parts;
-  for (const Piece& piece : pieces) {
-    const Term part = piece.term ? cast(piece.term, DType::int64) : builder.integers(piece.numbers);
-    parts.push_back(part.has_rank() && part.rank() == 1 ? part : reshape(part, {-1}));
+Term join(Builder& builder, const IntList& parts) {
+  if (const auto numbers = known_numbers(parts)) return builder.integers(*numbers);
+  std::vector<Term> lists;
+  for (const ListPart& part : parts) {
+    const Term list = part.term ? cast(part.term, DType::int64) : builder.integers(part.numbers);
+    lists.push_back(list.has_rank() && list.rank() == 1 ? list : reshape(list, {-1}));
   }
-  return concat(parts, 0);
+  return concat(lists, 0);
 }
 
 Term dimension(Term x, int64_t axis) {
@@ -48,7 +48,7 @@ Term dimension(Term x, int64_t axis) {
 }
 
 Term dimensions(Term x, int64_t first, int64_t last) {
-  if (const std::optional<Index>& known = x.form().dimensions) {
+  if (const std::optional<Index>& known = x.info().dimensions) {
     first = clamp_axis(first, known->rank());
     last = std::max(first, clamp_axis(last, known->rank()));
     const std::vector<int64_t> part(known->begin() + first, known->begin() + last);

@@ -13,23 +13,23 @@
 namespace ferrule::lowering {
 
 /// A part of a list of integers: a number, some numbers, or an integer term of rank 0 or 1.
-struct Piece {
+struct ListPart {
   // NOLINTBEGIN(google-explicit-constructor)
-  Piece(std::integral auto number) : numbers{static_cast<int64_t>(number)} {}
-  Piece(std::vector<int64_t> given) : numbers(std::move(given)) {}
-  Piece(Term given) : term(given) {}
+  ListPart(std::integral auto number) : numbers{static_cast<int64_t>(number)} {}
+  ListPart(std::vector<int64_t> given) : numbers(std::move(given)) {}
+  ListPart(Term given) : term(given) {}
   // NOLINTEND(google-explicit-constructor)
 
   std::vector<int64_t> numbers;
   Term term;
 };
 /// Such as `{dimension(x, 0), heads, -1}`.
-using Pieces = std::vector<Piece>;
+using IntList = std::vector<ListPart>;
 
 /// Their numbers, unless one depends on the inputs.
-std::optional<std::vector<int64_t>> known_numbers(const Pieces& pieces);
+std::optional<std::vector<int64_t>> known_numbers(const IntList& parts);
 /// The pieces end to end.
-Term join(Builder& builder, const Pieces& pieces);
+Term join(Builder& builder, const IntList& parts);
 
 /// A scalar. The axis may be negative.
 Term dimension(Term x, int64_t axis);

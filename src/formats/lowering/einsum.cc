@@ -11,7 +11,7 @@
 namespace ferrule::lowering {
 namespace {
 
-constexpr size_t kMostOperands = 64;
+constexpr size_t kMaxOperands = 64;
 
 /// A term with a label for each axis. Those under an ellipsis are digits, which count from its end.
 struct Labelled {
@@ -26,7 +26,7 @@ int64_t position(const Labelled& x, char label) {
 }
 
 template <typename Predicate>
-std::string those(std::string labels, const Predicate& holds) {
+std::string labels_where(std::string labels, const Predicate& holds) {
   std::erase_if(labels, [&](char label) { return !holds(label); });
   return labels;
 }
@@ -67,13 +67,13 @@ Labelled without_repeats(Labelled x) {
   return x;
 }
 
-Labelled summed_but(const Labelled& x, std::string_view kept) {
+Labelled sum_all_except(const Labelled& x, std::string_view kept) {
   std::vector<int64_t> axes;
   for (const char label : x.labels) {
     if (!has(kept, label)) axes.push_back(position(x, label));
   }
   return {reduce(ops::ReduceKind::sum, x.term, axes, false),
-          those(x.labels, [&](char label) { return has(kept, label); })};
+          labels_where(x.labels, [&](char label) { return has(kept, label); })};
 }
 
 /// [batch..., the `free` axes as one, the `summed` ones as one]
@@ -90,25 +90,26 @@ Term as_matrices(const Labelled& x, const std::string& batch, const std::string&
 /// Keeps the labels that are `wanted` later.
 Labelled contract(Labelled a, Labelled b, const std::string& wanted) {
   // A dimension of 1 broadcasts, so against any other it is as good as no axis.
-  for (const char label : those(a.labels, [&](char c) { return has(b.labels, c); })) {
+  for (const char label : labels_where(a.labels, [&](char c) { return has(b.labels, c); })) {
     const bool a_is_one = a.term.fixed_dimension(position(a, label)) == 1;
     if (has(wanted, label) || a_is_one == (b.term.fixed_dimension(position(b, label)) == 1))
       continue;
     Labelled& narrow = a_is_one ? a : b;
-    narrow = summed_but(narrow, those(narrow.labels, [&](char c) { return c != label; }));
+    narrow =
+        sum_all_except(narrow, labels_where(narrow.labels, [&](char c) { return c != label; }));
   }
-  a = summed_but(a, wanted + b.labels);
-  b = summed_but(b, wanted + a.labels);
-  const std::string shared = those(a.labels, [&](char c) { return has(b.labels, c); });
-  const std::string batch = those(shared, [&](char c) { return has(wanted, c); });
-  const std::string summed = those(shared, [&](char c) { return !has(wanted, c); });
-  const std::string rows = those(a.labels, [&](char c) { return !has(shared, c); });
-  const std::string columns = those(b.labels, [&](char c) { return !has(shared, c); });
+  a = sum_all_except(a, wanted + b.labels);
+  b = sum_all_except(b, wanted + a.labels);
+  const std::string shared = labels_where(a.labels, [&](char c) { return has(b.labels, c); });
+  const std::string batch = labels_where(shared, [&](char c) { return has(wanted, c); });
+  const std::string summed = labels_where(shared, [&](char c) { return !has(wanted, c); });
+  const std::string rows = labels_where(a.labels, [&](char c) { return !has(shared, c); });
+  const std::string columns = labels_where(b.labels, [&](char c) { return !has(shared, c); });
 
   const Term product = matmul(as_matrices(a, batch, rows, summed),
                               as_matrices(b, batch, columns, summed), {.transpose_right = true});
   if (rows.size() == 1 && columns.size() == 1) return {product, batch + rows + columns};
-  Pieces shape = {dimensions(product, 0, -2)};
+  IntList shape = {dimensions(product, 0, -2)};
   for (const char label : rows) shape.emplace_back(dimension(a.term, position(a, label)));
   for (const char label : columns) shape.emplace_back(dimension(b.term, position(b, label)));
   return {reshape(product, shape), batch + rows + columns};
@@ -119,8 +120,8 @@ std::vector<Labelled> label_operands(std::string_view text, const std::vector<Te
     fail(ErrorCode::invalid_model, "its equation does not have one term for each of its {} inputs",
          operands.size());
   }
-  if (operands.size() > kMostOperands) {
-    fail(ErrorCode::unsupported, "it has more than {} inputs", kMostOperands);
+  if (operands.size() > kMaxOperands) {
+    fail(ErrorCode::unsupported, "it has more than {} inputs", kMaxOperands);
   }
   std::vector<Labelled> all;
   for (const Term operand : operands) {
@@ -142,7 +143,7 @@ std::string result_labels(const std::string& equation, size_t arrow, std::string
   while (has(used, static_cast<char>('0' + unnamed))) ++unnamed;
   if (arrow == std::string::npos) {
     const auto is_lone = [&](char c) { return c > '9' && std::ranges::count(used, c) == 1; };
-    return expand("..." + those(used, is_lone), unnamed);
+    return expand("..." + labels_where(used, is_lone), unnamed);
   }
   const std::string labels = expand(equation.substr(arrow + 2), unnamed);
   for (const char label : labels) {
@@ -171,7 +172,7 @@ Term einsum(std::string_view equation, const std::vector<Term>& operands) {
   for (size_t i = 1; i < all.size(); ++i) {
     result = contract(result, without_repeats(all[i]), wanted + labels_from(i + 1));
   }
-  return cast(arranged(summed_but(result, wanted), wanted), operands[0].dtype());
+  return cast(arranged(sum_all_except(result, wanted), wanted), operands[0].dtype());
 }
 
 }  // namespace ferrule::lowering

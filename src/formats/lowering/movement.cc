@@ -21,15 +21,15 @@ namespace {
 int narrow_axis(int64_t axis) { return static_cast<int>(std::clamp<int64_t>(axis, -99, 99)); }
 
 /// The form of `x` with one dimension changed.
-Form with_dimension(Term x, int64_t axis, int64_t dimension) {
-  std::optional<Index> dimensions = x.form().dimensions;
+PartialInfo with_dimension(Term x, int64_t axis, int64_t dimension) {
+  std::optional<Index> dimensions = x.info().dimensions;
   if (dimensions) (*dimensions)[x.axis(axis)] = dimension;
-  return x.form().with(dimensions);
+  return x.info().with(dimensions);
 }
 
 /// How many indices a cut takes from an axis, if that is fixed.
-int64_t cut_length(const Cut& cut, std::optional<int64_t> dimension) {
-  const auto known = known_numbers({cut.begin, cut.end, cut.step});
+int64_t slice_length(const AxisSlice& range, std::optional<int64_t> dimension) {
+  const auto known = known_numbers({range.begin, range.end, range.step});
   if (!dimension || !known || known->size() != 3 || (*known)[2] != 1) return kFree;
   const auto place = [&](int64_t index) {
     return std::clamp<int64_t>(index < 0 ? index + *dimension : index, 0, *dimension);
@@ -41,28 +41,28 @@ int64_t cut_length(const Cut& cut, std::optional<int64_t> dimension) {
 struct SliceEntries {
   explicit SliceEntries(size_t count) : begin(count, 0), end(count, kToEnd), step(count, 1) {}
 
-  void set(size_t entry, const Cut& cut) {
-    begin[entry] = cut.begin;
-    end[entry] = cut.end;
-    step[entry] = cut.step;
+  void set(size_t entry, const AxisSlice& range) {
+    begin[entry] = range.begin;
+    end[entry] = range.end;
+    step[entry] = range.step;
   }
-  Term apply(Term x, const ops::StridedSlice& masks, const Form& result) const {
+  Term apply(Term x, const ops::StridedSlice& masks, const PartialInfo& result) const {
     Builder& builder = x.builder();
     return builder.add(masks, {x, join(builder, begin), join(builder, end), join(builder, step)},
                        result);
   }
 
-  Pieces begin;
-  Pieces end;
-  Pieces step;
+  IntList begin;
+  IntList end;
+  IntList step;
 };
 
 /// Counts a negative axis from behind an ellipsis.
-Term slice_of_any_rank(Term x, const Cut& cut) {
-  const int axis = ops::movement::checked_axis(cut.axis, kMaxRank);
-  SliceEntries entries(static_cast<size_t>(std::abs(axis - (cut.axis < 0 ? kMaxRank : 0))) + 1);
-  entries.set(cut.axis < 0 ? 1 : static_cast<size_t>(axis), cut);
-  return entries.apply(x, {.ellipsis_mask = cut.axis < 0 ? 1U : 0U}, x.form());
+Term slice_of_any_rank(Term x, const AxisSlice& range) {
+  const int axis = ops::movement::checked_axis(range.axis, kMaxRank);
+  SliceEntries entries(static_cast<size_t>(std::abs(axis - (range.axis < 0 ? kMaxRank : 0))) + 1);
+  entries.set(range.axis < 0 ? 1 : static_cast<size_t>(axis), range);
+  return entries.apply(x, {.ellipsis_mask = range.axis < 0 ? 1U : 0U}, x.info());
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ Term transpose(Term x, const std::vector<int64_t>& permutation) {
     dimensions.push_back(x.fixed_dimension(axis).value_or(kFree));
   Builder& builder = x.builder();
   return builder.add(ops::Transpose{}, {x, builder.integers(permutation, DType::int32)},
-                     x.form().with(dimensions));
+                     x.info().with(dimensions));
 }
 
 Term move_axis(Term x, int64_t from, int64_t to) {
@@ -91,7 +91,7 @@ Term move_axis(Term x, int64_t from, int64_t to) {
 }
 
 Term reverse(Term x, const std::vector<int64_t>& axes) {
-  return x.builder().add(ops::Reverse{}, {x, x.builder().integers(axes, DType::int32)}, x.form());
+  return x.builder().add(ops::Reverse{}, {x, x.builder().integers(axes, DType::int32)}, x.info());
 }
 
 Term concat(const std::vector<Term>& parts, int64_t axis) {
@@ -116,38 +116,38 @@ Term stack(const std::vector<Term>& parts, int64_t axis) {
   return concat(slices, axis);
 }
 
-Terms split(Term x, int64_t axis, size_t count, const Pieces& sizes) {
+Terms split(Term x, int64_t axis, size_t count, const IntList& sizes) {
   if (count == 0) fail(ErrorCode::invalid_model, "it has no outputs");
   Builder& builder = x.builder();
   const auto known = known_numbers(sizes);
   const std::optional<int64_t> whole = x.fixed_dimension(axis);
-  std::vector<Form> forms;
+  std::vector<PartialInfo> infos;
   for (size_t i = 0; i < count; ++i) {
     int64_t size = known && i < known->size() ? std::max((*known)[i], kFree) : kFree;
     if (sizes.empty() && whole) size = *whole / static_cast<int64_t>(count);
-    forms.push_back(with_dimension(x, axis, size));
+    infos.push_back(with_dimension(x, axis, size));
   }
   std::vector<Term> inputs = {x};
   if (!sizes.empty()) inputs = {x, builder.integers({axis}, DType::int32), join(builder, sizes)};
-  return builder.add_several(ops::Split{narrow_axis(axis)}, inputs, std::move(forms));
+  return builder.add_several(ops::Split{narrow_axis(axis)}, inputs, std::move(infos));
 }
 
-Term slice(Term x, const std::vector<Cut>& cuts) {
-  std::optional<Index> dimensions = x.form().dimensions;
+Term slice(Term x, const std::vector<AxisSlice>& slices) {
+  std::optional<Index> dimensions = x.info().dimensions;
   if (!dimensions) {
-    for (const Cut& cut : cuts) x = slice_of_any_rank(x, cut);
+    for (const AxisSlice& range : slices) x = slice_of_any_rank(x, range);
     return x;
   }
   SliceEntries entries(static_cast<size_t>(x.rank()));
   uint32_t seen = 0;
-  for (const Cut& cut : cuts) {
-    const int axis = x.axis(cut.axis);
+  for (const AxisSlice& range : slices) {
+    const int axis = x.axis(range.axis);
     if ((seen >> axis & 1U) != 0) fail(ErrorCode::invalid_model, "it cuts axis {} twice", axis);
     seen |= 1U << axis;
-    entries.set(static_cast<size_t>(axis), cut);
-    (*dimensions)[axis] = cut_length(cut, x.fixed_dimension(axis));
+    entries.set(static_cast<size_t>(axis), range);
+    (*dimensions)[axis] = slice_length(range, x.fixed_dimension(axis));
   }
-  return cuts.empty() ? x : entries.apply(x, {}, x.form().with(dimensions));
+  return slices.empty() ? x : entries.apply(x, {}, x.info().with(dimensions));
 }
 
 Term pick(Term x, int64_t axis, int64_t index) {
@@ -157,8 +157,8 @@ Term pick(Term x, int64_t axis, int64_t index) {
 
 Term gather(Term x, Term indices, int64_t axis, int batch_dims) {
   std::optional<Index> result;
-  const std::optional<Index>& data = x.form().dimensions;
-  const std::optional<Index>& picks = indices.form().dimensions;
+  const std::optional<Index>& data = x.info().dimensions;
+  const std::optional<Index>& picks = indices.info().dimensions;
   if (data && picks) {
     std::vector<int64_t> dimensions(data->begin(), data->end());
     const int shared = std::clamp(batch_dims, 0, picks->rank());
@@ -168,19 +168,19 @@ Term gather(Term x, Term indices, int64_t axis, int batch_dims) {
     result = Index(dimensions);
   }
   return x.builder().add(ops::Gather{narrow_axis(axis), batch_dims}, {x, indices},
-                         x.form().with(result));
+                         x.info().with(result));
 }
 
 Term gather_elements(Term x, Term indices, int64_t axis) {
   return x.builder().add(ops::GatherElements{narrow_axis(axis)}, {x, indices},
-                         x.form().with(indices.form().dimensions));
+                         x.info().with(indices.info().dimensions));
 }
 
-Term from_front(Term indices, Term size) {
+Term wrap_negative_indices(Term indices, Term size) {
   const Term wide = cast(indices, DType::int64);
   // A long list that is computed from constants is not worth computing here.
-  const bool is_at_hand = indices.builder().stored(indices) || indices.number();
-  const auto known = is_at_hand ? indices.integers() : std::nullopt;
+  const bool is_cheap_to_read = indices.builder().stored(indices) || indices.number();
+  const auto known = is_cheap_to_read ? indices.integers() : std::nullopt;
   if (known && std::ranges::all_of(*known, [](int64_t index) { return index >= 0; })) return wide;
   return select(wide < 0, wide + size, wide);
 }

@@ -14,7 +14,7 @@ namespace ferrule::lowering {
 /// A node that passes `x` on.
 Term identity(Term x);
 /// One dimension may be -1; 0 means 0.
-Term reshape(Term x, const Pieces& shape);
+Term reshape(Term x, const IntList& shape);
 /// Likewise, where 0 stands for the dimension that `x` has on that axis, as in ONNX and Paddle.
 Term reshape_keeping_zeros(Term x, Term shape);
 /// With no axes, nothing is dropped.
@@ -31,33 +31,33 @@ Term concat(const std::vector<Term>& parts, int64_t axis);
 /// Along a new axis.
 Term stack(const std::vector<Term>& parts, int64_t axis);
 /// Into `count` parts, which are equal unless `sizes` lists them; one size may be -1.
-Terms split(Term x, int64_t axis, size_t count, const Pieces& sizes = {});
+Terms split(Term x, int64_t axis, size_t count, const IntList& sizes = {});
 
 inline constexpr int64_t kToEnd = std::numeric_limits<int64_t>::max();
 /// `begin:end:step` of one axis, as in Python.
-struct Cut {
+struct AxisSlice {
   int64_t axis = 0;
-  Piece begin = 0;
-  Piece end = kToEnd;
-  Piece step = 1;
+  ListPart begin = 0;
+  ListPart end = kToEnd;
+  ListPart step = 1;
 };
-Term slice(Term x, const std::vector<Cut>& cuts);
+Term slice(Term x, const std::vector<AxisSlice>& slices);
 /// One index of an axis, which is dropped.
 Term pick(Term x, int64_t axis, int64_t index);
-/// As NumPy's take(), but a negative index is an error: see from_front().
+/// As NumPy's take(), but a negative index is an error: see wrap_negative_indices().
 Term gather(Term x, Term indices, int64_t axis, int batch_dims = 0);
 /// As NumPy's take_along_axis(). Negative indices count from the end.
 Term gather_elements(Term x, Term indices, int64_t axis);
 /// int64 `indices`, with `size` added to the negative ones.
-Term from_front(Term indices, Term size);
+Term wrap_negative_indices(Term indices, Term size);
 
 /// `amounts` lists what comes before and after axis 0, then axis 1, and so on; none is negative.
 /// Without a `value` it pads with zeros.
-Term pad(Term x, const Pieces& amounts, Term value = {});
-Term broadcast_to(Term x, const Pieces& shape);
-Term tile(Term x, const Pieces& copies);
+Term pad(Term x, const IntList& amounts, Term value = {});
+Term broadcast_to(Term x, const IntList& shape);
+Term tile(Term x, const IntList& copies);
 /// `value` has one element.
-Term fill(const Pieces& shape, Term value);
+Term fill(const IntList& shape, Term value);
 /// The int64 list 0, 1, ... below `count`, which is not negative.
 Term iota(Term count);
 

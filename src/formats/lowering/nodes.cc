@@ -19,7 +19,9 @@ constexpr uint64_t kMaxLoadingMacs = uint64_t{1} << 30;
 
 }  // namespace
 
-Builder::Facts& Builder::facts(TensorId id) const noexcept { return *facts_[index_of(id)]; }
+Builder::TensorState& Builder::state_of(TensorId id) const noexcept {
+  return *states_[index_of(id)];
+}
 
 void Builder::charge(uint64_t bytes) {
   if (bytes > shared_->byte_limit - shared_->bytes) {
@@ -31,28 +33,28 @@ void Builder::charge(uint64_t bytes) {
 }
 
 void Builder::set_dimensions(TensorId id, const Index& dimensions) {
-  Form& form = facts(id).form;
+  PartialInfo& info = state_of(id).info;
   TensorDef& tensor = graph_.tensor(id);
   Index guess = dimensions;
   tensor.free_axes = 0;
   for (int axis = 0; axis < guess.rank(); ++axis) {
     if (guess[axis] != kFree) continue;
-    const bool has_scales = form.quantization.is_per_channel() && form.quantization.axis == axis;
-    guess[axis] = has_scales ? std::ssize(form.quantization.scales) : 1;
+    const bool has_scales = info.quantization.is_per_channel() && info.quantization.axis == axis;
+    guess[axis] = has_scales ? std::ssize(info.quantization.scales) : 1;
     tensor.free_axes |= 1U << axis;
   }
   tensor.info.shape = Shape(guess);
-  form.dimensions = dimensions;
+  info.dimensions = dimensions;
 }
 
-Term Builder::add_tensor(Form form) {
+Term Builder::add_tensor(PartialInfo info) {
   check_count(++shared_->tensors, kMaxTensors, "tensors");
-  charge(form.quantization.scales.size() * 2 * sizeof(float));
+  charge(info.quantization.scales.size() * 2 * sizeof(float));
   const auto id = static_cast<TensorId>(graph_.tensors.size());
-  graph_.tensors.push_back({.info = {form.dtype, {}, form.quantization}});
-  const std::optional<Index> dimensions = form.dimensions;
-  facts_.push_back(std::make_unique<Facts>(Facts{
-      .form = std::move(form), .last_operator = static_cast<int>(graph_.operators.size()) - 1}));
+  graph_.tensors.push_back({.info = {info.dtype, {}, info.quantization}});
+  const std::optional<Index> dimensions = info.dimensions;
+  states_.push_back(std::make_unique<TensorState>(TensorState{
+      .info = std::move(info), .last_operator = static_cast<int>(graph_.operators.size()) - 1}));
   if (dimensions) set_dimensions(id, *dimensions);
   return {*this, id};
 }
@@ -60,8 +62,8 @@ Term Builder::add_tensor(Form form) {
 Term Builder::constant(std::shared_ptr<const Tensor> value) {
   const Term term = add_tensor({value->dtype(), value->shape().extents(), value->quantization()});
   graph_.tensor(term.id()).constant = value;
-  facts(term.id()).is_constant = true;
-  facts(term.id()).value = std::move(value);
+  state_of(term.id()).is_constant = true;
+  state_of(term.id()).value = std::move(value);
   return term;
 }
 
@@ -81,7 +83,7 @@ Term Builder::integers(const std::vector<int64_t>& values, DType dtype) {
 }
 
 const Node* Builder::producer(Term term) const {
-  const std::optional<size_t>& position = facts(term.id()).producer;
+  const std::optional<size_t>& position = state_of(term.id()).producer;
   return position ? &graph_.nodes[*position] : nullptr;
 }
 
@@ -89,13 +91,14 @@ const std::shared_ptr<const Tensor>& Builder::stored(Term term) const {
   return graph_.tensor(term.id()).constant;
 }
 
-bool Builder::is_guessed(Term term) const { return facts(term.id()).is_guessed; }
+bool Builder::is_guessed(Term term) const { return state_of(term.id()).is_guessed; }
 
-Term Builder::add(Op op, const std::vector<Term>& inputs, Form result) {
+Term Builder::add(Op op, const std::vector<Term>& inputs, PartialInfo result) {
   return add_several(std::move(op), inputs, {std::move(result)})[0];
 }
 
-Terms Builder::add_several(Op op, const std::vector<Term>& inputs, std::vector<Form> results) {
+Terms Builder::add_several(Op op, const std::vector<Term>& inputs,
+                           std::vector<PartialInfo> results) {
   charge(inputs.size() * sizeof(TensorId));
   // What a subgraph does before its first operator counts as a part of that.
   Node node{std::move(op), {}, {}, std::max(static_cast<int>(graph_.operators.size()) - 1, 0)};
@@ -111,37 +114,37 @@ Terms Builder::add_several(Op op, const std::vector<Term>& inputs, std::vector<F
     is_literal = false;
     // A stop before this operator must keep all that it reads.
     if (!graph_.operators.empty() &&
-        std::exchange(facts(input.id()).last_operator, node.source_op) != node.source_op) {
+        std::exchange(state_of(input.id()).last_operator, node.source_op) != node.source_op) {
       graph_.operators.back().inputs.push_back(input.id());
     }
   }
   Terms terms;
-  for (Form& form : results) {
-    node.outputs.push_back(terms.emplace_back(add_tensor(std::move(form))).id());
-    facts(node.outputs.back()).is_guessed = has_guess;
+  for (PartialInfo& info : results) {
+    node.outputs.push_back(terms.emplace_back(add_tensor(std::move(info))).id());
+    state_of(node.outputs.back()).is_guessed = has_guess;
   }
   // Types that are guesses must not be reported, but the graphs that a node calls may have more.
   if (has_guess && !node.op.needs_host()) node.op = ops::Unsupported{};
-  if (is_fixed && !has_guess) fit(node);
+  if (is_fixed && !has_guess) infer_results(node);
 
-  if (is_literal && !terms.empty() && facts(node.outputs[0]).value) {
-    for (const TensorId id : node.outputs) graph_.tensor(id).constant = facts(id).value;
+  if (is_literal && !terms.empty() && state_of(node.outputs[0]).value) {
+    for (const TensorId id : node.outputs) graph_.tensor(id).constant = state_of(id).value;
     return terms;
   }
-  for (const TensorId id : node.outputs) facts(id).producer = graph_.nodes.size();
+  for (const TensorId id : node.outputs) state_of(id).producer = graph_.nodes.size();
   graph_.nodes.push_back(std::move(node));
   return terms;
 }
 
-void Builder::fit(const Node& node) {
+void Builder::infer_results(const Node& node) {
   std::vector<const Tensor*> values;
   bool is_constant = true;
-  bool is_at_hand = true;
+  bool can_compute_now = true;
   for (const TensorId id : node.inputs) {
-    values.push_back(id == TensorId::none ? nullptr : facts(id).value.get());
+    values.push_back(id == TensorId::none ? nullptr : state_of(id).value.get());
     if (id == TensorId::none) continue;
-    is_constant &= facts(id).is_constant;
-    is_at_hand &= values.back() != nullptr && is_small(graph_.info(id));
+    is_constant &= state_of(id).is_constant;
+    can_compute_now &= values.back() != nullptr && is_small(graph_.info(id));
   }
   std::vector<Shape> shapes(node.outputs.size());
   const NodeOperands operands(graph_, node);
@@ -151,10 +154,10 @@ void Builder::fit(const Node& node) {
     for (size_t i = 0; i < shapes.size(); ++i) {
       set_dimensions(node.outputs[i], shapes[i].extents());
       check_result(graph_.info(node.outputs[i]));
-      is_at_hand &= is_small(graph_.info(node.outputs[i]));
+      can_compute_now &= is_small(graph_.info(node.outputs[i]));
     }
-    if (is_at_hand) compute(node);
-    for (const TensorId id : node.outputs) facts(id).is_constant = is_constant;
+    if (can_compute_now) compute(node);
+    for (const TensorId id : node.outputs) state_of(id).is_constant = is_constant;
   } catch (const ValueNeeded&) {
     return;
   } catch (const Error& error) {
@@ -175,21 +178,21 @@ void Builder::compute(const Node& node) {
   for (const TensorId id : node.outputs) charge(graph_.info(id).byte_size());
   std::vector<const Tensor*> inputs;
   for (const TensorId id : node.inputs) {
-    inputs.push_back(id == TensorId::none ? nullptr : facts(id).value.get());
+    inputs.push_back(id == TensorId::none ? nullptr : state_of(id).value.get());
     if (id != TensorId::none) shared_->macs += inputs.back()->element_count();
   }
   std::vector<Tensor> results = evaluate_node(graph_, node, inputs);
   for (size_t i = 0; i < results.size(); ++i) {
-    facts(node.outputs[i]).value = std::make_shared<const Tensor>(std::move(results[i]));
+    state_of(node.outputs[i]).value = std::make_shared<const Tensor>(std::move(results[i]));
   }
 }
 
 const Tensor* Builder::value(TensorId id) {
-  if (!facts(id).is_constant) return nullptr;
+  if (!state_of(id).is_constant) return nullptr;
   // With a stack of its own, since a chain of constants can be as long as the file.
   std::vector<TensorId> wanted = {id};
   while (!wanted.empty()) {
-    const Facts& next = facts(wanted.back());
+    const TensorState& next = state_of(wanted.back());
     if (next.value || !next.producer) {
       wanted.pop_back();
       continue;
@@ -197,11 +200,11 @@ const Tensor* Builder::value(TensorId id) {
     const Node& node = graph_.nodes[*next.producer];
     const size_t before = wanted.size();
     for (const TensorId input : node.inputs) {
-      if (input != TensorId::none && !facts(input).value) wanted.push_back(input);
+      if (input != TensorId::none && !state_of(input).value) wanted.push_back(input);
     }
     if (wanted.size() == before) compute(node);
   }
-  return facts(id).value.get();
+  return state_of(id).value.get();
 }
 
 }  // namespace ferrule::lowering

@@ -14,7 +14,7 @@ using ops::ReduceKind;
 Term along(const Op& op, Term x, int64_t axis) {
   const bool is_last = axis == -1 || x.axis(axis) == x.rank() - 1;
   const Term rows = is_last ? widen(x) : move_axis(widen(x), axis, -1);
-  const Term result = x.builder().add(op, {rows}, rows.form());
+  const Term result = x.builder().add(op, {rows}, rows.info());
   return cast(is_last ? result : move_axis(result, -1, axis), x.dtype());
 }
 

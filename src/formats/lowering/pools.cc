@@ -13,24 +13,25 @@ namespace {
 
 using ops::PoolNdKind;
 
-ops::PoolNd volume_pool_of(Term x, const Pooling& pooling) {
+ops::PoolNd general_pool_of(Term x, const Pooling& pooling) {
   const size_t count = spatial_rank(x);
   if (pooling.size.empty()) fail(ErrorCode::invalid_model, "its window has no size");
   const std::vector<int32_t> sizes = per_axis(pooling.size, count, 1, "window dimensions");
-  const AutoPad auto_pad = pooling.sliding.auto_pad;
+  const AutoPad auto_pad = pooling.window.auto_pad;
   ops::PoolNd op{.kind = pooling.kind,
                  .padding = auto_pad == AutoPad::none ? Padding::valid : Padding::same,
                  .rounds_up = pooling.rounds_up && auto_pad == AutoPad::none,
                  .pads_first = auto_pad == AutoPad::same_lower,
                  .counts_padding = pooling.counts_padding,
                  .exponent = pooling.exponent};
-  for (const Slide& slide : slides_of(pooling.sliding, count)) {
-    op.axes.push_back({sizes[op.axes.size()], slide.stride, slide.dilation, slide.margins});
+  for (const AxisWindow& axis_window : axis_windows_of(pooling.window, count)) {
+    op.axes.push_back(
+        {sizes[op.axes.size()], axis_window.stride, axis_window.dilation, axis_window.padding});
   }
   return op;
 }
 
-Form pooled_form(Term x, DType dtype) {
+PartialInfo pooled_info(Term x, DType dtype) {
   Index dimensions = Index::filled(x.rank(), kFree);
   for (const int axis : {0, 1}) dimensions[axis] = x.fixed_dimension(axis).value_or(kFree);
   return {dtype, dimensions};
@@ -39,12 +40,12 @@ Form pooled_form(Term x, DType dtype) {
 /// float32 holds every value of the narrower types.
 Term as_float32(Term x) { return dtype_size(x.dtype()) < 4 ? cast(x, DType::float32) : x; }
 
-Term pool_volume(Term x, const ops::PoolNd& op) {
+Term add_general_pool(Term x, const ops::PoolNd& op) {
   const Term wide = as_float32(x);
-  return cast(x.builder().add(op, {wide}, pooled_form(x, wide.dtype())), x.dtype());
+  return cast(x.builder().add(op, {wide}, pooled_info(x, wide.dtype())), x.dtype());
 }
 
-bool has_margins(const ops::PoolNd& op) {
+bool has_padding(const ops::PoolNd& op) {
   return std::ranges::any_of(op.axes,
                              [](const auto& axis) { return axis.margins != ops::Margins{}; });
 }
@@ -54,38 +55,40 @@ bool suits_pool(const ops::PoolNd& op) {
   const auto is_plain = [](const ops::PoolNd::Axis& axis) {
     return axis.dilation == 1 && std::max(axis.margins.before, axis.margins.after) < axis.size;
   };
-  const bool pads_as_it_goes = op.padding == Padding::same || (op.rounds_up && has_margins(op));
+  const bool padding_depends_on_size =
+      op.padding == Padding::same || (op.rounds_up && has_padding(op));
   return op.axes.size() <= 2 && op.kind != PoolNdKind::norm &&
-         std::ranges::all_of(op.axes, is_plain) && !(op.counts_padding && pads_as_it_goes);
+         std::ranges::all_of(op.axes, is_plain) && !(op.counts_padding && padding_depends_on_size);
 }
 
 }  // namespace
 
 Term pool(Term x, const Pooling& pooling) {
-  const ops::PoolNd general = volume_pool_of(x, pooling);
-  if (!suits_pool(general)) return pool_volume(x, general);
+  const ops::PoolNd general = general_pool_of(x, pooling);
+  if (!suits_pool(general)) return add_general_pool(x, general);
   const size_t count = general.axes.size();
   const bool is_max = pooling.kind == PoolNdKind::max;
-  ops::Pool op{.kind = is_max ? ops::PoolKind::max : ops::PoolKind::average,
-               .size = {count == 2 ? general.axes.front().size : 1, general.axes.back().size},
-               .window = window_of(slides_of(pooling.sliding, count), pooling.sliding.auto_pad)};
+  ops::Pool op{
+      .kind = is_max ? ops::PoolKind::max : ops::PoolKind::average,
+      .size = {count == 2 ? general.axes.front().size : 1, general.axes.back().size},
+      .window = window_of(axis_windows_of(pooling.window, count), pooling.window.auto_pad)};
   op.window.rounds_up = general.rounds_up;
   Term image = to_image(widen(x));
-  if (!is_max && pooling.counts_padding && has_margins(general)) {
+  if (!is_max && pooling.counts_padding && has_padding(general)) {
     const ops::Margins rows = std::exchange(op.window.rows, {});
     const ops::Margins columns = std::exchange(op.window.columns, {});
     image = pad(image, {0, 0, rows.before, rows.after, columns.before, columns.after, 0, 0});
   }
-  const Form form = form_after_window(image, image.dtype(), x.fixed_dimension(1));
-  return cast(from_image(x.builder().add(op, {image}, form), count), x.dtype());
+  const PartialInfo info = info_after_window(image, image.dtype(), x.fixed_dimension(1));
+  return cast(from_image(x.builder().add(op, {image}, info), count), x.dtype());
 }
 
 Terms max_pool_with_positions(Term x, const Pooling& pooling, bool column_major) {
-  ops::PoolNd op = volume_pool_of(x, pooling);
+  ops::PoolNd op = general_pool_of(x, pooling);
   op.column_major = column_major;
   const Term wide = as_float32(x);
   const Terms results = x.builder().add_several(
-      op, {wide}, {pooled_form(x, wide.dtype()), pooled_form(x, DType::int64)});
+      op, {wide}, {pooled_info(x, wide.dtype()), pooled_info(x, DType::int64)});
   return {cast(results[0], x.dtype()), results[1]};
 }
 
@@ -111,8 +114,8 @@ Term adaptive_pool(Term x, PoolNdKind kind, const std::vector<int64_t>& output_d
     if (input > 0 && input % count == 0) equal_sizes.push_back(input / count);
     op.axes.push_back({.adaptive_count = count});
   }
-  if (equal_sizes.size() < counts.size()) return pool_volume(x, op);
-  return pool(x, {.kind = kind, .size = equal_sizes, .sliding = {.strides = equal_sizes}});
+  if (equal_sizes.size() < counts.size()) return add_general_pool(x, op);
+  return pool(x, {.kind = kind, .size = equal_sizes, .window = {.strides = equal_sizes}});
 }
 
 }  // namespace ferrule::lowering

@@ -27,23 +27,23 @@ Term fully_connected(Term left, Term right, Product product, Term bias) {
   const Term weights = arrange_weights(left, right, {arrange, is_by_rows ? 0 : 1, 0});
   const Term rows = product.transpose_left ? swapped_if(true, left) : left;
   const int64_t channels = weights.fixed_dimension(0).value();
-  Form form = rows.form().as(result_type(rows));
-  if (form.dimensions && rows.rank() > 0) (*form.dimensions)[rows.rank() - 1] = channels;
+  PartialInfo info = rows.info().as(result_type(rows));
+  if (info.dimensions && rows.rank() > 0) (*info.dimensions)[rows.rank() - 1] = channels;
 
   // A bias that is computed would keep the weights from being packed.
-  const bool is_own = bias && bias.is_constant() && bias.rank() > 0 && rows.has_rank() &&
-                      bias.rank() <= rows.rank() && bias.fixed_dimension(-1) == channels &&
-                      bias.fixed_shape().value().element_count() == channels;
-  const Term own = is_own ? reshape(bias, {channels}) : Term();
+  const bool is_layer_bias = bias && bias.is_constant() && bias.rank() > 0 && rows.has_rank() &&
+                             bias.rank() <= rows.rank() && bias.fixed_dimension(-1) == channels &&
+                             bias.fixed_shape().value().element_count() == channels;
+  const Term layer_bias = is_layer_bias ? reshape(bias, {channels}) : Term();
   return plus(
-      left.builder().add(ops::FullyConnected{.keep_dims = true}, {rows, weights, own}, form),
-      is_own ? Term() : bias);
+      left.builder().add(ops::FullyConnected{.keep_dims = true}, {rows, weights, layer_bias}, info),
+      is_layer_bias ? Term() : bias);
 }
 
-Form product_form(Term left, Term right, Product product) {
+PartialInfo product_info(Term left, Term right, Product product) {
   if (!left.has_rank() || !right.has_rank()) return {result_type(left)};
   const auto batch = [](Term x) {
-    const Index& all = x.form().dimensions.value();
+    const Index& all = x.info().dimensions.value();
     return Index(std::span(all.begin(), all.end() - 2));
   };
   Index dimensions = broadcast_dimensions(batch(left), batch(right)).value();
@@ -72,8 +72,8 @@ Term matmul(Term left, Term right, Product product, Term bias) {
   if (dtype == DType::float16) {
     return cast(matmul(widen(left), widen(right), product, bias ? widen(bias) : bias), dtype);
   }
-  const bool has_family = dtype == DType::float32 || dtype == DType::int16;
-  if (has_family && is_weight_matrix(right)) return fully_connected(left, right, product, bias);
+  const bool has_matmul_op = dtype == DType::float32 || dtype == DType::int16;
+  if (has_matmul_op && is_weight_matrix(right)) return fully_connected(left, right, product, bias);
 
   const auto rank_is = [](Term x, int rank) { return x.has_rank() && x.rank() == rank; };
   if (rank_is(left, 0) || rank_is(right, 0)) {
@@ -87,9 +87,9 @@ Term matmul(Term left, Term right, Product product, Term bias) {
     const Term row = unsqueeze(left, {0});
     return plus(squeeze(matmul(row, right, {false, product.transpose_right}), {-2}), bias);
   }
-  if (!has_family) return plus(sum_of_products(left, right, product), bias);
+  if (!has_matmul_op) return plus(sum_of_products(left, right, product), bias);
   const ops::BatchMatMul op{product.transpose_left, product.transpose_right};
-  return plus(left.builder().add(op, {left, right}, product_form(left, right, product)), bias);
+  return plus(left.builder().add(op, {left, right}, product_info(left, right, product)), bias);
 }
 
 }  // namespace ferrule::lowering

@@ -22,23 +22,26 @@ bool is_single(Term parameter) {
 }
 
 /// A scale or a zero point, in a shape that broadcasts against `x`.
-Term spread(Term parameter, Term x, const Steps& steps) {
+Term broadcastable(Term parameter, Term x, const QuantizationParameters& parameters) {
   if (is_single(parameter) || parameter.rank() == 0) return reshape(parameter, {});
-  const int axis = x.axis(steps.axis);
-  if (steps.block > 0) {
-    return gather(parameter, iota(dimension(x, axis)) / x.builder().integer(steps.block), axis);
+  const int axis = x.axis(parameters.axis);
+  if (parameters.block > 0) {
+    return gather(parameter, iota(dimension(x, axis)) / x.builder().integer(parameters.block),
+                  axis);
   }
   return reshape(parameter, {dimension(x, axis), std::vector<int64_t>(x.rank() - axis - 1, 1)});
 }
 
 /// Nothing unless the parameters are constants that the 8-bit families can take.
-std::optional<Quantization> constant_steps(Term x, const Steps& steps, DType stored) {
-  const Term zero_point = steps.zero_point;
-  if (!ops::is_8_bit(stored) || steps.block > 0 || steps.scale.dtype() != DType::float32 ||
-      !steps.scale.is_constant() || (zero_point && !zero_point.is_constant())) {
+std::optional<Quantization> constant_quantization(Term x, const QuantizationParameters& parameters,
+                                                  DType stored) {
+  const Term zero_point = parameters.zero_point;
+  if (!ops::is_8_bit(stored) || parameters.block > 0 ||
+      parameters.scale.dtype() != DType::float32 || !parameters.scale.is_constant() ||
+      (zero_point && !zero_point.is_constant())) {
     return {};
   }
-  const std::span<const float> scales = steps.scale.value()->values<float>();
+  const std::span<const float> scales = parameters.scale.value()->values<float>();
   Quantization result{{scales.begin(), scales.end()}};
   if (zero_point) {
     for (const double value : stored_values(*zero_point.value())) {
@@ -54,24 +57,24 @@ std::optional<Quantization> constant_steps(Term x, const Steps& steps, DType sto
     return {};
   }
   if (result.is_per_channel()) {
-    result.axis = x.axis(steps.axis);
+    result.axis = x.axis(parameters.axis);
     if (x.fixed_dimension(result.axis) != std::ssize(scales)) return {};
   }
   return result;
 }
 
-void check_zero_point(const Steps& steps, DType stored) {
-  if (!steps.zero_point) return;
-  const std::optional<Shape> shape = steps.zero_point.fixed_shape();
-  if (steps.zero_point.dtype() != stored || (shape && shape->element_count() == 0)) {
+void check_zero_point(const QuantizationParameters& parameters, DType stored) {
+  if (!parameters.zero_point) return;
+  const std::optional<Shape> shape = parameters.zero_point.fixed_shape();
+  if (parameters.zero_point.dtype() != stored || (shape && shape->element_count() == 0)) {
     fail(ErrorCode::invalid_model, "its zero point must have values of the type {}",
          to_string(stored));
   }
 }
 
 /// The same integers with other scales, or none.
-Term relabel(Term x, Quantization quantization) {
-  return x.builder().add(ops::Convert{}, {x}, x.form().as(x.dtype(), std::move(quantization)));
+Term with_quantization(Term x, Quantization quantization) {
+  return x.builder().add(ops::Convert{}, {x}, x.info().as(x.dtype(), std::move(quantization)));
 }
 
 bool is_dequantized(Term x) {
@@ -82,41 +85,45 @@ bool is_dequantized(Term x) {
 
 }  // namespace
 
-Term quantize(Term x, const Steps& steps, DType dtype) {
+Term quantize(Term x, const QuantizationParameters& parameters, DType dtype) {
   if (is_float(dtype) || dtype_size(dtype) > 2 || dtype == DType::boolean) {
     fail(ErrorCode::unsupported, "it quantizes to {}", to_string(dtype));
   }
-  check_zero_point(steps, dtype);
-  const std::optional<Quantization> known = constant_steps(x, steps, dtype);
+  check_zero_point(parameters, dtype);
+  const std::optional<Quantization> known = constant_quantization(x, parameters, dtype);
   if (known && x.dtype() == DType::float32) {
     const ops::Convert op{ops::ConvertKind::quantize, /*ties_to_even=*/true};
-    return relabel(x.builder().add(op, {x}, x.form().as(dtype, *known)), {});
+    return with_quantization(x.builder().add(op, {x}, x.info().as(dtype, *known)), {});
   }
   // The quotient has the scale's precision.
-  const Term quotient = cast(x, steps.scale.dtype()) / spread(steps.scale, x, steps);
+  const Term quotient =
+      cast(x, parameters.scale.dtype()) / broadcastable(parameters.scale, x, parameters);
   Term stored = unary(ops::UnaryKind::round, cast(quotient, DType::float32));
-  if (steps.zero_point) stored = stored + cast(spread(steps.zero_point, x, steps), DType::float32);
+  if (parameters.zero_point)
+    stored = stored + cast(broadcastable(parameters.zero_point, x, parameters), DType::float32);
   const bool is_signed = dtype == DType::int8 || dtype == DType::int16;
   const double count = dtype_size(dtype) == 1 ? 0x1p8 : 0x1p16;
   const double lowest = is_signed ? -count / 2 : 0;
   return cast(clamp(stored, lowest, lowest + count - 1), dtype);
 }
 
-Term dequantize(Term x, const Steps& steps) {
+Term dequantize(Term x, const QuantizationParameters& parameters) {
   if (is_float(x.dtype())) fail(ErrorCode::unsupported, "it dequantizes {}", to_string(x.dtype()));
-  check_zero_point(steps, x.dtype());
-  if (std::optional<Quantization> known = constant_steps(x, steps, x.dtype())) {
-    const Form result = x.form().as(DType::float32);
+  check_zero_point(parameters, x.dtype());
+  if (std::optional<Quantization> known = constant_quantization(x, parameters, x.dtype())) {
+    const PartialInfo result = x.info().as(DType::float32);
     if (x.is_constant()) return x.builder().add(ops::ExpandWeights{*known}, {x}, result);
-    return x.builder().add(ops::Convert{ops::ConvertKind::dequantize}, {relabel(x, *known)},
-                           result);
+    return x.builder().add(ops::Convert{ops::ConvertKind::dequantize},
+                           {with_quantization(x, *known)}, result);
   }
   Term value = cast(x, DType::float32);
-  if (steps.zero_point) value = value - cast(spread(steps.zero_point, x, steps), DType::float32);
-  return cast(value * cast(spread(steps.scale, x, steps), DType::float32), steps.scale.dtype());
+  if (parameters.zero_point)
+    value = value - cast(broadcastable(parameters.zero_point, x, parameters), DType::float32);
+  return cast(value * cast(broadcastable(parameters.scale, x, parameters), DType::float32),
+              parameters.scale.dtype());
 }
 
-Term centre(Term x, Term zero_point) {
+Term subtract_zero_point(Term x, Term zero_point) {
   if (!ops::is_8_bit(x.dtype())) {
     fail(ErrorCode::invalid_model, "an operand is {} and must have 8 bits", to_string(x.dtype()));
   }
@@ -137,7 +144,7 @@ Term arrange_weights(Term input, Term weights, const Arrangement& arrangement) {
   }
   const Term stored = arrangement.apply(Term(builder, node->inputs[0]));
   return builder.add(ops::ExpandWeights{std::move(quantization), /*is_deferred=*/true}, {stored},
-                     stored.form().as(DType::float32));
+                     stored.info().as(DType::float32));
 }
 
 }  // namespace ferrule::lowering

@@ -11,7 +11,7 @@ namespace ferrule::lowering {
 
 /// real = (stored - zero_point) * scale. The two have one value; or one for each index of `axis`;
 /// or, with a `block` size, the data's shape with one for each block along that axis.
-struct Steps {
+struct QuantizationParameters {
   Term scale;
   /// Null for 0.
   Term zero_point;
@@ -20,11 +20,11 @@ struct Steps {
 };
 
 /// Ties go to even, and the result saturates.
-Term quantize(Term x, const Steps& steps, DType dtype);
+Term quantize(Term x, const QuantizationParameters& parameters, DType dtype);
 /// The result has the type of the scale.
-Term dequantize(Term x, const Steps& steps);
+Term dequantize(Term x, const QuantizationParameters& parameters);
 /// 8-bit values less a `zero_point` that broadcasts or is null, as int16.
-Term centre(Term x, Term zero_point);
+Term subtract_zero_point(Term x, Term zero_point);
 
 /// How a layer rearranges its weights, and where their output channels are before and after.
 struct Arrangement {

@@ -16,7 +16,7 @@ using ops::ScanCellKind;
 /// In float32, with zeros for all that is left out but the peepholes.
 RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
   const Term zero = x.builder().scalar(0, DType::float32);
-  const auto complete = [&](Term& term, const Pieces& shape) {
+  const auto complete = [&](Term& term, const IntList& shape) {
     term = term ? widen(term) : fill(shape, zero);
   };
   cell.input_weights = widen(cell.input_weights);
@@ -29,40 +29,41 @@ RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
   return cell;
 }
 
-std::vector<Form> result_forms(Term x, ScanCellKind kind, int64_t width) {
+std::vector<PartialInfo> result_infos(Term x, ScanCellKind kind, int64_t width) {
   const int64_t batch = x.fixed_dimension(1).value_or(kFree);
-  std::vector<Form> forms(kind == ScanCellKind::lstm ? 3 : 2, {x.dtype(), Index{batch, width}});
-  forms[0].dimensions = Index{x.fixed_dimension(0).value_or(kFree), batch, width};
-  return forms;
+  std::vector<PartialInfo> infos(kind == ScanCellKind::lstm ? 3 : 2,
+                                 {x.dtype(), Index{batch, width}});
+  infos[0].dimensions = Index{x.fixed_dimension(0).value_or(kFree), batch, width};
+  return infos;
 }
 
 /// Whether it is an LSTM as `.tflite` has them, whose kernel also does the products with the input.
-bool is_usual(const RecurrentCell& cell) {
+bool is_standard_lstm(const RecurrentCell& cell) {
   const ops::RecurrentScan& rule = cell.rule;
   return rule.kind == ScanCellKind::lstm && rule.clip == 0 && !rule.couples_gates &&
          !cell.peepholes && rule.functions == ops::RecurrentScan{}.functions;
 }
 
-Terms usual_layer(Term x, const RecurrentCell& cell, int64_t width) {
+Terms standard_lstm_layer(Term x, const RecurrentCell& cell, int64_t width) {
   using ops::Gate;
   using ops::GatePart;
   using ops::RecurrentLayer;
   constexpr std::array kOrder = {Gate::input, Gate::output, Gate::forget, Gate::candidate};
   std::vector<Term> inputs(RecurrentLayer::kSlots);
-  const auto share_out = [&](Term whole, GatePart part) {
+  const auto split_by_gate = [&](Term whole, GatePart part) {
     const Terms parts = split(whole, 0, kOrder.size());
     for (size_t i = 0; i < kOrder.size(); ++i)
       inputs[RecurrentLayer::slot(kOrder[i], part)] = parts[i];
   };
-  share_out(cell.input_weights, GatePart::input_weights);
-  share_out(cell.recurrent_weights, GatePart::recurrent_weights);
-  share_out(cell.input_bias + cell.recurrent_bias, GatePart::bias);
+  split_by_gate(cell.input_weights, GatePart::input_weights);
+  split_by_gate(cell.recurrent_weights, GatePart::recurrent_weights);
+  split_by_gate(cell.input_bias + cell.recurrent_bias, GatePart::bias);
   inputs[RecurrentLayer::kInput] = cell.rule.reverses ? reverse(x, {0}) : x;
   inputs[RecurrentLayer::kHiddenState] = cell.hidden_state;
   inputs[RecurrentLayer::kCellState] = cell.cell_state;
 
   const RecurrentLayer op{.layout = ops::SequenceLayout::time_major};
-  Terms results = x.builder().add_several(op, inputs, result_forms(x, cell.rule.kind, width));
+  Terms results = x.builder().add_several(op, inputs, result_infos(x, cell.rule.kind, width));
   if (cell.rule.reverses) results[0] = reverse(results[0], {0});
   return results;
 }
@@ -80,7 +81,7 @@ Terms general_layer(Term x, Term lengths, const RecurrentCell& cell, int64_t wid
   return x.builder().add_several(cell.rule,
                                  {sums, cell.recurrent_weights, cell.hidden_state, cell.cell_state,
                                   lengths, cell.peepholes, reset_bias},
-                                 result_forms(x, cell.rule.kind, width));
+                                 result_infos(x, cell.rule.kind, width));
 }
 
 }  // namespace
@@ -93,8 +94,9 @@ RecurrentResults recurrent_layer(Term x, Term lengths, const RecurrentCell& cell
   if (!width) fail(ErrorCode::unsupported, "the shape of its recurrent weights is not fixed");
   const Term wide = widen(x);
   const RecurrentCell whole = completed(cell, wide, *width);
-  const Terms results = !lengths && is_usual(cell) ? usual_layer(wide, whole, *width)
-                                                   : general_layer(wide, lengths, whole, *width);
+  const Terms results = !lengths && is_standard_lstm(cell)
+                            ? standard_lstm_layer(wide, whole, *width)
+                            : general_layer(wide, lengths, whole, *width);
   return {cast(results[0], x.dtype()), cast(results[1], x.dtype()),
           results.size() > 2 ? cast(results[2], x.dtype()) : Term()};
 }

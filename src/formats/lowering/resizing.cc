@@ -16,7 +16,7 @@ using ops::Interpolation;
 using ops::SourceMap;
 
 /// The method as attributes of the family that has fast kernels, if it can be said so.
-std::optional<ops::ResizeImage> as_resize(const ops::ResampleMethod& method) {
+std::optional<ops::ResizeImage> as_resize_image(const ops::ResampleMethod& method) {
   const bool is_nearest = method.interpolation == Interpolation::nearest;
   if (method.interpolation == Interpolation::cubic || (method.antialias && !is_nearest)) return {};
   ops::ResizeImage op{is_nearest ? ops::ResizeKind::nearest : ops::ResizeKind::bilinear,
@@ -37,7 +37,7 @@ std::optional<ops::ResizeImage> as_resize(const ops::ResampleMethod& method) {
 Term resize_image(Term image, int64_t first_axis, const std::vector<NewSize>& sizes,
                   ops::ResizeImage op) {
   std::array<float, 2> scales = {1, 1};
-  Pieces dimensions = {dimension(image, 1), dimension(image, 2)};
+  IntList dimensions = {dimension(image, 1), dimension(image, 2)};
   const bool is_scaled = !sizes.front().dimension;
   for (const NewSize& size : sizes) {
     const auto side = static_cast<size_t>(size.axis - first_axis);
@@ -48,11 +48,11 @@ Term resize_image(Term image, int64_t first_axis, const std::vector<NewSize>& si
     }
   }
   Builder& builder = image.builder();
-  const Form form = form_after_window(image, image.dtype(), image.fixed_dimension(3));
-  if (!is_scaled) return builder.add(op, {image, join(builder, dimensions)}, form);
+  const PartialInfo info = info_after_window(image, image.dtype(), image.fixed_dimension(3));
+  if (!is_scaled) return builder.add(op, {image, join(builder, dimensions)}, info);
   op.height_scale = scales[0];
   op.width_scale = scales[1];
-  return builder.add(op, {image}, form);
+  return builder.add(op, {image}, info);
 }
 
 /// Whether all are given by their dimensions alone, or all by constant scales alone.
@@ -65,8 +65,9 @@ bool are_plain(const std::vector<NewSize>& sizes) {
 }
 
 /// Null when the fast family cannot do it.
-Term resize_quickly(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod& method) {
-  const std::optional<ops::ResizeImage> op = as_resize(method);
+Term try_resize_image(Term x, const std::vector<NewSize>& sizes,
+                      const ops::ResampleMethod& method) {
+  const std::optional<ops::ResizeImage> op = as_resize_image(method);
   if (!op || !are_plain(sizes) || x.rank() < 3 || x.rank() > 4) return {};
   const auto all_within = [&](int64_t first, int64_t last) {
     return std::ranges::all_of(
@@ -79,7 +80,7 @@ Term resize_quickly(Term x, const std::vector<NewSize>& sizes, const ops::Resamp
   return x.rank() == 4 && all_within(1, 2) ? resize_image(x, 1, sizes, *op) : Term();
 }
 
-bool is_idle(Term x, const NewSize& size, const ops::ResampleMethod& method) {
+bool keeps_size(Term x, const NewSize& size, const ops::ResampleMethod& method) {
   const std::optional<int64_t> fixed = x.fixed_dimension(size.axis);
   return method.map != SourceMap::crop && fixed && size.dimension && !size.scale &&
          size.dimension.number() == static_cast<double>(*fixed);
@@ -87,10 +88,10 @@ bool is_idle(Term x, const NewSize& size, const ops::ResampleMethod& method) {
 
 Term resample(Term x, const NewSize& size, const ops::ResampleMethod& method) {
   const auto axis = static_cast<int>(size.axis);
-  Index dimensions = x.form().dimensions.value();
+  Index dimensions = x.info().dimensions.value();
   dimensions[axis] = kFree;
   return x.builder().add(ops::ResizeAxis{axis, method},
-                         {x, size.dimension, size.scale, size.region}, x.form().with(dimensions));
+                         {x, size.dimension, size.scale, size.region}, x.info().with(dimensions));
 }
 
 }  // namespace
@@ -102,14 +103,14 @@ Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod
     if (std::ranges::count(pending, size.axis, &NewSize::axis) > 0) {
       fail(ErrorCode::invalid_model, "it resizes axis {} twice", size.axis);
     }
-    if (!is_idle(x, size, method)) pending.push_back(size);
+    if (!keeps_size(x, size, method)) pending.push_back(size);
   }
   std::ranges::sort(pending, {}, &NewSize::axis);
   // Exporters compute a size for the batch and the channels too. Those go first, one by one, and a
   // pass drops them once it knows that they stay.
   Term result = widen(x);
   for (; !pending.empty(); pending.erase(pending.begin())) {
-    if (const Term quick = resize_quickly(result, pending, method)) return cast(quick, x.dtype());
+    if (const Term quick = try_resize_image(result, pending, method)) return cast(quick, x.dtype());
     result = resample(result, pending.front(), method);
   }
   return cast(result, x.dtype());

@@ -14,13 +14,13 @@
 namespace ferrule::lowering {
 namespace {
 
-/// The dimensions that `pieces` list, with kFree for each that is computed or negative.
-std::optional<Index> listed_dimensions(const Pieces& pieces) {
+/// The dimensions that `parts` list, with kFree for each that is computed or negative.
+std::optional<Index> listed_dimensions(const IntList& parts) {
   std::vector<int64_t> dimensions;
-  for (const Piece& piece : pieces) {
-    if (const auto numbers = known_numbers({piece})) {
+  for (const ListPart& part : parts) {
+    if (const auto numbers = known_numbers({part})) {
       for (const int64_t number : *numbers) dimensions.push_back(std::max(number, kFree));
-    } else if (const std::optional<Shape> shape = piece.term.fixed_shape()) {
+    } else if (const std::optional<Shape> shape = part.term.fixed_shape()) {
       check_rank(shape->element_count());
       dimensions.insert(dimensions.end(), static_cast<size_t>(shape->element_count()), kFree);
     } else {
@@ -36,26 +36,26 @@ std::optional<Index> listed_dimensions(const Pieces& pieces) {
 Term identity(Term x) {
   const Term shape = dimensions(x);
   if (const auto known = shape.integers())
-    return x.builder().add(ops::Reshape{known}, {x}, x.form());
-  return x.builder().add(ops::Reshape{}, {x, shape}, x.form());
+    return x.builder().add(ops::Reshape{known}, {x}, x.info());
+  return x.builder().add(ops::Reshape{}, {x, shape}, x.info());
 }
 
-Term reshape(Term x, const Pieces& shape) {
+Term reshape(Term x, const IntList& shape) {
   Builder& builder = x.builder();
-  const Form form = x.form().with(listed_dimensions(shape));
+  const PartialInfo info = x.info().with(listed_dimensions(shape));
   if (auto known = known_numbers(shape))
-    return builder.add(ops::Reshape{std::move(known)}, {x}, form);
-  return builder.add(ops::Reshape{}, {x, join(builder, shape)}, form);
+    return builder.add(ops::Reshape{std::move(known)}, {x}, info);
+  return builder.add(ops::Reshape{}, {x, join(builder, shape)}, info);
 }
 
 Term reshape_keeping_zeros(Term x, Term shape) {
   if (const auto known = shape.integers()) {
     check_rank(std::ssize(*known));
-    Pieces pieces;
+    IntList parts;
     for (const int64_t given : *known) {
-      pieces.push_back(given == 0 ? Piece(dimension(x, std::ssize(pieces))) : Piece(given));
+      parts.push_back(given == 0 ? ListPart(dimension(x, std::ssize(parts))) : ListPart(given));
     }
-    return reshape(x, pieces);
+    return reshape(x, parts);
   }
   const Term given = join(x.builder(), {shape});
   const Term padded = join(x.builder(), {dimensions(x), std::vector<int64_t>(kMaxRank, 0)});
@@ -65,7 +65,7 @@ Term reshape_keeping_zeros(Term x, Term shape) {
 Term squeeze(Term x, const std::vector<int64_t>& axes) {
   if (axes.empty()) return x;
   std::optional<Index> dimensions;
-  if (const std::optional<Index>& known = x.form().dimensions) {
+  if (const std::optional<Index>& known = x.info().dimensions) {
     uint32_t dropped = 0;
     for (const int64_t axis : axes) dropped |= 1U << x.axis(axis);
     dimensions.emplace();
@@ -73,13 +73,13 @@ Term squeeze(Term x, const std::vector<int64_t>& axes) {
       if ((dropped >> axis & 1U) == 0) dimensions->push_back((*known)[axis]);
     }
   }
-  return x.builder().add(ops::Squeeze{axes}, {x}, x.form().with(dimensions));
+  return x.builder().add(ops::Squeeze{axes}, {x}, x.info().with(dimensions));
 }
 
 Term unsqueeze(Term x, const std::vector<int64_t>& axes) {
   Builder& builder = x.builder();
   if (axes.size() == 1 && !x.has_rank()) {
-    return builder.add(ops::ExpandDims{}, {x, builder.integers(axes)}, x.form());
+    return builder.add(ops::ExpandDims{}, {x, builder.integers(axes)}, x.info());
   }
   const int64_t rank = x.rank() + std::ssize(axes);
   check_rank(rank);
@@ -93,17 +93,17 @@ Term unsqueeze(Term x, const std::vector<int64_t>& axes) {
     fail(ErrorCode::invalid_model, "it adds one axis twice");
   }
   for (const int place : places) {
-    const Index before = x.form().dimensions.value_or(Index());
+    const Index before = x.info().dimensions.value_or(Index());
     std::vector<int64_t> dimensions(before.begin(), before.end());
     dimensions.insert(dimensions.begin() + place, 1);
     x = builder.add(ops::ExpandDims{}, {x, builder.integers({place})},
-                    x.form().with(Index(dimensions)));
+                    x.info().with(Index(dimensions)));
   }
   return x;
 }
 
-Term pad(Term x, const Pieces& amounts, Term value) {
-  std::optional<Index> dimensions = x.form().dimensions;
+Term pad(Term x, const IntList& amounts, Term value) {
+  std::optional<Index> dimensions = x.info().dimensions;
   const auto known = known_numbers(amounts);
   for (int axis = 0; dimensions && axis < dimensions->rank(); ++axis) {
     const size_t first = 2 * static_cast<size_t>(axis);
@@ -113,34 +113,34 @@ Term pad(Term x, const Pieces& amounts, Term value) {
   }
   std::vector<Term> inputs = {x, reshape(join(x.builder(), amounts), {-1, 2})};
   if (value) inputs.push_back(value);
-  return x.builder().add(ops::Pad{}, inputs, x.form().with(dimensions));
+  return x.builder().add(ops::Pad{}, inputs, x.info().with(dimensions));
 }
 
-Term broadcast_to(Term x, const Pieces& shape) {
+Term broadcast_to(Term x, const IntList& shape) {
   return x.builder().add(ops::BroadcastTo{}, {x, join(x.builder(), shape)},
-                         x.form().with(listed_dimensions(shape)));
+                         x.info().with(listed_dimensions(shape)));
 }
 
-Term tile(Term x, const Pieces& copies) {
-  std::optional<Index> dimensions = x.form().dimensions;
+Term tile(Term x, const IntList& copies) {
+  std::optional<Index> dimensions = x.info().dimensions;
   const std::optional<Index> counts = listed_dimensions(copies);
   for (int axis = 0; dimensions && axis < dimensions->rank(); ++axis) {
     if (!counts || axis >= counts->rank() || (*counts)[axis] != 1) (*dimensions)[axis] = kFree;
   }
-  return x.builder().add(ops::Tile{}, {x, join(x.builder(), copies)}, x.form().with(dimensions));
+  return x.builder().add(ops::Tile{}, {x, join(x.builder(), copies)}, x.info().with(dimensions));
 }
 
-Term fill(const Pieces& shape, Term value) {
+Term fill(const IntList& shape, Term value) {
   Builder& builder = value.builder();
   return builder.add(ops::Fill{}, {join(builder, shape), value},
-                     value.form().with(listed_dimensions(shape)));
+                     value.info().with(listed_dimensions(shape)));
 }
 
 Term iota(Term count) {
   Builder& builder = count.builder();
   return builder.add(ops::Progression{},
                      {builder.integer(0), cast(count, DType::int64), builder.integer(1)},
-                     Form::of_rank(DType::int64, 1));
+                     PartialInfo::of_rank(DType::int64, 1));
 }
 
 }  // namespace ferrule::lowering

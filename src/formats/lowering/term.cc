@@ -17,15 +17,15 @@ void check_rank(int64_t rank) {
   }
 }
 
-Form Form::of_rank(DType dtype, int64_t rank) {
+PartialInfo PartialInfo::of_rank(DType dtype, int64_t rank) {
   check_rank(rank);
   return {dtype, Index::filled(static_cast<int>(rank), kFree)};
 }
 
-const Form& Term::form() const noexcept { return builder_->facts(id_).form; }
+const PartialInfo& Term::info() const noexcept { return builder_->state_of(id_).info; }
 
 int Term::rank() const {
-  if (const std::optional<Index>& dimensions = form().dimensions) return dimensions->rank();
+  if (const std::optional<Index>& dimensions = info().dimensions) return dimensions->rank();
   // After an operator that is not supported, it is that one's fault.
   fail(builder_->is_guessed(*this) ? ErrorCode::invalid_model : ErrorCode::unsupported,
        "the rank of an input is known only during the run; export the model with its shapes");
@@ -34,19 +34,19 @@ int Term::rank() const {
 int Term::axis(int64_t given) const { return ops::movement::checked_axis(given, rank()); }
 
 std::optional<int64_t> Term::fixed_dimension(int64_t axis) const {
-  const std::optional<Index>& dimensions = form().dimensions;
+  const std::optional<Index>& dimensions = info().dimensions;
   if (!dimensions) return std::nullopt;
   const int64_t dimension = (*dimensions)[this->axis(axis)];
   return dimension == kFree ? std::nullopt : std::optional(dimension);
 }
 
 std::optional<Shape> Term::fixed_shape() const {
-  const std::optional<Index>& dimensions = form().dimensions;
+  const std::optional<Index>& dimensions = info().dimensions;
   if (!dimensions || std::ranges::count(*dimensions, kFree) > 0) return std::nullopt;
   return Shape(*dimensions);
 }
 
-bool Term::is_constant() const noexcept { return builder_->facts(id_).is_constant; }
+bool Term::is_constant() const noexcept { return builder_->state_of(id_).is_constant; }
 
 const Tensor* Term::value() const { return builder_->value(id_); }
 

@@ -19,20 +19,20 @@ inline constexpr int64_t kFree = -1;
 void check_rank(int64_t rank);
 
 /// What holds for a tensor whatever inputs the model is given.
-struct Form {
+struct PartialInfo {
   DType dtype = DType::float32;
   /// Each is fixed or kFree. Nothing when even the rank is unknown.
   std::optional<Index> dimensions;
   Quantization quantization;
 
   /// With every dimension free.
-  static Form of_rank(DType dtype, int64_t rank);
+  static PartialInfo of_rank(DType dtype, int64_t rank);
   /// The same dimensions for elements of another type.
-  Form as(DType other, Quantization steps = {}) const {
-    return {other, dimensions, std::move(steps)};
+  PartialInfo as(DType other, Quantization other_quantization = {}) const {
+    return {other, dimensions, std::move(other_quantization)};
   }
   /// The same elements in another shape.
-  Form with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
+  PartialInfo with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
 };
 
 /// A tensor of the graph that is being built: a handle, which is null for an operand left out.
@@ -45,9 +45,9 @@ class Term {
   Builder& builder() const noexcept { return *builder_; }
   TensorId id() const noexcept { return id_; }
 
-  const Form& form() const noexcept;
-  DType dtype() const noexcept { return form().dtype; }
-  bool has_rank() const noexcept { return form().dimensions.has_value(); }
+  const PartialInfo& info() const noexcept;
+  DType dtype() const noexcept { return info().dtype; }
+  bool has_rank() const noexcept { return info().dimensions.has_value(); }
   /// Throws `unsupported` when only a run can tell, which is rare. Ask only when you need it.
   int rank() const;
   /// `given` counted from the front. Throws unless that axis exists.

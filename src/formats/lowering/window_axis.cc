@@ -29,27 +29,27 @@ std::vector<int32_t> per_axis(const std::vector<int64_t>& given, size_t count, i
   return values;
 }
 
-std::vector<Slide> slides_of(const Sliding& sliding, size_t count) {
-  const std::vector<int32_t> strides = per_axis(sliding.strides, count, 1, "strides");
-  const std::vector<int32_t> dilations = per_axis(sliding.dilations, count, 1, "dilations");
-  const std::vector<int32_t> before = per_axis(sliding.before, count, 0, "pads");
-  const std::vector<int32_t> after = per_axis(sliding.after, count, 0, "pads");
-  std::vector<Slide> slides(count);
+std::vector<AxisWindow> axis_windows_of(const WindowOptions& window, size_t count) {
+  const std::vector<int32_t> strides = per_axis(window.strides, count, 1, "strides");
+  const std::vector<int32_t> dilations = per_axis(window.dilations, count, 1, "dilations");
+  const std::vector<int32_t> before = per_axis(window.before, count, 0, "pads");
+  const std::vector<int32_t> after = per_axis(window.after, count, 0, "pads");
+  std::vector<AxisWindow> axis_windows(count);
   for (size_t i = 0; i < count; ++i) {
-    slides[i] = {strides[i], dilations[i]};
-    if (sliding.auto_pad == AutoPad::none) slides[i].margins = {before[i], after[i]};
+    axis_windows[i] = {strides[i], dilations[i]};
+    if (window.auto_pad == AutoPad::none) axis_windows[i].padding = {before[i], after[i]};
   }
-  return slides;
+  return axis_windows;
 }
 
-ops::Window window_of(const std::vector<Slide>& slides, AutoPad auto_pad) {
-  const Slide y = slides.size() == 2 ? slides.front() : Slide{};
-  const Slide x = slides.back();
+ops::Window window_of(const std::vector<AxisWindow>& axis_windows, AutoPad auto_pad) {
+  const AxisWindow y = axis_windows.size() == 2 ? axis_windows.front() : AxisWindow{};
+  const AxisWindow x = axis_windows.back();
   return {.stride = {y.stride, x.stride},
           .dilation = {y.dilation, x.dilation},
           .padding = auto_pad == AutoPad::none ? Padding::valid : Padding::same,
-          .rows = y.margins,
-          .columns = x.margins,
+          .rows = y.padding,
+          .columns = x.padding,
           .pads_first = auto_pad == AutoPad::same_lower};
 }
 
@@ -65,7 +65,7 @@ Term from_image(Term image, size_t count) {
   return channels_first(count == 1 ? squeeze(image, {1}) : image);
 }
 
-Form form_after_window(Term x, DType dtype, std::optional<int64_t> channels) {
+PartialInfo info_after_window(Term x, DType dtype, std::optional<int64_t> channels) {
   Index dimensions = Index::filled(x.rank(), kFree);
   dimensions[0] = x.fixed_dimension(0).value_or(kFree);
   dimensions[x.rank() - 1] = channels.value_or(kFree);

@@ -12,11 +12,11 @@
 
 namespace ferrule::lowering {
 
-/// One axis of a Sliding.
-struct Slide {
+/// One axis of a WindowOptions.
+struct AxisWindow {
   int32_t stride = 1;
   int32_t dilation = 1;
-  ops::Margins margins;
+  ops::Margins padding;
 };
 
 /// Throws unless `x` is [N, C, ...] with at least one spatial axis.
@@ -25,14 +25,14 @@ size_t spatial_rank(Term x);
 /// stands for `least` everywhere.
 std::vector<int32_t> per_axis(const std::vector<int64_t>& given, size_t count, int32_t least,
                               std::string_view name);
-std::vector<Slide> slides_of(const Sliding& sliding, size_t count);
+std::vector<AxisWindow> axis_windows_of(const WindowOptions& window, size_t count);
 /// For one or two axes. A single one is the width.
-ops::Window window_of(const std::vector<Slide>& slides, AutoPad auto_pad);
+ops::Window window_of(const std::vector<AxisWindow>& axis_windows, AutoPad auto_pad);
 
 /// [N, C, W] or [N, C, H, W] as [N, H, W, C], and back to `count` spatial axes.
 Term to_image(Term x);
 Term from_image(Term image, size_t count);
 /// For channels-last `x`: its batch, free spatial dimensions, and these channels.
-Form form_after_window(Term x, DType dtype, std::optional<int64_t> channels);
+PartialInfo info_after_window(Term x, DType dtype, std::optional<int64_t> channels);
 
 }  // namespace ferrule::lowering

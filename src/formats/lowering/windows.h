@@ -18,7 +18,7 @@ enum class AutoPad : uint8_t {
 };
 
 /// How a window slides. Each list has an entry per spatial axis, or none for the default.
-struct Sliding {
+struct WindowOptions {
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;
   std::vector<int64_t> before;
@@ -28,10 +28,10 @@ struct Sliding {
 
 /// `filter` is [M, C / groups, K...], and `bias` [M] or null. Two int16 operands give their int32
 /// sums.
-Term convolve(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups);
+Term convolve(Term x, Term filter, Term bias, const WindowOptions& window, int64_t groups);
 
 /// What decides a transposed convolution's size, besides the padding that is cut from it.
-struct Spread {
+struct TransposedSize {
   /// Added at the end of each axis.
   std::vector<int64_t> output_padding;
   /// If given, the padding is whatever leaves this.
@@ -39,13 +39,13 @@ struct Spread {
 };
 
 /// `filter` is [C, M / groups, K...]. Automatic padding gives dimension * stride outputs.
-Term convolve_transposed(Term x, Term filter, Term bias, const Sliding& sliding, int64_t groups,
-                         const Spread& spread = {});
+Term convolve_transposed(Term x, Term filter, Term bias, const WindowOptions& window,
+                         int64_t groups, const TransposedSize& output_size = {});
 
 struct Pooling {
   ops::PoolNdKind kind = ops::PoolNdKind::max;
   std::vector<int64_t> size;
-  Sliding sliding;
+  WindowOptions window;
   /// Whether a last window that sticks out counts, if it starts before the input's end.
   bool rounds_up = false;
   /// Whether an average counts the padding, though not what a window covers beyond that.

@@ -17,11 +17,11 @@ int64_t list_length(Term list) {
   return *length;
 }
 
-Term spread(Term values, Term axes, int64_t rank, int64_t otherwise) {
+Term scatter_to_axes(Term values, Term axes, int64_t rank, int64_t otherwise) {
   lowering::check_rank(rank);
   lowering::Builder& builder = values.builder();
   const Term blank = builder.integers(std::vector<int64_t>(static_cast<size_t>(rank), otherwise));
-  return builder.add(ops::Scatter{0}, {blank, axes, values}, blank.form());
+  return builder.add(ops::Scatter{0}, {blank, axes, values}, blank.info());
 }
 
 }  // namespace ferrule::onnx

@@ -11,6 +11,7 @@ namespace ferrule::onnx {
 int64_t list_length(lowering::Term list);
 
 /// A list with an entry for each of `rank` axes: those of `values` for `axes`, else `otherwise`.
-lowering::Term spread(lowering::Term values, lowering::Term axes, int64_t rank, int64_t otherwise);
+lowering::Term scatter_to_axes(lowering::Term values, lowering::Term axes, int64_t rank,
+                               int64_t otherwise);
 
 }  // namespace ferrule::onnx

@@ -11,19 +11,20 @@ namespace ferrule::onnx {
 namespace {
 
 /// Returns the problem with the first input that Ferrule cannot take, if any.
-std::string add_inputs(const GraphMessage& graph, Scope& scope) {
+std::string add_inputs(const GraphMessage& graph, NameScope& scope) {
   std::string problem;
   for (const std::string_view encoded : graph.inputs) {
     const ValueInfo input = parse_value_info(encoded);
     // Older files list every weight as an input too.
     if (scope.defines(input.name)) continue;
     const std::string name(input.name);
-    if (!input.form && problem.empty()) {
-      problem = fmt::format("the model's input {} {}", quote(name), input.obstacle);
+    if (!input.info && problem.empty()) {
+      problem = fmt::format("the model's input {} {}", quote(name), input.unsupported_reason);
     }
     try {
-      scope.define(input.name, input.form ? scope.builder().add_input(name, *input.form)
-                                          : scope.builder().add_obstacle(name, input.obstacle));
+      scope.define(input.name, input.info ? scope.builder().add_input(name, *input.info)
+                                          : scope.builder().add_unsupported_tensor(
+                                                name, input.unsupported_reason));
     } catch (const Error& error) {
       if (error.code() != ErrorCode::invalid_argument) throw;
       throw Error(ErrorCode::invalid_model, fmt::format("input {}: {}", quote(name), error.what()),
@@ -57,7 +58,7 @@ Module import_module(const std::shared_ptr<const FileBytes>& file, const LoadOpt
 
   GraphMessage graph = parse_graph(model.graph);
   const std::string name(graph.name);
-  Scope scope(library, builder, model.opsets);
+  NameScope scope(library, builder, model.opsets);
   scope.add_weights(graph);
   const std::string problem = add_inputs(graph, scope);
   for (const lowering::Term output : scope.add_nodes(std::move(graph))) builder.add_output(output);

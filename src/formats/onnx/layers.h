@@ -9,7 +9,7 @@
 namespace ferrule::onnx {
 
 /// Reads `auto_pad`, `pads`, `strides` and `dilations`.
-lowering::Sliding sliding_of(Source& node);
+lowering::WindowOptions read_window(Source& node);
 /// A convolution with the node's attributes.
 Term convolve_as(Source& node, Term x, Term filter, Term bias);
 /// Reads the attributes of a pool's window.
@@ -18,12 +18,12 @@ lowering::Pooling pooling_of(Source& node, ops::PoolNdKind kind);
 Term general_product(Source& node, Term a, Term b, Term c, float beta);
 
 /// onnx/operators.cc lists the tables.
-std::span<const Translation> attention_operators();
-std::span<const Translation> fused_operators();
-std::span<const Translation> quantized_operators();
-std::span<const Translation> recurrent_operators();
-std::span<const Translation> sampling_operators();
-std::span<const Translation> signal_operators();
-std::span<const Translation> window_operators();
+std::span<const LoweringRule> attention_operators();
+std::span<const LoweringRule> fused_operators();
+std::span<const LoweringRule> quantized_operators();
+std::span<const LoweringRule> recurrent_operators();
+std::span<const LoweringRule> sampling_operators();
+std::span<const LoweringRule> signal_operators();
+std::span<const LoweringRule> window_operators();
 
 }  // namespace ferrule::onnx

@@ -113,13 +113,13 @@ void parse_tensor_type(std::string_view encoded, ValueInfo& value) {
     if (field.number() != 2) continue;
     dimensions = parse_dimensions(field.bytes());
     if (!dimensions) {
-      value.obstacle = fmt::format("has more than {} axes", kMaxRank);
+      value.unsupported_reason = fmt::format("has more than {} axes", kMaxRank);
       return;
     }
   }
   const std::optional<DType> dtype = element_type(type);
-  if (dtype) value.form = lowering::Form{*dtype, dimensions};
-  value.obstacle = dtype ? "" : describe_missing_type(type);
+  if (dtype) value.info = lowering::PartialInfo{*dtype, dimensions};
+  value.unsupported_reason = dtype ? "" : describe_missing_type(type);
 }
 
 }  // namespace
@@ -161,7 +161,7 @@ GraphMessage parse_graph(std::string_view encoded) {
 }
 
 ValueInfo parse_value_info(std::string_view encoded) {
-  ValueInfo value{.obstacle = "has no type"};
+  ValueInfo value{.unsupported_reason = "has no type"};
   for (const Field& field : Fields(encoded)) {
     if (field.number() == 1) value.name = field.bytes();
     if (field.number() != 2) continue;
@@ -169,7 +169,8 @@ ValueInfo parse_value_info(std::string_view encoded) {
       if (kind.number() == 1) {
         parse_tensor_type(kind.bytes(), value);
       } else if (kind.number() != 6) {  // That one only annotates.
-        value.obstacle = "is a sequence, a map or an optional, and Ferrule has only dense tensors";
+        value.unsupported_reason =
+            "is a sequence, a map or an optional, and Ferrule has only dense tensors";
       }
     }
   }

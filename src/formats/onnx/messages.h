@@ -52,9 +52,9 @@ struct NodeMessage {
 struct ValueInfo {
   std::string_view name;
   /// Nothing if it has no type, or one that Ferrule lacks.
-  std::optional<lowering::Form> form;
+  std::optional<lowering::PartialInfo> info;
   /// Why there is no form, as in "is a sequence, ...".
-  std::string obstacle;
+  std::string unsupported_reason;
 };
 
 /// Its lists of values and of tensors are left encoded, for parse_value_info() and Weights.

@@ -38,43 +38,43 @@ bool takes_packed_weights(const NodeMessage& node) {
 Terms add_custom(lowering::Builder& builder, std::shared_ptr<const CustomOperator> code,
                  const NodeMessage& node, const std::vector<Term>& inputs,
                  std::span<const Output> outputs) {
-  std::vector<Form> forms;
+  std::vector<PartialInfo> infos;
   for (const Output& output : outputs) {
     if (!output.declared) {
       fail(ErrorCode::unsupported, "the file does not declare the type of its output {}",
-           forms.size());
+           infos.size());
     }
-    forms.push_back({output.declared->dtype});
+    infos.push_back({output.declared->dtype});
   }
   return builder.add_several(ops::Custom{std::move(code), std::as_bytes(std::span(node.encoded))},
-                             inputs, std::move(forms));
+                             inputs, std::move(infos));
 }
 
 }  // namespace
 
-Scope Scope::nested(lowering::Builder& builder) const {
+NameScope NameScope::nested(lowering::Builder& builder) const {
   if (depth_ == kMaxNesting) {
     fail(ErrorCode::invalid_model,
          "a function calls itself, or functions and subgraphs are nested more than {} deep",
          kMaxNesting);
   }
-  Scope inner(library_, builder, opsets_);
+  NameScope inner(library_, builder, opsets_);
   inner.depth_ = depth_ + 1;
   inner.is_part_ = &builder == &builder_;
   inner.arguments_ = arguments_;
   return inner;
 }
 
-Scope Scope::apart(lowering::Builder& builder) const { return nested(builder); }
+NameScope NameScope::for_subgraph(lowering::Builder& builder) const { return nested(builder); }
 
-Scope Scope::within() const {
-  Scope inner = nested(builder_);
+NameScope NameScope::for_inlined_subgraph() const {
+  NameScope inner = nested(builder_);
   inner.outer_ = this;
   return inner;
 }
 
-Scope Scope::enclosed() const {
-  Scope inner(library_, builder_, opsets_);
+NameScope NameScope::inner_scope() const {
+  NameScope inner(library_, builder_, opsets_);
   inner.outer_ = this;
   inner.is_part_ = is_part_;
   inner.depth_ = depth_;
@@ -82,20 +82,20 @@ Scope Scope::enclosed() const {
   return inner;
 }
 
-void Scope::define(std::string_view name, Term term) {
+void NameScope::define(std::string_view name, Term term) {
   if (name.empty() || names_.emplace(name, Named{term}).second) return;
   fail(ErrorCode::invalid_model, "two tensors of one graph are called {}", quote(name));
 }
 
-const Scope::Named& Scope::named(std::string_view name) const {
-  for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
+const NameScope::Named& NameScope::named(std::string_view name) const {
+  for (const NameScope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->names_.find(name); found != scope->names_.end())
       return found->second;
   }
   fail(ErrorCode::invalid_model, "{} is not an input, a weight or a result", quote(name));
 }
 
-Term Scope::find(std::string_view name) const {
+Term NameScope::find(std::string_view name) const {
   if (name.empty()) return {};
   const Named& found = named(name);
   if (found.packed_type != 0) {
@@ -104,11 +104,11 @@ Term Scope::find(std::string_view name) const {
   return found.term;
 }
 
-void Scope::add_weight(const Weight& weight) {
+void NameScope::add_weight(const Weight& weight) {
   const std::string name(weight.name);
   Term term;
   if (!weight.value) {
-    term = builder_.add_obstacle(name, weight.obstacle);
+    term = builder_.add_unsupported_tensor(name, weight.unsupported_reason);
   } else {
     term = is_part_ ? builder_.constant(weight.value) : builder_.add_weight(name, weight.value);
   }
@@ -116,14 +116,14 @@ void Scope::add_weight(const Weight& weight) {
   if (!name.empty()) names_[weight.name] = {term, weight.packed_type};
 }
 
-void Scope::add_weights(const GraphMessage& graph) {
+void NameScope::add_weights(const GraphMessage& graph) {
   for (const std::string_view dense : graph.initializers) add_weight(library_.weights.read(dense));
   for (const std::string_view sparse : graph.sparse_initializers) {
     add_weight(library_.weights.read_sparse(sparse));
   }
 }
 
-Terms Scope::add_nodes(GraphMessage graph) {
+Terms NameScope::add_nodes(GraphMessage graph) {
   for (const auto* list : {&graph.value_infos, &graph.outputs}) {
     for (const std::string_view value : *list) declared_[parse_value_info(value).name] = value;
   }
@@ -137,7 +137,7 @@ Terms Scope::add_nodes(GraphMessage graph) {
   return outputs;
 }
 
-void Scope::bind_attributes(NodeMessage& node) const {
+void NameScope::bind_attributes(NodeMessage& node) const {
   std::vector<Attribute> bound;
   for (const Attribute& attribute : node.attributes) {
     const auto given = std::ranges::find(arguments_, attribute.reference, &Attribute::name);
@@ -150,7 +150,7 @@ void Scope::bind_attributes(NodeMessage& node) const {
   node.attributes = std::move(bound);
 }
 
-void Scope::add_node(NodeMessage node) {
+void NameScope::add_node(NodeMessage node) {
   bind_attributes(node);
   const std::string type = printable(full_type(node));
   std::vector<Term> inputs;
@@ -166,7 +166,7 @@ void Scope::add_node(NodeMessage node) {
     const auto found = declared_.find(name);
     outputs.push_back({std::string(name), found == declared_.end()
                                               ? std::nullopt
-                                              : parse_value_info(found->second).form});
+                                              : parse_value_info(found->second).info});
   }
   const auto lowering = [&] { return lower(node, inputs, outputs); };
   const Terms results = is_part_ ? builder_.add_part(type, inputs, outputs, lowering)
@@ -174,15 +174,15 @@ void Scope::add_node(NodeMessage node) {
   for (size_t i = 0; i < results.size(); ++i) define(node.outputs[i], results[i]);
 }
 
-int64_t Scope::version_of(std::string_view domain) const {
+int64_t NameScope::version_of(std::string_view domain) const {
   const auto opset = std::ranges::find(opsets_, domain, &Opset::domain);
   if (opset != opsets_.end()) return opset->version;
   if (domain.empty()) fail(ErrorCode::invalid_model, "the model does not give its ONNX opset");
   return 1;
 }
 
-Terms Scope::lower(const NodeMessage& node, std::vector<Term> inputs,
-                   std::span<const Output> outputs) {
+Terms NameScope::lower(const NodeMessage& node, std::vector<Term> inputs,
+                       std::span<const Output> outputs) {
   if (!takes_packed_weights(node)) {
     for (const std::string_view name : node.inputs) find(name);
   }
@@ -194,8 +194,8 @@ Terms Scope::lower(const NodeMessage& node, std::vector<Term> inputs,
   const auto function = library_.functions.find({node.domain, node.type, node.overload});
   if (function != library_.functions.end()) return call(*function->second, node, inputs);
 
-  const Translation* translation = find_translation(type);
-  if (translation == nullptr) fail(ErrorCode::unsupported, "it is not implemented");
+  const LoweringRule* rule = find_rule(type);
+  if (rule == nullptr) fail(ErrorCode::unsupported, "it is not implemented");
   const int64_t opset = version_of(node.domain);
   // Not has never changed, so a model of just that may give the first opset.
   if (node.domain.empty() && opset < kOldestOpset && node.type != "Not") {
@@ -203,13 +203,13 @@ Terms Scope::lower(const NodeMessage& node, std::vector<Term> inputs,
          "opset {} is too old; convert the model with onnx.version_converter", opset);
   }
   Source source(*this, node, std::move(inputs), opset);
-  Terms results = translation->lower(source);
+  Terms results = rule->lower(source);
   source.expect_all_read();
   return results;
 }
 
-Terms Scope::call(const FunctionMessage& function, const NodeMessage& node,
-                  std::span<const Term> inputs) const {
+Terms NameScope::call(const FunctionMessage& function, const NodeMessage& node,
+                      std::span<const Term> inputs) const {
   if (inputs.size() > function.inputs.size() || node.outputs.size() > function.outputs.size()) {
     fail(ErrorCode::invalid_model, "it has more inputs or outputs than the function that it calls");
   }
@@ -217,7 +217,7 @@ Terms Scope::call(const FunctionMessage& function, const NodeMessage& node,
     fail(ErrorCode::unsupported, "it passes a graph to a function");
   }
   builder_.charge(function.encoded.size());
-  Scope body = nested(builder_);
+  NameScope body = nested(builder_);
   if (!function.opsets.empty()) body.opsets_ = function.opsets;
   body.arguments_ = node.attributes;
   body.arguments_.insert(body.arguments_.end(), function.defaults.begin(), function.defaults.end());

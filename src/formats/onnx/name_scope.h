@@ -28,18 +28,18 @@ struct Library {
 };
 
 /// The names of one graph, or of one use of a function, and the lowering of its nodes.
-class Scope {
+class NameScope {
  public:
   /// For the main graph.
-  Scope(Library& library, lowering::Builder& builder, std::span<const Opset> opsets)
+  NameScope(Library& library, lowering::Builder& builder, std::span<const Opset> opsets)
       : library_(library), builder_(builder), opsets_(opsets) {}
 
   /// For a subgraph that has a builder of its own. It sees only what is defined in it.
-  Scope apart(lowering::Builder& builder) const;
+  NameScope for_subgraph(lowering::Builder& builder) const;
   /// For a subgraph that becomes a part of the current operator. It sees this scope's names.
-  Scope within() const;
+  NameScope for_inlined_subgraph() const;
   /// The same graph, with room for names that hide those defined so far.
-  Scope enclosed() const;
+  NameScope inner_scope() const;
 
   Library& library() const noexcept { return library_; }
   lowering::Builder& builder() const noexcept { return builder_; }
@@ -61,7 +61,7 @@ class Scope {
   };
 
   const Named& named(std::string_view name) const;
-  Scope nested(lowering::Builder& builder) const;
+  NameScope nested(lowering::Builder& builder) const;
   void add_weight(const Weight& weight);
   void add_node(NodeMessage node);
   void bind_attributes(NodeMessage& node) const;
@@ -74,7 +74,7 @@ class Scope {
   Library& library_;
   lowering::Builder& builder_;
   std::span<const Opset> opsets_;
-  const Scope* outer_ = nullptr;
+  const NameScope* outer_ = nullptr;
   /// Whether its nodes are parts of the current operator, and not operators of their own.
   bool is_part_ = false;
   size_t depth_ = 0;

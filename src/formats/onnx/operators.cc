@@ -7,9 +7,9 @@
 namespace ferrule::onnx {
 namespace {
 
-std::map<std::string_view, const Translation*> index_tables() {
-  std::map<std::string_view, const Translation*> index;
-  for (const std::span<const Translation> table : {
+std::map<std::string_view, const LoweringRule*> index_tables() {
+  std::map<std::string_view, const LoweringRule*> index;
+  for (const std::span<const LoweringRule> table : {
            activation_operators(),
            arithmetic_operators(),
            attention_operators(),
@@ -29,14 +29,14 @@ std::map<std::string_view, const Translation*> index_tables() {
            signal_operators(),
            window_operators(),
        }) {
-    for (const Translation& translation : table) index.emplace(translation.type, &translation);
+    for (const LoweringRule& rule : table) index.emplace(rule.type, &rule);
   }
   return index;
 }
 
 }  // namespace
 
-const Translation* find_translation(std::string_view type) {
+const LoweringRule* find_rule(std::string_view type) {
   static const auto kIndex = index_tables();
   const auto found = kIndex.find(type);
   return found == kIndex.end() ? nullptr : found->second;

@@ -7,6 +7,6 @@
 namespace ferrule::onnx {
 
 /// Null for a type that Ferrule lacks.
-const Translation* find_translation(std::string_view type);
+const LoweringRule* find_rule(std::string_view type);
 
 }  // namespace ferrule::onnx

@@ -36,7 +36,7 @@ T single_value(const Attribute* attribute, std::optional<T> otherwise, T (Field:
 
 }  // namespace
 
-Source::Source(Scope& scope, const NodeMessage& node, std::vector<Term> inputs, int64_t opset)
+Source::Source(NameScope& scope, const NodeMessage& node, std::vector<Term> inputs, int64_t opset)
     : scope_(scope),
       node_(node),
       inputs_(std::move(inputs)),
@@ -164,8 +164,10 @@ std::shared_ptr<const Tensor> Source::tensor(std::string_view name) {
   builder().charge(encoded.size());  // A function may pass it on many times.
   Weights& weights = scope_.library().weights;
   Weight weight = is_sparse ? weights.read_sparse(encoded) : weights.read(encoded);
-  if (weight.packed_type != 0) weight.obstacle = describe_missing_type(weight.packed_type);
-  if (!weight.obstacle.empty()) fail(ErrorCode::unsupported, "its {} {}", name, weight.obstacle);
+  if (weight.packed_type != 0)
+    weight.unsupported_reason = describe_missing_type(weight.packed_type);
+  if (!weight.unsupported_reason.empty())
+    fail(ErrorCode::unsupported, "its {} {}", name, weight.unsupported_reason);
   return std::move(weight.value);
 }
 

@@ -14,22 +14,22 @@
 
 namespace ferrule::onnx {
 
-using lowering::Form;
+using lowering::PartialInfo;
 using lowering::Term;
 using lowering::Terms;
 
 struct Attribute;
 struct NodeMessage;
-class Scope;
+class NameScope;
 
 /// The node that is being lowered. It records which inputs and attributes are read: one that never
 /// is makes the operator unsupported, so that nothing in a file is passed over in silence.
 class Source {
  public:
-  Source(Scope& scope, const NodeMessage& node, std::vector<Term> inputs, int64_t opset);
+  Source(NameScope& scope, const NodeMessage& node, std::vector<Term> inputs, int64_t opset);
 
   lowering::Builder& builder() const noexcept;
-  Scope& scope() const noexcept { return scope_; }
+  NameScope& scope() const noexcept { return scope_; }
   /// The version of the operator's domain.
   int64_t opset() const noexcept { return opset_; }
 
@@ -79,7 +79,7 @@ class Source {
  private:
   const Attribute* find(std::string_view name, int type, bool required);
 
-  Scope& scope_;
+  NameScope& scope_;
   const NodeMessage& node_;
   std::vector<Term> inputs_;
   int64_t opset_;
@@ -87,23 +87,23 @@ class Source {
   std::vector<bool> attributes_read_;
 };
 
-struct Translation {
+struct LoweringRule {
   /// "Conv", or with a domain other than the default "com.microsoft.Gelu".
   std::string_view type;
   Terms (*lower)(Source&);
 };
 
 /// The operators, by area. onnx/operators.cc lists the tables.
-std::span<const Translation> activation_operators();
-std::span<const Translation> arithmetic_operators();
-std::span<const Translation> control_operators();
-std::span<const Translation> generating_operators();
-std::span<const Translation> indexing_operators();
-std::span<const Translation> layer_operators();
-std::span<const Translation> movement_operators();
-std::span<const Translation> packing_operators();
-std::span<const Translation> reduction_operators();
-std::span<const Translation> search_operators();
-std::span<const Translation> shape_operators();
+std::span<const LoweringRule> activation_operators();
+std::span<const LoweringRule> arithmetic_operators();
+std::span<const LoweringRule> control_operators();
+std::span<const LoweringRule> generating_operators();
+std::span<const LoweringRule> indexing_operators();
+std::span<const LoweringRule> layer_operators();
+std::span<const LoweringRule> movement_operators();
+std::span<const LoweringRule> packing_operators();
+std::span<const LoweringRule> reduction_operators();
+std::span<const LoweringRule> search_operators();
+std::span<const LoweringRule> shape_operators();
 
 }  // namespace ferrule::onnx

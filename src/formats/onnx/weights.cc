@@ -137,7 +137,7 @@ std::vector<int64_t> sparse_positions(const Tensor& indices, const Shape& shape,
 }
 
 /// Says which tensor an error is about.
-[[noreturn]] void blame(std::string_view name, const Error& error) {
+[[noreturn]] void rethrow_for_weight(std::string_view name, const Error& error) {
   const ErrorCode code = error.code();
   throw Error(code == ErrorCode::invalid_argument ? ErrorCode::invalid_model : code,
               fmt::format("the weight {}: {}", quote(name), error.what()), std::nullopt,
@@ -150,7 +150,7 @@ Weights::Region Weights::locate(const Message& message, size_t size) {
   if (!message.is_external) return {file_, std::as_bytes(std::span(message.raw))};
   const uint64_t known_bytes = external_.bytes();
   std::shared_ptr<const FileBytes> file = external_.open(message.location);
-  budget_.allow_for(external_.bytes() - known_bytes);
+  builder_.allow_for(external_.bytes() - known_bytes);
   const std::span<const std::byte> all = file->bytes();
   const uint64_t offset = parse_position(message.offset);
   const uint64_t length = message.length.empty() ? size : parse_position(message.length);
@@ -168,11 +168,11 @@ Tensor Weights::load(const Message& message, const TensorInfo& info) {
     expect_size(info, bytes.size());
     if (info.dtype == DType::boolean) {
       // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
-      budget_.charge(bytes.size());
+      builder_.charge(bytes.size());
       return convert(Tensor::borrow({DType::uint8, info.shape}, bytes, file), DType::boolean);
     }
     const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
-    if (!is_aligned) budget_.charge(bytes.size());
+    if (!is_aligned) builder_.charge(bytes.size());
     Tensor tensor = Tensor::borrow(info, bytes, file);
     if (!is_aligned) file->evict(bytes);
     return tensor;
@@ -190,11 +190,11 @@ Weight Weights::read(std::string_view encoded) {
   Weight weight{message.name};
   const std::optional<DType> dtype = element_type(message.type);
   const std::optional<PackedType> packed = packed_type(message.type);
-  if (!dtype && !packed) weight.obstacle = describe_missing_type(message.type);
+  if (!dtype && !packed) weight.unsupported_reason = describe_missing_type(message.type);
   if (message.dimensions.size() > kMaxRank)
-    weight.obstacle = fmt::format("has more than {} axes", kMaxRank);
-  if (message.is_segment) weight.obstacle = "is stored in segments";
-  if (!weight.obstacle.empty()) return weight;
+    weight.unsupported_reason = fmt::format("has more than {} axes", kMaxRank);
+  if (message.is_segment) weight.unsupported_reason = "is stored in segments";
+  if (!weight.unsupported_reason.empty()) return weight;
   try {
     const Shape shape(message.dimensions);
     if (dtype) {
@@ -202,12 +202,12 @@ Weight Weights::read(std::string_view encoded) {
     } else if (packed) {
       const Tensor bytes =
           load(message, {DType::uint8, {divide_up(shape.element_count() * packed->bits, 8)}});
-      budget_.charge(static_cast<uint64_t>(shape.element_count()));
+      builder_.charge(static_cast<uint64_t>(shape.element_count()));
       weight.value = std::make_shared<const Tensor>(unpack(bytes, *packed, shape));
       weight.packed_type = message.type;
     }
   } catch (const Error& error) {
-    blame(message.name, error);
+    rethrow_for_weight(message.name, error);
   }
   return weight;
 }
@@ -227,7 +227,7 @@ Weight Weights::read_sparse(std::string_view encoded) {
     const TensorInfo info{weight.value->dtype(), Shape(dimensions)};
     const Weight places = read(indices);
     if (!places.value) fail(ErrorCode::invalid_model, "it has no indices");
-    budget_.charge(info.byte_size());
+    builder_.charge(info.byte_size());
     auto dense = std::make_shared<Tensor>(info);
     const size_t size = dtype_size(info.dtype);
     const std::byte* next = weight.value->bytes().data();
@@ -238,7 +238,7 @@ Weight Weights::read_sparse(std::string_view encoded) {
     }
     weight.value = std::move(dense);
   } catch (const Error& error) {
-    blame(weight.name, error);
+    rethrow_for_weight(weight.name, error);
   }
   return weight;
 }

@@ -16,7 +16,7 @@ struct Weight {
   /// Null if there is an obstacle.
   std::shared_ptr<const Tensor> value;
   /// As in "has the type string, ...".
-  std::string obstacle;
+  std::string unsupported_reason;
   /// The file's type, if that has 4 or 2 bits and `value` holds it as int8 or uint8; else 0.
   int64_t packed_type = 0;
 };
@@ -24,9 +24,9 @@ struct Weight {
 /// Reads the tensors of a file. Raw data stays where it lies, if that is aligned for its type.
 class Weights {
  public:
-  /// What has to be copied or expanded counts against the limit of `budget`.
-  Weights(std::shared_ptr<const FileBytes> file, lowering::Builder& budget)
-      : file_(std::move(file)), external_(file_->path()), budget_(budget) {}
+  /// What has to be copied or expanded counts against the limit of `builder`.
+  Weights(std::shared_ptr<const FileBytes> file, lowering::Builder& builder)
+      : file_(std::move(file)), external_(file_->path()), builder_(builder) {}
 
   /// From a TensorProto.
   Weight read(std::string_view encoded);
@@ -42,7 +42,7 @@ class Weights {
 
   std::shared_ptr<const FileBytes> file_;
   ExternalData external_;
-  lowering::Builder& budget_;
+  lowering::Builder& builder_;
 };
 
 }  // namespace ferrule::onnx

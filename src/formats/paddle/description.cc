@@ -52,11 +52,11 @@ std::string TensorType::problem() const {
   return {};
 }
 
-std::optional<lowering::Form> TensorType::form() const {
+std::optional<lowering::PartialInfo> TensorType::info() const {
   if (!problem().empty()) return std::nullopt;
   Index index;
   for (const int64_t dimension : dimensions) index.push_back(std::max(dimension, lowering::kFree));
-  return lowering::Form{*element->dtype, index, {}};
+  return lowering::PartialInfo{*element->dtype, index, {}};
 }
 
 size_t Description::add(Variable variable) {

@@ -37,7 +37,7 @@ struct TensorType {
 
   /// Why Ferrule cannot hold such a tensor, as the end of a sentence; empty if it can.
   std::string problem() const;
-  std::optional<lowering::Form> form() const;
+  std::optional<lowering::PartialInfo> info() const;
 };
 
 struct Variable {

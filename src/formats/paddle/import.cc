@@ -78,8 +78,8 @@ class Importer {
       const Operator& op = program_.operators[position_];
       if (is_constant(op)) {
         add_constant(op);
-      } else if (const Translation* translation = find_translation(program_.dialect, op.type)) {
-        add_operator(op, *translation);
+      } else if (const LoweringRule* rule = find_rule(program_.dialect, op.type)) {
+        add_operator(op, *rule);
       } else {
         add_unknown(op);
       }
@@ -91,11 +91,11 @@ class Importer {
  private:
   void add_input(size_t id) {
     const Variable& variable = program_.variables[id];
-    if (!variable.type.form()) {
+    if (!variable.type.info()) {
       fail(ErrorCode::unsupported, "the input {} {}", quote(variable.name),
            variable.type.problem());
     }
-    terms_[id] = builder_.add_input(variable.name, *variable.type.form());
+    terms_[id] = builder_.add_input(variable.name, *variable.type.info());
   }
 
   bool has_value(size_t id) const { return terms_[id] || program_.variables[id].stored; }
@@ -108,9 +108,9 @@ class Importer {
            quote(variable.name));
     }
     if (terms_[id]) return terms_[id];
-    terms_[id] = variable.type.form()
+    terms_[id] = variable.type.info()
                      ? builder_.add_weight(variable.name, parameters_.value_of(variable))
-                     : builder_.add_obstacle(variable.name, variable.type.problem());
+                     : builder_.add_unsupported_tensor(variable.name, variable.type.problem());
     return terms_[id];
   }
 
@@ -121,7 +121,7 @@ class Importer {
     const bool keeps_name =
         !uses_[id].fed && !variable.stored && uses_[id].writes.back() == position_;
     return {keeps_name ? variable.name : fmt::format("{}@{}", variable.name, number_),
-            variable.type.form()};
+            variable.type.info()};
   }
 
   void add_constant(const Operator& op) {
@@ -137,7 +137,7 @@ class Importer {
       if (error.code() != ErrorCode::unsupported) {
         fail(error.code(), "{}, {}", quote(output.name), problem);
       }
-      terms_[id] = builder_.add_obstacle(output.name, "comes " + problem);
+      terms_[id] = builder_.add_unsupported_tensor(output.name, "comes " + problem);
     }
   }
 
@@ -158,11 +158,11 @@ class Importer {
     });
   }
 
-  void add_operator(const Operator& op, const Translation& translation) {
+  void add_operator(const Operator& op, const LoweringRule& rule) {
     size_t listed = 0;
     std::vector<Source::Input> inputs;
     std::vector<Term> operands;
-    for (const Slot& slot : arrange(op.inputs, translation.inputs, listed)) {
+    for (const Slot& slot : arrange(op.inputs, rule.inputs, listed)) {
       if (slot.name == "-") continue;
       inputs.push_back({.name = slot.name});
       for (const size_t id : slot.variables) {
@@ -172,7 +172,7 @@ class Importer {
     }
     VariableIds results;
     std::string problem;
-    const std::vector<Slot> slots = arrange(op.outputs, translation.outputs, listed);
+    const std::vector<Slot> slots = arrange(op.outputs, rule.outputs, listed);
     for (size_t i = 0; i < slots.size(); ++i) {
       for (const size_t id : slots[i].variables) {
         const Uses& uses = uses_[id];
@@ -187,7 +187,7 @@ class Importer {
     add(op, operands, results, [&](std::span<const lowering::Output> outputs) {
       if (!problem.empty()) fail(ErrorCode::unsupported, "{}", problem);
       Source source(builder_, op, std::move(inputs), outputs);
-      Terms terms = translation.lower(source);
+      Terms terms = rule.lower(source);
       source.expect_all_read();
       return as_declared(std::move(terms), outputs);
     });
@@ -206,7 +206,7 @@ class Importer {
     terms.resize(outputs.size());
     for (size_t i = 0; i < terms.size(); ++i) {
       const auto& declared = outputs[i].declared;
-      if (declared && declared->dimensions == Index{1} && terms[i].form().dimensions == Index{}) {
+      if (declared && declared->dimensions == Index{1} && terms[i].info().dimensions == Index{}) {
         terms[i] = lowering::unsqueeze(terms[i], {0});
       }
     }

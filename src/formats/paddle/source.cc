@@ -194,7 +194,7 @@ DType Source::dtype(Names names, std::optional<DType> otherwise) {
   const bool undefined = named ? text(names).starts_with("Undefined") : integer(names, -1) == -1;
   if (undefined && otherwise) return *otherwise;
   const TensorType type{named ? type_with_name(text(names)) : type_with_code(integer(names))};
-  if (!type.form()) fail(ErrorCode::unsupported, "its result {}", type.problem());
+  if (!type.info()) fail(ErrorCode::unsupported, "its result {}", type.problem());
   return *type.element->dtype;
 }
 
@@ -216,17 +216,17 @@ Operand Source::number(Names names, DType dtype, std::optional<double> otherwise
   return lowering::cast(lowering::reshape(input(names), {}), dtype);
 }
 
-Pieces Source::list(Names names) {
-  Pieces pieces;
+IntList Source::list(Names names) {
+  IntList parts;
   const Input* given = find(names).input;
   if (given == nullptr) {
-    for (const int64_t number : integers(names)) pieces.emplace_back(number);
-    return pieces;
+    for (const int64_t number : integers(names)) parts.emplace_back(number);
+    return parts;
   }
   for (const Term term : given->terms) {
-    const int64_t count = listed_count(term, pieces.size(), names);
+    const int64_t count = listed_count(term, parts.size(), names);
     if (const auto fixed = term.integers()) {
-      pieces.insert(pieces.end(), fixed->begin(), fixed->end());
+      parts.insert(parts.end(), fixed->begin(), fixed->end());
       continue;
     }
     Term flat = lowering::cast(term, DType::int64);
@@ -234,13 +234,13 @@ Pieces Source::list(Names names) {
     const std::vector<std::optional<int64_t>> known = known_elements(term, count);
     for (int64_t i = 0; i < count; ++i) {
       if (const std::optional<int64_t>& number = known[static_cast<size_t>(i)]) {
-        pieces.emplace_back(*number);
+        parts.emplace_back(*number);
       } else {
-        pieces.emplace_back(flat.rank() == 0 ? flat : lowering::pick(flat, 0, i));
+        parts.emplace_back(flat.rank() == 0 ? flat : lowering::pick(flat, 0, i));
       }
     }
   }
-  return pieces;
+  return parts;
 }
 
 void Source::expect_all_read() const {
@@ -258,18 +258,18 @@ void Source::expect_all_read() const {
   if (!unread.empty()) fail(ErrorCode::unsupported, "not implemented: {}", unread);
 }
 
-Term as_term(lowering::Builder& builder, const Piece& piece) {
-  return piece.term ? piece.term : builder.integer(piece.numbers.at(0));
+Term as_term(lowering::Builder& builder, const ListPart& part) {
+  return part.term ? part.term : builder.integer(part.numbers.at(0));
 }
 
-const Translation* find_translation(Dialect dialect, std::string_view type) {
-  using Table = std::unordered_map<std::string_view, const Translation*>;
-  const auto index = [](std::string_view Translation::* types) {
+const LoweringRule* find_rule(Dialect dialect, std::string_view type) {
+  using Table = std::unordered_map<std::string_view, const LoweringRule*>;
+  const auto index = [](std::string_view LoweringRule::* types) {
     Table table;
     for (const auto area : {activation_operators(), arithmetic_operators(), generating_operators(),
                             layer_operators(), movement_operators(), reduction_operators(),
                             resize_operators(), shape_operators(), window_operators()}) {
-      for (const Translation& entry : area) {
+      for (const LoweringRule& entry : area) {
         for (const std::string_view name : split(entry.*types, ' ')) {
           if (!name.empty()) table.emplace(name, &entry);
         }
@@ -277,8 +277,8 @@ const Translation* find_translation(Dialect dialect, std::string_view type) {
     }
     return table;
   };
-  static const Table of_protobuf = index(&Translation::protobuf_types);
-  static const Table of_json = index(&Translation::json_types);
+  static const Table of_protobuf = index(&LoweringRule::protobuf_types);
+  static const Table of_json = index(&LoweringRule::json_types);
   // The JSON form marks an operator that works in place with an underscore.
   if (dialect == Dialect::json && type.ends_with('_')) type.remove_suffix(1);
   const Table& table = dialect == Dialect::json ? of_json : of_protobuf;

@@ -18,9 +18,9 @@
 
 namespace ferrule::paddle {
 
+using lowering::IntList;
+using lowering::ListPart;
 using lowering::Operand;
-using lowering::Piece;
-using lowering::Pieces;
 using lowering::Term;
 using lowering::Terms;
 
@@ -85,7 +85,7 @@ class Source {
   /// A number, or a scalar of type `dtype`.
   Operand number(Names names, DType dtype, std::optional<double> otherwise = {});
   /// Integers, each in a piece of its own: one number, or an int64 scalar.
-  Pieces list(Names names);
+  IntList list(Names names);
 
   /// Throws `unsupported`, naming all that was not read.
   void expect_all_read() const;
@@ -109,11 +109,11 @@ class Source {
 };
 
 /// A piece from Source::list() as a scalar.
-Term as_term(lowering::Builder& builder, const Piece& piece);
+Term as_term(lowering::Builder& builder, const ListPart& part);
 /// With the first axes flattened into rows, and the others into columns.
 Term as_matrix(Term x, int64_t row_axes);
 
-struct Translation {
+struct LoweringRule {
   /// The types that the protobuf form and the JSON form call it, with spaces between. The two give
   /// different meanings to some, such as "sum".
   std::string_view protobuf_types;
@@ -126,18 +126,18 @@ struct Translation {
 };
 
 /// Null for an operator that Ferrule lacks.
-const Translation* find_translation(Dialect dialect, std::string_view type);
+const LoweringRule* find_rule(Dialect dialect, std::string_view type);
 
 /// The operators, by area.
-std::span<const Translation> activation_operators();
-std::span<const Translation> arithmetic_operators();
-std::span<const Translation> generating_operators();
-std::span<const Translation> layer_operators();
-std::span<const Translation> movement_operators();
-std::span<const Translation> reduction_operators();
-std::span<const Translation> resize_operators();
-std::span<const Translation> shape_operators();
-std::span<const Translation> window_operators();
+std::span<const LoweringRule> activation_operators();
+std::span<const LoweringRule> arithmetic_operators();
+std::span<const LoweringRule> generating_operators();
+std::span<const LoweringRule> layer_operators();
+std::span<const LoweringRule> movement_operators();
+std::span<const LoweringRule> reduction_operators();
+std::span<const LoweringRule> resize_operators();
+std::span<const LoweringRule> shape_operators();
+std::span<const LoweringRule> window_operators();
 
 /// Whether the operator only spells out a constant, so that it has no number.
 bool is_constant(const Operator& op);

@@ -323,8 +323,8 @@ std::vector<std::byte> export_selection(const Module& module, size_t graph, cons
   Tables<fb::Graph> written = {GraphExporter(file, graph, shaped, selection, false).run()};
   while (written.size() < file.graphs().size()) {
     const size_t number = file.graphs()[written.size()];
-    const Graph& callee = module.graphs[number];
-    written.push_back(GraphExporter(file, number, callee, all_of(callee), true).run());
+    const Graph& subgraph = module.graphs[number];
+    written.push_back(GraphExporter(file, number, subgraph, all_of(subgraph), true).run());
   }
   return file.finish(written);
 }

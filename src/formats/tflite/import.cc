@@ -34,10 +34,10 @@ class GraphImporter {
     graph_.name = reader_.copy(stored_.name());
     graph_.tensors.reserve(size_of(stored_.tensors()));
     for (uint32_t i = 0; i < size_of(stored_.tensors()); ++i) {
-      auto [def, obstacle] =
+      auto [def, unsupported_reason] =
           import_tensor(reader_, *stored_.tensors()->Get(i), static_cast<int>(i));
       graph_.tensors.push_back(std::move(def));
-      obstacles_.push_back(std::move(obstacle));
+      unsupported_reasons_.push_back(std::move(unsupported_reason));
       if (stored_.tensors()->Get(i)->is_variable()) variables_.declare(static_cast<TensorId>(i));
     }
     graph_.inputs = read_ids(stored_.inputs(), "an input of the graph");
@@ -55,9 +55,9 @@ class GraphImporter {
                                  bool optional = false) {
     std::vector<TensorId> ids;
     for (const int32_t id : reader_.copy(stored)) {
-      if (id < (optional ? -1 : 0) || id >= std::ssize(obstacles_)) {
+      if (id < (optional ? -1 : 0) || id >= std::ssize(unsupported_reasons_)) {
         fail(ErrorCode::invalid_model, "{} is tensor {}, and there are {} tensors", role, id,
-             obstacles_.size());
+             unsupported_reasons_.size());
       }
       ids.push_back(static_cast<TensorId>(id));
     }
@@ -86,8 +86,8 @@ class GraphImporter {
       assignments = variables_.unwrap(node, changes_variables(code));
       translate(code, op, node);
       apply_block_scales(stored_, graph_, node);
-      refuse_obstacles(source.inputs, "input");
-      refuse_obstacles(source.outputs, "output");
+      refuse_unsupported_tensors(source.inputs, "input");
+      refuse_unsupported_tensors(source.outputs, "output");
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) {
         throw Error(ErrorCode::invalid_model,
@@ -110,10 +110,10 @@ class GraphImporter {
     node.op = ops::Custom{custom->second, Source{reader_, op, graph_, node}.custom_options()};
   }
 
-  void refuse_obstacles(const std::vector<TensorId>& ids, const char* role) const {
+  void refuse_unsupported_tensors(const std::vector<TensorId>& ids, const char* role) const {
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (ids[i] == TensorId::none || obstacles_[index_of(ids[i])].empty()) continue;
-      fail(ErrorCode::unsupported, "{} {} {}", role, i, obstacles_[index_of(ids[i])]);
+      if (ids[i] == TensorId::none || unsupported_reasons_[index_of(ids[i])].empty()) continue;
+      fail(ErrorCode::unsupported, "{} {} {}", role, i, unsupported_reasons_[index_of(ids[i])]);
     }
   }
 
@@ -140,8 +140,8 @@ class GraphImporter {
   /// An obstacle is normally reported with the operators that meet it, but there may be none.
   void check_ports() const {
     if (has_unsupported_) return;
-    refuse_obstacles(graph_.inputs, "the graph's input");
-    refuse_obstacles(graph_.outputs, "the graph's output");
+    refuse_unsupported_tensors(graph_.inputs, "the graph's input");
+    refuse_unsupported_tensors(graph_.outputs, "the graph's output");
   }
 
   Reader& reader_;
@@ -150,7 +150,7 @@ class GraphImporter {
   Graph graph_;
   VariableTensors variables_;
   /// By TensorId.
-  std::vector<std::string> obstacles_;
+  std::vector<std::string> unsupported_reasons_;
   bool has_unsupported_ = false;
 };
 

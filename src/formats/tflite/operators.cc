@@ -16,19 +16,19 @@ int32_t builtin_code(const fb::OperatorCode& code) {
   return std::max<int32_t>(code.short_code(), code.code());
 }
 
-const Translation* find(std::span<const Translation> table, std::string_view name) {
-  const auto found = std::ranges::find(table, name, &Translation::name);
+const LoweringRule* find(std::span<const LoweringRule> table, std::string_view name) {
+  const auto found = std::ranges::find(table, name, &LoweringRule::name);
   return found == table.end() ? nullptr : &*found;
 }
 
-std::array<std::span<const Translation>, 6> builtin_tables() {
+std::array<std::span<const LoweringRule>, 6> builtin_tables() {
   return {arithmetic_operators(), control_operators(),   layer_operators(),
           movement_operators(),   recurrent_operators(), signal_operators()};
 }
 
-const Translation& translation_of(const fb::OperatorCode& code) {
+const LoweringRule& rule_for(const fb::OperatorCode& code) {
   if (is_custom(code)) {
-    const Translation* custom = find(custom_operators(), operator_type(code));
+    const LoweringRule* custom = find(custom_operators(), operator_type(code));
     if (custom == nullptr) fail(ErrorCode::unsupported, "it is a custom operator");
     return *custom;
   }
@@ -37,8 +37,8 @@ const Translation& translation_of(const fb::OperatorCode& code) {
     fail(ErrorCode::unsupported, "the builtin code {} is unknown, and may be newer than Ferrule",
          builtin_code(code));
   }
-  for (const std::span<const Translation> table : builtin_tables()) {
-    if (const Translation* builtin = find(table, name)) return *builtin;
+  for (const std::span<const LoweringRule> table : builtin_tables()) {
+    if (const LoweringRule* builtin = find(table, name)) return *builtin;
   }
   fail(ErrorCode::unsupported, "it is not implemented");
 }
@@ -65,18 +65,18 @@ std::string operator_type(const fb::OperatorCode& code) {
 
 void translate_operator(Reader& reader, const fb::OperatorCode& code, const fb::Operator& op,
                         const Graph& graph, Node& node) {
-  const Translation& translation = translation_of(code);
-  if (code.version() > translation.max_version) {
+  const LoweringRule& rule = rule_for(code);
+  if (code.version() > rule.max_version) {
     fail(ErrorCode::unsupported, "it has version {}, and the newest that Ferrule knows is {}",
-         code.version(), translation.max_version);
+         code.version(), rule.max_version);
   }
-  node.op = translation.translate({reader, op, graph, node});
+  node.op = rule.translate({reader, op, graph, node});
 }
 
 std::vector<std::string_view> importable_operators() {
   std::vector<std::string_view> names;
-  const auto add = [&](std::span<const Translation> table) {
-    for (const Translation& translation : table) names.push_back(translation.name);
+  const auto add = [&](std::span<const LoweringRule> table) {
+    for (const LoweringRule& rule : table) names.push_back(rule.name);
   };
   std::ranges::for_each(builtin_tables(), add);
   add(custom_operators());

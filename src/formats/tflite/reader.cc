@@ -33,7 +33,7 @@ bool verify(std::span<const std::byte> bytes) {
 
 Reader::Reader(std::shared_ptr<const FileBytes> file)
     : file_(std::move(file)),
-      copy_budget_(kFreeCopyBytes + kCopiesPerByte * file_->bytes().size()) {
+      copy_bytes_left_(kFreeCopyBytes + kCopiesPerByte * file_->bytes().size()) {
   if (!verify(file_->bytes())) {
     fail(ErrorCode::invalid_model,
          "the model file is truncated or damaged: its tables do not fit its {} bytes; download it "
@@ -71,12 +71,12 @@ std::span<const std::byte> Reader::buffer(uint32_t index) const {
 }
 
 void Reader::count_copy(size_t bytes) {
-  if (bytes > copy_budget_) {
+  if (bytes > copy_bytes_left_) {
     fail(ErrorCode::invalid_model,
          "the model file is damaged: its tables share data that adds up to over {} times its size",
          kCopiesPerByte);
   }
-  copy_budget_ -= bytes;
+  copy_bytes_left_ -= bytes;
 }
 
 std::string Reader::copy(const flatbuffers::String* text) {

@@ -51,7 +51,7 @@ class Reader {
  private:
   std::shared_ptr<const FileBytes> file_;
   const fb::Model* model_ = nullptr;
-  uint64_t copy_budget_;
+  uint64_t copy_bytes_left_;
   ExpandedWeights expanded_{file_->bytes().size()};
 };
 

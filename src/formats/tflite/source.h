@@ -100,12 +100,12 @@ ops::Window window(const Options& options) {
 }
 
 /// For an operator whose options, if it has any, only repeat the types of its tensors.
-template <typename Family, auto... kAttributes>
+template <typename OpType, auto... kAttributes>
 Op plain(const Source& /*source*/) {
-  return Family{kAttributes...};
+  return OpType{kAttributes...};
 }
 
-struct Translation {
+struct LoweringRule {
   std::string_view name;
   /// The newest version whose meaning is known. Most versions only add element types, which each
   /// family checks for itself.
@@ -114,13 +114,13 @@ struct Translation {
 };
 
 /// The builtin operators, by area.
-std::span<const Translation> arithmetic_operators();
-std::span<const Translation> control_operators();
-std::span<const Translation> layer_operators();
-std::span<const Translation> movement_operators();
-std::span<const Translation> recurrent_operators();
-std::span<const Translation> signal_operators();
+std::span<const LoweringRule> arithmetic_operators();
+std::span<const LoweringRule> control_operators();
+std::span<const LoweringRule> layer_operators();
+std::span<const LoweringRule> movement_operators();
+std::span<const LoweringRule> recurrent_operators();
+std::span<const LoweringRule> signal_operators();
 /// The custom operators that Ferrule has, by their names.
-std::span<const Translation> custom_operators();
+std::span<const LoweringRule> custom_operators();
 
 }  // namespace ferrule::tflite

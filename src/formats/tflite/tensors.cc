@@ -36,7 +36,7 @@ constexpr std::array<ElementType, 23> kElementTypes = {{
 }};
 // clang-format on
 
-std::string find_obstacle(const Reader& reader, const fb::Tensor& tensor) {
+std::string find_unsupported_reason(const Reader& reader, const fb::Tensor& tensor) {
   const auto type = static_cast<uint8_t>(tensor.type());
   if (type >= kElementTypes.size()) return fmt::format("has the unknown type {}", type);
   const ElementType& element = kElementTypes[type];
@@ -143,9 +143,9 @@ ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index
   ImportedTensor result{.def = {.name = reader.copy(tensor.name()), .source_id = index}};
   TensorDef& def = result.def;
   try {
-    result.obstacle = find_obstacle(reader, tensor);
+    result.unsupported_reason = find_unsupported_reason(reader, tensor);
     if (size_of(tensor.shape()) <= kMaxRank) read_shape(tensor, def);
-    if (!result.obstacle.empty()) return result;
+    if (!result.unsupported_reason.empty()) return result;
     def.info.dtype = *kElementTypes[static_cast<size_t>(tensor.type())].dtype;
     if (tensor.type() == kResource) {
       def.info.shape = {};

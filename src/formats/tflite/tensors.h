@@ -11,7 +11,7 @@ struct ImportedTensor {
   TensorDef def;
   /// What Ferrule cannot represent about it, as in "has type string"; empty if nothing. Only the
   /// name and the number in `def` can then be relied on.
-  std::string obstacle;
+  std::string unsupported_reason;
 };
 
 /// Tensor number `index` of a graph. A weight borrows its bytes from the file, unless it is sparse,

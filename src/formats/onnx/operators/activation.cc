@@ -108,33 +108,33 @@ Terms dropout(Source& node) {
 }
 
 constexpr std::array kActivationOperators = {
-    Translation{"Celu", activation<celu>},
-    Translation{"Dropout", dropout},
-    Translation{"Elu", activation<elu>},
-    Translation{"GeGLU", gated<gelu>},
-    Translation{"Gelu", activation<gelu>},
-    Translation{"HardSigmoid", activation<hard_sigmoid>},
-    Translation{"HardSwish", activation<hard_swish>},
-    Translation{"LeakyRelu", activation<leaky_relu>},
-    Translation{"Mish", activation<mish>},
-    Translation{"PRelu", prelu},
-    Translation{"Relu", activation<relu>},
-    Translation{"Selu", activation<selu>},
-    Translation{"Shrink", activation<shrink>},
-    Translation{"Sigmoid", activation<sigmoid>},
-    Translation{"Softplus", activation<smooth_relu>},
-    Translation{"Softsign", activation<softsign>},
-    Translation{"SwiGLU", gated<swish>},
-    Translation{"Swish", activation<swish>},
-    Translation{"ThresholdedRelu", activation<thresholded_relu>},
-    Translation{"com.microsoft.BiasGelu", activation<biased_gelu<UnaryKind::gelu>>},
-    Translation{"com.microsoft.FastGelu", activation<biased_gelu<UnaryKind::gelu_tanh>>},
-    Translation{"com.microsoft.Gelu", activation<gelu>},
-    Translation{"com.microsoft.QuickGelu", activation<quick_gelu>},
+    LoweringRule{"Celu", activation<celu>},
+    LoweringRule{"Dropout", dropout},
+    LoweringRule{"Elu", activation<elu>},
+    LoweringRule{"GeGLU", gated<gelu>},
+    LoweringRule{"Gelu", activation<gelu>},
+    LoweringRule{"HardSigmoid", activation<hard_sigmoid>},
+    LoweringRule{"HardSwish", activation<hard_swish>},
+    LoweringRule{"LeakyRelu", activation<leaky_relu>},
+    LoweringRule{"Mish", activation<mish>},
+    LoweringRule{"PRelu", prelu},
+    LoweringRule{"Relu", activation<relu>},
+    LoweringRule{"Selu", activation<selu>},
+    LoweringRule{"Shrink", activation<shrink>},
+    LoweringRule{"Sigmoid", activation<sigmoid>},
+    LoweringRule{"Softplus", activation<smooth_relu>},
+    LoweringRule{"Softsign", activation<softsign>},
+    LoweringRule{"SwiGLU", gated<swish>},
+    LoweringRule{"Swish", activation<swish>},
+    LoweringRule{"ThresholdedRelu", activation<thresholded_relu>},
+    LoweringRule{"com.microsoft.BiasGelu", activation<biased_gelu<UnaryKind::gelu>>},
+    LoweringRule{"com.microsoft.FastGelu", activation<biased_gelu<UnaryKind::gelu_tanh>>},
+    LoweringRule{"com.microsoft.Gelu", activation<gelu>},
+    LoweringRule{"com.microsoft.QuickGelu", activation<quick_gelu>},
 };
 
 }  // namespace
 
-std::span<const Translation> activation_operators() { return kActivationOperators; }
+std::span<const LoweringRule> activation_operators() { return kActivationOperators; }
 
 }  // namespace ferrule::onnx

@@ -13,10 +13,10 @@ namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
+constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
 
 /// [B, T, heads * width] as [B, T, heads, width].
-Term cut_heads(Term x, int64_t heads) {
+Term split_heads(Term x, int64_t heads) {
   if (heads < 1 || x.rank() != 3) {
     fail(ErrorCode::invalid_model, "an input of {} axes cannot be cut into {} heads", x.rank(),
          heads);
@@ -70,14 +70,15 @@ Term score_bias(Source& node, Term queries, Term keys) {
   const Term zero = builder.scalar(0, queries.dtype());
   Term bias = node.optional_input(3);
   if (bias) {
-    bias = bias.dtype() == DType::boolean ? select(bias, zero, kHidden) : cast(bias, zero.dtype());
+    bias = bias.dtype() == DType::boolean ? select(bias, zero, kMaskedScore)
+                                          : cast(bias, zero.dtype());
     if (const Term missing = dimension(keys, 2) - dimension(bias, -1); missing.number() != 0) {
       const std::vector<int64_t> none(static_cast<size_t>(2 * bias.rank() - 1), 0);
-      bias = pad(bias, {none, missing}, builder.scalar(kHidden, zero.dtype()));
+      bias = pad(bias, {none, missing}, builder.scalar(kMaskedScore, zero.dtype()));
     }
   }
   const Term visible = visible_keys(node, queries, keys);
-  return visible ? select(visible, bias ? bias : zero, kHidden) : bias;
+  return visible ? select(visible, bias ? bias : zero, kMaskedScore) : bias;
 }
 
 Terms attention(Source& node) {
@@ -86,7 +87,7 @@ Terms attention(Source& node) {
   const bool is_packed = node.input(0).rank() == 3;
   const auto heads = [&](size_t i, std::string_view count) {
     const int64_t number = node.integer(count, 0);
-    return is_packed ? transpose(cut_heads(node.input(i), number), {0, 2, 1, 3}) : node.input(i);
+    return is_packed ? transpose(split_heads(node.input(i), number), {0, 2, 1, 3}) : node.input(i);
   };
   const auto with_past = [&](Term now, size_t i) {
     const Term past = node.optional_input(i);
@@ -112,9 +113,9 @@ Terms attention(Source& node) {
   Term result = matmul(scores[3], shared(values));
   if (bias) {
     // A query that sees no key gives zeros, where the softmax gives NaN.
-    const Term is_blind = equal(reduce(ops::ReduceKind::max, bias, {-1}, true), kHidden);
-    result = select(is_blind, 0, result);
-    scores[3] = select(is_blind, 0, scores[3]);
+    const Term sees_no_key = equal(reduce(ops::ReduceKind::max, bias, {-1}, true), kMaskedScore);
+    result = select(sees_no_key, 0, result);
+    scores[3] = select(sees_no_key, 0, scores[3]);
   }
   const auto shown = static_cast<size_t>(node.integer("qk_matmul_output_mode", 0));
   if (shown >= scores.size())
@@ -127,7 +128,7 @@ Terms rotary_embedding(Source& node) {
   const Term given = node.input(0);
   const bool is_packed = given.rank() == 3;
   const int64_t heads = node.integer("num_heads", 0);
-  const Term x = widen(is_packed ? cut_heads(given, heads) : given);
+  const Term x = widen(is_packed ? split_heads(given, heads) : given);
   const Term positions = node.optional_input(3);
   const int64_t limit = node.integer("rotary_embedding_dim", 0);
   const Term width = limit > 0 ? node.builder().integer(limit) : dimension(x, 3);
@@ -138,8 +139,10 @@ Terms rotary_embedding(Source& node) {
   const Term cosines = table(1);
   const Term sines = table(2);
   const bool is_interleaved = node.flag("interleaved");
-  const Term a = slice(x, {is_interleaved ? Cut{3, 0, width, 2} : Cut{3, 0, width / 2}});
-  const Term b = slice(x, {is_interleaved ? Cut{3, 1, width, 2} : Cut{3, width / 2, width}});
+  const Term a =
+      slice(x, {is_interleaved ? AxisSlice{3, 0, width, 2} : AxisSlice{3, 0, width / 2}});
+  const Term b =
+      slice(x, {is_interleaved ? AxisSlice{3, 1, width, 2} : AxisSlice{3, width / 2, width}});
   const Term pairs =
       stack({a * cosines - b * sines, a * sines + b * cosines}, is_interleaved ? 4 : 3);
   Term result = reshape(pairs, {dimension(x, 0), dimension(x, 1), dimension(x, 2), width});
@@ -155,28 +158,30 @@ Terms linear_attention(Source& node) {
   const int64_t value_heads = node.integer("v_num_heads", 0);
   const int64_t heads = value_heads == 0 ? key_heads : value_heads;
   const Term keys =
-      repeat_heads(cut_heads(widen(node.input(1)), key_heads), 2, builder.integer(heads));
-  const Term values = cut_heads(widen(node.input(2)), heads);
+      repeat_heads(split_heads(widen(node.input(1)), key_heads), 2, builder.integer(heads));
+  const Term values = split_heads(widen(node.input(2)), heads);
   const int64_t output_heads = value_heads == 0 ? query_heads : heads;
-  const Term queries =
-      repeat_heads(cut_heads(widen(node.input(0)), query_heads), 2, builder.integer(output_heads));
+  const Term queries = repeat_heads(split_heads(widen(node.input(0)), query_heads), 2,
+                                    builder.integer(output_heads));
   const Term rows = dimensions(keys, 0, 3);
   const Term depth = dimension(keys, 3);
 
   const size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const Term decay =
-      rule < 2 ? broadcast_to(exp(cut_heads(widen(node.input(4)), heads)), {rows, depth}) : Term();
+      rule < 2 ? broadcast_to(exp(split_heads(widen(node.input(4)), heads)), {rows, depth})
+               : Term();
   const Term rate = rule % 2 == 0 ? broadcast_to(widen(node.input(5)), {rows}) : Term();
   const Term past = node.optional_input(3);
   const Term state = past ? widen(past)
                           : fill({dimension(keys, 0), heads, depth, dimension(values, 3)},
                                  builder.scalar(0, DType::float32));
-  std::vector forms = {Form::of_rank(DType::float32, 5), Form::of_rank(DType::float32, 4)};
-  if (node.wants(2)) forms.push_back(forms.front());
+  std::vector infos = {PartialInfo::of_rank(DType::float32, 5),
+                       PartialInfo::of_rank(DType::float32, 4)};
+  if (node.wants(2)) infos.push_back(infos.front());
   Terms results = builder.add_several(
       ops::LinearAttention{},
       {reshape(queries, {rows, output_heads / heads, depth}), keys, values, state, decay, rate},
-      forms);
+      infos);
 
   const float given = node.real("scale", 0);
   const Term scale =
@@ -189,13 +194,13 @@ Terms linear_attention(Source& node) {
 }
 
 constexpr std::array kAttentionOperators = {
-    Translation{"Attention", attention},
-    Translation{"LinearAttention", linear_attention},
-    Translation{"RotaryEmbedding", rotary_embedding},
+    LoweringRule{"Attention", attention},
+    LoweringRule{"LinearAttention", linear_attention},
+    LoweringRule{"RotaryEmbedding", rotary_embedding},
 };
 
 }  // namespace
 
-std::span<const Translation> attention_operators() { return kAttentionOperators; }
+std::span<const LoweringRule> attention_operators() { return kAttentionOperators; }
 
 }  // namespace ferrule::onnx

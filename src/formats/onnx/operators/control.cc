@@ -31,7 +31,7 @@ class Captures {
   }
 
   /// Defines them all, and returns those that it adds as inputs.
-  Terms define_in(Scope& scope) const {
+  Terms define_in(NameScope& scope) const {
     Builder& builder = scope.builder();
     for (const auto& [name, term] : stored_) {
       scope.define(name, term ? builder.constant(term.builder().stored(term)) : term);
@@ -39,7 +39,7 @@ class Captures {
     Terms inputs;
     for (const auto& [name, term] : computed_) {
       scope.define(
-          name, inputs.emplace_back(builder.add_input_like(std::string(name), term, term.form())));
+          name, inputs.emplace_back(builder.add_input_like(std::string(name), term, term.info())));
     }
     return inputs;
   }
@@ -55,12 +55,12 @@ class Captures {
 };
 
 /// Lowers a subgraph, whose own names hide those around it.
-Terms add_body(const Scope& around, GraphMessage graph, const Terms& arguments) {
+Terms add_body(const NameScope& around, GraphMessage graph, const Terms& arguments) {
   if (graph.inputs.size() != arguments.size()) {
     fail(ErrorCode::invalid_model, "its subgraph has {} inputs and is given {}",
          graph.inputs.size(), arguments.size());
   }
-  Scope scope = around.enclosed();
+  NameScope scope = around.inner_scope();
   for (size_t i = 0; i < arguments.size(); ++i) {
     scope.define(parse_value_info(graph.inputs[i]).name, arguments[i]);
   }
@@ -81,7 +81,7 @@ void expect_results(const Terms& results, size_t count) {
 }
 
 /// What holds for a tensor that may be either.
-Form either(const Form& a, const Form& b) {
+PartialInfo common_info(const PartialInfo& a, const PartialInfo& b) {
   if (!a.dimensions || !b.dimensions || a.dimensions->rank() != b.dimensions->rank())
     return {a.dtype};
   Index dimensions = *a.dimensions;
@@ -95,34 +95,35 @@ Terms branch(Source& node) {
   const Term condition = node.input(0);
   const std::array graphs = {node.graph("then_branch"), node.graph("else_branch")};
   if (const std::optional<double> known = condition.number()) {
-    Terms results = add_body(node.scope().within(), parse_graph(graphs[*known != 0 ? 0 : 1]), {});
+    Terms results =
+        add_body(node.scope().for_inlined_subgraph(), parse_graph(graphs[*known != 0 ? 0 : 1]), {});
     expect_results(results, node.output_count());
     return results;
   }
   const Captures captures(node);
-  std::vector<Form> forms;
+  std::vector<PartialInfo> infos;
   std::array<size_t, 2> numbers{};
   for (size_t side = 0; side < 2; ++side) {
     Builder builder(node.builder(), side == 0 ? "then_branch" : "else_branch");
-    Scope scope = node.scope().apart(builder);
+    NameScope scope = node.scope().for_subgraph(builder);
     captures.define_in(scope);
     const Terms results = add_body(scope, parse_graph(graphs[side]), {});
     expect_results(results, node.output_count());
     for (size_t i = 0; i < results.size(); ++i) {
-      if (side == 0) forms.push_back(results[i].form());
-      forms[i] = either(forms[i], results[i].form());
-      add_output_as(results[i], forms[i].dtype);
+      if (side == 0) infos.push_back(results[i].info());
+      infos[i] = common_info(infos[i], results[i].info());
+      add_output_as(results[i], infos[i].dtype);
     }
     numbers[side] = builder.finish();
   }
   std::vector<Term> inputs = {condition};
   captures.append_to(inputs);
-  return node.builder().add_several(ops::If{numbers[0], numbers[1]}, inputs, std::move(forms));
+  return node.builder().add_several(ops::If{numbers[0], numbers[1]}, inputs, std::move(infos));
 }
 
 /// What goes round a loop: these three, what the body changes, what it reads a row of in each turn,
 /// and the captures.
-constexpr size_t kTurn = 0;
+constexpr size_t kIteration = 0;
 constexpr size_t kLimit = 1;
 constexpr size_t kCondition = 2;
 constexpr size_t kCarried = 3;
@@ -132,33 +133,33 @@ class LoopWriter {
  public:
   LoopWriter(Source& node, Term limit, Term condition)
       : node_(node), captures_(node), state_{node.builder().integer(0), limit, condition} {
-    for (const Term term : state_) forms_.push_back(term.form());
+    for (const Term term : state_) infos_.push_back(term.info());
   }
 
-  /// `form` must hold in every turn.
-  void carry(Term initial, Form form) {
+  /// `info` must hold in every turn.
+  void carry(Term initial, PartialInfo info) {
     state_.push_back(initial);
-    forms_.push_back(std::move(form));
+    infos_.push_back(std::move(info));
     ++carried_;
   }
   /// After all that is carried.
   void scan(Term rows) {
     state_.push_back(rows);
-    forms_.push_back(rows.form());
+    infos_.push_back(rows.info());
   }
 
   /// Returns the last of the carried values, then the body's other results, stacked.
-  /// `counts_turns` says that the body takes the turn and the condition, and gives the next
+  /// `passes_iteration` says that the body takes the turn and the condition, and gives the next
   /// condition.
-  Terms finish(bool counts_turns) {
+  Terms finish(bool passes_iteration) {
     ops::While loop{add_condition()};
-    std::vector<Form> stacked;
-    loop.body_graph = add_turn(counts_turns, stacked);
+    std::vector<PartialInfo> stacked;
+    loop.body_graph = add_body_graph(passes_iteration, stacked);
     std::vector<Term> inputs = state_;
     captures_.append_to(inputs);
-    std::vector<Form> forms = forms_;
-    for (size_t i = forms.size(); i < inputs.size(); ++i) forms.push_back(inputs[i].form());
-    for (const Form& row : stacked) {
+    std::vector<PartialInfo> infos = infos_;
+    for (size_t i = infos.size(); i < inputs.size(); ++i) infos.push_back(inputs[i].info());
+    for (const PartialInfo& row : stacked) {
       Index none = {0};
       Index some = {kFree};
       check_rank(row.dimensions.value_or(Index()).rank() + 1);
@@ -167,9 +168,9 @@ class LoopWriter {
         some.push_back(dimension);
       }
       loop.stacked.push_back({row.dtype, Shape(none)});
-      forms.push_back(row.dimensions ? row.with(some) : row);
+      infos.push_back(row.dimensions ? row.with(some) : row);
     }
-    const Terms all = node_.builder().add_several(std::move(loop), inputs, std::move(forms));
+    const Terms all = node_.builder().add_several(std::move(loop), inputs, std::move(infos));
     Terms results(all.begin() + kCarried,
                   all.begin() + static_cast<ptrdiff_t>(kCarried + carried_));
     results.insert(results.end(), all.begin() + std::ssize(inputs), all.end());
@@ -177,11 +178,11 @@ class LoopWriter {
   }
 
  private:
-  Terms add_state(Scope& scope) const {
+  Terms add_state(NameScope& scope) const {
     Terms state;
     for (size_t i = 0; i < state_.size(); ++i) {
       state.push_back(
-          scope.builder().add_input_like(fmt::format("state {}", i), state_[i], forms_[i]));
+          scope.builder().add_input_like(fmt::format("state {}", i), state_[i], infos_[i]));
     }
     const Terms captured = captures_.define_in(scope);
     state.insert(state.end(), captured.begin(), captured.end());
@@ -190,70 +191,72 @@ class LoopWriter {
 
   size_t add_condition() const {
     Builder builder(node_.builder(), "condition");
-    Scope scope = node_.scope().apart(builder);
+    NameScope scope = node_.scope().for_subgraph(builder);
     const Terms state = add_state(scope);
-    builder.add_output((state[kTurn] < state[kLimit]) & state[kCondition]);
+    builder.add_output((state[kIteration] < state[kLimit]) & state[kCondition]);
     return builder.finish();
   }
 
-  Terms arguments_for(const GraphMessage& body, const Terms& state, bool counts_turns) const {
+  Terms arguments_for(const GraphMessage& body, const Terms& state, bool passes_iteration) const {
     Terms arguments;
-    if (counts_turns) arguments = {state[kTurn], state[kCondition]};
+    if (passes_iteration) arguments = {state[kIteration], state[kCondition]};
     // Some exporters declare these two as lists of one.
     for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
-      const std::optional<Form> form = parse_value_info(body.inputs[i]).form;
-      if (form && form->dimensions && form->dimensions->rank() == 1)
+      const std::optional<PartialInfo> info = parse_value_info(body.inputs[i]).info;
+      if (info && info->dimensions && info->dimensions->rank() == 1)
         arguments[i] = reshape(arguments[i], {1});
     }
     for (size_t i = kCarried; i < state_.size(); ++i) {
-      arguments.push_back(i < kCarried + carried_ ? state[i] : gather(state[i], state[kTurn], 0));
+      arguments.push_back(i < kCarried + carried_ ? state[i]
+                                                  : gather(state[i], state[kIteration], 0));
     }
     return arguments;
   }
 
-  size_t add_turn(bool counts_turns, std::vector<Form>& stacked) const {
+  size_t add_body_graph(bool passes_iteration, std::vector<PartialInfo>& stacked) const {
     Builder builder(node_.builder(), "body");
-    Scope scope = node_.scope().apart(builder);
+    NameScope scope = node_.scope().for_subgraph(builder);
     Terms state = add_state(scope);
     GraphMessage body = parse_graph(node_.graph("body"));
-    const Terms arguments = arguments_for(body, state, counts_turns);
+    const Terms arguments = arguments_for(body, state, passes_iteration);
     const Terms results = add_body(scope, std::move(body), arguments);
-    size_t next = counts_turns ? 1 : 0;
+    size_t next = passes_iteration ? 1 : 0;
     expect_results(results, next + std::max(node_.output_count(), carried_));
-    state[kTurn] = state[kTurn] + 1;
-    if (counts_turns) state[kCondition] = reshape(results[0], {});
+    state[kIteration] = state[kIteration] + 1;
+    if (passes_iteration) state[kCondition] = reshape(results[0], {});
     for (size_t i = kCarried; i < kCarried + carried_; ++i)
-      state[i] = keep_form(results[next++], forms_[i]);
+      state[i] = keep_dimensions(results[next++], infos_[i]);
     for (size_t i = 0; i < state.size(); ++i) {
-      add_output_as(state[i], i < forms_.size() ? forms_[i].dtype : state[i].dtype());
+      add_output_as(state[i], i < infos_.size() ? infos_[i].dtype : state[i].dtype());
     }
     for (; next < results.size(); ++next) {
       builder.add_output(results[next]);
-      stacked.push_back(results[next].form());
+      stacked.push_back(results[next].info());
     }
     return builder.finish();
   }
 
-  /// The body was lowered for `form`, so the next turn must find it again.
-  static Term keep_form(Term value, const Form& form) {
-    if (!form.dimensions || value.builder().is_guessed(value)) return value;
-    if (value.has_rank() && value.rank() != form.dimensions->rank()) {
+  /// The body was lowered for `info`, so the next turn must find it again.
+  static Term keep_dimensions(Term value, const PartialInfo& info) {
+    if (!info.dimensions || value.builder().is_guessed(value)) return value;
+    if (value.has_rank() && value.rank() != info.dimensions->rank()) {
       fail(ErrorCode::unsupported, "its body changes the rank of a value that it carries");
     }
-    if (value.form().dimensions == form.dimensions) return value;
+    if (value.info().dimensions == info.dimensions) return value;
     // Listing the dimensions one by one makes the run fail if there are more or fewer.
-    Pieces shape;
-    for (const int64_t fixed : *form.dimensions) {
-      shape.push_back(fixed == kFree ? Piece(dimension(value, std::ssize(shape))) : Piece(fixed));
+    IntList shape;
+    for (const int64_t fixed : *info.dimensions) {
+      shape.push_back(fixed == kFree ? ListPart(dimension(value, std::ssize(shape)))
+                                     : ListPart(fixed));
     }
-    const bool is_free = std::ranges::count(*form.dimensions, kFree) == form.dimensions->rank();
+    const bool is_free = std::ranges::count(*info.dimensions, kFree) == info.dimensions->rank();
     return is_free && value.has_rank() ? value : reshape(value, shape);
   }
 
   Source& node_;
   Captures captures_;
   std::vector<Term> state_;
-  std::vector<Form> forms_;
+  std::vector<PartialInfo> infos_;
   size_t carried_ = 0;
 };
 
@@ -264,10 +267,10 @@ Terms loop(Source& node) {
   LoopWriter writer(node, limit ? reshape(limit, {}) : builder.integer(kToEnd),
                     condition ? reshape(condition, {}) : builder.scalar(1, DType::boolean));
   for (const Term initial : node.inputs(2)) {
-    writer.carry(initial, initial.has_rank() ? Form::of_rank(initial.dtype(), initial.rank())
-                                             : initial.form());
+    writer.carry(initial, initial.has_rank() ? PartialInfo::of_rank(initial.dtype(), initial.rank())
+                                             : initial.info());
   }
-  return writer.finish(/*counts_turns=*/true);
+  return writer.finish(/*passes_iteration=*/true);
 }
 
 /// One of Scan's lists, which has an entry for each of `count` tensors.
@@ -291,12 +294,12 @@ Terms scan(Source& node) {
   const std::vector<int64_t> directions = settings(node, "scan_input_directions", scanned);
   LoopWriter writer(node, dimension(inputs[carried], axes[0]),
                     node.builder().scalar(1, DType::boolean));
-  for (size_t i = 0; i < carried; ++i) writer.carry(inputs[i], inputs[i].form());
+  for (size_t i = 0; i < carried; ++i) writer.carry(inputs[i], inputs[i].info());
   for (size_t i = 0; i < scanned; ++i) {
     const Term rows = move_axis(inputs[carried + i], axes[i], 0);
     writer.scan(directions[i] == 0 ? rows : reverse(rows, {0}));
   }
-  Terms results = writer.finish(/*counts_turns=*/false);
+  Terms results = writer.finish(/*passes_iteration=*/false);
   const size_t stacked = results.size() - carried;
   const std::vector<int64_t> result_axes = settings(node, "scan_output_axes", stacked);
   const std::vector<int64_t> result_directions = settings(node, "scan_output_directions", stacked);
@@ -308,13 +311,13 @@ Terms scan(Source& node) {
 }
 
 constexpr std::array kControlOperators = {
-    Translation{"If", branch},
-    Translation{"Loop", loop},
-    Translation{"Scan", scan},
+    LoweringRule{"If", branch},
+    LoweringRule{"Loop", loop},
+    LoweringRule{"Scan", scan},
 };
 
 }  // namespace
 
-std::span<const Translation> control_operators() { return kControlOperators; }
+std::span<const LoweringRule> control_operators() { return kControlOperators; }
 
 }  // namespace ferrule::onnx

@@ -103,35 +103,35 @@ Term unmasked_keys(Term mask, Term batch, Term keys) {
 /// For queries, keys and values [B, T, heads * width], whose mask and bias may be null.
 Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
   const int64_t heads = node.integer("num_heads");
-  const auto cut = [&](Term x) {
+  const auto to_heads = [&](Term x) {
     if (x.rank() != 3) fail(ErrorCode::unsupported, "it has a key or value of {} axes", x.rank());
     return transpose(reshape(widen(x), {dimension(x, 0), dimension(x, 1), heads, -1}),
                      {0, 2, 1, 3});
   };
-  const Term queries = cut(packed[0]);
-  const Term keys = cut(packed[1]);
+  const Term queries = to_heads(packed[0]);
+  const Term keys = to_heads(packed[1]);
   const float given = node.real("scale", 0);
   const Term scale = given == 0 ? rsqrt(cast(dimension(queries, 3), queries.dtype()))
                                 : node.builder().scalar(given, queries.dtype());
-  const Term hidden =
+  const Term masked_score =
       node.builder().scalar(node.real("mask_filter_value", -10000), queries.dtype());
   Term scores = matmul(queries, keys, {.transpose_right = true}) * scale;
   if (bias) scores = scores + widen(bias);
   if (mask)
-    scores =
-        scores + select(unmasked_keys(mask, dimension(keys, 0), dimension(keys, 2)), 0, hidden);
+    scores = scores +
+             select(unmasked_keys(mask, dimension(keys, 0), dimension(keys, 2)), 0, masked_score);
   if (node.flag("unidirectional")) {
     const Term is_earlier = iota(dimension(keys, 2)) <= unsqueeze(iota(dimension(queries, 2)), {1});
     scores = select(is_earlier, scores, std::numeric_limits<float>::lowest());
   }
-  const Term result = transpose(matmul(softmax(scores, -1), cut(packed[2])), {0, 2, 1, 3});
+  const Term result = transpose(matmul(softmax(scores, -1), to_heads(packed[2])), {0, 2, 1, 3});
   return cast(reshape(result, {dimension(result, 0), dimension(result, 1), -1}), packed[0].dtype());
 }
 
 Terms self_attention(Source& node) {
   const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
   const Term all = matmul(node.input(0), node.input(1), {}, node.optional_input(2));
-  return attend(node, split(all, -1, 3, widths.empty() ? Pieces{} : Pieces{Piece(widths)}),
+  return attend(node, split(all, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}),
                 node.optional_input(3), node.optional_input(5));
 }
 
@@ -148,18 +148,18 @@ Terms multi_head_attention(Source& node) {
 }
 
 constexpr std::array kFusedOperators = {
-    Translation{"com.microsoft.Attention", self_attention},
-    Translation{"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
-    Translation{"com.microsoft.FusedConv", fused_conv},
-    Translation{"com.microsoft.FusedGemm", fused_gemm},
-    Translation{"com.microsoft.FusedMatMul", fused_mat_mul},
-    Translation{"com.microsoft.MultiHeadAttention", multi_head_attention},
-    Translation{"com.microsoft.SkipLayerNormalization", skip_layer_norm},
-    Translation{"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_norm},
+    LoweringRule{"com.microsoft.Attention", self_attention},
+    LoweringRule{"com.microsoft.EmbedLayerNormalization", embed_layer_norm},
+    LoweringRule{"com.microsoft.FusedConv", fused_conv},
+    LoweringRule{"com.microsoft.FusedGemm", fused_gemm},
+    LoweringRule{"com.microsoft.FusedMatMul", fused_mat_mul},
+    LoweringRule{"com.microsoft.MultiHeadAttention", multi_head_attention},
+    LoweringRule{"com.microsoft.SkipLayerNormalization", skip_layer_norm},
+    LoweringRule{"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_norm},
 };
 
 }  // namespace
 
-std::span<const Translation> fused_operators() { return kFusedOperators; }
+std::span<const LoweringRule> fused_operators() { return kFusedOperators; }
 
 }  // namespace ferrule::onnx

@@ -71,12 +71,12 @@ Terms one_hot(Source& node) {
   const Term depth = cast(reshape(node.input(1), {}), DType::int64);
   const Term values = node.input(2);
   Term indices = cast(node.input(0), DType::int64);
-  if (node.opset() >= 11) indices = from_front(indices, depth);
-  const Form form = Form::of_rank(values.dtype(), indices.rank() + 1);
+  if (node.opset() >= 11) indices = wrap_negative_indices(indices, depth);
+  const PartialInfo info = PartialInfo::of_rank(values.dtype(), indices.rank() + 1);
   const auto axis =
       static_cast<int>(std::clamp<int64_t>(node.integer("axis", -1), INT32_MIN, INT32_MAX));
   return node.builder().add(ops::OneHot{axis},
-                            {indices, depth, pick(values, 0, 1), pick(values, 0, 0)}, form);
+                            {indices, depth, pick(values, 0, 1), pick(values, 0, 0)}, info);
 }
 
 /// Where each point of a grid lands under a batch of affine maps, in coordinates from -1 to 1.
@@ -100,17 +100,17 @@ Terms affine_grid(Source& node) {
 }
 
 constexpr std::array kGeneratingOperators = {
-    Translation{"AffineGrid", affine_grid},
-    Translation{"Constant", constant},
-    Translation{"ConstantOfShape", constant_of_shape},
-    Translation{"EyeLike", eye_like},
-    Translation{"OneHot", one_hot},
-    Translation{"Range", range},
-    Translation{"Trilu", triangle},
+    LoweringRule{"AffineGrid", affine_grid},
+    LoweringRule{"Constant", constant},
+    LoweringRule{"ConstantOfShape", constant_of_shape},
+    LoweringRule{"EyeLike", eye_like},
+    LoweringRule{"OneHot", one_hot},
+    LoweringRule{"Range", range},
+    LoweringRule{"Trilu", triangle},
 };
 
 }  // namespace
 
-std::span<const Translation> generating_operators() { return kGeneratingOperators; }
+std::span<const LoweringRule> generating_operators() { return kGeneratingOperators; }
 
 }  // namespace ferrule::onnx

@@ -18,7 +18,7 @@ using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 /// The indices of `axis` of `x`, as a tensor of `rank` that is long only on that axis.
 Term coordinates(Term x, int64_t axis, int64_t rank) {
-  Pieces shape(static_cast<size_t>(rank), 1);
+  IntList shape(static_cast<size_t>(rank), 1);
   shape[static_cast<size_t>(axis)] = dimension(x, axis);
   return reshape(iota(dimension(x, axis)), shape);
 }
@@ -42,7 +42,7 @@ Terms take(Source& node) {
   if (const auto fixed = picked_dimension(x, indices); fixed && x.axis(axis) == 0) {
     return reshape(node.builder().integer(*fixed), {dimensions(indices)});
   }
-  return gather(x, from_front(indices, dimension(x, axis)), axis);
+  return gather(x, wrap_negative_indices(indices, dimension(x, axis)), axis);
 }
 
 Terms take_elements(Source& node) {
@@ -64,12 +64,13 @@ Terms take_slices(Source& node) {
     columns.push_back(
         broadcast_to(coordinates(x, axis, given.rank()), {dimensions(given, 0, -1), 1}));
   }
-  columns.push_back(from_front(given, slice(dimensions(x, batch_axes), {{0, 0, depth}})));
-  Form form{x.dtype()};
+  columns.push_back(
+      wrap_negative_indices(given, slice(dimensions(x, batch_axes), {{0, 0, depth}})));
+  PartialInfo info{x.dtype()};
   if (const auto fixed = given.fixed_dimension(-1)) {
-    form = Form::of_rank(x.dtype(), given.rank() - 1 + x.rank() - batch_axes - *fixed);
+    info = PartialInfo::of_rank(x.dtype(), given.rank() - 1 + x.rank() - batch_axes - *fixed);
   }
-  return node.builder().add(ops::GatherNd{}, {x, concat(columns, -1)}, form);
+  return node.builder().add(ops::GatherNd{}, {x, concat(columns, -1)}, info);
 }
 
 Term scatter(const ops::Scatter& op, Term x, Term indices, Term updates) {
@@ -77,7 +78,7 @@ Term scatter(const ops::Scatter& op, Term x, Term indices, Term updates) {
   if (op.merge != ops::Merge::replace && dtype_size(wide) < 8 && wide != DType::float32) {
     wide = wide == DType::float16 ? DType::float32 : DType::int64;
   }
-  return cast(x.builder().add(op, {cast(x, wide), indices, cast(updates, wide)}, x.form().as(wide)),
+  return cast(x.builder().add(op, {cast(x, wide), indices, cast(updates, wide)}, x.info().as(wide)),
               x.dtype());
 }
 
@@ -139,8 +140,8 @@ Terms fold_patches(Source& node) {
   // Positions in the padded image: of each element of a patch, and of each patch.
   Term offsets = builder.integers({0});
   Term corners = offsets;
-  Pieces padded;
-  std::vector<Cut> cuts;
+  IntList padded;
+  std::vector<AxisSlice> slices;
   for (size_t i = 0; i < count; ++i) {
     const auto axis = static_cast<int64_t>(i);
     const Term before = builder.integer(pads[i]);
@@ -152,7 +153,7 @@ Terms fold_patches(Source& node) {
     offsets = nest(offsets, size, iota(taps) * dilation);
     corners = nest(corners, size, iota((size - (taps - 1) * dilation - 1) / stride + 1) * stride);
     padded.emplace_back(size);
-    cuts.push_back({axis + 2, before, end});
+    slices.push_back({axis + 2, before, end});
   }
   const Term places = nest(offsets, builder.integer(1), corners);
   const Term planes = join(builder, {dimension(x, 0), dimension(x, 1) / dimension(offsets, 0)});
@@ -162,18 +163,18 @@ Terms fold_patches(Source& node) {
                           builder.scalar(0, x.dtype()));
   const Term sums =
       scatter({2, ops::Merge::add}, zeros, broadcast_to(places, {dimensions(values)}), values);
-  return slice(reshape(sums, {planes, sizes}), cuts);
+  return slice(reshape(sums, {planes, sizes}), slices);
 }
 
 constexpr std::array kIndexingOperators = {
-    Translation{"Col2Im", fold_patches},          Translation{"Gather", take},
-    Translation{"GatherElements", take_elements}, Translation{"GatherND", take_slices},
-    Translation{"Scatter", put_elements},         Translation{"ScatterElements", put_elements},
-    Translation{"ScatterND", put_slices},         Translation{"TensorScatter", update_cache},
+    LoweringRule{"Col2Im", fold_patches},          LoweringRule{"Gather", take},
+    LoweringRule{"GatherElements", take_elements}, LoweringRule{"GatherND", take_slices},
+    LoweringRule{"Scatter", put_elements},         LoweringRule{"ScatterElements", put_elements},
+    LoweringRule{"ScatterND", put_slices},         LoweringRule{"TensorScatter", update_cache},
 };
 
 }  // namespace
 
-std::span<const Translation> indexing_operators() { return kIndexingOperators; }
+std::span<const LoweringRule> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace ferrule::onnx

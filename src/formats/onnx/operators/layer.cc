@@ -97,8 +97,9 @@ Terms mean_variance_normalization(Source& node) {
   std::vector<int64_t> axes = node.integers("axes", {0, 2, 3});
   if (axes.empty()) axes = axis_range(0, x.rank());
   const Term deviations = x - reduce(ReduceKind::mean, x, axes, true);
-  const Term spread = sqrt(reduce(ReduceKind::mean, square(deviations), axes, true));
-  return cast(deviations / (spread + node.real("epsilon", 1e-9F)), node.input(0).dtype());
+  const Term standard_deviation = sqrt(reduce(ReduceKind::mean, square(deviations), axes, true));
+  return cast(deviations / (standard_deviation + node.real("epsilon", 1e-9F)),
+              node.input(0).dtype());
 }
 
 Terms lp_normalization(Source& node) {
@@ -120,7 +121,7 @@ Terms local_response_normalization(Source& node) {
                                   node.real("alpha", 1e-4F) / static_cast<float>(size),
                                   node.real("beta", 0.75F)};
   const Term x = channels_last(widen(node.input(0)));
-  return cast(channels_first(node.builder().add(op, {x}, x.form())), node.input(0).dtype());
+  return cast(channels_first(node.builder().add(op, {x}, x.info())), node.input(0).dtype());
 }
 
 /// Of `scores` [N, C, ...], for the node's inputs 1 and 2.
@@ -160,25 +161,25 @@ Terms softmax_cross_entropy(Source& node) {
 }
 
 constexpr std::array kLayerOperators = {
-    Translation{"BatchNormalization", batch_normalization},
-    Translation{"Einsum", einstein_sum},
-    Translation{"Gemm", gemm},
-    Translation{"GroupNormalization", group_normalization},
-    Translation{"GroupedMatMul", grouped_mat_mul},
-    Translation{"Hardmax", along_axis<hardmax>},
-    Translation{"InstanceNormalization", instance_normalization},
-    Translation{"LRN", local_response_normalization},
-    Translation{"LayerNormalization", layer_normalization},
-    Translation{"LogSoftmax", along_axis<log_softmax>},
-    Translation{"LpNormalization", lp_normalization},
-    Translation{"MatMul", mat_mul},
-    Translation{"MeanVarianceNormalization", mean_variance_normalization},
-    Translation{"NegativeLogLikelihoodLoss", negative_log_likelihood},
-    Translation{"RMSNormalization", rms_normalization},
+    LoweringRule{"BatchNormalization", batch_normalization},
+    LoweringRule{"Einsum", einstein_sum},
+    LoweringRule{"Gemm", gemm},
+    LoweringRule{"GroupNormalization", group_normalization},
+    LoweringRule{"GroupedMatMul", grouped_mat_mul},
+    LoweringRule{"Hardmax", along_axis<hardmax>},
+    LoweringRule{"InstanceNormalization", instance_normalization},
+    LoweringRule{"LRN", local_response_normalization},
+    LoweringRule{"LayerNormalization", layer_normalization},
+    LoweringRule{"LogSoftmax", along_axis<log_softmax>},
+    LoweringRule{"LpNormalization", lp_normalization},
+    LoweringRule{"MatMul", mat_mul},
+    LoweringRule{"MeanVarianceNormalization", mean_variance_normalization},
+    LoweringRule{"NegativeLogLikelihoodLoss", negative_log_likelihood},
+    LoweringRule{"RMSNormalization", rms_normalization},
     // ONNX Runtime's name for it, from before it was standard.
-    Translation{"SimplifiedLayerNormalization", rms_normalization},
-    Translation{"Softmax", along_axis<softmax>},
-    Translation{"SoftmaxCrossEntropyLoss", softmax_cross_entropy},
+    LoweringRule{"SimplifiedLayerNormalization", rms_normalization},
+    LoweringRule{"Softmax", along_axis<softmax>},
+    LoweringRule{"SoftmaxCrossEntropyLoss", softmax_cross_entropy},
 };
 
 }  // namespace
@@ -196,6 +197,6 @@ Term general_product(Source& node, Term a, Term b, Term c, float beta) {
   return cast(bias ? scaled + bias : scaled, a.dtype());
 }
 
-std::span<const Translation> layer_operators() { return kLayerOperators; }
+std::span<const LoweringRule> layer_operators() { return kLayerOperators; }
 
 }  // namespace ferrule::onnx

@@ -32,7 +32,7 @@ Terms concatenate(Source& node) {
   return concat(parts, node.integer("axis"));
 }
 
-Terms divide(Source& node) {
+Terms split_axis(Source& node) {
   const Term x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const size_t count = node.output_count();
@@ -46,7 +46,7 @@ Terms divide(Source& node) {
     fail(ErrorCode::invalid_model, "its num_outputs is {}, and it has {}", parts, count);
   }
   // The last part is smaller where they cannot be equal.
-  Pieces sizes(count, -floor_div(-dimension(x, axis), static_cast<double>(parts)));
+  IntList sizes(count, -floor_div(-dimension(x, axis), static_cast<double>(parts)));
   sizes.back() = -1;
   return split(x, axis, count, sizes);
 }
@@ -55,12 +55,12 @@ Terms repeat(Source& node) { return tile(node.input(0), {node.input(1)}); }
 
 /// Going backwards, ONNX takes a start before the axis for its first index, where Python gives
 /// nothing.
-Cut make_cut(Term x, int64_t axis, Term begin, Term end, Term step) {
+AxisSlice make_slice(Term x, int64_t axis, Term begin, Term end, Term step) {
   if (step.number() > 0.0 || begin.number() >= -1.0) return {axis, begin, end, step};
   return {axis, select(step < 0, maximum(begin, -dimension(x, axis)), begin), end, step};
 }
 
-Terms cut(Source& node) {
+Terms slice_axes(Source& node) {
   const Term x = node.input(0);
   Term begins = node.list("starts", 1);
   Term ends = node.list("ends", 2);
@@ -75,43 +75,44 @@ Terms cut(Source& node) {
   }
   std::optional<std::vector<int64_t>> axes = listed ? listed.integers() : axis_range(0, count);
   if (!axes) {
-    begins = spread(begins, listed, x.rank(), 0);
-    ends = spread(ends, listed, x.rank(), kToEnd);
-    steps = spread(steps, listed, x.rank(), 1);
+    begins = scatter_to_axes(begins, listed, x.rank(), 0);
+    ends = scatter_to_axes(ends, listed, x.rank(), kToEnd);
+    steps = scatter_to_axes(steps, listed, x.rank(), 1);
     axes = axis_range(0, x.rank());
   }
-  std::vector<Cut> cuts;
+  std::vector<AxisSlice> slices;
   for (const int64_t axis : *axes) {
-    const int64_t i = std::ssize(cuts);
-    cuts.push_back(make_cut(x, axis, pick(begins, 0, i), pick(ends, 0, i), pick(steps, 0, i)));
+    const int64_t i = std::ssize(slices);
+    slices.push_back(make_slice(x, axis, pick(begins, 0, i), pick(ends, 0, i), pick(steps, 0, i)));
   }
-  return slice(x, cuts);
+  return slice(x, slices);
 }
 
 /// In the order of Pad's modes.
 enum class Border : uint8_t { constant, reflect, edge, wrap };
 
 /// What is added before and after each axis, as two lists. A negative amount takes away.
-struct Margins {
+struct PadAmounts {
   Term before;
   Term after;
 
-  bool spares(int axis) const {
+  bool is_zero_on(int axis) const {
     return pick(before, 0, axis).number() == 0.0 && pick(after, 0, axis).number() == 0.0;
   }
   Term as_pairs() const { return stack({before, after}, 1); }
 };
 
 /// Takes away what the negative margins ask for.
-Term crop(Term x, const Margins& margins) {
-  std::vector<Cut> cuts;
+Term crop(Term x, const PadAmounts& padding) {
+  std::vector<AxisSlice> slices;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Term before = pick(margins.before, 0, axis);
-    const Term after = pick(margins.after, 0, axis);
+    const Term before = pick(padding.before, 0, axis);
+    const Term after = pick(padding.after, 0, axis);
     if (before.number() >= 0.0 && after.number() >= 0.0) continue;
-    cuts.push_back({axis, maximum(-before, 0), maximum(dimension(x, axis) + minimum(after, 0), 0)});
+    slices.push_back(
+        {axis, maximum(-before, 0), maximum(dimension(x, axis) + minimum(after, 0), 0)});
   }
-  return slice(x, cuts);
+  return slice(x, slices);
 }
 
 /// The index within an axis of `size` whose value belongs at `place`, which may be outside.
@@ -124,8 +125,8 @@ Term source_index(Border border, Term place, Term size) {
 }
 
 /// Whether the margins are constant and, as far as the file tells, within one reflection.
-bool reflects_once(Term x, const Margins& margins) {
-  const auto widths = maximum(margins.before, margins.after).integers();
+bool reflects_once(Term x, const PadAmounts& padding) {
+  const auto widths = maximum(padding.before, padding.after).integers();
   for (int axis = 0; widths && axis < x.rank(); ++axis) {
     if ((*widths)[static_cast<size_t>(axis)] >= x.fixed_dimension(axis).value_or(kToEnd))
       return false;
@@ -133,23 +134,23 @@ bool reflects_once(Term x, const Margins& margins) {
   return widths.has_value();
 }
 
-Term add_margins(Term x, const Margins& given, Border border, Term value) {
-  const Margins margins{maximum(given.before, 0), maximum(given.after, 0)};
+Term add_padding(Term x, const PadAmounts& given, Border border, Term value) {
+  const PadAmounts padding{maximum(given.before, 0), maximum(given.after, 0)};
   if (border == Border::constant) {
     // In this order, since one side may take away some of what the other adds.
-    return crop(pad(x, {margins.as_pairs()}, value && value.number() != 0.0 ? value : Term()),
+    return crop(pad(x, {padding.as_pairs()}, value && value.number() != 0.0 ? value : Term()),
                 given);
   }
   x = crop(x, given);
-  if (border == Border::reflect && reflects_once(x, margins)) {
-    return x.builder().add(ops::MirrorPad{}, {x, margins.as_pairs()},
-                           Form::of_rank(x.dtype(), x.rank()));
+  if (border == Border::reflect && reflects_once(x, padding)) {
+    return x.builder().add(ops::MirrorPad{}, {x, padding.as_pairs()},
+                           PartialInfo::of_rank(x.dtype(), x.rank()));
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (margins.spares(axis)) continue;
-    const Term before = pick(margins.before, 0, axis);
+    if (padding.is_zero_on(axis)) continue;
+    const Term before = pick(padding.before, 0, axis);
     const Term size = dimension(x, axis);
-    const Term places = iota(before + size + pick(margins.after, 0, axis)) - before;
+    const Term places = iota(before + size + pick(padding.after, 0, axis)) - before;
     x = gather(x, source_index(border, places, size), axis);
   }
   return x;
@@ -168,24 +169,26 @@ Terms pad_axes(Source& node) {
   const Term listed = node.list("axes", 3);
   const int64_t count = listed ? list_length(listed) : x.rank();
   const Term halves = reshape(amounts, {2, count});
-  Margins margins{pick(halves, 0, 0), pick(halves, 0, 1)};
+  PadAmounts padding{pick(halves, 0, 0), pick(halves, 0, 1)};
   if (listed) {
-    margins = {spread(margins.before, listed, x.rank(), 0),
-               spread(margins.after, listed, x.rank(), 0)};
+    padding = {scatter_to_axes(padding.before, listed, x.rank(), 0),
+               scatter_to_axes(padding.after, listed, x.rank(), 0)};
   }
-  return add_margins(x, margins, border, value);
+  return add_padding(x, padding, border, value);
 }
 
 Terms crop_or_pad(Source& node) {
   const Term x = node.input(0);
   const Term axes = node.builder().integers(node.integers("axes", axis_range(0, x.rank())));
-  const Term sizes = gather(dimensions(x), from_front(axes, node.builder().integer(x.rank())), 0);
-  const Term growth = spread(join(node.builder(), {node.input(1)}) - sizes, axes, x.rank(), 0);
-  return add_margins(x, {growth / 2, growth - growth / 2}, Border::constant, {});
+  const Term sizes =
+      gather(dimensions(x), wrap_negative_indices(axes, node.builder().integer(x.rank())), 0);
+  const Term growth =
+      scatter_to_axes(join(node.builder(), {node.input(1)}) - sizes, axes, x.rank(), 0);
+  return add_padding(x, {growth / 2, growth - growth / 2}, Border::constant, {});
 }
 
 /// Takes the channels of an NHWC image for a matrix of this shape, and transposes that.
-Term shuffle_channels(Term image, const Pieces& shape) {
+Term shuffle_channels(Term image, const IntList& shape) {
   const Term order = transpose(reshape(iota(dimension(image, 3)), shape), {1, 0});
   return gather(image, reshape(order, {-1}), 3);
 }
@@ -198,7 +201,7 @@ Terms move_blocks(Source& node) {
   Term image = transpose(node.input(0), {0, 2, 3, 1});
   if (channel_first && kToSpace) image = shuffle_channels(image, {-1, block * block});
   image = node.builder().add(ops::SpaceToDepth{static_cast<int32_t>(block), kToSpace}, {image},
-                             Form::of_rank(image.dtype(), 4));
+                             PartialInfo::of_rank(image.dtype(), 4));
   if (channel_first && !kToSpace) image = shuffle_channels(image, {block * block, -1});
   return transpose(image, {0, 3, 1, 2});
 }
@@ -207,24 +210,24 @@ Terms reverse_sequences(Source& node) {
   const Term x = node.input(0);
   const ops::ReverseSequence op{x.axis(node.integer("time_axis", 0)),
                                 x.axis(node.integer("batch_axis", 1))};
-  return node.builder().add(op, {x, node.input(1)}, x.form());
+  return node.builder().add(op, {x, node.input(1)}, x.info());
 }
 
 constexpr std::array kMovementOperators = {
-    Translation{"CenterCropPad", crop_or_pad},
-    Translation{"Concat", concatenate},
-    Translation{"DepthToSpace", move_blocks<true>},
-    Translation{"Pad", pad_axes},
-    Translation{"ReverseSequence", reverse_sequences},
-    Translation{"Slice", cut},
-    Translation{"SpaceToDepth", move_blocks<false>},
-    Translation{"Split", divide},
-    Translation{"Tile", repeat},
-    Translation{"Transpose", permute},
+    LoweringRule{"CenterCropPad", crop_or_pad},
+    LoweringRule{"Concat", concatenate},
+    LoweringRule{"DepthToSpace", move_blocks<true>},
+    LoweringRule{"Pad", pad_axes},
+    LoweringRule{"ReverseSequence", reverse_sequences},
+    LoweringRule{"Slice", slice_axes},
+    LoweringRule{"SpaceToDepth", move_blocks<false>},
+    LoweringRule{"Split", split_axis},
+    LoweringRule{"Tile", repeat},
+    LoweringRule{"Transpose", permute},
 };
 
 }  // namespace
 
-std::span<const Translation> movement_operators() { return kMovementOperators; }
+std::span<const LoweringRule> movement_operators() { return kMovementOperators; }
 
 }  // namespace ferrule::onnx

@@ -13,29 +13,29 @@ namespace {
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 /// Groups of digits, each of which is stored as one number of `bits`.
-struct Coding {
+struct PackingFormat {
   int64_t radix = 2;
   int64_t group = 1;
   int64_t bits = 1;
 };
 
-Coding read_coding(Source& node) {
+PackingFormat read_packing_format(Source& node) {
   if (node.has("bits")) {
     const int64_t bits = node.integer("bits");
     if (bits < 1 || bits > 8) fail(ErrorCode::invalid_model, "its codes have {} bits", bits);
     return {int64_t{1} << bits, 1, bits};
   }
-  Coding coding{node.integer("radix"), node.integer("group_size")};
+  PackingFormat format{node.integer("radix"), node.integer("group_size")};
   std::optional<int64_t> count = 1;
-  if (coding.radix < 2 || coding.radix > 256 || coding.group < 1) count.reset();
-  for (int64_t i = 0; count && i < coding.group; ++i)
-    count = checked_multiply(*count, coding.radix);
+  if (format.radix < 2 || format.radix > 256 || format.group < 1) count.reset();
+  for (int64_t i = 0; count && i < format.group; ++i)
+    count = checked_multiply(*count, format.radix);
   if (!count) {
-    fail(ErrorCode::invalid_model, "it cannot hold {} digits of radix {}", coding.group,
-         coding.radix);
+    fail(ErrorCode::invalid_model, "it cannot hold {} digits of radix {}", format.group,
+         format.radix);
   }
-  coding.bits = std::bit_width(static_cast<uint64_t>(*count - 1));
-  return coding;
+  format.bits = std::bit_width(static_cast<uint64_t>(*count - 1));
+  return format;
 }
 
 /// 1, radix, radix^2, ...
@@ -74,31 +74,31 @@ int64_t word_bits(DType dtype) {
 }
 
 Terms pack(Source& node) {
-  const Coding coding = read_coding(node);
+  const PackingFormat format = read_packing_format(node);
   const int64_t axis = node.integer("axis", -1);
   const DType dtype = node.dtype("output_type", DType::uint8);
   const Term codes = cast(move_axis(node.input(0), axis, -1), DType::int64);
-  const Term bits = to_digits(to_numbers(codes, coding.radix, coding.group), 2, coding.bits);
+  const Term bits = to_digits(to_numbers(codes, format.radix, format.group), 2, format.bits);
   return move_axis(cast(to_numbers(bits, 2, word_bits(dtype)), dtype), -1, axis);
 }
 
 Terms unpack(Source& node) {
-  const Coding coding = read_coding(node);
+  const PackingFormat format = read_packing_format(node);
   const int64_t axis = node.integer("axis", -1);
   const Term words = move_axis(node.input(0), axis, -1);
   const Term bits = to_digits(cast(words, DType::int64), 2, word_bits(words.dtype()));
   const Term codes =
-      to_digits(to_numbers(bits, 2, coding.bits), coding.radix, coding.group, node.input(1));
+      to_digits(to_numbers(bits, 2, format.bits), format.radix, format.group, node.input(1));
   return move_axis(cast(codes, DType::uint8), -1, axis);
 }
 
 constexpr std::array kPackingOperators = {
-    Translation{"Pack", pack},
-    Translation{"Unpack", unpack},
+    LoweringRule{"Pack", pack},
+    LoweringRule{"Unpack", unpack},
 };
 
 }  // namespace
 
-std::span<const Translation> packing_operators() { return kPackingOperators; }
+std::span<const LoweringRule> packing_operators() { return kPackingOperators; }
 
 }  // namespace ferrule::onnx

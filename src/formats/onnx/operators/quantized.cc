@@ -14,7 +14,7 @@ namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 
-Steps steps_of(Source& node) {
+QuantizationParameters read_quantization(Source& node) {
   return {node.input(1), node.optional_input(2), node.integer("axis", 1),
           node.integer("block_size", 0)};
 }
@@ -26,23 +26,23 @@ DType type_or(Source& node, std::string_view name, DType otherwise) {
 
 Terms quantize_linear(Source& node) {
   node.ignore("saturate");  // It is for float8.
-  Steps steps = steps_of(node);
-  steps.scale = cast(steps.scale, type_or(node, "precision", steps.scale.dtype()));
-  const DType usual = steps.zero_point ? steps.zero_point.dtype() : DType::uint8;
-  return quantize(node.input(0), steps, type_or(node, "output_dtype", usual));
+  QuantizationParameters parameters = read_quantization(node);
+  parameters.scale = cast(parameters.scale, type_or(node, "precision", parameters.scale.dtype()));
+  const DType usual = parameters.zero_point ? parameters.zero_point.dtype() : DType::uint8;
+  return quantize(node.input(0), parameters, type_or(node, "output_dtype", usual));
 }
 
 Terms dequantize_linear(Source& node) {
-  Steps steps = steps_of(node);
-  const DType dtype = type_or(node, "output_dtype", steps.scale.dtype());
-  steps.scale = widen(steps.scale);
-  return cast(dequantize(node.input(0), steps), dtype);
+  QuantizationParameters parameters = read_quantization(node);
+  const DType dtype = type_or(node, "output_dtype", parameters.scale.dtype());
+  parameters.scale = widen(parameters.scale);
+  return cast(dequantize(node.input(0), parameters), dtype);
 }
 
 Terms quantize_dynamically(Term x) {
   return x.builder().add_several(
       ops::DynamicQuantize{}, {x},
-      {x.form().as(DType::uint8), {DType::float32, Index{}}, {DType::uint8, Index{}}});
+      {x.info().as(DType::uint8), {DType::float32, Index{}}, {DType::uint8, Index{}}});
 }
 
 Terms dynamic_quantize_linear(Source& node) { return quantize_dynamically(node.input(0)); }
@@ -58,15 +58,15 @@ Term along(Term list, Term x, int64_t axis) {
 Terms mat_mul_integer(Source& node) {
   const Term a = node.input(0);
   const Term b = node.input(1);
-  return matmul(centre(a, along(node.optional_input(2), a, -2)),
-                centre(b, along(node.optional_input(3), b, -1)));
+  return matmul(subtract_zero_point(a, along(node.optional_input(2), a, -2)),
+                subtract_zero_point(b, along(node.optional_input(3), b, -1)));
 }
 
 Terms conv_integer(Source& node) {
   const Term x = node.input(0);
   const Term filter = node.input(1);
-  return convolve_as(node, centre(x, along(node.optional_input(2), x, 1)),
-                     centre(filter, along(node.optional_input(3), filter, 0)), {});
+  return convolve_as(node, subtract_zero_point(x, along(node.optional_input(2), x, 1)),
+                     subtract_zero_point(filter, along(node.optional_input(3), filter, 0)), {});
 }
 
 /// The real values of input `i`, whose scale and zero point follow it.
@@ -148,7 +148,8 @@ Terms linear_where(Source& node) {
 /// What ONNX Runtime's optimiser makes of the dynamic form.
 Term scaled_product(Term a, Term a_zero, Term a_scale, Term b, Term b_zero, Term b_scale,
                     Term bias) {
-  const Term sums = matmul(centre(a, along(a_zero, a, -2)), centre(b, along(b_zero, b, -1)));
+  const Term sums = matmul(subtract_zero_point(a, along(a_zero, a, -2)),
+                           subtract_zero_point(b, along(b_zero, b, -1)));
   const Term result = cast(sums, DType::float32) * (along(a_scale, a, -2) * b_scale);
   return bias ? result + bias : result;
 }
@@ -197,32 +198,32 @@ Terms mat_mul_n_bits(Source& node) {
 }
 
 constexpr std::array kQuantizedOperators = {
-    Translation{"ConvInteger", conv_integer},
-    Translation{"DequantizeLinear", dequantize_linear},
-    Translation{"DynamicQuantizeLinear", dynamic_quantize_linear},
-    Translation{"MatMulInteger", mat_mul_integer},
-    Translation{"QLinearConv", linear_conv},
-    Translation{"QLinearMatMul", linear_mat_mul},
-    Translation{"QuantizeLinear", quantize_linear},
-    Translation{"com.microsoft.DequantizeLinear", dequantize_linear},
-    Translation{"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_mat_mul},
-    Translation{"com.microsoft.MatMulIntegerToFloat", mat_mul_integer_to_float},
-    Translation{"com.microsoft.MatMulNBits", mat_mul_n_bits},
-    Translation{"com.microsoft.QGemm", linear_gemm},
-    Translation{"com.microsoft.QLinearAdd", linear_binary<ops::BinaryKind::add>},
-    Translation{"com.microsoft.QLinearAveragePool", linear_average_pool<false>},
-    Translation{"com.microsoft.QLinearConcat", linear_concat},
-    Translation{"com.microsoft.QLinearGlobalAveragePool", linear_average_pool<true>},
-    Translation{"com.microsoft.QLinearLeakyRelu", linear_leaky_relu},
-    Translation{"com.microsoft.QLinearMul", linear_binary<ops::BinaryKind::mul>},
-    Translation{"com.microsoft.QLinearSigmoid", linear_sigmoid},
-    Translation{"com.microsoft.QLinearSoftmax", linear_softmax},
-    Translation{"com.microsoft.QLinearWhere", linear_where},
-    Translation{"com.microsoft.QuantizeLinear", quantize_linear},
+    LoweringRule{"ConvInteger", conv_integer},
+    LoweringRule{"DequantizeLinear", dequantize_linear},
+    LoweringRule{"DynamicQuantizeLinear", dynamic_quantize_linear},
+    LoweringRule{"MatMulInteger", mat_mul_integer},
+    LoweringRule{"QLinearConv", linear_conv},
+    LoweringRule{"QLinearMatMul", linear_mat_mul},
+    LoweringRule{"QuantizeLinear", quantize_linear},
+    LoweringRule{"com.microsoft.DequantizeLinear", dequantize_linear},
+    LoweringRule{"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_mat_mul},
+    LoweringRule{"com.microsoft.MatMulIntegerToFloat", mat_mul_integer_to_float},
+    LoweringRule{"com.microsoft.MatMulNBits", mat_mul_n_bits},
+    LoweringRule{"com.microsoft.QGemm", linear_gemm},
+    LoweringRule{"com.microsoft.QLinearAdd", linear_binary<ops::BinaryKind::add>},
+    LoweringRule{"com.microsoft.QLinearAveragePool", linear_average_pool<false>},
+    LoweringRule{"com.microsoft.QLinearConcat", linear_concat},
+    LoweringRule{"com.microsoft.QLinearGlobalAveragePool", linear_average_pool<true>},
+    LoweringRule{"com.microsoft.QLinearLeakyRelu", linear_leaky_relu},
+    LoweringRule{"com.microsoft.QLinearMul", linear_binary<ops::BinaryKind::mul>},
+    LoweringRule{"com.microsoft.QLinearSigmoid", linear_sigmoid},
+    LoweringRule{"com.microsoft.QLinearSoftmax", linear_softmax},
+    LoweringRule{"com.microsoft.QLinearWhere", linear_where},
+    LoweringRule{"com.microsoft.QuantizeLinear", quantize_linear},
 };
 
 }  // namespace
 
-std::span<const Translation> quantized_operators() { return kQuantizedOperators; }
+std::span<const LoweringRule> quantized_operators() { return kQuantizedOperators; }
 
 }  // namespace ferrule::onnx

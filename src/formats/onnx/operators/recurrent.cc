@@ -116,13 +116,13 @@ Terms recurrent(Source& node) {
 }
 
 constexpr std::array kRecurrentOperators = {
-    Translation{"GRU", recurrent<ScanCellKind::gru>},
-    Translation{"LSTM", recurrent<ScanCellKind::lstm>},
-    Translation{"RNN", recurrent<ScanCellKind::simple>},
+    LoweringRule{"GRU", recurrent<ScanCellKind::gru>},
+    LoweringRule{"LSTM", recurrent<ScanCellKind::lstm>},
+    LoweringRule{"RNN", recurrent<ScanCellKind::simple>},
 };
 
 }  // namespace
 
-std::span<const Translation> recurrent_operators() { return kRecurrentOperators; }
+std::span<const LoweringRule> recurrent_operators() { return kRecurrentOperators; }
 
 }  // namespace ferrule::onnx

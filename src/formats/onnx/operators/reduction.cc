@@ -133,7 +133,7 @@ Terms running_sum(Source& node) {
 
 Term running(const ops::Running& op, Term x, Term axis) {
   const Term wide = is_float(x.dtype()) ? widen(x) : cast(x, DType::int64);
-  return cast(x.builder().add(op, {wide, cast(axis, DType::int32)}, wide.form()), x.dtype());
+  return cast(x.builder().add(op, {wide, cast(axis, DType::int32)}, wide.info()), x.dtype());
 }
 
 Terms running_product(Source& node) {
@@ -148,26 +148,26 @@ Terms running_log_sum_exp(Source& node) {
 }
 
 constexpr std::array kReductionOperators = {
-    Translation{"ArgMax", position<false>},
-    Translation{"ArgMin", position<true>},
-    Translation{"CumProd", running_product},
-    Translation{"CumSum", running_sum},
-    Translation{"Log", logarithm},
-    Translation{"LogCumSumExp", running_log_sum_exp},
-    Translation{"ReduceL1", composed<l1>},
-    Translation{"ReduceL2", composed<l2>},
-    Translation{"ReduceLogSum", composed<log_sum>},
-    Translation{"ReduceLogSumExp", composed<log_sum_exp>},
-    Translation{"ReduceMax", plain<ReduceKind::max>},
-    Translation{"ReduceMean", plain<ReduceKind::mean>},
-    Translation{"ReduceMin", plain<ReduceKind::min>},
-    Translation{"ReduceProd", plain<ReduceKind::prod>},
-    Translation{"ReduceSum", plain<ReduceKind::sum>},
-    Translation{"ReduceSumSquare", composed<sum_square>},
+    LoweringRule{"ArgMax", position<false>},
+    LoweringRule{"ArgMin", position<true>},
+    LoweringRule{"CumProd", running_product},
+    LoweringRule{"CumSum", running_sum},
+    LoweringRule{"Log", logarithm},
+    LoweringRule{"LogCumSumExp", running_log_sum_exp},
+    LoweringRule{"ReduceL1", composed<l1>},
+    LoweringRule{"ReduceL2", composed<l2>},
+    LoweringRule{"ReduceLogSum", composed<log_sum>},
+    LoweringRule{"ReduceLogSumExp", composed<log_sum_exp>},
+    LoweringRule{"ReduceMax", plain<ReduceKind::max>},
+    LoweringRule{"ReduceMean", plain<ReduceKind::mean>},
+    LoweringRule{"ReduceMin", plain<ReduceKind::min>},
+    LoweringRule{"ReduceProd", plain<ReduceKind::prod>},
+    LoweringRule{"ReduceSum", plain<ReduceKind::sum>},
+    LoweringRule{"ReduceSumSquare", composed<sum_square>},
 };
 
 }  // namespace
 
-std::span<const Translation> reduction_operators() { return kReductionOperators; }
+std::span<const LoweringRule> reduction_operators() { return kReductionOperators; }
 
 }  // namespace ferrule::onnx

@@ -120,7 +120,7 @@ Term sample(Term x, Term grid, const ops::GridSample& op) {
   dimensions[0] = x.fixed_dimension(0).value_or(kFree);
   if (x.rank() > 1) dimensions[1] = x.fixed_dimension(1).value_or(kFree);
   const Term wide = widen(x);
-  return cast(x.builder().add(op, {wide, widen(grid)}, wide.form().with(dimensions)), x.dtype());
+  return cast(x.builder().add(op, {wide, widen(grid)}, wide.info().with(dimensions)), x.dtype());
 }
 
 Terms grid_sample(Source& node) {
@@ -149,7 +149,7 @@ Terms roi_align(Source& node) {
   const Term x = widen(node.input(0));
   const Index dimensions{kFree, x.fixed_dimension(1).value_or(kFree), size[0], size[1]};
   return cast(
-      node.builder().add(op, {x, widen(node.input(1)), node.input(2)}, x.form().with(dimensions)),
+      node.builder().add(op, {x, widen(node.input(1)), node.input(2)}, x.info().with(dimensions)),
       node.input(0).dtype());
 }
 
@@ -159,7 +159,7 @@ Terms deform_conv(Source& node) {
   const Term filter = widen(node.input(1));
   if (x.rank() != 4) fail(ErrorCode::unsupported, "it has {} spatial axes, not 2", x.rank() - 2);
   node.ignore("kernel_shape");
-  const std::vector<Slide> slides = slides_of(sliding_of(node), 2);
+  const std::vector<AxisWindow> axis_windows = axis_windows_of(read_window(node), 2);
   const Term given = widen(node.input(2));
   const Term planes = dimension(x, 0) * node.builder().integer(node.integer("offset_group", 1));
   const Term taps = element_count(filter, 2);
@@ -167,14 +167,14 @@ Terms deform_conv(Source& node) {
   const Term offsets = reshape(given, {planes, dimensions(filter, 2), 2, pixels});
   // [planes, KH, KW, OH, OW]
   const auto coordinates = [&](int64_t axis) {
-    const Slide& slide = slides[static_cast<size_t>(axis)];
+    const AxisWindow& axis_window = axis_windows[static_cast<size_t>(axis)];
     const auto ramp = [&](Term count, int64_t step, int64_t later_axes) {
       return reshape(iota(count) * node.builder().integer(step),
                      {-1, std::vector<int64_t>(static_cast<size_t>(later_axes), 1)});
     };
-    const Term regular = ramp(dimension(filter, 2 + axis), slide.dilation, 3 - axis) +
-                         ramp(dimension(given, 2 + axis), slide.stride, 1 - axis) -
-                         slide.margins.before;
+    const Term regular = ramp(dimension(filter, 2 + axis), axis_window.dilation, 3 - axis) +
+                         ramp(dimension(given, 2 + axis), axis_window.stride, 1 - axis) -
+                         axis_window.padding.before;
     return pick(offsets, 3, axis) + cast(regular, x.dtype());
   };
   const Term grid = reshape(stack({coordinates(1), coordinates(0)}, -1), {planes, taps, -1, 2});
@@ -191,13 +191,13 @@ Terms deform_conv(Source& node) {
 }
 
 constexpr std::array kSamplingOperators = {
-    Translation{"DeformConv", deform_conv}, Translation{"GridSample", grid_sample},
-    Translation{"Resize", resize_operator}, Translation{"RoiAlign", roi_align},
-    Translation{"Upsample", upsample},
+    LoweringRule{"DeformConv", deform_conv}, LoweringRule{"GridSample", grid_sample},
+    LoweringRule{"Resize", resize_operator}, LoweringRule{"RoiAlign", roi_align},
+    LoweringRule{"Upsample", upsample},
 };
 
 }  // namespace
 
-std::span<const Translation> sampling_operators() { return kSamplingOperators; }
+std::span<const LoweringRule> sampling_operators() { return kSamplingOperators; }
 
 }  // namespace ferrule::onnx

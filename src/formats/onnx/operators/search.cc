@@ -35,9 +35,9 @@ Term mirrored(Term x) {
 
 /// The values and the indices of the first `count` along the last axis, in order.
 Terms best(Term x, Term count, bool largest) {
-  const Form form = Form::of_rank(x.dtype(), x.rank());
+  const PartialInfo info = PartialInfo::of_rank(x.dtype(), x.rank());
   Terms found = x.builder().add_several(ops::TopK{}, {largest ? x : mirrored(x), count},
-                                        {form, form.as(DType::int64)});
+                                        {info, info.as(DType::int64)});
   if (!largest) found[0] = mirrored(found[0]);
   return found;
 }
@@ -54,14 +54,14 @@ Terms top_k(Source& node) {
 Term merge_groups(ops::Merge merge, Term count, int64_t initial, Term groups, Term values) {
   Builder& builder = groups.builder();
   const Term blank = fill({count}, builder.integer(initial));
-  return builder.add(ops::Scatter{0, merge}, {blank, groups, values}, blank.form());
+  return builder.add(ops::Scatter{0, merge}, {blank, groups, values}, blank.info());
 }
 
 Terms unique(Source& node) {
   Builder& builder = node.builder();
   const Term x = node.input(0);
   if (node.has("axis") && x.rank() == 1) x.axis(node.integer("axis"));
-  const Form list = Form::of_rank(DType::int64, 1);
+  const PartialInfo list = PartialInfo::of_rank(DType::int64, 1);
   const Term elements = reshape(x, {-1});
   const Terms found = builder.add_several(ops::Unique{}, {elements}, {list.as(x.dtype()), list});
   Term values = found[0];
@@ -86,20 +86,21 @@ Terms suppress_boxes(Source& node) {
   const Term taken = builder.add(ops::BatchedNms{node.flag("center_point_box")},
                                  {node.input(0), node.input(1), or_zero(2, DType::int64),
                                   or_zero(3, DType::float32), node.optional_input(4)},
-                                 Form::of_rank(DType::int64, 3));
+                                 PartialInfo::of_rank(DType::int64, 3));
   const Term places = find_nonzero(taken >= 0);
-  const Term boxes = builder.add(ops::GatherNd{}, {taken, places}, Form::of_rank(DType::int64, 1));
+  const Term boxes =
+      builder.add(ops::GatherNd{}, {taken, places}, PartialInfo::of_rank(DType::int64, 1));
   return concat({slice(places, {{1, 0, 2}}), unsqueeze(boxes, {1})}, 1);
 }
 
 constexpr std::array kSearchOperators = {
-    Translation{"Compress", compress}, Translation{"NonMaxSuppression", suppress_boxes},
-    Translation{"NonZero", nonzero},   Translation{"TopK", top_k},
-    Translation{"Unique", unique},
+    LoweringRule{"Compress", compress}, LoweringRule{"NonMaxSuppression", suppress_boxes},
+    LoweringRule{"NonZero", nonzero},   LoweringRule{"TopK", top_k},
+    LoweringRule{"Unique", unique},
 };
 
 }  // namespace
 
-std::span<const Translation> search_operators() { return kSearchOperators; }
+std::span<const LoweringRule> search_operators() { return kSearchOperators; }
 
 }  // namespace ferrule::onnx

@@ -45,7 +45,8 @@ Terms flatten(Source& node) {
 /// The positions, among `rank`, that `axes` does not list.
 Term other_axes(Term axes, int64_t rank) {
   Builder& builder = axes.builder();
-  const Term is_listed = spread(fill({dimensions(axes)}, builder.integer(1)), axes, rank, 0);
+  const Term is_listed =
+      scatter_to_axes(fill({dimensions(axes)}, builder.integer(1)), axes, rank, 0);
   const Term found =
       builder.add(ops::NonZero{}, {equal(is_listed, 0)}, {DType::int64, Index{kFree, 1}});
   return reshape(found, {rank - list_length(axes)});
@@ -55,7 +56,7 @@ Terms drop_axes(Source& node) {
   const Term x = node.input(0);
   const Term axes = node.list("axes", 1);
   if (!axes || axes.fixed_dimension(0) == 0)
-    return node.builder().add(ops::Squeeze{}, {x}, x.form().with({}));
+    return node.builder().add(ops::Squeeze{}, {x}, x.info().with({}));
   if (const auto known = axes.integers()) return squeeze(x, *known);
   return reshape(x, {gather(dimensions(x), other_axes(axes, x.rank()), 0)});
 }
@@ -66,7 +67,7 @@ Terms add_axes(Source& node) {
   if (!axes) fail(ErrorCode::invalid_model, "it has no axes");
   if (const auto known = axes.integers()) return unsqueeze(x, *known);
   const int64_t rank = x.rank() + list_length(axes);
-  return reshape(x, {spread(dimensions(x), other_axes(axes, rank), rank, 1)});
+  return reshape(x, {scatter_to_axes(dimensions(x), other_axes(axes, rank), rank, 1)});
 }
 
 Terms expand(Source& node) {
@@ -79,20 +80,20 @@ Terms expand(Source& node) {
 }
 
 constexpr std::array kShapeOperators = {
-    Translation{"Expand", expand},
-    Translation{"Flatten", flatten},
-    Translation{"Identity", pass_on},
-    Translation{"OptionalGetElement", pass_on},
-    Translation{"OptionalHasElement", has_element},
-    Translation{"Reshape", reshape_to},
-    Translation{"Shape", shape},
-    Translation{"Size", size},
-    Translation{"Squeeze", drop_axes},
-    Translation{"Unsqueeze", add_axes},
+    LoweringRule{"Expand", expand},
+    LoweringRule{"Flatten", flatten},
+    LoweringRule{"Identity", pass_on},
+    LoweringRule{"OptionalGetElement", pass_on},
+    LoweringRule{"OptionalHasElement", has_element},
+    LoweringRule{"Reshape", reshape_to},
+    LoweringRule{"Shape", shape},
+    LoweringRule{"Size", size},
+    LoweringRule{"Squeeze", drop_axes},
+    LoweringRule{"Unsqueeze", add_axes},
 };
 
 }  // namespace
 
-std::span<const Translation> shape_operators() { return kShapeOperators; }
+std::span<const LoweringRule> shape_operators() { return kShapeOperators; }
 
 }  // namespace ferrule::onnx

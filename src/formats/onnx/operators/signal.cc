@@ -19,8 +19,9 @@ Term scalar_input(Source& node, size_t i) {
 
 Term transform(const ops::Dft& op, Term x, Term length, Term axis) {
   const Term wide = widen(x);
-  return cast(x.builder().add(op, {wide, length, axis}, Form::of_rank(wide.dtype(), x.rank())),
-              x.dtype());
+  return cast(
+      x.builder().add(op, {wide, length, axis}, PartialInfo::of_rank(wide.dtype(), x.rank())),
+      x.dtype());
 }
 
 Terms dft(Source& node) {
@@ -85,13 +86,13 @@ Terms mel_weights(Source& node) {
 }
 
 constexpr std::array kSignalOperators = {
-    Translation{"BlackmanWindow", blackman},     Translation{"DFT", dft},
-    Translation{"HammingWindow", hamming},       Translation{"HannWindow", hann},
-    Translation{"MelWeightMatrix", mel_weights}, Translation{"STFT", stft},
+    LoweringRule{"BlackmanWindow", blackman},     LoweringRule{"DFT", dft},
+    LoweringRule{"HammingWindow", hamming},       LoweringRule{"HannWindow", hann},
+    LoweringRule{"MelWeightMatrix", mel_weights}, LoweringRule{"STFT", stft},
 };
 
 }  // namespace
 
-std::span<const Translation> signal_operators() { return kSignalOperators; }
+std::span<const LoweringRule> signal_operators() { return kSignalOperators; }
 
 }  // namespace ferrule::onnx

@@ -31,13 +31,13 @@ Terms conv(Source& node) {
 Terms conv_transpose(Source& node) {
   const Term x = node.input(0);
   check_kernel_shape(node, node.input(1));
-  Spread spread{node.integers("output_padding"), node.integers("output_shape")};
+  TransposedSize output_size{node.integers("output_padding"), node.integers("output_shape")};
   // Some exporters list the batch and the channels too.
-  std::vector<int64_t>& dimensions = spread.output_dimensions;
+  std::vector<int64_t>& dimensions = output_size.output_dimensions;
   if (std::ssize(dimensions) == x.rank() && x.rank() > 2)
     dimensions.erase(dimensions.begin(), dimensions.begin() + 2);
-  return convolve_transposed(x, node.input(1), node.optional_input(2), sliding_of(node),
-                             node.integer("group", 1), spread);
+  return convolve_transposed(x, node.input(1), node.optional_input(2), read_window(node),
+                             node.integer("group", 1), output_size);
 }
 
 Terms causal_conv(Source& node) {
@@ -73,7 +73,7 @@ Terms average_pool(Source& node) {
   // do not, which settles it for the pools that PyTorch has.
   const auto is_dilated = [](int64_t dilation) { return dilation > 1; };
   if (pooling.rounds_up && pooling.counts_padding &&
-      std::ranges::any_of(pooling.sliding.dilations, is_dilated)) {
+      std::ranges::any_of(pooling.window.dilations, is_dilated)) {
     fail(ErrorCode::unsupported,
          "it is dilated and has both ceil_mode and count_include_pad, on which runtimes disagree");
   }
@@ -102,65 +102,65 @@ Terms max_unpool(Source& node) {
   const size_t count = spatial_rank(x);
   const std::vector<int32_t> sizes =
       per_axis(node.integers("kernel_shape"), count, 1, "window dimensions");
-  Pieces pieces = {dimensions(x, 0, 2)};
-  for (const Slide& slide : slides_of(sliding_of(node), count)) {
-    const size_t i = pieces.size() - 1;
-    pieces.emplace_back((dimension(x, static_cast<int64_t>(i) + 2) - 1) * slide.stride +
-                        (sizes[i] - slide.margins.before - slide.margins.after));
+  IntList parts = {dimensions(x, 0, 2)};
+  for (const AxisWindow& axis_window : axis_windows_of(read_window(node), count)) {
+    const size_t i = parts.size() - 1;
+    parts.emplace_back((dimension(x, static_cast<int64_t>(i) + 2) - 1) * axis_window.stride +
+                       (sizes[i] - axis_window.padding.before - axis_window.padding.after));
   }
-  if (const Term given = node.optional_input(2)) pieces = {given};
+  if (const Term given = node.optional_input(2)) parts = {given};
   Builder& builder = node.builder();
-  const Term total = reduce(ops::ReduceKind::prod, join(builder, pieces), {0}, true);
+  const Term total = reduce(ops::ReduceKind::prod, join(builder, parts), {0}, true);
   const Term values = reshape(widen(x), {-1});
   const Term flat =
       builder.add(ops::SparseToDense{},
                   {reshape(node.input(1), {-1}), total, values, builder.scalar(0, values.dtype())},
-                  Form::of_rank(values.dtype(), 1));
-  return cast(reshape(flat, pieces), x.dtype());
+                  PartialInfo::of_rank(values.dtype(), 1));
+  return cast(reshape(flat, parts), x.dtype());
 }
 
 constexpr std::array kWindowOperators = {
-    Translation{"AveragePool", average_pool},
-    Translation{"CausalConvWithState", causal_conv},
-    Translation{"Conv", conv},
-    Translation{"ConvTranspose", conv_transpose},
-    Translation{"GlobalAveragePool", global<PoolNdKind::average>},
-    Translation{"GlobalLpPool", global<PoolNdKind::norm>},
-    Translation{"GlobalMaxPool", global<PoolNdKind::max>},
-    Translation{"LpPool", lp_pool},
-    Translation{"MaxPool", max_pool},
-    Translation{"MaxUnpool", max_unpool},
+    LoweringRule{"AveragePool", average_pool},
+    LoweringRule{"CausalConvWithState", causal_conv},
+    LoweringRule{"Conv", conv},
+    LoweringRule{"ConvTranspose", conv_transpose},
+    LoweringRule{"GlobalAveragePool", global<PoolNdKind::average>},
+    LoweringRule{"GlobalLpPool", global<PoolNdKind::norm>},
+    LoweringRule{"GlobalMaxPool", global<PoolNdKind::max>},
+    LoweringRule{"LpPool", lp_pool},
+    LoweringRule{"MaxPool", max_pool},
+    LoweringRule{"MaxUnpool", max_unpool},
 };
 
 }  // namespace
 
-Sliding sliding_of(Source& node) {
+WindowOptions read_window(Source& node) {
   const size_t mode = node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""});
-  Sliding sliding{node.integers("strides"), node.integers("dilations")};
+  WindowOptions window{node.integers("strides"), node.integers("dilations")};
   const std::vector<int64_t> pads = node.integers("pads");
   if (mode == 1 || mode == 2) {
-    sliding.auto_pad = mode == 1 ? AutoPad::same_upper : AutoPad::same_lower;
+    window.auto_pad = mode == 1 ? AutoPad::same_upper : AutoPad::same_lower;
   } else if (mode != 3) {
     const auto middle = pads.begin() + std::ssize(pads) / 2;
-    sliding.before.assign(pads.begin(), middle);
-    sliding.after.assign(middle, pads.end());
+    window.before.assign(pads.begin(), middle);
+    window.after.assign(middle, pads.end());
   }
-  return sliding;
+  return window;
 }
 
 Term convolve_as(Source& node, Term x, Term filter, Term bias) {
   check_kernel_shape(node, filter);
-  return convolve(x, filter, bias, sliding_of(node), node.integer("group", 1));
+  return convolve(x, filter, bias, read_window(node), node.integer("group", 1));
 }
 
 Pooling pooling_of(Source& node, PoolNdKind kind) {
   return {.kind = kind,
           .size = node.integers("kernel_shape"),
-          .sliding = sliding_of(node),
+          .window = read_window(node),
           .rounds_up = node.flag("ceil_mode"),
           .counts_padding = kind == PoolNdKind::average && node.flag("count_include_pad")};
 }
 
-std::span<const Translation> window_operators() { return kWindowOperators; }
+std::span<const LoweringRule> window_operators() { return kWindowOperators; }
 
 }  // namespace ferrule::onnx

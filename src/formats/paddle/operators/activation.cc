@@ -101,7 +101,7 @@ Terms dropout(Source& source) {
   return scales_now && dropped != 0 ? source.input() * (1 - dropped) : identity(source.input());
 }
 
-constexpr auto kActivationOperators = std::to_array<Translation>({
+constexpr auto kActivationOperators = std::to_array<LoweringRule>({
     {"abs", "abs", plain<UnaryKind::abs>},
     {"brelu", "hardtanh", hard_tanh},
     {"ceil", "ceil", plain<UnaryKind::ceil>},
@@ -137,6 +137,6 @@ constexpr auto kActivationOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> activation_operators() { return kActivationOperators; }
+std::span<const LoweringRule> activation_operators() { return kActivationOperators; }
 
 }  // namespace ferrule::paddle

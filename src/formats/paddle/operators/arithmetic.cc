@@ -87,10 +87,10 @@ Terms where(Source& source) {
   return select(source.input("Condition"), source.input("X"), source.input("Y"));
 }
 
-Terms convert(Source& source) { return cast(source.input(), source.dtype("out_dtype|dtype")); }
+Terms cast_to(Source& source) { return cast(source.input(), source.dtype("out_dtype|dtype")); }
 
-constexpr auto kArithmeticOperators = std::to_array<Translation>({
-    {"cast", "cast", convert},
+constexpr auto kArithmeticOperators = std::to_array<LoweringRule>({
+    {"cast", "cast", cast_to},
     {"clip", "clip", clip, "X Min Max"},
     {"elementwise_add", "add", elementwise<BinaryKind::add>, "X Y"},
     {"elementwise_div", "divide", elementwise<BinaryKind::div>, "X Y"},
@@ -118,6 +118,6 @@ constexpr auto kArithmeticOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> arithmetic_operators() { return kArithmeticOperators; }
+std::span<const LoweringRule> arithmetic_operators() { return kArithmeticOperators; }
 
 }  // namespace ferrule::paddle

@@ -47,7 +47,7 @@ Terms fill_like(Source& source) {
 }
 
 Terms fill_batch_like(Source& source) {
-  Pieces shape = source.list("shape");
+  IntList shape = source.list("shape");
   const int64_t axis = source.integer("output_dim_idx", 0);
   if (axis < 0 || axis >= std::ssize(shape)) {
     fail(ErrorCode::invalid_model, "output_dim_idx is {}, and the shape has {} axes", axis,
@@ -62,14 +62,14 @@ Terms range(Source& source) {
   const DType dtype = source.dtype("dtype", source.input("Start").dtype());
   const auto scalar = [&](Names name) { return cast(reshape(source.input(name), {}), dtype); };
   return source.builder().add(ops::Progression{}, {scalar("Start"), scalar("End"), scalar("Step")},
-                              Form::of_rank(dtype, 1));
+                              PartialInfo::of_rank(dtype, 1));
 }
 
 Terms shape(Source& source) {
   return cast(dimensions(source.input("Input")), source.declared_dtype().value_or(DType::int32));
 }
 
-constexpr auto kGeneratingOperators = std::to_array<Translation>({
+constexpr auto kGeneratingOperators = std::to_array<LoweringRule>({
     {"fill_any_like fill_zeros_like", "full_like", fill_like, "X ValueTensor"},
     {"fill_constant", "full_with_tensor", fill_constant, "ValueTensor ShapeTensor"},
     {"fill_constant_batch_size_like", "full_batch_size_like", fill_batch_like, "Input"},
@@ -83,7 +83,7 @@ bool lists_values(const Operator& op) {
 
 }  // namespace
 
-std::span<const Translation> generating_operators() { return kGeneratingOperators; }
+std::span<const LoweringRule> generating_operators() { return kGeneratingOperators; }
 
 bool is_constant(const Operator& op) {
   if (op.outputs.size() != 1 || op.outputs[0].variables.size() != 1) return false;

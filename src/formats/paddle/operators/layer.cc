@@ -188,7 +188,7 @@ Terms recurrent(Source& source) {
   return {x, stack(hidden_states, 0), stack(cell_states, 0)};
 }
 
-constexpr auto kLayerOperators = std::to_array<Translation>({
+constexpr auto kLayerOperators = std::to_array<LoweringRule>({
     {"affine_channel", "affine_channel", affine_channel, "X Scale Bias"},
     {"batch_norm sync_batch_norm", "batch_norm sync_batch_norm", normalize_batch,
      "X Mean Variance Scale Bias", "Y"},
@@ -207,6 +207,6 @@ constexpr auto kLayerOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> layer_operators() { return kLayerOperators; }
+std::span<const LoweringRule> layer_operators() { return kLayerOperators; }
 
 }  // namespace ferrule::paddle

@@ -22,7 +22,7 @@ Terms concatenate(Source& source) {
 Terms stack_up(Source& source) {
   std::vector<Term> parts = source.inputs("X");
   // The dimensions that a shape is stacked from are a mixture of scalars and lists of one.
-  if (std::ranges::any_of(parts, [](Term part) { return part.form().dimensions == Index{}; })) {
+  if (std::ranges::any_of(parts, [](Term part) { return part.info().dimensions == Index{}; })) {
     for (Term& part : parts) part = part.rank() == 0 ? part : reshape(part, {});
   }
   return stack(parts, source.integer("axis", 0));
@@ -42,17 +42,17 @@ Terms unstack(Source& source) {
   return parts;
 }
 
-void expect_one_each(const Pieces& values, const std::vector<int64_t>& axes, Names name) {
+void expect_one_each(const IntList& values, const std::vector<int64_t>& axes, Names name) {
   if (values.size() == axes.size() && axes.size() <= kMaxRank) return;
   fail(ErrorCode::invalid_model, "it has {} {} for {} axes", values.size(), name, axes.size());
 }
 
-Terms cut(Source& source) {
+Terms slice_axes(Source& source) {
   Term x = source.input("Input");
   const std::vector<int64_t> axes = source.integers("axes");
-  const Pieces starts = source.list("StartsTensor|StartsTensorList|starts");
-  const Pieces ends = source.list("EndsTensor|EndsTensorList|ends");
-  Pieces steps = source.list("StridesTensor|StridesTensorList|strides");
+  const IntList starts = source.list("StartsTensor|StartsTensorList|starts");
+  const IntList ends = source.list("EndsTensor|EndsTensorList|ends");
+  IntList steps = source.list("StridesTensor|StridesTensorList|strides");
   if (steps.empty()) steps.resize(axes.size(), 1);
   expect_one_each(starts, axes, "starts");
   expect_one_each(ends, axes, "ends");
@@ -60,8 +60,8 @@ Terms cut(Source& source) {
   std::vector<int64_t> dropped = source.integers("decrease_axis");
   for (int64_t& axis : dropped) axis = x.axis(axis);
 
-  std::vector<Cut> cuts;
-  std::map<int, Piece, std::greater<>> picks;
+  std::vector<AxisSlice> slices;
+  std::map<int, ListPart, std::greater<>> picks;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = x.axis(axes[i]);
     if (std::erase(dropped, axis) > 0) {
@@ -71,12 +71,12 @@ Terms cut(Source& source) {
     // Backwards, an end of -1 is the place before the first element.
     const bool to_front =
         !steps[i].term && steps[i].numbers[0] < 0 && !ends[i].term && ends[i].numbers[0] == -1;
-    cuts.push_back({axis, starts[i], to_front ? Piece(-kToEnd) : ends[i], steps[i]});
+    slices.push_back({axis, starts[i], to_front ? ListPart(-kToEnd) : ends[i], steps[i]});
   }
   if (!dropped.empty()) fail(ErrorCode::invalid_model, "it drops an axis that it does not cut");
-  x = slice(x, cuts);
+  x = slice(x, slices);
   for (const auto& [axis, index] : picks) {
-    x = index.term ? gather(x, from_front(index.term, dimension(x, axis)), axis)
+    x = index.term ? gather(x, wrap_negative_indices(index.term, dimension(x, axis)), axis)
                    : pick(x, axis, index.numbers[0]);
   }
   return x;
@@ -87,7 +87,7 @@ Terms roll(Source& source) {
   std::vector<int64_t> axes = source.integers("axis");
   const bool flat = axes.empty();
   if (flat) axes = {0};
-  const Pieces shifts = source.list("ShiftsTensor|shifts");
+  const IntList shifts = source.list("ShiftsTensor|shifts");
   expect_one_each(shifts, axes, "shifts");
   Term x = flat ? reshape(given, {-1}) : given;
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -103,7 +103,7 @@ Terms take(Source& source) {
   const int64_t axis = source.integer("Axis|axis|dim", 0);
   Term indices = source.input("Index");
   if (indices.rank() == 2) indices = squeeze(indices, {1});
-  return gather(x, from_front(indices, dimension(x, axis)), axis);
+  return gather(x, wrap_negative_indices(indices, dimension(x, axis)), axis);
 }
 
 Term look_up(Source& source, Term ids) {
@@ -124,7 +124,7 @@ Terms embedding_of_columns(Source& source) {
 }
 
 /// `amounts` has what comes before and after each axis.
-Term pad_in_mode(Source& source, const Pieces& amounts) {
+Term pad_in_mode(Source& source, const IntList& amounts) {
   enum Mode : size_t { kConstant, kReflect, kCircular };
   Term x = source.input();
   const size_t mode =
@@ -157,11 +157,11 @@ Terms pad_every_axis(Source& source) { return pad_in_mode(source, source.list("p
 /// pad2d lists its axes from the first, and pad3d from the last.
 template <size_t kAxes>
 Terms pad_image(Source& source) {
-  const Pieces given = source.list("Paddings|paddings");
+  const IntList given = source.list("Paddings|paddings");
   if (given.size() != 2 * kAxes) {
     fail(ErrorCode::invalid_model, "it has {} paddings, not {}", given.size(), 2 * kAxes);
   }
-  Pieces amounts(2 * kAxes + 4, 0);
+  IntList amounts(2 * kAxes + 4, 0);
   const size_t first = source.channels_last() ? 2 : 4;
   for (size_t i = 0; i < given.size(); ++i) {
     amounts[first + i] = given[kAxes == 2 ? i : 2 * (kAxes - 1 - i / 2) + i % 2];
@@ -196,7 +196,7 @@ Terms channel_shuffle(Source& source) {
   return gather(x, reshape(transpose(channels, {1, 0}), {-1}), axis);
 }
 
-constexpr auto kMovementOperators = std::to_array<Translation>({
+constexpr auto kMovementOperators = std::to_array<LoweringRule>({
     {"channel_shuffle shuffle_channel", "channel_shuffle shuffle_channel", channel_shuffle},
     {"concat", "concat", concatenate, "X axis"},
     {"flip", "flip", flip},
@@ -208,7 +208,7 @@ constexpr auto kMovementOperators = std::to_array<Translation>({
     {"pad3d", "pad3d", pad_image<3>, "X Paddings"},
     {"pixel_shuffle", "pixel_shuffle", pixel_shuffle},
     {"roll", "roll", roll, "X ShiftsTensor"},
-    {"slice strided_slice", "slice strided_slice", cut, "Input starts ends strides"},
+    {"slice strided_slice", "slice strided_slice", slice_axes, "Input starts ends strides"},
     {"split", "split", split_up, "X sections axis"},
     {"", "split_with_num", split_up, "X axis"},
     {"stack", "stack", stack_up, "X", "Y"},
@@ -219,6 +219,6 @@ constexpr auto kMovementOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> movement_operators() { return kMovementOperators; }
+std::span<const LoweringRule> movement_operators() { return kMovementOperators; }
 
 }  // namespace ferrule::paddle

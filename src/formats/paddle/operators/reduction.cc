@@ -40,14 +40,14 @@ Terms top_k(Source& source) {
   source.ignore("sorted");
   const int64_t axis = source.integer("axis", -1);
   const Term x = move_axis(source.input(), axis, -1);
-  const Pieces k = source.list("K|k");
+  const IntList k = source.list("K|k");
   if (k.size() != 1) fail(ErrorCode::invalid_model, "k must be one number");
-  Index dimensions = *x.form().dimensions;
+  Index dimensions = *x.info().dimensions;
   dimensions[x.axis(-1)] = kFree;
   Builder& builder = source.builder();
   const Terms best =
       builder.add_several(ops::TopK{}, {x, cast(as_term(builder, k[0]), DType::int32)},
-                          {x.form().with(dimensions), Form{DType::int32, dimensions}});
+                          {x.info().with(dimensions), PartialInfo{DType::int32, dimensions}});
   return {move_axis(best[0], -1, axis), move_axis(cast(best[1], DType::int64), -1, axis)};
 }
 
@@ -79,7 +79,7 @@ Terms l2_normalize(Source& source) {
   return x * rsqrt(squares + source.real("epsilon", 1e-10));
 }
 
-constexpr auto kReductionOperators = std::to_array<Translation>({
+constexpr auto kReductionOperators = std::to_array<LoweringRule>({
     {"arg_max", "argmax", arg_extreme<false>, "X axis"},
     {"arg_min", "argmin", arg_extreme<true>, "X axis"},
     {"cumsum", "cumsum", cumulative, "X axis"},
@@ -97,6 +97,6 @@ constexpr auto kReductionOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> reduction_operators() { return kReductionOperators; }
+std::span<const LoweringRule> reduction_operators() { return kReductionOperators; }
 
 }  // namespace ferrule::paddle

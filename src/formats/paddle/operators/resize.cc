@@ -48,7 +48,7 @@ Target read_target(Source& source, Term x, bool steps_by_scale) {
                              source.integer("out_w", -1)};
   std::vector<Term> scales = read_scales(source, axes);
   if (source.has("SizeTensor")) scales.clear();
-  Pieces given = source.list("SizeTensor|OutSize");
+  IntList given = source.list("SizeTensor|OutSize");
   if (given.empty() && scales.empty() && axes <= listed.size()) {
     given.assign(listed.end() - axes, listed.end());
   }
@@ -97,7 +97,7 @@ Term nearest(Term x, const std::vector<NewSize>& sizes, bool corners) {
     const Index dimensions = {x.fixed_dimension(0).value_or(kFree), kFree, kFree,
                               x.fixed_dimension(1).value_or(kFree)};
     const Term size = join(builder, {sizes[0].dimension, sizes[1].dimension});
-    return channels_first(builder.add(op, {channels_last(x), size}, x.form().with(dimensions)));
+    return channels_first(builder.add(op, {channels_last(x), size}, x.info().with(dimensions)));
   }
   for (const NewSize& size : sizes) {
     const Term last = dimension(x, size.axis) - 1;
@@ -147,7 +147,7 @@ Terms interpolate(Source& source) {
 
 constexpr std::string_view kInputs = "X OutSize SizeTensor Scale";
 
-constexpr auto kResizeOperators = std::to_array<Translation>({
+constexpr auto kResizeOperators = std::to_array<LoweringRule>({
     {"nearest_interp", "", interpolate<Interpolation::nearest, 1>, kInputs},
     {"bilinear_interp", "", interpolate<Interpolation::linear, 1>, kInputs},
     {"bicubic_interp", "", interpolate<Interpolation::cubic, 1>, kInputs},
@@ -160,6 +160,6 @@ constexpr auto kResizeOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> resize_operators() { return kResizeOperators; }
+std::span<const LoweringRule> resize_operators() { return kResizeOperators; }
 
 }  // namespace ferrule::paddle

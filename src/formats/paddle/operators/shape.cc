@@ -8,15 +8,15 @@ namespace {
 
 using namespace lowering;
 
-bool is_known_as(const Piece& piece, int64_t number) {
-  return !piece.term && piece.numbers.front() == number;
+bool is_known_as(const ListPart& part, int64_t number) {
+  return !part.term && part.numbers.front() == number;
 }
 
 Terms assign(Source& source) { return source.input(); }
 
 Terms reshape_to(Source& source) {
   const Term x = source.input();
-  Pieces shape = source.list("ShapeTensor|Shape|shape");
+  IntList shape = source.list("ShapeTensor|Shape|shape");
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (is_known_as(shape[axis], 0)) shape[axis] = dimension(x, static_cast<int64_t>(axis));
   }
@@ -29,7 +29,7 @@ Terms flatten_range(Source& source) {
   const int last = x.axis(source.integer("stop_axis", 1)) + 1;
   if (first >= last) fail(ErrorCode::invalid_model, "start_axis is after stop_axis");
   // One by one, the dimensions that the file fixes stay known.
-  Pieces shape;
+  IntList shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis == first) shape.emplace_back(element_count(x, first, last));
     if (axis < first || axis >= last) shape.emplace_back(dimension(x, axis));
@@ -71,32 +71,32 @@ Term with_rank(Term x, int64_t rank) {
 }
 
 Terms expand(Source& source) {
-  Pieces shape = source.list("Shape|expand_shapes_tensor|shape");
+  IntList shape = source.list("Shape|expand_shapes_tensor|shape");
   const Term x = with_rank(source.input(), std::ssize(shape));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    Piece& piece = shape[axis];
-    if (!piece.term && !is_known_as(piece, -1)) continue;
+    ListPart& part = shape[axis];
+    if (!part.term && !is_known_as(part, -1)) continue;
     const Term own = dimension(x, static_cast<int64_t>(axis));
-    piece = piece.term ? select(equal(piece.term, -1), own, piece.term) : own;
+    part = part.term ? select(equal(part.term, -1), own, part.term) : own;
   }
   return broadcast_to(x, shape);
 }
 
 Terms expand_as(Source& source) {
   const Term model = source.optional_input("Y");
-  const Pieces listed = source.list("target_shape");
-  return broadcast_to(source.input(), model ? Pieces{dimensions(model)} : listed);
+  const IntList listed = source.list("target_shape");
+  return broadcast_to(source.input(), model ? IntList{dimensions(model)} : listed);
 }
 
 Terms repeat(Source& source) {
-  Pieces copies = source.list(
+  IntList copies = source.list(
       "RepeatTimes|repeat_times_tensor|repeat_times|ExpandTimes|expand_times_tensor|expand_times");
   const Term x = with_rank(source.input(), std::ssize(copies));
   copies.insert(copies.begin(), static_cast<size_t>(x.rank()) - copies.size(), 1);
   return tile(x, copies);
 }
 
-constexpr auto kShapeOperators = std::to_array<Translation>({
+constexpr auto kShapeOperators = std::to_array<LoweringRule>({
     {"assign share_data", "assign share_data", assign},
     {"", "assign_out", assign, "X -"},
     {"expand_as_v2", "expand_as", expand_as, "X Y"},
@@ -119,6 +119,6 @@ Term as_matrix(Term x, int64_t row_axes) {
   return reshape(x, {element_count(x, 0, row_axes), element_count(x, row_axes)});
 }
 
-std::span<const Translation> shape_operators() { return kShapeOperators; }
+std::span<const LoweringRule> shape_operators() { return kShapeOperators; }
 
 }  // namespace ferrule::paddle

@@ -27,85 +27,85 @@ Numbers per_axis(Source& source, Names names, size_t count, int64_t otherwise) {
   return numbers;
 }
 
-Sliding read_sliding(Source& source, size_t axes) {
+WindowOptions read_window(Source& source, size_t axes) {
   enum Algorithm : size_t { kExplicit, kSame };
-  Sliding sliding{per_axis(source, "strides", axes, 1), per_axis(source, "dilations", axes, 1),
-                  Numbers(axes), Numbers(axes)};
+  WindowOptions window{per_axis(source, "strides", axes, 1), per_axis(source, "dilations", axes, 1),
+                       Numbers(axes), Numbers(axes)};
   const bool in_pairs = source.integers("paddings").size() == 2 * axes;
   const size_t algorithm = source.choice("padding_algorithm", {"EXPLICIT", "SAME", "VALID"});
   if (algorithm == kSame) {
     // Paddle does drop the dilation here.
-    return {.strides = sliding.strides, .auto_pad = AutoPad::same_upper};
+    return {.strides = window.strides, .auto_pad = AutoPad::same_upper};
   }
-  if (algorithm != kExplicit) return sliding;
+  if (algorithm != kExplicit) return window;
   const Numbers paddings = per_axis(source, "paddings", in_pairs ? 2 * axes : axes, 0);
   for (size_t i = 0; i < axes; ++i) {
-    sliding.before[i] = paddings[in_pairs ? 2 * i : i];
-    sliding.after[i] = paddings[in_pairs ? 2 * i + 1 : i];
+    window.before[i] = paddings[in_pairs ? 2 * i : i];
+    window.after[i] = paddings[in_pairs ? 2 * i + 1 : i];
   }
-  return sliding;
+  return window;
 }
 
 Terms convolution(Source& source) {
   const Term x = source.image("Input");
-  const Sliding sliding = read_sliding(source, spatial_axes(x));
+  const WindowOptions window = read_window(source, spatial_axes(x));
   return source.in_own_layout(
-      convolve(x, source.input("Filter"), {}, sliding, source.integer("groups", 1)));
+      convolve(x, source.input("Filter"), {}, window, source.integer("groups", 1)));
 }
 
 Terms transposed_convolution(Source& source) {
   const Term x = source.image("Input");
   const Term filter = source.input("Filter");
   const size_t axes = spatial_axes(x);
-  Sliding sliding = read_sliding(source, axes);
-  const bool same = std::exchange(sliding.auto_pad, AutoPad::none) != AutoPad::none;
-  const Pieces size = source.list("output_size");
+  WindowOptions window = read_window(source, axes);
+  const bool same = std::exchange(window.auto_pad, AutoPad::none) != AutoPad::none;
+  const IntList size = source.list("output_size");
   if (!size.empty() && size.size() != axes) {
     fail(ErrorCode::invalid_model, "output_size must be {} numbers", axes);
   }
-  Spread spread{.output_padding = per_axis(source, "output_padding", axes, 0)};
+  TransposedSize output_size{.output_padding = per_axis(source, "output_padding", axes, 0)};
   // A size picks one of those that the stride leaves open, so it is cut from the largest.
-  for (size_t i = 0; i < size.size(); ++i) spread.output_padding[i] = sliding.strides[i] - 1;
-  Term y = convolve_transposed(x, filter, {}, sliding, source.integer("groups", 1), spread);
+  for (size_t i = 0; i < size.size(); ++i) output_size.output_padding[i] = window.strides[i] - 1;
+  Term y = convolve_transposed(x, filter, {}, window, source.integer("groups", 1), output_size);
 
-  std::vector<Cut> margins;
-  std::vector<Cut> ends;
+  std::vector<AxisSlice> crops;
+  std::vector<AxisSlice> ends;
   for (size_t i = 0; i < axes; ++i) {
     const auto axis = static_cast<int64_t>(i + 2);
     if (!size.empty()) ends.push_back({axis, 0, size[i]});
     if (!same) continue;
     // What a forward convolution would add to this input, not to the output.
-    const Term stride = source.builder().integer(sliding.strides[i]);
+    const Term stride = source.builder().integer(window.strides[i]);
     const Term total =
         maximum(dimension(filter, axis) - floor_mod(dimension(x, axis) - 1, stride) - 1, 0);
-    margins.push_back({axis, total / 2, dimension(y, axis) - (total - total / 2)});
+    crops.push_back({axis, total / 2, dimension(y, axis) - (total - total / 2)});
   }
-  return source.in_own_layout(slice(slice(y, margins), ends));
+  return source.in_own_layout(slice(slice(y, crops), ends));
 }
 
 /// Paddle differs from the usual pool in two corners.
 void adapt_edges(Pooling& pooling) {
-  Sliding& sliding = pooling.sliding;
+  WindowOptions& window = pooling.window;
   const auto refuse = [] {
     fail(ErrorCode::unsupported, "with exclusive = false, this padding is not implemented");
   };
-  if (sliding.auto_pad != AutoPad::none) {
+  if (window.auto_pad != AutoPad::none) {
     // Its divisor takes the padding at the end to be as wide as that at the start.
     for (size_t i = 0; i < pooling.size.size() && pooling.counts_padding; ++i) {
-      if (sliding.strides[i] != 1 || pooling.size[i] % 2 == 0) refuse();
+      if (window.strides[i] != 1 || pooling.size[i] % 2 == 0) refuse();
     }
     pooling.rounds_up = false;
     return;
   }
-  if (pooling.counts_padding && sliding.before != sliding.after) refuse();
+  if (pooling.counts_padding && window.before != window.after) refuse();
   // Rounding up, it keeps a last window even if that starts past the input.
   bool may_start_outside = false;
   for (size_t i = 0; i < pooling.size.size() && pooling.rounds_up; ++i) {
-    may_start_outside |= sliding.strides[i] + sliding.after[i] > pooling.size[i];
+    may_start_outside |= window.strides[i] + window.after[i] > pooling.size[i];
   }
   if (!may_start_outside) return;
   if (pooling.counts_padding) refuse();
-  for (size_t i = 0; i < pooling.size.size(); ++i) sliding.after[i] += sliding.strides[i] - 1;
+  for (size_t i = 0; i < pooling.size.size(); ++i) window.after[i] += window.strides[i] - 1;
   pooling.rounds_up = false;
 }
 
@@ -124,7 +124,7 @@ Terms pool_of_kind(Source& source, PoolNdKind kind) {
   }
   Pooling pooling{.kind = kind,
                   .size = per_axis(source, kSize, axes, 0),
-                  .sliding = read_sliding(source, axes),
+                  .window = read_window(source, axes),
                   .rounds_up = source.flag("ceil_mode"),
                   .counts_padding = !source.flag("exclusive", true) && kind != PoolNdKind::max};
   adapt_edges(pooling);
@@ -138,7 +138,7 @@ Terms pool_of_type(Source& source) {
 
 Terms max_pool(Source& source) { return pool_of_kind(source, PoolNdKind::max); }
 
-constexpr auto kWindowOperators = std::to_array<Translation>({
+constexpr auto kWindowOperators = std::to_array<LoweringRule>({
     {"conv2d depthwise_conv2d conv3d", "conv2d depthwise_conv2d conv3d", convolution,
      "Input Filter", "Output"},
     {"conv2d_transpose depthwise_conv2d_transpose", "conv2d_transpose depthwise_conv2d_transpose",
@@ -149,6 +149,6 @@ constexpr auto kWindowOperators = std::to_array<Translation>({
 
 }  // namespace
 
-std::span<const Translation> window_operators() { return kWindowOperators; }
+std::span<const LoweringRule> window_operators() { return kWindowOperators; }
 
 }  // namespace ferrule::paddle

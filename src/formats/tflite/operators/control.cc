@@ -48,17 +48,17 @@ Op read_variable(const Source& source) {
 }
 
 constexpr std::array kControlOperators = {
-    Translation{"ASSIGN_VARIABLE", 1, plain<ops::AssignVariable>},
-    Translation{"CALL_ONCE", 1, call_once},
-    Translation{"IF", 1, branch},
-    Translation{"READ_VARIABLE", 1, read_variable},
-    Translation{"STABLEHLO_COMPOSITE", 1, composite},
-    Translation{"VAR_HANDLE", 1, variable_handle},
-    Translation{"WHILE", 1, loop},
+    LoweringRule{"ASSIGN_VARIABLE", 1, plain<ops::AssignVariable>},
+    LoweringRule{"CALL_ONCE", 1, call_once},
+    LoweringRule{"IF", 1, branch},
+    LoweringRule{"READ_VARIABLE", 1, read_variable},
+    LoweringRule{"STABLEHLO_COMPOSITE", 1, composite},
+    LoweringRule{"VAR_HANDLE", 1, variable_handle},
+    LoweringRule{"WHILE", 1, loop},
 };
 
 }  // namespace
 
-std::span<const Translation> control_operators() { return kControlOperators; }
+std::span<const LoweringRule> control_operators() { return kControlOperators; }
 
 }  // namespace ferrule::tflite

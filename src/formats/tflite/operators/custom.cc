@@ -131,14 +131,14 @@ Op max_unpool(const Source& source) {
 }
 
 constexpr std::array kCustomOperators = {
-    Translation{"Convolution2DTransposeBias", 1, transpose_conv_with_bias},
-    Translation{"MaxPoolingWithArgmax2D", 1, max_pool_with_argmax},
-    Translation{"MaxUnpooling2D", 1, max_unpool},
-    Translation{"TFLite_Detection_PostProcess", 1, detection_post_process},
+    LoweringRule{"Convolution2DTransposeBias", 1, transpose_conv_with_bias},
+    LoweringRule{"MaxPoolingWithArgmax2D", 1, max_pool_with_argmax},
+    LoweringRule{"MaxUnpooling2D", 1, max_unpool},
+    LoweringRule{"TFLite_Detection_PostProcess", 1, detection_post_process},
 };
 
 }  // namespace
 
-std::span<const Translation> custom_operators() { return kCustomOperators; }
+std::span<const LoweringRule> custom_operators() { return kCustomOperators; }
 
 }  // namespace ferrule::tflite

@@ -27,11 +27,11 @@ bool has_wide_sums(const Source& source, const Options& options, size_t bias_inp
   return true;
 }
 
-template <typename Family, typename Options, size_t kBias = 2>
+template <typename OpType, typename Options, size_t kBias = 2>
 Op convolution(const Source& source) {
   // A depthwise multiplier follows from the shapes. LiteRT, too, ignores the one that is stored.
   const auto options = source.options<Options>();
-  return Family{.window = window(options),
+  return OpType{.window = window(options),
                 .activation = activation(options.activation),
                 .wide_sums = has_wide_sums(source, options, kBias)};
 }
@@ -95,28 +95,28 @@ Op resize(const Source& source) {
 }
 
 constexpr std::array kLayerOperators = {
-    Translation{"AVERAGE_POOL_2D", 3, pool<ops::PoolKind::average>},
-    Translation{"BATCH_MATMUL", 4, batch_matmul},
-    Translation{"CAST", 9, plain<ops::Convert, ops::ConvertKind::cast>},
-    Translation{"CONV_2D", 8, convolution<ops::Conv, fb::Conv>},
-    Translation{"DENSIFY", 1, plain<ops::Convert, ops::ConvertKind::densify>},
-    Translation{"DEPTHWISE_CONV_2D", 7, convolution<ops::DepthwiseConv, fb::DepthwiseConv>},
-    Translation{"DEQUANTIZE", 9, plain<ops::Convert, ops::ConvertKind::dequantize>},
-    Translation{"EMBEDDING_LOOKUP", 5, plain<ops::Embedding>},
-    Translation{"EMBEDDING_LOOKUP_SPARSE", 1, embedding_bags},
-    Translation{"FULLY_CONNECTED", 14, fully_connected},
-    Translation{"L2_POOL_2D", 1, pool<ops::PoolKind::l2>},
-    Translation{"LOG_SOFTMAX", 2, plain<ops::LogSoftmax>},
-    Translation{"MAX_POOL_2D", 3, pool<ops::PoolKind::max>},
-    Translation{"QUANTIZE", 6, plain<ops::Convert, ops::ConvertKind::quantize>},
-    Translation{"RESIZE_BILINEAR", 4, resize<ops::ResizeKind::bilinear, fb::ResizeBilinear>},
-    Translation{"RESIZE_NEAREST_NEIGHBOR", 4, resize<ops::ResizeKind::nearest, fb::ResizeNearest>},
-    Translation{"SOFTMAX", 4, softmax},
-    Translation{"TRANSPOSE_CONV", 5, transpose_conv},
+    LoweringRule{"AVERAGE_POOL_2D", 3, pool<ops::PoolKind::average>},
+    LoweringRule{"BATCH_MATMUL", 4, batch_matmul},
+    LoweringRule{"CAST", 9, plain<ops::Convert, ops::ConvertKind::cast>},
+    LoweringRule{"CONV_2D", 8, convolution<ops::Conv, fb::Conv>},
+    LoweringRule{"DENSIFY", 1, plain<ops::Convert, ops::ConvertKind::densify>},
+    LoweringRule{"DEPTHWISE_CONV_2D", 7, convolution<ops::DepthwiseConv, fb::DepthwiseConv>},
+    LoweringRule{"DEQUANTIZE", 9, plain<ops::Convert, ops::ConvertKind::dequantize>},
+    LoweringRule{"EMBEDDING_LOOKUP", 5, plain<ops::Embedding>},
+    LoweringRule{"EMBEDDING_LOOKUP_SPARSE", 1, embedding_bags},
+    LoweringRule{"FULLY_CONNECTED", 14, fully_connected},
+    LoweringRule{"L2_POOL_2D", 1, pool<ops::PoolKind::l2>},
+    LoweringRule{"LOG_SOFTMAX", 2, plain<ops::LogSoftmax>},
+    LoweringRule{"MAX_POOL_2D", 3, pool<ops::PoolKind::max>},
+    LoweringRule{"QUANTIZE", 6, plain<ops::Convert, ops::ConvertKind::quantize>},
+    LoweringRule{"RESIZE_BILINEAR", 4, resize<ops::ResizeKind::bilinear, fb::ResizeBilinear>},
+    LoweringRule{"RESIZE_NEAREST_NEIGHBOR", 4, resize<ops::ResizeKind::nearest, fb::ResizeNearest>},
+    LoweringRule{"SOFTMAX", 4, softmax},
+    LoweringRule{"TRANSPOSE_CONV", 5, transpose_conv},
 };
 
 }  // namespace
 
-std::span<const Translation> layer_operators() { return kLayerOperators; }
+std::span<const LoweringRule> layer_operators() { return kLayerOperators; }
 
 }  // namespace ferrule::tflite

@@ -231,17 +231,17 @@ Op svdf(const Source& source) {
 }
 
 constexpr std::array kRecurrentOperators = {
-    Translation{"BIDIRECTIONAL_SEQUENCE_LSTM", 3, two_way_lstm},
-    Translation{"BIDIRECTIONAL_SEQUENCE_RNN", 3, two_way_rnn},
-    Translation{"LSTM", 4, lstm},
-    Translation{"RNN", 3, rnn<fb::Rnn>},
-    Translation{"SVDF", 4, svdf},
-    Translation{"UNIDIRECTIONAL_SEQUENCE_LSTM", 4, sequence_lstm},
-    Translation{"UNIDIRECTIONAL_SEQUENCE_RNN", 3, rnn<fb::SequenceRnn>},
+    LoweringRule{"BIDIRECTIONAL_SEQUENCE_LSTM", 3, two_way_lstm},
+    LoweringRule{"BIDIRECTIONAL_SEQUENCE_RNN", 3, two_way_rnn},
+    LoweringRule{"LSTM", 4, lstm},
+    LoweringRule{"RNN", 3, rnn<fb::Rnn>},
+    LoweringRule{"SVDF", 4, svdf},
+    LoweringRule{"UNIDIRECTIONAL_SEQUENCE_LSTM", 4, sequence_lstm},
+    LoweringRule{"UNIDIRECTIONAL_SEQUENCE_RNN", 3, rnn<fb::SequenceRnn>},
 };
 
 }  // namespace
 
-std::span<const Translation> recurrent_operators() { return kRecurrentOperators; }
+std::span<const LoweringRule> recurrent_operators() { return kRecurrentOperators; }
 
 }  // namespace ferrule::tflite

@@ -37,18 +37,18 @@ Op response_normalize(const Source& source) {
 }
 
 constexpr std::array kSignalOperators = {
-    Translation{"COMPLEX_ABS", 1, plain<ops::ComplexPart, ops::ComplexPartKind::magnitude>},
-    Translation{"CONV_3D", 1, conv3d<false>},
-    Translation{"CONV_3D_TRANSPOSE", 1, conv3d<true>},
-    Translation{"IMAG", 1, plain<ops::ComplexPart, ops::ComplexPartKind::imaginary>},
-    Translation{"L2_NORMALIZATION", 2, l2_normalize},
-    Translation{"LOCAL_RESPONSE_NORMALIZATION", 1, response_normalize},
-    Translation{"REAL", 1, plain<ops::ComplexPart, ops::ComplexPartKind::real>},
-    Translation{"RFFT2D", 1, plain<ops::RealFft2d>},
+    LoweringRule{"COMPLEX_ABS", 1, plain<ops::ComplexPart, ops::ComplexPartKind::magnitude>},
+    LoweringRule{"CONV_3D", 1, conv3d<false>},
+    LoweringRule{"CONV_3D_TRANSPOSE", 1, conv3d<true>},
+    LoweringRule{"IMAG", 1, plain<ops::ComplexPart, ops::ComplexPartKind::imaginary>},
+    LoweringRule{"L2_NORMALIZATION", 2, l2_normalize},
+    LoweringRule{"LOCAL_RESPONSE_NORMALIZATION", 1, response_normalize},
+    LoweringRule{"REAL", 1, plain<ops::ComplexPart, ops::ComplexPartKind::real>},
+    LoweringRule{"RFFT2D", 1, plain<ops::RealFft2d>},
 };
 
 }  // namespace
 
-std::span<const Translation> signal_operators() { return kSignalOperators; }
+std::span<const LoweringRule> signal_operators() { return kSignalOperators; }
 
 }  // namespace ferrule::tflite
