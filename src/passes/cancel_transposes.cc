@@ -1,5 +1,6 @@
-// A node that reads a transpose, and that works along any axis, gets a twin that works on the
-// transpose's source. Its own result is then a transpose of the twin's, and so on down the graph.
+// Moves transposes down the graph until they cancel. A node that reads a transpose, and that can
+// work in any order of axes, gets a "twin": the same op applied to the transpose's source. The
+// node's own result is then a transpose of the twin's, and so on down the graph.
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -24,8 +25,8 @@ namespace {
 
 using ops::movement::wrap_axis;
 
-/// `part` broadcasts to `whole`, which is `target` but for axes of dimension 1. Gives it the axes
-/// of `target`.
+/// `part` broadcasts to `whole`, and `whole` equals `target` apart from axes of dimension 1.
+/// Returns `part` reshaped so that it broadcasts to `target` in the same way.
 Shape with_axes_of(const Shape& target, const Shape& whole, const Shape& part) {
   Index dimensions;
   int axis = 0;
@@ -46,7 +47,8 @@ class Canceller {
     const bool is_affected =
         node.op.is<ops::Transpose>() || std::ranges::any_of(node.inputs, is_transpose);
     if (is_affected && has_plain_operands(node) && replace(node)) return;
-    // Importers give an Identity or a Dropout this form. It would stand in the way of fusion.
+    // Importers turn Identity and Dropout into a reshape that changes nothing. Its readers bypass
+    // it, since it would prevent fusion.
     if (node.op.is<ops::Reshape>() &&
         rewriter_.info(node.inputs[0]) == rewriter_.info(node.outputs[0])) {
       lazy_.alias(node.outputs[0], node.inputs[0]);
@@ -59,7 +61,8 @@ class Canceller {
   }
 
  private:
-  /// New attributes are int32, and a scale per channel is tied to its axis.
+  /// Whether a twin can take the node's operands. Empty tensors are left alone, sizes must fit the
+  /// twin's int32 attributes, and per-channel scales are tied to their axis.
   bool has_plain_operands(const Node& node) const {
     const auto is_plain = [&](TensorId id) {
       if (id == TensorId::none) return true;
@@ -76,7 +79,7 @@ class Canceller {
       return replace_elementwise(node);
     }
     if (node.op.is<ops::Concat>()) return replace_concat(node);
-    // The others have one input of data, and attributes.
+    // The remaining ops take data in input 0. Their other inputs must be constants.
     const auto is_fixed = [&](TensorId id) {
       return id == TensorId::none || rewriter_.constant(id);
     };
@@ -102,12 +105,13 @@ class Canceller {
     return {values.begin(), values.end()};
   }
 
+  /// The memory of `view` as a row-major tensor, which is what a twin reads.
   TensorId stored(const View& view) {
     return lazy_.realize({view.base, Layout::row_major(view.layout.stored)}, view.layout.stored);
   }
 
-  /// The twin's axis `axes[i]` is the node's axis i. `shape` is that of its one result, if it
-  /// differs from what follows from that by axes of dimension 1.
+  /// Emits the twin of `node`, whose axis `axes[i]` is the node's axis i. `shape`, if given, is
+  /// that of the twin's only result; it may add or drop axes of dimension 1.
   bool emit_twin(const Node& node, Op op, std::vector<TensorId> inputs, const Index& axes,
                  const std::optional<Shape>& shape = {}) {
     std::vector<View> results;
@@ -141,7 +145,8 @@ class Canceller {
     } else {
       lazy_.remember(output, view);
     }
-    // An importer's own tensor, which it has transposed to give the file's.
+    // The importer added `input` and transposed it to get a tensor of the file. Record the link, so
+    // that reports can use the file's tensor and layout.
     if (view.base == input && rewriter_.tensor(input).source_id < 0 &&
         rewriter_.tensor(output).source_id >= 0) {
       rewriter_.set_original(input, output, permutation);
@@ -163,8 +168,8 @@ class Canceller {
     return true;
   }
 
-  /// Each input of `node` in the order of axes of `lead`. Nothing if that takes new transposes,
-  /// unless it keeps an image channels-last and most inputs are so already.
+  /// Each input of `node`, with its axes in the order of `lead`. Nothing if that needs new
+  /// transposes, unless `lead` is a channels-last image and at most half of the inputs need one.
   std::optional<std::vector<View>> arrange_like(const Node& node, const Layout& lead) const {
     std::vector<View> views;
     size_t costly = 0;
@@ -189,7 +194,8 @@ class Canceller {
     const View lead = *lazy_.find(*leader);
     const std::optional<std::vector<View>> views = arrange_like(node, lead.layout);
     if (!views) return false;
-    // With the source's own axes of dimension 1, no reshape keeps a backend from fusing the twin.
+    // The twin keeps the source's axes of dimension 1 where it can, because a reshape between the
+    // two would stop a backend from fusing them.
     const Shape& whole = lead.layout.stored;
     const Shape& source = rewriter_.shape(lead.base);
     const Shape& target = long_dimensions(source) == long_dimensions(whole) ? source : whole;

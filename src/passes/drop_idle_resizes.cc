@@ -8,15 +8,15 @@ namespace ferrule::passes {
 
 void drop_idle_resizes(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
-    const auto* resample = node->op.as<ops::ResizeAxis>();
-    if (resample == nullptr || resample->method.map == ops::SourceMap::crop ||
-        resample->method.map == ops::SourceMap::end_of_pixel) {
+    const auto* resize = node->op.as<ops::ResizeAxis>();
+    if (resize == nullptr || resize->method.map == ops::SourceMap::crop ||
+        resize->method.map == ops::SourceMap::end_of_pixel) {
       continue;
     }
     const Shape& shape = rewriter.shape(node->inputs[0]);
     const bool is_scaled = node->inputs.size() > 2 && node->inputs[2] != TensorId::none;
     if (is_scaled || shape != rewriter.shape(node->outputs[0])) continue;
-    // A transpose that moves nothing, which the next pass removes.
+    // An identity transpose, which cancel_transposes() removes.
     std::vector<int64_t> axes(static_cast<size_t>(shape.rank()));
     std::iota(axes.begin(), axes.end(), 0);
     rewriter.emit(

@@ -1,5 +1,5 @@
-// No backend has kernels for volumes. A volume is a batch of images, so its layers can be said in
-// those of images, which every backend has.
+// Rewrites 3-D convolutions and pools as 2-D ones. No backend has kernels for volumes, but a volume
+// can be treated as a batch of images, for which every backend has them.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -22,7 +22,7 @@ namespace {
 /// Each tap along the depth becomes a few nodes.
 constexpr int64_t kMostDepthTaps = 32;
 
-/// Emits the float nodes that take the place of one.
+/// Emits the float32 nodes that replace the node `old`.
 class Replacement {
  public:
   Replacement(Rewriter& rewriter, const Node& old) : rewriter_(rewriter), old_(old) {}
@@ -37,7 +37,7 @@ class Replacement {
   TensorId reshape(TensorId x, const Shape& shape) {
     return add(ops::Reshape{}, {x, integers(shape.extents())}, shape);
   }
-  /// The last node, which is given a list of integers too.
+  /// Emits the last node, which computes the outputs of `old` from `x` and the integers `list`.
   void finish(Op op, TensorId x, const Index& list) {
     rewriter_.emit(old_, {std::move(op), {x, integers(list)}, old_.outputs});
   }
@@ -68,7 +68,8 @@ TensorId filter_at(Rewriter& rewriter, TensorId id, int64_t tap) {
   });
 }
 
-/// The sum of a 2-D convolution for each tap along the depth, on the images that the tap meets.
+/// Emits one 2-D convolution for each filter tap along the depth, over the images that the tap
+/// reads, and adds up the results.
 void flatten_convolution(Rewriter& rewriter, const Node& node) {
   const auto& conv = node.op.get<ops::Conv3d>();
   const Shape input = rewriter.shape(node.inputs[0]);
@@ -91,12 +92,12 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
   TensorId total = TensorId::none;
   for (int64_t tap = 0; tap < z.kernel; ++tap) {
     const int64_t first = tap * z.dilation;
-    const TensorId met = nodes.add(ops::StridedSlice{},
-                                   {volume, nodes.integers({0, first, 0, 0, 0}),
-                                    nodes.integers(with_depth(input, first + span).extents()),
-                                    nodes.integers({1, z.stride, 1, 1, 1})},
-                                   with_depth(input, z.output));
-    std::vector inputs{nodes.reshape(met, images), filter_at(rewriter, node.inputs[1], tap)};
+    const TensorId slice = nodes.add(ops::StridedSlice{},
+                                     {volume, nodes.integers({0, first, 0, 0, 0}),
+                                      nodes.integers(with_depth(input, first + span).extents()),
+                                      nodes.integers({1, z.stride, 1, 1, 1})},
+                                     with_depth(input, z.output));
+    std::vector inputs{nodes.reshape(slice, images), filter_at(rewriter, node.inputs[1], tap)};
     if (tap == 0 && node.inputs.size() > 2) inputs.push_back(node.inputs[2]);
     const Activation last = tap + 1 == z.kernel ? conv.activation : Activation::none;
     const TensorId part =
@@ -131,7 +132,7 @@ ops::Pool pool_along(const ops::PoolNd& pool, const ops::PoolNd::Axis& y,
                      .pads_first = pool.pads_first}};
 }
 
-/// Over each image, and then along the depth with all of an image as one row.
+/// Pools each image, and then pools along the depth with each whole image as one row.
 void flatten_pool(Rewriter& rewriter, const Node& node) {
   const auto& pool = node.op.get<ops::PoolNd>();
   const Shape input = rewriter.shape(node.inputs[0]);
@@ -151,8 +152,9 @@ void flatten_pool(Rewriter& rewriter, const Node& node) {
   nodes.finish(ops::Transpose{}, x, {0, 4, 1, 2, 3});
 }
 
-/// The new nodes' lists are of int32.
-bool has_usual_size(const Rewriter& rewriter, const Node& node) {
+/// Whether the input and output are not empty, and are small enough for the int32 attributes of the
+/// new nodes.
+bool fits_int32_attributes(const Rewriter& rewriter, const Node& node) {
   return std::ranges::all_of(std::array{node.inputs[0], node.outputs[0]}, [&](TensorId id) {
     const int64_t count = rewriter.shape(id).element_count();
     return count > 0 && count < int64_t{1} << 28;
@@ -165,7 +167,7 @@ void flatten_volume_pools(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
     const auto* pool = node->op.as<ops::PoolNd>();
     if (pool != nullptr && node->outputs.size() == 1 && is_separable(*pool) &&
-        has_usual_size(rewriter, *node)) {
+        fits_int32_attributes(rewriter, *node)) {
       flatten_pool(rewriter, *node);
     }
   }
@@ -175,7 +177,7 @@ void flatten_volume_convolutions(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
     const auto* conv = node->op.as<ops::Conv3d>();
     if (conv != nullptr && !conv->transposed && rewriter.constant(node->inputs[1]) != nullptr &&
-        has_usual_size(rewriter, *node)) {
+        fits_int32_attributes(rewriter, *node)) {
       flatten_convolution(rewriter, *node);
     }
   }

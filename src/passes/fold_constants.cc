@@ -15,16 +15,17 @@ namespace ferrule {
 namespace {
 
 bool folds_at_level(const Graph& graph, const Node& node, FoldLevel level) {
-  // An importer's own node, such as one that rearranges a filter, is no operator of the file.
-  const auto is_own = [&](TensorId id) { return graph.tensor(id).source_id < 0; };
+  // A node that the importer added, such as one that rearranges a filter, is folded at every level:
+  // its outputs are not tensors of the file.
+  const auto is_internal = [&](TensorId id) { return graph.tensor(id).source_id < 0; };
   const auto* convert = node.op.as<ops::Convert>();
-  return level == FoldLevel::all || std::ranges::all_of(node.outputs, is_own) ||
+  return level == FoldLevel::all || std::ranges::all_of(node.outputs, is_internal) ||
          node.op.is<ops::ExpandWeights>() ||
          (convert != nullptr && (convert->kind == ops::ConvertKind::dequantize ||
                                  convert->kind == ops::ConvertKind::densify));
 }
 
-/// By TensorId.
+/// By TensorId, whether any node reads the tensor.
 std::vector<bool> mark_read(const Graph& graph) {
   std::vector<bool> is_read(graph.tensors.size());
   for (const Node& node : graph.nodes) {
@@ -48,18 +49,18 @@ class Folder {
       : graph_(graph),
         weights_(options.weights),
         memory_(options.max_bytes),
-        follows_shapes_(graph.tensors.size()) {}
+        depends_on_shapes_(graph.tensors.size()) {}
 
   void fold(const Node& node) {
-    const bool follows_shapes =
+    const bool depends_on_shapes =
         node.op.is<ops::ShapeOf>() || std::ranges::any_of(node.inputs, [this](TensorId id) {
-          return id != TensorId::none && follows_shapes_[index_of(id)];
+          return id != TensorId::none && depends_on_shapes_[index_of(id)];
         });
     for (const TensorId id : node.outputs) {
-      follows_shapes_[index_of(id)] = follows_shapes;
+      depends_on_shapes_[index_of(id)] = depends_on_shapes;
       charges_.push_back(memory_.charge(graph_.info(id).byte_size()));
     }
-    const bool is_shared = weights_ != nullptr && !follows_shapes;
+    const bool is_shared = weights_ != nullptr && !depends_on_shapes;
     if (is_shared && weights_->contains(node.outputs.back())) {
       for (const TensorId id : node.outputs) graph_.tensor(id).constant = weights_->at(id);
       return;
@@ -88,8 +89,8 @@ class Folder {
   FoldedWeights* weights_;
   MemoryAccount memory_;
   std::vector<MemoryAccount::Charge> charges_;
-  /// By TensorId.
-  std::vector<bool> follows_shapes_;
+  /// By TensorId, whether the folded value derives from a ShapeOf node.
+  std::vector<bool> depends_on_shapes_;
 };
 
 }  // namespace
@@ -99,8 +100,9 @@ void fold_constants(Graph& graph, const FoldOptions& options) {
   const auto is_variable = [&](TensorId id) {
     return std::ranges::binary_search(options.variables, id);
   };
-  // The float form of weights that integer layers may take is made only where a plan needs it.
-  const auto waits = [&, is_read = mark_read(graph)](const Node& node) {
+  // Quantized weights that an integer layer may take as they are stay unexpanded here. The
+  // expand_weights pass makes their float form only where a plan needs it.
+  const auto is_left_for_later = [&, is_read = mark_read(graph)](const Node& node) {
     const auto* expansion = node.op.as<ops::ExpandWeights>();
     return expansion != nullptr && (!is_read[index_of(node.outputs[0])] ||
                                     (expansion->is_deferred && options.level == FoldLevel::all));
@@ -109,8 +111,8 @@ void fold_constants(Graph& graph, const FoldOptions& options) {
   std::vector<Node> remaining;
   remaining.reserve(graph.nodes.size());
   for (Node& node : graph.nodes) {
-    if (folds_at_level(graph, node, options.level) && is_known(graph, node) && !waits(node) &&
-        std::ranges::none_of(node.outputs, is_variable)) {
+    if (folds_at_level(graph, node, options.level) && is_known(graph, node) &&
+        !is_left_for_later(node) && std::ranges::none_of(node.outputs, is_variable)) {
       folder.fold(node);
     } else {
       remaining.push_back(std::move(node));

@@ -11,21 +11,22 @@ namespace ferrule {
 
 enum class FoldLevel : uint8_t {
   all,
-  /// Only what kernels need before they run: weights expanded, and in the families' layouts.
+  /// Only what kernels need before they run: weights that are dequantized, densified, or rearranged
+  /// by an importer into the layout that their op takes.
   stored_weights,
 };
 
-/// The folded results that no shape has a part in. Graphs that differ only in their shapes share
-/// them, and with them the packed forms that a backend has made.
+/// The folded results that do not depend on any tensor's shape. Graphs that differ only in their
+/// shapes share these results, and so also the packed forms that a backend has made of them.
 using FoldedWeights = std::map<TensorId, std::shared_ptr<const Tensor>>;
 
 struct FoldOptions {
   FoldLevel level = FoldLevel::all;
-  /// Tensors not to treat as known. Sorted.
+  /// Tensors that must not become or stay constants, since the caller overrides them. Sorted.
   std::span<const TensorId> variables;
-  /// Read and added to, unless null.
+  /// A cache that folding reads and extends. May be null.
   FoldedWeights* weights = nullptr;
-  /// The most that the results may take; 0 for no limit.
+  /// The memory limit for the folded results; 0 for no limit.
   size_t max_bytes = 0;
 };
 

@@ -1,3 +1,5 @@
+// Folds per-channel products and sums with constants, as of a batch norm, into the weights and bias
+// of the float layer before them.
 #include <algorithm>
 #include <cmath>
 
@@ -12,7 +14,7 @@ namespace {
 
 using ops::BinaryKind;
 
-/// Within this factor of 1, a scale moves no ordinary weight out of the range of a float.
+/// A scale below this takes no ordinary weight out of the range of a float.
 constexpr double kLargestScale = 0x1p40;
 
 /// x * scales + shifts, by channel, as some nodes after a layer compute it.
@@ -20,14 +22,15 @@ struct Affine {
   std::vector<double> scales;
   std::vector<double> shifts;
   Activation activation = Activation::none;
-  /// The layer, and those nodes.
+  /// The layer, followed by the nodes that are folded into it.
   std::vector<const Node*> nodes;
-  /// What decides the above: each node's kind and constant.
+  /// Each folded node's kind and constant: the cache key of the new weights and bias.
   std::vector<int64_t> kinds;
   std::vector<TensorId> constants;
 };
 
-/// Adds the node that reads the last result, if it is affine with a constant for each channel.
+/// Adds the reader of the last node's result to `affine`, if it is affine with a constant for each
+/// channel. Returns whether it did.
 bool extend(const Rewriter& rewriter, Affine& affine) {
   const TensorId x = affine.nodes.back()->outputs[0];
   const Node* node = rewriter.sole_reader(x);
@@ -68,7 +71,7 @@ bool extend(const Rewriter& rewriter, Affine& affine) {
   return true;
 }
 
-/// The weights of one output channel are a run, or else each has a place in every run.
+/// With `channels_last`, the output channel is the weights' last axis; otherwise it is the first.
 Tensor scaled_weights(const Tensor& weights, const Affine& affine, bool channels_last) {
   Tensor result = weights;
   const std::span<float> values = result.mutable_values<float>();
@@ -92,9 +95,9 @@ Tensor shifted_bias(const Tensor* bias, const Affine& affine) {
   });
 }
 
-template <typename Family>
+template <typename Layer>
 void fold_into(Rewriter& rewriter, const Node& node, size_t bias_input) {
-  const auto* layer = node.op.as<Family>();
+  const auto* layer = node.op.as<Layer>();
   if (layer == nullptr || layer->activation != Activation::none) return;
   std::vector<TensorId> inputs = node.inputs;
   inputs.resize(std::max(inputs.size(), bias_input + 1), TensorId::none);
@@ -113,19 +116,19 @@ void fold_into(Rewriter& rewriter, const Node& node, size_t bias_input) {
 
   const auto derive = [&](Derivation method, TensorId source, const auto& make) {
     std::vector<int64_t> key = affine.kinds;
-    key.insert(key.begin(), {method, result.back(), std::is_same_v<Family, ops::DepthwiseConv>});
+    key.insert(key.begin(), {method, result.back(), std::is_same_v<Layer, ops::DepthwiseConv>});
     std::vector<TensorId> sources = affine.constants;
     sources.push_back(source);
     return rewriter.derive(std::move(key), sources, make);
   };
   if (std::ranges::count(affine.scales, 1.0) != result.back()) {
     inputs[1] = derive(kScaledWeights, inputs[1], [&] {
-      return scaled_weights(*weights, affine, std::is_same_v<Family, ops::DepthwiseConv>);
+      return scaled_weights(*weights, affine, std::is_same_v<Layer, ops::DepthwiseConv>);
     });
   }
   inputs[bias_input] =
       derive(kShiftedBias, inputs[bias_input], [&] { return shifted_bias(bias, affine); });
-  Family folded = *layer;
+  Layer folded = *layer;
   folded.activation = affine.activation;
   rewriter.merge(affine.nodes, folded, std::move(inputs));
 }

@@ -1,6 +1,6 @@
-// Quantized ONNX models say "dequantize, compute in float, quantize". This finds the operators in
-// that form, and gives each result an integer node too; the float one falls away unless it is
-// wanted.
+// Quantized ONNX models write an operator as "dequantize, compute in float, quantize". This pass
+// finds that pattern and computes the quantized result with an integer node. The float node is then
+// dead, unless its own result is wanted.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -24,7 +24,7 @@ namespace {
 
 using ops::ConvertKind;
 
-constexpr size_t kLongestTrail = 8;
+constexpr size_t kLongestChain = 8;
 
 bool is_conversion(const Node* node, ConvertKind kind) {
   const auto* convert = node == nullptr ? nullptr : node->op.as<ops::Convert>();
@@ -54,7 +54,8 @@ bool rearranges(const Node& node) {
   return node.op.is<ops::Transpose, ops::Reshape, ops::Squeeze, ops::ExpandDims>();
 }
 
-/// Whether each result is one of the inputs, chosen in a way that quantization does not change.
+/// Whether each output element is an input element, chosen in a way that quantization does not
+/// change.
 bool selects(const Node& node) {
   if (const auto* pool = node.op.as<ops::Pool>()) {
     return pool->kind == ops::PoolKind::max && pool->activation == Activation::none;
@@ -75,8 +76,9 @@ Op changed(const Op& layer, const Change& change) {
   return with(layer.get<ops::FullyConnected>());
 }
 
-/// The nodes that lead from `origin`, which may be null, to a tensor.
-struct Trail {
+/// A chain of nodes that ends at some tensor. `moves` only move, select or clamp values, and are in
+/// graph order. `origin` produces the input of the first, and may be null.
+struct Chain {
   const Node* origin = nullptr;
   std::vector<const Node*> moves;
 };
@@ -98,17 +100,18 @@ class Fuser {
 
  private:
   template <typename Predicate>
-  Trail trace(TensorId id, const Predicate& passes) const {
-    Trail trail{rewriter_.producer(id)};
-    while (trail.origin != nullptr && trail.moves.size() < kLongestTrail && passes(*trail.origin)) {
-      trail.moves.insert(trail.moves.begin(), trail.origin);
-      trail.origin = rewriter_.producer(trail.origin->inputs[0]);
+  Chain trace(TensorId id, const Predicate& passes) const {
+    Chain chain{rewriter_.producer(id)};
+    while (chain.origin != nullptr && chain.moves.size() < kLongestChain && passes(*chain.origin)) {
+      chain.moves.insert(chain.moves.begin(), chain.origin);
+      chain.origin = rewriter_.producer(chain.origin->inputs[0]);
     }
-    return trail;
+    return chain;
   }
 
-  /// The earliest tensor with the values and the scales of `id`. The file's integers have no
-  /// scales, so the importer takes them off each result and puts them on again for each reader.
+  /// The earliest tensor with the values and the quantization parameters of `id`. ONNX integer
+  /// tensors carry no scales, so the importer strips them from each result with one cast and
+  /// attaches them for each reader with another.
   TensorId stored(TensorId id) const {
     const Node* labelling = rewriter_.producer(id);
     if (!is_conversion(labelling, ConvertKind::cast)) return id;
@@ -124,7 +127,8 @@ class Fuser {
     return copy == copies_.end() ? source : copy->second;
   }
 
-  /// The integers with one scale that `id` is dequantized from, if they are of this type.
+  /// The tensor that `id` is dequantized from, if it is of `dtype` and has a single scale; else
+  /// TensorId::none.
   TensorId integers_of(TensorId id, DType dtype) const {
     const Node* node = rewriter_.producer(id);
     if (!is_conversion(node, ConvertKind::dequantize)) return TensorId::none;
@@ -133,8 +137,9 @@ class Fuser {
     return info.dtype == dtype && !info.quantization.is_per_channel() ? source : TensorId::none;
   }
 
-  /// Emits `nodes` in place of `old`, each reading the one before and the first `input`. Their
-  /// results have the type of `like`, but that the last is the output of `old` if it is `final`.
+  /// Emits `nodes` in place of `old`, as a chain that starts from `input`, and returns the last
+  /// result. The results are new tensors with the type and quantization of `like`, except that with
+  /// `is_final` the last is the output of `old`.
   TensorId emit_chain(const Node& old, std::vector<Node> nodes, TensorId input, TensorId like,
                       bool is_final) {
     for (Node& node : nodes) {
@@ -151,17 +156,18 @@ class Fuser {
     return input;
   }
 
-  static std::vector<Node> copies_of(const Trail& trail) {
+  static std::vector<Node> copies_of(const Chain& chain) {
     std::vector<Node> nodes;
-    for (const Node* node : trail.moves) {
+    for (const Node* node : chain.moves) {
       if (!node->op.is<ops::Unary>()) nodes.push_back(*node);
     }
     return nodes;
   }
 
-  /// Gives the output of `old` by `layer`, between the moves of the two trails.
-  void replace(const Node& old, TensorId input, const Trail& before, Node layer,
-               const Trail& after) {
+  /// Computes the output of `old` from `input`: the moves of `before`, then `layer`, then the moves
+  /// of `after`.
+  void replace(const Node& old, TensorId input, const Chain& before, Node layer,
+               const Chain& after) {
     std::vector<Node> nodes = copies_of(after);
     nodes.insert(nodes.begin(), std::move(layer));
     const TensorId arranged = emit_chain(old, copies_of(before), input, input, false);
@@ -172,26 +178,27 @@ class Fuser {
     const TensorInfo& result = rewriter_.info(node.outputs[0]);
     if (!ops::is_8_bit(result.dtype) || result.quantization.is_per_channel()) return;
     Activation activation = Activation::none;
-    const Trail trail = trace(node.inputs[0], [&](const Node& other) {
+    const Chain chain = trace(node.inputs[0], [&](const Node& other) {
       const auto* unary = other.op.as<ops::Unary>();
       if (unary == nullptr || activation != Activation::none) return selects(other);
       if (unary->kind == ops::UnaryKind::relu) activation = Activation::relu;
       if (unary->kind == ops::UnaryKind::relu6) activation = Activation::relu6;
       return activation != Activation::none;
     });
-    // The families round the limit of 6 with ties away from zero.
+    // Integer ops quantize relu6's limit with ties away from zero, and ONNX with ties to even. Fuse
+    // only where the two agree.
     const float limit = 6 / result.quantization.scale();
     if (activation == Activation::relu6 && std::round(limit) != std::nearbyint(limit)) return;
-    if (is_layer(trail.origin)) return fuse_layer(node, trail, activation);
-    if (is_sum_or_product(trail.origin)) return fuse_binary(node, trail, activation);
-    if (trail.origin == nullptr || activation != Activation::none) return;
-    if (trail.origin->op.is<ops::Concat>()) return fuse_concat(node, trail);
-    const TensorId source = unchanged_by(node, trail.origin->outputs[0]);
+    if (is_layer(chain.origin)) return fuse_layer(node, chain, activation);
+    if (is_sum_or_product(chain.origin)) return fuse_binary(node, chain, activation);
+    if (chain.origin == nullptr || activation != Activation::none) return;
+    if (chain.origin->op.is<ops::Concat>()) return fuse_concat(node, chain);
+    const TensorId source = unchanged_by(node, chain.origin->outputs[0]);
     if (source == TensorId::none) return;
-    if (trail.moves.empty()) {
+    if (chain.moves.empty()) {
       copies_[node.outputs[0]] = source;
     } else {
-      emit_chain(node, copies_of(trail), source, node.outputs[0], true);
+      emit_chain(node, copies_of(chain), source, node.outputs[0], true);
     }
   }
 
@@ -206,7 +213,7 @@ class Fuser {
     return std::isfinite(255 * result.quantization.scale()) ? source : TensorId::none;
   }
 
-  void fuse_binary(const Node& quantize, const Trail& after, Activation activation) {
+  void fuse_binary(const Node& quantize, const Chain& after, Activation activation) {
     Node fused = *after.origin;
     for (TensorId& input : fused.inputs) {
       input = integers_of(input, rewriter_.info(quantize.outputs[0]).dtype);
@@ -218,8 +225,9 @@ class Fuser {
     replace(quantize, fused.inputs[0], {}, fused, after);
   }
 
-  /// Quantizes the parts and joins their bytes. A part that only changes scale becomes a table.
-  void fuse_concat(const Node& quantize, const Trail& after) {
+  /// Quantizes the parts and concatenates their bytes. A part that only changes scale becomes a
+  /// table lookup.
+  void fuse_concat(const Node& quantize, const Chain& after) {
     Node fused = *after.origin;
     const auto is_dequantized = [&](TensorId id) {
       return is_conversion(rewriter_.producer(id), ConvertKind::dequantize);
@@ -236,18 +244,18 @@ class Fuser {
     replace(quantize, fused.inputs[0], {}, fused, after);
   }
 
-  void fuse_layer(const Node& quantize, const Trail& after, Activation activation) {
+  void fuse_layer(const Node& quantize, const Chain& after, Activation activation) {
     const Node& layer = *after.origin;
-    const Trail before = trace(layer.inputs[0], selects);
+    const Chain before = trace(layer.inputs[0], selects);
     const Node* expansion = rewriter_.producer(layer.inputs[1]);
     if (before.origin == nullptr || !expands_constant(rewriter_, expansion)) return;
     const TensorId input =
         integers_of(before.origin->outputs[0], rewriter_.info(quantize.outputs[0]).dtype);
     if (input == TensorId::none) return;
     const TensorInfo& info = rewriter_.info(input);
-    const auto& [steps, is_deferred] = expansion->op.get<ops::ExpandWeights>();
-    if (!is_deferred ||
-        std::ranges::count(steps.zero_points, steps.zero_point()) != std::ssize(steps.scales)) {
+    const auto& [quantization, is_deferred] = expansion->op.get<ops::ExpandWeights>();
+    if (!is_deferred || std::ranges::count(quantization.zero_points, quantization.zero_point()) !=
+                            std::ssize(quantization.scales)) {
       return;
     }
     Node fused = layer;
@@ -255,7 +263,7 @@ class Fuser {
       fused.inputs[2] = integer_bias(rewriter_, layer, *expansion, info.quantization.scale());
       if (fused.inputs[2] == TensorId::none) return;
     }
-    fused.inputs[1] = integer_weights(rewriter_, expansion->inputs[0], steps, info.dtype);
+    fused.inputs[1] = integer_weights(rewriter_, expansion->inputs[0], quantization, info.dtype);
     fused.op = changed(layer.op, [&](auto& attributes) {
       attributes.activation = activation;
       attributes.rounding = ops::Rounding::float32;
@@ -263,7 +271,8 @@ class Fuser {
     replace(quantize, input, before, std::move(fused), after);
   }
 
-  /// The DynamicQuantize whose values, less its zero point, the conversion `centring` gives.
+  /// The DynamicQuantize node for which `centring` computes cast(values - zero point); null if
+  /// there is none.
   const Node* quantizer_before(const Node* centring) const {
     if (!is_conversion(centring, ConvertKind::cast)) return nullptr;
     const Node* difference = rewriter_.producer(centring->inputs[0]);
@@ -280,7 +289,8 @@ class Fuser {
     return fits ? quantizer : nullptr;
   }
 
-  /// The dynamic form is float(integer sums) * (the input's scale * the weights' scales).
+  /// Fuses a dynamically quantized layer, which ONNX writes as float(integer sums) * (the input's
+  /// scale * the weights' scales). Input `side` of `product` is taken for the sums.
   bool fuse_dynamic(const Node& product, size_t side) {
     const Node* cast = rewriter_.producer(product.inputs[side]);
     const Node* scaling = rewriter_.producer(product.inputs[1 - side]);
@@ -288,10 +298,10 @@ class Fuser {
         rewriter_.info(product.outputs[0]) != rewriter_.info(cast->outputs[0])) {
       return false;
     }
-    const Trail after = trace(cast->inputs[0], rearranges);
+    const Chain after = trace(cast->inputs[0], rearranges);
     if (!is_layer(after.origin)) return false;
     Node fused = *after.origin;
-    const Trail before = trace(fused.inputs[0], rearranges);
+    const Chain before = trace(fused.inputs[0], rearranges);
     const Node* quantizer = quantizer_before(before.origin);
     if (quantizer == nullptr) return false;
     const size_t varying = scaling->inputs[0] == quantizer->outputs[1] ? 0 : 1;
@@ -314,7 +324,8 @@ class Fuser {
   }
 
   Rewriter& rewriter_;
-  /// For the result of a quantization that undoes a dequantization, what that one read.
+  /// Maps the result of a quantization that undoes a dequantization to the input of that
+  /// dequantization.
   std::map<TensorId, TensorId> copies_;
 };
 

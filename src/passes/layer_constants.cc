@@ -19,7 +19,7 @@ std::vector<int64_t> method_of(Derivation kind, int64_t variant, const Quantizat
   return method;
 }
 
-/// The most that the products of one output channel can add up to.
+/// An upper bound on the magnitude of one output channel's sum of products, for 8-bit inputs.
 double largest_sum(const Tensor& weights, int32_t zero_point, int channel_axis, int64_t channel) {
   const Shape& shape = weights.shape();
   const int64_t run = shape.product(channel_axis + 1, shape.rank());
@@ -36,16 +36,19 @@ double largest_sum(const Tensor& weights, int32_t zero_point, int channel_axis, 
 
 }  // namespace
 
-TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization steps, DType dtype) {
+TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantization, DType dtype) {
   const Tensor& given = *rewriter.constant(id);
   const bool flips = given.dtype() != dtype;
-  for (int32_t& zero : steps.zero_points) zero += !flips ? 0 : dtype == DType::uint8 ? 128 : -128;
-  return rewriter.derive(method_of(kIntegerWeights, static_cast<int>(dtype), steps), {&id, 1}, [&] {
-    Tensor weights(TensorInfo{dtype, given.shape(), steps});
-    std::ranges::transform(given.bytes(), weights.mutable_bytes().begin(),
-                           [&](std::byte byte) { return flips ? byte ^ std::byte{0x80} : byte; });
-    return weights;
-  });
+  for (int32_t& zero : quantization.zero_points)
+    zero += !flips ? 0 : dtype == DType::uint8 ? 128 : -128;
+  return rewriter.derive(
+      method_of(kIntegerWeights, static_cast<int>(dtype), quantization), {&id, 1}, [&] {
+        Tensor weights(TensorInfo{dtype, given.shape(), quantization});
+        std::ranges::transform(given.bytes(), weights.mutable_bytes().begin(), [&](std::byte byte) {
+          return flips ? byte ^ std::byte{0x80} : byte;
+        });
+        return weights;
+      });
 }
 
 TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
@@ -54,22 +57,24 @@ TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansi
   const Tensor* given = rewriter.constant(id);
   if (given == nullptr) return TensorId::none;
   const Tensor& weights = *rewriter.constant(expansion.inputs[0]);
-  const Quantization& steps = expansion.op.get<ops::ExpandWeights>().quantization;
+  const Quantization& quantization = expansion.op.get<ops::ExpandWeights>().quantization;
   const int channel_axis = layer.op.is<ops::DepthwiseConv>() ? 3 : 0;
   Tensor bias(TensorInfo{DType::int32, given->shape()});
   int64_t channel = 0;
   for (int32_t& value : bias.mutable_values<int32_t>()) {
     const double count = std::nearbyint(double{given->values<float>()[channel]} /
-                                        (input_scale * steps.scale(channel)));
-    // Quantizers give a channel whose weights have died a bias at the very end of the range.
+                                        (input_scale * quantization.scale(channel)));
+    // Quantizers give a channel whose weights are almost zero a bias at the very end of the int32
+    // range. Such a bias is usable only if the channel's sum cannot overflow with it.
     const bool fits =
         std::abs(count) < 0x1p30 ||
-        std::abs(count) + largest_sum(weights, steps.zero_point(), channel_axis, channel) < 0x1p31;
+        std::abs(count) + largest_sum(weights, quantization.zero_point(), channel_axis, channel) <
+            0x1p31;
     if (!fits) return TensorId::none;
     value = static_cast<int32_t>(count);
     ++channel;
   }
-  return rewriter.derive(method_of(kIntegerBias, std::bit_cast<int32_t>(input_scale), steps),
+  return rewriter.derive(method_of(kIntegerBias, std::bit_cast<int32_t>(input_scale), quantization),
                          {&id, 1}, [&] { return bias; });
 }
 
@@ -89,9 +94,9 @@ TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float
   }
   if (high - low > 255) return TensorId::none;
   const int32_t zero = std::clamp(0, -128 - low, 127 - high);
-  const Quantization steps{{scales.begin(), scales.end()}, std::vector(scales.size(), zero)};
-  return rewriter.derive(method_of(kNarrowedWeights, 0, steps), {&id, 1}, [&] {
-    Tensor weights(TensorInfo{DType::int8, given->shape(), steps});
+  const Quantization quantization{{scales.begin(), scales.end()}, std::vector(scales.size(), zero)};
+  return rewriter.derive(method_of(kNarrowedWeights, 0, quantization), {&id, 1}, [&] {
+    Tensor weights(TensorInfo{DType::int8, given->shape(), quantization});
     std::ranges::transform(values, weights.mutable_values<int8_t>().begin(),
                            [&](int16_t value) { return static_cast<int8_t>(value + zero); });
     return weights;
@@ -100,8 +105,8 @@ TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float
 
 TensorId float_weights(Rewriter& rewriter, const Node& expansion) {
   const Tensor* stored = rewriter.constant(expansion.inputs[0]);
-  const Quantization& steps = expansion.op.get<ops::ExpandWeights>().quantization;
-  return rewriter.derive(method_of(kExpandedWeights, 0, steps), expansion.inputs,
+  const Quantization& quantization = expansion.op.get<ops::ExpandWeights>().quantization;
+  return rewriter.derive(method_of(kExpandedWeights, 0, quantization), expansion.inputs,
                          [&] { return rewriter.evaluate(expansion, {&stored, 1}); });
 }
 

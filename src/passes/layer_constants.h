@@ -1,5 +1,5 @@
-// The weights and biases of quantized layers, in the forms that the families take. Plans share
-// them.
+// Converts the weights and biases of quantized layers to the forms that Ferrule's ops take. The
+// results are derived constants, which plans share.
 #pragma once
 
 #include <span>
@@ -8,14 +8,16 @@
 
 namespace ferrule::passes {
 
-/// The 8-bit constant `id` with its scales, in the 8-bit type of the layer's input.
-TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization steps, DType dtype);
-/// The float bias of `layer`, in steps of its integer sums. `expansion` gives its weights. None
-/// unless it is a constant, and one that leaves the sums room.
+/// The 8-bit constant `id` with `quantization` attached, converted to `dtype`, the 8-bit type of
+/// the layer's input.
+TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantization, DType dtype);
+/// The float bias of `layer`, quantized to the scale of its int32 sums. `expansion` is the
+/// ExpandWeights node of its weights. TensorId::none if the bias is not a constant, or is so large
+/// that the sums could overflow.
 TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
                       float input_scale);
-/// int16 weights as int8, shifted if they need it. None unless they are constants that close
-/// together.
+/// The int16 weights `id` as int8, with a zero point if they need one. TensorId::none unless they
+/// are constants whose range, zero included, fits in 8 bits, and `scales` are positive and finite.
 TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float> scales);
 /// The result of an ExpandWeights node on a constant.
 TensorId float_weights(Rewriter& rewriter, const Node& expansion);

@@ -1,3 +1,4 @@
+// Layouts that differ from row-major by a permutation of axes, for reasoning about transposes.
 #pragma once
 
 #include <optional>
@@ -6,8 +7,8 @@
 
 namespace ferrule::passes {
 
-/// How the elements of a tensor lie in some memory: that is an array of shape `stored`, whose axis
-/// `axes[i]` is the tensor's axis i.
+/// How a tensor lies in memory: as a row-major array of shape `stored`, whose axis `axes[i]` is the
+/// tensor's axis i.
 struct Layout {
   Shape stored;
   Index axes;
@@ -20,11 +21,12 @@ struct Layout {
   /// Whether the tensor is [N, C, H, W] and the memory [N, H, W, C].
   bool is_channels_last() const noexcept;
 
-  /// That of the tensor's transpose, whose axis i is its axis `permutation[i]`.
+  /// The layout of the tensor's transpose, whose axis i is the tensor's axis `permutation[i]`.
   Layout transposed(const Index& permutation) const;
-  /// That of the tensor with more axes of dimension 1 in front.
+  /// The layout of the tensor with axes of dimension 1 added in front, up to `rank`.
   Layout with_rank(int rank) const;
-  /// That of the tensor reshaped, unless that joins axes which lie apart. It must not be empty.
+  /// The layout of the tensor reshaped to `shape`; nothing if that merges axes which are not
+  /// adjacent in memory. The tensor must not be empty.
   std::optional<Layout> reshaped(const Shape& shape) const;
 };
 

@@ -1,3 +1,4 @@
+// The bookkeeping of the cancel_transposes pass.
 #pragma once
 
 #include <map>
@@ -10,14 +11,14 @@
 
 namespace ferrule::passes {
 
-/// Where the elements of a tensor are to be had without a transpose: in `base`, in that layout.
+/// Where a tensor's elements can be read without a transpose: in `base`, arranged as `layout`.
 struct View {
   TensorId base = TensorId::none;
   Layout layout;
 };
 
-/// Follows which tensors are only transposes of others, and gives a tensor in any layout with the
-/// least copying. The nodes that it adds take the place of the one that is being visited.
+/// Tracks which tensors are only transposes of others, and provides a tensor in any layout with the
+/// least copying. The nodes that it emits replace the node last passed to visit().
 class LazyTransposes {
  public:
   explicit LazyTransposes(Rewriter& rewriter) : rewriter_(rewriter) {}
@@ -26,7 +27,7 @@ class LazyTransposes {
 
   /// Null unless `id` is a transpose.
   const View* find(TensorId id) const;
-  /// A tensor that is none is a view of itself.
+  /// A tensor that is not a transpose is a row-major view of itself.
   View view_of(TensorId id) const;
   /// The earliest tensor that is the same in shape and values.
   TensorId resolve(TensorId id) const;
@@ -35,10 +36,11 @@ class LazyTransposes {
   bool is_free(const View& view) const;
   /// A tensor with the elements of `view` in their order, and with `shape`.
   TensorId realize(const View& view, const Shape& shape);
-  /// Emits the node that gives `id` from `view`, in case anything needs it.
+  /// Records that `id` equals `view`, and emits a node that computes `id` from it. That node is
+  /// dead unless something still reads `id`.
   void define(TensorId id, const View& view);
   void alias(TensorId id, TensorId same) { aliases_[id] = resolve(same); }
-  /// For a tensor whose node stays.
+  /// Records that `id` equals `view`, as define() does, but keeps the node that computes `id`.
   void remember(TensorId id, const View& view);
 
  private:

@@ -1,5 +1,6 @@
-// Exporters write GELU and hard swish as half a dozen operators, in many orders. So no pattern is
-// matched: each run of elementwise nodes with one input is brought into a normal form.
+// Exporters write GELU and hard swish as half a dozen operators, in many orders. Instead of
+// matching each pattern, this pass reduces a run of elementwise nodes with one input to a normal
+// form, and compares that with the known activations.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -34,7 +35,7 @@ struct Gate {
   double offset = 0;
 };
 
-/// factor, or factor * gate.
+/// The normal form of a function of x: `factor`, times `gate` if there is one.
 struct Form {
   Cubic factor = kOne;
   std::optional<Gate> gate;
@@ -115,12 +116,12 @@ std::optional<Form> apply(BinaryKind kind, Form a, Form b) {
   return square && number == 3 ? times(*square, a) : square;
 }
 
-/// A constant may have been written with seven digits.
+/// Allows for constants that were written with only seven digits.
 bool is_near(double value, double wanted) {
   return std::abs(value - wanted) <= 5e-7 * std::abs(wanted);
 }
 
-std::optional<UnaryKind> name_of(const Form& form) {
+std::optional<UnaryKind> activation_of(const Form& form) {
   const double k = form.factor[1];
   if (!form.gate || form.factor != Cubic{0, k}) return {};
   const auto [curve, range, argument, scale, offset] = *form.gate;
@@ -142,10 +143,11 @@ std::optional<UnaryKind> name_of(const Form& form) {
   return {};
 }
 
-/// Works back from one node through the tensors that only it needs.
-class Reader {
+/// Finds the normal form of a node's result, working back through the tensors that nothing else
+/// reads. Collects the nodes that it visits, and their one computed input.
+class FormReader {
  public:
-  explicit Reader(const Rewriter& rewriter) : rewriter_(rewriter) {}
+  explicit FormReader(const Rewriter& rewriter) : rewriter_(rewriter) {}
 
   std::optional<Form> read(const Node& node) {
     if (nodes.size() == kMostNodes) return {};
@@ -198,9 +200,9 @@ void recognize_activations(Rewriter& rewriter) {
       rewriter.merge({&node, 1}, ops::Unary{UnaryKind::square}, {node->inputs[0]});
     }
     if (binary->kind != BinaryKind::mul && binary->kind != BinaryKind::div) continue;
-    Reader reader(rewriter);
+    FormReader reader(rewriter);
     const std::optional<Form> form = reader.read(*node);
-    const std::optional<UnaryKind> kind = form ? name_of(*form) : std::nullopt;
+    const std::optional<UnaryKind> kind = form ? activation_of(*form) : std::nullopt;
     if (!kind || rewriter.info(reader.input) != result) continue;
     std::ranges::sort(reader.nodes);
     rewriter.merge(reader.nodes, ops::Unary{*kind}, {reader.input});

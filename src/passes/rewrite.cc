@@ -23,7 +23,7 @@ LiveNodes::LiveNodes(const Graph& graph, const OperatorRange& range)
     const Node& node = graph.nodes[i];
     if (node.source_op < range.begin || node.source_op >= range.end) continue;
     const auto is_unused = [&](TensorId id) { return uses[index_of(id)] == 0; };
-    // What needs a host may change variables.
+    // A node that needs a host may assign variables, so it is live even with unread outputs.
     if (!node.op.needs_host() && std::ranges::all_of(node.outputs, is_unused)) continue;
     nodes.push_back(static_cast<NodeId>(i));
     for (const TensorId id : node.inputs) {

@@ -1,9 +1,9 @@
-// The rewrites that suit every backend. They are made for one plan, and look no further than its
-// range of operators, so a stop is a barrier to them.
+// The graph rewrites that suit every backend. They are made for one plan and stay within its range
+// of operators, so nothing is merged across a point where the caller stops the run.
 //
-// A pass never changes what a tensor holds. It adds tensors and computes the wanted ones by another
-// way, and the nodes that nothing needs any more fall away. So every tensor of the file can still
-// be kept, in the file's own layout.
+// A pass never changes what a tensor holds. It adds tensors and computes the wanted ones another
+// way, and nodes that nothing needs are then left out of the plan. So the caller can still keep any
+// tensor of the file, in the file's own layout.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,9 @@ struct OperatorRange {
   int end = 0;
   /// Tensors that are wanted besides the outputs and those that later operators read.
   std::span<const TensorId> keep;
-  /// Operators that the caller has given settings of their own, and that are merged with no other.
+  /// The numbers of the operators that must be kept apart: no pass may merge their nodes with those
+  /// of another operator. The caller has assigned each a backend or kept it in fp32, and a merged
+  /// node could not honour that.
   std::set<int> apart;
 };
 
@@ -36,20 +38,22 @@ struct LiveNodes {
   std::vector<NodeId> nodes;
   /// By TensorId, 1 for each tensor that outlives the range.
   std::vector<int32_t> survives;
-  /// That, plus how often `nodes` read it.
+  /// By TensorId, `survives` plus the number of reads by `nodes`.
   std::vector<int32_t> uses;
 };
 
-/// The constants that passes have computed from others, by method and sources. Plans share them,
-/// and with them the forms that a backend has packed.
+/// A cache of the constants that passes have computed from other constants, keyed by method and
+/// sources; see Rewriter::derive(). Plans share these constants, and so also the packed forms that
+/// a backend has made of them.
 using DerivedConstants = std::map<std::pair<std::vector<int64_t>, std::vector<const Tensor*>>,
                                   std::weak_ptr<const Tensor>>;
 
-/// For a graph whose constants are folded. Returns `graph` itself when there is nothing to gain.
+/// Runs all the passes on a graph whose constants are already folded. Returns `graph` itself when
+/// no pass changes it.
 std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const OperatorRange& range,
                                      DerivedConstants& derived);
 
-/// Whether rewrite() may spread the operator's sums over several nodes.
+/// Whether rewrite() may spread the op's sums over several nodes.
 bool may_split_sums(const Op& op);
 
 }  // namespace ferrule

@@ -10,7 +10,8 @@
 namespace ferrule::passes {
 namespace {
 
-/// It keeps its sources alive, so that no other constant can take their addresses.
+/// A derived constant. It keeps its sources alive, because their addresses are its cache key and
+/// must not be reused.
 struct Derived {
   Tensor value;
   std::vector<std::shared_ptr<const Tensor>> sources;

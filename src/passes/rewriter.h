@@ -1,3 +1,4 @@
+// The interface through which a pass reads and edits a graph, and the list of the passes.
 #pragma once
 
 #include <deque>
@@ -12,35 +13,39 @@
 
 namespace ferrule::passes {
 
-/// Collects one pass's changes to a graph. What it says of nodes is of those before the changes.
+/// Collects one pass's changes to a graph. Queries about nodes describe the graph as it was before
+/// those changes.
 class Rewriter {
  public:
   Rewriter(const Graph& graph, const OperatorRange& range, DerivedConstants& derived);
 
-  /// Those that a pass may look at: wanted, in the range, and with shapes that are known.
+  /// The nodes that a pass may rewrite: live, in the range, with known shapes, and needing no host.
   std::span<const Node* const> nodes() const noexcept { return nodes_; }
-  /// The one among them that gives, or reads, a tensor that is used just once; else null.
+  /// The producer, or the reader, among nodes() of a tensor that is used exactly once. Null for any
+  /// other tensor, and where merging the two nodes would break OperatorRange::apart.
   const Node* private_producer(TensorId id) const noexcept;
   const Node* sole_reader(TensorId id) const noexcept;
-  /// However often it is used. Null too for an operator that is kept apart.
+  /// The producer among nodes(), however often `id` is used. Null if there is none, or if its
+  /// operator is in OperatorRange::apart.
   const Node* producer(TensorId id) const noexcept;
 
-  /// For new tensors too.
+  /// Also accepts the tensors that this pass has added.
   const TensorDef& tensor(TensorId id) const noexcept;
   const TensorInfo& info(TensorId id) const noexcept { return tensor(id).info; }
   const Shape& shape(TensorId id) const noexcept { return info(id).shape; }
-  /// Null for one that is computed, or left out.
+  /// Null for a computed tensor, and for TensorId::none.
   const Tensor* constant(TensorId id) const noexcept;
 
   TensorId add_tensor(TensorDef tensor);
-  /// An int32 constant: a list, or else of `shape`.
+  /// Adds an int32 constant of `shape`, or of one axis if no shape is given.
   TensorId add_integers(std::span<const int64_t> values, const std::optional<Shape>& shape = {});
-  /// The constant that `make` computes from the constants `sources`. `method` holds all else that
-  /// decides it, after a number that is the caller's own.
+  /// Adds the constant that `make` computes from the constants `sources`, or reuses a cached one.
+  /// `method` is the rest of the cache key: a Derivation, then every other value that the result
+  /// depends on.
   TensorId derive(std::vector<int64_t> method, std::span<const TensorId> sources,
                   const std::function<Tensor()>& make);
-  /// A constant seen with the shape `stored`, whose axis `axes[i]` becomes axis i, and then with
-  /// the shape of `result`.
+  /// Adds the constant `source` reshaped to `stored`, transposed so that axis `axes[i]` becomes
+  /// axis i, and reshaped to the shape of `result`.
   TensorId transpose_constant(TensorId source, const Shape& stored, const Index& axes,
                               const TensorInfo& result);
   /// The first result of one of nodes(), for these values of its inputs.
@@ -48,7 +53,7 @@ class Rewriter {
   /// Records that `id` holds the values of `original`; see TensorDef.
   void set_original(TensorId id, TensorId original, const Index& axes);
 
-  /// Adds `node` to those that take the place of `old`. Together they must give all its outputs.
+  /// Adds `node` to the nodes that replace `old`, which together must compute all its outputs.
   void emit(const Node& old, Node node);
   /// Replaces the last of `nodes`, which are in order, by one that does the work of them all.
   void merge(std::span<const Node* const> nodes, Op op, std::vector<TensorId> inputs);
@@ -85,17 +90,18 @@ enum Derivation : int64_t {
   kFilterAtDepth
 };
 
-/// Gives the quantized result of a float layer on dequantized values an integer layer.
+/// Replaces "dequantize, float operator, quantize" by the operator on integers.
 void fuse_quantized(Rewriter& rewriter);
 /// Makes float constants of the quantized weights of the layers that stay in float.
 void expand_weights(Rewriter& rewriter);
-/// Removes resizes along axes whose computed dimensions turn out to stay as they are.
+/// Removes resizes along an axis whose computed output dimension equals the input's.
 void drop_idle_resizes(Rewriter& rewriter);
-/// Say the pools, and the convolutions by constants, over three axes in those over two. The pools
-/// bring transposes, so they come before the next pass; the convolutions come after it.
+/// Rewrite 3-D pools, and 3-D convolutions with constant filters, as 2-D ones. The pools introduce
+/// transposes, so they are rewritten before cancel_transposes(); the convolutions are rewritten
+/// after it.
 void flatten_volume_pools(Rewriter& rewriter);
 void flatten_volume_convolutions(Rewriter& rewriter);
-/// Moves transposes through the nodes that do not care for the order of axes, until they meet their
+/// Moves transposes through the nodes that work in any order of axes, until they meet their
 /// inverses. A network from a channels-first format is then left with one at each end.
 void cancel_transposes(Rewriter& rewriter);
 /// Finds GELU, hard swish and squares that are written out in simpler operators.

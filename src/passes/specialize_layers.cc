@@ -12,7 +12,8 @@ TensorInfo rearranged(const TensorInfo& weights, const Shape& shape, int channel
   return info;
 }
 
-/// A backend packs a layer's weights once, and the operands of a product in every run.
+/// Turns a product by a constant matrix into a fully connected layer. A backend packs a layer's
+/// weights once, but the operands of a matrix product in every run.
 void specialize_product(Rewriter& rewriter, const Node& node) {
   const auto& product = node.op.get<ops::BatchMatMul>();
   const TensorInfo& left = rewriter.info(node.inputs[0]);
@@ -20,7 +21,7 @@ void specialize_product(Rewriter& rewriter, const Node& node) {
   const int rank = right.shape.rank();
   const int64_t rows = right.shape[rank - 2];
   const int64_t columns = right.shape[rank - 1];
-  // The two families round 8-bit products alike, but for weights with a zero point.
+  // BatchMatMul and FullyConnected round 8-bit products alike, unless weights have a zero point.
   const bool suits = right.dtype == DType::float32 ||
                      (right.dtype == DType::int8 && right.quantization.zero_point() == 0 &&
                       product.rounding == ops::Rounding::twice && left.dtype != DType::int16);
@@ -44,7 +45,8 @@ void specialize_convolution(Rewriter& rewriter, const Node& node) {
   const auto& conv = node.op.get<ops::Conv>();
   const TensorInfo& image = rewriter.info(node.inputs[0]);
   const TensorInfo& filter = rewriter.info(node.inputs[1]);
-  // Dynamic-range layers of the two families quantize their inputs in different ways.
+  // The types must match, because Conv and DepthwiseConv quantize a float input for 8-bit weights
+  // in different ways.
   if (filter.shape[3] != 1 || image.shape[3] == 1 || filter.dtype != image.dtype) return;
   const Shape shape{1, filter.shape[1], filter.shape[2], filter.shape[0]};
   std::vector<TensorId> inputs = node.inputs;

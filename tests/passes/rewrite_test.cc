@@ -94,7 +94,7 @@ TEST(Rewrites, TheFirstConvolutionReadsThePlanesOfAnImage) {
   EXPECT_THAT(step_names(net.finish(y)), ElementsAre(HasSubstr("from planes")));
 }
 
-TEST(Rewrites, ActivationsOfTheirOwnGiveTheStepsOfFusedOnes) {
+TEST(Rewrites, SeparateActivationsGiveTheSameStepsAsFusedOnes) {
   const auto separable_layers = [](Activation fused) {
     Network net;
     TensorId x = net.input({1, 40, 40, 8});
@@ -133,7 +133,7 @@ TEST(Rewrites, KeepEveryTensorInTheFilesLayoutAtEveryStop) {
     const int stop = op * 5 % program.operator_count();
     execution.run_to(stop);
     execution.run_from(stop);
-    // Whole numbers are not rounded.
+    // All the values are whole numbers, so no rounding occurs and the results must be equal.
     EXPECT_EQ(execution.fetch(op).shape(), plain.fetch(op).shape());
     EXPECT_TRUE(
         std::ranges::equal(execution.fetch(op).values<float>(), plain.fetch(op).values<float>()))
