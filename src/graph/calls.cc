@@ -11,22 +11,22 @@
 namespace ferrule {
 namespace {
 
-/// What a node hands to the graphs that it calls.
+/// The inputs that a node passes to its subgraphs.
 std::span<const TensorId> arguments_of(const Node& node) {
   return std::span(node.inputs).subspan(node.op.is<ops::If>() && !node.inputs.empty() ? 1 : 0);
 }
 
-void expect_alike(const Graph& caller, std::span<const TensorId> ours, const Graph& callee,
-                  std::span<const TensorId> theirs, size_t number, const char* role) {
-  if (ours.size() != theirs.size()) {
-    fail(ErrorCode::invalid_model, "subgraph {} has {} {}s, not {}", number, theirs.size(), role,
-         ours.size());
+void expect_same_types(const Graph& caller, std::span<const TensorId> given, const Graph& subgraph,
+                       std::span<const TensorId> declared, size_t number, const char* role) {
+  if (given.size() != declared.size()) {
+    fail(ErrorCode::invalid_model, "subgraph {} has {} {}s, not {}", number, declared.size(), role,
+         given.size());
   }
-  for (size_t i = 0; i < ours.size(); ++i) {
-    if (ours[i] == TensorId::none) fail(ErrorCode::invalid_model, "{} {} is missing", role, i);
-    if (caller.info(ours[i]).dtype != callee.info(theirs[i]).dtype) {
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i] == TensorId::none) fail(ErrorCode::invalid_model, "{} {} is missing", role, i);
+    if (caller.info(given[i]).dtype != subgraph.info(declared[i]).dtype) {
       fail(ErrorCode::invalid_model, "{} {} of subgraph {} is {}, not {}", role, i, number,
-           to_string(callee.info(theirs[i]).dtype), to_string(caller.info(ours[i]).dtype));
+           to_string(subgraph.info(declared[i]).dtype), to_string(caller.info(given[i]).dtype));
     }
   }
 }
@@ -40,18 +40,18 @@ void check_call(const Module& module, const Graph& caller, const Node& node, siz
   if (node.op.is<ops::If>() && (node.inputs.empty() || node.inputs[0] == TensorId::none)) {
     fail(ErrorCode::invalid_model, "it has no condition");
   }
-  const Graph& callee = module.graphs[number];
-  expect_alike(caller, arguments_of(node), callee, callee.inputs, number, "input");
+  const Graph& subgraph = module.graphs[number];
+  expect_same_types(caller, arguments_of(node), subgraph, subgraph.inputs, number, "input");
   if (is_condition) {
-    if (callee.outputs.size() == 1) return;
-    fail(ErrorCode::invalid_model, "its condition has {} outputs", callee.outputs.size());
+    if (subgraph.outputs.size() == 1) return;
+    fail(ErrorCode::invalid_model, "its condition has {} outputs", subgraph.outputs.size());
   }
-  expect_alike(caller, node.outputs, callee, callee.outputs, number, "output");
+  expect_same_types(caller, node.outputs, subgraph, subgraph.outputs, number, "output");
   if (const auto* loop = node.op.as<ops::While>()) {
     const size_t carried =
-        callee.outputs.size() - std::min(loop->stacked.size(), callee.outputs.size());
-    expect_alike(caller, node.inputs, callee, std::span(callee.outputs).first(carried), number,
-                 "output");
+        subgraph.outputs.size() - std::min(loop->stacked.size(), subgraph.outputs.size());
+    expect_same_types(caller, node.inputs, subgraph, std::span(subgraph.outputs).first(carried),
+                      number, "output");
   }
 }
 
@@ -68,8 +68,8 @@ class GraphOrder {
     if (heights_[number] > 0) return heights_[number];
     size_t height = 1;
     for (const Node& node : module_.graphs[number].nodes) {
-      for (const size_t callee : checked_calls(number, node)) {
-        height = std::max(height, 1 + visit(callee, depth + 1));
+      for (const size_t subgraph : checked_calls(number, node)) {
+        height = std::max(height, 1 + visit(subgraph, depth + 1));
       }
     }
     order_.push_back(number);
@@ -81,10 +81,10 @@ class GraphOrder {
  private:
   std::vector<size_t> checked_calls(size_t number, const Node& node) const {
     const Graph& caller = module_.graphs[number];
-    std::vector<size_t> callees = called_graphs(node);
+    std::vector<size_t> subgraphs = called_graphs(node);
     try {
-      for (size_t i = 0; i < callees.size(); ++i) {
-        check_call(module_, caller, node, callees[i], i == 0 && node.op.is<ops::While>());
+      for (size_t i = 0; i < subgraphs.size(); ++i) {
+        check_call(module_, caller, node, subgraphs[i], i == 0 && node.op.is<ops::While>());
       }
     } catch (const Error& error) {
       throw Error(error.code(),
@@ -92,11 +92,11 @@ class GraphOrder {
                               describe_operator(caller, node.source_op), error.what()),
                   node.source_op);
     }
-    return callees;
+    return subgraphs;
   }
 
   const Module& module_;
-  /// 0 until a graph is done.
+  /// By graph, the result of visit(); 0 until that has returned.
   std::vector<size_t> heights_;
   std::vector<size_t> order_;
 };
@@ -119,44 +119,44 @@ std::vector<size_t> order_graphs(const Module& module) {
   return std::move(order).take();
 }
 
-CallShapes::CallShapes(const Module& module) : module_(module), budget_(100'000) {
-  for (const Graph& graph : module.graphs) budget_ += 4 * std::ssize(graph.tensors);
+CallShapes::CallShapes(const Module& module) : module_(module), visits_left_(100'000) {
+  for (const Graph& graph : module.graphs) visits_left_ += 4 * std::ssize(graph.tensors);
 }
 
 std::optional<std::vector<Shape>> CallShapes::of(const Graph& caller, const Node& node,
                                                  const Tensor* first_input) {
-  const std::vector<size_t> callees = called_graphs(node);
+  const std::vector<size_t> subgraphs = called_graphs(node);
   std::vector<Shape> inputs;
   for (const TensorId id : arguments_of(node)) inputs.push_back(caller.info(id).shape);
   if (node.op.is<ops::If>() && first_input != nullptr && first_input->bytes().size() == 1) {
-    return through(callees[first_input->bytes()[0] != std::byte{0} ? 0 : 1], inputs);
+    return through(subgraphs[first_input->bytes()[0] != std::byte{0} ? 0 : 1], inputs);
   }
-  std::optional<std::vector<Shape>> outputs = through(callees.back(), inputs);
+  std::optional<std::vector<Shape>> outputs = through(subgraphs.back(), inputs);
   if (node.op.is<ops::While>() && outputs != inputs) return std::nullopt;
-  if (node.op.is<ops::If>() && outputs != through(callees.front(), inputs)) return std::nullopt;
+  if (node.op.is<ops::If>() && outputs != through(subgraphs.front(), inputs)) return std::nullopt;
   return outputs;
 }
 
 std::optional<std::vector<Shape>> CallShapes::through(size_t graph,
                                                       const std::vector<Shape>& inputs) {
   const Graph& original = module_.graphs[graph];
-  budget_ -= 1 + std::ssize(original.tensors) + std::ssize(original.nodes);
-  if (budget_ < 0) return std::nullopt;
-  Graph callee = original;
+  visits_left_ -= 1 + std::ssize(original.tensors) + std::ssize(original.nodes);
+  if (visits_left_ < 0) return std::nullopt;
+  Graph subgraph = original;
   try {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      callee.tensor(callee.inputs[i]).info.shape = inputs[i];
-      check_tensor(callee.tensor(callee.inputs[i]));
+      subgraph.tensor(subgraph.inputs[i]).info.shape = inputs[i];
+      check_tensor(subgraph.tensor(subgraph.inputs[i]));
     }
-    ShapeInference inference(callee, this);
-    for (const Node& node : callee.nodes) inference.visit(node);
+    ShapeInference inference(subgraph, this);
+    for (const Node& node : subgraph.nodes) inference.visit(node);
   } catch (const Error&) {
-    return std::nullopt;  // It is an error only if the run takes this way.
+    return std::nullopt;  // It is an error only if this subgraph really runs.
   }
   std::vector<Shape> outputs;
-  for (const TensorId id : callee.outputs) {
-    if (callee.tensor(id).dynamic) return std::nullopt;
-    outputs.push_back(callee.info(id).shape);
+  for (const TensorId id : subgraph.outputs) {
+    if (subgraph.tensor(id).dynamic) return std::nullopt;
+    outputs.push_back(subgraph.info(id).shape);
   }
   return outputs;
 }

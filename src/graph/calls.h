@@ -1,4 +1,4 @@
-// Nodes that run other graphs of the module.
+// Checks and shape inference for the nodes that run subgraphs: If, While, Call and CallOnce.
 #pragma once
 
 #include <cstddef>
@@ -16,25 +16,31 @@ inline constexpr size_t kMaxNesting = 32;
 /// The graphs that `node` may run.
 std::vector<size_t> called_graphs(const Node& node);
 
-/// The graphs that the main one and the signatures can reach, each after those that it calls.
-/// Throws at a call that does not fit its graph, at recursion, and past kMaxNesting.
+/// The graphs that the main graph and the signatures can reach, each after the subgraphs that it
+/// runs. Throws for operands that do not match a subgraph's, for recursion, and for nesting deeper
+/// than kMaxNesting.
 std::vector<size_t> order_graphs(const Module& module);
 
-/// Works out the shapes that calls give, where they are the same whichever way the run goes.
+/// Infers the output shapes of nodes that run subgraphs, where those shapes do not depend on the
+/// branch taken or on the number of iterations.
 class CallShapes {
  public:
   explicit CallShapes(const Module& module);
 
-  /// Nothing when only the run can tell. `first_input` is null unless its value is known.
+  /// The output shapes of `node`, or nothing when they are known only at run time. `first_input` is
+  /// the value of input 0, or null if that is not known.
   std::optional<std::vector<Shape>> of(const Graph& caller, const Node& node,
                                        const Tensor* first_input);
 
  private:
+  /// The output shapes of subgraph `graph` for these input shapes; nothing if they cannot be
+  /// inferred.
   std::optional<std::vector<Shape>> through(size_t graph, const std::vector<Shape>& inputs);
 
   const Module& module_;
-  /// Nodes that may yet be visited. Nested calls could otherwise take exponential time.
-  int64_t budget_;
+  /// How many more nodes and tensors inference may visit. Nested subgraphs could otherwise take
+  /// exponential time.
+  int64_t visits_left_;
 };
 
 }  // namespace ferrule

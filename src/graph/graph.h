@@ -1,3 +1,4 @@
+// The in-memory form of a model, which importers produce and passes and backends read.
 #pragma once
 
 #include <cstddef>
@@ -27,12 +28,12 @@ struct TensorDef {
   uint32_t free_axes = 0;
   /// The value of a weight, or of a result that was folded.
   std::shared_ptr<const Tensor> constant;
-  /// Its number in the file; -1 for a tensor that the file does not have.
+  /// The tensor's number in the file; -1 for a tensor that the file does not have.
   int source_id = -1;
-  /// Its shape is known only during a run. `info` then holds a guess.
+  /// Whether the shape is known only during a run. `info` then holds a guess.
   bool dynamic = false;
-  /// For a tensor that a pass made to hold another's values in another layout: that other, whose
-  /// axis i is this one's axis `original_axes[i]`.
+  /// Set when this tensor holds the values of `original` in another layout, as a pass may arrange.
+  /// Axis i of `original` is axis `original_axes[i]` of this tensor.
   TensorId original = TensorId::none;
   std::vector<int> original_axes;
 };
@@ -42,9 +43,9 @@ struct Node {
   /// TensorId::none for an optional input that is left out.
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
-  /// The number of the file's operator that it comes from.
+  /// The number of the file's operator that the node comes from.
   int source_op = 0;
-  /// The earlier operators whose work a pass has moved into it.
+  /// The earlier operators that a pass has fused into this node.
   std::vector<int> absorbed_ops;
 };
 
@@ -77,7 +78,7 @@ std::string describe_operator(const Graph& graph, int source_op);
 /// `tensor 7 ("conv/relu")`, for messages.
 std::string describe_tensor(const Graph& graph, TensorId id);
 
-/// A named way into a model, with its own names and order for a graph's inputs and outputs.
+/// A named entry point of a model, with its own names and order for a graph's inputs and outputs.
 struct Signature {
   struct Port {
     std::string name;
@@ -105,7 +106,8 @@ struct Module {
   std::shared_ptr<const FileBytes> file;
   std::vector<Graph> graphs;
   std::vector<Signature> signatures;
-  /// The values before the first run. One that the model must assign first has none.
+  /// State that lasts between runs. `initial` is null for a variable that the model must assign
+  /// before it reads it.
   struct Variable {
     std::string name;
     std::shared_ptr<const Tensor> initial;

@@ -25,7 +25,8 @@
 namespace ferrule {
 namespace {
 
-/// Tells the values of one builder from those of every other, living or not.
+/// A unique number for each builder, so that a value from another builder is detected even after
+/// that builder is destroyed.
 uint64_t next_serial() noexcept {
   static std::atomic<uint64_t> serial = 0;
   return ++serial;
@@ -52,8 +53,8 @@ ops::Pool pool(ops::PoolKind kind, Size2d size, const PoolOptions& options) {
   return {kind, size, {.stride = options.stride, .padding = options.padding}, options.activation};
 }
 
-/// A caller's tensor may borrow its bytes, which could then change, or lack the slack that kernels
-/// read.
+/// Constants are copied because a caller's tensor may borrow bytes that later change, or that lack
+/// the slack which kernels read past the end.
 std::shared_ptr<const Tensor> own_copy(const Tensor& tensor) {
   return std::make_shared<const Tensor>(Tensor::from_bytes(tensor.info(), tensor.bytes()));
 }
@@ -70,10 +71,10 @@ struct GraphBuilder::Call {
   const char* type;
   Op op;
   std::vector<std::optional<Operand>> operands;
-  /// Of the result. What is left out follows the first operand.
+  /// The result's quantization and type. Those left out are taken from the first operand.
   Quantization quantization;
   std::optional<DType> dtype;
-  /// For a function with a fixed range up to 1, its lower end.
+  /// Set for a function whose results lie in [lowest, 1], which fixes the result's quantization.
   std::optional<int> lowest;
 };
 

@@ -9,8 +9,8 @@
 
 namespace ferrule {
 
-/// Builds a graph from any of the operator families, inferring shapes as it goes. GraphBuilder is
-/// its public face.
+/// Builds a graph from ops of any type, inferring shapes as it goes. The public GraphBuilder is a
+/// wrapper around it.
 class GraphWriter {
  public:
   GraphWriter() = default;
@@ -28,7 +28,7 @@ class GraphWriter {
                                      const std::vector<TensorInfo>& outputs);
   /// Renames the tensor unless `name` is empty.
   void add_output(TensorId id, const std::string& name = {});
-  /// Takes back the tensors from number `count` on, which nothing may refer to.
+  /// Removes the tensors from number `count` on. Nothing may refer to them.
   void drop_tensors(size_t count);
 
   /// A validated module with a copy of the graph.

@@ -22,7 +22,7 @@ class NodeOperands {
   std::vector<const TensorInfo*> outputs_;
 };
 
-/// The reference results of `node`, in new tensors. `inputs` holds null for one that is left out.
+/// The reference results of `node`, in new tensors. `inputs` holds null for an omitted input.
 std::vector<Tensor> evaluate_node(const Graph& graph, const Node& node,
                                   std::span<const Tensor* const> inputs);
 

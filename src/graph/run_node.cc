@@ -10,7 +10,8 @@
 namespace ferrule {
 namespace {
 
-/// Gives `value` the quantization that the graph declares, as a reader will expect.
+/// Checks `value` against the declared type and shape, and gives it the declared quantization,
+/// which its readers expect.
 Value conform(const TensorDef& declared, size_t position, Value value) {
   const TensorInfo& info = value->info();
   if (info.dtype != declared.info.dtype ||
@@ -42,7 +43,7 @@ std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node) {
     if (id == TensorId::none) return id;
     alone->tensors.push_back(graph.tensor(id));
     alone->tensors.back().dynamic = false;
-    alone->tensors.back().original = TensorId::none;  // That is a tensor of the other graph.
+    alone->tensors.back().original = TensorId::none;  // It would refer to a tensor of `graph`.
     return static_cast<TensorId>(alone->tensors.size() - 1);
   };
   Node copy{node.op};
@@ -79,7 +80,7 @@ FittedNode::FittedNode(const Graph& graph, const Node& node, std::span<const Val
     }
     check_work(node.op, operands());
   } catch (const Error& error) {
-    // The file may be sound, and the data at fault.
+    // Shapes that do not fit at run time are blamed on the input data, since the file may be valid.
     const bool invalid = error.code() == ErrorCode::invalid_model;
     throw Error(invalid ? ErrorCode::invalid_input : error.code(),
                 fmt::format("{}: {}; {}", describe_operator(graph, node.source_op), error.what(),

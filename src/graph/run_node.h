@@ -9,29 +9,30 @@
 
 namespace ferrule {
 
-/// Whether the node has an operand whose shape only the run can tell.
+/// Whether the node has an operand whose shape is known only at run time.
 bool is_dynamic(const Graph& graph, const Node& node) noexcept;
 
-/// Whether no backend can take the node as part of a plan.
+/// Whether the runtime must run the node itself, because no backend can take it as part of a plan.
 inline bool runs_on_host(const Graph& graph, const Node& node) noexcept {
   return node.op.needs_host() || is_dynamic(graph, node);
 }
 
-/// Whether `id` is there and is not a constant.
+/// Whether `id` is neither TensorId::none nor a constant.
 bool is_computed(const Graph& graph, TensorId id) noexcept;
-/// A graph of just `node`, which takes those of its inputs that are computed.
+/// A graph of only `node`. The graph's inputs are the node's inputs that are not constants.
 std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node);
 
-/// A node that does not need a host, fitted to the inputs that it really has.
+/// A node with its output shapes inferred from the inputs of one run. Its op must not need a host.
 class FittedNode {
  public:
   /// Infers the outputs' shapes. The arguments must outlive this.
   FittedNode(const Graph& graph, const Node& node, std::span<const Value> inputs);
 
   Operands operands() const noexcept { return {input_infos_, output_infos_}; }
-  /// Whether an input holds plain integers that are computed, as a shape or an index would be.
+  /// Whether the output shapes may depend on the inputs' values: true if a computed input holds
+  /// unquantized integers, as a shape or an index does.
   bool may_read_values() const noexcept;
-  /// Gives the reference's results.
+  /// Computes the outputs with the op's reference implementation.
   void compute(Host& host, std::span<Value> outputs) const;
 
  private:
@@ -43,7 +44,8 @@ class FittedNode {
   std::vector<const TensorInfo*> output_infos_;
 };
 
-/// Runs a node that needs a host, and holds its results to what the graph declares.
+/// Runs a node that needs a host, and checks its results against the types and shapes that the
+/// graph declares.
 void run_host_node(const Graph& graph, const Node& node, HostContext context);
 
 }  // namespace ferrule

@@ -13,8 +13,9 @@
 namespace ferrule {
 namespace {
 
-/// infer() may rely on its outputs' scales and zero points, though not yet on their shapes.
-void check_steps(TensorInfo info) {
+/// Checks an output's scales and zero points but not its shape, which is not inferred yet. An op's
+/// infer() may rely on them.
+void check_quantization(TensorInfo info) {
   info.shape = Shape{std::ssize(info.quantization.scales)};
   info.quantization.axis = 0;
   info.validate();
@@ -52,7 +53,7 @@ const Tensor* ShapeInference::value(TensorId id) const noexcept {
 
 void ShapeInference::visit(const Node& node) {
   if (!node.op.is<ops::Unsupported>()) {
-    for (const TensorId id : node.outputs) check_steps(graph_.info(id));
+    for (const TensorId id : node.outputs) check_quantization(graph_.info(id));
   }
   std::vector<const Tensor*> inputs;
   inputs.reserve(node.inputs.size());
@@ -83,13 +84,14 @@ void ShapeInference::visit(const Node& node) {
 
 std::optional<std::vector<Shape>> ShapeInference::shapes_of(const Node& node,
                                                             std::span<const Tensor* const> values) {
-  const bool guesses = std::ranges::any_of(node.inputs, [this](TensorId id) {
+  const bool has_dynamic_input = std::ranges::any_of(node.inputs, [this](TensorId id) {
     return id != TensorId::none && graph_.tensor(id).dynamic;
   });
   if (calls_ != nullptr && !node.outputs.empty() && !called_graphs(node).empty()) {
-    return guesses ? std::nullopt : calls_->of(graph_, node, values.empty() ? nullptr : values[0]);
+    return has_dynamic_input ? std::nullopt
+                             : calls_->of(graph_, node, values.empty() ? nullptr : values[0]);
   }
-  if (guesses && node.op.is<ops::Custom>()) return std::nullopt;
+  if (has_dynamic_input && node.op.is<ops::Custom>()) return std::nullopt;
   std::vector<Shape> shapes(node.outputs.size());
   const NodeOperands operands(graph_, node);
   InferContext context{operands.view(), values, shapes};
@@ -98,20 +100,21 @@ std::optional<std::vector<Shape>> ShapeInference::shapes_of(const Node& node,
   } catch (const ValueNeeded&) {
     return std::nullopt;
   } catch (const Error& error) {
-    // Guessed shapes need not fit, but they show a type that is missing before the run does. What
-    // needs a host is not inferred again.
-    if (!guesses || error.code() == ErrorCode::unsupported || node.op.needs_host()) throw;
+    // Guessed input shapes need not fit, so that error is left to the run. An unsupported type is
+    // still reported here, before the run. So is any error of a node that needs a host, which is
+    // not inferred again.
+    if (!has_dynamic_input || error.code() == ErrorCode::unsupported || node.op.needs_host()) throw;
   }
-  return guesses ? std::nullopt : std::optional(std::move(shapes));
+  return has_dynamic_input ? std::nullopt : std::optional(std::move(shapes));
 }
 
 void ShapeInference::compute_values(const Node& node, const std::vector<const Tensor*>& inputs) {
   const auto small = [this](TensorId id) { return is_small(graph_.info(id)); };
-  const auto at_hand = [&](TensorId id) {
+  const auto is_small_and_known = [&](TensorId id) {
     return id == TensorId::none || (value(id) != nullptr && small(id));
   };
   const bool reads_values = !node.op.is<ops::ShapeOf>();
-  if (reads_values && !std::ranges::all_of(node.inputs, at_hand)) return;
+  if (reads_values && !std::ranges::all_of(node.inputs, is_small_and_known)) return;
   if (!std::ranges::all_of(node.outputs, small)) return;
 
   std::vector<Tensor> results = evaluate_node(graph_, node, inputs);

@@ -17,17 +17,16 @@ inline constexpr uint64_t kMaxTensorBytes = uint64_t{1} << 32;
 
 /// Throws unless the quantization suits the tensor and its size is within the limit.
 void check_tensor(const TensorDef& tensor);
-/// Likewise, for the result of a node.
+/// Throws unless the quantization suits a node's result and its size is within kMaxTensorBytes.
 void check_result(const TensorInfo& info);
 
-/// The most multiply-accumulates in one node: minutes of work, and a thousand times a large
-/// layer's.
+/// The most multiply-accumulates in one node: minutes of work, and 1000 times a large layer's.
 inline constexpr int64_t kMaxMacs = int64_t{1} << 42;
-/// Throws when the node is over that limit.
+/// Throws when the node takes more than kMaxMacs.
 void check_work(const Op& op, const Operands& operands);
 
-/// Whether a tensor could be a shape, a list of paddings or a step towards one. The limits keep the
-/// work for each node constant.
+/// Whether a tensor is small enough to be a shape, a list of paddings or an intermediate in
+/// computing one. Inference evaluates only such tensors, which bounds its work for each node.
 bool is_small(const TensorInfo& info) noexcept;
 
 class CallShapes;
@@ -40,14 +39,13 @@ class ShapeInference {
   explicit ShapeInference(Graph& graph, CallShapes* calls = nullptr)
       : graph_(graph), calls_(calls) {}
 
-  /// Sets the shapes of the node's outputs, or marks them dynamic, and changes nothing if it
-  /// throws.
+  /// Sets the shapes of the node's outputs, or marks them dynamic. Changes nothing if it throws.
   void visit(const Node& node);
   /// Null unless the tensor's value is known before the run.
   const Tensor* value(TensorId id) const noexcept;
 
  private:
-  /// Nothing when only the run can tell.
+  /// Nothing when the shapes are known only at run time.
   std::optional<std::vector<Shape>> shapes_of(const Node& node,
                                               std::span<const Tensor* const> values);
   void compute_values(const Node& node, const std::vector<const Tensor*>& inputs);

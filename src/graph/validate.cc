@@ -24,6 +24,7 @@ class GraphValidator {
         inference_(graph, &calls) {}
 
   /// `is_entry` says that callers run the graph directly, so that its inputs' shapes are real.
+  /// `is_binding` is has_binding_shapes() of the module.
   void run(bool is_entry, bool is_binding) {
     defers_misfits_ = is_binding;
     for (size_t i = 0; i < facts_.size(); ++i) {
@@ -51,7 +52,7 @@ class GraphValidator {
  private:
   struct Facts {
     bool defined = false;
-    /// Its shape rests on one that the file declares and that could not be inferred.
+    /// The tensor's shape depends on a declared shape that could not be inferred.
     bool guessed = false;
   };
 
@@ -114,11 +115,11 @@ class GraphValidator {
 
   void connect(const Node& node) {
     op_ = node.source_op;
-    // An operator that was not translated may read what has no source here, such as a variable.
-    const bool translated = !node.op.is<ops::Unsupported>();
+    // An operator that was not lowered may read a tensor that nothing defines, such as a variable.
+    const bool is_lowered = !node.op.is<ops::Unsupported>();
     for (const TensorId id : node.inputs) {
       if (id == TensorId::none) continue;
-      translated ? expect_defined(id, "an input") : expect_exists(id, "an input");
+      is_lowered ? expect_defined(id, "an input") : expect_exists(id, "an input");
     }
     for (const TensorId id : node.outputs) define(id, "an output");
     op_.reset();
@@ -148,7 +149,8 @@ class GraphValidator {
     const bool listed = !unsupported_.empty() && unsupported_.back().graph == graph_index_ &&
                         unsupported_.back().index == node.source_op &&
                         (!node.op.is<ops::Unsupported>() || unsupported_.back().reason == reason);
-    // One without a reason only follows from another, which may be in a graph that comes later.
+    // An operator without a reason is unsupported only because another one is. That one is listed
+    // instead, possibly with a later graph.
     if (listed || reason.empty()) return;
     unsupported_.push_back({graph_index_, node.source_op,
                             graph_.operators[static_cast<size_t>(node.source_op)].type,
@@ -160,6 +162,7 @@ class GraphValidator {
   std::vector<UnsupportedOperator>& unsupported_;
   std::vector<Facts> facts_;
   ShapeInference inference_;
+  /// Whether a node that does not fit guessed input shapes gets dynamic outputs.
   bool defers_misfits_ = false;
   /// The operator that an error is about.
   std::optional<int> op_;

@@ -9,16 +9,17 @@ namespace ferrule {
 
 class CallShapes;
 
-/// A file stores 1 for a free dimension. As a batch that always works; as an image's height it may
-/// not, so validate() leaves the shapes that follow from it to infer_shapes().
+/// Whether an axis other than the batch is free. A file stores 1 for a free dimension, which always
+/// works as a batch size but may not as an image's height. So validate() leaves the shapes that
+/// follow from such an input to infer_shapes().
 inline bool has_placeholder_shape(const TensorDef& input) noexcept { return input.free_axes > 1; }
 
 /// The `free_axes` of an input whose rank the file leaves free too.
 inline constexpr uint32_t kAnyShape = ~uint32_t{0};
 
-/// Whether the graphs were lowered for just the dimensions that the file's inputs fix, which a
-/// caller then cannot change. Where the placeholders for the others do not fit, what follows is
-/// dynamic.
+/// Whether the importer's lowering relies on the input dimensions that the file fixes, so that a
+/// caller can change only the free ones. In such a module, a node that does not fit the
+/// placeholders of the free dimensions gets dynamic outputs.
 inline bool has_binding_shapes(const Module& module) noexcept {
   return module.format == "onnx" || module.format == "paddle";
 }
