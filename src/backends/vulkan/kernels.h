@@ -1,3 +1,4 @@
+// The Kernel objects through which the runtime runs work on the GPU.
 #pragma once
 
 #include <memory>
@@ -11,8 +12,9 @@
 
 namespace ferrule::vulkan {
 
-/// One step, which production runs as a part of a BatchKernel. To run alone it sets everything up
-/// afresh and keeps nothing, or a model's steps would hold all its tensors on the device at once.
+/// The kernel of one step. Normally the step runs as a part of a BatchKernel. When it is run alone
+/// it allocates everything afresh and keeps nothing, since otherwise a model's steps would hold all
+/// its tensors on the device at once.
 class PartKernel final : public Kernel {
  public:
   PartKernel(std::shared_ptr<Pipelines> pipelines, std::shared_ptr<const Work> work)
@@ -26,7 +28,7 @@ class PartKernel final : public Kernel {
   std::shared_ptr<const Work> work_;
 };
 
-/// A batch as one submission. It keeps a recording for each run that has been under way at once.
+/// Runs a Batch as one submission. It keeps a pool of Recordings, one for each concurrent run.
 class BatchKernel final : public Kernel {
  public:
   /// Makes the first recording, so that a model that does not fit is refused when it is compiled.

@@ -10,7 +10,8 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// The memory of a value, and of those that rename it. Time counts dispatches.
+/// The memory of a value and of its aliases. `first` and `last` number the dispatches between which
+/// it is live.
 struct Storage {
   int64_t elements = 0;
   size_t first = 0;
@@ -27,7 +28,7 @@ class Planner {
   explicit Planner(const Batch& batch) {
     for (const Operand& input : batch.inputs) touch(input);
     for (const auto& part : batch.parts) {
-      if (part->renames) owners_[part->outputs[0].value] = owners_.at(part->inputs[0].value);
+      if (part->is_alias) owners_[part->outputs[0].value] = owners_.at(part->inputs[0].value);
       for (const Dispatch& dispatch : part->dispatches) {
         for (const Operand& operand : dispatch.operands) {
           if (operand.is_computed()) touch(operand);
@@ -35,8 +36,8 @@ class Planner {
         ++now_;
       }
     }
-    for (const Operand& input : batch.inputs) show_to_host(storage_of(input), Region::upload);
-    for (const Operand& output : batch.outputs) show_to_host(touch(output), Region::download);
+    for (const Operand& input : batch.inputs) place_for_host(storage_of(input), Region::upload);
+    for (const Operand& output : batch.outputs) place_for_host(touch(output), Region::download);
   }
 
   Layout finish(const Batch& batch, bool unified) {
@@ -76,8 +77,9 @@ class Planner {
     return storage;
   }
 
-  /// An output that only renames an input is read back from where the host wrote it.
-  void show_to_host(Storage& storage, Region region) {
+  /// Gives an input or an output its place in a buffer that the host can reach. An output that is
+  /// an alias of an input is read back from where the host wrote it.
+  void place_for_host(Storage& storage, Region region) {
     if (storage.host) return;
     if (storage.place.format == kHalf) storage.place.format = kRoundedWord;
     const size_t size = round_up(storage.bytes(), kBindingAlignment);

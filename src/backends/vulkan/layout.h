@@ -1,3 +1,4 @@
+// Assigns each tensor and temporary of a Batch an offset in the buffers of a run.
 #pragma once
 
 #include <array>
@@ -16,12 +17,13 @@ enum class Region : uint8_t { arena, upload, download };
 struct Place {
   Region region = Region::arena;
   size_t offset = 0;
-  /// With padding.
+  /// In bytes, rounded up to the alignment of a binding.
   size_t size = 0;
   int format = kWord;
 };
 
-/// An input or an output. The two places are the same on unified memory.
+/// Where an input or an output lies for the host and for the shaders. The two places are the same
+/// on unified memory.
 struct Transfer {
   Place host;
   Place device;

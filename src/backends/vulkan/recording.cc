@@ -74,7 +74,7 @@ void Recording::record_copies(const Commands& commands, Region region) const {
     const size_t host = transfer.host.offset;
     const size_t device = transfer.device.offset;
     const VkBufferCopy copy{uploads ? host : device, uploads ? device : host, transfer.bytes};
-    // Outputs that rename one another are copied once.
+    // Outputs that are aliases of one another are copied once.
     if (transfer.host.region == region &&
         std::ranges::count(copies, copy.dstOffset, &VkBufferCopy::dstOffset) == 0) {
       copies.push_back(copy);

@@ -10,13 +10,13 @@
 
 namespace ferrule::vulkan {
 
-/// What one run at a time needs: its buffers, and the commands that are recorded for them.
+/// The buffers and the recorded command buffer for running a Schedule. It serves one run at a time.
 class Recording {
  public:
-  /// `schedule` must outlive it.
+  /// `schedule` must outlive the recording.
   explicit Recording(const Schedule& schedule);
 
-  /// Allocates, and may throw, only the first time that it is asked for StepContext::part_seconds.
+  /// Allocates, and may throw, only in the first run that asks for StepContext::part_seconds.
   VkResult run(const StepContext& context);
 
  private:

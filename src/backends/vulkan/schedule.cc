@@ -13,7 +13,7 @@ namespace {
 /// What the launches since the last barrier read and write.
 class Hazards {
  public:
-  /// Whether `launch` needs a barrier before it.
+  /// Records the accesses of `launch`, and returns whether it needs a barrier before it.
   bool admit(const Launch& launch) {
     const Place& result = launch.bindings[0].place;
     std::vector<Place> inputs;
@@ -80,17 +80,19 @@ Schedule::Schedule(std::shared_ptr<Pipelines> shared, Batch given)
       layout(lay_out(batch, pipelines->device().adapter().gpu.unified_memory)) {
   std::vector<const Dispatch*> dispatches;
   std::vector<Place> places;
-  std::vector<std::byte> blocks;
+  std::vector<std::byte> parameter_data;
   for (const auto& part : batch.parts) {
     for (const Dispatch& dispatch : part->dispatches) {
       dispatches.push_back(&dispatch);
-      places.push_back({.offset = blocks.size(), .size = dispatch.parameters.size()});
-      blocks.insert(blocks.end(), dispatch.parameters.begin(), dispatch.parameters.end());
-      blocks.resize(round_up(blocks.size(), kBindingAlignment));
+      places.push_back({.offset = parameter_data.size(), .size = dispatch.parameters.size()});
+      parameter_data.insert(parameter_data.end(), dispatch.parameters.begin(),
+                            dispatch.parameters.end());
+      parameter_data.resize(round_up(parameter_data.size(), kBindingAlignment));
     }
   }
-  parameters = std::make_unique<Buffer>(pipelines->device(), blocks.size(), Buffer::Use::constants);
-  parameters->write(0, blocks);
+  parameters =
+      std::make_unique<Buffer>(pipelines->device(), parameter_data.size(), Buffer::Use::constants);
+  parameters->write(0, parameter_data);
 
   Hazards hazards;
   for (size_t i = 0; i < dispatches.size(); ++i) {

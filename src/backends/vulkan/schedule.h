@@ -19,13 +19,15 @@ struct Binding {
   Place place;
 };
 
+/// A Dispatch with its pipeline compiled and its operands placed.
 struct Launch {
   VkPipeline pipeline = VK_NULL_HANDLE;
   /// The tensors, then the parameters.
   std::array<Binding, kTensorBindings + 1> bindings;
   uint32_t groups_x = 0;
   uint32_t groups_y = 0;
-  /// Whether it touches memory that a launch since the last barrier may still be using.
+  /// Whether a barrier must come first, because a launch since the last barrier may still be using
+  /// memory that this one touches.
   bool waits = false;
 };
 
@@ -33,7 +35,7 @@ struct Launch {
 struct Schedule {
   Schedule(std::shared_ptr<Pipelines> shared, Batch given);
 
-  /// First, so that the device outlives the rest.
+  /// Declared first, so that the device outlives the other members.
   std::shared_ptr<Pipelines> pipelines;
   Batch batch;
   Layout layout;

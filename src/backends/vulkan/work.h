@@ -17,10 +17,12 @@ struct Constant;
 
 /// What a shader reads or writes. The default is an input that it does not use.
 struct Operand {
-  /// A TensorId, or a number beyond those for a temporary. Negative for the other kinds.
+  /// A TensorId, or a number beyond the graph's tensors for a temporary. Negative for a constant or
+  /// an unused input.
   int64_t value = -1;
   int64_t elements = 0;
-  /// How it is written, or how the host or `constant` holds it: kWord, kHalf or a kind of byte.
+  /// The format that the shader writes, or that the host or `constant` holds: kWord, kHalf,
+  /// kSignedByte or kUnsignedByte.
   int format = kWord;
   std::shared_ptr<const Constant> constant;
 
@@ -32,6 +34,7 @@ constexpr size_t element_size(int format) noexcept {
   return format == kSignedByte || format == kUnsignedByte ? 1 : 4;
 }
 
+/// One run of a shader.
 struct Dispatch {
   Shader shader;
   bool quantized = false;
@@ -46,25 +49,26 @@ struct Dispatch {
 /// For Dispatch::options.
 constexpr int32_t flag(bool value) noexcept { return value ? 1 : 0; }
 
-/// For Dispatch::parameters: one of the blocks of shaders/parameters.h.
-template <typename Block>
-std::vector<std::byte> block_bytes(const Block& block) {
-  const std::span<const std::byte> bytes = std::as_bytes(std::span(&block, 1));
+/// For Dispatch::parameters: the bytes of one of the structs of shaders/parameters.h.
+template <typename Parameters>
+std::vector<std::byte> parameter_bytes(const Parameters& parameters) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(&parameters, 1));
   return {bytes.begin(), bytes.end()};
 }
 
-/// The groups that give each of `items` an invocation.
+/// The number of work groups that gives each of `items` one invocation.
 constexpr int64_t groups_for(int64_t items) noexcept {
   return (items + kGroupSize - 1) / kGroupSize;
 }
 
+/// The dispatches of one step.
 struct Work {
   std::vector<Dispatch> dispatches;
   /// In the order of Step::inputs and Step::outputs.
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   /// Set in place of dispatches when the one output is the one input under another shape.
-  bool renames = false;
+  bool is_alias = false;
 };
 
 /// Steps that run as one submission, and the tensors that come from the host and go back to it.

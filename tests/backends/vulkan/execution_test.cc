@@ -48,13 +48,13 @@ std::vector<float> floats(const Tensor& tensor) {
 }
 
 Program network_in_halves() {
-  return compile_on(shared_gpu(Look::card), small_network(DType::float32),
+  return compile_on(shared_gpu(GpuKind::card), small_network(DType::float32),
                     {.precision = Precision::fp16});
 }
 
 using Runs = GpuTest;
 
-TEST_F(Runs, AHundredGiveTheSameBytesFromAnyNumberOfThreads) {
+TEST_F(Runs, RepeatedAndConcurrentRunsGiveTheSameBytes) {
   const Program program = network_in_halves();
   const Tensor first = run_once(program, network_input());
   const Tensor other = run_once(program, network_input(2));
@@ -77,7 +77,7 @@ TEST_F(Runs, PartsAloneGiveTheBitsOfTheJoinedStep) {
 }
 
 TEST_F(Runs, TimestampsCoverEachPartAndChangeNoResult) {
-  if (adapter_for(Look::card).timestamp_bits == 0) GTEST_SKIP() << "the device has no clock";
+  if (adapter_for(GpuKind::card).timestamp_bits == 0) GTEST_SKIP() << "the device has no clock";
   const Program program = network_in_halves();
   const Graph& graph = *program.impl().main_plan().graph;
   for (int run = 0; run < 2; ++run) {
@@ -90,7 +90,7 @@ TEST_F(Runs, TimestampsCoverEachPartAndChangeNoResult) {
   }
 }
 
-TEST_F(Runs, LayersTakeTheirNeighboursAndPlansShareTheirWeights) {
+TEST_F(Runs, LayersFuseTheirNeighboursAndPlansShareTheirWeights) {
   const Program program = network_in_halves();
   const Plan& plan = program.impl().main_plan();
   const std::vector<Step>& parts = only_step(program).parts;
@@ -135,10 +135,11 @@ Model chain_of_sums(int length) {
 }
 
 TEST_F(Runs, EachIsOneSubmitAndOnlySeparateMemoryIsStaged) {
-  for (const Look look : {Look::phone, Look::card}) {
+  for (const GpuKind gpu_kind : {GpuKind::phone, GpuKind::card}) {
     copy_count = 0;
-    const Program program = compile_on(open_gpu(adapter_for(look), count_calls), chain_of_sums(9));
-    EXPECT_EQ(copy_count == 0, adapter_for(look).gpu.unified_memory);
+    const Program program =
+        compile_on(open_gpu(adapter_for(gpu_kind), count_calls), chain_of_sums(9));
+    EXPECT_EQ(copy_count == 0, adapter_for(gpu_kind).gpu.unified_memory);
     submit_count = setup_count = 0;
     for (int run = 0; run < 3; ++run) {
       EXPECT_THAT(floats(run_once(program, filled({64}, 2))), Each(20));
@@ -150,7 +151,7 @@ TEST_F(Runs, EachIsOneSubmitAndOnlySeparateMemoryIsStaged) {
 
 TEST_F(Runs, TheArenaHoldsOnlyWhatIsLive) {
   // The input, and two sums at a time, of 256 bytes each.
-  const Program program = compile_on(shared_gpu(Look::card), chain_of_sums(9));
+  const Program program = compile_on(shared_gpu(GpuKind::card), chain_of_sums(9));
   EXPECT_EQ(schedule_of(program).layout.sizes[0], 3 * 256U);
 }
 
@@ -160,7 +161,7 @@ TEST_F(Runs, IndependentLaunchesHaveNoBarrierBetweenThem) {
   const auto twice = g.add(x, x);
   const auto square = g.mul(x, x);
   g.output(g.add(twice, square));
-  const Program program = compile_on(shared_gpu(Look::phone), g.build());
+  const Program program = compile_on(shared_gpu(GpuKind::phone), g.build());
   std::vector<bool> waits;
   std::ranges::transform(schedule_of(program).launches, std::back_inserter(waits),
                          &vulkan::Launch::waits);
@@ -170,7 +171,7 @@ TEST_F(Runs, IndependentLaunchesHaveNoBarrierBetweenThem) {
 using Halves = GpuTest;
 
 Tensor in_halves(const GraphBuilder& g, const Tensor& input, std::vector<std::string> keep = {}) {
-  return run_once(compile_on(shared_gpu(Look::phone), g.build(),
+  return run_once(compile_on(shared_gpu(GpuKind::phone), g.build(),
                              {.precision = Precision::fp16, .keep_fp32 = std::move(keep)}),
                   input);
 }

@@ -39,7 +39,8 @@ bool is_right(const Program& program) {
   return same_bytes(run_once(program, input), reference_results(two_sums(), input).back());
 }
 
-/// Has the same name in a test and in the process that a death test starts.
+/// A temporary folder, whose path is the same in a test and in the process that a death test
+/// starts.
 class Folder {
  public:
   explicit Folder(const std::string& name)
@@ -58,7 +59,7 @@ class Folder {
   fs::path path_;
 };
 
-/// Sets a variable for the processes that start while it lives.
+/// Sets an environment variable until it is destroyed, for the processes that start meanwhile.
 class Setting {
  public:
   Setting(const char* name, const std::string& value) : name_(name) {
@@ -131,8 +132,8 @@ void limit_allocations(VolkDeviceTable& api) {
 using Faults = GpuTest;
 
 TEST_F(Faults, RunningOutOfMemoryAtAnyPointIsAnErrorAndLeaksNothing) {
-  for (const Look look : {Look::phone, Look::card}) {
-    const auto gpu = open_gpu(adapter_for(look), limit_allocations);
+  for (const GpuKind gpu_kind : {GpuKind::phone, GpuKind::card}) {
+    const auto gpu = open_gpu(adapter_for(gpu_kind), limit_allocations);
     const auto compile = [&] { return compile_on(gpu, two_sums()); };
     allocations_left = 100;
     compile();
@@ -148,14 +149,14 @@ TEST_F(Faults, RunningOutOfMemoryAtAnyPointIsAnErrorAndLeaksNothing) {
 }
 
 TEST_F(Faults, AnArenaBeyondTheLargestAllocationIsAnError) {
-  vulkan::Adapter adapter = adapter_for(Look::card);
+  vulkan::Adapter adapter = adapter_for(GpuKind::card);
   adapter.largest_allocation = 1000;
   EXPECT_THAT([&] { compile_on(open_gpu(adapter), two_sums()); },
               fails_on_the_device("over the limit of 1000"));
 }
 
 TEST_F(Faults, ATensorBeyondTheLargestBindingStaysOnTheProcessor) {
-  vulkan::Adapter adapter = adapter_for(Look::phone);
+  vulkan::Adapter adapter = adapter_for(GpuKind::phone);
   adapter.properties.limits.maxStorageBufferRange = 512;
   const Program program = compile_on(open_gpu(adapter), two_sums());
   EXPECT_THAT(program.impl().main_plan().fallbacks.at(0).reason, HasSubstr("at most 512"));
@@ -164,7 +165,7 @@ TEST_F(Faults, ATensorBeyondTheLargestBindingStaysOnTheProcessor) {
 
 TEST_F(Faults, ALostDeviceIsAnErrorFromThenOn) {
   is_lost = false;
-  const auto gpu = open_gpu(adapter_for(Look::card), [](VolkDeviceTable& api) {
+  const auto gpu = open_gpu(adapter_for(GpuKind::card), [](VolkDeviceTable& api) {
     driver_api = api;
     api.vkQueueSubmit = [](VkQueue queue, uint32_t count, auto* submits, VkFence fence) {
       return is_lost ? VK_ERROR_DEVICE_LOST
@@ -182,7 +183,7 @@ TEST_F(Faults, ALostDeviceIsAnErrorFromThenOn) {
 }
 
 TEST_F(Faults, TheValidationLayersNoticeAMissingBarrier) {
-  const auto gpu = open_gpu(adapter_for(Look::phone), [](VolkDeviceTable& api) {
+  const auto gpu = open_gpu(adapter_for(GpuKind::phone), [](VolkDeviceTable& api) {
     api.vkCmdPipelineBarrier = [](auto...) {};
   });
   compile_on(gpu, two_sums());
@@ -190,7 +191,8 @@ TEST_F(Faults, TheValidationLayersNoticeAMissingBarrier) {
               ::testing::Contains(HasSubstr("SYNC-HAZARD-READ-AFTER-WRITE")));
 }
 
-/// How many bytes of the cache in `folder` reach the driver, in a start that gives right results.
+/// Opens the GPU with the cache in `folder` and checks a run. Returns how many bytes of the cache
+/// reached the driver.
 size_t start_with_cache(const fs::path& folder) {
   const auto watch = [](VolkDeviceTable& api) {
     driver_api = api;
@@ -199,14 +201,15 @@ size_t start_with_cache(const fs::path& folder) {
       return driver_api.vkCreatePipelineCache(device, info, allocator, cache);
     };
   };
-  EXPECT_TRUE(is_right(compile_on(open_gpu(adapter_for(Look::phone), watch, folder), two_sums())));
+  EXPECT_TRUE(
+      is_right(compile_on(open_gpu(adapter_for(GpuKind::phone), watch, folder), two_sums())));
   return cache_bytes_given;
 }
 
 TEST_F(Faults, ACacheIsUsedUnlessItIsDamagedOrForeign) {
   const Folder folder("cache");
   const fs::path inner = folder.path() / "made on demand";
-  const VkPhysicalDeviceProperties device = adapter_for(Look::phone).properties;
+  const VkPhysicalDeviceProperties device = adapter_for(GpuKind::phone).properties;
   const fs::path file = vulkan::cache_path(inner, device);
   EXPECT_EQ(start_with_cache(inner), 0U);
   EXPECT_GT(start_with_cache(inner), 0U);
@@ -218,7 +221,7 @@ TEST_F(Faults, ACacheIsUsedUnlessItIsDamagedOrForeign) {
   fs::resize_file(file, 3);
   EXPECT_EQ(start_with_cache(inner), 0U);
 
-  // Whole files, from another vendor, device and version of the driver.
+  // Undamaged files from another vendor, device and version of the driver.
   using Header = VkPipelineCacheHeaderVersionOne;
   for (const size_t at : {offsetof(Header, vendorID), offsetof(Header, deviceID),
                           offsetof(Header, pipelineCacheUUID)}) {

@@ -18,7 +18,8 @@
 namespace ferrule::testing {
 namespace {
 
-/// Floats of every size, most of them where functions bend, after the special ones.
+/// Special values first, then floats of every magnitude, mostly in the range where activations
+/// curve.
 Tensor wide_range(Draft& d, int largest_exponent) {
   using Limits = std::numeric_limits<float>;
   constexpr std::array kSpecial = {0.0F,
@@ -105,7 +106,8 @@ void conv_rounding_in_float(Draft& d) {
                    {image, filter, d.bias(image, filter, d.shape(filter)[0])});
 }
 
-/// Sums at both ends of an int32, where a table of thresholds has no room for "never".
+/// Sums at both ends of the int32 range, where a table of thresholds has no spare value to mark a
+/// result that no sum reaches.
 void extreme_sums(Draft& d) {
   using Limits = std::numeric_limits<int32_t>;
   const auto steps = [](float scale) { return Quantization::per_tensor(scale, 0); };
@@ -149,9 +151,9 @@ void rearrangements(Draft& d) {
   d.add_alike("depth to space", ops::SpaceToDepth{2, true}, {x});
   d.add_alike("gather", ops::Gather{d.integer(1, 3)}, {x, d.integers({3, 0, 3})});
   d.add_alike("broadcast", ops::BroadcastTo{}, {d.input({3, 1, 5}), d.integers({2, 3, 4, 5})});
-  const auto margin = [&](const Index& at) { return at[0] % 3 == 0 ? 0 : d.integer(0, 3); };
-  const TensorId margins = d.constant(Tensor::generate<int32_t>(Shape{4, 2}, margin));
-  d.add_alike("mirror", ops::MirrorPad{d.one_in(2)}, {x, margins});
+  const auto padding = [&](const Index& at) { return at[0] % 3 == 0 ? 0 : d.integer(0, 3); };
+  const TensorId paddings = d.constant(Tensor::generate<int32_t>(Shape{4, 2}, padding));
+  d.add_alike("mirror", ops::MirrorPad{d.one_in(2)}, {x, paddings});
 }
 
 }  // namespace

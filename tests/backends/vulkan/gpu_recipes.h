@@ -6,7 +6,7 @@
 
 namespace ferrule::testing {
 
-/// Cases for what the shaders do in ways of their own.
+/// Cases that reach code paths which only the shaders have, such as tile edges and split sums.
 std::vector<Recipe> gpu_recipes();
 
 }  // namespace ferrule::testing

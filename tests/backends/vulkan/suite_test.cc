@@ -1,6 +1,6 @@
 // The operator suite on the vulkan backend. Compiling a pipeline takes a software driver far longer
-// than running it, so the kinds of device and the precisions take turns: any four consecutive seeds
-// try them all. ops/suite/cases.h says how to run more cases, or one.
+// than running it, so the seed picks one kind of device and one precision: any four consecutive
+// seeds try them all. ops/suite/cases.h says how to run more cases, or one.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -30,7 +30,8 @@ namespace {
 
 constexpr int kCasesPerRecipe = 1;
 
-/// On the fallback, a case would pass without testing the backend at all. So these must not be.
+/// Whether the node must run on the GPU. A case that fell back would pass without testing the
+/// backend at all.
 bool belongs_on_the_gpu(const Graph& graph, const Node& node) {
   using namespace ops;  // NOLINT(google-build-using-namespace)
   const TensorInfo& output = graph.info(node.outputs[0]);
@@ -68,16 +69,17 @@ void check_case(const Variant& variant, uint64_t seed) {
   SCOPED_TRACE(describe(draft.graph()));
   const Model model(draft.finish());
 
-  const Look look = seed % 2 == 0 ? Look::phone : Look::card;
-  // Floats between quantized tensors would round to other steps.
+  const GpuKind gpu_kind = seed % 2 == 0 ? GpuKind::phone : GpuKind::card;
+  // In a quantized graph, float16 intermediates would round to other quantized values.
   const bool halves = seed / 2 % 2 != 0 && !draft.quantized() &&
                       !Tolerance(draft, {}, Precision::fp16).may_overflow();
   const Precision precision = halves ? Precision::fp16 : Precision::fp32;
   const Tolerance tolerance(draft, {}, precision);
-  const Program program =
-      compile_on(shared_gpu(look), model, {.optimize = seed / 4 % 4 != 3, .precision = precision});
+  const Program program = compile_on(shared_gpu(gpu_kind), model,
+                                     {.optimize = seed / 4 % 4 != 3, .precision = precision});
   SCOPED_TRACE(fmt::format("{}, as a {}, {}", describe(program),
-                           look == Look::phone ? "phone" : "card", halves ? "fp16" : "fp32"));
+                           gpu_kind == GpuKind::phone ? "phone" : "card",
+                           halves ? "fp16" : "fp32"));
   const bool is_for_shaders =
       std::ranges::count(variants_of(gpu_recipes()), variant.name, &Variant::name) > 0;
   expect_no_needless_fallback(draft, program.impl().main_plan(), !is_for_shaders);

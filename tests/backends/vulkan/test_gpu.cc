@@ -49,9 +49,9 @@ bool listen_to_validation() {
   return vkCreateDebugUtilsMessengerEXT(system.instance, &info, nullptr, &messenger) == VK_SUCCESS;
 }
 
-std::map<Look, std::shared_ptr<vulkan::Pipelines>> shared_gpus;
+std::map<GpuKind, std::shared_ptr<vulkan::Pipelines>> shared_gpus;
 
-/// Closes the shared devices while the layers can still complain of what was left on them.
+/// Closes the shared devices while the validation layers can still report leaked objects.
 class SharedGpus : public ::testing::Environment {
   void TearDown() override {
     shared_gpus.clear();
@@ -75,9 +75,9 @@ std::vector<std::string> take_validation_messages() {
   return std::exchange(messages, {});
 }
 
-vulkan::Adapter adapter_for(Look look) {
+vulkan::Adapter adapter_for(GpuKind gpu_kind) {
   vulkan::Adapter adapter = vulkan::vulkan_system().adapters[vulkan::choose_gpu(list_gpus(), "")];
-  if (look == Look::phone) {
+  if (gpu_kind == GpuKind::phone) {
     adapter.tuning = {.shared_tiles = false, .busy_groups = 32};
     return adapter;
   }
@@ -97,9 +97,9 @@ std::shared_ptr<vulkan::Pipelines> open_gpu(const vulkan::Adapter& adapter,
                                              cache_folder);
 }
 
-std::shared_ptr<vulkan::Pipelines> shared_gpu(Look look) {
-  std::shared_ptr<vulkan::Pipelines>& gpu = shared_gpus[look];
-  if (!gpu) gpu = open_gpu(adapter_for(look));
+std::shared_ptr<vulkan::Pipelines> shared_gpu(GpuKind gpu_kind) {
+  std::shared_ptr<vulkan::Pipelines>& gpu = shared_gpus[gpu_kind];
+  if (!gpu) gpu = open_gpu(adapter_for(gpu_kind));
   return gpu;
 }
 

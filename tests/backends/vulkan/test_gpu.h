@@ -20,17 +20,17 @@ class GpuTest : public ::testing::Test {
   void TearDown() override;
 };
 
-/// What the layers have said since the last call.
+/// The validation layers' messages since the last call.
 std::vector<std::string> take_validation_messages();
 
-/// The machine's preferred GPU, made to look like one kind or another whatever it really is.
-enum class Look : uint8_t {
+/// The kind of device that adapter_for() makes the machine's preferred GPU imitate.
+enum class GpuKind : uint8_t {
   /// Unified memory where the device has it, no shared tiles, and few groups to keep busy.
   phone,
   /// Staging, memory that needs flushing, shared tiles, and only 7 groups along the first axis.
   card,
 };
-vulkan::Adapter adapter_for(Look look);
+vulkan::Adapter adapter_for(GpuKind gpu_kind);
 
 /// Where an Intercept saves the driver's own functions, for its replacements to call.
 inline VolkDeviceTable driver_api;
@@ -40,9 +40,9 @@ std::shared_ptr<vulkan::Pipelines> open_gpu(const vulkan::Adapter& adapter,
                                             const Intercept& intercept = {},
                                             const std::filesystem::path& cache_folder = {});
 /// One device for all the tests, so that each pipeline is compiled once.
-std::shared_ptr<vulkan::Pipelines> shared_gpu(Look look);
+std::shared_ptr<vulkan::Pipelines> shared_gpu(GpuKind gpu_kind);
 
-/// With all that the GPU can take on it, however small.
+/// Compiles with every operator that the GPU can take assigned to it, however small.
 Program compile_on(std::shared_ptr<vulkan::Pipelines> gpu, const Model& model,
                    CompileOptions options = {});
 

@@ -12,7 +12,7 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// From the most wanted to the least.
+/// In order of preference.
 constexpr std::array<std::pair<VkPhysicalDeviceType, std::string_view>, 5> kKinds = {{
     {VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, "discrete"},
     {VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU, "integrated"},
@@ -90,7 +90,7 @@ VkResult create_instance(VkInstance& instance) {
   const auto available = enumerate<VkExtensionProperties>([](uint32_t* count, auto items) {
     vkEnumerateInstanceExtensionProperties(nullptr, count, items);
   });
-  // The first lets a test listen to the validation layers.
+  // The debug extension lets tests receive the validation layers' messages.
   std::vector<const char*> extensions = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
                                          VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME};
   std::erase_if(extensions, [&](const char* name) { return !offers(available, name); });

@@ -1,3 +1,4 @@
+// Finds and describes the machine's GPUs.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,7 @@
 
 namespace ferrule::vulkan {
 
-/// What the kernels go by, apart from the device's hard limits.
+/// Performance traits of a GPU, from which steps choose their tiles and splits.
 struct Tuning {
   /// Whether shared memory is faster than the cache.
   bool shared_tiles = true;
@@ -29,17 +30,18 @@ struct Adapter {
   uint32_t queue_family = 0;
   /// 0 when the queue has no clock.
   uint32_t timestamp_bits = 0;
-  /// Set for Vulkan on top of another API, which must be acknowledged.
+  /// Set for Vulkan on top of another API. The device must then be opened with the extension
+  /// VK_KHR_portability_subset.
   bool portability_subset = false;
   Tuning tuning;
 };
 
-/// The machine's Vulkan, which is started on first use and stays until the process ends: unloading
-/// drivers while static objects are destroyed is not safe.
+/// The Vulkan instance and its GPUs. It is created on first use and stays until the process ends,
+/// since unloading drivers while static objects are destroyed is not safe.
 struct System {
   VkInstance instance = VK_NULL_HANDLE;
   std::vector<Adapter> adapters;
-  /// Why there are none.
+  /// Why `adapters` is empty, if it is.
   std::string problem;
 };
 const System& vulkan_system();

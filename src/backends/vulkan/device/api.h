@@ -33,7 +33,8 @@ class DriverError final : public Error {
 /// Throws a DriverError unless `result` is a success. `action` completes "could not ...".
 void check(VkResult result, std::string_view action);
 
-/// What `list(&count, items)` gives, for Vulkan's functions that are called twice.
+/// Collects the items of a Vulkan function that is called twice, for the count and then for the
+/// items. `list` is called as `list(&count, items)`.
 template <typename Item, typename List>
 std::vector<Item> enumerate(const List& list) {
   uint32_t count = 0;

@@ -15,7 +15,7 @@ constexpr VkMemoryPropertyFlags kCoherent = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 constexpr VkMemoryPropertyFlags kCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 
 /// Sets of properties that suit `use`, the best first.
-std::vector<VkMemoryPropertyFlags> wishes(Buffer::Use use, bool unified) {
+std::vector<VkMemoryPropertyFlags> preferred_properties(Buffer::Use use, bool unified) {
   const VkMemoryPropertyFlags shared = unified ? kVisible | kLocal : kVisible;
   switch (use) {
     case Buffer::Use::device:
@@ -57,11 +57,12 @@ void Buffer::allocate(Use use) {
   VkMemoryRequirements needs{};
   api.vkGetBufferMemoryRequirements(device_.handle(), handle(), &needs);
   const std::string action = fmt::format("allocate {} bytes", needs.size);
-  for (const VkMemoryPropertyFlags wish : wishes(use, device_.adapter().gpu.unified_memory)) {
+  for (const VkMemoryPropertyFlags wanted :
+       preferred_properties(use, device_.adapter().gpu.unified_memory)) {
     // Drivers list the plainest and fastest types first.
     for (uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
       const VkMemoryType& offer = memory.memoryTypes[type];
-      if ((needs.memoryTypeBits >> type & 1U) == 0 || (offer.propertyFlags & wish) != wish ||
+      if ((needs.memoryTypeBits >> type & 1U) == 0 || (offer.propertyFlags & wanted) != wanted ||
           memory.memoryHeaps[offer.heapIndex].size < needs.size) {
         continue;
       }
@@ -71,7 +72,7 @@ void Buffer::allocate(Use use) {
                                                     .memoryTypeIndex = type},
                                action);
       coherent_ = (offer.propertyFlags & kCoherent) != 0;
-      if ((wish & kVisible) == 0) return;
+      if ((wanted & kVisible) == 0) return;
       void* mapped = nullptr;
       check(api.vkMapMemory(device_.handle(), memory_.get(), 0, VK_WHOLE_SIZE, 0, &mapped), action);
       data_ = static_cast<std::byte*>(mapped);

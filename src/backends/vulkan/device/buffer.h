@@ -21,19 +21,19 @@ class Buffer {
     download,   ///< The host reads it in place.
   };
 
-  /// Throws `device` when there is no room.
+  /// Throws ErrorCode::device when the allocation fails.
   Buffer(const Device& device, size_t size, Use use);
 
   VkBuffer handle() const noexcept { return buffer_.get(); }
   size_t size() const noexcept { return size_; }
-  /// Null unless the host can reach it.
+  /// Null unless the buffer is mapped into the host's memory.
   std::byte* data() const noexcept { return data_; }
 
-  /// Shows the device what the host has written to data().
+  /// Makes the host's writes to data() visible to the device.
   VkResult flush() const noexcept;
-  /// Shows the host, in data(), what the device has written.
+  /// Makes the device's writes visible in data().
   VkResult invalidate() const noexcept;
-  /// Done when it returns. Goes through a staging buffer where data() is null.
+  /// Returns once the bytes are on the device. Goes through a staging buffer when data() is null.
   void write(size_t offset, std::span<const std::byte> bytes) const;
 
  private:

@@ -10,7 +10,7 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// Another standard library may hash otherwise, which costs one slow start.
+/// Another standard library may hash differently, which only costs one start without the cache.
 size_t checksum(std::span<const std::byte> data) {
   return std::hash<std::string_view>{}({reinterpret_cast<const char*>(data.data()), data.size()});
 }

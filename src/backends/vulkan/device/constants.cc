@@ -43,7 +43,7 @@ Constant ConstantStore::upload(std::span<const std::byte> bytes) {
   } else {
     const size_t usual = constant.buffer ? std::min(2 * constant.buffer->size(), kLargestAllocation)
                                          : kFirstAllocation;
-    // A large one lies alone, which bounds the room that is left over in the others.
+    // A large constant gets its own allocation, which bounds the space wasted in the shared ones.
     const bool alone = constant.size > kLargestAllocation / 8;
     constant.buffer = std::make_shared<Buffer>(
         device_, alone ? constant.size : std::max(usual, constant.size), Buffer::Use::constants);

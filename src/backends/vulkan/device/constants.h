@@ -22,7 +22,8 @@ struct Constant {
   std::shared_ptr<const Buffer> buffer;
   size_t offset = 0;
   size_t size = 0;
-  /// Held so that their addresses go on identifying them.
+  /// The tensors that the bytes were packed from. Their addresses are the store's key, so they are
+  /// kept alive to prevent reuse.
   Tensors sources;
 };
 
@@ -30,12 +31,12 @@ struct Constant {
 /// them. A constant lives as long as a plan uses it.
 class ConstantStore {
  public:
-  /// `file`, which may be null, is where the sources lie.
+  /// `file`, which may be null, holds the source tensors. Their pages are evicted after an upload.
   ConstantStore(const Device& device, std::shared_ptr<const FileBytes> file)
       : device_(device), file_(std::move(file)) {}
 
-  /// `sources`, of which some may be null, in the form that `layout` describes completely. Calls
-  /// `pack` when that is not on the device yet.
+  /// The packed form of `sources`, some of which may be null. `layout` is the rest of the key, and
+  /// must describe the packing completely. Calls `pack` only if that form is not on the device yet.
   std::shared_ptr<const Constant> get(const Tensors& sources, std::string layout,
                                       const std::function<std::vector<std::byte>()>& pack);
 

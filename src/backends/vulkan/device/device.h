@@ -10,7 +10,7 @@
 
 namespace ferrule::vulkan {
 
-/// An object of a device, destroyed with its owner.
+/// Owns a Vulkan object of a device, and destroys it.
 template <typename Handle>
 class Owned {
  public:
@@ -52,7 +52,7 @@ class Device {
   const VkPhysicalDeviceLimits& limits() const noexcept { return adapter_.properties.limits; }
   VkDevice handle() const noexcept { return handle_; }
   const VolkDeviceTable& api() const noexcept { return api_; }
-  /// Once it is, nothing more runs on it.
+  /// Nothing more can run on a device that is lost.
   bool is_lost() const noexcept { return lost_; }
 
   /// Calls one of the vkCreate functions. `action` is for check().
@@ -65,7 +65,7 @@ class Device {
     return {handle_, made, destroy};
   }
 
-  /// Runs `commands` and waits for them, by way of an unsignalled `fence`, which it leaves so.
+  /// Submits `commands` and waits for them. `fence` must be unsignalled, and is reset afterwards.
   VkResult run(VkCommandBuffer commands, VkFence fence) const noexcept;
 
  private:

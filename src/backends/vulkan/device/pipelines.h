@@ -17,8 +17,8 @@ namespace ferrule::vulkan {
 /// Every shader binds a result, three inputs and then its parameters.
 inline constexpr uint32_t kTensorBindings = 4;
 
-/// A shader with values for its specialisation constants. Sizes are not among those, so layers of
-/// many shapes share one pipeline.
+/// A shader with values for its specialisation constants. Tensor sizes are passed as shader
+/// parameters instead, so layers of many shapes share one pipeline.
 struct Variant {
   Shader shader;
   bool quantized = false;
@@ -30,14 +30,14 @@ struct Variant {
 /// A device and the pipelines that have been compiled for it. Programs on many threads share it.
 class Pipelines {
  public:
-  /// Starts from what an earlier save() left in `cache_folder`, unless that is empty.
+  /// Loads what an earlier save() left in `cache_folder`. An empty path turns caching off.
   Pipelines(std::unique_ptr<const Device> device, const std::filesystem::path& cache_folder);
 
   const Device& device() const noexcept { return *device_; }
   VkDescriptorSetLayout set_layout() const noexcept { return set_layout_.get(); }
   VkPipelineLayout layout() const noexcept { return layout_.get(); }
 
-  /// Compiles it the first time.
+  /// Compiles the variant on first use.
   VkPipeline get(const Variant& variant);
   /// Writes the cache, if it has grown.
   void save();

@@ -86,8 +86,8 @@ std::span<const uint16_t> halved(Shader shader, bool quantized) noexcept {
 }  // namespace
 
 std::vector<uint32_t> spirv(Shader shader, bool quantized) {
-  // With this bit, a number is an instruction's length and opcode. Alone, it announces a whole
-  // word.
+  // Undoes halve_spirv.cmake. A number below kMark is a word as it stands. kMark alone announces a
+  // word in the next two numbers. Any other number holds an instruction's length and opcode.
   constexpr uint32_t kMark = 0x8000;
   const std::span<const uint16_t> numbers = halved(shader, quantized);
   std::vector<uint32_t> words;

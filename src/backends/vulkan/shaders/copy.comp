@@ -1,12 +1,12 @@
-// Moves elements along nested loops: slices, transposes, pads, joins and repeats.
+// Moves elements along nested loops: slices, transposes, pads, concatenations and repeats.
 #version 450
 #include "tensors.glsl"
 PARAMETERS(CopyParameters);
 #include "loops.glsl"
 
-// Whether each four turns move one aligned quad to another.
+// Whether each four iterations move one aligned quad to another.
 layout(constant_id = 4) const bool ALIGNED = false;
-// Whether the turns fill the result in order, so that a quad can be stored whole.
+// Whether the iterations fill the result in order, so that a quad can be stored whole.
 layout(constant_id = 5) const bool DENSE = false;
 
 void main() {

@@ -7,7 +7,7 @@ PARAMETERS(DepthwiseParameters);
 
 // Whether four outputs read four consecutive, aligned inputs.
 layout(constant_id = 8) const bool A_ALIGNED = false;
-// For the usual windows, whose overlap lets each input be loaded once per row. Otherwise 0.
+// Set for common windows, whose overlap lets each input be loaded once per row. Otherwise 0.
 layout(constant_id = 9) const int KERNEL_WIDTH = 0;
 layout(constant_id = 10) const int STRIDE = 1;
 
@@ -68,7 +68,8 @@ void main() {
     }
   }
 
-  // The sums move up one register each turn, as in product.comp.
+  // Each iteration stores sums[0] and shifts the others down, so that every index is a constant and
+  // the sums stay in registers.
   const int out_line = (image * p.slide.out_height + out_y) * p.slide.out_width;
   const int end = min(first_x + kDepthwisePixels, p.slide.out_width);
   [[dont_unroll]] for (int x = first_x; x < end; ++x) {

@@ -1,4 +1,5 @@
-// From the sums of a layer to its stored results. Input b holds the table, and c the residual.
+// A layer's epilogue, from its sums to its stored results. Input b holds the table that follows the
+// weights, and input c the residual.
 
 layout(constant_id = 4) const bool OUT_ALIGNED = false;
 layout(constant_id = 5) const int TABLE = kNoTable;
@@ -15,8 +16,8 @@ ivec4 table_words(ivec4 at) {
   return ivec4(b_words[at.x], b_words[at.y], b_words[at.z], b_words[at.w]);
 }
 
-// A rule in floating point is still monotonic, so a search among the sums at which the result
-// steps up gives its exact outcome.
+// Rescaling that is defined in floating point is still monotonic, so a binary search among the sums
+// at which the result increases reproduces it exactly.
 ivec4 search_thresholds(ivec4 sum, ivec4 start) {
   ivec4 at = start;
   [[dont_unroll]] for (int stride = 128; stride > 0; stride >>= 1) {

@@ -1,6 +1,6 @@
 // Float functions that meet the reference's error bounds on any device. Vulkan promises only
 // correctly rounded sums and products: its exp loses 3 + 2|x| ULP, its division 2.5, and min and
-// max may drop a NaN. So the built-ins give first guesses at most, and NaN is told by its bits.
+// max may drop a NaN. So the built-ins give first guesses at most, and NaN is found by its bits.
 
 #define INFINITY uintBitsToFloat(kInfinityBits)
 #define NOT_A_NUMBER uintBitsToFloat(0x7FC00000u)
@@ -92,7 +92,7 @@ vec4 exponential(vec4 x) {
   return keep_nan(result, x);
 }
 
-// exp(x) - 1, for x up to 20. NaN is the caller's to keep.
+// exp(x) - 1, for x up to 20. The caller must propagate NaN.
 vec4 exponential_less_one(vec4 x) {
   ivec4 n;
   const vec4 rest = reduced_exp(clamp(x, -20.0, 20.0), n);

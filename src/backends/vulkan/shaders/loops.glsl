@@ -1,5 +1,5 @@
-// Where turn `index` of p.loops lies in its two tensors, and whether that is within each axis's
-// [first, last).
+// Finds where iteration `index` of p.loops lies in its two tensors. Returns whether it is within
+// each axis's [first, last).
 bool locate(int index, out int a_at, out int b_at) {
   a_at = p.loops.a_start;
   b_at = p.loops.b_start;

@@ -1,5 +1,6 @@
-// The type that a shader computes in. Those that include this are compiled twice: for floats, and
-// with QUANTIZED for 8-bit integers, which give the bits of ops/quantization/fixed_point.h in 32-bit arithmetic.
+// The type that a shader computes in. Shaders that include this are compiled twice: for floats, and
+// with QUANTIZED for 8-bit integers, where they match ops/quantization/fixed_point.h bit for bit in
+// 32-bit arithmetic.
 
 #ifdef QUANTIZED
 

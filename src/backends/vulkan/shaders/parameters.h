@@ -1,5 +1,6 @@
-// What the host tells the shaders. It is compiled both as C++ and as GLSL, so that the two cannot
-// disagree. Blocks hold 32-bit scalars and other blocks only, which std140 lays out as C++ does.
+// The shader parameters, and the constants that the host and the shaders share. This file is
+// compiled both as C++ and as GLSL, so that the two cannot disagree. Its structs hold only 32-bit
+// scalars and other such structs, which std140 lays out as C++ does.
 //
 // Positions and strides count elements. A quad is four consecutive elements.
 #ifdef __cplusplus
@@ -16,7 +17,7 @@ const int kGroupSize = 128;
 // How a tensor's elements lie in a buffer.
 const int kWord = 0;  ///< float32 or int32.
 const int kHalf = 1;
-/// float32 that is rounded to float16 when it is written: a half that the host is going to read.
+/// A float32 that is rounded to float16 when written, for a float16 result that the host reads.
 const int kRoundedWord = 2;
 const int kSignedByte = 3;
 const int kUnsignedByte = 4;
@@ -93,6 +94,7 @@ FERRULE_BLOCK Limits {
   int highest;
 };
 
+/// The geometry of a window over an image: sizes, strides, dilations and padding.
 FERRULE_BLOCK Slide {
   int height;
   int width;
@@ -108,7 +110,7 @@ FERRULE_BLOCK Slide {
   int pad_left;
 };
 
-/// What follows the sums of a layer: bias, `limits`, residual, `residual_limits`, a function.
+/// A layer's epilogue, in order: bias, `limits`, residual, `residual_limits`, a function.
 FERRULE_BLOCK Finish {
   Limits limits;
   Limits residual_limits;
@@ -132,7 +134,7 @@ FERRULE_BLOCK ProductParameters {
   int columns;
   int depth;
   int sum_quads;
-  /// A sum is cut into `splits` parts of `split_quads` each.
+  /// A sum is divided into `splits` parts of `split_quads` each.
   int splits;
   int split_quads;
   int a_pitch;
@@ -165,7 +167,8 @@ FERRULE_BLOCK PoolParameters {
   int channels;
 };
 
-/// The table lists, for each output row and then each column: two sources, a weight and a gap.
+/// The table has four words for each output row and then each column: two source positions, the
+/// weight of the second, and an unused word.
 FERRULE_BLOCK ResizeParameters {
   int images;
   int height;
@@ -207,9 +210,9 @@ FERRULE_BLOCK Axis {
   int last;
 };
 
-/// Nested loops, the innermost first, of `count` turns in all.
+/// Nested loops, the innermost first, of `count` iterations in all.
 FERRULE_BLOCK Loops {
-  Axis axes[kMaxAxes];  // NOLINT(modernize-avoid-c-arrays): GLSL has no other.
+  Axis axes[kMaxAxes];  // NOLINT(modernize-avoid-c-arrays): GLSL has no std::array.
   int rank;
   int count;
   int a_start;

@@ -16,7 +16,7 @@ layout(constant_id = 10) const bool SHARED_TILES = true;
 layout(constant_id = 11) const int ROWS = kPlainRows;
 layout(constant_id = 12) const bool A_ALIGNED = false;
 layout(constant_id = 13) const bool B_ALIGNED = false;
-// Whether it leaves partial sums, [splits, batches, rows, quads], for product_sum.comp.
+// Whether to store partial sums, [splits, batches, rows, quads], for product_sum.comp.
 layout(constant_id = 14) const bool SPLIT = false;
 
 const int ROW_THREADS = kGroupSize / COLUMN_THREADS;
@@ -57,7 +57,7 @@ ivec2 phases() { return ROWS == kTransposedWindowRows ? ivec2(p.phases_x, p.phas
 ivec2 padding() { return ivec2(p.slide.pad_left, p.slide.pad_top); }
 int taps_across() { return divide_up(p.slide.kernel_width, phases().x); }
 
-// The output pixel of a row, which is left as the number of its image.
+// Returns the output pixel of `row`, and leaves the number of its image in `row`.
 ivec2 locate_pixel(inout int row) {
   const int x = take(row, divide_up(p.slide.out_width, phases().x));
   const int y = take(row, divide_up(p.slide.out_height, phases().y));
@@ -161,7 +161,7 @@ void multiply_tiles() {
   }
 }
 
-// Each turn asks for the next tiles, and multiplies the present ones while those are on their way.
+// Each iteration starts loading the next tiles, and multiplies the current ones in the meantime.
 void sum_through_tiles() {
   Row rows[A_FETCHES];
   [[unroll]] for (int i = 0; i < A_FETCHES; ++i) {
@@ -205,8 +205,8 @@ void store_row(int row, Quad sum) {
 }
 
 void store_sums(int split) {
-  // The sums move up one register each turn. Unrolling would repeat all of finish() for each row,
-  // and an index that varies would push them out of the registers.
+  // Each iteration stores sums[0] and shifts the others down. Unrolling would repeat all of
+  // finish() for each row, and an index that varies would push the sums out of the registers.
   const int end = min(p.rows, first_row + TILE_ROWS);
   [[dont_unroll]] for (int row = first_row + thread_row; row < end; row += ROW_THREADS) {
     if (SPLIT) {

@@ -1,4 +1,5 @@
-// Adds up the parts of a split product in a fixed order, which atomics would not, and finishes it.
+// Adds up the parts of a split product, and applies the epilogue. The order of the sum is fixed,
+// which it would not be with atomics.
 #version 450
 #include "tensors.glsl"
 #include "numbers.glsl"

@@ -13,7 +13,8 @@ layout(local_size_x = kGroupSize) in;
 
 #define PARAMETERS(Type) layout(binding = 4, std140) uniform Parameters { Type p; }
 
-// Groups are folded into two axes, as one may have only 65,535. The last few can be surplus.
+// Work groups are spread over two axes, since a device may allow only 65,535 along one. The last
+// few groups can lie past the end of the work.
 int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
 int local_index() { return int(gl_LocalInvocationID.x); }
 int global_index() { return group_index() * kGroupSize + local_index(); }

@@ -1,4 +1,5 @@
-// Convolutions of every kind: all are products, except those with one input channel per output.
+// Steps for convolutions. Those with one input channel per output use depthwise.comp, and all
+// others are matrix products.
 #include <algorithm>
 
 #include "backends/vulkan/steps/gemm.h"
@@ -12,7 +13,7 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// What the three families have in common.
+/// What Conv, DepthwiseConv and TransposeConv have in common.
 struct Convolution {
   TensorId image = TensorId::none;
   /// For a transposed convolution too, `input` is the image and `output` the result.
@@ -65,7 +66,7 @@ Convolution examine_convolution(const Graph& graph, const Node& node) {
 
 Refusal refuse_convolution(const Candidate& candidate) {
   if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
-    return "it quantizes its input as it runs";
+    return "no shader quantizes a float input for integer weights";
   }
   if (!candidate.is_float_or_8_bit(1) || dtype_size(candidate.input(1).dtype) == 2) {
     return candidate.refuse_types();
@@ -74,12 +75,14 @@ Refusal refuse_convolution(const Candidate& candidate) {
   const Convolution convolution = examine_convolution(candidate.graph, candidate.node);
   const auto bias = constant_input(candidate.graph, candidate.node, convolution.bias_input);
   if (bias && dtype_size(bias->dtype()) != 4) return "its bias has 64 bits";
-  if (!is_countable(convolution.geometry)) return "its window reaches too far";
+  if (!fits_shader_integers(convolution.geometry)) {
+    return "its window's positions are too large for a shader's integers";
+  }
   return refuse_filter(candidate, convolution.view, convolution.scaling);
 }
 
-/// Widens the window's own padding in place of the pad before it.
-void absorb_pad(StepBuilder& builder, Convolution& convolution) {
+/// Fuses a Pad node that was left for this convolution, by widening the window's padding.
+void fuse_pad(StepBuilder& builder, Convolution& convolution) {
   const NodeId pad = builder.free_producer(convolution.image);
   if (pad == NodeId::none) return;
   builder.claim(pad);
@@ -94,14 +97,14 @@ void absorb_pad(StepBuilder& builder, Convolution& convolution) {
 }
 
 std::string lower_depthwise(StepBuilder& builder, const Convolution& convolution,
-                            const Weights& weights, const Ending& ending) {
+                            const Weights& weights, const Epilogue& epilogue) {
   const TensorInfo& image = builder.info(convolution.image);
   const auto& [y, x] = convolution.geometry;
   const int64_t channels = convolution.view.columns.count;
   const Operand input = builder.input(convolution.image);
-  const Finisher finisher(builder, weights, ending, channels % 4 == 0);
-  const DepthwiseParameters parameters{.slide = slide_of(convolution.geometry),
-                                       .finish = finisher.block,
+  const EpilogueArguments finish(builder, weights, epilogue, channels % 4 == 0);
+  const DepthwiseParameters parameters{.slide = window_parameters(convolution.geometry),
+                                       .finish = finish.parameters,
                                        .images = narrow(image.shape[0]),
                                        .channels = narrow(channels),
                                        .multiplier = narrow(channels / image.shape[3]),
@@ -109,17 +112,17 @@ std::string lower_depthwise(StepBuilder& builder, const Convolution& convolution
                                        .b_zero = weights.zero};
   const bool aligned = channels % 4 == 0 && parameters.multiplier == 1;
   const bool usual = aligned && x.dilation == 1 && x.stride <= 2 && x.kernel <= 7;
-  std::vector<int32_t> options = finisher.options;
+  std::vector<int32_t> options = finish.options;
   options.insert(options.end(),
                  {flag(aligned), usual ? narrow(x.kernel) : 0, usual ? narrow(x.stride) : 1});
   builder.dispatch({Shader::depthwise,
                     image.dtype != DType::float32,
                     options,
-                    {finisher.result, input, weights.operand, finisher.residual},
-                    block_bytes(parameters),
+                    {finish.result, input, weights.operand, finish.residual},
+                    parameter_bytes(parameters),
                     groups_for(image.shape[0] * y.output * divide_up(x.output, kDepthwisePixels) *
                                divide_up(channels, 4))});
-  return fmt::format("depthwise {}x{}{}", y.kernel, x.kernel, ending.suffix);
+  return fmt::format("depthwise {}x{}{}", y.kernel, x.kernel, epilogue.suffix);
 }
 
 bool is_pointwise(const ops::WindowAxis& axis) {
@@ -128,16 +131,17 @@ bool is_pointwise(const ops::WindowAxis& axis) {
 
 std::string make_convolution(StepBuilder& builder, const Node& node) {
   Convolution convolution = examine_convolution(builder.graph(), node);
-  absorb_pad(builder, convolution);
-  const Ending ending = claim_ending(builder, node, convolution.activation,
-                                     constant_input(builder.graph(), node, convolution.bias_input));
+  fuse_pad(builder, convolution);
+  const Epilogue epilogue =
+      fuse_epilogue(builder, node, convolution.activation,
+                    constant_input(builder.graph(), node, convolution.bias_input));
   const FilterView& view = convolution.view;
-  const Weights weights = pack_filter(builder, node, view, ending, convolution.scaling);
-  if (convolution.is_depthwise()) return lower_depthwise(builder, convolution, weights, ending);
+  const Weights weights = pack_filter(builder, node, view, epilogue, convolution.scaling);
+  if (convolution.is_depthwise()) return lower_depthwise(builder, convolution, weights, epilogue);
 
   const TensorInfo& image = builder.info(convolution.image);
-  const Shape& result = builder.info(ending.result).shape;
-  Product product{.parameters = {.slide = slide_of(convolution.geometry),
+  const Shape& result = builder.info(epilogue.result).shape;
+  Product product{.parameters = {.slide = window_parameters(convolution.geometry),
                                  .batches = narrow(view.batches.count),
                                  .rows = narrow(result.product(0, 3)),
                                  .a_pitch = narrow(image.shape[3]),
@@ -152,7 +156,7 @@ std::string make_convolution(StepBuilder& builder, const Node& node) {
     product.rows_kind = convolution.transposed ? kTransposedWindowRows : kWindowRows;
   }
   return (convolution.transposed ? "transpose-conv " : "conv ") +
-         dispatch_product(builder, product, ending);
+         dispatch_product(builder, product, epilogue);
 }
 
 }  // namespace

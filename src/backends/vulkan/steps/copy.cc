@@ -34,11 +34,11 @@ void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from,
   builder.dispatch({.shader = Shader::copy,
                     .options = {flag(aligned), flag(!aligned && fills_in_order(loops, to))},
                     .operands = {to, from},
-                    .parameters = block_bytes(CopyParameters{loops, padding}),
+                    .parameters = parameter_bytes(CopyParameters{loops, padding}),
                     .groups = groups_for(divide_up(loops.count, 4))});
 }
 
-std::vector<Loop> filling(std::vector<Loop> nest) {
+std::vector<Loop> with_row_major_output(std::vector<Loop> nest) {
   int64_t stride = 1;
   for (size_t i = nest.size(); i-- > 0;) {
     nest[i].b_stride = stride;
@@ -49,7 +49,7 @@ std::vector<Loop> filling(std::vector<Loop> nest) {
 
 Operand copy_to_temporary(StepBuilder& builder, const Operand& from,
                           const std::vector<Loop>& nest) {
-  const Loops loops = loops_of(filling(nest));
+  const Loops loops = loops_of(with_row_major_output(nest));
   Operand to = builder.temporary(loops.count, from.format);
   dispatch_copy(builder, to, from, loops);
   return to;

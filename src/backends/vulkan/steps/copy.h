@@ -1,3 +1,4 @@
+// Strided copies with copy.comp.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +9,16 @@
 
 namespace ferrule::vulkan {
 
-/// Copies along `loops`, whose a is `from` and whose b is `to`.
+/// Copies along `loops`, whose a strides are those of `from` and whose b strides are those of `to`.
+/// Padded positions get the bits of `padding`.
 void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from, const Loops& loops,
                    int32_t padding = 0);
 
-/// `nest` with the b strides that fill a tensor in order.
-std::vector<Loop> filling(std::vector<Loop> nest);
+/// `nest` with b strides that write a whole tensor in row-major order.
+std::vector<Loop> with_row_major_output(std::vector<Loop> nest);
 
-/// What the a strides of `nest` read of `from`, in order and not rounded.
+/// Copies the elements that the a strides of `nest` read from `from` into a new row-major
+/// temporary. The format stays the same, so nothing is rounded.
 Operand copy_to_temporary(StepBuilder& builder, const Operand& from, const std::vector<Loop>& nest);
 
 }  // namespace ferrule::vulkan

@@ -1,3 +1,4 @@
+// Steps for unary and binary functions, and for conversions.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -14,7 +15,7 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// The reference's result for each byte; nothing if it refuses one of them.
+/// The reference's result for each of the 256 input bytes; nothing if it reports an error for any.
 std::optional<std::vector<std::byte>> byte_table(const Graph& graph, const Node& node) {
   std::array<uint8_t, 256> bytes{};
   std::iota(bytes.begin(), bytes.end(), uint8_t{0});
@@ -32,25 +33,27 @@ std::optional<std::vector<std::byte>> byte_table(const Graph& graph, const Node&
 
 void dispatch_unary(StepBuilder& builder, const Node& node, const Function& function, float alpha) {
   const Operand input = builder.input(node.inputs[0]);
-  builder.dispatch(
-      {.shader = Shader::unary,
-       .options = {function.code},
-       .operands = {builder.output(node.outputs[0]), input},
-       .parameters = block_bytes(UnaryParameters{function.limits, narrow(input.elements), alpha}),
-       .groups = groups_for(divide_up(input.elements, 4))});
+  builder.dispatch({.shader = Shader::unary,
+                    .options = {function.code},
+                    .operands = {builder.output(node.outputs[0]), input},
+                    .parameters = parameter_bytes(
+                        UnaryParameters{function.limits, narrow(input.elements), alpha}),
+                    .groups = groups_for(divide_up(input.elements, 4))});
 }
 
 Refusal refuse_unary(const Candidate& candidate) {
   const TensorInfo& input = candidate.input(0);
   const TensorInfo& output = candidate.output();
   if (candidate.node.inputs.size() != 1 || candidate.node.outputs.size() != 1) {
-    return "the run decides its parameters";
+    return "its parameters are known only at run time";
   }
   if (dtype_size(input.dtype) == 1 && host_format(output.dtype)) {
     if (input.quantization.is_per_channel() || output.quantization.is_per_channel()) {
       return "it has a scale for each channel";
     }
-    if (!byte_table(candidate.graph, candidate.node)) return "some inputs are errors to report";
+    if (!byte_table(candidate.graph, candidate.node)) {
+      return "some input values are errors, which a shader cannot report";
+    }
     return std::nullopt;
   }
   if (input.dtype != DType::float32 || output.dtype != DType::float32) {
@@ -77,7 +80,7 @@ std::string lower_unary(StepBuilder& builder, const Node& node) {
                     host_format(builder.info(node.outputs[0]).dtype).value_or(kWord));
   builder.dispatch({.shader = Shader::look_up,
                     .operands = {builder.output(node.outputs[0]), input, table},
-                    .parameters = block_bytes(UnaryParameters{.count = narrow(input.elements)}),
+                    .parameters = parameter_bytes(UnaryParameters{.count = narrow(input.elements)}),
                     .groups = groups_for(divide_up(input.elements, 4))});
   return "table";
 }
@@ -137,8 +140,8 @@ void add_quantization(const Operands& operands, int operation, BinaryParameters&
   parameters.left_shift = sum.left_shift;
 }
 
-/// Exporters write the square in a layer norm this way.
-bool is_power_of_2(const Graph& graph, const Node& node) {
+/// Whether the node is pow(x, 2), which is how exporters write the square in a layer norm.
+bool is_square(const Graph& graph, const Node& node) {
   const auto exponent = constant_input(graph, node, 1);
   return node.op.get<ops::Binary>().kind == ops::BinaryKind::pow && exponent &&
          exponent->element_count() == 1 && exponent->values<float>()[0] == 2;
@@ -148,7 +151,7 @@ std::string lower_binary(StepBuilder& builder, const Node& node) {
   const auto& binary = node.op.get<ops::Binary>();
   const TensorInfo& output = builder.info(node.outputs[0]);
   const Limits limits = limits_of(binary.activation, output);
-  if (is_power_of_2(builder.graph(), node)) {
+  if (is_square(builder.graph(), node)) {
     dispatch_unary(builder, node, {kSquare, limits}, 0);
     return "unary";
   }
@@ -169,7 +172,7 @@ std::string lower_binary(StepBuilder& builder, const Node& node) {
                     {flag(loops.rank == 1 || loops.axes[0].dimension % 4 == 0), operation},
                     {builder.output(node.outputs[0]), builder.input(node.inputs[0]),
                      builder.input(node.inputs[1])},
-                    block_bytes(parameters),
+                    parameter_bytes(parameters),
                     groups_for(divide_up(loops.count, 4))});
   return "binary";
 }

@@ -10,65 +10,68 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// Other functions keep a step of their own, where `diff` can see them overflow a half.
+/// The functions that an epilogue fuses. Others keep a step of their own, where `ferrule diff` can
+/// see them overflow a float16.
 constexpr std::array kActivations = {kElu,       kGelu,     kGeluTanh, kHardSwish,
                                      kLeakyRelu, kLogistic, kTanh};
 
-class Claimer {
+class EpilogueFuser {
  public:
-  Claimer(StepBuilder& builder, Ending& ending) : builder_(builder), ending_(ending) {}
+  EpilogueFuser(StepBuilder& builder, Epilogue& epilogue)
+      : builder_(builder), epilogue_(epilogue) {}
 
-  void claim_bias() {
-    const bool is_clamped = std::isfinite(ending_.limits.low) || std::isfinite(ending_.limits.high);
+  void fuse_bias() {
+    const bool is_clamped =
+        std::isfinite(epilogue_.limits.low) || std::isfinite(epilogue_.limits.high);
     const ops::Binary* add = next_binary(ops::BinaryKind::add);
-    if (ending_.bias || is_clamped || add == nullptr) return;
-    ending_.bias = channel_constant(other_operand());
-    if (!ending_.bias) return;
-    ending_.limits = limits_of(add->activation, result());
-    claim(next(), "");
+    if (epilogue_.bias || is_clamped || add == nullptr) return;
+    epilogue_.bias = channel_constant(other_operand());
+    if (!epilogue_.bias) return;
+    epilogue_.limits = limits_of(add->activation, result());
+    fuse(next(), "");
   }
 
-  void claim_clamps(Limits& limits) {
+  void fuse_clamps(Limits& limits) {
     while (const auto* unary = builder_.as<ops::Unary>(next())) {
       const std::optional<Function> function = function_of(unary->kind);
       if (!function || function->code != kIdentity) return;
       limits.low = std::clamp(limits.low, function->limits.low, function->limits.high);
       limits.high = std::clamp(limits.high, function->limits.low, function->limits.high);
-      claim(next(), "");
+      fuse(next(), "");
     }
   }
 
-  void claim_residual() {
+  void fuse_residual() {
     const ops::Binary* add = next_binary(ops::BinaryKind::add);
     if (add == nullptr || builder_.info(other_operand()).shape != result().shape) return;
-    ending_.residual = other_operand();
-    ending_.residual_limits = limits_of(add->activation, result());
-    claim(next(), " +add");
-    claim_clamps(ending_.residual_limits);
+    epilogue_.residual = other_operand();
+    epilogue_.residual_limits = limits_of(add->activation, result());
+    fuse(next(), " +add");
+    fuse_clamps(epilogue_.residual_limits);
   }
 
-  void claim_activation() {
+  void fuse_activation() {
     const auto* unary = builder_.as<ops::Unary>(next());
     if (unary == nullptr) return;
     const std::optional<Function> function = function_of(unary->kind);
     if (!function || std::ranges::count(kActivations, function->code) == 0) return;
-    ending_.function = function->code;
-    ending_.alpha = unary->alpha;
-    claim(next(), " +activation");
+    epilogue_.function = function->code;
+    epilogue_.alpha = unary->alpha;
+    fuse(next(), " +activation");
   }
 
-  void claim_prelu() {
+  void fuse_prelu() {
     const ops::Binary* prelu = next_binary(ops::BinaryKind::prelu);
     if (prelu == nullptr || prelu->activation != Activation::none) return;
-    ending_.slopes = channel_constant(builder_.node(next()).inputs[1]);
-    if (!ending_.slopes) return;
-    ending_.function = kChannelPrelu;
-    claim(next(), " +prelu");
+    epilogue_.slopes = channel_constant(builder_.node(next()).inputs[1]);
+    if (!epilogue_.slopes) return;
+    epilogue_.function = kChannelPrelu;
+    fuse(next(), " +prelu");
   }
 
   /// x * logistic(x).
-  void claim_swish() {
-    const std::span<const NodeId> readers = builder_.readers(ending_.result);
+  void fuse_swish() {
+    const std::span<const NodeId> readers = builder_.readers(epilogue_.result);
     if (readers.size() != 2) return;
     const auto* gate = builder_.as<ops::Unary>(readers[0]);
     const auto* product = builder_.as<ops::Binary>(readers[1]);
@@ -77,18 +80,18 @@ class Claimer {
         builder_.sole_reader(builder_.node(readers[0]).outputs[0]) != readers[1]) {
       return;
     }
-    ending_.function = kSwish;
-    claim(readers[0], "");
-    claim(readers[1], " +swish");
+    epilogue_.function = kSwish;
+    fuse(readers[0], "");
+    fuse(readers[1], " +swish");
   }
 
  private:
-  const TensorInfo& result() const { return builder_.info(ending_.result); }
-  NodeId next() const { return builder_.sole_reader(ending_.result); }
+  const TensorInfo& result() const { return builder_.info(epilogue_.result); }
+  NodeId next() const { return builder_.sole_reader(epilogue_.result); }
 
-  void claim(NodeId id, const char* suffix) {
-    ending_.result = builder_.claim(id);
-    ending_.suffix += suffix;
+  void fuse(NodeId id, const char* suffix) {
+    epilogue_.result = builder_.claim(id);
+    epilogue_.suffix += suffix;
   }
 
   /// The next node, if it is of this kind and keeps the result's shape.
@@ -101,7 +104,7 @@ class Claimer {
 
   TensorId other_operand() const {
     const std::vector<TensorId>& inputs = builder_.node(next()).inputs;
-    return inputs[inputs[0] == ending_.result ? 1 : 0];
+    return inputs[inputs[0] == epilogue_.result ? 1 : 0];
   }
 
   /// Null unless `id` is a constant that varies along the last axis at most.
@@ -112,25 +115,25 @@ class Claimer {
   }
 
   StepBuilder& builder_;
-  Ending& ending_;
+  Epilogue& epilogue_;
 };
 
 }  // namespace
 
-Ending claim_ending(StepBuilder& builder, const Node& node, Activation activation,
-                    std::shared_ptr<const Tensor> bias, bool has_table) {
+Epilogue fuse_epilogue(StepBuilder& builder, const Node& node, Activation activation,
+                       std::shared_ptr<const Tensor> bias, bool has_table) {
   const TensorInfo& output = builder.info(node.outputs[0]);
-  Ending ending{
+  Epilogue epilogue{
       .bias = std::move(bias), .limits = limits_of(activation, output), .result = node.outputs[0]};
-  if (output.dtype != DType::float32) return ending;
-  Claimer claimer(builder, ending);
-  if (has_table) claimer.claim_bias();
-  claimer.claim_clamps(ending.limits);
-  claimer.claim_residual();
-  claimer.claim_activation();
-  if (ending.function == kIdentity && has_table) claimer.claim_prelu();
-  if (ending.function == kIdentity) claimer.claim_swish();
-  return ending;
+  if (output.dtype != DType::float32) return epilogue;
+  EpilogueFuser fuser(builder, epilogue);
+  if (has_table) fuser.fuse_bias();
+  fuser.fuse_clamps(epilogue.limits);
+  fuser.fuse_residual();
+  fuser.fuse_activation();
+  if (epilogue.function == kIdentity && has_table) fuser.fuse_prelu();
+  if (epilogue.function == kIdentity) fuser.fuse_swish();
+  return epilogue;
 }
 
 }  // namespace ferrule::vulkan

@@ -9,7 +9,7 @@
 namespace ferrule::vulkan {
 
 /// What a layer does to its sums before it stores them, in this order.
-struct Ending {
+struct Epilogue {
   /// One value, or one for each channel. May be null.
   std::shared_ptr<const Tensor> bias;
   Limits limits;
@@ -20,14 +20,16 @@ struct Ending {
   /// For kChannelPrelu, and laid out as `bias`.
   std::shared_ptr<const Tensor> slopes;
 
+  /// The output of the last fused node.
   TensorId result = TensorId::none;
-  /// What it adds to the step's name.
+  /// Names the fused nodes at the end of the step's name.
   std::string suffix;
 };
 
-/// The ending of the layer `node`, with the nodes after it that fit in. Without a table, nothing
-/// that needs a constant for each channel does.
-Ending claim_ending(StepBuilder& builder, const Node& node, Activation activation,
-                    std::shared_ptr<const Tensor> bias, bool has_table = true);
+/// The epilogue of the layer `node`, with as many of the following nodes fused in as it can
+/// express. `has_table` says that a table follows the layer's packed weights; without one, nodes
+/// that need a constant for each channel are not fused.
+Epilogue fuse_epilogue(StepBuilder& builder, const Node& node, Activation activation,
+                       std::shared_ptr<const Tensor> bias, bool has_table = true);
 
 }  // namespace ferrule::vulkan

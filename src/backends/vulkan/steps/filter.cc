@@ -27,7 +27,7 @@ size_t weight_bytes(const FilterView& view, size_t element) {
                   kQuadBytes);
 }
 
-/// NaN fits nothing.
+/// False if a weight is NaN.
 bool all_within(const Tensor& weights, float largest) {
   return std::ranges::all_of(weights.values<float>(),
                              [=](float weight) { return std::abs(weight) <= largest; });
@@ -59,7 +59,7 @@ std::vector<std::byte> rearrange(const Tensor& weights, const FilterView& view, 
   return bytes;
 }
 
-/// The least sum that `rescaler` takes to `steps` or more; the largest int32 when none does.
+/// The least sum that `rescaler` maps to `steps` or more; the largest int32 when there is none.
 int32_t least_sum_for(const ops::Rescaler& rescaler, double scale, int32_t steps) {
   // The search starts close to the exact crossing, unless that proves wrong.
   const double crossing = (steps - 0.5) / scale;
@@ -79,10 +79,10 @@ int32_t least_sum_for(const ops::Rescaler& rescaler, double scale, int32_t steps
   return static_cast<int32_t>(low);
 }
 
-/// The words that follow a layer's weights.
+/// The table that follows a layer's packed weights. shaders/parameters.h describes its kinds.
 class Table {
  public:
-  /// `start` is where it will lie, in words.
+  /// `start` is the table's offset from the start of the weights, in 32-bit words.
   Table(const FilterView& view, int64_t start)
       : view_(view), start_(start), words_(static_cast<size_t>(kPlanes * plane_words(view))) {}
 
@@ -106,7 +106,7 @@ class Table {
   }
 
   void add_thresholds(const Scaling& scaling, const Limits& limits) {
-    // Channels of the padding search the first list too.
+    // Padding channels are searched too, so they point to the first list of thresholds.
     std::fill_n(&at(1, 0), plane_words(view_), narrow(start_ + std::ssize(words_)));
     std::map<double, int32_t> lists;
     for (int64_t channel = 0; channel < std::ssize(scaling.scales); ++channel) {
@@ -134,12 +134,12 @@ class Table {
   std::vector<int32_t> words_;
 };
 
-/// All but the tensors themselves that the packed bytes depend on.
-std::string describe_layout(const FilterView& view, const Weights& weights, const Ending& ending,
-                            const Scaling& scaling) {
+/// The key for ConstantStore: everything that the packed bytes depend on, apart from the tensors.
+std::string describe_layout(const FilterView& view, const Weights& weights,
+                            const Epilogue& epilogue, const Scaling& scaling) {
   std::string text = fmt::format("{} {} {} {} {} {}", weights.operand.format, weights.zero,
                                  view.pads_depth, view.groups(), static_cast<int>(scaling.rounding),
-                                 ending.limits.lowest - ending.limits.zero);
+                                 epilogue.limits.lowest - epilogue.limits.zero);
   for (const auto& [count, stride] : {view.batches, view.taps, view.depth, view.columns}) {
     text += fmt::format(" {}:{}", count, stride);
   }
@@ -149,7 +149,7 @@ std::string describe_layout(const FilterView& view, const Weights& weights, cons
 }
 
 std::vector<std::byte> pack(const Tensor& source, const FilterView& view, const Weights& weights,
-                            const Ending& ending, const Scaling& scaling) {
+                            const Epilogue& epilogue, const Scaling& scaling) {
   std::vector<std::byte> bytes;
   if (weights.operand.format == kWord) {
     bytes = rearrange<float, float>(source, view, 0);
@@ -159,10 +159,10 @@ std::vector<std::byte> pack(const Tensor& source, const FilterView& view, const 
     bytes = rearrange<uint8_t, uint8_t>(source, view, static_cast<uint8_t>(weights.zero));
   }
   Table table(view, int64_t{4} * weights.table);
-  table.copy_plane(0, ending.bias.get());
-  table.copy_plane(1, ending.slopes.get());
+  table.copy_plane(0, epilogue.bias.get());
+  table.copy_plane(1, epilogue.slopes.get());
   if (weights.table_kind == kMultiplierTable) table.add_multipliers(scaling.scales);
-  if (weights.table_kind == kThresholdTable) table.add_thresholds(scaling, ending.limits);
+  if (weights.table_kind == kThresholdTable) table.add_thresholds(scaling, epilogue.limits);
   const std::span<const std::byte> words = std::as_bytes(std::span(table.words()));
   bytes.insert(bytes.end(), words.begin(), words.end());
   return bytes;
@@ -192,7 +192,8 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
     return fmt::format("its packed weights take {} bytes, and the GPU binds at most {}", bytes,
                        layer.largest_binding);
   }
-  // The shaders multiply the padding by them, where the reference skips it.
+  // The shaders multiply the image's zero padding by the weights, where the reference skips it. A
+  // weight that is not finite would turn that product into NaN.
   if (layer.node.op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>() &&
       weights.dtype() == DType::float32 &&
       !all_within(weights, std::numeric_limits<float>::max())) {
@@ -202,7 +203,7 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
 }
 
 Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& view,
-                    const Ending& ending, const Scaling& scaling) {
+                    const Epilogue& epilogue, const Scaling& scaling) {
   constexpr float kLargestHalf = 65504;
   const std::shared_ptr<const Tensor> source = constant_input(builder.graph(), layer, 1);
   Weights weights{.operand = {.format = host_format(source->dtype()).value_or(kWord)},
@@ -218,16 +219,19 @@ Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& v
       static_cast<int>(weight_bytes(view, element_size(weights.operand.format)) / kQuadBytes);
   weights.plane = narrow(plane_words(view) / 4);
   weights.operand.constant = builder.constants().get(
-      {source, ending.bias, ending.slopes}, describe_layout(view, weights, ending, scaling),
-      [&] { return pack(*source, view, weights, ending, scaling); });
+      {source, epilogue.bias, epilogue.slopes}, describe_layout(view, weights, epilogue, scaling),
+      [&] { return pack(*source, view, weights, epilogue, scaling); });
   return weights;
 }
 
-Finisher::Finisher(StepBuilder& builder, const Weights& weights, const Ending& ending, bool aligned)
-    : block{ending.limits, ending.residual_limits, ending.alpha, weights.table, weights.plane},
-      options{flag(aligned), weights.table_kind, flag(ending.residual != TensorId::none),
-              ending.function},
-      result(builder.output(ending.result)),
-      residual(ending.residual == TensorId::none ? Operand{} : builder.input(ending.residual)) {}
+EpilogueArguments::EpilogueArguments(StepBuilder& builder, const Weights& weights,
+                                     const Epilogue& epilogue, bool aligned)
+    : parameters{epilogue.limits, epilogue.residual_limits, epilogue.alpha, weights.table,
+                 weights.plane},
+      options{flag(aligned), weights.table_kind, flag(epilogue.residual != TensorId::none),
+              epilogue.function},
+      result(builder.output(epilogue.result)),
+      residual(epilogue.residual == TensorId::none ? Operand{} : builder.input(epilogue.residual)) {
+}
 
 }  // namespace ferrule::vulkan

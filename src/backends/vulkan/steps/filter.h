@@ -1,3 +1,4 @@
+// Packs the weights of convolutions and matrix products for the shaders.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +13,8 @@
 namespace ferrule::vulkan {
 
 /// Weights as [batches, taps, depth, columns], whatever order the model has them in. They go to the
-/// device in this order, with the last two axes padded to whole quads, and are followed by a table.
+/// device in this order, with the last two axes padded to multiples of four. A table of per-channel
+/// values, such as the bias, follows them.
 struct FilterView {
   struct Dimension {
     int64_t count = 1;
@@ -22,7 +24,7 @@ struct FilterView {
   Dimension taps;
   Dimension depth;
   Dimension columns;
-  /// A depthwise filter has a depth of 1, which is left so.
+  /// False for a depthwise filter, whose depth of 1 is not padded.
   bool pads_depth = true;
   /// Whether each batch has output channels of its own, as a convolution's groups have.
   bool batches_are_groups = true;
@@ -33,7 +35,7 @@ struct FilterView {
   int64_t groups() const noexcept { return batches_are_groups ? batches.count : 1; }
 };
 
-/// How the sums of a quantized layer become steps of its output. No scales for a float layer.
+/// How a quantized layer's sums are rescaled to its output. A float layer has no `scales`.
 struct Scaling {
   ops::Rounding rounding = ops::Rounding::twice;
   /// By output channel.
@@ -52,27 +54,29 @@ Scaling scaling_of(const Graph& graph, const Node& node, const Layer& layer) {
   return scaling;
 }
 
-/// Why input 1 of a layer, which is a constant, cannot be packed.
+/// The reason, if any, why the layer's constant weights, input 1, cannot be packed.
 Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scaling& scaling);
 
 /// Input b of a layer's shaders.
 struct Weights {
   Operand operand;
   int zero = 0;
-  /// What follows them: kNoTable or another kind. The two positions are those of a Finish.
+  /// The table that follows the weights: kNoTable or another kind of shaders/parameters.h. `table`
+  /// and `plane` are as in Finish.
   int table_kind = kNoTable;
   int table = 0;
   int plane = 0;
 };
 
 Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& view,
-                    const Ending& ending, const Scaling& scaling);
+                    const Epilogue& epilogue, const Scaling& scaling);
 
-/// What finish.glsl needs: its block, its specialisation constants and its operands.
-struct Finisher {
-  Finisher(StepBuilder& builder, const Weights& weights, const Ending& ending, bool aligned);
+/// The shader parameters, specialisation constants and operands that finish.glsl needs.
+struct EpilogueArguments {
+  EpilogueArguments(StepBuilder& builder, const Weights& weights, const Epilogue& epilogue,
+                    bool aligned);
 
-  Finish block;
+  Finish parameters;
   std::vector<int32_t> options;
   Operand result;
   Operand residual;

@@ -8,7 +8,8 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// A shorter part of a sum would spend more on storing its result than on finding it.
+/// The shortest part that a sum is split into. A shorter one would spend more time on storing its
+/// result than on computing it.
 constexpr int64_t kLeastSplitQuads = 16;
 constexpr int64_t kMostSplits = 32;
 
@@ -53,7 +54,8 @@ void divide_into_phases(ProductParameters& p) {
                 divide_up(p.depth, 4);
 }
 
-/// Late layers have few pixels and long sums, so those are shared out instead.
+/// A network's late layers have few pixels and long sums. Their tiles alone leave the device idle,
+/// so each sum is split among several work groups.
 void choose_split(ProductParameters& p, int64_t tiles, const Tuning& tuning) {
   const int64_t most = p.phases_y * p.phases_x > 1 ? 1 : kMostSplits;
   const int64_t wanted =
@@ -73,12 +75,12 @@ void describe_packed(const FilterView& view, ProductParameters& parameters) {
   parameters.table_batch = view.groups() > 1 ? parameters.b_pitch / 4 : 0;
 }
 
-std::string dispatch_product(StepBuilder& builder, Product product, const Ending& ending) {
+std::string dispatch_product(StepBuilder& builder, Product product, const Epilogue& epilogue) {
   ProductParameters& p = product.parameters;
   const Tuning& tuning = builder.tuning();
-  const bool quantized = builder.info(ending.result).dtype != DType::float32;
-  const Finisher finisher(builder, product.b, ending, p.columns % 4 == 0);
-  p.finish = finisher.block;
+  const bool quantized = builder.info(epilogue.result).dtype != DType::float32;
+  const EpilogueArguments finish(builder, product.b, epilogue, p.columns % 4 == 0);
+  p.finish = finish.parameters;
   p.b_zero = product.b.zero;
   p.sum_quads = divide_up(p.b_rows, 4);
   p.phases_y = p.phases_x = 1;
@@ -87,14 +89,15 @@ std::string dispatch_product(StepBuilder& builder, Product product, const Ending
   choose_split(p, tile.count(p), tuning);
 
   Dispatch multiply{
-      Shader::product,  quantized,
-      finisher.options, {finisher.result, product.a, product.b.operand, finisher.residual},
-      block_bytes(p),   tile.count(p) * p.splits};
+      Shader::product,    quantized,
+      finish.options,     {finish.result, product.a, product.b.operand, finish.residual},
+      parameter_bytes(p), tile.count(p) * p.splits};
   Dispatch add_up = multiply;
   const int64_t result_quads = int64_t{p.batches} * p.rows * divide_up(p.columns, 4);
   if (p.splits > 1) {
     multiply.operands[0] = add_up.operands[1] = builder.temporary(4 * result_quads * p.splits);
-    // Without an ending, it shares its pipeline with more layers.
+    // product_sum.comp applies the epilogue. Clearing its options here lets more layers share this
+    // pipeline.
     multiply.operands[3] = {};
     std::ranges::fill(multiply.options, 0);
   }
@@ -111,7 +114,7 @@ std::string dispatch_product(StepBuilder& builder, Product product, const Ending
     builder.dispatch(std::move(add_up));
     name += fmt::format(" split {}", p.splits);
   }
-  return name + ending.suffix;
+  return name + epilogue.suffix;
 }
 
 }  // namespace ferrule::vulkan

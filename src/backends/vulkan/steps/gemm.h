@@ -1,3 +1,4 @@
+// Tiles and dispatches the matrix products that convolutions and fully connected layers become.
 #pragma once
 
 #include <string>
@@ -15,10 +16,10 @@ struct Product {
   Weights b;
 };
 
-/// Sets all that follows from b being packed by `view`.
+/// Sets the shader parameters that describe b, for weights packed according to `view`.
 void describe_packed(const FilterView& view, ProductParameters& parameters);
 
 /// Chooses tiles and adds the dispatches. Returns the choice, for the step's name.
-std::string dispatch_product(StepBuilder& builder, Product product, const Ending& ending);
+std::string dispatch_product(StepBuilder& builder, Product product, const Epilogue& epilogue);
 
 }  // namespace ferrule::vulkan

@@ -10,13 +10,13 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// One side of a product: matrices of `rows` x `columns` as the product wants them.
+/// One operand of a product: matrices of `rows` x `columns`, after any transposition.
 struct Matrices {
   TensorId tensor;
   Shape batches;
   int64_t rows;
   int64_t columns;
-  /// Whether the tensor holds them the other way round.
+  /// Whether the tensor stores the matrices transposed.
   bool transposed;
 
   int64_t row_stride() const { return transposed ? 1 : columns; }
@@ -30,7 +30,8 @@ struct MatrixProduct {
   Scaling scaling;
   Activation activation = Activation::none;
 
-  /// Whether one stride leads from each of its matrices to the next one that is needed.
+  /// Whether a single batch stride steps through the matrices of `side`: it has either one matrix,
+  /// or one for each batch of the product.
   bool is_regular(const Matrices& side) const {
     return side.batches.element_count() == 1 ||
            side.batches.element_count() == batches.element_count();
@@ -71,7 +72,7 @@ MatrixProduct examine_matrix_product(const Graph& graph, const Node& node) {
 
 Refusal refuse_matrix_product(const Candidate& candidate) {
   if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
-    return "it quantizes its input as it runs";
+    return "no shader quantizes a float input for integer weights";
   }
   if (!candidate.is_float_or_8_bit(1) || dtype_size(candidate.input(1).dtype) == 2) {
     return candidate.refuse_types();
@@ -123,8 +124,8 @@ std::string make_matrix_product(StepBuilder& builder, const Node& node) {
   const MatrixProduct matrices = examine_matrix_product(builder.graph(), node);
   const Matrices& right = matrices.right;
   const bool packs = matrices.packs_right(builder.graph());
-  const Ending ending = claim_ending(builder, node, matrices.activation,
-                                     constant_input(builder.graph(), node, 2), packs);
+  const Epilogue epilogue = fuse_epilogue(builder, node, matrices.activation,
+                                          constant_input(builder.graph(), node, 2), packs);
   const Arranged left = arrange(builder, matrices, matrices.left);
   Product product{.parameters = {.batches = narrow(matrices.batches.element_count()),
                                  .rows = narrow(matrices.left.rows),
@@ -140,16 +141,17 @@ std::string make_matrix_product(StepBuilder& builder, const Node& node) {
                   .a = left.operand};
   ProductParameters& parameters = product.parameters;
   if (packs) {
-    product.b = pack_filter(builder, node, matrices.view(), ending, matrices.scaling);
+    product.b = pack_filter(builder, node, matrices.view(), epilogue, matrices.scaling);
     describe_packed(matrices.view(), parameters);
   } else {
     const Arranged arranged = arrange(builder, matrices, right);
     product.b.operand = arranged.operand;
     parameters.b_batch = arranged.batch_stride;
   }
-  // Against one right matrix, the left ones are just more rows, which fill the tiles better.
+  // With a single right matrix, the left matrices are treated as one tall matrix, which fills the
+  // tiles better.
   if (parameters.b_batch == 0) parameters.rows *= std::exchange(parameters.batches, 1);
-  return "matmul " + dispatch_product(builder, product, ending);
+  return "matmul " + dispatch_product(builder, product, epilogue);
 }
 
 }  // namespace

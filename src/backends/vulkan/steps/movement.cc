@@ -38,7 +38,8 @@ Walk walk_all(const Shape& shape) {
   return walk;
 }
 
-/// Nothing when the slice's bounds are wrong, which the run is to report.
+/// Nothing when the slice's bounds are invalid. The node then falls back, so that the run reports
+/// the error.
 std::optional<ops::SliceRegion> slice_region(const Graph& graph, const Node& node) {
   std::vector<const std::byte*> data(node.inputs.size());
   for (size_t i = 1; i < data.size(); ++i) {
@@ -188,7 +189,9 @@ Refusal refuse_movement(const Candidate& candidate) {
     return std::nullopt;
   }
   if (is_reshape(candidate.node.op)) return std::nullopt;
-  if (!candidate.has_constants_from(1)) return "the run decides what it moves";
+  if (!candidate.has_constants_from(1)) {
+    return "the positions that it reads are known only at run time";
+  }
   if (is_slice(candidate.node.op) && !slice_region(candidate.graph, candidate.node)) {
     return "its bounds lie outside its input";
   }
@@ -199,12 +202,12 @@ std::string make_movement(StepBuilder& builder, const Node& node) {
   if (node.op.is<ops::Concat>()) return lower_concat(builder, node);
   if (node.op.is<ops::Split>()) return lower_split(builder, node);
   if (is_reshape(node.op) && is_computed(builder.graph(), node.inputs[0])) {
-    builder.rename(node.inputs[0], node.outputs[0]);
+    builder.alias(node.inputs[0], node.outputs[0]);
     return "reshape";
   }
   const Walk walk = walk_of(builder.graph(), node);
   dispatch_copy(builder, builder.output(node.outputs[0]), builder.input(node.inputs[0]),
-                loops_of(filling(walk.nest), walk.start), walk.padding);
+                loops_of(with_row_major_output(walk.nest), walk.start), walk.padding);
   return "copy";
 }
 

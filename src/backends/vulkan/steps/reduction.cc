@@ -15,7 +15,8 @@ namespace {
 
 /// The most 8-bit values whose sum surely fits an int32.
 constexpr int64_t kMostTerms = 1 << 22;
-/// A lane that has fewer values than this spends its time on the tree instead.
+/// A lane is one of the invocations that share a result. With fewer values than this each, lanes
+/// spend most of their time on combining their results.
 constexpr int64_t kLeastPerLane = 4;
 
 int power_of_2_within(int64_t wanted, int most) {
@@ -49,11 +50,11 @@ void dispatch_pass(StepBuilder& builder, Reduction pass, const Operand& to, cons
                     pass.quantized,
                     {flag(p.inner % 4 == 0), pass.operation, flag(pass.rescales)},
                     {to, from},
-                    block_bytes(p),
+                    parameter_bytes(p),
                     groups_of(p)});
 }
 
-/// In two passes where one would leave most of the device idle.
+/// Reduces in two passes where one would leave most of the device idle.
 void dispatch_reduction(StepBuilder& builder, Reduction reduction, const Operand& to,
                         Operand from) {
   ReduceParameters& p = reduction.parameters;
@@ -84,7 +85,7 @@ Refusal refuse_reduce(const Candidate& candidate) {
   if (kind != sum && kind != mean && kind != max && kind != min) {
     return "no shader computes this reduction";
   }
-  if (!candidate.has_constants_from(1)) return "the run decides its axes";
+  if (!candidate.has_constants_from(1)) return "its axes are known only at run time";
   const int64_t terms =
       candidate.input(0).shape.element_count() / candidate.output().shape.element_count();
   if (!floats && terms > kMostTerms) {
@@ -93,8 +94,8 @@ Refusal refuse_reduce(const Candidate& candidate) {
   return std::nullopt;
 }
 
-/// Sets the three dimensions, and returns the input in that shape. Axes that are not neighbours are
-/// brought together first.
+/// Sets `outer`, `dimension` and `inner` in `p`, and returns the input in that shape. If the
+/// reduced axes are not adjacent, a copy brings them together first.
 Operand gather_axes(StepBuilder& builder, const Node& node, ReduceParameters& p) {
   const Shape& shape = builder.info(node.inputs[0]).shape;
   const uint32_t axes =
@@ -156,8 +157,8 @@ Refusal refuse_pool(const Candidate& candidate) {
     return "no shader computes this kind of pool";
   }
   const ops::WindowGeometry geometry = geometry_of(candidate.graph, candidate.node);
-  if (!is_countable(geometry) || geometry.y.kernel * geometry.x.kernel > kMostTerms) {
-    return "its window reaches too far";
+  if (!fits_shader_integers(geometry) || geometry.y.kernel * geometry.x.kernel > kMostTerms) {
+    return "its window is too large for a shader's integers";
   }
   return std::nullopt;
 }
@@ -186,13 +187,13 @@ std::string lower_pool(StepBuilder& builder, const Node& node) {
     dispatch_reduction(builder, {parameters, operation, quantized}, to, from);
     return "global pool";
   }
-  builder.dispatch(
-      {Shader::pool,
-       quantized,
-       {flag(image[3] % 4 == 0), operation},
-       {to, from},
-       block_bytes(PoolParameters{slide_of(geometry), limits, narrow(image[0]), narrow(image[3])}),
-       groups_for(output.shape.product(0, 3) * divide_up(image[3], 4))});
+  builder.dispatch({Shader::pool,
+                    quantized,
+                    {flag(image[3] % 4 == 0), operation},
+                    {to, from},
+                    parameter_bytes(PoolParameters{window_parameters(geometry), limits,
+                                                   narrow(image[0]), narrow(image[3])}),
+                    groups_for(output.shape.product(0, 3) * divide_up(image[3], 4))});
   return "pool";
 }
 
@@ -211,7 +212,7 @@ std::string lower_softmax(StepBuilder& builder, const Node& node) {
   builder.dispatch({.shader = Shader::softmax,
                     .options = {flag(p.dimension % 4 == 0), flag(softmax == nullptr)},
                     .operands = {builder.output(node.outputs[0]), builder.input(node.inputs[0])},
-                    .parameters = block_bytes(p),
+                    .parameters = parameter_bytes(p),
                     .groups = groups_for(int64_t{p.rows} * p.lanes)});
   return "softmax";
 }

@@ -1,4 +1,4 @@
-// Operators that take each row and column of an image from others that a table names: resizing,
+// Steps that read each output row and column from the input positions that a table lists: resizing,
 // mirrored padding, and gathering by constant indices.
 #include <algorithm>
 #include <bit>
@@ -18,7 +18,7 @@ struct alignas(16) Source {
   int32_t lower = 0;
   int32_t upper = 0;
   int32_t weight = 0;
-  int32_t gap = 0;
+  int32_t unused = 0;
 };
 
 struct Resampling {
@@ -109,7 +109,9 @@ Refusal refuse_resampling(const Candidate& candidate) {
   const Shape& from = candidate.input(0).shape;
   const Shape& to = candidate.output().shape;
   if (!host_format(candidate.output().dtype)) return candidate.refuse_types();
-  if (!candidate.has_constants_from(1)) return "the run decides what it moves";
+  if (!candidate.has_constants_from(1)) {
+    return "the positions that it reads are known only at run time";
+  }
   if (!op.is<ops::Gather>() && (from.rank() != 4 || from[0] != to[0] || from[3] != to[3])) {
     return "it changes more than an image's height and width";
   }
@@ -150,7 +152,7 @@ std::string make_resampling(StepBuilder& builder, const Node& node) {
        {flag(p.channels % 4 == 0), flag(plan.blends)},
        {builder.output(node.outputs[0]), builder.input(node.inputs[0]),
         builder.table(bytes_of(plan.sources))},
-       block_bytes(p),
+       parameter_bytes(p),
        groups_for(int64_t{p.images} * p.out_height * p.out_width * divide_up(p.channels, 4))});
   return plan.blends ? "bilinear" : "gather";
 }

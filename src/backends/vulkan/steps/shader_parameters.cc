@@ -29,16 +29,16 @@ Limits stored_limits_of(Activation activation, const TensorInfo& output) noexcep
   return limits;
 }
 
-bool is_countable(const ops::WindowGeometry& geometry) noexcept {
+bool fits_shader_integers(const ops::WindowGeometry& geometry) noexcept {
   const auto fits = [](const ops::WindowAxis& axis) {
-    // A depthwise convolution works out a few positions past the last.
+    // A depthwise convolution computes a few positions past the last output.
     const int64_t last_start = (axis.output + kDepthwisePixels) * axis.stride;
     return std::max({last_start, axis.dilated_kernel(), std::abs(axis.pad_before)}) < (1 << 29);
   };
   return fits(geometry.y) && fits(geometry.x);
 }
 
-Slide slide_of(const ops::WindowGeometry& geometry) noexcept {
+Slide window_parameters(const ops::WindowGeometry& geometry) noexcept {
   const auto& [y, x] = geometry;
   return {.height = narrow(y.input),
           .width = narrow(x.input),

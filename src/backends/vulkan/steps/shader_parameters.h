@@ -1,4 +1,4 @@
-// From the operators' attributes to the blocks and codes of shaders/parameters.h.
+// Converts ops' attributes to the structs and codes of shaders/parameters.h.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +14,10 @@ namespace ferrule::vulkan {
 
 /// Limits that change no float, and no integer.
 Limits no_limits() noexcept;
-/// For results in steps of a quantized `output`, which get its zero point, or for floats.
+/// The limits of `activation`, for floats or for quantized results that still lack the zero point
+/// of `output`.
 Limits limits_of(Activation activation, const TensorInfo& output) noexcept;
-/// For results that are stored values already.
+/// The limits of `activation`, for results that already include the zero point.
 Limits stored_limits_of(Activation activation, const TensorInfo& output) noexcept;
 
 inline Multiplier multiplier_of(ops::FixedMultiplier multiplier) noexcept {
@@ -24,18 +25,19 @@ inline Multiplier multiplier_of(ops::FixedMultiplier multiplier) noexcept {
 }
 
 /// Whether every position that the windows touch, padding included, fits a shader's integers.
-bool is_countable(const ops::WindowGeometry& geometry) noexcept;
-Slide slide_of(const ops::WindowGeometry& geometry) noexcept;
+bool fits_shader_integers(const ops::WindowGeometry& geometry) noexcept;
+Slide window_parameters(const ops::WindowGeometry& geometry) noexcept;
 
 /// A function of functions.glsl, then a clamp.
 struct Function {
   int code = kIdentity;
   Limits limits = no_limits();
 };
-/// Nothing where no shader has it.
+/// Nothing if no shader computes `kind`.
 std::optional<Function> function_of(ops::UnaryKind kind) noexcept;
 
-/// One loop over two tensors, with padding at its ends where it reads nothing.
+/// One loop over two tensors, a and b. The first `before` and the last `after` iterations are
+/// padding, and read nothing.
 struct Loop {
   int64_t dimension = 1;
   int64_t a_stride = 0;
@@ -43,7 +45,7 @@ struct Loop {
   int64_t before = 0;
   int64_t after = 0;
 };
-/// As few loops as do the work of `nest`, which lists the outermost first. At least one.
+/// Merges `nest`, listed outermost first, into as few loops as possible, but at least one.
 Loops loops_of(const std::vector<Loop>& nest, int64_t a_start = 0, int64_t b_start = 0);
 
 }  // namespace ferrule::vulkan

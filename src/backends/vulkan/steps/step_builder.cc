@@ -115,11 +115,11 @@ Operand StepBuilder::table(const std::vector<std::byte>& bytes, int format) {
   return {.format = format, .constant = constants_.get({}, std::move(key), [&] { return bytes; })};
 }
 
-void StepBuilder::rename(TensorId from, TensorId to) {
+void StepBuilder::alias(TensorId from, TensorId to) {
   halves_ = false;
   input(from);
   output(to);
-  work_.renames = true;
+  work_.is_alias = true;
 }
 
 std::pair<Step, Work> StepBuilder::end_step(std::string name) {

@@ -20,12 +20,12 @@ namespace ferrule::vulkan {
 /// The format in which the host holds `dtype`; nothing for a type that the shaders cannot move.
 std::optional<int> host_format(DType dtype) noexcept;
 
-/// A size that refusal() has already held to what shaders can count.
+/// For a size that StepMaker::refusal has already checked to fit a shader's 32-bit integers.
 constexpr int narrow(int64_t value) noexcept { return static_cast<int>(value); }
 
 /// The state of turning one partition into steps, one step at a time.
 ///
-/// A step starts from one node and claims neighbours whose tensors nothing else reads. It runs at
+/// A step starts from one node and fuses neighbours whose tensors nothing else reads. It runs at
 /// the place of its last node, where all its inputs are ready.
 class StepBuilder {
  public:
@@ -37,14 +37,14 @@ class StepBuilder {
   const TensorInfo& info(TensorId id) const noexcept { return graph().info(id); }
   const Tuning& tuning() const noexcept { return tuning_; }
   ConstantStore& constants() const noexcept { return constants_; }
-  /// The attributes of node `id` if it is of this family; null otherwise, and for NodeId::none.
-  template <typename Family>
-  const Family* as(NodeId id) const noexcept {
-    return id == NodeId::none ? nullptr : node(id).op.as<Family>();
+  /// The attributes of node `id` if its op is an `OpType`; null otherwise, and for NodeId::none.
+  template <typename OpType>
+  const OpType* as(NodeId id) const noexcept {
+    return id == NodeId::none ? nullptr : node(id).op.as<OpType>();
   }
 
   bool is_claimed(NodeId id) const { return claimed_.contains(id); }
-  /// All that read `tensor`, once per read, if its producer may fuse with each; else none.
+  /// The readers of `tensor`, once per read, if its producer may fuse with every one; else empty.
   std::span<const NodeId> readers(TensorId tensor) const;
   NodeId sole_reader(TensorId tensor) const;
   /// The node of this partition that gives `tensor`, if no step has it yet; else NodeId::none.
@@ -53,17 +53,17 @@ class StepBuilder {
   void begin_step(NodeId id);
   /// Adds the node to the step, and returns its first output.
   TensorId claim(NodeId id);
-  /// Whether the step keeps floats as halves.
+  /// Whether the step stores its float results as float16.
   bool halves() const noexcept { return halves_; }
   Operand input(TensorId id);
   Operand output(TensorId id);
   Operand temporary(int64_t elements, int format = kWord);
-  /// A small constant, which its own bytes identify.
+  /// Uploads a small constant. Tables with the same bytes are shared.
   Operand table(const std::vector<std::byte>& bytes, int format = kWord);
   void dispatch(Dispatch dispatch) { work_.dispatches.push_back(std::move(dispatch)); }
-  /// Makes the step nothing but a new name for the computed tensor `from`.
-  void rename(TensorId from, TensorId to);
-  /// The step still lacks its kernel.
+  /// Makes `to` an alias of the computed tensor `from`, so that the step needs no dispatch.
+  void alias(TensorId from, TensorId to);
+  /// Returns the step and its work. The caller must still set Step::kernel.
   std::pair<Step, Work> end_step(std::string name);
 
  private:

@@ -1,4 +1,4 @@
-// The operators that the backend runs, in groups that share a shader.
+// The ops that the backend runs, in groups that share a shader. Each group has a StepMaker.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,7 @@
 
 namespace ferrule::vulkan {
 
+/// Why the backend cannot run a node; nothing if it can.
 using Refusal = std::optional<std::string>;
 
 /// A node that is offered to the backend. None of its operands is empty or too large to bind.
@@ -27,10 +28,12 @@ struct Candidate {
   Refusal refuse_types() const;
 };
 
+/// Makes the steps for one group of ops. `refusal` is asked only about a node whose op it `covers`,
+/// and `make` only about one that was not refused.
 struct Family {
   bool (*covers)(const Op& op);
   Refusal (*refusal)(const Candidate& candidate);
-  /// Fills the step that has begun with `node`, and returns its name.
+  /// Adds the dispatches of the step that `builder` has begun with `node`, and returns its name.
   std::string (*lower)(StepBuilder& builder, const Node& node);
 };
 
@@ -44,10 +47,10 @@ extern const Family kSoftmaxes;
 extern const Family kResamplings;
 extern const Family kMovements;
 
-/// Whether `id` is a pad that the convolution after it will take into its own step.
+/// Whether `id` is a Pad node that the convolution after it will fuse into its own step.
 bool is_absorbed_pad(const StepBuilder& builder, NodeId id);
 
-/// Null unless input `i` is there and is a constant.
+/// Null unless input `i` is present and is a constant.
 std::shared_ptr<const Tensor> constant_input(const Graph& graph, const Node& node, size_t i);
 /// The elements of input `i`, which is an int32 or int64 constant.
 std::vector<int64_t> constant_integers(const Graph& graph, const Node& node, size_t i);
