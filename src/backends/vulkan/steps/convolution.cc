@@ -96,8 +96,8 @@ void fuse_pad(StepBuilder& builder, Convolution& convolution) {
   x.pad_before += amounts[4];
 }
 
-std::string lower_depthwise(StepBuilder& builder, const Convolution& convolution,
-                            const Weights& weights, const Epilogue& epilogue) {
+std::string make_depthwise(StepBuilder& builder, const Convolution& convolution,
+                           const Weights& weights, const Epilogue& epilogue) {
   const TensorInfo& image = builder.info(convolution.image);
   const auto& [y, x] = convolution.geometry;
   const int64_t channels = convolution.view.columns.count;
@@ -137,7 +137,7 @@ std::string make_convolution(StepBuilder& builder, const Node& node) {
                     constant_input(builder.graph(), node, convolution.bias_input));
   const FilterView& view = convolution.view;
   const Weights weights = pack_filter(builder, node, view, epilogue, convolution.scaling);
-  if (convolution.is_depthwise()) return lower_depthwise(builder, convolution, weights, epilogue);
+  if (convolution.is_depthwise()) return make_depthwise(builder, convolution, weights, epilogue);
 
   const TensorInfo& image = builder.info(convolution.image);
   const Shape& result = builder.info(epilogue.result).shape;
@@ -161,7 +161,7 @@ std::string make_convolution(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kConvolutions = {
+const StepMaker kConvolutions = {
     [](const Op& op) { return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>(); },
     refuse_convolution, make_convolution};
 

@@ -64,7 +64,7 @@ Refusal refuse_unary(const Candidate& candidate) {
   return std::nullopt;
 }
 
-std::string lower_unary(StepBuilder& builder, const Node& node) {
+std::string make_unary(StepBuilder& builder, const Node& node) {
   if (builder.info(node.inputs[0]).dtype == DType::float32) {
     const auto* unary = node.op.as<ops::Unary>();
     if (unary == nullptr) {
@@ -147,7 +147,7 @@ bool is_square(const Graph& graph, const Node& node) {
          exponent->element_count() == 1 && exponent->values<float>()[0] == 2;
 }
 
-std::string lower_binary(StepBuilder& builder, const Node& node) {
+std::string make_binary(StepBuilder& builder, const Node& node) {
   const auto& binary = node.op.get<ops::Binary>();
   const TensorInfo& output = builder.info(node.outputs[0]);
   const Limits limits = limits_of(binary.activation, output);
@@ -179,9 +179,9 @@ std::string lower_binary(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kUnaryFunctions = {[](const Op& op) { return op.is<ops::Unary, ops::Convert>(); },
-                                refuse_unary, lower_unary};
-const Family kBinaryFunctions = {[](const Op& op) { return op.is<ops::Binary>(); }, refuse_binary,
-                                 lower_binary};
+const StepMaker kUnaryFunctions = {[](const Op& op) { return op.is<ops::Unary, ops::Convert>(); },
+                                   refuse_unary, make_unary};
+const StepMaker kBinaryFunctions = {[](const Op& op) { return op.is<ops::Binary>(); },
+                                    refuse_binary, make_binary};
 
 }  // namespace ferrule::vulkan

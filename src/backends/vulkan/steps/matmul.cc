@@ -156,7 +156,7 @@ std::string make_matrix_product(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kMatrixProducts = {
+const StepMaker kMatrixProducts = {
     [](const Op& op) { return op.is<ops::FullyConnected, ops::BatchMatMul>(); },
     refuse_matrix_product, make_matrix_product};
 

@@ -137,7 +137,7 @@ Walk walk_of(const Graph& graph, const Node& node) {
   return walk_axes(graph, node);
 }
 
-std::string lower_concat(StepBuilder& builder, const Node& node) {
+std::string make_concat(StepBuilder& builder, const Node& node) {
   const Shape& shape = builder.info(node.outputs[0]).shape;
   const int64_t axis = wrap_axis(node.op.get<ops::Concat>().axis, shape.rank());
   const int64_t rows = shape.product(0, narrow(axis));
@@ -154,7 +154,7 @@ std::string lower_concat(StepBuilder& builder, const Node& node) {
   return "concat";
 }
 
-std::string lower_split(StepBuilder& builder, const Node& node) {
+std::string make_split(StepBuilder& builder, const Node& node) {
   const Shape& shape = builder.info(node.inputs[0]).shape;
   const int64_t axis = constant_input(builder.graph(), node, 1)
                            ? constant_integers(builder.graph(), node, 1)[0]
@@ -199,8 +199,8 @@ Refusal refuse_movement(const Candidate& candidate) {
 }
 
 std::string make_movement(StepBuilder& builder, const Node& node) {
-  if (node.op.is<ops::Concat>()) return lower_concat(builder, node);
-  if (node.op.is<ops::Split>()) return lower_split(builder, node);
+  if (node.op.is<ops::Concat>()) return make_concat(builder, node);
+  if (node.op.is<ops::Split>()) return make_split(builder, node);
   if (is_reshape(node.op) && is_computed(builder.graph(), node.inputs[0])) {
     builder.alias(node.inputs[0], node.outputs[0]);
     return "reshape";
@@ -213,6 +213,6 @@ std::string make_movement(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kMovements = {is_movement, refuse_movement, make_movement};
+const StepMaker kMovements = {is_movement, refuse_movement, make_movement};
 
 }  // namespace ferrule::vulkan

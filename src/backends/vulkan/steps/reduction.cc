@@ -124,7 +124,7 @@ Operand gather_axes(StepBuilder& builder, const Node& node, ReduceParameters& p)
   return scattered ? copy_to_temporary(builder, input, nest) : input;
 }
 
-std::string lower_reduce(StepBuilder& builder, const Node& node) {
+std::string make_reduce(StepBuilder& builder, const Node& node) {
   const auto& reduce = node.op.get<ops::Reduce>();
   const TensorInfo& output = builder.info(node.outputs[0]);
   Reduction reduction{{.limits = no_limits()}, kAdd, output.dtype != DType::float32};
@@ -167,7 +167,7 @@ bool spans_image(const ops::WindowAxis& axis) {
   return axis.output == 1 && axis.taps_inside(0).size() == axis.input;
 }
 
-std::string lower_pool(StepBuilder& builder, const Node& node) {
+std::string make_pool(StepBuilder& builder, const Node& node) {
   const auto& pool = node.op.get<ops::Pool>();
   const Shape& image = builder.info(node.inputs[0]).shape;
   const TensorInfo& output = builder.info(node.outputs[0]);
@@ -202,7 +202,7 @@ Refusal refuse_softmax(const Candidate& candidate) {
   return std::nullopt;
 }
 
-std::string lower_softmax(StepBuilder& builder, const Node& node) {
+std::string make_softmax(StepBuilder& builder, const Node& node) {
   const Shape& shape = builder.info(node.inputs[0]).shape;
   const auto* softmax = node.op.as<ops::Softmax>();
   const SoftmaxParameters p{.rows = narrow(shape.element_count() / shape.back()),
@@ -219,10 +219,10 @@ std::string lower_softmax(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kReductions = {[](const Op& op) { return op.is<ops::Reduce>(); }, refuse_reduce,
-                            lower_reduce};
-const Family kPools = {[](const Op& op) { return op.is<ops::Pool>(); }, refuse_pool, lower_pool};
-const Family kSoftmaxes = {[](const Op& op) { return op.is<ops::Softmax, ops::LogSoftmax>(); },
-                           refuse_softmax, lower_softmax};
+const StepMaker kReductions = {[](const Op& op) { return op.is<ops::Reduce>(); }, refuse_reduce,
+                               make_reduce};
+const StepMaker kPools = {[](const Op& op) { return op.is<ops::Pool>(); }, refuse_pool, make_pool};
+const StepMaker kSoftmaxes = {[](const Op& op) { return op.is<ops::Softmax, ops::LogSoftmax>(); },
+                              refuse_softmax, make_softmax};
 
 }  // namespace ferrule::vulkan

@@ -159,7 +159,7 @@ std::string make_resampling(StepBuilder& builder, const Node& node) {
 
 }  // namespace
 
-const Family kResamplings = {
+const StepMaker kResamplings = {
     [](const Op& op) { return op.is<ops::ResizeImage, ops::MirrorPad, ops::Gather>(); },
     refuse_resampling, make_resampling};
 

@@ -30,22 +30,22 @@ struct Candidate {
 
 /// Makes the steps for one group of ops. `refusal` is asked only about a node whose op it `covers`,
 /// and `make` only about one that was not refused.
-struct Family {
+struct StepMaker {
   bool (*covers)(const Op& op);
   Refusal (*refusal)(const Candidate& candidate);
   /// Adds the dispatches of the step that `builder` has begun with `node`, and returns its name.
-  std::string (*lower)(StepBuilder& builder, const Node& node);
+  std::string (*make)(StepBuilder& builder, const Node& node);
 };
 
-extern const Family kConvolutions;
-extern const Family kMatrixProducts;
-extern const Family kUnaryFunctions;
-extern const Family kBinaryFunctions;
-extern const Family kPools;
-extern const Family kReductions;
-extern const Family kSoftmaxes;
-extern const Family kResamplings;
-extern const Family kMovements;
+extern const StepMaker kConvolutions;
+extern const StepMaker kMatrixProducts;
+extern const StepMaker kUnaryFunctions;
+extern const StepMaker kBinaryFunctions;
+extern const StepMaker kPools;
+extern const StepMaker kReductions;
+extern const StepMaker kSoftmaxes;
+extern const StepMaker kResamplings;
+extern const StepMaker kMovements;
 
 /// Whether `id` is a Pad node that the convolution after it will fuse into its own step.
 bool is_absorbed_pad(const StepBuilder& builder, NodeId id);
