@@ -21,11 +21,11 @@ namespace {
 /// Keeps every position that a shader works out well within an int32.
 constexpr size_t kMostBytes = size_t{1} << 29;
 
-const Family* family_of(const Op& op) {
-  for (const Family* family :
+const StepMaker* step_maker_for(const Op& op) {
+  for (const StepMaker* maker :
        {&kConvolutions, &kMatrixProducts, &kUnaryFunctions, &kBinaryFunctions, &kPools,
         &kReductions, &kSoftmaxes, &kResamplings, &kMovements}) {
-    if (family->covers(op)) return family;
+    if (maker->covers(op)) return maker;
   }
   return nullptr;
 }
@@ -95,13 +95,13 @@ class VulkanBackend final : public Backend {
   }
 
   Refusal refusal(const Graph& graph, const Node& node) const override {
-    const Family* family = family_of(node.op);
-    if (family == nullptr) return "no shader computes it";
+    const StepMaker* maker = step_maker_for(node.op);
+    if (maker == nullptr) return "no shader computes it";
     const size_t range =
         std::min<size_t>(adapter_.properties.limits.maxStorageBufferRange, kMostBytes);
     const Candidate candidate{graph, node, range / kBindingAlignment * kBindingAlignment};
     if (Refusal reason = refuse_sizes(candidate)) return reason;
-    return family->refusal(candidate);
+    return maker->refusal(candidate);
   }
 
   std::vector<Step> compile(const Partition& partition) override {
@@ -111,7 +111,7 @@ class VulkanBackend final : public Backend {
       if (builder.is_claimed(id) || is_absorbed_pad(builder, id)) continue;
       const Node& node = builder.node(id);
       builder.begin_step(id);
-      auto [step, work] = builder.end_step(family_of(node.op)->lower(builder, node));
+      auto [step, work] = builder.end_step(step_maker_for(node.op)->make(builder, node));
       step.kernel =
           std::make_shared<PartKernel>(pipelines_, std::make_shared<Work>(std::move(work)));
       steps.push_back(std::move(step));
