@@ -1,4 +1,4 @@
-// Files that a model names, and that must lie with it.
+// Finding the files that a model refers to by name, which must be in the model's folder.
 #pragma once
 
 #include <filesystem>
@@ -9,7 +9,7 @@
 namespace ferrule {
 
 /// The file that `name` stands for in the folder of `model`, with links resolved. Nothing if the
-/// name leads out of that folder, or if `error` says why it leads nowhere.
+/// name points outside that folder, or if the path cannot be resolved, which also sets `error`.
 std::optional<std::filesystem::path> find_companion(const std::filesystem::path& model,
                                                     std::string_view name, std::error_code& error);
 

@@ -9,19 +9,22 @@
 namespace ferrule {
 
 bool can_extract(const Module& module, size_t graph) noexcept {
-  // The subgraphs of an ONNX model are rebuilt on loading, and no longer have the file's ports.
+  // The subgraphs of an ONNX model are rebuilt on loading, and no longer have the file's inputs and
+  // outputs.
   return module.format == "tflite" || (module.format == "onnx" && graph == 0);
 }
 
 void expect_extractable(const Module& module) {
   if (module.file == nullptr) {
     fail(ErrorCode::unsupported,
-         "operators can be cut only out of a model that came from a file, and this one was built "
+         "operators can be extracted only from a model that came from a file, and this one was "
+         "built "
          "in code");
   }
   if (!can_extract(module, 0)) {
     fail(ErrorCode::unsupported,
-         "operators cannot be cut out of a {} model, as a runner and a reproducer need; compare it "
+         "operators cannot be extracted from a {} model, as a runner and a reproducer need; "
+         "compare it "
          "with a backend or a twin, or convert it to ONNX",
          module.format);
   }
@@ -42,7 +45,7 @@ Submodel extract_selection(const Module& module, size_t graph, const Graph& shap
                            Selection selection) {
   expect_extractable(module);
   if (!can_extract(module, graph)) {
-    fail(ErrorCode::unsupported, "operators cannot be cut out of subgraph {}", graph);
+    fail(ErrorCode::unsupported, "operators cannot be extracted from subgraph {}", graph);
   }
   return {module.format == "onnx" ? onnx::export_selection(module, shaped, selection)
                                   : tflite::export_selection(module, graph, shaped, selection),

@@ -1,3 +1,4 @@
+// Loading a model file of any supported format as a Module.
 #pragma once
 
 #include <filesystem>
@@ -10,7 +11,7 @@
 
 namespace ferrule {
 
-/// `path` itself, unless it is the folder of a Paddle model.
+/// The program file inside `path` if that is the folder of a Paddle model; otherwise `path` itself.
 std::filesystem::path find_model_file(const std::filesystem::path& path);
 
 /// Translates a model file, recognised by its content. The result is yet to be validated, and has

@@ -13,7 +13,8 @@ inline constexpr size_t kMaxOperators = 500'000;
 inline constexpr size_t kMaxTensors = 1'000'000;
 inline constexpr size_t kMaxGraphs = 100'000;
 
-/// An importer calls it before it makes anything for each of the `parts`, such as "operators".
+/// Throws `over_limit` if `count` exceeds `limit`. Importers call it before they allocate anything
+/// for each item. `parts` names the items in the message, as in "operators".
 inline void check_count(size_t count, size_t limit, std::string_view parts) {
   if (count <= limit) return;
   fail(ErrorCode::over_limit, "the model has {} {}, which is over the limit of {}; split it", count,

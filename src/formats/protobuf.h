@@ -1,4 +1,4 @@
-// Reading protocol buffers where they lie. Damaged ones throw `invalid_model`.
+// Reading protocol buffers in place, without copying. A damaged message throws `invalid_model`.
 #pragma once
 
 #include <cstddef>

@@ -24,7 +24,7 @@ class TensorSet {
   bool has_any(std::span<const TensorId> ids) const {
     return std::ranges::any_of(ids, [this](TensorId id) { return has(id); });
   }
-  /// But for those that are left out.
+  /// Ignores operands that are left out (TensorId::none).
   bool has_all(std::span<const TensorId> ids) const {
     return std::ranges::all_of(ids,
                                [this](TensorId id) { return id == TensorId::none || has(id); });
@@ -57,7 +57,8 @@ TensorSet find_fixed(const Graph& graph, int begin) {
   return fixed;
 }
 
-/// The handles of variables. They mean nothing outside a runtime, so none crosses a cut.
+/// The handles of variables. They mean nothing outside a runtime, so none may be an input or an
+/// output of a submodel.
 TensorSet find_handles(const Graph& graph) {
   TensorSet handles(graph);
   for (const Node& node : graph.nodes) {
@@ -69,7 +70,7 @@ TensorSet find_handles(const Graph& graph) {
   return handles;
 }
 
-/// The values of fixed tensors.
+/// Computes the values of `ids`, which must be among the tensors that find_fixed() returns.
 std::map<TensorId, Tensor> evaluate_fixed(const Graph& graph, std::span<const TensorId> ids) {
   TensorSet needed(graph);
   needed.add(ids);
@@ -172,7 +173,7 @@ void find_inputs(const Graph& graph, Selection& selection) {
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
                            std::span<const Graph> subgraphs) {
   if (begin < 0 || begin >= end || end > std::ssize(graph.operators)) {
-    fail(ErrorCode::invalid_argument, "cannot cut operators [{}, {}) out of [0, {})", begin, end,
+    fail(ErrorCode::invalid_argument, "cannot extract operators [{}, {}) from [0, {})", begin, end,
          graph.operators.size());
   }
   const TensorSet handles = find_handles(graph);

@@ -1,3 +1,4 @@
+// Finding which variables (state kept between runs) each operator uses.
 #pragma once
 
 #include <cstdint>
@@ -21,11 +22,11 @@ struct StateUse {
 
   bool is_empty() const noexcept { return reads.empty() && writes.empty(); }
   void add(const StateUse& other);
-  /// Whether it may assign one of `slots`.
+  /// Whether the operator may assign one of `slots`.
   bool changes(const Slots& slots) const;
 };
 
-/// By operator of `graph`. `subgraphs` are the graphs of its validated module.
+/// One entry for each operator of `graph`. `subgraphs` are the graphs of its validated module.
 std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> subgraphs);
 
 }  // namespace ferrule

@@ -108,7 +108,7 @@ TEST_F(ModelFile, ASubmodelHoldsOnlyWhatItNeeds) {
 
 TEST_F(ModelFile, ImpossibleExtractionsAreRefused) {
   EXPECT_THAT([&] { extract(2, 2); }, fails_with(invalid_argument, "[2, 2)"));
-  EXPECT_THAT([&] { extract(0, count + 1); }, fails_with(invalid_argument, "cannot cut"));
+  EXPECT_THAT([&] { extract(0, count + 1); }, fails_with(invalid_argument, "cannot extract"));
   EXPECT_THAT([&] { extract(0, 1, graph.outputs); }, fails_with(invalid_argument, "not a result"));
   GraphBuilder built;
   built.output(built.relu(built.input("x", DType::float32, {1})));

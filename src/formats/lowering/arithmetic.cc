@@ -16,7 +16,7 @@ using ops::BinaryKind;
 using ops::Relation;
 using ops::UnaryKind;
 
-/// `x` in a type that the families compute in, and that holds all its values.
+/// `x` in a type that the ops compute in, and that holds all its values.
 Term promoted(Term x) {
   using enum DType;
   const DType dtype = x.dtype();
@@ -148,7 +148,8 @@ Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool
       if (stays || keep_dims) dimensions->push_back(stays ? (*known)[axis] : 1);
     }
   }
-  // The extremes of no values depend on the type, and the family has them for the narrow ones.
+  // The maximum or minimum of an empty set depends on the type, so the 8-bit types, which
+  // ops::Reduce supports for these two kinds, are not promoted.
   const bool picks = kind == ops::ReduceKind::max || kind == ops::ReduceKind::min;
   const Term wide = picks && dtype_size(x.dtype()) == 1 ? x : promoted(x);
   Builder& builder = x.builder();
@@ -181,7 +182,7 @@ Term cumulative_sum(Term x, int64_t axis, bool exclusive, bool reverse) {
 }
 
 Term cumulative_sum_along(Term x, Term axis, bool exclusive, bool reverse) {
-  // Sums wrap alike, whether they have a sign or not.
+  // Signed and unsigned sums wrap to the same bits, so int64 serves for uint64.
   const Term wide = x.dtype() == DType::uint64 ? cast(x, DType::int64) : promoted(x);
   return cast(x.builder().add(ops::CumulativeSum{exclusive, reverse},
                               {wide, cast(axis, DType::int32)}, wide.info()),

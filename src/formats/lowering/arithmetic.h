@@ -1,5 +1,5 @@
 // Elementwise functions and reductions of terms. Operands broadcast as in NumPy and must have one
-// type, which may be any real one: where a family lacks it, the work is done in a wider one.
+// type, which may be any real one: where an op lacks that type, it computes in a wider one.
 #pragma once
 
 #include <cstdint>
@@ -23,13 +23,14 @@ struct Operand {
   double number = 0;
 };
 
-/// For a PartialInfo: the dimensions that these two broadcast to.
+/// The dimensions that `a` and `b` broadcast to. All three are as in PartialInfo::dimensions.
 std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
                                           const std::optional<Index>& b);
 
 /// `x` itself if it has that type. Integers wrap, and floats lose their fraction.
 Term cast(Term x, DType dtype);
-/// float32 in place of float16, for a formula of several steps; cast() its result back.
+/// Casts float16 to float32 and leaves other types alone. Use it before a formula of several nodes,
+/// and cast() the result back.
 Term widen(Term x);
 
 Term unary(ops::UnaryKind kind, Term x, float alpha = 0);
@@ -49,7 +50,7 @@ Term operator<=(Operand a, Operand b);
 Term operator>(Operand a, Operand b);
 Term operator>=(Operand a, Operand b);
 Term equal(Operand a, Operand b);
-/// Of bools.
+/// Logical operations on bool terms.
 Term operator&(Term a, Term b);
 Term operator|(Term a, Term b);
 Term operator~(Term x);
@@ -58,7 +59,7 @@ Term minimum(Operand a, Operand b);
 Term maximum(Operand a, Operand b);
 Term floor_div(Operand a, Operand b);
 Term floor_mod(Operand a, Operand b);
-/// One of the ReLUs where the limits are theirs. An infinite limit adds no node.
+/// Becomes a single ReLU node if the limits match a kind of ReLU. An infinite limit adds no node.
 Term clamp(Term x, double low, double high);
 Term abs(Term x);
 Term exp(Term x);
@@ -73,7 +74,7 @@ Term softplus(Term x);
 
 /// Axes may be negative. With none, nothing is reduced.
 Term reduce(ops::ReduceKind kind, Term x, const std::vector<int64_t>& axes, bool keep_dims);
-/// Likewise, along a list of axes that may be computed.
+/// As reduce(), along a list of axes that may be computed.
 Term reduce_along(ops::ReduceKind kind, Term x, Term axes, bool keep_dims);
 /// The int64 position of the first largest, or smallest, value. The axis is dropped.
 Term arg_max(Term x, int64_t axis, bool smallest = false);

@@ -1,4 +1,5 @@
-// The file's own tensors and operators. lowering/nodes.cc has the rest of Builder.
+// The part of Builder that adds the file's own tensors and operators. lowering/nodes.cc has the
+// rest.
 #include "formats/lowering/builder.h"
 
 #include <algorithm>
@@ -27,7 +28,8 @@ PartialInfo guess_info(std::span<const Term> inputs) {
                           : PartialInfo{first.dtype()};
 }
 
-/// Shows as fixed the dimensions that the file declares so. No lowering relies on them.
+/// Marks as fixed, for display, the dimensions that the file declares as fixed. No lowering relies
+/// on them.
 void show_declared(TensorDef& tensor, const Index& declared) {
   if (declared.rank() != tensor.info.shape.rank()) return;
   for (int axis = 0; axis < declared.rank(); ++axis) {
@@ -131,7 +133,8 @@ Terms Builder::try_lower(const std::string& prefix, std::span<const Term> inputs
     return results;
   } catch (const Error& error) {
     const bool unsupported = error.code() == ErrorCode::unsupported;
-    // A guess need not fit. The operator that caused it is listed, so this one needs no reason.
+    // An input whose type was guessed, after an unsupported operator, can make a valid operator
+    // look invalid. That earlier operator is already reported, so this one needs no reason.
     const bool caused_by_guess =
         error.code() == ErrorCode::invalid_model &&
         std::ranges::any_of(inputs, [&](Term t) { return t && is_guessed(t); });
@@ -148,7 +151,7 @@ Terms Builder::try_lower(const std::string& prefix, std::span<const Term> inputs
 
 void Builder::take_declared_rank(Term result, const Output& output) {
   if (result.has_rank() || !output.declared || !output.declared->dimensions) return;
-  // An earlier tensor keeps its form, on which its readers may have relied.
+  // An earlier tensor keeps its PartialInfo, on which its readers may have relied.
   if (!state_of(result.id()).producer || graph_.tensor(result.id()).source_id >= 0) return;
   set_dimensions(result.id(), Index::filled(output.declared->dimensions->rank(), kFree));
 }

@@ -1,8 +1,9 @@
-// Building a graph from a file whose operators each become several nodes.
+// Building a graph from a file whose operators each become several nodes. Turning one operator into
+// nodes is called lowering it.
 //
-// The file's dimensions may be free, so a lowering must be right for all of them. It takes what is
-// fixed from Term, and computes the rest with nodes (lowering/dimensions.h), which every plan
-// folds.
+// The file's dimensions may be free (set by the inputs of a run), so a lowering must be right for
+// any value of them. It takes the fixed dimensions from Term, and computes the rest with nodes
+// (lowering/dimensions.h), which every plan folds.
 #pragma once
 
 #include <cstddef>
@@ -22,15 +23,17 @@ namespace ferrule::lowering {
 
 /// An output of one of the file's operators.
 struct Output {
-  /// Empty for one that is left out.
+  /// Empty for an output that is left out.
   std::string name;
-  /// What the file says of it. It is believed only where the lowering cannot tell the rank, and
-  /// after an operator that is not supported.
+  /// The type and shape that the file declares. They are trusted only where the lowering cannot
+  /// tell the rank, and after an operator that is not supported.
   std::optional<PartialInfo> declared;
 };
 
+/// Adds the nodes of one operator, and returns its results.
 using LowerFunction = std::function<Terms()>;
 
+/// Builds one graph of a module, tracking what is known of each tensor.
 class Builder {
  public:
   /// For the main graph of `module`, whose `file` must be set. `other_bytes` is the size of the
@@ -42,20 +45,22 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
   ~Builder();
 
-  // The file's own tensors and operators, which are numbered in the order of these calls.
+  // The file's own tensors and operators. They are numbered in the order of these calls.
 
   Term add_input(std::string name, const PartialInfo& info);
   /// An input of a subgraph that stands for `outer`, a term of its caller.
   Term add_input_like(std::string name, Term outer, const PartialInfo& info);
   Term add_weight(std::string name, std::shared_ptr<const Tensor> value);
-  /// A tensor of a type that Ferrule lacks. Its readers are refused with "input 1 " + `problem`.
+  /// A tensor that Ferrule cannot represent. Operators that read it are unsupported, with a reason
+  /// such as "input 1 " + `problem`.
   Term add_unsupported_tensor(std::string name, std::string problem);
   /// Adds an operator, whose nodes `lower` adds, and returns a term for each of `outputs` (null for
   /// one left out). `type` must be safe to print. If `lower` throws `unsupported`, the operator is
   /// recorded as such and the import goes on; other errors are thrown again with its number.
   Terms add_operator(std::string type, std::span<const Term> inputs,
                      std::span<const Output> outputs, const LowerFunction& lower);
-  /// Likewise within the current operator, for a part of a function that it stands for.
+  /// As add_operator(), for an operator inside a function or subgraph that is inlined into the
+  /// current operator. The nodes count as the current operator's.
   Terms add_part(const std::string& type, std::span<const Term> inputs,
                  std::span<const Output> outputs, const LowerFunction& lower);
   void add_output(Term result);
@@ -66,29 +71,32 @@ class Builder {
 
   // Nodes and constants, for the current operator.
 
-  /// Adds a node with one result. When the shapes of the inputs are fixed, the family checks them
-  /// and infers the dimensions; otherwise those of `result` are believed, so leave free what you
-  /// doubt.
+  /// Adds a node with one result. When the shapes of the inputs are fixed, the op checks them and
+  /// infers the dimensions. Otherwise the dimensions in `result` are trusted, so leave free any
+  /// that is not certain.
   Term add(Op op, const std::vector<Term>& inputs, PartialInfo result);
   Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<PartialInfo> results);
 
   Term constant(Tensor value);
   Term constant(std::shared_ptr<const Tensor> value);
-  /// Of rank 0. An integer type saturates.
+  /// A constant of rank 0. For an integer type, `value` saturates.
   Term scalar(double value, DType dtype);
   Term integer(int64_t value);
   /// A list, as int64 or int32.
   Term integers(const std::vector<int64_t>& values, DType dtype = DType::int64);
 
-  /// The node that makes `term`, or null. It is valid until the next one is added.
+  /// The node that makes `term`, or null. The pointer is valid until the next node is added.
   const Node* producer(Term term) const;
-  /// The tensor itself if it is a weight or a constant; nothing is computed.
+  /// The value of a weight or a stored constant, else null. Unlike Term::value(), it computes
+  /// nothing.
   const std::shared_ptr<const Tensor>& stored(Term term) const;
-  /// Whether the term comes from an operator that is not supported, so that its form is a guess.
+  /// Whether the term comes from an operator that is not supported, so that its type and shape are
+  /// guesses.
   bool is_guessed(Term term) const;
-  /// Throws `over_limit` when the bytes made while loading, with these, are too many for the model.
+  /// Counts `bytes` as allocated while loading. Throws `over_limit` when the total passes a limit
+  /// that grows with the size of the model's files.
   void charge(uint64_t bytes);
-  /// Raises that limit for another file of the model, of this size.
+  /// Raises the limit of charge() to account for one more file of the model, of this size.
   void allow_for(uint64_t file_bytes);
 
  private:
@@ -102,10 +110,15 @@ class Builder {
   void take_declared_rank(Term result, const Output& output);
   void give_name(Term term, std::string name);
   Term name_result(Term result, const Output& output, size_t first_tensor);
+  /// Adds an ops::Unsupported node in place of the current operator, with declared or guessed
+  /// results.
   Terms refuse(const std::string& reason, std::span<const Term> inputs,
                std::span<const Output> outputs);
+  /// Calls `lower`. If the operator proves unsupported, removes what it added and calls refuse().
   Terms try_lower(const std::string& prefix, std::span<const Term> inputs,
                   std::span<const Output> outputs, const LowerFunction& lower);
+  /// For a node whose input shapes are fixed: infers the results' shapes, and computes the results
+  /// if they and the inputs are small constants.
   void infer_results(const Node& node);
   void compute(const Node& node);
   const Tensor* value(TensorId id);

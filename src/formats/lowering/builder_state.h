@@ -1,4 +1,4 @@
-// What a Builder records. It is for the files that implement Builder and Term.
+// Builder's private state, for the files that implement Builder and Term.
 #pragma once
 
 #include <cstddef>
@@ -11,16 +11,19 @@
 
 namespace ferrule::lowering {
 
+/// What is known of one tensor while its graph is being built.
 struct Builder::TensorState {
   PartialInfo info;
-  /// Its position in Graph::nodes.
+  /// The position in Graph::nodes of the node that computes the tensor.
   std::optional<size_t> producer;
   bool is_constant = false;
   /// Null until it is computed.
   std::shared_ptr<const Tensor> value;
+  /// See Builder::is_guessed().
   bool is_guessed = false;
+  /// Why Ferrule cannot represent the tensor, as in "has the type string"; empty if it can.
   std::string unsupported_reason;
-  /// The last of the file's operators that made it or has it among its inputs.
+  /// The last of the file's operators that made the tensor or has it among its inputs.
   int last_operator = -1;
 };
 
@@ -30,7 +33,7 @@ struct Builder::Shared {
   uint64_t byte_limit = 0;
   uint64_t bytes = 0;
   uint64_t macs = 0;
-  /// With every use of a function written out.
+  /// Totals so far, counting a function's body once for each call.
   size_t operators = 0;
   size_t tensors = 0;
   bool has_unsupported = false;

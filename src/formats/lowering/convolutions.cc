@@ -59,7 +59,8 @@ Term convolve_volume(Term x, Term filter, Term bias, const WindowOptions& window
   return channels_first(count == 1 ? results[0] : concat(results, -1));
 }
 
-/// One axis of a transposed convolution. Its margins are what is cut from the full result.
+/// One axis of a transposed convolution. Its padding is what is cropped from the full result, and
+/// `dimension` is that of the dilated filter.
 struct TransposedAxis {
   AxisWindow axis_window;
   int32_t dimension = 1;
@@ -97,7 +98,8 @@ std::vector<TransposedAxis> transposed_axes(Term x, const Shape& filter,
   return axes;
 }
 
-/// As the plain convolution of an input with zeros between its values, by the mirrored filter.
+/// A transposed convolution as a plain one: the input gets zeros between its values, and the filter
+/// is mirrored.
 Term dilate_and_convolve(Term x, Term filter, Term bias, const std::vector<TransposedAxis>& axes,
                          int64_t groups) {
   const Shape shape = filter.fixed_shape().value();
@@ -137,8 +139,8 @@ bool has_free_spatial_axis(Term x) {
                              [&](int64_t axis) { return !x.fixed_dimension(axis); });
 }
 
-/// For a fixed output and a free input: the whole result, with a stride to spare, cut by amounts
-/// that are computed.
+/// For fixed output dimensions and free input dimensions: computes the full result plus one stride,
+/// and crops it by amounts that nodes compute.
 Term convolve_transposed_and_crop(Term x, Term filter, Term bias, const WindowOptions& window,
                                   int64_t groups, const TransposedSize& output_size) {
   const size_t count = spatial_rank(x);
@@ -155,7 +157,7 @@ Term convolve_transposed_and_crop(Term x, Term filter, Term bias, const WindowOp
     const Term before = maximum(total + (window.auto_pad == AutoPad::same_upper ? 0 : 1), 0) / 2;
     slices.push_back({axis, before, before + wanted[i]});
   }
-  // The reshape fails where the input is too small to give that much.
+  // The reshape fails where the input is too small to give the requested dimensions.
   return reshape(slice(whole, slices),
                  {dimension(x, 0), dimension(whole, 1), output_size.output_dimensions});
 }

@@ -23,19 +23,19 @@ struct ListPart {
   std::vector<int64_t> numbers;
   Term term;
 };
-/// Such as `{dimension(x, 0), heads, -1}`.
+/// A list of integers, some of which may be computed, such as `{dimension(x, 0), heads, -1}`.
 using IntList = std::vector<ListPart>;
 
-/// Their numbers, unless one depends on the inputs.
+/// All the integers of the list; nothing if one depends on the inputs.
 std::optional<std::vector<int64_t>> known_numbers(const IntList& parts);
-/// The pieces end to end.
+/// The list as one int64 term of rank 1.
 Term join(Builder& builder, const IntList& parts);
 
-/// A scalar. The axis may be negative.
+/// One dimension of `x`, as a scalar. The axis may be negative.
 Term dimension(Term x, int64_t axis);
 /// The list of the dimensions of axes [first, last), which are clamped as in a Python slice.
 Term dimensions(Term x, int64_t first = 0, int64_t last = kMaxRank);
-/// Their product, as a scalar.
+/// The product of the dimensions of axes [first, last), as a scalar.
 Term element_count(Term x, int64_t first = 0, int64_t last = kMaxRank);
 
 /// first, first + 1, ... below `last`.

@@ -1,4 +1,5 @@
-// An einsum as sums, transposes and matrix products, of the operands from left to right.
+// Lowers an einsum to sums, transposes and matrix products, contracting the operands from left to
+// right.
 #include <algorithm>
 #include <string>
 
@@ -13,7 +14,8 @@ namespace {
 
 constexpr size_t kMaxOperands = 64;
 
-/// A term with a label for each axis. Those under an ellipsis are digits, which count from its end.
+/// A term with a label for each axis. The axes that an ellipsis covers are labelled with digits,
+/// which count from its end.
 struct Labelled {
   Term term;
   std::string labels;
@@ -87,9 +89,9 @@ Term as_matrices(const Labelled& x, const std::string& batch, const std::string&
                           element_count(sorted, middle)});
 }
 
-/// Keeps the labels that are `wanted` later.
+/// Multiplies `a` by `b` and sums over every label that is not in `wanted`.
 Labelled contract(Labelled a, Labelled b, const std::string& wanted) {
-  // A dimension of 1 broadcasts, so against any other it is as good as no axis.
+  // A dimension of 1 broadcasts, so against any other dimension its axis can be dropped.
   for (const char label : labels_where(a.labels, [&](char c) { return has(b.labels, c); })) {
     const bool a_is_one = a.term.fixed_dimension(position(a, label)) == 1;
     if (has(wanted, label) || a_is_one == (b.term.fixed_dimension(position(b, label)) == 1))

@@ -1,5 +1,5 @@
-// The layers of networks but those that slide a window (lowering/windows.h). They take float32, and
-// float16 by way of it; those made of plain arithmetic take float64 too.
+// Network layers, except convolutions and pools (lowering/windows.h). They take float32, and
+// float16, which they compute in float32. Layers made of plain arithmetic take float64 too.
 #pragma once
 
 #include <array>
@@ -32,7 +32,7 @@ Term einsum(std::string_view equation, const std::vector<Term>& operands);
 Term softmax(Term x, int64_t axis);
 Term log_softmax(Term x, int64_t axis);
 
-/// Each has one value per channel.
+/// Each term has one value per channel.
 struct BatchStatistics {
   Term scale;
   Term bias;
@@ -53,7 +53,7 @@ struct Standardized {
 
 /// Over the axes from `first_axis` on. The scale and the bias broadcast against `x`.
 Standardized layer_norm(Term x, Term scale, Term bias, int64_t first_axis, double epsilon);
-/// Likewise, without subtracting the mean.
+/// As layer_norm(), without subtracting the mean.
 Term rms_norm(Term x, Term scale, int64_t first_axis, double epsilon);
 /// For [N, C, ...], with a scale and a bias per channel.
 Term instance_norm(Term x, Term scale, Term bias, double epsilon);
@@ -81,7 +81,7 @@ Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod
 
 /// One direction of a layer of H cells, with the gates in the order of ops::ScanCellKind.
 struct RecurrentCell {
-  /// Its attributes.
+  /// The cell's kind, activation functions and direction.
   ops::RecurrentScan rule;
   Term input_weights;      ///< [gates * H, input width]
   Term recurrent_weights;  ///< [gates * H, H]
@@ -99,7 +99,7 @@ struct RecurrentCell {
 struct RecurrentResults {
   Term sequence;      ///< [T, B, H]
   Term hidden_state;  ///< [B, H]
-  Term cell_state;    ///< Null but for an LSTM.
+  Term cell_state;    ///< Null except for an LSTM.
 };
 
 /// `x` is [T, B, input width], and `lengths` integers [B] or null.

@@ -17,17 +17,17 @@
 namespace ferrule::lowering {
 namespace {
 
-/// An axis as a family's attribute, which has its own check against the rank.
+/// Clamps an axis to fit an op's int attribute. The op itself checks it against the rank.
 int narrow_axis(int64_t axis) { return static_cast<int>(std::clamp<int64_t>(axis, -99, 99)); }
 
-/// The form of `x` with one dimension changed.
+/// The PartialInfo of `x` with one dimension changed.
 PartialInfo with_dimension(Term x, int64_t axis, int64_t dimension) {
   std::optional<Index> dimensions = x.info().dimensions;
   if (dimensions) (*dimensions)[x.axis(axis)] = dimension;
   return x.info().with(dimensions);
 }
 
-/// How many indices a cut takes from an axis, if that is fixed.
+/// How many indices `range` takes from its axis, or kFree if that is not fixed.
 int64_t slice_length(const AxisSlice& range, std::optional<int64_t> dimension) {
   const auto known = known_numbers({range.begin, range.end, range.step});
   if (!dimension || !known || known->size() != 3 || (*known)[2] != 1) return kFree;
@@ -57,7 +57,7 @@ struct SliceEntries {
   IntList step;
 };
 
-/// Counts a negative axis from behind an ellipsis.
+/// Slices a term of unknown rank. A negative axis is reached by putting an ellipsis before it.
 Term slice_of_any_rank(Term x, const AxisSlice& range) {
   const int axis = ops::movement::checked_axis(range.axis, kMaxRank);
   SliceEntries entries(static_cast<size_t>(std::abs(axis - (range.axis < 0 ? kMaxRank : 0))) + 1);
@@ -142,7 +142,7 @@ Term slice(Term x, const std::vector<AxisSlice>& slices) {
   uint32_t seen = 0;
   for (const AxisSlice& range : slices) {
     const int axis = x.axis(range.axis);
-    if ((seen >> axis & 1U) != 0) fail(ErrorCode::invalid_model, "it cuts axis {} twice", axis);
+    if ((seen >> axis & 1U) != 0) fail(ErrorCode::invalid_model, "it slices axis {} twice", axis);
     seen |= 1U << axis;
     entries.set(static_cast<size_t>(axis), range);
     (*dimensions)[axis] = slice_length(range, x.fixed_dimension(axis));

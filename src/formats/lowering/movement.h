@@ -13,9 +13,9 @@ namespace ferrule::lowering {
 
 /// A node that passes `x` on.
 Term identity(Term x);
-/// One dimension may be -1; 0 means 0.
+/// One dimension may be -1, and is then inferred. A 0 means an empty axis.
 Term reshape(Term x, const IntList& shape);
-/// Likewise, where 0 stands for the dimension that `x` has on that axis, as in ONNX and Paddle.
+/// As reshape(), where 0 stands for the dimension that `x` has on that axis, as in ONNX and Paddle.
 Term reshape_keeping_zeros(Term x, Term shape);
 /// With no axes, nothing is dropped.
 Term squeeze(Term x, const std::vector<int64_t>& axes);

@@ -14,7 +14,7 @@
 namespace ferrule::lowering {
 namespace {
 
-/// The work spent on constants while loading: about a second.
+/// The limit on multiply-accumulates spent on constants while loading: about a second.
 constexpr uint64_t kMaxLoadingMacs = uint64_t{1} << 30;
 
 }  // namespace
@@ -100,7 +100,7 @@ Term Builder::add(Op op, const std::vector<Term>& inputs, PartialInfo result) {
 Terms Builder::add_several(Op op, const std::vector<Term>& inputs,
                            std::vector<PartialInfo> results) {
   charge(inputs.size() * sizeof(TensorId));
-  // What a subgraph does before its first operator counts as a part of that.
+  // What a subgraph does before its first operator counts as a part of that operator.
   Node node{std::move(op), {}, {}, std::max(static_cast<int>(graph_.operators.size()) - 1, 0)};
   bool is_fixed = !node.op.needs_host();
   bool is_literal = true;
@@ -112,7 +112,8 @@ Terms Builder::add_several(Op op, const std::vector<Term>& inputs,
     has_guess |= is_guessed(input);
     if (stored(input) && graph_.tensor(input.id()).source_id < 0) continue;
     is_literal = false;
-    // A stop before this operator must keep all that it reads.
+    // A run that stops before this operator must keep every tensor that the operator's nodes read,
+    // so each is listed among its inputs.
     if (!graph_.operators.empty() &&
         std::exchange(state_of(input.id()).last_operator, node.source_op) != node.source_op) {
       graph_.operators.back().inputs.push_back(input.id());
@@ -123,7 +124,9 @@ Terms Builder::add_several(Op op, const std::vector<Term>& inputs,
     node.outputs.push_back(terms.emplace_back(add_tensor(std::move(info))).id());
     state_of(node.outputs.back()).is_guessed = has_guess;
   }
-  // Types that are guesses must not be reported, but the graphs that a node calls may have more.
+  // A node with guessed input types becomes Unsupported without a reason, so that errors about
+  // those types are not reported. A node that calls subgraphs stays, since they may have more
+  // unsupported operators to report.
   if (has_guess && !node.op.needs_host()) node.op = ops::Unsupported{};
   if (is_fixed && !has_guess) infer_results(node);
 
@@ -162,7 +165,7 @@ void Builder::infer_results(const Node& node) {
     return;
   } catch (const Error& error) {
     if (error.code() == ErrorCode::unsupported || error.code() == ErrorCode::over_limit) throw;
-    if (depth_ > 0) return;  // In a subgraph it is an error only if the run comes this way.
+    if (depth_ > 0) return;  // In a subgraph it is an error only if the subgraph runs.
     fail(error.code(), "{}; {}", error.what(), describe_inputs(operands.view().inputs));
   }
 }
@@ -189,7 +192,7 @@ void Builder::compute(const Node& node) {
 
 const Tensor* Builder::value(TensorId id) {
   if (!state_of(id).is_constant) return nullptr;
-  // With a stack of its own, since a chain of constants can be as long as the file.
+  // An explicit stack in place of recursion, since a chain of constants can be as long as the file.
   std::vector<TensorId> wanted = {id};
   while (!wanted.empty()) {
     const TensorState& next = state_of(wanted.back());

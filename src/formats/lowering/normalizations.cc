@@ -10,7 +10,7 @@ namespace {
 
 using ops::ReduceKind;
 
-/// For a family that works along the last axis.
+/// Applies `op`, which works along the last axis, along `axis`.
 Term along(const Op& op, Term x, int64_t axis) {
   const bool is_last = axis == -1 || x.axis(axis) == x.rank() - 1;
   const Term rows = is_last ? widen(x) : move_axis(widen(x), axis, -1);
@@ -22,7 +22,8 @@ Term mean(Term x, const std::vector<int64_t>& axes) {
   return reduce(ReduceKind::mean, x, axes, /*keep_dims=*/true);
 }
 
-/// Counted from the end where they can be, so that the rank need not be known.
+/// The axes from `first` on. They are counted from the end where possible, so that the rank need
+/// not be known.
 std::vector<int64_t> axes_from(Term x, int64_t first) {
   if (first >= 0 || x.has_rank() || first < -kMaxRank) return axis_range(x.axis(first), x.rank());
   return axis_range(first, 0);
@@ -51,7 +52,7 @@ Standardized standardize(Term x, const std::vector<int64_t>& axes, double epsilo
 
 Term softmax(Term x, int64_t axis) {
   if (x.dtype() == DType::float32) return along(ops::Softmax{}, x, axis);
-  // By the steps that ONNX defines it with, each of which rounds a float16.
+  // Other types follow ONNX's definition node by node, so a float16 is rounded after each.
   const Term powers = exp(x - reduce(ReduceKind::max, x, {axis}, true));
   return powers / reduce(ReduceKind::sum, powers, {axis}, true);
 }

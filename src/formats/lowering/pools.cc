@@ -50,7 +50,7 @@ bool has_padding(const ops::PoolNd& op) {
                              [](const auto& axis) { return axis.margins != ops::Margins{}; });
 }
 
-/// Whether Pool, which has the fast kernels, can do it, if need be after a Pad.
+/// Whether ops::Pool, which has the fast kernels, can compute `op`, if need be after a Pad.
 bool suits_pool(const ops::PoolNd& op) {
   const auto is_plain = [](const ops::PoolNd::Axis& axis) {
     return axis.dilation == 1 && std::max(axis.margins.before, axis.margins.after) < axis.size;

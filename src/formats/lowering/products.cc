@@ -52,11 +52,13 @@ PartialInfo product_info(Term left, Term right, Product product) {
   return {result_type(left), dimensions};
 }
 
-/// For the types that the family lacks. It holds all the products at once.
+/// A matrix product for the types that ops::BatchMatMul lacks. It holds all the elementwise
+/// products in memory at once.
 Term sum_of_products(Term left, Term right, Product product) {
   const Term rows = swapped_if(product.transpose_left, left);
   const Term columns = swapped_if(!product.transpose_right, right);
-  // Broadcasting alone would let a depth of 1 pass for any other.
+  // Broadcasting alone would accept an inner dimension of 1 against any other; the reshape refuses
+  // that.
   const Term fitted = reshape(columns, {dimensions(columns, 0, -1), dimension(rows, -1)});
   return reduce(ops::ReduceKind::sum, unsqueeze(rows, {-2}) * unsqueeze(fitted, {-3}), {-1}, false);
 }

@@ -32,7 +32,7 @@ Term broadcastable(Term parameter, Term x, const QuantizationParameters& paramet
   return reshape(parameter, {dimension(x, axis), std::vector<int64_t>(x.rank() - axis - 1, 1)});
 }
 
-/// Nothing unless the parameters are constants that the 8-bit families can take.
+/// Nothing unless the parameters are constants that the 8-bit ops can take.
 std::optional<Quantization> constant_quantization(Term x, const QuantizationParameters& parameters,
                                                   DType stored) {
   const Term zero_point = parameters.zero_point;

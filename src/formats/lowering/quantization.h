@@ -9,8 +9,9 @@
 
 namespace ferrule::lowering {
 
-/// real = (stored - zero_point) * scale. The two have one value; or one for each index of `axis`;
-/// or, with a `block` size, the data's shape with one for each block along that axis.
+/// real = (stored - zero_point) * scale. The scale and the zero point each have one value; or one
+/// for each index of `axis`; or, with a `block` size, the data's shape with one for each block
+/// along that axis.
 struct QuantizationParameters {
   Term scale;
   /// Null for 0.
@@ -23,7 +24,7 @@ struct QuantizationParameters {
 Term quantize(Term x, const QuantizationParameters& parameters, DType dtype);
 /// The result has the type of the scale.
 Term dequantize(Term x, const QuantizationParameters& parameters);
-/// 8-bit values less a `zero_point` that broadcasts or is null, as int16.
+/// The 8-bit `x` minus `zero_point`, as int16. `zero_point` broadcasts, or is null.
 Term subtract_zero_point(Term x, Term zero_point);
 
 /// How a layer rearranges its weights, and where their output channels are before and after.
@@ -33,8 +34,9 @@ struct Arrangement {
   int channels_after = 0;
 };
 
-/// The weights of a layer that reads `input`. Where both come from integers, it is those that are
-/// rearranged, so that the layer can come to use them.
+/// Rearranges the weights of a layer that reads `input`. If both are dequantized from integers, the
+/// integer weights are rearranged before they are dequantized, so that a pass can later make an
+/// integer layer of it.
 Term arrange_weights(Term input, Term weights, const Arrangement& arrangement);
 
 }  // namespace ferrule::lowering

@@ -13,7 +13,7 @@ namespace {
 
 using ops::ScanCellKind;
 
-/// In float32, with zeros for all that is left out but the peepholes.
+/// `cell` in float32, with zeros for the biases and states that are left out.
 RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
   const Term zero = x.builder().scalar(0, DType::float32);
   const auto complete = [&](Term& term, const IntList& shape) {
@@ -37,7 +37,8 @@ std::vector<PartialInfo> result_infos(Term x, ScanCellKind kind, int64_t width) 
   return infos;
 }
 
-/// Whether it is an LSTM as `.tflite` has them, whose kernel also does the products with the input.
+/// Whether `cell` is the kind of LSTM that `.tflite` has. Its op, ops::RecurrentLayer, also does
+/// the products with the input.
 bool is_standard_lstm(const RecurrentCell& cell) {
   const ops::RecurrentScan& rule = cell.rule;
   return rule.kind == ScanCellKind::lstm && rule.clip == 0 && !rule.couples_gates &&

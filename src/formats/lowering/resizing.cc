@@ -15,7 +15,8 @@ namespace {
 using ops::Interpolation;
 using ops::SourceMap;
 
-/// The method as attributes of the family that has fast kernels, if it can be said so.
+/// `method` as an ops::ResizeImage, which has the fast kernels; nothing if that op cannot express
+/// it.
 std::optional<ops::ResizeImage> as_resize_image(const ops::ResampleMethod& method) {
   const bool is_nearest = method.interpolation == Interpolation::nearest;
   if (method.interpolation == Interpolation::cubic || (method.antialias && !is_nearest)) return {};
@@ -55,7 +56,7 @@ Term resize_image(Term image, int64_t first_axis, const std::vector<NewSize>& si
   return builder.add(op, {image}, info);
 }
 
-/// Whether all are given by their dimensions alone, or all by constant scales alone.
+/// Whether all the sizes are given by their dimensions alone, or all by constant scales alone.
 bool are_plain(const std::vector<NewSize>& sizes) {
   const auto by_dimension = [](const NewSize& size) { return size.dimension && !size.scale; };
   const auto by_scale = [](const NewSize& size) {
@@ -64,7 +65,7 @@ bool are_plain(const std::vector<NewSize>& sizes) {
   return std::ranges::all_of(sizes, by_dimension) || std::ranges::all_of(sizes, by_scale);
 }
 
-/// Null when the fast family cannot do it.
+/// Null when ops::ResizeImage cannot express the resize.
 Term try_resize_image(Term x, const std::vector<NewSize>& sizes,
                       const ops::ResampleMethod& method) {
   const std::optional<ops::ResizeImage> op = as_resize_image(method);
@@ -106,8 +107,8 @@ Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod
     if (!keeps_size(x, size, method)) pending.push_back(size);
   }
   std::ranges::sort(pending, {}, &NewSize::axis);
-  // Exporters compute a size for the batch and the channels too. Those go first, one by one, and a
-  // pass drops them once it knows that they stay.
+  // Exporters compute a size for the batch and the channels too. Those axes are resized first, one
+  // by one, and a pass drops their nodes once it knows that the dimensions do not change.
   Term result = widen(x);
   for (; !pending.empty(); pending.erase(pending.begin())) {
     if (const Term quick = try_resize_image(result, pending, method)) return cast(quick, x.dtype());

@@ -14,7 +14,7 @@
 namespace ferrule::lowering {
 namespace {
 
-/// The dimensions that `parts` list, with kFree for each that is computed or negative.
+/// The dimensions that `parts` lists, with kFree for each that is computed or negative.
 std::optional<Index> listed_dimensions(const IntList& parts) {
   std::vector<int64_t> dimensions;
   for (const ListPart& part : parts) {

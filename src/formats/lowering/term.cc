@@ -26,7 +26,8 @@ const PartialInfo& Term::info() const noexcept { return builder_->state_of(id_).
 
 int Term::rank() const {
   if (const std::optional<Index>& dimensions = info().dimensions) return dimensions->rank();
-  // After an operator that is not supported, it is that one's fault.
+  // A rank that is missing after an unsupported operator is that operator's fault. Builder drops an
+  // `invalid_model` error about a guessed input, so only that operator is reported.
   fail(builder_->is_guessed(*this) ? ErrorCode::invalid_model : ErrorCode::unsupported,
        "the rank of an input is known only during the run; export the model with its shapes");
 }

@@ -1,3 +1,4 @@
+// Term, the handle with which lowerings refer to tensors, and what is known of a tensor on loading.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ inline constexpr int64_t kFree = -1;
 /// Throws `unsupported` above kMaxRank.
 void check_rank(int64_t rank);
 
-/// What holds for a tensor whatever inputs the model is given.
+/// Like TensorInfo, but the dimensions may be only partly known. It is true for any inputs.
 struct PartialInfo {
   DType dtype = DType::float32;
   /// Each is fixed or kFree. Nothing when even the rank is unknown.
@@ -35,7 +36,8 @@ struct PartialInfo {
   PartialInfo with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
 };
 
-/// A tensor of the graph that is being built: a handle, which is null for an operand left out.
+/// A handle to a tensor of the graph that is being built. It is null for an operand that is left
+/// out.
 class Term {
  public:
   Term() = default;
@@ -48,17 +50,19 @@ class Term {
   const PartialInfo& info() const noexcept;
   DType dtype() const noexcept { return info().dtype; }
   bool has_rank() const noexcept { return info().dimensions.has_value(); }
-  /// Throws `unsupported` when only a run can tell, which is rare. Ask only when you need it.
+  /// Throws `unsupported` if the rank is known only during a run. That is rare, but call it only
+  /// where the rank is needed.
   int rank() const;
-  /// `given` counted from the front. Throws unless that axis exists.
+  /// The axis `given`, which may be negative, as a position from 0. Throws unless that axis exists.
   int axis(int64_t given) const;
   std::optional<int64_t> fixed_dimension(int64_t axis) const;
   std::optional<Shape> fixed_shape() const;
 
-  /// Whether it follows from constants alone.
+  /// Whether the value follows from constants alone.
   bool is_constant() const noexcept;
-  /// Null unless it is constant. One that nodes make from constants is computed now, and kept until
-  /// the graph is finished; so weights are better rearranged by nodes, which each program folds.
+  /// Null unless is_constant(). A value that nodes make from constants is computed now, and kept
+  /// until the graph is finished; so weights are better rearranged by nodes, which each program
+  /// folds.
   const Tensor* value() const;
   /// The elements of a constant. Throws unless they are integers.
   std::optional<std::vector<int64_t>> integers() const;

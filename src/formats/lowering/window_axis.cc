@@ -56,7 +56,8 @@ ops::Window window_of(const std::vector<AxisWindow>& axis_windows, AutoPad auto_
 Term channels_last(Term x) { return move_axis(x, 1, -1); }
 Term channels_first(Term x) { return move_axis(x, -1, 1); }
 
-// The transposes are outermost, where they can meet those of the neighbours.
+// The transposes are outermost, so that a pass can cancel them against those of neighbouring
+// operators.
 Term to_image(Term x) {
   return x.rank() == 3 ? unsqueeze(channels_last(x), {1}) : channels_last(x);
 }

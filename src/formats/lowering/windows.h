@@ -1,6 +1,6 @@
 // Convolutions and pools of channels-first terms, [N, C, ...], with any number of spatial axes.
 //
-// The families are channels-last, so each is wrapped in transposes, which a pass cancels.
+// The ops are channels-last, so each is wrapped in transposes, which a pass cancels.
 #pragma once
 
 #include <cstdint>
@@ -12,12 +12,13 @@
 namespace ferrule::lowering {
 
 enum class AutoPad : uint8_t {
-  none,        ///< `before` and `after` count.
+  none,        ///< The padding is `before` and `after`.
   same_upper,  ///< ceil(dimension / stride) outputs; an odd total puts the extra position last.
-  same_lower,  ///< Likewise, first.
+  same_lower,  ///< As same_upper, but the extra position comes first.
 };
 
-/// How a window slides. Each list has an entry per spatial axis, or none for the default.
+/// The strides, dilations and padding of a window. Each list has an entry per spatial axis, or none
+/// for the default.
 struct WindowOptions {
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;
@@ -30,11 +31,11 @@ struct WindowOptions {
 /// sums.
 Term convolve(Term x, Term filter, Term bias, const WindowOptions& window, int64_t groups);
 
-/// What decides a transposed convolution's size, besides the padding that is cut from it.
+/// What decides a transposed convolution's size, besides the padding that is cropped from it.
 struct TransposedSize {
   /// Added at the end of each axis.
   std::vector<int64_t> output_padding;
-  /// If given, the padding is whatever leaves this.
+  /// If given, the padding is chosen to give these dimensions.
   std::vector<int64_t> output_dimensions;
 };
 
@@ -46,11 +47,12 @@ struct Pooling {
   ops::PoolNdKind kind = ops::PoolNdKind::max;
   std::vector<int64_t> size;
   WindowOptions window;
-  /// Whether a last window that sticks out counts, if it starts before the input's end.
+  /// Whether to keep a last window that reaches past the padding, if it starts before the input's
+  /// end.
   bool rounds_up = false;
   /// Whether an average counts the padding, though not what a window covers beyond that.
   bool counts_padding = false;
-  /// Of a norm.
+  /// The p of a p-norm pool.
   float exponent = 2;
 };
 

@@ -9,14 +9,15 @@
 
 namespace ferrule::onnx {
 
-/// Works out which tensors a node reads, since its subgraphs may use any that is in sight.
+/// Works out which tensors a node reads, since its subgraphs may use any tensor of the graphs
+/// around them.
 class Dependencies {
  public:
-  /// The names that the subgraphs of `node` take from around it, each once.
+  /// The names that the subgraphs of `node` take from the enclosing graphs, each once.
   std::vector<std::string_view> captured_by(const NodeMessage& node, size_t depth = 0);
 
-  /// Moves each node that comes before one that it needs to after it. The format demands such an
-  /// order, but some tools that edit models do not keep it.
+  /// Sorts the nodes topologically, keeping the file's order where it can. The format demands such
+  /// an order, but some tools that edit models do not keep it.
   void sort(std::vector<NodeMessage>& nodes);
 
  private:

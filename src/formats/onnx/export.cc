@@ -1,5 +1,5 @@
-// Nodes and weights are copied as the file encodes them, so that a cut keeps even what Ferrule does
-// not read. Only the ports are written anew.
+// Nodes and weights are copied as the file encodes them, so that a submodel keeps even what Ferrule
+// does not read. Only the inputs and outputs are written anew.
 #include "formats/onnx/export.h"
 
 #include <algorithm>
@@ -85,7 +85,7 @@ class Inliner {
  public:
   explicit Inliner(const FileBytes& model) : files_(model.path()) {}
 
-  /// Nothing if there is no such tensor in it.
+  /// Nothing if `message` has no tensor with external data.
   std::optional<std::string> rewrite(Kind kind, std::string_view message, size_t depth = 0) {
     if (kind == Kind::tensor) return rewrite_tensor(message);
     // A level of subgraphs is a graph, a node and an attribute.
@@ -184,8 +184,8 @@ std::string encode_port(const TensorDef& tensor, const Shape* shape) {
   return holding(1, tensor.name) + holding(2, holding(1, type));
 }
 
-/// Adds the weights among `names`, and takes them off it. Of several with one name the last counts,
-/// as on loading.
+/// Adds the weights among `names` to `graph`, and removes them from `names`. Of several weights
+/// with one name the last counts, as on loading.
 void add_weights(const GraphMessage& original, std::set<std::string_view>& names,
                  std::string& graph) {
   std::map<std::string_view, std::pair<uint32_t, std::string_view>> weights;

@@ -10,7 +10,7 @@
 namespace ferrule::onnx {
 
 /// An ONNX file with the selected part of the main graph of `module`, which came from such a file.
-/// `shaped` is that graph with the shapes to write. It holds all of its weights itself.
+/// `shaped` is that graph with the shapes to write. The new file has no external data.
 std::vector<std::byte> export_selection(const Module& module, const Graph& shaped,
                                         const Selection& selection);
 

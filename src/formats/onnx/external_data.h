@@ -12,15 +12,15 @@ namespace ferrule::onnx {
 
 /// The files beside a model in which it keeps weights. Each is mapped once.
 ///
-/// A model names them itself, and could otherwise give any file of its user's as an output. So they
-/// must be inside its folder, also once links are followed.
+/// The model chooses their names, so a malicious one could return any of the user's files as an
+/// output. They must therefore be inside the model's folder, also once links are followed.
 class ExternalData {
  public:
-  /// `model` is empty for one that was loaded from bytes.
+  /// `model` is empty for a model that was loaded from bytes.
   explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
 
   std::shared_ptr<const FileBytes> open(std::string_view location);
-  /// The size of those opened so far.
+  /// The total size of the files opened so far.
   uint64_t bytes() const noexcept { return bytes_; }
 
  private:

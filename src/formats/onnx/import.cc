@@ -62,7 +62,8 @@ Module import_module(const std::shared_ptr<const FileBytes>& file, const LoadOpt
   scope.add_weights(graph);
   const std::string problem = add_inputs(graph, scope);
   for (const lowering::Term output : scope.add_nodes(std::move(graph))) builder.add_output(output);
-  // It is normally reported with the operators that meet it, but there may be none.
+  // An unsupported input is normally reported with the operators that read it, but there may be
+  // none.
   if (!problem.empty() && !builder.has_unsupported()) throw Error(ErrorCode::unsupported, problem);
   builder.finish();
   module.graphs.front().name = name;

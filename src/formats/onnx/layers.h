@@ -17,7 +17,7 @@ lowering::Pooling pooling_of(Source& node, ops::PoolNdKind kind);
 /// alpha * a * b + beta * c, with the node's `alpha`, `transA` and `transB`. `c` may be null.
 Term general_product(Source& node, Term a, Term b, Term c, float beta);
 
-/// onnx/operators.cc lists the tables.
+/// More tables of operators, beside those in onnx/source.h. onnx/operators.cc indexes them all.
 std::span<const LoweringRule> attention_operators();
 std::span<const LoweringRule> fused_operators();
 std::span<const LoweringRule> quantized_operators();

@@ -14,7 +14,7 @@ namespace {
 using protobuf::Field;
 using protobuf::Fields;
 
-// A message of two bytes takes far more room once it is parsed.
+// These lists are limited because an entry of two bytes takes far more memory once it is parsed.
 constexpr size_t kMaxAttributes = 256;
 constexpr size_t kMaxOpsets = 256;
 
@@ -90,7 +90,7 @@ FunctionMessage parse_function(std::string_view encoded) {
   return function;
 }
 
-/// Nothing above kMaxRank.
+/// Nothing if the rank is above kMaxRank.
 std::optional<Index> parse_dimensions(std::string_view shape) {
   Index dimensions;
   for (const Field& entry : Fields(shape)) {
@@ -168,7 +168,7 @@ ValueInfo parse_value_info(std::string_view encoded) {
     for (const Field& kind : Fields(field.bytes())) {
       if (kind.number() == 1) {
         parse_tensor_type(kind.bytes(), value);
-      } else if (kind.number() != 6) {  // That one only annotates.
+      } else if (kind.number() != 6) {  // Field 6, `denotation`, is only an annotation.
         value.unsupported_reason =
             "is a sequence, a map or an optional, and Ferrule has only dense tensors";
       }

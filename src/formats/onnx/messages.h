@@ -39,10 +39,10 @@ struct Attribute {
 
 struct NodeMessage {
   std::string_view type;
-  /// Empty for the default one.
+  /// Empty for the default domain.
   std::string_view domain;
   std::string_view overload;
-  /// An empty name stands for one that is left out.
+  /// An empty name stands for an operand that is left out.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<Attribute> attributes;
@@ -53,11 +53,12 @@ struct ValueInfo {
   std::string_view name;
   /// Nothing if it has no type, or one that Ferrule lacks.
   std::optional<lowering::PartialInfo> info;
-  /// Why there is no form, as in "is a sequence, ...".
+  /// Why there is no `info`, as in "is a sequence, ...".
   std::string unsupported_reason;
 };
 
-/// Its lists of values and of tensors are left encoded, for parse_value_info() and Weights.
+/// A GraphProto. Its lists of values and of tensors are left encoded, for parse_value_info() and
+/// Weights.
 struct GraphMessage {
   std::string_view name;
   std::vector<NodeMessage> nodes;
@@ -95,12 +96,12 @@ struct ModelMessage {
 ModelMessage parse_model(std::string_view encoded);
 GraphMessage parse_graph(std::string_view encoded);
 ValueInfo parse_value_info(std::string_view encoded);
-/// The GraphProto of an attribute of that type.
+/// The GraphProto in an attribute of type `graph`.
 std::string_view graph_of(const Attribute& attribute);
 
 /// The element type with this number in TensorProto.DataType, if Ferrule has it.
 std::optional<DType> element_type(int64_t number) noexcept;
-/// "has the type bfloat16, which Ferrule lacks; ..."
+/// The end of an error message, such as "has the type bfloat16, which Ferrule lacks".
 std::string describe_missing_type(int64_t number);
 
 }  // namespace ferrule::onnx

@@ -14,7 +14,7 @@ namespace {
 
 using lowering::Output;
 
-/// Before this one, operators broadcast in another way, or differ in much else.
+/// In older opsets, operators broadcast by other rules and differ in many other ways.
 constexpr int64_t kOldestOpset = 7;
 
 std::string full_type(const NodeMessage& node) {
@@ -30,7 +30,7 @@ std::string printable(const std::string& type) {
   return is_plain && type.size() <= kLongest ? type : quote(type.substr(0, kLongest));
 }
 
-/// These give the same numbers for a weight of 4 or 2 bits when it is held in 8.
+/// Whether the operator gives the same numbers for a weight of 4 or 2 bits when it is held in 8.
 bool takes_packed_weights(const NodeMessage& node) {
   return node.type == "DequantizeLinear" || node.type == "Cast";
 }
@@ -197,7 +197,7 @@ Terms NameScope::lower(const NodeMessage& node, std::vector<Term> inputs,
   const LoweringRule* rule = find_rule(type);
   if (rule == nullptr) fail(ErrorCode::unsupported, "it is not implemented");
   const int64_t opset = version_of(node.domain);
-  // Not has never changed, so a model of just that may give the first opset.
+  // The operator `Not` has never changed, so a model that has only `Not` may declare opset 1.
   if (node.domain.empty() && opset < kOldestOpset && node.type != "Not") {
     fail(ErrorCode::unsupported,
          "opset {} is too old; convert the model with onnx.version_converter", opset);

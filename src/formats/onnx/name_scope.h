@@ -27,18 +27,19 @@ struct Library {
   std::map<std::string, std::shared_ptr<const CustomOperator>> custom_operators;
 };
 
-/// The names of one graph, or of one use of a function, and the lowering of its nodes.
+/// Maps the tensor names of one graph, or of one call of a function, to terms, and lowers its
+/// nodes.
 class NameScope {
  public:
   /// For the main graph.
   NameScope(Library& library, lowering::Builder& builder, std::span<const Opset> opsets)
       : library_(library), builder_(builder), opsets_(opsets) {}
 
-  /// For a subgraph that has a builder of its own. It sees only what is defined in it.
+  /// A scope for a subgraph that has a builder of its own. It sees none of this scope's names.
   NameScope for_subgraph(lowering::Builder& builder) const;
-  /// For a subgraph that becomes a part of the current operator. It sees this scope's names.
+  /// A scope for a subgraph that is inlined into the current operator. It sees this scope's names.
   NameScope for_inlined_subgraph() const;
-  /// The same graph, with room for names that hide those defined so far.
+  /// A scope in the same graph, whose names may shadow this scope's.
   NameScope inner_scope() const;
 
   Library& library() const noexcept { return library_; }
@@ -56,7 +57,7 @@ class NameScope {
  private:
   struct Named {
     lowering::Term term;
-    /// As in Weight.
+    /// See Weight::packed_type.
     int64_t packed_type = 0;
   };
 
@@ -81,7 +82,7 @@ class NameScope {
   /// In a function: its caller's attributes, then its own defaults.
   std::vector<Attribute> arguments_;
   std::map<std::string_view, Named> names_;
-  /// Encoded ValueInfoProtos.
+  /// The declared types of tensors, by name, as encoded ValueInfoProtos.
   std::map<std::string_view, std::string_view> declared_;
 };
 

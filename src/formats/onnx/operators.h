@@ -6,7 +6,7 @@
 
 namespace ferrule::onnx {
 
-/// Null for a type that Ferrule lacks.
+/// The rule for an operator type; null for a type that Ferrule lacks.
 const LoweringRule* find_rule(std::string_view type);
 
 }  // namespace ferrule::onnx

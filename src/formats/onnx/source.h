@@ -22,8 +22,9 @@ struct Attribute;
 struct NodeMessage;
 class NameScope;
 
-/// The node that is being lowered. It records which inputs and attributes are read: one that never
-/// is makes the operator unsupported, so that nothing in a file is passed over in silence.
+/// The file's operator (a "node", in ONNX's words) that is being lowered, through which a lowering
+/// reads its inputs and attributes. An input or attribute that is never read makes the operator
+/// unsupported, so that nothing in a file is silently ignored.
 class Source {
  public:
   Source(NameScope& scope, const NodeMessage& node, std::vector<Term> inputs, int64_t opset);
@@ -34,11 +35,11 @@ class Source {
   int64_t opset() const noexcept { return opset_; }
 
   size_t input_count() const noexcept { return inputs_.size(); }
-  /// Throws when it is left out.
+  /// Throws when the input is left out.
   Term input(size_t i);
-  /// Null when it is left out.
+  /// Null when the input is left out.
   Term optional_input(size_t i);
-  /// All those from `first` on, none of which may be left out.
+  /// All the inputs from `first` on, none of which may be left out.
   std::vector<Term> inputs(size_t first = 0);
   size_t output_count() const noexcept;
   /// Whether the file asks for this output. For the others a lowering may give null, or nothing.
@@ -46,7 +47,7 @@ class Source {
 
   // An attribute of another type is an error, and so is a missing one that has no `otherwise`.
 
-  /// Does not count as reading it.
+  /// Does not count as reading the attribute.
   bool has(std::string_view name) const noexcept;
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {});
   bool flag(std::string_view name, bool otherwise = false);
@@ -65,12 +66,13 @@ class Source {
   std::shared_ptr<const Tensor> tensor(std::string_view name);
   /// An encoded GraphProto.
   std::string_view graph(std::string_view name);
-  /// The names that its graphs take from around it.
+  /// The names that the operator's subgraphs take from the enclosing graphs.
   std::vector<std::string_view> captured_names() const;
-  /// For one that has no effect on inference.
+  /// Marks as read an attribute that has no effect on inference.
   void ignore(std::string_view name);
 
-  /// For what was once an attribute and is now input `i`: either, as an int64 list, or null.
+  /// An int64 list that older opsets give as the attribute `name` and newer ones as input `i`. Null
+  /// if there is neither.
   Term list(std::string_view name, size_t i);
 
   /// Throws `unsupported`, naming all that was not read.
@@ -87,13 +89,14 @@ class Source {
   std::vector<bool> attributes_read_;
 };
 
+/// How one type of operator is lowered: a row of the tables below.
 struct LoweringRule {
   /// "Conv", or with a domain other than the default "com.microsoft.Gelu".
   std::string_view type;
   Terms (*lower)(Source&);
 };
 
-/// The operators, by area. onnx/operators.cc lists the tables.
+/// The operators, by area. onnx/operators.cc indexes these tables.
 std::span<const LoweringRule> activation_operators();
 std::span<const LoweringRule> arithmetic_operators();
 std::span<const LoweringRule> control_operators();

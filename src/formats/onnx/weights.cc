@@ -121,7 +121,8 @@ uint64_t parse_position(std::string_view text) {
   return *number;
 }
 
-/// The row-major position of each value of a sparse tensor, which lists those or coordinates.
+/// The row-major position of each value of a sparse tensor, whose `indices` are either such
+/// positions or coordinates.
 std::vector<int64_t> sparse_positions(const Tensor& indices, const Shape& shape, int64_t count) {
   const Shape space = indices.shape().rank() == 1 ? Shape{shape.element_count()} : shape;
   if (indices.dtype() != DType::int64 || indices.shape().element_count() != count * space.rank()) {
@@ -136,7 +137,7 @@ std::vector<int64_t> sparse_positions(const Tensor& indices, const Shape& shape,
   return positions;
 }
 
-/// Says which tensor an error is about.
+/// Throws `error` again with the name of the weight that it is about.
 [[noreturn]] void rethrow_for_weight(std::string_view name, const Error& error) {
   const ErrorCode code = error.code();
   throw Error(code == ErrorCode::invalid_argument ? ErrorCode::invalid_model : code,

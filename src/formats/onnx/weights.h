@@ -13,18 +13,18 @@ namespace ferrule::onnx {
 
 struct Weight {
   std::string_view name;
-  /// Null if there is an obstacle.
+  /// Null if `unsupported_reason` is set.
   std::shared_ptr<const Tensor> value;
-  /// As in "has the type string, ...".
+  /// Why Ferrule cannot represent the weight, as in "has the type string, ..."; empty if it can.
   std::string unsupported_reason;
   /// The file's type, if that has 4 or 2 bits and `value` holds it as int8 or uint8; else 0.
   int64_t packed_type = 0;
 };
 
-/// Reads the tensors of a file. Raw data stays where it lies, if that is aligned for its type.
+/// Reads the tensors of a file. Raw data is used in place, if it is aligned for its type.
 class Weights {
  public:
-  /// What has to be copied or expanded counts against the limit of `builder`.
+  /// What has to be copied or expanded counts against the limit of `builder`'s charge().
   Weights(std::shared_ptr<const FileBytes> file, lowering::Builder& builder)
       : file_(std::move(file)), external_(file_->path()), builder_(builder) {}
 

@@ -1,4 +1,5 @@
-// A Paddle program in the terms that its two forms share: operators that read and write variables.
+// A Paddle program in the terms that its two file forms, protobuf and JSON, share: operators that
+// read and write variables.
 #pragma once
 
 #include <cstddef>
@@ -21,7 +22,7 @@ struct ElementType {
   std::string_view name;
   std::string_view tag;
   size_t size = 0;
-  /// Nothing for one that Ferrule lacks.
+  /// Nothing for a type that Ferrule lacks.
   std::optional<DType> dtype;
 };
 
@@ -30,7 +31,7 @@ const ElementType* type_with_code(int64_t code) noexcept;
 const ElementType* type_with_name(std::string_view name_or_tag) noexcept;
 
 struct TensorType {
-  /// Null also for what is no dense tensor.
+  /// Null for an unknown type, and for a variable that is not a dense tensor.
   const ElementType* element = nullptr;
   /// Negative where they are free.
   std::vector<int64_t> dimensions;
@@ -43,7 +44,7 @@ struct TensorType {
 struct Variable {
   std::string name;
   TensorType type;
-  /// Its first value is in the parameter files.
+  /// Whether its initial value is in the parameter files.
   bool stored = false;
 };
 
@@ -83,17 +84,18 @@ struct Description {
   VariableIds inputs;
   VariableIds outputs;
 
-  /// These throw at the limits. The first returns the position.
+  /// Both throw `over_limit` past the limits in formats/limits.h. Adding a variable returns its
+  /// position.
   size_t add(Variable variable);
   void add(Operator op);
 };
 
-/// A feed or a fetch.
+/// A model input (a feed) or output (a fetch). `column` is its position.
 struct Port {
   int64_t column = 0;
   size_t variable = 0;
 };
-/// Their variables, by column.
+/// The variables of `ports`, sorted by column.
 VariableIds in_order(std::vector<Port> ports);
 
 // `.pdmodel` and `__model__`: a ProgramDesc.

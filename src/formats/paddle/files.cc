@@ -24,9 +24,9 @@ fs::path usual_parameters(fs::path program) { return program.replace_extension("
 
 bool is_program(const fs::path& path) {
   const std::string name = path.filename().string();
-  // Archives made on macOS have a "._" twin of every file.
+  // Archives made on macOS have a "._" companion for every file.
   if (name.starts_with('.') || !is_file(path)) return false;
-  // These count even when they are damaged, so that loading can say how.
+  // Files with these names count even when they are damaged, so that loading can say how.
   if (name == "__model__" || path.extension() == ".pdmodel") return true;
   if (path.extension() == ".json" && is_file(usual_parameters(path))) return true;
   if (name != "model" && path.extension() != ".json") return false;

@@ -13,7 +13,7 @@ namespace {
 
 /// Where a variable is read and written, as positions among all the operators, constants included.
 struct Uses {
-  /// The end of the program for one that is fetched.
+  /// A variable that is fetched counts as read at the end of the program.
   std::vector<size_t> reads;
   std::vector<size_t> writes;
   bool fed = false;
@@ -42,8 +42,8 @@ std::vector<Uses> find_uses(const Description& program) {
   return uses;
 }
 
-/// The slots with the names that a translation has for them: those in `signature` in its order,
-/// then the others. `listed` gets the number of the former.
+/// Names the unnamed slots after `signature`, a list of names from a LoweringRule, and sorts them:
+/// those in `signature` in its order, then the others. `listed` is set to the number of the former.
 std::vector<Slot> arrange(std::vector<Slot> slots, std::string_view signature, size_t& listed) {
   const std::vector<std::string_view> names = split(signature, ' ');
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -114,8 +114,9 @@ class Importer {
     return terms_[id];
   }
 
-  /// Each value of a variable is a tensor of its own. The name goes to the one that the caller
-  /// gives, or else to the last, and the others have the number of their operator after it.
+  /// Each value of a variable is a tensor of its own. The variable's name goes to the value that is
+  /// fed or stored, or else to the last one written. The other values are called "name@operator
+  /// number".
   lowering::Output written(size_t id) const {
     const Variable& variable = program_.variables[id];
     const bool keeps_name =
@@ -230,7 +231,8 @@ class Importer {
   /// By variable.
   std::vector<Uses> uses_;
   std::vector<Term> terms_;
-  /// Of the current operator: among all, and among those that compute.
+  /// The current operator's position among all operators, and its number among those that are not
+  /// constants.
   size_t position_ = 0;
   int number_ = 0;
 };

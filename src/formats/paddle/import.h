@@ -12,7 +12,8 @@ namespace ferrule::paddle {
 /// Whether the bytes start as a program in either of Paddle's forms.
 bool has_identifier(std::span<const std::byte> bytes) noexcept;
 
-/// Without `parameters`, the content of a `.pdiparams`, they are looked for beside the file.
+/// `parameters` is the content of a `.pdiparams` file. If it is null, the parameters are looked for
+/// beside `file`.
 Module import_module(std::shared_ptr<const FileBytes> file,
                      const std::shared_ptr<const FileBytes>& parameters = nullptr);
 

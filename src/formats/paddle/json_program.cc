@@ -1,6 +1,7 @@
-// The keys are short: "#" is a kind, "%" a value's number, "TT" its type and "D" data; an operator
-// has inputs "I", outputs "O" and attributes "A", each a name "N" with a value "AT". A kind starts
-// with its dialect: "0." is built in, and "1." has the operators that compute.
+// Reads the JSON form of a Paddle program. The keys are short: "#" is a kind, "%" a value's number,
+// "TT" its type and "D" data; an operator has inputs "I", outputs "O" and attributes "A", each a
+// name "N" with a value "AT". A kind starts with its dialect: "0." is built in, and "1." has the
+// operators that compute.
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -14,7 +15,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// The parsed text takes ten times the memory.
+/// The parsed tree takes ten times the memory of the text.
 constexpr size_t kMaxBytes = size_t{64} << 20;
 constexpr size_t kMaxDepth = 256;
 
@@ -37,7 +38,7 @@ class Document final : public nlohmann::json_sax<Json> {
   bool number_unsigned(number_unsigned_t value) override { return add(value); }
   bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
   bool string(string_t& value) override { return add(std::move(value)); }
-  bool binary(binary_t& /*value*/) override { return add(nullptr); }  // Text has none.
+  bool binary(binary_t& /*value*/) override { return add(nullptr); }  // JSON text has none.
   bool start_object(size_t /*count*/) override { return open(Json::value_t::object); }
   bool start_array(size_t /*count*/) override { return open(Json::value_t::array); }
   bool end_object() override { return end_array(); }
@@ -118,7 +119,7 @@ struct Numbers {
   Attribute::Integers integers;
   Attribute::Reals reals;
 
-  /// False if it holds anything else.
+  /// False if `json` holds anything but numbers.
   bool add(const Json& json) {
     if (json.is_number_float()) {
       reals.push_back(json.get<double>());
@@ -237,8 +238,8 @@ class JsonBlockReader {
     Operator op{.type = kind.starts_with("1.") ? kind.substr(2) : kind};
     for (const Json& input : list_of(json.at("I"))) op.inputs.push_back({{}, operand(input)});
     for (const Json& item : list_of(json.at("A"))) op.attributes.push_back(read_attribute(item));
-    // The result of one that works in place is an input under a second number. A batch norm updates
-    // only its statistics, and only in training.
+    // The result of an operator that works in place is an input under a second number. A batch norm
+    // updates only its statistics, and only in training.
     const size_t target = op.type == "assign_out_" ? 1 : 0;
     const bool in_place =
         op.type.ends_with('_') && !op.type.ends_with("batch_norm_") && target < op.inputs.size();
@@ -296,7 +297,8 @@ class JsonBlockReader {
   Description program_;
   std::unordered_map<int64_t, VariableIds> values_;
   std::vector<Port> fetches_;
-  /// A long list that many operators read would otherwise take quadratic memory.
+  /// Limits the total number of operands. A long list that many operators read would otherwise take
+  /// quadratic memory.
   size_t operands_left_;
 };
 

@@ -172,7 +172,7 @@ std::shared_ptr<const Tensor> Parameters::value_of(const Variable& variable) {
   }
   if (record.value) return record.value;
   const DType dtype = *record.type.element->dtype;
-  // A bool's byte may hold anything.
+  // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
   const TensorInfo info{dtype == DType::boolean ? DType::uint8 : dtype,
                         Shape(record.type.dimensions)};
   const auto bytes = std::as_bytes(std::span(record.bytes));

@@ -16,9 +16,10 @@ namespace ferrule::paddle {
 /// The values of a program's stored variables.
 class Parameters {
  public:
-  /// From the files beside the program's own, `path`, which is empty for one that is in memory.
+  /// Reads the files beside `path`, the program's own file. `path` is empty for a program that was
+  /// loaded from memory.
   Parameters(const Description& program, const std::filesystem::path& path);
-  /// From one file that has them all.
+  /// Reads one file that has all the parameters.
   Parameters(const Description& program, const std::shared_ptr<const FileBytes>& combined);
 
   uint64_t file_bytes() const noexcept { return file_bytes_; }

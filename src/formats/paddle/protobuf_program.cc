@@ -1,4 +1,5 @@
-// The numbers in the switches are those of the fields in Paddle's framework.proto.
+// Reads the protobuf form of a Paddle program. The field numbers are those of Paddle's
+// framework.proto.
 #include <algorithm>
 #include <unordered_map>
 #include <utility>

@@ -51,10 +51,11 @@ T only(const std::vector<T>& values, Names names, const std::optional<T>& otherw
   fail(ErrorCode::invalid_model, "{} must be one value, not {}", names, values.size());
 }
 
-/// Far more than any setting has. It keeps a large weight from being read once per operator.
+/// Far more values than any setting has. The limit keeps a large weight from being read once per
+/// operator.
 constexpr int64_t kMaxListed = 1024;
 
-/// How many values `term` adds to the `before` of a list.
+/// How many values `term` adds to a list that already has `before` of them. Throws past kMaxListed.
 int64_t listed_count(Term term, size_t before, Names names) {
   const std::optional<Shape> shape = term.fixed_shape();
   if (!shape) fail(ErrorCode::unsupported, "the length of {} is known only during a run", names);

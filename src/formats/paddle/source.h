@@ -29,8 +29,9 @@ using lowering::Terms;
 /// is there and is not empty counts.
 using Names = std::string_view;
 
-/// The operator that is being lowered. It records which inputs and attributes are read: one that
-/// never is makes the operator unsupported, unless it cannot change a result.
+/// The file's operator that is being lowered, through which a lowering reads its inputs and
+/// attributes. An input or attribute that is never read makes the operator unsupported, unless it
+/// cannot change a result.
 class Source {
  public:
   struct Input {
@@ -48,14 +49,14 @@ class Source {
   std::optional<DType> declared_dtype() const;
 
   bool has(Names names) { return static_cast<bool>(find(names)); }
-  /// For what has no effect on inference.
+  /// Marks as read a setting that has no effect on inference.
   void ignore(Names names) { find(names); }
 
-  /// Throws when it is left out.
+  /// Throws when the input is left out.
   Term input(Names names = "X");
-  /// Null when it is left out.
+  /// Null when the input is left out.
   Term optional_input(Names names);
-  /// A list of at least one.
+  /// An input that is a list of tensors. Throws if it is missing or empty.
   std::vector<Term> inputs(Names names);
 
   // Settings that must be known when the model is loaded. A missing one is an error unless it has
@@ -76,7 +77,8 @@ class Source {
   /// `otherwise` also stands for a type that the file leaves undefined.
   DType dtype(Names names, std::optional<DType> otherwise = {});
   bool channels_last();
-  /// An input as [N, C, ...], and such a term in the layout that the operator has.
+  /// image() gives an input as [N, C, ...]. in_own_layout() turns such a term back to the
+  /// operator's `data_format`.
   Term image(Names names);
   Term in_own_layout(Term x);
 
@@ -84,7 +86,7 @@ class Source {
 
   /// A number, or a scalar of type `dtype`.
   Operand number(Names names, DType dtype, std::optional<double> otherwise = {});
-  /// Integers, each in a piece of its own: one number, or an int64 scalar.
+  /// Integers, each in a ListPart of its own: one number, or an int64 scalar.
   IntList list(Names names);
 
   /// Throws `unsupported`, naming all that was not read.
@@ -108,14 +110,15 @@ class Source {
   std::vector<bool> attributes_read_;
 };
 
-/// A piece from Source::list() as a scalar.
+/// A ListPart from Source::list() as a scalar.
 Term as_term(lowering::Builder& builder, const ListPart& part);
 /// With the first axes flattened into rows, and the others into columns.
 Term as_matrix(Term x, int64_t row_axes);
 
+/// How one type of operator is lowered: a row of the tables below.
 struct LoweringRule {
-  /// The types that the protobuf form and the JSON form call it, with spaces between. The two give
-  /// different meanings to some, such as "sum".
+  /// The operator's type names in the protobuf form and in the JSON form, separated by spaces. The
+  /// two forms give different meanings to some names, such as "sum".
   std::string_view protobuf_types;
   std::string_view json_types;
   Terms (*lower)(Source&);
@@ -139,7 +142,8 @@ std::span<const LoweringRule> resize_operators();
 std::span<const LoweringRule> shape_operators();
 std::span<const LoweringRule> window_operators();
 
-/// Whether the operator only spells out a constant, so that it has no number.
+/// Whether the operator only spells out a constant, in which case it becomes a weight and gets no
+/// operator number.
 bool is_constant(const Operator& op);
 Tensor constant_value(const Operator& op, Source& source);
 

@@ -5,8 +5,9 @@
 
 namespace ferrule::tflite {
 
-/// Makes a translated node whose weights are quantized block-wise one of the family that takes
-/// their scales too. Throws `unsupported` at any other use of such a tensor.
+/// If the weights of `node` are quantized block-wise, replaces its op with the block-wise one,
+/// which takes the scales as an extra input. Throws `unsupported` at any other use of such a
+/// tensor.
 void apply_block_scales(const fb::Graph& stored, const Graph& graph, Node& node);
 
 }  // namespace ferrule::tflite

@@ -21,8 +21,8 @@ using Tables = std::vector<flatbuffers::Offset<Table>>;
 
 constexpr size_t kBufferAlignment = 16;
 
-/// What the graphs of a new file share. It writes each buffer and operator code when that is first
-/// referred to.
+/// Writes the submodel's file, and holds what its graphs share. It writes each buffer and operator
+/// code when that is first referred to.
 class FileWriter {
  public:
   FileWriter(const Module& module, size_t first_graph) : reader(module.file), graphs_{first_graph} {
@@ -49,7 +49,8 @@ class FileWriter {
     return entry->second;
   }
 
-  /// A buffer that follows the FlatBuffer in the original, as those past 2 GiB must, does here too.
+  /// A buffer that follows the FlatBuffer in the original, as those past 2 GiB must, follows it in
+  /// the submodel too.
   uint32_t buffer_number(uint32_t original) {
     const std::span<const std::byte> bytes = reader.buffer(original);
     if (bytes.empty()) return 0;
@@ -77,7 +78,8 @@ class FileWriter {
     constexpr size_t kMaxBytes = size_t{1920} << 20;
     if (builder.GetSize() + bytes <= kMaxBytes) return;
     fail(ErrorCode::unsupported,
-         "the weights inside the FlatBuffer are over a cut's limit of {} MiB; store them after it",
+         "the weights inside the FlatBuffer are over a submodel's limit of {} MiB; store them "
+         "after it",
          kMaxBytes >> 20);
   }
 
@@ -110,7 +112,7 @@ class FileWriter {
   Tables<fb::Buffer> buffers_;
   std::map<int32_t, int32_t> graph_numbers_;
   std::map<uint32_t, uint32_t> code_numbers_;
-  /// Tensors that share their bytes in the original also do in the cut.
+  /// Tensors that share their bytes in the original also share them in the submodel.
   std::map<std::pair<const std::byte*, size_t>, uint32_t> buffer_numbers_;
   std::map<uint32_t, std::span<const std::byte>> appended_;
 };
@@ -140,7 +142,7 @@ class GraphExporter {
     for (const int number : selection_.operators) operators.push_back(write_operator(number));
     const std::vector<int32_t> outputs = tensor_numbers(selection_.outputs);
     Tables<fb::Tensor> tensors;
-    // Writing one can name another.
+    // Writing a tensor can add another to `used_`: the scales of its blocks.
     while (tensors.size() < used_.size()) tensors.push_back(write_tensor(used_[tensors.size()]));
     return fb::CreateGraphDirect(builder_, &tensors, &inputs, &outputs, &operators,
                                  is_called_ ? graph_.name.c_str() : "main");
@@ -151,7 +153,7 @@ class GraphExporter {
   void check_supported(const Node& node) const {
     if (!node.op.is<ops::Unsupported>()) return;
     if (!std::ranges::binary_search(selection_.operators, node.source_op)) return;
-    fail(ErrorCode::unsupported, "{} is not supported, and cannot be cut out",
+    fail(ErrorCode::unsupported, "{} is not supported, and cannot be extracted",
          describe_operator(graph_, node.source_op));
   }
 
@@ -303,7 +305,7 @@ class GraphExporter {
   bool is_called_;
 
   std::map<TensorId, Shape> input_shapes_;
-  /// The tensors in their new order, and the way back.
+  /// The original tensors in their new order, and the new number of each original one.
   std::vector<TensorId> used_;
   std::map<int32_t, int32_t> tensor_numbers_;
 };

@@ -14,7 +14,8 @@ namespace ferrule::tflite {
 /// accessors for numbers need a compiled library that the engine does not link.
 class FlexMap {
  public:
-  /// The bytes must outlive it. This and number() throw `invalid_model` at a damaged buffer.
+  /// The bytes must outlive the map. The constructor and number() throw `invalid_model` at a
+  /// damaged buffer.
   explicit FlexMap(std::span<const std::byte> bytes);
 
   /// Nothing if the key is missing or null. Throws if its value is not a number or a bool.

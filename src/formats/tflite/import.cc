@@ -96,7 +96,7 @@ class GraphImporter {
       node.op = ops::Unsupported{error.what()};
       has_unsupported_ = true;
     }
-    // Between operators a variable's value is with the execution, not in a tensor.
+    // Between operators a variable's value is held by the execution, not by a tensor.
     std::ranges::replace_if(
         source.inputs, [this](TensorId id) { return variables_.contains(id); }, TensorId::none);
     graph_.nodes.push_back(std::move(node));
@@ -137,7 +137,8 @@ class GraphImporter {
     }
   }
 
-  /// An obstacle is normally reported with the operators that meet it, but there may be none.
+  /// An unsupported tensor is normally reported with the operators that use it, but there may be
+  /// none.
   void check_ports() const {
     if (has_unsupported_) return;
     refuse_unsupported_tensors(graph_.inputs, "the graph's input");

@@ -11,12 +11,13 @@ namespace ferrule::tflite {
 std::string operator_type(const fb::OperatorCode& code);
 
 /// Sets the attributes of `node`, which comes with the file's operands, and puts its inputs in the
-/// order of its family. Throws `unsupported` with the reason when there is no translation.
+/// order that its op expects. Throws `unsupported` with the reason when there is no rule for the
+/// operator.
 void translate_operator(Reader& reader, const fb::OperatorCode& code, const fb::Operator& op,
                         const Graph& graph, Node& node);
 
 bool is_custom(const fb::OperatorCode& code);
-/// Whether it stores new values in the variable tensors among its inputs.
+/// Whether the operator stores new values in the variable tensors among its inputs.
 bool changes_variables(const fb::OperatorCode& code);
 
 }  // namespace ferrule::tflite

@@ -16,7 +16,7 @@
 
 namespace ferrule::tflite {
 
-/// The operator that is being translated.
+/// The file's operator that is being translated, and the node that it becomes.
 ///
 /// A variable among its inputs has been replaced by the variable's value, and for each, in order,
 /// the node has one more output after the file's, of the same type and shape: the new value.
@@ -26,7 +26,8 @@ struct Source {
   const Graph& graph;
   Node& node;
 
-  /// Its options. As in LiteRT, missing ones, or those of another operator, read as the defaults.
+  /// The operator's options. As in LiteRT, missing ones, or those of another operator, read as the
+  /// defaults.
   template <typename Options>
   typename Options::NativeTableType options() const {
     typename Options::NativeTableType values;
@@ -34,7 +35,8 @@ struct Source {
     return values;
   }
 
-  /// Null if there are none. Throws at a field that was added to the format after our schema.
+  /// The stored options; null if there are none. Throws at a field that was added to the format
+  /// after our schema.
   template <typename Options>
   const Options* table() const {
     if (op.options_type() != fb::OptionsTraits<Options>::enum_value) return nullptr;
@@ -76,7 +78,7 @@ struct Source {
   }
 };
 
-/// Throws `unsupported` at one that is not a kind of ReLU.
+/// Throws `unsupported` for an activation that is not a kind of ReLU.
 Activation activation(fb::Activation stored);
 
 /// Translates the `asymmetric_quantize_inputs` option.
@@ -105,10 +107,11 @@ Op plain(const Source& /*source*/) {
   return OpType{kAttributes...};
 }
 
+/// How one type of operator becomes an op: a row of the tables below.
 struct LoweringRule {
   std::string_view name;
-  /// The newest version whose meaning is known. Most versions only add element types, which each
-  /// family checks for itself.
+  /// The newest version whose meaning is known. Most versions only add element types, which each op
+  /// checks for itself.
   int32_t max_version;
   Op (*translate)(const Source&);
 };

@@ -1,6 +1,7 @@
-// A sparse tensor is a tree with one level for each of its axes, in any order. An axis may be cut
-// into blocks, which adds a level for the position in a block. A dense level has every child of
-// each node, and a compressed one lists those that it has. The leaves are the stored values.
+// A sparse tensor is a tree with one level for each of its axes, in any order. An axis may be
+// divided into blocks, which adds a level for the position in a block. A dense level has every
+// child of each node, and a compressed one lists those that it has. The leaves are the stored
+// values.
 #include "formats/tflite/sparse.h"
 
 #include <algorithm>

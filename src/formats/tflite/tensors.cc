@@ -93,7 +93,7 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   if (result.zero_points.size() == 1) {
     result.zero_points.assign(result.scales.size(), int32_t{result.zero_points[0]});
   }
-  // The validator sees only the tensors that flow, and an LSTM's intermediates do not.
+  // The validator sees only the inputs and outputs of nodes, which an LSTM's intermediates are not.
   if (result.zero_points.size() != result.scales.size()) {
     fail(ErrorCode::invalid_model, "the quantization has {} scales and {} zero points",
          result.scales.size(), result.zero_points.size());

@@ -9,8 +9,8 @@ namespace ferrule::tflite {
 
 struct ImportedTensor {
   TensorDef def;
-  /// What Ferrule cannot represent about it, as in "has type string"; empty if nothing. Only the
-  /// name and the number in `def` can then be relied on.
+  /// Why Ferrule cannot represent the tensor, as in "has type string"; empty if it can. When it is
+  /// set, only the name and the number in `def` can be relied on.
   std::string unsupported_reason;
 };
 

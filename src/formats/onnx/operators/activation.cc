@@ -19,7 +19,7 @@ Terms activation(Source& node) {
   return cast(kFormula(node, widen(x)), x.dtype());
 }
 
-/// Likewise, and multiplies by the second input.
+/// As activation(), and multiplies by the second input.
 template <Term (*kFormula)(Source&, Term)>
 Terms gated(Source& node) {
   const Term x = node.input(0);
@@ -49,7 +49,7 @@ Term gelu(Source& node, Term x) {
   return unary(approximates ? UnaryKind::gelu_tanh : UnaryKind::gelu, x);
 }
 
-/// ONNX Runtime's optimiser writes these, with or without a bias.
+/// ONNX Runtime's optimiser writes these GELU operators, with or without a bias.
 template <UnaryKind kKind>
 Term biased_gelu(Source& node, Term x) {
   const Term bias = node.optional_input(1);

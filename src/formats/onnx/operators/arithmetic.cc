@@ -64,7 +64,7 @@ Terms remainder(Source& node) {
 Terms power(Source& node) {
   const Term base = node.input(0);
   const Term exponent = node.input(1);
-  // Normalisations and GELU are written with these two.
+  // Normalisations and GELU are written with squares and cubes.
   if (const auto number = exponent.number(); number && exponent.rank() == 0) {
     if (*number == 2) return square(base);
     if (*number == 3) return cast(square(widen(base)) * widen(base), base.dtype());
@@ -124,7 +124,7 @@ Terms clip(Source& node) {
   return high ? minimum(x, reshape(high, {})) : x;
 }
 
-/// These two matter only for 8-bit floats.
+/// These two attributes matter only for 8-bit floats.
 void ignore_float8_options(Source& node) {
   node.ignore("saturate");
   node.ignore("round_mode");

@@ -1,4 +1,4 @@
-// Attention and rotary embeddings. Heads are worked on as [batch, heads, steps, width].
+// Attention and rotary embeddings. Heads are worked on as [batch, heads, time steps, width].
 #include <array>
 #include <limits>
 
@@ -18,7 +18,7 @@ constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
 /// [B, T, heads * width] as [B, T, heads, width].
 Term split_heads(Term x, int64_t heads) {
   if (heads < 1 || x.rank() != 3) {
-    fail(ErrorCode::invalid_model, "an input of {} axes cannot be cut into {} heads", x.rank(),
+    fail(ErrorCode::invalid_model, "an input of {} axes cannot be split into {} heads", x.rank(),
          heads);
   }
   return reshape(
@@ -30,7 +30,7 @@ Term join_heads(Term x) {
   return reshape(x, {dimension(x, 0), dimension(x, 1), element_count(x, 2)});
 }
 
-/// Gives each of `heads` neighbouring heads the one along `axis` that they share.
+/// Repeats each head along `axis` until there are `heads` of them, for grouped-query attention.
 Term repeat_heads(Term x, int64_t axis, Term heads) {
   const Term own = dimension(x, axis);
   if (own.number() && own.number() == heads.number()) return x;
@@ -82,7 +82,7 @@ Term score_bias(Source& node, Term queries, Term keys) {
 }
 
 Terms attention(Source& node) {
-  node.ignore("softmax_precision");  // It is never below float32.
+  node.ignore("softmax_precision");  // The softmax always has at least float32 precision.
   const DType dtype = node.input(0).dtype();
   const bool is_packed = node.input(0).rank() == 3;
   const auto heads = [&](size_t i, std::string_view count) {
@@ -102,7 +102,7 @@ Terms attention(Source& node) {
   const Term scale = node.has("scale") ? node.builder().scalar(node.real("scale"), queries.dtype())
                                        : rsqrt(cast(dimension(queries, 3), queries.dtype()));
 
-  // The steps that the fourth output can show.
+  // The stages of the scores, one of which is the fourth output.
   std::array<Term, 4> scores;
   scores[0] = matmul(queries, shared(keys), {.transpose_right = true}) * scale;
   const float cap = node.real("softcap", 0);

@@ -14,7 +14,8 @@ namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 
-/// What subgraphs take from around them. Constants are copied in; the rest become inputs.
+/// The tensors that an operator's subgraphs take from the enclosing graphs. Constants are copied
+/// in; the rest become inputs.
 class Captures {
  public:
   explicit Captures(Source& node) {
@@ -30,7 +31,7 @@ class Captures {
     for (const Capture& capture : computed_) arguments.push_back(capture.term);
   }
 
-  /// Defines them all, and returns those that it adds as inputs.
+  /// Defines all the captured names in `scope`, and returns the terms that it adds as inputs.
   Terms define_in(NameScope& scope) const {
     Builder& builder = scope.builder();
     for (const auto& [name, term] : stored_) {
@@ -80,7 +81,7 @@ void expect_results(const Terms& results, size_t count) {
        count);
 }
 
-/// What holds for a tensor that may be either.
+/// What is known of a tensor that may be described by either `a` or `b`.
 PartialInfo common_info(const PartialInfo& a, const PartialInfo& b) {
   if (!a.dimensions || !b.dimensions || a.dimensions->rank() != b.dimensions->rank())
     return {a.dtype};
@@ -121,8 +122,9 @@ Terms branch(Source& node) {
   return node.builder().add_several(ops::If{numbers[0], numbers[1]}, inputs, std::move(infos));
 }
 
-/// What goes round a loop: these three, what the body changes, what it reads a row of in each turn,
-/// and the captures.
+/// Positions in a loop's state. It starts with the iteration number, the limit on iterations and
+/// the condition. Then come the values that the body changes (carried), the tensors of which it
+/// reads one row in each iteration (scanned), and the captures.
 constexpr size_t kIteration = 0;
 constexpr size_t kLimit = 1;
 constexpr size_t kCondition = 2;
@@ -136,21 +138,20 @@ class LoopWriter {
     for (const Term term : state_) infos_.push_back(term.info());
   }
 
-  /// `info` must hold in every turn.
+  /// `info` must hold in every iteration.
   void carry(Term initial, PartialInfo info) {
     state_.push_back(initial);
     infos_.push_back(std::move(info));
     ++carried_;
   }
-  /// After all that is carried.
+  /// Adds a tensor of which the body gets one row in each iteration. Call it after every carry().
   void scan(Term rows) {
     state_.push_back(rows);
     infos_.push_back(rows.info());
   }
 
-  /// Returns the last of the carried values, then the body's other results, stacked.
-  /// `passes_iteration` says that the body takes the turn and the condition, and gives the next
-  /// condition.
+  /// Returns the final carried values, then the body's other results, stacked. `passes_iteration`
+  /// says that the body takes the iteration number and the condition, and gives the next condition.
   Terms finish(bool passes_iteration) {
     ops::While loop{add_condition()};
     std::vector<PartialInfo> stacked;
@@ -200,7 +201,7 @@ class LoopWriter {
   Terms arguments_for(const GraphMessage& body, const Terms& state, bool passes_iteration) const {
     Terms arguments;
     if (passes_iteration) arguments = {state[kIteration], state[kCondition]};
-    // Some exporters declare these two as lists of one.
+    // Some exporters declare the iteration number and the condition as lists of one element.
     for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
       const std::optional<PartialInfo> info = parse_value_info(body.inputs[i]).info;
       if (info && info->dimensions && info->dimensions->rank() == 1)
@@ -236,7 +237,7 @@ class LoopWriter {
     return builder.finish();
   }
 
-  /// The body was lowered for `info`, so the next turn must find it again.
+  /// The body was lowered for `info`, so the value for the next iteration must match it too.
   static Term keep_dimensions(Term value, const PartialInfo& info) {
     if (!info.dimensions || value.builder().is_guessed(value)) return value;
     if (value.has_rank() && value.rank() != info.dimensions->rank()) {

@@ -17,7 +17,7 @@ constexpr float kFusedNormEpsilon = 1e-12F;
 
 Term plus(Term x, Term bias) { return bias ? x + bias : x; }
 
-/// By the node's `activation`.
+/// Applies the function that the attribute `activation` names.
 Term activate(Source& node, Term x, const std::vector<float>& parameters) {
   const auto parameter = [&](size_t i) {
     if (i >= parameters.size()) fail(ErrorCode::invalid_model, "its activation lacks a parameter");
@@ -100,7 +100,8 @@ Term unmasked_keys(Term mask, Term batch, Term keys) {
          0;
 }
 
-/// For queries, keys and values [B, T, heads * width], whose mask and bias may be null.
+/// Attention over `packed`: queries, keys and values, each [B, T, heads * width]. `mask` and `bias`
+/// may be null.
 Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
   const int64_t heads = node.integer("num_heads");
   const auto to_heads = [&](Term x) {

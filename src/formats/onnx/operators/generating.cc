@@ -48,7 +48,7 @@ Terms range(Source& node) {
   return cast(cast(iota(count), start.dtype()) * step + start, dtype);
 }
 
-/// For each element of the last two axes, its column less its row.
+/// For each element of the last two axes, its column minus its row.
 Term diagonal_numbers(Term x) {
   return iota(dimension(x, -1)) - unsqueeze(iota(dimension(x, -2)), {1});
 }

@@ -16,14 +16,15 @@ namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 
-/// The indices of `axis` of `x`, as a tensor of `rank` that is long only on that axis.
+/// The indices of `axis` of `x`, as a tensor of `rank` whose other dimensions are 1.
 Term coordinates(Term x, int64_t axis, int64_t rank) {
   IntList shape(static_cast<size_t>(rank), 1);
   shape[static_cast<size_t>(axis)] = dimension(x, axis);
   return reshape(iota(dimension(x, axis)), shape);
 }
 
-/// If `list` is the shape of a tensor, and `index` picks a dimension of it that is fixed.
+/// The dimension that `index` picks from `list`, if `list` is the shape of a tensor and that
+/// dimension is fixed.
 std::optional<int64_t> picked_dimension(Term list, Term index) {
   const Node* producer = list.builder().producer(list);
   const std::optional<double> axis = index.number();

@@ -22,7 +22,7 @@ Terms gemm(Source& node) {
                          node.real("beta", 1));
 }
 
-/// Each row meets a copy of the matrices that it has chosen.
+/// Gathers a copy of the matrices that each row has chosen, and multiplies the row by them.
 Terms grouped_mat_mul(Source& node) {
   const Term choices = node.input(2);
   const Term products = matmul(unsqueeze(node.input(0), {1, 2}), gather(node.input(1), choices, 0),
@@ -124,7 +124,8 @@ Terms local_response_normalization(Source& node) {
   return cast(channels_first(node.builder().add(op, {x}, x.info())), node.input(0).dtype());
 }
 
-/// Of `scores` [N, C, ...], for the node's inputs 1 and 2.
+/// The negative log-likelihood of `scores` [N, C, ...], with input 1 as the targets and input 2 as
+/// the class weights.
 Term likelihood_loss(Source& node, Term scores) {
   Term targets = cast(node.input(1), DType::int64);
   Term ignored;
@@ -176,7 +177,7 @@ constexpr std::array kLayerOperators = {
     LoweringRule{"MeanVarianceNormalization", mean_variance_normalization},
     LoweringRule{"NegativeLogLikelihoodLoss", negative_log_likelihood},
     LoweringRule{"RMSNormalization", rms_normalization},
-    // ONNX Runtime's name for it, from before it was standard.
+    // ONNX Runtime's name for RMSNormalization, from before it was standard.
     LoweringRule{"SimplifiedLayerNormalization", rms_normalization},
     LoweringRule{"Softmax", along_axis<softmax>},
     LoweringRule{"SoftmaxCrossEntropyLoss", softmax_cross_entropy},

@@ -1,4 +1,4 @@
-// Operators that reorder, join, cut and pad.
+// Operators that reorder, join, slice and pad.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -53,8 +53,8 @@ Terms split_axis(Source& node) {
 
 Terms repeat(Source& node) { return tile(node.input(0), {node.input(1)}); }
 
-/// Going backwards, ONNX takes a start before the axis for its first index, where Python gives
-/// nothing.
+/// With a negative step, ONNX clamps a start that lies before the axis to index 0, where Python
+/// gives an empty slice.
 AxisSlice make_slice(Term x, int64_t axis, Term begin, Term end, Term step) {
   if (step.number() > 0.0 || begin.number() >= -1.0) return {axis, begin, end, step};
   return {axis, select(step < 0, maximum(begin, -dimension(x, axis)), begin), end, step};
@@ -102,7 +102,7 @@ struct PadAmounts {
   Term as_pairs() const { return stack({before, after}, 1); }
 };
 
-/// Takes away what the negative margins ask for.
+/// Crops `x` by the negative amounts in `padding`.
 Term crop(Term x, const PadAmounts& padding) {
   std::vector<AxisSlice> slices;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -124,7 +124,7 @@ Term source_index(Border border, Term place, Term size) {
   return minimum(phase, period - phase);
 }
 
-/// Whether the margins are constant and, as far as the file tells, within one reflection.
+/// Whether the padding is constant and, as far as the file tells, within one reflection.
 bool reflects_once(Term x, const PadAmounts& padding) {
   const auto widths = maximum(padding.before, padding.after).integers();
   for (int axis = 0; widths && axis < x.rank(); ++axis) {
@@ -137,7 +137,7 @@ bool reflects_once(Term x, const PadAmounts& padding) {
 Term add_padding(Term x, const PadAmounts& given, Border border, Term value) {
   const PadAmounts padding{maximum(given.before, 0), maximum(given.after, 0)};
   if (border == Border::constant) {
-    // In this order, since one side may take away some of what the other adds.
+    // Pads before it crops, since one side may take away some of what the other adds.
     return crop(pad(x, {padding.as_pairs()}, value && value.number() != 0.0 ? value : Term()),
                 given);
   }
@@ -187,7 +187,7 @@ Terms crop_or_pad(Source& node) {
   return add_padding(x, {growth / 2, growth - growth / 2}, Border::constant, {});
 }
 
-/// Takes the channels of an NHWC image for a matrix of this shape, and transposes that.
+/// Views the channels of an NHWC image as a matrix of this shape, and transposes that.
 Term shuffle_channels(Term image, const IntList& shape) {
   const Term order = transpose(reshape(iota(dimension(image, 3)), shape), {1, 0});
   return gather(image, reshape(order, {-1}), 3);

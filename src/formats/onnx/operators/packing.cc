@@ -1,4 +1,4 @@
-// Small codes, stored end to end in words.
+// Pack and Unpack, which store small integer codes end to end in 8-bit or 32-bit words.
 #include <array>
 #include <bit>
 
@@ -56,7 +56,7 @@ Term to_numbers(Term digits, int64_t radix, int64_t count) {
                 false);
 }
 
-/// The inverse, of which only the first `length` digits are kept, if that is given.
+/// The inverse of to_numbers(). With a `length`, only that many digits are kept.
 Term to_digits(Term numbers, int64_t radix, int64_t count, Term length = {}) {
   const Term shifted = unsqueeze(numbers, {-1}) / place_values(numbers.builder(), radix, count);
   const Term digits =

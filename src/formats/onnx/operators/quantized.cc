@@ -25,7 +25,7 @@ DType type_or(Source& node, std::string_view name, DType otherwise) {
 }
 
 Terms quantize_linear(Source& node) {
-  node.ignore("saturate");  // It is for float8.
+  node.ignore("saturate");  // It applies only to float8.
   QuantizationParameters parameters = read_quantization(node);
   parameters.scale = cast(parameters.scale, type_or(node, "precision", parameters.scale.dtype()));
   const DType usual = parameters.zero_point ? parameters.zero_point.dtype() : DType::uint8;
@@ -74,14 +74,16 @@ Term real_input(Source& node, size_t i, int64_t axis = 1) {
   return dequantize(node.input(i), {widen(node.input(i + 1)), node.optional_input(i + 2), axis});
 }
 
-/// By the scale that is input `i` and the zero point after it; without that, to the type of `like`.
+/// Quantizes `result` with input `i` as the scale and the next input as the zero point. Without a
+/// zero point, the result has the type of input `like`.
 Term stored_result(Source& node, Term result, size_t i, size_t like = 0) {
   const Term zero_point = node.optional_input(i + 1);
   return quantize(result, {widen(node.input(i)), zero_point},
                   (zero_point ? zero_point : node.input(like)).dtype());
 }
 
-/// Input `i` counts in the product of the scales of inputs 0 and 3.
+/// The real values of the bias in input `i`, whose scale is the product of the scales of inputs 0
+/// and 3.
 Term real_bias(Source& node, size_t i) {
   const Term bias = node.optional_input(i);
   if (!bias) return bias;
@@ -145,7 +147,8 @@ Terms linear_where(Source& node) {
   return stored_result(node, select(node.input(0), real_input(node, 1), real_input(node, 4)), 7, 1);
 }
 
-/// What ONNX Runtime's optimiser makes of the dynamic form.
+/// An integer matrix product scaled to floats, into which ONNX Runtime's optimiser fuses
+/// dynamically quantized layers.
 Term scaled_product(Term a, Term a_zero, Term a_scale, Term b, Term b_zero, Term b_scale,
                     Term bias) {
   const Term sums = matmul(subtract_zero_point(a, along(a_zero, a, -2)),
@@ -175,7 +178,7 @@ Term unpack_rows(Term bytes, int64_t bits) {
 
 /// Weights of 4 or 8 bits, with a scale for each block of a row. They are expanded to floats.
 Terms mat_mul_n_bits(Source& node) {
-  node.ignore("accuracy_level");  // It allows less than float32.
+  node.ignore("accuracy_level");  // It only permits less precision than float32.
   const int64_t bits = node.integer("bits", 4);
   if (bits != 4 && bits != 8) fail(ErrorCode::unsupported, "its weights have {} bits", bits);
   const int64_t rows = node.integer("N");

@@ -36,7 +36,8 @@ constexpr std::array<NamedFunction, 11> kFunctions = {{
     {"thresholdedrelu", {GateFunctionKind::thresholded_relu, 1}, 1},
 }};
 
-/// Those of all the directions. The parameters go in turn to the functions that have any.
+/// The activation functions of all the directions. The alphas and betas go, in order, to the
+/// functions that have any.
 std::vector<GateFunction> functions_of(Source& node) {
   const std::vector<float> alphas = node.reals("activation_alpha");
   const std::vector<float> betas = node.reals("activation_beta");
@@ -81,7 +82,7 @@ std::vector<ops::RecurrentScan> rules_of(Source& node, ScanCellKind kind) {
 template <ScanCellKind kKind>
 Terms recurrent(Source& node) {
   constexpr bool kIsLstm = kKind == ScanCellKind::lstm;
-  node.ignore("hidden_size");  // The weights say it.
+  node.ignore("hidden_size");  // The weights' shape gives it.
   const bool is_batch_major = node.flag("layout");
   const int64_t state_axis = is_batch_major ? 1 : 0;
   const Term x = is_batch_major ? transpose(node.input(0), {1, 0, 2}) : node.input(0);

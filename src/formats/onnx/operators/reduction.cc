@@ -14,7 +14,7 @@ using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 using ops::ReduceKind;
 
-/// The axes of one operator.
+/// Reduces terms along the axes that one operator names.
 class Reducer {
  public:
   Reducer(Term axes, bool keeps_axes) : axes_(axes), keeps_axes_(keeps_axes) {}
@@ -104,8 +104,9 @@ double epsilon(DType dtype) {
 }
 
 /// A log-softmax that is written out takes the logarithm of a sum just above 1, whose rounding is
-/// as large as the result. So that is computed again from the exponents, and is taken where the
-/// two agree within the rounding: not after an overflow, nor where the caller replaced the sum.
+/// as large as the result. So the logarithm is computed again from the exponents, and that value is
+/// used where the two agree within the rounding: not after an overflow, nor where the caller
+/// replaced the sum.
 Terms logarithm(Source& node) {
   const Term x = node.input(0);
   const Term rounded = log(widen(x));

@@ -27,7 +27,7 @@ Terms compress(Source& node) {
   return gather(x, reshape(find_nonzero(node.input(1)), {-1}), node.integer("axis", 0));
 }
 
-/// Reverses the order of all values, without overflow. It undoes itself.
+/// Reverses the order of all values, without overflow. It is its own inverse.
 Term mirrored(Term x) {
   if (is_float(x.dtype())) return -x;
   return binary(ops::BinaryKind::bitwise_xor, x, cast(x.builder().integer(-1), x.dtype()));

@@ -51,7 +51,7 @@ Terms stft(Source& node) {
               signal.dtype());
 }
 
-/// a - b cos(t) + c cos(2t), over one turn.
+/// a - b cos(t) + c cos(2t), for t from 0 to 2 pi.
 Term cosine_window(Source& node, double a, double b, double c) {
   const Term size = reshape(node.input(0), {});
   const Term period = cast(size, DType::float32) - (node.flag("periodic", true) ? 0 : 1);

@@ -14,7 +14,7 @@ namespace {
 using namespace lowering;  // NOLINT(google-build-using-namespace)
 using ops::PoolNdKind;
 
-/// `kernel_shape` only repeats what the filter says.
+/// `kernel_shape` only repeats the filter's dimensions.
 void check_kernel_shape(Source& node, Term filter) {
   int64_t axis = 2;
   for (const int64_t dimension : node.integers("kernel_shape")) {
@@ -52,7 +52,8 @@ Terms causal_conv(Source& node) {
   const Term state = slice(whole, {{2, dimension(x, 2)}});
   const bool activates = node.choice("activation", {"none", "silu", "swish"}) != 0;
   const Term bias = node.optional_input(2);
-  // No window fits the history alone, so an input that may be empty gets one result too many.
+  // No window fits the history alone, so an input that may be empty is padded to give one extra
+  // result, which is then dropped.
   const bool may_be_empty = x.fixed_dimension(2).value_or(0) == 0;
   Term sums = convolve(widen(whole), widen(filter), bias ? widen(bias) : bias,
                        {.dilations = {dilation}, .after = {may_be_empty ? 1 : 0}}, *channels);
@@ -70,7 +71,7 @@ Terms max_pool(Source& node) {
 Terms average_pool(Source& node) {
   const Pooling pooling = pooling_of(node, PoolNdKind::average);
   // ONNX's reference counts what a last window covers beyond the padding. PyTorch and ONNX Runtime
-  // do not, which settles it for the pools that PyTorch has.
+  // do not, and Ferrule follows them. PyTorch has no dilated average pool, so that case is refused.
   const auto is_dilated = [](int64_t dilation) { return dilation > 1; };
   if (pooling.rounds_up && pooling.counts_padding &&
       std::ranges::any_of(pooling.window.dilations, is_dilated)) {

@@ -26,7 +26,7 @@ std::pair<Term, Term> aligned(Source& source) {
   Term& shorter = x.rank() < y.rank() ? x : y;
   const int64_t own = shorter.rank();
   const int64_t wanted = axis < 0 ? own - axis - 1 : rank - axis;
-  // Paddle 1 lets dimensions of 1 hang over the end.
+  // Paddle 1 allows trailing dimensions of 1 beyond the other operand's last axis.
   shorter = wanted < own ? squeeze(shorter, axis_range(wanted, own))
                          : unsqueeze(shorter, axis_range(own, wanted));
   return {x, y};

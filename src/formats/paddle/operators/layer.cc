@@ -80,7 +80,7 @@ Terms affine_channel(Source& source) {
 Terms normalize_layer(Source& source) {
   const Term x = source.input();
   const int first = x.axis(source.integer("begin_norm_axis", 1));
-  // They are stored flat.
+  // The scale and the bias are stored flat.
   const auto parameter = [&](Names name) {
     const Term flat = source.optional_input(name);
     return flat && flat.rank() != x.rank() - first ? reshape(flat, {dimensions(x, first)}) : flat;

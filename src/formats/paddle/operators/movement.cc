@@ -1,4 +1,4 @@
-// Operators that reorder, join, cut, pad and pick elements.
+// Operators that reorder, join, slice, pad and pick elements.
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -68,12 +68,12 @@ Terms slice_axes(Source& source) {
       picks.emplace(axis, starts[i]);
       continue;
     }
-    // Backwards, an end of -1 is the place before the first element.
+    // With a negative step, an end of -1 is the place before the first element.
     const bool to_front =
         !steps[i].term && steps[i].numbers[0] < 0 && !ends[i].term && ends[i].numbers[0] == -1;
     slices.push_back({axis, starts[i], to_front ? ListPart(-kToEnd) : ends[i], steps[i]});
   }
-  if (!dropped.empty()) fail(ErrorCode::invalid_model, "it drops an axis that it does not cut");
+  if (!dropped.empty()) fail(ErrorCode::invalid_model, "it drops an axis that it does not slice");
   x = slice(x, slices);
   for (const auto& [axis, index] : picks) {
     x = index.term ? gather(x, wrap_negative_indices(index.term, dimension(x, axis)), axis)

@@ -35,8 +35,8 @@ std::vector<Term> read_scales(Source& source, size_t axes) {
 }
 
 struct Target {
-  /// For each spatial axis: an int64 dimension, and a float64 scale unless it steps by input /
-  /// output.
+  /// For each spatial axis: an int64 dimension, and a float64 scale. The scale is null if the step
+  /// between source positions is input / output.
   std::vector<NewSize> sizes;
   /// Whether the dimensions follow from the scales.
   bool is_scaled = false;
@@ -56,7 +56,7 @@ Target read_target(Source& source, Term x, bool steps_by_scale) {
   if (!target.is_scaled && given.size() != axes) {
     fail(ErrorCode::invalid_model, "it has {} sizes for {} axes", given.size(), axes);
   }
-  // For whole scales, the two ways to step are the same.
+  // For whole scales, a step of 1 / scale equals one of input / output.
   const auto is_whole = [](Term scale) { return std::fmod(scale.number().value_or(0.5), 1) == 0; };
   if (scales.empty() || (target.is_scaled && std::ranges::all_of(scales, is_whole))) {
     steps_by_scale = false;
@@ -120,7 +120,8 @@ Term cubic_at_centres(Term x, std::vector<NewSize> sizes) {
   return resize(x, sizes, {Interpolation::cubic, SourceMap::half_pixel});
 }
 
-/// The first version takes only the size from a scale. The second also steps by it.
+/// Version 1 of these operators uses a scale only to find the output's size. Version 2 also takes 1
+/// / scale as the step between source positions.
 template <Interpolation kInterpolation, int kVersion>
 Terms interpolate(Source& source) {
   source.ignore("interp_method");  // The operator's type says the same.
@@ -137,7 +138,7 @@ Terms interpolate(Source& source) {
   if (kInterpolation == Interpolation::cubic && !corners) {
     return source.in_own_layout(cubic_at_centres(x, sizes));
   }
-  // The fast kernels take one or the other.
+  // The fast kernels take either a dimension or a scale, not both.
   for (NewSize& size : sizes)
     size.dimension = size.scale && has_plain_scales ? Term() : size.dimension;
   const SourceMap map = centres ? SourceMap::pytorch_half_pixel : SourceMap::asymmetric;

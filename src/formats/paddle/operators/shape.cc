@@ -28,7 +28,7 @@ Terms flatten_range(Source& source) {
   const int first = x.axis(source.integer("start_axis", 1));
   const int last = x.axis(source.integer("stop_axis", 1)) + 1;
   if (first >= last) fail(ErrorCode::invalid_model, "start_axis is after stop_axis");
-  // One by one, the dimensions that the file fixes stay known.
+  // Listing the dimensions one by one keeps known those that the file fixes.
   IntList shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (axis == first) shape.emplace_back(element_count(x, first, last));
@@ -47,7 +47,7 @@ Terms squeeze_axes(Source& source) {
   if (given.empty() && !x.fixed_shape()) {
     fail(ErrorCode::unsupported, "with free dimensions, it must list its axes");
   }
-  // An axis of another dimension is left alone.
+  // A listed axis whose dimension is not 1 is left alone.
   std::vector<int64_t> axes;
   for (const int64_t axis : given.empty() ? axis_range(0, x.rank()) : given) {
     if (x.rank() > 0 && x.fixed_dimension(axis).value_or(1) == 1) axes.push_back(axis);
@@ -57,14 +57,14 @@ Terms squeeze_axes(Source& source) {
 
 Terms unsqueeze_axes(Source& source) {
   Term x = source.input();
-  // Each counts among the axes that those before it have made.
+  // Each axis is a position in the result of the insertions before it.
   for (const int64_t axis : source.integers("AxesTensorList|AxesTensor|axes|axis")) {
     x = unsqueeze(x, {axis});
   }
   return x;
 }
 
-/// With axes of 1 in front, if it has fewer.
+/// `x` with leading dimensions of 1, if it has fewer than `rank` axes.
 Term with_rank(Term x, int64_t rank) {
   check_rank(rank);
   return unsqueeze(x, axis_range(0, rank - x.rank()));

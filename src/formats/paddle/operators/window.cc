@@ -64,7 +64,8 @@ Terms transposed_convolution(Source& source) {
     fail(ErrorCode::invalid_model, "output_size must be {} numbers", axes);
   }
   TransposedSize output_size{.output_padding = per_axis(source, "output_padding", axes, 0)};
-  // A size picks one of those that the stride leaves open, so it is cut from the largest.
+  // `output_size` picks one of the sizes that the stride allows, so the largest is computed and
+  // then cropped.
   for (size_t i = 0; i < size.size(); ++i) output_size.output_padding[i] = window.strides[i] - 1;
   Term y = convolve_transposed(x, filter, {}, window, source.integer("groups", 1), output_size);
 
@@ -83,14 +84,14 @@ Terms transposed_convolution(Source& source) {
   return source.in_own_layout(slice(slice(y, crops), ends));
 }
 
-/// Paddle differs from the usual pool in two corners.
+/// Adapts `pooling` to two edge cases in which Paddle's pools differ from lowering::pool().
 void adapt_edges(Pooling& pooling) {
   WindowOptions& window = pooling.window;
   const auto refuse = [] {
     fail(ErrorCode::unsupported, "with exclusive = false, this padding is not implemented");
   };
   if (window.auto_pad != AutoPad::none) {
-    // Its divisor takes the padding at the end to be as wide as that at the start.
+    // Paddle's divisor takes the padding at the end to be as wide as that at the start.
     for (size_t i = 0; i < pooling.size.size() && pooling.counts_padding; ++i) {
       if (window.strides[i] != 1 || pooling.size[i] % 2 == 0) refuse();
     }
@@ -98,7 +99,7 @@ void adapt_edges(Pooling& pooling) {
     return;
   }
   if (pooling.counts_padding && window.before != window.after) refuse();
-  // Rounding up, it keeps a last window even if that starts past the input.
+  // When rounding up, Paddle keeps a last window even if that starts past the input.
   bool may_start_outside = false;
   for (size_t i = 0; i < pooling.size.size() && pooling.rounds_up; ++i) {
     may_start_outside |= window.strides[i] + window.after[i] > pooling.size[i];

@@ -25,7 +25,8 @@ Op call_once(const Source& source) {
   return ops::CallOnce{graph_number(source.options<fb::CallOnce>().graph)};
 }
 
-/// Its name and attributes serve runtimes that have a kernel for it. The decomposition defines it.
+/// A composite operator is defined by its decomposition, a subgraph. Its name and attributes matter
+/// only to runtimes that have a kernel for it.
 Op composite(const Source& source) {
   const fb::Composite* options = source.op.later_options_as_Composite();
   if (options == nullptr) fail(ErrorCode::invalid_model, "it has no decomposition");

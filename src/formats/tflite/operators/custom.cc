@@ -111,7 +111,7 @@ Op transpose_conv_with_bias(const Source& source) {
   ops::TransposeConv conv{.window = window};
   conv.tail = {transposed_tail(source, 1, window.stride.height, window.padding),
                transposed_tail(source, 2, window.stride.width, window.padding)};
-  inputs.insert(inputs.begin() + 2, TensorId::none);  // The family's place for the output's shape.
+  inputs.insert(inputs.begin() + 2, TensorId::none);  // The op's input for the output's shape.
   return conv;
 }
 

@@ -74,7 +74,7 @@ Op reshape(const Source& source) {
   if (source.node.inputs.size() == 2) source.node.inputs.pop_back();
   const auto* options = source.table<fb::Reshape>();
   std::vector<int64_t> dimensions = source.integers(options ? options->shape() : nullptr);
-  if (dimensions == std::vector<int64_t>{0}) dimensions.clear();  // Their way to ask for a scalar.
+  if (dimensions == std::vector<int64_t>{0}) dimensions.clear();  // Older files' scalar shape.
   return ops::Reshape{std::move(dimensions)};
 }
 

@@ -65,7 +65,8 @@ class Slots {
     fill(RecurrentLayer::kInput, sequence);
   }
 
-  /// Of a two-way layer. An auxiliary input that has no weights is the backward direction's input.
+  /// For a bidirectional layer. An auxiliary input that has no weights is the backward direction's
+  /// input.
   void start_direction(bool is_backward, size_t auxiliary, bool has_auxiliary_weights) {
     start_direction(is_backward && has(auxiliary) && !has_auxiliary_weights ? auxiliary : 0);
     if (has_auxiliary_weights) fill(RecurrentLayer::kAuxiliaryInput, auxiliary);
@@ -222,8 +223,8 @@ Op svdf(const Source& source) {
   expect_inputs(source, 5, {ops::Svdf::kState});
   ops::Svdf layer{options.rank, nonlinearity(options.activation),
                   input_range(options.asymmetric_inputs)};
-  // For integers LiteRT demands RELU and then leaves it to the output's range, which a converter
-  // starts at 0.
+  // For integers LiteRT demands RELU but does not apply it, relying on the output's range, which a
+  // converter starts at 0.
   if (is_integer(source) && layer.activation == ops::Nonlinearity::relu) {
     layer.activation = ops::Nonlinearity::none;
   }
