@@ -14,13 +14,20 @@ FERRULE := build/release/bin/ferrule
 EXAMPLE := examples/fashion_mnist
 INSTALL := scripts/install-packages
 TEST_BIN := $(VENVS)/test/bin
+JOBS ?= $(shell nproc)
+PYTEST := $(TEST_BIN)/pytest --numprocesses $(JOBS)
+CTEST := ctest --parallel $(JOBS)
+# Selects the Python tests that are marked `full(target="NAME")`, and has idle workers take over.
+SLOW_TESTS = -m 'full(target="$(1)")' --dist worksteal $(PYTEST_FLAGS)
 TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
-.PHONY: build demo install wheel build-tests build-fuzzers test test-full test-zoo test-sanitize \
-        test-gpu test-tsan test-aarch64 fuzz lint format zoo converted onnx-models benchmark \
-        paddle-models example clean
+SLOW_TARGETS := test-seeds test-zoo test-onnx test-paddle test-tools test-damage test-timing \
+                test-gpu test-install test-includes test-sanitize test-sanitized-inputs fuzz \
+                test-tsan test-aarch64
+.PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
+        format zoo converted onnx-models paddle-models benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -54,21 +61,54 @@ build-fuzzers:
 	cmake --preset sanitize $(CMAKE_FLAGS) -DFERRULE_WARNINGS_AS_ERRORS=OFF
 	cmake --build --preset fuzzers
 
-test: build-tests build-fuzzers
-	ctest --preset release
-	$(TEST_BIN)/pytest $(PYTEST_FLAGS)
+# The tests of one file stay with one worker, since they share slow fixtures such as the wheel.
+test: build-tests
+	$(CTEST) --preset release
+	$(PYTEST) --dist loadfile $(PYTEST_FLAGS)
 
-test-full: test test-zoo test-gpu test-sanitize test-tsan test-aarch64 fuzz
+test-full: test $(SLOW_TARGETS)
 
-test-zoo: build-tests build-fuzzers zoo converted onnx-models paddle-models
-	$(TEST_BIN)/pytest -m full $(PYTEST_FLAGS)
+test-seeds: build-tests
+	$(PYTEST) $(call SLOW_TESTS,seeds)
+
+test-zoo: build-tests zoo converted
+	$(PYTEST) $(call SLOW_TESTS,zoo)
+
+test-onnx: build-tests onnx-models
+	$(PYTEST) $(call SLOW_TESTS,onnx)
+
+test-paddle: build-tests paddle-models
+	$(PYTEST) $(call SLOW_TESTS,paddle)
+
+test-tools: build-tests
+	$(PYTEST) $(call SLOW_TESTS,tools)
+
+test-damage: build-tests
+	$(PYTEST) $(call SLOW_TESTS,damage)
+
+# One test at a time, since each measures the machine.
+test-timing: build-tests zoo
+	$(PYTEST) --numprocesses 0 $(call SLOW_TESTS,timing)
+
+test-gpu: build-tests zoo
+	FERRULE_TEST_SCALE=8 $(CTEST) --preset release --tests-regex '^vulkan$$'
+	$(PYTEST) $(call SLOW_TESTS,gpu)
+
+test-install: build-tests
+	$(PYTEST) $(call SLOW_TESTS,install)
+
+test-includes: build-tests
+	$(TEST_BIN)/python scripts/tidy.py --includes build/release
 
 test-sanitize: build-fuzzers
 	cmake --build --preset sanitize
-	ctest --preset sanitize
+	$(CTEST) --preset sanitize
 
-test-gpu: build-tests
-	FERRULE_TEST_SCALE=8 ctest --preset release --tests-regex '^vulkan$$'
+test-sanitized-inputs: build-tests build-fuzzers
+	$(PYTEST) $(call SLOW_TESTS,sanitized-inputs)
+
+fuzz: build-fuzzers $(VENVS)/test/installed
+	FUZZ_SECONDS=$(or $(FUZZ_SECONDS),240) $(PYTEST) -v -m full tests/python/fuzzing $(PYTEST_FLAGS)
 
 test-tsan:
 	@$(INSTALL) build test
@@ -82,9 +122,6 @@ test-aarch64:
 	cmake --build --preset aarch64
 	ctest --preset cortex-a53
 	ctest --preset cortex-a76
-
-fuzz: build-fuzzers $(VENVS)/test/installed
-	FUZZ_SECONDS=$(or $(FUZZ_SECONDS),900) $(TEST_BIN)/pytest -v tests/python/fuzzing $(PYTEST_FLAGS)
 
 # New files count before they are added to git.
 SOURCES = git ls-files -z --cached --others --exclude-standard

@@ -40,7 +40,7 @@ if(FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # Parsing the standard library is half the time of a typical source. Further arguments are more
-# headers. clang-tidy runs without all of them, and so still finds an include that is missing.
+# headers. `make test-includes` compiles without any, to find an include that is missing.
 function(ferrule_precompile_headers target)
   target_precompile_headers(${target} PRIVATE
     <algorithm> <array> <atomic> <bit> <chrono> <cmath> <cstring> <filesystem> <functional> <list>
@@ -52,7 +52,7 @@ endfunction()
 
 # Adds sources to `target`. Those of one folder are compiled as one translation unit, which compiles
 # the library templates that they share once and not once for each file. So names in anonymous
-# namespaces must differ within a folder. clang-tidy still reads each file alone.
+# namespaces must differ within a folder.
 function(ferrule_add_sources target)
   target_sources(${target} PRIVATE ${ARGN})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${FERRULE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)

@@ -85,10 +85,7 @@ class BenchReport:
     """The most memory that this process has had resident."""
 
     def __str__(self) -> str:
-        places = [
-            _describe_isa(row)
-            for row in self.results
-        ]
+        places = [_describe_isa(row) for row in self.results]
         width = max(12, *map(len, places))
         lines = [f"backend    threads  {'isa':<{width}}     runs  median ms     p90 ms"]
         if self.results[0].reference_error is not None:

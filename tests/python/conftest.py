@@ -1,11 +1,12 @@
 """Fixtures and options shared by all the Python tests."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from harness import Ferrule
+from harness import ROOT, Ferrule
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -14,6 +15,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="fail the tests that need the corpus when it is missing, instead of skipping them",
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """A slow test that no `make` target selects would never run."""
+    targets = re.findall(r"\$\(call SLOW_TESTS,([\w-]+)\)", (ROOT / "Makefile").read_text())
+    for item in items:
+        for mark in item.iter_markers("full"):
+            if mark.kwargs.get("target") not in targets:
+                raise pytest.UsageError(f"{item.nodeid} needs full(target=...), one of {targets}")
 
 
 @pytest.fixture(scope="session")

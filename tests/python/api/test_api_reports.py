@@ -84,7 +84,7 @@ def test_diff_measures_a_quantized_twin() -> None:
     assert losses and all(1 <= loss.levels <= 256 for loss in losses)
 
 
-@pytest.mark.full
+@pytest.mark.full(target="timing")
 @pytest.mark.parametrize("make_model", [support.affine, support.three_outputs])
 def test_a_call_adds_under_five_microseconds(make_model: object) -> None:
     program = ferrule.load(make_model()).compile(threads=1)

@@ -37,7 +37,7 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
     ("name", "trials"),
     [
         *((name, 2) for name in SMALL_MODELS),
-        *(pytest.param(name, 20, marks=pytest.mark.full) for name in CORE_MODELS),
+        *(pytest.param(name, 20, marks=pytest.mark.full(target="tools")) for name in CORE_MODELS),
     ],
 )
 def test_cpu_raises_no_alarm(ferrule: Ferrule, corpus: Path, name: str, trials: int) -> None:

@@ -59,7 +59,7 @@ def has_ended(pid: str) -> bool:
 @pytest.mark.parametrize(
     "name",
     [
-        name if name in QUICK_MODELS else pytest.param(name, marks=pytest.mark.full)
+        name if name in QUICK_MODELS else pytest.param(name, marks=pytest.mark.full(target="tools"))
         for name in FLOAT_CORE_MODELS
     ],
 )

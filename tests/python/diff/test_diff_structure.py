@@ -183,7 +183,9 @@ def test_pieces_keep_weights_in_their_stored_form(
         ("mnist_lstm_float32", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
         ("mnist_lstm_int8", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
         pytest.param(
-            "ssd_mobilenet_v1_uint8", "TFLite_Detection_PostProcess", marks=pytest.mark.full
+            "ssd_mobilenet_v1_uint8",
+            "TFLite_Detection_PostProcess",
+            marks=pytest.mark.full(target="tools"),
         ),
     ],
 )
@@ -215,7 +217,9 @@ def far_weights(path: Path, offset: int) -> Path:
     return path
 
 
-@pytest.mark.parametrize("offset", [4096, pytest.param(2**31 + 64, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "offset", [4096, pytest.param(2**31 + 64, marks=pytest.mark.full(target="tools"))]
+)
 def test_weights_after_the_flatbuffer(offset: int, ferrule: Ferrule, tmp_path: Path) -> None:
     model = far_weights(tmp_path / "model.tflite", offset)
     assert with_status(diff(ferrule, model, "--runner", litert("reference")), "ok") == [0, 1]

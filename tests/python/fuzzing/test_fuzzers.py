@@ -16,6 +16,8 @@ import pytest
 from fuzzing import data_seeds, onnx_seeds, paddle_seeds, tflite_seeds
 from harness import ROOT, SANITIZED
 
+pytestmark = pytest.mark.full(target="sanitized-inputs")
+
 KEPT = Path(os.environ.get("FUZZ_CORPUS") or ROOT / "build/fuzz")
 
 

@@ -108,7 +108,7 @@ def test_the_wheel_has_its_type_stubs(wheel_venv: Path) -> None:
     assert (marker.parent / "_native.pyi").is_file()
 
 
-@pytest.mark.full
+@pytest.mark.full(target="install")
 def test_pip_installs_the_last_commit_from_git(
     ferrule: Ferrule, like_release: dict[str, str], tmp_path: Path
 ) -> None:

@@ -10,7 +10,7 @@ from benchmarks.zoo import ZOO
 from harness import ROOT, Ferrule
 from models.checks import check_cpu_backend, convolutions_on_fallback
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.full(target="zoo")
 
 
 @pytest.fixture(scope="module", params=ZOO)

@@ -8,7 +8,7 @@ import pytest
 
 from harness import Ferrule
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.full(target="timing")
 
 ROUNDS = 5
 # Room for the noise that is left in the best of several medians. A pool that spins against its

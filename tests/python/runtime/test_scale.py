@@ -33,7 +33,7 @@ def least_cost(ferrule: Ferrule, model: Path) -> np.ndarray:
     return np.min(costs, axis=0)
 
 
-@pytest.mark.full
+@pytest.mark.full(target="timing")
 def test_ten_times_the_operators(ferrule: Ferrule, tmp_path: Path) -> None:
     short, long = (chain(n, tmp_path / f"{n}.tflite") for n in (10_000, 100_000))
     time, memory = least_cost(ferrule, long) / least_cost(ferrule, short)
@@ -41,7 +41,7 @@ def test_ten_times_the_operators(ferrule: Ferrule, tmp_path: Path) -> None:
     assert memory <= 15
 
 
-@pytest.mark.full
+@pytest.mark.full(target="timing")
 @pytest.mark.parametrize("name", ["resnet8_float32", "resnet8_int8"])
 def test_ten_times_the_batch(ferrule: Ferrule, corpus: Path, name: str) -> None:
     """Pairs of equally long timings, since a short run finds a quiet moment more easily."""

@@ -58,7 +58,7 @@ def test_a_signature_with_resized_inputs(ferrule: Ferrule, tmp_path: Path) -> No
     assert [step["ops"] for step in row["steps"]] == [[0], [1]]
 
 
-@pytest.mark.full
+@pytest.mark.full(target="tools")
 @pytest.mark.parametrize("name", EXTENDED_MODELS)
 def test_every_tool_on_the_corpus(
     name: str, ferrule: Ferrule, corpus: Path, tmp_path: Path

@@ -18,7 +18,10 @@ FLOAT = [name for name in CORE_MODELS if name not in QUANTIZED]
 
 
 def by_size(names: list[str]) -> list[object]:
-    return [n if n.startswith(SMALL) else pytest.param(n, marks=pytest.mark.full) for n in names]
+    return [
+        n if n.startswith(SMALL) else pytest.param(n, marks=pytest.mark.full(target="gpu"))
+        for n in names
+    ]
 
 
 def distance(
@@ -53,7 +56,7 @@ def test_quantized_model_keeps_its_convolutions_on_the_gpu(
     assert [op for op in vulkan["fallback"] if "CONV" in op["type"]] == []
 
 
-@pytest.mark.full
+@pytest.mark.full(target="gpu")
 @pytest.mark.parametrize("name", NETWORKS)
 def test_full_size_network_runs_whole(gpu: ValidatedFerrule, name: str) -> None:
     zoo = Path(os.environ.get("FERRULE_ZOO") or ROOT / "build/zoo").resolve()
@@ -62,7 +65,7 @@ def test_full_size_network_runs_whole(gpu: ValidatedFerrule, name: str) -> None:
     assert mismatch(outputs, load_arrays(case.folder, "expected"), case.model.tolerance) is None
 
 
-@pytest.mark.full
+@pytest.mark.full(target="gpu")
 @pytest.mark.parametrize(
     "name", [n for n in EXTENDED_MODELS if n.startswith(("mnist", "ocr", "t"))]
 )

@@ -60,7 +60,7 @@ def test_a_machine_without_a_gpu_is_an_error(ferrule: Ferrule, tmp_path: Path) -
     assert "vulkan" in result.stderr.lower()
 
 
-@pytest.mark.full
+@pytest.mark.full(target="gpu")
 def test_the_script_checks_and_times(gpu: ValidatedFerrule, tmp_path: Path) -> None:
     small = ("--network", "mobilenet_v2", "--image-size", 32, "--runs", 1)
     results = tmp_path / "results.json"

@@ -1,6 +1,6 @@
 #include "backends/vulkan/device/api.h"
 
-#include <volk.c>  // NOLINT(bugprone-suspicious-include): volk comes as a source file.
+#include <volk.c>  // volk comes as a source file.
 
 #include "base/fail.h"
 

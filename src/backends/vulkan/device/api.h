@@ -4,7 +4,7 @@
 // clang-format off
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
-#include <volk_names.h>
+#include "volk_names.h"
 #include <volk.h>
 // clang-format on
 

@@ -7,58 +7,58 @@ namespace {
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): only the compiler knows the lengths.
 constexpr uint16_t kBinary[] = {
-#include <binary.spv.inc>
+#include "binary.spv.inc"
 };
 constexpr uint16_t kBinaryQuantized[] = {
-#include <binary_quantized.spv.inc>
+#include "binary_quantized.spv.inc"
 };
 constexpr uint16_t kCopy[] = {
-#include <copy.spv.inc>
+#include "copy.spv.inc"
 };
 constexpr uint16_t kDepthwise[] = {
-#include <depthwise.spv.inc>
+#include "depthwise.spv.inc"
 };
 constexpr uint16_t kDepthwiseQuantized[] = {
-#include <depthwise_quantized.spv.inc>
+#include "depthwise_quantized.spv.inc"
 };
 constexpr uint16_t kLookUp[] = {
-#include <look_up.spv.inc>
+#include "look_up.spv.inc"
 };
 constexpr uint16_t kPool[] = {
-#include <pool.spv.inc>
+#include "pool.spv.inc"
 };
 constexpr uint16_t kPoolQuantized[] = {
-#include <pool_quantized.spv.inc>
+#include "pool_quantized.spv.inc"
 };
 constexpr uint16_t kProduct[] = {
-#include <product.spv.inc>
+#include "product.spv.inc"
 };
 constexpr uint16_t kProductQuantized[] = {
-#include <product_quantized.spv.inc>
+#include "product_quantized.spv.inc"
 };
 constexpr uint16_t kProductSum[] = {
-#include <product_sum.spv.inc>
+#include "product_sum.spv.inc"
 };
 constexpr uint16_t kProductSumQuantized[] = {
-#include <product_sum_quantized.spv.inc>
+#include "product_sum_quantized.spv.inc"
 };
 constexpr uint16_t kReduce[] = {
-#include <reduce.spv.inc>
+#include "reduce.spv.inc"
 };
 constexpr uint16_t kReduceQuantized[] = {
-#include <reduce_quantized.spv.inc>
+#include "reduce_quantized.spv.inc"
 };
 constexpr uint16_t kResize[] = {
-#include <resize.spv.inc>
+#include "resize.spv.inc"
 };
 constexpr uint16_t kResizeQuantized[] = {
-#include <resize_quantized.spv.inc>
+#include "resize_quantized.spv.inc"
 };
 constexpr uint16_t kSoftmax[] = {
-#include <softmax.spv.inc>
+#include "softmax.spv.inc"
 };
 constexpr uint16_t kUnary[] = {
-#include <unary.spv.inc>
+#include "unary.spv.inc"
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 

@@ -13,7 +13,7 @@ from formats.tflite.litert import Oracle
 from harness import ROOT, Ferrule
 from models.checks import check_cpu_backend
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.full(target="zoo")
 
 TOLERANCES = {
     **dict.fromkeys(["transformer_f32", "lstm_f32", "convnext_f32"], 1e-4),

@@ -138,7 +138,9 @@ def test_shared_data_cannot_multiply(ferrule: Ferrule, tmp_path: Path) -> None:
     assert "share data" in refusal(ferrule, path)
 
 
-@pytest.mark.parametrize("trials", [400, pytest.param(20_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "trials", [400, pytest.param(20_000, marks=pytest.mark.full(target="damage"))]
+)
 def test_damage_never_crashes(ferrule: Ferrule, tmp_path: Path, trials: int) -> None:
     whole = small_network().to_bytes()
     path = tmp_path / "model.tflite"

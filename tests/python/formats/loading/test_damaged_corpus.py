@@ -45,9 +45,14 @@ def ending(ferrule: Ferrule, model: Path, inputs: int, sanitized: bool) -> str:
     return f"exit code {result.returncode}: {result.stderr[:2000]}"
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("build", ["release", "sanitized"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param("release", marks=pytest.mark.full(target="damage")),
+        pytest.param("sanitized", marks=pytest.mark.full(target="sanitized-inputs")),
+    ],
+)
 def test_damaged_copies(
     ferrule: Ferrule, corpus: Path, tmp_path: Path, name: str, build: str
 ) -> None:

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass
 class Layer:
-    """One node. Its first input is the model's, with free dimensions, and the others are weights."""
+    """One node. Its first input is the model's, with free dimensions, and the rest are weights."""
 
     type: str
     shapes: Sequence[Sequence[int]]  # Of the first input, one for each run.

@@ -25,7 +25,7 @@ def test_random_layers(name: str) -> None:
     check_seeds(name, EVERYDAY_SEEDS)
 
 
-@pytest.mark.full
+@pytest.mark.full(target="onnx")
 @pytest.mark.parametrize("name", GENERATORS)
 def test_many_random_layers(name: str) -> None:
     check_seeds(name, range(len(EVERYDAY_SEEDS), 400))

@@ -64,7 +64,7 @@ def test_other_ways_to_write_the_node_tests(variant: Variant) -> None:
     assert passed >= 0.9 * len(results)
 
 
-@pytest.mark.full
+@pytest.mark.full(target="onnx")
 @pytest.mark.parametrize("options", [{"backend": "reference"}, {"optimize": False}])
 def test_node_tests_without_kernels_or_passes(options: dict[str, object]) -> None:
     passing = [case for case, outcome, _ in verdicts() if outcome is Outcome.PASSED]

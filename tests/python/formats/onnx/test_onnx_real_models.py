@@ -11,7 +11,7 @@ import ferrule
 from formats.onnx.models import noise, oracle
 from harness import ROOT
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.full(target="onnx")
 
 
 def find(name: str) -> Path:

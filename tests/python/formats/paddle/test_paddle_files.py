@@ -165,7 +165,9 @@ def test_every_truncation(tmp_path: Path, is_json: bool) -> None:
 
 
 @both_forms
-@pytest.mark.parametrize("trials", [1500, pytest.param(30_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "trials", [1500, pytest.param(30_000, marks=pytest.mark.full(target="damage"))]
+)
 def test_damage_never_crashes(tmp_path: Path, is_json: bool, trials: int) -> None:
     model, value, _ = small_network(is_json)
     path = model.save(tmp_path)

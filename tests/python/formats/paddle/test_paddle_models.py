@@ -10,7 +10,7 @@ import ferrule as package
 from formats.paddle.support import assert_close
 from harness import ROOT, Ferrule
 
-pytestmark = pytest.mark.full
+pytestmark = pytest.mark.full(target="paddle")
 
 MODELS = Path(os.environ.get("FERRULE_PADDLE_MODELS") or ROOT / "build/paddle-models")
 

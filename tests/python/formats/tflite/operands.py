@@ -61,6 +61,6 @@ def indices(case: Case, positions: ArrayLike, types: Sequence[DTypeLike] = WIDE_
 
 
 def setting(case: Case, numbers: ArrayLike, dtype: DTypeLike = np.int32) -> int:
-    """Dimensions, axes or amounts. Some are inputs, so that a shape is known only during the run."""
+    """Dimensions, axes or amounts. Some are inputs, so that a shape is known only at run time."""
     add = case.feed if case.chance(0.3) else case.model.constant
     return add(np.asarray(numbers, dtype))

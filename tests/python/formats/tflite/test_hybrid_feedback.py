@@ -110,7 +110,7 @@ def test_each_step_equals_litert(operator: str, litert: Oracle, engines: Engines
     check(operator, range(SEEDS), litert, engines)
 
 
-@pytest.mark.full
+@pytest.mark.full(target="seeds")
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_each_step_on_more_seeds(operator: str, litert: Oracle, engines: Engines) -> None:
     check(operator, range(SEEDS, 6 * SEEDS), litert, engines)

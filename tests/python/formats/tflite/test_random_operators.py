@@ -75,7 +75,7 @@ def test_equals_litert(operator: str, litert: Oracle, engines: Engines) -> None:
     Batch.write(operator, range(SEEDS_PER_MODEL), litert).check(engines)
 
 
-@pytest.mark.full
+@pytest.mark.full(target="seeds")
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_equals_litert_on_many_more_seeds(operator: str, litert: Oracle, engines: Engines) -> None:
     for first in range(SEEDS_PER_MODEL, 20 * SEEDS_PER_MODEL, SEEDS_PER_MODEL):

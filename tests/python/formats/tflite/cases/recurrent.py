@@ -35,6 +35,9 @@ class Layer:
     options: dict[str, object] = field(default_factory=dict)
     # Set where LiteRT gets only one layout right. It is then given that one, between transposes.
     oracle_is_time_major: bool | None = None
+    # An LSTM as converters usually write it, which the cpu backend has a kernel for. It has tanh,
+    # constant weights for four gates and nothing optional, and would be rare by chance.
+    is_plain: bool = False
 
     def __post_init__(self) -> None:
         case = self.case
@@ -61,7 +64,8 @@ class Layer:
         """`integer` is their type in an integer layer."""
         real = self.case.rng.uniform(-peak, peak, shape)
         if self.numbers == FLOAT:
-            return self.case.weights(real.astype(np.float32))
+            add = self.model.constant if self.is_plain else self.case.weights
+            return add(real.astype(np.float32))
         dtype = integer if self.numbers == INTEGER else np.int8
         return self.quantized(real, dtype, self.case.scale(peak / np.iinfo(dtype).max))
 
@@ -186,12 +190,13 @@ class LstmCell:
 
     def __post_init__(self) -> None:
         layer, case = self.layer, self.layer.case
-        self.has_input_gate, has_peepholes = case.chance(0.7), case.chance(0.4)
-        self.is_normalized = self.may_normalize and case.chance(0.4)
+        self.has_input_gate = layer.is_plain or case.chance(0.7)
+        has_peepholes = not layer.is_plain and case.chance(0.4)
+        self.is_normalized = self.may_normalize and not layer.is_plain and case.chance(0.4)
         # Among fewer cells, sums that happen to be close would magnify their rounding errors.
         self.cells = case.pick(WIDTHS[4:] if self.is_normalized else WIDTHS)
         self.hidden = self.cells
-        may_project = not self.is_forced
+        may_project = not (self.is_forced or layer.is_plain)
         if may_project and case.chance(0.35) and not (has_peepholes and layer.numbers == INTEGER):
             # A wider projection of floats would overrun LiteRT's working memory.
             self.hidden = case.between(1, 33 if layer.numbers == INTEGER else self.cells)
@@ -249,10 +254,11 @@ class LstmCell:
 
 
 def lstm_layer(case: Case, numbers: Sequence[str]) -> Layer:
-    layer = Layer(case, case.in_turn(numbers))
+    layer = Layer(case, case.in_turn(numbers), is_plain=case.seed // len(numbers) % 8 == 7)
     if layer.numbers == HYBRID:
         case.absolute_tolerance = case.relative_tolerance = HYBRID_LSTM_TOLERANCE
-    activation = Activation.TANH if layer.numbers == INTEGER else case.pick(ACTIVATIONS)
+    has_tanh = layer.is_plain or layer.numbers == INTEGER
+    activation = Activation.TANH if has_tanh else case.pick(ACTIVATIONS)
     layer.options |= {
         "fused_activation_function": activation,
         "cell_clip": case.pick([0, 0, 0.3, 10]),
@@ -277,7 +283,7 @@ def bidirectional_lstm(case: Case) -> None:
     layer.options["merge_outputs"] = case.chance(0.5)
     forward = LstmCell(layer, may_normalize=False)
     backward = LstmCell(layer, may_normalize=False, sized_like=forward)
-    width, has_weights = auxiliary_input(layer)
+    width, has_weights = (None, False) if layer.is_plain else auxiliary_input(layer)
     operands = [None, *forward.weights, *backward.weights, *forward.states, *backward.states, None]
     for cell in (forward, backward):
         operands += cell.matrices(width) if has_weights else [None] * 4
