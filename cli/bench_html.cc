@@ -11,9 +11,9 @@ namespace ferrule::cli {
 namespace {
 
 using html::number_cell;
-using Rows = std::vector<std::vector<html::Cell>>;
+using HtmlRows = std::vector<std::vector<html::Cell>>;
 
-std::string name_of(const BenchResult& result) {
+std::string result_label(const BenchResult& result) {
   return fmt::format("{}{} ({}, {} thread{})", result.backend,
                      result.software_gpu ? " on a software GPU" : "", result.isa, result.threads,
                      result.threads == 1 ? "" : "s");
@@ -24,7 +24,7 @@ html::Cell bytes_cell(size_t bytes) { return {format_bytes(bytes), static_cast<d
 
 std::string summary(const BenchReport& report) {
   const BenchResult& best = *std::ranges::min_element(report.results, {}, &BenchResult::median_ms);
-  std::string lines = fmt::format("{:.4g} ms a run on {}", best.median_ms, name_of(best));
+  std::string lines = fmt::format("{:.4g} ms a run on {}", best.median_ms, result_label(best));
   if (!best.steps.empty()) {
     const StepProfile& slowest = *std::ranges::max_element(best.steps, {}, &StepProfile::share);
     lines += fmt::format("\nThe slowest step, {}, takes {:.0f}% of the time.", step_name(slowest),
@@ -39,9 +39,9 @@ std::string summary(const BenchReport& report) {
 }
 
 std::string totals(const BenchReport& report) {
-  Rows rows;
+  HtmlRows rows;
   for (const BenchResult& result : report.results) {
-    rows.push_back({{name_of(result)},
+    rows.push_back({{result_label(result)},
                     count_cell(result.runs),
                     number_cell(result.median_ms),
                     number_cell(result.min_ms),
@@ -63,7 +63,7 @@ std::string totals(const BenchReport& report) {
 
 std::string profile(const BenchResult& result, size_t number) {
   std::vector<html::Bar> bars;
-  Rows rows;
+  HtmlRows rows;
   for (const StepProfile& step : result.steps) {
     const bool fell_back = !step.fallback_reason.empty();
     const int first_op = step.ops.empty() ? -1 : step.ops.front();
@@ -83,7 +83,7 @@ std::string profile(const BenchResult& result, size_t number) {
                               : html::Cell{step.kernel}});
   }
   return html::section(
-      "Time by operator: " + name_of(result), "The median of each step, in milliseconds.",
+      "Time by operator: " + result_label(result), "The median of each step, in milliseconds.",
       html::bar_chart(bars, html::Scale::linear) +
           html::table(fmt::format("steps-{}", number),
                       {"operators", "type", "ms", "share %", "GFLOP/s", "touches", "kernel"},

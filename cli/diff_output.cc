@@ -9,8 +9,6 @@
 namespace ferrule::cli {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
-
 Json worst_to_json(const WorstElement& worst) {
   return Json::Object{{"tensor", worst.tensor},
                       {"index", worst.index},
@@ -43,8 +41,9 @@ std::string format_error(std::optional<double> error) {
   return error ? fmt::format("{:.3g}", *error) : "-";
 }
 
-void print_operators(const DiffReport& report) {
-  Rows rows = {{"op", "type", "status", "isolated", "bound", "cumulative", "worst element", ""}};
+void print_operator_errors(const DiffReport& report) {
+  TextRows rows = {
+      {"op", "type", "status", "isolated", "bound", "cumulative", "worst element", ""}};
   for (const OperatorDiff& op : report.ops) {
     rows.push_back({std::to_string(op.index), op.type, std::string(verify::to_string(op.status)),
                     format_error(op.isolated_error), op.worst ? format_error(op.worst->bound) : "-",
@@ -59,7 +58,7 @@ void print_operators(const DiffReport& report) {
 }
 
 void print_losses(const DiffReport& report) {
-  Rows rows = {{"op", "type", "output error alone", "SNR", "saturated", "levels"}};
+  TextRows rows = {{"op", "type", "output error alone", "SNR", "saturated", "levels"}};
   for (const OperatorDiff* op : verify::rank_by_loss(report)) {
     const QuantizationLoss& loss = *op->quantization;
     rows.push_back({std::to_string(op->index), op->type,
@@ -91,7 +90,7 @@ Json::Object to_json(const DiffReport& report) {
 
 void print_report(const DiffReport& report) {
   const auto was_run = [](const OperatorDiff& op) { return op.isolated_error.has_value(); };
-  if (std::ranges::any_of(report.ops, was_run)) print_operators(report);
+  if (std::ranges::any_of(report.ops, was_run)) print_operator_errors(report);
   print_losses(report);
   fmt::print("{}\n", report.verdict);
 }

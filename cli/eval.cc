@@ -23,7 +23,7 @@ using processing::Tally;
 /// A warning about the samples tends to come for each of them.
 constexpr size_t kMaxWarnings = 5;
 
-constexpr const char* kExamples = R"(DATA is a folder that holds either:
+constexpr const char* kEvalExamples = R"(DATA is a folder that holds either:
   a folder of files for each class, named by its label or its number
   samples.npy, with a row for each sample, and labels.npy, with its class
 
@@ -125,8 +125,8 @@ void print_text(const Evaluation& evaluation, std::span<const std::string> backe
   print_table("<>>>>>", rows);
 }
 
-Json::Object to_json(const Evaluation& evaluation, std::span<const std::string> backends,
-                     std::span<const Program> programs) {
+Json::Object evaluation_json(const Evaluation& evaluation, std::span<const std::string> backends,
+                             std::span<const Program> programs) {
   Json::Array unreadable;
   for (const auto& [name, reason] : evaluation.unreadable) {
     unreadable.emplace_back(Json::Object{{"sample", name}, {"reason", reason}});
@@ -163,7 +163,7 @@ ExitCode run_eval(const EvalFlags& flags, bool json) {
   }
   const Evaluation evaluation = evaluate(flags, programs);
   if (json) {
-    print_json(to_json(evaluation, backends, programs));
+    print_json(evaluation_json(evaluation, backends, programs));
   } else {
     print_text(evaluation, backends, programs);
   }
@@ -187,8 +187,8 @@ Command eval_command() {
   options.push_back(text_option("DATA", "", flags->data, "A folder of samples; see below"));
   options.back().count = Option::Count::required;
   flags->inputs.add_conversions_to(options);
-  return {"eval", "Measure a classifier's accuracy and throughput", kExamples, std::move(options),
-          [flags](bool json) { return run_eval(*flags, json); }};
+  return {"eval", "Measure a classifier's accuracy and throughput", kEvalExamples,
+          std::move(options), [flags](bool json) { return run_eval(*flags, json); }};
 }
 
 }  // namespace ferrule::cli

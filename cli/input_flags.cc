@@ -12,7 +12,7 @@
 namespace ferrule::cli {
 namespace {
 
-std::string describe(std::span<const TensorSpec> inputs) {
+std::string describe_inputs(std::span<const TensorSpec> inputs) {
   std::vector<std::string> descriptions;
   for (const TensorSpec& input : inputs) {
     descriptions.push_back(fmt::format("{} {}", quote(input.name), to_string(input.info)));
@@ -32,7 +32,7 @@ std::optional<size_t> named_input(const std::string& argument, std::span<const T
   const size_t equals = argument.find('=');
   if (!longest && equals != std::string::npos && !std::filesystem::exists(argument, ignored)) {
     fail(ErrorCode::invalid_argument, "there is no file {} and no input {}; the model takes {}",
-         quote(argument), quote(argument.substr(0, equals)), describe(inputs));
+         quote(argument), quote(argument.substr(0, equals)), describe_inputs(inputs));
   }
   return longest;
 }
@@ -81,7 +81,7 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
                                              Missing missing) const {
   if (arguments.size() > inputs.size()) {
     fail(ErrorCode::invalid_argument, "too many inputs: {} given, and the model takes {}",
-         arguments.size(), describe(inputs));
+         arguments.size(), describe_inputs(inputs));
   }
   std::vector<std::optional<std::string>> named(inputs.size());
   std::vector<std::string> unnamed;
@@ -105,7 +105,7 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
     if (!named[i] && missing == Missing::refuse) {
       fail(ErrorCode::invalid_argument,
            "input {} is missing: give a file, or a generator such as `random`; the model takes {}",
-           quote(inputs[i].name), describe(inputs));
+           quote(inputs[i].name), describe_inputs(inputs));
     }
     found.push_back(named[i].value_or("random"));
   }

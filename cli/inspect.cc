@@ -12,14 +12,12 @@
 namespace ferrule::cli {
 namespace {
 
-constexpr const char* kExamples =
+constexpr const char* kInspectExamples =
     R"(A model with unsupported operators is still described; the exit code is then 3.
 
 Examples:
   ferrule inspect model.tflite
   ferrule inspect model.tflite --shape image=1x320x320x3 --json)";
-
-using Rows = std::vector<std::vector<std::string>>;
 
 Json tensors_json(const std::vector<TensorSpec>& tensors) {
   Json::Array items;
@@ -86,7 +84,7 @@ Json::Object survey_json(const Survey& survey) {
 }
 
 void print_ports(std::string_view title, const std::vector<TensorSpec>& ports) {
-  Rows rows;
+  TextRows rows;
   for (const TensorSpec& port : ports) {
     const bool free = port.shape_signature != port.info.shape.extents();
     rows.push_back({std::to_string(rows.size()), quote(port.name),
@@ -98,7 +96,7 @@ void print_ports(std::string_view title, const std::vector<TensorSpec>& ports) {
 }
 
 void print_operators(const Survey& survey) {
-  Rows rows = {{"", "type", "result", "MACs"}};
+  TextRows rows = {{"", "type", "result", "MACs"}};
   for (const OperatorSurvey& op : survey.operators) {
     std::vector<std::string> results;
     results.reserve(op.outputs.size());
@@ -114,7 +112,7 @@ void print_operators(const Survey& survey) {
 }
 
 void print_backends(const Survey& survey) {
-  Rows rows = {{"backend", "isa", "takes", "steps", "weights", "arena", "live", "scratch"}};
+  TextRows rows = {{"backend", "isa", "takes", "steps", "weights", "arena", "live", "scratch"}};
   const size_t count = survey.operators.size();
   for (const BackendSurvey& backend : survey.backends) {
     rows.push_back({backend.name, printable(backend.isa),
@@ -170,7 +168,7 @@ Command inspect_command() {
   std::vector<Option> options;
   flags->add_backend_to(options);
   flags->add_to(options);
-  return {"inspect", "Describe a model, and what each backend would make of it", kExamples,
+  return {"inspect", "Describe a model, and what each backend would make of it", kInspectExamples,
           std::move(options), [flags](bool json) { return inspect(*flags, json); }};
 }
 

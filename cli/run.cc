@@ -23,7 +23,7 @@ namespace {
 
 constexpr size_t kDefaultTop = 5;
 
-constexpr const char* kExamples = R"(Operators are numbered as `ferrule inspect` lists them.
+constexpr const char* kRunExamples = R"(Operators are numbered as `ferrule inspect` lists them.
 
 Examples:
   ferrule run model.tflite photo.jpg
@@ -236,7 +236,7 @@ class Reporter {
   bool json_;
 };
 
-ExitCode run(const RunFlags& flags, bool json) {
+ExitCode run_model(const RunFlags& flags, bool json) {
   const Model model = Model::load(flags.model.path);
   const Program program = model.compile(flags.inputs.with_shapes(model, flags.model.compile));
   const int start = flags.from.value_or(0);
@@ -282,8 +282,8 @@ Command run_command() {
   flags->model.add_backend_to(options);
   flags->model.add_to(options);
   flags->inputs.add_to(options);
-  return {"run", "Run a model once", std::string(kInputHelp) + kExamples, std::move(options),
-          [flags](bool json) { return run(*flags, json); }};
+  return {"run", "Run a model once", std::string(kInputHelp) + kRunExamples, std::move(options),
+          [flags](bool json) { return run_model(*flags, json); }};
 }
 
 }  // namespace ferrule::cli

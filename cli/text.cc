@@ -70,7 +70,7 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
   return text;
 }
 
-void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows) {
+void print_table(std::string_view alignment, const TextRows& rows) {
   std::vector<size_t> widths(alignment.size());
   for (const auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {

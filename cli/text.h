@@ -29,7 +29,9 @@ std::string format_type(const TensorInfo& info, const Index& dimensions);
 
 std::string join(std::span<const std::string> pieces, std::string_view separator = ", ");
 
+using TextRows = std::vector<std::vector<std::string>>;
+
 /// Prints indented rows in columns. `alignment` has '<' (left) or '>' (right) for each column.
-void print_table(std::string_view alignment, const std::vector<std::vector<std::string>>& rows);
+void print_table(std::string_view alignment, const TextRows& rows);
 
 }  // namespace ferrule::cli

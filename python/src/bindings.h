@@ -6,11 +6,13 @@
 
 #include <chrono>
 #include <cstddef>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/interrupt.h"
 #include "ferrule/model.h"
 
@@ -35,6 +37,15 @@ CompileOptions to_compile_options(nb::handle options);
 nb::str to_text(std::string_view text);
 std::string from_text(nb::handle text);
 nb::list to_texts(const std::vector<std::string>& texts);
+
+/// From the result of os.fsencode().
+inline std::filesystem::path to_path(const nb::bytes& path) {
+  std::string name(path.c_str(), path.size());
+  if (name.find('\0') != std::string::npos) {
+    fail(ErrorCode::invalid_argument, "the path {} has a null character", quote(name));
+  }
+  return name;
+}
 
 template <typename Number>
 nb::list to_list(const std::vector<Number>& numbers) {

@@ -51,22 +51,14 @@ LoadOptions to_load_options(const nb::dict& custom_operators) {
   return options;
 }
 
-std::filesystem::path to_path(const nb::bytes& path) {
-  std::string name(path.c_str(), path.size());
-  if (name.find('\0') != std::string::npos) {
-    fail(ErrorCode::invalid_argument, "the path {} has a null character", quote(name));
-  }
-  return name;
-}
-
-Model load_file(const nb::bytes& path, const nb::dict& custom_operators) {
+Model load_model_file(const nb::bytes& path, const nb::dict& custom_operators) {
   const std::filesystem::path name = to_path(path);
   const LoadOptions options = to_load_options(custom_operators);
   const WithoutGil released;
   return Model::load(name, options);
 }
 
-Model load_bytes(nb::handle content, const nb::dict& custom_operators) {
+Model load_model_bytes(nb::handle content, const nb::dict& custom_operators) {
   const Array array(content);
   const LoadOptions options = to_load_options(custom_operators);
   const WithoutGil released;
@@ -126,8 +118,8 @@ CompileOptions to_compile_options(nb::handle options) {
 
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
-      .def_static("load_file", load_file)
-      .def_static("load_bytes", load_bytes)
+      .def_static("load_file", load_model_file)
+      .def_static("load_bytes", load_model_bytes)
       .def("compile", compile)
       .def("content", [](const Model& self) { return to_bytes(self.module().file->bytes()); })
       .def("inputs", [](const Model& self) { return to_python(self.inputs()); })

@@ -36,10 +36,6 @@ Enum to_enum(nb::handle position) {
   return static_cast<Enum>(to_integer<int>(position, "a choice"));
 }
 
-std::filesystem::path to_path(const nb::bytes& path) {
-  return std::string(path.c_str(), path.size());
-}
-
 Quantization to_quantization(nb::handle value) {
   if (value.is_none()) return {};
   return {to_numbers<float>(value.attr("scales")), to_numbers<int32_t>(value.attr("zero_points")),

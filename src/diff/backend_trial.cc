@@ -21,12 +21,6 @@
 namespace ferrule::verify {
 namespace {
 
-std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
-  std::vector<Shape> shapes(tensors.size());
-  std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
-  return shapes;
-}
-
 class BackendTrial {
  public:
   BackendTrial(std::shared_ptr<Compiler> compiler, Compiler::Shaped shaped,

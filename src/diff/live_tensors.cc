@@ -87,4 +87,10 @@ std::vector<Tensor> reference_values(const Graph& graph, std::span<const Tensor>
   return live.copy(wanted);
 }
 
+std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
+  std::vector<Shape> shapes(tensors.size());
+  std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
+  return shapes;
+}
+
 }  // namespace ferrule::verify

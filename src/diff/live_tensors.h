@@ -51,4 +51,6 @@ class LiveTensors {
 std::vector<Tensor> reference_values(const Graph& graph, std::span<const Tensor> inputs,
                                      std::span<const TensorId> wanted, Host* host = nullptr);
 
+std::vector<Shape> shapes_of(std::span<const Tensor> tensors);
+
 }  // namespace ferrule::verify

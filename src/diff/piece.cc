@@ -8,11 +8,12 @@
 namespace ferrule::verify {
 namespace {
 
-Selection select(const Subject& subject, int begin, int end, std::span<const TensorId> extra) {
+Selection select_range(const Subject& subject, int begin, int end,
+                       std::span<const TensorId> extra) {
   return select_operators(subject.source(), begin, end, extra, subject.module().graphs);
 }
 
-Submodel write(const Subject& subject, Selection selection) {
+Submodel extract(const Subject& subject, Selection selection) {
   return extract_selection(subject.module(), subject.number(), subject.source(),
                            std::move(selection));
 }
@@ -21,16 +22,16 @@ Submodel write(const Subject& subject, Selection selection) {
 
 Submodel cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
                    const LiveTensors& values) {
-  Selection selection = select(subject, begin, end, extra);
+  Selection selection = select_range(subject, begin, end, extra);
   std::ranges::transform(selection.inputs, selection.input_shapes.begin(),
                          [&](TensorId id) { return values[id].shape(); });
-  return write(subject, std::move(selection));
+  return extract(subject, std::move(selection));
 }
 
 TestCase make_test_case(const Subject& subject, std::span<const Tensor> model_inputs, int begin,
                         int end) {
   // The last operator's results are asked for by name, in case nothing reads them.
-  Selection selection = select(subject, begin, end, subject.at(end - 1).outputs);
+  Selection selection = select_range(subject, begin, end, subject.at(end - 1).outputs);
   std::vector<TensorId> wanted = selection.inputs;
   wanted.insert(wanted.end(), selection.outputs.begin(), selection.outputs.end());
   ReferenceHost host(subject.compiler());
@@ -39,7 +40,7 @@ TestCase make_test_case(const Subject& subject, std::span<const Tensor> model_in
   std::move(first_output, test.inputs.end(), std::back_inserter(test.expected));
   test.inputs.erase(first_output, test.inputs.end());
   std::ranges::transform(test.inputs, selection.input_shapes.begin(), &Tensor::shape);
-  test.cut = write(subject, std::move(selection));
+  test.cut = extract(subject, std::move(selection));
   return test;
 }
 

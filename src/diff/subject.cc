@@ -21,12 +21,6 @@
 namespace ferrule::verify {
 namespace {
 
-std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
-  std::vector<Shape> shapes(tensors.size());
-  std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
-  return shapes;
-}
-
 /// fold_constants() leaves some quantized weights for a pass, and no pass runs here.
 void fold_everything(Graph& graph, size_t max_bytes) {
   fold_constants(graph, {.max_bytes = max_bytes});

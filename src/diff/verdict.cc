@@ -19,8 +19,8 @@ std::string count_of(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::vector<int> select(const DiffReport& report,
-                        const std::function<bool(const OperatorDiff&)>& wanted) {
+std::vector<int> operators_where(const DiffReport& report,
+                                 const std::function<bool(const OperatorDiff&)>& wanted) {
   std::vector<int> ops;
   for (const OperatorDiff& op : report.ops) {
     if (wanted(op)) ops.push_back(op.index);
@@ -29,7 +29,7 @@ std::vector<int> select(const DiffReport& report,
 }
 
 std::vector<int> with_status(const DiffReport& report, DiffStatus status) {
-  return select(report, [&](const OperatorDiff& op) { return op.status == status; });
+  return operators_where(report, [&](const OperatorDiff& op) { return op.status == status; });
 }
 
 /// A line such as "Heading: 2 operators (3, 7).", or nothing when there are none.
@@ -94,7 +94,7 @@ std::string describe_ranking(const DiffReport& report) {
 
 std::string describe_coverage(const Comparison& comparison, const DiffReport& report) {
   const auto untested = [&](std::string_view reason) {
-    return select(report, [&](const OperatorDiff& op) {
+    return operators_where(report, [&](const OperatorDiff& op) {
       return op.status == DiffStatus::untested && op.note.starts_with(reason);
     });
   };

@@ -40,7 +40,7 @@ Model convolution() {
   return graph.build();
 }
 
-Model example() {
+Model float_resnet() {
   return Model::load(std::filesystem::path(FERRULE_SOURCE_DIR) /
                      "examples/fashion_mnist/resnet_float32.tflite");
 }
@@ -153,8 +153,9 @@ TEST(Diff, RefusesOptionsThatMakeNoSense) {
   EXPECT_THROW(diff(model, {.atol = -1}), Error);
   EXPECT_THROW(diff(model, {.inputs = {single(1)}}), Error);
   EXPECT_THROW(diff(model, {.runner = run_on_reference}), Error);
-  EXPECT_THROW(diff(model, {.candidate = example()}), Error);
-  EXPECT_THROW(diff(example(), {.runner = run_on_reference, .candidate = example()}), Error);
+  EXPECT_THROW(diff(model, {.candidate = float_resnet()}), Error);
+  EXPECT_THROW(diff(float_resnet(), {.runner = run_on_reference, .candidate = float_resnet()}),
+               Error);
 }
 
 TEST(Diff, ASoundRunnerTakesTwoCallsATrialOnFreshInputs) {
@@ -165,7 +166,7 @@ TEST(Diff, ASoundRunnerTakesTwoCallsATrialOnFreshInputs) {
     first_pixels.insert(inputs[0].values<float>()[0]);
     return run_on_reference(file, inputs);
   };
-  const DiffReport report = diff(example(), {.runner = runner, .trials = 3});
+  const DiffReport report = diff(float_resnet(), {.runner = runner, .trials = 3});
   EXPECT_TRUE(report.ok) << report.verdict;
   EXPECT_EQ(calls, 6);
   EXPECT_EQ(first_pixels.size(), 3);
@@ -173,7 +174,7 @@ TEST(Diff, ASoundRunnerTakesTwoCallsATrialOnFreshInputs) {
 }
 
 TEST(Diff, NamesTheOneBadOperatorOfARunner) {
-  const Model model = example();
+  const Model model = float_resnet();
   for (const FaultKind kind : {FaultKind::dropped_bias, FaultKind::nan}) {
     const DiffReport report = diff(model, {.runner = faulty_runner(plant_at(model, 6, kind))});
     EXPECT_EQ(report.cause, DiffCause::op);
@@ -183,7 +184,7 @@ TEST(Diff, NamesTheOneBadOperatorOfARunner) {
 }
 
 TEST(Diff, FindsTheBadFusionOfARunner) {
-  const Model model = example();
+  const Model model = float_resnet();
   Plant plant = plant_at(model, 6, FaultKind::bad_fusion);
   plant.fused = true;
   const DiffReport report = diff(model, {.runner = faulty_runner(plant)});
@@ -196,7 +197,7 @@ TEST(Diff, ARunnerMayReportItsOwnFailure) {
   const Runner runner = [](auto /*file*/, const auto& /*inputs*/) -> std::vector<Tensor> {
     throw Error(ErrorCode::io, "the device is unplugged");
   };
-  const DiffReport report = diff(example(), {.runner = runner});
+  const DiffReport report = diff(float_resnet(), {.runner = runner});
   EXPECT_FALSE(report.ok);
   EXPECT_EQ(report.runner_error, "on the whole model, the device is unplugged");
 }

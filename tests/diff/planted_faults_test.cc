@@ -62,7 +62,7 @@ std::vector<Kind> all_kinds() {
           {"race", race, kMemory, Models::both, all}};
 }
 
-Model example(bool int8) {
+Model load_resnet(bool int8) {
   return Model::load(std::filesystem::path(FERRULE_SOURCE_DIR) / "examples/fashion_mnist" /
                      (int8 ? "resnet_int8.tflite" : "resnet_float32.tflite"));
 }
@@ -102,7 +102,7 @@ class PlantedFault : public ::testing::TestWithParam<Kind> {
     const int place = kind.places[random.bits() % kind.places.size()];
     SCOPED_TRACE(::testing::Message() << "seed " << seed << ", operator " << place);
 
-    const Model model = example(int8);
+    const Model model = load_resnet(int8);
     const Graph& graph = model.module().graphs.front();
     // A faulty operator must be found inside a fused step too.
     const bool may_fuse = kind.cause == DiffCause::op && kind.fault != FaultKind::unwritten_row;

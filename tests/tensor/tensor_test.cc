@@ -15,7 +15,6 @@ namespace ferrule {
 namespace {
 
 using Doubles = std::vector<double>;
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 template <typename T>
 std::vector<int> elements(const TensorView<T>& view) {
@@ -83,7 +82,7 @@ TEST(Float16, HasTheValuesOfTheStandard) {
   EXPECT_EQ(Float16(0x1p-24).bits, 0x0001);
   EXPECT_EQ(Float16(65519.9).bits, 0x7BFF);
   EXPECT_EQ(Float16(65520.0).bits, 0x7C00);
-  EXPECT_TRUE(std::isnan(static_cast<float>(Float16(kNan))));
+  EXPECT_TRUE(std::isnan(static_cast<float>(Float16(std::nan("")))));
 }
 
 TEST(Float16, RoundsEveryMidpointToEven) {
@@ -131,7 +130,8 @@ TEST(Tensor, RefusesInconsistentDescriptions) {
 }
 
 TEST(Quantize, RoundsTiesAwayFromZeroAndSaturates) {
-  const Tensor real = Tensor::from_values<double>({7}, {0.25, -0.25, 1.25, 0.2, 1e300, -99, kNan});
+  const Tensor real =
+      Tensor::from_values<double>({7}, {0.25, -0.25, 1.25, 0.2, 1e300, -99, std::nan("")});
   const Tensor stored = quantize(real, DType::int8, Quantization::per_tensor(0.5F, 3));
   EXPECT_EQ(stored_values(stored), (Doubles{4, 2, 6, 3, 127, -128, 3}));
   EXPECT_EQ(stored_values(dequantize(stored)), (Doubles{0.5, -0.5, 1.5, 0, 62, -65.5, 0}));
