@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
-#include "diff/input_check.h"
+#include "diff/core/input_check.h"
 #include "diff/trials.h"
 #include "diff/verdict.h"
 #include "tensor/generate.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "diff/findings.h"
+#include "diff/core/findings.h"
 
 namespace ferrule::verify {
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <optional>
 
-#include "diff/findings.h"
-#include "diff/piece.h"
+#include "diff/core/findings.h"
+#include "diff/per_operator/submodel.h"
 
 namespace ferrule::verify {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "diff/reference_host.h"
+#include "diff/core/reference_host.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/quantization/convert.h"

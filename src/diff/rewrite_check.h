@@ -3,7 +3,7 @@
 #include <span>
 
 #include "compiler/compiler.h"
-#include "diff/findings.h"
+#include "diff/core/findings.h"
 
 namespace ferrule::verify {
 

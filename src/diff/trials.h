@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "diff/findings.h"
+#include "diff/core/findings.h"
 
 namespace ferrule::verify {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "diff/findings.h"
+#include "diff/core/findings.h"
 
 namespace ferrule::verify {
 

@@ -1,4 +1,4 @@
-#include "diff/error_map.h"
+#include "diff/core/error_map.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+#include "diff/core/live_tensors.h"
+
+namespace ferrule::verify {
+
+/// A NaN in every float type.
+inline constexpr std::byte kPoison{0xFF};
+
+struct LoneRun {
+  std::vector<Tensor> outputs;
+  /// Whether it wrote to an input, or outside its outputs and its scratch.
+  bool trespassed = false;
+};
+
+/// Calls the kernel of `step` on one thread, with its inputs from `values`. Every operand gets
+/// memory of its own between guard bytes, and the outputs start as poison. Throws when a GPU fails.
+LoneRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch_fill = kPoison);
+
+}  // namespace ferrule::verify

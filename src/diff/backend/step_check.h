@@ -1,0 +1,55 @@
+// Checks single steps of a plan on the reference's inputs.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "compiler/compiler.h"
+#include "diff/backend/half_range.h"
+#include "diff/backend/run_alone.h"
+#include "diff/core/findings.h"
+
+namespace ferrule::verify {
+
+inline Group group_of(const Step& step) {
+  return {.nodes = step.nodes,
+          .outputs = step.outputs,
+          .tile_error = step.tile_error,
+          .stores_halves = step.stores_halves};
+}
+
+class StepCheck {
+ public:
+  /// The arguments must outlive this. `reference` is to hold each step's operands and results.
+  StepCheck(Compiler& compiler, const Plan& plan, const std::optional<Allowance>& tolerance,
+            const LiveTensors& reference, HalfRangeWatch& halves, Findings& findings)
+      : compiler_(compiler),
+        plan_(plan),
+        graph_(*plan.graph),
+        tolerance_(tolerance),
+        reference_(reference),
+        halves_(halves),
+        findings_(findings) {}
+
+  /// Runs `step`, which `backend` made and which covers `ops`, and records how it did. A fallback
+  /// to the reference is skipped.
+  std::optional<LoneRun> check(const Step& step, const Backend& backend,
+                               const std::vector<int>& ops);
+
+ private:
+  Judgement judge(const Step& step, const LoneRun& run) const;
+  void explain_failure(const Step& step, const std::vector<int>& ops, const Judgement& judgement);
+  bool blame_parts(const Step& fused);
+
+  Compiler& compiler_;
+  const Plan& plan_;
+  const Graph& graph_;
+  const std::optional<Allowance>& tolerance_;
+  const LiveTensors& reference_;
+  HalfRangeWatch& halves_;
+  Findings& findings_;
+  std::shared_ptr<const Plan> unfused_;
+};
+
+}  // namespace ferrule::verify

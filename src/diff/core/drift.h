@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "diff/core/findings.h"
+
+namespace ferrule::verify {
+
+/// The share of a tensor's peak beyond which it has drifted too far. An untrained network amplifies
+/// noise, and nothing in a file tells it from a trained one.
+inline constexpr double kDriftLimit = 1e-3;
+
+/// Whether the node turns floats into steps, so that their last bit can move its result by one.
+bool rounds_floats(const Graph& graph, const Node& node);
+
+/// Follows the cumulative error through one trial, and judges the model's outputs at its end.
+class DriftWatch {
+ public:
+  DriftWatch(const Graph& graph, const std::optional<Allowance>& tolerance, Findings& findings);
+
+  /// Records how far `candidate` is from `reference` after `group`, which covers `ops`. Both still
+  /// hold the group's inputs.
+  void follow(const Group& group, std::span<const int> ops, const LiveTensors& reference,
+              const LiveTensors& candidate);
+
+  /// Widens the limits for steps that round their results to float16.
+  void add_half_roundings(int count) noexcept { half_roundings_ += count; }
+  int half_roundings() const noexcept { return half_roundings_; }
+
+  /// For a rounding that flipped out of sight, in a subgraph of `op`. Call it after follow().
+  void note_flip(std::span<const TensorId> results, int op);
+
+  /// Whether `actual` is further from `expected` than rounding along the way explains.
+  Judgement judge(TensorId id, const Tensor& expected, const Tensor& actual) const;
+
+  /// Records the error of each output, and gives the fault of the first that has drifted too far.
+  std::optional<Fault> judge_outputs(const LiveTensors& reference, const LiveTensors& candidate);
+
+ private:
+  /// Shares of a tensor's peak.
+  double usual_drift() const;
+  double drift_limit() const;
+  bool rounding_can_flip(const Node& node, const LiveTensors& reference) const;
+
+  const Graph& graph_;
+  const std::optional<Allowance>& tolerance_;
+  Findings& findings_;
+  int half_roundings_ = 0;
+  /// By TensorId: the cumulative error, and the operator at which rounding flipped a discrete value
+  /// that the tensor depends on, or -1.
+  std::vector<double> errors_;
+  std::vector<int> flipped_at_;
+  /// For each output that is past the limit, the rounding error of its own step.
+  std::map<TensorId, std::vector<float>> last_step_bounds_;
+};
+
+}  // namespace ferrule::verify

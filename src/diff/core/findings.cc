@@ -1,0 +1,79 @@
+#include "diff/core/findings.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace ferrule::verify {
+namespace {
+
+/// A bad input explains everything after it, and drift is what remains when nothing else does.
+int place_in_model(const Fault& fault) {
+  if (fault.cause == DiffCause::input) return -1;
+  return fault.ops.empty() ? std::numeric_limits<int>::max() : fault.ops.front();
+}
+
+}  // namespace
+
+Findings::Findings(const Graph& graph) : judgements_(graph.operators.size()) {
+  for (const SourceOperator& op : graph.operators) {
+    report_.ops.push_back({.index = static_cast<int>(report_.ops.size()), .type = op.type});
+  }
+}
+
+void Findings::record_isolated(std::span<const int> ops, const Judgement& judgement) {
+  for (const int op : ops) {
+    Judgement& overall = judgements_[static_cast<size_t>(op)];
+    overall.merge({judgement.status, judgement.error, judgement.worst});
+    row(op).status = std::max(row(op).status, judgement.status);
+    row(op).isolated_error = overall.error;
+    row(op).worst = overall.worst;
+  }
+}
+
+void Findings::record_cumulative(std::span<const int> ops, double error) {
+  for (const int op : ops) {
+    row(op).cumulative_error = std::max(row(op).cumulative_error.value_or(0), error);
+  }
+}
+
+void Findings::record_output(size_t output, double error, double peak) {
+  if (output >= outputs_.size()) outputs_.resize(output + 1);
+  if (error >= outputs_[output].error) outputs_[output] = {error, peak};
+}
+
+void Findings::record_loss(int op, const QuantizationLoss& loss) {
+  const QuantizationLoss before = row(op).quantization.value_or(loss);
+  row(op).quantization = {
+      std::max(before.output_error, loss.output_error), std::min(before.snr_db, loss.snr_db),
+      std::max(before.saturated, loss.saturated), std::max(before.levels, loss.levels)};
+}
+
+void Findings::annotate(std::span<const int> ops, const std::string& note) {
+  for (const int op : ops) row(op).note = note;
+}
+
+void Findings::blame(Fault fault) {
+  for (const int op : fault.ops) row(op).status = DiffStatus::fail;
+  if (fault_ && place_in_model(*fault_) <= place_in_model(fault)) return;
+  fault.trial = trial_;
+  report_.ok = false;
+  report_.cause = fault.cause;
+  report_.first_bad_op = fault.ops.empty() ? std::nullopt : std::optional(fault.ops.front());
+  fault_ = std::move(fault);
+}
+
+void Findings::advise_fp32(std::span<const int> ops) {
+  std::vector<int>& advised = report_.keep_fp32;
+  for (const int op : ops) {
+    const auto place = std::ranges::lower_bound(advised, op);
+    if (place == advised.end() || *place != op) advised.insert(place, op);
+  }
+}
+
+void Findings::remark(const std::string& topic, std::string line) {
+  if (std::ranges::find(remarks_, topic, &Remark::topic) != remarks_.end()) return;
+  remarks_.push_back({topic, std::move(line)});
+}
+
+}  // namespace ferrule::verify

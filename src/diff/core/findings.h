@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "diff/core/tensor_check.h"
+#include "ferrule/diff.h"
+
+namespace ferrule::verify {
+
+/// Everything that a comparison is made from.
+struct Comparison {
+  /// The candidate, unless one of the next two is set. It always fixes the graph and its shapes.
+  Program program;
+  Runner runner;
+  std::optional<Model> twin;
+  /// Gives the same tensors whenever it is asked for the same trial.
+  std::function<std::vector<Tensor>(int trial)> inputs;
+  int trials = 1;
+  /// Replaces the derived bounds.
+  std::optional<Allowance> tolerance;
+};
+
+/// Something that fails a comparison.
+struct Fault {
+  DiffCause cause = DiffCause::op;
+  /// The operators to blame, in order; none for an input or for drift.
+  std::vector<int> ops;
+  /// One sentence.
+  std::string what;
+  Judgement evidence;
+  int trial = 0;
+};
+
+/// What the trials have shown so far.
+class Findings {
+ public:
+  /// Every operator of `graph` starts as untested.
+  explicit Findings(const Graph& graph);
+
+  void start_trial(int trial) noexcept { trial_ = trial; }
+
+  void record_isolated(std::span<const int> ops, const Judgement& judgement);
+  void record_cumulative(std::span<const int> ops, double error);
+  void record_output(size_t output, double error, double peak);
+  void record_loss(int op, const QuantizationLoss& loss);
+  void annotate(std::span<const int> ops, const std::string& note);
+  /// Marks its operators as failed. Of all the faults, the one that comes first in the model is
+  /// kept.
+  void blame(Fault fault);
+  /// Adds `ops` to those that a failure would be cured by keeping in float32.
+  void advise_fp32(std::span<const int> ops);
+  /// A line for the verdict that does not fail the comparison. Only a topic's first one is kept.
+  void remark(const std::string& topic, std::string line);
+
+  struct OutputError {
+    double error = 0;
+    double peak = 0;
+  };
+  struct Remark {
+    std::string topic;
+    std::string line;
+  };
+
+  const std::optional<Fault>& fault() const noexcept { return fault_; }
+  const std::vector<OutputError>& outputs() const noexcept { return outputs_; }
+  const std::vector<Remark>& remarks() const noexcept { return remarks_; }
+  DiffReport& report() noexcept { return report_; }
+  const DiffReport& report() const noexcept { return report_; }
+
+ private:
+  OperatorDiff& row(int op) { return report_.ops[static_cast<size_t>(op)]; }
+
+  DiffReport report_;
+  /// By operator, over all trials.
+  std::vector<Judgement> judgements_;
+  std::vector<OutputError> outputs_;
+  std::vector<Remark> remarks_;
+  std::optional<Fault> fault_;
+  int trial_ = 0;
+};
+
+/// Runs the trials, and writes the verdict.
+Findings run_comparison(const Comparison& comparison);
+
+/// Throws unless both are finite and not negative. Nothing when neither is given.
+std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol);
+
+}  // namespace ferrule::verify

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "diff/compare.h"
+#include "diff/core/error_map.h"
+#include "diff/core/live_tensors.h"
+#include "ferrule/diff.h"
+
+namespace ferrule::verify {
+
+/// Nodes that a candidate runs as one, and the results that it shows.
+struct Group {
+  std::span<const NodeId> nodes;
+  std::span<const TensorId> outputs;
+  /// As in Step.
+  float tile_error = 0;
+  /// Added to the derived bound of every float.
+  double floor = 0;
+  /// As in Step.
+  bool stores_halves = false;
+};
+
+/// The outcome of a comparison, for the worst of the tensors in it.
+struct Judgement {
+  DiffStatus status = DiffStatus::ok;
+  double error = 0;
+  std::optional<WorstElement> worst;
+  /// Made on failure only.
+  std::optional<ErrorMap> map;
+
+  bool failed() const noexcept { return status == DiffStatus::fail; }
+  /// Keeps the larger error, and the details of the more serious of the two.
+  void merge(Judgement other);
+};
+
+/// Fails when an element of `actual` is beyond `allowance`.
+Judgement judge_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
+                       const Allowance& allowance = {});
+
+/// Judges the results of `group`. `reference` holds the operands and the results of all its nodes.
+/// Without a `tolerance`, integers must be exact, and floats warn beyond the typical rounding error
+/// of these very operands and fail beyond the worst case.
+Judgement judge_group(const Group& group, const LiveTensors& reference,
+                      std::span<const Tensor> actual, const std::optional<Allowance>& tolerance);
+
+/// For each output of `group`, how far off a correct implementation can be.
+std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& reference,
+                                     Confidence confidence);
+
+}  // namespace ferrule::verify

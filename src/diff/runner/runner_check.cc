@@ -1,0 +1,346 @@
+// Checks an outside runtime with few calls, since each may start a process or reach a device.
+//
+// One call runs the model as it is. A few more return every inner tensor, and the reference is
+// evaluated on the very inputs that the runner gave each operator. Only suspects are cut out alone.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "compiler/program_impl.h"
+#include "diff/core/drift.h"
+#include "diff/core/reference_host.h"
+#include "diff/per_operator/operator_check.h"
+#include "diff/per_operator/submodel.h"
+#include "diff/trials.h"
+
+namespace ferrule::verify {
+namespace {
+
+/// The most bytes of inner tensors to ask for in one call.
+constexpr size_t kBytesPerCall = size_t{24} << 20;
+/// A piece is built in memory, so it also ends after this many bytes of weights.
+constexpr size_t kWeightBytesPerCall = size_t{256} << 20;
+/// Runtimes may flush denormals to zero. That moves each term of a sum by up to 2^-126 times its
+/// other factor, for which this leaves 2^26 in all.
+constexpr double kFlushFloor = 0x1p-100;
+
+class RunnerTrial {
+ public:
+  /// `findings` are those of `subject`, and `runner_error` that of the whole comparison.
+  RunnerTrial(const Comparison& comparison, const Subject& subject, std::span<const Tensor> inputs,
+              Findings& findings, std::optional<std::string>& runner_error)
+      : comparison_(comparison),
+        subject_(subject),
+        inputs_(inputs),
+        graph_(subject.graph()),
+        count_(subject.count()),
+        findings_(findings),
+        runner_error_(runner_error),
+        host_(subject.compiler()),
+        follower_(subject.compiler()),
+        reference_(graph_, inputs, &host_),
+        candidate_(graph_, inputs),
+        drift_(graph_, comparison.tolerance, findings) {
+    for (LiveTensors* side : {&reference_, &candidate_}) {
+      subject.hold_inputs(*side);
+      // These may come along in any later piece, for the sake of their variables.
+      for (int op = 0; op < count_; ++op) {
+        const Subject::Operator& own = subject.at(op);
+        if (!own.state.writes.empty() || !own.callees.empty()) side->hold(own.inputs);
+      }
+    }
+  }
+
+  void run() {
+    const LiveTensors whole = run_whole_model();
+    if (!check_operators()) return;
+    std::optional<Fault> drift = drift_.judge_outputs(reference_, whole);
+    if (!drift || (findings_.fault() && !findings_.fault()->ops.empty())) return;
+    // What goes away once every tensor is an output was not the growth of rounding errors.
+    const bool exposed_drifts = std::ranges::any_of(graph_.outputs, [&](TensorId id) {
+      return drift_.judge(id, reference_[id], candidate_[id]).failed();
+    });
+    findings_.blame(exposed_drifts ? std::move(*drift) : find_fusion().value_or(*drift));
+  }
+
+ private:
+  /// Says whether it got to the end, which it cannot once the two sides differ in a shape.
+  bool check_operators() {
+    bool in_step = true;
+    for (int begin = 0; in_step && begin < count_;) {
+      const int end = run_exposed(begin);
+      for (; in_step && begin < end; ++begin) in_step = check_operator(begin);
+    }
+    if (wrong_in_company_ && (!findings_.fault() || findings_.fault()->ops.empty())) {
+      findings_.blame(std::move(*wrong_in_company_));
+    }
+    return in_step;
+  }
+
+  std::vector<Tensor> call(const std::string& what, std::span<const std::byte> file,
+                           const std::vector<Tensor>& inputs, std::span<const TensorId> ids) const {
+    try {
+      std::vector<Tensor> outputs = comparison_.runner(file, inputs);
+      if (outputs.size() != ids.size()) {
+        fail(ErrorCode::io, "it wrote {} outputs, not {}", outputs.size(), ids.size());
+      }
+      for (size_t i = 0; i < ids.size(); ++i) {
+        TensorInfo info = graph_.info(ids[i]);
+        if (graph_.tensor(ids[i]).dynamic) info.shape = outputs[i].shape();
+        if (outputs[i].shape() != info.shape || outputs[i].dtype() != info.dtype) {
+          fail(ErrorCode::io, "it wrote a wrong {}: output {} is {} and must be {}",
+               outputs[i].shape() != info.shape ? "shape" : "type", i, to_string(outputs[i].info()),
+               to_string(info));
+        }
+        outputs[i] = Tensor::from_bytes(info, outputs[i].bytes());
+      }
+      return outputs;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::io) throw;
+      runner_error_ = fmt::format("on {}{}, {}", what, place(), error.what());
+      throw;
+    }
+  }
+
+  /// Runs operators [begin, end) on what `from` holds, and puts the results in `to`.
+  void run_piece(int begin, int end, std::span<const TensorId> extra, const LiveTensors& from,
+                 LiveTensors& to) const {
+    const Submodel cut = cut_piece(subject_, begin, end, extra, from);
+    if (cut.outputs.empty()) return;
+    to.put(cut.outputs, call(name_of(begin, end), cut.bytes, from.copy(cut.inputs), cut.outputs));
+  }
+
+  std::string place() const {
+    const bool is_entry = subject_.number() == comparison_.program.impl().graph_index();
+    return is_entry ? "" : fmt::format(" of subgraph {}", subject_.number());
+  }
+
+  std::string name_of(int begin, int end) const {
+    return end == begin + 1 ? describe_operator(graph_, begin)
+                            : fmt::format("operators {} to {}", begin, end - 1);
+  }
+
+  LiveTensors run_whole_model() const {
+    const ProgramImpl& program = comparison_.program.impl();
+    LiveTensors results(graph_, inputs_);
+    const Module& module = subject_.module();
+    const auto is_as_declared = [&](TensorId id) {
+      return graph_.info(id) == module.graphs[subject_.number()].info(id);
+    };
+    // A .tflite runner takes its shapes from the file, and an ONNX one from the inputs.
+    const bool fits = module.format == "onnx" || std::ranges::all_of(graph_.inputs, is_as_declared);
+    if (program.options().signature.empty() && fits) {
+      const std::optional<std::vector<std::byte>> gathered = gather_files(module);
+      const auto file = gathered ? std::span(*gathered) : module.file->bytes();
+      results.put(graph_.outputs,
+                  call("the whole model", file, reference_.copy(graph_.inputs), graph_.outputs));
+    } else if (count_ > 0) {
+      run_piece(0, count_, {}, reference_, results);
+    }
+    return results;
+  }
+
+  /// Has the runner go on from `begin` and return every result. Gives the operator it stops before.
+  int run_exposed(int begin) {
+    std::vector<TensorId> results;
+    int end = begin;
+    size_t weights = 0;
+    for (size_t bytes = 0; end < count_ && bytes < kBytesPerCall && weights < kWeightBytesPerCall;
+         ++end) {
+      if (subject_.at(end).nodes.empty()) continue;
+      for (const TensorId id : subject_.at(end).outputs) {
+        results.push_back(id);
+        bytes += graph_.info(id).byte_size();
+      }
+      for (const TensorId id : graph_.operators[static_cast<size_t>(end)].inputs) {
+        if (id != TensorId::none && graph_.tensor(id).constant) {
+          weights += graph_.info(id).byte_size();
+        }
+      }
+    }
+    if (!results.empty()) run_piece(begin, end, results, candidate_, candidate_);
+    return end;
+  }
+
+  /// Gives `values` the reference's own for those of `ids` that no runner shows, such as handles.
+  void complete(LiveTensors& values, std::span<const TensorId> ids) const {
+    for (const TensorId id : ids) {
+      if (!graph_.tensor(id).constant && !values.values().contains(id)) {
+        values.put(id, reference_[id]);
+      }
+    }
+  }
+
+  bool check_operator(int op) {
+    const Subject::Operator& own = subject_.at(op);
+    const std::span<const int> ops(&op, 1);
+    if (!own.nodes.empty()) {
+      subject_.evaluate(op, reference_);
+      complete(candidate_, own.inputs);
+      complete(candidate_, own.outputs);
+      for (const ReferenceHost::Call& call : first_and_last(host_.take_calls())) {
+        check_inside(op, call);
+      }
+      const DiffStatus status = check_results(op);
+      const std::string shapes =
+          describe_shapes(own.outputs, reference_, candidate_.copy(own.outputs));
+      if (!shapes.empty()) {
+        findings_.blame({DiffCause::drift,
+                         {},
+                         describe_operator(graph_, op) + "'s inputs have drifted." + shapes});
+        return false;
+      }
+      drift_.follow({.nodes = own.nodes, .outputs = own.outputs, .floor = kFlushFloor}, ops,
+                    reference_, candidate_);
+      if (status == DiffStatus::warn && can_flip(subject_, op)) drift_.note_flip(own.outputs, op);
+    }
+    subject_.retire(op, reference_);
+    subject_.retire(op, candidate_);
+    return true;
+  }
+
+  /// A trial of its own for a subgraph, on the reference's inputs to it.
+  void check_inside(int op, const ReferenceHost::Call& call) {
+    if (!can_extract(subject_.module(), call.graph)) return;
+    const Subject callee(subject_, call.graph, call.inputs);
+    if (callee.uses_resources()) return;
+    Findings inner(callee.graph());
+    RunnerTrial(comparison_, callee, call.inputs, inner, runner_error_).check_operators();
+    report_inside(subject_, op, call.graph, inner, findings_);
+  }
+
+  DiffStatus check_results(int op) {
+    const std::span<const int> ops(&op, 1);
+    Judgement judgement = judge_in_company(op);
+    if (subject_.at(op).outputs.empty()) {
+      findings_.annotate(ops, "no result: it is tested where its variables are read");
+      return DiffStatus::untested;
+    }
+    std::string shapes;
+    if (judgement.failed() && needs_confirming(op, judgement)) {
+      judgement = judge_alone(op, std::move(judgement), shapes);
+    }
+    findings_.record_isolated(ops, judgement);
+    const DiffStatus status = judgement.status;
+    if (judgement.failed()) {
+      const char* how = subject_.at(op).inherits_state
+                            ? " is wrong, or an earlier operator left it a wrong state."
+                            : " is wrong on its own.";
+      findings_.blame({DiffCause::op,
+                       {op},
+                       describe_operator(graph_, op) + how + shapes,
+                       std::move(judgement)});
+    }
+    return status;
+  }
+
+  Judgement judge(int op, const LiveTensors& expected, std::span<const Tensor> actual) const {
+    return judge_operator(subject_, op, subject_.at(op).outputs, expected, actual,
+                          comparison_.tolerance, kFlushFloor);
+  }
+
+  /// Against the reference's result on the inputs that the runner itself gave the operator.
+  Judgement judge_in_company(int op) {
+    const Subject::Operator& own = subject_.at(op);
+    const std::vector<Tensor> actual = candidate_.copy(own.outputs);
+    if (own.state.is_empty() &&
+        same_bytes(reference_.gather(own.inputs), candidate_.gather(own.inputs))) {
+      return judge(op, reference_, actual);
+    }
+    LiveTensors local(graph_, &follower_);
+    local.put(own.inputs, candidate_.copy(own.inputs));
+    try {
+      subject_.evaluate(op, local);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::cancelled) throw;
+      return {.status = DiffStatus::fail};  // An earlier fault made an index invalid.
+    }
+    return judge(op, local, actual);
+  }
+
+  /// A runtime that rounds integers its own way is one step off almost everywhere. Once that is
+  /// shown, it is not worth a call per operator.
+  bool needs_confirming(int op, const Judgement& judgement) const {
+    const std::optional<int> first = findings_.report().first_bad_op;
+    const bool is_rounding =
+        judgement.error == 1 && !is_float(graph_.info(subject_.at(op).outputs.front()).dtype);
+    return !(is_rounding && first && *first <= op);
+  }
+
+  Judgement judge_alone(int op, Judgement in_company, std::string& shapes) {
+    const std::vector<TensorId>& ids = subject_.at(op).outputs;
+    LiveTensors results(graph_);
+    run_piece(op, op + 1, ids, reference_, results);
+    complete(results, ids);
+    const std::vector<Tensor> actual = results.copy(ids);
+    shapes = describe_shapes(ids, reference_, actual);
+    Judgement alone = judge(op, reference_, actual);
+    if (!alone.failed() && !wrong_in_company_) {
+      wrong_in_company_ = {
+          DiffCause::memory,
+          {op},
+          describe_operator(graph_, op) + " is right alone and wrong among others.",
+          std::move(in_company)};
+    }
+    return alone;
+  }
+
+  Judgement judge_range(int begin, int end) const {
+    const TestCase test = make_test_case(subject_, inputs_, begin, end);
+    const std::vector<TensorId>& ids = test.cut.outputs;
+    if (ids.empty()) return {};
+    const std::vector<Tensor> actual = call(name_of(begin, end), test.cut.bytes, test.inputs, ids);
+    Judgement judgement;
+    for (size_t i = 0; i < ids.size(); ++i) {
+      judgement.merge(drift_.judge(ids[i], test.expected[i], actual[i]));
+    }
+    return judgement;
+  }
+
+  /// Bisects for the shortest failing prefix of the model, then for its shortest failing tail.
+  std::optional<Fault> find_fusion() const {
+    if (count_ < 2) return std::nullopt;
+    const int end = bisect(1, count_, [&](int at) { return judge_range(0, at).failed(); });
+    const int begin = bisect(1, end, [&](int at) { return !judge_range(at, end).failed(); }) - 1;
+    Fault fault{DiffCause::fusion,
+                {},
+                name_of(begin, end) + " are wrong together, though each passes alone.",
+                judge_range(begin, end)};
+    for (int op = begin; op < end; ++op) {
+      if (!subject_.at(op).nodes.empty()) fault.ops.push_back(op);
+    }
+    return fault.evidence.failed() && fault.ops.size() > 1 ? std::optional(fault) : std::nullopt;
+  }
+
+  const Comparison& comparison_;
+  const Subject& subject_;
+  std::span<const Tensor> inputs_;
+  const Graph& graph_;
+  int count_;
+  Findings& findings_;
+  std::optional<std::string>& runner_error_;
+
+  ReferenceHost host_;
+  /// Its variables follow from the runner's inputs to each operator.
+  ReferenceHost follower_;
+  LiveTensors reference_;
+  LiveTensors candidate_;
+  DriftWatch drift_;
+  std::optional<Fault> wrong_in_company_;
+};
+
+}  // namespace
+
+void try_runner(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
+  expect_extractable(comparison.program.impl().model().module());
+  const Subject subject(comparison.program);
+  try {
+    RunnerTrial(comparison, subject, inputs, findings, findings.report().runner_error).run();
+  } catch (const Error&) {
+    if (!findings.report().runner_error) throw;
+    findings.report().ok = false;
+  }
+}
+
+}  // namespace ferrule::verify

@@ -1,0 +1,219 @@
+#include "diff/twin/twin_match.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <string_view>
+#include <tuple>
+
+#include "base/fail.h"
+#include "graph/run_node.h"
+#include "ops/quantization/convert.h"
+
+namespace ferrule::verify {
+namespace {
+
+/// Whether the original's values can be given to the twin's tensor.
+bool fits(const TensorDef& original, const TensorDef& twin) {
+  return twin.dynamic || (!original.dynamic && original.info.shape == twin.info.shape);
+}
+
+std::optional<std::string> mismatch(const char* kind, const Graph& original,
+                                    const std::vector<TensorId>& ours, const Graph& twin,
+                                    const std::vector<TensorId>& theirs) {
+  if (ours.size() != theirs.size()) {
+    return fmt::format("it has {} {}s and the model has {}", theirs.size(), kind, ours.size());
+  }
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const TensorDef& tensor = original.tensor(ours[i]);
+    if (tensor.dynamic || fits(tensor, twin.tensor(theirs[i]))) continue;
+    return fmt::format("its {} {} is {} and the model's is {}", kind, i,
+                       to_string(twin.info(theirs[i])), to_string(tensor.info));
+  }
+  return std::nullopt;
+}
+
+bool has_same_family(const Subject::Operator& a, const Subject::Operator& b) {
+  return a.principal && b.principal && a.principal->has_family_of(*b.principal);
+}
+
+/// The activations that ONNX's quantizers drop.
+bool is_clamp(const Subject& subject, int op) {
+  const std::string& type = subject.graph().operators[static_cast<size_t>(op)].type;
+  return (type == "Relu" || type == "Clip") && subject.at(op).inputs.size() == 1;
+}
+
+class Matcher {
+ public:
+  Matcher(const Subject& original, const Subject& twin)
+      : original_(original),
+        twin_(twin),
+        implied_scales_(find_implied_scales(twin.graph())),
+        matches_(twin.graph().tensors.size(), TensorId::none),
+        producers_(original.graph().tensors.size(), -1),
+        taken_(original.graph().tensors.size()) {
+    for (int op = 0; op < original.count(); ++op) {
+      if (original.at(op).nodes.empty()) continue;
+      for (const TensorId id : original.at(op).outputs) {
+        producers_[index_of(id)] = op;
+        by_name_.emplace(original.graph().tensor(id).name, id);
+      }
+      by_sources_.emplace(sources(original, op), op);
+      by_sources_.emplace(sources_past_clamps(op), op);
+    }
+  }
+
+  std::vector<TensorId> match() {
+    const Graph& ours = original_.graph();
+    const Graph& theirs = twin_.graph();
+    for (size_t i = 0; i < theirs.inputs.size(); ++i) {
+      matches_[index_of(theirs.inputs[i])] = ours.inputs[i];
+    }
+    for (int op = 0; op < twin_.count(); ++op) {
+      const std::vector<TensorId>& outputs = twin_.at(op).outputs;
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (twin_.at(op).nodes.empty() || theirs.tensor(outputs[i]).constant) continue;
+        const TensorId found = find(op, i);
+        if (found != TensorId::none && !is_comparable(found, outputs[i])) continue;
+        matches_[index_of(outputs[i])] = found;
+        if (found != TensorId::none) taken_[index_of(found)] = true;
+      }
+    }
+    for (size_t i = 0; i < theirs.outputs.size(); ++i) {
+      TensorId& match = matches_[index_of(theirs.outputs[i])];
+      const bool can_match = fits(ours.tensor(ours.outputs[i]), theirs.tensor(theirs.outputs[i]));
+      if (match == TensorId::none && can_match) match = ours.outputs[i];
+    }
+    return std::move(matches_);
+  }
+
+ private:
+  using Sources = std::set<TensorId>;
+
+  static Sources sources(const Subject& subject, int op) {
+    Sources ids;
+    for (const TensorId id : subject.graph().operators[static_cast<size_t>(op)].inputs) {
+      if (is_computed(subject.graph(), id)) ids.insert(id);
+    }
+    return ids;
+  }
+
+  Sources sources_past_clamps(int op) const {
+    Sources ids;
+    for (const TensorId id : sources(original_, op)) {
+      const int producer = producers_[index_of(id)];
+      ids.insert(producer >= 0 && is_clamp(original_, producer) ? original_.at(producer).inputs[0]
+                                                                : id);
+    }
+    return ids;
+  }
+
+  /// Integers stand for floats only by a scale.
+  bool is_comparable(TensorId original, TensorId twin) const {
+    const TensorInfo& info = twin_.graph().info(twin);
+    return !is_float(original_.graph().info(original).dtype) || is_float(info.dtype) ||
+           info.is_quantized() || implied_scales_.contains(twin);
+  }
+
+  TensorId find(int op, size_t output) const {
+    const TensorDef& tensor = twin_.graph().tensor(twin_.at(op).outputs[output]);
+    Sources matched;
+    for (const TensorId id : sources(twin_, op)) matched.insert(matches_[index_of(id)]);
+
+    std::set<TensorId> candidates;
+    for (auto [at, end] = by_sources_.equal_range(matched); at != end; ++at) {
+      const std::vector<TensorId>& outputs = original_.at(at->second).outputs;
+      if (output < outputs.size()) candidates.insert(outputs[output]);
+    }
+    const bool has_namesake = !tensor.name.empty() && by_name_.count(tensor.name) == 1;
+    if (has_namesake) candidates.insert(by_name_.find(tensor.name)->second);
+
+    const bool is_conversion = changes_only_the_type(twin_, op);
+    TensorId best = TensorId::none;
+    std::tuple<int, bool, ptrdiff_t> best_score;
+    for (const TensorId id : candidates) {
+      const TensorDef& other = original_.graph().tensor(id);
+      if (taken_[index_of(id)] || other.constant || !fits(other, tensor)) continue;
+      const int producer = producers_[index_of(id)];
+      if (is_conversion != changes_only_the_type(original_, producer)) continue;
+      // It takes two of these three signs. Converters keep the start of a name that they change.
+      const bool same_name = has_namesake && other.name == tensor.name;
+      const bool same_sources =
+          sources(original_, producer) == matched || sources_past_clamps(producer) == matched;
+      const bool same_family = has_same_family(original_.at(producer), twin_.at(op));
+      // After operators that only the twin has, the name is all that there is to go by.
+      const bool rejoins = same_name && matched.contains(TensorId::none);
+      const int signs = int{same_name} + int{rejoins} + int{same_sources} + int{same_family};
+      const std::tuple score(
+          signs, same_sources,
+          std::ranges::mismatch(tensor.name, other.name).in1 - tensor.name.begin());
+      if (signs < 2 || score <= best_score) continue;
+      best = id;
+      best_score = score;
+    }
+    if (best == TensorId::none && is_conversion) {
+      return matches_[index_of(twin_.graph().operators[static_cast<size_t>(op)].inputs.front())];
+    }
+    return best;
+  }
+
+  const Subject& original_;
+  const Subject& twin_;
+  std::map<TensorId, Quantization> implied_scales_;
+  std::vector<TensorId> matches_;
+  /// These describe the original.
+  std::vector<int> producers_;
+  std::vector<bool> taken_;
+  std::multimap<std::string_view, TensorId> by_name_;
+  std::multimap<Sources, int> by_sources_;
+};
+
+}  // namespace
+
+bool changes_only_the_type(const Subject& subject, int op) {
+  constexpr std::array<std::string_view, 4> kTypes = {"QUANTIZE", "DEQUANTIZE", "QuantizeLinear",
+                                                      "DequantizeLinear"};
+  return std::ranges::count(kTypes, subject.graph().operators[static_cast<size_t>(op)].type) > 0;
+}
+
+std::map<TensorId, Quantization> find_implied_scales(const Graph& graph) {
+  std::map<TensorId, Quantization> scales;
+  for (const Node& node : graph.nodes) {
+    if (!node.op.is<ops::Convert>()) continue;
+    const TensorInfo& from = graph.info(node.inputs[0]);
+    const TensorInfo& to = graph.info(node.outputs[0]);
+    if (from.dtype != to.dtype || from.is_quantized() == to.is_quantized()) continue;
+    if (to.is_quantized()) scales.emplace(node.inputs[0], to.quantization);
+    if (from.is_quantized()) scales.emplace(node.outputs[0], from.quantization);
+  }
+  return scales;
+}
+
+std::map<TensorId, int> find_dropped_activations(const Subject& original,
+                                                 std::span<const TensorId> matches) {
+  const std::set<TensorId> matched(matches.begin(), matches.end());
+  std::multimap<TensorId, int> readers;
+  for (int op = 0; op < original.count(); ++op) {
+    for (const TensorId id : original.at(op).inputs) readers.emplace(id, op);
+  }
+  std::map<TensorId, int> dropped;
+  for (const auto& [id, op] : readers) {
+    if (is_clamp(original, op) && readers.count(id) == 1 &&
+        !matched.contains(original.at(op).outputs[0])) {
+      dropped.emplace(id, op);
+    }
+  }
+  return dropped;
+}
+
+std::optional<std::string> port_mismatch(const Graph& original, const Graph& twin) {
+  auto problem = mismatch("input", original, original.inputs, twin, twin.inputs);
+  return problem ? problem : mismatch("output", original, original.outputs, twin, twin.outputs);
+}
+
+std::vector<TensorId> match_tensors(const Subject& original, const Subject& twin) {
+  return Matcher(original, twin).match();
+}
+
+}  // namespace ferrule::verify
