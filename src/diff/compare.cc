@@ -40,7 +40,7 @@ auto visit_elements(const Tensor& tensor, const Visitor& visitor) {
 
 }  // namespace
 
-Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& allowance,
+Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& tolerance,
                   const std::function<void(int64_t)>& on_wrong) {
   if (expected.shape() != actual.shape()) return {.error = kInfinity, .wrong = 1};
   Deviation deviation;
@@ -53,9 +53,9 @@ Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance&
       const double error = distance(wanted[i], got[i]);
       if (error == 0) continue;
       const auto value = static_cast<double>(wanted[i]);
-      double bound = allowance.absolute;
-      if (std::isfinite(value)) bound += allowance.relative * std::abs(value - zero);
-      if (!allowance.per_element.empty()) bound += allowance.per_element[i];
+      double bound = tolerance.absolute;
+      if (std::isfinite(value)) bound += tolerance.relative * std::abs(value - zero);
+      if (!tolerance.per_element.empty()) bound += tolerance.per_element[i];
 
       deviation.error = std::max(deviation.error, error);
       const bool is_wrong = error > bound || error == kInfinity;

@@ -22,7 +22,7 @@ struct Allowance {
 struct Deviation {
   /// The largest absolute difference; infinite when a NaN or an infinity is out of place.
   double error = 0;
-  /// How many elements are beyond their allowance.
+  /// How many elements are beyond their tolerance.
   int64_t wrong = 0;
 
   /// The element that is furthest off, among the wrong ones if there are any; -1 when none differs.
@@ -33,8 +33,8 @@ struct Deviation {
 };
 
 /// Compares tensors of one type, and calls `on_wrong` with the position of each element that is
-/// beyond its allowance. Tensors of different shapes are infinitely far apart.
-Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& allowance = {},
+/// beyond its tolerance. Tensors of different shapes are infinitely far apart.
+Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& tolerance = {},
                   const std::function<void(int64_t)>& on_wrong = {});
 
 bool same_bytes(const Tensor& a, const Tensor& b);

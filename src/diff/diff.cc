@@ -5,8 +5,10 @@
 #include "base/fail.h"
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
+#include "diff/backend/backend_check.h"
 #include "diff/core/input_check.h"
-#include "diff/trials.h"
+#include "diff/runner/runner_check.h"
+#include "diff/twin/twin_check.h"
 #include "diff/verdict.h"
 #include "tensor/generate.h"
 
@@ -29,7 +31,7 @@ std::vector<Tensor> fit_inputs(const Program& program, std::vector<Tensor> input
 }
 
 /// As in a run, inputs set the dimensions that the file leaves free.
-Program follow_shapes(const Program& program, const std::vector<Tensor>& inputs) {
+Program with_input_shapes(const Program& program, const std::vector<Tensor>& inputs) {
   const Graph& graph = program.impl().source_graph();
   std::vector<Shape> shapes;
   bool is_changed = false;
@@ -75,7 +77,7 @@ void explain_untested(const Comparison& comparison, Findings& findings) {
 
 /// Keeping operators in float32 changes what is fused and rewritten around them, which can expose
 /// other results to float16. So the advice is tried, and extended until it holds.
-void complete_advice(const Comparison& comparison, Findings& findings) {
+void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
   const ProgramImpl& program = comparison.program.impl();
   const std::vector<int>& advised = findings.report().keep_fp32;
   for (size_t tried = 0; advised.size() > tried;) {
@@ -86,7 +88,7 @@ void complete_advice(const Comparison& comparison, Findings& findings) {
     retry.program = program.model().compile(options);
     Findings outcome(program.source_graph());
     for (int trial = 0; trial < comparison.trials; ++trial) {
-      try_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), outcome);
+      check_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), outcome);
     }
     if (outcome.report().ok) return;
     findings.advise_fp32(outcome.report().keep_fp32);
@@ -116,17 +118,19 @@ Findings run_comparison(const Comparison& comparison) {
   if (comparison.runner && comparison.twin) {
     fail(ErrorCode::invalid_argument, "give a runner or a candidate model, not both");
   }
-  const auto run_trial = comparison.runner ? try_runner : comparison.twin ? try_twin : try_backend;
+  const auto check_candidate = comparison.runner ? check_runner
+                               : comparison.twin ? check_twin
+                                                 : check_backend;
   Findings findings(comparison.program.impl().source_graph());
   for (int trial = 0; trial < comparison.trials && !findings.report().runner_error; ++trial) {
     findings.start_trial(trial);
     const std::vector<Tensor> inputs = fit_inputs(comparison.program, comparison.inputs(trial));
     if (!check_inputs(comparison.program, inputs, findings)) break;
-    run_trial(comparison, inputs, findings);
+    check_candidate(comparison, inputs, findings);
   }
   if (!findings.outputs().empty()) explain_untested(comparison, findings);
   if (findings.report().ok) findings.report().keep_fp32.clear();
-  complete_advice(comparison, findings);
+  complete_fp32_advice(comparison, findings);
   findings.report().verdict = write_verdict(comparison, findings);
   return findings;
 }
@@ -147,7 +151,7 @@ DiffReport diff(const Program& compiled, const DiffOptions& options) {
     }
     return tensors;
   };
-  return verify::run_comparison({verify::follow_shapes(program, options.inputs), options.runner,
+  return verify::run_comparison({verify::with_input_shapes(program, options.inputs), options.runner,
                                  options.candidate, inputs, options.trials,
                                  verify::make_tolerance(options.atol, options.rtol)})
       .report();

@@ -22,32 +22,35 @@ void save_numbered(const std::filesystem::path& folder, std::string_view prefix,
 }  // namespace
 
 std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& fault,
-                                 const CompilePiece& compile) {
+                                 const CompileSubmodel& compile) {
   const int count = comparison.program.operator_count();
   if (fault.cause == DiffCause::input || count == 0) return std::nullopt;
-  const Subject subject(comparison.program);
+  const OperatorView view(comparison.program);
   const std::vector<Tensor> inputs = comparison.inputs(fault.trial);
 
-  // Each piece that is tried after a failing one lies inside it, so the last to fail is the best.
+  // Each submodel that is tried after a failing one lies inside it, so the last to fail is the
+  // best.
   std::optional<Reproducer> smallest;
   const auto fails = [&](int begin, int end) {
-    TestCase test = make_test_case(subject, inputs, begin, end);
+    TestCase test = make_test_case(view, inputs, begin, end);
     if (test.expected.empty()) return false;
-    // A twin's operator cannot run in the original's piece: the piece shows what it should give.
+    // A twin's operator cannot run in the original's submodel: the submodel shows what it should
+    // give.
     if (!comparison.twin) {
-      const Findings findings = run_comparison({.program = compile(Model::load(test.cut.bytes)),
-                                                .runner = comparison.runner,
-                                                .inputs = [&](int) { return test.inputs; },
-                                                .tolerance = comparison.tolerance});
+      const Findings findings =
+          run_comparison({.program = compile(Model::load(test.submodel.bytes)),
+                          .runner = comparison.runner,
+                          .inputs = [&](int) { return test.inputs; },
+                          .tolerance = comparison.tolerance});
       if (!findings.fault() || findings.fault()->cause == DiffCause::input) return false;
     }
     smallest = {begin, end, std::move(test)};
     return true;
   };
 
-  const bool has_culprit = !fault.ops.empty();
-  const int first = has_culprit ? fault.ops.front() : 0;
-  const int last = has_culprit ? fault.ops.back() : count - 1;
+  const bool blames_operators = !fault.ops.empty();
+  const int first = blames_operators ? fault.ops.front() : 0;
+  const int last = blames_operators ? fault.ops.back() : count - 1;
   int begin = first;
   int end = last + 1;
   // A fault of the memory plan shows only with the operators that share the memory.
@@ -57,8 +60,8 @@ std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& faul
     end = std::min(count, last + 1 + reach);
   }
   if (comparison.twin) return smallest;
-  end = bisect(has_culprit ? last + 1 : 1, end, [&](int at) { return fails(begin, at); });
-  bisect(begin + 1, has_culprit ? first + 1 : end, [&](int at) { return !fails(at, end); });
+  end = bisect(blames_operators ? last + 1 : 1, end, [&](int at) { return fails(begin, at); });
+  bisect(begin + 1, blames_operators ? first + 1 : end, [&](int at) { return !fails(at, end); });
   return smallest;
 }
 
@@ -69,8 +72,8 @@ std::filesystem::path save_reproducer(const Reproducer& reproducer,
   if (error) fail(ErrorCode::io, "cannot create {}: {}", quote(folder.string()), error.message());
   const TestCase& test = reproducer.test;
   std::filesystem::path model = folder / "model";
-  model.replace_extension(test.cut.extension);
-  write_file_atomically(model, {test.cut.bytes});
+  model.replace_extension(test.submodel.extension);
+  write_file_atomically(model, {test.submodel.bytes});
   save_numbered(folder, "input", test.inputs);
   save_numbered(folder, "expected", test.expected);
   return model;

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "diff/core/findings.h"
+#include "diff/core/comparison.h"
 #include "diff/per_operator/submodel.h"
 
 namespace ferrule::verify {
@@ -16,12 +16,12 @@ struct Reproducer {
   TestCase test;
 };
 
-/// Compiles a piece of a model as the comparison's program was compiled.
-using CompilePiece = std::function<Program(const Model&)>;
+/// Compiles a submodel of a model as the comparison's program was compiled.
+using CompileSubmodel = std::function<Program(const Model&)>;
 
-/// The smallest piece round the fault that was seen to fail again; nothing when none does.
+/// The smallest submodel round the fault that was seen to fail again; nothing when none does.
 std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& fault,
-                                 const CompilePiece& compile);
+                                 const CompileSubmodel& compile);
 
 /// Writes model.<ext>, input_<i>.npy and expected_<i>.npy, and returns the model's path.
 std::filesystem::path save_reproducer(const Reproducer& reproducer,

@@ -53,7 +53,7 @@ class RewriteCheck {
     for (const NodeId id : plain_.nodes) {
       const Node& node = plain_.values.graph().node(id);
       plain_.values.evaluate(node);
-      const std::vector<int> ops = follow(node);
+      const std::vector<int> ops = evaluate_replacement(node);
       for (const TensorId output : node.outputs) compare_result(node, output, ops);
       plain_.values.retire(node);
       rewritten_.values.release(node.outputs);
@@ -62,7 +62,7 @@ class RewriteCheck {
 
  private:
   /// Evaluates the nodes that took the place of `node`, and returns the operators that they cover.
-  std::vector<int> follow(const Node& node) {
+  std::vector<int> evaluate_replacement(const Node& node) {
     const Graph& graph = rewritten_.values.graph();
     std::vector<int> ops;
     const auto is_missing = [&](TensorId id) { return !rewritten_.values.values().contains(id); };
@@ -100,25 +100,25 @@ class RewriteCheck {
     const Graph& graph = plain_.values.graph();
     const Tensor& expected = plain_.values[id];
     const Tensor& actual = rewritten_.values[id];
-    Allowance allowance;
+    Allowance tolerance;
     if (is_float(expected.dtype())) {
       double& own_peak = peaks_[static_cast<size_t>(ops.back())];
       own_peak = std::max(own_peak, peak(expected));
       for (const int op : ops) {
-        allowance.absolute =
-            std::max(allowance.absolute, kRewriteError * peaks_[static_cast<size_t>(op)]);
+        tolerance.absolute =
+            std::max(tolerance.absolute, kRewriteError * peaks_[static_cast<size_t>(op)]);
       }
     }
     // An integer layer and the float one that it stands for can round a near tie apart.
     const auto* convert = node.op.as<ops::Convert>();
-    if (convert != nullptr && convert->ties_to_even) allowance.absolute = 1;
-    Judgement judgement = judge_tensor(graph.tensor(id), expected, actual, allowance);
-    const bool differs = judgement.error > 0;
-    if (judgement.failed()) {
+    if (convert != nullptr && convert->ties_to_even) tolerance.absolute = 1;
+    Judgement outcome = check_tensor(graph.tensor(id), expected, actual, tolerance);
+    const bool differs = outcome.error > 0;
+    if (outcome.failed()) {
       findings_.blame({DiffCause::fusion, ops,
                        fmt::format("the optimiser's rewrite changes the result of {}.",
                                    describe_operator(graph, ops.back())),
-                       std::move(judgement)});
+                       std::move(outcome)});
     }
     // Both walks go on from the same values, so that no rounding is judged twice.
     if (differs) plain_.values.put(id, actual);

@@ -114,7 +114,7 @@ std::string describe_coverage(const Comparison& comparison, const DiffReport& re
 }
 
 /// With runs of numbers as the half-open ranges that the flag takes.
-std::string describe_cure(std::span<const int> ops) {
+std::string describe_fp32_advice(std::span<const int> ops) {
   if (ops.empty()) return {};
   std::string list;
   for (size_t first = 0, last = 0; first < ops.size(); first = ++last) {
@@ -139,16 +139,6 @@ std::string_view to_string(DiffCause cause) noexcept {
 
 std::string short_name(std::string_view name) {
   return quote(name.substr(0, kLongestName)) + (name.size() > kLongestName ? "..." : "");
-}
-
-std::string name_of(const Graph& graph, std::span<const int> ops) {
-  if (ops.size() > kListedOperators) {
-    return fmt::format("the step from {} to {}", describe_operator(graph, ops.front()),
-                       describe_operator(graph, ops.back()));
-  }
-  std::string name = describe_operator(graph, ops.front());
-  for (const int op : ops.subspan(1)) name += " fused with " + describe_operator(graph, op);
-  return name;
 }
 
 std::string describe_candidate(const Comparison& comparison) {
@@ -189,7 +179,7 @@ std::string write_verdict(const Comparison& comparison, const Findings& findings
                     with_status(report, DiffStatus::warn));
   if (!findings.outputs().empty()) text += describe_coverage(comparison, report);
   for (const Findings::Remark& remark : findings.remarks()) text += "\n" + remark.line;
-  return text + describe_cure(report.keep_fp32);
+  return text + describe_fp32_advice(report.keep_fp32);
 }
 
 }  // namespace ferrule::verify

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "diff/core/findings.h"
+#include "diff/core/comparison.h"
 
 namespace ferrule::verify {
 
@@ -15,9 +14,6 @@ std::string_view to_string(DiffCause cause) noexcept;
 
 /// The quoted start of a tensor's name. Converters join the names of all that they fuse.
 std::string short_name(std::string_view name);
-
-/// The operators of one step: "operator 3 (CONV_2D) fused with operator 4 (ADD)".
-std::string name_of(const Graph& graph, std::span<const int> ops);
 
 /// "the cpu backend (avx2, 4 threads)", "the runner" or "the twin".
 std::string describe_candidate(const Comparison& comparison);

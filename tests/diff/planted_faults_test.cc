@@ -78,12 +78,12 @@ std::vector<Tensor> read_numbered(const std::filesystem::path& folder, const std
 
 /// Works from the saved files alone.
 void expect_to_fail_again(const std::filesystem::path& file, const Plant& plant, DiffCause cause) {
-  const Model piece = Model::load(file);
-  const auto inputs = read_numbered(file.parent_path(), "input", piece.inputs().size());
-  const auto expected = read_numbered(file.parent_path(), "expected", piece.outputs().size());
-  EXPECT_EQ(diff(compile_faulty(piece, plant), {.inputs = inputs}).cause, cause);
+  const Model submodel = Model::load(file);
+  const auto inputs = read_numbered(file.parent_path(), "input", submodel.inputs().size());
+  const auto expected = read_numbered(file.parent_path(), "expected", submodel.outputs().size());
+  EXPECT_EQ(diff(compile_faulty(submodel, plant), {.inputs = inputs}).cause, cause);
 
-  Execution reference(piece.compile({.backend = "reference"}));
+  Execution reference(submodel.compile({.backend = "reference"}));
   for (int i = 0; i < std::ssize(inputs); ++i) reference.set_input(i, inputs[i]);
   reference.run();
   for (int i = 0; i < std::ssize(expected); ++i) {
@@ -131,7 +131,7 @@ class PlantedFault : public ::testing::TestWithParam<Kind> {
   static void check_reproducer(const verify::Comparison& comparison, const verify::Fault& fault,
                                const Plant& plant) {
     const auto reproducer = verify::reduce(
-        comparison, fault, [&](const Model& piece) { return compile_faulty(piece, plant); });
+        comparison, fault, [&](const Model& submodel) { return compile_faulty(submodel, plant); });
     ASSERT_TRUE(reproducer);
     const int longest = fault.cause == DiffCause::op ? 1 : fault.cause == DiffCause::fusion ? 2 : 5;
     EXPECT_LE(reproducer->end - reproducer->begin, longest);

@@ -14,18 +14,18 @@ Model calling_model() {
   GraphBuilder builder;
   const auto x = builder.input("x", DType::float32, {1, 4, 4, 8});
   builder.output(builder.tanh(builder.softmax(builder.tanh(x))));
-  Graph callee = builder.build().module().graphs[0];
-  callee.tensor(callee.operators[1].outputs[0]).name = "victim";
+  Graph subgraph = builder.build().module().graphs[0];
+  subgraph.tensor(subgraph.operators[1].outputs[0]).name = "victim";
 
   const std::vector inputs = {TensorId{0}};
   const std::vector outputs = {TensorId{1}};
-  const TensorInfo info = callee.info(callee.inputs[0]);
+  const TensorInfo info = subgraph.info(subgraph.inputs[0]);
   Graph main{.tensors = {{"in", info}, {"out", info}},
              .nodes = {{ops::Call{1}, inputs, outputs}},
              .inputs = inputs,
              .outputs = outputs,
              .operators = {{"CALL", inputs, outputs}}};
-  auto module = std::make_shared<Module>(Module{.graphs = {std::move(main), std::move(callee)}});
+  auto module = std::make_shared<Module>(Module{.graphs = {std::move(main), std::move(subgraph)}});
   refuse_unsupported(validate(*module));
   return Model(module);
 }

@@ -1,5 +1,7 @@
 // Walks a backend's production plan and the reference side by side, one step at a time.
 
+#include "diff/backend/backend_check.h"
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -13,17 +15,15 @@
 #include "diff/core/drift.h"
 #include "diff/core/reference_host.h"
 #include "diff/rewrite_check.h"
-#include "diff/trials.h"
-#include "diff/verdict.h"
 #include "graph/run_node.h"
 #include "runtime/plan_runner.h"
 
 namespace ferrule::verify {
 namespace {
 
-class BackendTrial {
+class BackendCheck {
  public:
-  BackendTrial(std::shared_ptr<Compiler> compiler, Compiler::Shaped shaped,
+  BackendCheck(std::shared_ptr<Compiler> compiler, Compiler::Shaped shaped,
                const std::optional<Allowance>& tolerance, std::span<const Tensor> inputs,
                const Variables& variables, Findings& findings)
       : compiler_(std::move(compiler)),
@@ -37,8 +37,8 @@ class BackendTrial {
         reference_(graph_, &host_),
         candidate_(graph_),
         drift_(graph_, tolerance_, findings),
-        halves_(graph_, findings),
-        steps_(*compiler_, plan_, tolerance_, reference_, halves_, findings),
+        half_range_(graph_, findings),
+        steps_(*compiler_, plan_, tolerance_, reference_, half_range_, findings),
         runner_(&session_) {
     session_.variables() = variables;
     session_.start_run();
@@ -64,9 +64,9 @@ class BackendTrial {
       const std::vector<int> ops = source_operators(graph_, step);
       if (!(step.parts.empty() ? check_step(index, ops) : check_joined_step(index, ops))) return;
       candidate_.retire({.inputs = step.inputs, .outputs = step.outputs});
-      check_bystanders(ops);
+      check_live_tensors(ops);
     }
-    if (auto fault = drift_.judge_outputs(reference_, candidate_)) {
+    if (auto fault = drift_.check_outputs(reference_, candidate_)) {
       findings_.blame(std::move(*fault));
     }
   }
@@ -77,7 +77,7 @@ class BackendTrial {
     const Step& step = plan_.steps[index];
     for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
     if (!(step.kernel ? check_kernel(index, ops) : check_host_step(index, ops))) return false;
-    follow(step, ops);
+    finish_step(step, ops);
     return true;
   }
 
@@ -89,19 +89,19 @@ class BackendTrial {
     for (const Step& part : joined.parts) candidate_.hold(part.inputs);
     for (const Step& part : joined.parts) check_part(part, *plan_.backends[index]);
     if (!run_in_place(index, ops)) return false;
-    Judgement judgement;
+    Judgement outcome;
     for (const TensorId id : joined.outputs) {
-      Tensor result = snapshot(id);
-      judgement.merge(judge_tensor(graph_.tensor(id), candidate_[id], result));
-      candidate_.put(id, std::move(result));
+      Tensor output = snapshot(id);
+      outcome.merge(check_tensor(graph_.tensor(id), candidate_[id], output));
+      candidate_.put(id, std::move(output));
     }
-    if (judgement.failed()) {
+    if (outcome.failed()) {
       findings_.blame(
           locate_joined_fault(*compiler_, plan_, joined, candidate_)
               .value_or(Fault{DiffCause::memory, ops,
                               name_of(ops) + " gave other results in the GPU's single "
                                              "submit than one by one, and not each time.",
-                              std::move(judgement)}));
+                              std::move(outcome)}));
     }
     candidate_.release(joined.outputs);
     return true;
@@ -109,7 +109,7 @@ class BackendTrial {
 
   bool check_kernel(size_t index, const std::vector<int>& ops) {
     const Step& step = plan_.steps[index];
-    std::optional<LoneRun> alone = steps_.check(step, *plan_.backends[index], ops);
+    std::optional<IsolatedRun> alone = steps_.check(step, *plan_.backends[index], ops);
     if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
       alone.reset();  // First, so that the two are never held together.
       alone = run_alone(step, candidate_);
@@ -127,14 +127,14 @@ class BackendTrial {
       findings_.annotate(ops, plan_.steps[index].name);
     }
     for (const ReferenceHost::Call& call : host_.take_calls()) {
-      check_inside(compiler_->subgraph(call.graph), call, ops);
+      check_nested(compiler_->subgraph(call.graph), call, ops);
     }
     if (!node.op.needs_host() && graph_.nodes.size() > 1) {
       ReferenceHost::Call call;
       for (const TensorId id : node.inputs) {
         if (is_computed(graph_, id)) call.inputs.push_back(reference_[id]);
       }
-      check_inside(isolate(graph_, node), call, ops);
+      check_nested(isolate(graph_, node), call, ops);
     }
     return run_in_place(index, ops) &&
            std::ranges::all_of(node.outputs, [&](TensorId id) { return take_result(id, ops); });
@@ -143,44 +143,44 @@ class BackendTrial {
   void check_part(const Step& part, const Backend& backend) {
     const std::vector<int> ops = source_operators(graph_, part);
     for (const NodeId id : part.nodes) reference_.evaluate(graph_.node(id));
-    std::optional<LoneRun> run = steps_.check(part, backend, ops);
+    std::optional<IsolatedRun> run = steps_.check(part, backend, ops);
     if (!run || !same_bytes(reference_.gather(part.inputs), candidate_.gather(part.inputs))) {
       run.reset();
       run = run_alone(part, candidate_);
-      halves_.blame_overflow(part, reference_, run->outputs);
+      half_range_.blame_overflow(part, reference_, run->outputs);
     }
     candidate_.put(part.outputs, std::move(run->outputs));
-    follow(part, ops);
+    finish_step(part, ops);
     candidate_.retire({.inputs = part.inputs, .outputs = part.outputs});
   }
 
   /// Notes how far the candidate has moved away, and lets the reference go on.
-  void follow(const Step& step, const std::vector<int>& ops) {
+  void finish_step(const Step& step, const std::vector<int>& ops) {
     if (step.stores_halves) drift_.add_half_roundings(1);
-    drift_.follow(group_of(step), ops, reference_, candidate_);
-    if (step.kernel) halves_.follow(step, reference_, candidate_);
+    drift_.record_group(group_of(step), ops, reference_, candidate_);
+    if (step.kernel) half_range_.record_step(step, reference_, candidate_);
     for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
   }
 
   /// A trial of its own for a subgraph, or for a node with dynamic shapes, on the reference's
   /// inputs.
-  void check_inside(const std::shared_ptr<const Graph>& graph, const ReferenceHost::Call& call,
+  void check_nested(const std::shared_ptr<const Graph>& graph, const ReferenceHost::Call& call,
                     const std::vector<int>& ops) {
     Findings inner(*graph);
-    BackendTrial trial(compiler_, compiler_->shape(graph, shapes_of(call.inputs)), tolerance_,
-                       call.inputs, call.variables, inner);
-    trial.run();
-    drift_.add_half_roundings(trial.drift_.half_roundings());
+    BackendCheck inner_check(compiler_, compiler_->shape(graph, shapes_of(call.inputs)), tolerance_,
+                             call.inputs, call.variables, inner);
+    inner_check.run();
+    drift_.add_half_roundings(inner_check.drift_.half_roundings());
     if (!inner.report().keep_fp32.empty()) findings_.advise_fp32(ops);
     for (const OperatorDiff& op : inner.report().ops) {
       if (op.isolated_error)
         findings_.record_isolated(ops, {op.status, *op.isolated_error, op.worst});
     }
-    if (inner.fault()) blame_inside(*inner.fault(), call.graph, ops);
+    if (inner.fault()) blame_nested(*inner.fault(), call.graph, ops);
   }
 
   /// The main graph, number 0, is never called: it stands for a node that was planned alone.
-  void blame_inside(Fault fault, size_t subgraph, const std::vector<int>& ops) {
+  void blame_nested(Fault fault, size_t subgraph, const std::vector<int>& ops) {
     OperatorDiff& row = findings_.report().ops[static_cast<size_t>(ops.front())];
     if (subgraph == 0) {
       fault.what = name_of(ops) + " is wrong on its own.";
@@ -242,22 +242,22 @@ class BackendTrial {
   /// Results depend on neither the threads nor the addresses, so the step must repeat its own on
   /// one thread in unshared memory. Unlike a check of the outputs, this needs no tolerance.
   void check_repeated(const Step& step, const std::vector<int>& ops,
-                      const std::optional<LoneRun>& alone) {
+                      const std::optional<IsolatedRun>& alone) {
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const TensorId id = step.outputs[i];
-      Judgement judgement =
-          judge_tensor(graph_.tensor(id), alone ? alone->outputs[i] : reference_[id],
+      Judgement outcome =
+          check_tensor(graph_.tensor(id), alone ? alone->outputs[i] : reference_[id],
                        Tensor::borrow(graph_.info(id), bytes_of(id)));
-      if (!judgement.failed()) continue;
+      if (!outcome.failed()) continue;
       findings_.blame({DiffCause::memory, ops,
                        name_of(ops) + " gives another result in the planned memory than alone on "
                                       "one thread: its tensors overlap, or its threads race.",
-                       std::move(judgement)});
+                       std::move(outcome)});
     }
   }
 
   /// Every tensor that is still needed must be as its producer left it.
-  void check_bystanders(const std::vector<int>& ops) {
+  void check_live_tensors(const std::vector<int>& ops) {
     for (auto& [id, kept] : candidate_.values()) {
       if (graph_.tensor(id).dynamic) continue;
       const std::span<const std::byte> bytes = kept.bytes();
@@ -267,7 +267,7 @@ class BackendTrial {
       findings_.blame({DiffCause::memory, ops,
                        fmt::format("{} overwrites {}, which is still needed.", name_of(ops),
                                    describe_tensor(graph_, id)),
-                       judge_tensor(graph_.tensor(id), kept, damaged)});
+                       check_tensor(graph_.tensor(id), kept, damaged)});
       kept = std::move(damaged);
     }
   }
@@ -284,8 +284,8 @@ class BackendTrial {
   LiveTensors reference_;
   /// Copies of the production run's tensors, taken as each was written.
   LiveTensors candidate_;
-  DriftWatch drift_;
-  HalfRangeWatch halves_;
+  DriftTracker drift_;
+  HalfRangeCheck half_range_;
   StepCheck steps_;
   PlanRunner runner_;
   std::map<TensorId, AlignedBuffer> externals_;
@@ -295,11 +295,12 @@ class BackendTrial {
 
 }  // namespace
 
-void try_backend(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
+void check_backend(const Comparison& comparison, std::span<const Tensor> inputs,
+                   Findings& findings) {
   const ProgramImpl& program = comparison.program.impl();
   const std::vector<Shape> shapes = shapes_of(inputs);
   const Compiler::Shaped shaped = program.compiler()->shape(program.compiler()->entry(), shapes);
-  BackendTrial(program.compiler(), shaped, comparison.tolerance, inputs, {}, findings).run();
+  BackendCheck(program.compiler(), shaped, comparison.tolerance, inputs, {}, findings).run();
   check_rewrites(*program.compiler(), *shaped.folded, *shaped.plan->graph, inputs, findings);
 }
 

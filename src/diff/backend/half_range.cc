@@ -6,7 +6,6 @@
 
 #include "base/fail.h"
 #include "compiler/plan.h"
-#include "diff/verdict.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 
@@ -26,15 +25,15 @@ bool overflows(const Tensor& expected, const Tensor& actual) {
 
 bool is_tiny(float value) { return value != 0 && std::abs(value) < kSmallestHalf; }
 
-bool has_vanished(const Tensor& expected, const Tensor& actual) {
+bool has_flushed_value(const Tensor& expected, const Tensor& actual) {
   return !std::ranges::equal(expected.values<float>(), actual.values<float>(),
                              [](float wanted, float got) { return got != 0 || wanted == 0; });
 }
 
 /// Whether the reference's results of `step` stop being finite when `input` has the candidate's
 /// zeros, as when it divides by them.
-bool is_ruined_by_zeros(const Step& step, TensorId input, const LiveTensors& reference,
-                        const LiveTensors& candidate) {
+bool fails_on_zeros(const Step& step, TensorId input, const LiveTensors& reference,
+                    const LiveTensors& candidate) {
   const Graph& graph = reference.graph();
   LiveTensors flushed(graph);
   for (const TensorId id : step.inputs) {
@@ -51,19 +50,19 @@ bool is_ruined_by_zeros(const Step& step, TensorId input, const LiveTensors& ref
 
 }  // namespace
 
-bool HalfRangeWatch::blame_overflow(const Step& step, const LiveTensors& reference,
+bool HalfRangeCheck::blame_overflow(const Step& step, const LiveTensors& reference,
                                     std::span<const Tensor> actual) {
   if (!step.stores_halves) return false;
   for (size_t i = 0; i < actual.size(); ++i) {
     const Tensor& expected = reference[step.outputs[i]];
     if (!overflows(expected, actual[i])) continue;
     // Of fused operators, the first with such large results is the one to look at.
-    const NodeId culprit = *std::ranges::find_if(step.nodes, [&](NodeId id) {
+    const NodeId first_large = *std::ranges::find_if(step.nodes, [&](NodeId id) {
       return std::ranges::any_of(graph_.node(id).outputs, [&](TensorId output) {
         return is_float(graph_.info(output).dtype) && peak(reference[output]) > kNearLargestHalf;
       });
     });
-    const int op = graph_.node(culprit).source_op;
+    const int op = graph_.node(first_large).source_op;
     findings_.blame(
         {DiffCause::op,
          {op},
@@ -75,14 +74,14 @@ bool HalfRangeWatch::blame_overflow(const Step& step, const LiveTensors& referen
   return false;
 }
 
-void HalfRangeWatch::follow(const Step& step, const LiveTensors& reference,
-                            const LiveTensors& candidate) {
+void HalfRangeCheck::record_step(const Step& step, const LiveTensors& reference,
+                                 const LiveTensors& candidate) {
   if (!step.stores_halves && lost_by_.empty()) return;
   blame_underflow(step, reference, candidate);
   const std::vector<int> ops = source_operators(graph_, step);
   for (const TensorId id : step.outputs) {
     if (graph_.info(id).dtype != DType::float32) continue;
-    if (has_vanished(reference[id], candidate[id])) {
+    if (has_flushed_value(reference[id], candidate[id])) {
       std::set<int> losses = inherited_losses(step);
       if (step.stores_halves && std::ranges::any_of(reference[id].values<float>(), is_tiny)) {
         losses.insert(ops.begin(), ops.end());
@@ -101,7 +100,7 @@ void HalfRangeWatch::follow(const Step& step, const LiveTensors& reference,
 }
 
 /// A zero passes through a square root or a reshape, but not through a long sum.
-std::set<int> HalfRangeWatch::inherited_losses(const Step& step) const {
+std::set<int> HalfRangeCheck::inherited_losses(const Step& step) const {
   std::set<int> losses;
   const auto sums = [&](NodeId id) {
     return macs(graph_.node(id).op, NodeOperands(graph_, graph_.node(id)).view()) > 0;
@@ -114,15 +113,15 @@ std::set<int> HalfRangeWatch::inherited_losses(const Step& step) const {
   return losses;
 }
 
-void HalfRangeWatch::blame_underflow(const Step& reader, const LiveTensors& reference,
+void HalfRangeCheck::blame_underflow(const Step& reader, const LiveTensors& reference,
                                      const LiveTensors& candidate) {
-  const auto is_spoiled = [&](TensorId id) {
+  const auto is_newly_non_finite = [&](TensorId id) {
     return !is_finite(candidate[id]) && is_finite(reference[id]);
   };
-  if (std::ranges::none_of(reader.outputs, is_spoiled)) return;
+  if (std::ranges::none_of(reader.outputs, is_newly_non_finite)) return;
   for (const TensorId id : reader.inputs) {
     const auto found = lost_by_.find(id);
-    if (found == lost_by_.end() || !is_ruined_by_zeros(reader, id, reference, candidate)) continue;
+    if (found == lost_by_.end() || !fails_on_zeros(reader, id, reference, candidate)) continue;
     const std::vector<int> ops(found->second.begin(), found->second.end());
     findings_.blame({DiffCause::op, ops,
                      fmt::format("{} underflows fp16: it has results below {:.2g}, and {} cannot "

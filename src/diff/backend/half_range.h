@@ -11,16 +11,10 @@
 
 namespace ferrule::verify {
 
-/// The largest relative error of rounding to float16.
-inline constexpr double kHalfRoundoff = 0x1p-11;
-inline constexpr double kLargestHalf = 65504;
-/// The smallest normal float16. A GPU may flush what lies below it to zero.
-inline constexpr double kSmallestHalf = 0x1p-14;
-
 /// Follows a trial, and tells `findings` which operators to keep in float32.
-class HalfRangeWatch {
+class HalfRangeCheck {
  public:
-  HalfRangeWatch(const Graph& graph, Findings& findings) : graph_(graph), findings_(findings) {}
+  HalfRangeCheck(const Graph& graph, Findings& findings) : graph_(graph), findings_(findings) {}
 
   /// Blames `step`, and says so, if `actual` is infinite where the reference's results are too
   /// large for float16. `reference` holds the operands and the results of all its nodes.
@@ -28,7 +22,7 @@ class HalfRangeWatch {
                       std::span<const Tensor> actual);
 
   /// Call it for each step, in order, once `candidate` holds its results.
-  void follow(const Step& step, const LiveTensors& reference, const LiveTensors& candidate);
+  void record_step(const Step& step, const LiveTensors& reference, const LiveTensors& candidate);
 
  private:
   void blame_underflow(const Step& reader, const LiveTensors& reference,

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "diff/backend/run_alone.h"
-#include "diff/verdict.h"
 
 namespace ferrule::verify {
 namespace {
@@ -37,17 +36,17 @@ std::vector<TensorId> live_after(const Step& joined, size_t last) {
 }
 
 /// Runs the step of `probe` that stands for `joined`, and judges the tensors that `probe` keeps.
-Judgement judge_probe(const Plan& probe, const Step& joined, const LiveTensors& expected) {
-  Judgement judgement;
+Judgement check_probe(const Plan& probe, const Step& joined, const LiveTensors& expected) {
+  Judgement outcome;
   const auto step = std::ranges::find(probe.steps, joined.nodes, &Step::nodes);
-  if (step == probe.steps.end()) return judgement;
-  const LoneRun run = run_alone(*step, expected);
+  if (step == probe.steps.end()) return outcome;
+  const IsolatedRun run = run_alone(*step, expected);
   for (size_t i = 0; i < step->outputs.size(); ++i) {
     const TensorId id = step->outputs[i];
     if (!std::ranges::binary_search(probe.request.keep, id)) continue;
-    judgement.merge(judge_tensor(probe.graph->tensor(id), expected[id], run.outputs[i]));
+    outcome.merge(check_tensor(probe.graph->tensor(id), expected[id], run.outputs[i]));
   }
-  return judgement;
+  return outcome;
 }
 
 }  // namespace
@@ -61,8 +60,8 @@ std::optional<Fault> locate_joined_fault(Compiler& compiler, const Plan& plan, c
     const size_t middle = low + (high - low) / 2;
     PlanRequest request = plan.request;
     request.keep = live_after(joined, middle);
-    Judgement judgement = judge_probe(*compiler.replan(plan, request), joined, expected);
-    if (!judgement.failed()) {
+    Judgement outcome = check_probe(*compiler.replan(plan, request), joined, expected);
+    if (!outcome.failed()) {
       low = middle + 1;
       continue;
     }
@@ -72,7 +71,7 @@ std::optional<Fault> locate_joined_fault(Compiler& compiler, const Plan& plan, c
              name_of(graph, ops) +
                  " gives another result in the GPU's single submit than alone: "
                  "a barrier is missing, or its tensors overlap.",
-             std::move(judgement)};
+             std::move(outcome)};
   }
   return fault;
 }

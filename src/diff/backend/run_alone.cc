@@ -35,7 +35,7 @@ class GuardedBuffer {
 
 }  // namespace
 
-LoneRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch_fill) {
+IsolatedRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch_fill) {
   const Graph& graph = values.graph();
   std::vector<GuardedBuffer> buffers;
   const auto allocate = [&](size_t size, std::byte fill) {
@@ -64,12 +64,12 @@ LoneRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch
                                           allocate(step.shared_scratch_bytes, scratch_fill),
                                           allocate(step.worker_scratch_bytes, scratch_fill)});
   if (!status.ok() && status.code == ErrorCode::device) throw Error(status.code, status.problem);
-  LoneRun run;
-  run.trespassed = !std::ranges::all_of(buffers, &GuardedBuffer::is_intact);
+  IsolatedRun run;
+  run.wrote_out_of_bounds = !std::ranges::all_of(buffers, &GuardedBuffer::is_intact);
   for (size_t i = 0; i < originals.size(); ++i) {
     if (originals[i] == nullptr || inputs[i] == originals[i]->bytes().data()) continue;
     const std::span<const std::byte> before = originals[i]->bytes();
-    run.trespassed |= !std::equal(before.begin(), before.end(), inputs[i]);
+    run.wrote_out_of_bounds |= !std::equal(before.begin(), before.end(), inputs[i]);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorInfo& info = graph.info(step.outputs[i]);

@@ -13,14 +13,15 @@ namespace ferrule::verify {
 /// A NaN in every float type.
 inline constexpr std::byte kPoison{0xFF};
 
-struct LoneRun {
+struct IsolatedRun {
   std::vector<Tensor> outputs;
   /// Whether it wrote to an input, or outside its outputs and its scratch.
-  bool trespassed = false;
+  bool wrote_out_of_bounds = false;
 };
 
 /// Calls the kernel of `step` on one thread, with its inputs from `values`. Every operand gets
 /// memory of its own between guard bytes, and the outputs start as poison. Throws when a GPU fails.
-LoneRun run_alone(const Step& step, const LiveTensors& values, std::byte scratch_fill = kPoison);
+IsolatedRun run_alone(const Step& step, const LiveTensors& values,
+                      std::byte scratch_fill = kPoison);
 
 }  // namespace ferrule::verify

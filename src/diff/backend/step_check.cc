@@ -5,16 +5,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "diff/verdict.h"
-
 namespace ferrule::verify {
 
-Judgement StepCheck::judge(const Step& step, const LoneRun& run) const {
+Judgement StepCheck::compare_run(const Step& step, const IsolatedRun& run) const {
   return judge_group(group_of(step), reference_, run.outputs, tolerance_);
 }
 
-std::optional<LoneRun> StepCheck::check(const Step& step, const Backend& backend,
-                                        const std::vector<int>& ops) {
+std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& backend,
+                                            const std::vector<int>& ops) {
   const bool fell_back = !step.fallback_reason.empty();
   if (fell_back && backend.name() == "reference") {
     findings_.record_isolated(ops, {.status = DiffStatus::untested});
@@ -26,25 +24,25 @@ std::optional<LoneRun> StepCheck::check(const Step& step, const Backend& backend
   if (fell_back) note += fmt::format(" on {}: {}", backend.name(), step.fallback_reason);
   findings_.annotate(ops, note);
 
-  LoneRun run = run_alone(step, reference_);
-  const Judgement judgement = judge(step, run);
-  if (run.trespassed) {
+  IsolatedRun run = run_alone(step, reference_);
+  const Judgement outcome = compare_run(step, run);
+  if (run.wrote_out_of_bounds) {
     findings_.blame(
         {DiffCause::memory, ops, name_of(graph_, ops) + " writes outside its outputs."});
   }
-  if (judgement.failed() && !halves_.blame_overflow(step, reference_, run.outputs)) {
-    explain_failure(step, ops, judgement);
+  if (outcome.failed() && !half_range_.blame_overflow(step, reference_, run.outputs)) {
+    explain_failure(step, ops, outcome);
   } else {
-    findings_.record_isolated(ops, judgement);
+    findings_.record_isolated(ops, outcome);
   }
   return run;
 }
 
 void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,
-                                const Judgement& judgement) {
+                                const Judgement& outcome) {
   const std::string name = name_of(graph_, ops);
-  Fault fault{DiffCause::op, ops, name + " is wrong on its own.", judgement};
-  if (!judge(step, run_alone(step, reference_, std::byte{0})).failed()) {
+  Fault fault{DiffCause::op, ops, name + " is wrong on its own.", outcome};
+  if (!compare_run(step, run_alone(step, reference_, std::byte{0})).failed()) {
     fault.cause = DiffCause::memory;
     fault.what = name + " reads scratch memory that it has not written.";
   } else if (ops.size() > 1) {
@@ -52,7 +50,7 @@ void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,
     fault.cause = DiffCause::fusion;
     fault.what = name + " is wrong, though each part passes alone.";
   }
-  findings_.record_isolated(ops, judgement);
+  findings_.record_isolated(ops, outcome);
   findings_.blame(std::move(fault));
 }
 
@@ -66,11 +64,11 @@ bool StepCheck::blame_parts(const Step& fused) {
     for (const Step& part : parts_of(step)) {
       if (std::ranges::count(fused.nodes, part.nodes.front()) == 0) continue;
       const std::vector<int> ops = source_operators(graph_, part);
-      const Judgement judgement = judge(part, run_alone(part, reference_));
-      findings_.record_isolated(ops, judgement);
-      if (!judgement.failed()) continue;
+      const Judgement outcome = compare_run(part, run_alone(part, reference_));
+      findings_.record_isolated(ops, outcome);
+      if (!outcome.failed()) continue;
       findings_.blame(
-          {DiffCause::op, ops, name_of(graph_, ops) + " is wrong on its own.", judgement});
+          {DiffCause::op, ops, name_of(graph_, ops) + " is wrong on its own.", outcome});
       found = true;
     }
   }

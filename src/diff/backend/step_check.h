@@ -23,23 +23,23 @@ class StepCheck {
  public:
   /// The arguments must outlive this. `reference` is to hold each step's operands and results.
   StepCheck(Compiler& compiler, const Plan& plan, const std::optional<Allowance>& tolerance,
-            const LiveTensors& reference, HalfRangeWatch& halves, Findings& findings)
+            const LiveTensors& reference, HalfRangeCheck& half_range, Findings& findings)
       : compiler_(compiler),
         plan_(plan),
         graph_(*plan.graph),
         tolerance_(tolerance),
         reference_(reference),
-        halves_(halves),
+        half_range_(half_range),
         findings_(findings) {}
 
   /// Runs `step`, which `backend` made and which covers `ops`, and records how it did. A fallback
   /// to the reference is skipped.
-  std::optional<LoneRun> check(const Step& step, const Backend& backend,
-                               const std::vector<int>& ops);
+  std::optional<IsolatedRun> check(const Step& step, const Backend& backend,
+                                   const std::vector<int>& ops);
 
  private:
-  Judgement judge(const Step& step, const LoneRun& run) const;
-  void explain_failure(const Step& step, const std::vector<int>& ops, const Judgement& judgement);
+  Judgement compare_run(const Step& step, const IsolatedRun& run) const;
+  void explain_failure(const Step& step, const std::vector<int>& ops, const Judgement& outcome);
   bool blame_parts(const Step& fused);
 
   Compiler& compiler_;
@@ -47,7 +47,7 @@ class StepCheck {
   const Graph& graph_;
   const std::optional<Allowance>& tolerance_;
   const LiveTensors& reference_;
-  HalfRangeWatch& halves_;
+  HalfRangeCheck& half_range_;
   Findings& findings_;
   std::shared_ptr<const Plan> unfused_;
 };

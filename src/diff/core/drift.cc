@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "diff/backend/half_range.h"
 #include "graph/calls.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
@@ -55,8 +54,8 @@ bool rounds_floats(const Graph& graph, const Node& node) {
          });
 }
 
-DriftWatch::DriftWatch(const Graph& graph, const std::optional<Allowance>& tolerance,
-                       Findings& findings)
+DriftTracker::DriftTracker(const Graph& graph, const std::optional<Allowance>& tolerance,
+                           Findings& findings)
     : graph_(graph),
       tolerance_(tolerance),
       findings_(findings),
@@ -65,13 +64,13 @@ DriftWatch::DriftWatch(const Graph& graph, const std::optional<Allowance>& toler
 
 /// A step in float16 rounds its filter and its result, and the errors of steps add up as noise
 /// does.
-double DriftWatch::usual_drift() const {
+double DriftTracker::usual_drift() const {
   return kUsualDrift + 2 * kHalfRoundoff * std::sqrt(half_roundings_);
 }
 
-double DriftWatch::drift_limit() const { return kDriftLimit * (usual_drift() / kUsualDrift); }
+double DriftTracker::drift_limit() const { return kDriftLimit * (usual_drift() / kUsualDrift); }
 
-bool DriftWatch::rounding_can_flip(const Node& node, const LiveTensors& reference) const {
+bool DriftTracker::rounding_can_flip(const Node& node, const LiveTensors& reference) const {
   return is_discrete(graph_, node) && std::ranges::all_of(node.inputs, [&](TensorId id) {
            if (id == TensorId::none || errors_[index_of(id)] == 0) return true;
            return is_float(graph_.info(id).dtype) &&
@@ -79,8 +78,8 @@ bool DriftWatch::rounding_can_flip(const Node& node, const LiveTensors& referenc
          });
 }
 
-void DriftWatch::follow(const Group& group, std::span<const int> ops, const LiveTensors& reference,
-                        const LiveTensors& candidate) {
+void DriftTracker::record_group(const Group& group, std::span<const int> ops,
+                                const LiveTensors& reference, const LiveTensors& candidate) {
   double largest = 0;
   bool output_drifts = false;
   for (const TensorId id : group.outputs) {
@@ -122,43 +121,44 @@ void DriftWatch::follow(const Group& group, std::span<const int> ops, const Live
   }
 }
 
-void DriftWatch::note_flip(std::span<const TensorId> results, int op) {
+void DriftTracker::note_flip(std::span<const TensorId> results, int op) {
   for (const TensorId id : results) {
     if (flipped_at_[index_of(id)] < 0) flipped_at_[index_of(id)] = op;
   }
 }
 
-Judgement DriftWatch::judge(TensorId id, const Tensor& expected, const Tensor& actual) const {
+Judgement DriftTracker::check_drift(TensorId id, const Tensor& expected,
+                                    const Tensor& actual) const {
   const TensorDef& tensor = graph_.tensor(id);
-  if (tolerance_) return judge_tensor(tensor, expected, actual, *tolerance_);
-  Allowance allowance;
-  if (is_float(expected.dtype())) allowance.absolute = drift_limit() * peak(expected);
-  if (last_step_bounds_.contains(id)) allowance.per_element = last_step_bounds_.at(id);
-  Judgement judgement = judge_tensor(tensor, expected, actual, allowance);
-  if (judgement.failed() && flipped_at_[index_of(id)] >= 0) judgement.status = DiffStatus::warn;
-  return judgement;
+  if (tolerance_) return check_tensor(tensor, expected, actual, *tolerance_);
+  Allowance tolerance;
+  if (is_float(expected.dtype())) tolerance.absolute = drift_limit() * peak(expected);
+  if (last_step_bounds_.contains(id)) tolerance.per_element = last_step_bounds_.at(id);
+  Judgement outcome = check_tensor(tensor, expected, actual, tolerance);
+  if (outcome.failed() && flipped_at_[index_of(id)] >= 0) outcome.status = DiffStatus::warn;
+  return outcome;
 }
 
-std::optional<Fault> DriftWatch::judge_outputs(const LiveTensors& reference,
-                                               const LiveTensors& candidate) {
+std::optional<Fault> DriftTracker::check_outputs(const LiveTensors& reference,
+                                                 const LiveTensors& candidate) {
   std::optional<Fault> fault;
   for (size_t i = 0; i < graph_.outputs.size(); ++i) {
     const TensorId id = graph_.outputs[i];
-    Judgement judgement = judge(id, reference[id], candidate[id]);
+    Judgement outcome = check_drift(id, reference[id], candidate[id]);
     const double output_peak = peak(reference[id]);
-    findings_.record_output(i, judgement.error, output_peak);
-    if (judgement.failed()) {
+    findings_.record_output(i, outcome.error, output_peak);
+    if (outcome.failed()) {
       if (fault) continue;
       fault = {DiffCause::drift,
                {},
                fmt::format("every operator passes alone, yet output {} drifts too far.", i),
-               std::move(judgement)};
-    } else if (judgement.status == DiffStatus::warn) {
+               std::move(outcome)};
+    } else if (outcome.status == DiffStatus::warn) {
       findings_.remark("flip",
                        fmt::format("Output {} differs because rounding noise tips a near "
                                    "tie at {}. That is no fault.",
                                    i, describe_operator(graph_, flipped_at_[index_of(id)])));
-    } else if (!tolerance_ && judgement.error > usual_drift() * output_peak) {
+    } else if (!tolerance_ && outcome.error > usual_drift() * output_peak) {
       findings_.remark("drift",
                        fmt::format("Output {} drifts by more than {:.2g} of its peak: this "
                                    "model amplifies rounding noise.",

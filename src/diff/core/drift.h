@@ -17,27 +17,27 @@ inline constexpr double kDriftLimit = 1e-3;
 bool rounds_floats(const Graph& graph, const Node& node);
 
 /// Follows the cumulative error through one trial, and judges the model's outputs at its end.
-class DriftWatch {
+class DriftTracker {
  public:
-  DriftWatch(const Graph& graph, const std::optional<Allowance>& tolerance, Findings& findings);
+  DriftTracker(const Graph& graph, const std::optional<Allowance>& tolerance, Findings& findings);
 
   /// Records how far `candidate` is from `reference` after `group`, which covers `ops`. Both still
   /// hold the group's inputs.
-  void follow(const Group& group, std::span<const int> ops, const LiveTensors& reference,
-              const LiveTensors& candidate);
+  void record_group(const Group& group, std::span<const int> ops, const LiveTensors& reference,
+                    const LiveTensors& candidate);
 
   /// Widens the limits for steps that round their results to float16.
   void add_half_roundings(int count) noexcept { half_roundings_ += count; }
   int half_roundings() const noexcept { return half_roundings_; }
 
-  /// For a rounding that flipped out of sight, in a subgraph of `op`. Call it after follow().
+  /// For a rounding that flipped out of sight, in a subgraph of `op`. Call it after record_group().
   void note_flip(std::span<const TensorId> results, int op);
 
   /// Whether `actual` is further from `expected` than rounding along the way explains.
-  Judgement judge(TensorId id, const Tensor& expected, const Tensor& actual) const;
+  Judgement check_drift(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
   /// Records the error of each output, and gives the fault of the first that has drifted too far.
-  std::optional<Fault> judge_outputs(const LiveTensors& reference, const LiveTensors& candidate);
+  std::optional<Fault> check_outputs(const LiveTensors& reference, const LiveTensors& candidate);
 
  private:
   /// Shares of a tensor's peak.

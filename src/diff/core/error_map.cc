@@ -46,7 +46,7 @@ ErrorMap::Grid to_shares(const std::vector<int64_t>& counts, const Axis& rows, c
 
 }  // namespace
 
-ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& allowance) {
+ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& tolerance) {
   const Shape& shape = expected.shape();
   if (shape.element_count() == 0) return {.shape = shape};
   const Axis rows(shape, 2, kMaxCells);
@@ -58,7 +58,7 @@ ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowanc
   int64_t first_channel = channels.dimension;
   int64_t last_channel = 0;
 
-  const Deviation deviation = compare(expected, actual, allowance, [&](int64_t position) {
+  const Deviation deviation = compare(expected, actual, tolerance, [&](int64_t position) {
     const int64_t channel = position % channels.dimension;
     const int64_t column = position / channels.dimension % columns.dimension;
     const int64_t row = position / channels.dimension / columns.dimension % rows.dimension;

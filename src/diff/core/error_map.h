@@ -28,6 +28,6 @@ struct ErrorMap {
   std::string pattern;
 };
 
-ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& allowance);
+ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& tolerance);
 
 }  // namespace ferrule::verify

@@ -1,5 +1,7 @@
 #include "diff/core/findings.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -15,17 +17,17 @@ int place_in_model(const Fault& fault) {
 
 }  // namespace
 
-Findings::Findings(const Graph& graph) : judgements_(graph.operators.size()) {
+Findings::Findings(const Graph& graph) : outcomes_(graph.operators.size()) {
   for (const SourceOperator& op : graph.operators) {
     report_.ops.push_back({.index = static_cast<int>(report_.ops.size()), .type = op.type});
   }
 }
 
-void Findings::record_isolated(std::span<const int> ops, const Judgement& judgement) {
+void Findings::record_isolated(std::span<const int> ops, const Judgement& outcome) {
   for (const int op : ops) {
-    Judgement& overall = judgements_[static_cast<size_t>(op)];
-    overall.merge({judgement.status, judgement.error, judgement.worst});
-    row(op).status = std::max(row(op).status, judgement.status);
+    Judgement& overall = outcomes_[static_cast<size_t>(op)];
+    overall.merge({outcome.status, outcome.error, outcome.worst});
+    row(op).status = std::max(row(op).status, outcome.status);
     row(op).isolated_error = overall.error;
     row(op).worst = overall.worst;
   }
@@ -74,6 +76,17 @@ void Findings::advise_fp32(std::span<const int> ops) {
 void Findings::remark(const std::string& topic, std::string line) {
   if (std::ranges::find(remarks_, topic, &Remark::topic) != remarks_.end()) return;
   remarks_.push_back({topic, std::move(line)});
+}
+
+std::string name_of(const Graph& graph, std::span<const int> ops) {
+  constexpr size_t kMaxNamedOperators = 8;
+  if (ops.size() > kMaxNamedOperators) {
+    return fmt::format("the step from {} to {}", describe_operator(graph, ops.front()),
+                       describe_operator(graph, ops.back()));
+  }
+  std::string name = describe_operator(graph, ops.front());
+  for (const int op : ops.subspan(1)) name += " fused with " + describe_operator(graph, op);
+  return name;
 }
 
 }  // namespace ferrule::verify

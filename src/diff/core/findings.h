@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,19 +9,6 @@
 #include "ferrule/diff.h"
 
 namespace ferrule::verify {
-
-/// Everything that a comparison is made from.
-struct Comparison {
-  /// The candidate, unless one of the next two is set. It always fixes the graph and its shapes.
-  Program program;
-  Runner runner;
-  std::optional<Model> twin;
-  /// Gives the same tensors whenever it is asked for the same trial.
-  std::function<std::vector<Tensor>(int trial)> inputs;
-  int trials = 1;
-  /// Replaces the derived bounds.
-  std::optional<Allowance> tolerance;
-};
 
 /// Something that fails a comparison.
 struct Fault {
@@ -43,7 +29,7 @@ class Findings {
 
   void start_trial(int trial) noexcept { trial_ = trial; }
 
-  void record_isolated(std::span<const int> ops, const Judgement& judgement);
+  void record_isolated(std::span<const int> ops, const Judgement& outcome);
   void record_cumulative(std::span<const int> ops, double error);
   void record_output(size_t output, double error, double peak);
   void record_loss(int op, const QuantizationLoss& loss);
@@ -76,17 +62,14 @@ class Findings {
 
   DiffReport report_;
   /// By operator, over all trials.
-  std::vector<Judgement> judgements_;
+  std::vector<Judgement> outcomes_;
   std::vector<OutputError> outputs_;
   std::vector<Remark> remarks_;
   std::optional<Fault> fault_;
   int trial_ = 0;
 };
 
-/// Runs the trials, and writes the verdict.
-Findings run_comparison(const Comparison& comparison);
-
-/// Throws unless both are finite and not negative. Nothing when neither is given.
-std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol);
+/// The operators of one step: "operator 3 (CONV_2D) fused with operator 4 (ADD)".
+std::string name_of(const Graph& graph, std::span<const int> ops);
 
 }  // namespace ferrule::verify

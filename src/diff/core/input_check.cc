@@ -16,7 +16,7 @@ namespace {
 /// Near the square root of the largest float32: beyond it, products overflow.
 constexpr double kHuge = 1e19;
 
-struct Census {
+struct ValueCounts {
   int64_t nan = 0;
   int64_t infinite = 0;
   int64_t huge = 0;
@@ -47,12 +47,12 @@ struct Census {
   int64_t overflowing() const { return nan + infinite + huge; }
 };
 
-Census take_census(const Tensor& tensor) {
-  Census census;
+ValueCounts count_values(const Tensor& tensor) {
+  ValueCounts counts;
   visit_dtype(tensor.dtype(), [&]<typename T>(T /*element*/) {
-    for (const T value : tensor.values<T>()) census.count(static_cast<double>(value));
+    for (const T value : tensor.values<T>()) counts.count(static_cast<double>(value));
   });
-  return census;
+  return counts;
 }
 
 Tensor swap_bytes(Tensor tensor) {
@@ -60,37 +60,37 @@ Tensor swap_bytes(Tensor tensor) {
   return tensor;
 }
 
-std::string list_oddities(const Census& census) {
+std::string list_suspect_counts(const ValueCounts& counts) {
   std::string list;
   for (const auto& [count, kind] :
-       {std::pair(census.nan, "NaN"), std::pair(census.infinite, "infinite"),
-        std::pair(census.huge, "huge"), std::pair(census.denormal, "denormal")}) {
+       {std::pair(counts.nan, "NaN"), std::pair(counts.infinite, "infinite"),
+        std::pair(counts.huge, "huge"), std::pair(counts.denormal, "denormal")}) {
     if (count > 0) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count, kind);
   }
   return list;
 }
 
 /// An additive attention mask holds zeros, and minus infinity or the lowest float in its place.
-bool is_mask(const Census& census) {
-  const bool is_shut = census.lowest < -kHuge && census.highest == 0;
-  return is_shut && census.nan + census.denormal + census.ordinary == 0 &&
-         census.at_lowest == census.overflowing();
+bool is_mask(const ValueCounts& counts) {
+  const bool spans_mask_range = counts.lowest < -kHuge && counts.highest == 0;
+  return spans_mask_range && counts.nan + counts.denormal + counts.ordinary == 0 &&
+         counts.at_lowest == counts.overflowing();
 }
 
 }  // namespace
 
 std::optional<std::string> find_input_problem(const Tensor& input) {
   if (!is_float(input.dtype())) return std::nullopt;
-  const Census census = take_census(input);
+  const ValueCounts counts = count_values(input);
   // A signal that fades out passes through the denormals, so a few of them mean nothing.
-  if (census.overflowing() == 0 && census.denormal <= census.ordinary) return std::nullopt;
-  if (is_mask(census)) return std::nullopt;
+  if (counts.overflowing() == 0 && counts.denormal <= counts.ordinary) return std::nullopt;
+  if (is_mask(counts)) return std::nullopt;
 
-  const std::string found =
-      fmt::format("has suspect values: {} among {}.", list_oddities(census), input.element_count());
+  const std::string found = fmt::format("has suspect values: {} among {}.",
+                                        list_suspect_counts(counts), input.element_count());
   // Swapping the bytes of a lone NaN or infinity gives a denormal, so it cannot pass for a cure.
-  const Census swapped = take_census(swap_bytes(input));
-  if (swapped.overflowing() == 0 && swapped.denormal == 0 && census.huge + census.denormal > 0) {
+  const ValueCounts swapped = count_values(swap_bytes(input));
+  if (swapped.overflowing() == 0 && swapped.denormal == 0 && counts.huge + counts.denormal > 0) {
     return fmt::format(
         "{}\nWith its bytes swapped it runs from {:.4g} to {:.4g}: check the byte order in which "
         "it was written.",

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/aligned_buffer.h"
-#include "diff/backend/half_range.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/core/error_budget.h"
@@ -110,7 +109,7 @@ void add_half_rounding(std::span<const float> results, std::vector<float>& error
 }
 
 /// Names an element of a tensor that a pass has made by its place in the file's own tensor.
-void place_in_original(const Graph& graph, TensorId id, WorstElement& element) {
+void locate_in_original(const Graph& graph, TensorId id, WorstElement& element) {
   for (; graph.tensor(id).original != TensorId::none; id = graph.tensor(id).original) {
     const TensorDef& tensor = graph.tensor(id);
     const TensorDef& original = graph.tensor(tensor.original);
@@ -132,19 +131,19 @@ void Judgement::merge(Judgement other) {
   error = largest;
 }
 
-Judgement judge_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
-                       const Allowance& allowance) {
-  const Deviation deviation = compare(expected, actual, allowance);
-  Judgement judgement{.error = deviation.error};
+Judgement check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
+                       const Allowance& tolerance) {
+  const Deviation deviation = compare(expected, actual, tolerance);
+  Judgement outcome{.error = deviation.error};
   if (deviation.position >= 0) {
-    judgement.worst = {tensor.name, expected.shape().unflatten(deviation.position),
-                       deviation.expected, deviation.actual, deviation.bound};
+    outcome.worst = {tensor.name, expected.shape().unflatten(deviation.position),
+                     deviation.expected, deviation.actual, deviation.bound};
   }
   if (deviation.wrong > 0) {
-    judgement.status = DiffStatus::fail;
-    if (expected.shape() == actual.shape()) judgement.map = map_errors(expected, actual, allowance);
+    outcome.status = DiffStatus::fail;
+    if (expected.shape() == actual.shape()) outcome.map = map_errors(expected, actual, tolerance);
   }
-  return judgement;
+  return outcome;
 }
 
 std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& reference,
@@ -162,41 +161,41 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   }
   std::vector<Allowance> bounds;
   for (const TensorId id : group.outputs) {
-    Allowance& allowance = bounds.emplace_back();
+    Allowance& tolerance = bounds.emplace_back();
     if (!is_inexact(graph.info(id).dtype)) continue;
     if (group.stores_halves && graph.info(id).dtype == DType::float32) {
       add_half_rounding(reference[id].values<float>(), errors[id]);
     }
-    allowance = {.absolute = group.floor, .per_element = std::move(errors[id])};
+    tolerance = {.absolute = group.floor, .per_element = std::move(errors[id])};
   }
   return bounds;
 }
 
 Judgement judge_group(const Group& group, const LiveTensors& reference,
                       std::span<const Tensor> actual, const std::optional<Allowance>& tolerance) {
-  const auto judge_all = [&](const std::vector<Allowance>& bounds) {
-    Judgement judgement;
+  const auto check_all = [&](const std::vector<Allowance>& bounds) {
+    Judgement outcome;
     for (size_t i = 0; i < actual.size(); ++i) {
       const TensorId id = group.outputs[i];
       Judgement own =
-          judge_tensor(reference.graph().tensor(id), reference[id], actual[i], bounds[i]);
-      if (own.worst) place_in_original(reference.graph(), id, *own.worst);
-      judgement.merge(std::move(own));
+          check_tensor(reference.graph().tensor(id), reference[id], actual[i], bounds[i]);
+      if (own.worst) locate_in_original(reference.graph(), id, *own.worst);
+      outcome.merge(std::move(own));
     }
-    return judgement;
+    return outcome;
   };
-  if (tolerance) return judge_all(std::vector(actual.size(), *tolerance));
+  if (tolerance) return check_all(std::vector(actual.size(), *tolerance));
 
   // A bound costs as much as the reference itself, so each is derived only when it can matter.
   const auto is_exact = [&](TensorId id, const Tensor& value) {
     return same_bytes(reference[id], value);
   };
   if (std::ranges::equal(group.outputs, actual, is_exact)) return {};
-  Judgement judgement = judge_all(derive_bounds(group, reference, Confidence::typical));
-  if (!judgement.failed()) return judgement;
-  judgement = judge_all(derive_bounds(group, reference, Confidence::worst_case));
-  if (!judgement.failed()) judgement.status = DiffStatus::warn;
-  return judgement;
+  Judgement outcome = check_all(derive_bounds(group, reference, Confidence::typical));
+  if (!outcome.failed()) return outcome;
+  outcome = check_all(derive_bounds(group, reference, Confidence::worst_case));
+  if (!outcome.failed()) outcome.status = DiffStatus::warn;
+  return outcome;
 }
 
 }  // namespace ferrule::verify

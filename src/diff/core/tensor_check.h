@@ -11,6 +11,12 @@
 
 namespace ferrule::verify {
 
+/// The largest relative error of rounding to float16.
+inline constexpr double kHalfRoundoff = 0x1p-11;
+inline constexpr double kLargestHalf = 65504;
+/// The smallest normal float16. A GPU may flush what lies below it to zero.
+inline constexpr double kSmallestHalf = 0x1p-14;
+
 /// Nodes that a candidate runs as one, and the results that it shows.
 struct Group {
   std::span<const NodeId> nodes;
@@ -36,9 +42,9 @@ struct Judgement {
   void merge(Judgement other);
 };
 
-/// Fails when an element of `actual` is beyond `allowance`.
-Judgement judge_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
-                       const Allowance& allowance = {});
+/// Fails when an element of `actual` is beyond `tolerance`.
+Judgement check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
+                       const Allowance& tolerance = {});
 
 /// Judges the results of `group`. `reference` holds the operands and the results of all its nodes.
 /// Without a `tolerance`, integers must be exact, and floats warn beyond the typical rounding error

@@ -24,76 +24,76 @@ constexpr double kFlipLimit = 0.05;
 bool node_can_flip(const Module& module, const Graph& graph, const Node& node,
                    std::set<size_t>& seen) {
   return rounds_floats(graph, node) || std::ranges::any_of(called_graphs(node), [&](size_t number) {
-           const Graph& callee = module.graphs[number];
+           const Graph& subgraph = module.graphs[number];
            return seen.insert(number).second &&
-                  std::ranges::any_of(callee.nodes, [&](const Node& inner) {
-                    return node_can_flip(module, callee, inner, seen);
+                  std::ranges::any_of(subgraph.nodes, [&](const Node& inner) {
+                    return node_can_flip(module, subgraph, inner, seen);
                   });
          });
 }
 
-bool is_opaque(const Subject& subject, int op) {
-  return subject.at(op).inherits_state || std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
-           const Op& kind = subject.graph().node(id).op;
+bool is_opaque(const OperatorView& view, int op) {
+  return view.at(op).inherits_state || std::ranges::any_of(view.at(op).nodes, [&](NodeId id) {
+           const Op& kind = view.graph().node(id).op;
            return kind.needs_host() && !kind.is<ops::ReadVariable, ops::AssignVariable>();
          });
 }
 
 /// An operator such as QLinearConv is defined on floats that it rounds in the end, so a correct one
 /// may be a step off where those are near a tie. Any other way of rounding is off far more often.
-bool only_ties_differ(const Subject& subject, int op, const Judgement& judgement) {
+bool only_ties_differ(const OperatorView& view, int op, const Judgement& outcome) {
   constexpr int64_t kElementsPerTie = 1000;
-  const Subject::Operator& own = subject.at(op);
-  const auto is_real = [&](TensorId id) { return is_float(subject.graph().info(id).dtype); };
-  return judgement.error == 1 && judgement.map &&
-         judgement.map->wrong <= 1 + judgement.map->shape.element_count() / kElementsPerTie &&
+  const OperatorView::Operator& own = view.at(op);
+  const auto is_real = [&](TensorId id) { return is_float(view.graph().info(id).dtype); };
+  return outcome.error == 1 && outcome.map &&
+         outcome.map->wrong <= 1 + outcome.map->shape.element_count() / kElementsPerTie &&
          std::ranges::none_of(own.inputs, is_real) && std::ranges::none_of(own.outputs, is_real) &&
-         can_flip(subject, op);
+         can_flip(view, op);
 }
 
 /// Runtimes compute these from one another, as exp(x) - 1 or after a shift, which is accurate
 /// relative to 1 and not to a small result.
-bool has_curve(const Subject& subject, int op) {
-  return std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
+bool has_transcendental(const OperatorView& view, int op) {
+  return std::ranges::any_of(view.at(op).nodes, [&](NodeId id) {
     using enum ops::UnaryKind;
-    const auto* unary = subject.graph().node(id).op.as<ops::Unary>();
+    const auto* unary = view.graph().node(id).op.as<ops::Unary>();
     return unary != nullptr &&
            std::ranges::count(std::array{logistic, tanh, erf, elu, expm1, log}, unary->kind) > 0;
   });
 }
 
-Judgement judge_opaque(const Subject& subject, int op, std::span<const TensorId> ids,
+Judgement check_opaque(const OperatorView& view, int op, std::span<const TensorId> ids,
                        const LiveTensors& expected, std::span<const Tensor> actual) {
-  const Graph& graph = subject.graph();
-  const auto judge_all = [&](double share) {
-    Judgement judgement;
+  const Graph& graph = view.graph();
+  const auto check_all = [&](double share) {
+    Judgement outcome;
     for (size_t i = 0; i < ids.size(); ++i) {
       const Tensor& wanted = expected[ids[i]];
       const bool is_inexact = is_float(wanted.dtype()) || wanted.dtype() == DType::complex64;
-      judgement.merge(judge_tensor(graph.tensor(ids[i]), wanted, actual[i],
-                                   {.absolute = is_inexact ? share * peak(wanted) : 0}));
+      outcome.merge(check_tensor(graph.tensor(ids[i]), wanted, actual[i],
+                                 {.absolute = is_inexact ? share * peak(wanted) : 0}));
     }
-    return judgement;
+    return outcome;
   };
-  Judgement judgement = judge_all(kDriftLimit);
-  if (!judgement.failed() || !can_flip(subject, op)) return judgement;
-  judgement = judge_all(kFlipLimit);
-  if (!judgement.failed()) judgement.status = DiffStatus::warn;
-  return judgement;
+  Judgement outcome = check_all(kDriftLimit);
+  if (!outcome.failed() || !can_flip(view, op)) return outcome;
+  outcome = check_all(kFlipLimit);
+  if (!outcome.failed()) outcome.status = DiffStatus::warn;
+  return outcome;
 }
 
 /// Bounds are derived on static shapes, so this copies the nodes with the shapes of their values.
-Judgement judge_dynamic(const Group& group, const LiveTensors& expected,
+Judgement check_dynamic(const Group& group, const LiveTensors& expected,
                         std::span<const Tensor> actual) {
   const Graph& graph = expected.graph();
-  Graph settled;
+  Graph static_graph;
   std::map<TensorId, TensorId> copies;
   const auto copy = [&](TensorId& id) {
     if (id == TensorId::none) return;
     const auto [entry, is_new] =
-        copies.try_emplace(id, static_cast<TensorId>(settled.tensors.size()));
+        copies.try_emplace(id, static_cast<TensorId>(static_graph.tensors.size()));
     if (is_new) {
-      TensorDef& tensor = settled.tensors.emplace_back(graph.tensor(id));
+      TensorDef& tensor = static_graph.tensors.emplace_back(graph.tensor(id));
       tensor.info.shape = expected[id].shape();
       tensor.dynamic = false;
     }
@@ -102,13 +102,13 @@ Judgement judge_dynamic(const Group& group, const LiveTensors& expected,
   std::vector<NodeId> nodes;
   for (const NodeId id : group.nodes) {
     nodes.push_back(static_cast<NodeId>(nodes.size()));
-    Node& node = settled.nodes.emplace_back(graph.node(id));
+    Node& node = static_graph.nodes.emplace_back(graph.node(id));
     std::ranges::for_each(node.inputs, copy);
     std::ranges::for_each(node.outputs, copy);
   }
   std::vector<TensorId> outputs(group.outputs.begin(), group.outputs.end());
   std::ranges::for_each(outputs, copy);
-  LiveTensors values(settled);
+  LiveTensors values(static_graph);
   for (const auto& [original, id] : copies) {
     if (is_computed(graph, original)) values.put(id, expected[original]);
   }
@@ -118,39 +118,39 @@ Judgement judge_dynamic(const Group& group, const LiveTensors& expected,
 
 }  // namespace
 
-bool can_flip(const Subject& subject, int op) {
+bool can_flip(const OperatorView& view, int op) {
   std::set<size_t> seen;
-  return std::ranges::any_of(subject.at(op).nodes, [&](NodeId id) {
-    return node_can_flip(subject.module(), subject.graph(), subject.graph().node(id), seen);
+  return std::ranges::any_of(view.at(op).nodes, [&](NodeId id) {
+    return node_can_flip(view.module(), view.graph(), view.graph().node(id), seen);
   });
 }
 
-Judgement judge_operator(const Subject& subject, int op, std::span<const TensorId> ids,
-                         const LiveTensors& expected, std::span<const Tensor> actual,
-                         const std::optional<Allowance>& tolerance, double floor) {
-  const Graph& graph = subject.graph();
+Judgement check_operator_outputs(const OperatorView& view, int op, std::span<const TensorId> ids,
+                                 const LiveTensors& expected, std::span<const Tensor> actual,
+                                 const std::optional<Allowance>& tolerance, double floor) {
+  const Graph& graph = view.graph();
   for (size_t i = 0; i < ids.size(); ++i) {
     if (expected[ids[i]].shape() == actual[i].shape()) continue;
-    return judge_tensor(graph.tensor(ids[i]), expected[ids[i]], actual[i]);
+    return check_tensor(graph.tensor(ids[i]), expected[ids[i]], actual[i]);
   }
-  Group group{.nodes = subject.at(op).nodes, .outputs = ids, .floor = floor};
+  Group group{.nodes = view.at(op).nodes, .outputs = ids, .floor = floor};
   if (tolerance) return judge_group(group, expected, actual, tolerance);
-  if (is_opaque(subject, op)) return judge_opaque(subject, op, ids, expected, actual);
+  if (is_opaque(view, op)) return check_opaque(view, op, ids, expected, actual);
   const auto dynamic = [&](NodeId id) { return is_dynamic(graph, graph.node(id)); };
-  const auto judge = [&] {
-    return std::ranges::any_of(group.nodes, dynamic) ? judge_dynamic(group, expected, actual)
+  const auto check_bounds = [&] {
+    return std::ranges::any_of(group.nodes, dynamic) ? check_dynamic(group, expected, actual)
                                                      : judge_group(group, expected, actual, {});
   };
-  Judgement judgement = judge();
-  if (!judgement.failed()) return judgement;
-  if (has_curve(subject, op)) {
+  Judgement outcome = check_bounds();
+  if (!outcome.failed()) return outcome;
+  if (has_transcendental(view, op)) {
     group.floor += ops::kPolynomialError;
-    judgement = judge();
+    outcome = check_bounds();
   }
-  if (!judgement.failed() || only_ties_differ(subject, op, judgement)) {
-    judgement.status = DiffStatus::warn;
+  if (!outcome.failed() || only_ties_differ(view, op, outcome)) {
+    outcome.status = DiffStatus::warn;
   }
-  return judgement;
+  return outcome;
 }
 
 std::string describe_shapes(std::span<const TensorId> ids, const LiveTensors& expected,
@@ -163,7 +163,7 @@ std::string describe_shapes(std::span<const TensorId> ids, const LiveTensors& ex
   return {};
 }
 
-void report_inside(const Subject& subject, int op, size_t subgraph, const Findings& inner,
+void report_nested(const OperatorView& view, int op, size_t subgraph, const Findings& inner,
                    Findings& findings) {
   for (const OperatorDiff& row : inner.report().ops) {
     if (!row.isolated_error) continue;
@@ -176,8 +176,8 @@ void report_inside(const Subject& subject, int op, size_t subgraph, const Findin
     row.subgraph = static_cast<int>(subgraph);
     if (!fault.ops.empty()) row.inner_op = fault.ops.front();
   }
-  fault.what = fmt::format("{}, in subgraph {}: {}", describe_operator(subject.graph(), op),
-                           subgraph, fault.what);
+  fault.what = fmt::format("{}, in subgraph {}: {}", describe_operator(view.graph(), op), subgraph,
+                           fault.what);
   fault.ops = {op};
   findings.blame(std::move(fault));
 }

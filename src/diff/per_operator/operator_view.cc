@@ -38,7 +38,7 @@ void fold_everything(Graph& graph, size_t max_bytes) {
 
 /// An operator that runs gets back the nodes that prepare its floats, such as the factor of a batch
 /// norm. Another runtime rounds those its own way, so their errors belong in the operator's bound.
-void restore_preparations(const Graph& source, Graph& graph) {
+void restore_constant_nodes(const Graph& source, Graph& graph) {
   std::vector<bool> runs(graph.operators.size());
   for (const Node& node : graph.nodes) runs[static_cast<size_t>(node.source_op)] = true;
   graph.nodes.clear();
@@ -72,15 +72,18 @@ std::vector<TensorId> outside_inputs(const Graph& graph, const SourceOperator& s
 
 }  // namespace
 
-Subject::Subject(const Program& program)
-    : Subject(program.impl().compiler(), program.impl().graph_index(),
-              program.impl().source_graph()) {}
+OperatorView::OperatorView(const Program& program)
+    : OperatorView(program.impl().compiler(), program.impl().graph_index(),
+                   program.impl().source_graph()) {}
 
-Subject::Subject(const Subject& caller, size_t number, std::span<const Tensor> inputs)
-    : Subject(caller.compiler_, number,
-              *resize_graph(caller.module(), caller.module().graphs[number], shapes_of(inputs))) {}
+OperatorView::OperatorView(const OperatorView& caller, size_t number,
+                           std::span<const Tensor> inputs)
+    : OperatorView(
+          caller.compiler_, number,
+          *resize_graph(caller.module(), caller.module().graphs[number], shapes_of(inputs))) {}
 
-Subject::Subject(std::shared_ptr<const Compiler> compiler, size_t number, const Graph& source)
+OperatorView::OperatorView(std::shared_ptr<const Compiler> compiler, size_t number,
+                           const Graph& source)
     : compiler_(std::move(compiler)),
       number_(number),
       source_(source),
@@ -94,11 +97,11 @@ Subject::Subject(std::shared_ptr<const Compiler> compiler, size_t number, const 
       principal = node.op;
     }
   }
-  restore_preparations(source_, graph_);
+  restore_constant_nodes(source_, graph_);
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     Operator& op = operators_[static_cast<size_t>(graph_.nodes[i].source_op)];
     op.nodes.push_back(static_cast<NodeId>(i));
-    std::ranges::copy(called_graphs(graph_.nodes[i]), std::back_inserter(op.callees));
+    std::ranges::copy(called_graphs(graph_.nodes[i]), std::back_inserter(op.subgraphs));
   }
   std::vector<StateUse> uses = find_state_uses(source_, module().graphs);
   StateUse earlier;
@@ -113,7 +116,7 @@ Subject::Subject(std::shared_ptr<const Compiler> compiler, size_t number, const 
   }
 }
 
-bool Subject::uses_resources() const {
+bool OperatorView::uses_resources() const {
   const std::vector<Module::Variable>& variables = module().variables;
   const auto is_resource = [&](int32_t slot) {
     return slot < 0 || slot >= std::ssize(variables) ||
@@ -125,15 +128,15 @@ bool Subject::uses_resources() const {
   });
 }
 
-void Subject::evaluate(int op, LiveTensors& values) const {
+void OperatorView::evaluate(int op, LiveTensors& values) const {
   for (const NodeId id : at(op).nodes) values.evaluate(graph_.node(id));
 }
 
-void Subject::hold_inputs(LiveTensors& values) const {
+void OperatorView::hold_inputs(LiveTensors& values) const {
   for (const Operator& op : operators_) values.hold(op.inputs);
 }
 
-void Subject::retire(int op, LiveTensors& values) const {
+void OperatorView::retire(int op, LiveTensors& values) const {
   for (const NodeId id : at(op).nodes) values.retire(graph_.node(id));
   values.release(at(op).inputs);
 }

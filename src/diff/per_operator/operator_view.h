@@ -15,12 +15,12 @@ namespace ferrule::verify {
 
 /// A graph of a model, operator by operator as its file has them. A runner and a twin are compared
 /// with this and not with a plan, whose passes move work between operators.
-class Subject {
+class OperatorView {
  public:
   /// The graph that `program` runs.
-  explicit Subject(const Program& program);
+  explicit OperatorView(const Program& program);
   /// A subgraph of the same model, for inputs like these.
-  Subject(const Subject& caller, size_t number, std::span<const Tensor> inputs);
+  OperatorView(const OperatorView& caller, size_t number, std::span<const Tensor> inputs);
 
   const Compiler& compiler() const noexcept { return *compiler_; }
   const Module& module() const noexcept { return compiler_->model().module(); }
@@ -38,7 +38,7 @@ class Subject {
     std::vector<TensorId> inputs;
     /// Those that the file has.
     std::vector<TensorId> outputs;
-    std::vector<size_t> callees;
+    std::vector<size_t> subgraphs;
     StateUse state;
     /// Whether it reads a variable that an earlier operator has assigned.
     bool inherits_state = false;
@@ -57,7 +57,7 @@ class Subject {
   void retire(int op, LiveTensors& values) const;
 
  private:
-  Subject(std::shared_ptr<const Compiler> compiler, size_t number, const Graph& source);
+  OperatorView(std::shared_ptr<const Compiler> compiler, size_t number, const Graph& source);
 
   std::shared_ptr<const Compiler> compiler_;
   size_t number_;

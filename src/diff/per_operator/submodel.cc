@@ -8,39 +8,38 @@
 namespace ferrule::verify {
 namespace {
 
-Selection select_range(const Subject& subject, int begin, int end,
+Selection select_range(const OperatorView& view, int begin, int end,
                        std::span<const TensorId> extra) {
-  return select_operators(subject.source(), begin, end, extra, subject.module().graphs);
+  return select_operators(view.source(), begin, end, extra, view.module().graphs);
 }
 
-Submodel extract(const Subject& subject, Selection selection) {
-  return extract_selection(subject.module(), subject.number(), subject.source(),
-                           std::move(selection));
+Submodel extract(const OperatorView& view, Selection selection) {
+  return extract_selection(view.module(), view.number(), view.source(), std::move(selection));
 }
 
 }  // namespace
 
-Submodel cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
-                   const LiveTensors& values) {
-  Selection selection = select_range(subject, begin, end, extra);
+Submodel extract_submodel(const OperatorView& view, int begin, int end,
+                          std::span<const TensorId> extra, const LiveTensors& values) {
+  Selection selection = select_range(view, begin, end, extra);
   std::ranges::transform(selection.inputs, selection.input_shapes.begin(),
                          [&](TensorId id) { return values[id].shape(); });
-  return extract(subject, std::move(selection));
+  return extract(view, std::move(selection));
 }
 
-TestCase make_test_case(const Subject& subject, std::span<const Tensor> model_inputs, int begin,
+TestCase make_test_case(const OperatorView& view, std::span<const Tensor> model_inputs, int begin,
                         int end) {
   // The last operator's results are asked for by name, in case nothing reads them.
-  Selection selection = select_range(subject, begin, end, subject.at(end - 1).outputs);
+  Selection selection = select_range(view, begin, end, view.at(end - 1).outputs);
   std::vector<TensorId> wanted = selection.inputs;
   wanted.insert(wanted.end(), selection.outputs.begin(), selection.outputs.end());
-  ReferenceHost host(subject.compiler());
-  TestCase test{.inputs = reference_values(subject.graph(), model_inputs, wanted, &host)};
+  ReferenceHost host(view.compiler());
+  TestCase test{.inputs = reference_values(view.graph(), model_inputs, wanted, &host)};
   const auto first_output = test.inputs.begin() + std::ssize(selection.inputs);
   std::move(first_output, test.inputs.end(), std::back_inserter(test.expected));
   test.inputs.erase(first_output, test.inputs.end());
   std::ranges::transform(test.inputs, selection.input_shapes.begin(), &Tensor::shape);
-  test.cut = extract(subject, std::move(selection));
+  test.submodel = extract(view, std::move(selection));
   return test;
 }
 

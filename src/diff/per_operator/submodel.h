@@ -14,18 +14,18 @@ namespace ferrule::verify {
 
 /// Operators [begin, end) as a model file that also returns `extra`. Its inputs have the shapes
 /// that they have among `values`.
-Submodel cut_piece(const Subject& subject, int begin, int end, std::span<const TensorId> extra,
-                   const LiveTensors& values);
+Submodel extract_submodel(const OperatorView& view, int begin, int end,
+                          std::span<const TensorId> extra, const LiveTensors& values);
 
-/// A piece with the reference's values on both sides of it.
+/// A submodel with the reference's values on both sides of it.
 struct TestCase {
-  Submodel cut;
+  Submodel submodel;
   std::vector<Tensor> inputs;
   std::vector<Tensor> expected;
 };
 
 /// `model_inputs` are those of the whole model.
-TestCase make_test_case(const Subject& subject, std::span<const Tensor> model_inputs, int begin,
+TestCase make_test_case(const OperatorView& view, std::span<const Tensor> model_inputs, int begin,
                         int end);
 
 /// The first number in [low, high) from which `holds` is true, or `high`.

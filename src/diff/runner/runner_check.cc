@@ -1,7 +1,10 @@
 // Checks an outside runtime with few calls, since each may start a process or reach a device.
 //
 // One call runs the model as it is. A few more return every inner tensor, and the reference is
-// evaluated on the very inputs that the runner gave each operator. Only suspects are cut out alone.
+// evaluated on the very inputs that the runner gave each operator. Only suspects are submodel out
+// alone.
+
+#include "diff/runner/runner_check.h"
 
 #include <algorithm>
 #include <utility>
@@ -12,42 +15,42 @@
 #include "diff/core/reference_host.h"
 #include "diff/per_operator/operator_check.h"
 #include "diff/per_operator/submodel.h"
-#include "diff/trials.h"
 
 namespace ferrule::verify {
 namespace {
 
 /// The most bytes of inner tensors to ask for in one call.
 constexpr size_t kBytesPerCall = size_t{24} << 20;
-/// A piece is built in memory, so it also ends after this many bytes of weights.
+/// A submodel is built in memory, so it also ends after this many bytes of weights.
 constexpr size_t kWeightBytesPerCall = size_t{256} << 20;
 /// Runtimes may flush denormals to zero. That moves each term of a sum by up to 2^-126 times its
 /// other factor, for which this leaves 2^26 in all.
 constexpr double kFlushFloor = 0x1p-100;
 
-class RunnerTrial {
+class RunnerCheck {
  public:
-  /// `findings` are those of `subject`, and `runner_error` that of the whole comparison.
-  RunnerTrial(const Comparison& comparison, const Subject& subject, std::span<const Tensor> inputs,
-              Findings& findings, std::optional<std::string>& runner_error)
+  /// `findings` are those of `view`, and `runner_error` that of the whole comparison.
+  RunnerCheck(const Comparison& comparison, const OperatorView& view,
+              std::span<const Tensor> inputs, Findings& findings,
+              std::optional<std::string>& runner_error)
       : comparison_(comparison),
-        subject_(subject),
+        view_(view),
         inputs_(inputs),
-        graph_(subject.graph()),
-        count_(subject.count()),
+        graph_(view.graph()),
+        count_(view.count()),
         findings_(findings),
         runner_error_(runner_error),
-        host_(subject.compiler()),
-        follower_(subject.compiler()),
+        host_(view.compiler()),
+        candidate_host_(view.compiler()),
         reference_(graph_, inputs, &host_),
         candidate_(graph_, inputs),
         drift_(graph_, comparison.tolerance, findings) {
     for (LiveTensors* side : {&reference_, &candidate_}) {
-      subject.hold_inputs(*side);
-      // These may come along in any later piece, for the sake of their variables.
+      view.hold_inputs(*side);
+      // These may come along in any later submodel, for the sake of their variables.
       for (int op = 0; op < count_; ++op) {
-        const Subject::Operator& own = subject.at(op);
-        if (!own.state.writes.empty() || !own.callees.empty()) side->hold(own.inputs);
+        const OperatorView::Operator& own = view.at(op);
+        if (!own.state.writes.empty() || !own.subgraphs.empty()) side->hold(own.inputs);
       }
     }
   }
@@ -55,27 +58,27 @@ class RunnerTrial {
   void run() {
     const LiveTensors whole = run_whole_model();
     if (!check_operators()) return;
-    std::optional<Fault> drift = drift_.judge_outputs(reference_, whole);
+    std::optional<Fault> drift = drift_.check_outputs(reference_, whole);
     if (!drift || (findings_.fault() && !findings_.fault()->ops.empty())) return;
     // What goes away once every tensor is an output was not the growth of rounding errors.
-    const bool exposed_drifts = std::ranges::any_of(graph_.outputs, [&](TensorId id) {
-      return drift_.judge(id, reference_[id], candidate_[id]).failed();
+    const bool still_drifts = std::ranges::any_of(graph_.outputs, [&](TensorId id) {
+      return drift_.check_drift(id, reference_[id], candidate_[id]).failed();
     });
-    findings_.blame(exposed_drifts ? std::move(*drift) : find_fusion().value_or(*drift));
+    findings_.blame(still_drifts ? std::move(*drift) : find_fusion().value_or(*drift));
   }
 
  private:
   /// Says whether it got to the end, which it cannot once the two sides differ in a shape.
   bool check_operators() {
-    bool in_step = true;
-    for (int begin = 0; in_step && begin < count_;) {
-      const int end = run_exposed(begin);
-      for (; in_step && begin < end; ++begin) in_step = check_operator(begin);
+    bool shapes_agree = true;
+    for (int begin = 0; shapes_agree && begin < count_;) {
+      const int end = run_with_inner_outputs(begin);
+      for (; shapes_agree && begin < end; ++begin) shapes_agree = check_operator(begin);
     }
-    if (wrong_in_company_ && (!findings_.fault() || findings_.fault()->ops.empty())) {
-      findings_.blame(std::move(*wrong_in_company_));
+    if (wrong_in_context_ && (!findings_.fault() || findings_.fault()->ops.empty())) {
+      findings_.blame(std::move(*wrong_in_context_));
     }
-    return in_step;
+    return shapes_agree;
   }
 
   std::vector<Tensor> call(const std::string& what, std::span<const std::byte> file,
@@ -98,22 +101,23 @@ class RunnerTrial {
       return outputs;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::io) throw;
-      runner_error_ = fmt::format("on {}{}, {}", what, place(), error.what());
+      runner_error_ = fmt::format("on {}{}, {}", what, subgraph_suffix(), error.what());
       throw;
     }
   }
 
   /// Runs operators [begin, end) on what `from` holds, and puts the results in `to`.
-  void run_piece(int begin, int end, std::span<const TensorId> extra, const LiveTensors& from,
-                 LiveTensors& to) const {
-    const Submodel cut = cut_piece(subject_, begin, end, extra, from);
-    if (cut.outputs.empty()) return;
-    to.put(cut.outputs, call(name_of(begin, end), cut.bytes, from.copy(cut.inputs), cut.outputs));
+  void run_submodel(int begin, int end, std::span<const TensorId> extra, const LiveTensors& from,
+                    LiveTensors& to) const {
+    const Submodel submodel = extract_submodel(view_, begin, end, extra, from);
+    if (submodel.outputs.empty()) return;
+    to.put(submodel.outputs,
+           call(name_of(begin, end), submodel.bytes, from.copy(submodel.inputs), submodel.outputs));
   }
 
-  std::string place() const {
-    const bool is_entry = subject_.number() == comparison_.program.impl().graph_index();
-    return is_entry ? "" : fmt::format(" of subgraph {}", subject_.number());
+  std::string subgraph_suffix() const {
+    const bool is_entry = view_.number() == comparison_.program.impl().graph_index();
+    return is_entry ? "" : fmt::format(" of subgraph {}", view_.number());
   }
 
   std::string name_of(int begin, int end) const {
@@ -124,9 +128,9 @@ class RunnerTrial {
   LiveTensors run_whole_model() const {
     const ProgramImpl& program = comparison_.program.impl();
     LiveTensors results(graph_, inputs_);
-    const Module& module = subject_.module();
+    const Module& module = view_.module();
     const auto is_as_declared = [&](TensorId id) {
-      return graph_.info(id) == module.graphs[subject_.number()].info(id);
+      return graph_.info(id) == module.graphs[view_.number()].info(id);
     };
     // A .tflite runner takes its shapes from the file, and an ONNX one from the inputs.
     const bool fits = module.format == "onnx" || std::ranges::all_of(graph_.inputs, is_as_declared);
@@ -136,20 +140,20 @@ class RunnerTrial {
       results.put(graph_.outputs,
                   call("the whole model", file, reference_.copy(graph_.inputs), graph_.outputs));
     } else if (count_ > 0) {
-      run_piece(0, count_, {}, reference_, results);
+      run_submodel(0, count_, {}, reference_, results);
     }
     return results;
   }
 
   /// Has the runner go on from `begin` and return every result. Gives the operator it stops before.
-  int run_exposed(int begin) {
+  int run_with_inner_outputs(int begin) {
     std::vector<TensorId> results;
     int end = begin;
     size_t weights = 0;
     for (size_t bytes = 0; end < count_ && bytes < kBytesPerCall && weights < kWeightBytesPerCall;
          ++end) {
-      if (subject_.at(end).nodes.empty()) continue;
-      for (const TensorId id : subject_.at(end).outputs) {
+      if (view_.at(end).nodes.empty()) continue;
+      for (const TensorId id : view_.at(end).outputs) {
         results.push_back(id);
         bytes += graph_.info(id).byte_size();
       }
@@ -159,12 +163,12 @@ class RunnerTrial {
         }
       }
     }
-    if (!results.empty()) run_piece(begin, end, results, candidate_, candidate_);
+    if (!results.empty()) run_submodel(begin, end, results, candidate_, candidate_);
     return end;
   }
 
   /// Gives `values` the reference's own for those of `ids` that no runner shows, such as handles.
-  void complete(LiveTensors& values, std::span<const TensorId> ids) const {
+  void fill_missing(LiveTensors& values, std::span<const TensorId> ids) const {
     for (const TensorId id : ids) {
       if (!graph_.tensor(id).constant && !values.values().contains(id)) {
         values.put(id, reference_[id]);
@@ -173,14 +177,14 @@ class RunnerTrial {
   }
 
   bool check_operator(int op) {
-    const Subject::Operator& own = subject_.at(op);
+    const OperatorView::Operator& own = view_.at(op);
     const std::span<const int> ops(&op, 1);
     if (!own.nodes.empty()) {
-      subject_.evaluate(op, reference_);
-      complete(candidate_, own.inputs);
-      complete(candidate_, own.outputs);
+      view_.evaluate(op, reference_);
+      fill_missing(candidate_, own.inputs);
+      fill_missing(candidate_, own.outputs);
       for (const ReferenceHost::Call& call : first_and_last(host_.take_calls())) {
-        check_inside(op, call);
+        check_nested(op, call);
       }
       const DiffStatus status = check_results(op);
       const std::string shapes =
@@ -191,130 +195,130 @@ class RunnerTrial {
                          describe_operator(graph_, op) + "'s inputs have drifted." + shapes});
         return false;
       }
-      drift_.follow({.nodes = own.nodes, .outputs = own.outputs, .floor = kFlushFloor}, ops,
-                    reference_, candidate_);
-      if (status == DiffStatus::warn && can_flip(subject_, op)) drift_.note_flip(own.outputs, op);
+      drift_.record_group({.nodes = own.nodes, .outputs = own.outputs, .floor = kFlushFloor}, ops,
+                          reference_, candidate_);
+      if (status == DiffStatus::warn && can_flip(view_, op)) drift_.note_flip(own.outputs, op);
     }
-    subject_.retire(op, reference_);
-    subject_.retire(op, candidate_);
+    view_.retire(op, reference_);
+    view_.retire(op, candidate_);
     return true;
   }
 
   /// A trial of its own for a subgraph, on the reference's inputs to it.
-  void check_inside(int op, const ReferenceHost::Call& call) {
-    if (!can_extract(subject_.module(), call.graph)) return;
-    const Subject callee(subject_, call.graph, call.inputs);
-    if (callee.uses_resources()) return;
-    Findings inner(callee.graph());
-    RunnerTrial(comparison_, callee, call.inputs, inner, runner_error_).check_operators();
-    report_inside(subject_, op, call.graph, inner, findings_);
+  void check_nested(int op, const ReferenceHost::Call& call) {
+    if (!can_extract(view_.module(), call.graph)) return;
+    const OperatorView subgraph(view_, call.graph, call.inputs);
+    if (subgraph.uses_resources()) return;
+    Findings inner(subgraph.graph());
+    RunnerCheck(comparison_, subgraph, call.inputs, inner, runner_error_).check_operators();
+    report_nested(view_, op, call.graph, inner, findings_);
   }
 
   DiffStatus check_results(int op) {
     const std::span<const int> ops(&op, 1);
-    Judgement judgement = judge_in_company(op);
-    if (subject_.at(op).outputs.empty()) {
+    Judgement outcome = check_in_context(op);
+    if (view_.at(op).outputs.empty()) {
       findings_.annotate(ops, "no result: it is tested where its variables are read");
       return DiffStatus::untested;
     }
     std::string shapes;
-    if (judgement.failed() && needs_confirming(op, judgement)) {
-      judgement = judge_alone(op, std::move(judgement), shapes);
+    if (outcome.failed() && needs_confirming(op, outcome)) {
+      outcome = check_alone(op, std::move(outcome), shapes);
     }
-    findings_.record_isolated(ops, judgement);
-    const DiffStatus status = judgement.status;
-    if (judgement.failed()) {
-      const char* how = subject_.at(op).inherits_state
+    findings_.record_isolated(ops, outcome);
+    const DiffStatus status = outcome.status;
+    if (outcome.failed()) {
+      const char* how = view_.at(op).inherits_state
                             ? " is wrong, or an earlier operator left it a wrong state."
                             : " is wrong on its own.";
-      findings_.blame({DiffCause::op,
-                       {op},
-                       describe_operator(graph_, op) + how + shapes,
-                       std::move(judgement)});
+      findings_.blame(
+          {DiffCause::op, {op}, describe_operator(graph_, op) + how + shapes, std::move(outcome)});
     }
     return status;
   }
 
-  Judgement judge(int op, const LiveTensors& expected, std::span<const Tensor> actual) const {
-    return judge_operator(subject_, op, subject_.at(op).outputs, expected, actual,
-                          comparison_.tolerance, kFlushFloor);
+  Judgement compare_outputs(int op, const LiveTensors& expected,
+                            std::span<const Tensor> actual) const {
+    return check_operator_outputs(view_, op, view_.at(op).outputs, expected, actual,
+                                  comparison_.tolerance, kFlushFloor);
   }
 
   /// Against the reference's result on the inputs that the runner itself gave the operator.
-  Judgement judge_in_company(int op) {
-    const Subject::Operator& own = subject_.at(op);
+  Judgement check_in_context(int op) {
+    const OperatorView::Operator& own = view_.at(op);
     const std::vector<Tensor> actual = candidate_.copy(own.outputs);
     if (own.state.is_empty() &&
         same_bytes(reference_.gather(own.inputs), candidate_.gather(own.inputs))) {
-      return judge(op, reference_, actual);
+      return compare_outputs(op, reference_, actual);
     }
-    LiveTensors local(graph_, &follower_);
+    LiveTensors local(graph_, &candidate_host_);
     local.put(own.inputs, candidate_.copy(own.inputs));
     try {
-      subject_.evaluate(op, local);
+      view_.evaluate(op, local);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::cancelled) throw;
       return {.status = DiffStatus::fail};  // An earlier fault made an index invalid.
     }
-    return judge(op, local, actual);
+    return compare_outputs(op, local, actual);
   }
 
   /// A runtime that rounds integers its own way is one step off almost everywhere. Once that is
   /// shown, it is not worth a call per operator.
-  bool needs_confirming(int op, const Judgement& judgement) const {
+  bool needs_confirming(int op, const Judgement& outcome) const {
     const std::optional<int> first = findings_.report().first_bad_op;
     const bool is_rounding =
-        judgement.error == 1 && !is_float(graph_.info(subject_.at(op).outputs.front()).dtype);
+        outcome.error == 1 && !is_float(graph_.info(view_.at(op).outputs.front()).dtype);
     return !(is_rounding && first && *first <= op);
   }
 
-  Judgement judge_alone(int op, Judgement in_company, std::string& shapes) {
-    const std::vector<TensorId>& ids = subject_.at(op).outputs;
+  Judgement check_alone(int op, Judgement in_context, std::string& shapes) {
+    const std::vector<TensorId>& ids = view_.at(op).outputs;
     LiveTensors results(graph_);
-    run_piece(op, op + 1, ids, reference_, results);
-    complete(results, ids);
+    run_submodel(op, op + 1, ids, reference_, results);
+    fill_missing(results, ids);
     const std::vector<Tensor> actual = results.copy(ids);
     shapes = describe_shapes(ids, reference_, actual);
-    Judgement alone = judge(op, reference_, actual);
-    if (!alone.failed() && !wrong_in_company_) {
-      wrong_in_company_ = {
+    Judgement alone = compare_outputs(op, reference_, actual);
+    if (!alone.failed() && !wrong_in_context_) {
+      wrong_in_context_ = {
           DiffCause::memory,
           {op},
           describe_operator(graph_, op) + " is right alone and wrong among others.",
-          std::move(in_company)};
+          std::move(in_context)};
     }
     return alone;
   }
 
-  Judgement judge_range(int begin, int end) const {
-    const TestCase test = make_test_case(subject_, inputs_, begin, end);
-    const std::vector<TensorId>& ids = test.cut.outputs;
+  Judgement check_range(int begin, int end) const {
+    const TestCase test = make_test_case(view_, inputs_, begin, end);
+    const std::vector<TensorId>& ids = test.submodel.outputs;
     if (ids.empty()) return {};
-    const std::vector<Tensor> actual = call(name_of(begin, end), test.cut.bytes, test.inputs, ids);
-    Judgement judgement;
+    const std::vector<Tensor> actual =
+        call(name_of(begin, end), test.submodel.bytes, test.inputs, ids);
+    Judgement outcome;
     for (size_t i = 0; i < ids.size(); ++i) {
-      judgement.merge(drift_.judge(ids[i], test.expected[i], actual[i]));
+      outcome.merge(drift_.check_drift(ids[i], test.expected[i], actual[i]));
     }
-    return judgement;
+    return outcome;
   }
 
   /// Bisects for the shortest failing prefix of the model, then for its shortest failing tail.
   std::optional<Fault> find_fusion() const {
     if (count_ < 2) return std::nullopt;
-    const int end = bisect(1, count_, [&](int at) { return judge_range(0, at).failed(); });
-    const int begin = bisect(1, end, [&](int at) { return !judge_range(at, end).failed(); }) - 1;
+    const int end = bisect(1, count_, [&](int at) { return check_range(0, at).failed(); });
+    const int begin = bisect(1, end, [&](int at) { return !check_range(at, end).failed(); }) - 1;
     Fault fault{DiffCause::fusion,
                 {},
                 name_of(begin, end) + " are wrong together, though each passes alone.",
-                judge_range(begin, end)};
+                check_range(begin, end)};
     for (int op = begin; op < end; ++op) {
-      if (!subject_.at(op).nodes.empty()) fault.ops.push_back(op);
+      if (!view_.at(op).nodes.empty()) fault.ops.push_back(op);
     }
     return fault.evidence.failed() && fault.ops.size() > 1 ? std::optional(fault) : std::nullopt;
   }
 
   const Comparison& comparison_;
-  const Subject& subject_;
+  const OperatorView& view_;
   std::span<const Tensor> inputs_;
   const Graph& graph_;
   int count_;
@@ -323,20 +327,21 @@ class RunnerTrial {
 
   ReferenceHost host_;
   /// Its variables follow from the runner's inputs to each operator.
-  ReferenceHost follower_;
+  ReferenceHost candidate_host_;
   LiveTensors reference_;
   LiveTensors candidate_;
-  DriftWatch drift_;
-  std::optional<Fault> wrong_in_company_;
+  DriftTracker drift_;
+  std::optional<Fault> wrong_in_context_;
 };
 
 }  // namespace
 
-void try_runner(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
+void check_runner(const Comparison& comparison, std::span<const Tensor> inputs,
+                  Findings& findings) {
   expect_extractable(comparison.program.impl().model().module());
-  const Subject subject(comparison.program);
+  const OperatorView view(comparison.program);
   try {
-    RunnerTrial(comparison, subject, inputs, findings, findings.report().runner_error).run();
+    RunnerCheck(comparison, view, inputs, findings, findings.report().runner_error).run();
   } catch (const Error&) {
     if (!findings.report().runner_error) throw;
     findings.report().ok = false;

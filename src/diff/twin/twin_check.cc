@@ -1,5 +1,7 @@
 // Compares a model with an edited or quantized twin, both on the reference.
 
+#include "diff/twin/twin_check.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,7 +12,6 @@
 #include "base/fail.h"
 #include "diff/core/drift.h"
 #include "diff/per_operator/operator_check.h"
-#include "diff/trials.h"
 #include "diff/twin/quantization_loss.h"
 #include "diff/twin/twin_match.h"
 #include "diff/twin/twin_setup.h"
@@ -38,16 +39,16 @@ Tensor with_scales(const Tensor& tensor, const Quantization& quantization) {
   return Tensor::from_bytes({tensor.dtype(), tensor.shape(), quantization}, tensor.bytes());
 }
 
-class TwinTrial {
+class TwinCheck {
  public:
   /// `sensitivity` is there only when the twin holds its numbers in other types, and so is meant to
   /// differ.
-  TwinTrial(const Subject& original, const Subject& twin, std::span<const Tensor> inputs,
+  TwinCheck(const OperatorView& original, const OperatorView& twin, std::span<const Tensor> inputs,
             const std::optional<Allowance>& tolerance, Sensitivity* sensitivity, Findings& findings)
       : tolerance_(tolerance),
         findings_(findings),
-        ours_(original),
-        theirs_(twin),
+        original_view_(original),
+        twin_view_(twin),
         graph_(original.graph()),
         twin_(twin.graph()),
         matches_(match_tensors(original, twin)),
@@ -87,19 +88,19 @@ class TwinTrial {
 
  private:
   void check_operators() {
-    for (int op = 0; op < theirs_.count(); ++op) {
-      theirs_.evaluate(op, cumulative_);
-      theirs_.evaluate(op, isolated_);
-      for (const TensorId id : theirs_.at(op).outputs) {
+    for (int op = 0; op < twin_view_.count(); ++op) {
+      twin_view_.evaluate(op, cumulative_);
+      twin_view_.evaluate(op, isolated_);
+      for (const TensorId id : twin_view_.at(op).outputs) {
         if (matches_[index_of(id)] != TensorId::none) check_result(op, id);
       }
-      theirs_.retire(op, cumulative_);
-      theirs_.retire(op, isolated_);
+      twin_view_.retire(op, cumulative_);
+      twin_view_.retire(op, isolated_);
     }
   }
 
   /// The twin's tensor `id` as it stands for its match: with scales, if that holds floats.
-  TensorInfo meaning(TensorId id) const {
+  TensorInfo info_with_scales(TensorId id) const {
     TensorInfo info = twin_.info(id);
     if (implied_scales_.contains(id) && is_float(graph_.info(matches_[index_of(id)]).dtype)) {
       info.quantization = implied_scales_.at(id);
@@ -108,14 +109,14 @@ class TwinTrial {
   }
 
   Tensor twin_value(const LiveTensors& run, TensorId id) const {
-    return with_scales(run[id], meaning(id).quantization);
+    return with_scales(run[id], info_with_scales(id).quantization);
   }
 
   /// The original's tensors that checking the twin's `id` takes.
   std::vector<TensorId> needed_for(TensorId id) const {
     const TensorId match = matches_[index_of(id)];
     if (match == TensorId::none || producers_[index_of(match)] < 0) return {match};
-    std::vector<TensorId> ids = ours_.at(producers_[index_of(match)]).inputs;
+    std::vector<TensorId> ids = original_view_.at(producers_[index_of(match)]).inputs;
     ids.push_back(match);
     return ids;
   }
@@ -123,11 +124,11 @@ class TwinTrial {
   /// Runs the original as far as `id`.
   const Tensor& original(TensorId id) {
     for (; next_op_ <= producers_[index_of(id)]; ++next_op_) {
-      const Subject::Operator& own = ours_.at(next_op_);
+      const OperatorView::Operator& own = original_view_.at(next_op_);
       if (!own.state.is_empty()) states_[next_op_] = original_host_.variables();
-      ours_.evaluate(next_op_, original_);
-      if (!own.callees.empty()) calls_[next_op_] = first_and_last(original_host_.take_calls());
-      ours_.retire(next_op_, original_);
+      original_view_.evaluate(next_op_, original_);
+      if (!own.subgraphs.empty()) calls_[next_op_] = first_and_last(original_host_.take_calls());
+      original_view_.retire(next_op_, original_);
     }
     return original_[id];
   }
@@ -152,8 +153,8 @@ class TwinTrial {
   TensorId converted(TensorId id) const {
     if (readers_.count(id) != 1 || std::ranges::count(twin_.outputs, id) > 0) return TensorId::none;
     const int reader = readers_.find(id)->second;
-    if (!changes_only_the_type(theirs_, reader)) return TensorId::none;
-    const TensorId result = theirs_.at(reader).outputs.front();
+    if (!changes_only_the_type(twin_view_, reader)) return TensorId::none;
+    const TensorId result = twin_view_.at(reader).outputs.front();
     return matches_[index_of(result)] == matches_[index_of(id)] ? result : TensorId::none;
   }
 
@@ -161,22 +162,22 @@ class TwinTrial {
     const TensorId match = matches_[index_of(id)];
     const Tensor& value = original(match);
     const auto waiting = waiting_.extract(id);
-    const int maker = waiting ? waiting.mapped() : twin_op;
+    const int producer_op = waiting ? waiting.mapped() : twin_op;
     const TensorId next = is_float(twin_.info(id).dtype) ? converted(id) : TensorId::none;
     if (next != TensorId::none && !checked_.contains(match)) {
       // A float result that is quantized at once is judged after that, with the rounding.
-      waiting_[next] = maker;
-      isolated_.hold(theirs_.at(maker).inputs);
+      waiting_[next] = producer_op;
+      isolated_.hold(twin_view_.at(producer_op).inputs);
     } else {
       if (producers_[index_of(match)] < 0) {
         if (sensitivity_ != nullptr) check_conversion(match, value, twin_value(isolated_, id));
       } else if (checked_.insert(match).second) {
-        check_operator(maker, id, match);
+        check_operator(producer_op, id, match);
       }
-      const Tensor given = recast(activate(match, value), meaning(id));
+      const Tensor given = recast(activate(match, value), info_with_scales(id));
       isolated_.put(id, with_scales(given, twin_.info(id).quantization));
     }
-    if (waiting) isolated_.release(theirs_.at(maker).inputs);
+    if (waiting) isolated_.release(twin_view_.at(producer_op).inputs);
     original_.release(needed_for(id));
   }
 
@@ -185,34 +186,35 @@ class TwinTrial {
   LiveTensors evaluate_like(int op, int twin_op) {
     LiveTensors values(graph_, &spare_host_);
     if (states_.contains(op)) spare_host_.variables() = states_[op];
-    const std::vector<TensorId>& twin_inputs = theirs_.at(twin_op).inputs;
-    for (const TensorId id : ours_.at(op).inputs) {
+    const std::vector<TensorId>& twin_inputs = twin_view_.at(twin_op).inputs;
+    for (const TensorId id : original_view_.at(op).inputs) {
       const auto seen = std::ranges::find_if(
           twin_inputs, [&](TensorId other) { return matches_[index_of(other)] == id; });
       values.put(id, seen == twin_inputs.end()
                          ? original_[id]
                          : recast(twin_value(isolated_, *seen), graph_.info(id)));
     }
-    ours_.evaluate(op, values);
+    original_view_.evaluate(op, values);
     return values;
   }
 
   /// A trial of its own for each pair of subgraphs. Rounding is left to the operator as a whole.
-  void check_inside(int op, int twin_op) {
+  void check_nested(int op, int twin_op) {
     const auto calls = calls_.extract(op);
-    const std::vector<size_t>& ours = ours_.at(op).callees;
-    const std::vector<size_t>& theirs = theirs_.at(twin_op).callees;
+    const std::vector<size_t>& ours = original_view_.at(op).subgraphs;
+    const std::vector<size_t>& theirs = twin_view_.at(twin_op).subgraphs;
     if (!calls || sensitivity_ != nullptr || ours.size() != theirs.size()) return;
     for (const ReferenceHost::Call& call : calls.mapped()) {
       const size_t other = theirs[std::ranges::find(ours, call.graph) - ours.begin()];
-      if (port_mismatch(ours_.module().graphs[call.graph], theirs_.module().graphs[other]))
+      if (port_mismatch(original_view_.module().graphs[call.graph],
+                        twin_view_.module().graphs[other]))
         continue;
-      const Subject callee(ours_, call.graph, call.inputs);
-      const Subject twin(theirs_, other, call.inputs);
-      if (callee.uses_resources() || twin.uses_resources()) continue;
-      Findings inner(callee.graph());
-      TwinTrial(callee, twin, call.inputs, tolerance_, nullptr, inner).check_operators();
-      report_inside(ours_, op, call.graph, inner, findings_);
+      const OperatorView subgraph(original_view_, call.graph, call.inputs);
+      const OperatorView twin(twin_view_, other, call.inputs);
+      if (subgraph.uses_resources() || twin.uses_resources()) continue;
+      Findings inner(subgraph.graph());
+      TwinCheck(subgraph, twin, call.inputs, tolerance_, nullptr, inner).check_operators();
+      report_nested(original_view_, op, call.graph, inner, findings_);
     }
   }
 
@@ -221,8 +223,8 @@ class TwinTrial {
     if (sensitivity_ == nullptr || !dropped_.contains(id)) return value;
     LiveTensors values(graph_, &spare_host_);
     values.put(id, value);
-    ours_.evaluate(dropped_.at(id), values);
-    return values[ours_.at(dropped_.at(id)).outputs[0]];
+    original_view_.evaluate(dropped_.at(id), values);
+    return values[original_view_.at(dropped_.at(id)).outputs[0]];
   }
 
   void check_operator(int twin_op, TensorId id, TensorId match) {
@@ -232,20 +234,20 @@ class TwinTrial {
     findings_.annotate(ops, "the twin's " + describe_operator(twin_, twin_op));
     const Tensor run_on = recast(twin_value(cumulative_, id), info);
     findings_.record_cumulative(ops, compare(activate(match, original_[match]), run_on).error);
-    check_inside(op, twin_op);
+    check_nested(op, twin_op);
 
     LiveTensors expected = evaluate_like(op, twin_op);
     expected.put(match, activate(match, expected[match]));
     const Tensor own = twin_value(isolated_, id);
     const std::array actual = {recast(own, info)};
     const std::span<const TensorId> ids(&match, 1);
-    Judgement judgement;
+    Judgement outcome;
     if (sensitivity_ != nullptr && !tolerance_) {
       // The bound that is shown is the noise that kPoorSnrDb allows, at the tensor's peak.
-      judgement = judge_tensor(graph_.tensor(match), expected[match], actual[0],
-                               {.absolute = 0.1 * peak(expected[match])});
+      outcome = check_tensor(graph_.tensor(match), expected[match], actual[0],
+                             {.absolute = 0.1 * peak(expected[match])});
     } else {
-      judgement = judge_operator(ours_, op, ids, expected, actual, tolerance_);
+      outcome = check_operator_outputs(original_view_, op, ids, expected, actual, tolerance_);
     }
     const std::string shapes = describe_shapes(ids, expected, actual);
     std::string what =
@@ -254,14 +256,14 @@ class TwinTrial {
         actual[0].shape() == original_[match].shape()) {
       const QuantizationLoss loss = measure(match, expected[match], own);
       findings_.record_loss(op, loss);
-      if (!tolerance_) judgement.status = grade(loss);
+      if (!tolerance_) outcome.status = grade(loss);
       what = fmt::format(
           "{} keeps {:.1f} dB in the twin, which alone moves an output by {:.1f}% "
           "of its peak.",
           describe_operator(graph_, op), loss.snr_db, 100 * loss.output_error);
     }
-    findings_.record_isolated(ops, judgement);
-    if (judgement.failed()) findings_.blame({DiffCause::op, {op}, what, std::move(judgement)});
+    findings_.record_isolated(ops, outcome);
+    if (outcome.failed()) findings_.blame({DiffCause::op, {op}, what, std::move(outcome)});
   }
 
   /// Adds the operator's own error to the original's tensor, and lets the original run on.
@@ -288,22 +290,22 @@ class TwinTrial {
     const TensorId id = graph_.outputs[i];
     const Tensor& expected = original(id);
     const Tensor actual = recast(cumulative_[twin_.outputs[i]], expected.info());
-    Judgement judgement =
+    Judgement outcome =
         sensitivity_ != nullptr && !tolerance_
-            ? judge_tensor(graph_.tensor(id), expected, actual, {kLossyDriftLimit * peak(expected)})
-            : DriftWatch(graph_, tolerance_, findings_).judge(id, expected, actual);
-    findings_.record_output(i, judgement.error, peak(expected));
-    if (!judgement.failed()) return;
+            ? check_tensor(graph_.tensor(id), expected, actual, {kLossyDriftLimit * peak(expected)})
+            : DriftTracker(graph_, tolerance_, findings_).check_drift(id, expected, actual);
+    findings_.record_output(i, outcome.error, peak(expected));
+    if (!outcome.failed()) return;
     findings_.blame({DiffCause::drift,
                      {},
                      fmt::format("no operator fails alone, yet output {} drifts too far.", i),
-                     std::move(judgement)});
+                     std::move(outcome)});
   }
 
   const std::optional<Allowance>& tolerance_;
   Findings& findings_;
-  const Subject& ours_;
-  const Subject& theirs_;
+  const OperatorView& original_view_;
+  const OperatorView& twin_view_;
   const Graph& graph_;
   const Graph& twin_;
   /// By the twin's TensorId.
@@ -335,9 +337,9 @@ class TwinTrial {
 
 }  // namespace
 
-void try_twin(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
-  const Subject original(comparison.program);
-  const Subject twin(compile_twin(comparison));
+void check_twin(const Comparison& comparison, std::span<const Tensor> inputs, Findings& findings) {
+  const OperatorView original(comparison.program);
+  const OperatorView twin(compile_twin(comparison));
   if (const auto problem = port_mismatch(original.graph(), twin.graph())) {
     fail(ErrorCode::invalid_argument, "the candidate is no twin: {}", *problem);
   }
@@ -345,7 +347,7 @@ void try_twin(const Comparison& comparison, std::span<const Tensor> inputs, Find
   if (is_lossy(original.module(), twin.module())) {
     sensitivity.emplace(comparison.program, inputs);
   }
-  TwinTrial(original, twin, inputs, comparison.tolerance, sensitivity ? &*sensitivity : nullptr,
+  TwinCheck(original, twin, inputs, comparison.tolerance, sensitivity ? &*sensitivity : nullptr,
             findings)
       .run();
 }

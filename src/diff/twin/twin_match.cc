@@ -34,19 +34,19 @@ std::optional<std::string> mismatch(const char* kind, const Graph& original,
   return std::nullopt;
 }
 
-bool has_same_family(const Subject::Operator& a, const Subject::Operator& b) {
+bool has_same_op_type(const OperatorView::Operator& a, const OperatorView::Operator& b) {
   return a.principal && b.principal && a.principal->has_family_of(*b.principal);
 }
 
 /// The activations that ONNX's quantizers drop.
-bool is_clamp(const Subject& subject, int op) {
-  const std::string& type = subject.graph().operators[static_cast<size_t>(op)].type;
-  return (type == "Relu" || type == "Clip") && subject.at(op).inputs.size() == 1;
+bool is_clamp(const OperatorView& view, int op) {
+  const std::string& type = view.graph().operators[static_cast<size_t>(op)].type;
+  return (type == "Relu" || type == "Clip") && view.at(op).inputs.size() == 1;
 }
 
 class Matcher {
  public:
-  Matcher(const Subject& original, const Subject& twin)
+  Matcher(const OperatorView& original, const OperatorView& twin)
       : original_(original),
         twin_(twin),
         implied_scales_(find_implied_scales(twin.graph())),
@@ -91,10 +91,10 @@ class Matcher {
  private:
   using Sources = std::set<TensorId>;
 
-  static Sources sources(const Subject& subject, int op) {
+  static Sources sources(const OperatorView& view, int op) {
     Sources ids;
-    for (const TensorId id : subject.graph().operators[static_cast<size_t>(op)].inputs) {
-      if (is_computed(subject.graph(), id)) ids.insert(id);
+    for (const TensorId id : view.graph().operators[static_cast<size_t>(op)].inputs) {
+      if (is_computed(view.graph(), id)) ids.insert(id);
     }
     return ids;
   }
@@ -126,8 +126,8 @@ class Matcher {
       const std::vector<TensorId>& outputs = original_.at(at->second).outputs;
       if (output < outputs.size()) candidates.insert(outputs[output]);
     }
-    const bool has_namesake = !tensor.name.empty() && by_name_.count(tensor.name) == 1;
-    if (has_namesake) candidates.insert(by_name_.find(tensor.name)->second);
+    const bool has_unique_name = !tensor.name.empty() && by_name_.count(tensor.name) == 1;
+    if (has_unique_name) candidates.insert(by_name_.find(tensor.name)->second);
 
     const bool is_conversion = changes_only_the_type(twin_, op);
     TensorId best = TensorId::none;
@@ -138,10 +138,10 @@ class Matcher {
       const int producer = producers_[index_of(id)];
       if (is_conversion != changes_only_the_type(original_, producer)) continue;
       // It takes two of these three signs. Converters keep the start of a name that they change.
-      const bool same_name = has_namesake && other.name == tensor.name;
+      const bool same_name = has_unique_name && other.name == tensor.name;
       const bool same_sources =
           sources(original_, producer) == matched || sources_past_clamps(producer) == matched;
-      const bool same_family = has_same_family(original_.at(producer), twin_.at(op));
+      const bool same_family = has_same_op_type(original_.at(producer), twin_.at(op));
       // After operators that only the twin has, the name is all that there is to go by.
       const bool rejoins = same_name && matched.contains(TensorId::none);
       const int signs = int{same_name} + int{rejoins} + int{same_sources} + int{same_family};
@@ -158,8 +158,8 @@ class Matcher {
     return best;
   }
 
-  const Subject& original_;
-  const Subject& twin_;
+  const OperatorView& original_;
+  const OperatorView& twin_;
   std::map<TensorId, Quantization> implied_scales_;
   std::vector<TensorId> matches_;
   /// These describe the original.
@@ -171,10 +171,10 @@ class Matcher {
 
 }  // namespace
 
-bool changes_only_the_type(const Subject& subject, int op) {
+bool changes_only_the_type(const OperatorView& view, int op) {
   constexpr std::array<std::string_view, 4> kTypes = {"QUANTIZE", "DEQUANTIZE", "QuantizeLinear",
                                                       "DequantizeLinear"};
-  return std::ranges::count(kTypes, subject.graph().operators[static_cast<size_t>(op)].type) > 0;
+  return std::ranges::count(kTypes, view.graph().operators[static_cast<size_t>(op)].type) > 0;
 }
 
 std::map<TensorId, Quantization> find_implied_scales(const Graph& graph) {
@@ -190,7 +190,7 @@ std::map<TensorId, Quantization> find_implied_scales(const Graph& graph) {
   return scales;
 }
 
-std::map<TensorId, int> find_dropped_activations(const Subject& original,
+std::map<TensorId, int> find_dropped_activations(const OperatorView& original,
                                                  std::span<const TensorId> matches) {
   const std::set<TensorId> matched(matches.begin(), matches.end());
   std::multimap<TensorId, int> readers;
@@ -212,7 +212,7 @@ std::optional<std::string> port_mismatch(const Graph& original, const Graph& twi
   return problem ? problem : mismatch("output", original, original.outputs, twin, twin.outputs);
 }
 
-std::vector<TensorId> match_tensors(const Subject& original, const Subject& twin) {
+std::vector<TensorId> match_tensors(const OperatorView& original, const OperatorView& twin) {
   return Matcher(original, twin).match();
 }
 

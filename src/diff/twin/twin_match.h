@@ -17,7 +17,7 @@ namespace ferrule::verify {
 /// that only the twin has stands for the same tensor as its input. Constants are not matched.
 ///
 /// The two must have no port_mismatch().
-std::vector<TensorId> match_tensors(const Subject& original, const Subject& twin);
+std::vector<TensorId> match_tensors(const OperatorView& original, const OperatorView& twin);
 
 /// How the twin's inputs or outputs differ from the original's in number or in shape, if they do.
 std::optional<std::string> port_mismatch(const Graph& original, const Graph& twin);
@@ -28,10 +28,10 @@ std::map<TensorId, Quantization> find_implied_scales(const Graph& graph);
 
 /// By tensor, the activation that is its only reader and that the twin lacks. A quantizer drops
 /// those, and leaves the clamping to the range of the integers.
-std::map<TensorId, int> find_dropped_activations(const Subject& original,
+std::map<TensorId, int> find_dropped_activations(const OperatorView& original,
                                                  std::span<const TensorId> matches);
 
 /// Whether the operator is a QUANTIZE or a DEQUANTIZE.
-bool changes_only_the_type(const Subject& subject, int op);
+bool changes_only_the_type(const OperatorView& view, int op);
 
 }  // namespace ferrule::verify

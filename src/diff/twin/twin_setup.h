@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diff/core/findings.h"
+#include "diff/core/comparison.h"
 
 namespace ferrule::verify {
 
