@@ -48,7 +48,7 @@ Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance&
   const double zero = expected.quantization().zero_point();
   visit_elements(expected, [&]<typename T>(std::span<const T> wanted) {
     const auto* got = reinterpret_cast<const T*>(actual.bytes().data());
-    std::pair worst(false, 0.0);
+    std::pair worst(false, 0.0);  // Whether beyond the tolerance, then the error.
     for (size_t i = 0; i < wanted.size(); ++i) {
       const double error = distance(wanted[i], got[i]);
       if (error == 0) continue;

@@ -1,3 +1,4 @@
+// Element-by-element comparison of two tensors.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@
 namespace ferrule::verify {
 
 /// Element i may be off by absolute + relative * |expected| + per_element[i]. A quantized tensor
-/// counts in steps from its zero point. The default allows nothing.
+/// counts in steps from its zero point. The default requires equality.
 struct Allowance {
   double absolute = 0;
   double relative = 0;
@@ -20,7 +21,7 @@ struct Allowance {
 
 /// How two tensors differ.
 struct Deviation {
-  /// The largest absolute difference; infinite when a NaN or an infinity is out of place.
+  /// The largest absolute difference; infinite when the tensors disagree on a NaN or an infinity.
   double error = 0;
   /// How many elements are beyond their tolerance.
   int64_t wrong = 0;
@@ -41,7 +42,7 @@ bool same_bytes(const Tensor& a, const Tensor& b);
 /// For two lists of operands, which hold null in the same places.
 bool same_bytes(std::span<const Tensor* const> a, std::span<const Tensor* const> b);
 
-/// The largest finite magnitude, in the units of Allowance.
+/// The largest finite magnitude, in steps from the zero point for a quantized tensor.
 double peak(const Tensor& tensor);
 bool is_finite(const Tensor& tensor);
 

@@ -1,3 +1,11 @@
+// Runs a comparison: one check of the candidate against the reference for each trial's inputs.
+//
+//   core/          what all checks use: error bounds, drift, the reference's values, findings
+//   backend/       checks one of Ferrule's backends, step by step
+//   runner/        checks another runtime
+//   twin/          checks an edited or quantized copy of the model
+//   per_operator/  the model as its file's operators, for runner/, twin/ and reduce.h
+
 #include "ferrule/diff.h"
 
 #include <cmath>
@@ -16,7 +24,7 @@ namespace ferrule {
 namespace verify {
 namespace {
 
-/// Holds the inputs to the rules of any run, and gives them the model's quantization.
+/// Validates the inputs as any run does, and gives them the model's quantization.
 std::vector<Tensor> fit_inputs(const Program& program, std::vector<Tensor> inputs) {
   if (inputs.size() != program.inputs().size()) {
     fail(ErrorCode::invalid_input, "the model takes {} inputs and was given {}",
@@ -58,7 +66,7 @@ bool check_inputs(const Program& program, const std::vector<Tensor>& inputs, Fin
   return true;
 }
 
-/// Says why each operator that a complete trial passed over was not tested.
+/// After a check has run to its end, gives each operator that it skipped a note that says why.
 void explain_untested(const Comparison& comparison, Findings& findings) {
   const Graph& graph = *comparison.program.impl().main_plan().graph;
   std::vector<bool> has_node(graph.operators.size());
@@ -76,7 +84,8 @@ void explain_untested(const Comparison& comparison, Findings& findings) {
 }
 
 /// Keeping operators in float32 changes what is fused and rewritten around them, which can expose
-/// other results to float16. So the advice is tried, and extended until it holds.
+/// other results to float16. So this reruns the check with the advised operators in float32, and
+/// adds to the list until the check passes or advises no more.
 void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
   const ProgramImpl& program = comparison.program.impl();
   const std::vector<int>& advised = findings.report().keep_fp32;
@@ -86,14 +95,14 @@ void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
     for (const int op : advised) options.keep_fp32.push_back(std::to_string(op));
     Comparison retry = comparison;
     retry.program = program.model().compile(options);
-    Findings outcome(program.source_graph());
+    Findings rerun(program.source_graph());
     for (int trial = 0; trial < comparison.trials; ++trial) {
-      check_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), outcome);
+      check_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), rerun);
     }
-    if (outcome.report().ok) return;
-    findings.advise_fp32(outcome.report().keep_fp32);
+    if (rerun.report().ok) return;
+    findings.advise_fp32(rerun.report().keep_fp32);
     if (advised.size() == tried) {
-      findings.remark("uncured", "With the flag below, this remains: " + outcome.fault()->what);
+      findings.remark("uncured", "With the flag below, this remains: " + rerun.fault()->what);
     }
   }
 }

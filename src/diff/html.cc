@@ -174,7 +174,7 @@ std::string bar_chart(std::span<const Bar> bars, Scale scale) {
   for (size_t i = 0; i < bars.size(); ++i) {
     const Bar& bar = bars[i];
     const double x = kLeft + slot * (static_cast<double>(i) + 0.5);
-    // Even a zero gets a sliver, which shows its colour.
+    // A bar has a minimum height, so that a zero still shows its colour.
     const double top = std::min(axis.y(bar.value), kTop + kHeight - 2);
     markup +=
         fmt::format(R"(<g class="{}"><title>{}</title>)"

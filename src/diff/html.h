@@ -1,4 +1,5 @@
-// The parts of a report: one HTML file that needs no network, and no script but to sort its tables.
+// Building blocks for the HTML reports of `diff` and `bench`. A report is one file that needs no
+// network, and its only script sorts the tables.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,7 @@
 
 namespace ferrule::html {
 
-/// Makes `text` inert in an element or a quoted attribute. Untrusted text goes through quote()
+/// Escapes `text` for use in an element or a quoted attribute. Untrusted text goes through quote()
 /// first, which deals with control characters and invalid UTF-8.
 std::string escape(std::string_view text);
 

@@ -14,7 +14,7 @@ void save_numbered(const std::filesystem::path& folder, std::string_view prefix,
                    const std::vector<Tensor>& tensors) {
   const auto path = [&](size_t i) { return folder / fmt::format("{}_{}.npy", prefix, i); };
   for (size_t i = 0; i < tensors.size(); ++i) write_npy(path(i), tensors[i]);
-  // Those of an earlier reproducer would pass for part of this one.
+  // Files left by an earlier reproducer with more tensors would be mistaken for part of this one.
   std::error_code ignored;
   for (size_t i = tensors.size(); std::filesystem::remove(path(i), ignored);) ++i;
 }
@@ -28,14 +28,13 @@ std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& faul
   const OperatorView view(comparison.program);
   const std::vector<Tensor> inputs = comparison.inputs(fault.trial);
 
-  // Each submodel that is tried after a failing one lies inside it, so the last to fail is the
-  // best.
+  // Once a range fails, only ranges inside it are tried, so the last to fail is the smallest.
   std::optional<Reproducer> smallest;
   const auto fails = [&](int begin, int end) {
     TestCase test = make_test_case(view, inputs, begin, end);
     if (test.expected.empty()) return false;
-    // A twin's operator cannot run in the original's submodel: the submodel shows what it should
-    // give.
+    // A twin is a separate file, so it cannot be rerun on a submodel of the original. The submodel
+    // then only shows what the blamed operators should give.
     if (!comparison.twin) {
       const Findings findings =
           run_comparison({.program = compile(Model::load(test.submodel.bytes)),

@@ -1,3 +1,4 @@
+// `diff --reduce`: shrinks a failing comparison to a small model file that shows the same fault.
 #pragma once
 
 #include <filesystem>
@@ -9,17 +10,17 @@
 
 namespace ferrule::verify {
 
-/// The file's operators [begin, end), on which the candidate fails by themselves.
+/// The file's operators [begin, end), as a submodel on which the candidate still fails.
 struct Reproducer {
   int begin = 0;
   int end = 0;
   TestCase test;
 };
 
-/// Compiles a submodel of a model as the comparison's program was compiled.
+/// Compiles a submodel with the options of the comparison's program.
 using CompileSubmodel = std::function<Program(const Model&)>;
 
-/// The smallest submodel round the fault that was seen to fail again; nothing when none does.
+/// The smallest submodel around the fault that fails again; nothing when no submodel fails.
 std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& fault,
                                  const CompileSubmodel& compile);
 

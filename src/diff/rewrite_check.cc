@@ -11,11 +11,11 @@
 namespace ferrule::verify {
 namespace {
 
-/// A rewrite moves a few roundings. That is far below this share of the largest value that the
-/// merged operators give, whatever cancels between them.
+/// The tolerance of a rewritten result, as a share of the largest value that the merged operators
+/// give. A rewrite only moves a few roundings, which costs far less even when terms cancel.
 constexpr double kRewriteError = 1e-4;
 
-/// A reference walk over the nodes that give some tensors.
+/// The state of a reference run over the nodes that the graph's outputs and `wanted` depend on.
 struct Walk {
   Walk(const Compiler& compiler, const Graph& graph, std::span<const TensorId> wanted,
        std::span<const Tensor> inputs)
@@ -80,7 +80,8 @@ class RewriteCheck {
     return ops;
   }
 
-  /// Whether evaluating `other` would only repeat the work.
+  /// Whether `other` is the expensive `node` with identical inputs, so that its results can be
+  /// copied.
   bool is_unchanged(const Node& node, const Node& other) const {
     const auto same_input = [&](TensorId a, TensorId b) {
       if (a == TensorId::none || b == TensorId::none) return a == b;
@@ -109,7 +110,7 @@ class RewriteCheck {
             std::max(tolerance.absolute, kRewriteError * peaks_[static_cast<size_t>(op)]);
       }
     }
-    // An integer layer and the float one that it stands for can round a near tie apart.
+    // An integer layer and the float layer that it replaces can round a near tie differently.
     const auto* convert = node.op.as<ops::Convert>();
     if (convert != nullptr && convert->ties_to_even) tolerance.absolute = 1;
     Judgement outcome = check_tensor(graph.tensor(id), expected, actual, tolerance);
@@ -120,7 +121,7 @@ class RewriteCheck {
                                    describe_operator(graph, ops.back())),
                        std::move(outcome)});
     }
-    // Both walks go on from the same values, so that no rounding is judged twice.
+    // Both walks go on from the same values, so that no rounding is counted twice.
     if (differs) plain_.values.put(id, actual);
   }
 

@@ -1,3 +1,4 @@
+// Checks that the graph passes preserve results.
 #pragma once
 
 #include <span>
@@ -8,7 +9,8 @@
 namespace ferrule::verify {
 
 /// The steps of a plan are checked against its own graph, which passes have rewritten. This checks
-/// that graph against the file's, tensor by tensor, with the reference on both sides.
+/// that `rewritten` graph against the `plain` one from before the passes, tensor by tensor, with
+/// the reference on both sides.
 void check_rewrites(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
                     std::span<const Tensor> inputs, Findings& findings);
 

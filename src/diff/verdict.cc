@@ -113,7 +113,7 @@ std::string describe_coverage(const Comparison& comparison, const DiffReport& re
   return text;
 }
 
-/// With runs of numbers as the half-open ranges that the flag takes.
+/// The line that suggests --keep-fp32. Consecutive operators are written as half-open ranges.
 std::string describe_fp32_advice(std::span<const int> ops) {
   if (ops.empty()) return {};
   std::string list;

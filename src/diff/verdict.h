@@ -1,3 +1,4 @@
+// Writes DiffReport::verdict, the text that sums up a comparison.
 #pragma once
 
 #include <string>
@@ -8,11 +9,12 @@
 
 namespace ferrule::verify {
 
-/// As in the JSON output.
+/// The names that the JSON output uses.
 std::string_view to_string(DiffStatus status) noexcept;
 std::string_view to_string(DiffCause cause) noexcept;
 
-/// The quoted start of a tensor's name. Converters join the names of all that they fuse.
+/// The quoted start of a tensor's name. Names can be long, since converters join those of fused
+/// layers.
 std::string short_name(std::string_view name);
 
 /// "the cpu backend (avx2, 4 threads)", "the runner" or "the twin".

@@ -1,4 +1,6 @@
-// Walks a backend's production plan and the reference side by side, one step at a time.
+// Walks a backend's plan and the reference side by side. Each step runs alone on the reference's
+// inputs, which tests its arithmetic, and then as in a normal run, which tests the memory plan and
+// the threads.
 
 #include "diff/backend/backend_check.h"
 
@@ -72,7 +74,8 @@ class BackendCheck {
   }
 
  private:
-  /// These four run the step as production does, and say whether the trial can go on.
+  /// Like check_joined_step(), check_kernel() and check_host_step(), this runs step `index` as a
+  /// normal run does, and returns whether the walk can go on.
   bool check_step(size_t index, const std::vector<int>& ops) {
     const Step& step = plan_.steps[index];
     for (const NodeId id : step.nodes) reference_.evaluate(graph_.node(id));
@@ -111,7 +114,7 @@ class BackendCheck {
     const Step& step = plan_.steps[index];
     std::optional<IsolatedRun> alone = steps_.check(step, *plan_.backends[index], ops);
     if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
-      alone.reset();  // First, so that the two are never held together.
+      alone.reset();  // Freed first, so that two runs' outputs are never in memory together.
       alone = run_alone(step, candidate_);
     }
     if (!run_in_place(index, ops)) return false;
@@ -154,7 +157,7 @@ class BackendCheck {
     candidate_.retire({.inputs = part.inputs, .outputs = part.outputs});
   }
 
-  /// Notes how far the candidate has moved away, and lets the reference go on.
+  /// Records the candidate's drift after `step`, and releases the step's reference values.
   void finish_step(const Step& step, const std::vector<int>& ops) {
     if (step.stores_halves) drift_.add_half_roundings(1);
     drift_.record_group(group_of(step), ops, reference_, candidate_);
@@ -162,7 +165,7 @@ class BackendCheck {
     for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
   }
 
-  /// A trial of its own for a subgraph, or for a node with dynamic shapes, on the reference's
+  /// Checks a subgraph, or a node with dynamic shapes, as a separate plan on the reference's
   /// inputs.
   void check_nested(const std::shared_ptr<const Graph>& graph, const ReferenceHost::Call& call,
                     const std::vector<int>& ops) {
@@ -179,7 +182,8 @@ class BackendCheck {
     if (inner.fault()) blame_nested(*inner.fault(), call.graph, ops);
   }
 
-  /// The main graph, number 0, is never called: it stands for a node that was planned alone.
+  /// Reports a nested check's fault under `ops`. The main graph is never called, so `subgraph` 0
+  /// means a node that was planned as a one-node graph.
   void blame_nested(Fault fault, size_t subgraph, const std::vector<int>& ops) {
     OperatorDiff& row = findings_.report().ops[static_cast<size_t>(ops.front())];
     if (subgraph == 0) {
@@ -201,7 +205,8 @@ class BackendCheck {
       return true;
     }
     const Value& value = runner_.dynamic_value(id);
-    candidate_.put(id, value ? *value : reference_[id]);  // Nothing reads one that is gone already.
+    // The runner has already freed a value that nothing reads.
+    candidate_.put(id, value ? *value : reference_[id]);
     if (candidate_[id].shape() == reference_[id].shape()) return true;
     findings_.blame(
         {DiffCause::drift,
@@ -239,8 +244,8 @@ class BackendCheck {
   }
   Tensor snapshot(TensorId id) const { return Tensor::from_bytes(graph_.info(id), bytes_of(id)); }
 
-  /// Results depend on neither the threads nor the addresses, so the step must repeat its own on
-  /// one thread in unshared memory. Unlike a check of the outputs, this needs no tolerance.
+  /// Results depend on neither the threads nor the addresses, so the step must give the same bits
+  /// as it gave alone, on one thread in unshared memory. This needs no tolerance.
   void check_repeated(const Step& step, const std::vector<int>& ops,
                       const std::optional<IsolatedRun>& alone) {
     for (size_t i = 0; i < step.outputs.size(); ++i) {
@@ -282,14 +287,14 @@ class BackendCheck {
   ReferenceHost host_;
   ExecutionHost session_;
   LiveTensors reference_;
-  /// Copies of the production run's tensors, taken as each was written.
+  /// Copies of the normal run's tensors, taken as each was written.
   LiveTensors candidate_;
   DriftTracker drift_;
   HalfRangeCheck half_range_;
   StepCheck steps_;
   PlanRunner runner_;
   std::map<TensorId, AlignedBuffer> externals_;
-  /// Where the production run keeps each tensor.
+  /// Where the normal run keeps each tensor.
   std::map<TensorId, const std::byte*> addresses_;
 };
 

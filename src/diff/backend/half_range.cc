@@ -12,7 +12,7 @@
 namespace ferrule::verify {
 namespace {
 
-/// Inherited error can carry a result that is just within the range beyond it.
+/// A result this close to the largest float16 can overflow through the error of its inputs.
 constexpr double kNearLargestHalf = 0.9 * kLargestHalf;
 
 bool overflows(const Tensor& expected, const Tensor& actual) {
@@ -90,7 +90,8 @@ void HalfRangeCheck::record_step(const Step& step, const LiveTensors& reference,
     }
     const double largest = peak(reference[id]);
     if (!step.stores_halves || largest == 0 || largest >= kSmallestHalf) continue;
-    // No fault in itself, since nothing may come of it; but the first suspect if outputs drift.
+    // Tiny results may be harmless, so this is no fault, but the step is the first suspect if
+    // outputs drift.
     findings_.advise_fp32(ops);
     findings_.remark("underflow",
                      fmt::format("All results of {} are below {:.2g}, where fp16 loses "
@@ -99,7 +100,8 @@ void HalfRangeCheck::record_step(const Step& step, const LiveTensors& reference,
   }
 }
 
-/// A zero passes through a square root or a reshape, but not through a long sum.
+/// The operators to blame for flushed zeros that reach the step's results from its inputs. A zero
+/// passes through a square root or a reshape, but not through a long sum.
 std::set<int> HalfRangeCheck::inherited_losses(const Step& step) const {
   std::set<int> losses;
   const auto sums = [&](NodeId id) {

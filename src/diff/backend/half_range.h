@@ -1,4 +1,4 @@
-// What float16's narrow range does to a step that stores its results in it.
+// Detects overflow and underflow in steps that store their results as float16.
 #pragma once
 
 #include <map>
@@ -11,12 +11,12 @@
 
 namespace ferrule::verify {
 
-/// Follows a trial, and tells `findings` which operators to keep in float32.
+/// Sees every step of one run, and tells `findings` which operators to keep in float32.
 class HalfRangeCheck {
  public:
   HalfRangeCheck(const Graph& graph, Findings& findings) : graph_(graph), findings_(findings) {}
 
-  /// Blames `step`, and says so, if `actual` is infinite where the reference's results are too
+  /// Blames `step` and returns true if `actual` is infinite where the reference's results are too
   /// large for float16. `reference` holds the operands and the results of all its nodes.
   bool blame_overflow(const Step& step, const LiveTensors& reference,
                       std::span<const Tensor> actual);

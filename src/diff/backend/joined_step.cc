@@ -35,7 +35,7 @@ std::vector<TensorId> live_after(const Step& joined, size_t last) {
   return live;
 }
 
-/// Runs the step of `probe` that stands for `joined`, and judges the tensors that `probe` keeps.
+/// Runs the step of `probe` that stands for `joined`, and checks the tensors that `probe` keeps.
 Judgement check_probe(const Plan& probe, const Step& joined, const LiveTensors& expected) {
   Judgement outcome;
   const auto step = std::ranges::find(probe.steps, joined.nodes, &Step::nodes);

@@ -1,4 +1,4 @@
-// Finds the place of a fault that shows only when a GPU runs many steps in one submit.
+// Locates a fault that shows only when a GPU runs many steps in one submit.
 #pragma once
 
 #include <optional>

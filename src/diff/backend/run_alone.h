@@ -1,3 +1,4 @@
+// Runs one step outside its plan, in memory that exposes stray reads and writes.
 #pragma once
 
 #include <cstddef>
@@ -10,12 +11,12 @@
 
 namespace ferrule::verify {
 
-/// A NaN in every float type.
+/// Fills memory that a kernel must not read. It is a NaN in every float type.
 inline constexpr std::byte kPoison{0xFF};
 
 struct IsolatedRun {
   std::vector<Tensor> outputs;
-  /// Whether it wrote to an input, or outside its outputs and its scratch.
+  /// Whether the kernel wrote to an input, or outside its outputs and its scratch.
   bool wrote_out_of_bounds = false;
 };
 

@@ -54,7 +54,7 @@ void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,
   findings_.blame(std::move(fault));
 }
 
-/// Checks the operators of a fused step one by one, and says whether any of them fails.
+/// Checks the operators of a fused step one by one, and returns whether any of them fails.
 bool StepCheck::blame_parts(const Step& fused) {
   PlanRequest request = plan_.request;
   request.fuse = false;

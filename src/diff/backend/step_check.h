@@ -21,7 +21,8 @@ inline Group group_of(const Step& step) {
 
 class StepCheck {
  public:
-  /// The arguments must outlive this. `reference` is to hold each step's operands and results.
+  /// The arguments must outlive this. `reference` must hold a step's operands and results when the
+  /// step is checked.
   StepCheck(Compiler& compiler, const Plan& plan, const std::optional<Allowance>& tolerance,
             const LiveTensors& reference, HalfRangeCheck& half_range, Findings& findings)
       : compiler_(compiler),
@@ -32,7 +33,7 @@ class StepCheck {
         half_range_(half_range),
         findings_(findings) {}
 
-  /// Runs `step`, which `backend` made and which covers `ops`, and records how it did. A fallback
+  /// Runs `step`, which `backend` made and which covers `ops`, and records the outcome. A fallback
   /// to the reference is skipped.
   std::optional<IsolatedRun> check(const Step& step, const Backend& backend,
                                    const std::vector<int>& ops);

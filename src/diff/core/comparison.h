@@ -9,23 +9,25 @@
 
 namespace ferrule::verify {
 
-/// Everything that a comparison is made from.
+/// What to compare with the reference, on which inputs, and how strictly.
 struct Comparison {
-  /// The candidate, unless one of the next two is set. It always fixes the graph and its shapes.
+  /// The candidate, unless `runner` or `twin` is set. In every case it fixes the graph and its
+  /// shapes.
   Program program;
   Runner runner;
   std::optional<Model> twin;
-  /// Gives the same tensors whenever it is asked for the same trial.
+  /// The inputs of each trial, which is one repetition of the check. Must be deterministic.
   std::function<std::vector<Tensor>(int trial)> inputs;
   int trials = 1;
-  /// Replaces the derived bounds.
+  /// If set, replaces the derived error bounds.
   std::optional<Allowance> tolerance;
 };
 
-/// Runs the trials, and writes the verdict.
+/// Checks the candidate once for each trial, and completes the report.
 Findings run_comparison(const Comparison& comparison);
 
-/// Throws unless both are finite and not negative. Nothing when neither is given.
+/// The user's tolerance, or nothing when neither value is given. Throws unless both are finite and
+/// not negative.
 std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol);
 
 }  // namespace ferrule::verify

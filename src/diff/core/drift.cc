@@ -16,10 +16,10 @@
 namespace ferrule::verify {
 namespace {
 
-/// A share of a tensor's peak that a trained network stays within.
+/// The drift that a trained network stays within, as a share of a tensor's peak.
 constexpr double kUsualDrift = 1e-4;
 
-/// Whether it quantizes its float inputs as it runs, to multiply them by integer weights.
+/// Whether the node quantizes its float inputs as it runs, to multiply them by integer weights.
 bool is_hybrid(const Graph& graph, const Node& node) {
   return graph.info(node.inputs.front()).dtype == DType::float32 &&
          std::ranges::any_of(node.inputs, [&](TensorId id) {
@@ -27,7 +27,7 @@ bool is_hybrid(const Graph& graph, const Node& node) {
          });
 }
 
-/// Whether the smallest change of a float operand can move the result by a whole step.
+/// Whether the smallest change of a float operand can move the result by a discrete jump.
 bool is_discrete(const Graph& graph, const Node& node) {
   if (node.outputs.empty() || node.inputs.empty()) return false;
   if (!called_graphs(node).empty() || is_hybrid(graph, node)) return true;
@@ -62,8 +62,8 @@ DriftTracker::DriftTracker(const Graph& graph, const std::optional<Allowance>& t
       errors_(graph.tensors.size()),
       flipped_at_(graph.tensors.size(), -1) {}
 
-/// A step in float16 rounds its filter and its result, and the errors of steps add up as noise
-/// does.
+/// A step in float16 rounds its filter and its result, and independent errors grow with the square
+/// root of their number.
 double DriftTracker::usual_drift() const {
   return kUsualDrift + 2 * kHalfRoundoff * std::sqrt(half_roundings_);
 }
@@ -105,7 +105,8 @@ void DriftTracker::record_group(const Group& group, std::span<const int> ops,
       if (flipped_at < 0) flipped_at = flipped_at_[index_of(input)];
       inherits_noise |= errors_[index_of(input)] > 0;
     }
-    // A layer that reads its own results makes the noise itself.
+    // A hybrid recurrent layer quantizes its own earlier results, so it can flip even on exact
+    // inputs.
     inherits_noise |= node.op.is<ops::RecurrentLayer>() && is_hybrid(graph_, node);
     if (flipped_at < 0 && inherits_noise && rounding_can_flip(node, reference)) {
       flipped_at = node.source_op;

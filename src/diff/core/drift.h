@@ -1,3 +1,6 @@
+// Drift: the error that accumulates when the candidate and the reference each run from the model's
+// inputs. A flip is a discrete result, such as a quantized value or an argmax, that rounding noise
+// changes at a near tie. Drift that follows a flip is a warning and not a fault.
 #pragma once
 
 #include <map>
@@ -9,14 +12,14 @@
 
 namespace ferrule::verify {
 
-/// The share of a tensor's peak beyond which it has drifted too far. An untrained network amplifies
-/// noise, and nothing in a file tells it from a trained one.
+/// The share of a tensor's peak beyond which it has drifted too far. It is wider than a trained
+/// network needs, since an untrained one amplifies noise and a file does not say which it holds.
 inline constexpr double kDriftLimit = 1e-3;
 
-/// Whether the node turns floats into steps, so that their last bit can move its result by one.
+/// Whether the node turns floats into discrete values, so that their last bit can flip its result.
 bool rounds_floats(const Graph& graph, const Node& node);
 
-/// Follows the cumulative error through one trial, and judges the model's outputs at its end.
+/// Tracks the cumulative error through one run, and checks the model's outputs at its end.
 class DriftTracker {
  public:
   DriftTracker(const Graph& graph, const std::optional<Allowance>& tolerance, Findings& findings);
@@ -30,17 +33,17 @@ class DriftTracker {
   void add_half_roundings(int count) noexcept { half_roundings_ += count; }
   int half_roundings() const noexcept { return half_roundings_; }
 
-  /// For a rounding that flipped out of sight, in a subgraph of `op`. Call it after record_group().
+  /// Records a flip that happened inside `op`, as in a subgraph. Call it after record_group().
   void note_flip(std::span<const TensorId> results, int op);
 
-  /// Whether `actual` is further from `expected` than rounding along the way explains.
+  /// Fails when `actual` is further from `expected` than accumulated rounding explains.
   Judgement check_drift(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
   /// Records the error of each output, and gives the fault of the first that has drifted too far.
   std::optional<Fault> check_outputs(const LiveTensors& reference, const LiveTensors& candidate);
 
  private:
-  /// Shares of a tensor's peak.
+  /// Both limits are shares of a tensor's peak.
   double usual_drift() const;
   double drift_limit() const;
   bool rounding_can_flip(const Node& node, const LiveTensors& reference) const;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kMaxCells = 64;
 constexpr int64_t kMaxChannelCells = 128;
-/// Fewer wrong elements than this fall on a border or in one channel by chance.
+/// Fewer wrong elements than this can fall on a border or in one channel by chance.
 constexpr int64_t kLeastForPattern = 6;
 
 /// An axis divided into at most `limit` cells of nearly equal size.

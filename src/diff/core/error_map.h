@@ -22,9 +22,10 @@ struct ErrorMap {
   Shape shape;
   int64_t wrong = 0;
   Grid by_position;
-  /// One row.
+  /// A grid of one row.
   Grid by_channel;
-  /// What the layout suggests, as a sentence; empty when it shows nothing.
+  /// The likely cause, from where the wrong elements lie, as a sentence; empty if there is no
+  /// pattern.
   std::string pattern;
 };
 

@@ -9,7 +9,8 @@
 namespace ferrule::verify {
 namespace {
 
-/// A bad input explains everything after it, and drift is what remains when nothing else does.
+/// Orders faults. A bad input comes first, since it explains all later faults. Drift comes last,
+/// since it matters only when no operator is to blame.
 int place_in_model(const Fault& fault) {
   if (fault.cause == DiffCause::input) return -1;
   return fault.ops.empty() ? std::numeric_limits<int>::max() : fault.ops.front();

@@ -1,3 +1,4 @@
+// Collects the outcomes of all checks into a DiffReport.
 #pragma once
 
 #include <optional>
@@ -21,7 +22,7 @@ struct Fault {
   int trial = 0;
 };
 
-/// What the trials have shown so far.
+/// The worst errors of each operator, the first fault and any remarks, over all trials so far.
 class Findings {
  public:
   /// Every operator of `graph` starts as untested.
@@ -29,17 +30,18 @@ class Findings {
 
   void start_trial(int trial) noexcept { trial_ = trial; }
 
+  /// The isolated error is that of `ops` when both sides get the same inputs. The cumulative error
+  /// is that when each side runs from the model's inputs.
   void record_isolated(std::span<const int> ops, const Judgement& outcome);
   void record_cumulative(std::span<const int> ops, double error);
   void record_output(size_t output, double error, double peak);
   void record_loss(int op, const QuantizationLoss& loss);
   void annotate(std::span<const int> ops, const std::string& note);
-  /// Marks its operators as failed. Of all the faults, the one that comes first in the model is
-  /// kept.
+  /// Marks the fault's operators as failed. Only the fault that comes first in the model is kept.
   void blame(Fault fault);
-  /// Adds `ops` to those that a failure would be cured by keeping in float32.
+  /// Adds `ops` to the operators that the report advises keeping in float32.
   void advise_fp32(std::span<const int> ops);
-  /// A line for the verdict that does not fail the comparison. Only a topic's first one is kept.
+  /// Adds a line to the report without failing the comparison. A topic keeps only its first line.
   void remark(const std::string& topic, std::string line);
 
   struct OutputError {

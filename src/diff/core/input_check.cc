@@ -70,7 +70,7 @@ std::string list_suspect_counts(const ValueCounts& counts) {
   return list;
 }
 
-/// An additive attention mask holds zeros, and minus infinity or the lowest float in its place.
+/// An additive attention mask holds zeros, and either minus infinity or the lowest float.
 bool is_mask(const ValueCounts& counts) {
   const bool spans_mask_range = counts.lowest < -kHuge && counts.highest == 0;
   return spans_mask_range && counts.nan + counts.denormal + counts.ordinary == 0 &&
@@ -88,7 +88,8 @@ std::optional<std::string> find_input_problem(const Tensor& input) {
 
   const std::string found = fmt::format("has suspect values: {} among {}.",
                                         list_suspect_counts(counts), input.element_count());
-  // Swapping the bytes of a lone NaN or infinity gives a denormal, so it cannot pass for a cure.
+  // Swapping the bytes of a lone NaN or infinity gives a denormal, so such an input is not mistaken
+  // for one in the wrong byte order.
   const ValueCounts swapped = count_values(swap_bytes(input));
   if (swapped.overflowing() == 0 && swapped.denormal == 0 && counts.huge + counts.denormal > 0) {
     return fmt::format(

@@ -7,8 +7,8 @@
 
 namespace ferrule::verify {
 
-/// What suggests that `input` is not the data that its owner meant, and the remedy, as a sentence
-/// that starts with "has". Nothing for an ordinary input.
+/// Looks for signs of a corrupt input, such as NaNs or swapped bytes. Returns the evidence and the
+/// remedy, as text that starts with "has". Nothing for an ordinary input.
 std::optional<std::string> find_input_problem(const Tensor& input);
 
 }  // namespace ferrule::verify

@@ -10,12 +10,12 @@
 
 namespace ferrule::verify {
 
-/// The values of a graph's tensors during a walk over its nodes. Each is dropped when its last
-/// reader lets go of it, so that memory stays near what is live.
+/// The values of a graph's tensors during a walk over its nodes. They are reference-counted with
+/// hold() and release(), so that only live tensors take memory.
 class LiveTensors {
  public:
-  /// Nothing is held yet, and the graph must outlive this. Evaluating a node that runs on a host
-  /// takes `host`.
+  /// Nothing is held yet, and the graph must outlive this. `host` is needed to evaluate a node for
+  /// which runs_on_host() is true.
   explicit LiveTensors(const Graph& graph, Host* host = nullptr)
       : graph_(graph), host_(host), holds_(graph.tensors.size()) {}
   /// Starts a walk over every node: holds the outputs, and each tensor once per node that reads it.
@@ -37,7 +37,7 @@ class LiveTensors {
 
   /// Stores the reference's results of `node`.
   void evaluate(const Node& node);
-  /// Lets go of the inputs of `node`, and of those of its results that nothing holds.
+  /// Releases the inputs of `node`, and drops those of its results that nothing holds.
   void retire(const Node& node);
 
  private:

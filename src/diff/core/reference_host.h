@@ -9,7 +9,8 @@
 
 namespace ferrule::verify {
 
-/// Runs a model's subgraphs on the reference backend, and remembers what some calls were given.
+/// Runs a model's subgraphs on the reference backend, and records the inputs of some calls, so that
+/// each subgraph can be checked on realistic values.
 class ReferenceHost final : public Host {
  public:
   struct Call {
@@ -27,8 +28,8 @@ class ReferenceHost final : public Host {
     return session_.allocate(info);
   }
 
-  /// Calls 1, 2, 4, 8 and so on of each graph since the last time, up to a limit: the first turn of
-  /// a loop often works on zeros.
+  /// Returns and forgets calls 1, 2, 4, 8 and so on of each subgraph, up to a limit. The first call
+  /// alone is not enough, since the first iteration of a loop often works on zeros.
   std::vector<Call> take_calls();
 
  private:

@@ -16,6 +16,7 @@
 namespace ferrule::verify {
 namespace {
 
+/// The error bound of each element, by tensor.
 using Errors = std::map<TensorId, std::vector<float>>;
 
 bool is_inexact(DType dtype) { return is_float(dtype) || dtype == DType::complex64; }
@@ -43,7 +44,8 @@ void bound_node(const Node& node, const LiveTensors& reference, Confidence confi
                   confidence,
                   input_errors,
                   output_errors});
-  // An infinity, as in an attention mask, is exact. An infinite bound would excuse all its readers.
+  // An infinity, as in an attention mask, is exact. An infinite bound would propagate, and let any
+  // result computed from that element pass.
   for (const TensorId id : node.outputs) {
     if (reference[id].dtype() != DType::float32) continue;
     const std::span<const float> values = reference[id].values<float>();
@@ -79,7 +81,7 @@ void add_tile_error(Node conv, const LiveTensors& reference, float tile_error,
   }
 }
 
-/// Declares what holding the node's constant factors, such as a filter, as float16 changes in them.
+/// Records the error of rounding the node's constant factors, such as a filter, to float16.
 void add_half_factor_errors(const Node& node, const Graph& graph, Errors& errors) {
   if (macs(node.op, NodeOperands(graph, node).view()) == 0) return;
   for (const TensorId id : node.inputs) {
@@ -90,7 +92,7 @@ void add_half_factor_errors(const Node& node, const Graph& graph, Errors& errors
     std::vector<float>& bounds = errors[id] = {};
     for (const float value : factor->values<float>()) {
       const float size = std::abs(value);
-      // Those that would overflow are kept as they are.
+      // Values that would overflow float16 are kept in float32, and so have no error.
       bounds.push_back(size < kSmallestHalf  ? size
                        : size > kLargestHalf ? 0
                                              : std::abs(size - static_cast<float>(Float16(size))));
@@ -108,7 +110,8 @@ void add_half_rounding(std::span<const float> results, std::vector<float>& error
   }
 }
 
-/// Names an element of a tensor that a pass has made by its place in the file's own tensor.
+/// If a layout pass made tensor `id`, converts `element` to the name and index that it has in the
+/// file's own tensor.
 void locate_in_original(const Graph& graph, TensorId id, WorstElement& element) {
   for (; graph.tensor(id).original != TensorId::none; id = graph.tensor(id).original) {
     const TensorDef& tensor = graph.tensor(id);
@@ -161,12 +164,12 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   }
   std::vector<Allowance> bounds;
   for (const TensorId id : group.outputs) {
-    Allowance& tolerance = bounds.emplace_back();
+    Allowance& error_bound = bounds.emplace_back();
     if (!is_inexact(graph.info(id).dtype)) continue;
     if (group.stores_halves && graph.info(id).dtype == DType::float32) {
       add_half_rounding(reference[id].values<float>(), errors[id]);
     }
-    tolerance = {.absolute = group.floor, .per_element = std::move(errors[id])};
+    error_bound = {.absolute = group.floor, .per_element = std::move(errors[id])};
   }
   return bounds;
 }

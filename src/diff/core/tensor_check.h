@@ -1,3 +1,4 @@
+// Checks a candidate's results against the reference's, within derived error bounds.
 #pragma once
 
 #include <optional>
@@ -17,15 +18,15 @@ inline constexpr double kLargestHalf = 65504;
 /// The smallest normal float16. A GPU may flush what lies below it to zero.
 inline constexpr double kSmallestHalf = 0x1p-14;
 
-/// Nodes that a candidate runs as one, and the results that it shows.
+/// Nodes that a candidate runs as one unit, and those of their results that can be observed.
 struct Group {
   std::span<const NodeId> nodes;
   std::span<const TensorId> outputs;
-  /// As in Step.
+  /// See Step::tile_error.
   float tile_error = 0;
   /// Added to the derived bound of every float.
   double floor = 0;
-  /// As in Step.
+  /// See Step::stores_halves.
   bool stores_halves = false;
 };
 
@@ -34,7 +35,7 @@ struct Judgement {
   DiffStatus status = DiffStatus::ok;
   double error = 0;
   std::optional<WorstElement> worst;
-  /// Made on failure only.
+  /// Where the wrong elements lie. Set on failure only.
   std::optional<ErrorMap> map;
 
   bool failed() const noexcept { return status == DiffStatus::fail; }
@@ -46,9 +47,9 @@ struct Judgement {
 Judgement check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
                        const Allowance& tolerance = {});
 
-/// Judges the results of `group`. `reference` holds the operands and the results of all its nodes.
-/// Without a `tolerance`, integers must be exact, and floats warn beyond the typical rounding error
-/// of these very operands and fail beyond the worst case.
+/// Checks `actual`, the candidate's outputs of `group`. `reference` holds the operands and the
+/// results of all its nodes. Without a `tolerance`, integers must be exact, and floats warn beyond
+/// the typical rounding error of these operands and fail beyond the worst case.
 Judgement judge_group(const Group& group, const LiveTensors& reference,
                       std::span<const Tensor> actual, const std::optional<Allowance>& tolerance);
 

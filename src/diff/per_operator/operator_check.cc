@@ -18,7 +18,8 @@ namespace ferrule::verify {
 namespace {
 
 /// The share of its peak by which flipped roundings, in a loop of dynamic-range layers, may move an
-/// opaque operator's result. Chosen: one flip moves a value by 1/255 of its row's range.
+/// opaque operator's result. It is chosen, not derived: one flip moves a value by 1/255 of its
+/// row's range.
 constexpr double kFlipLimit = 0.05;
 
 bool node_can_flip(const Module& module, const Graph& graph, const Node& node,
@@ -39,8 +40,9 @@ bool is_opaque(const OperatorView& view, int op) {
          });
 }
 
-/// An operator such as QLinearConv is defined on floats that it rounds in the end, so a correct one
-/// may be a step off where those are near a tie. Any other way of rounding is off far more often.
+/// An operator such as QLinearConv is defined on floats that it rounds in the end, so a correct
+/// implementation may be a step off where those floats are near a tie. Any other way of rounding is
+/// off far more often.
 bool only_ties_differ(const OperatorView& view, int op, const Judgement& outcome) {
   constexpr int64_t kElementsPerTie = 1000;
   const OperatorView::Operator& own = view.at(op);
@@ -51,8 +53,8 @@ bool only_ties_differ(const OperatorView& view, int op, const Judgement& outcome
          can_flip(view, op);
 }
 
-/// Runtimes compute these from one another, as exp(x) - 1 or after a shift, which is accurate
-/// relative to 1 and not to a small result.
+/// Runtimes compute these functions from one another, as exp(x) - 1 or after a shift, which is
+/// accurate relative to 1 and not to a small result.
 bool has_transcendental(const OperatorView& view, int op) {
   return std::ranges::any_of(view.at(op).nodes, [&](NodeId id) {
     using enum ops::UnaryKind;

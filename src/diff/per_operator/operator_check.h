@@ -1,4 +1,4 @@
-// Judging one of the file's operators, whatever it holds: state, subgraphs or dynamic shapes.
+// Checks one of the file's operators, including one with state, subgraphs or dynamic shapes.
 #pragma once
 
 #include <optional>
@@ -10,21 +10,23 @@
 
 namespace ferrule::verify {
 
-/// Whether a rounding in it, or in a subgraph that it calls, can go either way.
+/// Whether the operator, or a subgraph that it calls, rounds floats to discrete values, so that a
+/// near tie can go either way.
 bool can_flip(const OperatorView& view, int op);
 
-/// Judges `actual`, the operator's results `ids`. `expected` holds its operands and its results.
-/// As judge_group(), but one gets the bound of a whole model if part of its work is out of sight:
-/// in a subgraph, in an application's code, or in the state that it inherits.
+/// Checks `actual`, the operator's results `ids`. `expected` holds its operands and its results.
+/// As judge_group(), except that an opaque operator gets the drift limit of a whole model. An
+/// operator is opaque when part of its work cannot be observed: in a subgraph, in an application's
+/// code, or in the state that it inherits.
 Judgement check_operator_outputs(const OperatorView& view, int op, std::span<const TensorId> ids,
                                  const LiveTensors& expected, std::span<const Tensor> actual,
                                  const std::optional<Allowance>& tolerance, double floor = 0);
 
-/// " It gives [3] for [4]." for the first of `actual` whose shape is not as expected, or nothing.
+/// " It gives the shape [3] for [4]." for the first of `actual` with a wrong shape, or nothing.
 std::string describe_shapes(std::span<const TensorId> ids, const LiveTensors& expected,
                             std::span<const Tensor> actual);
 
-/// Reports the trial of a subgraph under `op`, which calls it.
+/// Adds `inner`, the findings of a subgraph, to those of `op`, which calls the subgraph.
 void report_nested(const OperatorView& view, int op, size_t subgraph, const Findings& inner,
                    Findings& findings);
 

@@ -36,8 +36,9 @@ void fold_everything(Graph& graph, size_t max_bytes) {
   if (std::erase_if(graph.nodes, is_weight) > 0) fold_constants(graph, {.max_bytes = max_bytes});
 }
 
-/// An operator that runs gets back the nodes that prepare its floats, such as the factor of a batch
-/// norm. Another runtime rounds those its own way, so their errors belong in the operator's bound.
+/// Undoes the folding of float constants inside each operator that still runs, such as the factor
+/// of a batch norm. Another runtime rounds those constants its own way, so their errors belong in
+/// the operator's bound.
 void restore_constant_nodes(const Graph& source, Graph& graph) {
   std::vector<bool> runs(graph.operators.size());
   for (const Node& node : graph.nodes) runs[static_cast<size_t>(node.source_op)] = true;

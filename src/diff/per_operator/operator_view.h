@@ -13,30 +13,31 @@
 
 namespace ferrule::verify {
 
-/// A graph of a model, operator by operator as its file has them. A runner and a twin are compared
-/// with this and not with a plan, whose passes move work between operators.
+/// A graph of a model, with its nodes grouped by the file's operators. A runner and a twin are
+/// compared with this view and not with a plan, whose passes move work between operators.
 class OperatorView {
  public:
   /// The graph that `program` runs.
   explicit OperatorView(const Program& program);
-  /// A subgraph of the same model, for inputs like these.
+  /// A subgraph of the same model, with the shapes of `inputs`.
   OperatorView(const OperatorView& caller, size_t number, std::span<const Tensor> inputs);
 
   const Compiler& compiler() const noexcept { return *compiler_; }
   const Module& module() const noexcept { return compiler_->model().module(); }
   size_t number() const noexcept { return number_; }
   const Graph& source() const noexcept { return source_; }
-  /// With its constants folded.
+  /// source() with its constants folded.
   const Graph& graph() const noexcept { return graph_; }
 
   struct Operator {
-    /// None for one that is folded.
+    /// Empty for an operator that is folded into a constant.
     std::vector<NodeId> nodes;
-    /// What it computes, past the nodes that only bring its operands into form.
+    /// The op of its main node, ignoring nodes that only transpose, reshape, convert or read a
+    /// variable.
     std::optional<Op> principal;
     /// The tensors that it or its nodes read from other operators or the graph's inputs.
     std::vector<TensorId> inputs;
-    /// Those that the file has.
+    /// The outputs that the file lists, without omitted optional ones.
     std::vector<TensorId> outputs;
     std::vector<size_t> subgraphs;
     StateUse state;
@@ -46,13 +47,13 @@ class OperatorView {
   int count() const noexcept { return static_cast<int>(operators_.size()); }
   const Operator& at(int op) const noexcept { return operators_[static_cast<size_t>(op)]; }
 
-  /// Whether it reads or assigns a variable that has no value before a run. As a subgraph it then
+  /// Whether the graph reads or assigns a variable that has no value before a run. Such a subgraph
   /// cannot run apart from its caller.
   bool uses_resources() const;
 
   /// Adds the operator's results to `values`, which hold its inputs.
   void evaluate(int op, LiveTensors& values) const;
-  /// For a walk that has started: holds each operator's inputs until that is retired.
+  /// Holds each operator's inputs in `values` until retire() is called for that operator.
   void hold_inputs(LiveTensors& values) const;
   void retire(int op, LiveTensors& values) const;
 
@@ -66,7 +67,7 @@ class OperatorView {
   std::vector<Operator> operators_;
 };
 
-/// Of each graph's recorded calls, the first and the last: a loop's first turn often works on
+/// Of each graph's recorded calls, the first and the last: a loop's first iteration often works on
 /// zeros.
 std::vector<ReferenceHost::Call> first_and_last(std::vector<ReferenceHost::Call> calls);
 

@@ -29,7 +29,7 @@ Submodel extract_submodel(const OperatorView& view, int begin, int end,
 
 TestCase make_test_case(const OperatorView& view, std::span<const Tensor> model_inputs, int begin,
                         int end) {
-  // The last operator's results are asked for by name, in case nothing reads them.
+  // The last operator's results are requested explicitly, in case nothing reads them.
   Selection selection = select_range(view, begin, end, view.at(end - 1).outputs);
   std::vector<TensorId> wanted = selection.inputs;
   wanted.insert(wanted.end(), selection.outputs.begin(), selection.outputs.end());

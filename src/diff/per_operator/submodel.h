@@ -1,3 +1,4 @@
+// Extracts a range of operators as a model file that a candidate can run by itself.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +18,7 @@ namespace ferrule::verify {
 Submodel extract_submodel(const OperatorView& view, int begin, int end,
                           std::span<const TensorId> extra, const LiveTensors& values);
 
-/// A submodel with the reference's values on both sides of it.
+/// A submodel with the reference's values of its inputs and outputs.
 struct TestCase {
   Submodel submodel;
   std::vector<Tensor> inputs;

@@ -1,8 +1,8 @@
 // Checks an outside runtime with few calls, since each may start a process or reach a device.
 //
 // One call runs the model as it is. A few more return every inner tensor, and the reference is
-// evaluated on the very inputs that the runner gave each operator. Only suspects are submodel out
-// alone.
+// evaluated on the inputs that the runner gave each operator. Only an operator that fails there is
+// extracted and run alone.
 
 #include "diff/runner/runner_check.h"
 
@@ -29,7 +29,8 @@ constexpr double kFlushFloor = 0x1p-100;
 
 class RunnerCheck {
  public:
-  /// `findings` are those of `view`, and `runner_error` that of the whole comparison.
+  /// `findings` belong to the graph of `view`, which may be a subgraph. `runner_error` belongs to
+  /// the whole comparison.
   RunnerCheck(const Comparison& comparison, const OperatorView& view,
               std::span<const Tensor> inputs, Findings& findings,
               std::optional<std::string>& runner_error)
@@ -47,7 +48,8 @@ class RunnerCheck {
         drift_(graph_, comparison.tolerance, findings) {
     for (LiveTensors* side : {&reference_, &candidate_}) {
       view.hold_inputs(*side);
-      // These may come along in any later submodel, for the sake of their variables.
+      // An operator that may assign variables can be included in any later submodel that reads
+      // them, so its inputs are kept.
       for (int op = 0; op < count_; ++op) {
         const OperatorView::Operator& own = view.at(op);
         if (!own.state.writes.empty() || !own.subgraphs.empty()) side->hold(own.inputs);
@@ -60,7 +62,8 @@ class RunnerCheck {
     if (!check_operators()) return;
     std::optional<Fault> drift = drift_.check_outputs(reference_, whole);
     if (!drift || (findings_.fault() && !findings_.fault()->ops.empty())) return;
-    // What goes away once every tensor is an output was not the growth of rounding errors.
+    // Returning every tensor stops the runner from fusing. If the drift then disappears, a fusion
+    // caused it, and not accumulated rounding.
     const bool still_drifts = std::ranges::any_of(graph_.outputs, [&](TensorId id) {
       return drift_.check_drift(id, reference_[id], candidate_[id]).failed();
     });
@@ -68,7 +71,7 @@ class RunnerCheck {
   }
 
  private:
-  /// Says whether it got to the end, which it cannot once the two sides differ in a shape.
+  /// Returns false if it stops early because the two sides differ in a shape.
   bool check_operators() {
     bool shapes_agree = true;
     for (int begin = 0; shapes_agree && begin < count_;) {
@@ -145,7 +148,8 @@ class RunnerCheck {
     return results;
   }
 
-  /// Has the runner go on from `begin` and return every result. Gives the operator it stops before.
+  /// Runs as many operators from `begin` as fit in one call, with every result as an output.
+  /// Returns the end of that range.
   int run_with_inner_outputs(int begin) {
     std::vector<TensorId> results;
     int end = begin;
@@ -167,7 +171,8 @@ class RunnerCheck {
     return end;
   }
 
-  /// Gives `values` the reference's own for those of `ids` that no runner shows, such as handles.
+  /// Gives `values` the reference's values for those of `ids` that no runner returns, such as
+  /// handles.
   void fill_missing(LiveTensors& values, std::span<const TensorId> ids) const {
     for (const TensorId id : ids) {
       if (!graph_.tensor(id).constant && !values.values().contains(id)) {
@@ -204,7 +209,7 @@ class RunnerCheck {
     return true;
   }
 
-  /// A trial of its own for a subgraph, on the reference's inputs to it.
+  /// Checks a subgraph as a separate model, on the reference's inputs to it.
   void check_nested(int op, const ReferenceHost::Call& call) {
     if (!can_extract(view_.module(), call.graph)) return;
     const OperatorView subgraph(view_, call.graph, call.inputs);
@@ -243,7 +248,8 @@ class RunnerCheck {
                                   comparison_.tolerance, kFlushFloor);
   }
 
-  /// Against the reference's result on the inputs that the runner itself gave the operator.
+  /// Checks the operator as it ran among the others: against the reference's result on the inputs
+  /// that the runner itself gave it.
   Judgement check_in_context(int op) {
     const OperatorView::Operator& own = view_.at(op);
     const std::vector<Tensor> actual = candidate_.copy(own.outputs);
@@ -262,8 +268,8 @@ class RunnerCheck {
     return compare_outputs(op, local, actual);
   }
 
-  /// A runtime that rounds integers its own way is one step off almost everywhere. Once that is
-  /// shown, it is not worth a call per operator.
+  /// A runtime that rounds integers its own way is one step off almost everywhere. Once one
+  /// operator has failed, a one-step error is not worth a call to confirm.
   bool needs_confirming(int op, const Judgement& outcome) const {
     const std::optional<int> first = findings_.report().first_bad_op;
     const bool is_rounding =
@@ -326,7 +332,7 @@ class RunnerCheck {
   std::optional<std::string>& runner_error_;
 
   ReferenceHost host_;
-  /// Its variables follow from the runner's inputs to each operator.
+  /// Evaluates operators on the runner's inputs to them, so its variables track the runner's.
   ReferenceHost candidate_host_;
   LiveTensors reference_;
   LiveTensors candidate_;

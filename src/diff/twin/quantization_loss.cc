@@ -16,7 +16,7 @@ namespace ferrule::verify {
 namespace {
 
 /// The share of `expected` that lies more than a step outside what `actual` can hold. Values at the
-/// ends are not counted as such: half of what follows a ReLU sits there by right.
+/// ends of the range do not count, since half of a ReLU's results are correctly at the lower end.
 double saturated_share(const std::vector<double>& expected, const Tensor& actual) {
   const double span = std::ldexp(1.0, 8 * static_cast<int>(dtype_size(actual.dtype())));
   const bool is_signed =

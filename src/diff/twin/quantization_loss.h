@@ -1,3 +1,4 @@
+// Measures what quantization costs: in a tensor itself, and in the model's outputs.
 #pragma once
 
 #include <span>

@@ -41,8 +41,8 @@ Tensor with_scales(const Tensor& tensor, const Quantization& quantization) {
 
 class TwinCheck {
  public:
-  /// `sensitivity` is there only when the twin holds its numbers in other types, and so is meant to
-  /// differ.
+  /// `sensitivity` is non-null only when the twin holds its numbers in other types, and so is meant
+  /// to differ.
   TwinCheck(const OperatorView& original, const OperatorView& twin, std::span<const Tensor> inputs,
             const std::optional<Allowance>& tolerance, Sensitivity* sensitivity, Findings& findings)
       : tolerance_(tolerance),
@@ -99,7 +99,8 @@ class TwinCheck {
     }
   }
 
-  /// The twin's tensor `id` as it stands for its match: with scales, if that holds floats.
+  /// The type of the twin's tensor `id`, with its implied scales if its match in the original holds
+  /// floats.
   TensorInfo info_with_scales(TensorId id) const {
     TensorInfo info = twin_.info(id);
     if (implied_scales_.contains(id) && is_float(graph_.info(matches_[index_of(id)]).dtype)) {
@@ -112,7 +113,7 @@ class TwinCheck {
     return with_scales(run[id], info_with_scales(id).quantization);
   }
 
-  /// The original's tensors that checking the twin's `id` takes.
+  /// The original's tensors that are needed to check the twin's tensor `id`.
   std::vector<TensorId> needed_for(TensorId id) const {
     const TensorId match = matches_[index_of(id)];
     if (match == TensorId::none || producers_[index_of(match)] < 0) return {match};
@@ -133,7 +134,7 @@ class TwinCheck {
     return original_[id];
   }
 
-  /// An error that no operator of the original answers for: that of quantizing an input.
+  /// Checks the error of quantizing an input, which belongs to no operator of the original.
   void check_conversion(TensorId id, const Tensor& value, const Tensor& quantized) {
     const QuantizationLoss loss = measure_loss(value, quantized);
     if (loss.snr_db >= kPoorSnrDb) return;
@@ -165,7 +166,8 @@ class TwinCheck {
     const int producer_op = waiting ? waiting.mapped() : twin_op;
     const TensorId next = is_float(twin_.info(id).dtype) ? converted(id) : TensorId::none;
     if (next != TensorId::none && !checked_.contains(match)) {
-      // A float result that is quantized at once is judged after that, with the rounding.
+      // A float result that is quantized at once is checked after the conversion, rounding
+      // included.
       waiting_[next] = producer_op;
       isolated_.hold(twin_view_.at(producer_op).inputs);
     } else {
@@ -198,7 +200,8 @@ class TwinCheck {
     return values;
   }
 
-  /// A trial of its own for each pair of subgraphs. Rounding is left to the operator as a whole.
+  /// Checks each pair of subgraphs as separate models. For a quantized twin only the calling
+  /// operator as a whole is checked.
   void check_nested(int op, int twin_op) {
     const auto calls = calls_.extract(op);
     const std::vector<size_t>& ours = original_view_.at(op).subgraphs;
@@ -312,7 +315,7 @@ class TwinCheck {
   std::vector<TensorId> matches_;
   std::map<TensorId, Quantization> implied_scales_;
   std::multimap<TensorId, int> readers_;
-  /// The operator whose check waits for that result of a conversion.
+  /// By the result of a conversion, the twin's operator whose check waits for that result.
   std::map<TensorId, int> waiting_;
   /// By the original's TensorId.
   std::vector<int> producers_;

@@ -109,7 +109,7 @@ class Matcher {
     return ids;
   }
 
-  /// Integers stand for floats only by a scale.
+  /// A twin's integers can be compared with the original's floats only if they have a scale.
   bool is_comparable(TensorId original, TensorId twin) const {
     const TensorInfo& info = twin_.graph().info(twin);
     return !is_float(original_.graph().info(original).dtype) || is_float(info.dtype) ||
@@ -137,14 +137,15 @@ class Matcher {
       if (taken_[index_of(id)] || other.constant || !fits(other, tensor)) continue;
       const int producer = producers_[index_of(id)];
       if (is_conversion != changes_only_the_type(original_, producer)) continue;
-      // It takes two of these three signs. Converters keep the start of a name that they change.
+      // A match needs two of the signs below. Ties go to the same sources, then to the longest
+      // common prefix, since converters keep the start of a name that they change.
       const bool same_name = has_unique_name && other.name == tensor.name;
       const bool same_sources =
           sources(original_, producer) == matched || sources_past_clamps(producer) == matched;
-      const bool same_family = has_same_op_type(original_.at(producer), twin_.at(op));
+      const bool same_op_type = has_same_op_type(original_.at(producer), twin_.at(op));
       // After operators that only the twin has, the name is all that there is to go by.
       const bool rejoins = same_name && matched.contains(TensorId::none);
-      const int signs = int{same_name} + int{rejoins} + int{same_sources} + int{same_family};
+      const int signs = int{same_name} + int{rejoins} + int{same_sources} + int{same_op_type};
       const std::tuple score(
           signs, same_sources,
           std::ranges::mismatch(tensor.name, other.name).in1 - tensor.name.begin());
@@ -162,7 +163,7 @@ class Matcher {
   const OperatorView& twin_;
   std::map<TensorId, Quantization> implied_scales_;
   std::vector<TensorId> matches_;
-  /// These describe the original.
+  /// The remaining members describe the original.
   std::vector<int> producers_;
   std::vector<bool> taken_;
   std::multimap<std::string_view, TensorId> by_name_;

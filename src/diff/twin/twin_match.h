@@ -1,3 +1,4 @@
+// Pairs the tensors of a model with those of its twin, an edited or quantized copy.
 #pragma once
 
 #include <map>
@@ -27,7 +28,7 @@ std::optional<std::string> port_mismatch(const Graph& original, const Graph& twi
 std::map<TensorId, Quantization> find_implied_scales(const Graph& graph);
 
 /// By tensor, the activation that is its only reader and that the twin lacks. A quantizer drops
-/// those, and leaves the clamping to the range of the integers.
+/// such activations, and leaves the clamping to the range of the integers.
 std::map<TensorId, int> find_dropped_activations(const OperatorView& original,
                                                  std::span<const TensorId> matches);
 

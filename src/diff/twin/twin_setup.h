@@ -7,8 +7,8 @@ namespace ferrule::verify {
 /// Whether the twin holds its numbers in other types, and so is meant to differ.
 bool is_lossy(const Module& original, const Module& twin);
 
-/// On the reference, with the original's input shapes wherever that was resized or the twin leaves
-/// them free.
+/// Compiles the twin for the reference backend. An input takes the original's shape if the original
+/// was resized or the twin leaves the shape free.
 Program compile_twin(const Comparison& comparison);
 
 }  // namespace ferrule::verify
