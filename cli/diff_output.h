@@ -8,7 +8,7 @@ namespace ferrule::cli {
 
 Json::Object to_json(const DiffReport& report);
 
-/// The tables, and then the verdict, which so stays on the screen.
+/// Prints the tables and then the verdict, so that the verdict stays on the screen.
 void print_report(const DiffReport& report);
 
 }  // namespace ferrule::cli

@@ -20,7 +20,7 @@ namespace {
 using processing::Evaluation;
 using processing::Tally;
 
-/// A warning about the samples tends to come for each of them.
+/// Limits the output, since a warning about one sample tends to repeat for all of them.
 constexpr size_t kMaxWarnings = 5;
 
 constexpr const char* kEvalExamples = R"(DATA is a folder that holds either:

@@ -1,4 +1,4 @@
-// What `inspect` and `bench` say of the operators that run on another backend.
+// How `inspect` and `bench` list the operators that run on another backend.
 #pragma once
 
 #include <span>

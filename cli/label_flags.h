@@ -28,7 +28,8 @@ class LabelSource {
   /// off by one, for lack of a background class, would give a wrong name to every class. Damaged
   /// metadata is a warning, unless a locale was asked for.
   std::vector<std::string> names(const TensorSpec& output, size_t classes);
-  /// Likewise for an output whose values are classes, which does not show how many there are.
+  /// As names(), for an output whose values are class numbers, so that the number of classes is
+  /// unknown.
   std::vector<std::string> names_of_values(const TensorSpec& output);
 
   /// Throws if the flags asked for labels and names() has found none. `shapes` are the outputs'.

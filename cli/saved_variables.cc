@@ -13,7 +13,7 @@ namespace ferrule::cli {
 namespace {
 
 /// The positions of the variables whose values cross a stop at `op`.
-std::vector<size_t> crossing(const ProgramImpl& program, int op) {
+std::vector<size_t> variables_live_at(const ProgramImpl& program, int op) {
   const Module& module = program.model().module();
   StateUse before;
   StateUse after;
@@ -36,12 +36,12 @@ std::filesystem::path file_of(const std::filesystem::path& folder, size_t slot) 
 
 void save_variables(Execution& execution, int stop, const std::filesystem::path& folder) {
   ExecutionHost& host = execution.impl().host();
-  for (const size_t slot : crossing(execution.impl().program(), stop)) {
+  for (const size_t slot : variables_live_at(execution.impl().program(), stop)) {
     const auto& value = host.variables().slots[slot].value;
     if (value) {
       write_npy(file_of(folder, slot), *value);
     } else {
-      // That of an earlier run would pass for this one's.
+      // A file left by an earlier run would be mistaken for this run's value.
       std::error_code ignored;
       std::filesystem::remove(file_of(folder, slot), ignored);
     }
@@ -51,9 +51,10 @@ void save_variables(Execution& execution, int stop, const std::filesystem::path&
 void load_variables(Execution& execution, int start, const std::filesystem::path& folder) {
   ExecutionHost& host = execution.impl().host();
   host.start_run();
-  for (const size_t slot : crossing(execution.impl().program(), start)) {
+  for (const size_t slot : variables_live_at(execution.impl().program(), start)) {
     std::shared_ptr<Tensor>& value = host.variables().slots[slot].value;
-    // One without an initial value may not have been assigned; reading it then says so.
+    // A variable without an initial value may never have been assigned, and so have no file. The
+    // operator that reads it reports that.
     std::error_code ignored;
     if (!value && !std::filesystem::exists(file_of(folder, slot), ignored)) continue;
     const Tensor saved = decode_npy(FileBytes::map(file_of(folder, slot))->bytes());

@@ -7,9 +7,10 @@
 
 namespace ferrule::cli {
 
-/// Writes variable_<n>.npy for each that an operator before `stop` assigns and a later one reads.
+/// Writes variable_<n>.npy for each variable that an operator before `stop` assigns and a later one
+/// reads.
 void save_variables(Execution& execution, int stop, const std::filesystem::path& folder);
-/// Reads them back, edited or not.
+/// Reads the files of save_variables(), which the user may have edited.
 void load_variables(Execution& execution, int start, const std::filesystem::path& folder);
 
 }  // namespace ferrule::cli

@@ -14,7 +14,7 @@ namespace ferrule::cli {
 /// quote() without the quotation marks, for untrusted text that stands in a column of its own.
 std::string printable(std::string_view text);
 
-/// These go to standard error.
+/// Errors and warnings go to standard error.
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
 

@@ -14,7 +14,7 @@ namespace ferrule::python {
 
 namespace nb = nanobind;
 
-/// Looks up what the rest needs. The module calls it once.
+/// Caches the NumPy objects that the functions below use. The module calls it once.
 void import_numpy();
 
 /// The elements of a NumPy array, a DLPack tensor or anything else that NumPy can read, held in

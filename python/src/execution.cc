@@ -36,16 +36,18 @@ class GuardedExecution {
   GuardedExecution(const Program& program, const nb::list& keep, bool keep_all)
       : program_(program), execution_(program, to_options(keep, keep_all)) {}
 
-  /// The use of the execution by one caller. The GIL guards the flag.
-  class Turn {
+  /// Marks the execution as busy while it lives, or throws if it already is. The GIL guards the
+  /// flag.
+  class ExclusiveUse {
    public:
-    explicit Turn(GuardedExecution& owner) : execution_(owner.execution_), busy_(owner.busy_) {
+    explicit ExclusiveUse(GuardedExecution& owner)
+        : execution_(owner.execution_), busy_(owner.busy_) {
       owner.check_idle();
       *busy_ = true;
     }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() { *busy_ = false; }
+    ExclusiveUse(const ExclusiveUse&) = delete;
+    ExclusiveUse& operator=(const ExclusiveUse&) = delete;
+    ~ExclusiveUse() { *busy_ = false; }
 
     Execution* operator->() const noexcept { return &execution_; }
 
@@ -75,7 +77,7 @@ class GuardedExecution {
   bool reshaped_ = false;
 };
 
-using Turn = GuardedExecution::Turn;
+using ExclusiveUse = GuardedExecution::ExclusiveUse;
 
 void GuardedExecution::check_idle() const {
   if (*busy_) {
@@ -87,7 +89,7 @@ void GuardedExecution::check_idle() const {
 
 /// A whole run from fresh variables, which leaves nothing behind that the next caller could see.
 nb::list GuardedExecution::call(const nb::tuple& inputs) {
-  const Turn turn(*this);
+  const ExclusiveUse use(*this);
   std::vector<Array> arrays;
   arrays.reserve(inputs.size());
   for (const nb::handle input : inputs) arrays.emplace_back(input);
@@ -144,12 +146,12 @@ nb::list GuardedExecution::copy_outputs() const {
 }
 
 nb::list GuardedExecution::outputs() {
-  const Turn turn(*this);
+  const ExclusiveUse use(*this);
   return copy_outputs();
 }
 
 void GuardedExecution::bind_input(int index, nb::handle value) {
-  const Turn turn(*this);
+  const ExclusiveUse use(*this);
   execution_.bind_input(index, writable_bytes(value));
   bound_[index] = nb::borrow(value);
 }
@@ -162,45 +164,45 @@ void GuardedExecution::share_variables(GuardedExecution& other) {
 }
 
 void run_from(GuardedExecution& self, int start, int stop) {
-  const Turn turn(self);
+  const ExclusiveUse use(self);
   const WithoutGil released;
-  turn->run_from(start, stop);
+  use->run_from(start, stop);
 }
 
 void run_to(GuardedExecution& self, int stop) {
-  const Turn turn(self);
+  const ExclusiveUse use(self);
   const WithoutGil released;
-  turn->run_to(stop);
+  use->run_to(stop);
 }
 
 bool step(GuardedExecution& self) {
-  const Turn turn(self);
+  const ExclusiveUse use(self);
   const WithoutGil released;
-  return turn->step();
+  return use->step();
 }
 
 void set_input(GuardedExecution& self, int index, nb::handle value) {
-  Turn(self)->set_input(index, Array(value).tensor());
+  ExclusiveUse(self)->set_input(index, Array(value).tensor());
 }
 
 void feed(GuardedExecution& self, nb::handle tensor, nb::handle value) {
-  Turn(self)->feed(to_reference(tensor), Array(value).tensor());
+  ExclusiveUse(self)->feed(to_reference(tensor), Array(value).tensor());
 }
 
 nb::object output(GuardedExecution& self, int index) {
-  return to_array(Turn(self)->peek_output(index));
+  return to_array(ExclusiveUse(self)->peek_output(index));
 }
 
 nb::object fetch(GuardedExecution& self, nb::handle tensor) {
-  return to_array(Turn(self)->fetch(to_reference(tensor)));
+  return to_array(ExclusiveUse(self)->fetch(to_reference(tensor)));
 }
 
 nb::object describe(GuardedExecution& self, nb::handle tensor) {
-  return to_python(Turn(self)->describe(to_reference(tensor)));
+  return to_python(ExclusiveUse(self)->describe(to_reference(tensor)));
 }
 
 nb::list live_tensors(GuardedExecution& self, int stop) {
-  return to_python(Turn(self)->live_tensors(stop));
+  return to_python(ExclusiveUse(self)->live_tensors(stop));
 }
 
 }  // namespace
@@ -222,8 +224,9 @@ void bind_execution(nb::module_& module) {
       .def("fetch", fetch)
       .def("describe", describe)
       .def("live_tensors", live_tensors)
-      .def("position", [](GuardedExecution& self) { return Turn(self)->position(); })
-      .def("reset_variables", [](GuardedExecution& self) { Turn(self)->reset_variables(); });
+      .def("position", [](GuardedExecution& self) { return ExclusiveUse(self)->position(); })
+      .def("reset_variables",
+           [](GuardedExecution& self) { ExclusiveUse(self)->reset_variables(); });
 }
 
 }  // namespace ferrule::python

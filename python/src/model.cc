@@ -20,8 +20,8 @@ std::map<std::string, Shape> to_shapes(const nb::dict& shapes) {
   return result;
 }
 
-/// The functions are borrowed from the Python Model, which whatever can call them keeps alive. A
-/// reference from here would hide cycles from the garbage collector.
+/// The functions are borrowed from the Python Model, which every object that can call them keeps
+/// alive. A reference from here would hide cycles from the garbage collector.
 CustomOperator to_custom_operator(nb::handle compute, nb::handle output_shapes) {
   CustomOperator custom;
   custom.compute = [compute](std::span<const Tensor> inputs, std::span<const std::byte> options) {

@@ -53,7 +53,7 @@ Normalization to_normalization(nb::handle value) {
   return {to_numbers<double>(value.attr("mean")), to_numbers<double>(value.attr("std"))};
 }
 
-/// These three take the tuples of ferrule._processing_types.
+/// This and the next two functions take the tuples of ferrule._processing_types.
 ResizeOptions to_resize_options(nb::handle options) {
   return {to_enum<processing::Fit>(options[0]), to_enum<processing::Interpolation>(options[1]),
           to_integer<int>(options[2], "quarter_turns"), nb::cast<double>(options[3]),

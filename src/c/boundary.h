@@ -35,7 +35,8 @@ T* required(T* pointer, std::string_view name) {
 template <typename T, typename Make>
 ferrule_status produce(T** result, const Make& make) noexcept {
   return guarded([&] {
-    if (result == nullptr) fail(ErrorCode::invalid_argument, "the result needs a place, not NULL");
+    if (result == nullptr)
+      fail(ErrorCode::invalid_argument, "the pointer that receives the result must not be NULL");
     *result = nullptr;
     *result = make();
   });

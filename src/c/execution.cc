@@ -146,7 +146,7 @@ ferrule_status ferrule_execution_feed(ferrule_execution* execution, const char* 
   return guarded([&] {
     const TensorRef wanted(required(tensor, "tensor"));
     TensorSpec spec = unwrap(execution).describe(wanted);
-    // Bytes alone tell no shape, so a dynamic tensor keeps the one that the run gave it.
+    // The caller passes no shape, so a dynamic tensor keeps the shape that the run gave it.
     if (spec.is_dynamic) spec.info = unwrap(execution).fetch(wanted).info();
     unwrap(execution).feed(wanted, borrow(spec, data, size));
   });

@@ -69,8 +69,7 @@ int index_named(const std::vector<TensorSpec>& specs, const char* name, std::str
 
 ferrule_tensor c::describe(const TensorSpec& spec, const TensorInfo& info,
                            const void* data) noexcept {
-  // The file's guess at a dynamic tensor can have another rank than the one that it turns out to
-  // be.
+  // At run time a dynamic tensor can have another rank than the file declares.
   const bool signature_fits = spec.shape_signature.rank() == info.shape.rank();
   return {.name = spec.name.c_str(),
           .dtype = to_c(info.dtype),

@@ -9,7 +9,7 @@ struct ferrule_program {
   explicit ferrule_program(ferrule::Program compiled);
 
   ferrule::Program program;
-  /// They point into `program`.
+  /// These descriptions point into `program`.
   std::vector<ferrule_tensor> inputs;
   std::vector<ferrule_tensor> outputs;
   size_t arena_bytes;
@@ -18,7 +18,7 @@ struct ferrule_program {
 
 namespace ferrule::c {
 
-/// Points into both arguments. `info` is apart from `spec`, since a run can give another shape.
+/// Points into both arguments. `info` is separate from `spec`, since a run can give another shape.
 ferrule_tensor describe(const TensorSpec& spec, const TensorInfo& info, const void* data) noexcept;
 
 }  // namespace ferrule::c

@@ -1,3 +1,5 @@
+// fit_array(): turns an array into a tensor of an input's type and shape.
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -69,7 +71,7 @@ Tensor quantize_array(const Tensor& array, const TensorSpec& tensor, const Input
   const std::vector<double> kept = real_values(result);
   const double step = std::ranges::max(info.quantization.scales);
   size_t clipped = 0;
-  // Data that spans the range exactly can overshoot by a step, which is no cause for alarm.
+  // Data that spans the range exactly can overshoot by a step, which needs no warning.
   for (size_t i = 0; i < values.size(); ++i) clipped += std::abs(values[i] - kept[i]) > 2 * step;
   if (clipped > 0) {
     options.warn(fmt::format("{} of the {} values for {} are outside its range and were clipped",

@@ -1,3 +1,5 @@
+// fit_audio(): turns a recording into a waveform input.
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -10,7 +12,7 @@
 namespace ferrule::processing {
 namespace {
 
-/// An input with more than this on both of two axes holds features, such as a spectrogram.
+/// An input with two dimensions larger than this holds features, such as a spectrogram.
 constexpr int64_t kMaxChannels = 8;
 
 struct WaveShape {

@@ -1,3 +1,5 @@
+// A data set stored as samples.npy and labels.npy.
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -83,7 +85,7 @@ class ArrayDataset final : public Dataset {
   }
 
  private:
-  /// Bytes in the shape of images are pixels once a normalisation says what they stand for.
+  /// A uint8 array in the shape of images is taken as pixels when a normalisation is given.
   bool holds_pixels() const {
     const Shape& shape = row_.shape;
     const bool could =

@@ -1,3 +1,5 @@
+// A data set stored as one folder of files for each class.
+
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -15,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In the order of their bytes, and without hidden ones such as .DS_Store.
+/// The entries, sorted bytewise by name, without hidden ones such as .DS_Store.
 std::vector<fs::path> list_folder(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;
@@ -44,7 +46,7 @@ std::vector<fs::path> list_files(const fs::path& folder) {
 }
 
 /// "tshirttop" for both "T-shirt/top" and "t_shirt_top".
-std::string loosely(std::string_view name) {
+std::string simplified_name(std::string_view name) {
   std::string key;
   for (const char c : name) {
     const auto byte = static_cast<unsigned char>(c);
@@ -59,17 +61,17 @@ class ClassNames {
   explicit ClassNames(const Classes& classes) : classes_(classes) {
     for (size_t i = 0; const std::string& label : classes.labels) {
       exact_[label].insert(i);
-      loose_[loosely(label)].insert(i);
+      loose_[simplified_name(label)].insert(i);
       for (const std::string_view synonym : split(label, ','))
-        synonyms_[loosely(synonym)].insert(i);
+        synonyms_[simplified_name(synonym)].insert(i);
       ++i;
     }
   }
 
   size_t find(const std::string& name) const {
     if (const auto found = find_in(exact_, name, name)) return *found;
-    if (const auto found = find_in(loose_, loosely(name), name)) return *found;
-    if (const auto found = find_in(synonyms_, loosely(name), name)) return *found;
+    if (const auto found = find_in(loose_, simplified_name(name), name)) return *found;
+    if (const auto found = find_in(synonyms_, simplified_name(name), name)) return *found;
     const std::optional<size_t> number = parse_number<size_t>(name);
     if (number && *number < classes_.count) return *number;
     fail(

@@ -10,7 +10,7 @@
 namespace ferrule::processing {
 namespace {
 
-/// Returns the seconds that it took.
+/// Runs from reset variables, and returns the seconds that the run took.
 double run_afresh(Execution& execution, const Tensor& input) {
   execution.reset_variables();
   const auto start = std::chrono::steady_clock::now();
@@ -26,7 +26,7 @@ void score_sample(std::span<Execution> executions, int output, const Tensor& inp
   };
   size_t first_answer = 0;
   for (size_t i = 0; i < executions.size(); ++i) {
-    // The first run pays for memory and threads that the others find ready.
+    // An untimed warm-up, since the first run also allocates memory and starts threads.
     if (evaluation.scored == 0) run_afresh(executions[i], input);
     Tally& tally = evaluation.tallies[i];
     tally.seconds += run_afresh(executions[i], input);

@@ -12,13 +12,13 @@
 
 namespace ferrule::processing {
 
-/// What one program made of the samples that could be read.
+/// One program's results on the samples that could be read.
 struct Tally {
   size_t top1 = 0;
   size_t top5 = 0;
   /// Samples whose best class is not the first program's.
   size_t top1_changes = 0;
-  /// Inside the model: reading and preparing samples is left out.
+  /// Time in the model, without reading and preparing samples.
   double seconds = 0;
 };
 

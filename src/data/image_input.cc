@@ -67,7 +67,7 @@ Tensor to_tensor(const Image& image, const TensorInfo& input, const ImageShape& 
 }
 
 /// Whether normalising and quantizing give each pixel back, to within a step. That is how the
-/// metadata of a quantized model says "takes the pixels": carrying it out would only merge levels.
+/// metadata of a quantized model says "takes the pixels": applying both would only merge levels.
 bool restores_pixels(const Normalization& normalization, const TensorInfo& input) {
   if (input.quantization.is_per_channel()) return false;
   for (size_t c = 0; c < std::max(normalization.mean.size(), normalization.stddev.size()); ++c) {

@@ -1,4 +1,4 @@
-// What lies behind prepare_image().
+// Helpers that prepare_image() shares with the code that loads inputs.
 #pragma once
 
 #include <cstdint>

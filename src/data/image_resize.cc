@@ -1,3 +1,5 @@
+// Resizes, crops and letterboxes images, with the same pixels as Pillow.
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -95,17 +97,17 @@ Image resize_nearest(const Image& image, int64_t width, int64_t height) {
 
 Image cut_out(const Image& image, int64_t left, int64_t top, int64_t width, int64_t height) {
   const int64_t channels = image.channels();
-  Image piece(width, height, channels);
+  Image region(width, height, channels);
   for (int64_t y = 0; y < height; ++y) {
-    std::copy_n(image.row(top + y) + left * channels, width * channels, piece.row(y));
+    std::copy_n(image.row(top + y) + left * channels, width * channels, region.row(y));
   }
-  return piece;
+  return region;
 }
 
-void paste(const Image& piece, int64_t left, int64_t top, Image& image) {
+void paste(const Image& region, int64_t left, int64_t top, Image& image) {
   const int64_t channels = image.channels();
-  for (int64_t y = 0; y < piece.height(); ++y) {
-    std::copy_n(piece.row(y), piece.width() * channels, image.row(top + y) + left * channels);
+  for (int64_t y = 0; y < region.height(); ++y) {
+    std::copy_n(region.row(y), region.width() * channels, image.row(top + y) + left * channels);
   }
 }
 

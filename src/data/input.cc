@@ -18,7 +18,8 @@
 namespace ferrule::processing {
 namespace {
 
-/// How much larger than its input a zipped array may be, and still be told that its shape is wrong.
+/// A zipped array up to this much larger than its input is still unzipped, so that the error can
+/// name its wrong shape.
 constexpr size_t kUnzipMargin = size_t{64} << 20;
 
 bool has_raw_extension(const std::filesystem::path& path) {
@@ -78,13 +79,14 @@ Tensor from_file(const std::filesystem::path& path, std::span<const std::byte> b
        bytes.empty() ? "empty" : "of no known kind");
 }
 
-/// Whether `source` is a file that is known by its content, and `is_kind` of that.
+/// Whether `source` is a file whose format is detected from its content, and `is_kind` accepts that
+/// content.
 bool is_file_of_kind(const std::string& source, bool (*is_kind)(std::span<const std::byte>)) {
   if (parse_generator(source) || has_raw_extension(source)) return false;
   try {
     return is_kind(FileBytes::map(source)->bytes());
   } catch (const Error&) {
-    return false;  // Loading it says why.
+    return false;  // load_input() reports the error.
   }
 }
 
@@ -154,7 +156,7 @@ std::optional<Shape> shape_of_source(const std::string& source, const TensorSpec
     for (const int64_t dimension : shape) dimensions.push_back(dimension);
     return Shape(dimensions);
   } catch (const Error&) {
-    return std::nullopt;  // Loading it says why.
+    return std::nullopt;  // load_input() reports the error.
   }
 }
 

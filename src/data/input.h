@@ -23,12 +23,13 @@ struct InputOptions {
   bool real_values = false;
   uint64_t seed = 0;
   Metadata metadata;
-  /// Told of data that is accepted but probably a mistake.
+  /// Called with a message about data that is accepted but probably a mistake.
   std::function<void(std::string_view)> warn = [](std::string_view /*message*/) {};
 };
 
-/// `source` is a generator or the path of a file. `position`, that of the input in the model, keeps
-/// generated inputs apart and picks among unnamed arrays. Errors name the source and the input.
+/// `source` is a generator or the path of a file. `position`, that of the input in the model,
+/// selects a generator's random stream and picks among unnamed arrays. Errors name the source and
+/// the input.
 Tensor load_input(const std::string& source, const TensorSpec& input, size_t position,
                   const InputOptions& options);
 
@@ -57,7 +58,8 @@ Tensor load_array(const std::filesystem::path& path, const TensorSpec& tensor,
                   const InputOptions& options);
 
 /// Adds a missing batch axis of 1, and converts or quantizes the values where that has only one
-/// meaning. A dynamic tensor takes the array's shape. Throws `invalid_input` at everything else.
+/// meaning. A dynamic tensor takes the array's shape. Throws `invalid_input` for any other
+/// mismatch.
 Tensor fit_array(const Tensor& array, const TensorSpec& tensor, const InputOptions& options);
 
 /// Mixes the channels unless the input has an axis for them, and cuts the recording to length or

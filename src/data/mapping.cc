@@ -1,3 +1,5 @@
+// Maps points between a source image and the model's input that was made from it.
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -10,7 +12,7 @@ namespace ferrule::processing {
 namespace {
 
 /// The same place in a `width` by `height` image after anticlockwise quarter turns of it.
-Point turn(Point point, int64_t width, int64_t height, int quarter_turns) {
+Point rotate_point(Point point, int64_t width, int64_t height, int quarter_turns) {
   for (int i = 0; i < quarter_turns; ++i) {
     point = {point.y, static_cast<double>(width) - point.x};
     std::swap(width, height);
@@ -19,7 +21,7 @@ Point turn(Point point, int64_t width, int64_t height, int quarter_turns) {
 }
 
 template <typename Region>
-Point carry(Point point, const Region& from, const Region& to) {
+Point map_between(Point point, const Region& from, const Region& to) {
   const auto along = [](double position, double start, double size, double new_start,
                         double new_size) {
     return new_start + (position - start) * new_size / size;
@@ -70,8 +72,9 @@ Mapping::Mapping(int64_t source_width, int64_t source_height, int64_t width, int
 
 Point Mapping::to_source(Point point) const noexcept {
   const bool sideways = quarter_turns_ % 2 == 1;
-  return turn(carry(point, covered_, taken_), sideways ? source_height_ : source_width_,
-              sideways ? source_width_ : source_height_, (4 - quarter_turns_) % 4);
+  return rotate_point(map_between(point, covered_, taken_),
+                      sideways ? source_height_ : source_width_,
+                      sideways ? source_width_ : source_height_, (4 - quarter_turns_) % 4);
 }
 
 Box Mapping::to_source(const Box& box) const noexcept {
@@ -81,7 +84,8 @@ Box Mapping::to_source(const Box& box) const noexcept {
 }
 
 Point Mapping::from_source(Point point) const noexcept {
-  return carry(turn(point, source_width_, source_height_, quarter_turns_), taken_, covered_);
+  return map_between(rotate_point(point, source_width_, source_height_, quarter_turns_), taken_,
+                     covered_);
 }
 
 }  // namespace ferrule::processing

@@ -10,7 +10,7 @@
 namespace ferrule::processing {
 namespace {
 
-/// The first of the highest, with NaN below all else.
+/// The first channel with the highest score. NaN counts as the lowest.
 int32_t best_channel(const double* scores, int64_t channels, int64_t stride) {
   int64_t best = 0;
   for (int64_t c = 1; c < channels; ++c) {

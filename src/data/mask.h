@@ -1,3 +1,4 @@
+// Segmentation outputs: finding their axes and colouring their classes.
 #pragma once
 
 #include <array>

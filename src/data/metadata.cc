@@ -20,7 +20,8 @@ using tflite::size_of;
 constexpr std::string_view kBufferName = "TFLITE_METADATA";
 constexpr size_t kMaxMetadataBytes = size_t{256} << 20;
 constexpr size_t kMaxLabelFiles = 1000;
-/// No real name comes near this. It bounds the work when many files share one long string.
+/// No real locale name is nearly this long. The limit bounds the work when many files share one
+/// long string.
 constexpr size_t kMaxLocaleBytes = 64;
 
 enum class Side : uint8_t { input, output };

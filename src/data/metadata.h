@@ -15,17 +15,18 @@ namespace ferrule::processing {
 
 struct Labels {
   std::vector<std::string> names;
-  /// They name the tensor's values, as for a detector's classes, and not the places on an axis.
+  /// Whether the labels name the tensor's values, as for a detector's classes, and not the
+  /// positions along an axis.
   bool name_values = false;
 };
 
 /// What a .tflite file says about the inputs and outputs of one of its graphs.
 ///
-/// Nothing is read until it is asked for, so damage matters only to those who need that part: they
-/// get `invalid_model`.
+/// Nothing is read until it is asked for, so damaged metadata throws `invalid_model` only from the
+/// calls that need the damaged part.
 class Metadata {
  public:
-  /// Says nothing about any tensor.
+  /// Empty metadata.
   Metadata() = default;
   Metadata(const Model& model, size_t graph);
   explicit Metadata(const Program& program);
@@ -33,7 +34,8 @@ class Metadata {
   std::optional<Normalization> normalization(const TensorSpec& input) const;
   /// 0 if it is not stated.
   uint32_t sample_rate(const TensorSpec& input) const;
-  /// In the first language if `locale` is empty. Throws when there are labels, but not in it.
+  /// In the first language if `locale` is empty. Throws when there are labels, but none in
+  /// `locale`.
   Labels labels(const TensorSpec& output, std::string_view locale = {}) const;
 
  private:

@@ -1,3 +1,4 @@
+// Normalisation of input values by a mean and a deviation.
 #pragma once
 
 #include <cstdint>
@@ -6,10 +7,11 @@
 
 namespace ferrule::processing {
 
-/// Throws `invalid_argument` unless its numbers are finite, divide, and suit so many channels.
+/// Throws `invalid_argument` unless the means and deviations are finite, no deviation is 0, and
+/// their counts suit `channels`.
 void check_normalization(const Normalization& normalization, int64_t channels);
 
-/// For a normalisation that has passed that check.
+/// For a normalisation that has passed check_normalization().
 inline double normalized(double value, const Normalization& normalization, size_t channel) {
   const auto& [mean, stddev] = normalization;
   return (value - mean[channel % mean.size()]) / stddev[channel % stddev.size()];

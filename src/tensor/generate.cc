@@ -65,8 +65,8 @@ double portable_log(double x) noexcept {
   return 2 * z * series + exponent * std::numbers::ln2;
 }
 
-/// The value of `dtype` next to `limit` on the side of `inside`. Draws are held to it, because
-/// rounding could otherwise carry one onto the end that a range leaves out.
+/// The value of `dtype` next to `limit` on the side of `inside`. Random values are clamped to it,
+/// because rounding could otherwise give the excluded end of a range.
 double last_before(double limit, double inside, DType dtype) {
   if (inside == limit) return limit;
   if (inside > limit) return -last_before(-limit, -inside, dtype);

@@ -16,7 +16,7 @@ bool is_npy(std::span<const std::byte> bytes) noexcept;
 /// Reads any header version, byte order and memory order into a row-major tensor with no
 /// quantization. Throws `invalid_input` at a damaged file or an element type that is not a DType.
 Tensor decode_npy(std::span<const std::byte> bytes);
-/// Likewise; errors name the file.
+/// decode_npy() for a file. Errors name the file.
 Tensor read_npy(const std::filesystem::path& path);
 
 /// Writes the stored values atomically, as format version 1.0.

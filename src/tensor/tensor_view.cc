@@ -64,7 +64,7 @@ ViewLayout ViewLayout::slice(int axis, int64_t begin, int64_t end, int64_t step)
   Index dimensions = shape.extents();
   dimensions[axis] = begin == end ? 0 : 1 + (end - begin - 1) / step;
   ViewLayout result{Shape(dimensions), strides, offset};
-  // Strides were checked only as far as they lead to an element.
+  // Only the offsets of existing elements are known not to overflow, so an empty slice adds none.
   if (result.shape.element_count() == 0) return result;
   result.offset += begin * strides[axis];
   if (dimensions[axis] > 1) result.strides[axis] *= step;

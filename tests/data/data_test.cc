@@ -1,4 +1,5 @@
-// What needs no outside oracle. tests/python/cli checks the readers against NumPy and Pillow.
+// Tests of the readers that need no other library. tests/python/cli checks them against NumPy and
+// Pillow.
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -21,7 +21,7 @@ namespace {
 
 using Values = std::map<TensorId, Tensor>;
 
-/// Claims two workers on any machine, and does their tasks in turn.
+/// Claims two workers on any machine, and runs their tasks one after the other.
 class TwoWorkers final : public Scheduler {
  public:
   int workers() const noexcept override { return 2; }

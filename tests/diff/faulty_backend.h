@@ -25,14 +25,15 @@ enum class FaultKind : uint8_t {
   stale_scratch,
   write_past_end,
   race,
-  // These two are no faults.
+  // The last two are legitimate behaviour, which `diff` must accept.
   last_bit,  ///< Each float result is the next one toward zero.
   refusal,   ///< The operator goes to the fallback.
 };
 
 struct Plant {
   FaultKind kind;
-  /// The name of the victim's result, which pieces cut from the model keep.
+  /// The name of the result of the victim, the operator that gets the fault. Submodels keep the
+  /// name.
   std::string tensor;
   /// Runs the victim and its only reader as one step, where it can. bad_fusion needs this.
   bool fused = false;

@@ -1,5 +1,5 @@
-// Plants faults at seeded places in the example models. The backend itself says whether a fault
-// changed anything, so `diff` is held to an answer that it has no part in.
+// Plants faults at seeded places in the example models. The faulty backend itself records whether a
+// fault changed anything, so the expected answer does not depend on `diff`.
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -114,7 +114,7 @@ class PlantedFault : public ::testing::TestWithParam<Kind> {
     const verify::Findings findings = verify::run_comparison(comparison);
     const DiffReport& report = findings.report();
 
-    // The faults of memory act outside the kernel's own results, where `effect` does not look.
+    // Memory faults act outside the kernel's own results, where `effect` does not look.
     if (kind.cause != DiffCause::memory && *plant.effect == 0) {
       EXPECT_TRUE(report.ok) << report.verdict;
       return false;

@@ -1,4 +1,4 @@
-// What lies behind decode_image(). Each decoder gives upright RGB.
+// The decoders that decode_image() chooses from. Each gives upright RGB.
 #pragma once
 
 #include <cstddef>

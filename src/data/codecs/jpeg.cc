@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-// It needs <cstdio> before it, and jerror.h needs it.
+// jpeglib.h must come after <cstdio> and before jerror.h.
 #include <jpeglib.h>
-// The codes of messages.
+// For the JWRN_ and JERR_ message codes.
 #include <jerror.h>
 
 #include "base/fail.h"
@@ -48,7 +48,7 @@ class JpegDecoder {
       jpeg_read_header(&state_, TRUE);
     });
     Image image(state_.image_width, state_.image_height, 3);
-    const int turn = orientation();
+    const int exif = orientation();
     const bool cmyk = state_.out_color_space == JCS_CMYK;
     if (!cmyk) state_.out_color_space = JCS_RGB;
     call([&] { jpeg_start_decompress(&state_); });
@@ -58,7 +58,7 @@ class JpegDecoder {
       call([&] { jpeg_read_scanlines(&state_, &row, 1); });
       if (cmyk) inks_to_rgb(inks, image.row(y));
     }
-    return turn_upright(std::move(image), turn);
+    return turn_upright(std::move(image), exif);
   }
 
  private:

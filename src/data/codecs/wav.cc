@@ -57,7 +57,8 @@ std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> open_sound(MemoryFile& file, SF_INFO
   return {sound, sf_close};
 }
 
-/// libsndfile plays as much as there is of a partial file, but it can tell the stated length.
+/// libsndfile reads a truncated file without an error, so this checks the length that the file
+/// states.
 bool is_cut_short(SNDFILE* sound, std::span<const std::byte> bytes) {
   constexpr size_t kChunkHeaderBytes = 8;
   SF_CHUNK_INFO chunk{.id = "data", .id_size = 4};

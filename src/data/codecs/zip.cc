@@ -54,8 +54,8 @@ std::vector<std::byte> ZipArchive::read(const std::string& name, size_t limit) c
       zip_fopen_index(archive_.get(), stated.index, 0), zip_fclose);
   if (!file) refuse_member(name, zip_strerror(archive_.get()));
 
-  // The stated size may be false, so memory grows with what really comes. Asking for a byte more
-  // than it reaches the end, where the checksum is compared.
+  // The stated size may be false, so memory grows with the data actually read. Asking for one byte
+  // more than the stated size reaches the end, where the checksum is compared.
   std::vector<std::byte> content;
   size_t filled = 0;
   while (filled <= stated.size) {
