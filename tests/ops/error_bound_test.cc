@@ -180,7 +180,7 @@ std::vector<Example> examples() {
   return all;
 }
 
-class ErrorBound : public testing::TestWithParam<size_t> {
+class ErrorBound : public ::testing::TestWithParam<size_t> {
  protected:
   void SetUp() override {
     for (const Shape& shape : example_.float_inputs) {
@@ -237,7 +237,7 @@ TEST_P(ErrorBound, IsSmallForExactInputs) {
   for (const float limit : result.bounds) EXPECT_LE(limit, 2e-5 * peak);
 }
 
-INSTANTIATE_TEST_SUITE_P(Operators, ErrorBound, testing::Range<size_t>(0, examples().size()),
+INSTANTIATE_TEST_SUITE_P(Operators, ErrorBound, ::testing::Range<size_t>(0, examples().size()),
                          [](const auto& test) { return examples()[test.param].name; });
 
 TEST(ScatterBound, AddsTheErrorsOfAllThatIsMerged) {

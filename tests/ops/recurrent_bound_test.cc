@@ -28,7 +28,7 @@ struct Outcome {
 };
 
 /// Every float input is taken to be off by up to `error`.
-Outcome run(const Op& op, const Inputs& inputs, size_t output_count, float error = 0) {
+Outcome run_with_error(const Op& op, const Inputs& inputs, size_t output_count, float error = 0) {
   std::vector<const TensorInfo*> infos;
   std::vector<const Tensor*> values;
   std::vector<const std::byte*> data;
@@ -159,7 +159,7 @@ Inputs disturbed(Inputs inputs, float error, std::mt19937& random) {
   return inputs;
 }
 
-class LayerBound : public testing::TestWithParam<size_t> {
+class LayerBound : public ::testing::TestWithParam<size_t> {
  protected:
   Layer layer_ = Layers().all()[GetParam()];
 };
@@ -167,11 +167,11 @@ class LayerBound : public testing::TestWithParam<size_t> {
 TEST_P(LayerBound, CoversInputErrorsAndIsApproached) {
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
   for (const float error : {1e-3F, 0.05F}) {
-    const Outcome exact = run(layer_.op, layer_.inputs, layer_.output_count, error);
+    const Outcome exact = run_with_error(layer_.op, layer_.inputs, layer_.output_count, error);
     double closest = 0;
     for (int trial = 0; trial < 100; ++trial) {
       const Outcome moved =
-          run(layer_.op, disturbed(layer_.inputs, error, random), layer_.output_count);
+          run_with_error(layer_.op, disturbed(layer_.inputs, error, random), layer_.output_count);
       for (size_t i = 0; i < layer_.output_count; ++i) {
         for (size_t at = 0; at < exact.values[i].size(); ++at) {
           const double distance = std::abs(double{moved.values[i][at]} - exact.values[i][at]);
@@ -185,19 +185,19 @@ TEST_P(LayerBound, CoversInputErrorsAndIsApproached) {
 }
 
 TEST_P(LayerBound, IsSmallForTheFirstStepOfExactInputs) {
-  const Outcome outcome = run(layer_.op, layer_.inputs, layer_.output_count);
+  const Outcome outcome = run_with_error(layer_.op, layer_.inputs, layer_.output_count);
   EXPECT_LT(outcome.bounds[0][0], 1e-4);
   EXPECT_LT(outcome.bounds[0][1], 1e-4);
 }
 
-INSTANTIATE_TEST_SUITE_P(Layers, LayerBound, testing::Range<size_t>(0, Layers().all().size()),
+INSTANTIATE_TEST_SUITE_P(Layers, LayerBound, ::testing::Range<size_t>(0, Layers().all().size()),
                          [](const auto& test) { return Layers().all()[test.param].name; });
 
 TEST(FourierBound, IsTheSumOfTheErrorsThatAreRead) {
   // The lengths take 2 x 4 of the 3 x 5 values, and all of their errors can meet in one bin.
   const Inputs inputs = {Tensor::generate<float>({3, 5}, [](const Index&) { return 1; }),
                          Tensor::from_values<int32_t>({2}, {2, 4})};
-  const Outcome outcome = run(RealFft2d{}, inputs, 1, 0.25F);
+  const Outcome outcome = run_with_error(RealFft2d{}, inputs, 1, 0.25F);
   EXPECT_EQ(outcome.values[0], (std::vector<float>{8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
   for (const float limit : outcome.bounds[0]) {
     EXPECT_GT(limit, 2);

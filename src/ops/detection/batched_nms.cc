@@ -13,11 +13,6 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kScores = 1;
-constexpr size_t kMostTaken = 2;
-constexpr size_t kOverlapLimit = 3;
-constexpr size_t kScoreLimit = 4;
-
 Box read_box(const float* values, bool has_centres) noexcept {
   const float a = values[0];
   const float b = values[1];
@@ -31,9 +26,9 @@ Box read_box(const float* values, bool has_centres) noexcept {
 std::span<int64_t> rank_candidates(const EvalContext& context, const float* scores) noexcept {
   auto* order = reinterpret_cast<int64_t*>(context.scratch);
   size_t count = 0;
-  for (int64_t box = 0; box < context.input(kScores).shape[2]; ++box) {
-    const bool qualifies = context.has_input(kScoreLimit)
-                               ? scores[box] > *context.in<float>(kScoreLimit)
+  for (int64_t box = 0; box < context.input(kNmsScores).shape[2]; ++box) {
+    const bool qualifies = context.has_input(kNmsScoreLimit)
+                               ? scores[box] > *context.in<float>(kNmsScoreLimit)
                                : !std::isnan(scores[box]);
     if (qualifies) order[count++] = box;
   }
@@ -47,35 +42,35 @@ std::span<int64_t> rank_candidates(const EvalContext& context, const float* scor
 
 void BatchedNms::infer(InferContext& context) const {
   context.expect_operands(4, 1);
-  if (context.input(0).dtype != DType::float32 || context.input(kScores).dtype != DType::float32 ||
-      context.output().dtype != DType::int64) {
+  if (context.input(0).dtype != DType::float32 ||
+      context.input(kNmsScores).dtype != DType::float32 || context.output().dtype != DType::int64) {
     refuse_types(context);
   }
   const Shape& boxes = context.input(0).shape;
-  const Shape& scores = context.input(kScores).shape;
+  const Shape& scores = context.input(kNmsScores).shape;
   if (scores.rank() != 3 || boxes != Shape{scores[0], scores[2], 4}) {
     fail(ErrorCode::invalid_model, "it takes boxes [B, N, 4] and scores [B, C, N]");
   }
-  movement::expect_integers(context, kMostTaken, 1);
-  movement::expect_one_value(context, kOverlapLimit, DType::float32);
-  if (context.has_input(kScoreLimit))
-    movement::expect_one_value(context, kScoreLimit, DType::float32);
-  const int64_t most = std::clamp<int64_t>(context.known_integers(kMostTaken)[0], 0, scores[2]);
+  movement::expect_integers(context, kNmsMaxKept, 1);
+  movement::expect_one_value(context, kNmsOverlapLimit, DType::float32);
+  if (context.has_input(kNmsScoreLimit))
+    movement::expect_one_value(context, kNmsScoreLimit, DType::float32);
+  const int64_t most = std::clamp<int64_t>(context.known_integers(kNmsMaxKept)[0], 0, scores[2]);
   context.output_shapes[0] = Shape{scores[0], scores[1], most};
 }
 
 Status BatchedNms::evaluate(const EvalContext& context) const noexcept {
   const Shape& shape = context.output().shape;
   if (shape.element_count() == 0) return {};
-  const int64_t box_count = context.input(kScores).shape[2];
-  const float limit = *context.in<float>(kOverlapLimit);
+  const int64_t box_count = context.input(kNmsScores).shape[2];
+  const float limit = *context.in<float>(kNmsOverlapLimit);
   std::fill_n(context.out<int64_t>(), shape.element_count(), -1);
   for (int64_t row = 0; row < shape[0] * shape[1]; ++row) {
     const float* boxes = context.in<float>(0) + row / shape[1] * box_count * 4;
     int64_t* taken = context.out<int64_t>() + row * shape[2];
     int64_t count = 0;
     for (const int64_t next :
-         rank_candidates(context, context.in<float>(kScores) + row * box_count)) {
+         rank_candidates(context, context.in<float>(kNmsScores) + row * box_count)) {
       const Box box = read_box(boxes + 4 * next, has_centres);
       const auto hides = [&](int64_t other) {
         return overlap(box, read_box(boxes + 4 * other, has_centres)) > limit;
@@ -88,13 +83,13 @@ Status BatchedNms::evaluate(const EvalContext& context) const noexcept {
 }
 
 int64_t BatchedNms::macs(const Operands& operands) const {
-  return checked_multiply(operands.input(kScores).shape.element_count(),
+  return checked_multiply(operands.input(kNmsScores).shape.element_count(),
                           operands.output().shape.back())
       .value_or(INT64_MAX);
 }
 
 size_t BatchedNms::scratch_bytes(const Operands& operands) const {
-  const Shape& scores = operands.input(kScores).shape;
+  const Shape& scores = operands.input(kNmsScores).shape;
   return scores.element_count() == 0 ? 0 : static_cast<size_t>(scores.back()) * sizeof(int64_t);
 }
 

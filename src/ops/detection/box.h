@@ -8,6 +8,12 @@
 
 namespace ferrule::ops {
 
+// The inputs that follow the boxes, in both Nms and BatchedNms.
+inline constexpr size_t kNmsScores = 1;
+inline constexpr size_t kNmsMaxKept = 2;
+inline constexpr size_t kNmsOverlapLimit = 3;
+inline constexpr size_t kNmsScoreLimit = 4;
+
 struct Box {
   float top;
   float left;

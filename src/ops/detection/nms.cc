@@ -12,13 +12,9 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kScores = 1;
-constexpr size_t kMostTaken = 2;
-constexpr size_t kOverlapLimit = 3;
-constexpr size_t kScoreLimit = 4;
 constexpr size_t kSigma = 5;
 
-struct Candidate {
+struct QueuedBox {
   float score;
   int32_t box;
   /// How many of the boxes taken its score already accounts for.
@@ -29,15 +25,15 @@ struct Candidate {
 /// the result and differs between standard libraries. This order is LiteRT's.
 class Queue {
  public:
-  explicit Queue(std::byte* memory) noexcept : heap_(reinterpret_cast<Candidate*>(memory)) {}
+  explicit Queue(std::byte* memory) noexcept : heap_(reinterpret_cast<QueuedBox*>(memory)) {}
 
   bool empty() const noexcept { return size_ == 0; }
   int64_t size() const noexcept { return size_; }
-  void push(Candidate candidate) noexcept { raise(size_++, candidate); }
+  void push(QueuedBox candidate) noexcept { raise(size_++, candidate); }
 
-  Candidate pop() noexcept {
-    const Candidate best = heap_[0];
-    const Candidate last = heap_[--size_];
+  QueuedBox pop() noexcept {
+    const QueuedBox best = heap_[0];
+    const QueuedBox last = heap_[--size_];
     int64_t hole = 0;
     for (int64_t child = 1; child < size_; hole = child, child = 2 * hole + 1) {
       if (child + 1 < size_ && heap_[child + 1].score >= heap_[child].score) ++child;
@@ -48,14 +44,14 @@ class Queue {
   }
 
  private:
-  void raise(int64_t hole, Candidate candidate) noexcept {
+  void raise(int64_t hole, QueuedBox candidate) noexcept {
     for (; hole > 0 && heap_[(hole - 1) / 2].score < candidate.score; hole = (hole - 1) / 2) {
       heap_[hole] = heap_[(hole - 1) / 2];
     }
     heap_[hole] = candidate;
   }
 
-  Candidate* heap_;
+  QueuedBox* heap_;
   int64_t size_ = 0;
 };
 
@@ -68,15 +64,15 @@ Box box_at(const EvalContext& context, int64_t index) noexcept {
 
 /// Accounts in the candidate's score for the `taken` boxes. Returns whether it stays a candidate.
 bool survives(const EvalContext& context, float sigma, int64_t taken,
-              Candidate& candidate) noexcept {
+              QueuedBox& candidate) noexcept {
   const Box box = box_at(context, candidate.box);
   const float decay = sigma > 0 ? -0.5F / sigma : 0;
   for (int64_t i = taken - 1; i >= candidate.compared; --i) {
     const float shared = overlap(box, box_at(context, context.out<int32_t>()[i]));
-    if (shared >= *context.in<float>(kOverlapLimit)) return false;
+    if (shared >= *context.in<float>(kNmsOverlapLimit)) return false;
     // Through float64, so that the result does not depend on the C library's last bit.
     if (sigma > 0) candidate.score *= static_cast<float>(std::exp(double{decay * shared * shared}));
-    if (!(candidate.score > *context.in<float>(kScoreLimit))) return false;
+    if (!(candidate.score > *context.in<float>(kNmsScoreLimit))) return false;
   }
   candidate.compared = taken;
   return true;
@@ -88,13 +84,13 @@ void Nms::infer(InferContext& context) const {
   const size_t outputs = soft ? 3 : 2;
   context.expect_operands(soft ? 6 : 5, 0, outputs);
   const TensorInfo& boxes = context.input(0);
-  const TensorInfo& scores = context.input(kScores);
+  const TensorInfo& scores = context.input(kNmsScores);
   if (boxes.dtype != DType::float32 || scores.dtype != DType::float32 || scores.shape.rank() != 1 ||
       boxes.shape.extents() != Index{scores.shape[0], 4}) {
     fail(ErrorCode::invalid_model, "its boxes and scores must be float32[N, 4] and float32[N]");
   }
-  movement::expect_integers(context, kMostTaken, 1);
-  for (size_t i = kOverlapLimit; i < context.input_count(); ++i) {
+  movement::expect_integers(context, kNmsMaxKept, 1);
+  for (size_t i = kNmsOverlapLimit; i < context.input_count(); ++i) {
     movement::expect_one_value(context, i, DType::float32);
   }
   for (size_t i = 0; i < outputs; ++i) {
@@ -104,7 +100,7 @@ void Nms::infer(InferContext& context) const {
     }
   }
   movement::expect_index_output(context, 0, scores.shape[0]);
-  std::ranges::fill(context.output_shapes, Shape{context.known_integers(kMostTaken)[0]});
+  std::ranges::fill(context.output_shapes, Shape{context.known_integers(kNmsMaxKept)[0]});
   context.output_shapes.back() = Shape{};
 }
 
@@ -112,9 +108,9 @@ Status Nms::evaluate(const EvalContext& context) const noexcept {
   const float sigma = soft ? *context.in<float>(kSigma) : 0;
   if (sigma < 0) return {"the sign of sigma must not be negative", -1};
   Queue queue(context.scratch);
-  for (int32_t box = 0; box < context.input(kScores).shape[0]; ++box) {
-    const float score = context.in<float>(kScores)[box];
-    if (score > *context.in<float>(kScoreLimit)) queue.push({score, box, 0});
+  for (int32_t box = 0; box < context.input(kNmsScores).shape[0]; ++box) {
+    const float score = context.in<float>(kNmsScores)[box];
+    if (score > *context.in<float>(kNmsScoreLimit)) queue.push({score, box, 0});
   }
   movement::clear_output(context);
   if (soft) std::fill_n(context.out<float>(1), context.output().shape[0], 0.0F);
@@ -122,7 +118,7 @@ Status Nms::evaluate(const EvalContext& context) const noexcept {
   const int64_t most = std::min(queue.size(), context.output().shape[0]);
   int64_t taken = 0;
   while (taken < most && !queue.empty()) {
-    Candidate candidate = queue.pop();
+    QueuedBox candidate = queue.pop();
     const float queued_score = candidate.score;
     if (!survives(context, sigma, taken, candidate)) continue;
     if (candidate.score == queued_score) {
@@ -137,13 +133,13 @@ Status Nms::evaluate(const EvalContext& context) const noexcept {
 }
 
 int64_t Nms::macs(const Operands& operands) const {
-  const int64_t boxes = operands.input(kScores).shape.element_count();
+  const int64_t boxes = operands.input(kNmsScores).shape.element_count();
   return checked_multiply(boxes, std::min(boxes, operands.output().shape.element_count()))
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
 size_t Nms::scratch_bytes(const Operands& operands) const {
-  return operands.input(kScores).shape.element_count() * sizeof(Candidate);
+  return operands.input(kNmsScores).shape.element_count() * sizeof(QueuedBox);
 }
 
 }  // namespace ferrule::ops

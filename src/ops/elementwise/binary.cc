@@ -88,7 +88,7 @@ double power_error(double a, double a_error, double b, double b_error) {
   return error;
 }
 
-float bound_value(BinaryKind kind, float a, double a_error, float b, double b_error) {
+float binary_bound(BinaryKind kind, float a, double a_error, float b, double b_error) {
   const double result = float_value(kind, a, b);
   switch (kind) {
     case BinaryKind::atan2:
@@ -150,7 +150,7 @@ uint64_t wrapping_power(uint64_t base, uint64_t exponent) {
 }
 
 /// Wraps on overflow. A divisor is not 0, and an exponent is not negative.
-int64_t integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
+int64_t binary_integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
   const auto wrapping = [&](auto operation) {
     return static_cast<int64_t>(operation(static_cast<uint64_t>(a), static_cast<uint64_t>(b)));
   };
@@ -198,7 +198,7 @@ int64_t integer_value(BinaryKind kind, int64_t a, int64_t b, int bits) {
   return wrapping(std::minus{});
 }
 
-/// For uint64, whose upper half integer_value() would take for negative.
+/// For uint64, whose upper half binary_integer_value() would take for negative.
 uint64_t unsigned_value(BinaryKind kind, uint64_t a, uint64_t b) {
   if (kind == BinaryKind::div || kind == BinaryKind::floor_div) return a / b;
   if (kind == BinaryKind::floor_mod || kind == BinaryKind::truncated_mod) return a % b;
@@ -206,7 +206,7 @@ uint64_t unsigned_value(BinaryKind kind, uint64_t a, uint64_t b) {
   if (kind == BinaryKind::minimum) return std::min(a, b);
   if (kind == BinaryKind::right_shift) return a >> std::min<uint64_t>(b, 63);
   return static_cast<uint64_t>(
-      integer_value(kind, static_cast<int64_t>(a), static_cast<int64_t>(b), 64));
+      binary_integer_value(kind, static_cast<int64_t>(a), static_cast<int64_t>(b), 64));
 }
 
 template <typename T>
@@ -237,7 +237,7 @@ Status evaluate_integers(const Binary& binary, const EvalContext& context) {
   const Range<float> limits = activation_range(binary.activation);
   const Range<T> range{saturate<T>(limits.min), saturate<T>(limits.max)};
   combine<T>(context, [&](T a, T b) {
-    return range.clamp(static_cast<T>(integer_value(binary.kind, a, b, 8 * sizeof(T))));
+    return range.clamp(static_cast<T>(binary_integer_value(binary.kind, a, b, 8 * sizeof(T))));
   });
   return {};
 }
@@ -263,7 +263,7 @@ bool is_wide(const Binary& binary, const Operands& operands) {
          (dtype == DType::uint64 && kind != atan2 && kind != prelu);
 }
 
-void check_types(const Binary& binary, const Operands& operands) {
+void check_binary_types(const Binary& binary, const Operands& operands) {
   using enum DType;
   const auto expect = [&](DTypes plain, DTypes quantized = {}) {
     expect_coding(operands, 2, plain, quantized);
@@ -314,7 +314,7 @@ void check_types(const Binary& binary, const Operands& operands) {
 
 void Binary::infer(InferContext& context) const {
   context.expect_operands(2);
-  check_types(*this, context);
+  check_binary_types(*this, context);
   context.output_shapes[0] = broadcast_or_fail(context.input(0).shape, context.input(1).shape);
 }
 
@@ -353,8 +353,8 @@ void Binary::bound(const BoundContext& context) const {
   };
   for_each_pair(context, [&](int64_t at, int64_t a_at, int64_t b_at) {
     set_float_bound(context, at,
-                    bound_value(kind, value(0, a_at), context.input_error(0, a_at), value(1, b_at),
-                                context.input_error(1, b_at)));
+                    binary_bound(kind, value(0, a_at), context.input_error(0, a_at), value(1, b_at),
+                                 context.input_error(1, b_at)));
   });
 }
 

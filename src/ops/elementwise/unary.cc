@@ -65,7 +65,7 @@ double real_value(const Unary& unary, double x) {
 }
 
 /// For abs, neg and sign. The lowest value of a type wraps to itself.
-int64_t integer_value(UnaryKind kind, int64_t x) {
+int64_t unary_integer_value(UnaryKind kind, int64_t x) {
   if (kind == UnaryKind::sign) return std::clamp<int64_t>(x, -1, 1);
   if (kind == UnaryKind::abs && x >= 0) return x;
   return static_cast<int64_t>(0 - static_cast<uint64_t>(x));
@@ -87,7 +87,7 @@ double tangent_change(const Unary& unary, double x, double x_error) {
 }
 
 /// The bound on `y`, the result at `x`. An input error grows by at most the steepest slope.
-float bound_value(const Unary& unary, double x, double x_error, double y) {
+float unary_bound(const Unary& unary, double x, double x_error, double y) {
   // Formulas such as 2 * logistic(2x) - 1, or a sine after its angle is reduced, are accurate
   // relative to 1, not to a small result.
   constexpr double kFloor = 2 * kUnitRoundoff;
@@ -157,7 +157,7 @@ float bound_value(const Unary& unary, double x, double x_error, double y) {
   return rounded_bound(y, x_error + kFloor, kPolynomialError);
 }
 
-void check_types(UnaryKind kind, const Operands& operands) {
+void check_unary_types(UnaryKind kind, const Operands& operands) {
   using enum DType;
   const auto expect = [&](DTypes plain, DTypes quantized = {}) {
     // Whatever takes float32 is computed in float64, and so takes that too.
@@ -222,7 +222,7 @@ void check_types(UnaryKind kind, const Operands& operands) {
 
 void Unary::infer(InferContext& context) const {
   context.expect_operands(1);
-  check_types(kind, context);
+  check_unary_types(kind, context);
   const TensorInfo& output = context.output();
   if ((kind == UnaryKind::logistic || kind == UnaryKind::tanh) && output.dtype == DType::int16 &&
       binary_exponent(output.quantization.scale()) != -15) {
@@ -248,7 +248,7 @@ Status Unary::evaluate(const EvalContext& context) const noexcept {
     map(type, [&](auto x) { return real_value(*this, static_cast<double>(x)); });
   });
   visit_among<int8_t, int16_t, int32_t, int64_t>(output.dtype, [&](auto type) {
-    map(type, [&](int64_t x) { return integer_value(kind, x); });
+    map(type, [&](int64_t x) { return unary_integer_value(kind, x); });
   });
   return {};
 }
@@ -258,7 +258,7 @@ void Unary::bound(const BoundContext& context) const {
   for (int64_t at = 0; at < context.output().shape.element_count(); ++at) {
     const double x = float_at(dtype, context.input_data[0], at);
     const double y = float_at(dtype, context.output_data[0], at);
-    set_float_bound(context, at, bound_value(*this, x, context.input_error(0, at), y));
+    set_float_bound(context, at, unary_bound(*this, x, context.input_error(0, at), y));
   }
 }
 

@@ -16,15 +16,15 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kWeights = 1;
-constexpr size_t kScales = 2;
-constexpr size_t kBias = 3;
+constexpr size_t kBlockWeights = 1;
+constexpr size_t kBlockScales = 2;
+constexpr size_t kBlockwiseBias = 3;
 
 bool is_half_or_single(DType dtype) { return dtype == DType::float16 || dtype == DType::float32; }
 
 void check_weights(const Operands& operands, int64_t block) {
-  const TensorInfo& weights = operands.input(kWeights);
-  const TensorInfo& scales = operands.input(kScales);
+  const TensorInfo& weights = operands.input(kBlockWeights);
+  const TensorInfo& scales = operands.input(kBlockScales);
   if (weights.dtype != DType::int8 || !is_half_or_single(scales.dtype)) refuse_types(operands);
   if (weights.shape.rank() != 2 || block <= 0 || weights.shape[1] == 0 ||
       weights.shape[1] % block != 0 ||
@@ -36,9 +36,9 @@ void check_weights(const Operands& operands, int64_t block) {
 
 /// Blocks are numbered through all the rows.
 float scale_of(const EvalContext& context, int64_t block_number) {
-  return context.input(kScales).dtype == DType::float32
-             ? context.in<float>(kScales)[block_number]
-             : static_cast<float>(context.in<Float16>(kScales)[block_number]);
+  return context.input(kBlockScales).dtype == DType::float32
+             ? context.in<float>(kBlockScales)[block_number]
+             : static_cast<float>(context.in<Float16>(kBlockScales)[block_number]);
 }
 
 struct Dimensions {
@@ -47,8 +47,8 @@ struct Dimensions {
   int64_t rows;
 
   explicit Dimensions(const Operands& operands)
-      : channels(operands.input(kWeights).shape[0]),
-        depth(operands.input(kWeights).shape[1]),
+      : channels(operands.input(kBlockWeights).shape[0]),
+        depth(operands.input(kBlockWeights).shape[1]),
         rows(operands.input(0).shape.element_count() / depth) {}
 
   std::span<const float> row(const EvalContext& context, int64_t number) const {
@@ -57,7 +57,7 @@ struct Dimensions {
 };
 
 double bias_of(const EvalContext& context, int64_t channel) {
-  return context.has_input(kBias) ? context.in<float>(kBias)[channel] : 0;
+  return context.has_input(kBlockwiseBias) ? context.in<float>(kBlockwiseBias)[channel] : 0;
 }
 
 }  // namespace
@@ -65,18 +65,19 @@ double bias_of(const EvalContext& context, int64_t channel) {
 void BlockwiseFullyConnected::infer(InferContext& context) const {
   context.expect_operands(3, 1);
   check_weights(context, block);
-  const bool has_bias = context.has_input(kBias);
+  const bool has_bias = context.has_input(kBlockwiseBias);
   if (context.input(0).dtype != DType::float32 || context.output().dtype != DType::float32 ||
-      (has_bias && context.input(kBias).dtype != DType::float32)) {
+      (has_bias && context.input(kBlockwiseBias).dtype != DType::float32)) {
     refuse_types(context);
   }
   const Shape& input = context.input(0).shape;
   const Dimensions dimensions(context);
   const bool fits = keep_dims ? input.rank() > 0 && input.back() == dimensions.depth
                               : input.element_count() % dimensions.depth == 0;
-  if (!fits || (has_bias && context.input(kBias).shape.element_count() != dimensions.channels)) {
+  if (!fits ||
+      (has_bias && context.input(kBlockwiseBias).shape.element_count() != dimensions.channels)) {
     fail(ErrorCode::invalid_model, "its input or its bias does not fit weights {}",
-         to_string(context.input(kWeights).shape));
+         to_string(context.input(kBlockWeights).shape));
   }
   Index shape = keep_dims ? input.extents() : Index{dimensions.rows, 0};
   shape[shape.rank() - 1] = dimensions.channels;
@@ -96,7 +97,7 @@ Status BlockwiseFullyConnected::evaluate(const EvalContext& context) const noexc
         const int64_t at = channel * dimensions.depth + k;
         sum += double{scale_of(context, at / block)} *
                dot_product({stored + k, static_cast<size_t>(block)}, zero_point,
-                           context.in<int8_t>(kWeights) + at);
+                           context.in<int8_t>(kBlockWeights) + at);
       }
       context.out<float>()[row * dimensions.channels + channel] =
           range.clamp(static_cast<float>(sum * scale + bias_of(context, channel)));
@@ -122,11 +123,12 @@ void BlockwiseFullyConnected::bound(const BoundContext& context) const {
     if (moved > 0) moved = 2 * moved + scale;
     for (int64_t channel = 0; channel < dimensions.channels; ++channel) {
       double magnitude = std::abs(bias_of(context, channel));
-      double inherited = context.has_input(kBias) ? context.input_error(kBias, channel) : 0;
+      double inherited =
+          context.has_input(kBlockwiseBias) ? context.input_error(kBlockwiseBias, channel) : 0;
       for (int64_t k = 0; k < dimensions.depth; ++k) {
         const int64_t at = channel * dimensions.depth + k;
         const double weight =
-            std::abs(double{scale_of(context, at / block)} * context.in<int8_t>(kWeights)[at]);
+            std::abs(double{scale_of(context, at / block)} * context.in<int8_t>(kBlockWeights)[at]);
         magnitude += weight * scale * (std::abs(stored[k]) + std::abs(zero_point));
         inherited += weight * moved;
       }
@@ -157,18 +159,18 @@ void BlockwiseEmbedding::infer(InferContext& context) const {
   if (numbers.shape.rank() != 1) {
     fail(ErrorCode::invalid_model, "its row numbers {} must have 1 axis", to_string(numbers.shape));
   }
-  context.output_shapes[0] = Shape{numbers.shape[0], context.input(kWeights).shape[1]};
+  context.output_shapes[0] = Shape{numbers.shape[0], context.input(kBlockWeights).shape[1]};
 }
 
 Status BlockwiseEmbedding::evaluate(const EvalContext& context) const noexcept {
-  const Shape& table = context.input(kWeights).shape;
+  const Shape& table = context.input(kBlockWeights).shape;
   for (int64_t i = 0; i < context.output().shape[0]; ++i) {
     const int64_t row = context.integer(0, i);
     if (row < 0 || row >= table[0]) return {"a row number is outside the table", row};
     visit_among<float, Float16>(context.output().dtype, [&]<typename T>(T) {
       for (int64_t k = 0; k < table[1]; k += block) {
         const int64_t at = row * table[1] + k;
-        const int8_t* steps = context.in<int8_t>(kWeights) + at;
+        const int8_t* steps = context.in<int8_t>(kBlockWeights) + at;
         const float scale = scale_of(context, at / block);
         std::transform(steps, steps + block, context.out<T>() + i * table[1] + k,
                        [scale](int8_t step) { return T(static_cast<float>(step) * scale); });

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kRowNumbers = 0;
 constexpr size_t kPositions = 1;
 constexpr size_t kSparseShape = 2;
-constexpr size_t kWeights = 3;
+constexpr size_t kEntryWeights = 3;
 constexpr size_t kBagTable = 4;
 
 int64_t row_length(const TensorInfo& table) { return table.shape.product(1, table.shape.rank()); }
@@ -167,18 +167,18 @@ void EmbeddingBags::infer(InferContext& context) const {
   const TensorInfo& table = context.input(kBagTable);
   const TensorInfo& positions = context.input(kPositions);
   check_lookup(context, table);
-  if (positions.dtype != DType::int32 || context.input(kWeights).dtype != DType::float32 ||
+  if (positions.dtype != DType::int32 || context.input(kEntryWeights).dtype != DType::float32 ||
       table.dtype != DType::float32 || context.output().dtype != DType::float32) {
     refuse_types(context);
   }
   const Shape& entries = context.input(kRowNumbers).shape;
   const int64_t rank = context.input(kSparseShape).shape.element_count();
   if (rank == 0 || positions.shape != Shape{entries[0], rank} ||
-      context.input(kWeights).shape != entries) {
+      context.input(kEntryWeights).shape != entries) {
     fail(ErrorCode::invalid_model,
          "row numbers {}, positions {} and weights {} do not describe a sparse tensor of {} axes",
-         to_string(entries), to_string(positions.shape), to_string(context.input(kWeights).shape),
-         rank);
+         to_string(entries), to_string(positions.shape),
+         to_string(context.input(kEntryWeights).shape), rank);
   }
   std::vector<int64_t> dimensions = context.known_integers(kSparseShape);
   dimensions.pop_back();
@@ -199,7 +199,7 @@ Status EmbeddingBags::evaluate(const EvalContext& context) const noexcept {
   std::fill_n(weights, bags.count, BagWeights{});
   for (int64_t entry = 0; entry < bags.entries; ++entry) {
     const int64_t bag = bags.of_entry(context, entry);
-    const double weight = context.in<float>(kWeights)[entry];
+    const double weight = context.in<float>(kEntryWeights)[entry];
     const float* row =
         context.in<float>(kBagTable) + context.integer(kRowNumbers, entry) * bags.length;
     weights[bag].add(weight);
@@ -223,8 +223,8 @@ void EmbeddingBags::bound(const BoundContext& context) const {
   std::vector<BagWeights> weights(bags.count);
   for (int64_t entry = 0; entry < bags.entries; ++entry) {
     const int64_t bag = bags.of_entry(context, entry);
-    const double weight = context.in<float>(kWeights)[entry];
-    const double weight_error = context.input_error(kWeights, entry);
+    const double weight = context.in<float>(kEntryWeights)[entry];
+    const double weight_error = context.input_error(kEntryWeights, entry);
     weights[bag].add(weight);
     divisors[bag].magnitude += std::abs(weight);
     divisors[bag].inherited += weight_error;

@@ -77,7 +77,7 @@ void check_scan(InferContext& context, DTypes types) {
   context.output_shapes[0] = context.input(0).shape;
 }
 
-Status check_axis(const EvalContext& context) noexcept {
+Status check_scan_axis(const EvalContext& context) noexcept {
   const int32_t axis = context.in<int32_t>(1)[0];
   const int rank = context.output().shape.rank();
   return axis < -rank || axis >= rank ? Status{"the axis is outside the input's shape", axis}
@@ -131,7 +131,7 @@ void CumulativeSum::infer(InferContext& context) const {
 }
 
 Status CumulativeSum::evaluate(const EvalContext& context) const noexcept {
-  if (const Status status = check_axis(context); !status.ok()) return status;
+  if (const Status status = check_scan_axis(context); !status.ok()) return status;
   visit_among<float, double, int32_t, int64_t>(context.output().dtype, [&]<typename T>(T) {
     using Total = Accumulator<T>;
     scan<Total>(
@@ -155,7 +155,7 @@ void Running::infer(InferContext& context) const {
 }
 
 Status Running::evaluate(const EvalContext& context) const noexcept {
-  if (const Status status = check_axis(context); !status.ok()) return status;
+  if (const Status status = check_scan_axis(context); !status.ok()) return status;
   visit_among<float, double, int64_t>(context.output().dtype, [&]<typename T>(T) {
     const T* values = context.in<T>(0);
     const auto store = [&](const auto& state, int64_t at) {

@@ -10,6 +10,7 @@
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/movement/common.h"
+#include "ops/sequence/fft.h"
 
 namespace ferrule::ops {
 namespace {
@@ -18,42 +19,13 @@ constexpr size_t kLength = 1;
 constexpr size_t kAxis = 2;
 constexpr int64_t kMaxLength = int64_t{1} << 22;
 
-struct Complex {
-  double real = 0;
-  double imag = 0;
-
-  static Complex turned(double turns) noexcept {
-    return {std::cos(2 * std::numbers::pi * turns), std::sin(2 * std::numbers::pi * turns)};
-  }
-  Complex conjugate() const noexcept { return {real, -imag}; }
-  friend Complex operator*(Complex a, Complex b) noexcept {
-    return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
-  }
-};
-
-/// The forward transform of a power of two, in place. `roots` has the first half of a turn.
-void fft(std::span<Complex> values, const Complex* roots) noexcept {
-  const size_t count = values.size();
-  for (size_t i = 1, j = 0; i < count; ++i) {
-    size_t bit = count / 2;
-    for (; (j & bit) != 0; bit /= 2) j ^= bit;
-    j |= bit;
-    if (i < j) std::swap(values[i], values[j]);
-  }
-  for (size_t half = 1; half < count; half *= 2) {
-    const size_t step = count / (2 * half);
-    for (size_t start = 0; start < count; start += 2 * half) {
-      for (size_t i = 0; i < half; ++i) {
-        const Complex even = values[start + i];
-        const Complex odd = values[start + half + i] * roots[i * step];
-        values[start + i] = {even.real + odd.real, even.imag + odd.imag};
-        values[start + half + i] = {even.real - odd.real, even.imag - odd.imag};
-      }
-    }
-  }
+/// exp(2 pi i * fraction).
+Complex on_unit_circle(double fraction) noexcept {
+  return {std::cos(2 * std::numbers::pi * fraction), std::sin(2 * std::numbers::pi * fraction)};
 }
 
-/// A length that is no power of two becomes a convolution with a chirp (Bluestein's algorithm).
+/// The forward transform of any length. One that is not a power of two becomes a convolution with a
+/// chirp (Bluestein's algorithm).
 class Transform {
  public:
   static size_t padded(size_t length) noexcept {
@@ -69,34 +41,40 @@ class Transform {
         chirp_(roots_ + work_.size()) {
     const size_t size = work_.size();
     for (size_t i = 0; i < size / 2; ++i) {
-      roots_[i] = Complex::turned(-static_cast<double>(i) / static_cast<double>(size));
+      roots_[i] = on_unit_circle(-static_cast<double>(i) / static_cast<double>(size));
     }
     if (size == length) return;
     std::ranges::fill(filter_, Complex{});
     for (size_t i = 0; i < length; ++i) {
       const auto phase = static_cast<double>(uint64_t{i} * i % (2 * length));
-      chirp_[i] = Complex::turned(-phase / static_cast<double>(2 * length));
+      chirp_[i] = on_unit_circle(-phase / static_cast<double>(2 * length));
       filter_[i] = filter_[(size - i) % size] = chirp_[i].conjugate();
     }
-    fft(filter_, roots_);
+    fft(filter_);
   }
 
   std::span<Complex> values() const noexcept { return work_.first(length_); }
 
   void run() const noexcept {
-    if (work_.size() == length_) return fft(work_, roots_);
+    if (work_.size() == length_) return fft(work_);
     for (size_t i = 0; i < work_.size(); ++i) {
       work_[i] = i < length_ ? work_[i] * chirp_[i] : Complex{};
     }
-    fft(work_, roots_);
+    fft(work_);
     // An inverse transform is the conjugate of the transform of the conjugate.
     for (size_t i = 0; i < work_.size(); ++i) work_[i] = (work_[i] * filter_[i]).conjugate();
-    fft(work_, roots_);
+    fft(work_);
     const Complex share{1 / static_cast<double>(work_.size())};
     for (size_t i = 0; i < length_; ++i) work_[i] = work_[i].conjugate() * chirp_[i] * share;
   }
 
  private:
+  /// In place, on `work_` or `filter_`.
+  void fft(std::span<Complex> padded_values) const noexcept {
+    const int64_t size = std::ssize(padded_values);
+    fft_columns(padded_values.data(), size, 1, roots_, size);
+  }
+
   size_t length_;
   std::span<Complex> work_;
   std::span<Complex> filter_;

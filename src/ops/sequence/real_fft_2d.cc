@@ -10,24 +10,12 @@
 #include "base/fail.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
+#include "ops/sequence/fft.h"
 
 namespace ferrule::ops {
 namespace {
 
 constexpr size_t kLengths = 1;
-
-/// std::complex would call a library function for each product, to recover infinities.
-struct Complex {
-  double real = 0;
-  double imag = 0;
-
-  Complex conjugate() const noexcept { return {real, -imag}; }
-  Complex operator+(Complex other) const noexcept { return {real + other.real, imag + other.imag}; }
-  Complex operator-(Complex other) const noexcept { return {real - other.real, imag - other.imag}; }
-  Complex operator*(Complex other) const noexcept {
-    return {real * other.real - imag * other.imag, real * other.imag + imag * other.real};
-  }
-};
 
 /// The sizes of one transform.
 struct Plane {
@@ -58,12 +46,12 @@ struct Plane {
   int64_t used_columns;
 };
 
-/// Radix-2 transforms of any length that divides `period`.
-class Fft {
+/// Transforms of real or complex values, of any length that divides `period`.
+class PlaneFft {
  public:
   /// `roots` has room for period / 2 values.
-  Fft(int64_t period, Complex* roots) noexcept : roots_(roots), period_(period) {
-    // The second quarter of the circle is the first one turned, which also makes -i exact.
+  PlaneFft(int64_t period, Complex* roots) noexcept : roots_(roots), period_(period) {
+    // The second quarter of the circle is the first one rotated, which also makes -i exact.
     const int64_t quarter = period / 4;
     for (int64_t k = 0; k < period / 2; ++k) {
       if (quarter > 0 && k >= quarter) {
@@ -78,22 +66,7 @@ class Fft {
 
   /// Transforms, in place, each column of `length` rows of `columns` values.
   void transform(Complex* values, int64_t length, int64_t columns) const noexcept {
-    reverse_bits(values, length, columns);
-    for (int64_t half = 1; half < length; half *= 2) {
-      const int64_t root_step = period_ / (2 * half);
-      for (int64_t first = 0; first < length; first += 2 * half) {
-        for (int64_t k = 0; k < half; ++k) {
-          Complex* even = values + (first + k) * columns;
-          Complex* odd = even + half * columns;
-          const Complex root = roots_[k * root_step];
-          for (int64_t column = 0; column < columns; ++column) {
-            const Complex turned = odd[column] * root;
-            odd[column] = even[column] - turned;
-            even[column] = even[column] + turned;
-          }
-        }
-      }
-    }
+    fft_columns(values, length, columns, roots_, period_);
   }
 
   /// The first width / 2 + 1 bins of `count` real values that zeros extend to `width`. Pairs of
@@ -123,20 +96,6 @@ class Fft {
   }
 
  private:
-  /// Moves each row to the position whose bits are those of its own, reversed.
-  static void reverse_bits(Complex* values, int64_t length, int64_t columns) noexcept {
-    int64_t reversed = 0;
-    for (int64_t row = 1; row < length; ++row) {
-      int64_t bit = length / 2;
-      for (; (reversed & bit) != 0; bit /= 2) reversed ^= bit;
-      reversed |= bit;
-      if (row < reversed) {
-        std::swap_ranges(values + row * columns, values + (row + 1) * columns,
-                         values + reversed * columns);
-      }
-    }
-  }
-
   const Complex* roots_;
   int64_t period_;
 };
@@ -185,7 +144,7 @@ Status RealFft2d::evaluate(const EvalContext& context) const noexcept {
   if (plane.count == 0) return {};
   const int64_t size = plane.height * plane.bins;
   auto* spectrum = reinterpret_cast<Complex*>(context.scratch);
-  const Fft fft(plane.period(), spectrum + size);
+  const PlaneFft fft(plane.period(), spectrum + size);
   for (int64_t i = 0; i < plane.count; ++i) {
     const float* input = context.in<float>(0) + i * plane.input_size;
     for (int64_t row = 0; row < plane.used_rows; ++row) {

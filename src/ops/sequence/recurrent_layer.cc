@@ -146,7 +146,7 @@ struct Types {
   DType biases;
 };
 
-void check_types(const Operands& own) {
+void check_layer_types(const Operands& own) {
   using enum DType;
   const DType weights = own.input(kCandidateInput).dtype;
   if (weights != float32 && !is_8_bit(weights)) refuse_types(own);
@@ -225,7 +225,7 @@ void RecurrentLayer::infer(InferContext& context) const {
   for (size_t direction = 0; direction < direction_count(); ++direction) {
     const auto own = inputs_of_direction<Operands>(context, direction);
     const Pass pass = check_shapes(*this, own, direction, sequence);
-    check_types(own);
+    check_layer_types(own);
     if (is_integer(own)) check_integer_pass(*this, pass, own);
 
     const auto set_output = [&](size_t output, size_t typed_like, const Shape& shape) {

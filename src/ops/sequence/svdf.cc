@@ -95,7 +95,7 @@ void filter_integers(const Sizes& sizes, const EvalContext& context) noexcept {
   }
 }
 
-void check_types(const Svdf& layer, const Operands& operands) {
+void check_svdf_types(const Svdf& layer, const Operands& operands) {
   using enum DType;
   const bool is_integer = operands.input(0).dtype == int8;
   const DType weights = is_integer ? int8 : operands.input(kFeatureWeights).dtype;
@@ -118,7 +118,7 @@ void check_types(const Svdf& layer, const Operands& operands) {
 void Svdf::infer(InferContext& context) const {
   context.expect_operands(3, 2, 2);
   if (!context.has_input(kState)) fail(ErrorCode::invalid_model, "it lacks its state");
-  check_types(*this, context);
+  check_svdf_types(*this, context);
   const Shape& input = context.input(0).shape;
   const Shape& features = context.input(kFeatureWeights).shape;
   const Shape& times = context.input(kTimeWeights).shape;

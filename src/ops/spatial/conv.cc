@@ -9,7 +9,7 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kBias = 2;
+constexpr size_t kConvBias = 2;
 
 /// The part of the image and of the filter that one output channel reads.
 struct ChannelSource {
@@ -56,7 +56,7 @@ int64_t term_count(const DepthwiseConv& /*conv*/, const Operands& operands) {
   return operands.input(1).shape.product(1, 3);
 }
 
-auto walk(const Conv& conv, const Operands& operands) {
+auto walk_conv(const Conv& conv, const Operands& operands) {
   return [&](const auto& sum_for) {
     const Shape& filter = operands.input(1).shape;
     const int64_t groups = operands.input(0).shape[3] / filter[3];
@@ -68,7 +68,7 @@ auto walk(const Conv& conv, const Operands& operands) {
   };
 }
 
-auto walk(const DepthwiseConv& conv, const Operands& operands) {
+auto walk_conv(const DepthwiseConv& conv, const Operands& operands) {
   return [&](const auto& sum_for) {
     const int64_t multiplier = operands.input(1).shape[3] / operands.input(0).shape[3];
     const auto source_of = [&](int64_t channel) {
@@ -92,7 +92,7 @@ void infer_convolution(InferContext& context, const Family& conv, int channel_ax
   }
   window.validate(image, filter[1], filter[2]);
   const bool may_be_shifted = conv.rounding == Rounding::float32 || conv.quantizes_whole_input;
-  check_weighted_operands(context, channel_axis, kBias, more_types, may_be_shifted);
+  check_weighted_operands(context, channel_axis, kConvBias, more_types, may_be_shifted);
   if (!may_be_shifted) expect_symmetric_weights(context.input(1));
   const auto [y, x] = window.place(image, filter[1], filter[2]);
   context.output_shapes[0] = {image[0], y.output, x.output, filter[channel_axis]};
@@ -112,11 +112,11 @@ void Conv::infer(InferContext& context) const {
 }
 
 Status Conv::evaluate(const EvalContext& context) const noexcept {
-  return evaluate_sums(*this, context, kBias, activation, walk(*this, context));
+  return evaluate_sums(*this, context, kConvBias, activation, walk_conv(*this, context));
 }
 
 void Conv::bound(const BoundContext& context) const {
-  bound_sums(context, kBias, term_count(*this, context), walk(*this, context));
+  bound_sums(context, kConvBias, term_count(*this, context), walk_conv(*this, context));
 }
 
 int64_t Conv::macs(const Operands& operands) const {
@@ -154,11 +154,11 @@ void DepthwiseConv::infer(InferContext& context) const {
 }
 
 Status DepthwiseConv::evaluate(const EvalContext& context) const noexcept {
-  return evaluate_sums(*this, context, kBias, activation, walk(*this, context));
+  return evaluate_sums(*this, context, kConvBias, activation, walk_conv(*this, context));
 }
 
 void DepthwiseConv::bound(const BoundContext& context) const {
-  bound_sums(context, kBias, term_count(*this, context), walk(*this, context));
+  bound_sums(context, kConvBias, term_count(*this, context), walk_conv(*this, context));
 }
 
 int64_t DepthwiseConv::macs(const Operands& operands) const {

@@ -11,14 +11,14 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr size_t kOutputShape = 2;
+constexpr size_t kOutputVolumeShape = 2;
 
 using Axes = std::array<WindowAxis, 3>;
 
 size_t bias_input(const Conv3d& conv) noexcept { return conv.transposed ? 3 : 2; }
 
 /// The filter slides over a `covered` volume: the input, or a transposed convolution's output.
-void check_window(const Conv3d& conv, const Shape& covered, const Shape& filter) {
+void check_volume_window(const Conv3d& conv, const Shape& covered, const Shape& filter) {
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t stride = conv.stride[static_cast<size_t>(axis)];
     const int64_t dilation = conv.dilation[static_cast<size_t>(axis)];
@@ -91,12 +91,12 @@ void add_terms(const Conv3d& conv, const Operands& operands, double* totals,
 Shape transposed_shape(const Conv3d& conv, const InferContext& context) {
   const Shape& volume = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
-  if (context.input(kOutputShape).shape != Shape{5}) {
+  if (context.input(kOutputVolumeShape).shape != Shape{5}) {
     fail(ErrorCode::invalid_model, "its output's shape is given as a tensor {}, and must be [5]",
-         to_string(context.input(kOutputShape).shape));
+         to_string(context.input(kOutputVolumeShape).shape));
   }
-  const Shape output(context.known_integers(kOutputShape));
-  check_window(conv, output, filter);
+  const Shape output(context.known_integers(kOutputVolumeShape));
+  check_volume_window(conv, output, filter);
   const auto [z, y, x] = conv.place(output, filter);
   if (output[4] != filter[3] || output[0] != volume[0] || z.output != volume[1] ||
       y.output != volume[2] || x.output != volume[3]) {
@@ -154,7 +154,7 @@ void Conv3d::infer(InferContext& context) const {
     context.output_shapes[0] = transposed_shape(*this, context);
     return;
   }
-  check_window(*this, volume, filter);
+  check_volume_window(*this, volume, filter);
   const auto [z, y, x] = place(volume, filter);
   context.output_shapes[0] = {volume[0], z.output, y.output, x.output, channels};
 }

@@ -47,7 +47,7 @@ Stretch stretch_of(const WindowAxis& axis, bool is_adaptive, int64_t position) n
 }
 
 /// The inputs under one window. It can be called as ops/reduction/group_statistics.h expects.
-struct Box {
+struct WindowInputs {
   const Shape& input;
   /// The position among [N, C].
   int64_t plane = 0;
@@ -71,44 +71,46 @@ struct Box {
 };
 
 template <typename Visitor>
-void for_each_box(const PoolNd& pool, const Operands& operands, const Visitor& visit) noexcept {
+void for_each_nd_window(const PoolNd& pool, const Operands& operands,
+                        const Visitor& visit) noexcept {
   const Shape& input = operands.input(0).shape;
   std::array<WindowAxis, kMaxRank> placed;
   for (size_t i = 0; i < pool.axes.size(); ++i) {
     placed[i] = place(pool, pool.axes[i], input[static_cast<int>(i) + 2]);
   }
   for (int64_t at = 0; at < operands.output().shape.element_count(); ++at) {
-    Box box{input, at};
+    WindowInputs inputs{input, at};
     for (size_t i = pool.axes.size(); i-- > 0;) {
       const Stretch side =
-          stretch_of(placed[i], pool.axes[i].adaptive_count > 0, box.plane % placed[i].output);
-      box.sides[i + 2] = side;
-      box.plane /= placed[i].output;
-      box.count *= side.count;
-      box.divisor *= pool.counts_padding ? side.count_with_padding : side.count;
+          stretch_of(placed[i], pool.axes[i].adaptive_count > 0, inputs.plane % placed[i].output);
+      inputs.sides[i + 2] = side;
+      inputs.plane /= placed[i].output;
+      inputs.count *= side.count;
+      inputs.divisor *= pool.counts_padding ? side.count_with_padding : side.count;
     }
-    visit(at, box);
+    visit(at, inputs);
   }
 }
 
-double norm_of(const float* values, const Box& box, double exponent) noexcept {
+double norm_of(const float* values, const WindowInputs& inputs, double exponent) noexcept {
   double total = 0;
-  box([&](int64_t at) { total += std::pow(std::abs(double{values[at]}), exponent); });
+  inputs([&](int64_t at) { total += std::pow(std::abs(double{values[at]}), exponent); });
   return std::pow(total, 1 / exponent);
 }
 
-int64_t position_of_largest(const float* values, const Box& box, bool column_major) noexcept {
+int64_t position_of_largest(const float* values, const WindowInputs& inputs,
+                            bool column_major) noexcept {
   int64_t best = -1;
-  box([&](int64_t at) {
+  inputs([&](int64_t at) {
     if (best < 0 || values[at] > values[best] || std::isnan(values[at])) best = at;
   });
   if (!column_major || best < 0) return best;
   int64_t within = 0;
-  for (int axis = box.input.rank() - 1; axis >= 2; --axis) {
-    within = within * box.input[axis] + best % box.input[axis];
-    best /= box.input[axis];
+  for (int axis = inputs.input.rank() - 1; axis >= 2; --axis) {
+    within = within * inputs.input[axis] + best % inputs.input[axis];
+    best /= inputs.input[axis];
   }
-  return best * box.input.product(2, box.input.rank()) + within;
+  return best * inputs.input.product(2, inputs.input.rank()) + within;
 }
 
 }  // namespace
@@ -145,38 +147,38 @@ void PoolNd::infer(InferContext& context) const {
 
 Status PoolNd::evaluate(const EvalContext& context) const noexcept {
   const float* input = context.in<float>(0);
-  for_each_box(*this, context, [&](int64_t at, const Box& box) {
+  for_each_nd_window(*this, context, [&](int64_t at, const WindowInputs& inputs) {
     float& result = context.out<float>()[at];
     if (kind == PoolNdKind::max) {
-      result = largest_of(input, box);
+      result = largest_of(input, inputs);
     } else if (kind == PoolNdKind::average) {
-      const auto divisor = static_cast<double>(std::max<int64_t>(box.divisor, 1));
-      result = static_cast<float>(total_of(input, box) / divisor);
+      const auto divisor = static_cast<double>(std::max<int64_t>(inputs.divisor, 1));
+      result = static_cast<float>(total_of(input, inputs) / divisor);
     } else {
-      result = static_cast<float>(norm_of(input, box, exponent));
+      result = static_cast<float>(norm_of(input, inputs, exponent));
     }
     if (context.output_count() == 2) {
-      context.out<int64_t>(1)[at] = position_of_largest(input, box, column_major);
+      context.out<int64_t>(1)[at] = position_of_largest(input, inputs, column_major);
     }
   });
   return {};
 }
 
 void PoolNd::bound(const BoundContext& context) const {
-  for_each_box(*this, context, [&](int64_t at, const Box& box) {
+  for_each_nd_window(*this, context, [&](int64_t at, const WindowInputs& inputs) {
     float& error = context.output_errors[0][at];
     if (kind == PoolNdKind::max) {
-      error = bound_largest(context, box);
+      error = bound_largest(context, inputs);
     } else if (kind == PoolNdKind::average) {
-      error = bound_total(context, std::max<int64_t>(box.divisor, 1), /*mean=*/true, box);
+      error = bound_total(context, std::max<int64_t>(inputs.divisor, 1), /*mean=*/true, inputs);
     } else {
       // A norm moves by at most the norm of the errors. The rounded exponent of the root is
       // magnified by the result's logarithm.
       const float* errors = context.input_errors[0];
       const double result = context.out<float>()[at];
       const double root = kUnitRoundoff * std::abs(std::log(result + kUnderflowError));
-      error = rounded_bound(result, errors == nullptr ? 0 : norm_of(errors, box, exponent),
-                            context.sum_error(box.count) + 2 * kPolynomialError + root);
+      error = rounded_bound(result, errors == nullptr ? 0 : norm_of(errors, inputs, exponent),
+                            context.sum_error(inputs.count) + 2 * kPolynomialError + root);
     }
   });
 }

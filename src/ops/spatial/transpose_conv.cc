@@ -10,7 +10,7 @@ namespace ferrule::ops {
 namespace {
 
 constexpr size_t kOutputShape = 2;
-constexpr size_t kBias = 3;
+constexpr size_t kTransposeConvBias = 3;
 
 /// Calls `visit(tap, position)` for each window of the forward convolution that covers `target`.
 template <typename Visitor>
@@ -25,7 +25,7 @@ void for_each_covering_window(const WindowAxis& axis, int64_t target, const Visi
 }
 
 /// Gathers each output's terms, where the usual formulation scatters each input's.
-auto walk(const TransposeConv& conv, const Operands& operands) {
+auto walk_transpose_conv(const TransposeConv& conv, const Operands& operands) {
   return [&](const auto& sum_for) {
     const Shape& output = operands.output().shape;
     const int64_t depth = operands.input(0).shape[3];
@@ -79,7 +79,7 @@ void TransposeConv::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "image {} and filter {} must be [N, H, W, C] and [M, KH, KW, C]",
          to_string(image), to_string(filter));
   }
-  check_weighted_operands(context, 0, kBias);
+  check_weighted_operands(context, 0, kTransposeConvBias);
   expect_symmetric_weights(context.input(1));
   const Shape output = output_shape(*this, context);
   window.validate(output, filter[1], filter[2]);
@@ -93,13 +93,15 @@ void TransposeConv::infer(InferContext& context) const {
 }
 
 Status TransposeConv::evaluate(const EvalContext& context) const noexcept {
-  return evaluate_sums(*this, context, kBias, activation, walk(*this, context));
+  return evaluate_sums(*this, context, kTransposeConvBias, activation,
+                       walk_transpose_conv(*this, context));
 }
 
 void TransposeConv::bound(const BoundContext& context) const {
   const auto [y, x] = geometry(context);
   const int64_t taps = most_covering_windows(y) * most_covering_windows(x);
-  bound_sums(context, kBias, taps * context.input(0).shape[3], walk(*this, context));
+  bound_sums(context, kTransposeConvBias, taps * context.input(0).shape[3],
+             walk_transpose_conv(*this, context));
 }
 
 int64_t TransposeConv::macs(const Operands& operands) const {

@@ -14,7 +14,7 @@
 namespace ferrule::ops {
 namespace {
 
-void check_window(const Window& window, const Size2d& size, const Shape& image) {
+void check_pool_window(const Window& window, const Size2d& size, const Shape& image) {
   window.validate(image, size.height, size.width);
   if (window.dilation != Size2d{}) fail(ErrorCode::unsupported, "a pool cannot be dilated");
 }
@@ -64,7 +64,7 @@ void MaxPoolWithTaps::infer(InferContext& context) const {
   expect_one_type(context, 1, {DType::float32});
   movement::expect_same_type(context);
   const Shape& image = context.input(0).shape;
-  check_window(window, size, image);
+  check_pool_window(window, size, image);
   const auto [y, x] = window.place(image, size.height, size.width);
   std::ranges::fill(context.output_shapes, Shape{image[0], y.output, x.output, image[3]});
 }
@@ -113,7 +113,7 @@ void MaxUnpool::infer(InferContext& context) const {
   if (places.dtype != DType::float32 && places.dtype != DType::int32) refuse_types(context);
   if (places.shape != small) fail(ErrorCode::invalid_model, "its inputs must have one shape");
   // A window may be larger than the pooled image, as it may be for SAME padding.
-  check_window({window.stride, window.dilation, Padding::same}, size, small);
+  check_pool_window({window.stride, window.dilation, Padding::same}, size, small);
   const auto unpooled = [&](int64_t dimension, int64_t kernel, int64_t stride) {
     const int64_t strides = movement::scaled_dimension(dimension, stride);
     if (places.dtype == DType::float32) return movement::scaled_dimension(dimension, kernel);
