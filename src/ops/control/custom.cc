@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 
 namespace ferrule::ops {
 namespace {
@@ -16,6 +17,11 @@ void expect_outputs(size_t given, size_t wanted) {
 }
 
 }  // namespace
+
+void Custom::list_attributes(Attributes& list) const {
+  // `code` is a pair of functions, which no attribute can hold.
+  list.add("options", std::span(reinterpret_cast<const uint8_t*>(options.data()), options.size()));
+}
 
 void Custom::infer(InferContext& context) const {
   if (!code->output_shapes) throw ValueNeeded{};

@@ -16,6 +16,8 @@ struct Custom {
   /// In the model's file.
   std::span<const std::byte> options;
 
+  static std::string_view op_name() noexcept { return "custom"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };

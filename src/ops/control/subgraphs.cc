@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -35,11 +36,15 @@ Value stack(Host& host, const std::vector<Value>& rows) {
 
 }  // namespace
 
+void Call::list_attributes(Attributes& list) const { list.add("graph", graph); }
+
 void Call::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }
 
 void Call::run(HostContext& context) const {
   std::ranges::move(context.host.call(graph, context.inputs), context.outputs.begin());
 }
+
+void CallOnce::list_attributes(Attributes& list) const { list.add("graph", graph); }
 
 void CallOnce::infer(InferContext& context) const { context.expect_operands(0, 0, 0); }
 
@@ -49,11 +54,26 @@ void CallOnce::run(HostContext& context) const {
   context.host.variables().initialized.insert(graph);
 }
 
+void If::list_attributes(Attributes& list) const {
+  list.add("then_graph", then_graph);
+  list.add("else_graph", else_graph);
+}
+
 void If::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }
 
 void If::run(HostContext& context) const {
   const size_t branch = holds(*context.inputs[0]) ? then_graph : else_graph;
   std::ranges::move(context.host.call(branch, context.inputs.subspan(1)), context.outputs.begin());
+}
+
+void While::list_attributes(Attributes& list) const {
+  list.add("condition_graph", condition_graph);
+  list.add("body_graph", body_graph);
+  for (size_t i = 0; i < stacked.size(); ++i) {
+    const std::string prefix = fmt::format("stacked_{}_", i);
+    list.add(prefix + "dtype", to_string(stacked[i].dtype));
+    list.add(prefix + "shape", stacked[i].shape);
+  }
 }
 
 void While::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }

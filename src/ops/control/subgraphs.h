@@ -14,6 +14,8 @@ namespace ferrule::ops {
 struct Call {
   size_t graph = 0;
 
+  static std::string_view op_name() noexcept { return "call"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };
@@ -22,6 +24,8 @@ struct Call {
 struct CallOnce {
   size_t graph = 0;
 
+  static std::string_view op_name() noexcept { return "call_once"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };
@@ -31,6 +35,8 @@ struct If {
   size_t then_graph = 0;
   size_t else_graph = 0;
 
+  static std::string_view op_name() noexcept { return "if"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };
@@ -43,6 +49,8 @@ struct While {
   /// a new first axis. These describe them when there is no turn.
   std::vector<TensorInfo> stacked;
 
+  static std::string_view op_name() noexcept { return "while"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 
 namespace ferrule::ops {
 namespace {
@@ -25,6 +26,11 @@ Variables::Slot& slot_of(HostContext& context) {
 
 }  // namespace
 
+void VariableHandle::list_attributes(Attributes& list) const {
+  list.add("name", name);
+  list.add("slot", slot);
+}
+
 void VariableHandle::infer(InferContext& context) const {
   context.expect_operands(0);
   expect_handle(context.output());
@@ -33,6 +39,10 @@ void VariableHandle::infer(InferContext& context) const {
 Status VariableHandle::evaluate(const EvalContext& context) const noexcept {
   *context.out<int32_t>() = slot;
   return {};
+}
+
+void ReadVariable::list_attributes(Attributes& list) const {
+  list.add("has_fixed_shape", has_fixed_shape);
 }
 
 void ReadVariable::infer(InferContext& context) const {

@@ -14,6 +14,8 @@ struct VariableHandle {
   std::string name;
   int32_t slot = 0;
 
+  static std::string_view op_name() noexcept { return "variable_handle"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -23,12 +25,15 @@ struct ReadVariable {
   /// Whether the value must have the shape that the output declares.
   bool has_fixed_shape = false;
 
+  static std::string_view op_name() noexcept { return "read_variable"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };
 
 /// Inputs: a handle and the new value.
 struct AssignVariable {
+  static std::string_view op_name() noexcept { return "assign_variable"; }
   void infer(InferContext& context) const;
   void run(HostContext& context) const;
 };

@@ -1,20 +1,26 @@
-// What an operator family sees of its operands.
+// The members of an op type, and what they see of a node's operands.
 //
-// A family is a struct of attributes with these members:
+// An op type is a struct whose data members are the op's attributes. Its functions are:
 //
+//   std::string_view op_name() const noexcept;          unique, in lower snake case; may be static
+//   void list_attributes(Attributes&) const;            needed only if it has data members
 //   void infer(InferContext&) const;                    checks the operands, sets output shapes
 //   Status evaluate(const EvalContext&) const noexcept; the reference result; never allocates
 //   void bound(const BoundContext&) const;              optional: how far a float result may be off
 //   int64_t macs(const Operands&) const;                optional: multiply-accumulates
 //   size_t scratch_bytes(const Operands&) const;        optional: working memory for evaluate()
 //
-// A family that calls subgraphs, keeps state or runs a user's code has run() in place of
+// Where a member such as `kind` picks the function, op_name() names that function.
+// list_attributes() adds every other member that affects the result; see ops/core/attributes.h.
+//
+// An op type that calls subgraphs, keeps state or runs a user's code has run() in place of
 // evaluate(); see ops/core/host.h.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "ferrule/error.h"
@@ -22,6 +28,8 @@
 #include "ferrule/tensor_info.h"
 
 namespace ferrule {
+
+class Attributes;
 
 /// The outcome of a step. Data can make one fail, for example an index out of range; so can a GPU.
 struct [[nodiscard]] Status {

@@ -22,4 +22,16 @@ void pass_on_largest_error(const BoundContext& context) {
 
 Op::Op() : Op(ops::Unsupported{}) {}
 
+Attributes Op::attributes() const {
+  Attributes list;
+  held_->list_attributes(list);
+  return list;
+}
+
+std::string to_string(const Op& op) {
+  const std::string name(op.name());
+  const Attributes attributes = op.attributes();
+  return attributes.empty() ? name : name + "(" + to_string(attributes) + ")";
+}
+
 }  // namespace ferrule

@@ -11,6 +11,8 @@ namespace ferrule::ops {
 struct Unsupported {
   std::string reason;
 
+  static std::string_view op_name() noexcept { return "unsupported"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/detection/box.h"
 #include "ops/movement/common.h"
@@ -39,6 +40,8 @@ std::span<int64_t> rank_candidates(const EvalContext& context, const float* scor
 }
 
 }  // namespace
+
+void BatchedNms::list_attributes(Attributes& list) const { list.add("has_centres", has_centres); }
 
 void BatchedNms::infer(InferContext& context) const {
   context.expect_operands(4, 1);

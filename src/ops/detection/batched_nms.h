@@ -16,6 +16,8 @@ struct BatchedNms {
   /// Whether a box is a centre and a size, and not two opposite corners.
   bool has_centres = false;
 
+  static std::string_view op_name() noexcept { return "batched_nms"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   int64_t macs(const Operands& operands) const;

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/detection/box.h"
 #include "ops/movement/common.h"
 
@@ -79,6 +80,8 @@ bool survives(const EvalContext& context, float sigma, int64_t taken,
 }
 
 }  // namespace
+
+void Nms::list_attributes(Attributes& list) const { list.add("soft", soft); }
 
 void Nms::infer(InferContext& context) const {
   const size_t outputs = soft ? 3 : 2;

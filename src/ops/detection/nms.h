@@ -17,6 +17,8 @@ struct Nms {
   /// lesser overlap multiplies a score by exp(-overlap^2 / (2 sigma)).
   bool soft = false;
 
+  static std::string_view op_name() noexcept { return "nms"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   int64_t macs(const Operands& operands) const;

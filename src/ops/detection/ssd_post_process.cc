@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/detection/box.h"
 
@@ -218,6 +219,17 @@ void check_attributes(const SsdPostProcess& op) {
 }
 
 }  // namespace
+
+void SsdPostProcess::list_attributes(Attributes& list) const {
+  list.add("classes", classes);
+  list.add("max_detections", max_detections);
+  list.add("per_class", per_class);
+  list.add("detections_per_class", detections_per_class);
+  list.add("classes_per_detection", classes_per_detection);
+  list.add("min_score", min_score);
+  list.add("max_overlap", max_overlap);
+  list.add("scales", scales);
+}
 
 void SsdPostProcess::infer(InferContext& context) const {
   context.expect_operands(3, 0, 4);

@@ -29,6 +29,8 @@ struct SsdPostProcess {
   /// What the four offsets have been multiplied by.
   std::array<float, 4> scales{};
 
+  static std::string_view op_name() noexcept { return "ssd_post_process"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

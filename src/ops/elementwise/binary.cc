@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "ops/core/any_float.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/binary_quantized.h"
@@ -311,6 +312,39 @@ void check_binary_types(const Binary& binary, const Operands& operands) {
 }
 
 }  // namespace
+
+std::string_view Binary::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case BinaryKind::add:                return "add";
+    case BinaryKind::atan2:              return "atan2";
+    case BinaryKind::bitwise_and:        return "bitwise_and";
+    case BinaryKind::bitwise_or:         return "bitwise_or";
+    case BinaryKind::bitwise_xor:        return "bitwise_xor";
+    case BinaryKind::div:                return "div";
+    case BinaryKind::floor_div:          return "floor_div";
+    case BinaryKind::floor_mod:          return "floor_mod";
+    case BinaryKind::logical_and:        return "logical_and";
+    case BinaryKind::logical_or:         return "logical_or";
+    case BinaryKind::maximum:            return "maximum";
+    case BinaryKind::minimum:            return "minimum";
+    case BinaryKind::mul:                return "mul";
+    case BinaryKind::pow:                return "pow";
+    case BinaryKind::prelu:              return "prelu";
+    case BinaryKind::right_shift:        return "right_shift";
+    case BinaryKind::squared_difference: return "squared_difference";
+    case BinaryKind::sub:                return "sub";
+    case BinaryKind::truncated_mod:      return "truncated_mod";
+  }
+  // clang-format on
+  return {};
+}
+
+void Binary::list_attributes(Attributes& list) const {
+  list.add("activation", enumerator_name(activation));
+  list.add("shifts_powers_of_two", shifts_powers_of_two);
+  list.add("goes_through_float32", goes_through_float32);
+}
 
 void Binary::infer(InferContext& context) const {
   context.expect_operands(2);

@@ -41,6 +41,8 @@ struct Binary {
   /// result is quantized with ties to even.
   bool goes_through_float32 = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <compare>
 
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/broadcast_pairs.h"
 #include "ops/quantization/integer_types.h"
@@ -99,6 +100,20 @@ bool selects_rows(const Shape& condition, const Shape& a, const Shape& b) {
 
 }  // namespace
 
+std::string_view Compare::op_name() const noexcept {
+  // clang-format off
+  switch (relation) {
+    case Relation::equal:         return "equal";
+    case Relation::greater:       return "greater";
+    case Relation::greater_equal: return "greater_equal";
+    case Relation::less:          return "less";
+    case Relation::less_equal:    return "less_equal";
+    case Relation::not_equal:     return "not_equal";
+  }
+  // clang-format on
+  return {};
+}
+
 void Compare::infer(InferContext& context) const {
   using enum DType;
   context.expect_operands(2);
@@ -133,6 +148,8 @@ Status Compare::evaluate(const EvalContext& context) const noexcept {
   return {};
 }
 
+void Select::list_attributes(Attributes& list) const { list.add("by_rows", by_rows); }
+
 void Select::infer(InferContext& context) const {
   context.expect_operands(3);
   const DType dtype = context.output().dtype;
@@ -163,6 +180,8 @@ void Select::bound(const BoundContext& context) const {
     context.output_errors[0][at] = static_cast<float>(context.input_error(input, from));
   });
 }
+
+void Bucketize::list_attributes(Attributes& list) const { list.add("boundaries", boundaries); }
 
 void Bucketize::infer(InferContext& context) const {
   using enum DType;

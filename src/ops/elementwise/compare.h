@@ -13,6 +13,9 @@ enum class Relation : uint8_t { equal, greater, greater_equal, less, less_equal,
 struct Compare {
   Relation relation = Relation::equal;
 
+  std::string_view op_name() const noexcept;
+  /// `relation` is given by the name.
+  static void list_attributes(Attributes& /*list*/) {}
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -22,6 +25,8 @@ struct Select {
   /// Nothing broadcasts, but a condition may be a scalar, or a vector that picks whole rows.
   bool by_rows = false;
 
+  static std::string_view op_name() noexcept { return "select"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -32,6 +37,8 @@ struct Bucketize {
   /// Ascending.
   std::vector<float> boundaries;
 
+  static std::string_view op_name() noexcept { return "bucketize"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

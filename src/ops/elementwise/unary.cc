@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "ops/core/any_float.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/unary_quantized.h"
@@ -219,6 +220,53 @@ void check_unary_types(UnaryKind kind, const Operands& operands) {
 }
 
 }  // namespace
+
+std::string_view Unary::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case UnaryKind::abs:          return "abs";
+    case UnaryKind::acos:         return "acos";
+    case UnaryKind::acosh:        return "acosh";
+    case UnaryKind::asin:         return "asin";
+    case UnaryKind::asinh:        return "asinh";
+    case UnaryKind::atan:         return "atan";
+    case UnaryKind::atanh:        return "atanh";
+    case UnaryKind::ceil:         return "ceil";
+    case UnaryKind::cos:          return "cos";
+    case UnaryKind::cosh:         return "cosh";
+    case UnaryKind::elu:          return "elu";
+    case UnaryKind::erf:          return "erf";
+    case UnaryKind::exp:          return "exp";
+    case UnaryKind::expm1:        return "expm1";
+    case UnaryKind::floor:        return "floor";
+    case UnaryKind::gelu:         return "gelu";
+    case UnaryKind::gelu_tanh:    return "gelu_tanh";
+    case UnaryKind::hard_swish:   return "hard_swish";
+    case UnaryKind::leaky_relu:   return "leaky_relu";
+    case UnaryKind::log:          return "log";
+    case UnaryKind::log1p:        return "log1p";
+    case UnaryKind::logical_not:  return "logical_not";
+    case UnaryKind::logistic:     return "logistic";
+    case UnaryKind::neg:          return "neg";
+    case UnaryKind::relu:         return "relu";
+    case UnaryKind::relu6:        return "relu6";
+    case UnaryKind::relu_0_to_1:  return "relu_0_to_1";
+    case UnaryKind::relu_n1_to_1: return "relu_n1_to_1";
+    case UnaryKind::round:        return "round";
+    case UnaryKind::rsqrt:        return "rsqrt";
+    case UnaryKind::sign:         return "sign";
+    case UnaryKind::sin:          return "sin";
+    case UnaryKind::sinh:         return "sinh";
+    case UnaryKind::sqrt:         return "sqrt";
+    case UnaryKind::square:       return "square";
+    case UnaryKind::tan:          return "tan";
+    case UnaryKind::tanh:         return "tanh";
+  }
+  // clang-format on
+  return {};
+}
+
+void Unary::list_attributes(Attributes& list) const { list.add("alpha", alpha); }
 
 void Unary::infer(InferContext& context) const {
   context.expect_operands(1);

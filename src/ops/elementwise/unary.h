@@ -52,6 +52,8 @@ struct Unary {
   /// The slope of leaky_relu below zero.
   float alpha = 0;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/quantization/dynamic_range.h"
@@ -61,6 +62,12 @@ double bias_of(const EvalContext& context, int64_t channel) {
 }
 
 }  // namespace
+
+void BlockwiseFullyConnected::list_attributes(Attributes& list) const {
+  list.add("block", block);
+  list.add("keep_dims", keep_dims);
+  list.add("activation", enumerator_name(activation));
+}
 
 void BlockwiseFullyConnected::infer(InferContext& context) const {
   context.expect_operands(3, 1);
@@ -147,6 +154,8 @@ size_t BlockwiseFullyConnected::scratch_bytes(const Operands& operands) const {
   const Dimensions dimensions(operands);
   return dimensions.rows == 0 ? 0 : static_cast<size_t>(dimensions.depth);
 }
+
+void BlockwiseEmbedding::list_attributes(Attributes& list) const { list.add("block", block); }
 
 void BlockwiseEmbedding::infer(InferContext& context) const {
   context.expect_operands(3);

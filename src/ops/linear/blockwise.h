@@ -17,6 +17,8 @@ struct BlockwiseFullyConnected {
   bool keep_dims = false;
   Activation activation = Activation::none;
 
+  static std::string_view op_name() noexcept { return "blockwise_fully_connected"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -28,6 +30,8 @@ struct BlockwiseFullyConnected {
 struct BlockwiseEmbedding {
   int64_t block = 0;
 
+  static std::string_view op_name() noexcept { return "blockwise_embedding"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 
@@ -123,6 +124,17 @@ double divisor_error(const BoundContext& context, Combiner combiner, const BagWe
          std::sqrt(static_cast<double>(weights.entries) * kUnderflowError);
 }
 
+std::string_view enumerator_name(Combiner value) noexcept {
+  // clang-format off
+  switch (value) {
+    case Combiner::sum:  return "sum";
+    case Combiner::mean: return "mean";
+    case Combiner::norm: return "norm";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace
 
 void Embedding::infer(InferContext& context) const {
@@ -160,6 +172,10 @@ Status Embedding::evaluate(const EvalContext& context) const noexcept {
     });
   }
   return {};
+}
+
+void EmbeddingBags::list_attributes(Attributes& list) const {
+  list.add("combiner", enumerator_name(combiner));
 }
 
 void EmbeddingBags::infer(InferContext& context) const {

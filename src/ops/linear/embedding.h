@@ -10,6 +10,7 @@ namespace ferrule::ops {
 /// Inputs: row numbers [N], table [rows, ...]. A float output dequantizes an 8-bit table, which may
 /// have a scale for each row.
 struct Embedding {
+  static std::string_view op_name() noexcept { return "embedding"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -27,6 +28,8 @@ enum class Combiner : uint8_t {
 struct EmbeddingBags {
   Combiner combiner = Combiner::sum;
 
+  static std::string_view op_name() noexcept { return "embedding_bags"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/broadcast.h"
 #include "ops/linear/weighted_sum.h"
 
@@ -123,6 +124,14 @@ void check_product_types(const Operands& operands, int column_axis) {
 
 }  // namespace
 
+void FullyConnected::list_attributes(Attributes& list) const {
+  list.add("keep_dims", keep_dims);
+  list.add("activation", enumerator_name(activation));
+  list.add("rounding", enumerator_name(rounding));
+  list.add("wide_sums", wide_sums);
+  list.add("input_range", enumerator_name(input_range));
+}
+
 void FullyConnected::infer(InferContext& context) const {
   context.expect_operands(2, 1);
   const Shape& input = context.input(0).shape;
@@ -172,6 +181,14 @@ double FullyConnected::accumulator_scale(const Operands& operands, int64_t chann
     return float32_product_scale(operands);
   }
   return float64_product_scale(operands, channel);
+}
+
+void BatchMatMul::list_attributes(Attributes& list) const {
+  list.add("transpose_left", transpose_left);
+  list.add("transpose_right", transpose_right);
+  list.add("rounding", enumerator_name(rounding));
+  list.add("wide_sums", wide_sums);
+  list.add("input_range", enumerator_name(input_range));
 }
 
 void BatchMatMul::infer(InferContext& context) const {

@@ -21,6 +21,8 @@ struct FullyConnected {
   /// How a float32 input is quantized for integer weights.
   InputRange input_range = InputRange::symmetric;
 
+  static std::string_view op_name() noexcept { return "fully_connected"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -39,6 +41,8 @@ struct BatchMatMul {
   bool wide_sums = true;
   InputRange input_range = InputRange::symmetric;
 
+  static std::string_view op_name() noexcept { return "batch_matmul"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -67,6 +68,11 @@ void copy_batch(const EvalContext& context, bool inverse, int64_t position) noex
 
 }  // namespace
 
+void SpaceToDepth::list_attributes(Attributes& list) const {
+  list.add("block", block);
+  list.add("inverse", inverse);
+}
+
 void SpaceToDepth::infer(InferContext& context) const {
   context.expect_operands(1);
   movement::expect_same_type(context);
@@ -97,6 +103,8 @@ Status SpaceToDepth::evaluate(const EvalContext& context) const noexcept {
   copy_either_way(context, inverse, 0, 0, loops);
   return {};
 }
+
+void SpaceToBatch::list_attributes(Attributes& list) const { list.add("inverse", inverse); }
 
 void SpaceToBatch::infer(InferContext& context) const {
   context.expect_operands(3);

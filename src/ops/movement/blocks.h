@@ -13,6 +13,8 @@ struct SpaceToDepth {
   int32_t block = 1;
   bool inverse = false;
 
+  static std::string_view op_name() noexcept { return "space_to_depth"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -23,6 +25,8 @@ struct SpaceToDepth {
 struct SpaceToBatch {
   bool inverse = false;
 
+  static std::string_view op_name() noexcept { return "space_to_batch"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

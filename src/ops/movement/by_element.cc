@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "ops/core/any_float.h"
+#include "ops/core/attributes.h"
 #include "ops/core/broadcast.h"
 #include "ops/core/numeric_types.h"
 #include "ops/core/op.h"
@@ -102,7 +103,22 @@ Shape slice_updates_shape(const Shape& data, const Shape& indices) {
   return Shape(dimensions);
 }
 
+std::string_view enumerator_name(Merge value) noexcept {
+  // clang-format off
+  switch (value) {
+    case Merge::replace: return "replace";
+    case Merge::add:     return "add";
+    case Merge::mul:     return "mul";
+    case Merge::max:     return "max";
+    case Merge::min:     return "min";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace
+
+void GatherElements::list_attributes(Attributes& list) const { list.add("axis", axis); }
 
 void GatherElements::infer(InferContext& context) const {
   context.expect_operands(2);
@@ -118,6 +134,11 @@ Status GatherElements::evaluate(const EvalContext& context) const noexcept {
     movement::copy_bytes(context.output_data[0] + at * size, context.input_data[0] + place * size,
                          size);
   });
+}
+
+void Scatter::list_attributes(Attributes& list) const {
+  list.add("axis", axis);
+  list.add("merge", enumerator_name(merge));
 }
 
 void Scatter::infer(InferContext& context) const {

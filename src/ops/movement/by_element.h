@@ -13,6 +13,8 @@ namespace ferrule::ops {
 struct GatherElements {
   int axis = 0;
 
+  static std::string_view op_name() noexcept { return "gather_elements"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -26,6 +28,8 @@ struct Scatter {
   std::optional<int> axis;
   Merge merge = Merge::replace;
 
+  static std::string_view op_name() noexcept { return "scatter"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

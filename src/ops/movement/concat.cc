@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -79,6 +80,11 @@ std::vector<int64_t> fit_sizes(std::vector<int64_t> sizes, int64_t dimension) {
 
 }  // namespace
 
+void Concat::list_attributes(Attributes& list) const {
+  list.add("axis", axis);
+  list.add("new_axis", new_axis);
+}
+
 void Concat::infer(InferContext& context) const {
   context.expect_operands(std::max<size_t>(context.input_count(), 1));
   movement::expect_same_type(context);
@@ -120,6 +126,11 @@ Status Concat::evaluate(const EvalContext& context) const noexcept {
     to += length * static_cast<int64_t>(dtype_size(whole.dtype));
   }
   return {};
+}
+
+void Split::list_attributes(Attributes& list) const {
+  list.add("axis", axis);
+  list.add("drop_axis", drop_axis);
 }
 
 void Split::infer(InferContext& context) const {

@@ -10,6 +10,8 @@ struct Concat {
   /// Whether `axis` is a new one, on which each input takes one index.
   bool new_axis = false;
 
+  static std::string_view op_name() noexcept { return "concat"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -21,6 +23,8 @@ struct Split {
   /// Whether each part is one index of the axis, which the outputs then lack.
   bool drop_axis = false;
 
+  static std::string_view op_name() noexcept { return "split"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

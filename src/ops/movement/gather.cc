@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -32,6 +33,11 @@ int64_t block_bytes(const TensorInfo& data, int first_axis) noexcept {
 }
 
 }  // namespace
+
+void Gather::list_attributes(Attributes& list) const {
+  list.add("axis", axis);
+  list.add("batch_dims", batch_dims);
+}
 
 void Gather::infer(InferContext& context) const {
   check_operands(context);

@@ -9,12 +9,15 @@ struct Gather {
   int axis = 0;
   int batch_dims = 0;
 
+  static std::string_view op_name() noexcept { return "gather"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
 /// Inputs: data, and indices whose last axis addresses the data's leading axes.
 struct GatherNd {
+  static std::string_view op_name() noexcept { return "gather_nd"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -22,6 +25,7 @@ struct GatherNd {
 /// Inputs: int32 keys to look up [N], the table's keys in ascending order [K], and its rows
 /// [K, ...]. Outputs: the rows found, with zero bytes for a missing one, and uint8 hits [N].
 struct TableLookup {
+  static std::string_view op_name() noexcept { return "table_lookup"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

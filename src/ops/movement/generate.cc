@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/movement/common.h"
 
@@ -77,6 +78,8 @@ Status Progression::evaluate(const EvalContext& context) const noexcept {
   });
   return {};
 }
+
+void OneHot::list_attributes(Attributes& list) const { list.add("axis", axis); }
 
 void OneHot::infer(InferContext& context) const {
   context.expect_operands(4);

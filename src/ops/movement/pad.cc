@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -122,6 +123,8 @@ Status Pad::evaluate(const EvalContext& context) const noexcept {
   // clang-format on
   return {};
 }
+
+void MirrorPad::list_attributes(Attributes& list) const { list.add("repeats_edge", repeats_edge); }
 
 void MirrorPad::infer(InferContext& context) const {
   context.expect_operands(2);

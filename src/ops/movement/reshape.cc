@@ -4,6 +4,7 @@
 #include <bitset>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -45,6 +46,8 @@ Shape fit_shape(const Index& requested, const Shape& input) {
 
 }  // namespace
 
+void Reshape::list_attributes(Attributes& list) const { list.add("shape", shape); }
+
 void Reshape::infer(InferContext& context) const {
   context.expect_operands(shape ? 1 : 2);
   movement::expect_same_type(context);
@@ -53,6 +56,8 @@ void Reshape::infer(InferContext& context) const {
 }
 
 Status Reshape::evaluate(const EvalContext& context) const noexcept { return copy_input(context); }
+
+void Squeeze::list_attributes(Attributes& list) const { list.add("axes", axes); }
 
 void Squeeze::infer(InferContext& context) const {
   context.expect_operands(1);
@@ -114,6 +119,8 @@ void Bitcast::infer(InferContext& context) const {
 }
 
 Status Bitcast::evaluate(const EvalContext& context) const noexcept { return copy_input(context); }
+
+void ShapeOf::list_attributes(Attributes& list) const { list.add("rank_only", rank_only); }
 
 void ShapeOf::infer(InferContext& context) const {
   context.expect_operands(1);

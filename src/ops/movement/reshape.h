@@ -12,6 +12,8 @@ namespace ferrule::ops {
 struct Reshape {
   std::optional<std::vector<int64_t>> shape;
 
+  static std::string_view op_name() noexcept { return "reshape"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -20,12 +22,15 @@ struct Reshape {
 struct Squeeze {
   std::vector<int64_t> axes;
 
+  static std::string_view op_name() noexcept { return "squeeze"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
 /// Inputs: data, and the position of a new axis of dimension 1.
 struct ExpandDims {
+  static std::string_view op_name() noexcept { return "expand_dims"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -33,6 +38,7 @@ struct ExpandDims {
 /// The same bytes as elements of the output's type. A narrower type adds a last axis, and a wider
 /// one takes it away.
 struct Bitcast {
+  static std::string_view op_name() noexcept { return "bitcast"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -42,6 +48,8 @@ struct ShapeOf {
   /// Whether to give only their number, as a scalar.
   bool rank_only = false;
 
+  static std::string_view op_name() noexcept { return "shape_of"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

@@ -4,6 +4,7 @@
 #include <bitset>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -56,6 +57,11 @@ Status Reverse::evaluate(const EvalContext& context) const noexcept {
   }
   if (data.element_count() != 0) copy(context, 0, from, loops);
   return {};
+}
+
+void ReverseSequence::list_attributes(Attributes& list) const {
+  list.add("sequence_axis", sequence_axis);
+  list.add("batch_axis", batch_axis);
 }
 
 void ReverseSequence::infer(InferContext& context) const {

@@ -6,6 +6,7 @@ namespace ferrule::ops {
 
 /// Inputs: data, and a list of the axes to reverse.
 struct Reverse {
+  static std::string_view op_name() noexcept { return "reverse"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };
@@ -16,6 +17,8 @@ struct ReverseSequence {
   int sequence_axis = 1;
   int batch_axis = 0;
 
+  static std::string_view op_name() noexcept { return "reverse_sequence"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 
 namespace ferrule::ops {
@@ -137,6 +138,15 @@ Status Slice::resolve(const EvalContext& context, SliceRegion& region) const noe
 
 Status Slice::evaluate(const EvalContext& context) const noexcept {
   return copy_region(*this, context);
+}
+
+void StridedSlice::list_attributes(Attributes& list) const {
+  list.add("begin_mask", begin_mask);
+  list.add("end_mask", end_mask);
+  list.add("ellipsis_mask", ellipsis_mask);
+  list.add("new_axis_mask", new_axis_mask);
+  list.add("shrink_axis_mask", shrink_axis_mask);
+  list.add("end_is_offset", end_is_offset);
 }
 
 void StridedSlice::infer(InferContext& context) const {

@@ -20,6 +20,7 @@ using SliceRegion = std::array<SliceAxis, kMaxRank>;
 /// Inputs: data, begin, size. A size of -1 reaches the end. Without one, `begin` may be computed
 /// during the run.
 struct Slice {
+  static std::string_view op_name() noexcept { return "slice"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   /// Reads the values of every input but the data, and no output.
@@ -36,6 +37,8 @@ struct StridedSlice {
   /// Whether `end` counts from `begin`.
   bool end_is_offset = false;
 
+  static std::string_view op_name() noexcept { return "strided_slice"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   /// Reads the values of every input but the data, and no output.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/quantization/requantize.h"
@@ -105,6 +106,20 @@ void dequantize(const EvalContext& context) {
 }
 
 }  // namespace
+
+std::string_view Convert::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case ConvertKind::cast:       return "cast";
+    case ConvertKind::quantize:   return "quantize";
+    case ConvertKind::dequantize: return "dequantize";
+    case ConvertKind::densify:    return "densify";
+  }
+  // clang-format on
+  return {};
+}
+
+void Convert::list_attributes(Attributes& list) const { list.add("ties_to_even", ties_to_even); }
 
 void Convert::infer(InferContext& context) const {
   context.expect_operands(1);

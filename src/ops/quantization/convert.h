@@ -19,6 +19,8 @@ struct Convert {
   /// For quantizing floats, whose ties otherwise go away from zero.
   bool ties_to_even = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -89,4 +89,15 @@ int32_t dot_product(std::span<const int8_t> stored, int32_t zero_point,
   return static_cast<int32_t>(sum);
 }
 
+std::string_view enumerator_name(InputRange value) noexcept {
+  // clang-format off
+  switch (value) {
+    case InputRange::symmetric:    return "symmetric";
+    case InputRange::asymmetric:   return "asymmetric";
+    case InputRange::whole_tensor: return "whole_tensor";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace ferrule::ops

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace ferrule::ops {
 
@@ -16,6 +17,7 @@ enum class InputRange : uint8_t {
   /// scale, and ties go to even.
   whole_tensor,
 };
+std::string_view enumerator_name(InputRange value) noexcept;
 
 /// A value is (stored - zero_point) * scale.
 struct RowQuantization {

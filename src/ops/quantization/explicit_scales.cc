@@ -2,10 +2,18 @@
 
 #include <algorithm>
 
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/quantization/dynamic_range.h"
 
 namespace ferrule::ops {
+
+void ExpandWeights::list_attributes(Attributes& list) const {
+  list.add("scales", quantization.scales);
+  list.add("zero_points", quantization.zero_points);
+  list.add("axis", quantization.axis);
+  // `is_deferred` decides only when the floats are computed.
+}
 
 void ExpandWeights::infer(InferContext& context) const {
   context.expect_operands(1);

@@ -13,6 +13,8 @@ struct ExpandWeights {
   /// it to the pass that decides that, so that the floats need never exist.
   bool is_deferred = false;
 
+  static std::string_view op_name() noexcept { return "expand_weights"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -21,6 +23,7 @@ struct ExpandWeights {
 /// Quantizes float32 values by InputRange::whole_tensor. Outputs: the uint8 values, their float32
 /// scale and their uint8 zero point.
 struct DynamicQuantize {
+  static std::string_view op_name() noexcept { return "dynamic_quantize"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

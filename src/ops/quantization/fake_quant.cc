@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/quantization/integer_types.h"
 #include "ops/quantization/requantize.h"
@@ -29,6 +30,12 @@ struct Levels {
 };
 
 }  // namespace
+
+void FakeQuant::list_attributes(Attributes& list) const {
+  list.add("min", min);
+  list.add("max", max);
+  list.add("bits", bits);
+}
 
 void FakeQuant::infer(InferContext& context) const {
   context.expect_operands(1);

@@ -13,6 +13,8 @@ struct FakeQuant {
   float max = 1;
   int32_t bits = 8;
 
+  static std::string_view op_name() noexcept { return "fake_quant"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

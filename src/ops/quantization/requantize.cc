@@ -62,4 +62,15 @@ FixedMultiplier float64_ratio(const TensorInfo& input, const TensorInfo& output)
   return FixedMultiplier::from(double{input.quantization.scale()} / output.quantization.scale());
 }
 
+std::string_view enumerator_name(Rounding value) noexcept {
+  // clang-format off
+  switch (value) {
+    case Rounding::twice:   return "twice";
+    case Rounding::float64: return "float64";
+    case Rounding::float32: return "float32";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace ferrule::ops

@@ -7,6 +7,7 @@
 #include <concepts>
 #include <cstdint>
 #include <limits>
+#include <string_view>
 
 #include "ferrule/op_options.h"
 #include "ferrule/tensor_info.h"
@@ -21,6 +22,7 @@ enum class Rounding : uint8_t {
   float64,  ///< One float64 product, ties away from zero.
   float32,  ///< One float32 product, ties to even: the rule of ONNX.
 };
+std::string_view enumerator_name(Rounding value) noexcept;
 
 /// mantissa * 2^(shift - 31), with the mantissa in [2^30, 2^31), or 0 with a shift of 0.
 struct FixedMultiplier {

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/linear/weighted_sum.h"
 #include "ops/quantization/inverse_sqrt.h"
 
@@ -58,6 +59,10 @@ Neighbours neighbours(int64_t at, int64_t depth, int64_t radius) noexcept {
 
 }  // namespace
 
+void L2Normalize::list_attributes(Attributes& list) const {
+  list.add("least_length", least_length);
+}
+
 void L2Normalize::infer(InferContext& context) const {
   context.expect_operands(1);
   expect_one_type(context, 1, {DType::float32, DType::int8, DType::uint8});
@@ -105,6 +110,13 @@ void L2Normalize::bound(const BoundContext& context) const {
       context.output_errors[0][at] = rounded_bound(result, moved, 2 * kRoundingError);
     }
   }
+}
+
+void ResponseNormalize::list_attributes(Attributes& list) const {
+  list.add("radius", radius);
+  list.add("bias", bias);
+  list.add("alpha", alpha);
+  list.add("beta", beta);
 }
 
 void ResponseNormalize::infer(InferContext& context) const {

@@ -13,6 +13,8 @@ struct L2Normalize {
   /// A shorter float row is divided by this instead.
   float least_length = 1e-6F;
 
+  static std::string_view op_name() noexcept { return "l2_normalize"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -26,6 +28,8 @@ struct ResponseNormalize {
   float alpha = 1;
   float beta = 0.5F;
 
+  static std::string_view op_name() noexcept { return "response_normalize"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/broadcast.h"
 #include "ops/quantization/integer_types.h"
 #include "ops/reduction/reduce_group.h"
@@ -181,6 +182,23 @@ uint32_t reduced_axes(std::span<const int32_t> axes, int rank) noexcept {
   return mask;
 }
 
+std::string_view Reduce::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case ReduceKind::all:  return "reduce_all";
+    case ReduceKind::any:  return "reduce_any";
+    case ReduceKind::max:  return "reduce_max";
+    case ReduceKind::mean: return "reduce_mean";
+    case ReduceKind::min:  return "reduce_min";
+    case ReduceKind::prod: return "reduce_prod";
+    case ReduceKind::sum:  return "reduce_sum";
+  }
+  // clang-format on
+  return {};
+}
+
+void Reduce::list_attributes(Attributes& list) const { list.add("keep_dims", keep_dims); }
+
 void Reduce::infer(InferContext& context) const {
   context.expect_operands(2);
   check_types(kind, context);
@@ -230,6 +248,8 @@ FixedMultiplier Reduce::multiplier(const Operands& operands, int64_t count) cons
   const int bits = std::min({whole_bits, 32, 31 + ratio.shift});
   return {static_cast<int32_t>((int64_t{ratio.mantissa} << bits) / count), ratio.shift - bits};
 }
+
+void ArgMax::list_attributes(Attributes& list) const { list.add("smallest", smallest); }
 
 void ArgMax::infer(InferContext& context) const {
   context.expect_operands(2);

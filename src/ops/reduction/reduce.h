@@ -15,6 +15,8 @@ struct Reduce {
   ReduceKind kind = ReduceKind::sum;
   bool keep_dims = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -32,6 +34,8 @@ struct ArgMax {
   /// Looks for the smallest value instead.
   bool smallest = false;
 
+  static std::string_view op_name() noexcept { return "arg_max"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/quantization/integer_types.h"
 #include "ops/reduction/reduce_group.h"
 
@@ -56,6 +57,23 @@ void for_each_group(const EvalContext& context, const Visitor& visit) {
 }
 
 }  // namespace
+
+std::string_view SegmentReduce::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case ReduceKind::all:  return "segment_all";
+    case ReduceKind::any:  return "segment_any";
+    case ReduceKind::max:  return "segment_max";
+    case ReduceKind::mean: return "segment_mean";
+    case ReduceKind::min:  return "segment_min";
+    case ReduceKind::prod: return "segment_prod";
+    case ReduceKind::sum:  return "segment_sum";
+  }
+  // clang-format on
+  return {};
+}
+
+void SegmentReduce::list_attributes(Attributes& list) const { list.add("sorted", sorted); }
 
 void SegmentReduce::infer(InferContext& context) const {
   context.expect_operands(sorted ? 2 : 3);

@@ -17,6 +17,8 @@ struct SegmentReduce {
   /// The ids are a vector that never falls, and the last one stands in for the third input.
   bool sorted = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "ops/core/any_float.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 
@@ -136,6 +137,8 @@ void integer_rows(const EvalContext& context, const Rows& softmax) {
 }
 
 }  // namespace
+
+void Softmax::list_attributes(Attributes& list) const { list.add("beta", beta); }
 
 void Softmax::infer(InferContext& context) const {
   context.expect_operands(1);

@@ -9,6 +9,8 @@ namespace ferrule::ops {
 struct Softmax {
   float beta = 1;
 
+  static std::string_view op_name() noexcept { return "softmax"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -16,6 +18,7 @@ struct Softmax {
 
 /// The logarithm of the softmax along the last axis.
 struct LogSoftmax {
+  static std::string_view op_name() noexcept { return "log_softmax"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

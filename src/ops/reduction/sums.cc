@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "ops/core/any_float.h"
+#include "ops/core/attributes.h"
 #include "ops/quantization/integer_types.h"
 #include "ops/reduction/reduce_group.h"
 
@@ -126,6 +127,11 @@ int64_t AddN::macs(const Operands& operands) const {
                            static_cast<double>(operands.output().shape.element_count()));
 }
 
+void CumulativeSum::list_attributes(Attributes& list) const {
+  list.add("exclusive", exclusive);
+  list.add("reverse", reverse);
+}
+
 void CumulativeSum::infer(InferContext& context) const {
   check_scan(context, {DType::float32, DType::float64, DType::int32, DType::int64});
 }
@@ -146,6 +152,21 @@ void CumulativeSum::bound(const BoundContext& context) const {
   scan<SumBound>(
       *this, context, [&](SumBound& sum, int64_t at) { sum.add(context, 0, at); },
       [&](const SumBound& sum, int64_t at) { context.output_errors[0][at] = sum.value(context); });
+}
+
+std::string_view Running::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case RunningKind::product:     return "cumulative_product";
+    case RunningKind::log_sum_exp: return "cumulative_log_sum_exp";
+  }
+  // clang-format on
+  return {};
+}
+
+void Running::list_attributes(Attributes& list) const {
+  list.add("exclusive", exclusive);
+  list.add("reverse", reverse);
 }
 
 void Running::infer(InferContext& context) const {

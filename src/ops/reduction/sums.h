@@ -9,6 +9,7 @@ namespace ferrule::ops {
 
 /// The sum of any number of inputs of one shape.
 struct AddN {
+  static std::string_view op_name() noexcept { return "add_n"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -23,6 +24,8 @@ struct CumulativeSum {
   /// The sums run from the end.
   bool reverse = false;
 
+  static std::string_view op_name() noexcept { return "cumulative_sum"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -36,6 +39,8 @@ struct Running {
   bool exclusive = false;
   bool reverse = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/movement/common.h"
@@ -115,6 +116,12 @@ struct Signals {
 };
 
 }  // namespace
+
+void Dft::list_attributes(Attributes& list) const {
+  list.add("axis", axis);
+  list.add("inverse", inverse);
+  list.add("one_sided", one_sided);
+}
 
 void Dft::infer(InferContext& context) const {
   context.expect_operands(1, 2);

@@ -20,6 +20,8 @@ struct Dft {
   /// real, and by default 2 * (bins - 1) long.
   bool one_sided = false;
 
+  static std::string_view op_name() noexcept { return "dft"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -20,6 +20,7 @@ struct LinearAttention {
   static constexpr size_t kDecay = 4;    ///< [B, T, H, K], optional: factors for the rows of S
   static constexpr size_t kRate = 5;     ///< [B, T, H], optional
 
+  static std::string_view op_name() noexcept { return "linear_attention"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -96,4 +96,18 @@ int16_t fixed_tanh(int16_t x, int integer_bits) noexcept {
   return static_cast<int16_t>(x > 0 ? of_magnitude : -of_magnitude);
 }
 
+std::string_view enumerator_name(Nonlinearity value) noexcept {
+  // clang-format off
+  switch (value) {
+    case Nonlinearity::none:         return "none";
+    case Nonlinearity::relu:         return "relu";
+    case Nonlinearity::relu6:        return "relu6";
+    case Nonlinearity::relu_n1_to_1: return "relu_n1_to_1";
+    case Nonlinearity::tanh:         return "tanh";
+    case Nonlinearity::logistic:     return "logistic";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace ferrule::ops

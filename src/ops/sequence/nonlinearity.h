@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace ferrule::ops {
 
 /// What a recurrent layer applies to its sums. Each is monotonic.
 enum class Nonlinearity : uint8_t { none, relu, relu6, relu_n1_to_1, tanh, logistic };
+std::string_view enumerator_name(Nonlinearity value) noexcept;
 
 double apply(Nonlinearity function, double x) noexcept;
 

@@ -182,6 +182,17 @@ void RealFft2d::bound(const BoundContext& context) const {
   }
 }
 
+std::string_view ComplexPart::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case ComplexPartKind::real:      return "complex_real";
+    case ComplexPartKind::imaginary: return "complex_imaginary";
+    case ComplexPartKind::magnitude: return "complex_magnitude";
+  }
+  // clang-format on
+  return {};
+}
+
 void ComplexPart::infer(InferContext& context) const {
   context.expect_operands(1);
   if (context.input(0).dtype != DType::complex64 || context.output().dtype != DType::float32) {

@@ -13,6 +13,7 @@ namespace ferrule::ops {
 /// are cut or padded with zeros. Output: complex64 [..., H, W / 2 + 1]; the rest of the spectrum
 /// mirrors that.
 struct RealFft2d {
+  static std::string_view op_name() noexcept { return "real_fft_2d"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   /// Of each complex error's magnitude.
@@ -26,6 +27,9 @@ enum class ComplexPartKind : uint8_t { real, imaginary, magnitude };
 struct ComplexPart {
   ComplexPartKind kind = ComplexPartKind::real;
 
+  std::string_view op_name() const noexcept;
+  /// `kind` is given by the name.
+  static void list_attributes(Attributes& /*list*/) {}
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

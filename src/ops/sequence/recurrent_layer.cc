@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/sequence/recurrent_layer_pass.h"
 #include "ops/sequence/step_arithmetic.h"
@@ -186,6 +187,28 @@ void for_each_pass(const RecurrentLayer& layer, const Context& context, const Vi
   }
 }
 
+std::string_view enumerator_name(SequenceLayout value) noexcept {
+  // clang-format off
+  switch (value) {
+    case SequenceLayout::single_step: return "single_step";
+    case SequenceLayout::time_major:  return "time_major";
+    case SequenceLayout::batch_major: return "batch_major";
+  }
+  // clang-format on
+  return {};
+}
+
+std::string_view enumerator_name(Directions value) noexcept {
+  // clang-format off
+  switch (value) {
+    case Directions::forward:       return "forward";
+    case Directions::both_separate: return "both_separate";
+    case Directions::both_merged:   return "both_merged";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace
 
 Pass::Pass(const RecurrentLayer& layer, const Operands& own, size_t direction) noexcept {
@@ -207,6 +230,30 @@ Pass::Pass(const RecurrentLayer& layer, const Operands& own, size_t direction) n
   new_cell_state = new_hidden_state + 1;
   result_width = own.output(result).shape.back();
   result_offset = is_backward ? result_width - hidden_width : 0;
+}
+
+std::string_view RecurrentLayer::op_name() const noexcept {
+  // clang-format off
+  switch (cell) {
+    case CellKind::simple: return "rnn_layer";
+    case CellKind::lstm:   return "lstm_layer";
+  }
+  // clang-format on
+  return {};
+}
+
+void RecurrentLayer::list_attributes(Attributes& list) const {
+  list.add("layout", enumerator_name(layout));
+  list.add("directions", enumerator_name(directions));
+  list.add("activation", enumerator_name(activation));
+  list.add("input_range", enumerator_name(input_range));
+  list.add("cell_clip", cell_clip);
+  list.add("projection_clip", projection_clip);
+  if (inner_scales) {
+    list.add("gate_scales", inner_scales->gates);
+    list.add("hidden_scale", inner_scales->hidden);
+    list.add("hidden_zero_point", inner_scales->hidden_zero_point);
+  }
 }
 
 void RecurrentLayer::infer(InferContext& context) const {

@@ -85,6 +85,8 @@ struct RecurrentLayer {
   size_t result_count() const noexcept { return directions == Directions::both_separate ? 2 : 1; }
   size_t states_per_direction() const noexcept { return cell == CellKind::lstm ? 2 : 1; }
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 #include "ops/movement/common.h"
@@ -176,7 +177,51 @@ void expect_shape(const Operands& operands, size_t i, std::string_view role, con
   }
 }
 
+std::string_view enumerator_name(GateFunctionKind value) noexcept {
+  // clang-format off
+  switch (value) {
+    case GateFunctionKind::affine:           return "affine";
+    case GateFunctionKind::elu:              return "elu";
+    case GateFunctionKind::hard_sigmoid:     return "hard_sigmoid";
+    case GateFunctionKind::leaky_relu:       return "leaky_relu";
+    case GateFunctionKind::logistic:         return "logistic";
+    case GateFunctionKind::relu:             return "relu";
+    case GateFunctionKind::scaled_tanh:      return "scaled_tanh";
+    case GateFunctionKind::softplus:         return "softplus";
+    case GateFunctionKind::softsign:         return "softsign";
+    case GateFunctionKind::tanh:             return "tanh";
+    case GateFunctionKind::thresholded_relu: return "thresholded_relu";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace
+
+std::string_view RecurrentScan::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case ScanCellKind::simple: return "rnn_scan";
+    case ScanCellKind::gru:    return "gru_scan";
+    case ScanCellKind::lstm:   return "lstm_scan";
+  }
+  // clang-format on
+  return {};
+}
+
+void RecurrentScan::list_attributes(Attributes& list) const {
+  list.add("reverses", reverses);
+  const auto add_function = [&](const std::string& role, const GateFunction& function) {
+    list.add(role + "_function", enumerator_name(function.kind));
+    list.add(role + "_alpha", function.alpha);
+    list.add(role + "_beta", function.beta);
+  };
+  add_function("gate", functions[0]);
+  add_function("candidate", functions[1]);
+  add_function("cell", functions[2]);
+  list.add("clip", clip);
+  list.add("couples_gates", couples_gates);
+}
 
 void RecurrentScan::infer(InferContext& context) const {
   const bool is_lstm = kind == ScanCellKind::lstm;

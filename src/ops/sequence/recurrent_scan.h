@@ -67,6 +67,8 @@ struct RecurrentScan {
   /// Whether the forget gate is 1 minus the input gate.
   bool couples_gates = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/linear/weighted_sum.h"
 #include "ops/sequence/step_arithmetic.h"
 
@@ -114,6 +115,12 @@ void check_svdf_types(const Svdf& layer, const Operands& operands) {
 }
 
 }  // namespace
+
+void Svdf::list_attributes(Attributes& list) const {
+  list.add("rank", rank);
+  list.add("activation", enumerator_name(activation));
+  list.add("input_range", enumerator_name(input_range));
+}
 
 void Svdf::infer(InferContext& context) const {
   context.expect_operands(3, 2, 2);

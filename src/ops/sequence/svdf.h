@@ -24,6 +24,8 @@ struct Svdf {
   Nonlinearity activation = Nonlinearity::none;
   InputRange input_range = InputRange::symmetric;
 
+  static std::string_view op_name() noexcept { return "svdf"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/linear/weighted_sum.h"
 
 namespace ferrule::ops {
@@ -100,6 +101,14 @@ void infer_convolution(InferContext& context, const Family& conv, int channel_ax
 
 }  // namespace
 
+void Conv::list_attributes(Attributes& list) const {
+  window.list_attributes(list);
+  list.add("activation", enumerator_name(activation));
+  list.add("rounding", enumerator_name(rounding));
+  list.add("wide_sums", wide_sums);
+  list.add("quantizes_whole_input", quantizes_whole_input);
+}
+
 void Conv::infer(InferContext& context) const {
   infer_convolution(context, *this, 0, {kOldDynamicRange, kPlainIntegers});
   const Shape& image = context.input(0).shape;
@@ -141,6 +150,14 @@ DynamicRange Conv::dynamic_range(const Operands& operands) const noexcept {
 
 double Conv::accumulator_scale(const Operands& operands, int64_t channel) const noexcept {
   return convolution_scale(operands, channel, rounding);
+}
+
+void DepthwiseConv::list_attributes(Attributes& list) const {
+  window.list_attributes(list);
+  list.add("activation", enumerator_name(activation));
+  list.add("rounding", enumerator_name(rounding));
+  list.add("wide_sums", wide_sums);
+  list.add("quantizes_whole_input", quantizes_whole_input);
 }
 
 void DepthwiseConv::infer(InferContext& context) const {

@@ -21,6 +21,8 @@ struct Conv {
   /// Whether a float32 image meets an integer filter by InputRange::whole_tensor.
   bool quantizes_whole_input = false;
 
+  static std::string_view op_name() noexcept { return "conv"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -40,6 +42,8 @@ struct DepthwiseConv {
   bool wide_sums = true;
   bool quantizes_whole_input = false;
 
+  static std::string_view op_name() noexcept { return "depthwise_conv"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/linear/weighted_sum.h"
 
 namespace ferrule::ops {
@@ -128,6 +129,17 @@ Window Conv3d::image_window() const noexcept {
           .rows = margins[1],
           .columns = margins[2],
           .pads_first = pads_first};
+}
+
+void Conv3d::list_attributes(Attributes& list) const {
+  list.add("stride", stride);
+  list.add("dilation", dilation);
+  list.add("padding", enumerator_name(padding));
+  list.add("activation", enumerator_name(activation));
+  list.add("transposed", transposed);
+  list.add("pad_before", std::array{margins[0].before, margins[1].before, margins[2].before});
+  list.add("pad_after", std::array{margins[0].after, margins[1].after, margins[2].after});
+  list.add("pads_first", pads_first);
 }
 
 void Conv3d::infer(InferContext& context) const {

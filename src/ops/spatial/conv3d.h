@@ -25,6 +25,8 @@ struct Conv3d {
   std::array<Margins, 3> margins{};
   bool pads_first = false;
 
+  static std::string_view op_name() noexcept { return "conv3d"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

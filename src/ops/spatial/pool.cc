@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/quantization/requantize.h"
 #include "ops/reduction/group_statistics.h"
 
@@ -87,6 +88,23 @@ float bound_l2(const BoundContext& context, int64_t count, const ForEach& for_ea
 }
 
 }  // namespace
+
+std::string_view Pool::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case PoolKind::average: return "average_pool";
+    case PoolKind::max:     return "max_pool";
+    case PoolKind::l2:      return "l2_pool";
+  }
+  // clang-format on
+  return {};
+}
+
+void Pool::list_attributes(Attributes& list) const {
+  list.add("size", size);
+  window.list_attributes(list);
+  list.add("activation", enumerator_name(activation));
+}
 
 void Pool::infer(InferContext& context) const {
   context.expect_operands(1);

@@ -21,6 +21,8 @@ struct Pool {
   Window window;
   Activation activation = Activation::none;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

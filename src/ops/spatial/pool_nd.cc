@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/reduction/group_statistics.h"
 
 namespace ferrule::ops {
@@ -114,6 +115,37 @@ int64_t position_of_largest(const float* values, const WindowInputs& inputs,
 }
 
 }  // namespace
+
+std::string_view PoolNd::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case PoolNdKind::average: return "average_pool_nd";
+    case PoolNdKind::max:     return "max_pool_nd";
+    case PoolNdKind::norm:    return "norm_pool_nd";
+  }
+  // clang-format on
+  return {};
+}
+
+void PoolNd::list_attributes(Attributes& list) const {
+  const auto add_per_axis = [&](std::string_view name, const auto& value_of) {
+    std::vector<int32_t> values(axes.size());
+    std::ranges::transform(axes, values.begin(), value_of);
+    list.add(name, values);
+  };
+  add_per_axis("size", [](const Axis& axis) { return axis.size; });
+  add_per_axis("stride", [](const Axis& axis) { return axis.stride; });
+  add_per_axis("dilation", [](const Axis& axis) { return axis.dilation; });
+  add_per_axis("pad_before", [](const Axis& axis) { return axis.margins.before; });
+  add_per_axis("pad_after", [](const Axis& axis) { return axis.margins.after; });
+  add_per_axis("adaptive_count", [](const Axis& axis) { return axis.adaptive_count; });
+  list.add("padding", enumerator_name(padding));
+  list.add("rounds_up", rounds_up);
+  list.add("pads_first", pads_first);
+  list.add("counts_padding", counts_padding);
+  list.add("exponent", exponent);
+  list.add("column_major", column_major);
+}
 
 void PoolNd::infer(InferContext& context) const {
   const bool has_positions = kind == PoolNdKind::max && context.output_count() == 2;

@@ -41,6 +41,8 @@ struct PoolNd {
   /// Whether a position counts the spatial axes in the reverse order.
   bool column_major = false;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

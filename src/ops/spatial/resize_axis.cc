@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/op.h"
 #include "ops/movement/common.h"
 #include "ops/spatial/interpolated_value.h"
@@ -137,12 +138,38 @@ void expect_floats(const Operands& operands, size_t i, int64_t count) {
   }
 }
 
+std::string_view enumerator_name(SourceMap value) noexcept {
+  // clang-format off
+  switch (value) {
+    case SourceMap::half_pixel:           return "half_pixel";
+    case SourceMap::half_pixel_symmetric: return "half_pixel_symmetric";
+    case SourceMap::pytorch_half_pixel:   return "pytorch_half_pixel";
+    case SourceMap::align_corners:        return "align_corners";
+    case SourceMap::asymmetric:           return "asymmetric";
+    case SourceMap::end_of_pixel:         return "end_of_pixel";
+    case SourceMap::crop:                 return "crop";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace
 
 double cubic_weight(double distance, double coefficient) noexcept {
   const double d = std::abs(distance);
   if (d <= 1) return 1 + d * d * ((coefficient + 2) * d - coefficient - 3);
   return d < 2 ? coefficient * (d - 1) * (d - 2) * (d - 2) : 0;
+}
+
+void ResizeAxis::list_attributes(Attributes& list) const {
+  list.add("axis", axis);
+  list.add("interpolation", enumerator_name(method.interpolation));
+  list.add("map", enumerator_name(method.map));
+  list.add("nearest", enumerator_name(method.nearest));
+  list.add("cubic_coefficient", method.cubic_coefficient);
+  list.add("excludes_outside", method.excludes_outside);
+  list.add("antialias", method.antialias);
+  list.add("outside_value", method.outside_value);
 }
 
 void ResizeAxis::infer(InferContext& context) const {
@@ -194,6 +221,17 @@ void ResizeAxis::bound(const BoundContext& context) const {
   for_each_blend(*this, context, context.input_errors[0], [&](int64_t at, const Blend& blend) {
     context.output_errors[0][at] = blend.bound(context, shift);
   });
+}
+
+std::string_view enumerator_name(Interpolation value) noexcept {
+  // clang-format off
+  switch (value) {
+    case Interpolation::nearest: return "nearest";
+    case Interpolation::linear:  return "linear";
+    case Interpolation::cubic:   return "cubic";
+  }
+  // clang-format on
+  return {};
 }
 
 }  // namespace ferrule::ops

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "ops/core/context.h"
 #include "ops/spatial/resize_image.h"
@@ -8,6 +9,7 @@
 namespace ferrule::ops {
 
 enum class Interpolation : uint8_t { nearest, linear, cubic };
+std::string_view enumerator_name(Interpolation value) noexcept;
 
 /// Which source position an output position i stands for.
 enum class SourceMap : uint8_t {
@@ -42,6 +44,8 @@ struct ResizeAxis {
   int axis = 0;
   ResampleMethod method;
 
+  static std::string_view op_name() noexcept { return "resize_axis"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/error_budget.h"
 #include "ops/core/numeric_types.h"
 
@@ -181,6 +182,26 @@ Neighbours<int32_t> AxisMapping::fixed_neighbours(int64_t position) const noexce
           static_cast<int32_t>(source % kFixedOne)};
 }
 
+std::string_view ResizeImage::op_name() const noexcept {
+  // clang-format off
+  switch (kind) {
+    case ResizeKind::bilinear: return "resize_bilinear";
+    case ResizeKind::nearest:  return "resize_nearest";
+  }
+  // clang-format on
+  return {};
+}
+
+void ResizeImage::list_attributes(Attributes& list) const {
+  list.add("sampling", enumerator_name(sampling));
+  if (rule) {
+    list.add("nearest", enumerator_name(rule->nearest));
+    list.add("lone_at_origin", rule->lone_at_origin);
+  }
+  list.add("height_scale", height_scale);
+  list.add("width_scale", width_scale);
+}
+
 void ResizeImage::infer(InferContext& context) const {
   const bool is_scaled = rule && height_scale != 0;
   context.expect_operands(is_scaled ? 1 : 2);
@@ -240,6 +261,18 @@ void ResizeImage::bound(const BoundContext& context) const {
   const auto* source = reinterpret_cast<const std::byte*>(context.input_errors[0]);
   auto* target = reinterpret_cast<std::byte*>(context.output_errors[0]);
   resize_nearest({context, {&source, 1}, {&target, 1}}, *this, sizeof(float));
+}
+
+std::string_view enumerator_name(NearestRule value) noexcept {
+  // clang-format off
+  switch (value) {
+    case NearestRule::ties_down: return "ties_down";
+    case NearestRule::ties_up:   return "ties_up";
+    case NearestRule::floor:     return "floor";
+    case NearestRule::ceil:      return "ceil";
+  }
+  // clang-format on
+  return {};
 }
 
 }  // namespace ferrule::ops

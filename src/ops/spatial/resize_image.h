@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "ferrule/op_options.h"
 #include "ops/core/context.h"
@@ -14,6 +15,7 @@ enum class ResizeKind : uint8_t { bilinear, nearest };
 
 /// Which of its two neighbours a source position stands for.
 enum class NearestRule : uint8_t { ties_down, ties_up, floor, ceil };
+std::string_view enumerator_name(NearestRule value) noexcept;
 
 /// How ONNX and Paddle find source positions, which LiteRT's arithmetic misses by a last bit now
 /// and then: an output position is divided by the scale, and then rounded by a rule of its own.
@@ -44,6 +46,8 @@ struct ResizeImage {
   /// Along axis 1 or 2. A backend takes every source position from this.
   AxisMapping axis(const Shape& input, const Shape& output, int along) const noexcept;
 
+  std::string_view op_name() const noexcept;
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

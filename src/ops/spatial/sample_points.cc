@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/movement/common.h"
 #include "ops/spatial/interpolated_value.h"
 
@@ -193,7 +194,35 @@ int64_t work_of(const Operands& operands, int64_t terms) {
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
+std::string_view enumerator_name(GridBorder value) noexcept {
+  // clang-format off
+  switch (value) {
+    case GridBorder::zeros:      return "zeros";
+    case GridBorder::edge:       return "edge";
+    case GridBorder::reflection: return "reflection";
+  }
+  // clang-format on
+  return {};
+}
+
+std::string_view enumerator_name(GridUnits value) noexcept {
+  // clang-format off
+  switch (value) {
+    case GridUnits::edges:   return "edges";
+    case GridUnits::centres: return "centres";
+    case GridUnits::indices: return "indices";
+  }
+  // clang-format on
+  return {};
+}
+
 }  // namespace
+
+void GridSample::list_attributes(Attributes& list) const {
+  list.add("interpolation", enumerator_name(interpolation));
+  list.add("border", enumerator_name(border));
+  list.add("units", enumerator_name(units));
+}
 
 void GridSample::infer(InferContext& context) const {
   context.expect_operands(2);
@@ -235,6 +264,14 @@ void GridSample::bound(const BoundContext& context) const {
 int64_t GridSample::macs(const Operands& operands) const {
   const int bits = static_cast<int>(interpolation) * (operands.input(0).shape.rank() - 2);
   return work_of(operands, int64_t{1} << bits);
+}
+
+void RoiAlign::list_attributes(Attributes& list) const {
+  list.add("size", size);
+  list.add("scale", scale);
+  list.add("samples", samples);
+  list.add("half_pixel", half_pixel);
+  list.add("takes_largest", takes_largest);
 }
 
 void RoiAlign::infer(InferContext& context) const {

@@ -25,6 +25,8 @@ struct GridSample {
   GridBorder border = GridBorder::zeros;
   GridUnits units = GridUnits::edges;
 
+  static std::string_view op_name() noexcept { return "grid_sample"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -44,6 +46,8 @@ struct RoiAlign {
   /// Whether a bin takes the largest of its samples' weighted corners, and not the samples' mean.
   bool takes_largest = false;
 
+  static std::string_view op_name() noexcept { return "roi_align"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

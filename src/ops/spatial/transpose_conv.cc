@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/linear/weighted_sum.h"
 
 namespace ferrule::ops {
@@ -69,6 +70,14 @@ Shape output_shape(const TransposeConv& conv, const InferContext& context) {
 }
 
 }  // namespace
+
+void TransposeConv::list_attributes(Attributes& list) const {
+  window.list_attributes(list);
+  list.add("activation", enumerator_name(activation));
+  list.add("rounding", enumerator_name(rounding));
+  list.add("wide_sums", wide_sums);
+  list.add("tail", tail);
+}
 
 void TransposeConv::infer(InferContext& context) const {
   context.expect_operands(tail ? 2 : 3, tail ? 2 : 1);

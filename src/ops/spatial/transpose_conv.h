@@ -23,6 +23,8 @@ struct TransposeConv {
   /// (the image's - 1) * stride + tail.
   std::optional<Size2d> tail;
 
+  static std::string_view op_name() noexcept { return "transpose_conv"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

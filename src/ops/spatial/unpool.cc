@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
 #include "ops/detection/box.h"
 #include "ops/movement/common.h"
@@ -59,6 +60,12 @@ Status unpool_to_positions(const EvalContext& context) noexcept {
 
 }  // namespace
 
+void MaxPoolWithTaps::list_attributes(Attributes& list) const {
+  list.add("size", size);
+  window.list_attributes(list);
+  list.add("activation", enumerator_name(activation));
+}
+
 void MaxPoolWithTaps::infer(InferContext& context) const {
   context.expect_operands(1, 0, 2);
   expect_one_type(context, 1, {DType::float32});
@@ -103,6 +110,11 @@ int64_t MaxPoolWithTaps::macs(const Operands& operands) const {
       std::min<int64_t>(size.height, image[1]) * std::min<int64_t>(size.width, image[2]);
   return checked_multiply(operands.output().shape.element_count(), taps)
       .value_or(std::numeric_limits<int64_t>::max());
+}
+
+void MaxUnpool::list_attributes(Attributes& list) const {
+  list.add("size", size);
+  window.list_attributes(list);
 }
 
 void MaxUnpool::infer(InferContext& context) const {

@@ -16,6 +16,8 @@ struct MaxPoolWithTaps {
   Window window;
   Activation activation = Activation::none;
 
+  static std::string_view op_name() noexcept { return "max_pool_with_taps"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
@@ -30,6 +32,8 @@ struct MaxUnpool {
   Size2d size;
   Window window;
 
+  static std::string_view op_name() noexcept { return "max_unpool"; }
+  void list_attributes(Attributes& list) const;
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "base/fail.h"
+#include "ops/core/attributes.h"
 
 namespace ferrule::ops {
 namespace {
@@ -60,6 +61,16 @@ WindowGeometry unplaced(const Window& window, const Shape& image, int64_t height
 }
 
 }  // namespace
+
+void Window::list_attributes(Attributes& list) const {
+  list.add("stride", stride);
+  list.add("dilation", dilation);
+  list.add("padding", enumerator_name(padding));
+  list.add("pad_before", Size2d{rows.before, columns.before});
+  list.add("pad_after", Size2d{rows.after, columns.after});
+  list.add("rounds_up", rounds_up);
+  list.add("pads_first", pads_first);
+}
 
 void Window::validate(const Shape& image, int64_t kernel_height, int64_t kernel_width) const {
   if (image.rank() != 4) {

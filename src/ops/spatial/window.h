@@ -7,6 +7,10 @@
 #include "ferrule/op_options.h"
 #include "ferrule/shape.h"
 
+namespace ferrule {
+class Attributes;
+}  // namespace ferrule
+
 namespace ferrule::ops {
 
 /// The taps [first, last) of a window.
@@ -74,6 +78,10 @@ struct Window {
   bool rounds_up = false;
   /// With Padding::same: whether an odd total puts the extra row or column first.
   bool pads_first = false;
+
+  /// Adds the members to an op's attributes. `rows` and `columns` become `pad_before` and
+  /// `pad_after`, each as [height, width].
+  void list_attributes(Attributes& list) const;
 
   /// Throws unless a window of this size can slide over the NHWC `image`.
   void validate(const Shape& image, int64_t kernel_height, int64_t kernel_width) const;
