@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "diff/html.h"
+#include "diff/report/html.h"
 #include "text.h"
 
 namespace ferrule::cli {

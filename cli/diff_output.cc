@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "diff/verdict.h"
+#include "diff/report/verdict.h"
 #include "text.h"
 
 namespace ferrule::cli {

@@ -13,7 +13,7 @@
 #include "bench/profile.h"
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
-#include "diff/compare.h"
+#include "diff/core/compare.h"
 #include "ferrule/execution.h"
 #include "formats/import.h"
 #include "graph/validate.h"

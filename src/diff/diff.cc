@@ -5,6 +5,7 @@
 //   runner/        checks another runtime
 //   twin/          checks an edited or quantized copy of the model
 //   per_operator/  the model as its file's operators, for runner/, twin/ and reduce.h
+//   report/        the verdict text and the HTML page
 
 #include "ferrule/diff.h"
 
@@ -15,9 +16,9 @@
 #include "compiler/specialize.h"
 #include "diff/backend/backend_check.h"
 #include "diff/core/input_check.h"
+#include "diff/report/verdict.h"
 #include "diff/runner/runner_check.h"
 #include "diff/twin/twin_check.h"
-#include "diff/verdict.h"
 #include "tensor/generate.h"
 
 namespace ferrule {
@@ -109,7 +110,7 @@ void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
 
 }  // namespace
 
-std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol) {
+std::optional<Tolerance> make_tolerance(std::optional<double> atol, std::optional<double> rtol) {
   if (!atol && !rtol) return std::nullopt;
   for (const double value : {atol.value_or(0), rtol.value_or(0)}) {
     if (!std::isfinite(value) || value < 0) {
@@ -117,7 +118,7 @@ std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optiona
            value);
     }
   }
-  return Allowance{atol.value_or(0), rtol.value_or(0)};
+  return Tolerance{atol.value_or(0), rtol.value_or(0)};
 }
 
 Findings run_comparison(const Comparison& comparison) {

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "compiler/program_impl.h"
-#include "diff/rewrite_check.h"
+#include "diff/backend/rewrite_check.h"
 #include "graph/graph_writer.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
@@ -177,10 +177,10 @@ TEST(Rewrites, AnErrorIsPlacedInTheFilesLayout) {
   values.put(last_layer.outputs[0], Tensor(DType::float32, {1, 3, 5, 4}));
   Tensor wrong(DType::float32, {1, 3, 5, 4});
   wrong.mutable_view<float>().at({0, 2, 4, 1}) = 1;
-  const verify::Judgement judgement = verify::judge_group({last_layer.nodes, last_layer.outputs},
-                                                          values, {&wrong, 1}, verify::Allowance{});
-  EXPECT_EQ(judgement.worst->tensor, "y");
-  EXPECT_EQ(judgement.worst->index, (Index{0, 1, 2, 4}));
+  const verify::CheckResult outcome = verify::check_group({last_layer.nodes, last_layer.outputs},
+                                                          values, {&wrong, 1}, verify::Tolerance{});
+  EXPECT_EQ(outcome.worst->tensor, "y");
+  EXPECT_EQ(outcome.worst->index, (Index{0, 1, 2, 4}));
 }
 
 TEST(Rewrites, FindGeluOnlyWithItsOwnConstants) {

@@ -13,10 +13,10 @@
 #include "base/fail.h"
 #include "compiler/program_impl.h"
 #include "diff/backend/joined_step.h"
+#include "diff/backend/rewrite_check.h"
 #include "diff/backend/step_check.h"
 #include "diff/core/drift.h"
 #include "diff/core/reference_host.h"
-#include "diff/rewrite_check.h"
 #include "graph/run_node.h"
 #include "runtime/plan_runner.h"
 
@@ -26,7 +26,7 @@ namespace {
 class BackendCheck {
  public:
   BackendCheck(std::shared_ptr<Compiler> compiler, Compiler::Shaped shaped,
-               const std::optional<Allowance>& tolerance, std::span<const Tensor> inputs,
+               const std::optional<Tolerance>& tolerance, std::span<const Tensor> inputs,
                const Variables& variables, Findings& findings)
       : compiler_(std::move(compiler)),
         shaped_(std::move(shaped)),
@@ -92,7 +92,7 @@ class BackendCheck {
     for (const Step& part : joined.parts) candidate_.hold(part.inputs);
     for (const Step& part : joined.parts) check_part(part, *plan_.backends[index]);
     if (!run_in_place(index, ops)) return false;
-    Judgement outcome;
+    CheckResult outcome;
     for (const TensorId id : joined.outputs) {
       Tensor output = snapshot(id);
       outcome.merge(check_tensor(graph_.tensor(id), candidate_[id], output));
@@ -250,7 +250,7 @@ class BackendCheck {
                       const std::optional<IsolatedRun>& alone) {
     for (size_t i = 0; i < step.outputs.size(); ++i) {
       const TensorId id = step.outputs[i];
-      Judgement outcome =
+      CheckResult outcome =
           check_tensor(graph_.tensor(id), alone ? alone->outputs[i] : reference_[id],
                        Tensor::borrow(graph_.info(id), bytes_of(id)));
       if (!outcome.failed()) continue;
@@ -279,7 +279,7 @@ class BackendCheck {
 
   std::shared_ptr<Compiler> compiler_;
   Compiler::Shaped shaped_;
-  const std::optional<Allowance>& tolerance_;
+  const std::optional<Tolerance>& tolerance_;
   const Plan& plan_;
   const Graph& graph_;
   Findings& findings_;

@@ -36,8 +36,8 @@ std::vector<TensorId> live_after(const Step& joined, size_t last) {
 }
 
 /// Runs the step of `probe` that stands for `joined`, and checks the tensors that `probe` keeps.
-Judgement check_probe(const Plan& probe, const Step& joined, const LiveTensors& expected) {
-  Judgement outcome;
+CheckResult check_probe(const Plan& probe, const Step& joined, const LiveTensors& expected) {
+  CheckResult outcome;
   const auto step = std::ranges::find(probe.steps, joined.nodes, &Step::nodes);
   if (step == probe.steps.end()) return outcome;
   const IsolatedRun run = run_alone(*step, expected);
@@ -60,7 +60,7 @@ std::optional<Fault> locate_joined_fault(Compiler& compiler, const Plan& plan, c
     const size_t middle = low + (high - low) / 2;
     PlanRequest request = plan.request;
     request.keep = live_after(joined, middle);
-    Judgement outcome = check_probe(*compiler.replan(plan, request), joined, expected);
+    CheckResult outcome = check_probe(*compiler.replan(plan, request), joined, expected);
     if (!outcome.failed()) {
       low = middle + 1;
       continue;

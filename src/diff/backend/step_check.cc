@@ -7,8 +7,8 @@
 
 namespace ferrule::verify {
 
-Judgement StepCheck::compare_run(const Step& step, const IsolatedRun& run) const {
-  return judge_group(group_of(step), reference_, run.outputs, tolerance_);
+CheckResult StepCheck::compare_run(const Step& step, const IsolatedRun& run) const {
+  return check_group(group_of(step), reference_, run.outputs, tolerance_);
 }
 
 std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& backend,
@@ -25,7 +25,7 @@ std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& bac
   findings_.annotate(ops, note);
 
   IsolatedRun run = run_alone(step, reference_);
-  const Judgement outcome = compare_run(step, run);
+  const CheckResult outcome = compare_run(step, run);
   if (run.wrote_out_of_bounds) {
     findings_.blame(
         {DiffCause::memory, ops, name_of(graph_, ops) + " writes outside its outputs."});
@@ -39,7 +39,7 @@ std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& bac
 }
 
 void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,
-                                const Judgement& outcome) {
+                                const CheckResult& outcome) {
   const std::string name = name_of(graph_, ops);
   Fault fault{DiffCause::op, ops, name + " is wrong on its own.", outcome};
   if (!compare_run(step, run_alone(step, reference_, std::byte{0})).failed()) {
@@ -64,7 +64,7 @@ bool StepCheck::blame_parts(const Step& fused) {
     for (const Step& part : parts_of(step)) {
       if (std::ranges::count(fused.nodes, part.nodes.front()) == 0) continue;
       const std::vector<int> ops = source_operators(graph_, part);
-      const Judgement outcome = compare_run(part, run_alone(part, reference_));
+      const CheckResult outcome = compare_run(part, run_alone(part, reference_));
       findings_.record_isolated(ops, outcome);
       if (!outcome.failed()) continue;
       findings_.blame(

@@ -23,7 +23,7 @@ class StepCheck {
  public:
   /// The arguments must outlive this. `reference` must hold a step's operands and results when the
   /// step is checked.
-  StepCheck(Compiler& compiler, const Plan& plan, const std::optional<Allowance>& tolerance,
+  StepCheck(Compiler& compiler, const Plan& plan, const std::optional<Tolerance>& tolerance,
             const LiveTensors& reference, HalfRangeCheck& half_range, Findings& findings)
       : compiler_(compiler),
         plan_(plan),
@@ -39,14 +39,14 @@ class StepCheck {
                                    const std::vector<int>& ops);
 
  private:
-  Judgement compare_run(const Step& step, const IsolatedRun& run) const;
-  void explain_failure(const Step& step, const std::vector<int>& ops, const Judgement& outcome);
+  CheckResult compare_run(const Step& step, const IsolatedRun& run) const;
+  void explain_failure(const Step& step, const std::vector<int>& ops, const CheckResult& outcome);
   bool blame_parts(const Step& fused);
 
   Compiler& compiler_;
   const Plan& plan_;
   const Graph& graph_;
-  const std::optional<Allowance>& tolerance_;
+  const std::optional<Tolerance>& tolerance_;
   const LiveTensors& reference_;
   HalfRangeCheck& half_range_;
   Findings& findings_;

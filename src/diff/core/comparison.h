@@ -20,7 +20,7 @@ struct Comparison {
   std::function<std::vector<Tensor>(int trial)> inputs;
   int trials = 1;
   /// If set, replaces the derived error bounds.
-  std::optional<Allowance> tolerance;
+  std::optional<Tolerance> tolerance;
 };
 
 /// Checks the candidate once for each trial, and completes the report.
@@ -28,6 +28,6 @@ Findings run_comparison(const Comparison& comparison);
 
 /// The user's tolerance, or nothing when neither value is given. Throws unless both are finite and
 /// not negative.
-std::optional<Allowance> make_tolerance(std::optional<double> atol, std::optional<double> rtol);
+std::optional<Tolerance> make_tolerance(std::optional<double> atol, std::optional<double> rtol);
 
 }  // namespace ferrule::verify

@@ -54,7 +54,7 @@ bool rounds_floats(const Graph& graph, const Node& node) {
          });
 }
 
-DriftTracker::DriftTracker(const Graph& graph, const std::optional<Allowance>& tolerance,
+DriftTracker::DriftTracker(const Graph& graph, const std::optional<Tolerance>& tolerance,
                            Findings& findings)
     : graph_(graph),
       tolerance_(tolerance),
@@ -116,7 +116,7 @@ void DriftTracker::record_group(const Group& group, std::span<const int> ops,
 
   // Terms that cancel can leave an output whose peak is below the rounding error of its last step.
   if (!output_drifts || tolerance_) return;
-  std::vector<Allowance> bounds = derive_bounds(group, reference, Confidence::worst_case);
+  std::vector<Tolerance> bounds = derive_bounds(group, reference, Confidence::worst_case);
   for (size_t i = 0; i < bounds.size(); ++i) {
     last_step_bounds_[group.outputs[i]] = std::move(bounds[i].per_element);
   }
@@ -128,14 +128,14 @@ void DriftTracker::note_flip(std::span<const TensorId> results, int op) {
   }
 }
 
-Judgement DriftTracker::check_drift(TensorId id, const Tensor& expected,
-                                    const Tensor& actual) const {
+CheckResult DriftTracker::check_drift(TensorId id, const Tensor& expected,
+                                      const Tensor& actual) const {
   const TensorDef& tensor = graph_.tensor(id);
   if (tolerance_) return check_tensor(tensor, expected, actual, *tolerance_);
-  Allowance tolerance;
+  Tolerance tolerance;
   if (is_float(expected.dtype())) tolerance.absolute = drift_limit() * peak(expected);
   if (last_step_bounds_.contains(id)) tolerance.per_element = last_step_bounds_.at(id);
-  Judgement outcome = check_tensor(tensor, expected, actual, tolerance);
+  CheckResult outcome = check_tensor(tensor, expected, actual, tolerance);
   if (outcome.failed() && flipped_at_[index_of(id)] >= 0) outcome.status = DiffStatus::warn;
   return outcome;
 }
@@ -145,7 +145,7 @@ std::optional<Fault> DriftTracker::check_outputs(const LiveTensors& reference,
   std::optional<Fault> fault;
   for (size_t i = 0; i < graph_.outputs.size(); ++i) {
     const TensorId id = graph_.outputs[i];
-    Judgement outcome = check_drift(id, reference[id], candidate[id]);
+    CheckResult outcome = check_drift(id, reference[id], candidate[id]);
     const double output_peak = peak(reference[id]);
     findings_.record_output(i, outcome.error, output_peak);
     if (outcome.failed()) {

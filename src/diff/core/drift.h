@@ -22,7 +22,7 @@ bool rounds_floats(const Graph& graph, const Node& node);
 /// Tracks the cumulative error through one run, and checks the model's outputs at its end.
 class DriftTracker {
  public:
-  DriftTracker(const Graph& graph, const std::optional<Allowance>& tolerance, Findings& findings);
+  DriftTracker(const Graph& graph, const std::optional<Tolerance>& tolerance, Findings& findings);
 
   /// Records how far `candidate` is from `reference` after `group`, which covers `ops`. Both still
   /// hold the group's inputs.
@@ -37,7 +37,7 @@ class DriftTracker {
   void note_flip(std::span<const TensorId> results, int op);
 
   /// Fails when `actual` is further from `expected` than accumulated rounding explains.
-  Judgement check_drift(TensorId id, const Tensor& expected, const Tensor& actual) const;
+  CheckResult check_drift(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
   /// Records the error of each output, and gives the fault of the first that has drifted too far.
   std::optional<Fault> check_outputs(const LiveTensors& reference, const LiveTensors& candidate);
@@ -49,7 +49,7 @@ class DriftTracker {
   bool rounding_can_flip(const Node& node, const LiveTensors& reference) const;
 
   const Graph& graph_;
-  const std::optional<Allowance>& tolerance_;
+  const std::optional<Tolerance>& tolerance_;
   Findings& findings_;
   int half_roundings_ = 0;
   /// By TensorId: the cumulative error, and the operator at which rounding flipped a discrete value

@@ -46,7 +46,7 @@ ErrorMap::Grid to_shares(const std::vector<int64_t>& counts, const Axis& rows, c
 
 }  // namespace
 
-ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& tolerance) {
+ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance) {
   const Shape& shape = expected.shape();
   if (shape.element_count() == 0) return {.shape = shape};
   const Axis rows(shape, 2, kMaxCells);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "diff/compare.h"
+#include "diff/core/compare.h"
 
 namespace ferrule::verify {
 
@@ -29,6 +29,6 @@ struct ErrorMap {
   std::string pattern;
 };
 
-ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Allowance& tolerance);
+ErrorMap map_errors(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance);
 
 }  // namespace ferrule::verify

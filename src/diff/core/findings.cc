@@ -24,9 +24,9 @@ Findings::Findings(const Graph& graph) : outcomes_(graph.operators.size()) {
   }
 }
 
-void Findings::record_isolated(std::span<const int> ops, const Judgement& outcome) {
+void Findings::record_isolated(std::span<const int> ops, const CheckResult& outcome) {
   for (const int op : ops) {
-    Judgement& overall = outcomes_[static_cast<size_t>(op)];
+    CheckResult& overall = outcomes_[static_cast<size_t>(op)];
     overall.merge({outcome.status, outcome.error, outcome.worst});
     row(op).status = std::max(row(op).status, outcome.status);
     row(op).isolated_error = overall.error;

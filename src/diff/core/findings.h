@@ -18,7 +18,7 @@ struct Fault {
   std::vector<int> ops;
   /// One sentence.
   std::string what;
-  Judgement evidence;
+  CheckResult evidence;
   int trial = 0;
 };
 
@@ -32,7 +32,7 @@ class Findings {
 
   /// The isolated error is that of `ops` when both sides get the same inputs. The cumulative error
   /// is that when each side runs from the model's inputs.
-  void record_isolated(std::span<const int> ops, const Judgement& outcome);
+  void record_isolated(std::span<const int> ops, const CheckResult& outcome);
   void record_cumulative(std::span<const int> ops, double error);
   void record_output(size_t output, double error, double peak);
   void record_loss(int op, const QuantizationLoss& loss);
@@ -64,7 +64,7 @@ class Findings {
 
   DiffReport report_;
   /// By operator, over all trials.
-  std::vector<Judgement> outcomes_;
+  std::vector<CheckResult> outcomes_;
   std::vector<OutputError> outputs_;
   std::vector<Remark> remarks_;
   std::optional<Fault> fault_;

@@ -128,16 +128,16 @@ void locate_in_original(const Graph& graph, TensorId id, WorstElement& element) 
 
 }  // namespace
 
-void Judgement::merge(Judgement other) {
+void CheckResult::merge(CheckResult other) {
   const double largest = std::max(error, other.error);
   if (std::pair(other.status, other.error) > std::pair(status, error)) *this = std::move(other);
   error = largest;
 }
 
-Judgement check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
-                       const Allowance& tolerance) {
+CheckResult check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
+                         const Tolerance& tolerance) {
   const Deviation deviation = compare(expected, actual, tolerance);
-  Judgement outcome{.error = deviation.error};
+  CheckResult outcome{.error = deviation.error};
   if (deviation.position >= 0) {
     outcome.worst = {tensor.name, expected.shape().unflatten(deviation.position),
                      deviation.expected, deviation.actual, deviation.bound};
@@ -149,7 +149,7 @@ Judgement check_tensor(const TensorDef& tensor, const Tensor& expected, const Te
   return outcome;
 }
 
-std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& reference,
+std::vector<Tolerance> derive_bounds(const Group& group, const LiveTensors& reference,
                                      Confidence confidence) {
   const Graph& graph = reference.graph();
   Errors errors;
@@ -162,9 +162,9 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
       add_tile_error(node, reference, group.tile_error, errors[node.outputs.front()]);
     }
   }
-  std::vector<Allowance> bounds;
+  std::vector<Tolerance> bounds;
   for (const TensorId id : group.outputs) {
-    Allowance& error_bound = bounds.emplace_back();
+    Tolerance& error_bound = bounds.emplace_back();
     if (!is_inexact(graph.info(id).dtype)) continue;
     if (group.stores_halves && graph.info(id).dtype == DType::float32) {
       add_half_rounding(reference[id].values<float>(), errors[id]);
@@ -174,13 +174,13 @@ std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& refe
   return bounds;
 }
 
-Judgement judge_group(const Group& group, const LiveTensors& reference,
-                      std::span<const Tensor> actual, const std::optional<Allowance>& tolerance) {
-  const auto check_all = [&](const std::vector<Allowance>& bounds) {
-    Judgement outcome;
+CheckResult check_group(const Group& group, const LiveTensors& reference,
+                        std::span<const Tensor> actual, const std::optional<Tolerance>& tolerance) {
+  const auto check_all = [&](const std::vector<Tolerance>& bounds) {
+    CheckResult outcome;
     for (size_t i = 0; i < actual.size(); ++i) {
       const TensorId id = group.outputs[i];
-      Judgement own =
+      CheckResult own =
           check_tensor(reference.graph().tensor(id), reference[id], actual[i], bounds[i]);
       if (own.worst) locate_in_original(reference.graph(), id, *own.worst);
       outcome.merge(std::move(own));
@@ -194,7 +194,7 @@ Judgement judge_group(const Group& group, const LiveTensors& reference,
     return same_bytes(reference[id], value);
   };
   if (std::ranges::equal(group.outputs, actual, is_exact)) return {};
-  Judgement outcome = check_all(derive_bounds(group, reference, Confidence::typical));
+  CheckResult outcome = check_all(derive_bounds(group, reference, Confidence::typical));
   if (!outcome.failed()) return outcome;
   outcome = check_all(derive_bounds(group, reference, Confidence::worst_case));
   if (!outcome.failed()) outcome.status = DiffStatus::warn;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "diff/compare.h"
+#include "diff/core/compare.h"
 #include "diff/core/error_map.h"
 #include "diff/core/live_tensors.h"
 #include "ferrule/diff.h"
@@ -31,7 +31,7 @@ struct Group {
 };
 
 /// The outcome of a comparison, for the worst of the tensors in it.
-struct Judgement {
+struct CheckResult {
   DiffStatus status = DiffStatus::ok;
   double error = 0;
   std::optional<WorstElement> worst;
@@ -40,21 +40,21 @@ struct Judgement {
 
   bool failed() const noexcept { return status == DiffStatus::fail; }
   /// Keeps the larger error, and the details of the more serious of the two.
-  void merge(Judgement other);
+  void merge(CheckResult other);
 };
 
 /// Fails when an element of `actual` is beyond `tolerance`.
-Judgement check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
-                       const Allowance& tolerance = {});
+CheckResult check_tensor(const TensorDef& tensor, const Tensor& expected, const Tensor& actual,
+                         const Tolerance& tolerance = {});
 
 /// Checks `actual`, the candidate's outputs of `group`. `reference` holds the operands and the
 /// results of all its nodes. Without a `tolerance`, integers must be exact, and floats warn beyond
 /// the typical rounding error of these operands and fail beyond the worst case.
-Judgement judge_group(const Group& group, const LiveTensors& reference,
-                      std::span<const Tensor> actual, const std::optional<Allowance>& tolerance);
+CheckResult check_group(const Group& group, const LiveTensors& reference,
+                        std::span<const Tensor> actual, const std::optional<Tolerance>& tolerance);
 
 /// For each output of `group`, how far off a correct implementation can be.
-std::vector<Allowance> derive_bounds(const Group& group, const LiveTensors& reference,
+std::vector<Tolerance> derive_bounds(const Group& group, const LiveTensors& reference,
                                      Confidence confidence);
 
 }  // namespace ferrule::verify

@@ -43,7 +43,7 @@ bool is_opaque(const OperatorView& view, int op) {
 /// An operator such as QLinearConv is defined on floats that it rounds in the end, so a correct
 /// implementation may be a step off where those floats are near a tie. Any other way of rounding is
 /// off far more often.
-bool only_ties_differ(const OperatorView& view, int op, const Judgement& outcome) {
+bool only_ties_differ(const OperatorView& view, int op, const CheckResult& outcome) {
   constexpr int64_t kElementsPerTie = 1000;
   const OperatorView::Operator& own = view.at(op);
   const auto is_real = [&](TensorId id) { return is_float(view.graph().info(id).dtype); };
@@ -64,11 +64,11 @@ bool has_transcendental(const OperatorView& view, int op) {
   });
 }
 
-Judgement check_opaque(const OperatorView& view, int op, std::span<const TensorId> ids,
-                       const LiveTensors& expected, std::span<const Tensor> actual) {
+CheckResult check_opaque(const OperatorView& view, int op, std::span<const TensorId> ids,
+                         const LiveTensors& expected, std::span<const Tensor> actual) {
   const Graph& graph = view.graph();
   const auto check_all = [&](double share) {
-    Judgement outcome;
+    CheckResult outcome;
     for (size_t i = 0; i < ids.size(); ++i) {
       const Tensor& wanted = expected[ids[i]];
       const bool is_inexact = is_float(wanted.dtype()) || wanted.dtype() == DType::complex64;
@@ -77,7 +77,7 @@ Judgement check_opaque(const OperatorView& view, int op, std::span<const TensorI
     }
     return outcome;
   };
-  Judgement outcome = check_all(kDriftLimit);
+  CheckResult outcome = check_all(kDriftLimit);
   if (!outcome.failed() || !can_flip(view, op)) return outcome;
   outcome = check_all(kFlipLimit);
   if (!outcome.failed()) outcome.status = DiffStatus::warn;
@@ -85,8 +85,8 @@ Judgement check_opaque(const OperatorView& view, int op, std::span<const TensorI
 }
 
 /// Bounds are derived on static shapes, so this copies the nodes with the shapes of their values.
-Judgement check_dynamic(const Group& group, const LiveTensors& expected,
-                        std::span<const Tensor> actual) {
+CheckResult check_dynamic(const Group& group, const LiveTensors& expected,
+                          std::span<const Tensor> actual) {
   const Graph& graph = expected.graph();
   Graph static_graph;
   std::map<TensorId, TensorId> copies;
@@ -114,7 +114,7 @@ Judgement check_dynamic(const Group& group, const LiveTensors& expected,
   for (const auto& [original, id] : copies) {
     if (is_computed(graph, original)) values.put(id, expected[original]);
   }
-  return judge_group({.nodes = nodes, .outputs = outputs, .floor = group.floor}, values, actual,
+  return check_group({.nodes = nodes, .outputs = outputs, .floor = group.floor}, values, actual,
                      {});
 }
 
@@ -127,23 +127,23 @@ bool can_flip(const OperatorView& view, int op) {
   });
 }
 
-Judgement check_operator_outputs(const OperatorView& view, int op, std::span<const TensorId> ids,
-                                 const LiveTensors& expected, std::span<const Tensor> actual,
-                                 const std::optional<Allowance>& tolerance, double floor) {
+CheckResult check_operator_outputs(const OperatorView& view, int op, std::span<const TensorId> ids,
+                                   const LiveTensors& expected, std::span<const Tensor> actual,
+                                   const std::optional<Tolerance>& tolerance, double floor) {
   const Graph& graph = view.graph();
   for (size_t i = 0; i < ids.size(); ++i) {
     if (expected[ids[i]].shape() == actual[i].shape()) continue;
     return check_tensor(graph.tensor(ids[i]), expected[ids[i]], actual[i]);
   }
   Group group{.nodes = view.at(op).nodes, .outputs = ids, .floor = floor};
-  if (tolerance) return judge_group(group, expected, actual, tolerance);
+  if (tolerance) return check_group(group, expected, actual, tolerance);
   if (is_opaque(view, op)) return check_opaque(view, op, ids, expected, actual);
   const auto dynamic = [&](NodeId id) { return is_dynamic(graph, graph.node(id)); };
   const auto check_bounds = [&] {
     return std::ranges::any_of(group.nodes, dynamic) ? check_dynamic(group, expected, actual)
-                                                     : judge_group(group, expected, actual, {});
+                                                     : check_group(group, expected, actual, {});
   };
-  Judgement outcome = check_bounds();
+  CheckResult outcome = check_bounds();
   if (!outcome.failed()) return outcome;
   if (has_transcendental(view, op)) {
     group.floor += ops::kPolynomialError;

@@ -15,12 +15,12 @@ namespace ferrule::verify {
 bool can_flip(const OperatorView& view, int op);
 
 /// Checks `actual`, the operator's results `ids`. `expected` holds its operands and its results.
-/// As judge_group(), except that an opaque operator gets the drift limit of a whole model. An
+/// As check_group(), except that an opaque operator gets the drift limit of a whole model. An
 /// operator is opaque when part of its work cannot be observed: in a subgraph, in an application's
 /// code, or in the state that it inherits.
-Judgement check_operator_outputs(const OperatorView& view, int op, std::span<const TensorId> ids,
-                                 const LiveTensors& expected, std::span<const Tensor> actual,
-                                 const std::optional<Allowance>& tolerance, double floor = 0);
+CheckResult check_operator_outputs(const OperatorView& view, int op, std::span<const TensorId> ids,
+                                   const LiveTensors& expected, std::span<const Tensor> actual,
+                                   const std::optional<Tolerance>& tolerance, double floor = 0);
 
 /// " It gives the shape [3] for [4]." for the first of `actual` with a wrong shape, or nothing.
 std::string describe_shapes(std::span<const TensorId> ids, const LiveTensors& expected,

@@ -221,7 +221,7 @@ class RunnerCheck {
 
   DiffStatus check_results(int op) {
     const std::span<const int> ops(&op, 1);
-    Judgement outcome = check_in_context(op);
+    CheckResult outcome = check_in_context(op);
     if (view_.at(op).outputs.empty()) {
       findings_.annotate(ops, "no result: it is tested where its variables are read");
       return DiffStatus::untested;
@@ -242,15 +242,15 @@ class RunnerCheck {
     return status;
   }
 
-  Judgement compare_outputs(int op, const LiveTensors& expected,
-                            std::span<const Tensor> actual) const {
+  CheckResult compare_outputs(int op, const LiveTensors& expected,
+                              std::span<const Tensor> actual) const {
     return check_operator_outputs(view_, op, view_.at(op).outputs, expected, actual,
                                   comparison_.tolerance, kFlushFloor);
   }
 
   /// Checks the operator as it ran among the others: against the reference's result on the inputs
   /// that the runner itself gave it.
-  Judgement check_in_context(int op) {
+  CheckResult check_in_context(int op) {
     const OperatorView::Operator& own = view_.at(op);
     const std::vector<Tensor> actual = candidate_.copy(own.outputs);
     if (own.state.is_empty() &&
@@ -270,21 +270,21 @@ class RunnerCheck {
 
   /// A runtime that rounds integers its own way is one step off almost everywhere. Once one
   /// operator has failed, a one-step error is not worth a call to confirm.
-  bool needs_confirming(int op, const Judgement& outcome) const {
+  bool needs_confirming(int op, const CheckResult& outcome) const {
     const std::optional<int> first = findings_.report().first_bad_op;
     const bool is_rounding =
         outcome.error == 1 && !is_float(graph_.info(view_.at(op).outputs.front()).dtype);
     return !(is_rounding && first && *first <= op);
   }
 
-  Judgement check_alone(int op, Judgement in_context, std::string& shapes) {
+  CheckResult check_alone(int op, CheckResult in_context, std::string& shapes) {
     const std::vector<TensorId>& ids = view_.at(op).outputs;
     LiveTensors results(graph_);
     run_submodel(op, op + 1, ids, reference_, results);
     fill_missing(results, ids);
     const std::vector<Tensor> actual = results.copy(ids);
     shapes = describe_shapes(ids, reference_, actual);
-    Judgement alone = compare_outputs(op, reference_, actual);
+    CheckResult alone = compare_outputs(op, reference_, actual);
     if (!alone.failed() && !wrong_in_context_) {
       wrong_in_context_ = {
           DiffCause::memory,
@@ -295,13 +295,13 @@ class RunnerCheck {
     return alone;
   }
 
-  Judgement check_range(int begin, int end) const {
+  CheckResult check_range(int begin, int end) const {
     const TestCase test = make_test_case(view_, inputs_, begin, end);
     const std::vector<TensorId>& ids = test.submodel.outputs;
     if (ids.empty()) return {};
     const std::vector<Tensor> actual =
         call(name_of(begin, end), test.submodel.bytes, test.inputs, ids);
-    Judgement outcome;
+    CheckResult outcome;
     for (size_t i = 0; i < ids.size(); ++i) {
       outcome.merge(drift_.check_drift(ids[i], test.expected[i], actual[i]));
     }

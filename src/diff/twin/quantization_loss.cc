@@ -5,7 +5,7 @@
 #include <limits>
 #include <unordered_set>
 
-#include "diff/compare.h"
+#include "diff/core/compare.h"
 #include "ops/movement/reshape.h"
 #include "ops/quantization/convert.h"
 #include "ops/reduction/softmax.h"

@@ -44,7 +44,7 @@ class TwinCheck {
   /// `sensitivity` is non-null only when the twin holds its numbers in other types, and so is meant
   /// to differ.
   TwinCheck(const OperatorView& original, const OperatorView& twin, std::span<const Tensor> inputs,
-            const std::optional<Allowance>& tolerance, Sensitivity* sensitivity, Findings& findings)
+            const std::optional<Tolerance>& tolerance, Sensitivity* sensitivity, Findings& findings)
       : tolerance_(tolerance),
         findings_(findings),
         original_view_(original),
@@ -244,7 +244,7 @@ class TwinCheck {
     const Tensor own = twin_value(isolated_, id);
     const std::array actual = {recast(own, info)};
     const std::span<const TensorId> ids(&match, 1);
-    Judgement outcome;
+    CheckResult outcome;
     if (sensitivity_ != nullptr && !tolerance_) {
       // The bound that is shown is the noise that kPoorSnrDb allows, at the tensor's peak.
       outcome = check_tensor(graph_.tensor(match), expected[match], actual[0],
@@ -293,7 +293,7 @@ class TwinCheck {
     const TensorId id = graph_.outputs[i];
     const Tensor& expected = original(id);
     const Tensor actual = recast(cumulative_[twin_.outputs[i]], expected.info());
-    Judgement outcome =
+    CheckResult outcome =
         sensitivity_ != nullptr && !tolerance_
             ? check_tensor(graph_.tensor(id), expected, actual, {kLossyDriftLimit * peak(expected)})
             : DriftTracker(graph_, tolerance_, findings_).check_drift(id, expected, actual);
@@ -305,7 +305,7 @@ class TwinCheck {
                      std::move(outcome)});
   }
 
-  const std::optional<Allowance>& tolerance_;
+  const std::optional<Tolerance>& tolerance_;
   Findings& findings_;
   const OperatorView& original_view_;
   const OperatorView& twin_view_;

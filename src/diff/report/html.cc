@@ -1,4 +1,4 @@
-#include "diff/html.h"
+#include "diff/report/html.h"
 
 #include <fmt/core.h>
 

@@ -12,7 +12,7 @@ namespace ferrule::verify {
 
 /// Element i may be off by absolute + relative * |expected| + per_element[i]. A quantized tensor
 /// counts in steps from its zero point. The default requires equality.
-struct Allowance {
+struct Tolerance {
   double absolute = 0;
   double relative = 0;
   /// May be empty.
@@ -35,7 +35,7 @@ struct Deviation {
 
 /// Compares tensors of one type, and calls `on_wrong` with the position of each element that is
 /// beyond its tolerance. Tensors of different shapes are infinitely far apart.
-Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& tolerance = {},
+Deviation compare(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance = {},
                   const std::function<void(int64_t)>& on_wrong = {});
 
 bool same_bytes(const Tensor& a, const Tensor& b);

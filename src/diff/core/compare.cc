@@ -1,4 +1,4 @@
-#include "diff/compare.h"
+#include "diff/core/compare.h"
 
 #include <algorithm>
 #include <cmath>
@@ -40,7 +40,7 @@ auto visit_elements(const Tensor& tensor, const Visitor& visitor) {
 
 }  // namespace
 
-Deviation compare(const Tensor& expected, const Tensor& actual, const Allowance& tolerance,
+Deviation compare(const Tensor& expected, const Tensor& actual, const Tolerance& tolerance,
                   const std::function<void(int64_t)>& on_wrong) {
   if (expected.shape() != actual.shape()) return {.error = kInfinity, .wrong = 1};
   Deviation deviation;

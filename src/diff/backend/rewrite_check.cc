@@ -1,4 +1,4 @@
-#include "diff/rewrite_check.h"
+#include "diff/backend/rewrite_check.h"
 
 #include <algorithm>
 
@@ -101,7 +101,7 @@ class RewriteCheck {
     const Graph& graph = plain_.values.graph();
     const Tensor& expected = plain_.values[id];
     const Tensor& actual = rewritten_.values[id];
-    Allowance tolerance;
+    Tolerance tolerance;
     if (is_float(expected.dtype())) {
       double& own_peak = peaks_[static_cast<size_t>(ops.back())];
       own_peak = std::max(own_peak, peak(expected));
@@ -113,7 +113,7 @@ class RewriteCheck {
     // An integer layer and the float layer that it replaces can round a near tie differently.
     const auto* convert = node.op.as<ops::Convert>();
     if (convert != nullptr && convert->ties_to_even) tolerance.absolute = 1;
-    Judgement outcome = check_tensor(graph.tensor(id), expected, actual, tolerance);
+    CheckResult outcome = check_tensor(graph.tensor(id), expected, actual, tolerance);
     const bool differs = outcome.error > 0;
     if (outcome.failed()) {
       findings_.blame({DiffCause::fusion, ops,

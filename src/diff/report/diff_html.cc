@@ -1,10 +1,10 @@
-#include "diff/diff_html.h"
+#include "diff/report/diff_html.h"
 
 #include <algorithm>
 
 #include "base/fail.h"
-#include "diff/html.h"
-#include "diff/verdict.h"
+#include "diff/report/html.h"
+#include "diff/report/verdict.h"
 
 namespace ferrule::verify {
 namespace {
@@ -40,7 +40,7 @@ std::string heat_map(const ErrorMap::Grid& grid, std::string_view size, std::str
                               caption, 100 * most);
 }
 
-std::string heat_maps(const Judgement& evidence) {
+std::string heat_maps(const CheckResult& evidence) {
   const ErrorMap& map = *evidence.map;
   std::string markup = R"(<div class="maps">)";
   if (map.by_position.shares.size() > 1) {

@@ -1,4 +1,4 @@
-#include "diff/verdict.h"
+#include "diff/report/verdict.h"
 
 #include <algorithm>
 #include <array>
