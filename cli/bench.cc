@@ -22,7 +22,7 @@
 namespace ferrule::cli {
 namespace {
 
-constexpr const char* kExamples = R"(Inputs that are not given are random.
+constexpr const char* kBenchExamples = R"(Inputs that are not given are random.
 
 Examples:
   ferrule bench model.tflite
@@ -141,7 +141,7 @@ std::string format_distance(const BenchResult& result) {
   return !share ? "" : *share == 0 ? "identical" : fmt::format("{:.1e}", *share);
 }
 
-void print_report(const BenchReport& report, bool profile) {
+void print_bench_report(const BenchReport& report, bool profile) {
   const bool is_checked = report.results.front().reference_error.has_value();
   std::vector<std::vector<std::string>> rows = {
       {"backend", "threads", "isa", "runs", "median", "min", "mean", "p90", "p99", "load",
@@ -209,7 +209,7 @@ ExitCode run_bench(const BenchFlags& flags, bool json) {
                 {"peak_rss_bytes", report.peak_rss_bytes},
                 {"idle_rss_bytes", idle_rss_bytes}});
   } else {
-    print_report(report, flags.options.profile);
+    print_bench_report(report, flags.options.profile);
   }
   std::ranges::for_each(report.results, warn_of_doubts);
   return ExitCode::success;
@@ -245,7 +245,7 @@ Command bench_command() {
       text_option("--html", "FILE", flags->html, "Write a self-contained report")};
   flags->model.add_to(options);
   flags->inputs.add_to(options);
-  return {"bench", "Time a model", std::string(kInputHelp) + kExamples, std::move(options),
+  return {"bench", "Time a model", std::string(kInputHelp) + kBenchExamples, std::move(options),
           [flags](bool json) { return run_bench(*flags, json); }};
 }
 

@@ -21,7 +21,7 @@ namespace {
 
 constexpr double kDefaultTimeoutSeconds = 120;
 
-constexpr const char* kExamples = R"(Examples:
+constexpr const char* kDiffExamples = R"(Examples:
   ferrule diff model.tflite --trials 20
   ferrule diff model.tflite --runner 'python3 runners/litert.py' --reduce bug --html bug.html
   ferrule diff float.tflite photo.jpg --range=0:1 --candidate int8.tflite)";
@@ -73,8 +73,8 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
 }
 
 /// A piece has operator numbers of its own, so it is compiled whole as the faulty operator was.
-void resolve_directives(const Program& program, const verify::Fault& fault,
-                        CompileOptions& compile) {
+void take_operator_options(const Program& program, const verify::Fault& fault,
+                           CompileOptions& compile) {
   compile.assign.clear();
   compile.keep_fp32.clear();
   const Plan& plan = program.impl().main_plan();
@@ -94,10 +94,10 @@ Json save_reproducer(const verify::Comparison& comparison, CompileOptions compil
   // A piece is a model of one graph, which has its shapes in it.
   compile.signature.clear();
   compile.shapes.clear();
-  if (findings.fault()) resolve_directives(comparison.program, *findings.fault(), compile);
-  const auto compile_piece = [&](const Model& piece) { return piece.compile(compile); };
+  if (findings.fault()) take_operator_options(comparison.program, *findings.fault(), compile);
+  const auto compile_submodel = [&](const Model& submodel) { return submodel.compile(compile); };
   const auto reproducer = findings.fault()
-                              ? verify::reduce(comparison, *findings.fault(), compile_piece)
+                              ? verify::reduce(comparison, *findings.fault(), compile_submodel)
                               : std::nullopt;
   if (!reproducer) {
     verdict += "\nNo piece of the model fails on its own, so none was saved.";
@@ -170,7 +170,7 @@ Command diff_command() {
        text_option("--reduce", "DIR", flags->reduce, "Save the smallest failing piece there"),
        text_option("--html", "FILE", flags->html, "Write a self-contained report")});
   return {"diff", "Check a candidate against the reference, operator by operator",
-          std::string(kInputHelp) + kExamples, std::move(options),
+          std::string(kInputHelp) + kDiffExamples, std::move(options),
           [flags](bool json) { return run_diff(*flags, json); }};
 }
 

@@ -201,6 +201,8 @@ def test_errors_are_also_the_builtin_ones(tmp_path: Path) -> None:
         ferrule.load(tmp_path / "missing.tflite")
     with pytest.raises(ValueError, match="null character"):
         ferrule.load(f"{support.INT8_MODEL}\0.txt")
+    with pytest.raises(ValueError, match="null character"):
+        ferrule.processing.read_labels(f"{__file__}\0.txt")
     with pytest.raises(NotImplementedError, match="Mine"):
         ferrule.load(support.with_custom_operator())
     with pytest.raises(ferrule.InvalidModelError):
