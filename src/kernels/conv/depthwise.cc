@@ -7,12 +7,12 @@ FERRULE_BEGIN_KERNELS
 namespace {
 
 /// How a float convolution starts its sums and stores them.
-class FloatEnds {
+class FloatEpilogue {
  public:
   static constexpr size_t kHeaderBytes = kVectorBytes;
   static constexpr size_t kOutputBytes = sizeof(float);
 
-  explicit HWY_INLINE FloatEnds(const OutputStage& stage) : min_(stage.min), max_(stage.max) {}
+  explicit HWY_INLINE FloatEpilogue(const OutputStage& stage) : min_(stage.min), max_(stage.max) {}
 
   static HWY_INLINE Floats start(const std::byte* header) { return load_floats(header); }
 
@@ -38,12 +38,12 @@ class FloatEnds {
   float max_;
 };
 
-class QuantizedEnds {
+class QuantizedEpilogue {
  public:
   static constexpr size_t kHeaderBytes = kScaleBlockBytes;
   static constexpr size_t kOutputBytes = 1;
 
-  explicit HWY_INLINE QuantizedEnds(const OutputStage& stage)
+  explicit HWY_INLINE QuantizedEpilogue(const OutputStage& stage)
       : writer_(stage.bytes), scaling_(stage.scaling) {}
 
   static HWY_INLINE Floats start(const std::byte* /*header*/) { return hn::Zero(kF32); }
@@ -84,27 +84,28 @@ class QuantizedEnds {
   Scaling scaling_;
 };
 
-template <typename Ends>
+template <typename Epilogue>
 size_t weight_block_bytes(const DepthwiseArgs& args) {
-  return Ends::kHeaderBytes + static_cast<size_t>(args.y.kernel * args.x.kernel) * kVectorBytes;
+  return Epilogue::kHeaderBytes + static_cast<size_t>(args.y.kernel * args.x.kernel) * kVectorBytes;
 }
 
 /// kVectors vectors of one output pixel, from `channel` on.
-template <typename Ends, size_t kVectors>
-HWY_INLINE void convolve_pixel(const DepthwiseArgs& args, const Ends& ends, const Taps& rows,
-                               const Taps& columns, size_t channel, std::byte* output) {
-  const size_t block_bytes = weight_block_bytes<Ends>(args);
+template <typename Epilogue, size_t kVectors>
+HWY_INLINE void convolve_pixel(const DepthwiseArgs& args, const Epilogue& epilogue,
+                               const Taps& rows, const Taps& columns, size_t channel,
+                               std::byte* output) {
+  const size_t block_bytes = weight_block_bytes<Epilogue>(args);
   const std::byte* const block = args.weights + channel / kLanes * block_bytes;
   Floats sums[kVectors][1];
   FERRULE_UNROLL
-  for (size_t v = 0; v < kVectors; ++v) sums[v][0] = Ends::start(block + v * block_bytes);
+  for (size_t v = 0; v < kVectors; ++v) sums[v][0] = Epilogue::start(block + v * block_bytes);
   for (ptrdiff_t i = 0; i < rows.count(); ++i) {
     for (ptrdiff_t j = 0; j < columns.count(); ++j) {
       const std::byte* pixel = args.input.at(rows.first_input + i * args.y.dilation,
                                              columns.first_input + j * args.x.dilation) +
                                channel * sizeof(float);
       const ptrdiff_t tap = (rows.begin + i) * args.x.kernel + columns.begin + j;
-      const std::byte* weights = block + Ends::kHeaderBytes + tap * kVectorBytes;
+      const std::byte* weights = block + Epilogue::kHeaderBytes + tap * kVectorBytes;
       FERRULE_UNROLL
       for (size_t v = 0; v < kVectors; ++v) {
         sums[v][0] = hn::MulAdd(load_floats(pixel + v * kVectorBytes),
@@ -114,25 +115,25 @@ HWY_INLINE void convolve_pixel(const DepthwiseArgs& args, const Ends& ends, cons
   }
   FERRULE_UNROLL
   for (size_t v = 0; v < kVectors; ++v, channel += kLanes) {
-    ends.store(sums[v], block + v * block_bytes, output + channel * Ends::kOutputBytes, 0,
-               args.channels - channel);
+    epilogue.store(sums[v], block + v * block_bytes, output + channel * Epilogue::kOutputBytes, 0,
+                   args.channels - channel);
   }
 }
 
 /// One pixel at a time, for any window. Several vectors of channels hide the latency of the sums.
-template <typename Ends>
+template <typename Epilogue>
 HWY_NOINLINE void convolve_any_window(const DepthwiseArgs& args) {
-  const Ends ends(args.stage);
+  const Epilogue epilogue(args.stage);
   for (ptrdiff_t y = 0; y < args.y.output; ++y) {
     const Taps rows = taps_inside(args.y, y);
     for (ptrdiff_t x = 0; x < args.x.output; ++x) {
       const Taps columns = taps_inside(args.x, x);
       size_t c = 0;
       for (; c + 3 * kLanes < args.channels; c += 4 * kLanes) {
-        convolve_pixel<Ends, 4>(args, ends, rows, columns, c, args.output.at(y, x));
+        convolve_pixel<Epilogue, 4>(args, epilogue, rows, columns, c, args.output.at(y, x));
       }
       for (; c < args.channels; c += kLanes) {
-        convolve_pixel<Ends, 1>(args, ends, rows, columns, c, args.output.at(y, x));
+        convolve_pixel<Epilogue, 1>(args, epilogue, rows, columns, c, args.output.at(y, x));
       }
     }
   }
@@ -141,7 +142,7 @@ HWY_NOINLINE void convolve_any_window(const DepthwiseArgs& args) {
 /// Sums kPixels neighbouring outputs at once, so that each input is loaded once for all the windows
 /// that it is in. Needs at least kPixels outputs, no dilation along x, and at most kWidth / 2
 /// columns of padding on either side.
-template <typename Ends, ptrdiff_t kWidth, ptrdiff_t kStride, ptrdiff_t kPixels>
+template <typename Epilogue, ptrdiff_t kWidth, ptrdiff_t kStride, ptrdiff_t kPixels>
 struct RowTile {
   static constexpr ptrdiff_t kColumns = (kPixels - 1) * kStride + kWidth;
   static constexpr ptrdiff_t kEdge = kWidth / 2;
@@ -173,7 +174,7 @@ struct RowTile {
 
   static HWY_INLINE void prefetch_next_channels(const DepthwiseArgs& args, const std::byte* pixel) {
     const uintptr_t last =
-        reinterpret_cast<uintptr_t>(pixel) + 2 * args.channels * Ends::kOutputBytes - 1;
+        reinterpret_cast<uintptr_t>(pixel) + 2 * args.channels * Epilogue::kOutputBytes - 1;
     FERRULE_UNROLL
     for (ptrdiff_t i = 0; i < kPixels; ++i) {
       prefetch(last + static_cast<size_t>(i * args.output.pixel_stride));
@@ -182,8 +183,8 @@ struct RowTile {
 
   static HWY_NOINLINE void convolve(const DepthwiseArgs& shared_args) {
     const DepthwiseArgs args = shared_args;  // A copy, which stores to the output cannot alias.
-    const Ends ends(args.stage);
-    const size_t block_bytes = weight_block_bytes<Ends>(args);
+    const Epilogue epilogue(args.stage);
+    const size_t block_bytes = weight_block_bytes<Epilogue>(args);
     const ptrdiff_t tap_row_stride = args.y.dilation * args.input.row_stride;
     for (ptrdiff_t y = 0; y < args.y.output; ++y) {
       const Taps rows = taps_inside(args.y, y);
@@ -198,9 +199,9 @@ struct RowTile {
         for (size_t c = 0; c < args.channels; c += kLanes) {
           Floats sums[kPixels];
           FERRULE_UNROLL
-          for (Floats& sum : sums) sum = Ends::start(block);
+          for (Floats& sum : sums) sum = Epilogue::start(block);
           const std::byte* weights =
-              block + Ends::kHeaderBytes + rows.begin * kWidth * kVectorBytes;
+              block + Epilogue::kHeaderBytes + rows.begin * kWidth * kVectorBytes;
           ptrdiff_t offset = corner;
           for (ptrdiff_t i = rows.count(); i > 0; --i) {
             add_row(args.input.data, offset, args.input.pixel_stride, -origin,
@@ -208,11 +209,11 @@ struct RowTile {
             weights += kWidth * kVectorBytes;
             offset += tap_row_stride;
           }
-          ends.store(sums, block, output, args.output.pixel_stride, args.channels - c);
+          epilogue.store(sums, block, output, args.output.pixel_stride, args.channels - c);
           if (args.prefetches_output && c == 0) prefetch_next_channels(args, output);
           block += block_bytes;
           corner += kVectorBytes;
-          output += kLanes * Ends::kOutputBytes;
+          output += kLanes * Epilogue::kOutputBytes;
         }
       }
     }
@@ -220,24 +221,24 @@ struct RowTile {
 };
 
 /// Picks the tile that computes the fewest pixels twice.
-template <typename Ends, ptrdiff_t kWidth, ptrdiff_t kStride>
+template <typename Epilogue, ptrdiff_t kWidth, ptrdiff_t kStride>
 void convolve_in_tiles(const DepthwiseArgs& args) {
   const ptrdiff_t width = args.x.output;
   const auto tiles = [width](ptrdiff_t pixels) { return (width + pixels - 1) / pixels; };
   if (width < 3) {
-    convolve_any_window<Ends>(args);
+    convolve_any_window<Epilogue>(args);
   } else if (width < 5) {
-    RowTile<Ends, kWidth, kStride, 3>::convolve(args);
+    RowTile<Epilogue, kWidth, kStride, 3>::convolve(args);
   } else if (width < 7 || tiles(5) == tiles(8)) {
-    RowTile<Ends, kWidth, kStride, 5>::convolve(args);
+    RowTile<Epilogue, kWidth, kStride, 5>::convolve(args);
   } else if (tiles(7) == tiles(8)) {
-    RowTile<Ends, kWidth, kStride, 7>::convolve(args);
+    RowTile<Epilogue, kWidth, kStride, 7>::convolve(args);
   } else {
-    RowTile<Ends, kWidth, kStride, 8>::convolve(args);
+    RowTile<Epilogue, kWidth, kStride, 8>::convolve(args);
   }
 }
 
-template <typename Ends>
+template <typename Epilogue>
 void convolve_undilated(const DepthwiseArgs& args) {
   const WindowAxis& x = args.x;
   const ptrdiff_t pad_after = (x.output - 1) * x.stride + x.kernel - x.pad - x.input;
@@ -247,22 +248,22 @@ void convolve_undilated(const DepthwiseArgs& args) {
   };
   // The scalar kernels are a last resort, for which the tiles are not worth their size.
   if constexpr (kLanes > 1) {
-    if (is(3, 1)) return convolve_in_tiles<Ends, 3, 1>(args);
-    if (is(3, 2)) return convolve_in_tiles<Ends, 3, 2>(args);
-    if (is(5, 1)) return convolve_in_tiles<Ends, 5, 1>(args);
-    if (is(5, 2)) return convolve_in_tiles<Ends, 5, 2>(args);
-    if (is(7, 1)) return convolve_in_tiles<Ends, 7, 1>(args);
+    if (is(3, 1)) return convolve_in_tiles<Epilogue, 3, 1>(args);
+    if (is(3, 2)) return convolve_in_tiles<Epilogue, 3, 2>(args);
+    if (is(5, 1)) return convolve_in_tiles<Epilogue, 5, 1>(args);
+    if (is(5, 2)) return convolve_in_tiles<Epilogue, 5, 2>(args);
+    if (is(7, 1)) return convolve_in_tiles<Epilogue, 7, 1>(args);
   }
-  convolve_any_window<Ends>(args);
+  convolve_any_window<Epilogue>(args);
 }
 
 /// With a dilation of d, every d-th column forms an image of its own, on which the window is dense.
-template <typename Ends>
+template <typename Epilogue>
 void convolve(const DepthwiseArgs& args) noexcept {
   const ptrdiff_t dilation = args.x.dilation;
   if (dilation == 1 || args.x.stride != 1 || args.x.pad % dilation != 0 ||
       args.x.input < dilation) {
-    convolve_undilated<Ends>(args);
+    convolve_undilated<Epilogue>(args);
     return;
   }
   for (ptrdiff_t phase = 0; phase < std::min(dilation, args.x.output); ++phase) {
@@ -274,7 +275,7 @@ void convolve(const DepthwiseArgs& args) noexcept {
                     args.output.row_stride};
     dense.x = {columns(args.x.input), columns(args.x.output), args.x.kernel, 1, 1,
                args.x.pad / dilation};
-    convolve_undilated<Ends>(dense);
+    convolve_undilated<Epilogue>(dense);
   }
 }
 
@@ -282,7 +283,7 @@ void convolve(const DepthwiseArgs& args) noexcept {
 
 template <>
 DepthwiseKernels exported() {
-  return {.f32 = convolve<FloatEnds>, .q8 = convolve<QuantizedEnds>};
+  return {.f32 = convolve<FloatEpilogue>, .q8 = convolve<QuantizedEpilogue>};
 }
 
 FERRULE_END_KERNELS

@@ -9,9 +9,9 @@ FERRULE_BEGIN_KERNELS
 /// Turns stored bytes into their values less the zero point.
 class ByteReader {
  public:
-  explicit HWY_INLINE ByteReader(ByteInput coding)
-      : flip_and_exponent_(hn::Set(kI32, kTwoToThe23Bits | coding.flip)),
-        origin_(hn::Set(kF32, 0x1p23F + static_cast<float>(coding.zero_point))) {}
+  explicit HWY_INLINE ByteReader(ByteInput byte_format)
+      : flip_and_exponent_(hn::Set(kI32, kTwoToThe23Bits | byte_format.flip)),
+        origin_(hn::Set(kF32, 0x1p23F + static_cast<float>(byte_format.zero_point))) {}
 
   /// `bytes` is as load_bytes() gives it. In the last bits of 2^23, a byte counts in ones.
   HWY_INLINE Floats to_floats(Ints bytes) const {
@@ -105,24 +105,24 @@ HWY_INLINE Ints requantize(Ints sums, const std::byte* block) {
 class ByteWriter {
  public:
 #if HWY_TARGET == HWY_SCALAR
-  explicit ByteWriter(ByteOutput coding) : coding_(coding) {}
+  explicit ByteWriter(ByteOutput byte_format) : byte_format_(byte_format) {}
 
   void store(Ints a, Ints b, Ints c, Ints d, std::byte* to) const {
     for (const Ints steps : {a, b, c, d}) {
-      const int64_t value = int64_t{steps.raw} + coding_.zero_point;
-      *to++ = static_cast<std::byte>(std::clamp<int64_t>(value, coding_.min, coding_.max) ^
-                                     coding_.flip);
+      const int64_t value = int64_t{steps.raw} + byte_format_.zero_point;
+      *to++ = static_cast<std::byte>(
+          std::clamp<int64_t>(value, byte_format_.min, byte_format_.max) ^ byte_format_.flip);
     }
   }
 
  private:
-  ByteOutput coding_;
+  ByteOutput byte_format_;
 #else
-  explicit HWY_INLINE ByteWriter(ByteOutput coding)
-      : zero_point_(hn::Set(Shorts(), coding.zero_point)),
-        min_(hn::Set(Bytes(), coding.min)),
-        max_(hn::Set(Bytes(), coding.max)),
-        flip_(hn::Set(Bytes(), coding.flip)) {}
+  explicit HWY_INLINE ByteWriter(ByteOutput byte_format)
+      : zero_point_(hn::Set(Shorts(), byte_format.zero_point)),
+        min_(hn::Set(Bytes(), byte_format.min)),
+        max_(hn::Set(Bytes(), byte_format.max)),
+        flip_(hn::Set(Bytes(), byte_format.flip)) {}
 
   HWY_INLINE void store(Ints a, Ints b, Ints c, Ints d, std::byte* to) const {
     const auto bytes =

@@ -13,8 +13,8 @@ void widen_to_i16(const WidenArgs& shared_args) noexcept {
   const WidenArgs args = shared_args;  // A copy, which stores to the output cannot alias.
   const hn::ScalableTag<int16_t> shorts;
   const hn::Rebind<uint8_t, decltype(shorts)> bytes;
-  const auto flip = hn::Set(shorts, args.coding.flip);
-  const auto zero_point = hn::Set(shorts, args.coding.zero_point);
+  const auto flip = hn::Set(shorts, args.byte_format.flip);
+  const auto zero_point = hn::Set(shorts, args.byte_format.zero_point);
   for (size_t r = 0; r < args.rows; ++r) {
     const auto* from = reinterpret_cast<const uint8_t*>(args.input + r * args.input_stride);
     auto* to = reinterpret_cast<int16_t*>(args.output + r * args.output_stride);
@@ -27,7 +27,7 @@ void widen_to_i16(const WidenArgs& shared_args) noexcept {
 
 void widen_to_f32(const WidenArgs& shared_args) noexcept {
   const WidenArgs args = shared_args;
-  const ByteReader reader(args.coding);
+  const ByteReader reader(args.byte_format);
   for (size_t r = 0; r < args.rows; ++r) {
     const std::byte* from = args.input + r * args.input_stride;
     std::byte* to = args.output + r * args.output_stride;
@@ -40,7 +40,7 @@ void widen_to_f32(const WidenArgs& shared_args) noexcept {
 
 void flip_bytes(const WidenArgs& shared_args) noexcept {
   const WidenArgs args = shared_args;
-  const ByteVector flip = hn::Set(Bytes(), args.coding.flip);
+  const ByteVector flip = hn::Set(Bytes(), args.byte_format.flip);
   for (size_t r = 0; r < args.rows; ++r) {
     const auto* from = reinterpret_cast<const uint8_t*>(args.input + r * args.input_stride);
     auto* to = reinterpret_cast<uint8_t*>(args.output + r * args.output_stride);

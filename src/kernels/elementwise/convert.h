@@ -17,7 +17,7 @@ struct WidenArgs {
   size_t output_stride = 0;
   size_t rows = 0;
   size_t count = 0;
-  ByteInput coding;
+  ByteInput byte_format;
 };
 
 using WidenFunction = void (*)(const WidenArgs& args) noexcept;

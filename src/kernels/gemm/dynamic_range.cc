@@ -33,9 +33,9 @@ FloatRange find_range(const float* values, size_t count) noexcept {
   return {hn::GetLane(hn::MinOfLanes(kF32, low)), hn::GetLane(hn::MaxOfLanes(kF32, high))};
 }
 
-void quantize(const float* values, size_t count, float factor, ByteOutput coding,
+void quantize(const float* values, size_t count, float factor, ByteOutput byte_format,
               std::byte* output) noexcept {
-  const ByteWriter writer(coding);
+  const ByteWriter writer(byte_format);
   const Floats factors = hn::Set(kF32, factor);
   const Floats half = hn::Set(kF32, 0.5F);
   for (size_t i = 0; i < count; i += 4 * kLanes) {

@@ -42,7 +42,7 @@ using ScaleSumsFunction = void (*)(const ScaleSumsArgs& args) noexcept;
 struct DynamicRangeKernels {
   FloatRange (*find_range)(const float* values, size_t count) noexcept = nullptr;
   /// Multiplies, adds a half away from zero and truncates. The products must fit an int32.
-  void (*quantize)(const float* values, size_t count, float factor, ByteOutput coding,
+  void (*quantize)(const float* values, size_t count, float factor, ByteOutput byte_format,
                    std::byte* output) noexcept = nullptr;
   ScaleSumsFunction scale_sums = nullptr;
 };

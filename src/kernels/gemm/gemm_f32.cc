@@ -28,7 +28,7 @@ struct FloatDot {
   }
 };
 
-struct FloatEnds {
+struct FloatEpilogue {
   static constexpr size_t kHeaderBytes = kVectorBytes;
 
   static HWY_INLINE Floats bias(const std::byte* header) { return load_floats(header); }
@@ -72,7 +72,7 @@ struct FloatEnds {
 
 template <>
 FloatGemmKernels exported() {
-  return {.f32 = make_method<FloatDot, FloatEnds>(RowFormat::float32),
+  return {.f32 = make_method<FloatDot, FloatEpilogue>(RowFormat::float32),
           .saturate = saturate<FloatDot>};
 }
 

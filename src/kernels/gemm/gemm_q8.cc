@@ -33,7 +33,7 @@ HWY_INLINE Ints scale_in_float64(Ints sums, const std::byte* block) {
 #endif
 }
 
-struct QuantizedEnds {
+struct QuantizedEpilogue {
   static constexpr size_t kHeaderBytes = kScaleBlockBytes;
 
   static HWY_INLINE Ints bias(const std::byte* header) {
@@ -68,9 +68,9 @@ struct QuantizedEnds {
   template <size_t kRows, size_t kVectors>
   static HWY_INLINE void store_as_floats(const GemmArgs& args, size_t row,
                                          const Ints (&steps)[kRows * kVectors]) {
-    const ByteOutput coding = args.stage.bytes;
-    const Ints min = hn::Set(kI32, coding.min - coding.zero_point);
-    const Ints max = hn::Set(kI32, coding.max - coding.zero_point);
+    const ByteOutput byte_format = args.stage.bytes;
+    const Ints min = hn::Set(kI32, byte_format.min - byte_format.zero_point);
+    const Ints max = hn::Set(kI32, byte_format.max - byte_format.zero_point);
     const size_t stride = args.output_stride;
     std::byte* const output = args.output + row * stride;
     FERRULE_UNROLL
@@ -119,9 +119,10 @@ struct QuantizedEnds {
 template <>
 IntegerGemmKernels exported() {
   constexpr bool kHasDotProduct = Int8Dot::kRowFormat != RowFormat::int16;
-  return {.i16 = make_method<Int16Dot, QuantizedEnds>(RowFormat::int16),
-          .i8 = make_method<Int8Dot, QuantizedEnds, kHasDotProduct ? 8 : 1>(Int8Dot::kRowFormat),
-          .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};
+  return {
+      .i16 = make_method<Int16Dot, QuantizedEpilogue>(RowFormat::int16),
+      .i8 = make_method<Int8Dot, QuantizedEpilogue, kHasDotProduct ? 8 : 1>(Int8Dot::kRowFormat),
+      .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};
 }
 
 FERRULE_END_KERNELS

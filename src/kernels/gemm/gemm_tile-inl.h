@@ -2,7 +2,7 @@
 //
 // A Dot says how: its Sums type, the bytes that a step takes from a row (kRowBytes) and from one
 // vector of columns (kWeightBytes), how far to unroll (kUnroll), and load_weights(), broadcast()
-// and multiply_add(). An Ends gives a tile's first sums and stores its last.
+// and multiply_add(). An Epilogue gives a tile's first sums and stores its last.
 #pragma once
 
 #include "kernels/core/vector-inl.h"
@@ -73,25 +73,25 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
 }
 
 /// Does `tiles` tiles of kRows rows, from `row` on.
-template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
+template <typename Dot, typename Epilogue, size_t kRows, size_t kVectors>
 HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles,
                                  Lookahead& shared_lookahead) {
   // Small tiles are remainders, which are not worth the code.
   constexpr size_t kSteps = kRows * kVectors >= 8 && kRows > 1 ? Dot::kUnroll : 1;
-  const std::byte* const weights = args.panel + kVectors * Ends::kHeaderBytes;
+  const std::byte* const weights = args.panel + kVectors * Epilogue::kHeaderBytes;
   Lookahead lookahead = shared_lookahead;
   for (; tiles > 0; --tiles, row += kRows) {
     typename Dot::Sums sums[kRows * kVectors];
     FERRULE_UNROLL
     for (size_t i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = Ends::bias(args.panel + i % kVectors * Ends::kHeaderBytes);
+      sums[i] = Epilogue::bias(args.panel + i % kVectors * Epilogue::kHeaderBytes);
     }
     if (args.segment_bytes % (kSteps * Dot::kRowBytes) == 0 || kSteps == 1) {
       accumulate<Dot, kRows, kVectors, kSteps>(args, args.rows + row, weights, lookahead, sums);
     } else {
       accumulate<Dot, kRows, kVectors, 1>(args, args.rows + row, weights, lookahead, sums);
     }
-    Ends::template store<kRows, kVectors>(args, row, sums);
+    Epilogue::template store<kRows, kVectors>(args, row, sums);
   }
   shared_lookahead = lookahead;
 }
@@ -99,53 +99,53 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles,
 /// Covers `count` rows with tiles of kRows rows or fewer. A tile with few rows has too few sums in
 /// flight to keep the multipliers busy, so a remainder is spread thin: 49 rows are 4 * 6 + 5 * 5,
 /// not 8 * 6 + 1.
-template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
+template <typename Dot, typename Epilogue, size_t kRows, size_t kVectors>
 HWY_INLINE void multiply_rows(const GemmArgs& args, size_t row, size_t count,
                               Lookahead& lookahead) {
   const size_t tiles = (count + kRows - 1) / kRows;
   const size_t short_tiles = tiles * kRows - count;
   if (short_tiles < tiles) {
-    multiply_tiles<Dot, Ends, kRows, kVectors>(args, row, tiles - short_tiles, lookahead);
+    multiply_tiles<Dot, Epilogue, kRows, kVectors>(args, row, tiles - short_tiles, lookahead);
     row += (tiles - short_tiles) * kRows;
     count -= (tiles - short_tiles) * kRows;
   }
   if constexpr (kRows > 1) {
-    if (count > 0) multiply_rows<Dot, Ends, kRows - 1, kVectors>(args, row, count, lookahead);
+    if (count > 0) multiply_rows<Dot, Epilogue, kRows - 1, kVectors>(args, row, count, lookahead);
   }
 }
 
-template <typename Dot, typename Ends, size_t kRows, size_t kVectors>
+template <typename Dot, typename Epilogue, size_t kRows, size_t kVectors>
 void multiply_panel(const GemmArgs& args) noexcept {
   constexpr size_t kStepBytes = kVectors * Dot::kWeightBytes;
   const size_t steps = args.segment_count * args.segment_bytes / Dot::kRowBytes;
   const size_t tiles = (args.row_count + kRows - 1) / kRows;
-  const size_t panel_bytes = kVectors * Ends::kHeaderBytes + steps * kStepBytes;
+  const size_t panel_bytes = kVectors * Epilogue::kHeaderBytes + steps * kStepBytes;
   const bool looks_ahead = Dot::kLooksAhead && args.row_count > 1;
   Lookahead lookahead{reinterpret_cast<uintptr_t>(args.panel) + panel_bytes,
                       looks_ahead ? panel_bytes / (tiles * steps + 1) + 1 : 0};
-  multiply_rows<Dot, Ends, kRows, kVectors>(args, 0, args.row_count, lookahead);
+  multiply_rows<Dot, Epilogue, kRows, kVectors>(args, 0, args.row_count, lookahead);
 }
 
 /// The tallest tile of this width whose sums, weights and temporaries fit the registers. Its row
 /// pointers must fit theirs too.
-template <typename Dot, typename Ends, size_t kVectors, size_t kMaxRows>
+template <typename Dot, typename Epilogue, size_t kVectors, size_t kMaxRows>
 GemmTile make_tile() {
   constexpr size_t kFit = (kRegisters - kVectors - Dot::kTemporaries) / kVectors;
   constexpr size_t kRows = std::clamp<size_t>(kFit, 1, kMaxRows);
-  return {kRows, kVectors, multiply_panel<Dot, Ends, kRows, kVectors>};
+  return {kRows, kVectors, multiply_panel<Dot, Epilogue, kRows, kVectors>};
 }
 
-template <typename Dot, typename Ends, size_t kMaxRows = 8>
+template <typename Dot, typename Epilogue, size_t kMaxRows = 8>
 GemmMethod make_method(RowFormat row_format) {
   GemmMethod method{.row_format = row_format,
                     .weight_bytes = Dot::kWeightBytes / kLanes / Dot::kGroup,
                     .group = Dot::kGroup,
-                    .wide_row = make_tile<Dot, Ends, 8, 1>(),
+                    .wide_row = make_tile<Dot, Epilogue, 8, 1>(),
                     .only_for_one_row = kMaxRows == 1};
-  method.tiles[0] = make_tile<Dot, Ends, 1, kMaxRows>();
-  method.tiles[1] = make_tile<Dot, Ends, 2, kMaxRows>();
-  method.tiles[2] = make_tile<Dot, Ends, 3, kMaxRows>();
-  if constexpr (kRegisters > 16) method.tiles[3] = make_tile<Dot, Ends, 4, kMaxRows>();
+  method.tiles[0] = make_tile<Dot, Epilogue, 1, kMaxRows>();
+  method.tiles[1] = make_tile<Dot, Epilogue, 2, kMaxRows>();
+  method.tiles[2] = make_tile<Dot, Epilogue, 3, kMaxRows>();
+  if constexpr (kRegisters > 16) method.tiles[3] = make_tile<Dot, Epilogue, 4, kMaxRows>();
   return method;
 }
 

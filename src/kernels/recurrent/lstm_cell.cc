@@ -8,15 +8,15 @@ void lstm_cell(const LstmCellArgs& shared_args) noexcept {
   const LstmCellArgs args = shared_args;  // A copy, which stores to the state cannot alias.
   for (size_t i = 0; i < args.cells; i += kLanes) {
     const float* const sums = args.gates + i;
-    const Floats admit = logistic(load_floats(sums));
-    const Floats keep = logistic(load_floats(sums + args.cells));
+    const Floats input_gate = logistic(load_floats(sums));
+    const Floats forget_gate = logistic(load_floats(sums + args.cells));
     const Floats candidate = hyperbolic_tangent(load_floats(sums + 2 * args.cells));
-    const Floats emit = logistic(load_floats(sums + 3 * args.cells));
-    const Floats cell =
-        clamp_floats(hn::MulAdd(keep, load_floats(args.cell_state + i), hn::Mul(admit, candidate)),
-                     -args.clip, args.clip);
+    const Floats output_gate = logistic(load_floats(sums + 3 * args.cells));
+    const Floats cell = clamp_floats(
+        hn::MulAdd(forget_gate, load_floats(args.cell_state + i), hn::Mul(input_gate, candidate)),
+        -args.clip, args.clip);
     store_floats(cell, reinterpret_cast<std::byte*>(args.cell_state + i), args.cells - i);
-    store_floats(hn::Mul(emit, hyperbolic_tangent(cell)),
+    store_floats(hn::Mul(output_gate, hyperbolic_tangent(cell)),
                  reinterpret_cast<std::byte*>(args.hidden_state + i), args.cells - i);
   }
 }

@@ -161,14 +161,15 @@ void max_pool_bytes(const PoolArgs& shared_args) noexcept {
   const PoolArgs args = shared_args;
   const hn::ScalableTag<uint8_t> bytes;
   constexpr size_t kStep = hn::MaxLanes(bytes);
-  const ByteOutput coding = args.stage.bytes;
-  const auto flip = hn::Set(bytes, coding.flip);
-  const auto padded_min = std::max(coding.min, static_cast<uint8_t>(args.padding_value));
+  const ByteOutput byte_format = args.stage.bytes;
+  const auto flip = hn::Set(bytes, byte_format.flip);
+  const auto padded_min = std::max(byte_format.min, static_cast<uint8_t>(args.padding_value));
   for (ptrdiff_t y = 0; y < args.y.output; ++y) {
     const Taps rows = taps_inside(args.y, y);
     for (ptrdiff_t x = 0; x < args.x.output; ++x) {
       const Window window = window_at(args, rows, x);
-      const uint8_t floor = window.touches_padding && args.padding_counts ? padded_min : coding.min;
+      const uint8_t floor =
+          window.touches_padding && args.padding_counts ? padded_min : byte_format.min;
       for (size_t c = 0; c < args.channels; c += kStep) {
         auto largest = hn::Set(bytes, floor);
         for (ptrdiff_t i = 0; i < window.height; ++i) {
@@ -179,7 +180,7 @@ void max_pool_bytes(const PoolArgs& shared_args) noexcept {
           }
         }
         alignas(kVectorBytes) std::byte result[kStep];
-        hn::StoreU(hn::Xor(hn::Min(largest, hn::Set(bytes, coding.max)), flip), bytes,
+        hn::StoreU(hn::Xor(hn::Min(largest, hn::Set(bytes, byte_format.max)), flip), bytes,
                    reinterpret_cast<uint8_t*>(result));
         copy_few<kStep>(args.output.at(y, x) + c, result, std::min(args.channels - c, kStep));
       }

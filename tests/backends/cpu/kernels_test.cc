@@ -48,26 +48,26 @@ void expect_near(const Tensor& actual, const Tensor& expected, const std::string
 
 TEST(QuantizedAdd, EveryPairOfBytesHasTheReferencesBits) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-  const auto any_coding = [&](int trial) {
+  const auto random_quantization = [&](int iteration) {
     // Scales in small whole ratios put many sums on or beside a tie.
     const auto steps =
-        static_cast<float>(trial % 2 == 0 ? random() % 6 + 1 : random() % 9999 + 100);
+        static_cast<float>(iteration % 2 == 0 ? random() % 6 + 1 : random() % 9999 + 100);
     return Quantization::per_tensor(steps * 0.0137F, static_cast<int32_t>(random() % 256) - 128);
   };
-  for (int trial = 0; trial < 24; ++trial) {
+  for (int iteration = 0; iteration < 24; ++iteration) {
     const Tensor rows = Tensor::generate<int8_t>(
-        {256, 256}, [](const Index& at) { return at[0] - 128; }, any_coding(trial));
+        {256, 256}, [](const Index& at) { return at[0] - 128; }, random_quantization(iteration));
     const Tensor columns = Tensor::generate<int8_t>(
-        {256}, [](const Index& at) { return at[0] - 128; }, any_coding(trial));
+        {256}, [](const Index& at) { return at[0] - 128; }, random_quantization(iteration));
     GraphBuilder graph;
     const auto x = graph.input("x", DType::int8, rows.shape(), rows.quantization());
-    const ResultOptions result{.quantization = any_coding(trial)};
-    graph.output(trial % 4 < 2 ? graph.add(x, columns, result) : graph.sub(x, columns, result));
+    const ResultOptions result{.quantization = random_quantization(iteration)};
+    graph.output(iteration % 4 < 2 ? graph.add(x, columns, result) : graph.sub(x, columns, result));
     const Tensor expected = run(graph.build(), {.backend = "reference"}, rows);
     for (const std::string& isa : devices().isas) {
       const Tensor actual = run(graph.build(), {.isa = isa, .fallback = false}, rows);
       EXPECT_TRUE(std::ranges::equal(actual.bytes(), expected.bytes()))
-          << isa << ", trial " << trial;
+          << isa << ", iteration " << iteration;
     }
   }
 }

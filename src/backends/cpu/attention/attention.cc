@@ -96,10 +96,10 @@ class AttentionKernel final : public Kernel {
     const size_t heads = result_.batch_count();
     const double cycles = scoring_.cycles() + mixing_.cycles() +
                           2.0 * static_cast<double>(heads * result_.count * length_);
-    const size_t sharers = std::min<size_t>(task_count(cycles, builder.workers()),
-                                            static_cast<size_t>(builder.workers()));
-    grid_ = TaskGrid(heads, row_blocks_, divide_up(sharers, heads), 1, cycles, builder.workers(),
-                     scratch_);
+    const size_t busy_workers = std::min<size_t>(task_count(cycles, builder.workers()),
+                                                 static_cast<size_t>(builder.workers()));
+    grid_ = TaskGrid(heads, row_blocks_, divide_up(busy_workers, heads), 1, cycles,
+                     builder.workers(), scratch_);
   }
 
   size_t scratch_bytes() const { return scratch_.size(); }
@@ -138,7 +138,7 @@ class AttentionKernel final : public Kernel {
             scratch_};
   }
 
-  void attend(const StepContext& context, size_t head, Span rows,
+  void attend(const StepContext& context, size_t head, IndexRange rows,
               std::byte* scratch) const noexcept {
     std::byte* const scores = scratch + scores_at_;
     const size_t stride = length_ * sizeof(float);

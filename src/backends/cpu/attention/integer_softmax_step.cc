@@ -23,7 +23,7 @@ class SoftmaxKernel final : public Kernel {
     const auto* input = reinterpret_cast<const T*>(context.inputs[0]);
     auto* output = reinterpret_cast<T*>(context.outputs[0]);
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
-      const Span rows = part_of(rows_, tasks_, task);
+      const IndexRange rows = part_of(rows_, tasks_, task);
       for (size_t r = rows.begin; r < rows.end; ++r) {
         softmax_.row(input + r * length_, output + r * length_, static_cast<int64_t>(length_));
       }

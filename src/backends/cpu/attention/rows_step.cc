@@ -24,10 +24,10 @@ constexpr size_t kPieceBytes = 6144;
 constexpr size_t kMostNodes = 24;
 
 /// What a tensor holds, for a step on a matrix.
-enum class Dimension : uint8_t { matrix, per_row, per_column, one_value };
+enum class Layout : uint8_t { matrix, per_row, per_column, one_value };
 
 struct Operand {
-  Dimension dimension = Dimension::matrix;
+  Layout layout = Layout::matrix;
   /// A step input, or else the number of the instruction that computes it.
   bool is_input = false;
   size_t index = 0;
@@ -42,7 +42,7 @@ struct RowMap {
 
 struct Instruction {
   std::variant<UnaryMap, BinaryMap, RowMap> map;
-  Dimension dimension = Dimension::matrix;
+  Layout layout = Layout::matrix;
   std::vector<Operand> operands;
   /// Where in the scratch its result goes, unless it is the last.
   size_t result_at = 0;
@@ -92,7 +92,7 @@ class RowProgram {
     if (node.op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>()) return append_view(node);
     std::optional<Instruction> instruction = translate(node);
     if (!instruction) return false;
-    results_[node.outputs[0]] = {instruction->dimension, false, instructions.size()};
+    results_[node.outputs[0]] = {instruction->layout, false, instructions.size()};
     instructions.push_back(std::move(*instruction));
     return true;
   }
@@ -114,26 +114,26 @@ class RowProgram {
            shape.element_count() == rows_ * columns_;
   }
 
-  /// How `shape` broadcasts to a result of that dimension.
-  std::optional<Dimension> dimension_of(const Shape& shape, Dimension result) const {
+  /// How `shape` broadcasts to a result of that layout.
+  std::optional<Layout> layout_of(const Shape& shape, Layout result) const {
     const int64_t count = shape.element_count();
-    if (result == Dimension::per_row && count == rows_) return Dimension::per_row;
-    if (result == Dimension::matrix && is_matrix(shape)) return Dimension::matrix;
-    if (count == 1 && rows_ > 1) return Dimension::one_value;
-    if (result == Dimension::per_row) return {};
-    if (count == rows_ && (count == 1 || shape.back() == 1)) return Dimension::per_row;
-    if (count == columns_ && shape.back() == columns_) return Dimension::per_column;
+    if (result == Layout::per_row && count == rows_) return Layout::per_row;
+    if (result == Layout::matrix && is_matrix(shape)) return Layout::matrix;
+    if (count == 1 && rows_ > 1) return Layout::one_value;
+    if (result == Layout::per_row) return {};
+    if (count == rows_ && (count == 1 || shape.back() == 1)) return Layout::per_row;
+    if (count == columns_ && shape.back() == columns_) return Layout::per_column;
     return {};
   }
 
-  bool add_operand(Instruction& instruction, TensorId id, Dimension result) {
-    const std::optional<Dimension> dimension = dimension_of(builder_.info(id).shape, result);
-    if (!dimension || builder_.info(id).dtype != DType::float32) return false;
+  bool add_operand(Instruction& instruction, TensorId id, Layout result) {
+    const std::optional<Layout> layout = layout_of(builder_.info(id).shape, result);
+    if (!layout || builder_.info(id).dtype != DType::float32) return false;
     if (const auto computed = results_.find(id); computed != results_.end()) {
       instruction.operands.push_back(computed->second);
-      return computed->second.dimension == *dimension;
+      return computed->second.layout == *layout;
     }
-    instruction.operands.push_back({*dimension, true, inputs.size()});
+    instruction.operands.push_back({*layout, true, inputs.size()});
     inputs.push_back(id);
     return true;
   }
@@ -142,12 +142,12 @@ class RowProgram {
     const Graph& graph = builder_.graph();
     const Shape& shape = builder_.info(node.outputs[0]).shape;
     if (!is_matrix(shape) && shape.element_count() != rows_) return {};
-    Instruction instruction{.dimension = is_matrix(shape) ? Dimension::matrix : Dimension::per_row};
+    Instruction instruction{.layout = is_matrix(shape) ? Layout::matrix : Layout::per_row};
     if (const std::optional<RowMap> map =
             row_map(builder_.kernels<kernels::RowKernels>(), graph, node)) {
       instruction.map = *map;
       if (!is_matrix(builder_.info(node.inputs[0]).shape)) return {};
-      if (!add_operand(instruction, node.inputs[0], Dimension::matrix)) return {};
+      if (!add_operand(instruction, node.inputs[0], Layout::matrix)) return {};
       return instruction;
     }
     if (std::optional<UnaryMap> unary = unary_map(builder_.isa(), graph, node)) {
@@ -158,7 +158,7 @@ class RowProgram {
       return {};
     }
     for (const TensorId id : node.inputs) {
-      if (!add_operand(instruction, id, instruction.dimension)) return {};
+      if (!add_operand(instruction, id, instruction.layout)) return {};
     }
     return instruction;
   }
@@ -172,7 +172,7 @@ class RowProgram {
 /// The longest run of nodes from `first` that works on rows and leaves only its last result to
 /// others.
 std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Shape& matrix) {
-  RowProgram trial(builder, matrix);
+  RowProgram program(builder, matrix);
   std::vector<NodeId> run;
   size_t closed = 0;
   std::set<NodeId> next{first};
@@ -181,7 +181,7 @@ std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Sha
   while (!next.empty() && run.size() < kMostNodes) {
     const NodeId id = next.extract(next.begin()).value();
     const Node& node = builder.node(id);
-    if (builder.is_claimed(id) || !trial.append(node)) break;
+    if (builder.is_claimed(id) || !program.append(node)) break;
     run.push_back(id);
     for (const TensorId input : node.inputs) awaited_reads -= results.contains(input) ? 1 : 0;
     if (awaited_reads == 0) closed = run.size();
@@ -203,8 +203,8 @@ class RowsKernel final : public Kernel {
         piece_rows_(std::min(rows_, divide_up(kPieceBytes, columns_ * sizeof(float)))) {
     double cycles = 0;
     for (const Instruction& instruction : instructions_) {
-      const bool is_wide = instruction.operands.front().dimension == Dimension::matrix ||
-                           instruction.dimension == Dimension::matrix;
+      const bool is_wide = instruction.operands.front().layout == Layout::matrix ||
+                           instruction.layout == Layout::matrix;
       const size_t vectors = is_wide ? divide_up(columns_, builder.lanes()) + 4 : 1;
       cycles += static_cast<double>(rows_ * vectors) *
                 std::visit([](const auto& map) { return map.cycles_per_vector; }, instruction.map);
@@ -217,9 +217,9 @@ class RowsKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
-      const Span rows = part_of(rows_, tasks_, task);
+      const IndexRange rows = part_of(rows_, tasks_, task);
       for (size_t row = rows.begin; row < rows.end; row += piece_rows_) {
-        const Span piece{row, std::min(row + piece_rows_, rows.end)};
+        const IndexRange piece{row, std::min(row + piece_rows_, rows.end)};
         for (const Instruction& instruction : instructions_) {
           execute(instruction, context, piece, context.scratch(worker));
         }
@@ -230,9 +230,9 @@ class RowsKernel final : public Kernel {
 
  private:
   /// From one row's values to the next row's.
-  size_t stride(Dimension dimension) const noexcept {
-    if (dimension == Dimension::matrix) return columns_ * sizeof(float);
-    return dimension == Dimension::per_row ? sizeof(float) : 0;
+  size_t stride(Layout layout) const noexcept {
+    if (layout == Layout::matrix) return columns_ * sizeof(float);
+    return layout == Layout::per_row ? sizeof(float) : 0;
   }
 
   /// A result replaces an operand of its size that no later instruction reads.
@@ -240,13 +240,13 @@ class RowsKernel final : public Kernel {
     for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
       Instruction& instruction = instructions_[i];
       const auto expires = [&](const Operand& operand) {
-        return !operand.is_input && operand.dimension == instruction.dimension &&
+        return !operand.is_input && operand.layout == instruction.layout &&
                !is_read_after(operand.index, i);
       };
       const auto reused = std::ranges::find_if(instruction.operands, expires);
       instruction.result_at = reused != instruction.operands.end()
                                   ? instructions_[reused->index].result_at
-                                  : scratch_.reserve(piece_rows_ * stride(instruction.dimension));
+                                  : scratch_.reserve(piece_rows_ * stride(instruction.layout));
     }
   }
 
@@ -259,18 +259,18 @@ class RowsKernel final : public Kernel {
     return false;
   }
 
-  void execute(const Instruction& instruction, const StepContext& context, Span piece,
+  void execute(const Instruction& instruction, const StepContext& context, IndexRange piece,
                std::byte* scratch) const noexcept {
-    const bool is_flat = instruction.dimension == Dimension::per_row;
+    const bool is_flat = instruction.layout == Layout::per_row;
     const auto operand = [&](size_t i) -> kernels::BinaryOperand {
-      const auto [dimension, is_input, index] = instruction.operands[i];
-      return {is_input ? context.inputs[index] + piece.begin * stride(dimension)
+      const auto [layout, is_input, index] = instruction.operands[i];
+      return {is_input ? context.inputs[index] + piece.begin * stride(layout)
                        : scratch + instructions_[index].result_at,
-              stride(dimension),
-              dimension == Dimension::one_value || (dimension == Dimension::per_row && !is_flat)};
+              stride(layout),
+              layout == Layout::one_value || (layout == Layout::per_row && !is_flat)};
     };
     std::byte* const result = &instruction == &instructions_.back()
-                                  ? context.outputs[0] + piece.begin * stride(instruction.dimension)
+                                  ? context.outputs[0] + piece.begin * stride(instruction.layout)
                                   : scratch + instruction.result_at;
     if (const auto* rows = std::get_if<RowMap>(&instruction.map)) {
       rows->function({operand(0).data, result, piece.size(), columns_, rows->scale});
@@ -278,7 +278,7 @@ class RowsKernel final : public Kernel {
       (*unary)(operand(0).data, result, piece.size() * (is_flat ? 1 : columns_));
     } else {
       (*std::get_if<BinaryMap>(&instruction.map))(
-          {operand(0), operand(1), result, stride(Dimension::matrix), is_flat ? 1 : piece.size(),
+          {operand(0), operand(1), result, stride(Layout::matrix), is_flat ? 1 : piece.size(),
            is_flat ? piece.size() : columns_});
     }
   }

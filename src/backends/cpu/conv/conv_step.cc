@@ -51,11 +51,11 @@ class ConvolutionKernel final : public Kernel {
           balanced_parts(divide_up(height, divide_up(limit, width)), image_tasks, workers, height);
     }
     const size_t regions = geometry.images * row_parts_ * column_parts_;
-    const size_t sharers = std::min(tasks, static_cast<size_t>(workers));
+    const size_t busy_workers = std::min(tasks, static_cast<size_t>(workers));
     const size_t panel_bytes =
         convolution_.panels().front().columns.size() * geometry.element_bytes;
     grid_ = TaskGrid(regions, convolution_.panels().size(),
-                     cut_pixels ? divide_up(sharers, regions) : sharers,
+                     cut_pixels ? divide_up(busy_workers, regions) : busy_workers,
                      TaskGrid::least_slices(panel_bytes), convolution_.cycles(), workers, scratch_);
     convolution_.reserve(
         scratch_, divide_up(height, row_parts_),
@@ -119,7 +119,7 @@ Refusal refuse_conv(const Graph& graph, const Node& node) {
 Step make_conv_step(StepBuilder& builder, NodeId id) {
   Step step{.inputs = {TensorId::none}};
   Layer layer = claim_layer(builder, step, id);
-  claim_planes(builder, step, layer);
+  claim_input_transpose(builder, step, layer);
   step.inputs[0] = layer.input;
   step.outputs = {layer.output};
   if (const size_t tile = choose_winograd_tile(builder, layer); tile > 0) {

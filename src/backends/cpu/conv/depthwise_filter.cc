@@ -24,12 +24,12 @@ PackedDepthwise pack_depthwise(const Graph& graph, const Layer& layer, size_t la
   };
   if (bytes) {
     const ChannelScales scales(graph, *layer.node);
-    const kernels::ByteInput coding = byte_input(weights.info());
+    const kernels::ByteInput byte_format = byte_input(weights.info());
     const auto* stored = reinterpret_cast<const uint8_t*>(weights.bytes().data());
     packed.scaling = scales.scaling(layer.stage.bytes);
     fill(
         [&](size_t at) {
-          return static_cast<float>((stored[at] ^ coding.flip) - coding.zero_point);
+          return static_cast<float>((stored[at] ^ byte_format.flip) - byte_format.zero_point);
         },
         [&](std::byte* block, size_t lane, size_t channel) {
           scales.write({block, lanes}, lane, channel);

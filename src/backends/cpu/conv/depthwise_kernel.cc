@@ -37,7 +37,7 @@ class DepthwiseKernel final : public Kernel {
           return pack_depthwise(builder.graph(), layer_, lanes_, memory);
         });
     layer_.stage.scaling = weights_->scaling;
-    if (is_bytes_) coding_ = byte_input(builder.info(layer_.node->inputs[0]));
+    if (is_bytes_) byte_format_ = byte_input(builder.info(layer_.node->inputs[0]));
     if (is_bytes_ && producer_) producer_->store_floats();
     choose_slices();
     const size_t outputs = layer_.geometry.output_pixels() * layer_.geometry.output_channels;
@@ -79,13 +79,13 @@ class DepthwiseKernel final : public Kernel {
     }
   }
 
-  size_t plane_pixel_bytes(Span slice) const {
+  size_t plane_pixel_bytes(IndexRange slice) const {
     return round_up(slice.size(), lanes_) * sizeof(float);
   }
 
   size_t plane_row_bytes() const {
     return static_cast<size_t>(layer_.geometry.x.input) *
-           plane_pixel_bytes(std::ranges::max(slices_, {}, &Span::size));
+           plane_pixel_bytes(std::ranges::max(slices_, {}, &IndexRange::size));
   }
 
   /// The output rows of a band whose plane stays in or near the first-level cache. What a producer
@@ -119,21 +119,21 @@ class DepthwiseKernel final : public Kernel {
     const Geometry& geometry = layer_.geometry;
     const size_t height = geometry.output_height();
     const size_t tasks = divide_up(task_count(cycles(), workers), geometry.images);
-    const size_t sharers = std::min(tasks, static_cast<size_t>(workers));
+    const size_t busy_workers = std::min(tasks, static_cast<size_t>(workers));
     const size_t needed = divide_up(height, band_rows());
     if (consumer_) {  // It needs every channel of a band.
-      bands_ = balanced_parts(needed, std::clamp(height / 3, sharers, tasks), workers, height);
+      bands_ = balanced_parts(needed, std::clamp(height / 3, busy_workers, tasks), workers, height);
       grid_ = {
           geometry.images * bands_, slices_.size(), 1, slices_.size(), cycles(), workers, scratch_};
       return;
     }
     // A short image is shared out by channels, which costs nothing twice.
     const bool cut_rows =
-        slices_.size() < sharers || height >= std::max<size_t>(20, 5 * shared_rows(geometry));
-    bands_ = balanced_parts(needed, cut_rows ? sharers : 1, workers, height);
+        slices_.size() < busy_workers || height >= std::max<size_t>(20, 5 * shared_rows(geometry));
+    bands_ = balanced_parts(needed, cut_rows ? busy_workers : 1, workers, height);
     grid_ = {geometry.images * bands_,
              slices_.size(),
-             cut_rows ? divide_up(sharers, bands_) : sharers,
+             cut_rows ? divide_up(busy_workers, bands_) : busy_workers,
              TaskGrid::least_slices(slices_[0].size() * geometry.element_bytes),
              cycles(),
              workers,
@@ -160,7 +160,7 @@ class DepthwiseKernel final : public Kernel {
 
   /// Some rows of one image.
   struct Band {
-    Span rows;
+    IndexRange rows;
     Region inputs;
     /// How many of the first input rows this worker kept from the band before.
     size_t carried_in = 0;
@@ -190,7 +190,7 @@ class DepthwiseKernel final : public Kernel {
     return band;
   }
 
-  std::span<const std::byte> weights_of(Span slice) const noexcept {
+  std::span<const std::byte> weights_of(IndexRange slice) const noexcept {
     return {weights_->data.data() + slice.begin / lanes_ * weights_->block_bytes,
             divide_up(slice.size(), lanes_) * weights_->block_bytes};
   }
@@ -202,7 +202,7 @@ class DepthwiseKernel final : public Kernel {
     kernels::DepthwiseArgs args;
     args.output = consumer_ ? geometry.output_image(task.scratch + band_at_, 0)
                             : geometry.output_image(context.outputs[0], image);
-    args.y = restrict_slide(geometry.y, band.inputs.rows, band.rows);
+    args.y = restrict_axis(geometry.y, band.inputs.rows, band.rows);
     args.x = geometry.x;
     args.stage = layer_.stage;
     args.prefetches_output = prefetches_output_;
@@ -223,7 +223,7 @@ class DepthwiseKernel final : public Kernel {
       args.weights = weights.data();
       (is_bytes_ ? kernels_.q8 : kernels_.f32)(args);
     }
-    const Span channels{slices_[task.slices.begin].begin, slices_[task.slices.end - 1].end};
+    const IndexRange channels{slices_[task.slices.begin].begin, slices_[task.slices.end - 1].end};
     const size_t first =
         (image * geometry.output_height() + band.rows.begin) * geometry.output_width();
     layer_.chain.apply(context, {output + channels.begin * geometry.element_bytes,
@@ -239,7 +239,7 @@ class DepthwiseKernel final : public Kernel {
   kernels::ImageView<const std::byte> load_slice(const StepContext& context, const Band& band,
                                                  size_t number, std::byte* scratch) const noexcept {
     const Region& inputs = band.inputs;
-    const Span slice = slices_[number];
+    const IndexRange slice = slices_[number];
     const size_t stride = plane_pixel_bytes(slice);
     std::byte* const plane = scratch + plane_at_;
     if (producer_) {
@@ -251,7 +251,7 @@ class DepthwiseKernel final : public Kernel {
         repeat_channels(source, inputs.pixels(), slice, plane);
       } else if (is_bytes_) {
         widen_({source.data + slice.begin, static_cast<size_t>(source.pixel_stride), plane, stride,
-                inputs.pixels(), slice.size(), coding_});
+                inputs.pixels(), slice.size(), byte_format_});
       } else {
         source.data += slice.begin * sizeof(float);
         return source;
@@ -280,7 +280,7 @@ class DepthwiseKernel final : public Kernel {
   }
 
   /// Gives each output channel a copy of its input channel.
-  void repeat_channels(kernels::ImageView<const std::byte> source, size_t pixels, Span slice,
+  void repeat_channels(kernels::ImageView<const std::byte> source, size_t pixels, IndexRange slice,
                        std::byte* plane) const noexcept {
     const size_t width = plane_pixel_bytes(slice) / sizeof(float);
     for (size_t column = 0; column < width; ++column) {
@@ -288,10 +288,10 @@ class DepthwiseKernel final : public Kernel {
       const std::byte* from = source.data + channel * layer_.geometry.element_bytes;
       float* to = reinterpret_cast<float*>(plane) + column;
       for (size_t pixel = 0; pixel < pixels; ++pixel, from += source.pixel_stride) {
-        to[pixel * width] = is_bytes_
-                                ? static_cast<float>((static_cast<uint8_t>(*from) ^ coding_.flip) -
-                                                     coding_.zero_point)
-                                : *reinterpret_cast<const float*>(from);
+        to[pixel * width] =
+            is_bytes_ ? static_cast<float>((static_cast<uint8_t>(*from) ^ byte_format_.flip) -
+                                           byte_format_.zero_point)
+                      : *reinterpret_cast<const float*>(from);
       }
     }
   }
@@ -306,8 +306,8 @@ class DepthwiseKernel final : public Kernel {
   size_t multiplier_;
   bool has_plane_;
   std::shared_ptr<const PackedDepthwise> weights_;
-  kernels::ByteInput coding_;
-  std::vector<Span> slices_;
+  kernels::ByteInput byte_format_;
+  std::vector<IndexRange> slices_;
   /// Per image.
   size_t bands_ = 1;
   TaskGrid grid_;

@@ -137,17 +137,17 @@ class DynamicRangeKernel final : public Kernel {
   Status run(const StepContext& context) const noexcept override {
     const std::optional<ops::RowQuantizer> shared = shared_quantizer(context);
     parallel_for(*context.scheduler, staging_tasks_, [&](size_t task, int worker) {
-      const Span images = part_of(geometry_.images, staging_tasks_, task);
+      const IndexRange images = part_of(geometry_.images, staging_tasks_, task);
       for (size_t image = images.begin; image < images.end; ++image) {
         stage_image(context, image, shared, context.scratch(worker) + stored_at_);
       }
     });
     grid_.run(context, [&](const TaskGrid::Task& task) {
-      const Span pixels = part_of(geometry_.output_pixels(), regions_, task.region);
+      const IndexRange pixels = part_of(geometry_.output_pixels(), regions_, task.region);
       if (!task.holds_region) point_at(context, pixels, task.scratch);
       const auto chosen = panels().subspan(task.slices.begin, task.slices.size());
       for (const Panel& panel : chosen) multiply(context, pixels, panel, task.scratch);
-      const Span channels{chosen.front().columns.begin, chosen.back().columns.end};
+      const IndexRange channels{chosen.front().columns.begin, chosen.back().columns.end};
       chain_.apply(context, {output_at(context, pixels.begin, channels.begin), output_stride(),
                              pixels, channels});
     });
@@ -191,8 +191,8 @@ class DynamicRangeKernel final : public Kernel {
     const Panel& widest = *std::ranges::max_element(
         panels(), {}, [](const Panel& panel) { return panel.tile.vectors; });
     const size_t panel_bytes = widest.tile.vectors * lanes_ * sizeof(int32_t);
-    const size_t sharers = std::min(task_count(cycles, workers), static_cast<size_t>(workers));
-    grid_ = TaskGrid(regions_, panels().size(), divide_up(sharers, regions_),
+    const size_t busy_workers = std::min(task_count(cycles, workers), static_cast<size_t>(workers));
+    grid_ = TaskGrid(regions_, panels().size(), divide_up(busy_workers, regions_),
                      TaskGrid::least_slices(panel_bytes), cycles, workers, scratch_);
     const size_t region_pixels = divide_up(pixels, regions_);
     stored_at_ = scratch_.reserve(image_values());
@@ -219,7 +219,7 @@ class DynamicRangeKernel final : public Kernel {
 
     const auto convert =
         row_format() == RowFormat::int16 ? convert_.widen_to_i16 : convert_.flip_bytes;
-    const kernels::ByteInput coding{
+    const kernels::ByteInput byte_format{
         static_cast<uint8_t>(row_format() == RowFormat::int8 ? 0 : 0x80),
         static_cast<uint8_t>(quantization.zero_point + 128)};
     const auto padding = static_cast<std::byte>(origin(quantization));
@@ -230,13 +230,14 @@ class DynamicRangeKernel final : public Kernel {
       std::byte* row = start + static_cast<size_t>(geometry_.y.pad + y) * row_bytes_ +
                        static_cast<size_t>(geometry_.x.pad) * pixel_bytes_;
       std::fill(written, row, padding);
-      convert({.input = stored, .output = row, .rows = 1, .count = count, .coding = coding});
+      convert(
+          {.input = stored, .output = row, .rows = 1, .count = count, .byte_format = byte_format});
       written = row + count * value_bytes_;
     }
     std::fill(written, start + padded_dimension(geometry_.y) * row_bytes_, padding);
   }
 
-  void point_at(const StepContext& context, Span pixels, std::byte* scratch) const noexcept {
+  void point_at(const StepContext& context, IndexRange pixels, std::byte* scratch) const noexcept {
     auto* pointer = reinterpret_cast<const std::byte**>(scratch + pointers_at_);
     const size_t width = geometry_.output_width();
     const size_t step_down = static_cast<size_t>(geometry_.y.stride) * row_bytes_;
@@ -252,7 +253,7 @@ class DynamicRangeKernel final : public Kernel {
     }
   }
 
-  void multiply(const StepContext& context, Span pixels, const Panel& panel,
+  void multiply(const StepContext& context, IndexRange pixels, const Panel& panel,
                 std::byte* scratch) const noexcept {
     const size_t sums_stride = panel.tile.vectors * lanes_ * sizeof(int32_t);
     panel.tile.run({.rows = reinterpret_cast<const std::byte* const*>(scratch + pointers_at_),

@@ -59,21 +59,21 @@ GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
   layer_.stage.scaling = filter_->scaling;
 
   if (layer_.geometry.element_bytes == 1) choose_widening(builder);
-  stages_ = widen_ != nullptr || layer_.gate || layer_.reads_planes ||
+  stages_ = widen_ != nullptr || layer_.gate || layer_.is_channels_first ||
             is_padded(layer_.geometry.y) || is_padded(layer_.geometry.x);
 }
 
 void GemmConvolution::choose_widening(const StepBuilder& builder) {
   const RowFormat rows = format_.method->row_format;
-  coding_ = byte_input(builder.info(layer_.node->inputs[0]));
+  byte_format_ = byte_input(builder.info(layer_.node->inputs[0]));
   if (rows == RowFormat::int16) {
     widen_ = builder.kernels<kernels::ConvertKernels>().widen_to_i16;
     return;
   }
   const uint8_t to_signed = rows == RowFormat::int8 ? 0x80 : 0;
-  coding_.flip ^= to_signed;
-  padding_ = static_cast<std::byte>(coding_.zero_point ^ to_signed);
-  if (coding_.flip != 0) widen_ = builder.kernels<kernels::ConvertKernels>().flip_bytes;
+  byte_format_.flip ^= to_signed;
+  padding_ = static_cast<std::byte>(byte_format_.zero_point ^ to_signed);
+  if (byte_format_.flip != 0) widen_ = builder.kernels<kernels::ConvertKernels>().flip_bytes;
 }
 
 double GemmConvolution::cycles() const noexcept {
@@ -122,7 +122,7 @@ void GemmConvolution::reserve(ScratchLayout& scratch, size_t rows, size_t column
   }
 }
 
-Span GemmConvolution::pixels_of(const Region& region) const noexcept {
+IndexRange GemmConvolution::pixels_of(const Region& region) const noexcept {
   const Geometry& geometry = layer_.geometry;
   const size_t row = region.image * geometry.output_height() + region.rows.begin;
   const size_t first = row * geometry.output_width() + region.columns.begin;
@@ -163,9 +163,9 @@ void GemmConvolution::stage_region(const StepContext& context, const Region& reg
   const ptrdiff_t top =
       static_cast<ptrdiff_t>(region.rows.begin) * geometry.y.stride - geometry.y.pad;
   const ptrdiff_t bottom = top + reach(geometry.y, static_cast<ptrdiff_t>(region.rows.size()));
-  const Span inside = inputs_of(geometry.x, region.columns);
+  const IndexRange inside = inputs_of(geometry.x, region.columns);
   const auto left_bytes =
-      static_cast<size_t>(restrict_slide(geometry.x, inside, region.columns).pad) *
+      static_cast<size_t>(restrict_axis(geometry.x, inside, region.columns).pad) *
       row_pixel_bytes();
   const size_t inside_end = left_bytes + inside.size() * row_pixel_bytes();
   const auto pad = [&](std::byte* from, size_t count) { std::fill_n(from, count, padding_); };
@@ -181,8 +181,8 @@ void GemmConvolution::stage_region(const StepContext& context, const Region& reg
     pad(row, left_bytes);
     if (layer_.gate) {
       stage_gated(context, region.image, from, inside.size(), row, scratch);
-    } else if (layer_.reads_planes) {
-      stage_planes(context, region.image, y, inside, row + left_bytes);
+    } else if (layer_.is_channels_first) {
+      stage_channels_first(context, region.image, y, inside, row + left_bytes);
     } else {
       convert(from, inside.size(), row + left_bytes);
     }
@@ -203,8 +203,8 @@ void GemmConvolution::stage_gated(const StepContext& context, size_t image, cons
   if (widen_ != nullptr) convert(product, pixels, to);
 }
 
-void GemmConvolution::stage_planes(const StepContext& context, size_t image, ptrdiff_t y,
-                                   Span columns, std::byte* to) const noexcept {
+void GemmConvolution::stage_channels_first(const StepContext& context, size_t image, ptrdiff_t y,
+                                           IndexRange columns, std::byte* to) const noexcept {
   const Geometry& geometry = layer_.geometry;
   const auto plane = static_cast<size_t>(geometry.y.input * geometry.x.input);
   const auto* first =
@@ -216,7 +216,7 @@ void GemmConvolution::stage_planes(const StepContext& context, size_t image, ptr
 void GemmConvolution::convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept {
   const size_t count = pixels * layer_.geometry.input_channels;
   if (widen_ != nullptr) {
-    widen_({.input = from, .output = to, .rows = 1, .count = count, .coding = coding_});
+    widen_({.input = from, .output = to, .rows = 1, .count = count, .byte_format = byte_format_});
   } else {
     std::memcpy(to, from, count * value_bytes_);
   }
@@ -248,16 +248,16 @@ void GemmConvolution::multiply(const StepContext& context, const Region& region,
 }
 
 void GemmConvolution::finish(const StepContext& context, const Region& region,
-                             const std::byte* scratch, Span panel_numbers) const noexcept {
+                             const std::byte* scratch, IndexRange panel_numbers) const noexcept {
   const auto chosen = std::span(panels()).subspan(panel_numbers.begin, panel_numbers.size());
   const size_t element_bytes = layer_.geometry.element_bytes;
   const size_t stride = layer_.geometry.output_channels * element_bytes;
-  const Span pixels = pixels_of(region);
+  const IndexRange pixels = pixels_of(region);
   std::byte* const output = context.outputs[0] + pixels.begin * stride;
   for (const Panel& panel : chosen) {
     multiply(context, region, scratch, panel, output + panel.columns.begin * element_bytes, stride);
   }
-  const Span channels{chosen.front().columns.begin, chosen.back().columns.end};
+  const IndexRange channels{chosen.front().columns.begin, chosen.back().columns.end};
   layer_.chain.apply(context, {output + channels.begin * element_bytes, stride, pixels, channels});
 }
 

@@ -15,8 +15,8 @@ namespace ferrule::cpu {
 /// consecutive.
 struct Region {
   size_t image = 0;
-  Span rows;
-  Span columns;
+  IndexRange rows;
+  IndexRange columns;
 
   size_t pixels() const noexcept { return rows.size() * columns.size(); }
 };
@@ -47,7 +47,7 @@ class GemmConvolution {
   void store_floats() noexcept { stores_floats_ = true; }
 
   /// The pixels of the whole output that `region` holds.
-  Span pixels_of(const Region& region) const noexcept;
+  IndexRange pixels_of(const Region& region) const noexcept;
   /// Makes the rows of `region` ready in `scratch`. The layer's input is the step's first.
   void load(const StepContext& context, const Region& region, std::byte* scratch) const noexcept;
   /// In place of load(), for a pointwise float layer whose input for `region` is at `pixels`.
@@ -58,7 +58,7 @@ class GemmConvolution {
                 const Panel& panel, std::byte* output, size_t output_stride) const noexcept;
   /// Computes some neighbouring panels into the step's output, and applies the chain.
   void finish(const StepContext& context, const Region& region, const std::byte* scratch,
-              Span panel_numbers) const noexcept;
+              IndexRange panel_numbers) const noexcept;
 
  private:
   void choose_widening(const StepBuilder& builder);
@@ -66,8 +66,8 @@ class GemmConvolution {
                     std::byte* scratch) const noexcept;
   void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,
                    std::byte* to, std::byte* scratch) const noexcept;
-  void stage_planes(const StepContext& context, size_t image, ptrdiff_t y, Span columns,
-                    std::byte* to) const noexcept;
+  void stage_channels_first(const StepContext& context, size_t image, ptrdiff_t y,
+                            IndexRange columns, std::byte* to) const noexcept;
   void convert(const std::byte* from, size_t pixels, std::byte* to) const noexcept;
 
   Layer layer_;
@@ -81,7 +81,7 @@ class GemmConvolution {
   /// Null for floats and int16 values, which are copied.
   kernels::WidenFunction widen_ = nullptr;
   kernels::InterleaveFunction interleave_;
-  kernels::ByteInput coding_;
+  kernels::ByteInput byte_format_;
   /// Every byte of a padded pixel.
   std::byte padding_{};
 

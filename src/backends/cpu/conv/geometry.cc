@@ -13,7 +13,7 @@
 namespace ferrule::cpu {
 namespace {
 
-kernels::WindowAxis to_slide(const ops::WindowAxis& axis) {
+kernels::WindowAxis to_kernel_axis(const ops::WindowAxis& axis) {
   return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
 }
 
@@ -62,20 +62,21 @@ Geometry geometry_of(const Graph& graph, const Node& node) {
   }
   const ops::WindowGeometry window = place_window(graph, node);
   geometry.images = static_cast<size_t>(input[0]);
-  geometry.y = to_slide(window.y);
-  geometry.x = to_slide(window.x);
+  geometry.y = to_kernel_axis(window.y);
+  geometry.x = to_kernel_axis(window.x);
   geometry.input_channels = static_cast<size_t>(input[3]);
   return geometry;
 }
 
-Span inputs_of(const kernels::WindowAxis& axis, Span outputs) noexcept {
+IndexRange inputs_of(const kernels::WindowAxis& axis, IndexRange outputs) noexcept {
   const ptrdiff_t first = static_cast<ptrdiff_t>(outputs.begin) * axis.stride - axis.pad;
   const ptrdiff_t last = first + reach(axis, static_cast<ptrdiff_t>(outputs.size()));
   return {static_cast<size_t>(std::clamp<ptrdiff_t>(first, 0, axis.input)),
           static_cast<size_t>(std::clamp<ptrdiff_t>(last, 0, axis.input))};
 }
 
-kernels::WindowAxis restrict_slide(kernels::WindowAxis axis, Span inputs, Span outputs) noexcept {
+kernels::WindowAxis restrict_axis(kernels::WindowAxis axis, IndexRange inputs,
+                                  IndexRange outputs) noexcept {
   axis.pad +=
       static_cast<ptrdiff_t>(inputs.begin) - static_cast<ptrdiff_t>(outputs.begin) * axis.stride;
   axis.input = static_cast<ptrdiff_t>(inputs.size());

@@ -41,9 +41,10 @@ inline bool is_padded(const kernels::WindowAxis& axis) noexcept {
 }
 
 /// The input positions inside the image that `outputs` read.
-Span inputs_of(const kernels::WindowAxis& axis, Span outputs) noexcept;
+IndexRange inputs_of(const kernels::WindowAxis& axis, IndexRange outputs) noexcept;
 /// `axis` as seen by a kernel that is given only `inputs` and `outputs`.
-kernels::WindowAxis restrict_slide(kernels::WindowAxis axis, Span inputs, Span outputs) noexcept;
+kernels::WindowAxis restrict_axis(kernels::WindowAxis axis, IndexRange inputs,
+                                  IndexRange outputs) noexcept;
 
 /// The constants of a PAD node.
 struct PadAmounts {

@@ -47,10 +47,10 @@ class Int16Kernel final : public Kernel {
     const double cycles =
         convolution_.cycles() +
         12.0 * static_cast<double>(geometry.output_pixels() * geometry.output_channels);
-    const size_t sharers = std::min<size_t>(task_count(cycles, builder.workers()),
-                                            static_cast<size_t>(builder.workers()));
-    grid_ = TaskGrid(regions, convolution_.panels().size(), divide_up(sharers, regions), 1, cycles,
-                     builder.workers(), scratch_);
+    const size_t busy_workers = std::min<size_t>(task_count(cycles, builder.workers()),
+                                                 static_cast<size_t>(builder.workers()));
+    grid_ = TaskGrid(regions, convolution_.panels().size(), divide_up(busy_workers, regions), 1,
+                     cycles, builder.workers(), scratch_);
     convolution_.reserve(scratch_, divide_up(geometry.output_height(), row_parts_),
                          divide_up(width, column_parts_));
     for (const Panel& panel : convolution_.panels()) {
@@ -86,7 +86,7 @@ class Int16Kernel final : public Kernel {
   }
 
  private:
-  void store(const EvalContext& node, Span pixels, Span channels,
+  void store(const EvalContext& node, IndexRange pixels, IndexRange channels,
              const int32_t* sums) const noexcept {
     const int64_t stride = node.output().shape.back();
     for (size_t column = 0; column < channels.size(); ++column) {

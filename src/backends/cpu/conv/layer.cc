@@ -84,7 +84,7 @@ double Layer::macs() const noexcept {
 }
 
 std::string Layer::suffix() const {
-  return fmt::format("{}{}{}{}", reads_planes ? " from planes" : "", gate ? " gated" : "",
+  return fmt::format("{}{}{}{}", is_channels_first ? " from planes" : "", gate ? " gated" : "",
                      residual ? " + residual" : "", chain.suffix());
 }
 
@@ -108,7 +108,7 @@ Layer claim_layer(StepBuilder& builder, Step& step, NodeId id) {
   return layer;
 }
 
-void claim_planes(StepBuilder& builder, Step& step, Layer& layer) {
+void claim_input_transpose(StepBuilder& builder, Step& step, Layer& layer) {
   const NodeId id = builder.private_producer(layer.input);
   const Geometry& geometry = layer.geometry;
   // A pointwise layer sees its images as one row.
@@ -119,7 +119,7 @@ void claim_planes(StepBuilder& builder, Step& step, Layer& layer) {
   }
   builder.claim(step, id);
   layer.input = builder.node(id).inputs[0];
-  layer.reads_planes = true;
+  layer.is_channels_first = true;
 }
 
 std::optional<std::string> refuse_computed_weights(const Graph& graph, const Node& node) {

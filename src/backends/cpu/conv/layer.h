@@ -33,7 +33,7 @@ struct Layer {
   TensorId input = TensorId::none;
   TensorId output = TensorId::none;
   /// Whether `input` is [N, C, H, W], and is transposed as the convolution loads its rows.
-  bool reads_planes = false;
+  bool is_channels_first = false;
   std::optional<Gate> gate;
   std::optional<Residual> residual;
   kernels::OutputStage stage;
@@ -51,7 +51,7 @@ Layer claim_layer(StepBuilder& builder, Step& step, NodeId id);
 
 /// Claims the transpose that makes the layer's input from a float image of a few planes, which is
 /// how a channels-first network begins.
-void claim_planes(StepBuilder& builder, Step& step, Layer& layer);
+void claim_input_transpose(StepBuilder& builder, Step& step, Layer& layer);
 
 /// Why the kernels cannot take such a node's weights and scales, if they cannot.
 std::optional<std::string> refuse_weights(const Graph& graph, const Node& node);

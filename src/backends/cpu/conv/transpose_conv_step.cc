@@ -23,7 +23,7 @@ struct Phase {
   int64_t taps;
   int64_t first_output;
   /// Their positions in the convolution of the image, padded by taps - 1.
-  Span windows;
+  IndexRange windows;
 
   /// `axis` is that of the forward convolution, whose input is the output here.
   Phase(const ops::WindowAxis& axis, int64_t first_tap)
@@ -34,8 +34,8 @@ struct Phase {
     windows = {static_cast<size_t>(first), static_cast<size_t>(first + count)};
   }
 
-  kernels::WindowAxis axis(const ops::WindowAxis& axis) const {
-    return {.input = axis.output,
+  kernels::WindowAxis window_axis(const ops::WindowAxis& forward) const {
+    return {.input = forward.output,
             .output = static_cast<ptrdiff_t>(windows.end),
             .kernel = taps,
             .pad = taps - 1};
@@ -115,8 +115,8 @@ class TransposeConvolutionKernel final : public Kernel {
     for (int64_t phase = 0; phase < y.stride * x.stride; ++phase) {
       const Phase rows(y, phase / x.stride);
       const Phase columns(x, phase % x.stride);
-      geometry.y = rows.axis(y);
-      geometry.x = columns.axis(x);
+      geometry.y = rows.window_axis(y);
+      geometry.x = columns.window_axis(x);
       const Layer layer{.node = &filters_->nodes[static_cast<size_t>(phase)],
                         .geometry = geometry,
                         .stage = stage};
@@ -139,7 +139,7 @@ class TransposeConvolutionKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
-      const Span rows = part_of(rows_, tasks_, task);
+      const IndexRange rows = part_of(rows_, tasks_, task);
       for (size_t row = rows.begin; row < rows.end; ++row) {
         compute_row(context, row, context.scratch(worker));
       }

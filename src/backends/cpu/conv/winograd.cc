@@ -67,8 +67,8 @@ class WinogradKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, batches_ * panel_parts_, [&](size_t task, int worker) {
-      const Span tiles = part_of(tiles_, batches_, task % batches_);
-      const Span panels = part_of(filter_->panels.size(), panel_parts_, task / batches_);
+      const IndexRange tiles = part_of(tiles_, batches_, task % batches_);
+      const IndexRange panels = part_of(filter_->panels.size(), panel_parts_, task / batches_);
       std::byte* const scratch = context.scratch(worker);
       transform_inputs(context, tiles, scratch);
       for (size_t i = panels.begin; i < panels.end; ++i) {
@@ -97,9 +97,10 @@ class WinogradKernel final : public Kernel {
   void choose_tasks(int workers) {
     const size_t points = point_count(tile_);
     const size_t weight_bytes = filter_->data.size;
-    const size_t budget = std::clamp<size_t>(weight_bytes / 4, 64 << 10, 1024 << 10);
+    const size_t batch_bytes = std::clamp<size_t>(weight_bytes / 4, 64 << 10, 1024 << 10);
     const size_t unit = filter_->panels.front().tile.rows;
-    const size_t batch_limit = round_up(std::max(budget / (points * row_bytes_), 2 * unit), unit);
+    const size_t batch_limit =
+        round_up(std::max(batch_bytes / (points * row_bytes_), 2 * unit), unit);
     const size_t needed = divide_up(tiles_, batch_limit);
     const size_t tasks = task_count(estimate_cycles(layer_.geometry, lanes_, tile_), workers);
     const size_t shares = std::min(tasks, static_cast<size_t>(workers));
@@ -145,7 +146,8 @@ class WinogradKernel final : public Kernel {
     return inside ? reinterpret_cast<const float*>(image.at(y, x)) : zeros_.as<float>();
   }
 
-  void transform_inputs(const StepContext& context, Span tiles, std::byte* scratch) const noexcept {
+  void transform_inputs(const StepContext& context, IndexRange tiles,
+                        std::byte* scratch) const noexcept {
     const auto side = static_cast<ptrdiff_t>(tile_ + 2);
     for (size_t i = 0; i < tiles.size(); ++i) {
       const Tile tile = locate(tiles.begin + i);
@@ -184,7 +186,7 @@ class WinogradKernel final : public Kernel {
     }
   }
 
-  void transform_outputs(const StepContext& context, Span tiles, const Panel& panel,
+  void transform_outputs(const StepContext& context, IndexRange tiles, const Panel& panel,
                          const std::byte* scratch) const noexcept {
     kernels::WinogradOutputArgs args{.points = scratch + sums_at_,
                                      .point_stride = output_point_stride_,
@@ -202,20 +204,20 @@ class WinogradKernel final : public Kernel {
       args.height = tile.height;
       args.width = tile.width;
       const size_t written = transforms_.transform_output(args);
-      if (written < args.channels) finish_plainly(context, tile, panel.columns, written, args);
+      if (written < args.channels) finish_directly(context, tile, panel.columns, written, args);
       args.points += panel.tile.vectors * lanes_ * sizeof(float);
     }
   }
 
   /// Puts an infinity or a NaN in just the places where the convolution has one.
-  void finish_plainly(const StepContext& context, const Tile& tile, Span channels, size_t written,
-                      const kernels::WinogradOutputArgs& args) const noexcept {
+  void finish_directly(const StepContext& context, const Tile& tile, IndexRange channels,
+                       size_t written, const kernels::WinogradOutputArgs& args) const noexcept {
     const auto image = layer_.geometry.input_image(context.inputs[0], tile.image);
     for (ptrdiff_t y = 0; y < tile.height; ++y) {
       for (ptrdiff_t x = 0; x < tile.width; ++x) {
         std::byte* const pixel = args.output.at(y, x);
         for (size_t i = written; i < channels.size(); ++i) {
-          float sum = plain_sum(image, tile.y + y, tile.x + x, channels.begin + i) + args.bias[i];
+          float sum = direct_sum(image, tile.y + y, tile.x + x, channels.begin + i) + args.bias[i];
           if (args.residual != nullptr) {
             sum += reinterpret_cast<const float*>(args.residual + (pixel - args.output.data))[i];
           }
@@ -225,8 +227,8 @@ class WinogradKernel final : public Kernel {
     }
   }
 
-  float plain_sum(const kernels::ImageView<const std::byte>& image, ptrdiff_t y, ptrdiff_t x,
-                  size_t channel) const noexcept {
+  float direct_sum(const kernels::ImageView<const std::byte>& image, ptrdiff_t y, ptrdiff_t x,
+                   size_t channel) const noexcept {
     const size_t depth = layer_.geometry.input_channels;
     const float* weight = &plain_weights_[channel * 9 * depth];
     float sum = 0;
@@ -237,7 +239,8 @@ class WinogradKernel final : public Kernel {
     return sum;
   }
 
-  void apply_chain(const StepContext& context, Span tiles, Span channels) const noexcept {
+  void apply_chain(const StepContext& context, IndexRange tiles,
+                   IndexRange channels) const noexcept {
     const Geometry& geometry = layer_.geometry;
     const size_t stride = geometry.output_channels * sizeof(float);
     for (size_t number = tiles.begin; number < tiles.end && !layer_.chain.empty(); ++number) {

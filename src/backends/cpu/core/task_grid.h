@@ -19,7 +19,7 @@ class TaskGrid {
  public:
   struct Task {
     size_t region;
-    Span slices;
+    IndexRange slices;
     /// This worker's last task was in the same region.
     bool holds_region;
     /// This worker has just done the same slices of the region before.
@@ -65,7 +65,7 @@ class TaskGrid {
 
  private:
   /// The consecutive tasks that a worker did last.
-  using Streak = Span;
+  using Streak = IndexRange;
 
   static size_t fine_task_count(double cycles, int workers) noexcept {
     constexpr double kCyclesPerTask = 12'000;

@@ -12,7 +12,7 @@
 
 namespace ferrule::cpu {
 
-struct Span {
+struct IndexRange {
   size_t begin = 0;
   size_t end = 0;
 
@@ -21,14 +21,14 @@ struct Span {
 
 /// Part `index` of [0, total) cut into `parts` nearly equal ones. The larger are spread out, so
 /// that workers, which each take a run of parts, get equal shares too.
-inline Span part_of(size_t total, size_t parts, size_t index) noexcept {
+inline IndexRange part_of(size_t total, size_t parts, size_t index) noexcept {
   if (parts == 1) return {0, total};
   return {total * index / parts, total * (index + 1) / parts};
 }
 
 /// Likewise, cutting only at multiples of `unit`.
-inline Span part_of(size_t total, size_t parts, size_t index, size_t unit) noexcept {
-  const Span units = part_of(divide_up(total, unit), parts, index);
+inline IndexRange part_of(size_t total, size_t parts, size_t index, size_t unit) noexcept {
+  const IndexRange units = part_of(divide_up(total, unit), parts, index);
   return {units.begin * unit, std::min(units.end * unit, total)};
 }
 

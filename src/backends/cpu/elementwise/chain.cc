@@ -90,16 +90,16 @@ bool Chain::claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorI
   const Shape& shape = builder.info(other).shape;
   const auto count = static_cast<size_t>(shape.element_count());
   if (shape.element_count() == builder.info(tensor).shape.element_count()) {
-    link.spread = Spread::whole;
+    link.broadcast = Broadcast::whole;
   } else if (count == 1) {
-    link.spread = Spread::value;
+    link.broadcast = Broadcast::value;
   } else if (count == columns_ && shape.back() == shape.element_count()) {
-    link.spread = Spread::row;
+    link.broadcast = Broadcast::row;
   } else {
     return false;
   }
   const Tensor* constant = builder.constant(other);
-  if (constant != nullptr && link.spread == Spread::row && columns_ < kShortRow) {
+  if (constant != nullptr && link.broadcast == Broadcast::row && columns_ < kShortRow) {
     link.repeated_row = repeat(constant->bytes(), round_up(kRepeatedRowLength / columns_, 16));
   }
   reads_variables_ = reads_variables_ || constant == nullptr;
@@ -171,15 +171,16 @@ void Chain::apply_link(const BinaryLink& link, const StepContext& context, const
     link.map({link.other_is_left ? other : own, link.other_is_left ? own : other,
               block.data + offset, stride, rows, columns});
   };
-  kernels::BinaryOperand other{context.inputs[link.input], 0, link.spread == Spread::value};
-  if (link.spread == Spread::whole) other.row_stride = columns_ * element_bytes_;
-  if (link.spread != Spread::value) {
+  kernels::BinaryOperand other{context.inputs[link.input], 0, link.broadcast == Broadcast::value};
+  if (link.broadcast == Broadcast::whole) other.row_stride = columns_ * element_bytes_;
+  if (link.broadcast != Broadcast::value) {
     other.data += block.rows.begin * other.row_stride + block.columns.begin * element_bytes_;
   }
 
   const size_t count = block.rows.size() * block.columns.size();
   const bool whole_rows = is_dense(block) && block.columns.size() == columns_;
-  if (link.spread == Spread::value ? is_dense(block) : whole_rows && link.spread == Spread::whole) {
+  if (link.broadcast == Broadcast::value ? is_dense(block)
+                                         : whole_rows && link.broadcast == Broadcast::whole) {
     run(other, 0, 0, 1, count);
   } else if (whole_rows && link.repeated_row) {
     const size_t period = link.repeated_row->size();

@@ -18,8 +18,8 @@ struct Block {
   /// The first element of the block.
   std::byte* data = nullptr;
   size_t row_stride = 0;
-  Span rows;
-  Span columns;
+  IndexRange rows;
+  IndexRange columns;
 };
 
 /// Elementwise nodes applied, one after another, to a block that is still in the cache. After a
@@ -49,13 +49,13 @@ class Chain {
              const Block& block) const noexcept;
 
  private:
-  enum class Spread : uint8_t { value, row, whole };
+  enum class Broadcast : uint8_t { value, row, whole };
 
   struct BinaryLink {
     BinaryMap map;
     /// The step input that is the other operand.
     size_t input = 0;
-    Spread spread = Spread::whole;
+    Broadcast broadcast = Broadcast::whole;
     bool other_is_left = false;
     /// A short constant row, repeated, so that the kernel can work in whole vectors.
     std::shared_ptr<const AlignedBuffer> repeated_row;

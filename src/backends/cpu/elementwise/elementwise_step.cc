@@ -33,9 +33,9 @@ class ChainKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
-      const Span rows = part_of(rows_, tasks_, task, piece_rows_);
+      const IndexRange rows = part_of(rows_, tasks_, task, piece_rows_);
       for (size_t row = rows.begin; row < rows.end; row += piece_rows_) {
-        const Span piece{row, std::min(row + piece_rows_, rows.end)};
+        const IndexRange piece{row, std::min(row + piece_rows_, rows.end)};
         chain_.apply(context, context.inputs[0] + row * row_bytes_,
                      {context.outputs[0] + row * row_bytes_, row_bytes_, piece, {0, columns_}});
       }
@@ -64,7 +64,7 @@ class ConversionKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
-      const Span part = part_of(count_, tasks_, task, kAlignment);
+      const IndexRange part = part_of(count_, tasks_, task, kAlignment);
       map_(context.inputs[0] + part.begin * input_bytes_,
            context.outputs[0] + part.begin * output_bytes_, part.size());
     });
@@ -100,7 +100,7 @@ class BroadcastKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
-      const Span rows = part_of(rows_, tasks_, task);
+      const IndexRange rows = part_of(rows_, tasks_, task);
       for (size_t row = rows.begin; row < rows.end;) {
         const size_t count =
             std::min(rows.end - row, axes_[1].dimension - row % axes_[1].dimension);

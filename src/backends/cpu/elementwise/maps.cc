@@ -45,16 +45,16 @@ std::optional<UnaryMap> conversion(kernels::Isa isa, const ops::Convert& convert
   const ops::ConvertKind kind = convert.kind;
   if (input.quantization.is_per_channel() || output.quantization.is_per_channel()) return {};
   if (is_bytes(input) && output.dtype == DType::float32) {
-    const TensorInfo coding = kind == ops::ConvertKind::cast ? TensorInfo{input.dtype} : input;
+    const TensorInfo source = kind == ops::ConvertKind::cast ? TensorInfo{input.dtype} : input;
     return UnaryMap{"dequantize",
                     table.dequantize,
-                    {.scale = coding.quantization.scale(), .input = byte_input(coding)}};
+                    {.scale = source.quantization.scale(), .input = byte_input(source)}};
   }
   if (kind == ops::ConvertKind::quantize && input.dtype == DType::float32 && is_bytes(output)) {
-    const kernels::ByteOutput coding = output_stage(output, Activation::none).bytes;
+    const kernels::ByteOutput byte_format = output_stage(output, Activation::none).bytes;
     return UnaryMap{"quantize",
                     convert.ties_to_even ? table.quantize_to_even : table.quantize,
-                    {.scale = output.quantization.scale(), .output = coding},
+                    {.scale = output.quantization.scale(), .output = byte_format},
                     4};
   }
   return {};

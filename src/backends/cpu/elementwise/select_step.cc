@@ -28,7 +28,7 @@ class SelectKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
-      const Span rows = part_of(rows_, tasks_, task);
+      const IndexRange rows = part_of(rows_, tasks_, task);
       for (size_t row = rows.begin; row < rows.end; ++row) select_row(context, row);
     });
     return {};

@@ -38,7 +38,7 @@ std::vector<std::byte> header_of(const StepBuilder& builder, const Node& node) {
 
 /// An 8-bit operand is first widened, whole, into the shared scratch.
 struct Widening {
-  kernels::ByteInput coding;
+  kernels::ByteInput byte_format;
   size_t count = 0;
   size_t at = 0;
 };
@@ -62,9 +62,9 @@ class MatMulKernel final : public Kernel {
       widenings_.push_back({byte_input(operand), count, shared_.reserve(count * sizeof(int16_t))});
     }
     const size_t regions = result.batch_count() * product_.column_blocks();
-    const size_t sharers = std::min<size_t>(task_count(product_.cycles(), builder.workers()),
-                                            static_cast<size_t>(builder.workers()));
-    grid_ = TaskGrid(regions, row_blocks_, divide_up(sharers, regions), 1, product_.cycles(),
+    const size_t busy_workers = std::min<size_t>(task_count(product_.cycles(), builder.workers()),
+                                                 static_cast<size_t>(builder.workers()));
+    grid_ = TaskGrid(regions, row_blocks_, divide_up(busy_workers, regions), 1, product_.cycles(),
                      builder.workers(), scratch_);
   }
 
@@ -93,23 +93,23 @@ class MatMulKernel final : public Kernel {
  private:
   const std::byte* prepare(const StepContext& context, size_t side) const noexcept {
     if (widenings_.empty()) return context.inputs[side];
-    const auto [coding, count, at] = widenings_[side];
+    const auto [byte_format, count, at] = widenings_[side];
     widen_({.input = context.inputs[side],
             .output = context.shared_scratch + at,
             .rows = 1,
             .count = count,
-            .coding = coding});
+            .byte_format = byte_format});
     return context.shared_scratch + at;
   }
 
-  void multiply(const StepContext& context, const std::byte* left, size_t batch, Span rows,
+  void multiply(const StepContext& context, const std::byte* left, size_t batch, IndexRange rows,
                 size_t block, std::byte* scratch) const noexcept {
     std::byte* const output =
         context.outputs[0] + result_.offset(batch, rows.begin) * element_bytes_;
     const size_t stride = static_cast<size_t>(result_.vector_stride) * element_bytes_;
     product_.multiply(left, batch, rows, block,
                       {.output = output, .output_stride = stride, .stage = stage_}, scratch);
-    const Span columns = product_.columns_of(block);
+    const IndexRange columns = product_.columns_of(block);
     const size_t first = batch * result_.count;
     chain_.apply(context, {output + columns.begin * element_bytes_,
                            stride,

@@ -112,7 +112,7 @@ MatrixProduct::MatrixProduct(const kernels::GemmMethod& method, size_t lanes, co
   if (left.depth_stride != 1) staged_at_ = scratch.reserve(kBlockRows * row_bytes_);
 }
 
-Span MatrixProduct::columns_of(size_t block) const noexcept {
+IndexRange MatrixProduct::columns_of(size_t block) const noexcept {
   return {panels_[blocks_[block].begin].columns.begin, panels_[blocks_[block].end - 1].columns.end};
 }
 
@@ -160,7 +160,7 @@ void MatrixProduct::pack_panel(const std::byte* from, const Panel& panel,
   }
 }
 
-void MatrixProduct::multiply(const std::byte* left, size_t batch, Span rows, size_t block,
+void MatrixProduct::multiply(const std::byte* left, size_t batch, IndexRange rows, size_t block,
                              kernels::GemmArgs args, std::byte* scratch) const noexcept {
   const size_t size = dtype_size(dtype_);
   const std::byte* first = left + left_.offset(batch, rows.begin) * size;

@@ -46,7 +46,7 @@ class MatrixProduct {
                 ScratchLayout& scratch);
 
   size_t column_blocks() const noexcept { return blocks_.size(); }
-  Span columns_of(size_t block) const noexcept;
+  IndexRange columns_of(size_t block) const noexcept;
   /// "6x16"
   std::string tile_name() const;
   /// Roughly, for all the batches.
@@ -55,7 +55,7 @@ class MatrixProduct {
   void pack(const std::byte* right, size_t batch, size_t block, std::byte* scratch) const noexcept;
   /// Multiplies at most kBlockRows rows by the block that was packed. `args` gives the output's
   /// first row, from its first column, and the stage.
-  void multiply(const std::byte* left, size_t batch, Span rows, size_t block,
+  void multiply(const std::byte* left, size_t batch, IndexRange rows, size_t block,
                 kernels::GemmArgs args, std::byte* scratch) const noexcept;
 
  private:
@@ -71,7 +71,7 @@ class MatrixProduct {
   std::vector<std::byte> header_;
   /// Their offsets are from the start of their block.
   std::vector<Panel> panels_;
-  std::vector<Span> blocks_;
+  std::vector<IndexRange> blocks_;
   size_t packed_at_ = 0;
   size_t staged_at_ = 0;
 };

@@ -62,10 +62,10 @@ class Packer {
 
   /// The sum of a channel's 8-bit weights, less their zero point.
   int64_t weight_sum(size_t channel) const {
-    const kernels::ByteInput coding = byte_input(weights_.info());
+    const kernels::ByteInput byte_format = byte_input(weights_.info());
     int64_t sum = 0;
     for (const std::byte stored : weights_.bytes().subspan(channel * depth_, depth_)) {
-      sum += (static_cast<uint8_t>(stored) ^ coding.flip) - coding.zero_point;
+      sum += (static_cast<uint8_t>(stored) ^ byte_format.flip) - byte_format.zero_point;
     }
     return sum;
   }
@@ -83,8 +83,8 @@ class Packer {
 
   template <typename Packed>
   void copy_bytes(const Panel& panel, std::byte* to) const {
-    const auto centre = [coding = byte_input(weights_.info())](uint8_t stored) {
-      return static_cast<Packed>((stored ^ coding.flip) - coding.zero_point);
+    const auto centre = [byte_format = byte_input(weights_.info())](uint8_t stored) {
+      return static_cast<Packed>((stored ^ byte_format.flip) - byte_format.zero_point);
     };
     const size_t group = format_.method->group;
     if (group == 1) interleave<uint8_t, Packed, 1>(panel, to, centre);

@@ -12,7 +12,7 @@ namespace ferrule::cpu {
 
 /// Some output channels of one group, and the kernel that computes them.
 struct Panel {
-  Span columns;
+  IndexRange columns;
   size_t group = 0;
   kernels::GemmTile tile;
   /// Where it starts in the packed data.

@@ -19,15 +19,15 @@ ops::RowQuantization VectorQuantizer::quantize(const ops::RowQuantizer& quantize
                                                std::span<const float> values,
                                                std::byte* stored) const noexcept {
   const size_t grouped = quantizer.grouped(values.size());
-  const kernels::ByteOutput coding{0x80,
-                                   static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
-                                   static_cast<uint8_t>(quantizer.lowest + 128)};
+  const kernels::ByteOutput byte_format{
+      0x80, static_cast<uint8_t>(quantizer.quantization.zero_point + 128),
+      static_cast<uint8_t>(quantizer.lowest + 128)};
   if (quantizer.divides) {
     quantize_to_even_(reinterpret_cast<const std::byte*>(values.data()), stored, values.size(),
-                      {.scale = quantizer.quantization.scale, .output = coding});
+                      {.scale = quantizer.quantization.scale, .output = byte_format});
     return quantizer.quantization;
   }
-  kernels_.quantize(values.data(), grouped, quantizer.factor, coding, stored);
+  kernels_.quantize(values.data(), grouped, quantizer.factor, byte_format, stored);
   quantizer.store(values.subspan(grouped), reinterpret_cast<int8_t*>(stored + grouped));
   return quantizer.quantization;
 }

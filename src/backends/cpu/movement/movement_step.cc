@@ -37,7 +37,7 @@ class PiecesKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
-      const Span rows = part_of(rows_, tasks_, task);
+      const IndexRange rows = part_of(rows_, tasks_, task);
       for (size_t row = rows.begin; row < rows.end; ++row) copy_row(context, row);
     });
     return {};
@@ -64,7 +64,7 @@ class PiecesKernel final : public Kernel {
 /// A slice that is one run of memory, as when a stream drops its oldest frames.
 class RunKernel final : public Kernel {
  public:
-  explicit RunKernel(Span bytes) : bytes_(bytes) {}
+  explicit RunKernel(IndexRange bytes) : bytes_(bytes) {}
 
   Status run(const StepContext& context) const noexcept override {
     std::memcpy(context.outputs[0], context.inputs[0] + bytes_.begin, bytes_.size());
@@ -72,11 +72,11 @@ class RunKernel final : public Kernel {
   }
 
  private:
-  Span bytes_;
+  IndexRange bytes_;
 };
 
 /// The bytes that node `id` takes, if it is such a slice by constants.
-std::optional<Span> sliced_run(const StepBuilder& builder, NodeId id) {
+std::optional<IndexRange> sliced_run(const StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const size_t size = builder.info(node.outputs[0]).byte_size();
   if (!node.op.is<ops::Slice, ops::StridedSlice>() || size == 0) return {};
@@ -104,7 +104,7 @@ std::optional<Span> sliced_run(const StepBuilder& builder, NodeId id) {
     taken *= count;
   }
   const size_t start = static_cast<size_t>(first) * dtype_size(input.dtype);
-  return Span{start, start + size};
+  return IndexRange{start, start + size};
 }
 
 int64_t rows_before(const Shape& whole, int64_t axis) {
@@ -150,7 +150,7 @@ Step make_movement_step(StepBuilder& builder, NodeId id) {
   const auto rows = static_cast<size_t>(count_rows(builder, id));
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
   builder.claim(step, id);
-  if (const std::optional<Span> run = sliced_run(builder, id)) {
+  if (const std::optional<IndexRange> run = sliced_run(builder, id)) {
     step.inputs.resize(1);
     step.kernel = std::make_shared<RunKernel>(*run);
     return step;

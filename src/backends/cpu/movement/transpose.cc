@@ -30,13 +30,13 @@ class TransposeKernel final : public Kernel {
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
       std::array loops = loops_;
-      CopyAxis& cut = loops[longest_];
-      const Span part = part_of(static_cast<size_t>(cut.count), tasks_, task, kUnit);
+      CopyAxis& divided = loops[longest_];
+      const IndexRange part = part_of(static_cast<size_t>(divided.count), tasks_, task, kUnit);
       const auto first = static_cast<int64_t>(part.begin);
-      cut.count = static_cast<int64_t>(part.size());
-      ops::movement::copy_strided(element_at(context.outputs[0], first * cut.to_stride, dtype_),
-                                  element_at(context.inputs[0], first * cut.from_stride, dtype_),
-                                  loops, dtype_);
+      divided.count = static_cast<int64_t>(part.size());
+      ops::movement::copy_strided(
+          element_at(context.outputs[0], first * divided.to_stride, dtype_),
+          element_at(context.inputs[0], first * divided.from_stride, dtype_), loops, dtype_);
     });
     return {};
   }

@@ -13,7 +13,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr double kWeightBytesPerCycle = 24;
 
 /// Old files call signed 8-bit weights uint8.
-Tensor stack(const Graph& graph, std::span<const TensorId> matrices, Span rows) {
+Tensor stack(const Graph& graph, std::span<const TensorId> matrices, IndexRange rows) {
   const TensorInfo& each = graph.info(matrices.front());
   Tensor all(TensorInfo{each.dtype == DType::float32 ? DType::float32 : DType::int8,
                         {static_cast<int64_t>(rows.size() * matrices.size()), each.shape[1]}});
@@ -30,15 +30,15 @@ Tensor stack(const Graph& graph, std::span<const TensorId> matrices, Span rows) 
 
 GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const TensorId> matrices,
                        ops::InputRange range, bool one_row, ScratchLayout& scratch,
-                       std::optional<Span> rows)
+                       std::optional<IndexRange> rows)
     : quantizer_(builder.isa()),
       widen_(builder.kernels<kernels::ConvertKernels>().widen_to_i16),
       scale_sums_(builder.kernels<kernels::DynamicRangeKernels>().scale_sums),
       range_(range),
       is_float_(builder.info(matrices.front()).dtype == DType::float32),
       depth_(static_cast<size_t>(builder.info(matrices.front()).shape[1])) {
-  const Span picked =
-      rows.value_or(Span{0, static_cast<size_t>(builder.info(matrices.front()).shape[0])});
+  const IndexRange picked =
+      rows.value_or(IndexRange{0, static_cast<size_t>(builder.info(matrices.front()).shape[0])});
   columns_ = picked.size() * matrices.size();
   stride_ = round_up(columns_, builder.lanes());
   const FilterFormat format{.method = is_float_
@@ -123,12 +123,12 @@ void GateMatrix::widen(const std::byte* vector, int32_t zero_point, std::byte* t
           .output = to,
           .rows = 1,
           .count = depth_,
-          .coding = {0x80, static_cast<uint8_t>(zero_point + 128)}});
+          .byte_format = {0x80, static_cast<uint8_t>(zero_point + 128)}});
 }
 
 void GateMatrix::run_panels(const kernels::GemmArgs& args, Scheduler* helpers) const noexcept {
   const std::vector<Panel>& panels = weights_->filter.panels;
-  const auto run = [&](Span part) {
+  const auto run = [&](IndexRange part) {
     for (size_t i = part.begin; i < part.end; ++i) run_panel(args, panels[i]);
   };
   if (helpers == nullptr) return run({0, panels.size()});

@@ -28,7 +28,7 @@ class GateMatrix {
   /// are quantized for the latter. `rows` picks some of each matrix.
   GateMatrix(StepBuilder& builder, const Node& node, std::span<const TensorId> matrices,
              ops::InputRange range, bool one_row, ScratchLayout& scratch,
-             std::optional<Span> rows = {});
+             std::optional<IndexRange> rows = {});
 
   size_t packed_bytes() const noexcept { return weights_->filter.data.size; }
   size_t columns() const noexcept { return columns_; }

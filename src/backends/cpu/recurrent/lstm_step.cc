@@ -74,7 +74,7 @@ class FloatLstmKernel final : public Kernel {
       row_bytes = std::max(row_bytes, direction.from_input.stride() * sizeof(float));
     }
     biases_at_ = scratch_.reserve(row_bytes);
-    early_sums_at_ = scratch_.reserve(GateMatrix::kMostRows * row_bytes);
+    input_sums_at_ = scratch_.reserve(GateMatrix::kMostRows * row_bytes);
     gates_at_ = scratch_.reserve(kMostSequences * row_bytes);
     groups_ = divide_up(static_cast<size_t>(directions_.front().pass.batches), kMostSequences);
   }
@@ -110,7 +110,7 @@ class FloatLstmKernel final : public Kernel {
 
   /// The state is kept in the outputs that will hold it at the end.
   void run_sequences(const Direction& direction, std::span<const std::byte* const> inputs,
-                     std::span<std::byte* const> outputs, Span sequences, std::byte* scratch,
+                     std::span<std::byte* const> outputs, IndexRange sequences, std::byte* scratch,
                      Scheduler* helpers) const noexcept {
     const ops::Pass& pass = direction.pass;
     const size_t state_bytes = static_cast<size_t>(pass.cells) * sizeof(float);
@@ -125,7 +125,7 @@ class FloatLstmKernel final : public Kernel {
     }
 
     // The products with the input do not wait for the state, so many steps share one.
-    auto* const early_sums = reinterpret_cast<float*>(scratch + early_sums_at_);
+    auto* const input_sums = reinterpret_cast<float*>(scratch + input_sums_at_);
     const auto steps = static_cast<size_t>(pass.steps);
     const size_t stretch = GateMatrix::kMostRows / sequences.size();
     for (size_t done = 0; done < steps; done += stretch) {
@@ -139,17 +139,17 @@ class FloatLstmKernel final : public Kernel {
       }
       direction.from_input.multiply_add({rows.data(), row_count},
                                         reinterpret_cast<float*>(scratch + biases_at_), 0,
-                                        early_sums, scratch, helpers);
+                                        input_sums, scratch, helpers);
       for (size_t r = 0; r < row_count; r += sequences.size()) {
-        take_step(direction, outputs, sequences, done + r / sequences.size(),
-                  early_sums + r * direction.from_input.stride(), scratch, helpers);
+        run_time_step(direction, outputs, sequences, done + r / sequences.size(),
+                      input_sums + r * direction.from_input.stride(), scratch, helpers);
       }
     }
   }
 
-  void take_step(const Direction& direction, std::span<std::byte* const> outputs, Span sequences,
-                 size_t count, const float* early_sums, std::byte* scratch,
-                 Scheduler* helpers) const noexcept {
+  void run_time_step(const Direction& direction, std::span<std::byte* const> outputs,
+                     IndexRange sequences, size_t count, const float* input_sums,
+                     std::byte* scratch, Scheduler* helpers) const noexcept {
     const ops::Pass& pass = direction.pass;
     const auto cells = static_cast<size_t>(pass.cells);
     const auto output = [&](size_t i) { return reinterpret_cast<float*>(outputs[i]); };
@@ -161,7 +161,7 @@ class FloatLstmKernel final : public Kernel {
     for (size_t i = 0; i < sequences.size(); ++i) {
       rows[i] = reinterpret_cast<const std::byte*>(hidden + i * cells);
     }
-    direction.from_hidden.multiply_add({rows.data(), sequences.size()}, early_sums, stride, gates,
+    direction.from_hidden.multiply_add({rows.data(), sequences.size()}, input_sums, stride, gates,
                                        scratch, helpers);
     for (size_t i = 0; i < sequences.size(); ++i) {
       cell_({gates + i * stride, cells, cell + i * cells, hidden + i * cells, clip_});
@@ -177,7 +177,7 @@ class FloatLstmKernel final : public Kernel {
   ScratchLayout scratch_;
   std::vector<Direction> directions_;
   size_t biases_at_ = 0;
-  size_t early_sums_at_ = 0;
+  size_t input_sums_at_ = 0;
   size_t gates_at_ = 0;
   size_t groups_ = 1;
 };

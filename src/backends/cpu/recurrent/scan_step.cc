@@ -37,7 +37,7 @@ class Gates {
         width_(width) {}
 
   void simple(float* sums, float* hidden) const noexcept {
-    through(0, sums, width_);
+    clip_and_activate(0, sums, width_);
     std::copy_n(sums, width_, hidden);
   }
 
@@ -46,24 +46,25 @@ class Gates {
     const auto gate = [&](size_t which) {
       float* const own = sums + which * width_;
       if (peepholes != nullptr) add_products(peepholes + which * width_, cell, own);
-      return through(0, own, width_);
+      return clip_and_activate(0, own, width_);
     };
-    const float* const admit = gate(0);
-    const float* const keep = gate(2);
-    const float* const candidate = through(1, sums + 3 * width_, width_);
+    const float* const input_gate = gate(0);
+    const float* const forget_gate = gate(2);
+    const float* const candidate = clip_and_activate(1, sums + 3 * width_, width_);
     for (size_t i = 0; i < width_; ++i) {
-      cell[i] = (op_.couples_gates ? 1 - admit[i] : keep[i]) * cell[i] + admit[i] * candidate[i];
+      cell[i] = (op_.couples_gates ? 1 - input_gate[i] : forget_gate[i]) * cell[i] +
+                input_gate[i] * candidate[i];
     }
-    const float* const emit = gate(1);
+    const float* const output_gate = gate(1);
     activate(2, cell, hidden, width_);
-    for (size_t i = 0; i < width_; ++i) hidden[i] *= emit[i];
+    for (size_t i = 0; i < width_; ++i) hidden[i] *= output_gate[i];
   }
 
   /// Turns the sums of a GRU's update and reset gates into their values.
-  void open_gru(float* sums) const noexcept { through(0, sums, 2 * width_); }
+  void activate_gru_gates(float* sums) const noexcept { clip_and_activate(0, sums, 2 * width_); }
 
-  void close_gru(const float* update, float* candidate, float* hidden) const noexcept {
-    through(1, candidate, width_);
+  void update_gru_state(const float* update, float* candidate, float* hidden) const noexcept {
+    clip_and_activate(1, candidate, width_);
     for (size_t i = 0; i < width_; ++i) {
       hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
     }
@@ -82,7 +83,7 @@ class Gates {
                                                       {.min = 0, .max = INFINITY});
   }
 
-  const float* through(size_t function, float* sums, size_t count) const noexcept {
+  const float* clip_and_activate(size_t function, float* sums, size_t count) const noexcept {
     auto* const bytes = reinterpret_cast<std::byte*>(sums);
     if (op_.clip > 0) clamp_(bytes, bytes, count, {.min = -op_.clip, .max = op_.clip});
     activate(function, sums, sums, count);
@@ -97,9 +98,9 @@ class Gates {
 };
 
 /// The step's inputs are the node's. The state is kept in the outputs that hold it at the end.
-class RecurrenceKernel final : public Kernel {
+class ScanKernel final : public Kernel {
  public:
-  RecurrenceKernel(StepBuilder& builder, const Node& node)
+  ScanKernel(StepBuilder& builder, const Node& node)
       : op_(node.op.get<RecurrentScan>()),
         operands_(builder.graph(), node),
         steps_(dimension(builder, node, 0)),
@@ -110,7 +111,7 @@ class RecurrenceKernel final : public Kernel {
         gates_(builder.kernels<kernels::UnaryKernels>(), op_, width_),
         weights_(pack(builder, node, {0, is_gru() ? 2 * width_ : row_length_})) {
     if (is_gru()) candidate_weights_.emplace(pack(builder, node, {2 * width_, row_length_}));
-    for (size_t* area : {&addends_at_, &sums_at_, &recalled_at_, &reset_state_at_}) {
+    for (size_t* area : {&addends_at_, &sums_at_, &candidates_at_, &reset_state_at_}) {
       *area = scratch_.reserve(GateMatrix::kMostSequences * weights_.stride() * sizeof(float));
     }
   }
@@ -136,7 +137,7 @@ class RecurrenceKernel final : public Kernel {
 
  private:
   /// One step of one sequence.
-  struct Turn {
+  struct ActiveSequence {
     const float* given = nullptr;
     float* hidden = nullptr;
     float* cell = nullptr;
@@ -156,7 +157,7 @@ class RecurrenceKernel final : public Kernel {
   bool is_gru() const noexcept { return op_.kind == ScanCellKind::gru; }
   bool is_lstm() const noexcept { return op_.kind == ScanCellKind::lstm; }
 
-  GateMatrix pack(StepBuilder& builder, const Node& node, Span rows) {
+  GateMatrix pack(StepBuilder& builder, const Node& node, IndexRange rows) {
     return {builder,  node, {&node.inputs[RecurrentScan::kWeights], 1}, {}, batches_ == 1,
             scratch_, rows};
   }
@@ -167,7 +168,7 @@ class RecurrenceKernel final : public Kernel {
     return values.integer(RecurrentScan::kLengths, static_cast<int64_t>(sequence));
   }
 
-  void run_sequences(const StepContext& context, Span sequences,
+  void run_sequences(const StepContext& context, IndexRange sequences,
                      std::byte* scratch) const noexcept {
     const size_t first = sequences.begin * width_;
     for (size_t state = 0; state < (is_lstm() ? 2 : 1); ++state) {
@@ -175,7 +176,7 @@ class RecurrenceKernel final : public Kernel {
                   sequences.size() * width_, floats(context.outputs[1 + state]) + first);
     }
     for (size_t step = 0; step < steps_; ++step) {
-      std::array<Turn, GateMatrix::kMostSequences> turns;
+      std::array<ActiveSequence, GateMatrix::kMostSequences> active;
       size_t count = 0;
       for (size_t sequence = sequences.begin; sequence < sequences.end; ++sequence) {
         const auto length = static_cast<size_t>(length_of(context, sequence));
@@ -186,12 +187,12 @@ class RecurrenceKernel final : public Kernel {
           std::fill_n(result, width_, 0.0F);
           continue;
         }
-        turns[count++] = {input(context, RecurrentScan::kSums) + row * row_length_,
-                          floats(context.outputs[1]) + sequence * width_,
-                          is_lstm() ? floats(context.outputs[2]) + sequence * width_ : nullptr,
-                          result};
+        active[count++] = {input(context, RecurrentScan::kSums) + row * row_length_,
+                           floats(context.outputs[1]) + sequence * width_,
+                           is_lstm() ? floats(context.outputs[2]) + sequence * width_ : nullptr,
+                           result};
       }
-      if (count > 0) take_step(context, {turns.data(), count}, scratch);
+      if (count > 0) run_time_step(context, {active.data(), count}, scratch);
     }
   }
 
@@ -200,59 +201,60 @@ class RecurrenceKernel final : public Kernel {
     return groups_ == 1 ? context.scheduler : nullptr;
   }
 
-  void take_step(const StepContext& context, std::span<const Turn> turns,
-                 std::byte* scratch) const noexcept {
+  void run_time_step(const StepContext& context, std::span<const ActiveSequence> active,
+                     std::byte* scratch) const noexcept {
     const size_t stride = weights_.stride();
     float* const addends = floats(scratch + addends_at_);
     float* const sums = floats(scratch + sums_at_);
     Vectors states;
-    for (size_t i = 0; i < turns.size(); ++i) {
-      states[i] = reinterpret_cast<const std::byte*>(turns[i].hidden);
-      std::copy_n(turns[i].given, weights_.columns(), addends + i * stride);
+    for (size_t i = 0; i < active.size(); ++i) {
+      states[i] = reinterpret_cast<const std::byte*>(active[i].hidden);
+      std::copy_n(active[i].given, weights_.columns(), addends + i * stride);
     }
-    weights_.multiply_add({states.data(), turns.size()}, addends, stride, sums, scratch,
+    weights_.multiply_add({states.data(), active.size()}, addends, stride, sums, scratch,
                           helpers(context));
-    if (candidate_weights_) finish_gru(context, *candidate_weights_, turns, states, scratch);
-    for (size_t i = 0; i < turns.size(); ++i) {
-      const Turn& turn = turns[i];
-      if (op_.kind == ScanCellKind::simple) gates_.simple(sums + i * stride, turn.hidden);
+    if (candidate_weights_) finish_gru(context, *candidate_weights_, active, states, scratch);
+    for (size_t i = 0; i < active.size(); ++i) {
+      const ActiveSequence& sequence = active[i];
+      if (op_.kind == ScanCellKind::simple) gates_.simple(sums + i * stride, sequence.hidden);
       if (is_lstm()) {
-        gates_.lstm(sums + i * stride, input(context, RecurrentScan::kPeepholes), turn.cell,
-                    turn.hidden);
+        gates_.lstm(sums + i * stride, input(context, RecurrentScan::kPeepholes), sequence.cell,
+                    sequence.hidden);
       }
-      std::copy_n(turn.hidden, width_, turn.result);
+      std::copy_n(sequence.hidden, width_, sequence.result);
     }
   }
 
   /// The reset gate scales the candidate's product, with a bias, or else the state before it.
-  void finish_gru(const StepContext& context, const GateMatrix& matrix, std::span<const Turn> turns,
-                  Vectors states, std::byte* scratch) const noexcept {
+  void finish_gru(const StepContext& context, const GateMatrix& matrix,
+                  std::span<const ActiveSequence> active, Vectors states,
+                  std::byte* scratch) const noexcept {
     const float* const reset_bias = input(context, RecurrentScan::kResetBias);
     const size_t stride = matrix.stride();
     float* const addends = floats(scratch + addends_at_);
-    float* const recalled = floats(scratch + recalled_at_);
+    float* const candidates = floats(scratch + candidates_at_);
     const auto update = [&](size_t i) {
       return floats(scratch + sums_at_) + i * weights_.stride();
     };
-    for (size_t i = 0; i < turns.size(); ++i) {
-      gates_.open_gru(update(i));
-      std::copy_n(reset_bias != nullptr ? reset_bias : turns[i].given + 2 * width_, width_,
+    for (size_t i = 0; i < active.size(); ++i) {
+      gates_.activate_gru_gates(update(i));
+      std::copy_n(reset_bias != nullptr ? reset_bias : active[i].given + 2 * width_, width_,
                   addends + i * stride);
       if (reset_bias != nullptr) continue;
       float* const state = floats(scratch + reset_state_at_) + i * width_;
-      std::transform(turns[i].hidden, turns[i].hidden + width_, update(i) + width_, state,
+      std::transform(active[i].hidden, active[i].hidden + width_, update(i) + width_, state,
                      std::multiplies());
       states[i] = reinterpret_cast<const std::byte*>(state);
     }
-    matrix.multiply_add({states.data(), turns.size()}, addends, stride, recalled, scratch,
+    matrix.multiply_add({states.data(), active.size()}, addends, stride, candidates, scratch,
                         helpers(context));
-    for (size_t i = 0; i < turns.size(); ++i) {
-      float* const candidate = recalled + i * stride;
+    for (size_t i = 0; i < active.size(); ++i) {
+      float* const candidate = candidates + i * stride;
       const float* const reset = update(i) + width_;
       for (size_t c = 0; reset_bias != nullptr && c < width_; ++c) {
-        candidate[c] = turns[i].given[2 * width_ + c] + reset[c] * candidate[c];
+        candidate[c] = active[i].given[2 * width_ + c] + reset[c] * candidate[c];
       }
-      gates_.close_gru(update(i), candidate, turns[i].hidden);
+      gates_.update_gru_state(update(i), candidate, active[i].hidden);
     }
   }
 
@@ -271,7 +273,7 @@ class RecurrenceKernel final : public Kernel {
   std::optional<GateMatrix> candidate_weights_;
   size_t addends_at_ = 0;
   size_t sums_at_ = 0;
-  size_t recalled_at_ = 0;
+  size_t candidates_at_ = 0;
   size_t reset_state_at_ = 0;
 };
 
@@ -295,7 +297,7 @@ Step make_scan_step(StepBuilder& builder, NodeId id) {
             .outputs = node.outputs};
   step.inputs[RecurrentScan::kWeights] = TensorId::none;  // The kernel reads them packed.
   builder.claim(step, id);
-  auto kernel = std::make_shared<RecurrenceKernel>(builder, node);
+  auto kernel = std::make_shared<ScanKernel>(builder, node);
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

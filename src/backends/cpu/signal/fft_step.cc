@@ -34,9 +34,9 @@ size_t from_end(const Shape& shape, int axis) {
   return static_cast<size_t>(shape[shape.rank() - axis]);
 }
 
-class FourierKernel final : public Kernel {
+class FftKernel final : public Kernel {
  public:
-  FourierKernel(const StepBuilder& builder, const Shape& input, const Shape& output)
+  FftKernel(const StepBuilder& builder, const Shape& input, const Shape& output)
       : kernels_(builder.kernels<kernels::FftKernels>()),
         lanes_(kernels_.lanes),
         planes_(static_cast<size_t>(input.product(0, input.rank() - 2))),
@@ -59,12 +59,12 @@ class FourierKernel final : public Kernel {
     const auto* input = reinterpret_cast<const float*>(context.inputs[0]);
     auto* output = reinterpret_cast<float*>(context.outputs[0]);
     auto* halfway = reinterpret_cast<double*>(context.shared_scratch);
-    share(context, planes_ * height_, [&](Span rows, double* values) {
+    share(context, planes_ * height_, [&](IndexRange rows, double* values) {
       transform_rows(input, rows, values);
       height_ == 1 ? store_rows(values, rows, output) : store_rows(values, rows, halfway);
     });
     if (height_ == 1) return {};
-    share(context, planes_ * bins_, [&](Span columns, double* values) {
+    share(context, planes_ * bins_, [&](IndexRange columns, double* values) {
       for_each_part(columns, [&](size_t in_lanes, size_t at) { values[in_lanes] = halfway[at]; });
       kernels_.complex({values, height_, roots_.data(), roots_.size()});
       for_each_part(columns, [&](size_t in_lanes, size_t at) {
@@ -80,16 +80,16 @@ class FourierKernel final : public Kernel {
   void share(const StepContext& context, size_t count, const Work& work) const noexcept {
     const size_t tasks = std::min(tasks_, divide_up(count, lanes_));
     parallel_for(*context.scheduler, tasks, [&](size_t task, int worker) {
-      const Span part = part_of(count, tasks, task, lanes_);
+      const IndexRange part = part_of(count, tasks, task, lanes_);
       for (size_t first = part.begin; first < part.end; first += lanes_) {
-        work(Span{first, std::min(first + lanes_, part.end)},
+        work(IndexRange{first, std::min(first + lanes_, part.end)},
              reinterpret_cast<double*>(context.scratch(worker)));
       }
     });
   }
 
   /// `rows` count the output's, through all the planes.
-  void transform_rows(const float* input, Span rows, double* values) const noexcept {
+  void transform_rows(const float* input, IndexRange rows, double* values) const noexcept {
     std::fill_n(values, width_ * lanes_, 0);
     const size_t count = std::min(input_width_, width_);
     for (size_t row = rows.begin; row < rows.end; ++row) {
@@ -101,7 +101,7 @@ class FourierKernel final : public Kernel {
   }
 
   template <typename T>
-  void store_rows(const double* values, Span rows, T* spectrum) const noexcept {
+  void store_rows(const double* values, IndexRange rows, T* spectrum) const noexcept {
     for (size_t row = rows.begin; row < rows.end; ++row) {
       for (size_t i = 0; i < 2 * bins_; ++i) {
         spectrum[row * 2 * bins_ + i] = static_cast<T>(values[i * lanes_ + row - rows.begin]);
@@ -112,7 +112,7 @@ class FourierKernel final : public Kernel {
   /// Gives the position in the lanes, and in the spectrum, of each real and imaginary part of
   /// `columns`, which count through all the planes.
   template <typename Visit>
-  void for_each_part(Span columns, const Visit& visit) const noexcept {
+  void for_each_part(IndexRange columns, const Visit& visit) const noexcept {
     for (size_t lane = 0; lane < columns.size(); ++lane) {
       const size_t column = columns.begin + lane;
       size_t at = 2 * (column / bins_ * height_ * bins_ + column % bins_);
@@ -148,8 +148,8 @@ Refusal refuse_fft(const Graph& graph, const Node& node) {
 Step make_fft_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "fft", .inputs = {builder.node(id).inputs[0]}};
   step.outputs = {builder.claim(step, id)};
-  auto kernel = std::make_shared<FourierKernel>(builder, builder.info(step.inputs[0]).shape,
-                                                builder.info(step.outputs[0]).shape);
+  auto kernel = std::make_shared<FftKernel>(builder, builder.info(step.inputs[0]).shape,
+                                            builder.info(step.outputs[0]).shape);
   kernel->describe(step);
   step.kernel = std::move(kernel);
   return step;

@@ -40,11 +40,11 @@ class PoolKernel final : public Kernel {
   Status run(const StepContext& context) const noexcept override {
     const size_t height = geometry_.output_height();
     parallel_for(*context.scheduler, row_parts_ * channel_parts_, [&](size_t task, int /*worker*/) {
-      const Span rows = part_of(geometry_.images * height, row_parts_, task / channel_parts_);
-      const Span channels =
+      const IndexRange rows = part_of(geometry_.images * height, row_parts_, task / channel_parts_);
+      const IndexRange channels =
           part_of(geometry_.output_channels, channel_parts_, task % channel_parts_, kChannelUnit);
       for (size_t row = rows.begin; row < rows.end;) {
-        const Span band{row % height, std::min(height, row % height + rows.end - row)};
+        const IndexRange band{row % height, std::min(height, row % height + rows.end - row)};
         pool(context, row / height, band, channels);
         row += band.size();
       }
@@ -53,13 +53,14 @@ class PoolKernel final : public Kernel {
   }
 
  private:
-  void pool(const StepContext& context, size_t image, Span band, Span channels) const noexcept {
+  void pool(const StepContext& context, size_t image, IndexRange band,
+            IndexRange channels) const noexcept {
     const size_t offset = channels.begin * geometry_.element_bytes;
     kernels::PoolArgs args = constants_;
     args.input = geometry_.input_image(context.inputs[0] + offset, image);
     args.output = geometry_.output_image(context.outputs[0] + offset, image);
     args.output.data = args.output.at(static_cast<ptrdiff_t>(band.begin), 0);
-    args.y = restrict_slide(geometry_.y, {0, static_cast<size_t>(geometry_.y.input)}, band);
+    args.y = restrict_axis(geometry_.y, {0, static_cast<size_t>(geometry_.y.input)}, band);
     args.x = geometry_.x;
     args.channels = channels.size();
     function_(args);

@@ -64,7 +64,7 @@ class ResizeKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
-      const Span rows = part_of(output_rows_, tasks_, task);
+      const IndexRange rows = part_of(output_rows_, tasks_, task);
       is_uint8_ ? resize_in_one_pass(context, rows)
                 : resize_rows(context, rows, context.scratch(worker));
     });
@@ -72,7 +72,7 @@ class ResizeKernel final : public Kernel {
   }
 
  private:
-  void resize_in_one_pass(const StepContext& context, Span rows) const noexcept {
+  void resize_in_one_pass(const StepContext& context, IndexRange rows) const noexcept {
     for (size_t row = rows.begin; row < rows.end; ++row) {
       const kernels::Blend& blend = rows_[row % rows_.size()];
       const std::byte* image =
@@ -84,7 +84,7 @@ class ResizeKernel final : public Kernel {
     }
   }
 
-  void resize_rows(const StepContext& context, Span rows, std::byte* scratch) const noexcept {
+  void resize_rows(const StepContext& context, IndexRange rows, std::byte* scratch) const noexcept {
     // The two sources of an output row are equal or neighbours, so their parity gives each a slot.
     std::array<size_t, 2> held = {SIZE_MAX, SIZE_MAX};
     const auto stretched = [&](size_t input_row) {
@@ -111,7 +111,7 @@ class ResizeKernel final : public Kernel {
             .output = scratch + widened_at_,
             .rows = 1,
             .count = input_row_length_,
-            .coding = byte_input({DType::int8})});
+            .byte_format = byte_input({DType::int8})});
     return scratch + widened_at_;
   }
 
