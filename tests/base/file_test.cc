@@ -22,10 +22,10 @@ std::string text_of(const FileBytes& file) {
   return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
 }
 
-class File : public testing::Test {
+class File : public ::testing::Test {
  protected:
   void SetUp() override {
-    std::string pattern = testing::TempDir() + "ferrule-XXXXXX";
+    std::string pattern = ::testing::TempDir() + "ferrule-XXXXXX";
     ASSERT_NE(mkdtemp(pattern.data()), nullptr);
     folder_ = pattern;
   }
