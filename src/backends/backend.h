@@ -1,3 +1,5 @@
+// The interface between the compiler and a backend: the compiler offers runs of nodes (Partition),
+// and the backend returns steps whose kernels the runtime calls.
 #pragma once
 
 #include <cstddef>
@@ -46,8 +48,9 @@ class Kernel {
   virtual Status run(const StepContext& context) const noexcept = 0;
 };
 
-/// Offers to let an input and an output of a step share memory. The planner takes the offer only
-/// when nothing else is harmed, so the kernel must be right either way.
+/// A step's offer to let one of its inputs and one of its outputs share memory, which saves a copy
+/// or arena space. The memory planner accepts only if no value that is still needed would be
+/// overwritten, so the kernel must give the right result whether or not the memory is shared.
 struct Overlay {
   enum class Kind : uint8_t {
     overwrite,        ///< The output may replace the input, which is at least as large.
@@ -78,15 +81,15 @@ struct Step {
   size_t worker_scratch_bytes = 0;
   /// Bytes of constants that the kernel holds in a form of its own.
   size_t packed_bytes = 0;
-  /// Declared by a fast convolution algorithm, whose rounding errors spread over a tile: each
-  /// result of the step's Conv may be off by a further `tile_error` * u * the largest sum of |x *
-  /// w| in its output channel.
+  /// Declared by a fast convolution algorithm, whose rounding errors spread over a tile. Each
+  /// result of the step's Conv may be off by a further `tile_error` * u * S, where u is the unit
+  /// roundoff and S is the largest sum of |x * w| in the result's output channel.
   float tile_error = 0;
-  /// Why the step runs on the reference in place of the chosen backend; empty when it does not.
+  /// Why the step runs on another backend than the program's; empty when it does not.
   std::string fallback_reason;
 
-  /// Whether it rounds its float32 outputs to float16, and may hold constant factors, such as a
-  /// filter, as float16 too. It takes other inputs as they are, and computes in float32.
+  /// Whether the step rounds its float32 outputs to float16, and may hold constant factors, such as
+  /// a filter, as float16 too. It takes other inputs as they are, and computes in float32.
   bool stores_halves = false;
   /// Bytes of a device's memory that one run needs for its tensors.
   size_t device_arena_bytes = 0;
@@ -97,11 +100,11 @@ struct Step {
 
 /// A run of consecutive nodes that one backend has accepted.
 struct Partition {
-  /// It outlives the steps.
+  /// The graph outlives the steps that are made from it.
   const Graph& graph;
   std::span<const NodeId> nodes;
-  /// By TensorId, how many node inputs in the whole plan read it, plus one if it outlives the plan.
-  /// A tensor can be fused away only when one step accounts for all of these.
+  /// By TensorId, how many node inputs in the whole plan read the tensor, plus one if it outlives
+  /// the plan. A tensor can be fused away only when one step accounts for all of these uses.
   std::span<const int32_t> uses;
   /// False asks for one step per node.
   bool fuse = true;
@@ -112,11 +115,11 @@ struct Partition {
   bool share_memory = true;
 };
 
-/// A rough price of handing work to a backend that has memory of its own.
+/// A rough estimate of the time to hand work to a backend that has memory of its own.
 struct TransferCost {
   /// For each joined step: submitting it and waiting for it.
   double seconds_per_step = 0;
-  /// For each byte of its inputs and outputs.
+  /// For each byte of that step's inputs and outputs.
   double seconds_per_byte = 0;
 };
 
@@ -130,15 +133,15 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string_view name() const noexcept = 0;
-  /// The instruction set or device that it runs on.
+  /// The instruction set or device that the backend runs on.
   virtual std::string_view target() const noexcept = 0;
-  /// Why it cannot run `node`; nothing when it can.
+  /// Why the backend cannot run `node`; nothing when it can.
   virtual std::optional<std::string> refusal(const Graph& graph, const Node& node) const = 0;
   /// Steps that cover each node of `partition` once, in an order in which they can run.
   virtual std::vector<Step> compile(const Partition& partition) = 0;
-  /// What production runs in place of `steps`, which are all that compile() made of `partition`.
-  /// A device makes one step of them, whose outputs are those that `partition.uses` says are read
-  /// elsewhere: the other tensors never reach the host.
+  /// The steps that a plan runs in place of `steps`, which are all that compile() made of
+  /// `partition`. A device joins them into one step, whose outputs are only the tensors that
+  /// `partition.uses` shows to be read elsewhere: the others never leave the device.
   virtual std::vector<Step> join(std::vector<Step> steps, const Partition& /*partition*/) {
     return steps;
   }

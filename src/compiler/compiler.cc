@@ -23,7 +23,7 @@ std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
   }
   if (options.scheduler) return options.scheduler;
   if (options.threads == 1) return make_thread_pool(1);
-  // Threads beyond the processors could only take turns, at a cost.
+  // More threads than processors would only add context switches.
   const int processors = platform::available_processors();
   if (options.threads == 0) options.threads = processors;
   return make_thread_pool(std::min(options.threads, processors));
@@ -48,8 +48,9 @@ std::shared_ptr<const Graph> Compiler::subgraph(size_t number) const {
 Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
                                  const std::vector<Shape>& inputs) {
   const std::lock_guard lock(mutex_);
-  const auto cached = std::ranges::find_if(
-      recent_, [&](const Entry& entry) { return entry.graph == graph && entry.inputs == inputs; });
+  const auto cached = std::ranges::find_if(recent_, [&](const CacheEntry& entry) {
+    return entry.graph == graph && entry.inputs == inputs;
+  });
   if (cached != recent_.end()) {
     recent_.splice(recent_.begin(), recent_, cached);
     return cached->shaped;
@@ -57,7 +58,8 @@ Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
   const bool is_entry = graph == entry_;
   Shaped shaped{is_entry ? resize_entry(model_.module(), graph, inputs)
                          : resize_graph(model_.module(), *graph, inputs)};
-  // Other graphs are single nodes that come and go, with nothing to fold.
+  // A use count of 0 marks a graph from subgraph(). Any other is a dynamic node planned as a
+  // one-node graph, which has no constants to fold and is too short-lived to key `weights_`.
   FoldedWeights* weights = is_entry || graph.use_count() == 0 ? &weights_[graph.get()] : nullptr;
   shaped.folded = fold(*shaped.source, {}, weights);
   shaped.plan = make(shaped.folded,
@@ -95,7 +97,7 @@ std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
 }
 
 std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
-                                           const PlanRequest& request, Routing routing) {
+                                           const PlanRequest& request, RoutingState routing) {
   if (options_.optimize) {
     OperatorRange range{request.begin, request.end, request.keep};
     for (size_t op = 0; op < routing.operator_options.size(); ++op) {

@@ -14,7 +14,7 @@ namespace {
 /// every machine and at every thread count, and gives the same bits.
 constexpr double kHostMacsPerSecond = 4e9;
 constexpr double kHostBytesPerSecond = 8e9;
-/// For a node that the host leaves to the reference.
+/// How much slower a node is when the host backend refuses it and the reference runs it.
 constexpr double kReferenceSlowdown = 20;
 
 double bytes_of(const Graph& graph, TensorId id) {
@@ -30,10 +30,11 @@ double host_seconds(const Graph& graph, const Node& node, const Backend& host) {
   return host.refusal(graph, node) ? kReferenceSlowdown * seconds : seconds;
 }
 
-/// The size of what `island` reads from elsewhere, and of what it gives that is read elsewhere.
+/// The bytes to transfer: the tensors that `island` reads from other nodes, and its results that
+/// are read outside it.
 double crossing_bytes(const Partition& whole, std::span<const NodeId> island) {
   const Graph& graph = whole.graph;
-  // The reads of each tensor that are left for other nodes; negative if it comes from outside.
+  // For a result of the island, its reads outside the island. Negative for an input of the island.
   std::unordered_map<TensorId, int32_t> other_reads;
   for (const NodeId id : island) {
     for (const TensorId input : graph.node(id).inputs) {
@@ -66,7 +67,7 @@ std::vector<int> operators_of(const Node& node) {
 }
 
 std::vector<bool> find_small_islands(const Partition& whole, const Backend& device,
-                                     const Backend& host, bool spare_whole) {
+                                     const Backend& host, bool keep_whole_graph) {
   const Graph& graph = whole.graph;
   const auto is_accepted = [&](NodeId id) {
     return !runs_on_host(graph, graph.node(id)) && !device.refusal(graph, graph.node(id));
@@ -76,10 +77,10 @@ std::vector<bool> find_small_islands(const Partition& whole, const Backend& devi
   for (auto first = whole.nodes.begin(); first != whole.nodes.end();) {
     const auto last = std::find_if_not(first, whole.nodes.end(), is_accepted);
     const std::span<const NodeId> island(first, last);
-    const bool is_kept = (spare_whole && island.size() == whole.nodes.size()) ||
+    const bool is_kept = (keep_whole_graph && island.size() == whole.nodes.size()) ||
                          pays_off(whole, island, device.transfer_cost(), host);
     for (const NodeId id : island) {
-      // An operator of several nodes can lie on two islands, and stays if either does.
+      // An operator of several nodes can span two islands. It stays on the device if either does.
       for (const int number : operators_of(graph.node(id))) {
         const auto op = static_cast<size_t>(number);
         stays[op] = stays[op] || is_kept;

@@ -1,4 +1,6 @@
-// Which runs of nodes are not worth sending to a device.
+// Finds work that is too small to be worth sending to a device. An island is a longest run of
+// consecutive nodes that the device accepts. It is small when the transfers to and from the device
+// would take longer than computing it on the processor.
 #pragma once
 
 #include <vector>
@@ -7,15 +9,16 @@
 
 namespace ferrule {
 
-/// The file's operators whose work `node` does.
+/// The numbers of the file's operators whose work `node` does, including those that a rewrite
+/// merged into it.
 std::vector<int> operators_of(const Node& node);
 
-/// By operator number, whether `device` accepts the operator only in a run of consecutive nodes
-/// that would cost more to hand over than `host` needs to compute it. Linear in the nodes.
+/// By operator number, whether the operator lies only in small islands of `device`. `host` is the
+/// backend that would run it instead. Takes time linear in the nodes.
 ///
-/// With `spare_whole`, a run that is all of `whole` is never too small: whoever names a device for
-/// a model that it can take means the model to run there.
+/// With `keep_whole_graph`, an island that covers all of `whole` is never small: a caller who names
+/// a device that can run the entire model expects the model to run there.
 std::vector<bool> find_small_islands(const Partition& whole, const Backend& device,
-                                     const Backend& host, bool spare_whole);
+                                     const Backend& host, bool keep_whole_graph);
 
 }  // namespace ferrule

@@ -8,8 +8,8 @@
 
 namespace ferrule {
 
-/// Model::load(). With `unsupported`, it lists there the operators that it would have refused, and
-/// the model can then be described but not compiled.
+/// Implements Model::load(). With a non-null `unsupported`, unsupported operators are listed there
+/// and not refused; a model that has any can be described but not compiled.
 Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported,
                  const LoadOptions& options = {});
 

@@ -10,8 +10,9 @@
 namespace ferrule {
 namespace {
 
-/// Groups the tensors that overlays make share memory. Each group is a tree: a tensor lies at an
-/// offset in its parent, and the root stands for one block of the arena or for an external tensor.
+/// Groups the tensors that share memory through an accepted Overlay. Each group is a tree: a tensor
+/// lies at an offset in its parent, and the root is either one block of the arena or an external
+/// tensor (an input or output of the plan).
 class MemoryGroups {
  public:
   explicit MemoryGroups(const Plan& plan) : graph_(*plan.graph), members_(graph_.tensors.size()) {
@@ -23,7 +24,7 @@ class MemoryGroups {
     }
   }
 
-  /// Takes the offer if it is safe. Offers must come in the order of their steps.
+  /// Accepts `overlay` if that is safe. Overlays must be considered in the order of their steps.
   void consider(const Overlay& overlay, const Step& step, size_t step_index) {
     const Member& output = member(overlay.output);
     if (!member(overlay.input).used || output.external || output.parent != TensorId::none) return;
@@ -76,7 +77,7 @@ class MemoryGroups {
   struct Member {
     TensorId parent = TensorId::none;
     size_t offset = 0;
-    /// For a root, these span the whole group.
+    /// The first and last step that use the tensor; for a root, any tensor of its group.
     size_t first = 0;
     size_t last = 0;
     bool used = false;
@@ -86,6 +87,7 @@ class MemoryGroups {
   Member& member(TensorId id) { return members_[index_of(id)]; }
   size_t size_of(TensorId id) const { return graph_.info(id).byte_size(); }
 
+  /// Records that `step` uses `id`. Constants and dynamic tensors have memory of their own.
   void touch(TensorId id, size_t step) {
     if (id == TensorId::none || graph_.tensor(id).constant || graph_.tensor(id).dynamic) return;
     Member& m = member(id);
@@ -104,6 +106,8 @@ class MemoryGroups {
     return {root, offset};
   }
 
+  /// True when the group is in the arena, no later step uses it, and `step` reads it only as
+  /// `input`.
   bool may_overwrite(TensorId root, TensorId input, const Step& step, size_t step_index) {
     if (member(root).external || member(root).last > step_index) return false;
     return std::ranges::none_of(step.inputs, [&](TensorId other) {
@@ -118,6 +122,7 @@ class MemoryGroups {
     member(root).last = std::max(member(root).last, member(child).last);
   }
 
+  /// Places the blocks end to end, with no reuse, and returns the size of the arena.
   static size_t line_up(std::span<ArenaBlock> blocks) {
     size_t end = 0;
     for (ArenaBlock& block : blocks) {

@@ -1,3 +1,5 @@
+// Decides where each tensor of a plan lies, so that tensors that are not live together share
+// memory.
 #pragma once
 
 #include "compiler/plan.h"

@@ -1,3 +1,4 @@
+// The public Model class: loading, describing and compiling.
 #include "ferrule/model.h"
 
 #include "base/fail.h"

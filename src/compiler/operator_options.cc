@@ -24,8 +24,8 @@ std::optional<std::pair<size_t, size_t>> parse_range(std::string_view text, size
          "{} is not among the model's operators: it has {}, numbered from 0", quote(text), count);
   }
   if (*begin >= end) {
-    fail(ErrorCode::invalid_argument, "the range {} holds no operator: it leaves out its end",
-         quote(text));
+    fail(ErrorCode::invalid_argument,
+         "the range {} holds no operator: the end of a range is excluded", quote(text));
   }
   return std::pair(*begin, end);
 }
@@ -62,9 +62,9 @@ OperatorOptionTable::OperatorOptionTable(const Module& module, size_t entry,
   }
 }
 
-OperatorOptions OperatorOptionTable::of_lone_node(const Graph& alone) const {
-  for (const TensorId id : alone.outputs) {
-    const auto found = by_result_.find({alone.tensor(id).source_id, alone.tensor(id).name});
+OperatorOptions OperatorOptionTable::of_isolated_node(const Graph& isolated) const {
+  for (const TensorId id : isolated.outputs) {
+    const auto found = by_result_.find({isolated.tensor(id).source_id, isolated.tensor(id).name});
     if (found != by_result_.end()) return found->second;
   }
   return {};
@@ -80,7 +80,7 @@ std::vector<OperatorOptionTable::Operator> OperatorOptionTable::select(
       select_type(selector, selected);
     }
   }
-  add_callees(selected);
+  add_called_subgraphs(selected);
   return selected;
 }
 
@@ -99,18 +99,18 @@ void OperatorOptionTable::select_type(std::string_view type,
       quote(type), list_types(module_));
 }
 
-void OperatorOptionTable::add_callees(std::vector<Operator>& selected) const {
+void OperatorOptionTable::add_called_subgraphs(std::vector<Operator>& selected) const {
   std::vector<bool> added(graphs_.size());
   for (size_t i = 0; i < selected.size(); ++i) {
     const auto nodes =
         std::ranges::equal_range(module_.graphs[selected[i].graph].nodes,
                                  static_cast<int>(selected[i].number), {}, &Node::source_op);
     for (const Node& node : nodes) {
-      for (const size_t callee : called_graphs(node)) {
-        // A graph that nothing can reach has not been validated.
-        if (callee >= added.size() || added[callee]) continue;
-        added[callee] = true;
-        for (size_t op = 0; op < graphs_[callee].size(); ++op) selected.push_back({callee, op});
+      for (const size_t subgraph : called_graphs(node)) {
+        // The number can be out of range, since unreachable graphs are not validated.
+        if (subgraph >= added.size() || added[subgraph]) continue;
+        added[subgraph] = true;
+        for (size_t op = 0; op < graphs_[subgraph].size(); ++op) selected.push_back({subgraph, op});
       }
     }
   }

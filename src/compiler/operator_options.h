@@ -14,25 +14,27 @@
 namespace ferrule {
 
 struct OperatorOptions {
-  /// Empty unless the caller has assigned one.
+  /// Empty unless the caller has assigned the operator to a backend.
   std::string backend;
   bool keeps_fp32 = false;
 };
 
-/// A type selects operators in every graph, and a number in the graph that the program runs. The
-/// subgraphs that a selected operator calls are selected with it.
+/// The options of every operator in a module, resolved from the caller's selectors. A selector that
+/// is a type matches operators in every graph; a number or a range matches only in the entry graph,
+/// which the program runs. Selecting an operator also selects all of the subgraphs that it calls.
 class OperatorOptionTable {
  public:
   /// Throws when a selector is malformed or matches no operator. `module` must outlive this.
   OperatorOptionTable(const Module& module, size_t entry, const CompileOptions& options);
 
-  /// By operator number.
+  /// The options of one graph's operators, by operator number.
   const std::vector<OperatorOptions>& of_graph(size_t graph) const noexcept {
     return graphs_[graph];
   }
   const std::vector<OperatorOptions>& of_entry() const noexcept { return graphs_[entry_]; }
-  /// For a graph that isolate() has made of one node.
-  OperatorOptions of_lone_node(const Graph& alone) const;
+  /// The options for a one-node graph from isolate(). Only operators with an assigned backend are
+  /// found; others get the defaults.
+  OperatorOptions of_isolated_node(const Graph& isolated) const;
 
  private:
   struct Operator {
@@ -42,12 +44,14 @@ class OperatorOptionTable {
 
   std::vector<Operator> select(std::string_view selectors) const;
   void select_type(std::string_view type, std::vector<Operator>& selected) const;
-  void add_callees(std::vector<Operator>& selected) const;
+  void add_called_subgraphs(std::vector<Operator>& selected) const;
 
   const Module& module_;
   size_t entry_;
   std::vector<std::vector<OperatorOptions>> graphs_;
-  /// By the file's number and name of a result, which is all that a lone node keeps of its place.
+  /// For of_isolated_node(): the assignments, by the file's number and name of an operator's
+  /// output. An isolated node has lost its graph and operator number, so only its outputs identify
+  /// it.
   std::map<std::pair<int, std::string>, OperatorOptions> by_result_;
 };
 

@@ -1,4 +1,7 @@
-// Decides which backend runs each node, and has the backends compile their shares.
+// Decides which backend runs each node, and has each backend make the steps for its nodes.
+//
+// The primary backend is the one that CompileOptions::backend names. A host step has no backend:
+// the runtime runs it (runtime/host_step.h).
 #pragma once
 
 #include <cstdint>
@@ -16,19 +19,25 @@
 
 namespace ferrule {
 
-/// What all the plans of one graph have in common, so that a stop or a kept tensor moves no
-/// operator to another backend.
-struct Routing {
-  enum class Role : uint8_t { entry, subgraph, lone_node };
+/// The facts that decide which backend each operator of one graph goes to. All plans for the same
+/// graph and shapes share them, so that stopping early or keeping a tensor moves no operator to
+/// another backend.
+struct RoutingState {
+  /// `entry` is the graph that the program runs, `subgraph` one that If, While or Call runs, and
+  /// `isolated_node` a dynamic node that is planned as a one-node graph during a run.
+  enum class Role : uint8_t { entry, subgraph, isolated_node };
   Role role = Role::entry;
-  /// These two are by operator number. The first plan, that of a whole run, finds the islands.
+  /// By operator number.
   std::vector<OperatorOptions> operator_options;
+  /// By operator number, the result of find_small_islands() (compiler/islands.h). The first plan,
+  /// which is that of a whole run, fills it in.
   std::optional<std::vector<bool>> small_islands;
-  /// Those whose sums take several nodes. They stay in fp32: only a finished sum may be rounded.
+  /// Operators whose sums a rewrite may spread over several nodes. They stay in fp32, since only a
+  /// finished sum may be rounded to fp16.
   std::set<int> split_operators;
 };
 
-/// An operator that does not run on the program's own backend.
+/// An operator that does not run on the primary backend.
 struct Fallback {
   int op = 0;
   /// Where it runs instead.
@@ -36,8 +45,8 @@ struct Fallback {
   std::string reason;
 };
 
-/// The steps that the backends made of some nodes.
-struct Division {
+/// The steps that the backends made for the nodes of one plan.
+struct PartitionResult {
   std::vector<Step> steps;
   /// By step, the backend that made it. Null for a host step.
   std::vector<const Backend*> backends;
@@ -45,20 +54,22 @@ struct Division {
   std::vector<Fallback> fallbacks;
 };
 
-/// Owns a program's backends, in the order of backend_types(). A node is offered to the backend
-/// that it is assigned to, or else to the program's own, and then to each later one until one takes
-/// it.
+/// Owns a program's backends, in the order of backend_types(). A node is offered first to the
+/// backend that it is assigned to, or else to the primary backend, and then to each later backend
+/// until one accepts it.
 class Partitioner {
  public:
-  /// `own` takes the place of the backend that `options` names, unless it is null.
+  /// A non-null `primary` replaces the backend that `options` names.
   Partitioner(const Module& module, size_t entry, const CompileOptions& options,
-              std::unique_ptr<Backend> own);
+              std::unique_ptr<Backend> primary);
 
-  const Backend& own() const noexcept { return *backends_[own_].backend; }
-  /// For the entry graph, one of the module's own graphs, or one that isolate() has made.
-  Routing start_routing(const Graph& graph, bool is_entry) const;
-  /// Throws, listing them all, when nodes are refused and the fallback is turned off.
-  Division divide(Partition whole, Routing& routing);
+  const Backend& primary() const noexcept { return *backends_[primary_].backend; }
+  /// The state for the first plan of `graph`, which is the entry graph, one of the module's graphs,
+  /// or a one-node graph from isolate().
+  RoutingState start_routing(const Graph& graph, bool is_entry) const;
+  /// Routes each node of `whole`, and compiles each run of consecutive nodes that go to the same
+  /// backend. If the fallback is turned off and any nodes are refused, throws and lists them all.
+  PartitionResult make_steps(Partition whole, RoutingState& routing);
 
  private:
   struct OpenBackend {
@@ -66,30 +77,32 @@ class Partitioner {
     std::unique_ptr<Backend> backend;
   };
 
+  /// Where one node goes.
   struct Route {
+    /// Null for an op that only the runtime can run.
     Backend* backend = nullptr;
-    /// Why that is not the program's own backend.
+    /// Why `backend` is not the primary one; empty if it is.
     std::string reason;
-    /// Whether it goes against what was asked for.
+    /// Whether the node's first choice of backend refused it.
     bool is_refused = false;
   };
 
-  /// A position in `backends_`.
+  /// The position in `backends_` of the assigned backend, or else of the primary one.
   size_t first_choice(const OperatorOptions& requested) const;
-  /// Why the backend at `position` is not to run `node`; nothing if it is.
+  /// Why the backend at `position` should not run `node`; nothing if it should.
   std::optional<std::string> refusal(size_t position, const Graph& graph, const Node& node,
-                                     const Routing& routing) const;
-  std::vector<bool> small_islands(const Partition& whole, Routing::Role role) const;
-  Route route(const Graph& graph, const Node& node, const Routing& routing) const;
+                                     const RoutingState& routing) const;
+  std::vector<bool> small_islands(const Partition& whole, RoutingState::Role role) const;
+  Route route(const Graph& graph, const Node& node, const RoutingState& routing) const;
   void check_no_refusals(const Partition& whole, const std::vector<Route>& routes) const;
 
   const Module& module_;
   OperatorOptionTable operator_options_;
   bool may_fall_back_;
-  /// Those that the options name, and the processor's backends that come after any of them.
+  /// The backends that the options name, and as fallbacks each later one that is not a device.
   std::vector<OpenBackend> backends_;
-  /// The position of the program's own.
-  size_t own_ = 0;
+  /// The position of the primary backend in `backends_`.
+  size_t primary_ = 0;
 };
 
 }  // namespace ferrule

@@ -45,19 +45,19 @@ std::span<const Step> parts_of(const Step& step) noexcept {
 }
 
 Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
-               Partitioner& partitioner, Routing routing, int workers) {
+               Partitioner& partitioner, RoutingState routing, int workers) {
   Plan plan{.request = request, .graph = std::move(graph), .routing = std::move(routing)};
   const LiveNodes live(*plan.graph, {request.begin, request.end, request.keep});
-  Division division = partitioner.divide({.graph = *plan.graph,
-                                          .nodes = live.nodes,
-                                          .uses = live.uses,
-                                          .fuse = request.fuse,
-                                          .workers = workers,
-                                          .share_memory = request.share_memory},
-                                         plan.routing);
-  plan.steps = std::move(division.steps);
-  plan.backends = std::move(division.backends);
-  plan.fallbacks = std::move(division.fallbacks);
+  PartitionResult result = partitioner.make_steps({.graph = *plan.graph,
+                                                   .nodes = live.nodes,
+                                                   .uses = live.uses,
+                                                   .fuse = request.fuse,
+                                                   .workers = workers,
+                                                   .share_memory = request.share_memory},
+                                                  plan.routing);
+  plan.steps = std::move(result.steps);
+  plan.backends = std::move(result.backends);
+  plan.fallbacks = std::move(result.fallbacks);
   for (const Step& step : plan.steps) {
     plan.device_arena_bytes += step.device_arena_bytes;
     plan.shared_scratch_bytes = std::max(plan.shared_scratch_bytes, step.shared_scratch_bytes);

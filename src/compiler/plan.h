@@ -14,13 +14,15 @@ namespace ferrule {
 
 /// Which variant of a program to plan.
 struct PlanRequest {
-  /// The file's operators [begin, end).
+  /// Run the file's operators [begin, end).
   int begin = 0;
   int end = 0;
-  /// Tensors to return besides those that are needed later. Sorted.
+  /// Tensors to return besides the model's outputs and those that later operators read. Sorted.
   std::vector<TensorId> keep;
-  /// Results that would be folded into constants, but that the caller has replaced. Sorted.
+  /// Tensors whose value is known at compile time, but that the caller has replaced with feed().
+  /// They are not folded into constants. Sorted.
   std::vector<TensorId> overridden;
+  /// False gives each node a step of its own.
   bool fuse = true;
   /// False gives each tensor memory of its own.
   bool share_memory = true;
@@ -28,7 +30,8 @@ struct PlanRequest {
   friend bool operator==(const PlanRequest&, const PlanRequest&) = default;
 };
 
-/// Where a tensor lies: `offset` bytes into the arena, or into one of the plan's inputs or outputs.
+/// Where a tensor lies: `offset` bytes into `external`, which is an input or output of the plan, or
+/// into the arena if `external` is none.
 struct Placement {
   TensorId external = TensorId::none;
   size_t offset = 0;
@@ -36,8 +39,9 @@ struct Placement {
 
 /// A range of a program's operators, ready to run: steps, and a place for each tensor.
 ///
-/// The tensors that cross the range's ends belong to the caller, and the rest lie in an arena. A
-/// whole run is the widest range; a stop, a single step and a resumed run are narrower ones.
+/// The plan's inputs and outputs lie in memory that whoever runs it provides. Other tensors lie in
+/// an arena, unless they are constant or dynamic. A whole run is the widest range; run_to(), step()
+/// and run_from() use narrower ones.
 struct Plan {
   PlanRequest request;
   /// With concrete shapes and folded constants, and rewritten for this range. Steps refer to its
@@ -47,11 +51,12 @@ struct Plan {
   /// By step, the backend that made it, which its Compiler owns. Null for a host step.
   std::vector<const Backend*> backends;
   std::vector<Fallback> fallbacks;
-  /// For the other plans of the same graph.
-  Routing routing;
-  /// What the steps read from before the range, constants aside.
+  /// Passed on to other plans for the same graph and shapes, so that they choose the same backends.
+  RoutingState routing;
+  /// The non-constant tensors that the steps read and no step writes.
   std::vector<TensorId> inputs;
-  /// What the steps leave behind: outputs of the model, kept tensors, and those needed later.
+  /// The results that outlive the plan: outputs of the model, kept tensors, and those that
+  /// operators after the range read.
   std::vector<TensorId> outputs;
   /// By TensorId, for each tensor that a step reads or writes and that is not a constant.
   std::vector<Placement> placements;
@@ -61,6 +66,7 @@ struct Plan {
   size_t live_bytes = 0;
   /// What the steps need for their tensors on a device, besides the arena.
   size_t device_arena_bytes = 0;
+  /// The most scratch that any one step needs: once for all workers, and for each worker.
   size_t shared_scratch_bytes = 0;
   size_t worker_scratch_bytes = 0;
 };
@@ -68,10 +74,12 @@ struct Plan {
 /// The file's operators that `step` covers, in order.
 std::vector<int> source_operators(const Graph& graph, const Step& step);
 
-/// The parts of a step that a backend has joined, or else the step itself.
+/// The steps that Backend::join() made `step` of, or else just `step`.
 std::span<const Step> parts_of(const Step& step) noexcept;
 
+/// Makes steps for the nodes that `request` needs, and places their tensors. `graph` must already
+/// be folded and rewritten.
 Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
-               Partitioner& partitioner, Routing routing, int workers);
+               Partitioner& partitioner, RoutingState routing, int workers);
 
 }  // namespace ferrule

@@ -1,3 +1,4 @@
+// The public Program class, which forwards to ProgramImpl.
 #include <set>
 
 #include "compiler/program_impl.h"

@@ -130,6 +130,7 @@ const Tensor* ProgramImpl::known_value(TensorId tensor) const {
 }
 
 void ProgramImpl::check_replaceable(TensorId tensor) const {
+  // Infers the shapes again with the value unknown, and looks for one that has become dynamic.
   Graph graph = source_graph();
   graph.tensor(tensor).constant = nullptr;
   std::erase_if(graph.nodes,

@@ -14,10 +14,11 @@
 
 namespace ferrule {
 
-/// What a Program holds: the graph with its shapes, and a cache of plans.
+/// What a Program holds: the entry graph specialized for one set of input shapes, and a cache of
+/// its plans. Programs that differ only in their shapes share one Compiler.
 class ProgramImpl {
  public:
-  /// `backend` takes the place of the one that `options` names, unless it is null.
+  /// A non-null `backend` replaces the backend that `options` names.
   ProgramImpl(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend = {});
   /// The same program for inputs of other shapes.
   ProgramImpl(const ProgramImpl& sibling, const std::vector<Shape>& inputs);
@@ -27,8 +28,8 @@ class ProgramImpl {
   const CompileOptions& options() const noexcept { return compiler_->options(); }
   /// Which of the module's graphs it runs.
   size_t graph_index() const noexcept { return compiler_->signature().graph; }
-  /// That graph with the signature's inputs and outputs and concrete shapes, and nothing folded. It
-  /// has the same TensorIds as the graphs of the plans.
+  /// The graph that the program runs, with the signature's inputs and outputs, inferred shapes and
+  /// nothing folded. Its TensorIds are valid in the graphs of the plans too.
   const Graph& source_graph() const noexcept { return *shaped_.source; }
   const std::vector<TensorSpec>& inputs() const noexcept { return inputs_; }
   const std::vector<TensorSpec>& outputs() const noexcept { return outputs_; }
@@ -37,18 +38,19 @@ class ProgramImpl {
 
   /// The plan of a whole run with nothing kept.
   const Plan& main_plan() const noexcept { return *shaped_.plan; }
-  /// Any variant, from a bounded cache. Safe to call from several threads.
+  /// The plan for `request`, from a bounded cache. Safe to call from several threads.
   std::shared_ptr<const Plan> plan(const PlanRequest& request) const;
 
   /// Throws when the graph has no such tensor.
   TensorId resolve(const TensorRef& tensor) const;
   /// The file's operator that gives `tensor`; -1 for an input or a weight.
   int producer(TensorId tensor) const noexcept { return producers_[index_of(tensor)]; }
-  /// The last operator that reads it: the operator count for an output, and -1 if none does.
+  /// The last operator that reads `tensor`: the operator count for an output, and -1 if none does.
   int last_reader(TensorId tensor) const noexcept { return last_readers_[index_of(tensor)]; }
-  /// The tensor's value if no input has a part in it, else null.
+  /// The tensor's value if it does not depend on any input's values, else null.
   const Tensor* known_value(TensorId tensor) const;
-  /// Throws when a shape depends on the value of a tensor that has a known_value().
+  /// For a tensor with a known_value(): throws if an inferred shape depends on that value, since
+  /// feeding another would make the shape wrong.
   void check_replaceable(TensorId tensor) const;
 
  private:
@@ -63,6 +65,8 @@ class ProgramImpl {
   std::vector<int> last_readers_;
 
   mutable std::mutex mutex_;
+  /// For known_value() in an unoptimized program, whose plans fold only stored weights. Made on
+  /// first use.
   mutable std::shared_ptr<const Graph> fully_folded_;
   /// The most recently used comes first.
   mutable std::list<std::shared_ptr<const Plan>> recent_plans_;

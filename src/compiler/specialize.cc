@@ -46,7 +46,7 @@ std::string changed_meaning(const Graph& before, const Graph& after, const Node&
       old_output.rank() == 0) {
     return {};
   }
-  if (convolves) return input[3] == old_input[3] ? "" : "its filters would meet other channels";
+  if (convolves) return input[3] == old_input[3] ? "" : "its filters are for other channels";
   if (node.op.is<ops::ResizeImage>()) {
     // A model that starts by resizing its input is meant for any size.
     const bool is_fixed = node.inputs.size() > 1 &&
@@ -178,13 +178,13 @@ std::shared_ptr<const Graph> resize_graph(const Module& module, const Graph& gra
 std::shared_ptr<const Graph> resize_entry(const Module& module, std::shared_ptr<const Graph> graph,
                                           const std::vector<Shape>& inputs) {
   bool is_unchanged = true;
-  bool is_foreseen = true;
+  bool fits_declared = true;
   bool has_placeholders = false;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorDef& input = graph->tensor(graph->inputs[i]);
     is_unchanged &= input.info.shape == inputs[i];
-    is_foreseen &= fits_free_axes(input, inputs[i]);
-    if (!is_foreseen && has_binding_shapes(module))
+    fits_declared &= fits_free_axes(input, inputs[i]);
+    if (!fits_declared && has_binding_shapes(module))
       refuse_shape(*graph, graph->inputs[i], inputs[i]);
     has_placeholders |= has_placeholder_shape(input);
   }
@@ -199,7 +199,7 @@ std::shared_ptr<const Graph> resize_entry(const Module& module, std::shared_ptr<
         fmt::format("{}. The file leaves its inputs' sizes free: give their shapes", error.what()),
         error.op(), error.tensor());
   }
-  if (!is_foreseen && !has_placeholders) check_meaning(*graph, *resized);
+  if (!fits_declared && !has_placeholders) check_meaning(*graph, *resized);
   return resized;
 }
 

@@ -28,7 +28,8 @@ uint64_t address_of(std::span<const std::byte> memory) noexcept {
 
 bool suits_kernels(std::span<const std::byte> memory, DType dtype) noexcept {
   const uint64_t last = address_of(memory) + memory.size() - 1;
-  // Arm's memory tagging guards every 16 bytes, and any byte but 0 and 1 is not a bool.
+  // With Arm's memory tagging, a read past the end can fault even within a page. Bools are copied
+  // because a caller's bytes may be other than 0 and 1.
   const bool is_tagged = last >> 56 != 0;
   return !kChecksEachRead && !is_tagged && !memory.empty() && dtype != DType::boolean &&
          address_of(memory) % dtype_size(dtype) == 0 &&

@@ -1,3 +1,4 @@
+// The public Execution class, which resolves names and positions and forwards to ExecutionImpl.
 #include "ferrule/execution.h"
 
 #include <algorithm>
@@ -19,7 +20,7 @@ TensorRef::Value parse_reference(std::string_view text) {
   return std::string(text);
 }
 
-/// A plain copy of a tensor that lies in the caller's memory would change with it.
+/// A deep copy. A plain copy of a tensor that borrows bound memory would change with that memory.
 Tensor own_copy(const Tensor& tensor) { return Tensor::from_bytes(tensor.info(), tensor.bytes()); }
 
 /// `side` is "input" or "output".

@@ -19,16 +19,16 @@ ExecutionHost::~ExecutionHost() = default;
 std::vector<Value> ExecutionHost::call(size_t graph, std::span<const Value> inputs) {
   check_cancelled();
   check_interrupt();
-  // A turn of a loop calls its condition and its body.
+  // One iteration of a loop makes two calls: its condition and its body.
   if (const int64_t limit = compiler_->options().max_iterations; calls_++ / 2 > limit) {
     fail(ErrorCode::over_limit,
          "the model's loops took more than {} turns; raise max_iterations if that is intended",
          limit);
   }
-  std::unique_ptr<SubgraphRunner>& callee = callees_[graph];
-  if (!callee) callee = std::make_unique<SubgraphRunner>(*this, compiler_->subgraph(graph));
+  std::unique_ptr<SubgraphRunner>& runner = subgraphs_[graph];
+  if (!runner) runner = std::make_unique<SubgraphRunner>(*this, compiler_->subgraph(graph));
   try {
-    return callee->run(inputs);
+    return runner->run(inputs);
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("subgraph {}: {}", graph, error.what()), error.op(),
                 error.tensor());

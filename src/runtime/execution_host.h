@@ -16,7 +16,9 @@ namespace ferrule {
 
 class SubgraphRunner;
 
-/// What the plans of one execution have in common: variables, subgraphs, limits and cancelling.
+/// The state that all plans of one execution share: its variables, the runners of its subgraphs,
+/// its limits on memory and iterations, and the cancel flag. Ops that no backend can run, such as
+/// While, reach this state through the Host interface.
 class ExecutionHost final : public Host {
  public:
   explicit ExecutionHost(std::shared_ptr<Compiler> compiler);
@@ -29,13 +31,14 @@ class ExecutionHost final : public Host {
   Variables& variables() noexcept override { return *variables_; }
   std::shared_ptr<Tensor> allocate(const TensorInfo& info) override;
 
-  /// Call before each run.
+  /// Call before each run. Restarts the count of iterations, and gives new variables their initial
+  /// values.
   void start_run();
   void reset_variables();
   void share_variables(const ExecutionHost& other);
 
   void cancel() noexcept { cancelled_.store(true, std::memory_order_relaxed); }
-  /// Throws, once, after cancel().
+  /// Throws `cancelled` if cancel() was called, and clears the flag.
   void check_cancelled() {
     if (cancelled_.load(std::memory_order_relaxed)) throw_cancelled();
   }
@@ -46,7 +49,9 @@ class ExecutionHost final : public Host {
   std::shared_ptr<Compiler> compiler_;
   MemoryAccount memory_;
   std::shared_ptr<Variables> variables_;
-  std::map<size_t, std::unique_ptr<SubgraphRunner>> callees_;
+  /// By graph number, made on the first call.
+  std::map<size_t, std::unique_ptr<SubgraphRunner>> subgraphs_;
+  /// The subgraph calls in this run, for CompileOptions::max_iterations.
   int64_t calls_ = 0;
   std::atomic<bool> cancelled_{false};
 };

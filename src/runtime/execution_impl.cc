@@ -26,7 +26,8 @@ bool looks_like_nchw(const Shape& given, const Shape& wanted) {
               graph.tensor(id).name);
 }
 
-/// Any byte but 0 is true to a caller, while a C++ bool must be 0 or 1.
+/// Copies, and turns each non-zero bool into 1: a caller may use any non-zero byte for true, while
+/// a C++ bool must be 0 or 1.
 void copy_elements(DType dtype, std::span<const std::byte> from, std::span<std::byte> to) {
   if (from.data() != to.data()) {
     convert_elements(dtype, from.data(), dtype, to.data(), from.size() / dtype_size(dtype));
@@ -58,20 +59,21 @@ void ExecutionImpl::set_input(TensorId id, const Tensor& value) {
 }
 
 void ExecutionImpl::rewind() noexcept {
-  for (const TensorId held : held_) {
+  for (const TensorId held : listed_) {
     if (program().producer(held) >= 0) slot(held).state = State::absent;
   }
   position_ = 0;
 }
 
-/// Waits for the run, since inputs change one at a time and may fit only together.
+/// Switches to the program for the inputs' current shapes. set_input() cannot do this, since inputs
+/// change one at a time and their shapes may fit only together.
 void ExecutionImpl::follow_input_shapes() {
   if (!shapes_changed_) return;
   std::vector<Shape> shapes;
   for (const TensorId id : program().source_graph().inputs) shapes.push_back(shape_of(id));
   program_ = Program(std::make_shared<const ProgramImpl>(program(), shapes));
   shapes_changed_ = false;
-  bindings_changed_ = true;
+  plan_is_stale_ = true;
 }
 
 void ExecutionImpl::feed(TensorId id, const Tensor& value) {
@@ -82,9 +84,11 @@ void ExecutionImpl::feed(TensorId id, const Tensor& value) {
     if (!std::ranges::equal(known->bytes(), value.bytes())) {
       program().check_replaceable(id);
       insert_sorted(overridden_, id);
-      bindings_changed_ = true;
+      plan_is_stale_ = true;
     } else if (program().main_plan().graph->tensor(id).constant) {
-      return;  // A resumed run is handed back its own folded weights, which can stay packed.
+      // The value equals the folded constant, as when a caller resumes from live_tensors().
+      // Ignoring it lets the plan go on using its packed weights.
+      return;
     }
   }
   store(id, value, State::fed);
@@ -95,7 +99,7 @@ void ExecutionImpl::run(int begin, int end) {
   if (begin == end && begin == position_) return;
   follow_input_shapes();
   check_fed_tensors_are_used(begin);
-  lend_memory(begin == 0 && end == operator_count());
+  apply_bindings(begin == 0 && end == operator_count());
   prepare_plan(begin, end);
   const Plan& plan = *runner_.plan();
   const auto is_dynamic = [&](TensorId id) { return plan.graph->tensor(id).dynamic; };
@@ -125,10 +129,10 @@ const Tensor& ExecutionImpl::read(TensorId id) const {
   const Slot& held = slots_[index_of(id)];
   const Graph& graph = program().source_graph();
   if (held.state != State::absent) {
-    if (held.lent.empty()) return *held.tensor;
+    if (held.borrowed.empty()) return *held.tensor;
     const TensorInfo& info = graph.info(id);
     held.view = std::make_unique<Tensor>(
-        Tensor::borrow({info.dtype, shape_of(id), info.quantization}, held.lent));
+        Tensor::borrow({info.dtype, shape_of(id), info.quantization}, held.borrowed));
     return *held.view;
   }
   const int producer = program().producer(id);
@@ -147,7 +151,7 @@ const Tensor& ExecutionImpl::read(TensorId id) const {
 }
 
 ExecutionImpl::Slot& ExecutionImpl::listed_slot(TensorId id) {
-  if (!slot(id).is_listed) held_.push_back(id);
+  if (!slot(id).is_listed) listed_.push_back(id);
   slot(id).is_listed = true;
   return slot(id);
 }
@@ -155,7 +159,7 @@ ExecutionImpl::Slot& ExecutionImpl::listed_slot(TensorId id) {
 std::span<std::byte> ExecutionImpl::storage(TensorId id, const Shape& shape) {
   Value& tensor = listed_slot(id).tensor;
   const TensorDef& declared = program().source_graph().tensor(id);
-  // The value of a dynamic tensor may be a variable's or a constant's too.
+  // A dynamic tensor may share its memory with a variable or a constant, so that is never reused.
   if (!tensor || declared.dynamic || tensor->shape() != shape) {
     tensor = host_.allocate({declared.info.dtype, shape, declared.info.quantization});
   }
@@ -187,14 +191,15 @@ void ExecutionImpl::store(TensorId id, const Tensor& value, State state) {
   const Value old = slot(id).tensor;  // `value` may be this very tensor.
   copy_elements(value.dtype(), value.bytes(), storage(id, value.shape()));
   slot(id).state = state;
-  slot(id).lent = {};
+  slot(id).borrowed = {};
   std::erase_if(bound_inputs_, [id](const Input& input) { return input.id == id; });
 }
 
-/// An edit that a run would pass over in silence is a mistake.
+/// Throws if a run from `begin` would overwrite a fed tensor, or starts after its last reader: the
+/// caller's edit would silently have no effect.
 void ExecutionImpl::check_fed_tensors_are_used(int begin) const {
   const Graph& graph = program().source_graph();
-  for (const TensorId id : held_) {
+  for (const TensorId id : listed_) {
     if (slots_[index_of(id)].state != State::fed) continue;
     const int producer = program().producer(id);
     if (producer >= begin) {
@@ -212,9 +217,10 @@ void ExecutionImpl::check_fed_tensors_are_used(int begin) const {
   }
 }
 
-/// Forgets the results that a run from `begin` outdates, and frees those that nothing needs.
+/// Marks absent the results that a run from `begin` computes again, and frees those that neither an
+/// operator from `begin` on nor the caller needs.
 void ExecutionImpl::drop_stale_tensors(int begin) {
-  std::erase_if(held_, [&](TensorId id) {
+  std::erase_if(listed_, [&](TensorId id) {
     Slot& held = slot(id);
     if (held.state == State::fed) held.state = State::ready;
     if (program().producer(id) >= begin) held.state = State::absent;
@@ -231,7 +237,7 @@ bool ExecutionImpl::outlives_runs(TensorId id) const {
 void ExecutionImpl::prepare_plan(int begin, int end) {
   const auto locator = [this](TensorId id) { return locate(id); };
   const Plan* current = runner_.plan();
-  if (current != nullptr && !bindings_changed_ && current->request.begin == begin &&
+  if (current != nullptr && !plan_is_stale_ && current->request.begin == begin &&
       current->request.end == end) {
     for (const TensorId id : current->inputs) check_present(id, begin);
     runner_.relocate(locator);
@@ -242,12 +248,12 @@ void ExecutionImpl::prepare_plan(int begin, int end) {
       program().plan({begin, end, keep_, overridden_, optimize, optimize});
   for (const TensorId id : plan->inputs) check_present(id, begin);
   runner_.bind(std::move(plan), program().scheduler(), locator);
-  bindings_changed_ = false;
+  plan_is_stale_ = false;
 }
 
 std::byte* ExecutionImpl::locate(TensorId id) {
-  // Steps never write to a plan's inputs, and only outputs that can be written are lent.
-  if (!slot(id).lent.empty()) return const_cast<std::byte*>(slot(id).lent.data());
+  // The cast is safe: steps never write to a plan's inputs, and bound outputs are writable.
+  if (!slot(id).borrowed.empty()) return const_cast<std::byte*>(slot(id).borrowed.data());
   return storage(id, program().source_graph().info(id).shape).data();
 }
 
@@ -270,7 +276,7 @@ void ExecutionImpl::bind_input(TensorId id, std::span<const std::byte> memory) {
   std::erase_if(bound_inputs_, [id](const Input& input) { return input.id == id; });
   bound_inputs_.push_back({id, memory});
   if (memory.empty()) storage(id, shape_of(id));
-  listed_slot(id).lent = memory;
+  listed_slot(id).borrowed = memory;
   slot(id).state = State::ready;
   rewind();
 }
@@ -281,26 +287,27 @@ void ExecutionImpl::bind_output(size_t port, std::span<std::byte> memory) {
   check_bindable(id, memory);
   std::erase_if(bound_outputs_, [port](const Output& output) { return output.port == port; });
   bound_outputs_.push_back({port, memory});
-  if (program().producer(id) >= 0 && !slot(id).lent.empty()) slot(id).forget_lent();
+  if (program().producer(id) >= 0 && !slot(id).borrowed.empty()) slot(id).forget_borrowed();
 }
 
 void ExecutionImpl::unbind() noexcept {
-  for (const TensorId id : held_) {
-    if (!slot(id).lent.empty()) slot(id).forget_lent();
+  for (const TensorId id : listed_) {
+    if (!slot(id).borrowed.empty()) slot(id).forget_borrowed();
   }
-  for (const Input& input : bound_inputs_) slot(input.id).forget_lent();
+  for (const Input& input : bound_inputs_) slot(input.id).forget_borrowed();
   bound_inputs_.clear();
   bound_outputs_.clear();
 }
 
-/// Decides which bound memory the steps use in place. Part of a run uses none, since what it leaves
-/// must last while the caller changes that memory.
-void ExecutionImpl::lend_memory(bool is_whole_run) {
+/// Decides which bound memory the steps use in place, and copies the other bound inputs. A partial
+/// run uses none in place: its tensors must stay valid even if the caller changes that memory
+/// before the next part.
+void ExecutionImpl::apply_bindings(bool is_whole_run) {
   const Graph& graph = program().source_graph();
   for (const auto& [id, memory] : bound_inputs_) {
     const bool in_place = is_whole_run && suits_kernels(memory, graph.info(id).dtype);
     if (!in_place) copy_elements(graph.info(id).dtype, memory, storage(id, shape_of(id)));
-    slot(id).lent = in_place ? memory : std::span<const std::byte>();
+    slot(id).borrowed = in_place ? memory : std::span<const std::byte>();
   }
   for (const Output& output : bound_outputs_) {
     const TensorId id = graph.outputs[output.port];
@@ -315,11 +322,11 @@ void ExecutionImpl::lend_memory(bool is_whole_run) {
     }
     if (program().producer(id) < 0) continue;
     Slot& held = listed_slot(id);
-    if (!is_whole_run && !held.lent.empty() && held.state != State::absent) {
-      copy_elements(graph.info(id).dtype, held.lent, storage(id, shape_of(id)));
+    if (!is_whole_run && !held.borrowed.empty() && held.state != State::absent) {
+      copy_elements(graph.info(id).dtype, held.borrowed, storage(id, shape_of(id)));
     }
     const bool in_place = is_whole_run && suits_kernels(output.memory, graph.info(id).dtype);
-    held.lent = in_place ? output.memory : std::span<std::byte>();
+    held.borrowed = in_place ? output.memory : std::span<std::byte>();
     if (is_whole_run) held.state = State::absent;
   }
 }
@@ -330,7 +337,7 @@ void ExecutionImpl::deliver_outputs() {
     if (program().producer(id) >= position_) continue;
     const Slot& held = slot(id);
     const std::span<const std::byte> bytes =
-        held.state != State::absent && !held.lent.empty() ? held.lent : read(id).bytes();
+        held.state != State::absent && !held.borrowed.empty() ? held.borrowed : read(id).bytes();
     if (bytes.data() != memory.data()) std::copy_n(bytes.data(), bytes.size(), memory.data());
   }
 }

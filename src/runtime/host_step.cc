@@ -11,7 +11,8 @@
 namespace ferrule {
 namespace {
 
-/// Planning for a new shape takes about as long as the reference needs for this much.
+/// In multiply-accumulates or input elements. Planning for a new shape takes about as long as the
+/// reference needs for this much work.
 constexpr int64_t kWorkWorthPlanning = 16'384;
 
 bool is_worth_planning(const Node& node, const Operands& operands) {
@@ -42,6 +43,7 @@ void HostStep::run(ExecutionHost& host, const StepContext& context, std::span<Va
     std::byte* target = context.outputs[i];
     if (graph_.tensor(node_.outputs[i]).dynamic) {
       Value& stored = dynamic[index_of(node_.outputs[i])];
+      // A view does not own its memory, which later steps may overwrite, so it is copied.
       if (!is_view(result)) {
         stored = std::move(result);
         continue;
@@ -50,7 +52,7 @@ void HostStep::run(ExecutionHost& host, const StepContext& context, std::span<Va
       target = copy->mutable_bytes().data();
       stored = copy;
     }
-    // GCC 12 makes a loop over bytes of std::ranges::copy, and a memmove of this.
+    // GCC 12 compiles std::copy_n to memmove, but std::ranges::copy to a loop over bytes.
     std::copy_n(result->bytes().data(), result->bytes().size(), target);
   }
   std::ranges::fill(inputs_, nullptr);
@@ -76,7 +78,8 @@ void HostStep::gather_inputs(const StepContext& context, std::span<const Value> 
 void HostStep::compute(ExecutionHost& host) {
   if (node_.op.needs_host()) return run_host_node(graph_, node_, {host, inputs_, outputs_});
   const FittedNode fitted(graph_, node_, inputs_);
-  // A node that is alone already, and still dynamic, has shapes that no plan can know.
+  // A node that is still dynamic in a one-node graph has shapes that depend on its inputs' values,
+  // so planning it again would not help.
   if (graph_.nodes.size() > 1 && !fitted.may_read_values() &&
       is_worth_planning(node_, fitted.operands())) {
     compute_on_backend(host);
@@ -86,16 +89,17 @@ void HostStep::compute(ExecutionHost& host) {
 }
 
 void HostStep::compute_on_backend(ExecutionHost& host) {
-  if (!alone_) alone_ = std::make_unique<SubgraphRunner>(host, isolate(graph_, node_));
+  if (!isolated_) isolated_ = std::make_unique<SubgraphRunner>(host, isolate(graph_, node_));
   std::vector<Value> computed;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (is_computed(graph_, node_.inputs[i])) computed.push_back(inputs_[i]);
   }
   try {
-    outputs_ = alone_->run(computed);
+    outputs_ = isolated_->run(computed);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_input) throw;
-    // The reference refuses the same data, and gives the operator its own number.
+    // The error has the operator's number in the one-node graph. The reference refuses the same
+    // data, and reports the number in the model.
     FittedNode(graph_, node_, inputs_).compute(host, outputs_);
   }
 }

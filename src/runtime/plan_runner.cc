@@ -44,7 +44,7 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
 
 void PlanRunner::reserve(size_t bytes) {
   if (memory_.size() >= bytes) return;
-  memory_ = {};  // First, so that the old and the new are never held together.
+  memory_ = {};  // Freed first, so that the old and the new buffer are never held together.
   charge_.reset();
   if (host_ != nullptr) charge_ = host_->memory().charge(bytes);
   memory_ = AlignedBuffer(bytes);
@@ -94,6 +94,7 @@ void PlanRunner::make_host_steps(const Plan& plan) {
   host_steps_.resize(plan.steps.size());
   std::vector<bool> needed_later(graph.tensors.size());
   for (const TensorId id : plan.outputs) needed_later[index_of(id)] = true;
+  // Going backwards, the first step seen to use a dynamic tensor is its last user, and frees it.
   for (size_t i = plan.steps.size(); i-- > 0;) {
     const Step& step = plan.steps[i];
     if (step.kernel) continue;
@@ -131,7 +132,7 @@ void PlanRunner::run_step(size_t step) {
   if (!plan_->steps[step].kernel) return host_steps_[step]->run(*host_, contexts_[step], dynamic_);
   const Status status = plan_->steps[step].kernel->run(contexts_[step]);
   if (status.ok()) return;
-  // No operator is to blame for a device that fails.
+  // A device's failure is not caused by an operator, so the error names none.
   if (status.code == ErrorCode::device) throw Error(status.code, status.problem);
   const Graph& graph = *plan_->graph;
   throw data_error(graph, graph.node(plan_->steps[step].nodes.front()).source_op, status);

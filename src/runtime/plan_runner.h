@@ -22,7 +22,7 @@ class StepObserver {
   StepObserver& operator=(const StepObserver&) = delete;
   virtual ~StepObserver() = default;
 
-  /// What StepContext::part_seconds is to be.
+  /// The value for StepContext::part_seconds in this step.
   virtual std::span<double> part_seconds(size_t /*step*/) { return {}; }
   virtual void before_step(size_t step, const StepContext& context) = 0;
   /// The step's outputs hold its results until this returns.
@@ -32,30 +32,33 @@ class StepObserver {
 class HostStep;
 class ExecutionHost;
 
-/// The arena and scratch memory for a plan, and the address of every operand of its steps.
+/// Runs the steps of a plan. It owns the arena and the scratch memory, and works out the address of
+/// every operand in advance.
 class PlanRunner {
  public:
   /// Gives the address of one of the plan's inputs or outputs, which has kReadSlack bytes after it.
   using Locate = std::function<std::byte*(TensorId)>;
 
-  /// Without a host it cannot run host steps, be cancelled or keep to a limit on memory.
+  /// With a null `host`, the runner cannot run host steps, be cancelled or keep to a limit on
+  /// memory.
   explicit PlanRunner(ExecutionHost* host = nullptr);
   ~PlanRunner();
 
   /// Prepares to run `plan`, reusing the memory of the last one where it is large enough.
   void bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler, const Locate& locate);
-  /// Asks again where the inputs and outputs lie.
+  /// Updates the addresses of the plan's inputs and outputs, which may move between runs.
   void relocate(const Locate& locate);
   /// Null before the first bind().
   const Plan* plan() const noexcept { return plan_.get(); }
 
-  /// Where a dynamic input is given, and a dynamic output is taken. Locate is not asked for them.
+  /// The value of a dynamic tensor: set it for an input before a run, and take it for an output
+  /// after. Locate is not called for dynamic tensors.
   Value& dynamic_value(TensorId id) noexcept { return dynamic_[index_of(id)]; }
 
   /// Sets every byte of the arena and the scratch, to expose reads of memory that nothing wrote.
   void poison(std::byte value) noexcept;
 
-  /// These throw when a step refuses its data, and only host steps allocate.
+  /// run() and run_step() throw when a step refuses its data. Only host steps allocate memory.
   void run(StepObserver* observer = nullptr);
   void run_step(size_t step);
   const StepContext& context(size_t step) const noexcept { return contexts_[step]; }
@@ -65,7 +68,7 @@ class PlanRunner {
   struct External {
     Placement place;
     bool is_output;
-    /// In `input_addresses_` or `output_addresses_`.
+    /// The operand's index in `output_addresses_` if `is_output`, else in `input_addresses_`.
     size_t position;
   };
 
@@ -75,13 +78,17 @@ class PlanRunner {
 
   ExecutionHost* host_;
   std::shared_ptr<const Plan> plan_;
+  /// What `memory_` and the device's arena count against the limit on memory.
   MemoryAccount::Charge charge_;
   MemoryAccount::Charge device_charge_;
+  /// The arena, then the shared scratch, then each worker's scratch.
   AlignedBuffer memory_;
   std::vector<External> externals_;
-  /// By step, and by TensorId. Empty when the plan has no host step.
+  /// By step; null for a step with a kernel. Empty when the plan has no host step.
   std::vector<std::unique_ptr<HostStep>> host_steps_;
+  /// The values of dynamic tensors, by TensorId. Empty when the plan has no host step.
   std::vector<Value> dynamic_;
+  /// The operands of all steps, in step order. Each of `contexts_` points into these two vectors.
   std::vector<const std::byte*> input_addresses_;
   std::vector<std::byte*> output_addresses_;
   std::vector<StepContext> contexts_;

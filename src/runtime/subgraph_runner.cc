@@ -27,7 +27,7 @@ std::vector<Value> SubgraphRunner::run(std::span<const Value> inputs) {
     if (!graph.tensor(id).dynamic) values_[index_of(id)] = host_.allocate(graph.info(id));
   }
 
-  // Steps never write to a plan's inputs, and the outputs were allocated just now.
+  // The cast is safe: steps never write to a plan's inputs, and the outputs were allocated above.
   const auto locate = [this](TensorId id) {
     return const_cast<std::byte*>(values_[index_of(id)]->bytes().data());
   };

@@ -9,7 +9,8 @@
 
 namespace ferrule {
 
-/// Runs a graph as a function of whole tensors, planning it again when their shapes change.
+/// Runs a subgraph, or the one-node graph of a dynamic node, as a function from input tensors to
+/// output tensors. It asks the Compiler for another plan whenever the input shapes change.
 class SubgraphRunner {
  public:
   SubgraphRunner(ExecutionHost& host, std::shared_ptr<const Graph> graph)

@@ -9,7 +9,7 @@ namespace ferrule {
 /// Runs each node's own evaluate(), one node a step, on one thread.
 std::unique_ptr<Backend> make_reference_backend();
 
-/// The step that does so for one node.
+/// The reference backend's step for one node.
 Step make_reference_step(const Graph& graph, NodeId id);
 
 }  // namespace ferrule
