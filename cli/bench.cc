@@ -158,7 +158,7 @@ void print_bench_report(const BenchReport& report, bool profile) {
              is_checked ? "; distance from the reference as a share of the output's peak" : "");
   print_table("<><>>>>>>>>>>>>", rows);
   fmt::print("Peak resident memory: {}\n", format_bytes(report.peak_rss_bytes));
-  std::set<std::string_view> explained;  // The number of threads moves no operator.
+  std::set<std::string_view> explained;  // Fallbacks do not depend on the thread count.
   for (const BenchResult& result : report.results) {
     if (explained.insert(result.backend).second) print_fallbacks(result.backend, result.fallbacks);
     if (profile) print_profile(result);

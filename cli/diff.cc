@@ -72,7 +72,8 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
   return comparison;
 }
 
-/// A piece has operator numbers of its own, so it is compiled whole as the faulty operator was.
+/// A submodel numbers its operators anew, so per-operator options cannot carry over. All of it is
+/// compiled with the backend and precision that the faulty operator had.
 void take_operator_options(const Program& program, const verify::Fault& fault,
                            CompileOptions& compile) {
   compile.assign.clear();
@@ -87,11 +88,12 @@ void take_operator_options(const Program& program, const verify::Fault& fault,
   }
 }
 
-/// Adds what became of it to the verdict, and describes it for --json.
+/// Saves a submodel that shows the fault, adds the outcome to the report's text, and describes the
+/// submodel for --json.
 Json save_reproducer(const verify::Comparison& comparison, CompileOptions compile,
                      const std::string& folder, verify::Findings& findings) {
   std::string& verdict = findings.report().verdict;
-  // A piece is a model of one graph, which has its shapes in it.
+  // A submodel has one graph, with its shapes already applied.
   compile.signature.clear();
   compile.shapes.clear();
   if (findings.fault()) take_operator_options(comparison.program, *findings.fault(), compile);

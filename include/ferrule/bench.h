@@ -50,7 +50,7 @@ struct StepProfile {
   /// Why it ran on another backend than the one that was timed; empty when it did not.
   std::string fallback_reason;
   double median_ms = 0;
-  /// Of the sum of all steps' times, from 0 to 1.
+  /// Its fraction of the sum of all steps' times, from 0 to 1.
   double share = 0;
   int64_t macs = 0;
   /// The size of its inputs, weights and outputs.
@@ -95,9 +95,9 @@ struct BenchResult {
   std::vector<FallbackOperator> fallbacks;
   /// Whether it used a GPU that the processor emulates, whose times say nothing of a real one.
   bool software_gpu = false;
-  /// The largest difference from the reference's outputs, in steps for a quantized one, and as a
-  /// share of the output's peak. Of several outputs, that with the largest share counts. They are
-  /// absent unless BenchOptions::check applies.
+  /// The largest difference from the reference's outputs: absolute (in quantization steps for a
+  /// quantized output), and as a share of the output's peak. Both describe the output with the
+  /// largest share, and are absent unless BenchOptions::check applies.
   std::optional<double> reference_error;
   std::optional<double> reference_relative_error;
 };

@@ -14,9 +14,9 @@
 
 namespace ferrule {
 
-/// Another runtime. It runs the bytes of a model file, which is the whole model or a piece cut from
-/// it, and returns the outputs in the file's order. An Error that it throws with the code `io` is
-/// reported as its failure; any other exception ends the comparison.
+/// Another runtime. It runs the bytes of a model file, which is the whole model or a submodel
+/// extracted from it, and returns the outputs in the file's order. An Error that it throws with the
+/// code `io` is reported as its failure; any other exception ends the comparison.
 using Runner = std::function<std::vector<Tensor>(std::span<const std::byte> model_file,
                                                  const std::vector<Tensor>& inputs)>;
 
@@ -24,7 +24,7 @@ struct DiffOptions {
   /// What is checked against the reference: this backend, unless one of the next two is set.
   std::string backend = "cpu";
   Runner runner;
-  /// An edited or quantized twin of the model.
+  /// An edited or quantized version of the model.
   std::optional<Model> candidate;
 
   /// In the model's order. When there are none, each trial gets fresh random ones from `seed`.
@@ -32,7 +32,7 @@ struct DiffOptions {
   int trials = 1;
   uint64_t seed = 0;
 
-  /// Either one replaces the derived bounds by atol + rtol * |expected|.
+  /// Either one replaces the derived error bounds by atol + rtol * |expected|.
   std::optional<double> atol;
   std::optional<double> rtol;
 };
@@ -69,10 +69,10 @@ struct QuantizationLoss {
   int levels = 0;
 };
 
-/// The worst that the trials showed of an operator. Those that run as one step share its figures.
+/// An operator's worst results over all trials. Operators that run as one step share its figures.
 ///
-/// Errors are largest absolute differences, in steps for a quantized tensor, and are infinite when
-/// a NaN or an infinity is out of place.
+/// Errors are largest absolute differences, in quantization steps for a quantized tensor, and are
+/// infinite when a NaN or an infinity is out of place.
 struct OperatorDiff {
   int index = 0;
   std::string type;
@@ -109,7 +109,7 @@ struct DiffReport {
 
 /// Checks a candidate against the reference backend, operator by operator.
 FERRULE_API DiffReport diff(const Model& model, const DiffOptions& options = {});
-/// Likewise, with the backend, threads, shapes and so on that `program` was compiled with.
+/// Checks with the backend, threads, shapes and other options that `program` was compiled with.
 FERRULE_API DiffReport diff(const Program& program, const DiffOptions& options = {});
 
 }  // namespace ferrule

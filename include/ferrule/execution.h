@@ -72,8 +72,9 @@ class FERRULE_API Execution {
   /// the input's bytes, and stay valid until the input is set or bound again or unbind() is called.
   /// It needs no padding or alignment: where kernels cannot use it in place, each run copies it.
   void bind_input(int index, std::span<const std::byte> memory);
-  /// Likewise, makes runs write an output there. It must not overlap other bound memory, and the
-  /// output's shape must not be dynamic.
+  /// Makes runs write an output to the caller's memory, which must hold exactly the output's bytes
+  /// and stay valid while it is bound. It must not overlap other bound memory, and the output's
+  /// shape must not be dynamic.
   void bind_output(int index, std::span<std::byte> memory);
   /// Lets go of all bound memory. The inputs that were bound are then not set.
   void unbind() noexcept;

@@ -135,12 +135,12 @@ FERRULE_API ferrule_status ferrule_compile_options_set_fallback(ferrule_compile_
  * default, 0, is no limit. */
 FERRULE_API ferrule_status ferrule_compile_options_set_max_memory(ferrule_compile_options* options,
                                                                   size_t bytes);
-/** The most turns that a model's loops may take in one run, all together. */
+/** The most iterations that a model's loops may take in one run, all together. */
 FERRULE_API ferrule_status
 ferrule_compile_options_set_max_iterations(ferrule_compile_options* options, int64_t turns);
 /** Sends operators to a backend. `operators` is a type as the file names it ("CONV_2D"), a number
- * ("7"), a half-open range ("7:12"), or several with commas. The last call for an operator holds.
- */
+ * ("7"), a half-open range ("7:12"), or several with commas. If several calls name one operator,
+ * the last applies. */
 FERRULE_API ferrule_status ferrule_compile_options_assign(ferrule_compile_options* options,
                                                           const char* operators,
                                                           const char* backend);
@@ -243,8 +243,8 @@ FERRULE_API ferrule_status ferrule_execution_set_input(ferrule_execution* execut
  * stay valid until the input is set or bound again, or ferrule_execution_unbind() is called. */
 FERRULE_API ferrule_status ferrule_execution_bind_input(ferrule_execution* execution, int index,
                                                         const void* data, size_t size);
-/** Likewise, makes runs write an output there. It must not overlap other bound memory, and the
- * output must not be dynamic. */
+/** Makes runs write an output to the caller's memory, which must stay valid while it is bound. It
+ * must not overlap other bound memory, and the output must not be dynamic. */
 FERRULE_API ferrule_status ferrule_execution_bind_output(ferrule_execution* execution, int index,
                                                          void* data, size_t size);
 /** Lets go of all bound memory. The inputs that were bound are then not set. */

@@ -119,7 +119,7 @@ class FERRULE_API GraphBuilder {
   Value relu(const Operand& x, const Quantization& quantization = {});
   Value relu6(const Operand& x, const Quantization& quantization = {});
   Value hard_swish(const Operand& x, const Quantization& quantization = {});
-  /// A quantized result of these three spreads the function's range over that of the type.
+  /// A quantized result of logistic, tanh or softmax spreads the function's range over the type's.
   Value logistic(const Operand& x);
   Value tanh(const Operand& x);
   Value softmax(const Operand& x);

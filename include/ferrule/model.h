@@ -67,9 +67,9 @@ struct CompileOptions {
   /// The most bytes that the computed constants of the program, or the tensors of one execution,
   /// may take; 0 for no limit.
   size_t max_memory = 0;
-  /// The most turns that the loops of a model may take in one run, all together.
+  /// The most iterations that a model's loops may take in one run, all together.
   int64_t max_iterations = 10'000'000;
-  /// Where two name one operator, the later one holds.
+  /// If two assignments name the same operator, the later one applies.
   std::vector<Assignment> assign;
   /// A GPU's position in devices().gpus, or a part of its name; empty prefers a real one.
   std::string device;
@@ -116,7 +116,7 @@ class FERRULE_API Model {
   /// Maps the file, which must not be overwritten in place while the model or its programs live.
   /// Throws `unsupported`, listing them all, when it has operators that Ferrule cannot run.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
-  /// Likewise, from a copy of `bytes`.
+  /// Loads from a copy of `bytes`, and throws as the overload above does.
   static Model load(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
   Program compile(const CompileOptions& options = {}) const;

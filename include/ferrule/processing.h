@@ -97,7 +97,7 @@ struct PreparedImage {
 /// Resizes, normalises and quantizes for an input that holds one grey or colour image.
 FERRULE_API PreparedImage prepare_image(const Image& image, const TensorInfo& input,
                                         const ImageOptions& options = {});
-/// Likewise, with the model's own normalisation unless `options` has one.
+/// Prepares for a program's input, with the model's own normalisation unless `options` has one.
 FERRULE_API PreparedImage prepare_image(const Image& image, const Program& program,
                                         const ImageOptions& options = {}, int input = 0);
 

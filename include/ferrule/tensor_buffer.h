@@ -59,7 +59,7 @@ class FERRULE_API TensorBuffer {
   void load_bytes(void* data, size_t size, const Shape& shape,
                   std::endian order = std::endian::native);
   void load_bytes(void* data, size_t size) { load_bytes(data, size, shape_); }
-  /// Likewise for read-only memory, which is copied on the first write and stays unchanged.
+  /// Aliases read-only memory, which is copied on the first write and stays unchanged.
   void load_bytes(const void* data, size_t size, const Shape& shape,
                   std::endian order = std::endian::native);
   void load_bytes(const void* data, size_t size) { load_bytes(data, size, shape_); }

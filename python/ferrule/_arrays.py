@@ -23,7 +23,10 @@ def as_array(value: ArrayLike) -> Array:
 
 
 def as_dense(value: ArrayLike) -> Array:
-    """`value` laid out as the engine reads it. The native module calls this for all others."""
+    """`value` laid out as the engine reads it.
+
+    The native module calls this for any value that it cannot read directly.
+    """
     array = as_array(value)
     if array.dtype == np.bool_ and array.view(np.uint8).max(initial=0) > 1:
         array = np.asarray(array.view(np.uint8) != 0)

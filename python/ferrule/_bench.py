@@ -20,7 +20,7 @@ class StepProfile:
     """Why it ran on another backend than the one that was timed; empty when it did not."""
     median_ms: float
     share: float
-    """Of the sum of all steps' times, from 0 to 1."""
+    """Its fraction of the sum of all steps' times, from 0 to 1."""
     macs: int
     bytes: int
     """The size of its inputs, weights and outputs."""
@@ -73,7 +73,7 @@ class BenchResult:
     reference_error: float | None
     """The largest difference from the reference's outputs; None when they were not checked."""
     reference_relative_error: float | None
-    """The same, as a share of the output's peak."""
+    """`reference_error` as a share of the output's peak."""
 
 
 @dataclass(frozen=True)

@@ -93,20 +93,20 @@ def diff(
     atol: float | None = None,
     rtol: float | None = None,
 ) -> DiffReport:
-    """Check a backend, another runtime or a twin model against the reference backend.
+    """Check a backend, another runtime or an edited model against the reference backend.
 
     Args:
         model: A model, its path or its bytes; or a program, whose options then apply.
         inputs: In a list, or by name; by default each trial gets random ones, from `seed`.
         backend: The backend to check; by default the program's, or "cpu".
         runner: Another runtime to check: a function from the bytes of a model file and a list of
-            inputs to a list of outputs. It gets the whole model and pieces cut from it. An
+            inputs to a list of outputs. It gets the whole model and submodels of it. An
             `Exception` that it raises becomes the report's `runner_error`.
-        candidate: An edited or quantized twin to check.
+        candidate: An edited or quantized version of the model to check.
         trials: How many times to compare.
         seed: Seeds the random inputs.
         atol: With or without `rtol`, replaces the derived bounds by atol + rtol * |expected|.
-        rtol: Likewise.
+        rtol: The relative part of that tolerance; it can be given without `atol`.
     """
     if runner is not None and not callable(runner):
         raise InvalidArgumentError("the runner must be a function of a model's bytes and inputs")

@@ -101,7 +101,7 @@ class Model:
                 next of "cpu" and "reference" that has them.
             max_memory: The most bytes that the computed constants, or the tensors of one
                 execution, may take.
-            max_iterations: The most turns that the model's loops may take in one run.
+            max_iterations: The most iterations that the model's loops may take in one run.
             assign: From operators to the backend that is to run them. Name them by a type as the
                 file spells it, by a number or by a `range`. The last entry for an operator holds.
             device: A position in `devices().gpus`, or a part of a name; by default a real GPU.

@@ -131,7 +131,10 @@ class Mapping:
     def boxes_to_source(
         self, boxes: ArrayLike, *, fractions: bool = False, yx: bool = False
     ) -> Array:
-        """Likewise for (left, top, right, bottom), or with `yx` (top, left, bottom, right)."""
+        """Map boxes of the result to pixels of the source, as `to_source` maps points.
+
+        A box is (left, top, right, bottom), or with `yx` (top, left, bottom, right).
+        """
         edges = _coordinates(boxes, 4)
         corners = self.to_source(edges.reshape(*edges.shape[:-1], 2, 2), fractions=fractions, yx=yx)
         return np.sort(corners, axis=-2).reshape(edges.shape)

@@ -20,7 +20,7 @@ Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 
 @dataclass(frozen=True)
 class CompileOptions:
-    """As in C++. The native module reads the fields by name."""
+    """Mirrors C++'s CompileOptions. The native module reads the fields by name."""
 
     backend: str = "cpu"
     threads: int = 0

@@ -27,7 +27,7 @@ class OpResolverType(enum.Enum):
 class Interpreter:
     """Runs a .tflite file with the methods, dictionary keys and tensor indices of LiteRT's.
 
-    Where that would return stale or uninitialised data, this raises. It serves one thread at a
+    Where LiteRT would return stale or uninitialised data, this raises. It serves one thread at a
     time; a `Program` serves any number.
     """
 
@@ -143,7 +143,7 @@ class Interpreter:
         return self._graphs[index]
 
     def _any_execution(self) -> Execution | None:
-        """They all share their variables."""
+        """Any graph's execution. All share their variables, so it does not matter which."""
         return next((graph.execution for graph in self._graphs if graph.execution), None)
 
     def _allocate(self, index: int) -> None:

@@ -1,6 +1,6 @@
-// The best packing is NP-hard. Placing the blocks one by one, each in the lowest gap that holds it,
-// comes close on neural networks, and which order works best depends on the network: so a few are
-// tried.
+// Finding the best packing is NP-hard. Placing the blocks one by one, each in the lowest gap that
+// holds it, comes close on neural networks. The best order depends on the network, so a few orders
+// are tried.
 #include "base/arena.h"
 
 #include <algorithm>
@@ -36,8 +36,8 @@ std::vector<size_t> load_by_step(std::span<const ArenaBlock> blocks, SizeOf size
   return load;
 }
 
-/// Finds the blocks whose lifetimes meet a given one, in time that grows with their number and not
-/// with the length of the network. It is an interval tree laid over the blocks sorted by first
+/// Finds the blocks whose lifetimes overlap a given block's, in time that grows with their number
+/// and not with the length of the network. It is an interval tree over the blocks, sorted by first
 /// step.
 class LifetimeIndex {
  public:
@@ -84,9 +84,10 @@ struct Packing {
   size_t size = 0;
 };
 
-using Dimension = std::pair<size_t, size_t>;
+/// The offsets [first, second).
+using ByteRange = std::pair<size_t, size_t>;
 
-size_t lowest_gap(std::vector<Dimension>& taken, size_t size) {
+size_t lowest_gap(std::vector<ByteRange>& taken, size_t size) {
   std::ranges::sort(taken);
   size_t offset = 0;
   for (const auto& [begin, end] : taken) {
@@ -96,13 +97,14 @@ size_t lowest_gap(std::vector<Dimension>& taken, size_t size) {
   return offset;
 }
 
-/// Places the blocks in `order`. With a `ceiling`, a block that cannot start at 0 ends there if it
-/// can: a chain then alternates between the arena's two ends, and leaves no holes.
+/// Places the blocks in `order`. With a non-zero `ceiling`, a block that cannot start at 0 ends at
+/// the ceiling if there is room. A chain of blocks then alternates between the arena's two ends,
+/// and leaves no holes.
 Packing pack(std::span<const ArenaBlock> blocks, const LifetimeIndex& index,
              std::span<const size_t> order, size_t ceiling) {
   constexpr size_t kUnplaced = SIZE_MAX;
   Packing packing{std::vector<size_t>(blocks.size(), kUnplaced)};
-  std::vector<Dimension> taken;
+  std::vector<ByteRange> taken;
   for (const size_t i : order) {
     taken.clear();
     size_t top = 0;

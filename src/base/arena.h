@@ -1,3 +1,4 @@
+// Packs blocks with known lifetimes into one buffer, the arena.
 #pragma once
 
 #include <cstddef>
@@ -5,7 +6,7 @@
 
 namespace ferrule {
 
-/// A piece of the arena that is in use from step `first` to step `last`, both included.
+/// A part of the arena that is in use from step `first` to step `last`, both included.
 struct ArenaBlock {
   size_t size = 0;
   size_t first = 0;

@@ -33,8 +33,7 @@ class FileBytes {
   std::filesystem::path path_;
 };
 
-/// Writes `parts` one after another, so that `path` holds either all of them or what it held
-/// before.
+/// Writes `parts` in order. Afterwards `path` holds either all of them or its previous contents.
 void write_file_atomically(const std::filesystem::path& path,
                            std::initializer_list<std::span<const std::byte>> parts);
 void write_file_atomically(const std::filesystem::path& path, std::string_view text);

@@ -2,9 +2,10 @@
 
 namespace ferrule {
 
-/// While one lives, long work on its thread calls check() before each step, and what that throws
-/// ends the work. It lets a host language handle its signals during runs, benchmarks and
-/// comparisons, without a handler of Ferrule's own. The innermost one counts.
+/// While a handler exists, long work on its thread calls check() before each step, and an exception
+/// from check() ends the work. This lets a language such as Python handle its signals during runs,
+/// benchmarks and comparisons, with no signal handler in Ferrule. Of nested handlers, only the
+/// innermost is called.
 class InterruptHandler {
  public:
   InterruptHandler() noexcept;
@@ -18,7 +19,7 @@ class InterruptHandler {
   InterruptHandler* outer_;
 };
 
-/// Calls check() on this thread's scope, if it has one.
+/// Calls check() on this thread's innermost InterruptHandler, if it has one.
 void check_interrupt();
 
 }  // namespace ferrule

@@ -17,10 +17,10 @@ class MemoryAccount {
   };
 
  public:
-  /// Gives the bytes back when it ends. It may outlive the account.
+  /// Returns its bytes to the account when it is destroyed. It may outlive the account.
   using Charge = std::unique_ptr<Counter, Refund>;
 
-  /// 0 for no limit.
+  /// A `limit` of 0 means no limit.
   explicit MemoryAccount(size_t limit);
 
   /// Throws `over_limit` when there is no room.

@@ -20,9 +20,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Steps follow each other within microseconds and waking a thread takes tens of them, so a worker
-/// stays awake between steps. Past the first limit it lets other threads have its processor, and
-/// past the second it sleeps.
+/// Steps follow each other within microseconds, and waking a thread takes tens of microseconds, so
+/// a worker stays awake between steps. After kSpinTime it yields its processor to other threads,
+/// and after kAwakeTime it sleeps.
 constexpr std::chrono::microseconds kSpinTime{20};
 constexpr std::chrono::microseconds kAwakeTime{200};
 
@@ -68,8 +68,9 @@ class alignas(kAlignment) TaskRange {
   std::atomic<uint64_t> packed_{0};
 };
 
-/// A loop ends when its tasks are done, not when every worker has checked in. A worker that is
-/// asleep or descheduled therefore delays nothing: the others take its share.
+/// The threads of a pool. A loop ends when its tasks are done, without waiting for every worker to
+/// take part. A worker that is asleep or descheduled therefore delays nothing: the others take its
+/// share.
 class WorkerGroup final : public Scheduler {
  public:
   explicit WorkerGroup(int workers) : ranges_(static_cast<size_t>(workers)) {}
@@ -83,7 +84,7 @@ class WorkerGroup final : public Scheduler {
   int workers() const noexcept override { return static_cast<int>(ranges_.size()); }
 
   void parallel_for(size_t count, Task task, const void* context) noexcept override {
-    // When another execution has the pool, the processors are busy already.
+    // If another execution is using the pool, the processors are busy already, so run serially.
     if (workers() == 1 || count > UINT32_MAX || busy_.exchange(true, std::memory_order_acquire)) {
       for (size_t i = 0; i < count; ++i) task(context, i, 0);
       return;
@@ -138,7 +139,8 @@ class WorkerGroup final : public Scheduler {
     }
   }
 
-  /// `task_` is read only after a task is taken, when its loop cannot end without this worker.
+  /// Runs tasks until none are left. `task_` is read only after a task is taken: from then on the
+  /// loop cannot end without this worker, so `task_` cannot change.
   void drain(int worker) {
     size_t finished = 0;
     for (size_t i = 0; i < ranges_.size(); ++i) {
@@ -169,8 +171,8 @@ class WorkerGroup final : public Scheduler {
   bool started_ = false;
 };
 
-/// A forked child has none of its parent's threads, and their locks are in any state. So it
-/// abandons their WorkerGroup and starts its own.
+/// Makes a WorkerGroup survive fork(). A forked child has none of its parent's threads, and their
+/// locks may be in any state, so the child abandons the parent's group and starts its own.
 class ThreadPool final : public Scheduler {
  public:
   explicit ThreadPool(int workers)
@@ -196,7 +198,7 @@ class ThreadPool final : public Scheduler {
     unsigned fork_count = platform::fork_count();
   };
 
-  /// Null when there is no memory for a new one.
+  /// This process's group, made anew after a fork. Null when there is no memory for a new one.
   Generation* living_generation() noexcept {
     Generation* seen = current_.load(std::memory_order_acquire);
     if (seen->fork_count == platform::fork_count()) return seen;

@@ -28,7 +28,7 @@ constexpr double kWarmupMs = 100;
 constexpr double kShortestTimingMs = 500;
 constexpr double kLongestTimingMs = 3000;
 constexpr size_t kFewestRuns = 3;
-constexpr size_t kFewestRunsToJudge = 20;
+constexpr size_t kFewestRunsForStability = 20;
 constexpr int kMostRuns = 10'000'000;
 constexpr size_t kMostProfiledRuns = 1000;
 /// How far apart the medians of the two halves of stable samples may be.
@@ -44,7 +44,7 @@ double time_run(Execution& execution) {
 }
 
 bool is_stable(std::span<const double> samples) {
-  if (samples.size() < kFewestRunsToJudge) return false;
+  if (samples.size() < kFewestRunsForStability) return false;
   const double early = quantile(samples.first(samples.size() / 2), 0.5);
   const double late = quantile(samples.subspan(samples.size() / 2), 0.5);
   return std::abs(early - late) <= kStableSpread * late;
@@ -108,8 +108,8 @@ std::vector<Tensor> outputs_of(const Program& program, const Execution& executio
   return outputs;
 }
 
-/// Unless it is null, `first_outputs` gets those of the first run: later ones depend on how often a
-/// model with variables has run.
+/// Times one configuration. A non-null `first_outputs` receives the outputs of the first run: in a
+/// model with variables, later outputs depend on the number of runs.
 BenchResult measure(const Loader& load, const CompileOptions& compile, const BenchOptions& options,
                     std::vector<Tensor>* first_outputs) {
   BenchResult result{.backend = compile.backend};
@@ -148,7 +148,7 @@ std::vector<CompileOptions> configurations(const BenchOptions& options) {
   const auto counts = options.threads.empty() ? std::vector{base.threads} : options.threads;
   std::vector<CompileOptions> all;
   for (const std::string& backend : backends) {
-    // A GPU has threads only for what it leaves to the processor.
+    // A GPU uses threads only for fallback operators, so it is timed at one thread count.
     for (const int threads :
          is_device_backend(backend) ? std::vector{std::ranges::max(counts)} : counts) {
       all.push_back(options_for(backend, backends, base));

@@ -29,9 +29,9 @@ double quantile(std::span<const double> samples, double fraction);
 /// Multiply-accumulates of a validated node.
 int64_t node_macs(const Graph& graph, const Node& node);
 
-/// The operators that a whole run leaves to other backends than the program's own.
+/// The operators that a whole run leaves to other backends than the program's.
 std::vector<FallbackOperator> list_fallbacks(const Program& program);
-/// Whether a whole run is meant for, or has a step on, a GPU that the processor emulates.
+/// Whether the program's backend, or that of any step, is a GPU that the processor emulates.
 bool uses_software_gpu(const Program& program);
 
 }  // namespace ferrule

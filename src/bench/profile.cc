@@ -9,7 +9,7 @@
 namespace ferrule {
 namespace {
 
-/// Observes an execution for as long as it lives.
+/// Times each step of an execution's runs, from its construction to its destruction.
 class StepTimer final : public StepObserver {
  public:
   /// In milliseconds, one for each run.
@@ -17,7 +17,7 @@ class StepTimer final : public StepObserver {
   struct Times {
     /// By part of a joined step. Empty when the device has no clock.
     std::vector<Samples> parts;
-    /// What the parts leave of the step's time.
+    /// The step's time minus that of its parts.
     Samples rest;
   };
 

@@ -57,7 +57,8 @@ BackendSurvey survey_backend(const Program& program) {
   return {program.impl().options().backend, program.isa(), list_fallbacks(program), sizes};
 }
 
-/// Answers for a GPU, and spares it the uploads and the pipelines, which can take seconds.
+/// Accepts and refuses nodes as the GPU does, but makes reference steps. That avoids uploading
+/// weights and building pipelines, which can take seconds.
 class UncompiledGpu final : public Backend {
  public:
   explicit UncompiledGpu(std::unique_ptr<Backend> gpu) : gpu_(std::move(gpu)) {}
@@ -76,7 +77,8 @@ class UncompiledGpu final : public Backend {
   std::unique_ptr<Backend> gpu_;
 };
 
-/// Nothing for a GPU that cannot be opened: that is no reason not to describe the model.
+/// Surveys a backend that the options do not name. Gives nothing for a GPU that cannot be opened,
+/// so that the model can still be described.
 std::optional<BackendSurvey> survey_other(const Model& model, const std::string& name,
                                           CompileOptions options) {
   options.backend = name;

@@ -32,7 +32,7 @@ struct BackendSurvey {
   std::string name;
   std::string isa;
   std::vector<FallbackOperator> fallbacks;
-  /// Absent for a GPU that the options do not name, which is only asked what it would take.
+  /// Absent for a GPU that the options do not name, which is only asked which operators it accepts.
   std::optional<Sizes> sizes;
 };
 
@@ -42,13 +42,13 @@ struct Survey {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::vector<OperatorSurvey> operators;
-  /// Of the constants, as the file stores them.
+  /// The size of the constants, as the file stores them.
   size_t weight_bytes = 0;
-  /// When there are any, shapes are not to be trusted and nothing can be planned: the survey is of
-  /// the main graph as the file declares it, with no MACs and no backends.
+  /// If any operator is unsupported, shapes are unreliable and nothing can be planned. The survey
+  /// then describes the main graph as the file declares it, with no MACs and no backends.
   std::vector<UnsupportedOperator> unsupported;
   std::optional<int64_t> macs;
-  /// The one that the options name comes first.
+  /// The backend that the options name comes first.
   std::vector<BackendSurvey> backends;
 };
 

@@ -24,7 +24,7 @@ Model two_convolutions() {
   return g.build();
 }
 
-/// RELU and TANH by turns, on four values.
+/// Alternating RELU and TANH, on four values.
 Model tiny_chain(int length) {
   GraphBuilder g;
   auto x = g.input("x", DType::float32, {4});

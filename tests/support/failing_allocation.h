@@ -4,7 +4,7 @@
 
 namespace ferrule::testing {
 
-/// While one lives, its thread's allocation of that number, counted from 0, fails.
+/// While this object exists, its thread's allocation of the given number, counted from 0, fails.
 ///
 /// The linker sends the calls of calloc and operator new in the program's own code here, which
 /// leaves the allocator to the C library or a sanitizer.

@@ -17,7 +17,8 @@ namespace {
 
 using Action = std::function<void()>;
 
-/// Calls the three in order for each allocation that `job` makes, and once more without a failure.
+/// Calls `prepare`, `job` and `check` once for each allocation that `job` makes, with that
+/// allocation failing, and once more without a failure.
 void sweep(const Action& prepare, const Action& job, const Action& check) {
   size_t thrown = 0;
   bool has_failed = true;
