@@ -17,7 +17,7 @@ namespace {
 struct Function {
   const char* name;
   double (*exact)(double);
-  /// Whether its error is relative to the argument, as that of x times a gate is.
+  /// Whether the function is x times a factor in [0, 1], so that its error bound is relative to x.
   bool is_gated = false;
 };
 

@@ -23,7 +23,7 @@ constexpr std::array kStepMakers = {
 #undef FERRULE_STEP
 };
 
-/// Null for a node that none covers.
+/// Null if no maker covers `node`.
 const cpu::StepMaker* find_maker(const Graph& graph, const Node& node) {
   const auto covers = [&](const cpu::StepMaker* maker) { return maker->covers(graph, node); };
   assert(std::ranges::count_if(kStepMakers, covers) <= 1);

@@ -8,8 +8,8 @@
 
 namespace ferrule {
 
-/// SIMD kernels on a thread pool. Once it has packed weights that lie in `file`, which may be null,
-/// it lets their pages go.
+/// Makes the backend that runs SIMD kernels on a thread pool. After packing weights that lie in
+/// `file`, which may be null, the backend releases their pages of the file.
 std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, std::shared_ptr<const FileBytes> file);
 
 }  // namespace ferrule

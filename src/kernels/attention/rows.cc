@@ -28,7 +28,7 @@ struct Smallest {
   }
 };
 
-/// For a softmax, whose sum finds the NaN that this may miss.
+/// A faster maximum that may miss a NaN. It suits a softmax, whose sum finds the NaN.
 struct Peak {
   static constexpr float kIdentity = -kInfinity;
   static HWY_INLINE Floats merge(Floats a, Floats b) { return hn::Max(a, b); }
@@ -118,7 +118,7 @@ void softmax(const RowArgs& shared_args) noexcept {
   }
 }
 
-/// Those below a half.
+/// The exponentials below a half, with zero in place of the others.
 struct SmallTerms {
   Exponentials<false> all;
 

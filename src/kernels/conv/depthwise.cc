@@ -6,7 +6,8 @@
 FERRULE_BEGIN_KERNELS
 namespace {
 
-/// How a float convolution starts its sums and stores them.
+/// An Epilogue clamps and stores the finished sums, and also gives their initial values. This one
+/// is for floats.
 class FloatEpilogue {
  public:
   static constexpr size_t kHeaderBytes = kVectorBytes;
@@ -38,6 +39,7 @@ class FloatEpilogue {
   float max_;
 };
 
+/// Adds the bias to the sums, requantizes them and stores them as bytes.
 class QuantizedEpilogue {
  public:
   static constexpr size_t kHeaderBytes = kScaleBlockBytes;

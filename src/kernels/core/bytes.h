@@ -22,13 +22,13 @@ struct ByteOutput {
   uint8_t max = 255;
 };
 
-/// How int32 sums are scaled to output steps.
+/// How int32 sums are scaled to output steps: multiples of the output's scale, before its zero
+/// point is added.
 enum class Scaling : uint8_t {
   /// Rounded twice, exactly as the reference does.
   fixed_point,
-  /// The same in fewer instructions, for multipliers below 1/2 where the output has no values below
-  /// its
-  /// zero point, so that the rounding of negative sums cannot show.
+  /// The result of fixed_point in fewer instructions, for multipliers below 1/2 where the output
+  /// has no values below its zero point, so that the rounding of negative sums cannot show.
   fixed_point_rectified,
   /// One float64 product, with ties away from zero.
   float64,

@@ -1,4 +1,5 @@
-// Exact requantization, and the way in from bytes and back out to them.
+// Exact requantization, and conversion between stored bytes and 32-bit lanes. "Output steps" are
+// multiples of the output's scale, before its zero point is added.
 #pragma once
 
 #include "kernels/core/bytes.h"
@@ -13,7 +14,8 @@ class ByteReader {
       : flip_and_exponent_(hn::Set(kI32, kTwoToThe23Bits | byte_format.flip)),
         origin_(hn::Set(kF32, 0x1p23F + static_cast<float>(byte_format.zero_point))) {}
 
-  /// `bytes` is as load_bytes() gives it. In the last bits of 2^23, a byte counts in ones.
+  /// `bytes` is as load_bytes() gives it. Putting a byte in the last bits of the float 2^23 gives
+  /// 2^23 plus that byte.
   HWY_INLINE Floats to_floats(Ints bytes) const {
     return hn::Sub(hn::BitCast(kF32, hn::Xor(bytes, flip_and_exponent_)), origin_);
   }

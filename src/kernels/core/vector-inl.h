@@ -113,7 +113,8 @@ HWY_INLINE Floats clamp_floats(Floats values, float min, float max) {
   return at_most(at_least(values, hn::Set(kF32, min)), hn::Set(kF32, max));
 }
 
-/// Clamps a tile of sums. A limit takes the place of a multiply-add, so infinite ones are skipped.
+/// Clamps a tile of sums. Applying a limit costs as much as a multiply-add, so infinite limits are
+/// skipped.
 template <size_t kCount>
 HWY_INLINE void clamp_tile(Floats (&sums)[kCount], float min, float max) {
   const auto is_finite = [](float limit) {

@@ -5,7 +5,8 @@
 
 FERRULE_BEGIN_KERNELS
 
-/// Calls `Function::row<left repeats, right repeats>` on each row, so that the loops need not ask.
+/// Calls `Function::row<left repeats, right repeats>` on each row, so that the inner loops need not
+/// test which operand repeats.
 template <typename Function, bool kLeftRepeats, bool kRightRepeats>
 HWY_INLINE void for_each_row(const BinaryArgs& shared_args, const BinaryParams& params) {
   const BinaryArgs args = shared_args;  // A copy, which stores to the output cannot alias.

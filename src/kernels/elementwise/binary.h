@@ -57,7 +57,7 @@ struct FloatBinaryKernels {
 };
 
 struct QuantizedBinaryKernels {
-  /// It subtracts too.
+  /// Subtracts if BinaryParams::subtract is set.
   BinaryFunction add = nullptr;
   BinaryFunction mul = nullptr;
   /// These dequantize, combine and quantize in registers, with ties to even.

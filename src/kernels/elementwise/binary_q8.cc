@@ -20,7 +20,7 @@ class ByteRows {
     for (; at + 2 * kLanes < count; at += 4 * kLanes) {
       apply<kLeftRepeats, kRightRepeats, 4>(left, right, output, at, count);
     }
-    // Rows of few channels are common, and would be mostly waste.
+    // Rows of few channels are common, and would leave most of four vectors unused.
     if (at < count) apply<kLeftRepeats, kRightRepeats, 2>(left, right, output, at, count);
   }
 

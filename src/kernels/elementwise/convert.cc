@@ -1,4 +1,4 @@
-// From bytes, to bytes, from bytes to bytes through a table, and from planes to pixels.
+// Widening, quantization, dequantization, byte tables, and interleaving of a channels-first image.
 #include "kernels/elementwise/convert.h"
 #include "kernels/core/quantized-inl.h"
 
@@ -133,7 +133,7 @@ class ByteTable {
   // A shuffle looks up 16 entries, and gives zero for a negative index. As the index is lowered by
   // 16 at a time, a byte therefore picks from every piece up to its own. Each piece holds its
   // difference from the one before, so that the picks add up to the entry. The upper half of the
-  // table is done likewise.
+  // table is looked up in the same way, with the index's top bit flipped.
   explicit HWY_INLINE ByteTable(const uint8_t* table) {
     for (size_t i = 0; i < 16; ++i) {
       pieces_[i] = hn::LoadDup128(Bytes(), table + 16 * i);

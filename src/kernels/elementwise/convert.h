@@ -22,6 +22,7 @@ struct WidenArgs {
 
 using WidenFunction = void (*)(const WidenArgs& args) noexcept;
 
+/// A plane is one channel of a channels-first image.
 inline constexpr size_t kMostPlanes = 4;
 /// Makes `pixels` pixels of 2 to kMostPlanes channels, each of which lies in a plane of its own.
 using InterleaveFunction = void (*)(const float* first, size_t plane_stride, size_t planes,

@@ -46,7 +46,7 @@ HWY_INLINE Exponential exponential(Floats x) { return exponential(x, constant(12
 
 /// 1 + e^-x, which overflows to infinity as it should. The 1 hides the error of a small
 /// exponential, and the reciprocal that of a large one, so this takes a shorter reduction and
-/// polynomial than the above.
+/// polynomial than exponential().
 HWY_INLINE Floats one_plus_decay(Floats x) {
   x = clamp_floats(x, -89, 88);
   const Floats shifter = constant(0x1.8p23F + 127);
@@ -75,7 +75,7 @@ HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   return hn::CopySign(hn::Div(m, hn::Add(m, constant(2))), x);
 }
 
-/// The coefficients start from the constant one.
+/// The first coefficient is the constant term.
 template <size_t kCount>
 HWY_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount]) {
   Floats sum = constant(coefficients[kCount - 1]);

@@ -33,9 +33,9 @@ struct NamedUnaryFunction {
   double cycles_per_vector = 1;
 };
 
-/// On float32.
+/// Kernels on float32 values.
 struct UnaryKernels {
-  /// To `min` and `max`.
+  /// Clamps to `min` and `max`.
   UnaryFunction clamp = nullptr;
   /// A function that has a parameter, as leaky_relu has its slope, reads it from `scale`.
   std::span<const NamedUnaryFunction> named;

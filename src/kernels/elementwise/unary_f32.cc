@@ -40,8 +40,8 @@ HWY_INLINE Floats any_exponential(Floats x) {
   return hn::Mul(value, hn::Add(halved, constant(1)));
 }
 
-/// The gate is the logistic function of an odd polynomial, a minimax fit. Unlike (1 + erf) / 2 it
-/// does not cancel below zero, and keeps four digits of the smallest results.
+/// Multiplies x by the logistic function of an odd polynomial, a minimax fit. Unlike (1 + erf) / 2
+/// that factor does not cancel below zero, and keeps four digits of the smallest results.
 HWY_INLINE Floats gelu(Floats x) {
   const Floats slope =
       polynomial(hn::Mul(x, x),

@@ -10,7 +10,7 @@
 
 namespace ferrule::kernels {
 
-/// Multiplies many rows by one panel of columns.
+/// Multiplies many rows by one panel: a few vectors of neighbouring columns, packed together.
 ///
 /// A row's values lie in a few segments, at the same offsets from the start of every row. The
 /// window of a convolution over a padded image has that form, so it needs neither a copy of its own
@@ -20,7 +20,7 @@ struct GemmArgs {
   size_t row_count = 0;
   const size_t* segment_offsets = nullptr;
   size_t segment_count = 0;
-  /// A whole number of groups.
+  /// A whole number of groups; see GemmMethod::group.
   size_t segment_bytes = 0;
 
   /// For each vector of columns its biases (float) or its scale block (8-bit); then the weights as
@@ -61,7 +61,7 @@ enum class RowFormat : uint8_t {
   float32,
   int16,  ///< The value less its zero point.
   uint8,  ///< The unsigned form of the byte; the bias makes up for the zero point.
-  int8,   ///< That, less 128.
+  int8,   ///< The unsigned form less 128.
 };
 
 /// The kernels for one way of multiplying.

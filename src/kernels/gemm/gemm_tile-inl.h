@@ -1,8 +1,9 @@
 // The loops of a GEMM, for any way of multiplying.
 //
-// A Dot says how: its Sums type, the bytes that a step takes from a row (kRowBytes) and from one
-// vector of columns (kWeightBytes), how far to unroll (kUnroll), and load_weights(), broadcast()
-// and multiply_add(). An Epilogue gives a tile's first sums and stores its last.
+// A Dot type defines the multiplication: its Sums type, the bytes that a step takes from a row
+// (kRowBytes) and from one vector of columns (kWeightBytes), how far to unroll (kUnroll), and
+// load_weights(), broadcast() and multiply_add(). An Epilogue type scales, clamps and stores a
+// tile's finished sums, and also gives the biases that they start from.
 #pragma once
 
 #include "kernels/core/vector-inl.h"
@@ -12,7 +13,8 @@ FERRULE_BEGIN_KERNELS
 
 /// While the tiles of a panel reuse its weights from the cache, memory would stand idle, and the
 /// next panel's first tile would then wait for it. So every step of every tile fetches a little of
-/// that panel.
+/// that panel. On Zen 3 this gains up to 20% on 7x7 images; prefetching the next pixels gains
+/// nothing.
 struct Lookahead {
   uintptr_t next;
   size_t step;
@@ -61,7 +63,8 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
         multiply_step<Dot, kRows, kVectors>(rows, at + i * Dot::kRowBytes, weights + i * kStepBytes,
                                             sums);
       }
-      // A tile of one row or one vector has no load slot to spare.
+      // A tile of one row or one vector has no load slot to spare. In a matrix-vector product,
+      // prefetching gains about 1% on Zen 3, and slows small models by 5% or more on Zen 5.
       if constexpr (Dot::kLooksAhead && kRows > 1 && kVectors > 1) {
         prefetch(lookahead.next);
         lookahead.next += kSteps * lookahead.step;

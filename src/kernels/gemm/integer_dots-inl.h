@@ -1,5 +1,6 @@
-// The exact integer multiply-adds of each instruction set, as Dots for gemm_tile.h. These are raw
-// intrinsics because Highway 1.0 has no 8-bit dot product. None of them saturates.
+// The exact integer multiply-adds of each instruction set, as the Dot types that gemm_tile-inl.h
+// describes. These are raw intrinsics because Highway 1.0 has no 8-bit dot product. None of them
+// saturates.
 //
 // Int16Dot takes int16 rows and weights. Int8Dot takes int8 weights: with a dot-product instruction
 // it takes 8-bit rows too, and otherwise it widens the weights as it loads them, which costs time
@@ -40,8 +41,10 @@ HWY_INLINE void add_in_place(Ints& sums, Ints addend) {
 
 struct Int16Dot {
   using Sums = Ints;
-  // Narrower multipliers are too slow to wait for memory.
+  // With narrower vectors the multiplications are the bottleneck, so prefetching does not help.
   static constexpr bool kLooksAhead = kLanes == 16;
+  // Unrolling, as the float GEMM does, is up to 5% slower on Zen 3 with AVX2, since GCC spills the
+  // sums between the loops.
   static constexpr size_t kUnroll = 1;
   static constexpr size_t kGroup = 2;
   static constexpr size_t kRowBytes = 4;

@@ -10,7 +10,7 @@ struct LstmCellArgs {
   /// The sums of the input, forget, candidate and output gates, `cells` of each.
   const float* gates = nullptr;
   size_t cells = 0;
-  /// Updated in place.
+  /// Both states are updated in place.
   float* cell_state = nullptr;
   float* hidden_state = nullptr;
   /// The limit on the cell state's magnitude, which may be infinite.

@@ -156,7 +156,7 @@ void pool(const PoolArgs& shared_args) noexcept {
   }
 }
 
-/// A maximum needs no wider lanes, so this one works on whole vectors of bytes.
+/// A maximum needs no wider lanes, so this kernel works on whole vectors of bytes.
 void max_pool_bytes(const PoolArgs& shared_args) noexcept {
   const PoolArgs args = shared_args;
   const hn::ScalableTag<uint8_t> bytes;

@@ -8,7 +8,7 @@
 
 namespace ferrule::kernels {
 
-/// One axis of a sliding window.
+/// One axis of a window that moves over an image. A tap is one position in the window.
 struct WindowAxis {
   ptrdiff_t input = 0;
   ptrdiff_t output = 0;

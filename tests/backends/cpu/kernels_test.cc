@@ -1,4 +1,4 @@
-// The shortcuts of the cpu backend that random operands would seldom put to the test.
+// Tests the cpu backend's fast paths and limits that random operands would seldom reach.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -90,7 +90,8 @@ TEST(Winograd, KeepsNanAndInfinityInTheirPlaces) {
 
 TEST(Winograd, AddsOnceAResidualThatItWritesOver) {
   const Tensor image = noise({1, 16, 16, 32});
-  // The transform writes the first channels of a tile, and leaves the rest to the plain algorithm.
+  // The transform writes the first channels of a tile, and leaves the rest to the direct
+  // convolution.
   Tensor filter = noise({32, 3, 3, 32});
   filter.mutable_view<float>().at({20, 1, 1, 0}) = std::numeric_limits<float>::infinity();
   GraphBuilder graph;

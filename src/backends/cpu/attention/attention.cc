@@ -1,4 +1,5 @@
-// The scores of an attention exist only a few rows of one head at a time.
+// Fuses the two matrix products and the softmax of an attention into one step, so that only a few
+// rows of one head's scores are in memory at a time.
 #include "backends/cpu/attention/attention.h"
 
 #include <algorithm>
@@ -118,7 +119,8 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
-  /// The scores in the scratch, which every head has in the same place.
+  /// The softmax's results, as the left operand of the second product. Every head uses the same
+  /// place in the scratch.
   Matrices weights() const {
     return {.batches = result_.batches,
             .batch_strides = Index::filled(result_.batches.rank(), 0),

@@ -7,7 +7,7 @@
 namespace ferrule::cpu {
 
 /// softmax(queries * keys * scale + mask) * values as one step, if the BatchMatMul node `id` is the
-/// first product of that. The scale and the mask may be absent.
+/// first product of that pattern. The scale and the mask may be absent.
 std::optional<Step> make_attention_step(StepBuilder& builder, NodeId id);
 
 }  // namespace ferrule::cpu

@@ -9,7 +9,8 @@
 namespace ferrule::cpu {
 namespace {
 
-/// 8-bit rows, in the reference's fixed point.
+/// A softmax of 8-bit rows. It shares the rows among the workers, and uses the reference backend's
+/// fixed-point code.
 template <typename T>
 class SoftmaxKernel final : public Kernel {
  public:

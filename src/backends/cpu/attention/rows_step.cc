@@ -19,20 +19,23 @@
 namespace ferrule::cpu {
 namespace {
 
+/// The rows are processed in pieces of about this size.
 constexpr size_t kPieceBytes = 6144;
-/// Bounds the search, and the scratch.
+/// The most nodes in one step. It limits the search for nodes to fuse, and the scratch.
 constexpr size_t kMostNodes = 24;
 
-/// What a tensor holds, for a step on a matrix.
+/// Which values a tensor holds, relative to the matrix that the step works on.
 enum class Layout : uint8_t { matrix, per_row, per_column, one_value };
 
 struct Operand {
   Layout layout = Layout::matrix;
-  /// A step input, or else the number of the instruction that computes it.
+  /// Whether `index` is that of a step input. Otherwise it is that of the instruction that computes
+  /// the operand.
   bool is_input = false;
   size_t index = 0;
 };
 
+/// A kernel that reads whole rows, such as a sum or a softmax, with its constants.
 struct RowMap {
   std::string_view name;
   kernels::RowFunction function = nullptr;
@@ -101,7 +104,8 @@ class RowProgram {
   std::vector<TensorId> inputs;
 
  private:
-  /// Only of the newest result, so that the last instruction always gives the step's output.
+  /// Accepts a reshape only of the newest result, so that the last instruction always gives the
+  /// step's output.
   bool append_view(const Node& node) {
     const auto source = results_.find(node.inputs[0]);
     if (source == results_.end() || source->second.index + 1 != instructions.size()) return false;
@@ -169,8 +173,8 @@ class RowProgram {
   std::map<TensorId, Operand> results_;
 };
 
-/// The longest run of nodes from `first` that works on rows and leaves only its last result to
-/// others.
+/// The longest run of nodes from `first` that works on rows and of whose results only the last is
+/// read by other nodes.
 std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Shape& matrix) {
   RowProgram program(builder, matrix);
   std::vector<NodeId> run;

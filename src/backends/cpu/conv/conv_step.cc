@@ -1,4 +1,5 @@
-// Chooses the algorithm for a Conv or FullyConnected node, and runs the plain one.
+// Chooses the algorithm for a Conv or FullyConnected node, and runs the default: one GEMM over the
+// image (GemmConvolution).
 #include <algorithm>
 
 #include "backends/cpu/conv/depthwise_step.h"
@@ -36,8 +37,8 @@ class ConvolutionKernel final : public Kernel {
     const size_t width = geometry.output_width();
     const size_t limit = region_pixels(convolution_);
     const size_t tasks = task_count(convolution_.cycles(), workers);
-    // Each worker reads all of the operand that is not cut, so cut the larger. Pixels count double,
-    // since they would come from another core's cache.
+    // Workers divide either the pixels or the weights, and each reads all of the other, so the
+    // larger is divided. Pixels count double, since they would come from another core's cache.
     const bool cut_pixels = geometry.output_pixels() * convolution_.row_pixel_bytes() * 2 >=
                             convolution_.packed_bytes();
     const size_t image_tasks = cut_pixels ? divide_up(tasks, geometry.images) : 1;
@@ -87,7 +88,8 @@ class ConvolutionKernel final : public Kernel {
   ScratchLayout scratch_;
 };
 
-/// Without neighbours to look at, an image is one long row, which can be cut anywhere.
+/// A pointwise layer reads no neighbouring pixels, so it can treat an image as one long row, which
+/// tasks can divide anywhere.
 void flatten(Layer& layer) {
   Geometry& geometry = layer.geometry;
   const size_t images = layer.gate ? geometry.images : 1;
@@ -97,8 +99,8 @@ void flatten(Layer& layer) {
   geometry.x = {pixels, pixels};
 }
 
-/// A kernel reads each element of the residual just before it writes the same element of the
-/// output.
+/// The output may share the residual's memory, because a kernel reads each element of the residual
+/// just before it writes the same element of the output.
 void offer_to_overwrite_residual(const Layer& layer, Step& step) {
   if (!layer.residual || layer.residual->channels != layer.geometry.output_channels) return;
   const TensorId residual = step.inputs[layer.residual->input];

@@ -10,7 +10,7 @@ namespace ferrule::cpu {
 /// The weights of a DepthwiseConv, in the layout of kernels::DepthwiseArgs.
 struct PackedDepthwise {
   WeightBuffer data;
-  /// For one vector of channels.
+  /// The size of the header and the weights of one vector of channels.
   size_t block_bytes = 0;
   kernels::Scaling scaling = kernels::Scaling::fixed_point;
 };

@@ -1,6 +1,7 @@
-// A depthwise convolution works through a band of rows one slice of channels at a time. The kernel
-// reads a slice from the input tensor itself when that is float, and otherwise from a plane in
-// scratch, which is filled by widening bytes, by repeating channels, or by a producer: the
+// A depthwise convolution works through a band (some consecutive output rows of one image) one
+// slice of channels at a time. The kernel reads a slice from the input tensor itself when that is
+// float, and otherwise from the plane: a scratch buffer that holds one slice of the band's input as
+// floats. The plane is filled by widening bytes, by repeating channels, or by a producer: the
 // convolution that comes before. A consumer, the pointwise convolution that comes after, takes each
 // finished band from scratch.
 #include "backends/cpu/conv/depthwise_kernel.h"
@@ -89,7 +90,9 @@ class DepthwiseKernel final : public Kernel {
   }
 
   /// The output rows of a band whose plane stays in or near the first-level cache. What a producer
-  /// reads for each slice, and what a consumer reads in the end, should stay in the second.
+  /// reads for each slice, and what a consumer reads in the end, should stay in the second-level
+  /// cache. Other band heights gain nothing on Zen 3, and can cost several percent with two
+  /// threads. On Zen 5, shorter bands or narrower panels cost up to 4%.
   size_t band_rows() const {
     const Geometry& geometry = layer_.geometry;
     size_t input_rows = kCachedBytes / (producer_ ? 8 : 16) / plane_row_bytes();
@@ -121,13 +124,14 @@ class DepthwiseKernel final : public Kernel {
     const size_t tasks = divide_up(task_count(cycles(), workers), geometry.images);
     const size_t busy_workers = std::min(tasks, static_cast<size_t>(workers));
     const size_t needed = divide_up(height, band_rows());
-    if (consumer_) {  // It needs every channel of a band.
+    if (consumer_) {  // A consumer needs every channel of a band.
       bands_ = balanced_parts(needed, std::clamp(height / 3, busy_workers, tasks), workers, height);
       grid_ = {
           geometry.images * bands_, slices_.size(), 1, slices_.size(), cycles(), workers, scratch_};
       return;
     }
-    // A short image is shared out by channels, which costs nothing twice.
+    // Workers divide a short image by channels, which repeats no work. Dividing every image that
+    // way gains nothing on Zen 3, and can cost several percent with two threads.
     const bool cut_rows =
         slices_.size() < busy_workers || height >= std::max<size_t>(20, 5 * shared_rows(geometry));
     bands_ = balanced_parts(needed, cut_rows ? busy_workers : 1, workers, height);
@@ -164,7 +168,7 @@ class DepthwiseKernel final : public Kernel {
     Region inputs;
     /// How many of the first input rows this worker kept from the band before.
     size_t carried_in = 0;
-    /// How many of the last the next band reads too.
+    /// How many of the last input rows the next band reads too.
     size_t carried_out = 0;
 
     Region fresh_inputs() const noexcept {
@@ -213,7 +217,7 @@ class DepthwiseKernel final : public Kernel {
     }
     for (size_t i = task.slices.begin; i < task.slices.end; ++i) {
       const std::span<const std::byte> weights = weights_of(slices_[i]);
-      // They arrive while the plane is filled.
+      // The weights reach the cache while the plane is filled.
       for (size_t at = 0; has_plane_ && at < weights.size(); at += kAlignment) {
         __builtin_prefetch(&weights[at]);
       }
@@ -308,13 +312,13 @@ class DepthwiseKernel final : public Kernel {
   std::shared_ptr<const PackedDepthwise> weights_;
   kernels::ByteInput byte_format_;
   std::vector<IndexRange> slices_;
-  /// Per image.
+  /// The number of bands in one image.
   size_t bands_ = 1;
   TaskGrid grid_;
   ScratchLayout scratch_;
   size_t plane_at_ = 0;
   size_t band_at_ = 0;
-  /// For each slice, the last rows of its plane.
+  /// Where each slice keeps the last rows of its plane for the next band.
   size_t carry_at_ = 0;
   size_t carry_bytes_ = 0;
   bool prefetches_output_ = false;

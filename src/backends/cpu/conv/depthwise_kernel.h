@@ -10,12 +10,14 @@ namespace ferrule::cpu {
 /// About what a second-level cache holds.
 inline constexpr size_t kCachedBytes = size_t{512} << 10;
 
-/// At most how many input rows two neighbouring bands both read.
+/// At most how many input rows two neighbouring bands (groups of consecutive output rows) both
+/// read.
 inline size_t shared_rows(const Geometry& geometry) {
   return static_cast<size_t>(reach(geometry.y, 1) - 1);
 }
 
-/// Completes `step` with a depthwise layer, and the convolutions before and after it, if any.
+/// Completes `step` with a depthwise layer, the convolution before it (`producer`) and the
+/// pointwise convolution after it (`consumer`), if any.
 void make_depthwise_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                          std::optional<GemmConvolution> consumer, Step& step);
 

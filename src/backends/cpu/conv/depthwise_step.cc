@@ -1,4 +1,5 @@
-// Chooses the neighbours that join a depthwise convolution's step.
+// Chooses the convolutions to fuse with a depthwise convolution: a producer before it, and a
+// pointwise consumer after it.
 #include "backends/cpu/conv/depthwise_step.h"
 
 #include <optional>
@@ -28,9 +29,10 @@ bool feeds_depthwise(const StepBuilder& builder, TensorId tensor) {
   return builder.as<ops::DepthwiseConv>(id) != nullptr;
 }
 
-/// Claims the pointwise convolution that alone reads a float result. It needs every channel of a
-/// band, so workers must share the step by rows: each then reads all its weights, and repeats some
-/// of a producer's work.
+/// Fuses the pointwise convolution that alone reads the float result of `layer`. That consumer
+/// needs every channel of a pixel, so workers must divide the step by rows: each then reads all the
+/// weights, and repeats some of a producer's work. With two threads on Zen 3 this makes short,
+/// dilated blocks slower, so the image must be tall enough. With one thread it makes no difference.
 std::optional<GemmConvolution> claim_consumer(StepBuilder& builder, const Layer& layer,
                                               bool has_producer, Step& step) {
   const Geometry& geometry = layer.geometry;
@@ -40,9 +42,9 @@ std::optional<GemmConvolution> claim_consumer(StepBuilder& builder, const Layer&
     return {};
   }
   const Node& node = builder.node(id);
-  if (is_bytes(builder.info(node.inputs[1]))) return {};  // Dynamic-range.
+  if (is_bytes(builder.info(node.inputs[1]))) return {};  // A dynamic-range layer.
   const bool is_pointwise = Layer{.geometry = geometry_of(builder.graph(), node)}.is_pointwise();
-  // One that feeds a depthwise convolution is better used as its producer.
+  // A convolution that feeds another depthwise convolution is better fused as that one's producer.
   const bool produces = feeds_depthwise(builder, node.outputs[0]);
   if (!is_pointwise || produces || builder.info(node.inputs[1]).byte_size() > kCachedBytes / 4)
     return {};
@@ -83,7 +85,8 @@ Step make_depthwise_step(StepBuilder& builder, NodeId id) {
 }  // namespace
 
 NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
-  // A chain works on bytes, which the plane does not hold.
+  // An 8-bit layer's elementwise chain works on bytes, but a producer hands its results to the
+  // depthwise kernel as floats.
   const bool bytes = is_bytes(builder.info(layer.output));
   if ((bytes && !layer.chain.empty()) || layer.groups > 1 || !layer.node->op.is<ops::Conv>()) {
     return NodeId::none;

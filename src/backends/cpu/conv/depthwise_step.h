@@ -8,8 +8,9 @@ namespace ferrule::cpu {
 /// step.
 NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer);
 
-/// Completes `step`, which has claimed `producer`, with that node. The tensor between the two, the
-/// largest of an inverted residual block, then exists only a few channels and rows at a time.
+/// Completes `step`, which already holds `producer`, with the node `depthwise`. The tensor between
+/// the two, the largest of an inverted residual block, then exists only a few channels and rows at
+/// a time.
 void fuse_depthwise(StepBuilder& builder, GemmConvolution producer, NodeId depthwise, Step& step);
 
 }  // namespace ferrule::cpu

@@ -1,4 +1,5 @@
-// A Conv or FullyConnected node with int8 weights on floats, with the reference's bits.
+// A Conv or FullyConnected node with int8 weights and float inputs. The results equal the reference
+// backend's bit for bit.
 //
 // First each image is quantized, with a scale of its own, into a padded copy in the form that the
 // integer GEMM reads. Then the GEMM makes plain sums, which are scaled while they are in the cache.
@@ -29,7 +30,8 @@ namespace {
 
 using kernels::RowFormat;
 
-/// The sums of a region and a panel then fit the first-level cache.
+/// With regions of this many pixels, the sums of one region and one panel fit the first-level
+/// cache.
 constexpr size_t kRegionPixels = 72;
 
 struct Weights {
@@ -200,7 +202,7 @@ class DynamicRangeKernel final : public Kernel {
     sums_at_ = scratch_.reserve(region_pixels * panel_bytes);
   }
 
-  /// The one for all images, unless each has its own.
+  /// The quantizer for all the images; nothing if each image has its own.
   std::optional<ops::RowQuantizer> shared_quantizer(const StepContext& context) const noexcept {
     if (rule_.range != ops::InputRange::whole_tensor) return {};
     return quantizer_.prepare(rule_.range, {reinterpret_cast<const float*>(context.inputs[0]),
@@ -300,7 +302,7 @@ class DynamicRangeKernel final : public Kernel {
   Chain chain_;
   std::shared_ptr<const Weights> weights_;
 
-  /// Of a staged image.
+  /// The sizes of the parts of a staged (quantized and padded) image.
   size_t value_bytes_;
   size_t pixel_bytes_;
   size_t row_bytes_;

@@ -49,7 +49,7 @@ GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
       value_bytes_(value_size(format_.method->row_format)),
       interleave_(builder.kernels<kernels::ConvertKernels>().interleave_f32) {
   const Graph& graph = builder.graph();
-  // Another shape of the input can change either.
+  // Another input shape can change either part of the layout, so both are in the cache's key.
   const std::string layout =
       fmt::format("{} of {}", format_.one_row ? "gemv" : "gemm", layer_.groups);
   filter_ =

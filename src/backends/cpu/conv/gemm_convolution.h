@@ -21,8 +21,8 @@ struct Region {
   size_t pixels() const noexcept { return rows.size() * columns.size(); }
 };
 
-/// A layer as a matrix product, one region and one panel of channels at a time. Those who use it
-/// choose the regions, and where the results go.
+/// A layer as a matrix product, one region and one panel of channels at a time. The caller chooses
+/// the regions, and where the results go.
 ///
 /// The GEMM reads a float image where it lies. One that needs padding, widening, gating or
 /// interleaving is first staged in scratch, once for all the panels.
@@ -35,12 +35,12 @@ class GemmConvolution {
   size_t packed_bytes() const noexcept { return filter_->data.size; }
   /// The bytes that the GEMM reads of each input pixel.
   size_t row_pixel_bytes() const noexcept { return layer_.geometry.input_channels * value_bytes_; }
-  /// Roughly, for the whole layer.
+  /// A rough cost of the whole layer.
   double cycles() const noexcept;
-  /// "conv-f32 3x3 6x16 + relu"
+  /// The name in a profile, such as "conv3x3-f32 tile 6x16 + swish".
   std::string name() const;
 
-  /// Reserves scratch for regions up to this size. Call it once, before any other below.
+  /// Reserves scratch for regions up to this size. Call it once, before any of the methods below.
   void reserve(ScratchLayout& scratch, size_t rows, size_t columns);
 
   /// Makes an 8-bit layer store its results as floats, less their zero point.
@@ -48,7 +48,7 @@ class GemmConvolution {
 
   /// The pixels of the whole output that `region` holds.
   IndexRange pixels_of(const Region& region) const noexcept;
-  /// Makes the rows of `region` ready in `scratch`. The layer's input is the step's first.
+  /// Makes the rows of `region` ready in `scratch`. The layer's input is the step's first input.
   void load(const StepContext& context, const Region& region, std::byte* scratch) const noexcept;
   /// In place of load(), for a pointwise float layer whose input for `region` is at `pixels`.
   void point_at(const std::byte* pixels, const Region& region, std::byte* scratch) const noexcept;
@@ -82,7 +82,7 @@ class GemmConvolution {
   kernels::WidenFunction widen_ = nullptr;
   kernels::InterleaveFunction interleave_;
   kernels::ByteInput byte_format_;
-  /// Every byte of a padded pixel.
+  /// The value of every byte of a pixel in the padding.
   std::byte padding_{};
 
   /// From one row of the image that the GEMM reads to the next.

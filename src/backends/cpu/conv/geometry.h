@@ -1,4 +1,5 @@
-// The shapes of the nodes that axis a window, with a PAD node in front folded in.
+// The shapes of the nodes that move a window over an image, including the padding of a fused Pad
+// node.
 #pragma once
 
 #include <cstddef>
@@ -29,7 +30,8 @@ struct Geometry {
   kernels::ImageView<std::byte> output_image(std::byte* tensor, size_t image) const noexcept;
 };
 
-/// For a Conv, DepthwiseConv, Pool or FullyConnected node. The last is a 1x1 window over one row.
+/// For a Conv, DepthwiseConv, Pool or FullyConnected node. A FullyConnected node counts as a 1x1
+/// window over one row.
 Geometry geometry_of(const Graph& graph, const Node& node);
 
 /// How many input positions, padding included, `outputs` neighbouring windows cover.
@@ -46,26 +48,29 @@ IndexRange inputs_of(const kernels::WindowAxis& axis, IndexRange outputs) noexce
 kernels::WindowAxis restrict_axis(kernels::WindowAxis axis, IndexRange inputs,
                                   IndexRange outputs) noexcept;
 
-/// The constants of a PAD node.
+/// The constants of a Pad node.
 struct PadAmounts {
   NodeId node;
   TensorId input;
   Index before;
   Index after;
-  /// In stored steps for a quantized tensor.
+  /// For a quantized tensor, the stored integer.
   float value;
   bool is_zero;
 };
 
-/// Those of `id`, if that is a float or 8-bit Pad node whose amounts and value are constant.
+/// The constants of node `id`, if it is a float or 8-bit Pad node whose amounts and value are
+/// constant.
 std::optional<PadAmounts> pad_amounts(const StepBuilder& builder, NodeId id);
 
-/// A Pad node of only the height and width that gives `image` to one reader.
+/// The Pad node that produces `image`, if it pads only the height and the width and `image` has one
+/// reader.
 std::optional<PadAmounts> image_pad_before(const StepBuilder& builder, TensorId image);
-/// Claims it, and makes `geometry` read its input.
+/// Fuses `pad` into `step` and adds its padding to `geometry`. Returns the Pad node's input.
 TensorId claim_image_pad(StepBuilder& builder, Step& step, const PadAmounts& pad,
                          Geometry& geometry);
-/// Does both where the pad is of zeros, as a convolution's own is. Returns the tensor to read.
+/// Fuses the Pad node before `image` if it pads with zeros, as a convolution itself does. Returns
+/// the tensor to read.
 TensorId claim_zero_pad(StepBuilder& builder, Step& step, TensorId image, Geometry& geometry);
 
 }  // namespace ferrule::cpu

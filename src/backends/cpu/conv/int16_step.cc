@@ -15,7 +15,8 @@ namespace ferrule::cpu {
 namespace {
 
 constexpr size_t kBias = 2;
-/// The sums of a region and a panel then fit the first-level cache.
+/// With regions of this many pixels, the sums of one region and one panel fit the first-level
+/// cache.
 constexpr size_t kInt16RegionPixels = 96;
 
 /// Whether no input can take a sum past 32 bits.
@@ -129,7 +130,7 @@ Refusal refuse_int16(const Graph& graph, const Node& node) {
   if (weights.dtype() != DType::int8 || graph.info(node.outputs[0]).dtype != DType::int16) {
     return "its int16 kernel takes int8 weights and gives int16";
   }
-  if (!has_narrow_sums(weights)) return "its sums of int16 values could overflow the kernel";
+  if (!has_narrow_sums(weights)) return "its sums of int16 values could overflow 32 bits";
   return refuse_wide_window(graph, node);
 }
 

@@ -19,7 +19,8 @@ Activation activation_of(const Node& node) {
   return node.op.get<ops::FullyConnected>().activation;
 }
 
-/// image * gate, where the gate is [N, 1, 1, C].
+/// Fuses a multiplication `image * gate` that produces the layer's input, where the gate has the
+/// shape [N, 1, 1, C].
 void claim_gate(StepBuilder& builder, Step& step, Layer& layer) {
   const NodeId id = builder.private_producer(layer.input);
   const auto* product = builder.as<ops::Binary>(id);
@@ -111,7 +112,7 @@ Layer claim_layer(StepBuilder& builder, Step& step, NodeId id) {
 void claim_input_transpose(StepBuilder& builder, Step& step, Layer& layer) {
   const NodeId id = builder.private_producer(layer.input);
   const Geometry& geometry = layer.geometry;
-  // A pointwise layer sees its images as one row.
+  // A pointwise layer is left out, because it treats all its images as one row.
   if (permutation_of(builder, id) != std::vector{0, 2, 3, 1} || layer.is_pointwise() ||
       geometry.element_bytes != sizeof(float) || geometry.input_channels < 2 ||
       geometry.input_channels > kernels::kMostPlanes) {
@@ -154,7 +155,7 @@ std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) 
   }
   const int64_t terms = weights.shape.element_count() / output.shape.back();
   if (is_bytes(input) && !ChannelScales(graph, node).fit_kernels(terms)) {
-    return "its scaled sums could overflow the kernel";
+    return "its scaled sums could overflow 32 bits";
   }
   return {};
 }

@@ -12,10 +12,11 @@
 namespace ferrule::cpu {
 
 /// A Conv, DepthwiseConv or FullyConnected node with all that is fused into it, before any choice
-/// of algorithm. In order: a pad or a gate, the sums, a residual, a clamp, a chain.
+/// of algorithm. Its parts run in this order: padding or a gate, the sums of products, a residual
+/// add, a clamp, and a chain of elementwise nodes.
 struct Layer {
-  /// Squeeze-and-excite's scaling of each image's channels, done as a 1x1 convolution loads its
-  /// rows.
+  /// Squeeze-and-excite's multiplier for each channel of each image. A 1x1 convolution applies it
+  /// while loading its input.
   struct Gate {
     BinaryMap multiply;
     size_t input = 0;
@@ -41,28 +42,29 @@ struct Layer {
 
   bool is_pointwise() const noexcept;
   double macs() const noexcept;
-  /// " + add + swish", for the step's name.
+  /// The fused parts for the step's name, such as " + add + swish".
   std::string suffix() const;
 };
 
-/// Claims the node and its neighbours. The layer's main input is left to the caller to add to
-/// `step`.
+/// Adds node `id` to `step`, with the neighbours that can be fused. The layer's main input is left
+/// to the caller to add to `step`.
 Layer claim_layer(StepBuilder& builder, Step& step, NodeId id);
 
-/// Claims the transpose that makes the layer's input from a float image of a few planes, which is
-/// how a channels-first network begins.
+/// Fuses the transpose that makes the layer's input from a float [N, C, H, W] image of a few
+/// channels, which is how a channels-first network begins.
 void claim_input_transpose(StepBuilder& builder, Step& step, Layer& layer);
 
-/// Why the kernels cannot take such a node's weights and scales, if they cannot.
+/// Why the kernels cannot take the weights and scales of a layer's node, if they cannot.
 std::optional<std::string> refuse_weights(const Graph& graph, const Node& node);
-/// The part of that which does not depend on the types.
+/// Refuses weights or a bias that are not constants. refuse_weights() includes this check.
 std::optional<std::string> refuse_computed_weights(const Graph& graph, const Node& node);
-/// For a node whose image is copied with its padding, which would be most of the memory.
+/// Refuses a dilated window that is far larger than the image. Kernels that copy the image with its
+/// padding would spend most of their memory on the padding.
 std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node);
 
 /// Which of the kernels for Conv and FullyConnected nodes a node needs.
 enum class LayerArithmetic : uint8_t {
-  none,           ///< It is neither of those ops.
+  none,           ///< The node is neither Conv nor FullyConnected.
   plain,          ///< Floats throughout, or 8 bits throughout.
   int16,          ///< int16 values.
   dynamic_range,  ///< Float values and int8 weights.

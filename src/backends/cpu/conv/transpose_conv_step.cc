@@ -15,7 +15,7 @@
 namespace ferrule::cpu {
 namespace {
 
-/// Phases have steps of their own to set up, which a large stride would not repay.
+/// Each phase sets up a convolution of its own, which costs too much when the stride is large.
 constexpr int64_t kMostPhases = 256;
 
 /// The outputs along one axis that meet the taps `first_tap`, `first_tap` + stride, and so on.
@@ -42,7 +42,8 @@ struct Phase {
   }
 };
 
-/// Input 2, the output's shape, gives way to the bias.
+/// A Conv node with the operands of a TransposeConv node. The bias replaces input 2, the output's
+/// shape.
 Node as_convolution(const Node& node) {
   const TensorId bias = node.inputs.size() > 3 ? node.inputs[3] : TensorId::none;
   return {.op = ops::Conv{.rounding = node.op.get<ops::TransposeConv>().rounding},
@@ -60,7 +61,7 @@ Graph split_filter(const Graph& graph, const Node& node) {
   const auto [y, x] = forward_of(graph, node);
   Graph phases;
   const auto add = [&](TensorDef tensor) {
-    tensor.original = TensorId::none;  // That is a tensor of the other graph.
+    tensor.original = TensorId::none;  // It would name a tensor of `graph`.
     phases.tensors.push_back(std::move(tensor));
     return static_cast<TensorId>(phases.tensors.size() - 1);
   };
@@ -121,7 +122,7 @@ class TransposeConvolutionKernel final : public Kernel {
                         .geometry = geometry,
                         .stage = stage};
       Part& part = parts_.emplace_back(Part{columns, GemmConvolution(own, layer)});
-      // The phases take turns, so they share one scratch.
+      // The phases run one after another, so they share one scratch.
       ScratchLayout scratch;
       part.convolution.reserve(scratch, 1, std::max<size_t>(columns.windows.size(), 1));
       scratch_bytes_ = std::max(scratch_bytes_, scratch.size());
@@ -198,7 +199,8 @@ Refusal refuse_transpose_conv(const Graph& graph, const Node& node) {
   const auto [y, x] = forward_of(graph, node);
   for (const ops::WindowAxis& axis : {y, x}) {
     if (axis.dilation != 1 || axis.kernel < axis.stride || axis.pad_before < 0) {
-      return "its transpose convolution takes no filter with gaps between its taps or windows";
+      return "its transpose convolution takes no dilation, negative padding or stride above the "
+             "filter's size";
     }
   }
   if (y.stride * x.stride > kMostPhases) return "its stride is too large";

@@ -14,7 +14,7 @@ namespace {
 
 using kernels::ScaleField;
 
-/// Multipliers from here on have no right shift, and so no second rounding.
+/// Multipliers of at least this size have no right shift, and so no second rounding.
 constexpr double kSmallestUnshifted = 0.5 - 0x1p-32;
 
 }  // namespace

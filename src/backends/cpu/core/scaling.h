@@ -12,6 +12,7 @@
 
 namespace ferrule::cpu {
 
+/// Whether the elements are int8 or uint8.
 inline bool is_bytes(const TensorInfo& info) {
   return info.dtype == DType::int8 || info.dtype == DType::uint8;
 }
@@ -52,7 +53,7 @@ class ChannelScales {
 
   /// Whether the kernels give the reference's results for every sum of `terms` products.
   bool fit_kernels(int64_t terms) const;
-  /// The cheapest that is exact for `output`.
+  /// The cheapest scaling that is exact for `output`.
   kernels::Scaling scaling(const kernels::ByteOutput& output) const;
   /// `correction` is added to the bias, wrapping as the sums do.
   void write(ScaleBlock block, size_t lane, size_t channel, int64_t correction = 0) const;
@@ -65,7 +66,8 @@ class ChannelScales {
   ops::Rounding rounding_ = ops::Rounding::twice;
 };
 
-/// The constant bias of such a node, of any type; null when it has none.
+/// The constant bias of a Conv, DepthwiseConv or FullyConnected node, of any type; null when it has
+/// none.
 const Tensor* bias_of(const Graph& graph, const Node& node);
 
 }  // namespace ferrule::cpu

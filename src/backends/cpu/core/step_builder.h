@@ -14,8 +14,9 @@ namespace ferrule::cpu {
 
 /// The state of turning one partition into steps: which nodes are taken, and which may be fused.
 ///
-/// A step starts from one node and claims neighbours whose tensors nothing else reads. It runs at
-/// the place of its last node, where all its inputs are ready.
+/// A step starts from one node and fuses neighbours whose tensors nothing else reads. A node is
+/// "claimed" once it belongs to a step. It runs at the place of its last node, where all its inputs
+/// are ready.
 class StepBuilder {
  public:
   StepBuilder(const Partition& partition, kernels::Isa isa, WeightCache& cache);
@@ -35,7 +36,7 @@ class StepBuilder {
   int workers() const noexcept { return partition_.workers; }
   bool fuses() const noexcept { return partition_.fuse; }
 
-  /// The attributes of node `id` if it is of this op_type; null otherwise, and for NodeId::none.
+  /// The attributes of node `id` if its op is an OpType; null otherwise, and for NodeId::none.
   template <typename OpType>
   const OpType* as(NodeId id) const noexcept {
     return id == NodeId::none ? nullptr : node(id).op.as<OpType>();
@@ -49,8 +50,9 @@ class StepBuilder {
   int uses(TensorId tensor) const noexcept { return partition_.uses[index_of(tensor)]; }
   /// The nodes of the partition that read `tensor`, in order, once per read. None without fusion.
   std::span<const NodeId> readers(TensorId tensor) const;
-  /// The free node that reads, or gives, a tensor that is used just once; else NodeId::none.
+  /// The unclaimed node that reads `tensor`, if that is the tensor's only use; else NodeId::none.
   NodeId sole_reader(TensorId tensor) const;
+  /// The unclaimed node that produces `tensor`, if the tensor has only one use; else NodeId::none.
   NodeId private_producer(TensorId tensor) const;
 
  private:
@@ -62,7 +64,7 @@ class StepBuilder {
   std::unordered_set<NodeId> claimed_;
 };
 
-/// Empty unless `id` is a Transpose node by a constant.
+/// The permutation of node `id`. Empty unless it is a Transpose node with a constant permutation.
 std::vector<int> permutation_of(const StepBuilder& builder, NodeId id);
 
 /// The position of `tensor` among the step's inputs, to which it is added.

@@ -18,14 +18,14 @@ using Refusal = std::optional<std::string>;
 struct StepMaker {
   /// Whether the node is of the kind that this maker is for. No two makers cover the same node.
   bool (*covers)(const Graph& graph, const Node& node) = nullptr;
-  /// For a node that it covers. Null if it refuses none.
+  /// Called only for a node that this maker covers. Null if the maker refuses none.
   Refusal (*refuse)(const Graph& graph, const Node& node) = nullptr;
   /// Makes the step that starts from a node that was not refused, and fuses neighbours into it.
   Step (*make)(StepBuilder& builder, NodeId id) = nullptr;
   /// Steps for cheap nodes are made last, so that a convolution or a product has the first chance
   /// to fuse those nodes.
   bool is_made_last = false;
-  /// Otherwise a node with an empty operand is refused before refuse() sees it.
+  /// If false, a node with an empty operand is refused before refuse() sees it.
   bool takes_empty_operands = false;
 };
 

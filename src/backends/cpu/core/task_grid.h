@@ -1,8 +1,9 @@
-// Fine tasks that cost no more than coarse ones.
+// Divides a step into small tasks without repeating their set-up.
 //
-// Cores are seldom equally fast, so a step should end with small tasks that the faster can take
-// over. But a task has a set-up, such as widening its pixels, which its neighbours share. A worker
-// mostly takes consecutive tasks, so it is told what it still holds from the ones before.
+// Cores are seldom equally fast, so a step should end with small tasks that the faster cores can
+// take over. But a task has a set-up, such as widening its pixels, which its neighbours share. A
+// worker mostly takes consecutive tasks, so each task is told what the worker's scratch still holds
+// from the tasks before.
 #pragma once
 
 #include <algorithm>
@@ -27,14 +28,15 @@ class TaskGrid {
     std::byte* scratch;
   };
 
-  /// Narrower tasks would write parts of each other's cache lines.
+  /// The fewest slices for one task. Narrower tasks would write parts of each other's cache lines.
   static size_t least_slices(size_t slice_bytes) noexcept {
     return divide_up(4 * kAlignment, slice_bytes);
   }
 
   TaskGrid() = default;
-  /// Workers divide the regions between them, or else the slices if `shares` is their number. The
-  /// step takes about `cycles`, and no task gets fewer than `least` slices.
+  /// The slices are first divided into `shares` groups: with 1 the workers divide the regions
+  /// between them, and with one group per worker they divide the slices. The step takes about
+  /// `cycles`, and no task gets fewer than `least` slices.
   TaskGrid(size_t regions, size_t slices, size_t shares, size_t least, double cycles, int workers,
            ScratchLayout& scratch)
       : regions_(regions),

@@ -12,6 +12,7 @@
 
 namespace ferrule::cpu {
 
+/// The indices [begin, end).
 struct IndexRange {
   size_t begin = 0;
   size_t end = 0;
@@ -19,14 +20,14 @@ struct IndexRange {
   size_t size() const noexcept { return end - begin; }
 };
 
-/// Part `index` of [0, total) cut into `parts` nearly equal ones. The larger are spread out, so
-/// that workers, which each take a run of parts, get equal shares too.
+/// Part `index` of [0, total) cut into `parts` nearly equal ones. The larger parts are spread out,
+/// so that workers, which each take a run of parts, get equal shares too.
 inline IndexRange part_of(size_t total, size_t parts, size_t index) noexcept {
   if (parts == 1) return {0, total};
   return {total * index / parts, total * (index + 1) / parts};
 }
 
-/// Likewise, cutting only at multiples of `unit`.
+/// Part `index` of [0, total) cut into `parts`, only at multiples of `unit`.
 inline IndexRange part_of(size_t total, size_t parts, size_t index, size_t unit) noexcept {
   const IndexRange units = part_of(divide_up(total, unit), parts, index);
   return {units.begin * unit, std::min(units.end * unit, total)};
@@ -34,7 +35,8 @@ inline IndexRange part_of(size_t total, size_t parts, size_t index, size_t unit)
 
 /// How many tasks to make of work that takes about `cycles`. Handing out a loop costs a microsecond
 /// or two, so small work stays whole; large work gets a few tasks a worker, so that a slow core can
-/// do fewer.
+/// do fewer. On Zen 3, tasks as small as 1.5 microseconds gain nothing, and can cost several
+/// percent with two threads.
 inline size_t task_count(double cycles, int workers) noexcept {
   constexpr double kCyclesWorthSharing = 3'000;
   constexpr double kCyclesPerSpareTask = 60'000;
@@ -53,7 +55,8 @@ inline size_t balanced_parts(size_t needed, size_t tasks, int workers, size_t li
   return std::clamp<size_t>(needed >= tasks ? even : tasks, 1, limit);
 }
 
-/// Hands out consecutive aligned parts of a scratch area, each with slack after it.
+/// Hands out consecutive aligned parts of a scratch area, each followed by kReadSlack bytes that
+/// kernels may read.
 class ScratchLayout {
  public:
   size_t reserve(size_t bytes) noexcept {

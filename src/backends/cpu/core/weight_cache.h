@@ -24,7 +24,8 @@ class WeightCache {
   template <typename Packed, typename Pack>
   std::shared_ptr<const Packed> get(const Graph& graph, const Node& node, std::string format,
                                     const Pack& pack) {
-    // What a pass has made in place of a tensor is numbered anew in each plan.
+    // A tensor that a pass made has a different id in each plan, so the key uses the id of the
+    // tensor that it replaced.
     const TensorId made_for = graph.tensor(node.outputs[0]).original;
     const TensorId output = made_for == TensorId::none ? node.outputs[0] : made_for;
     std::vector<const Tensor*> constants;

@@ -33,7 +33,8 @@ class Group {
     std::iota(bytes, bytes + kEntries, uint8_t{0});
   }
 
-  /// Adds `id` if it is elementwise, reads only what the group has, and takes every value.
+  /// Adds `id` if it is elementwise, reads only what the group has, and accepts all 256 input
+  /// values.
   bool try_add(NodeId id) {
     const Node& node = builder_.node(id);
     const bool elementwise = builder_.as<ops::Unary>(id) != nullptr ||
@@ -62,7 +63,7 @@ class Group {
     return false;
   }
 
-  /// Whether the last result is bytes, and is all that the rest of the plan needs.
+  /// Whether the last result is bytes, and is the only result that is used outside the group.
   bool is_closed(bool exclusive) const {
     return is_bytes(columns_.back().values.info()) &&
            std::all_of(columns_.begin() + (exclusive ? 0 : 1), columns_.end() - 1,
@@ -132,7 +133,7 @@ bool is_plain_bytes(const TensorInfo& info) {
 
 bool is_byte_function(const Graph& graph, const Node& node) {
   const auto* unary = node.op.as<ops::Unary>();
-  // A square root refuses negative values.
+  // A square root fails on negative values, so it has no complete table.
   const bool total =
       unary != nullptr ? unary->kind != ops::UnaryKind::sqrt && unary->kind != ops::UnaryKind::rsqrt
                        : node.op.is<ops::Convert>();

@@ -14,8 +14,8 @@ bool is_byte_function(const Graph& graph, const Node& node);
 /// than uniform constants, is a table of 256 bytes: a logistic, a swish, or a square root taken in
 /// float. The reference fills the table, so every inner rounding is kept.
 ///
-/// Claims the longest such group that starts with `first`, and moves `tensor` from its input to its
-/// output. With `exclusive`, the group must also be all that reads its input.
+/// Adds to `step` the longest such group that starts with `first`, and moves `tensor` from its
+/// input to its output. With `exclusive`, the group must also be the only reader of its input.
 std::optional<UnaryMap> claim_byte_table(StepBuilder& builder, Step& step, NodeId first,
                                          TensorId& tensor, bool exclusive);
 

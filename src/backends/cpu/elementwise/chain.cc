@@ -60,7 +60,7 @@ bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tens
   return claim_binary(builder, step, first, tensor);
 }
 
-/// x * logistic(x)
+/// Fuses x * logistic(x) into one link.
 bool Chain::claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor,
                         bool exclusive) {
   const auto* logistic = builder.as<ops::Unary>(first);

@@ -22,33 +22,35 @@ struct Block {
   IndexRange columns;
 };
 
-/// Elementwise nodes applied, one after another, to a block that is still in the cache. After a
-/// convolution this is how an activation, a PReLU or a residual add is fused; alone, it is how
-/// elementwise nodes run.
+/// Elementwise nodes applied, one after another, to a block that is still in the cache. Each kernel
+/// in the sequence is a "link". After a convolution this is how an activation, a PReLU or a
+/// residual add is fused; alone, it is how elementwise nodes run.
 class Chain {
  public:
-  /// Claims `first` for the chain if it keeps the shape and element size of `tensor`, which it
-  /// reads, and its other input is one value, one row or a whole tensor. Moves `tensor` to the
-  /// result. `exclusive` says that `tensor` will not exist apart from the chain.
+  /// Adds node `first` to the chain and to `step` if it keeps the shape and element size of
+  /// `tensor`, which it reads, and its other input is one value, one row or a whole tensor. Moves
+  /// `tensor` to the result. `exclusive` means that the chain overwrites `tensor`, so no other node
+  /// may read it.
   bool claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor, bool exclusive);
-  /// Claims the nodes that follow `tensor` for as long as it can, and returns the last result.
+  /// Adds as many of the nodes that follow `tensor` as it can, and returns the last result.
   TensorId claim_followers(StepBuilder& builder, Step& step, TensorId tensor);
 
   bool empty() const noexcept { return links_.empty(); }
   /// Whether a link reads a tensor that is not a constant.
   bool reads_variables() const noexcept { return reads_variables_; }
-  /// " + swish + add", for the step's name.
+  /// The links for the step's name, such as " + swish + add".
   std::string suffix() const;
   double cycles_per_vector() const;
 
   void apply(const StepContext& context, const Block& block) const noexcept {
     if (!empty()) apply(context, block.data, block);
   }
-  /// `source` has the block's strides.
+  /// Reads the input from `source`, which has the block's strides, and writes the block.
   void apply(const StepContext& context, const std::byte* source,
              const Block& block) const noexcept;
 
  private:
+  /// What a binary link's other operand holds: one value, one row or a whole tensor.
   enum class Broadcast : uint8_t { value, row, whole };
 
   struct BinaryLink {
@@ -76,7 +78,7 @@ class Chain {
   bool reads_variables_ = false;
 };
 
-/// Claims the float RELU and RELU6 nodes that follow `tensor`, by narrowing the clamp that a kernel
+/// Fuses the float RELU and RELU6 nodes that follow `tensor`, by narrowing the clamp that a kernel
 /// does anyway. Returns the last result.
 TensorId claim_clamps(StepBuilder& builder, Step& step, TensorId tensor,
                       kernels::OutputStage& stage);

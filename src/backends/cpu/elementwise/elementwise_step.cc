@@ -1,3 +1,5 @@
+// Steps for the Unary, Binary and Convert nodes that no other step has fused.
+
 #include <algorithm>
 
 #include "backends/cpu/core/step_maker.h"
@@ -52,7 +54,7 @@ class ChainKernel final : public Kernel {
   size_t tasks_;
 };
 
-/// A map that changes the size of the elements.
+/// Runs an elementwise kernel that changes the size of the elements.
 class ConversionKernel final : public Kernel {
  public:
   ConversionKernel(UnaryMap map, const TensorInfo& input, const TensorInfo& output, size_t tasks)
@@ -79,7 +81,8 @@ class ConversionKernel final : public Kernel {
   size_t tasks_;
 };
 
-/// Any broadcast: the last two axes go to the kernel, and the others are a loop.
+/// Runs a binary kernel with any broadcast: the last two axes go to the kernel, and the others are
+/// a loop.
 class BroadcastKernel final : public Kernel {
  public:
   BroadcastKernel(BinaryMap map, const Shape& left, const Shape& right, const TensorInfo& output,
@@ -121,7 +124,7 @@ class BroadcastKernel final : public Kernel {
     size_t right_stride;
   };
 
-  /// Merges an axis into the one inside it where both operands run on without a jump.
+  /// Merges an axis into the one inside it where both operands are contiguous across the two.
   void add_axis(const Axis& axis) {
     if (axis.dimension == 1) return;
     if (!axes_.empty() && axis.left_stride == axes_.back().left_stride * axes_.back().dimension &&
@@ -141,7 +144,7 @@ class BroadcastKernel final : public Kernel {
 
   BinaryMap map_;
   size_t element_bytes_;
-  /// From the innermost.
+  /// The innermost axis comes first.
   std::vector<Axis> axes_;
   size_t rows_ = 0;
   size_t tasks_ = 1;
@@ -157,7 +160,7 @@ std::optional<Step> make_chain_step(StepBuilder& builder, NodeId id, TensorId in
   const size_t tasks = count_tasks(builder, output, chain.cycles_per_vector());
   step.name = "map" + chain.suffix();
   step.outputs = {result};
-  // A later link would find the input already overwritten.
+  // The output may overwrite the input, unless a later link reads the input again.
   if (std::ranges::count(step.inputs, input) == 1) {
     step.overlays.push_back({Overlay::Kind::overwrite, input, result});
   }

@@ -84,7 +84,7 @@ std::optional<BinaryMap> float_pairs(kernels::Isa isa, ops::BinaryKind kind) {
   }
 }
 
-/// Gives `map` the inputs' codings and `count` empty scale blocks.
+/// Gives `map` the inputs' zero points and `count` empty scale blocks.
 std::byte* prepare_bytes(BinaryMap& map, const Operands& operands, size_t count, size_t lanes) {
   auto blocks = std::make_shared<AlignedBuffer>(count * kernels::scale_block_bytes(lanes));
   map.params = {.left = byte_input(operands.input(0)),

@@ -1,4 +1,4 @@
-// Elementwise kernels bound to the constants of a node.
+// A "map" is an elementwise kernel together with the constants of one node.
 #pragma once
 
 #include <cstddef>

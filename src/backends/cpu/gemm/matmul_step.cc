@@ -1,3 +1,5 @@
+// The step for a BatchMatMul node that is not part of an attention.
+
 #include "ops/linear/matmul.h"
 
 #include <algorithm>
@@ -17,7 +19,8 @@ namespace {
 
 /// Packed columns are read once per block of rows, from the second-level cache.
 constexpr size_t kPackedBytes = size_t{192} << 10;
-/// The list of their panels is made before any memory is charged.
+/// Limits the columns, because the list of their panels is allocated before the memory limit is
+/// checked.
 constexpr int64_t kMostColumns = 1 << 20;
 
 ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
@@ -26,7 +29,8 @@ ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
       node.op.get<ops::BatchMatMul>().accumulator_scale(operands.view(), 0));
 }
 
-/// No bias for floats, and the one scale of all the columns for bytes.
+/// What precedes each vector of packed columns: biases of zero for floats, and for 8-bit values a
+/// scale block with the multiplier that all columns share.
 std::vector<std::byte> header_of(const StepBuilder& builder, const Node& node) {
   const size_t lanes = builder.lanes();
   if (!is_bytes(builder.info(node.outputs[0])))
@@ -148,10 +152,11 @@ Refusal refuse_matmul(const Graph& graph, const Node& node) {
   }
   if (!is_bytes(left)) return {};
   const auto& op = node.op.get<ops::BatchMatMul>();
-  if (op.rounding != ops::Rounding::twice) return "its 8-bit matrix product only rounds twice";
+  if (op.rounding != ops::Rounding::twice)
+    return "its 8-bit matrix product scales only in fixed point, with two roundings";
   const int64_t depth = left.shape[left.shape.rank() - (op.transpose_left ? 2 : 1)];
   if (fits_kernels(multiplier_of(graph, node), static_cast<double>(depth) * 255 * 255)) return {};
-  return "its scaled sums could overflow the kernel";
+  return "its scaled sums could overflow 32 bits";
 }
 
 Step make_matmul_step(StepBuilder& builder, NodeId id) {
@@ -163,7 +168,7 @@ Step make_matmul_step(StepBuilder& builder, NodeId id) {
   const Matrices right = claim_operand(builder, step, id, 1);
   const Matrices result = claim_result(builder, step, id);
   step.inputs = {left.tensor, right.tensor};
-  // A chain needs the rows in their order.
+  // A chain needs the rows in their original order, so none follows a fused transpose.
   Chain chain;
   const bool is_transposed = result.tensor != node.outputs[0];
   step.outputs = {is_transposed ? result.tensor

@@ -14,7 +14,8 @@ namespace ferrule::cpu {
 /// left operand or of a result, and the columns of a right operand. Strides count elements.
 struct Matrices {
   TensorId tensor = TensorId::none;
-  /// The batch of the result, and the step along each of its axes: 0 where these repeat.
+  /// The result's batch dimensions, and the stride along each: 0 where these matrices are
+  /// broadcast.
   Index batches;
   Index batch_strides;
   size_t count = 0;
@@ -26,10 +27,11 @@ struct Matrices {
   size_t offset(size_t batch, size_t vector) const noexcept;
 };
 
-/// Operand `side` of the BatchMatMul node `id`. A Transpose node that only feeds it is claimed, and
-/// becomes part of the strides.
+/// Operand `side` of the BatchMatMul node `id`. A Transpose node that only feeds it is fused into
+/// `step`, and becomes part of the strides.
 Matrices claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side);
-/// The result of that node, likewise through a Transpose that leaves its rows whole.
+/// Adds the BatchMatMul node `id` to `step`, and returns its result. A Transpose node that alone
+/// reads the result and keeps its last axis is fused too, and becomes part of the strides.
 Matrices claim_result(StepBuilder& builder, Step& step, NodeId id);
 
 /// Multiplies some rows by some columns, which are first packed for the GEMM in a worker's scratch.
@@ -47,9 +49,9 @@ class MatrixProduct {
 
   size_t column_blocks() const noexcept { return blocks_.size(); }
   IndexRange columns_of(size_t block) const noexcept;
-  /// "6x16"
+  /// The GEMM tile's rows and columns, such as "6x16".
   std::string tile_name() const;
-  /// Roughly, for all the batches.
+  /// A rough cost of all the batches.
   double cycles() const noexcept;
 
   void pack(const std::byte* right, size_t batch, size_t block, std::byte* scratch) const noexcept;
@@ -66,10 +68,10 @@ class MatrixProduct {
   DType dtype_;
   size_t lanes_;
   size_t group_;
-  /// Of a row, padded to whole groups.
+  /// The size of a row, padded to whole groups.
   size_t row_bytes_;
   std::vector<std::byte> header_;
-  /// Their offsets are from the start of their block.
+  /// A panel's offset counts from the start of their block.
   std::vector<Panel> panels_;
   std::vector<IndexRange> blocks_;
   size_t packed_at_ = 0;

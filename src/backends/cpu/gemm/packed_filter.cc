@@ -30,7 +30,7 @@ class Packer {
                           ? format.lanes * sizeof(float)
                           : kernels::scale_block_bytes(format.lanes)) {}
 
-  /// With the weights in place, and the headers still zero.
+  /// Packs the weights, and leaves the headers (biases or scale blocks) zero.
   PackedFilter pack_weights(WeightMemory& memory) const {
     PackedFilter packed{.panels = choose_panels(*format_.method, format_.lanes, format_.groups,
                                                 channels_ / format_.groups, format_.one_row),
@@ -92,8 +92,8 @@ class Packer {
     if (group == 4) interleave<uint8_t, Packed, 4>(panel, to, centre);
   }
 
-  /// A transposition. It goes through a segment in stretches, so that what it writes stays in the
-  /// cache while each channel adds its column.
+  /// Transposes the weights of `panel` into their packed order. It goes through a segment in
+  /// stretches, so that what it writes stays in the cache while each channel adds its column.
   template <typename Stored, typename Packed, size_t kGroup, typename Convert>
   void interleave(const Panel& panel, std::byte* start, const Convert& convert) const {
     constexpr size_t kStretch = 64;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Rearranges constant weights into the panels of columns that the GEMM kernels read.
+
 #include <cstddef>
 #include <vector>
 
@@ -45,7 +47,7 @@ struct PackedFilter {
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory);
-/// Weights alone, with biases of 0 and no scales.
+/// Packs weights alone, with biases of 0 and no scales.
 PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, WeightMemory& memory);
 
 }  // namespace ferrule::cpu

@@ -10,8 +10,8 @@
 
 namespace ferrule::cpu {
 
-/// Quantizes the input of a dynamic-range layer with SIMD kernels. It gives the bits of
-/// ops::quantize_row().
+/// Quantizes the input of a dynamic-range layer with SIMD kernels. Its results equal those of
+/// ops::quantize_row() bit for bit.
 class VectorQuantizer {
  public:
   explicit VectorQuantizer(kernels::Isa isa);

@@ -1,3 +1,5 @@
+// Steps for the nodes that only move values, such as Concat, Slice and Reshape.
+
 #include <algorithm>
 #include <cstring>
 #include <numeric>
@@ -23,7 +25,7 @@
 namespace ferrule::cpu {
 namespace {
 
-/// Joins tensors, or cuts one, along an axis: each row of the whole is one row of each piece, end
+/// Joins tensors, or splits one, along an axis: each row of the whole is one row of each piece, end
 /// to end. With a single row, a piece that the planner has already put in its place costs nothing.
 class PiecesKernel final : public Kernel {
  public:
@@ -75,7 +77,8 @@ class RunKernel final : public Kernel {
   IndexRange bytes_;
 };
 
-/// The bytes that node `id` takes, if it is such a slice by constants.
+/// The bytes of its input that node `id` takes, if it is a slice with constant bounds and those
+/// bytes are contiguous.
 std::optional<IndexRange> sliced_run(const StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const size_t size = builder.info(node.outputs[0]).byte_size();
@@ -156,7 +159,7 @@ Step make_movement_step(StepBuilder& builder, NodeId id) {
     return step;
   }
   if (rows == 0 || builder.info(node.outputs[0]).shape.element_count() == 0) {
-    // The families' own code copies whole runs, which is all that a kernel could do.
+    // The op's reference code copies whole runs, which is all that a kernel could do.
     const Step plain = make_reference_step(builder.graph(), id);
     step.kernel = plain.kernel;
     step.shared_scratch_bytes = plain.shared_scratch_bytes;

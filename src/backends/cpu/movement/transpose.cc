@@ -46,7 +46,7 @@ class TransposeKernel final : public Kernel {
   static constexpr size_t kUnit = 16;
 
   DType dtype_;
-  /// Those past the rank go round once.
+  /// The loops beyond the tensor's rank have one iteration.
   std::array<CopyAxis, kMaxRank> loops_;
   ptrdiff_t longest_ = 0;
   size_t tasks_ = 1;

@@ -12,7 +12,8 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr double kWeightBytesPerCycle = 24;
 
-/// Old files call signed 8-bit weights uint8.
+/// Joins `rows` of each matrix, one below another. Every 8-bit matrix is read as int8, because old
+/// files label signed weights uint8.
 Tensor stack(const Graph& graph, std::span<const TensorId> matrices, IndexRange rows) {
   const TensorInfo& each = graph.info(matrices.front());
   Tensor all(TensorInfo{each.dtype == DType::float32 ? DType::float32 : DType::int8,
@@ -61,7 +62,8 @@ GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const T
         }
         return weights;
       });
-  // One task each, so that a worker's part of the weights stays in its own cache from step to step.
+  // One task per worker, so that a worker's part of the weights stays in its own cache from one
+  // time step to the next.
   const double cycles = static_cast<double>(packed_bytes()) / kWeightBytesPerCycle;
   tasks_ = std::min({task_count(cycles, builder.workers()), weights_->filter.panels.size(),
                      static_cast<size_t>(builder.workers())});

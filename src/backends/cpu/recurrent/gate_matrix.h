@@ -25,7 +25,7 @@ class GateMatrix {
   static constexpr size_t kMostSequences = 6;
 
   /// `matrices` are inputs of `node`, of one shape, in float32 or 8 bits. `range` says how floats
-  /// are quantized for the latter. `rows` picks some of each matrix.
+  /// are quantized for 8-bit matrices. `rows` selects the same rows of each matrix.
   GateMatrix(StepBuilder& builder, const Node& node, std::span<const TensorId> matrices,
              ops::InputRange range, bool one_row, ScratchLayout& scratch,
              std::optional<IndexRange> rows = {});
@@ -35,8 +35,9 @@ class GateMatrix {
   /// From one vector's sums to the next one's, in floats or int32s.
   size_t stride() const noexcept { return stride_; }
 
-  /// sums = addends + matrix * vector, for each vector. An `addend_stride` of 0 repeats them.
-  /// A caller that is not itself a task may give `helpers`, who then share a large product.
+  /// sums = addends + matrix * vector, for each vector. An `addend_stride` of 0 uses the same
+  /// addends for all. A caller that is not itself a task may pass `helpers`, whose workers then
+  /// share a large product.
   void multiply_add(std::span<const std::byte* const> vectors, const float* addends,
                     size_t addend_stride, float* sums, std::byte* scratch,
                     Scheduler* helpers) const noexcept;

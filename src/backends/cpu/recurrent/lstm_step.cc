@@ -86,8 +86,8 @@ class FloatLstmKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     const size_t tasks = directions_.size() * groups_;
-    // Workers share the directions and the groups of sequences, or else each product of the only
-    // one.
+    // Workers divide the directions and the groups of sequences. If that makes only one task, they
+    // share each matrix product instead.
     Scheduler* const helpers = tasks == 1 ? context.scheduler : nullptr;
     parallel_for(*context.scheduler, tasks, [&](size_t task, int worker) {
       const Direction& direction = directions_[task / groups_];
@@ -100,7 +100,8 @@ class FloatLstmKernel final : public Kernel {
   }
 
  private:
-  /// The position of a sequence's `count`-th step among the rows of the input and of the result.
+  /// The position of a sequence's `count`-th time step among the rows of the input and of the
+  /// result.
   static size_t row_of(const ops::Pass& pass, size_t sequence, size_t count) noexcept {
     const auto steps = static_cast<size_t>(pass.steps);
     const size_t step = pass.is_backward ? steps - 1 - count : count;
@@ -124,7 +125,7 @@ class FloatLstmKernel final : public Kernel {
                   inputs[RecurrentLayer::slot(gate, GatePart::bias)], state_bytes);
     }
 
-    // The products with the input do not wait for the state, so many steps share one.
+    // The products with the input do not wait for the state, so one product covers many time steps.
     auto* const input_sums = reinterpret_cast<float*>(scratch + input_sums_at_);
     const auto steps = static_cast<size_t>(pass.steps);
     const size_t stretch = GateMatrix::kMostRows / sequences.size();
@@ -182,7 +183,8 @@ class FloatLstmKernel final : public Kernel {
   size_t groups_ = 1;
 };
 
-/// The reference's cell, whose many roundings define the result, with the products in vectors.
+/// An int8 LSTM. It uses the reference backend's cell, whose many roundings define the result, and
+/// SIMD kernels for the matrix products.
 class IntegerLstmKernel final : public Kernel {
  public:
   IntegerLstmKernel(StepBuilder& builder, const Node& node)
@@ -247,7 +249,8 @@ Refusal refuse_lstm(const Graph& graph, const Node& node) {
   const bool is_plain = layer.cell == ops::CellKind::lstm &&
                         layer.activation == ops::Nonlinearity::tanh &&
                         (!is_integer(graph, node) || layer.direction_count() == 1);
-  if (!is_plain) return "it has no recurrent cell but the LSTM with tanh";
+  if (!is_plain)
+    return "its only recurrent layer is the LSTM with tanh, in one direction if it is int8";
   const auto is_given = [](TensorId id) { return id != TensorId::none; };
   const auto is_constant = [&](TensorId id) { return is_given(id) && graph.tensor(id).constant; };
   for (size_t i = 0; i < layer.direction_count(); ++i) {

@@ -1,5 +1,6 @@
-// The sequential half of GRUs, and of the other cells that have lengths, clips or peepholes. The
-// time goes into the product with the state, so the gates are a few passes over short vectors.
+// The step for a RecurrentScan node: the sequential half of GRUs, and of the other cells that have
+// lengths, clips or peepholes. The time goes into the product with the state, so the gates are a
+// few passes over short vectors.
 #include "ops/sequence/recurrent_scan.h"
 
 #include <algorithm>
@@ -26,7 +27,7 @@ bool has_kernel(const ops::GateFunction& function) {
   return function.kind == logistic || function.kind == tanh || function.kind == relu;
 }
 
-/// The rules of one cell, on the sums of one sequence.
+/// The elementwise arithmetic of each kind of cell, applied to the gate sums of one sequence.
 class Gates {
  public:
   Gates(const kernels::UnaryKernels& unary, const RecurrentScan& op, size_t width)
@@ -136,7 +137,7 @@ class ScanKernel final : public Kernel {
   }
 
  private:
-  /// One step of one sequence.
+  /// The data of one sequence that has not ended, at one time step.
   struct ActiveSequence {
     const float* given = nullptr;
     float* hidden = nullptr;
@@ -149,7 +150,7 @@ class ScanKernel final : public Kernel {
     return static_cast<size_t>(builder.info(node.outputs[0]).shape[axis]);
   }
   static float* floats(std::byte* bytes) noexcept { return reinterpret_cast<float*>(bytes); }
-  /// Null for one that is left out.
+  /// Null for an optional input that is absent.
   const float* input(const StepContext& context, size_t i) const noexcept {
     if (!operands_.view().has_input(i)) return nullptr;
     return reinterpret_cast<const float*>(context.inputs[i]);
@@ -196,7 +197,8 @@ class ScanKernel final : public Kernel {
     }
   }
 
-  /// Workers share the groups of sequences, or else each product of the only one.
+  /// Workers divide the groups of sequences. If there is only one group, they share each matrix
+  /// product instead.
   Scheduler* helpers(const StepContext& context) const noexcept {
     return groups_ == 1 ? context.scheduler : nullptr;
   }
@@ -263,12 +265,12 @@ class ScanKernel final : public Kernel {
   size_t steps_;
   size_t batches_;
   size_t width_;
-  /// Of the given sums.
+  /// The length of a row of the input kSums.
   size_t row_length_;
   size_t groups_;
   Gates gates_;
   ScratchLayout scratch_;
-  /// For a GRU, those of the update and reset gates.
+  /// For a GRU, only the weights of the update and reset gates.
   GateMatrix weights_;
   std::optional<GateMatrix> candidate_weights_;
   size_t addends_at_ = 0;

@@ -16,7 +16,7 @@
 namespace ferrule::cpu {
 namespace {
 
-/// Each worker holds a vector for every value of a transform.
+/// Limits the scratch, in which each worker holds a vector for every value of a transform.
 constexpr int64_t kLongestTransform = 1 << 16;
 
 std::vector<double> make_roots(size_t period) {
@@ -88,7 +88,7 @@ class FftKernel final : public Kernel {
     });
   }
 
-  /// `rows` count the output's, through all the planes.
+  /// `rows` are rows of the output, numbered through all the planes.
   void transform_rows(const float* input, IndexRange rows, double* values) const noexcept {
     std::fill_n(values, width_ * lanes_, 0);
     const size_t count = std::min(input_width_, width_);
@@ -125,6 +125,7 @@ class FftKernel final : public Kernel {
 
   kernels::FftKernels kernels_;
   size_t lanes_;
+  /// The number of 2-D arrays (planes) to transform.
   size_t planes_;
   size_t input_height_;
   size_t input_width_;
@@ -140,7 +141,7 @@ bool covers_fft(const Graph& /*graph*/, const Node& node) { return node.op.is<op
 
 Refusal refuse_fft(const Graph& graph, const Node& node) {
   const Shape& output = graph.info(node.outputs[0]).shape;
-  if (output.back() == 1) return "its transforms have rows of at least 2 values";
+  if (output.back() == 1) return "its Fourier transform needs rows of at least 2 values";
   if (std::max(output[output.rank() - 2], output.back()) <= kLongestTransform) return {};
   return "its transform is too long for the kernel's scratch";
 }

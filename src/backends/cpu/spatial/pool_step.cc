@@ -18,7 +18,7 @@ namespace {
 
 using kernels::PoolFunction;
 
-/// The limit of the kernel's exact division.
+/// The most 8-bit values that the kernel's float division averages exactly.
 constexpr size_t kMostAveragedBytes = size_t{1} << 15;
 /// Tasks cut the channels at multiples of this.
 constexpr size_t kChannelUnit = 32;
@@ -160,7 +160,7 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
   if (is_bytes(input) &&
       (largest_sum >= 0x1p31 ||
        !fits_kernels(reduction_multiplier(graph, node, *geometry), largest_sum))) {
-    return "its scaled sum could overflow the kernel";
+    return "its scaled sum could overflow 32 bits";
   }
   return {};
 }
@@ -177,7 +177,8 @@ Step make_pool_step(StepBuilder& builder, NodeId id) {
   kernels::PoolArgs constants;
   constants.stage = output_stage(output, pool->activation);
 
-  // The pool's own padding takes no part in a maximum, and a Pad node's does, so they do not mix.
+  // The pool's own padding takes no part in a maximum, and a Pad node's does, so a Pad node is
+  // fused only into a pool without padding.
   const std::optional<PadAmounts> pad = image_pad_before(builder, node.inputs[0]);
   if (is_max && pad && !std::isnan(pad->value) && !is_padded(geometry.y) &&
       !is_padded(geometry.x)) {

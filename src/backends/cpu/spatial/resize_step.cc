@@ -137,7 +137,8 @@ bool covers_resize(const Graph& /*graph*/, const Node& node) {
 }
 
 Refusal refuse_resize(const Graph& graph, const Node& node) {
-  // The kernel's tables take more than the result, and are made before any memory is charged.
+  // The kernel's tables can be larger than the result, and are allocated before the memory limit is
+  // checked.
   constexpr int64_t kLongestSide = 1 << 16;
   const Shape& result = graph.info(node.outputs[0]).shape;
   if (std::max(result[1], result[2]) > kLongestSide) {
