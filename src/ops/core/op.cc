@@ -1,6 +1,7 @@
 #include "ops/core/op.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "ops/core/unsupported.h"
 
@@ -17,6 +18,16 @@ void pass_on_largest_error(const BoundContext& context) {
   }
   for (size_t i = 0; i < context.output_count(); ++i) {
     std::fill_n(context.output_errors[i], context.output(i).shape.element_count(), largest);
+  }
+}
+
+void bound_choices(const BoundContext& context) {
+  pass_on_largest_error(context);
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    float* errors = context.output_errors[i];
+    std::replace_if(
+        errors, errors + context.output(i).shape.element_count(),
+        [](float error) { return error > 0; }, std::numeric_limits<float>::infinity());
   }
 }
 

@@ -19,6 +19,10 @@ struct HostContext;
 /// The error bound of an op that only moves values: the largest error among its inputs.
 void pass_on_largest_error(const BoundContext& context);
 
+/// The error bound of an op whose results follow from comparisons: 0 for exact inputs, and
+/// otherwise infinite, since any error in an input can replace one result by another.
+void bound_choices(const BoundContext& context);
+
 /// The members that no op type may leave out. ops/core/context.h describes them all.
 template <typename T>
 concept OpType = requires(const T& op, InferContext& context) {

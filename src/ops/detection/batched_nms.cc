@@ -20,7 +20,8 @@ Box read_box(const float* values, bool has_centres) noexcept {
   const float c = values[2];
   const float d = values[3];
   if (has_centres) return {b - d / 2, a - c / 2, b + d / 2, a + c / 2};
-  return {std::min(a, c), std::min(b, d), std::max(a, c), std::max(b, d)};
+  // A NaN in the second corner leaves the box without area.
+  return Box::from_corners(a, b, std::isnan(c) ? a : c, std::isnan(d) ? b : d);
 }
 
 /// The boxes whose scores are high enough, the best first.
@@ -70,15 +71,14 @@ Status BatchedNms::evaluate(const EvalContext& context) const noexcept {
   std::fill_n(context.out<int64_t>(), shape.element_count(), -1);
   for (int64_t row = 0; row < shape[0] * shape[1]; ++row) {
     const float* boxes = context.in<float>(0) + row / shape[1] * box_count * 4;
-    int64_t* taken = context.out<int64_t>() + row * shape[2];
+    const auto box_of = [&](int64_t index) { return read_box(boxes + 4 * index, has_centres); };
+    int64_t* kept = context.out<int64_t>() + row * shape[2];
     int64_t count = 0;
     for (const int64_t next :
          rank_candidates(context, context.in<float>(kNmsScores) + row * box_count)) {
-      const Box box = read_box(boxes + 4 * next, has_centres);
-      const auto hides = [&](int64_t other) {
-        return overlap(box, read_box(boxes + 4 * other, has_centres)) > limit;
-      };
-      if (std::none_of(taken, taken + count, hides)) taken[count++] = next;
+      if (!is_suppressed(box_of(next), std::span(kept, kept + count), limit, box_of)) {
+        kept[count++] = next;
+      }
       if (count == shape[2]) break;
     }
   }

@@ -7,11 +7,12 @@
 
 namespace ferrule::ops {
 
-/// Non-maximum suppression for each class of each image. Of equal scores the first box comes first.
+/// The non-maximum suppression of ONNX, for each class of each image. box.h says how it differs
+/// from Nms and SsdPostProcess.
 ///
-/// Inputs: boxes [B, N, 4], scores [B, C, N], and the scalars: K, the most to take; the overlap
-/// above which a box is dropped; and optionally the score that it must exceed. Output: the int64
-/// indices of those taken [B, C, min(K, N)], padded with -1.
+/// Inputs: boxes [B, N, 4], scores [B, C, N], and the scalars: K, the most boxes to keep; the
+/// overlap above which a box is suppressed; and optionally the score that a box must exceed.
+/// Output: the int64 indices of the kept boxes [B, C, min(K, N)], padded with -1.
 struct BatchedNms {
   /// Whether a box is a centre and a size, and not two opposite corners.
   bool has_centres = false;

@@ -18,15 +18,15 @@ constexpr size_t kSigma = 5;
 struct QueuedBox {
   float score;
   int32_t box;
-  /// How many of the boxes taken its score already accounts for.
+  /// How many of the kept boxes this one has been compared with; its score accounts for those.
   int64_t compared;
 };
 
 /// A binary heap, highest score first. It is spelled out because the order of equal scores shows in
 /// the result and differs between standard libraries. This order is LiteRT's.
-class Queue {
+class ScoreHeap {
  public:
-  explicit Queue(std::byte* memory) noexcept : heap_(reinterpret_cast<QueuedBox*>(memory)) {}
+  explicit ScoreHeap(std::byte* memory) noexcept : heap_(reinterpret_cast<QueuedBox*>(memory)) {}
 
   bool empty() const noexcept { return size_ == 0; }
   int64_t size() const noexcept { return size_; }
@@ -58,24 +58,23 @@ class Queue {
 
 Box box_at(const EvalContext& context, int64_t index) noexcept {
   const float* corners = context.in<float>(0) + 4 * index;
-  const auto [top, bottom] = std::minmax(corners[0], corners[2]);
-  const auto [left, right] = std::minmax(corners[1], corners[3]);
-  return {top, left, bottom, right};
+  return Box::from_corners(corners[0], corners[1], corners[2], corners[3]);
 }
 
-/// Accounts in the candidate's score for the `taken` boxes. Returns whether it stays a candidate.
-bool survives(const EvalContext& context, float sigma, int64_t taken,
-              QueuedBox& candidate) noexcept {
+/// Compares a candidate with those of the `kept` boxes that are new to it, which under soft
+/// suppression lowers its score. Returns false if it is suppressed.
+bool stays_candidate(const EvalContext& context, float sigma, int64_t kept,
+                     QueuedBox& candidate) noexcept {
   const Box box = box_at(context, candidate.box);
   const float decay = sigma > 0 ? -0.5F / sigma : 0;
-  for (int64_t i = taken - 1; i >= candidate.compared; --i) {
+  for (int64_t i = kept - 1; i >= candidate.compared; --i) {
     const float shared = overlap(box, box_at(context, context.out<int32_t>()[i]));
     if (shared >= *context.in<float>(kNmsOverlapLimit)) return false;
     // Through float64, so that the result does not depend on the C library's last bit.
     if (sigma > 0) candidate.score *= static_cast<float>(std::exp(double{decay * shared * shared}));
     if (!(candidate.score > *context.in<float>(kNmsScoreLimit))) return false;
   }
-  candidate.compared = taken;
+  candidate.compared = kept;
   return true;
 }
 
@@ -110,7 +109,7 @@ void Nms::infer(InferContext& context) const {
 Status Nms::evaluate(const EvalContext& context) const noexcept {
   const float sigma = soft ? *context.in<float>(kSigma) : 0;
   if (sigma < 0) return {"the sign of sigma must not be negative", -1};
-  Queue queue(context.scratch);
+  ScoreHeap queue(context.scratch);
   for (int32_t box = 0; box < context.input(kNmsScores).shape[0]; ++box) {
     const float score = context.in<float>(kNmsScores)[box];
     if (score > *context.in<float>(kNmsScoreLimit)) queue.push({score, box, 0});
@@ -119,19 +118,19 @@ Status Nms::evaluate(const EvalContext& context) const noexcept {
   if (soft) std::fill_n(context.out<float>(1), context.output().shape[0], 0.0F);
 
   const int64_t most = std::min(queue.size(), context.output().shape[0]);
-  int64_t taken = 0;
-  while (taken < most && !queue.empty()) {
+  int64_t kept = 0;
+  while (kept < most && !queue.empty()) {
     QueuedBox candidate = queue.pop();
     const float queued_score = candidate.score;
-    if (!survives(context, sigma, taken, candidate)) continue;
+    if (!stays_candidate(context, sigma, kept, candidate)) continue;
     if (candidate.score == queued_score) {
-      if (soft) context.out<float>(1)[taken] = candidate.score;
-      context.out<int32_t>()[taken++] = candidate.box;
+      if (soft) context.out<float>(1)[kept] = candidate.score;
+      context.out<int32_t>()[kept++] = candidate.box;
     }
-    // As in LiteRT, a box that was taken goes back too, and is dropped for overlapping itself.
+    // As in LiteRT, a kept box goes back too, and is then suppressed by its overlap with itself.
     queue.push(candidate);
   }
-  *context.out<int32_t>(context.output_count() - 1) = static_cast<int32_t>(taken);
+  *context.out<int32_t>(context.output_count() - 1) = static_cast<int32_t>(kept);
   return {};
 }
 

@@ -7,14 +7,15 @@
 
 namespace ferrule::ops {
 
-/// Takes boxes by falling score, and drops those that overlap one already taken.
+/// LiteRT's non-maximum suppression, over one list of boxes. box.h says how it differs from
+/// BatchedNms and SsdPostProcess.
 ///
-/// Inputs: two opposite corners of each box [N, 4], scores [N], and the scalars: K, the most to
-/// take; the overlap at which a box is dropped; and the score that it must exceed. Outputs: the
-/// indices of those taken [K], padded with zeros, and their number.
+/// Inputs: two opposite corners of each box [N, 4], scores [N], and three scalars: K, the most
+/// boxes to keep; the overlap at which a box is suppressed; and the score that a box must exceed.
+/// Outputs: the indices of the kept boxes [K], padded with zeros, and their number.
 struct Nms {
-  /// Adds an input, sigma, and between the outputs the final scores [K]. With a sigma above 0, a
-  /// lesser overlap multiplies a score by exp(-overlap^2 / (2 sigma)).
+  /// Adds an input, sigma, and between the outputs the final scores [K]. With a sigma above 0, an
+  /// overlap below the limit multiplies a score by exp(-overlap^2 / (2 sigma)).
   bool soft = false;
 
   static std::string_view op_name() noexcept { return "nms"; }

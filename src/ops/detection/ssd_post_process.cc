@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
+#include "ops/core/op.h"
 #include "ops/detection/box.h"
 
 namespace ferrule::ops {
@@ -35,19 +36,19 @@ struct Detection : Candidate {
   Box box;
 };
 
-/// How many of each the scratch memory holds.
+/// What the scratch has room for. Suppression runs in one pass per class, or in one for all.
 struct Capacity {
   int64_t candidates = 0;
-  int64_t per_contest = 0;
-  int64_t contests = 0;
+  int64_t kept_per_pass = 0;
+  int64_t passes = 0;
 
   Capacity(const SsdPostProcess& op, const Operands& operands) noexcept {
     const int64_t anchors = operands.input(kAnchors).shape[0];
     if (anchors == 0) return;
     candidates = std::max<int64_t>(anchors, op.classes);
-    per_contest = std::min<int64_t>(anchors, op.max_detections);
-    if (op.per_class) per_contest = std::min<int64_t>(per_contest, op.detections_per_class);
-    contests = op.per_class ? op.classes : 1;
+    kept_per_pass = std::min<int64_t>(anchors, op.max_detections);
+    if (op.per_class) kept_per_pass = std::min<int64_t>(kept_per_pass, op.detections_per_class);
+    passes = op.per_class ? op.classes : 1;
   }
 };
 
@@ -62,7 +63,7 @@ class RealInput {
 
   float operator[](int64_t position) const noexcept { return largest(position, 1); }
 
-  /// Of `count` values from `first` on. NaN counts only where there is nothing else.
+  /// The largest of `count` values from `first` on. It is NaN only if they all are.
   float largest(int64_t first, int64_t count) const noexcept {
     if (dtype_ == DType::uint8) return largest_stored<uint8_t>(first, count);
     if (dtype_ == DType::int8) return largest_stored<int8_t>(first, count);
@@ -101,7 +102,7 @@ class Detector {
         columns_(context.input(kScores).shape[2]),
         capacity_(op, context),
         candidates_(reinterpret_cast<Candidate*>(context.scratch)),
-        winners_(reinterpret_cast<Detection*>(candidates_ + capacity_.candidates)) {}
+        kept_(reinterpret_cast<Detection*>(candidates_ + capacity_.candidates)) {}
 
   Status run() noexcept {
     for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
@@ -109,13 +110,13 @@ class Detector {
         return {"the anchor with this index has a negative size", anchor};
       }
     }
-    for (int32_t contest = 0; contest < capacity_.contests; ++contest) {
-      hold_contest(contest, op_.per_class ? 1 : op_.classes);
+    for (int32_t pass = 0; pass < capacity_.passes; ++pass) {
+      select_boxes(pass, op_.per_class ? 1 : op_.classes);
     }
-    const int64_t count = std::min<int64_t>(winner_count_, op_.max_detections);
-    std::partial_sort(winners_, winners_ + count, winners_ + winner_count_, kBetter);
+    const int64_t count = std::min<int64_t>(kept_count_, op_.max_detections);
+    std::partial_sort(kept_, kept_ + count, kept_ + kept_count_, kBetter);
     for (int64_t i = 0; i < count; ++i) {
-      op_.per_class ? write(i, winners_[i].box, winners_[i]) : write_best_classes(i);
+      op_.per_class ? write(i, kept_[i].box, kept_[i]) : write_best_classes(i);
     }
     *context_.out<float>(3) = static_cast<float>(count);
     return {};
@@ -141,9 +142,9 @@ class Detector {
     return {top, left, bottom, right};
   }
 
-  /// Adds the winners among all boxes, each with its best score in `labels` classes from `label`
-  /// on.
-  void hold_contest(int32_t label, int32_t labels) noexcept {
+  /// One pass of suppression, which appends to `kept_`. Each box is ranked by its best score among
+  /// the `labels` classes from `label` on.
+  void select_boxes(int32_t label, int32_t labels) noexcept {
     Candidate* end = candidates_;
     for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
       const float score = scores_.largest(score_position(anchor, label), labels);
@@ -152,21 +153,20 @@ class Detector {
     // Few candidates are ever looked at, so they are neither sorted nor decoded in advance.
     const auto worse = [](const Candidate& a, const Candidate& b) { return kBetter(b, a); };
     std::make_heap(candidates_, end, worse);
-    const int64_t first = winner_count_;
-    while (end != candidates_ && winner_count_ - first < capacity_.per_contest) {
+    const int64_t first = kept_count_;
+    while (end != candidates_ && kept_count_ - first < capacity_.kept_per_pass) {
       std::pop_heap(candidates_, end--, worse);
       const Box box = decode(end->anchor);
-      const auto covers = [&](const Detection& other) {
-        return overlap(other.box, box) > op_.max_overlap;
-      };
-      if (std::none_of(winners_ + first, winners_ + winner_count_, covers)) {
-        winners_[winner_count_++] = {*end, box};
+      const auto box_of = [](const Detection& detection) { return detection.box; };
+      if (!is_suppressed(box, std::span(kept_ + first, kept_ + kept_count_), op_.max_overlap,
+                         box_of)) {
+        kept_[kept_count_++] = {*end, box};
       }
     }
   }
 
-  void write_best_classes(int64_t winner) noexcept {
-    const Detection& detection = winners_[winner];
+  void write_best_classes(int64_t kept_index) noexcept {
+    const Detection& detection = kept_[kept_index];
     Candidate* end = candidates_;
     for (int32_t label = 0; label < op_.classes; ++label) {
       const float score = scores_[score_position(detection.anchor, label)];
@@ -175,7 +175,7 @@ class Detector {
     const int64_t count = std::min<int64_t>(end - candidates_, op_.classes_per_detection);
     std::partial_sort(candidates_, candidates_ + count, end, kBetter);
     for (int64_t i = 0; i < count; ++i) {
-      write(winner * op_.classes_per_detection + i, detection.box, candidates_[i]);
+      write(kept_index * op_.classes_per_detection + i, detection.box, candidates_[i]);
     }
   }
 
@@ -194,8 +194,8 @@ class Detector {
   int64_t columns_;
   Capacity capacity_;
   Candidate* candidates_;
-  Detection* winners_;
-  int64_t winner_count_ = 0;
+  Detection* kept_;
+  int64_t kept_count_ = 0;
 };
 
 void check_attributes(const SsdPostProcess& op) {
@@ -271,14 +271,14 @@ void SsdPostProcess::bound(const BoundContext& context) const { bound_choices(co
 int64_t SsdPostProcess::macs(const Operands& operands) const {
   const Capacity capacity(*this, operands);
   return checked_multiply(operands.input(kAnchors).shape[0],
-                          capacity.contests * capacity.per_contest)
+                          capacity.passes * capacity.kept_per_pass)
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
 size_t SsdPostProcess::scratch_bytes(const Operands& operands) const {
   const Capacity capacity(*this, operands);
   return capacity.candidates * sizeof(Candidate) +
-         capacity.contests * capacity.per_contest * sizeof(Detection);
+         capacity.passes * capacity.kept_per_pass * sizeof(Detection);
 }
 
 }  // namespace ferrule::ops

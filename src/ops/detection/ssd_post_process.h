@@ -8,7 +8,8 @@
 
 namespace ferrule::ops {
 
-/// The last stage of an SSD detector: decodes boxes, and takes the best that do not overlap.
+/// The last stage of an SSD detector: decodes boxes, and keeps the best that do not overlap.
+/// box.h says how its suppression differs from that of Nms and BatchedNms.
 ///
 /// Inputs: offsets [1, N, 4 or more]; scores [1, N, classes], with perhaps a first column for the
 /// background; and anchors [N, 4]. Offsets and anchors are centre y, centre x, height and width.
@@ -17,14 +18,14 @@ namespace ferrule::ops {
 struct SsdPostProcess {
   int32_t classes = 0;
   int32_t max_detections = 0;
-  /// Whether each class has a contest of its own, which gives at most `detections_per_class`.
-  /// Otherwise a box competes with its best score, and is listed for its best
+  /// Whether each class is suppressed separately, and keeps at most `detections_per_class` boxes.
+  /// Otherwise a box is ranked by its best score, and is listed for its best
   /// `classes_per_detection` classes.
   bool per_class = false;
   int32_t detections_per_class = 0;
   int32_t classes_per_detection = 1;
   float min_score = 0;
-  /// The largest intersection over union with a better box.
+  /// The largest intersection over union that a box may have with a better, kept one.
   float max_overlap = 0;
   /// What the four offsets have been multiplied by.
   std::array<float, 4> scales{};

@@ -1,3 +1,6 @@
+// A whole LSTM or simple RNN layer, with LiteRT's operands: it includes the products with the
+// input, runs one or both directions, and takes float, dynamic-range and integer types.
+// RecurrentScan is only the loop over time steps, with the gate options of ONNX.
 #pragma once
 
 #include <array>

@@ -16,7 +16,7 @@
 namespace ferrule::ops {
 namespace {
 
-double compute(const GateFunction& function, double x) noexcept {
+double gate_value(const GateFunction& function, double x) noexcept {
   const auto [kind, alpha, beta] = function;
   switch (kind) {
     case GateFunctionKind::affine:
@@ -42,19 +42,18 @@ double compute(const GateFunction& function, double x) noexcept {
     case GateFunctionKind::tanh:
       break;
   }
-  return std::tanh(x);
+  return apply(Nonlinearity::tanh, x);
 }
 
 float activate(const GateFunction& function, float x) noexcept {
-  return static_cast<float>(compute(function, x));
+  return static_cast<float>(gate_value(function, x));
 }
 
-/// Each function is monotonic, so the ends of the input's interval are the worst. Approximations of
-/// the bounded ones are accurate relative to 1.
+/// Approximations of the bounded functions are accurate relative to 1, and those of the unbounded
+/// ones relative to the result. Unlike ErrorArithmetic::activate(), this allows for both.
 Estimate activate(const GateFunction& function, Estimate x) noexcept {
-  const double result = compute(function, x.value);
-  const double moved = larger(std::abs(compute(function, double{x.value} + x.error) - result),
-                              std::abs(compute(function, double{x.value} - x.error) - result));
+  const double result = gate_value(function, x.value);
+  const double moved = largest_change(x, [&](double value) { return gate_value(function, value); });
   return {static_cast<float>(result),
           rounded_bound(result, moved + kPolynomialError, kPolynomialError)};
 }

@@ -1,3 +1,7 @@
+// The loop over time steps of an RNN, GRU or LSTM, in float32 and in one direction, with the gate
+// options of ONNX and Paddle. A fully connected layer computes the products with the input
+// beforehand. The usual LSTM becomes a RecurrentLayer instead, which is a whole layer. The two
+// share their arithmetic (step_arithmetic.h) but not their cells, which add in different orders.
 #pragma once
 
 #include <array>
@@ -41,10 +45,6 @@ struct GateFunction {
   friend bool operator==(const GateFunction&, const GateFunction&) = default;
 };
 
-/// The sequential half of any recurrent layer of ONNX or Paddle but the usual LSTM, in one
-/// direction. The products with the input are made beforehand for all the steps, by a fully
-/// connected layer.
-///
 /// Outputs: every step's hidden state [T, B, H], with zeros past a sequence's end; the last hidden
 /// state [B, H]; and for an LSTM the last cell state.
 struct RecurrentScan {

@@ -42,14 +42,6 @@ Estimate rounded(float result, double inherited) noexcept {
   return {result, rounded_bound(result, inherited, kRoundingError)};
 }
 
-/// How far a monotonic function moves when its argument moves by at most its error.
-template <typename Function>
-double reach(Estimate x, const Function& function) noexcept {
-  const double value = x.value;
-  return larger(function(value + x.error) - function(value),
-                function(value) - function(value - x.error));
-}
-
 }  // namespace
 
 void expect_type(const Operands& operands, size_t i, DType dtype, bool may_be_shifted) {
@@ -202,7 +194,7 @@ void ErrorArithmetic::normalize(std::span<Estimate> values) const {
 
 Estimate ErrorArithmetic::activate(Nonlinearity function, Estimate value) noexcept {
   const float result = FloatArithmetic::activate(function, value.value);
-  const double moved = reach(value, [function](double x) { return apply(function, x); });
+  const double moved = largest_change(value, [function](double x) { return apply(function, x); });
   // Either curve may be computed from the other, which makes the error relative to 1.
   const bool is_curve = function == Nonlinearity::tanh || function == Nonlinearity::logistic;
   return {result, stored_bound(is_curve ? moved + kPolynomialError : moved)};
@@ -212,7 +204,7 @@ Estimate ErrorArithmetic::clip(Estimate value, float limit) noexcept {
   if (limit <= 0) return value;
   const Range<double> range{-limit, limit};
   return {FloatArithmetic::clip(value.value, limit),
-          stored_bound(reach(value, [range](double x) { return range.clamp(x); }))};
+          stored_bound(largest_change(value, [range](double x) { return range.clamp(x); }))};
 }
 
 }  // namespace ferrule::ops

@@ -3,12 +3,14 @@
 // through the same steps.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "ops/core/context.h"
+#include "ops/core/numeric_types.h"
 #include "ops/quantization/dynamic_range.h"
 #include "ops/sequence/nonlinearity.h"
 
@@ -65,6 +67,16 @@ struct Estimate {
 Estimate operator+(Estimate a, Estimate b) noexcept;
 Estimate operator-(Estimate a, Estimate b) noexcept;
 Estimate operator*(Estimate a, Estimate b) noexcept;
+
+/// How far a monotonic function can move when `x` moves by at most its error: the ends of that
+/// interval are the worst cases.
+template <typename Function>
+double largest_change(Estimate x, const Function& function) noexcept {
+  const double value = x.value;
+  const double result = function(value);
+  return larger(std::abs(function(value + x.error) - result),
+                std::abs(function(value - x.error) - result));
+}
 
 /// The members are those of FloatArithmetic, and store() writes the error.
 class ErrorArithmetic {

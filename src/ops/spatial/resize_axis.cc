@@ -36,31 +36,11 @@ class Line {
     return is_usable ? Status{} : Status{"its scale is not a positive number"};
   }
 
-  /// In float32, since the nearest neighbour of a tie depends on it. Nothing outside a crop.
+  /// Empty where a crop lies outside the input.
   std::optional<float> source(int64_t position) const noexcept {
-    const auto at = static_cast<float>(position);
-    const auto length = static_cast<float>(input);
-    const auto steps = static_cast<float>(output - 1);
-    const float centred = (at + 0.5F) / scale_ - 0.5F;
-    switch (method_.map) {
-      case SourceMap::half_pixel:
-        return centred;
-      case SourceMap::half_pixel_symmetric:
-        return centred + length / 2 * (1 - (steps + 1) / (scale_ * length));
-      case SourceMap::pytorch_half_pixel:
-        return output == 1 ? 0 : centred;
-      case SourceMap::align_corners:
-        return output == 1 ? 0 : at * (length - 1) / steps;
-      case SourceMap::asymmetric:
-        return at / scale_;
-      case SourceMap::end_of_pixel:
-        return (at + 0.5F) / scale_;
-      case SourceMap::crop:
-        break;
-    }
-    const float span = (region_[1] - region_[0]) * (length - 1);
-    const float cropped = region_[0] * (length - 1) + (output == 1 ? span / 2 : at * span / steps);
-    return cropped >= 0 && cropped <= length - 1 ? std::optional(cropped) : std::nullopt;
+    const SourceAxis axis{method_.map, static_cast<float>(input), static_cast<float>(output - 1),
+                          scale_, region_};
+    return axis.source(position);
   }
 
   int64_t nearest(float source) const noexcept {
@@ -136,21 +116,6 @@ void expect_floats(const Operands& operands, size_t i, int64_t count) {
     fail(ErrorCode::invalid_model, "its scale or region is {} and must be {} float32",
          to_string(info), count);
   }
-}
-
-std::string_view enumerator_name(SourceMap value) noexcept {
-  // clang-format off
-  switch (value) {
-    case SourceMap::half_pixel:           return "half_pixel";
-    case SourceMap::half_pixel_symmetric: return "half_pixel_symmetric";
-    case SourceMap::pytorch_half_pixel:   return "pytorch_half_pixel";
-    case SourceMap::align_corners:        return "align_corners";
-    case SourceMap::asymmetric:           return "asymmetric";
-    case SourceMap::end_of_pixel:         return "end_of_pixel";
-    case SourceMap::crop:                 return "crop";
-  }
-  // clang-format on
-  return {};
 }
 
 }  // namespace

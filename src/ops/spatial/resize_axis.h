@@ -1,26 +1,17 @@
+// The general resize, along one axis at a time: any filter, with antialiasing or a crop. Importers
+// use it for what ResizeImage, which has the fast kernels, cannot express.
 #pragma once
 
 #include <cstdint>
 #include <string_view>
 
 #include "ops/core/context.h"
-#include "ops/spatial/resize_image.h"
+#include "ops/spatial/source_position.h"
 
 namespace ferrule::ops {
 
 enum class Interpolation : uint8_t { nearest, linear, cubic };
 std::string_view enumerator_name(Interpolation value) noexcept;
-
-/// Which source position an output position i stands for.
-enum class SourceMap : uint8_t {
-  half_pixel,            ///< (i + 0.5) / scale - 0.5
-  half_pixel_symmetric,  ///< Likewise, moved so that the centres of the two agree.
-  pytorch_half_pixel,    ///< As half_pixel, but 0 for an output of dimension 1.
-  align_corners,         ///< i * (input - 1) / (output - 1)
-  asymmetric,            ///< i / scale
-  end_of_pixel,          ///< (i + 0.5) / scale
-  crop,                  ///< As align_corners, within a region.
-};
 
 struct ResampleMethod {
   Interpolation interpolation = Interpolation::nearest;
@@ -35,8 +26,6 @@ struct ResampleMethod {
   float outside_value = 0;
 };
 
-/// The resizes that ResizeImage cannot say, along one axis.
-///
 /// Inputs: float32 data, or any type for a nearest neighbour without a crop; the new dimension, or
 /// none for floor(dimension * scale); the float32 scale, or none for output / input; and for a crop
 /// its two float32 ends, as fractions of the axis.

@@ -37,14 +37,14 @@ float scaled_position(const AxisMapping& axis, int64_t position) {
 
 /// The source position under a SourceRule.
 float divided_position(const AxisMapping& axis, const SourceRule& rule, int64_t position) {
-  const auto at = static_cast<float>(position);
+  if (axis.output == 1 && rule.lone_at_origin) return 0;
+  SourceMap map = SourceMap::asymmetric;
+  if (axis.sampling == Sampling::align_corners) map = SourceMap::align_corners;
+  if (axis.sampling == Sampling::half_pixel) map = SourceMap::half_pixel;
   const auto input = static_cast<float>(axis.input);
   const auto output = static_cast<float>(axis.output);
-  if (axis.output == 1 && (rule.lone_at_origin || axis.sampling == Sampling::align_corners))
-    return 0;
-  if (axis.sampling == Sampling::align_corners) return at * (input - 1) / (output - 1);
   const float scale = axis.scale == 0 ? output / input : axis.scale;
-  return axis.sampling == Sampling::half_pixel ? (at + 0.5F) / scale - 0.5F : at / scale;
+  return SourceAxis{map, input, output - 1, scale}.source(position).value_or(0);
 }
 
 int64_t clamp_to_image(const AxisMapping& axis, int64_t source) {
@@ -134,20 +134,6 @@ void bound_bilinear(const BoundContext& context, const ResizeImage& resize) {
 }
 
 }  // namespace
-
-int64_t round_position(double source, NearestRule rule) noexcept {
-  if (rule == NearestRule::ties_down) return saturate<int64_t>(std::ceil(source - 0.5));
-  if (rule == NearestRule::ties_up) return saturate<int64_t>(std::floor(source + 0.5));
-  return saturate<int64_t>(rule == NearestRule::floor ? std::floor(source) : std::ceil(source));
-}
-
-int64_t resized_dimension(int64_t dimension, float scale) {
-  const float scaled = static_cast<float>(dimension) * scale;
-  if (!(scale > 0 && scaled < static_cast<float>(Shape::kMaxElements))) {
-    fail(ErrorCode::invalid_model, "a dimension of {} cannot be scaled by {}", dimension, scale);
-  }
-  return static_cast<int64_t>(scaled);
-}
 
 AxisMapping ResizeImage::axis(const Shape& input, const Shape& output, int along) const noexcept {
   return {input[along], output[along], sampling, rule, along == 1 ? height_scale : width_scale};
@@ -261,18 +247,6 @@ void ResizeImage::bound(const BoundContext& context) const {
   const auto* source = reinterpret_cast<const std::byte*>(context.input_errors[0]);
   auto* target = reinterpret_cast<std::byte*>(context.output_errors[0]);
   resize_nearest({context, {&source, 1}, {&target, 1}}, *this, sizeof(float));
-}
-
-std::string_view enumerator_name(NearestRule value) noexcept {
-  // clang-format off
-  switch (value) {
-    case NearestRule::ties_down: return "ties_down";
-    case NearestRule::ties_up:   return "ties_up";
-    case NearestRule::floor:     return "floor";
-    case NearestRule::ceil:      return "ceil";
-  }
-  // clang-format on
-  return {};
 }
 
 }  // namespace ferrule::ops

@@ -1,3 +1,6 @@
+// The common resize: the height and the width of an NHWC image at once, by nearest neighbour or
+// bilinearly, for float and quantized types. Backends have fast kernels for it. Other axes, cubic
+// filters, antialiasing and crops are left to ResizeAxis.
 #pragma once
 
 #include <concepts>
@@ -8,14 +11,11 @@
 #include "ferrule/op_options.h"
 #include "ops/core/context.h"
 #include "ops/quantization/requantize.h"
+#include "ops/spatial/source_position.h"
 
 namespace ferrule::ops {
 
 enum class ResizeKind : uint8_t { bilinear, nearest };
-
-/// Which of its two neighbours a source position stands for.
-enum class NearestRule : uint8_t { ties_down, ties_up, floor, ceil };
-std::string_view enumerator_name(NearestRule value) noexcept;
 
 /// How ONNX and Paddle find source positions, which LiteRT's arithmetic misses by a last bit now
 /// and then: an output position is divided by the scale, and then rounded by a rule of its own.
@@ -24,12 +24,6 @@ struct SourceRule {
   /// Whether the one position of an output of dimension 1 comes from the source's first.
   bool lone_at_origin = false;
 };
-
-/// The index that `rule` makes of a source position.
-int64_t round_position(double source, NearestRule rule) noexcept;
-/// floor(dimension * scale), in float32. Throws unless the scale is positive and the result a
-/// dimension.
-int64_t resized_dimension(int64_t dimension, float scale);
 
 struct AxisMapping;
 

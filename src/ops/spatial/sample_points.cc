@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "ops/core/attributes.h"
 #include "ops/movement/common.h"
+#include "ops/quantization/requantize.h"
 #include "ops/spatial/interpolated_value.h"
 
 namespace ferrule::ops {

@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "ops/core/attributes.h"
 #include "ops/core/numeric_types.h"
-#include "ops/detection/box.h"
+#include "ops/core/op.h"
 #include "ops/movement/common.h"
 #include "ops/quantization/requantize.h"
 
