@@ -1,5 +1,5 @@
-// Results worked out by hand. The suite trusts the reference, and these hold the reference in
-// place.
+// Results worked out by hand. The operator suite trusts the reference, so these tests check the
+// reference itself.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

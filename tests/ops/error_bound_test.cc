@@ -220,7 +220,7 @@ class ErrorBound : public ::testing::TestWithParam<size_t> {
 TEST_P(ErrorBound, CoversInputErrorsAndIsNearlyReached) {
   const Result exact = run(example_.op, inputs_, errors_);
   double closest = 0;
-  for (int trial = 0; trial < 200; ++trial) {
+  for (int attempt = 0; attempt < 200; ++attempt) {
     const Result moved = run(example_.op, disturbed());
     for (size_t at = 0; at < exact.values.size(); ++at) {
       const double error = std::abs(double{moved.values[at]} - exact.values[at]);
@@ -277,7 +277,7 @@ double largest_share(const Op& op, const std::vector<Tensor>& inputs, float erro
   const Result exact = run(op, inputs, errors);
   std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed)
   double share = 0;
-  for (int trial = 0; trial < 500; ++trial) {
+  for (int attempt = 0; attempt < 500; ++attempt) {
     std::vector<Tensor> moved = inputs;
     for (Tensor& input : moved) {
       if (input.dtype() != DType::float32) continue;

@@ -22,7 +22,7 @@ using Inputs = std::vector<std::optional<Tensor>>;
 using Arrays = std::vector<std::vector<float>>;
 
 struct Outcome {
-  /// A complex output has two for each element.
+  /// A complex output has two values for each element.
   Arrays values;
   Arrays bounds;
 };
@@ -132,7 +132,7 @@ class Layers {
     return inputs;
   }
 
-  /// With other matrices, of int8.
+  /// The same layer with other matrices, of int8.
   Inputs quantized(Inputs inputs) {
     for (size_t slot = RecurrentLayer::kFirstGate; slot < inputs.size(); ++slot) {
       if (!inputs[slot] || inputs[slot]->shape().rank() != 2) continue;
@@ -169,7 +169,7 @@ TEST_P(LayerBound, CoversInputErrorsAndIsApproached) {
   for (const float error : {1e-3F, 0.05F}) {
     const Outcome exact = run_with_error(layer_.op, layer_.inputs, layer_.output_count, error);
     double closest = 0;
-    for (int trial = 0; trial < 100; ++trial) {
+    for (int attempt = 0; attempt < 100; ++attempt) {
       const Outcome moved =
           run_with_error(layer_.op, disturbed(layer_.inputs, error, random), layer_.output_count);
       for (size_t i = 0; i < layer_.output_count; ++i) {

@@ -54,8 +54,8 @@ class CaseChecker {
     }
     if (draft_.graph().nodes.size() == 1) return;
 
-    // How a graph is fused hardly depends on the instruction set or the threads, so they take
-    // turns.
+    // How a graph is fused hardly depends on the instruction set or the threads, so the cases
+    // cycle through those settings.
     const auto next_options = [&] {
       ++turn_;
       return CompileOptions{backend, turn_ / isas.size() % 2 == 0 ? 1 : 3,

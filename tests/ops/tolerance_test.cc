@@ -1,4 +1,4 @@
-// The suite is only as good as its judge, so the judge gets wrong answers to reject.
+// The operator suite relies on Tolerance, so these tests give it wrong results to reject.
 #include "ops/suite/tolerance.h"
 
 #include <gtest/gtest.h>

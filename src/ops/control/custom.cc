@@ -42,7 +42,7 @@ void Custom::run(HostContext& context) const {
   const std::vector<Tensor> results = code->compute(inputs, options);
   expect_outputs(results.size(), context.outputs.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    // A result may borrow an input, or memory without slack.
+    // A result may borrow an input, or memory that kReadSlack readable bytes do not follow.
     const std::shared_ptr<Tensor> copy = context.host.allocate(results[i].info());
     std::copy_n(results[i].bytes().data(), results[i].bytes().size(), copy->mutable_bytes().data());
     context.outputs[i] = copy;

@@ -13,7 +13,7 @@ namespace ferrule::ops {
 /// An operator of the application's own.
 struct Custom {
   std::shared_ptr<const CustomOperator> code;
-  /// In the model's file.
+  /// The operator's options, as a view into the model file.
   std::span<const std::byte> options;
 
   static std::string_view op_name() noexcept { return "custom"; }

@@ -26,7 +26,7 @@ Value stack(Host& host, const std::vector<Value>& rows) {
   for (const Value& value : rows) {
     if (value->shape() != row.shape) {
       fail(ErrorCode::invalid_input,
-           "its body gave {} in one turn and {} in another, which cannot be stacked",
+           "its body gave {} in one iteration and {} in another, which cannot be stacked",
            to_string(row), to_string(value->info()));
     }
     next = std::copy_n(value->bytes().data(), value->bytes().size(), next);

@@ -1,5 +1,5 @@
-// Operators that run other graphs of the model. graph/calls.h checks their operands against those
-// graphs and works out their shapes, so infer() leaves the shapes to the run.
+// Operators that run subgraphs of the model. graph/calls.h checks their operands against those
+// subgraphs and works out their shapes, so infer() leaves the shapes to the run.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 
 namespace ferrule::ops {
 
-/// Runs a graph on its inputs.
+/// Runs a subgraph on its inputs.
 struct Call {
   size_t graph = 0;
 
@@ -20,7 +20,7 @@ struct Call {
   void run(HostContext& context) const;
 };
 
-/// Runs a graph without inputs or outputs, the first time only.
+/// Runs a subgraph without inputs or outputs, the first time only.
 struct CallOnce {
   size_t graph = 0;
 
@@ -30,7 +30,7 @@ struct CallOnce {
   void run(HostContext& context) const;
 };
 
-/// Runs one of two graphs on the inputs after the first, which chooses.
+/// Runs one of two subgraphs on the inputs after the first, which chooses.
 struct If {
   size_t then_graph = 0;
   size_t else_graph = 0;
@@ -45,8 +45,9 @@ struct If {
 struct While {
   size_t condition_graph = 0;
   size_t body_graph = 0;
-  /// For each further result of the body, there is an output that has those of all the turns along
-  /// a new first axis. These describe them when there is no turn.
+  /// The body may have more results than inputs. Each further result has an output that stacks its
+  /// values from all iterations along a new first axis. These describe those outputs when the loop
+  /// runs no iteration.
   std::vector<TensorInfo> stacked;
 
   static std::string_view op_name() noexcept { return "while"; }

@@ -10,7 +10,7 @@
 namespace ferrule::ops {
 
 struct VariableHandle {
-  /// Handles of one name are of one variable, in whichever graph they are.
+  /// Handles with the same name refer to the same variable, in any subgraph.
   std::string name;
   int32_t slot = 0;
 

@@ -1,4 +1,4 @@
-// For the bound() of a family that also takes float16 or float64.
+// Helpers for the bound() of an op type that also takes float16 or float64.
 #pragma once
 
 #include <cmath>
@@ -16,8 +16,8 @@ inline double float_at(DType dtype, const std::byte* data, int64_t at) noexcept 
   return static_cast<double>(reinterpret_cast<const Float16*>(data)[at]);
 }
 
-/// Sets the bound on one result from that on its float32 form. Two values that near can still
-/// round to neighbouring halves.
+/// Stores the error bound of one result, given its bound in float32. A float16 result gets a wider
+/// one, since two values that close can still round to neighbouring float16 values.
 inline void set_float_bound(const BoundContext& context, int64_t at, float bound) noexcept {
   if (context.output().dtype == DType::float16 && bound > 0) {
     const double result = float_at(DType::float16, context.output_data[0], at);

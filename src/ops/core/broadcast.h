@@ -11,7 +11,7 @@ namespace ferrule::ops {
 /// The shape that `a` and `b` broadcast to, as in NumPy; nothing when they do not fit.
 std::optional<Shape> broadcast(const Shape& a, const Shape& b);
 
-/// For each axis of a result of `rank`, the step through an operand that broadcasts to it: 0 where
+/// For each axis of a result of `rank`, the stride of an operand that broadcasts to it: 0 where
 /// the operand repeats.
 Index broadcast_strides(const Index& operand, int rank) noexcept;
 
@@ -40,7 +40,8 @@ void for_each_offset(const Index& dimensions, const Index& a_strides, const Inde
   }
 }
 
-/// Calls `visit(at, a_at, b_at)` for each position of `result`, with those of its two operands.
+/// Calls `visit(at, a_at, b_at)` for each position of `result`, with the matching positions in
+/// its two operands.
 template <typename Visitor>
 void for_each_broadcast(const Index& result, const Index& a, const Index& b, const Visitor& visit) {
   int64_t at = 0;

@@ -57,8 +57,8 @@ struct Operands {
 /// Thrown by infer() when an output's shape can only be known during the run.
 struct ValueNeeded {};
 
-/// For infer(), which throws `invalid_model` at operands that no runtime could accept and
-/// `unsupported` at those that Ferrule does not implement. The caller adds the operator's number
+/// For infer(), which throws `invalid_model` for operands that no runtime could accept and
+/// `unsupported` for those that Ferrule does not implement. The caller adds the operator's number
 /// and type to the message. Whatever infer() accepts, evaluate() must handle safely.
 ///
 /// Outputs come with their declared type and quantization; their declared shape is not trusted.
@@ -72,17 +72,17 @@ struct InferContext : Operands {
   /// are `output_count` outputs. Call it before touching an operand.
   void expect_operands(size_t required, size_t optional = 0, size_t output_count = 1) const;
   /// An input whose values decide a shape. When they are not known before the run it throws
-  /// ValueNeeded, and infer() is called again during the run. So make first the checks that need no
-  /// values.
+  /// ValueNeeded, and infer() is called again during the run. So checks that need no values
+  /// should come first.
   const Tensor& known_value(size_t i) const;
-  /// Likewise, the elements of an int32 or int64 input.
+  /// known_value() for an int32 or int64 input, as a list of its elements.
   std::vector<int64_t> known_integers(size_t i) const;
 };
 
 struct EvalContext : Operands {
   std::span<const std::byte* const> input_data;
   std::span<std::byte* const> output_data;
-  /// scratch_bytes() of garbage, aligned for any type.
+  /// scratch_bytes() of uninitialized memory, aligned for any type.
   std::byte* scratch = nullptr;
 
   template <typename T>
@@ -104,8 +104,8 @@ inline constexpr double kUnitRoundoff = 0x1p-24;
 
 /// Which of the two bounds on a sum's rounding error is wanted.
 enum class Confidence : uint8_t {
-  typical,     ///< Errors that behave like noise stay below it. Beyond it is a warning.
-  worst_case,  ///< No order of summation exceeds it. Beyond it is a fault.
+  typical,     ///< Errors that behave like noise stay below it. Exceeding it is a warning.
+  worst_case,  ///< No order of summation exceeds it. Exceeding it is a fault.
 };
 
 /// For bound(), which is called after evaluate() on nodes whose first output is a float: the

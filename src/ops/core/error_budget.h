@@ -1,4 +1,4 @@
-// What the families' bound() functions share. Rounding errors are counted in units of
+// What the op types' bound() functions share. Rounding errors are counted in units of
 // kUnitRoundoff, half an ULP at most, and include the reference's own rounding to float32.
 #pragma once
 
@@ -27,7 +27,8 @@ inline double product_error(double a, double a_error, double b, double b_error) 
   return std::abs(a) * b_error + (std::abs(b) + b_error) * a_error;
 }
 
-/// Adds to the error that a result inherits the rounding, `relative` to its size, that made it.
+/// The bound on a result: the error `inherited` from its inputs, plus its own rounding error, which
+/// is `relative` to its magnitude.
 inline float rounded_bound(double result, double inherited, double relative) noexcept {
   return stored_bound(inherited + relative * (std::abs(result) + inherited) + kUnderflowError);
 }

@@ -1,4 +1,4 @@
-// What a family needs when it calls subgraphs, keeps state or runs a user's code. Such a family has
+// What an op type needs to call subgraphs, keep state or run a user's code. Such an op type has
 //
 //   void run(HostContext&) const;
 //
@@ -42,7 +42,7 @@ class Host {
   Host& operator=(const Host&) = delete;
   virtual ~Host() = default;
 
-  /// Runs one of the module's graphs.
+  /// Runs one of the module's subgraphs.
   virtual std::vector<Value> call(size_t graph, std::span<const Value> inputs) = 0;
   virtual Variables& variables() noexcept = 0;
   /// A tensor of zeros, which counts against the limit on memory for as long as it lives.

@@ -1,4 +1,4 @@
-// The element types of the arithmetic families: checks for infer(), dispatch for evaluate().
+// The element types of the arithmetic op types: checks for infer(), dispatch for evaluate().
 #pragma once
 
 #include <cmath>
@@ -44,13 +44,13 @@ constexpr T least() noexcept {
   return Limits::lowest();
 }
 
-/// NaN if either is.
+/// As std::max, but NaN if either value is.
 template <typename T>
 T larger(T a, T b) noexcept {
   return a > b || std::isnan(a) ? a : b;
 }
 
-/// NaN if either is.
+/// As std::min, but NaN if either value is.
 template <typename T>
 T smaller(T a, T b) noexcept {
   return a < b || std::isnan(a) ? a : b;

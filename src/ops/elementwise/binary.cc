@@ -102,8 +102,7 @@ float binary_bound(BinaryKind kind, float a, double a_error, float b, double b_e
           quotient_error(a, a_error, b, b_error) + 2 * kRoundingError * std::abs(exact);
       return stored_bound(std::floor(exact + error) - std::floor(exact - error));
     }
-    case BinaryKind::truncated_mod:  // It is the other remainder of the magnitudes, but for its
-                                     // sign.
+    case BinaryKind::truncated_mod:  // Apart from its sign, it is floor_mod of the magnitudes.
       return rounded_bound(result, remainder_error(std::abs(a), a_error, std::abs(b), b_error),
                            kRoundingError);
     case BinaryKind::floor_mod:
@@ -244,9 +243,9 @@ Status evaluate_integers(const Binary& binary, const EvalContext& context) {
 }
 
 bool is_int16_prelu(const Operands& operands) {
-  return has_coding(operands.input(0), {}, {DType::int16}) &&
-         has_coding(operands.input(1), {}, {DType::int8}) &&
-         has_coding(operands.output(), {}, {DType::int16});
+  return has_type(operands.input(0), {}, {DType::int16}) &&
+         has_type(operands.input(1), {}, {DType::int8}) &&
+         has_type(operands.output(), {}, {DType::int16});
 }
 
 /// Whether the operands are of a 64-bit type that the kind computes in. Every real type of other
@@ -267,7 +266,7 @@ bool is_wide(const Binary& binary, const Operands& operands) {
 void check_binary_types(const Binary& binary, const Operands& operands) {
   using enum DType;
   const auto expect = [&](DTypes plain, DTypes quantized = {}) {
-    expect_coding(operands, 2, plain, quantized);
+    expect_shared_type(operands, 2, plain, quantized);
   };
   if (is_wide(binary, operands)) return expect({float64, int64, uint64});
   const bool activates = binary.activation != Activation::none;

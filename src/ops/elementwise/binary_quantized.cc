@@ -24,7 +24,7 @@ int32_t quantized_quotient(int32_t a, int32_t b, FixedMultiplier multiplier) {
                    : rounding_shift_right(scaled, std::min(-shift, 62));
 }
 
-/// `function` goes from the inputs' steps to the output's.
+/// `function` takes the inputs' stored values less their zero points, and gives the output's.
 template <typename Function>
 void combine_steps(const Binary& binary, const EvalContext& context, const Function& function) {
   const int32_t a_zero = context.input(0).quantization.zero_point();

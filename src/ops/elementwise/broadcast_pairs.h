@@ -1,4 +1,4 @@
-// What the families of two broadcasting inputs share.
+// What the op types with two broadcasting inputs share.
 #pragma once
 
 #include "base/fail.h"
@@ -16,7 +16,8 @@ inline Shape broadcast_or_fail(const Shape& a, const Shape& b) {
   return *shape;
 }
 
-/// Calls `visit(at, a_at, b_at)` for each position of the output, with those of the two inputs.
+/// Calls `visit(at, a_at, b_at)` for each position of the output, with the matching positions in
+/// the two inputs.
 template <typename Visitor>
 void for_each_pair(const Operands& operands, const Visitor& visit) {
   for_each_broadcast(operands.output().shape.extents(), operands.input(0).shape.extents(),

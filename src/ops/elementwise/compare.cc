@@ -120,8 +120,8 @@ void Compare::infer(InferContext& context) const {
   const TensorInfo& a = context.input(0);
   const TensorInfo& b = context.input(1);
   const auto is_comparable = [&](const TensorInfo& info) {
-    return has_coding(info, {float16, float32, float64, int8, uint8, int16, int32, int64, uint64},
-                      {int8, uint8, int16}) ||
+    return has_type(info, {float16, float32, float64, int8, uint8, int16, int32, int64, uint64},
+                    {int8, uint8, int16}) ||
            (info.dtype == boolean && tests_equality(relation));
   };
   if (!is_comparable(a) || !is_comparable(b) || a.dtype != b.dtype ||
@@ -186,8 +186,8 @@ void Bucketize::list_attributes(Attributes& list) const { list.add("boundaries",
 void Bucketize::infer(InferContext& context) const {
   using enum DType;
   context.expect_operands(1);
-  if (!has_coding(context.input(0), {float32, float64, int32, int64}, {}) ||
-      !has_coding(context.output(), {int32}, {})) {
+  if (!has_type(context.input(0), {float32, float64, int32, int64}, {}) ||
+      !has_type(context.output(), {int32}, {})) {
     refuse_types(context);
   }
   if (std::ranges::any_of(boundaries, [](float boundary) { return std::isnan(boundary); }) ||

@@ -121,7 +121,7 @@ float unary_bound(const Unary& unary, double x, double x_error, double y) {
     case UnaryKind::log:
     case UnaryKind::log1p:
     case UnaryKind::sinh:
-      // The cosh of values either side of zero also changes most at the ends.
+      // cosh is not monotonic across zero, but it too changes most at the ends of the interval.
       return rounded_bound(y, monotonic_change(unary, x, x_error), kPolynomialError);
     case UnaryKind::erf:
       return rounded_bound(y, 2 * std::numbers::inv_sqrtpi * x_error + kFloor, kPolynomialError);
@@ -163,9 +163,9 @@ void check_unary_types(UnaryKind kind, const Operands& operands) {
   const auto expect = [&](DTypes plain, DTypes quantized = {}) {
     // Whatever takes float32 is computed in float64, and so takes that too.
     if (kind != UnaryKind::logical_not && operands.output().dtype == float64) {
-      return expect_coding(operands, 1, {float64});
+      return expect_shared_type(operands, 1, {float64});
     }
-    expect_coding(operands, 1, plain, quantized);
+    expect_shared_type(operands, 1, plain, quantized);
   };
   switch (kind) {
     case UnaryKind::abs:

@@ -140,7 +140,7 @@ float tabulated_value(UnaryKind kind, float x, const TensorInfo& output) {
   }
 }
 
-/// `function` goes from the input's steps to the output's.
+/// `function` takes the input's stored value less its zero point, and gives the output's.
 template <typename Function>
 void map_steps(const EvalContext& context, const Function& function,
                Activation activation = Activation::none) {

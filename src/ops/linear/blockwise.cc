@@ -35,7 +35,7 @@ void check_weights(const Operands& operands, int64_t block) {
   }
 }
 
-/// Blocks are numbered through all the rows.
+/// The scale of one block. Blocks are numbered through all the rows.
 float scale_of(const EvalContext& context, int64_t block_number) {
   return context.input(kBlockScales).dtype == DType::float32
              ? context.in<float>(kBlockScales)[block_number]
@@ -116,8 +116,8 @@ Status BlockwiseFullyConnected::evaluate(const EvalContext& context) const noexc
 void BlockwiseFullyConnected::bound(const BoundContext& context) const {
   const Dimensions dimensions(context);
   std::vector<int8_t> stored(static_cast<size_t>(dimensions.depth));
-  // A kernel may take the zero point's share away only at the end, so it counts as terms of its
-  // own.
+  // A kernel may subtract the zero point's products only at the end, so they count as separate
+  // terms.
   const double relative = context.sum_error(2 * dimensions.depth / block + 2);
   for (int64_t row = 0; row < dimensions.rows; ++row) {
     const auto [scale, zero_point] =
@@ -126,7 +126,7 @@ void BlockwiseFullyConnected::bound(const BoundContext& context) const {
     for (int64_t k = 0; k < dimensions.depth; ++k) {
       moved = std::max(moved, context.input_error(0, row * dimensions.depth + k));
     }
-    // Rows that differ at all may round a whole step apart.
+    // Rows that differ at all may be quantized a whole step apart.
     if (moved > 0) moved = 2 * moved + scale;
     for (int64_t channel = 0; channel < dimensions.channels; ++channel) {
       double magnitude = std::abs(bias_of(context, channel));

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kBias = 2;
 
 constexpr WeightedTypes kAllInt16{DType::int16, DType::int16, DType::int16};
-/// The gates of old LSTM cells.
+/// The types of the fully connected layers that compute the gates of old LSTM cells.
 constexpr WeightedTypes kUint8ToInt16{DType::uint8, DType::uint8, DType::int16};
 
 auto walk_rows(const Operands& operands) {

@@ -1,7 +1,7 @@
 // What convolutions and matrix products share: each output is a bias plus a sum of products of
 // input 0 and input 1, then an activation.
 //
-// A family writes its loops once, as `walk(sum_for)`. For each output channel it gets a sum from
+// An op type writes its loops once, as `walk(sum_for)`. For each output channel it gets a sum from
 // `sum_for(channel)`; for each output of that channel it calls `sum.add(input_at, weight_at,
 // length)` on the contiguous runs of terms, then `sum.finish(output_at)`. The kinds of sum here
 // turn those loops into the float, quantized and dynamic-range results, and the error bounds.
@@ -33,13 +33,14 @@ struct WeightedTypes {
 /// Old converters gave the signed weights of a dynamic-range operator the type uint8.
 inline constexpr WeightedTypes kOldDynamicRange{DType::float32, DType::uint8, DType::float32};
 
-/// Values less their zero points, which have no scales and whose sums are stored as they are.
+/// Operands without scales, from which the zero points have already been subtracted. Their sums are
+/// stored without rescaling.
 inline constexpr WeightedTypes kPlainIntegers{DType::int16, DType::int16, DType::int32};
 
 /// Throws unless the types and quantization of the input, the weights, the bias and the output go
 /// together. The weights have a valid shape, with the output channels along `channel_axis`.
 ///
-/// Every family takes float32, int8 or uint8 throughout, and int8 weights on float32 or int16.
+/// Every op type takes float32, int8 or uint8 throughout, and int8 weights on float32 or int16.
 /// Weights on float32 have no zero point unless they `may_be_shifted`, and then only one.
 void check_weighted_operands(const Operands& operands, int channel_axis, size_t bias_input,
                              std::initializer_list<WeightedTypes> more_types = {},
@@ -61,9 +62,9 @@ void expect_symmetric_weights(const TensorInfo& weights);
 /// operators and in float64 for others.
 double float32_product_scale(const Operands& operands) noexcept;
 double float64_product_scale(const Operands& operands, int64_t channel) noexcept;
-/// Every step in float32, for Rounding::float32.
+/// The same ratio with every operation in float32, for Rounding::float32.
 double float32_scale(const Operands& operands, int64_t channel) noexcept;
-/// The choice that all the convolutions make.
+/// Whichever of the three scales above a convolution uses for its types and `rounding`.
 double convolution_scale(const Operands& operands, int64_t channel, Rounding rounding) noexcept;
 
 /// outputs * terms, or the largest int64 if that overflows.
@@ -141,7 +142,7 @@ class SumStore {
   QuantizedOutput quantized_;
 };
 
-/// The accumulator wraps, so the order of the terms cannot matter.
+/// The sum for quantized operands. The accumulator wraps, so the order of the terms cannot matter.
 template <typename Input, typename Weight>
 class QuantizedSum {
  public:
@@ -182,11 +183,11 @@ struct QuantizedRows {
   const int16_t* steps;
 };
 
-/// 0 unless the operator is dynamic-range.
+/// The scratch that quantize_rows() needs; 0 unless the operator is dynamic-range.
 size_t dynamic_range_scratch(const Operands& operands, const DynamicRange& rule) noexcept;
 QuantizedRows quantize_rows(const EvalContext& context, const DynamicRange& rule) noexcept;
 
-/// All the terms of a sum lie in one row.
+/// The sum for a dynamic-range operator. All its terms must lie in one quantized row.
 class DynamicRangeSum {
  public:
   DynamicRangeSum(const EvalContext& context, const QuantizedRows& rows, size_t bias_input,
@@ -216,7 +217,7 @@ class DynamicRangeSum {
   int64_t last_input_at_ = kNoTerms;
 };
 
-/// An activation only clamps, which cannot enlarge an error, so it plays no part here.
+/// The error bound of a FloatSum. It ignores the activation: clamping cannot enlarge an error.
 class ErrorSum {
  public:
   ErrorSum(const BoundContext& context, size_t bias_input, int64_t channel, int64_t terms) noexcept
@@ -261,8 +262,8 @@ class ErrorSum {
 /// How far apart the quantized forms of an element of input 0 and of its reference can be.
 double dynamic_range_drift(const BoundContext& context) noexcept;
 
-/// The integer sums are exact, so the error is that of the last few float operations, and of the
-/// steps that an inexact input may round to.
+/// The error bound of a DynamicRangeSum. The integer sums are exact, so the error comes from the
+/// last few float operations, and from an inexact input being quantized to other steps.
 class DynamicRangeErrorSum {
  public:
   DynamicRangeErrorSum(const BoundContext& context, size_t bias_input, int64_t channel,
@@ -277,31 +278,32 @@ class DynamicRangeErrorSum {
   size_t bias_input_;
   int64_t channel_;
   double drift_;
-  /// Both in steps of the weights.
+  /// Both are in quantization steps of the weights.
   double magnitude_ = 0;
   double weight_total_ = 0;
 };
 
-template <typename Input, typename Weight, typename Family, typename Walk>
-void evaluate_quantized_sums(const Family& family, const EvalContext& context, size_t bias_input,
+template <typename Input, typename Weight, typename T, typename Walk>
+void evaluate_quantized_sums(const T& op, const EvalContext& context, size_t bias_input,
                              Activation activation, const Walk& walk) noexcept {
-  const bool wide = sizeof(Input) > 1 && family.wide_sums;
+  const bool wide = sizeof(Input) > 1 && op.wide_sums;
   walk([&](int64_t channel) {
     const int64_t bias = context.has_input(bias_input) ? context.integer(bias_input, channel) : 0;
-    const double scale = family.accumulator_scale(context, channel);
+    const double scale = op.accumulator_scale(context, channel);
     return QuantizedSum<Input, Weight>(context,
-                                       {context, bias, activation, scale, family.rounding, wide});
+                                       {context, bias, activation, scale, op.rounding, wide});
   });
 }
 
-/// `family` has `rounding`, `wide_sums`, accumulator_scale() and dynamic_range().
-template <typename Family, typename Walk>
-Status evaluate_sums(const Family& family, const EvalContext& context, size_t bias_input,
+/// The evaluate() of an op type with these sums. `op` has `rounding`, `wide_sums`,
+/// accumulator_scale() and dynamic_range().
+template <typename T, typename Walk>
+Status evaluate_sums(const T& op, const EvalContext& context, size_t bias_input,
                      Activation activation, const Walk& walk) noexcept {
   if (context.output().shape.element_count() == 0) return {};
   const DType input = context.input(0).dtype;
   if (is_dynamic_range(context)) {
-    const QuantizedRows rows = quantize_rows(context, family.dynamic_range(context));
+    const QuantizedRows rows = quantize_rows(context, op.dynamic_range(context));
     walk([&](int64_t channel) {
       return DynamicRangeSum(context, rows, bias_input, channel, activation);
     });
@@ -310,18 +312,18 @@ Status evaluate_sums(const Family& family, const EvalContext& context, size_t bi
       return FloatSum(context, bias_of<float>(context, bias_input, channel), activation);
     });
   } else if (input == DType::int8) {
-    evaluate_quantized_sums<int8_t, int8_t>(family, context, bias_input, activation, walk);
+    evaluate_quantized_sums<int8_t, int8_t>(op, context, bias_input, activation, walk);
   } else if (input == DType::uint8) {
-    evaluate_quantized_sums<uint8_t, uint8_t>(family, context, bias_input, activation, walk);
+    evaluate_quantized_sums<uint8_t, uint8_t>(op, context, bias_input, activation, walk);
   } else if (context.input(1).dtype == DType::int8) {
-    evaluate_quantized_sums<int16_t, int8_t>(family, context, bias_input, activation, walk);
+    evaluate_quantized_sums<int16_t, int8_t>(op, context, bias_input, activation, walk);
   } else {
-    evaluate_quantized_sums<int16_t, int16_t>(family, context, bias_input, activation, walk);
+    evaluate_quantized_sums<int16_t, int16_t>(op, context, bias_input, activation, walk);
   }
   return {};
 }
 
-/// No sum has more than `terms` products.
+/// The bound() that goes with evaluate_sums(). No sum has more than `terms` products.
 template <typename Walk>
 void bound_sums(const BoundContext& context, size_t bias_input, int64_t terms, const Walk& walk) {
   if (context.output().shape.element_count() == 0) return;

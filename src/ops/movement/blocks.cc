@@ -123,7 +123,7 @@ void SpaceToBatch::infer(InferContext& context) const {
     const int64_t before = padding[2 * axis - 2];
     const int64_t after = padding[2 * axis - 1];
     if (block < 1 || std::min(before, after) < 0 || std::max(before, after) > Shape::kMaxElements) {
-      fail(ErrorCode::invalid_model, "axis {} cannot have blocks of {} with margins of {} and {}",
+      fail(ErrorCode::invalid_model, "axis {} cannot have blocks of {} with padding of {} and {}",
            axis, block, before, after);
     }
     if (inverse) {

@@ -61,7 +61,7 @@ Status for_each_element(const EvalContext& context, int given_axis, const Visito
   return status;
 }
 
-/// Likewise for each element of a scatter's updates.
+/// Calls `visit(at, place)` for each element of the updates, with its target position in the data.
 template <typename Visitor>
 Status for_each_update(const Scatter& scatter, const EvalContext& context,
                        const Visitor& visit) noexcept {

@@ -9,7 +9,7 @@
 namespace ferrule::ops {
 
 /// Inputs: data, and indices of the same rank. Each result is the element of the data at the
-/// index's own position, but for `axis`, where its value counts.
+/// index's own position, except along `axis`, where the index's value gives the position.
 struct GatherElements {
   int axis = 0;
 

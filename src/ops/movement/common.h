@@ -33,7 +33,7 @@ int64_t scaled_dimension(int64_t dimension, int64_t factor);
 constexpr int64_t wrap_axis(int64_t axis, int rank) noexcept {
   return axis < 0 ? axis + rank : axis;
 }
-/// Likewise, and throws unless the axis exists.
+/// As wrap_axis(), but throws unless the axis exists.
 int checked_axis(int64_t axis, int rank);
 
 Shape with_axis(const Shape& shape, int axis, int64_t dimension);
@@ -44,9 +44,9 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t size) noexcept;
 
 /// Sets each element of the first output to the one at `value`.
 void fill_output(const EvalContext& context, const std::byte* value) noexcept;
-/// Likewise to a real zero, which is the zero point when it is quantized.
+/// Fills the first output with a real zero, which is the zero point when it is quantized.
 void zero_output(const EvalContext& context) noexcept;
-/// Likewise to zero bytes.
+/// Fills the first output with zero bytes.
 void clear_output(const EvalContext& context) noexcept;
 /// Sets an element of output `i`, which has passed expect_index_output().
 void store_index(const EvalContext& context, size_t i, int64_t element, int64_t value) noexcept;
@@ -64,10 +64,10 @@ struct CopyAxis {
   int64_t from_stride = 0;
 };
 
-/// Enough to cut every axis in two.
+/// Enough for two loops per axis.
 inline constexpr size_t kMaxLoops = 2 * kMaxRank;
 
-/// Runs at most kMaxLoops nested loops, the outermost first, that copy one element each time round.
+/// Runs at most kMaxLoops nested loops, the outermost first, that copy one element per iteration.
 void copy_strided(std::byte* to, const std::byte* from, std::span<const CopyAxis> axes,
                   DType dtype) noexcept;
 

@@ -14,7 +14,7 @@ namespace {
 
 using movement::CopyAxis;
 
-bool same_steps(const TensorInfo& a, const TensorInfo& b) noexcept {
+bool same_quantization(const TensorInfo& a, const TensorInfo& b) noexcept {
   return a.quantization.scale() == b.quantization.scale() &&
          a.quantization.zero_point() == b.quantization.zero_point();
 }
@@ -22,10 +22,10 @@ bool same_steps(const TensorInfo& a, const TensorInfo& b) noexcept {
 /// Whether the values of `part` change on their way into `whole`.
 bool needs_rescaling(const TensorInfo& part, const TensorInfo& whole) noexcept {
   return part.is_quantized() && whole.is_quantized() && !whole.quantization.is_per_channel() &&
-         !same_steps(part, whole);
+         !same_quantization(part, whole);
 }
 
-/// The uint8 value of `to` for each one of `from`. The float32 steps are those of LiteRT.
+/// The uint8 value of `to` for each one of `from`. The float32 operations are those of LiteRT.
 std::array<uint8_t, 256> rescaling_table(const Quantization& from,
                                          const Quantization& to) noexcept {
   const float scale = from.scale() * (1.0F / to.scale());
@@ -140,30 +140,31 @@ void Split::infer(InferContext& context) const {
   if (context.has_input(1)) movement::expect_integers(context, 1, 1);
   if (context.has_input(2)) movement::expect_integers(context, 2, parts);
   const Shape& whole = context.input(0).shape;
-  const int cut = movement::checked_axis(context.has_input(1) ? context.known_integers(1)[0] : axis,
-                                         whole.rank());
-  const Shape rest = movement::without_axis(whole, cut);
+  const int split_axis = movement::checked_axis(
+      context.has_input(1) ? context.known_integers(1)[0] : axis, whole.rank());
+  const Shape rest = movement::without_axis(whole, split_axis);
   if (context.has_input(2)) {
-    std::ranges::transform(fit_sizes(context.known_integers(2), whole[cut]),
-                           context.output_shapes.begin(),
-                           [&](int64_t size) { return movement::with_axis(rest, cut, size); });
+    std::ranges::transform(
+        fit_sizes(context.known_integers(2), whole[split_axis]), context.output_shapes.begin(),
+        [&](int64_t size) { return movement::with_axis(rest, split_axis, size); });
     return;
   }
-  if (drop_axis ? whole[cut] != parts : whole[cut] % parts != 0) {
-    fail(ErrorCode::invalid_model, "axis {} of shape {} does not divide into its {} outputs", cut,
-         to_string(whole), parts);
+  if (drop_axis ? whole[split_axis] != parts : whole[split_axis] % parts != 0) {
+    fail(ErrorCode::invalid_model, "axis {} of shape {} does not divide into its {} outputs",
+         split_axis, to_string(whole), parts);
   }
-  std::ranges::fill(context.output_shapes,
-                    drop_axis ? rest : movement::with_axis(rest, cut, whole[cut] / parts));
+  std::ranges::fill(
+      context.output_shapes,
+      drop_axis ? rest : movement::with_axis(rest, split_axis, whole[split_axis] / parts));
 }
 
 Status Split::evaluate(const EvalContext& context) const noexcept {
   const TensorInfo& whole = context.input(0);
   if (whole.shape.element_count() == 0) return {};
   const int rank = whole.shape.rank();
-  const int64_t cut =
+  const int64_t split_axis =
       movement::wrap_axis(context.has_input(1) ? context.integer(1, 0) : axis, rank);
-  const int64_t rows = whole.shape.product(0, static_cast<int>(cut));
+  const int64_t rows = whole.shape.product(0, static_cast<int>(split_axis));
   const int64_t row_length = whole.shape.element_count() / rows;
   const std::byte* from = context.input_data[0];
   for (size_t i = 0; i < context.output_count(); ++i) {

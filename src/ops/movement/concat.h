@@ -16,7 +16,7 @@ struct Concat {
   Status evaluate(const EvalContext& context) const noexcept;
 };
 
-/// Cuts the first input into parts, one per output. A second input, if any, is the axis. A third
+/// Splits the first input into parts, one per output. A second input, if any, is the axis. A third
 /// lists the parts' sizes, of which one may be -1; without it they are equal.
 struct Split {
   int axis = 0;

@@ -17,10 +17,10 @@ constexpr size_t kStrides = 3;
 /// A mask has this many bits.
 constexpr int64_t kMaxEntries = 32;
 
-template <typename Family>
-Status copy_region(const Family& family, const EvalContext& context) noexcept {
+template <typename SliceOp>
+Status copy_region(const SliceOp& slice, const EvalContext& context) noexcept {
   SliceRegion region;
-  if (const Status status = family.resolve(context, region); !status.ok()) return status;
+  if (const Status status = slice.resolve(context, region); !status.ok()) return status;
   const TensorInfo& data = context.input(0);
   const Index strides = data.shape.strides();
   std::array<movement::CopyAxis, kMaxRank> loops;
@@ -39,15 +39,15 @@ Status copy_region(const Family& family, const EvalContext& context) noexcept {
 }
 
 /// resolve() before the run, when every input but the data must be known.
-template <typename Family>
-SliceRegion resolve_known(const Family& family, const InferContext& context) {
+template <typename SliceOp>
+SliceRegion resolve_known(const SliceOp& slice, const InferContext& context) {
   std::array<const std::byte*, 4> data{};
   for (size_t i = 1; i < context.input_count(); ++i) {
     context.known_integers(i);
     data[i] = context.values[i]->bytes().data();
   }
   SliceRegion region;
-  if (const Status status = family.resolve({context, data}, region); !status.ok()) {
+  if (const Status status = slice.resolve({context, data}, region); !status.ok()) {
     fail(ErrorCode::invalid_model, "{} (the value is {})", status.problem, status.value);
   }
   return region;
@@ -60,7 +60,7 @@ struct Entries {
   int64_t count = 0;
   uint32_t ellipsis = 0;
   uint32_t new_axes = 0;
-  /// How many axes no entry speaks of. The ellipsis stands for them, or else they come last.
+  /// How many axes have no entry. The ellipsis stands for them, or else they come last.
   int whole_axes = 0;
 
   Entries(const StridedSlice& slice, const Operands& operands) noexcept

@@ -17,8 +17,8 @@ struct SliceAxis {
 /// What a slice takes from each axis of its data. The output holds just that, in row-major order.
 using SliceRegion = std::array<SliceAxis, kMaxRank>;
 
-/// Inputs: data, begin, size. A size of -1 reaches the end. Without one, `begin` may be computed
-/// during the run.
+/// Inputs: data, begin, size. A size of -1 reaches the end. If no size is -1, `begin` may be
+/// computed during the run.
 struct Slice {
   static std::string_view op_name() noexcept { return "slice"; }
   void infer(InferContext& context) const;
@@ -27,7 +27,7 @@ struct Slice {
   Status resolve(const EvalContext& context, SliceRegion& region) const noexcept;
 };
 
-/// Inputs: data, begin, end, strides: NumPy's basic indexing. Bit i of a mask speaks of entry i.
+/// Inputs: data, begin, end, strides: NumPy's basic indexing. Bit i of a mask applies to entry i.
 struct StridedSlice {
   uint32_t begin_mask = 0;
   uint32_t end_mask = 0;

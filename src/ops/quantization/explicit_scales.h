@@ -1,4 +1,4 @@
-// The parts of ONNX's quantization that Convert cannot say. Their integers carry no scales.
+// The parts of ONNX's quantization that Convert cannot express. Their integers carry no scales.
 #pragma once
 
 #include "ferrule/tensor_info.h"
@@ -9,8 +9,8 @@ namespace ferrule::ops {
 /// Turns 8-bit weights into float32.
 struct ExpandWeights {
   Quantization quantization;
-  /// Whether its reader is a layer that may come to take the integers instead. Folding then leaves
-  /// it to the pass that decides that, so that the floats need never exist.
+  /// Whether the result is read by a layer that a later pass may switch to the integer weights.
+  /// Constant folding then leaves this node to that pass, so that the floats need never exist.
   bool is_deferred = false;
 
   static std::string_view op_name() noexcept { return "expand_weights"; }

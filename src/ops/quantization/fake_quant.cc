@@ -39,7 +39,7 @@ void FakeQuant::list_attributes(Attributes& list) const {
 
 void FakeQuant::infer(InferContext& context) const {
   context.expect_operands(1);
-  expect_coding(context, 1, {DType::float32});
+  expect_shared_type(context, 1, {DType::float32});
   if (bits < 1 || bits > 16) {
     fail(ErrorCode::invalid_model, "it has {} bits and takes 1 to 16", bits);
   }

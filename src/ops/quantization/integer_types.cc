@@ -8,13 +8,14 @@
 
 namespace ferrule::ops {
 
-bool has_coding(const TensorInfo& info, DTypes plain, DTypes quantized) noexcept {
+bool has_type(const TensorInfo& info, DTypes plain, DTypes quantized) noexcept {
   if (!info.is_quantized()) return std::ranges::count(plain, info.dtype) != 0;
   return std::ranges::count(quantized, info.dtype) != 0 && !info.quantization.is_per_channel() &&
          (info.dtype != DType::int16 || info.quantization.zero_point() == 0);
 }
 
-void expect_coding(const Operands& operands, size_t input_count, DTypes plain, DTypes quantized) {
+void expect_shared_type(const Operands& operands, size_t input_count, DTypes plain,
+                        DTypes quantized) {
   const TensorInfo& output = operands.output();
   for (size_t i = 0; i <= input_count; ++i) {
     const TensorInfo& info = i < input_count ? operands.input(i) : output;
@@ -22,7 +23,7 @@ void expect_coding(const Operands& operands, size_t input_count, DTypes plain, D
       fail(ErrorCode::unsupported, "an int16 operand has the zero point {}, and must have 0",
            info.quantization.zero_point());
     }
-    if (!has_coding(info, plain, quantized) || info.dtype != output.dtype ||
+    if (!has_type(info, plain, quantized) || info.dtype != output.dtype ||
         info.is_quantized() != output.is_quantized()) {
       refuse_types(operands);
     }

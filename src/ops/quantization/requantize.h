@@ -1,5 +1,7 @@
 // The integer arithmetic that quantized operators share. Backends build their tables from the same
 // functions as the reference, so that the two cannot drift apart.
+//
+// A number of "steps" is a stored value less its zero point: the real value divided by the scale.
 #pragma once
 
 #include <algorithm>
@@ -68,7 +70,7 @@ FixedMultiplier float32_ratio(const TensorInfo& input, const TensorInfo& output)
 /// input scale / output scale, divided in float64: for requantization and reductions.
 FixedMultiplier float64_ratio(const TensorInfo& input, const TensorInfo& output) noexcept;
 
-/// The last step of a quantized operator: from a number of the output's steps to a stored value.
+/// The last stage of a quantized operator: from a number of the output's steps to a stored value.
 struct QuantizedOutput {
   int32_t zero_point;
   Range<int32_t> range;

@@ -1,5 +1,5 @@
-// What pools and reductions share. Each takes `for_each`, which calls its argument with the
-// position of every input element that goes into one output.
+// What pools and reductions share. Each function takes `for_each`, which calls its argument with
+// the position of every input element that goes into one output.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ T largest_of(const T* values, const ForEach& for_each) noexcept {
   return largest;
 }
 
-/// A double for floats; for integers an int64, which wraps.
+/// The sum: a double for floats; for integers an int64, which wraps.
 template <typename T, typename ForEach>
 auto total_of(const T* values, const ForEach& for_each) noexcept {
   using Total = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
@@ -38,7 +38,7 @@ float bound_largest(const BoundContext& context, const ForEach& for_each) noexce
   return errors == nullptr ? 0.0F : std::max(0.0F, largest_of(errors, for_each));
 }
 
-/// For the sum of `count` values, divided by `count` if it is a `mean`.
+/// The error bound of the sum of `count` values, divided by `count` if it is a `mean`.
 template <typename ForEach>
 float bound_total(const BoundContext& context, int64_t count, bool mean,
                   const ForEach& for_each) noexcept {

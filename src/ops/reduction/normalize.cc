@@ -16,7 +16,7 @@ double sum_of_squares(const float* values, int64_t count) noexcept {
   return sum_of(count, [=](int64_t i) { return double{values[i]} * values[i]; });
 }
 
-/// 0 where the input is exact.
+/// The Euclidean length of the errors of `count` input elements; 0 if the input is exact.
 double length_of_errors(const BoundContext& context, int64_t first, int64_t count) noexcept {
   const float* errors = context.input_errors[0];
   return errors == nullptr ? 0 : std::sqrt(sum_of_squares(errors + first, count));

@@ -80,7 +80,7 @@ Groups groups_of(const EvalContext& context) {
   return {shape, reduced_axes({context.in<int32_t>(1), axis_count}, shape.rank())};
 }
 
-/// For a value of up to 47 bits: the mantissa is cut to 15, and the product is rounded once.
+/// For a value of up to 47 bits: the mantissa is rounded to 15, and the product is rounded once.
 int32_t rescale_wide(int64_t value, FixedMultiplier multiplier) {
   const int64_t product = value * std::min(rounding_shift_right(multiplier.mantissa, 16), 32767);
   const int bits = 15 - multiplier.shift;
@@ -147,18 +147,19 @@ void check_types(ReduceKind kind, const Operands& operands) {
   if (operands.input(1).dtype != int32) refuse_types(operands);
   const bool is_logical = kind == ReduceKind::all || kind == ReduceKind::any;
   if (!is_logical && operands.output().dtype == float64)
-    return expect_coding(operands, 1, {float64});
+    return expect_shared_type(operands, 1, {float64});
   switch (kind) {
     case ReduceKind::all:
     case ReduceKind::any:
-      return expect_coding(operands, 1, {boolean});
+      return expect_shared_type(operands, 1, {boolean});
     case ReduceKind::mean:
-      return expect_coding(operands, 1, {float32, int32, int64}, {int8, uint8, int16});
+      return expect_shared_type(operands, 1, {float32, int32, int64}, {int8, uint8, int16});
     case ReduceKind::prod:
-      return expect_coding(operands, 1, {boolean, float32, int8, uint8, int16, int32, int64},
-                           {int8, int16});
+      return expect_shared_type(operands, 1, {boolean, float32, int8, uint8, int16, int32, int64},
+                                {int8, int16});
     case ReduceKind::sum:
-      return expect_coding(operands, 1, {boolean, float32, int32, int64}, {int8, uint8, int16});
+      return expect_shared_type(operands, 1, {boolean, float32, int32, int64},
+                                {int8, uint8, int16});
     case ReduceKind::max:
     case ReduceKind::min:
       break;

@@ -77,7 +77,7 @@ void SegmentReduce::list_attributes(Attributes& list) const { list.add("sorted",
 
 void SegmentReduce::infer(InferContext& context) const {
   context.expect_operands(sorted ? 2 : 3);
-  expect_coding(context, 1, {DType::float32, DType::int32});
+  expect_shared_type(context, 1, {DType::float32, DType::int32});
   if (context.input(1).dtype != DType::int32) refuse_types(context);
   const Index& data = context.input(0).shape.extents();
   const Index& ids = context.input(1).shape.extents();

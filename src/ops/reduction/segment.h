@@ -14,7 +14,8 @@ namespace ferrule::ops {
 /// value.
 struct SegmentReduce {
   ReduceKind kind = ReduceKind::sum;
-  /// The ids are a vector that never falls, and the last one stands in for the third input.
+  /// Whether the ids are a sorted vector. The last id then gives the number of segments, and there
+  /// is no third input.
   bool sorted = false;
 
   std::string_view op_name() const noexcept;

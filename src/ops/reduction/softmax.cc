@@ -25,13 +25,13 @@ class Exponents {
     for (int64_t i = 0; i < length; ++i) largest_ = larger(largest_, static_cast<double>(row[i]));
   }
   double operator[](int64_t i) const { return beta_ * (static_cast<double>(row_[i]) - largest_); }
-  /// Of the exponentials.
+  /// The sum of the exponentials.
   double total() const {
     double sum = 0;
     for (int64_t i = 0; i < length_; ++i) sum += std::exp((*this)[i]);
     return sum;
   }
-  /// The logarithm of that. The largest value's term of 1 stays out of the sum, which it would
+  /// The logarithm of total(). The largest value's term of 1 stays out of the sum, which it would
   /// swamp.
   double log_total() const {
     double rest = 0;
@@ -104,7 +104,7 @@ void bound_log_row(const BoundContext& context, int64_t start, int64_t length) {
   }
 }
 
-/// What both families check, once they have checked the types.
+/// What Softmax and LogSoftmax both check, once they have checked the types.
 void infer_rows(InferContext& context) {
   expect_no_channel_scales(context, 1);
   const bool integers = !is_float(context.input(0).dtype);

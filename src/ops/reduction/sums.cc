@@ -33,8 +33,8 @@ class SumBound {
 
 /// Runs a fresh State along each line: `add(state, at)` takes an element in, and `store(state, at)`
 /// writes a result. The axis is within the rank.
-template <typename State, typename Family, typename Add, typename Store>
-void scan(const Family& sum, const EvalContext& context, const Add& add, const Store& store) {
+template <typename State, typename ScanOp, typename Add, typename Store>
+void scan(const ScanOp& sum, const EvalContext& context, const Add& add, const Store& store) {
   const Shape& shape = context.output().shape;
   if (shape.element_count() == 0) return;
   const int axis = (context.in<int32_t>(1)[0] + shape.rank()) % shape.rank();
@@ -70,7 +70,7 @@ struct LogSum {
 
 void check_scan(InferContext& context, DTypes types) {
   context.expect_operands(2);
-  expect_coding(context, 1, types);
+  expect_shared_type(context, 1, types);
   if (context.input(1).dtype != DType::int32) refuse_types(context);
   if (const int64_t axes = context.input(1).shape.element_count(); axes != 1) {
     fail(ErrorCode::invalid_model, "it has {} axes and takes 1", axes);
@@ -89,7 +89,7 @@ Status check_scan_axis(const EvalContext& context) noexcept {
 
 void AddN::infer(InferContext& context) const {
   context.expect_operands(std::max<size_t>(context.input_count(), 1));
-  expect_coding(context, context.input_count(), {DType::float32, DType::int32});
+  expect_shared_type(context, context.input_count(), {DType::float32, DType::int32});
   const Shape& shape = context.input(0).shape;
   for (const TensorInfo* input : context.inputs) {
     if (input->shape != shape) {

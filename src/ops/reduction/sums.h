@@ -13,7 +13,8 @@ struct AddN {
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
   void bound(const BoundContext& context) const;
-  /// The additions. One tensor can be named many times, so the sizes do not limit the work.
+  /// Counts the additions. One tensor can be listed many times, so a model's size does not limit
+  /// the work.
   int64_t macs(const Operands& operands) const;
 };
 

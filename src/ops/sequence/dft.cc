@@ -153,7 +153,8 @@ void Dft::infer(InferContext& context) const {
 }
 
 size_t Dft::scratch_bytes(const Operands& operands) const {
-  // This allows for any length that the shapes leave possible, odd or even.
+  // The length may be an input, whose value is unknown here, so this allows for any length that
+  // the shapes leave possible, odd or even.
   const Shape& output = operands.output().shape;
   const int64_t longest =
       axis ? output[static_cast<int>(movement::wrap_axis(*axis, output.rank()))]
@@ -185,7 +186,7 @@ Status Dft::evaluate(const EvalContext& context) const noexcept {
 }
 
 void Dft::bound(const BoundContext& context) const {
-  // Every bin is a sum of all the values, each turned by a rounded factor. A mirrored spectrum
+  // Every bin is a sum of all the values, each times a rounded root of unity. A mirrored spectrum
   // counts twice.
   const Signals signals(*this, context);
   const double share = inverse ? (one_sided ? 2 : 1) / static_cast<double>(signals.length) : 1;

@@ -11,8 +11,8 @@ namespace ferrule::ops {
 /// The discrete Fourier transform of any length n along one axis, in O(n log n).
 ///
 /// Inputs: float32 [..., 1] for real values or [..., 2] for complex ones; optionally the n to which
-/// the axis is cut or padded with zeros; and the axis, unless it is an attribute. The output is
-/// complex unless said below.
+/// the axis is cropped or padded with zeros; and the axis, unless it is an attribute. The output is
+/// complex unless `one_sided` says otherwise.
 struct Dft {
   std::optional<int64_t> axis;
   bool inverse = false;

@@ -12,7 +12,7 @@
 namespace ferrule::ops {
 namespace {
 
-/// The columns of a head's matrix do not meet, so one goes through all the steps at a time.
+/// The columns of a head's matrix are independent, so each goes through all the time steps alone.
 template <typename Arithmetic>
 void attend(const EvalContext& context, const Arithmetic& math,
             std::span<typename Arithmetic::Value> column) noexcept {
@@ -63,7 +63,7 @@ void LinearAttention::infer(InferContext& context) const {
   const Shape& q = context.input(kQueries).shape;
   const Shape& v = context.input(kValues).shape;
   if (q.rank() != 5 || v.rank() != 4 || q[4] == 0 || q[4] > 1 << 20) {
-    fail(ErrorCode::invalid_model, "its queries {} and values {} are not cut into heads",
+    fail(ErrorCode::invalid_model, "its queries {} and values {} are not split into heads",
          to_string(q), to_string(v));
   }
   const Shape keys{q[0], q[1], q[2], q[4]};

@@ -7,7 +7,7 @@
 
 namespace ferrule::ops {
 
-/// Attention as a recurrence, in float32. At each step a head's matrix S decays, and gains the
+/// Attention as a recurrence, in float32. At each time step a head's matrix S decays, and gains the
 /// outer product of the key k and the value v; with a rate, of k and rate * (v - k S). Each of the
 /// head's R queries q then gives q S.
 ///

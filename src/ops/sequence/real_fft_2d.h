@@ -10,13 +10,13 @@ namespace ferrule::ops {
 /// The Fourier transform of real values over their last two axes.
 ///
 /// Inputs: float32 [..., rows, columns], and the lengths [H, W], powers of two to which those axes
-/// are cut or padded with zeros. Output: complex64 [..., H, W / 2 + 1]; the rest of the spectrum
-/// mirrors that.
+/// are cropped or padded with zeros. Output: complex64 [..., H, W / 2 + 1]; the rest of the
+/// spectrum mirrors that.
 struct RealFft2d {
   static std::string_view op_name() noexcept { return "real_fft_2d"; }
   void infer(InferContext& context) const;
   Status evaluate(const EvalContext& context) const noexcept;
-  /// Of each complex error's magnitude.
+  /// Bounds the magnitude of each bin's complex error.
   void bound(const BoundContext& context) const;
   size_t scratch_bytes(const Operands& operands) const;
 };

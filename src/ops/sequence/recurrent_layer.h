@@ -43,9 +43,9 @@ enum class GatePart : uint8_t {
 
 /// The quantization of the values inside an integer LSTM.
 struct InnerScales {
-  /// Of each gate's sums before they are normalised; 0 where none is given.
+  /// The scale of each gate's sums before they are normalised; 0 where none is given.
   std::array<float, kGates.size()> gates{};
-  /// Of the hidden values before the projection.
+  /// The scale and zero point of the hidden values before the projection.
   float hidden = 1;
   int32_t hidden_zero_point = 0;
 };
@@ -76,7 +76,7 @@ struct RecurrentLayer {
   CellKind cell = CellKind::lstm;
   SequenceLayout layout = SequenceLayout::batch_major;
   Directions directions = Directions::forward;
-  /// Of the candidate gate, and of an LSTM's cell state on its way out.
+  /// Applied to the candidate gate, and to an LSTM's cell state before the output gate.
   Nonlinearity activation = Nonlinearity::tanh;
   InputRange input_range = InputRange::symmetric;
   /// Limits on the magnitudes of the cell state and of the projection's result; 0 for none.

@@ -1,4 +1,4 @@
-// The cells whose values are floats.
+// The RecurrentLayer cells whose values are floats.
 #include <algorithm>
 #include <span>
 #include <vector>
@@ -9,13 +9,14 @@
 namespace ferrule::ops {
 namespace {
 
-/// What a FloatCell takes from its memory.
+/// How many values a FloatCell takes from its memory.
 size_t value_count(const Pass& pass) noexcept {
   return static_cast<size_t>(pass.input_width + pass.auxiliary_width + pass.hidden_width +
                              5 * pass.cells);
 }
 
-/// A gate has a bias and a peephole besides its products, and the projection a bias.
+/// The most terms in any sum. Besides its products, a gate has a bias and a peephole, and the
+/// projection has a bias.
 int64_t most_terms(const Pass& pass) noexcept {
   return std::max(pass.input_width + pass.auxiliary_width + pass.hidden_width + 2, pass.cells + 1);
 }
@@ -35,10 +36,10 @@ class FloatCell {
         auxiliary_(take(memory, pass.auxiliary_width)),
         hidden_(take(memory, pass.hidden_width)),
         cell_(take(memory, pass.cells)),
-        admit_(take(memory, pass.cells)),
-        keep_(take(memory, pass.cells)),
+        input_gate_(take(memory, pass.cells)),
+        forget_gate_(take(memory, pass.cells)),
         candidate_(take(memory, pass.cells)),
-        emit_(take(memory, pass.cells)) {}
+        output_gate_(take(memory, pass.cells)) {}
 
   void load_state(int64_t batch) {
     load_row(math_, RecurrentLayer::kHiddenState, batch, hidden_);
@@ -98,31 +99,32 @@ class FloatCell {
   }
 
   void update_cell() {
-    compute_gate(Gate::forget, Nonlinearity::logistic, keep_);
+    compute_gate(Gate::forget, Nonlinearity::logistic, forget_gate_);
     if (own_.has_input(RecurrentLayer::slot(Gate::input, GatePart::input_weights))) {
-      compute_gate(Gate::input, Nonlinearity::logistic, admit_);
+      compute_gate(Gate::input, Nonlinearity::logistic, input_gate_);
     } else {
-      std::ranges::transform(keep_, admit_.begin(), [](Value keep) { return Value{1} - keep; });
+      std::ranges::transform(forget_gate_, input_gate_.begin(),
+                             [](Value forget) { return Value{1} - forget; });
     }
     for (size_t i = 0; i < cell_.size(); ++i) {
-      cell_[i] =
-          Arithmetic::clip(keep_[i] * cell_[i] + admit_[i] * candidate_[i], layer_.cell_clip);
+      cell_[i] = Arithmetic::clip(forget_gate_[i] * cell_[i] + input_gate_[i] * candidate_[i],
+                                  layer_.cell_clip);
     }
   }
 
   /// The output gate's peephole sees the new cell state.
   void update_hidden() {
-    compute_gate(Gate::output, Nonlinearity::logistic, emit_);
+    compute_gate(Gate::output, Nonlinearity::logistic, output_gate_);
     for (size_t i = 0; i < cell_.size(); ++i) {
-      emit_[i] = emit_[i] * Arithmetic::activate(layer_.activation, cell_[i]);
+      output_gate_[i] = output_gate_[i] * Arithmetic::activate(layer_.activation, cell_[i]);
     }
     if (!own_.has_input(RecurrentLayer::kProjection)) {
-      std::ranges::copy(emit_, hidden_.begin());
+      std::ranges::copy(output_gate_, hidden_.begin());
       return;
     }
     start_sums(RecurrentLayer::kProjectionBias, own_.has_input(RecurrentLayer::kProjectionBias),
                hidden_);
-    math_.multiply_add(RecurrentLayer::kProjection, emit_, hidden_);
+    math_.multiply_add(RecurrentLayer::kProjection, output_gate_, hidden_);
     for (Value& value : hidden_) value = Arithmetic::clip(value, layer_.projection_clip);
   }
 
@@ -134,11 +136,10 @@ class FloatCell {
   std::span<Value> auxiliary_;
   std::span<Value> hidden_;
   std::span<Value> cell_;
-  // The input, forget, candidate and output gates.
-  std::span<Value> admit_;
-  std::span<Value> keep_;
+  std::span<Value> input_gate_;
+  std::span<Value> forget_gate_;
   std::span<Value> candidate_;
-  std::span<Value> emit_;
+  std::span<Value> output_gate_;
 };
 
 }  // namespace

@@ -37,8 +37,8 @@ double cell_exponent(const Operands& own) noexcept {
   return std::log2(double{scale_of(own, RecurrentLayer::kCellState)});
 }
 
-/// The stored values that `clip` allows. As in LiteRT it takes no notice of a zero point, and one
-/// of less than a step is none.
+/// The stored values that `clip` allows. As in LiteRT, the zero point is ignored, and a clip of
+/// less than one quantization step sets no limit.
 template <typename T>
 Range<T> clip_range(float clip, float scale) noexcept {
   const T limit = saturate<T>(clip / scale);
@@ -75,7 +75,7 @@ void normalize(std::span<int16_t> sums, const int16_t* weights, float weight_sca
   }
 }
 
-/// From each of a gate's three kinds of products to its sums.
+/// These rescale each of a gate's three kinds of products to the scale of its sums.
 struct GateMultipliers {
   FixedMultiplier input;
   FixedMultiplier recurrent;
@@ -161,7 +161,7 @@ class IntegerCell {
     return dot_product(vector, zero_point, own_.in<int8_t>(matrix) + row * vector.size());
   }
 
-  /// Of one row of a gate's input weights or recurrent weights.
+  /// product() for one row of a gate's input weights or recurrent weights.
   int64_t gate_product(Gate gate, GatePart part, size_t row) const noexcept {
     const bool is_input = part == GatePart::input_weights;
     if (products_ != nullptr) {
@@ -202,27 +202,28 @@ class IntegerCell {
 
   void update_cell() noexcept {
     const bool has_input_gate = has(Gate::input, GatePart::input_weights);
-    const auto admit = has_input_gate ? compute_gate(Gate::input) : std::span<const int16_t>();
-    const auto keep = compute_gate(Gate::forget);
+    const auto input_gate = has_input_gate ? compute_gate(Gate::input) : std::span<const int16_t>();
+    const auto forget_gate = compute_gate(Gate::forget);
     const auto candidate = compute_gate(Gate::candidate);
     for (size_t i = 0; i < cell_.size(); ++i) {
       const int32_t share =
-          has_input_gate ? admit[i] : std::numeric_limits<int16_t>::max() - keep[i];
-      const int32_t kept = rounding_shift_right(keep[i] * cell_[i], 15);
+          has_input_gate ? input_gate[i] : std::numeric_limits<int16_t>::max() - forget_gate[i];
+      const int32_t kept = rounding_shift_right(forget_gate[i] * cell_[i], 15);
       const int32_t admitted = rounding_shift_right(share * candidate[i], 30 + cell_exponent_);
       cell_[i] = cell_range_.clamp(narrow<int16_t>(kept + admitted));
     }
   }
 
   void update_hidden() noexcept {
-    const auto emit = compute_gate(Gate::output);
+    const auto output_gate = compute_gate(Gate::output);
     const bool is_projected = own_.has_input(RecurrentLayer::kProjection);
     // On the way to a projection LiteRT shifts by the opposite of the zero point, which decides
     // where the values saturate.
     const int32_t zero_point = is_projected ? -inner_.hidden_zero_point : inner_.hidden_zero_point;
     const std::span<int8_t> emitted = is_projected ? emitted_ : hidden_;
     for (size_t i = 0; i < cell_.size(); ++i) {
-      const int64_t steps = to_emitted_.apply(emit[i] * fixed_tanh(cell_[i], 15 + cell_exponent_));
+      const int64_t steps =
+          to_emitted_.apply(output_gate[i] * fixed_tanh(cell_[i], 15 + cell_exponent_));
       emitted[i] = narrow<int8_t>(steps + zero_point);
     }
     if (!is_projected) return;

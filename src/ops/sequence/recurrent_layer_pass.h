@@ -1,4 +1,4 @@
-// What the files of the RecurrentLayer family share.
+// What the source files of RecurrentLayer share. A pass is the run of one direction.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,8 @@ Context inputs_of_direction(Context context, size_t direction) noexcept {
 
 /// The sizes of one direction's run over the sequence, and where its results go.
 struct Pass {
-  /// `own` has that direction's inputs. Its sequence and its candidate's matrices have their ranks.
+  /// `own` has that direction's inputs. The ranks of the sequence and of the candidate gate's
+  /// matrices must have been checked.
   Pass(const RecurrentLayer& layer, const Operands& own, size_t direction) noexcept;
 
   /// Runs `cell` over each sequence of the batch.
@@ -49,7 +50,7 @@ struct Pass {
   int64_t cells;
   int64_t hidden_width;
 
-  /// Which outputs.
+  /// Positions among the outputs.
   size_t result;
   size_t new_hidden_state;
   size_t new_cell_state;
@@ -58,7 +59,7 @@ struct Pass {
   int64_t result_offset;
 };
 
-/// A backend's own way to the products of an integer LSTM that has all four gates.
+/// Lets a backend compute the matrix products of an integer LSTM that has all four gates.
 class GateProducts {
  public:
   /// The sums of (vector - zero_point) * weights, gate after gate, for the input or the recurrent
@@ -70,7 +71,7 @@ class GateProducts {
   ~GateProducts() = default;
 };
 
-// Each takes the context of one direction.
+// Each function below takes the context of one direction, from inputs_of_direction().
 
 size_t float_scratch_bytes(const Pass& pass) noexcept;
 void evaluate_float_pass(const RecurrentLayer& layer, const Pass& pass,

@@ -58,7 +58,7 @@ Estimate activate(const GateFunction& function, Estimate x) noexcept {
           rounded_bound(result, moved + kPolynomialError, kPolynomialError)};
 }
 
-/// The states and the gates of one sequence, each of H values.
+/// How many vectors of H values a Cell takes from its memory.
 constexpr int64_t kVectors = 4;
 
 template <typename Arithmetic>
@@ -82,8 +82,8 @@ class Cell {
     const int64_t batches = context_.output().shape[1];
     const bool is_lstm = op_.kind == ScanCellKind::lstm;
     for (int64_t batch = 0; batch < batches; ++batch) {
-      const bool is_cut = context_.has_input(RecurrentScan::kLengths);
-      const int64_t length = is_cut ? context_.integer(RecurrentScan::kLengths, batch) : steps;
+      const bool has_lengths = context_.has_input(RecurrentScan::kLengths);
+      const int64_t length = has_lengths ? context_.integer(RecurrentScan::kLengths, batch) : steps;
       if (length < 0 || length > steps) return {"a sequence's length is out of range", length};
       load_row(math_, RecurrentScan::kHiddenState, batch, hidden_);
       if (is_lstm) load_row(math_, RecurrentScan::kCellState, batch, cell_);
@@ -103,7 +103,7 @@ class Cell {
   }
 
  private:
-  Value given(int64_t gate, int64_t i) const noexcept {
+  Value input_sum(int64_t gate, int64_t i) const noexcept {
     const int64_t at = (row_ * gate_count(op_.kind) + gate) * width_ + i;
     return math_.term(math_.load(RecurrentScan::kSums, at));
   }
@@ -111,20 +111,21 @@ class Cell {
     return math_.dot(RecurrentScan::kWeights, (gate * width_ + i) * width_, state);
   }
   Value sum(int64_t gate, int64_t i) const noexcept {
-    return given(gate, i) + product(gate, i, hidden_);
+    return input_sum(gate, i) + product(gate, i, hidden_);
   }
-  Value through(size_t function, Value total) const noexcept {
+  Value clip_and_activate(size_t function, Value total) const noexcept {
     return activate(op_.functions[function], Arithmetic::clip(total, op_.clip));
   }
 
   Value gru(int64_t i) const noexcept {
     const auto at = static_cast<size_t>(i);
-    const Value update = through(0, sum(0, i));
+    const Value update = clip_and_activate(0, sum(0, i));
     const Value recalled =
         context_.has_input(RecurrentScan::kResetBias)
             ? reset_[at] * (product(2, i, hidden_) + math_.load(RecurrentScan::kResetBias, i))
             : product(2, i, reset_);
-    return (Value{1} - update) * through(1, given(2, i) + recalled) + update * hidden_[at];
+    return (Value{1} - update) * clip_and_activate(1, input_sum(2, i) + recalled) +
+           update * hidden_[at];
   }
 
   /// The output gate's peephole sees the new cell state.
@@ -132,24 +133,27 @@ class Cell {
     Value& cell = cell_[static_cast<size_t>(i)];
     const auto gate = [&](int64_t which) {
       const Value total = sum(which, i);
-      if (!context_.has_input(RecurrentScan::kPeepholes)) return through(0, total);
-      return through(0, total + math_.load(RecurrentScan::kPeepholes, which * width_ + i) * cell);
+      if (!context_.has_input(RecurrentScan::kPeepholes)) return clip_and_activate(0, total);
+      return clip_and_activate(
+          0, total + math_.load(RecurrentScan::kPeepholes, which * width_ + i) * cell);
     };
-    const Value admit = gate(0);
-    const Value keep = op_.couples_gates ? Value{1} - admit : gate(2);
-    cell = keep * cell + admit * through(1, sum(3, i));
+    const Value input_gate = gate(0);
+    const Value forget_gate = op_.couples_gates ? Value{1} - input_gate : gate(2);
+    cell = forget_gate * cell + input_gate * clip_and_activate(1, sum(3, i));
     return gate(1) * activate(op_.functions[2], cell);
   }
 
   void step() noexcept {
     const bool is_gru = op_.kind == ScanCellKind::gru;
     for (size_t i = 0; is_gru && i < reset_.size(); ++i) {
-      reset_[i] = through(0, sum(1, static_cast<int64_t>(i)));
+      reset_[i] = clip_and_activate(0, sum(1, static_cast<int64_t>(i)));
       if (!context_.has_input(RecurrentScan::kResetBias)) reset_[i] = reset_[i] * hidden_[i];
     }
     int64_t i = 0;
     for (Value& value : next_) {
-      value = op_.kind == ScanCellKind::simple ? through(0, sum(0, i)) : is_gru ? gru(i) : lstm(i);
+      value = op_.kind == ScanCellKind::simple ? clip_and_activate(0, sum(0, i))
+              : is_gru                         ? gru(i)
+                                               : lstm(i);
       ++i;
     }
     std::swap(hidden_, next_);
@@ -163,7 +167,7 @@ class Cell {
   std::span<Value> next_;
   std::span<Value> cell_;
   std::span<Value> reset_;
-  /// Among [T, B].
+  /// The current position among the [T, B] rows.
   int64_t row_ = 0;
 };
 

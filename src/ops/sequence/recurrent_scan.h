@@ -12,7 +12,7 @@
 
 namespace ferrule::ops {
 
-/// With the order of the gates in the weights, which is that of ONNX.
+/// Each kind lists its gates in the order of the weights, which is that of ONNX.
 enum class ScanCellKind : uint8_t {
   simple,  ///< One gate.
   gru,     ///< Update, reset, candidate.
@@ -45,8 +45,8 @@ struct GateFunction {
   friend bool operator==(const GateFunction&, const GateFunction&) = default;
 };
 
-/// Outputs: every step's hidden state [T, B, H], with zeros past a sequence's end; the last hidden
-/// state [B, H]; and for an LSTM the last cell state.
+/// Outputs: every time step's hidden state [T, B, H], with zeros past a sequence's end; the last
+/// hidden state [B, H]; and for an LSTM the last cell state.
 struct RecurrentScan {
   static constexpr size_t kSums = 0;         ///< [T, B, gates * H], with the biases
   static constexpr size_t kWeights = 1;      ///< [gates * H, H]
@@ -54,13 +54,13 @@ struct RecurrentScan {
   static constexpr size_t kCellState = 3;    ///< [B, H], for an LSTM
   static constexpr size_t kLengths = 4;      ///< Integers [B], optional
   static constexpr size_t kPeepholes = 5;    ///< [3 * H], optional, for an LSTM
-  /// [H], for a GRU whose reset gate applies to the candidate's product with this added, and not to
-  /// the state before the product.
+  /// [H], optional, for a GRU. With it the reset gate multiplies (state * candidate weights + this
+  /// bias); without it the gate multiplies the state before that product.
   static constexpr size_t kResetBias = 6;
 
   ScanCellKind kind = ScanCellKind::lstm;
   bool reverses = false;
-  /// Of the gates, of the candidate, and of the cell state on its way out.
+  /// Applied to the gates, to the candidate, and to an LSTM's cell state before the output gate.
   std::array<GateFunction, 3> functions = {{{GateFunctionKind::logistic}, {}, {}}};
   /// A limit on the magnitude of each gate's sum; 0 for none.
   float clip = 0;

@@ -140,8 +140,8 @@ double ErrorArithmetic::dot_error(size_t weights, int64_t first, std::span<const
 
 void ErrorArithmetic::multiply_add(size_t matrix, std::span<const Estimate> vector,
                                    std::span<Estimate> sums) {
-  // Quantization leaves each element within half a step. Equal vectors give equal steps; any others
-  // may round apart.
+  // Quantization leaves each element within half a step. Equal vectors are quantized alike;
+  // vectors that differ at all may round to different steps.
   double step = 0;
   bool is_exact = true;
   if (context_.input(matrix).dtype != DType::float32) {
@@ -195,7 +195,7 @@ void ErrorArithmetic::normalize(std::span<Estimate> values) const {
 Estimate ErrorArithmetic::activate(Nonlinearity function, Estimate value) noexcept {
   const float result = FloatArithmetic::activate(function, value.value);
   const double moved = largest_change(value, [function](double x) { return apply(function, x); });
-  // Either curve may be computed from the other, which makes the error relative to 1.
+  // A kernel may compute tanh from logistic or the reverse, which makes the error relative to 1.
   const bool is_curve = function == Nonlinearity::tanh || function == Nonlinearity::logistic;
   return {result, stored_bound(is_curve ? moved + kPolynomialError : moved)};
 }

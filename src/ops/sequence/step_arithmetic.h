@@ -1,6 +1,6 @@
-// A layer with state writes its float steps once, on an `Arithmetic`. FloatArithmetic makes them
-// compute the reference result, and ErrorArithmetic the error bound, by carrying each value's error
-// through the same steps.
+// A layer with state writes its float time step once, as a template on an `Arithmetic`. With
+// FloatArithmetic that code computes the reference result. With ErrorArithmetic it computes the
+// error bound, by carrying each value's error through the same operations.
 #pragma once
 
 #include <cmath>
@@ -44,12 +44,12 @@ class FloatArithmetic {
   /// sums += matrix * vector, which for an 8-bit matrix is quantized first.
   void multiply_add(size_t matrix, std::span<const float> vector,
                     std::span<float> sums) const noexcept;
-  /// With the weights from `first` on. The vector is never quantized.
+  /// The dot product with the weights from `first` on. The vector is never quantized.
   float dot(size_t weights, int64_t first, std::span<const float> vector) const noexcept;
-  /// To a mean of 0 and a variance of 1.
+  /// Shifts and scales `values` to a mean of 0 and a variance of 1.
   static void normalize(std::span<float> values) noexcept;
   static float activate(Nonlinearity function, float value) noexcept;
-  /// A limit of 0 is none.
+  /// Clamps to [-limit, limit], unless the limit is 0.
   static float clip(float value, float limit) noexcept;
 
  private:
@@ -99,8 +99,8 @@ class ErrorArithmetic {
   static Estimate clip(Estimate value, float limit) noexcept;
 
  private:
-  /// Of the products with the weights from `first` on, when each element of the vector is off by
-  /// `moved` more than its own error, and is `grown` larger than its value.
+  /// The error of the dot product with the weights from `first` on, when each element of the vector
+  /// is off by `moved` more than its own error, and is `grown` larger than its value.
   double dot_error(size_t weights, int64_t first, std::span<const Estimate> vector, double moved,
                    double grown) const noexcept;
 

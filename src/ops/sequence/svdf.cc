@@ -28,7 +28,7 @@ struct Sizes {
         units(filters / layer.rank),
         terms(memory * layer.rank) {}
 
-  /// What filter_floats() takes from its memory.
+  /// How many values filter_floats() takes from its memory.
   size_t value_count() const noexcept { return static_cast<size_t>(width + filters + terms); }
 
   int64_t batches;
@@ -36,7 +36,7 @@ struct Sizes {
   int64_t filters;
   int64_t memory;
   int64_t units;
-  /// The state that one output weighs.
+  /// How many values of the state go into one output.
   int64_t terms;
 };
 

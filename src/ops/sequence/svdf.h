@@ -9,11 +9,11 @@
 
 namespace ferrule::ops {
 
-/// One step of a convolution over time whose filter is factored: each of F filters remembers its
-/// last T responses to the input, and each output weighs the memories of `rank` filters.
+/// One time step of a convolution over time whose filter is factored: each of F filters remembers
+/// its last T responses to the input, and each output weighs the memories of `rank` filters.
 ///
-/// Inputs: values [batch, C], feature weights [F, C], time weights [F, T], optional bias [F /
-/// rank], state [batch, F * T]. Outputs: the result [batch, F / rank], and the new state.
+/// Inputs: values [batch, C], feature weights [F, C], time weights [F, T], optional bias
+/// [F / rank], state [batch, F * T]. Outputs: the result [batch, F / rank], and the new state.
 ///
 /// Values are float32, with weights in float32 or 8 bits. Or they and the feature weights are int8,
 /// the time weights and the state int16, and the bias int32; then there is no activation.

@@ -80,8 +80,8 @@ auto walk_conv(const DepthwiseConv& conv, const Operands& operands) {
 }
 
 /// Everything but the check that the filter's channels fit the image's.
-template <typename Family>
-void infer_convolution(InferContext& context, const Family& conv, int channel_axis,
+template <typename Convolution>
+void infer_convolution(InferContext& context, const Convolution& conv, int channel_axis,
                        std::initializer_list<WeightedTypes> more_types) {
   const Window& window = conv.window;
   context.expect_operands(2, 1);

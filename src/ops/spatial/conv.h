@@ -18,7 +18,7 @@ struct Conv {
   Rounding rounding = Rounding::twice;
   /// Whether the sums of an int16 input have 64 bits, or wrap at 32.
   bool wide_sums = true;
-  /// Whether a float32 image meets an integer filter by InputRange::whole_tensor.
+  /// Whether a float32 image is quantized for an integer filter by InputRange::whole_tensor.
   bool quantizes_whole_input = false;
 
   static std::string_view op_name() noexcept { return "conv"; }

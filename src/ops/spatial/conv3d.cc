@@ -18,7 +18,7 @@ using Axes = std::array<WindowAxis, 3>;
 
 size_t bias_input(const Conv3d& conv) noexcept { return conv.transposed ? 3 : 2; }
 
-/// The filter slides over a `covered` volume: the input, or a transposed convolution's output.
+/// The windows lie on `covered`: the input, or a transposed convolution's output.
 void check_volume_window(const Conv3d& conv, const Shape& covered, const Shape& filter) {
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t stride = conv.stride[static_cast<size_t>(axis)];

@@ -21,7 +21,7 @@ struct Conv3d {
   Padding padding = Padding::valid;
   Activation activation = Activation::none;
   bool transposed = false;
-  /// As in Window.
+  /// Explicit padding for each axis, and `pads_first`, as in Window.
   std::array<Margins, 3> margins{};
   bool pads_first = false;
 
@@ -32,9 +32,9 @@ struct Conv3d {
   void bound(const BoundContext& context) const;
   int64_t macs(const Operands& operands) const;
   size_t scratch_bytes(const Operands& operands) const;
-  /// How the filter slides over a `covered` volume, along each axis.
+  /// The windows along each axis of `covered`: the input, or a transposed convolution's output.
   std::array<WindowAxis, 3> place(const Shape& covered, const Shape& filter) const noexcept;
-  /// How it slides over the height and the width.
+  /// The stride, dilation and padding along the height and the width.
   Window image_window() const noexcept;
 };
 

@@ -46,7 +46,7 @@ float average(double total, int64_t count) {
   return static_cast<float>(total / static_cast<double>(count));
 }
 
-/// Of the stored values: a tie goes away from 0, wherever the zero point is.
+/// The average of stored values. A tie goes away from 0, wherever the zero point is.
 int32_t average(int64_t total, int64_t count) {
   return static_cast<int32_t>(divide_rounding(total, count));
 }
@@ -76,8 +76,8 @@ void pool_l2(const Pool& pool, const EvalContext& context) {
   });
 }
 
-/// It is a norm, so it moves by at most the norm of the errors. The root halves the relative error
-/// of the sum, and turns what underflow takes from the squares into its own root.
+/// The result is a norm, so it moves by at most the norm of the errors. The root halves the
+/// relative error of the sum, and turns what underflow takes from the squares into its own root.
 template <typename ForEach>
 float bound_l2(const BoundContext& context, int64_t count, const ForEach& for_each) {
   const float* errors = context.input_errors[0];

@@ -28,14 +28,14 @@ WindowAxis place(const PoolNd& pool, const PoolNd::Axis& axis, int64_t input) no
 }
 
 /// What one window covers of one axis.
-struct Stretch {
+struct AxisCoverage {
   int64_t first = 0;
   int64_t step = 1;
   int64_t count = 0;
   int64_t count_with_padding = 0;
 };
 
-Stretch stretch_of(const WindowAxis& axis, bool is_adaptive, int64_t position) noexcept {
+AxisCoverage coverage_of(const WindowAxis& axis, bool is_adaptive, int64_t position) noexcept {
   if (is_adaptive) {
     const int64_t first = position * axis.input / axis.output;
     const int64_t count = divide_up((position + 1) * axis.input, axis.output) - first;
@@ -53,13 +53,13 @@ struct WindowInputs {
   /// The position among [N, C].
   int64_t plane = 0;
   /// By axis of the input.
-  std::array<Stretch, kMaxRank> sides{};
+  std::array<AxisCoverage, kMaxRank> sides{};
   int64_t count = 1;
   int64_t divisor = 1;
 
   template <typename Take>
   void operator()(const Take& take, int axis, int64_t outer) const noexcept {
-    const Stretch& side = sides[static_cast<size_t>(axis)];
+    const AxisCoverage& side = sides[static_cast<size_t>(axis)];
     for (int64_t i = 0; i < side.count; ++i) {
       const int64_t at = outer * input[axis] + side.first + i * side.step;
       axis + 1 == input.rank() ? take(at) : (*this)(take, axis + 1, at);
@@ -82,8 +82,8 @@ void for_each_nd_window(const PoolNd& pool, const Operands& operands,
   for (int64_t at = 0; at < operands.output().shape.element_count(); ++at) {
     WindowInputs inputs{input, at};
     for (size_t i = pool.axes.size(); i-- > 0;) {
-      const Stretch side =
-          stretch_of(placed[i], pool.axes[i].adaptive_count > 0, inputs.plane % placed[i].output);
+      const AxisCoverage side =
+          coverage_of(placed[i], pool.axes[i].adaptive_count > 0, inputs.plane % placed[i].output);
       inputs.sides[i + 2] = side;
       inputs.plane /= placed[i].output;
       inputs.count *= side.count;

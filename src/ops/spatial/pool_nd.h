@@ -14,7 +14,7 @@ enum class PoolNdKind : uint8_t {
   norm,  ///< The p-th root of the sum of the p-th powers of the magnitudes.
 };
 
-/// The pools that Pool cannot say: over any number of axes, dilated or adaptive.
+/// The pools that Pool cannot express: over any number of axes, dilated or adaptive.
 ///
 /// Input: float32 [N, C, ...]. A max pool may have a second output: the int64 position of each
 /// window's first maximum among all the input's elements.
@@ -24,14 +24,14 @@ struct PoolNd {
     int32_t stride = 1;
     int32_t dilation = 1;
     Margins margins;
-    /// When not 0, the others do not count: of n positions, window i of this many m covers
-    /// [floor(i * n / m), ceil((i + 1) * n / m)).
+    /// When not 0, the number m of windows, and the other members are ignored. On an axis of
+    /// dimension n, window i covers [floor(i * n / m), ceil((i + 1) * n / m)).
     int32_t adaptive_count = 0;
   };
 
   PoolNdKind kind = PoolNdKind::max;
   std::vector<Axis> axes;
-  /// As in Window.
+  /// These three are as in Window.
   Padding padding = Padding::valid;
   bool rounds_up = false;
   bool pads_first = false;

@@ -53,7 +53,7 @@ class Line {
     if (method_.interpolation == Interpolation::nearest) return take(nearest(source), 1.0);
     const bool is_cubic = method_.interpolation == Interpolation::cubic;
     const auto length = static_cast<double>(input);
-    // The floor keeps a filter within a few lengths of the axis, whatever the scale.
+    // The lower limit keeps a filter within a few lengths of the axis, whatever the scale.
     const double density = method_.antialias ? std::clamp<double>(scale_, 0.5 / length, 1) : 1;
     const double radius = (is_cubic ? 2 : 1) / density;
     const double centre = std::isnan(source) ? 0 : std::clamp<double>(source, -length, 2 * length);

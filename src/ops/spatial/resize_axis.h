@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "ops/core/context.h"
+#include "ops/spatial/resize_image.h"
 #include "ops/spatial/source_position.h"
 
 namespace ferrule::ops {
@@ -22,7 +23,7 @@ struct ResampleMethod {
   bool excludes_outside = false;
   /// Whether the filter widens when the axis shrinks.
   bool antialias = false;
-  /// Where a crop lies outside the input.
+  /// The result where a crop lies outside the input.
   float outside_value = 0;
 };
 

@@ -27,7 +27,8 @@ struct Ratio {
   }
 };
 
-/// In float32, as in LiteRT: the exact value would round to another pixel now and then.
+/// The source position without a SourceRule. It is computed in float32, as in LiteRT: the exact
+/// value would sometimes round to another pixel.
 float scaled_position(const AxisMapping& axis, int64_t position) {
   const Ratio ratio(axis);
   const float centre = axis.sampling == Sampling::half_pixel ? 0.5F : 0.0F;

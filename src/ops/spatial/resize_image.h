@@ -17,11 +17,11 @@ namespace ferrule::ops {
 
 enum class ResizeKind : uint8_t { bilinear, nearest };
 
-/// How ONNX and Paddle find source positions, which LiteRT's arithmetic misses by a last bit now
-/// and then: an output position is divided by the scale, and then rounded by a rule of its own.
+/// Selects the source positions of ONNX and Paddle (source_position.h), which divide an output
+/// position by the scale. LiteRT multiplies by input / output, which can differ in the last bit.
 struct SourceRule {
   NearestRule nearest = NearestRule::floor;
-  /// Whether the one position of an output of dimension 1 comes from the source's first.
+  /// Whether an output of dimension 1 takes source position 0.
   bool lone_at_origin = false;
 };
 
@@ -37,7 +37,7 @@ struct ResizeImage {
   float height_scale = 0;
   float width_scale = 0;
 
-  /// Along axis 1 or 2. A backend takes every source position from this.
+  /// The mapping along axis 1 or 2. A backend takes every source position from this.
   AxisMapping axis(const Shape& input, const Shape& output, int along) const noexcept;
 
   std::string_view op_name() const noexcept;
@@ -65,7 +65,7 @@ struct AxisMapping {
   int64_t output = 1;
   Sampling sampling = Sampling::legacy;
   std::optional<SourceRule> rule;
-  /// With a rule; 0 for output / input.
+  /// Used only with a rule; 0 stands for output / input.
   float scale = 0;
 
   int64_t nearest(int64_t position) const noexcept;

@@ -67,7 +67,7 @@ Taps grid_taps(const GridSample& op, float coordinate, int64_t dimension) noexce
     if (index >= 0 && index <= last) taps.add(static_cast<int64_t>(index), weight);
   };
   double position = std::clamp<double>(exact, -0x1p40, 0x1p40);
-  // A cubic filter meets the border tap by tap, and the others at their centre.
+  // A cubic filter applies the border rule to each tap; the others apply it to their centre.
   if (op.interpolation != Interpolation::cubic) position = fold_inside(op, position, last);
   const double below = std::floor(position);
   if (op.interpolation == Interpolation::nearest) {
@@ -104,7 +104,7 @@ void sample_grid(const GridSample& op, const EvalContext& context, const float* 
   }
 }
 
-/// One axis of a region, cut into bins.
+/// One axis of a region, divided into bins.
 class Bins {
  public:
   Bins(const RoiAlign& op, float from, float to, int64_t count, int64_t dimension) noexcept
@@ -114,8 +114,9 @@ class Bins {
     samples = op.samples > 0 ? op.samples : std::max(saturate<int32_t>(std::ceil(width_)), 0);
   }
 
-  /// Sampling such a region once per pixel would be nearly all waste, and could take hours.
-  bool dwarfs_image(const RoiAlign& op, int64_t count) const noexcept {
+  /// Whether the region is so much larger than the image that sampling it once per pixel would be
+  /// nearly all waste, and could take hours.
+  bool is_oversized(const RoiAlign& op, int64_t count) const noexcept {
     return op.samples <= 0 && samples * count > 16 * (dimension_ + count);
   }
 
@@ -178,7 +179,7 @@ Status pool_regions(const RoiAlign& op, const EvalContext& context, const float*
     const float* box = context.in<float>(1) + 4 * region;
     const std::array bins = {Bins(op, box[1], box[3], op.size.height, image[2]),
                              Bins(op, box[0], box[2], op.size.width, image[3])};
-    if (bins[0].dwarfs_image(op, op.size.height) || bins[1].dwarfs_image(op, op.size.width)) {
+    if (bins[0].is_oversized(op, op.size.height) || bins[1].is_oversized(op, op.size.width)) {
       return {"a region is over 16 times as large as the image", region};
     }
     for (int64_t plane = batch * image[1]; plane < (batch + 1) * image[1]; ++plane) {

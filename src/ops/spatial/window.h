@@ -21,7 +21,7 @@ struct TapRange {
   int64_t size() const noexcept { return last - first; }
 };
 
-/// How a window slides along one axis of an image.
+/// Where the windows lie along one axis of an image.
 struct WindowAxis {
   int64_t input = 0;
   int64_t output = 0;
@@ -70,7 +70,7 @@ struct Window {
   Size2d stride;
   Size2d dilation;
   Padding padding = Padding::valid;
-  /// With Padding::valid, the window stays inside the image and these.
+  /// With Padding::valid, explicit padding, which the window stays inside.
   Margins rows;
   Margins columns;
   /// With Padding::valid: whether a last window that sticks out counts, if it starts before the
@@ -83,7 +83,7 @@ struct Window {
   /// `pad_after`, each as [height, width].
   void list_attributes(Attributes& list) const;
 
-  /// Throws unless a window of this size can slide over the NHWC `image`.
+  /// Throws unless a window of this size fits the NHWC `image`.
   void validate(const Shape& image, int64_t kernel_height, int64_t kernel_width) const;
   WindowGeometry place(const Shape& image, int64_t kernel_height,
                        int64_t kernel_width) const noexcept;

@@ -28,7 +28,7 @@ std::vector<Recipe> all_recipes();
 std::vector<Variant> variants_of(const std::vector<Recipe>& recipes);
 
 /// Consecutive seeds for the variant called `name`: `count` of them, unless the environment
-/// differs.
+/// variables above say otherwise.
 std::vector<uint64_t> seeds(const std::string& name, int count);
 
 std::string describe(const Graph& graph);

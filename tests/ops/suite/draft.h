@@ -55,13 +55,13 @@ class Draft {
   TensorId integers(const Index& values, DType dtype = DType::int32);
   /// Weights with output channels along `axis`, sized so that results are about as large as inputs.
   TensorId weights(const Shape& shape, int axis);
-  /// Sometimes none.
+  /// A random bias, or sometimes none.
   TensorId bias(TensorId input, TensorId weights, int64_t count);
 
   /// Adds an operator. `label` tells a reader of a failure what its attributes are.
   std::vector<TensorId> add(const std::string& label, const Op& op, std::vector<TensorId> inputs,
                             const std::vector<TensorInfo>& outputs);
-  /// Its result has the type and the quantization of its first input.
+  /// As add(), for a result with the type and the quantization of the first input.
   TensorId add_alike(const std::string& label, const Op& op, const std::vector<TensorId>& inputs);
   /// A quantized result gets a range near that of its real values, so that few of them saturate.
   TensorId add_calibrated(const std::string& label, const Op& op,

@@ -10,7 +10,7 @@
 
 namespace ferrule::testing {
 
-/// Deals short stretches of a loop to its workers in a seeded random order, on the calling thread.
+/// Gives short ranges of a loop to its workers in a seeded random order, on the calling thread.
 /// A real pool does that only now and then, when a core is slow.
 class ErraticScheduler final : public Scheduler {
  public:

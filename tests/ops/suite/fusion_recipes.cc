@@ -46,7 +46,7 @@ TensorId channel_constant(Draft& d, TensorId x) {
 
 void pad_conv(Draft& d) {
   const TensorId x = image(d);
-  // Padding the batch or the channels, or with a value, is not what a convolution's own would do.
+  // Padding the batch or the channels, or with a value, cannot be fused into a convolution.
   const int first = d.one_in(8) ? 0 : 1;
   const int last = d.one_in(8) ? 3 : 2;
   const TensorId padded = pad(d, x, first, last, d.one_in(6));
@@ -125,7 +125,7 @@ void inverted_bottleneck(Draft& d) {
   if (d.shape(y) == d.shape(x)) add_either_way(d, y, x);
 }
 
-/// Tall enough to be cut into many bands, which hand each other the rows that they share.
+/// Tall enough to be split into many bands, which hand each other the rows that they share.
 void banded_bottleneck(Draft& d) {
   const TensorId x = d.input({d.integer(1, 2), d.integer(30, 60), d.integer(50, 90), 3});
   const TensorId wide = conv(d, x, d.integer(8, 40), usual_layer(d, d.shape(x), d.pick({1, 3})));

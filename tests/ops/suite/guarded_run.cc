@@ -15,7 +15,7 @@ namespace {
 class GuardedTensor {
  public:
   /// As floats, the guards are NaN, so that a result that uses them shows. Each tensor has a NaN of
-  /// its own, or else a kernel that copied one guard over another would not.
+  /// its own, so that a kernel that copies one guard over another shows too.
   GuardedTensor(const Tensor& value, bool is_input, uint32_t number)
       : size_(value.bytes().size()), is_input_(is_input), memory_(kGuard + size_ + kGuard) {
     const uint32_t pattern = 0x7FC5A5A0U + number;

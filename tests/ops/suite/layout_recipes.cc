@@ -62,7 +62,7 @@ Shape volume_shape(Draft& d) {
   return {d.integer(1, 2), d.integer(1, 7), d.integer(5, 8), d.integer(5, 8), d.integer(5, 8)};
 }
 
-/// With too few channels for Winograd, whose allowance is known only for an image's convolution.
+/// With too few channels for Winograd, whose error bound is known only for an image's convolution.
 void volume_convolution(Draft& d) {
   const TensorId volume = transpose(d, d.input(volume_shape(d)), {0, 2, 3, 4, 1});
   ops::Conv3d op{.padding = d.pick({Padding::same, Padding::valid}),
@@ -104,7 +104,7 @@ Index any_order(Draft& d, int rank) {
   return order;
 }
 
-/// Joins two neighbouring axes, cuts one in two, or adds one of dimension 1.
+/// Joins two neighbouring axes, splits one in two, or adds one of dimension 1.
 TensorId regroup(Draft& d, TensorId x) {
   const Shape shape = d.shape(x);
   std::vector<int64_t> dimensions(shape.begin(), shape.end());
