@@ -9,7 +9,7 @@
 #include "base/aligned_buffer.h"
 #include "kernels/core/dispatch.h"
 #include "kernels/elementwise/unary.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 
 namespace ferrule {
 namespace {

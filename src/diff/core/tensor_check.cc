@@ -9,7 +9,7 @@
 #include "base/aligned_buffer.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/spatial/conv.h"
 #include "passes/layout.h"
 

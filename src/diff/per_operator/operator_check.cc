@@ -11,7 +11,7 @@
 #include "graph/calls.h"
 #include "graph/run_node.h"
 #include "ops/control/variable.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/elementwise/unary.h"
 
 namespace ferrule::verify {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 
 namespace ferrule::ops {
 

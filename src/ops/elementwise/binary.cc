@@ -7,7 +7,7 @@
 
 #include "ops/core/any_float.h"
 #include "ops/core/attributes.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/binary_quantized.h"
 #include "ops/elementwise/broadcast_pairs.h"

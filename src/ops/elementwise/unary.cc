@@ -8,7 +8,7 @@
 #include "base/fail.h"
 #include "ops/core/any_float.h"
 #include "ops/core/attributes.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/unary_quantized.h"
 #include "ops/quantization/integer_types.h"

@@ -9,7 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "ops/core/attributes.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 #include "ops/quantization/dynamic_range.h"
 #include "ops/quantization/requantize.h"

@@ -15,7 +15,7 @@
 #include <utility>
 
 #include "ops/core/context.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 #include "ops/quantization/dynamic_range.h"
 #include "ops/quantization/requantize.h"

@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "ops/core/attributes.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 #include "ops/quantization/requantize.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "ops/core/attributes.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/quantization/integer_types.h"
 #include "ops/quantization/requantize.h"
 

@@ -9,7 +9,7 @@
 
 #include "ops/core/any_float.h"
 #include "ops/core/context.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 
 namespace ferrule::ops {

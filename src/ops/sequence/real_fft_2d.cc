@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 #include "ops/sequence/fft.h"
 

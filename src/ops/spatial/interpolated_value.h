@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "ops/core/context.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/core/numeric_types.h"
 
 namespace ferrule::ops {

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "graph/node_operands.h"
-#include "ops/core/error_budget.h"
+#include "ops/core/error_bound.h"
 #include "ops/elementwise/binary.h"
 #include "ops/linear/matmul.h"
 #include "ops/quantization/convert.h"
