@@ -102,7 +102,7 @@ Json save_reproducer(const verify::Comparison& comparison, CompileOptions compil
                               ? verify::reduce(comparison, *findings.fault(), compile_submodel)
                               : std::nullopt;
   if (!reproducer) {
-    verdict += "\nNo piece of the model fails on its own, so none was saved.";
+    verdict += "\nNo submodel fails on its own, so none was saved.";
     return {};
   }
   const std::string path = verify::save_reproducer(*reproducer, folder);
@@ -169,7 +169,7 @@ Command diff_command() {
        number_option("--atol", "X", flags->atol,
                      "Allow atol + rtol * |expected| in place of the derived bounds", 0.0),
        number_option("--rtol", "X", flags->rtol, "See --atol", 0.0),
-       text_option("--reduce", "DIR", flags->reduce, "Save the smallest failing piece there"),
+       text_option("--reduce", "DIR", flags->reduce, "Save the smallest failing submodel there"),
        text_option("--html", "FILE", flags->html, "Write a self-contained report")});
   return {"diff", "Check a candidate against the reference, operator by operator",
           std::string(kInputHelp) + kDiffExamples, std::move(options),

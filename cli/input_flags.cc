@@ -118,7 +118,7 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
 }
 
 CompileOptions InputFlags::with_shapes(const Model& model, CompileOptions options) const {
-  if (!has_binding_shapes(model.module())) return options;
+  if (!has_fixed_input_dimensions(model.module())) return options;
   const Graph& graph = model.module().graphs.front();
   const std::vector<TensorSpec> inputs = model.inputs();
   const std::vector<std::string> found = sources(inputs, Missing::random);

@@ -25,8 +25,8 @@ void add_shape(CompileOptions& compile, std::string_view text) {
   };
   if (equals == std::string_view::npos) refuse();
   Index dimensions;
-  for (const std::string_view piece : split(text.substr(equals + 1), 'x')) {
-    const auto dimension = parse_number<int64_t>(piece);
+  for (const std::string_view part : split(text.substr(equals + 1), 'x')) {
+    const auto dimension = parse_number<int64_t>(part);
     if (!dimension) refuse();
     dimensions.push_back(*dimension);
   }
@@ -78,8 +78,8 @@ void ModelFlags::add_to(std::vector<Option>& options) {
        {"--max-memory", "BYTES", "Refuse a model whose tensors need more, such as 512M or 2G",
         [this](const std::string& text) { compile.max_memory = parse_bytes(text); }},
        number_option("--max-iterations", "N", compile.max_iterations,
-                     "The most turns of a model's loops in one run (default: 10000000)", int64_t{0},
-                     INT64_MAX),
+                     "The most iterations of a model's loops in one run (default: 10000000)",
+                     int64_t{0}, INT64_MAX),
        flag_option("--no-optimize", compile.optimize,
                    "Run each operator alone, in memory of its own", false),
        flag_option("--no-fallback", compile.fallback, "Refuse operators that the backend lacks",

@@ -137,7 +137,7 @@ FERRULE_API ferrule_status ferrule_compile_options_set_max_memory(ferrule_compil
                                                                   size_t bytes);
 /** The most iterations that a model's loops may take in one run, all together. */
 FERRULE_API ferrule_status
-ferrule_compile_options_set_max_iterations(ferrule_compile_options* options, int64_t turns);
+ferrule_compile_options_set_max_iterations(ferrule_compile_options* options, int64_t iterations);
 /** Sends operators to a backend. `operators` is a type as the file names it ("CONV_2D"), a number
  * ("7"), a half-open range ("7:12"), or several with commas. If several calls name one operator,
  * the last applies. */

@@ -51,7 +51,7 @@ class Kernel {
 /// A step's offer to let one of its inputs and one of its outputs share memory, which saves a copy
 /// or arena space. The memory planner accepts only if no value that is still needed would be
 /// overwritten, so the kernel must give the right result whether or not the memory is shared.
-struct Overlay {
+struct MemoryAlias {
   enum class Kind : uint8_t {
     overwrite,        ///< The output may replace the input, which is at least as large.
     output_in_input,  ///< The output is the input's bytes from `offset`.
@@ -76,7 +76,7 @@ struct Step {
   /// Null for a step that the runtime itself runs: see runtime/host_step.h.
   std::shared_ptr<const Kernel> kernel;
 
-  std::vector<Overlay> overlays;
+  std::vector<MemoryAlias> aliases;
   size_t shared_scratch_bytes = 0;
   size_t worker_scratch_bytes = 0;
   /// Bytes of constants that the kernel holds in a form of its own.

@@ -153,8 +153,8 @@ ferrule_status ferrule_compile_options_set_max_memory(ferrule_compile_options* o
 }
 
 ferrule_status ferrule_compile_options_set_max_iterations(ferrule_compile_options* options,
-                                                          int64_t turns) {
-  return guarded([&] { required(options, "options")->max_iterations = turns; });
+                                                          int64_t iterations) {
+  return guarded([&] { required(options, "options")->max_iterations = iterations; });
 }
 
 ferrule_status ferrule_compile_options_assign(ferrule_compile_options* options,

@@ -45,8 +45,8 @@ std::shared_ptr<const Graph> Compiler::subgraph(size_t number) const {
   return {std::shared_ptr<void>(), &model_.module().graphs[number]};  // `model_` owns it.
 }
 
-Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
-                                 const std::vector<Shape>& inputs) {
+Compiler::Specialization Compiler::shape(const std::shared_ptr<const Graph>& graph,
+                                         const std::vector<Shape>& inputs) {
   const std::lock_guard lock(mutex_);
   const auto cached = std::ranges::find_if(recent_, [&](const CacheEntry& entry) {
     return entry.graph == graph && entry.inputs == inputs;
@@ -56,8 +56,8 @@ Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
     return cached->shaped;
   }
   const bool is_entry = graph == entry_;
-  Shaped shaped{is_entry ? resize_entry(model_.module(), graph, inputs)
-                         : resize_graph(model_.module(), *graph, inputs)};
+  Specialization shaped{is_entry ? resize_entry(model_.module(), graph, inputs)
+                                 : resize_graph(model_.module(), *graph, inputs)};
   // A use count of 0 marks a graph from subgraph(). Any other is a dynamic node planned as a
   // one-node graph, which has no constants to fold and is too short-lived to key `weights_`.
   FoldedWeights* weights = is_entry || graph.use_count() == 0 ? &weights_[graph.get()] : nullptr;
@@ -72,7 +72,8 @@ Compiler::Shaped Compiler::shape(const std::shared_ptr<const Graph>& graph,
   return shaped;
 }
 
-std::shared_ptr<const Plan> Compiler::plan(const Shaped& shaped, const PlanRequest& request) {
+std::shared_ptr<const Plan> Compiler::plan(const Specialization& shaped,
+                                           const PlanRequest& request) {
   const std::lock_guard lock(mutex_);
   return make(request.overridden.empty() ? shaped.folded
                                          : fold(*shaped.source, request.overridden, nullptr),

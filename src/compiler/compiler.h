@@ -24,7 +24,7 @@ class Compiler {
  public:
   /// A graph specialized for one set of input shapes, at three stages. A TensorId of `source` means
   /// the same tensor in `folded` and in every plan's graph.
-  struct Shaped {
+  struct Specialization {
     /// With shapes inferred, and nothing folded.
     std::shared_ptr<const Graph> source;
     /// With constants folded, and nothing rewritten.
@@ -52,9 +52,9 @@ class Compiler {
   /// Specializes and plans `graph` for these input shapes, or finds the result in a bounded cache.
   /// `graph` comes from entry(), subgraph() or isolate(). Throws, naming the operator, when the
   /// shapes do not fit.
-  Shaped shape(const std::shared_ptr<const Graph>& graph, const std::vector<Shape>& inputs);
+  Specialization shape(const std::shared_ptr<const Graph>& graph, const std::vector<Shape>& inputs);
   /// Another plan for the same shapes, such as one that stops early.
-  std::shared_ptr<const Plan> plan(const Shaped& shaped, const PlanRequest& request);
+  std::shared_ptr<const Plan> plan(const Specialization& shaped, const PlanRequest& request);
   /// Plans `plan.graph` again without rewriting it, so that `request` can keep tensors that the
   /// rewrite added.
   std::shared_ptr<const Plan> replan(const Plan& plan, const PlanRequest& request);
@@ -63,7 +63,7 @@ class Compiler {
   struct CacheEntry {
     std::shared_ptr<const Graph> graph;
     std::vector<Shape> inputs;
-    Shaped shaped;
+    Specialization shaped;
   };
 
   /// A copy of `source` with constants folded. The `overridden` tensors stay variable. A non-null

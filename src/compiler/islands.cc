@@ -61,7 +61,7 @@ bool pays_off(const Partition& whole, std::span<const NodeId> island, TransferCo
 }  // namespace
 
 std::vector<int> operators_of(const Node& node) {
-  std::vector<int> operators = node.absorbed_ops;
+  std::vector<int> operators = node.fused_ops;
   operators.push_back(node.source_op);
   return operators;
 }

@@ -10,9 +10,9 @@
 namespace ferrule {
 namespace {
 
-/// Groups the tensors that share memory through an accepted Overlay. Each group is a tree: a tensor
-/// lies at an offset in its parent, and the root is either one block of the arena or an external
-/// tensor (an input or output of the plan).
+/// Groups the tensors that share memory through an accepted MemoryAlias. Each group is a tree: a
+/// tensor lies at an offset in its parent, and the root is either one block of the arena or an
+/// external tensor (an input or output of the plan).
 class MemoryGroups {
  public:
   explicit MemoryGroups(const Plan& plan) : graph_(*plan.graph), members_(graph_.tensors.size()) {
@@ -24,24 +24,24 @@ class MemoryGroups {
     }
   }
 
-  /// Accepts `overlay` if that is safe. Overlays must be considered in the order of their steps.
-  void consider(const Overlay& overlay, const Step& step, size_t step_index) {
-    const Member& output = member(overlay.output);
-    if (!member(overlay.input).used || output.external || output.parent != TensorId::none) return;
-    const auto [root, offset] = locate(overlay.input);
-    switch (overlay.kind) {
-      case Overlay::Kind::overwrite:
-        if (may_overwrite(root, overlay.input, step, step_index)) {
-          attach(overlay.output, root, offset);
+  /// Accepts `alias` if that is safe. Aliases must be considered in the order of their steps.
+  void consider(const MemoryAlias& alias, const Step& step, size_t step_index) {
+    const Member& output = member(alias.output);
+    if (!member(alias.input).used || output.external || output.parent != TensorId::none) return;
+    const auto [root, offset] = locate(alias.input);
+    switch (alias.kind) {
+      case MemoryAlias::Kind::overwrite:
+        if (may_overwrite(root, alias.input, step, step_index)) {
+          attach(alias.output, root, offset);
         }
         break;
-      case Overlay::Kind::output_in_input:
-        attach(overlay.output, root, offset + overlay.offset);
+      case MemoryAlias::Kind::output_in_input:
+        attach(alias.output, root, offset + alias.offset);
         break;
-      case Overlay::Kind::input_in_output:
-        if (root != overlay.output && !member(root).external &&
-            size_of(root) == size_of(overlay.input)) {
-          attach(root, overlay.output, overlay.offset);
+      case MemoryAlias::Kind::input_in_output:
+        if (root != alias.output && !member(root).external &&
+            size_of(root) == size_of(alias.input)) {
+          attach(root, alias.output, alias.offset);
         }
         break;
     }
@@ -141,8 +141,7 @@ class MemoryGroups {
 void place_tensors(Plan& plan) {
   MemoryGroups groups(plan);
   for (size_t i = 0; plan.request.share_memory && i < plan.steps.size(); ++i) {
-    for (const Overlay& overlay : plan.steps[i].overlays)
-      groups.consider(overlay, plan.steps[i], i);
+    for (const MemoryAlias& alias : plan.steps[i].aliases) groups.consider(alias, plan.steps[i], i);
   }
   groups.place(plan);
 }

@@ -32,7 +32,7 @@ std::vector<int> source_operators(const Graph& graph, const Step& step) {
   std::vector<int> operators;
   for (const NodeId id : step.nodes) {
     const Node& node = graph.node(id);
-    operators.insert(operators.end(), node.absorbed_ops.begin(), node.absorbed_ops.end());
+    operators.insert(operators.end(), node.fused_ops.begin(), node.fused_ops.end());
     operators.push_back(node.source_op);
   }
   std::ranges::sort(operators);

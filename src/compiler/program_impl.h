@@ -58,7 +58,7 @@ class ProgramImpl {
   void take_shapes(const std::vector<Shape>& inputs);
 
   std::shared_ptr<Compiler> compiler_;
-  Compiler::Shaped shaped_;
+  Compiler::Specialization shaped_;
   std::vector<TensorSpec> inputs_;
   std::vector<TensorSpec> outputs_;
   std::vector<int> producers_;

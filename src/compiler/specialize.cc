@@ -184,11 +184,11 @@ std::shared_ptr<const Graph> resize_entry(const Module& module, std::shared_ptr<
     const TensorDef& input = graph->tensor(graph->inputs[i]);
     is_unchanged &= input.info.shape == inputs[i];
     fits_declared &= fits_free_axes(input, inputs[i]);
-    if (!fits_declared && has_binding_shapes(module))
+    if (!fits_declared && has_fixed_input_dimensions(module))
       refuse_shape(*graph, graph->inputs[i], inputs[i]);
     has_placeholders |= has_placeholder_shape(input);
   }
-  if (is_unchanged && (!has_placeholders || has_binding_shapes(module))) return graph;
+  if (is_unchanged && (!has_placeholders || has_fixed_input_dimensions(module))) return graph;
   std::shared_ptr<const Graph> resized;
   try {
     resized = resize_graph(module, *graph, inputs);

@@ -52,7 +52,7 @@ Submodel extract_selection(const Module& module, size_t graph, const Graph& shap
           module.format, std::move(selection.inputs), std::move(selection.outputs)};
 }
 
-std::optional<std::vector<std::byte>> gather_files(const Module& module) {
+std::optional<std::vector<std::byte>> as_single_file(const Module& module) {
   return module.format == "onnx" ? onnx::inline_external_data(module) : std::nullopt;
 }
 

@@ -42,7 +42,7 @@ Submodel extract_selection(const Module& module, size_t graph, const Graph& shap
                            Selection selection);
 
 /// The whole model as one file, if it keeps weights in other files; otherwise nothing.
-std::optional<std::vector<std::byte>> gather_files(const Module& module);
+std::optional<std::vector<std::byte>> as_single_file(const Module& module);
 
 /// Whether operators can be extracted from that graph of the module.
 bool can_extract(const Module& module, size_t graph) noexcept;

@@ -46,7 +46,7 @@ struct Node {
   /// The number of the file's operator that the node comes from.
   int source_op = 0;
   /// The earlier operators that a pass has fused into this node.
-  std::vector<int> absorbed_ops;
+  std::vector<int> fused_ops;
 };
 
 /// An operator as the file has it. It becomes any number of nodes, and stays when they are folded.

@@ -24,7 +24,7 @@ class GraphValidator {
         inference_(graph, &calls) {}
 
   /// `is_entry` says that callers run the graph directly, so that its inputs' shapes are real.
-  /// `is_binding` is has_binding_shapes() of the module.
+  /// `is_binding` is has_fixed_input_dimensions() of the module.
   void run(bool is_entry, bool is_binding) {
     defers_misfits_ = is_binding;
     for (size_t i = 0; i < facts_.size(); ++i) {
@@ -226,7 +226,7 @@ std::vector<UnsupportedOperator> validate(Module& module) {
   CallShapes calls(module);
   for (const size_t i : order_graphs(module)) {
     GraphValidator(module.graphs[i], i, calls, unsupported)
-        .run(is_entry[i], has_binding_shapes(module));
+        .run(is_entry[i], has_fixed_input_dimensions(module));
   }
   std::ranges::stable_sort(unsupported, {}, &UnsupportedOperator::graph);
   if (unsupported.empty() && module.graphs[0].outputs.empty()) {

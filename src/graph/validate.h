@@ -20,7 +20,7 @@ inline constexpr uint32_t kAnyShape = ~uint32_t{0};
 /// Whether the importer's lowering relies on the input dimensions that the file fixes, so that a
 /// caller can change only the free ones. In such a module, a node that does not fit the
 /// placeholders of the free dimensions gets dynamic outputs.
-inline bool has_binding_shapes(const Module& module) noexcept {
+inline bool has_fixed_input_dimensions(const Module& module) noexcept {
   return module.format == "onnx" || module.format == "paddle";
 }
 

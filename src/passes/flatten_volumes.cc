@@ -112,9 +112,9 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
 bool is_separable(const ops::PoolNd& pool) {
   const auto is_plain = [&](const ops::PoolNd::Axis& axis) {
     return axis.adaptive_count == 0 && axis.dilation == 1 &&
-           std::max(axis.margins.before, axis.margins.after) < axis.size &&
+           std::max(axis.explicit_padding.before, axis.explicit_padding.after) < axis.size &&
            (!pool.counts_padding ||
-            (pool.padding == Padding::valid && axis.margins == ops::Margins{}));
+            (pool.padding == Padding::valid && axis.explicit_padding == ops::AxisPadding{}));
   };
   return pool.axes.size() == 3 && pool.kind != ops::PoolNdKind::norm &&
          std::ranges::all_of(pool.axes, is_plain);
@@ -126,8 +126,8 @@ ops::Pool pool_along(const ops::PoolNd& pool, const ops::PoolNd::Axis& y,
           .size = {y.size, x.size},
           .window = {.stride = {y.stride, x.stride},
                      .padding = pool.padding,
-                     .rows = y.margins,
-                     .columns = x.margins,
+                     .rows = y.explicit_padding,
+                     .columns = x.explicit_padding,
                      .rounds_up = pool.rounds_up,
                      .pads_first = pool.pads_first}};
 }

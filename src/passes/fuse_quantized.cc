@@ -150,7 +150,7 @@ class Fuser {
                   ? old.outputs[0]
                   : rewriter_.add_tensor({rewriter_.tensor(node.outputs[0]).name, info});
       node.outputs = {input};
-      if (node.source_op != old.source_op) node.absorbed_ops.push_back(node.source_op);
+      if (node.source_op != old.source_op) node.fused_ops.push_back(node.source_op);
       rewriter_.emit(old, std::move(node));
     }
     return input;

@@ -132,7 +132,7 @@ void Rewriter::set_original(TensorId id, TensorId original, const Index& axes) {
 
 void Rewriter::emit(const Node& old, Node node) {
   node.source_op = old.source_op;
-  if (node.absorbed_ops.empty()) node.absorbed_ops = old.absorbed_ops;
+  if (node.fused_ops.empty()) node.fused_ops = old.fused_ops;
   replacements_[&old].push_back(std::move(node));
 }
 
@@ -140,7 +140,7 @@ void Rewriter::merge(std::span<const Node* const> nodes, Op op, std::vector<Tens
   const Node& last = *nodes.back();
   std::vector<int> absorbed;
   for (const Node* node : nodes) {
-    absorbed.insert(absorbed.end(), node->absorbed_ops.begin(), node->absorbed_ops.end());
+    absorbed.insert(absorbed.end(), node->fused_ops.begin(), node->fused_ops.end());
     if (node->source_op != last.source_op) absorbed.push_back(node->source_op);
   }
   std::ranges::sort(absorbed);

@@ -22,7 +22,7 @@ std::vector<Value> ExecutionHost::call(size_t graph, std::span<const Value> inpu
   // One iteration of a loop makes two calls: its condition and its body.
   if (const int64_t limit = compiler_->options().max_iterations; calls_++ / 2 > limit) {
     fail(ErrorCode::over_limit,
-         "the model's loops took more than {} turns; raise max_iterations if that is intended",
+         "the model's loops took more than {} iterations; raise max_iterations if that is intended",
          limit);
   }
   std::unique_ptr<SubgraphRunner>& runner = subgraphs_[graph];

@@ -188,11 +188,11 @@ class FaultyBackend final : public Backend {
     const TensorId result = step.outputs[0];
     const bool fits = graph.info(result).byte_size() <= graph.info(input).byte_size();
     if (plant_.kind == FaultKind::unsafe_in_place) {
-      if (fits) step.overlays.push_back({Overlay::Kind::overwrite, input, result});
+      if (fits) step.aliases.push_back({MemoryAlias::Kind::overwrite, input, result});
       return step;
     }
     if (plant_.kind == FaultKind::overlapping_slots && fits) {
-      step.overlays.push_back({Overlay::Kind::output_in_input, input, result});
+      step.aliases.push_back({MemoryAlias::Kind::output_in_input, input, result});
     }
     if (plant_.fused && partition.fuse && nodes.size() > 1 &&
         partition.uses[index_of(result)] == 1) {

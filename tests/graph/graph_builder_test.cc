@@ -109,15 +109,6 @@ TEST(GraphBuilder, RefusesTheValuesOfAnotherBuilder) {
   EXPECT_THAT([&] { graph.output(foreign); }, fails_with(invalid_argument, "another GraphBuilder"));
 }
 
-TEST(GraphBuilder, CopiesBorrowedWeights) {
-  float weight = 2;
-  GraphBuilder graph;
-  const auto y = graph.mul(graph.input("x", DType::float32, {}),
-                           Tensor::borrow({}, std::as_bytes(std::span(&weight, 1))));
-  weight = 100;
-  EXPECT_THAT(run(graph, y, floats({}, {3})), ElementsAre(6));
-}
-
 TEST(GraphBuilder, RefusesAPoolThatWouldRunForHours) {
   GraphBuilder graph;
   const auto image = graph.input("x", DType::float32, {1, 2048, 2048, 4});

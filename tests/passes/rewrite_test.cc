@@ -151,11 +151,11 @@ TEST(Rewrites, MergeNoOperatorThatHasABackendOfItsOwn) {
 
 TEST(Rewrites, AreCheckedByDiff) {
   const Program program = two_layers().compile();
-  const Compiler::Shaped shaped =
+  const Compiler::Specialization shaped =
       program.impl().compiler()->shape(program.impl().compiler()->entry(), {{1, 4, 3, 5}});
   Graph broken = *shaped.plan->graph;
-  const auto folded = std::ranges::find_if(
-      broken.nodes, [](const Node& node) { return !node.absorbed_ops.empty(); });
+  const auto folded =
+      std::ranges::find_if(broken.nodes, [](const Node& node) { return !node.fused_ops.empty(); });
   broken.tensor(folded->inputs[2]).constant = std::make_shared<Tensor>(ramp({4}));
 
   const std::vector inputs = {ramp({1, 4, 3, 5})};

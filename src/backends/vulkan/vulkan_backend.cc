@@ -108,7 +108,7 @@ class VulkanBackend final : public Backend {
     StepBuilder builder(partition, precision_, adapter_.tuning, constants_);
     std::vector<Step> steps;
     for (const NodeId id : partition.nodes) {
-      if (builder.is_claimed(id) || is_absorbed_pad(builder, id)) continue;
+      if (builder.is_claimed(id) || is_fused_pad(builder, id)) continue;
       const Node& node = builder.node(id);
       builder.begin_step(id);
       auto [step, work] = builder.end_step(step_maker_for(node.op)->make(builder, node));

@@ -25,7 +25,7 @@ namespace {
 
 class BackendCheck {
  public:
-  BackendCheck(std::shared_ptr<Compiler> compiler, Compiler::Shaped shaped,
+  BackendCheck(std::shared_ptr<Compiler> compiler, Compiler::Specialization shaped,
                const std::optional<Tolerance>& tolerance, std::span<const Tensor> inputs,
                const Variables& variables, Findings& findings)
       : compiler_(std::move(compiler)),
@@ -278,7 +278,7 @@ class BackendCheck {
   }
 
   std::shared_ptr<Compiler> compiler_;
-  Compiler::Shaped shaped_;
+  Compiler::Specialization shaped_;
   const std::optional<Tolerance>& tolerance_;
   const Plan& plan_;
   const Graph& graph_;
@@ -304,7 +304,8 @@ void check_backend(const Comparison& comparison, std::span<const Tensor> inputs,
                    Findings& findings) {
   const ProgramImpl& program = comparison.program.impl();
   const std::vector<Shape> shapes = shapes_of(inputs);
-  const Compiler::Shaped shaped = program.compiler()->shape(program.compiler()->entry(), shapes);
+  const Compiler::Specialization shaped =
+      program.compiler()->shape(program.compiler()->entry(), shapes);
   BackendCheck(program.compiler(), shaped, comparison.tolerance, inputs, {}, findings).run();
   check_rewrites(*program.compiler(), *shaped.folded, *shaped.plan->graph, inputs, findings);
 }

@@ -74,7 +74,7 @@ class RewriteCheck {
         rewritten_.values.evaluate(other);
       }
       rewritten_.values.retire(other);
-      ops.insert(ops.end(), other.absorbed_ops.begin(), other.absorbed_ops.end());
+      ops.insert(ops.end(), other.fused_ops.begin(), other.fused_ops.end());
     } while (std::ranges::any_of(node.outputs, is_missing));
     ops.push_back(node.source_op);
     return ops;
@@ -88,7 +88,7 @@ class RewriteCheck {
       return plain_.values[a].info() == rewritten_.values[b].info() &&
              same_bytes(plain_.values[a], rewritten_.values[b]);
     };
-    return is_heavy(node) && other.outputs == node.outputs && other.absorbed_ops.empty() &&
+    return is_heavy(node) && other.outputs == node.outputs && other.fused_ops.empty() &&
            std::ranges::equal(node.inputs, other.inputs, same_input);
   }
 

@@ -138,7 +138,7 @@ class RunnerCheck {
     // A .tflite runner takes its shapes from the file, and an ONNX one from the inputs.
     const bool fits = module.format == "onnx" || std::ranges::all_of(graph_.inputs, is_as_declared);
     if (program.options().signature.empty() && fits) {
-      const std::optional<std::vector<std::byte>> gathered = gather_files(module);
+      const std::optional<std::vector<std::byte>> gathered = as_single_file(module);
       const auto file = gathered ? std::span(*gathered) : module.file->bytes();
       results.put(graph_.outputs,
                   call("the whole model", file, reference_.copy(graph_.inputs), graph_.outputs));

@@ -35,7 +35,7 @@ std::optional<std::string> mismatch(const char* kind, const Graph& original,
 }
 
 bool has_same_op_type(const OperatorView::Operator& a, const OperatorView::Operator& b) {
-  return a.principal && b.principal && a.principal->has_family_of(*b.principal);
+  return a.principal && b.principal && a.principal->has_type_of(*b.principal);
 }
 
 /// The activations that ONNX's quantizers drop.

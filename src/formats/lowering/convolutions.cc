@@ -41,7 +41,7 @@ Term convolve_volume(Term x, Term filter, Term bias, const WindowOptions& window
   for (size_t i = 0; i < axis_windows.size(); ++i) {
     op.stride[i] = axis_windows[i].stride;
     op.dilation[i] = axis_windows[i].dilation;
-    op.margins[i] = axis_windows[i].padding;
+    op.explicit_padding[i] = axis_windows[i].padding;
   }
   const auto count = static_cast<size_t>(groups);
   const auto parts = [&](Term whole) {

@@ -75,7 +75,7 @@ struct NewSize {
 
 /// List only the axes that may change. The last two of four, or the middle two, go to the fast
 /// kernels when the method is nearest or linear and any scales are constants.
-Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod& method);
+Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResizeMethod& method);
 
 // Recurrent layers
 

@@ -46,14 +46,15 @@ Term add_general_pool(Term x, const ops::PoolNd& op) {
 }
 
 bool has_padding(const ops::PoolNd& op) {
-  return std::ranges::any_of(op.axes,
-                             [](const auto& axis) { return axis.margins != ops::Margins{}; });
+  return std::ranges::any_of(
+      op.axes, [](const auto& axis) { return axis.explicit_padding != ops::AxisPadding{}; });
 }
 
 /// Whether ops::Pool, which has the fast kernels, can compute `op`, if need be after a Pad.
 bool suits_pool(const ops::PoolNd& op) {
   const auto is_plain = [](const ops::PoolNd::Axis& axis) {
-    return axis.dilation == 1 && std::max(axis.margins.before, axis.margins.after) < axis.size;
+    return axis.dilation == 1 &&
+           std::max(axis.explicit_padding.before, axis.explicit_padding.after) < axis.size;
   };
   const bool padding_depends_on_size =
       op.padding == Padding::same || (op.rounds_up && has_padding(op));
@@ -75,8 +76,8 @@ Term pool(Term x, const Pooling& pooling) {
   op.window.rounds_up = general.rounds_up;
   Term image = to_image(widen(x));
   if (!is_max && pooling.counts_padding && has_padding(general)) {
-    const ops::Margins rows = std::exchange(op.window.rows, {});
-    const ops::Margins columns = std::exchange(op.window.columns, {});
+    const ops::AxisPadding rows = std::exchange(op.window.rows, {});
+    const ops::AxisPadding columns = std::exchange(op.window.columns, {});
     image = pad(image, {0, 0, rows.before, rows.after, columns.before, columns.after, 0, 0});
   }
   const PartialInfo info = info_after_window(image, image.dtype(), x.fixed_dimension(1));

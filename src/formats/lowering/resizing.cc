@@ -8,6 +8,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
 #include "formats/lowering/window_axis.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::lowering {
 namespace {
@@ -17,7 +18,7 @@ using ops::SourceMap;
 
 /// `method` as an ops::ResizeImage, which has the fast kernels; nothing if that op cannot express
 /// it.
-std::optional<ops::ResizeImage> as_resize_image(const ops::ResampleMethod& method) {
+std::optional<ops::ResizeImage> as_resize_image(const ops::ResizeMethod& method) {
   const bool is_nearest = method.interpolation == Interpolation::nearest;
   if (method.interpolation == Interpolation::cubic || (method.antialias && !is_nearest)) return {};
   ops::ResizeImage op{is_nearest ? ops::ResizeKind::nearest : ops::ResizeKind::bilinear,
@@ -66,8 +67,7 @@ bool are_plain(const std::vector<NewSize>& sizes) {
 }
 
 /// Null when ops::ResizeImage cannot express the resize.
-Term try_resize_image(Term x, const std::vector<NewSize>& sizes,
-                      const ops::ResampleMethod& method) {
+Term try_resize_image(Term x, const std::vector<NewSize>& sizes, const ops::ResizeMethod& method) {
   const std::optional<ops::ResizeImage> op = as_resize_image(method);
   if (!op || !are_plain(sizes) || x.rank() < 3 || x.rank() > 4) return {};
   const auto all_within = [&](int64_t first, int64_t last) {
@@ -81,13 +81,13 @@ Term try_resize_image(Term x, const std::vector<NewSize>& sizes,
   return x.rank() == 4 && all_within(1, 2) ? resize_image(x, 1, sizes, *op) : Term();
 }
 
-bool keeps_size(Term x, const NewSize& size, const ops::ResampleMethod& method) {
+bool keeps_size(Term x, const NewSize& size, const ops::ResizeMethod& method) {
   const std::optional<int64_t> fixed = x.fixed_dimension(size.axis);
   return method.map != SourceMap::crop && fixed && size.dimension && !size.scale &&
          size.dimension.number() == static_cast<double>(*fixed);
 }
 
-Term resample(Term x, const NewSize& size, const ops::ResampleMethod& method) {
+Term resample(Term x, const NewSize& size, const ops::ResizeMethod& method) {
   const auto axis = static_cast<int>(size.axis);
   Index dimensions = x.info().dimensions.value();
   dimensions[axis] = kFree;
@@ -97,7 +97,7 @@ Term resample(Term x, const NewSize& size, const ops::ResampleMethod& method) {
 
 }  // namespace
 
-Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResampleMethod& method) {
+Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResizeMethod& method) {
   std::vector<NewSize> pending;
   for (NewSize size : sizes) {
     size.axis = x.axis(size.axis);

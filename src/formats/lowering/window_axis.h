@@ -16,7 +16,7 @@ namespace ferrule::lowering {
 struct AxisWindow {
   int32_t stride = 1;
   int32_t dilation = 1;
-  ops::Margins padding;
+  ops::AxisPadding padding;
 };
 
 /// Throws unless `x` is [N, C, ...] with at least one spatial axis.

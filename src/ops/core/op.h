@@ -51,7 +51,7 @@ class Op {
   bool is() const noexcept {
     return ((*held_->type == typeid(Types)) || ...);
   }
-  bool has_family_of(const Op& other) const noexcept { return *held_->type == *other.held_->type; }
+  bool has_type_of(const Op& other) const noexcept { return *held_->type == *other.held_->type; }
   /// The op as a `T`, or null if it is of another op type.
   template <typename T>
   const T* as() const noexcept {

@@ -28,8 +28,8 @@ void check_volume_window(const Conv3d& conv, const Shape& covered, const Shape& 
            "along axis {} it has stride {} and dilation {}; each must be at least 1", axis + 1,
            stride, dilation);
     }
-    const Margins margins = conv.margins[static_cast<size_t>(axis)];
-    const int64_t padded = covered[axis + 1] + margins.before + margins.after;
+    const AxisPadding explicit_padding = conv.explicit_padding[static_cast<size_t>(axis)];
+    const int64_t padded = covered[axis + 1] + explicit_padding.before + explicit_padding.after;
     if (filter[axis] > Shape::kMaxElements / dilation ||
         (conv.padding == Padding::valid && (filter[axis] - 1) * dilation >= padded)) {
       fail(ErrorCode::invalid_model,
@@ -115,7 +115,7 @@ Axes Conv3d::place(const Shape& covered, const Shape& filter) const noexcept {
     const Window window{.stride = {stride[i], 1},
                         .dilation = {dilation[i], 1},
                         .padding = padding,
-                        .rows = margins[i],
+                        .rows = explicit_padding[i],
                         .pads_first = pads_first};
     return window.place({1, covered[axis + 1], 1, 1}, filter[axis], 1).y;
   };
@@ -126,8 +126,8 @@ Window Conv3d::image_window() const noexcept {
   return {.stride = {stride[1], stride[2]},
           .dilation = {dilation[1], dilation[2]},
           .padding = padding,
-          .rows = margins[1],
-          .columns = margins[2],
+          .rows = explicit_padding[1],
+          .columns = explicit_padding[2],
           .pads_first = pads_first};
 }
 
@@ -137,8 +137,10 @@ void Conv3d::list_attributes(Attributes& list) const {
   list.add("padding", enumerator_name(padding));
   list.add("activation", enumerator_name(activation));
   list.add("transposed", transposed);
-  list.add("pad_before", std::array{margins[0].before, margins[1].before, margins[2].before});
-  list.add("pad_after", std::array{margins[0].after, margins[1].after, margins[2].after});
+  list.add("pad_before", std::array{explicit_padding[0].before, explicit_padding[1].before,
+                                    explicit_padding[2].before});
+  list.add("pad_after", std::array{explicit_padding[0].after, explicit_padding[1].after,
+                                   explicit_padding[2].after});
   list.add("pads_first", pads_first);
 }
 

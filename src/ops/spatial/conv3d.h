@@ -22,7 +22,7 @@ struct Conv3d {
   Activation activation = Activation::none;
   bool transposed = false;
   /// Explicit padding for each axis, and `pads_first`, as in Window.
-  std::array<Margins, 3> margins{};
+  std::array<AxisPadding, 3> explicit_padding{};
   bool pads_first = false;
 
   static std::string_view op_name() noexcept { return "conv3d"; }

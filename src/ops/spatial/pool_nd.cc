@@ -15,7 +15,7 @@ Window window_of(const PoolNd& pool, const PoolNd::Axis& axis) noexcept {
   return {.stride = {axis.stride, 1},
           .dilation = {axis.dilation, 1},
           .padding = pool.padding,
-          .rows = axis.margins,
+          .rows = axis.explicit_padding,
           .rounds_up = pool.rounds_up,
           .pads_first = pool.pads_first};
 }
@@ -136,8 +136,8 @@ void PoolNd::list_attributes(Attributes& list) const {
   add_per_axis("size", [](const Axis& axis) { return axis.size; });
   add_per_axis("stride", [](const Axis& axis) { return axis.stride; });
   add_per_axis("dilation", [](const Axis& axis) { return axis.dilation; });
-  add_per_axis("pad_before", [](const Axis& axis) { return axis.margins.before; });
-  add_per_axis("pad_after", [](const Axis& axis) { return axis.margins.after; });
+  add_per_axis("pad_before", [](const Axis& axis) { return axis.explicit_padding.before; });
+  add_per_axis("pad_after", [](const Axis& axis) { return axis.explicit_padding.after; });
   add_per_axis("adaptive_count", [](const Axis& axis) { return axis.adaptive_count; });
   list.add("padding", enumerator_name(padding));
   list.add("rounds_up", rounds_up);

@@ -23,7 +23,7 @@ struct PoolNd {
     int32_t size = 1;
     int32_t stride = 1;
     int32_t dilation = 1;
-    Margins margins;
+    AxisPadding explicit_padding;
     /// When not 0, the number m of windows, and the other members are ignored. On an axis of
     /// dimension n, window i covers [floor(i * n / m), ceil((i + 1) * n / m)).
     int32_t adaptive_count = 0;

@@ -80,7 +80,7 @@ class Line {
   int64_t inner;
 
  private:
-  const ResampleMethod& method_;
+  const ResizeMethod& method_;
   float scale_;
   const float* region_;
 };
@@ -105,7 +105,7 @@ void for_each_blend(const ResizeAxis& op, const EvalContext& context, const floa
   }
 }
 
-bool only_moves(const ResampleMethod& method) noexcept {
+bool only_moves(const ResizeMethod& method) noexcept {
   return method.interpolation == Interpolation::nearest && method.map != SourceMap::crop;
 }
 

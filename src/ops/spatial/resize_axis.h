@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "ops/core/context.h"
-#include "ops/spatial/resize_image.h"
 #include "ops/spatial/source_position.h"
 
 namespace ferrule::ops {
@@ -14,7 +13,7 @@ namespace ferrule::ops {
 enum class Interpolation : uint8_t { nearest, linear, cubic };
 std::string_view enumerator_name(Interpolation value) noexcept;
 
-struct ResampleMethod {
+struct ResizeMethod {
   Interpolation interpolation = Interpolation::nearest;
   SourceMap map = SourceMap::half_pixel;
   NearestRule nearest = NearestRule::ties_down;
@@ -32,7 +31,7 @@ struct ResampleMethod {
 /// its two float32 ends, as fractions of the axis.
 struct ResizeAxis {
   int axis = 0;
-  ResampleMethod method;
+  ResizeMethod method;
 
   static std::string_view op_name() noexcept { return "resize_axis"; }
   void list_attributes(Attributes& list) const;

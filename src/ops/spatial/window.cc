@@ -80,7 +80,7 @@ void Window::validate(const Shape& image, int64_t kernel_height, int64_t kernel_
   const auto [y, x] = unplaced(*this, image, kernel_height, kernel_width);
   validate_axis("height", y, *this);
   validate_axis("width", x, *this);
-  if (rows == Margins{} && columns == Margins{}) return;
+  if (rows == AxisPadding{} && columns == AxisPadding{}) return;
   const double elements = static_cast<double>(image[0]) * static_cast<double>(padded_dimension(y)) *
                           static_cast<double>(padded_dimension(x)) * static_cast<double>(image[3]);
   if (elements > kMostPaddedElements) {

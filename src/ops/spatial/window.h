@@ -57,11 +57,11 @@ struct WindowGeometry {
 };
 
 /// Padding of a fixed size at the two ends of an axis. A negative `after` leaves positions unread.
-struct Margins {
+struct AxisPadding {
   int32_t before = 0;
   int32_t after = 0;
 
-  friend bool operator==(const Margins&, const Margins&) = default;
+  friend bool operator==(const AxisPadding&, const AxisPadding&) = default;
 };
 
 /// The attributes that convolutions and pools share. A backend should read only the stride and the
@@ -71,8 +71,8 @@ struct Window {
   Size2d dilation;
   Padding padding = Padding::valid;
   /// With Padding::valid, explicit padding, which the window stays inside.
-  Margins rows;
-  Margins columns;
+  AxisPadding rows;
+  AxisPadding columns;
   /// With Padding::valid: whether a last window that sticks out counts, if it starts before the
   /// image's end.
   bool rounds_up = false;

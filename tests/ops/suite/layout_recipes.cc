@@ -71,7 +71,8 @@ void volume_convolution(Draft& d) {
   for (size_t axis = 0; axis < 3; ++axis) {
     op.stride[axis] = d.integer(1, 3);
     op.dilation[axis] = d.integer(1, 2);
-    if (op.padding == Padding::valid) op.margins[axis] = {d.integer(0, 3), d.integer(0, 3)};
+    if (op.padding == Padding::valid)
+      op.explicit_padding[axis] = {d.integer(0, 3), d.integer(0, 3)};
   }
   const int outputs = d.integer(1, 20);
   const TensorId filter = d.weights(
@@ -90,7 +91,8 @@ void volume_pool(Draft& d) {
     ops::PoolNd::Axis& axis = op.axes.emplace_back();
     axis.size = d.integer(1, 3);
     axis.stride = d.integer(1, 3);
-    if (is_valid) axis.margins = {d.integer(0, axis.size - 1), d.integer(0, axis.size - 1)};
+    if (is_valid)
+      axis.explicit_padding = {d.integer(0, axis.size - 1), d.integer(0, axis.size - 1)};
   }
   d.add_alike("volume pool", op, {d.input(volume_shape(d))});
 }

@@ -106,7 +106,7 @@ def edited(content: bytes, old: str = "", new: str = "") -> onnx.ModelProto:
 def candidate(way: str, content: bytes, *swap: str) -> dict[str, object]:
     if way == "candidate":
         return {way: edited(content, *swap).SerializeToString()}
-    return {way: lambda piece, inputs: oracle(edited(piece, *swap), *inputs)}
+    return {way: lambda submodel, inputs: oracle(edited(submodel, *swap), *inputs)}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -149,8 +149,8 @@ def test_other_formulas_pass_and_a_small_fault_does_not(call: str) -> None:
     report = api.diff(content, inputs, **candidate("runner", content))
     assert report.ok, report.verdict
 
-    def off(piece: bytes, given: list[np.ndarray]) -> list[np.ndarray]:
-        return [y * np.float32(1.00002) for y in oracle(edited(piece), *given)]
+    def off(submodel: bytes, given: list[np.ndarray]) -> list[np.ndarray]:
+        return [y * np.float32(1.00002) for y in oracle(edited(submodel), *given)]
 
     assert api.diff(content, inputs, runner=off).first_bad_op == 0
 
@@ -206,15 +206,15 @@ def test_a_reproducer_stands_alone(
     report = diff(ferrule, *files, "--runner", command, "--reduce", tmp_path / "bug")
     assert report["reproducer"]["model"] == str(tmp_path / "bug/model.onnx")
     content = (tmp_path / "bug/model.onnx").read_bytes()
-    piece = onnx.load_from_string(content)
-    assert [node.op_type for node in piece.graph.node if node.op_type in operators] == operators
-    assert "Sigmoid" not in [node.op_type for node in piece.graph.node]
+    submodel = onnx.load_from_string(content)
+    assert [node.op_type for node in submodel.graph.node if node.op_type in operators] == operators
+    assert "Sigmoid" not in [node.op_type for node in submodel.graph.node]
     given, expected = (load_numbered(tmp_path / "bug", part) for part in ("input", "expected"))
-    np.testing.assert_allclose(oracle(piece, *given)[-1], expected[-1], atol=1e-6)
+    np.testing.assert_allclose(oracle(submodel, *given)[-1], expected[-1], atol=1e-6)
     assert not np.allclose(oracle(edited(content, *swap), *given)[-1], expected[-1], atol=1e-3)
 
 
-def test_pieces_of_an_old_unsorted_file_are_valid() -> None:
+def test_submodels_of_an_old_unsorted_file_are_valid() -> None:
     model = onnx.load_from_string(CASES["network"][0].SerializeToString())
     model.ir_version = 3
     model.graph.input.extend(
@@ -222,17 +222,17 @@ def test_pieces_of_an_old_unsorted_file_are_valid() -> None:
         for w in model.graph.initializer
     )
     model.graph.node.reverse()
-    pieces = []
+    submodels = []
 
-    def record(piece: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
-        pieces.append(piece)
-        return oracle(edited(piece, "Sigmoid", "Tanh"), *inputs)
+    def record(submodel: bytes, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        submodels.append(submodel)
+        return oracle(edited(submodel, "Sigmoid", "Tanh"), *inputs)
 
     report = api.diff(model.SerializeToString(), CASES["network"][1], runner=record)
     assert report.ops[report.first_bad_op].type == "Sigmoid"
-    assert len(pieces) == 3
-    for piece in pieces[1:]:
-        onnx.checker.check_model(piece, full_check=True)
+    assert len(submodels) == 3
+    for submodel in submodels[1:]:
+        onnx.checker.check_model(submodel, full_check=True)
 
 
 class Samples(quantization.CalibrationDataReader):

@@ -113,12 +113,14 @@ def test_names_where_xnnpack_leaves_the_bits(
     assert report["ops"][first]["isolated_error"] == 1
     assert "points at rounding" in report["verdict"]
 
-    piece = tmp_path / "bug/model.tflite"
-    assert report["reproducer"] == {"model": str(piece), "begin": first, "end": first + 1}
-    again = diff(ferrule, piece, *sorted(piece.parent.glob("input_*.npy")), *runner)
+    submodel = tmp_path / "bug/model.tflite"
+    assert report["reproducer"] == {"model": str(submodel), "begin": first, "end": first + 1}
+    again = diff(ferrule, submodel, *sorted(submodel.parent.glob("input_*.npy")), *runner)
     assert (again["first_bad_op"], len(again["ops"])) == (0, 1)
-    (output,) = ferrule.run(piece, load_numbered(piece.parent, "input"), "--backend", "reference")
-    np.testing.assert_array_equal(output, np.load(piece.parent / "expected_0.npy"))
+    (output,) = ferrule.run(
+        submodel, load_numbered(submodel.parent, "input"), "--backend", "reference"
+    )
+    np.testing.assert_array_equal(output, np.load(submodel.parent / "expected_0.npy"))
 
 
 def test_steps_that_are_each_allowed_add_up_to_drift(ferrule: Ferrule, corpus: Path) -> None:

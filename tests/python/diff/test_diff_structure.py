@@ -93,7 +93,7 @@ def test_a_planted_fault_is_found(
 
 
 def test_a_fault_in_a_later_turn_of_a_loop() -> None:
-    """The body doubles the values; with a ReLU6 on that, the first turns are right."""
+    """The body doubles the values; with a ReLU6 on that, the first iterations are right."""
 
     def edit(model: schema.ModelT) -> None:
         for graph in model.subgraphs:
@@ -165,12 +165,12 @@ def int4_layer() -> ModelWriter:
     ],
     ids=["int4", "sparse", "blocks"],
 )
-def test_pieces_keep_weights_in_their_stored_form(
+def test_submodels_keep_weights_in_their_stored_form(
     model: ModelWriter, is_compact: Callable[[schema.TensorT], object]
 ) -> None:
-    def misread(piece: schema.ModelT) -> None:
-        for tensor in filter(is_compact, piece.subgraphs[0].tensors):
-            piece.buffers[tensor.buffer].data = piece.buffers[tensor.buffer].data[::-1].copy()
+    def misread(submodel: schema.ModelT) -> None:
+        for tensor in filter(is_compact, submodel.subgraphs[0].tensors):
+            submodel.buffers[tensor.buffer].data = submodel.buffers[tensor.buffer].data[::-1].copy()
 
     assert api.diff(model.to_bytes(), runner=runner(reference=False)).ok
     report = api.diff(model.to_bytes(), runner=runner(misread, reference=False))
@@ -269,11 +269,11 @@ def test_a_reproducer_stands_alone(
     command = python_command(tmp_path / "runner.py", *names, "--kernels", "reference")
     files = [model.save(tmp_path / "model.tflite"), *save_numbered(tmp_path, "input", inputs)]
     report = diff(ferrule, *files, "--runner", command, "--reduce", tmp_path / "bug")
-    piece = Path(report["reproducer"]["model"]).read_bytes()
-    assert api.load(piece).operators == operators
+    submodel = Path(report["reproducer"]["model"]).read_bytes()
+    assert api.load(submodel).operators == operators
     given, expected = (load_numbered(tmp_path / "bug", part) for part in ("input", "expected"))
-    np.testing.assert_allclose(runner()(piece, given), expected, atol=1e-6)
-    assert not np.allclose(runner(swap(*names))(piece, given), expected, atol=1e-3)
+    np.testing.assert_allclose(runner()(submodel, given), expected, atol=1e-6)
+    assert not np.allclose(runner(swap(*names))(submodel, given), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("shut", [-np.inf, np.finfo(np.float32).min])

@@ -16,8 +16,8 @@ ROWS = np.random.default_rng(2).normal(size=(64, 48)).astype(np.float32)
 
 CASES = {
     **{
-        f"loop of {turns}, grows={grows}": (graphs.loop(grows), [np.int32(turns), VALUES])
-        for turns in (0, 1, 5)
+        f"loop of {iterations}, grows={grows}": (graphs.loop(grows), [np.int32(iterations), VALUES])
+        for iterations in (0, 1, 5)
         for grows in (False, True)
     },
     **{
@@ -79,11 +79,11 @@ def refusal(
     return result.stderr
 
 
-def test_a_loop_ends_at_the_limit_on_turns(ferrule: Ferrule, tmp_path: Path) -> None:
+def test_a_loop_ends_at_the_limit_on_iterations(ferrule: Ferrule, tmp_path: Path) -> None:
     model = graphs.loop(grows=False)
     message = refusal(ferrule, tmp_path, model, [np.int32(101), VALUES], "--max-iterations", 100)
     assert "operator 0 (WHILE)" in message
-    assert "more than 100 turns" in message
+    assert "more than 100 iterations" in message
     path = tmp_path / "model.tflite"
     assert ferrule.run(path, [np.int32(100), VALUES], "--max-iterations", 100)[1] == 100
 

@@ -105,7 +105,7 @@ void offer_to_overwrite_residual(const Layer& layer, Step& step) {
   if (!layer.residual || layer.residual->channels != layer.geometry.output_channels) return;
   const TensorId residual = step.inputs[layer.residual->input];
   if (std::ranges::count(step.inputs, residual) == 1) {
-    step.overlays.push_back({Overlay::Kind::overwrite, residual, layer.output});
+    step.aliases.push_back({MemoryAlias::Kind::overwrite, residual, layer.output});
   }
 }
 

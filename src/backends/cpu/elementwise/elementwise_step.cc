@@ -162,7 +162,7 @@ std::optional<Step> make_chain_step(StepBuilder& builder, NodeId id, TensorId in
   step.outputs = {result};
   // The output may overwrite the input, unless a later link reads the input again.
   if (std::ranges::count(step.inputs, input) == 1) {
-    step.overlays.push_back({Overlay::Kind::overwrite, input, result});
+    step.aliases.push_back({MemoryAlias::Kind::overwrite, input, result});
   }
   step.kernel = std::make_shared<ChainKernel>(std::move(chain), output, tasks);
   return step;

@@ -171,9 +171,9 @@ Step make_movement_step(StepBuilder& builder, NodeId id) {
   size_t offset = 0;
   for (const TensorId piece : joins ? node.inputs : node.outputs) {
     if (rows == 1) {
-      step.overlays.push_back(
-          joins ? Overlay{Overlay::Kind::input_in_output, piece, node.outputs[0], offset}
-                : Overlay{Overlay::Kind::output_in_input, node.inputs[0], piece, offset});
+      step.aliases.push_back(
+          joins ? MemoryAlias{MemoryAlias::Kind::input_in_output, piece, node.outputs[0], offset}
+                : MemoryAlias{MemoryAlias::Kind::output_in_input, node.inputs[0], piece, offset});
     }
     offset += row_bytes.emplace_back(builder.info(piece).byte_size() / rows);
   }

@@ -165,7 +165,7 @@ const StepMaker kConvolutions = {
     [](const Op& op) { return op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>(); },
     refuse_convolution, make_convolution};
 
-bool is_absorbed_pad(const StepBuilder& builder, NodeId id) {
+bool is_fused_pad(const StepBuilder& builder, NodeId id) {
   if (builder.as<ops::Pad>(id) == nullptr) return false;
   const Node& pad = builder.node(id);
   const NodeId reader = builder.sole_reader(pad.outputs[0]);

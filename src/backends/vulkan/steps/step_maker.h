@@ -48,7 +48,7 @@ extern const StepMaker kResamplings;
 extern const StepMaker kMovements;
 
 /// Whether `id` is a Pad node that the convolution after it will fuse into its own step.
-bool is_absorbed_pad(const StepBuilder& builder, NodeId id);
+bool is_fused_pad(const StepBuilder& builder, NodeId id);
 
 /// Null unless input `i` is present and is a constant.
 std::shared_ptr<const Tensor> constant_input(const Graph& graph, const Node& node, size_t i);

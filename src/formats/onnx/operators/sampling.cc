@@ -50,7 +50,7 @@ void keep_aspect_ratio(Term x, std::vector<NewSize>& sizes, bool is_limit) {
   }
 }
 
-ops::ResampleMethod method_of(Source& node) {
+ops::ResizeMethod method_of(Source& node) {
   return {.interpolation =
               static_cast<Interpolation>(node.choice("mode", {"nearest", "linear", "cubic"})),
           .map = static_cast<ops::SourceMap>(node.choice(
@@ -70,8 +70,8 @@ Terms upsample(Source& node) {
   const Term x = node.input(0);
   const bool is_nearest = node.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
   const std::vector<NewSize> sizes = sizes_by_scales(axis_range(0, x.rank()), node.input(1), false);
-  ops::ResampleMethod method{is_nearest ? Interpolation::nearest : Interpolation::linear,
-                             ops::SourceMap::asymmetric, ops::NearestRule::floor};
+  ops::ResizeMethod method{is_nearest ? Interpolation::nearest : Interpolation::linear,
+                           ops::SourceMap::asymmetric, ops::NearestRule::floor};
   // ONNX Runtime rounds positions up along an axis that shrinks.
   std::array<std::vector<NewSize>, 2> by_direction;
   for (const NewSize& size : sizes) {
@@ -85,7 +85,7 @@ Terms upsample(Source& node) {
 Terms resize_operator(Source& node) {
   if (node.opset() < 11) return upsample(node);
   const Term x = node.input(0);
-  const ops::ResampleMethod method = method_of(node);
+  const ops::ResizeMethod method = method_of(node);
   const bool crops = method.map == ops::SourceMap::crop;
   const Term region = node.optional_input(1);
   const Term scales = unless_empty(node.optional_input(2));

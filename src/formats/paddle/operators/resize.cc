@@ -6,6 +6,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/windows.h"
 #include "formats/paddle/source.h"
+#include "ops/spatial/resize_image.h"
 
 namespace ferrule::paddle {
 namespace {

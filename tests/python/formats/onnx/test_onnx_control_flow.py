@@ -63,7 +63,7 @@ def test_loop_of_no_turns() -> None:
 
 def test_endless_loop_meets_the_limit() -> None:
     program = load(parse(LOOP)).compile(max_iterations=50)
-    with pytest.raises(ferrule.OverLimitError, match="50 turns"):
+    with pytest.raises(ferrule.OverLimitError, match="50 iterations"):
         program(np.zeros(1, np.float32), np.array(2**62))
 
 
