@@ -77,6 +77,9 @@ struct Graph {
 std::string describe_operator(const Graph& graph, int source_op);
 /// `tensor 7 ("conv/relu")`, for messages.
 std::string describe_tensor(const Graph& graph, TensorId id);
+/// A line for each node, with its op's name and attributes and its operands. It is for a developer
+/// who wants to see what an importer or a pass has made.
+std::string dump(const Graph& graph);
 
 /// A named entry point of a model, with its own names and order for a graph's inputs and outputs.
 struct Signature {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "ferrule/execution.h"
+#include "graph/graph.h"
 #include "support/errors.h"
 
 namespace ferrule::testing {
@@ -42,6 +43,15 @@ TEST(GraphBuilder, BuildsAModelLikeAnyOther) {
   EXPECT_EQ(model.inputs()[0].name, "image");
   EXPECT_EQ(model.outputs()[0].name, "scores");
   EXPECT_EQ(model.outputs()[0].info.shape, (Shape{1, 4}));
+}
+
+TEST(Dump, ShowsEachNodeWithItsOpAndOperands) {
+  GraphBuilder graph;
+  const auto x = graph.input("x", DType::float32, {2});
+  graph.output(graph.concat({x, floats({1}, {5})}, 0));
+  EXPECT_EQ(dump(graph.build().module().graphs[0]),
+            "operator 0 (CONCATENATION): concat(axis=0, new_axis=false) of %0 float32[2], const %1 "
+            "float32[1] -> %2 float32[3]\n");
 }
 
 TEST(GraphBuilder, EachMethodComputesWhatItIsCalled) {

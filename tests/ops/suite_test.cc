@@ -124,7 +124,7 @@ TEST_P(Suite, MatchesTheReference) {
     SCOPED_TRACE(fmt::format("FERRULE_TEST_SEED={}", seed));
     Draft draft(GetParam().numbers, seed);
     GetParam().build(draft);
-    SCOPED_TRACE(describe(draft.graph()));
+    SCOPED_TRACE(dump(draft.graph()));
     CaseChecker checker(draft, seed);
     for (const char* backend : {"cpu", "reference"}) {
       checker.check(backend);

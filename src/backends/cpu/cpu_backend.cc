@@ -20,6 +20,7 @@ namespace {
 constexpr std::array kStepMakers = {
 #define FERRULE_STEP(name) &cpu::name,
 #include "backends/cpu/step_list.inc"
+#include "base/fail.h"
 #undef FERRULE_STEP
 };
 
@@ -48,7 +49,7 @@ class CpuBackend final : public Backend {
 
   std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
     const cpu::StepMaker* maker = find_maker(graph, node);
-    if (maker == nullptr) return "it has no kernel for this operator";
+    if (maker == nullptr) return fmt::format("it has no kernel for {}", node.op.name());
     if (!maker->takes_empty_operands && has_empty_operand(graph, node)) {
       return "it has an empty operand";
     }

@@ -217,8 +217,10 @@ Status BatchMatMul::evaluate(const EvalContext& context) const noexcept {
   Vectors left = left_rows(*this, context);
   Vectors right = right_columns(*this, context);
   EvalContext arranged = context;
-  const std::array inputs = {make_contiguous(context, 0, left, arranged.scratch),
-                             make_contiguous(context, 1, right, arranged.scratch)};
+  // The third is the bias, which it never has. GCC cannot see that, and would warn of an overrun.
+  const std::array<const std::byte*, 3> inputs = {
+      make_contiguous(context, 0, left, arranged.scratch),
+      make_contiguous(context, 1, right, arranged.scratch)};
   arranged.input_data = inputs;
   return evaluate_sums(*this, arranged, kBias, Activation::none,
                        walk_batches(context, left, right));

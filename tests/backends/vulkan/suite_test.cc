@@ -66,7 +66,7 @@ void expect_no_needless_fallback(const Draft& draft, const Plan& plan, bool allo
 void check_case(const Variant& variant, uint64_t seed) {
   Draft draft(variant.numbers, seed);
   variant.build(draft);
-  SCOPED_TRACE(describe(draft.graph()));
+  SCOPED_TRACE(dump(draft.graph()));
   const Model model(draft.finish());
 
   const GpuKind gpu_kind = seed % 2 == 0 ? GpuKind::phone : GpuKind::card;

@@ -31,26 +31,6 @@ std::vector<uint64_t> seeds(const std::string& name, int count) {
   return result;
 }
 
-std::string describe(const Graph& graph) {
-  const auto list = [&](const std::vector<TensorId>& ids) {
-    std::string text;
-    for (const TensorId id : ids) {
-      if (id == TensorId::none) continue;
-      const TensorInfo& info = graph.info(id);
-      text += fmt::format(" {}{}:{}", graph.tensor(id).constant ? "const " : "", index_of(id),
-                          to_string(info));
-      if (!info.is_quantized()) continue;
-      text += fmt::format("({:.4}, {})", info.quantization.scale(), info.quantization.zero_point());
-    }
-    return text;
-  };
-  std::string text;
-  for (const SourceOperator& op : graph.operators) {
-    text += fmt::format("\n  {}:{} ->{}", op.type, list(op.inputs), list(op.outputs));
-  }
-  return text;
-}
-
 std::string describe(const Program& program) {
   const CompileOptions& options = program.impl().options();
   std::string text = fmt::format("{} {}, {} threads, optimize {}, steps:", options.backend,

@@ -31,7 +31,6 @@ std::vector<Variant> variants_of(const std::vector<Recipe>& recipes);
 /// variables above say otherwise.
 std::vector<uint64_t> seeds(const std::string& name, int count);
 
-std::string describe(const Graph& graph);
 std::string describe(const Program& program);
 
 }  // namespace ferrule::testing
