@@ -40,6 +40,12 @@ target_precompile_headers(test_networks REUSE_FROM test_headers)
 add_library(operator_suite STATIC)
 ferrule_add_test_sources(operator_suite ops/suite)
 
+# The precompiled headers suit only the flags of a program.
+foreach(library test_networks operator_suite)
+  set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${library} PRIVATE -fPIE)
+endforeach()
+
 add_library(failing_allocation OBJECT support/failing_allocation.cc)
 target_include_directories(failing_allocation PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_options(failing_allocation INTERFACE LINKER:--wrap=calloc,--wrap=_Znwm)

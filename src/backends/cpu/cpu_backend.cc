@@ -5,6 +5,7 @@
 #include <cassert>
 
 #include "backends/cpu/core/step_maker.h"
+#include "base/fail.h"
 
 namespace ferrule {
 
@@ -20,7 +21,6 @@ namespace {
 constexpr std::array kStepMakers = {
 #define FERRULE_STEP(name) &cpu::name,
 #include "backends/cpu/step_list.inc"
-#include "base/fail.h"
 #undef FERRULE_STEP
 };
 
