@@ -155,7 +155,7 @@ MISTAKES = {
     "not a multiple of 2": Call("SPACE_TO_DEPTH", [IMAGE], FLOATS, {"block_size": 2}),
     "has size 0": Call("DEPTH_TO_SPACE", [IMAGE], FLOATS),
     "blocks of 0": Call("SPACE_TO_BATCH_ND", [CUBE, [0], [[0, 0]]], FLOATS),
-    "margins of -1": Call("BATCH_TO_SPACE_ND", [CUBE, [2], [[-1, 0]]], FLOATS),
+    "padding of -1": Call("BATCH_TO_SPACE_ND", [CUBE, [2], [[-1, 0]]], FLOATS),
     "only 1 values to reflect": Call("MIRROR_PAD", [F32([1, 2]), [[2, 0]]], FLOATS),
     "dilated by 0": Call("DILATE", [F32([1, 2]), [0], F32(0)], FLOATS),
     "multiplied by -1": Call("TILE", [F32([1]), [-1]], FLOATS),
