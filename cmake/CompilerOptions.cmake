@@ -52,15 +52,30 @@ endfunction()
 
 # Adds sources to `target`. Those of one folder are compiled as one translation unit, which compiles
 # the library templates that they share once and not once for each file. So names in anonymous
-# namespaces must differ within a folder.
+# namespaces must differ within a folder. A source is compiled alone if it has been given
+# SKIP_UNITY_BUILD_INCLUSION before this call.
+#
+# CMake's own unity files hold absolute paths, so ccache could not serve one checkout from another.
 function(ferrule_add_sources target)
-  target_sources(${target} PRIVATE ${ARGN})
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${FERRULE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  set(unity_folder "${PROJECT_BINARY_DIR}/unity")
+  set(units "")
   foreach(source IN LISTS ARGN)
+    get_source_file_property(is_alone "${source}" TARGET_DIRECTORY ${target} SKIP_UNITY_BUILD_INCLUSION)
+    if(is_alone OR NOT FERRULE_UNITY_BUILD)
+      target_sources(${target} PRIVATE "${source}")
+      continue()
+    endif()
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    string(MAKE_C_IDENTIFIER "${folder}" group)
-    set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+    string(MAKE_C_IDENTIFIER "${folder}" unit)
+    list(APPEND units ${unit})
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${unity_folder}")
+    string(APPEND includes_${unit} "#include \"${source}\"\n")
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  foreach(unit IN LISTS units)
+    file(CONFIGURE OUTPUT "${unity_folder}/${unit}.cc" CONTENT "${includes_${unit}}" @ONLY)
+    target_sources(${target} PRIVATE "${unity_folder}/${unit}.cc")
   endforeach()
 endfunction()
 

@@ -17,8 +17,7 @@ target_include_directories(ferrule_python SYSTEM PRIVATE
 add_dependencies(ferrule_python ferrule_tflite_schema)
 # The engine's symbols must not meet those of another copy of Ferrule in the process.
 target_link_options(ferrule_python PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>")
-set_source_files_properties(src/module.cc PROPERTIES
-                            COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ferrule_python PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 # This build folder holds an importable package, whose Python files are links to the sources.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ferrule")

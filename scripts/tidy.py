@@ -52,8 +52,9 @@ def without_precompiled_header(flags: list[str]) -> list[str]:
 
 
 def own_parts(source: Path, build: Path) -> list[Path]:
-    if source.parent.name == "Unity":
-        return [Path(name) for name in re.findall(r'#include "(.*)"', source.read_text())]
+    if source.parent.name == "unity":
+        names = re.findall(r'#include "(.*)"', source.read_text())
+        return [(source.parent / name).resolve() for name in names]
     is_foreign = "site-packages" in source.parts or not source.is_relative_to(ROOT)
     return [] if is_foreign or source.is_relative_to(build) else [source]
 

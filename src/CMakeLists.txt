@@ -18,8 +18,7 @@ target_include_directories(ferrule PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(ferrule PUBLIC cxx_std_20)
 target_link_libraries(ferrule PRIVATE $<BUILD_INTERFACE:ferrule_private_headers> fmt::fmt
                                       Threads::Threads)
-set_source_files_properties(c/boundary.cc PROPERTIES
-                            COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ferrule PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/vulkan)

@@ -4,5 +4,4 @@ list(TRANSFORM steps REPLACE ".*/(.*)[.]cc" "FERRULE_STEP(\\1)\n")
 string(JOIN "" lines ${steps})
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 file(CONFIGURE OUTPUT "${generated}/backends/cpu/step_list.inc" CONTENT "${lines}")
-set_source_files_properties(cpu_backend.cc TARGET_DIRECTORY ferrule
-                            PROPERTIES INCLUDE_DIRECTORIES "${generated}")
+target_include_directories(ferrule PRIVATE "${generated}")

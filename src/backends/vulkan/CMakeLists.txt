@@ -17,10 +17,10 @@ elseif(NOT found)
 endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/not_built[.]cc$")
-ferrule_add_sources(ferrule ${sources})
 # It includes volk's source, whose local names are not ours to keep apart.
 set_source_files_properties(device/api.cc TARGET_DIRECTORY ferrule
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+ferrule_add_sources(ferrule ${sources})
 
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
