@@ -27,8 +27,8 @@ constexpr std::array kBackendTypes = {
                     [](const CompileOptions& options, File file) {
                       return make_cpu_backend(kernels::choose_isa(options.isa), std::move(file));
                     }},
-    // NOLINTNEXTLINE(performance-unnecessary-value-param): the other backends keep the file.
     BackendType{.name = "reference",
+                // NOLINTNEXTLINE(performance-unnecessary-value-param): others keep the file.
                 .make = [](const CompileOptions&, File) { return make_reference_backend(); }},
 };
 

@@ -1,4 +1,4 @@
-// The names and attributes of ops. Plug-in backends depend on their exact spelling.
+// The names and attributes of ops, which messages and graph dumps show.
 #include "ops/core/op.h"
 
 #include <gmock/gmock.h>
@@ -11,46 +11,27 @@
 #include <string_view>
 #include <vector>
 
-#include "ops/control/custom.h"
 #include "ops/control/subgraphs.h"
 #include "ops/control/variable.h"
-#include "ops/core/unsupported.h"
-#include "ops/detection/batched_nms.h"
 #include "ops/detection/nms.h"
 #include "ops/detection/ssd_post_process.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"
-#include "ops/linear/blockwise.h"
-#include "ops/linear/embedding.h"
-#include "ops/linear/matmul.h"
-#include "ops/movement/blocks.h"
 #include "ops/movement/by_element.h"
 #include "ops/movement/concat.h"
-#include "ops/movement/gather.h"
-#include "ops/movement/generate.h"
-#include "ops/movement/pad.h"
-#include "ops/movement/repeat.h"
 #include "ops/movement/reshape.h"
-#include "ops/movement/reverse.h"
-#include "ops/movement/scatter.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
 #include "ops/quantization/convert.h"
-#include "ops/quantization/explicit_scales.h"
-#include "ops/quantization/fake_quant.h"
-#include "ops/reduction/normalize.h"
 #include "ops/reduction/reduce.h"
-#include "ops/reduction/search.h"
 #include "ops/reduction/segment.h"
 #include "ops/reduction/softmax.h"
 #include "ops/reduction/sums.h"
 #include "ops/sequence/dft.h"
-#include "ops/sequence/linear_attention.h"
 #include "ops/sequence/real_fft_2d.h"
 #include "ops/sequence/recurrent_layer.h"
 #include "ops/sequence/recurrent_scan.h"
-#include "ops/sequence/svdf.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/conv3d.h"
 #include "ops/spatial/pool.h"
@@ -59,7 +40,6 @@
 #include "ops/spatial/resize_image.h"
 #include "ops/spatial/sample_points.h"
 #include "ops/spatial/transpose_conv.h"
-#include "ops/spatial/unpool.h"
 
 namespace ferrule::ops {
 namespace {
@@ -86,87 +66,10 @@ void add_each_kind(std::vector<Op>& all, Kind T::* kind) {
   }
 }
 
-std::vector<Op> one_op_per_name() {
-  std::vector<Op> all = {AddN{},
-                         ArgMax{},
-                         AssignVariable{},
-                         BatchMatMul{},
-                         BatchedNms{},
-                         Bitcast{},
-                         BlockwiseEmbedding{},
-                         BlockwiseFullyConnected{},
-                         BroadcastShapes{},
-                         BroadcastTo{},
-                         Bucketize{},
-                         Call{},
-                         CallOnce{},
-                         Concat{},
-                         Conv{},
-                         Conv3d{},
-                         CumulativeSum{},
-                         Custom{},
-                         DepthwiseConv{},
-                         Dft{},
-                         Diagonal{},
-                         Dilate{},
-                         DynamicQuantize{},
-                         Embedding{},
-                         EmbeddingBags{},
-                         ExpandDims{},
-                         ExpandWeights{},
-                         FakeQuant{},
-                         Fill{},
-                         FullyConnected{},
-                         Gather{},
-                         GatherElements{},
-                         GatherNd{},
-                         GridSample{},
-                         If{},
-                         L2Normalize{},
-                         LinearAttention{},
-                         LogSoftmax{},
-                         MaxPoolWithTaps{},
-                         MaxUnpool{},
-                         MirrorPad{},
-                         Nms{},
-                         NonZero{},
-                         OneHot{},
-                         Pad{},
-                         Progression{},
-                         ReadVariable{},
-                         RealFft2d{},
-                         Reshape{},
-                         ResizeAxis{},
-                         ResponseNormalize{},
-                         Reverse{},
-                         ReverseSequence{},
-                         RoiAlign{},
-                         Scatter{},
-                         ScatterNd{},
-                         Select{},
-                         SetDiagonal{},
-                         ShapeOf{},
-                         Slice{},
-                         Softmax{},
-                         SpaceToBatch{},
-                         SpaceToDepth{},
-                         SparseToDense{},
-                         Split{},
-                         Squeeze{},
-                         SsdPostProcess{},
-                         StridedSlice{},
-                         Svdf{},
-                         TableLookup{},
-                         Tile{},
-                         TopK{},
-                         Transpose{},
-                         TransposeConv{},
-                         Unique{},
-                         Unsupported{},
-                         UpdateSlice{},
-                         VariableHandle{},
-                         While{},
-                         ZerosLike{}};
+/// Each kind, and the op types with many attributes.
+std::vector<Op> sample_ops() {
+  std::vector<Op> all = {Conv{},           Conv3d{},       Nms{},          ResizeAxis{},
+                         SsdPostProcess{}, StridedSlice{}, TransposeConv{}};
   add_each_kind(all, &Binary::kind);
   add_each_kind(all, &Compare::relation);
   add_each_kind(all, &ComplexPart::kind);
@@ -183,10 +86,11 @@ std::vector<Op> one_op_per_name() {
   return all;
 }
 
-TEST(OpNames, AreUniqueAndInLowerSnakeCase) {
+// tests/python/project/test_op_names.py checks the names of all the op types.
+TEST(OpNames, AreUniqueAndInLowerSnakeCaseLikeTheirAttributes) {
   const auto is_snake_case = ::testing::MatchesRegex("[a-z][a-z0-9]*(_[a-z0-9]+)*");
   std::set<std::string_view> op_names;
-  for (const Op& op : one_op_per_name()) {
+  for (const Op& op : sample_ops()) {
     EXPECT_THAT(std::string(op.name()), is_snake_case);
     EXPECT_TRUE(op_names.insert(op.name()).second) << op.name();
     std::set<std::string> attribute_names;

@@ -49,7 +49,8 @@ class CpuBackend final : public Backend {
 
   std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
     const cpu::StepMaker* maker = find_maker(graph, node);
-    if (maker == nullptr) return fmt::format("it has no kernel for {}", node.op.name());
+    if (maker == nullptr)
+      return fmt::format("it has no kernel for the {} op that this needs", node.op.name());
     if (!maker->takes_empty_operands && has_empty_operand(graph, node)) {
       return "it has an empty operand";
     }

@@ -96,7 +96,8 @@ class VulkanBackend final : public Backend {
 
   Refusal refusal(const Graph& graph, const Node& node) const override {
     const StepMaker* maker = step_maker_for(node.op);
-    if (maker == nullptr) return fmt::format("no shader computes {}", node.op.name());
+    if (maker == nullptr)
+      return fmt::format("no shader computes the {} op that this needs", node.op.name());
     const size_t range =
         std::min<size_t>(adapter_.properties.limits.maxStorageBufferRange, kMostBytes);
     const Candidate candidate{graph, node, range / kBindingAlignment * kBindingAlignment};

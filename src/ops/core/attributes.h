@@ -1,5 +1,5 @@
 // An op's attributes as a list of names and typed values, for code that does not know the op type:
-// messages, graph dumps and plug-in backends.
+// such as messages and graph dumps.
 #pragma once
 
 #include <cstddef>

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "ops/core/numeric_types.h"
@@ -135,8 +137,11 @@ float tabulated_value(UnaryKind kind, float x, const TensorInfo& output) {
       return 1 / (1 + std::exp(-x));
     case UnaryKind::rsqrt:  // Only for int16.
       return x > 0 ? 1 / std::sqrt(x) : real_of(32767);
-    default:
+    case UnaryKind::tanh:
       return std::tanh(x);
+    default:
+      assert(false && "infer() has accepted a quantized type for a kind that has no table");
+      return std::numeric_limits<float>::quiet_NaN();
   }
 }
 

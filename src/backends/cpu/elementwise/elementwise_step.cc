@@ -180,8 +180,9 @@ Refusal refuse_elementwise(const Graph& graph, const Node& node) {
     return {};
   }
   const TensorInfo& input = graph.info(node.inputs[0]);
-  return fmt::format("it has no kernel for {} from {} to {}{}", node.op.name(),
-                     to_string(input.dtype), to_string(graph.info(node.outputs[0]).dtype),
+  return fmt::format("it has no kernel for the {} op that this needs, from {} to {}{}",
+                     node.op.name(), to_string(input.dtype),
+                     to_string(graph.info(node.outputs[0]).dtype),
                      input.is_quantized() ? " with these scales" : "");
 }
 
