@@ -32,7 +32,8 @@ class FERRULE_API Error : public std::runtime_error {
   /// The number, in the model file, of the operator at fault.
   std::optional<int> op() const noexcept { return op_; }
   /// The name of the tensor at fault, or empty.
-  const std::string& tensor() const noexcept { return tensor_; }
+  const std::string& tensor() const& noexcept { return tensor_; }
+  std::string tensor() const&& { return tensor_; }
 
  private:
   ErrorCode code_;

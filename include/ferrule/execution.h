@@ -39,7 +39,8 @@ class FERRULE_API TensorRef {
   TensorRef(const TensorSpec& spec) : value_(FileId{spec.id}) {}
   // NOLINTEND(google-explicit-constructor)
 
-  const Value& value() const noexcept { return value_; }
+  const Value& value() const& noexcept { return value_; }
+  Value value() const&& { return value_; }
 
  private:
   Value value_;
@@ -110,7 +111,8 @@ class FERRULE_API Execution {
   Tensor output(std::string_view name) const;
 
   /// output() without the copy. It is valid until the next call that changes the execution.
-  const Tensor& peek_output(int index) const;
+  const Tensor& peek_output(int index) const&;
+  Tensor peek_output(int index) const&& { return output(index); }
 
   /// A copy of a tensor: an input, an output, a constant, one that is kept, or one that operators
   /// after the stop still need.

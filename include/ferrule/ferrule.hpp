@@ -12,6 +12,7 @@
 #include "ferrule/op_options.h"
 #include "ferrule/scheduler.h"
 #include "ferrule/shape.h"
+#include "ferrule/shared_span.h"
 #include "ferrule/tensor.h"
 #include "ferrule/tensor_buffer.h"
 #include "ferrule/tensor_info.h"

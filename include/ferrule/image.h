@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <utility>
 
 #include "ferrule/export.h"
 #include "ferrule/tensor.h"
@@ -29,9 +30,11 @@ class FERRULE_API Image {
   int64_t channels() const noexcept { return pixels_.shape()[2]; }
 
   /// uint8[height, width, channels]
-  const Tensor& tensor() const noexcept { return pixels_; }
-  std::span<const uint8_t> pixels() const { return pixels_.values<uint8_t>(); }
-  std::span<uint8_t> pixels() { return pixels_.mutable_values<uint8_t>(); }
+  const Tensor& tensor() const& noexcept { return pixels_; }
+  Tensor tensor() && noexcept { return std::move(pixels_); }
+  std::span<const uint8_t> pixels() const& { return pixels_.values<uint8_t>(); }
+  std::span<uint8_t> pixels() & { return pixels_.mutable_values<uint8_t>(); }
+  SharedSpan<uint8_t> pixels() && { return std::move(pixels_).mutable_values<uint8_t>(); }
   const uint8_t* row(int64_t y) const { return pixels().data() + y * width() * channels(); }
   uint8_t* row(int64_t y) { return pixels().data() + y * width() * channels(); }
 

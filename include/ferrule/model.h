@@ -35,6 +35,10 @@ struct TensorSpec {
 struct LoadOptions {
   /// By the name that the file gives them. They take precedence over Ferrule's own.
   std::map<std::string, CustomOperator> custom_operators;
+  /// Runs from a mapping of the model's files. Weights that are rarely read, such as the rows of an
+  /// embedding table, then take no memory, and processes share them. The files must not be changed
+  /// in place while the model or its programs live.
+  bool run_from_mapping = false;
 };
 
 /// How a GPU stores float tensors. It adds up in float32 either way.
@@ -84,8 +88,10 @@ struct CompileOptions {
 /// each of them runs it through an Execution of its own.
 class FERRULE_API Program {
  public:
-  const std::vector<TensorSpec>& inputs() const noexcept;
-  const std::vector<TensorSpec>& outputs() const noexcept;
+  const std::vector<TensorSpec>& inputs() const& noexcept;
+  std::vector<TensorSpec> inputs() const&& { return inputs(); }
+  const std::vector<TensorSpec>& outputs() const& noexcept;
+  std::vector<TensorSpec> outputs() const&& { return outputs(); }
   /// How many operators the file gives the graph that this program runs.
   int operator_count() const noexcept;
   int threads() const noexcept;
@@ -126,6 +132,10 @@ class FERRULE_API Model {
   /// The type of each operator of the main graph, as the file names it.
   std::vector<std::string> operators() const;
   std::vector<std::string> signatures() const;
+  /// The texts that the file stores by key, which are ONNX's `metadata_props`.
+  std::map<std::string, std::string> metadata() const;
+  /// Whether a run leaves values, such as the state of an LSTM, that the next run reads.
+  bool has_state() const;
 
   /// For Ferrule's own use.
   explicit Model(std::shared_ptr<const Module> module) : module_(std::move(module)) {}

@@ -61,7 +61,8 @@ class FERRULE_API Shape {
   int64_t operator[](int axis) const noexcept { return dimensions_[axis]; }
   /// The last dimension; 1 for a scalar.
   int64_t back() const noexcept { return rank() == 0 ? 1 : dimensions_[rank() - 1]; }
-  const Index& extents() const noexcept { return dimensions_; }
+  const Index& extents() const& noexcept { return dimensions_; }
+  Index extents() const&& noexcept { return dimensions_; }
   const int64_t* begin() const noexcept { return dimensions_.begin(); }
   const int64_t* end() const noexcept { return dimensions_.end(); }
 

@@ -9,12 +9,16 @@
 #include "ferrule/dtype.h"
 #include "ferrule/export.h"
 #include "ferrule/shape.h"
+#include "ferrule/shared_span.h"
 #include "ferrule/tensor_info.h"
 #include "ferrule/tensor_view.h"
 
 namespace ferrule {
 
 /// A dense row-major array. It is a value: writing to a copy leaves the original as it was.
+///
+/// Its accessors return references and views. Called on a temporary, they return copies, and views
+/// that keep the elements alive.
 class FERRULE_API Tensor {
  public:
   /// An empty float32 tensor of shape {0}.
@@ -56,33 +60,54 @@ class FERRULE_API Tensor {
     return tensor;
   }
 
-  const TensorInfo& info() const noexcept { return info_; }
+  const TensorInfo& info() const& noexcept { return info_; }
+  TensorInfo info() const&& { return info_; }
   DType dtype() const noexcept { return info_.dtype; }
-  const Shape& shape() const noexcept { return info_.shape; }
-  const Quantization& quantization() const noexcept { return info_.quantization; }
+  const Shape& shape() const& noexcept { return info_.shape; }
+  Shape shape() const&& noexcept { return info_.shape; }
+  const Quantization& quantization() const& noexcept { return info_.quantization; }
+  Quantization quantization() const&& { return info_.quantization; }
   size_t element_count() const noexcept { return static_cast<size_t>(shape().element_count()); }
 
-  std::span<const std::byte> bytes() const noexcept { return {data_, info_.byte_size()}; }
-  std::span<std::byte> mutable_bytes();
+  std::span<const std::byte> bytes() const& noexcept { return {data_, info_.byte_size()}; }
+  SharedSpan<const std::byte> bytes() const&& noexcept { return {bytes(), owner_}; }
+  std::span<std::byte> mutable_bytes() &;
+  SharedSpan<std::byte> mutable_bytes() && { return {mutable_bytes(), owner_}; }
 
   /// The typed accessors throw unless T is exactly the element type.
   template <typename T>
-  std::span<const T> values() const {
+  std::span<const T> values() const& {
     check_dtype(dtype_of<T>());
     return {reinterpret_cast<const T*>(data_), element_count()};
   }
   template <typename T>
-  std::span<T> mutable_values() {
+  SharedSpan<const T> values() const&& {
+    return {values<T>(), owner_};
+  }
+  template <typename T>
+  std::span<T> mutable_values() & {
     check_dtype(dtype_of<T>());
     return {reinterpret_cast<T*>(mutable_bytes().data()), element_count()};
   }
   template <typename T>
-  TensorView<const T> view() const {
+  SharedSpan<T> mutable_values() && {
+    return {mutable_values<T>(), owner_};
+  }
+  template <typename T>
+  TensorView<const T> view() const& {
     return {values<T>().data(), info_.byte_size(), shape()};
   }
   template <typename T>
-  TensorView<T> mutable_view() {
+  TensorView<const T> view() const&& {
+    return view<T>().owned_by(owner_);
+  }
+  template <typename T>
+  TensorView<T> mutable_view() & {
     return {mutable_values<T>().data(), info_.byte_size(), shape()};
+  }
+  template <typename T>
+  TensorView<T> mutable_view() && {
+    return mutable_view<T>().owned_by(owner_);
   }
 
  private:

@@ -36,7 +36,8 @@ class FERRULE_API TensorBuffer {
   ~TensorBuffer() = default;
 
   DType dtype() const noexcept { return dtype_; }
-  const Shape& shape() const noexcept { return shape_; }
+  const Shape& shape() const& noexcept { return shape_; }
+  Shape shape() const&& noexcept { return shape_; }
   int64_t element_count() const noexcept { return shape_.element_count(); }
   bool is_fixed() const noexcept { return fixed_; }
 
@@ -96,11 +97,14 @@ class FERRULE_API TensorBuffer {
   /// Elements keep their row-major positions, and new ones are zero.
   void resize(const Shape& shape);
 
-  std::span<const std::byte> bytes() const noexcept {
+  std::span<const std::byte> bytes() const& noexcept {
     return {data_, static_cast<size_t>(element_count()) * dtype_size(dtype_)};
   }
+  /// Of a temporary, a copy that the result keeps alive.
+  SharedSpan<const std::byte> bytes() const&& { return to_tensor().bytes(); }
   /// Counts as a write.
-  std::span<std::byte> mutable_bytes();
+  std::span<std::byte> mutable_bytes() &;
+  SharedSpan<std::byte> mutable_bytes() &&;
 
  private:
   TensorBuffer(DType dtype, const Shape& shape, bool fixed);

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
+#include <utility>
 
 #include "ferrule/export.h"
 #include "ferrule/shape.h"
@@ -25,7 +27,8 @@ struct FERRULE_API ViewLayout {
 
 }  // namespace detail
 
-/// A typed, strided window on memory that it does not own. Use a const T to only read.
+/// A typed, strided window on memory. Use a const T to only read.
+/// It owns nothing, unless it was taken from a temporary Tensor.
 ///
 /// Construction checks, in every build, that each element lies inside the given bytes.
 template <typename T>
@@ -45,11 +48,13 @@ class TensorView {
   operator TensorView<const T>() const
     requires(!std::is_const_v<T>)
   {
-    return {data_, byte_length_, layout_.shape, layout_.strides, layout_.offset};
+    return with_layout<const T>(layout_);
   }
 
-  const Shape& shape() const noexcept { return layout_.shape; }
-  const Index& strides() const noexcept { return layout_.strides; }
+  const Shape& shape() const& noexcept { return layout_.shape; }
+  Shape shape() const&& noexcept { return layout_.shape; }
+  const Index& strides() const& noexcept { return layout_.strides; }
+  Index strides() const&& noexcept { return layout_.strides; }
   bool is_contiguous() const noexcept { return layout_.is_contiguous(); }
   IndexRange indices() const noexcept { return layout_.shape.indices(); }
 
@@ -66,13 +71,24 @@ class TensorView {
   }
 
  private:
-  TensorView with_layout(const detail::ViewLayout& layout) const {
-    return {data_, byte_length_, layout.shape, layout.strides, layout.offset};
+  friend class Tensor;
+  template <typename>
+  friend class TensorView;
+
+  TensorView owned_by(std::shared_ptr<const void> owner) && {
+    owner_ = std::move(owner);
+    return std::move(*this);
+  }
+  template <typename Element = T>
+  TensorView<Element> with_layout(const detail::ViewLayout& layout) const {
+    return TensorView<Element>(data_, byte_length_, layout.shape, layout.strides, layout.offset)
+        .owned_by(owner_);
   }
 
   T* data_;
   size_t byte_length_;
   detail::ViewLayout layout_;
+  std::shared_ptr<const void> owner_;
 };
 
 }  // namespace ferrule

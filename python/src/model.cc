@@ -7,6 +7,7 @@
 
 #include "arrays.h"
 #include "base/fail.h"
+#include "base/file.h"
 #include "bindings.h"
 #include "compiler/precision.h"
 #include "graph/graph.h"

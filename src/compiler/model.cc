@@ -6,6 +6,7 @@
 #include "compiler/load.h"
 #include "compiler/program_impl.h"
 #include "formats/import.h"
+#include "formats/state_use.h"
 #include "graph/validate.h"
 
 namespace ferrule {
@@ -73,5 +74,9 @@ std::vector<std::string> Model::signatures() const {
   for (const Signature& signature : module_->signatures) names.push_back(signature.name);
   return names;
 }
+
+std::map<std::string, std::string> Model::metadata() const { return module_->metadata; }
+
+bool Model::has_state() const { return carries_state(*module_); }
 
 }  // namespace ferrule

@@ -7,8 +7,8 @@
 
 namespace ferrule {
 
-const std::vector<TensorSpec>& Program::inputs() const noexcept { return impl_->inputs(); }
-const std::vector<TensorSpec>& Program::outputs() const noexcept { return impl_->outputs(); }
+const std::vector<TensorSpec>& Program::inputs() const& noexcept { return impl_->inputs(); }
+const std::vector<TensorSpec>& Program::outputs() const& noexcept { return impl_->outputs(); }
 int Program::operator_count() const noexcept { return impl_->main_plan().request.end; }
 int Program::threads() const noexcept { return impl_->options().threads; }
 std::string Program::isa() const { return std::string(impl_->backend().target()); }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <utility>
 
+#include "base/file.h"
 #include "compiler/program_impl.h"
 #include "data/codecs/zip.h"
 #include "data/labels.h"

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "formats/onnx/import.h"
 #include "formats/paddle/files.h"
 #include "formats/paddle/import.h"

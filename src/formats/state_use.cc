@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/calls.h"
+#include "ops/control/subgraphs.h"
 #include "ops/control/variable.h"
 
 namespace ferrule {
@@ -62,6 +63,23 @@ bool StateUse::changes(const Slots& slots) const {
 
 std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> subgraphs) {
   return StateFinder(subgraphs).by_operator(graph);
+}
+
+bool carries_state(const Module& module) {
+  if (module.variables.empty()) return false;
+  std::set<size_t> entries = {0};
+  for (const Signature& signature : module.signatures) entries.insert(signature.graph);
+  StateFinder finder(module.graphs);
+  StateUse total;
+  for (const size_t entry : entries) {
+    const Graph& graph = module.graphs[entry];
+    std::vector<StateUse> uses = finder.by_operator(graph);
+    for (const Node& node : graph.nodes) {
+      if (node.op.is<ops::CallOnce>()) uses[static_cast<size_t>(node.source_op)] = {};
+    }
+    for (const StateUse& use : uses) total.add(use);
+  }
+  return total.changes(total.reads);
 }
 
 }  // namespace ferrule

@@ -29,4 +29,8 @@ struct StateUse {
 /// One entry for each operator of `graph`. `subgraphs` are the graphs of its validated module.
 std::vector<StateUse> find_state_uses(const Graph& graph, std::span<const Graph> subgraphs);
 
+/// Whether a run of some entry point may assign a variable that a later run reads. Variables that
+/// only CALL_ONCE assigns, such as weights, hold the same values in every run and do not count.
+bool carries_state(const Module& module);
+
 }  // namespace ferrule

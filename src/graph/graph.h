@@ -3,15 +3,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "ferrule/tensor.h"
 #include "ops/core/op.h"
 
 namespace ferrule {
+
+class FileBytes;
 
 /// Positions in Graph::tensors and Graph::nodes. They are types of their own so that they cannot be
 /// mixed up with the file's tensor and operator numbers, which are ints.
@@ -55,6 +57,8 @@ struct SourceOperator {
   std::string type;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
+  /// The file's name for it, as stored, so it needs quote() to be printed. It may be empty.
+  std::string name;
 };
 
 /// Each tensor is an input, a constant or the result of one node. Nodes are in an order in which
@@ -107,6 +111,9 @@ struct Module {
   std::string format;
   /// Null for a graph made in code.
   std::shared_ptr<const FileBytes> file;
+  /// `file` and every other file whose bytes the constants borrow.
+  std::vector<std::shared_ptr<const FileBytes>> weight_files;
+  std::map<std::string, std::string> metadata;
   std::vector<Graph> graphs;
   std::vector<Signature> signatures;
   /// State that lasts between runs. `initial` is null for a variable that the model must assign

@@ -95,7 +95,7 @@ bool Execution::step() {
 
 Tensor Execution::output(int index) const { return own_copy(peek_output(index)); }
 
-const Tensor& Execution::peek_output(int index) const {
+const Tensor& Execution::peek_output(int index) const& {
   return impl_->read(port_at(impl_->program().source_graph().outputs, index, "output"));
 }
 

@@ -69,7 +69,7 @@ Tensor Tensor::borrow(TensorInfo info, std::span<const std::byte> bytes,
   return tensor;
 }
 
-std::span<std::byte> Tensor::mutable_bytes() {
+std::span<std::byte> Tensor::mutable_bytes() & {
   if (borrowed_) {
     const std::shared_ptr<const void> lender = owner_;
     const std::span<const std::byte> original = bytes();

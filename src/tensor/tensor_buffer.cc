@@ -164,7 +164,12 @@ void TensorBuffer::resize(const Shape& shape) {
   swap(resized);
 }
 
-std::span<std::byte> TensorBuffer::mutable_bytes() {
+SharedSpan<std::byte> TensorBuffer::mutable_bytes() && {
+  const auto kept = std::make_shared<TensorBuffer>(std::move(*this));
+  return {kept->mutable_bytes(), kept};
+}
+
+std::span<std::byte> TensorBuffer::mutable_bytes() & {
   if (!writable_) *this = TensorBuffer(*this);
   return {const_cast<std::byte*>(data_), bytes().size()};
 }

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "base/file.h"
 #include "data/codecs/wav.h"
 #include "data/metadata.h"
 #include "ferrule/graph_builder.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "base/file.h"
 #include "ferrule/execution.h"
 #include "ferrule/graph_builder.h"
 #include "formats/extract.h"

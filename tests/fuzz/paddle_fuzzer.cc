@@ -4,6 +4,7 @@
 // The input is the program's size as two little-endian bytes, the program, and its `.pdiparams`.
 #include <algorithm>
 
+#include "base/file.h"
 #include "formats/paddle/import.h"
 #include "fuzzer.h"
 #include "graph/validate.h"

@@ -89,7 +89,7 @@ std::vector<Tensor> reference_values(const Graph& graph, std::span<const Tensor>
 
 std::vector<Shape> shapes_of(std::span<const Tensor> tensors) {
   std::vector<Shape> shapes(tensors.size());
-  std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
+  std::ranges::transform(tensors, shapes.begin(), [](const Tensor& t) { return t.shape(); });
   return shapes;
 }
 

@@ -38,7 +38,8 @@ TestCase make_test_case(const OperatorView& view, std::span<const Tensor> model_
   const auto first_output = test.inputs.begin() + std::ssize(selection.inputs);
   std::move(first_output, test.inputs.end(), std::back_inserter(test.expected));
   test.inputs.erase(first_output, test.inputs.end());
-  std::ranges::transform(test.inputs, selection.input_shapes.begin(), &Tensor::shape);
+  std::ranges::transform(test.inputs, selection.input_shapes.begin(),
+                         [](const Tensor& t) { return t.shape(); });
   test.submodel = extract(view, std::move(selection));
   return test;
 }

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "compiler/program_impl.h"
 #include "diff/core/drift.h"
 #include "diff/core/reference_host.h"

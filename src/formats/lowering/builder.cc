@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "base/interrupt.h"
 #include "formats/limits.h"
 #include "formats/lowering/builder_state.h"
@@ -169,9 +170,11 @@ Term Builder::name_result(Term result, const Output& output, size_t first_tensor
 }
 
 Terms Builder::add_operator(std::string type, std::span<const Term> inputs,
-                            std::span<const Output> outputs, const LowerFunction& lower) {
+                            std::span<const Output> outputs, const LowerFunction& lower,
+                            std::string_view name) {
   const auto number = static_cast<int>(graph_.operators.size());
-  SourceOperator& source = graph_.operators.emplace_back(SourceOperator{std::move(type)});
+  SourceOperator& source = graph_.operators.emplace_back(
+      SourceOperator{.type = std::move(type), .name = std::string(name)});
   for (const Term input : inputs) {
     source.inputs.push_back(input.id());
     if (input) state_of(input.id()).last_operator = number;

@@ -14,6 +14,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/lowering/term.h"
@@ -58,7 +59,8 @@ class Builder {
   /// one left out). `type` must be safe to print. If `lower` throws `unsupported`, the operator is
   /// recorded as such and the import goes on; other errors are thrown again with its number.
   Terms add_operator(std::string type, std::span<const Term> inputs,
-                     std::span<const Output> outputs, const LowerFunction& lower);
+                     std::span<const Output> outputs, const LowerFunction& lower,
+                     std::string_view name = {});
   /// As add_operator(), for an operator inside a function or subgraph that is inlined into the
   /// current operator. The nodes count as the current operator's.
   Terms add_part(const std::string& type, std::span<const Term> inputs,

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "formats/onnx/dependencies.h"
 #include "formats/onnx/external_data.h"
 #include "formats/onnx/messages.h"

@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "formats/companion_file.h"
 
 namespace ferrule::onnx {

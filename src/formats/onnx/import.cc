@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file.h"
 #include "formats/onnx/name_scope.h"
 #include "formats/protobuf.h"
 
@@ -45,6 +46,7 @@ bool starts_like_model(std::span<const std::byte> bytes) noexcept {
 Module import_module(const std::shared_ptr<const FileBytes>& file, const LoadOptions& options) {
   const ModelMessage model = parse_model(protobuf::as_text(file->bytes()));
   Module module{.format = "onnx", .file = file};
+  for (const auto& [key, value] : model.metadata) module.metadata[std::string(key)] = value;
   lowering::Builder builder(module);
   Library library{Weights(file, builder)};
   for (const FunctionMessage& function : model.functions) {

@@ -17,6 +17,7 @@ using protobuf::Fields;
 // These lists are limited because an entry of two bytes takes far more memory once it is parsed.
 constexpr size_t kMaxAttributes = 256;
 constexpr size_t kMaxOpsets = 256;
+constexpr size_t kMaxProperties = 100'000;
 
 template <typename T>
 void append(std::vector<T>& list, T item, size_t limit, const char* what) {
@@ -49,6 +50,7 @@ void add_node(GraphMessage& graph, std::string_view encoded) {
   for (const Field& field : Fields(encoded)) {
     if (field.number() == 1) node.inputs.push_back(field.bytes());
     if (field.number() == 2) node.outputs.push_back(field.bytes());
+    if (field.number() == 3) node.name = field.bytes();
     if (field.number() == 4) node.type = field.bytes();
     if (field.number() == 5) add_attribute(node.attributes, field);
     if (field.number() == 7) node.domain = domain_of(field);
@@ -73,6 +75,15 @@ void add_opset(std::vector<Opset>& list, std::string_view encoded) {
          opset.version, kNewestOpset);
   }
   append(list, opset, kMaxOpsets, "domains");
+}
+
+std::pair<std::string_view, std::string_view> parse_property(std::string_view encoded) {
+  std::pair<std::string_view, std::string_view> property;
+  for (const Field& field : Fields(encoded)) {
+    if (field.number() == 1) property.first = field.bytes();
+    if (field.number() == 2) property.second = field.bytes();
+  }
+  return property;
 }
 
 FunctionMessage parse_function(std::string_view encoded) {
@@ -133,6 +144,9 @@ ModelMessage parse_model(std::string_view encoded) {
       graphs = std::min(graphs + 1, 2);
     }
     if (field.number() == 8) add_opset(model.opsets, field.bytes());
+    if (field.number() == 14) {
+      append(model.metadata, parse_property(field.bytes()), kMaxProperties, "metadata entries");
+    }
     if (field.number() == 25) {
       append(model.functions, parse_function(field.bytes()), kMaxGraphs, "functions");
     }

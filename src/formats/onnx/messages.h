@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "formats/lowering/term.h"
@@ -38,6 +39,7 @@ struct Attribute {
 };
 
 struct NodeMessage {
+  std::string_view name;
   std::string_view type;
   /// Empty for the default domain.
   std::string_view domain;
@@ -91,6 +93,8 @@ struct ModelMessage {
   std::vector<Opset> opsets;
   std::string_view graph;
   std::vector<FunctionMessage> functions;
+  /// The keys and values of `metadata_props`.
+  std::vector<std::pair<std::string_view, std::string_view>> metadata;
 };
 
 ModelMessage parse_model(std::string_view encoded);

@@ -169,8 +169,9 @@ void NameScope::add_node(NodeMessage node) {
                                               : parse_value_info(found->second).info});
   }
   const auto lowering = [&] { return lower(node, inputs, outputs); };
-  const Terms results = is_part_ ? builder_.add_part(type, inputs, outputs, lowering)
-                                 : builder_.add_operator(type, inputs, outputs, lowering);
+  const Terms results = is_part_
+                            ? builder_.add_part(type, inputs, outputs, lowering)
+                            : builder_.add_operator(type, inputs, outputs, lowering, node.name);
   for (size_t i = 0; i < results.size(); ++i) define(node.outputs[i], results[i]);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/file.h"
 #include "formats/onnx/messages.h"
 #include "formats/protobuf.h"
 #include "tensor/convert.h"

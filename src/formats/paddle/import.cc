@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/file.h"
 #include "formats/paddle/parameters.h"
 #include "formats/paddle/source.h"
 #include "formats/protobuf.h"

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file.h"
 
 namespace ferrule::tflite {
 namespace {

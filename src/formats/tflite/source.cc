@@ -1,4 +1,5 @@
 #include "formats/tflite/source.h"
+#include "base/file.h"
 
 namespace ferrule::tflite {
 

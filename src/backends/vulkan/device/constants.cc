@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/file.h"
 
 namespace ferrule::vulkan {
 namespace {
