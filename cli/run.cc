@@ -14,7 +14,7 @@
 #include "model_flags.h"
 #include "runtime/execution_impl.h"
 #include "saved_variables.h"
-#include "tensor/npy.h"
+#include "tensor/output_folder.h"
 #include "tensor_summary.h"
 #include "text.h"
 
@@ -22,6 +22,11 @@ namespace ferrule::cli {
 namespace {
 
 constexpr size_t kDefaultTop = 5;
+
+/// The names that --output writes. A run that resumes in place is the same run as the one that
+/// stopped there, so it leaves the stop's files, unless it stops again.
+constexpr const char* kAllResults = R"((output|tensor|variable|op|op_\d+)_\d+\.npy)";
+constexpr const char* kResultsAfterStop = R"((output|op|op_\d+)_\d+\.npy)";
 
 constexpr const char* kRunExamples = R"(Operators are numbered as `ferrule inspect` lists them.
 
@@ -181,14 +186,17 @@ std::vector<Wanted> results_of(const RunFlags& flags, const Program& program,
 class Reporter {
  public:
   Reporter(const RunFlags& flags, Execution& execution, bool json)
-      : flags_(flags), execution_(execution.impl()), json_(json) {}
+      : flags_(flags), execution_(execution), json_(json) {}
 
   /// Refuses a tensor that the run did not give before any file is written.
   void report(std::span<const Wanted> results, std::span<const Wanted> fetches,
               const std::optional<MaskOutput>& mask) const {
     for (const Wanted& wanted : fetches) value_of(wanted);
-    create_output_folder();
+    std::optional<OutputFolder> folder;
+    if (!flags_.output.empty())
+      add_files(folder.emplace(flags_.output, reserved_names()), results, fetches);
     if (mask) mask->save(flags_.mask);
+    if (folder) commit(*folder);
     Json::Array shown_results;
     Json::Array shown_fetches;
     for (const Wanted& wanted : results) shown_results.push_back(show(wanted));
@@ -202,14 +210,26 @@ class Reporter {
 
  private:
   const Tensor& value_of(const Wanted& wanted) const {
-    return execution_.read(execution_.program().resolve(wanted.spec));
+    return execution_.impl().read(execution_.impl().program().resolve(wanted.spec));
   }
 
-  void create_output_folder() const {
-    std::error_code error;
-    if (!flags_.output.empty()) std::filesystem::create_directories(flags_.output, error);
-    if (error) {
-      fail(ErrorCode::io, "cannot create the folder {}: {}", quote(flags_.output), error.message());
+  const char* reserved_names() const {
+    std::error_code ignored;
+    const bool in_place = std::filesystem::equivalent(flags_.output, flags_.resume, ignored);
+    return in_place && !flags_.to ? kResultsAfterStop : kAllResults;
+  }
+
+  void add_files(OutputFolder& folder, std::span<const Wanted> results,
+                 std::span<const Wanted> fetches) const {
+    for (const Wanted& wanted : results) folder.add(wanted.file_name, value_of(wanted));
+    for (const Wanted& wanted : fetches) folder.add(wanted.file_name, value_of(wanted));
+    if (flags_.to) save_variables(execution_, *flags_.to, folder);
+  }
+
+  static void commit(OutputFolder& folder) {
+    for (const auto& [from, to] : folder.commit()) {
+      print_warning(fmt::format("{} was not written by an earlier run, so it is kept as {}",
+                                quote(from.string()), quote(to.string())));
     }
   }
 
@@ -220,7 +240,6 @@ class Reporter {
     summary.labelled = wanted.labelled;
     if (!flags_.output.empty()) {
       summary.file = (std::filesystem::path(flags_.output) / wanted.file_name).string();
-      write_npy(summary.file, tensor);
     }
     if (!json_) summary.print(wanted.role);
     if (summary.non_finite > 0) {
@@ -232,7 +251,7 @@ class Reporter {
   }
 
   const RunFlags& flags_;
-  const ExecutionImpl& execution_;
+  Execution& execution_;
   bool json_;
 };
 
@@ -260,7 +279,6 @@ ExitCode run_model(const RunFlags& flags, bool json) {
   std::vector<Wanted> results = results_of(flags, program, execution);
   if (!flags.to) rank_outputs(flags, execution, labels, results);
   Reporter(flags, execution, json).report(results, fetches, mask);
-  if (flags.to && !flags.output.empty()) save_variables(execution, stop, flags.output);
   return ExitCode::success;
 }
 

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "base/file.h"
 #include "formats/state_use.h"
 #include "runtime/execution_impl.h"
 #include "tensor/npy.h"
@@ -28,23 +27,15 @@ std::vector<size_t> variables_live_at(const ProgramImpl& program, int op) {
   return slots;
 }
 
-std::filesystem::path file_of(const std::filesystem::path& folder, size_t slot) {
-  return folder / fmt::format("variable_{}.npy", slot);
-}
+std::string name_of(size_t slot) { return fmt::format("variable_{}.npy", slot); }
 
 }  // namespace
 
-void save_variables(Execution& execution, int stop, const std::filesystem::path& folder) {
+void save_variables(Execution& execution, int stop, OutputFolder& folder) {
   ExecutionHost& host = execution.impl().host();
   for (const size_t slot : variables_live_at(execution.impl().program(), stop)) {
     const auto& value = host.variables().slots[slot].value;
-    if (value) {
-      write_npy(file_of(folder, slot), *value);
-    } else {
-      // A file left by an earlier run would be mistaken for this run's value.
-      std::error_code ignored;
-      std::filesystem::remove(file_of(folder, slot), ignored);
-    }
+    if (value) folder.add(name_of(slot), *value);
   }
 }
 
@@ -56,8 +47,8 @@ void load_variables(Execution& execution, int start, const std::filesystem::path
     // A variable without an initial value may never have been assigned, and so have no file. The
     // operator that reads it reports that.
     std::error_code ignored;
-    if (!value && !std::filesystem::exists(file_of(folder, slot), ignored)) continue;
-    const Tensor saved = decode_npy(FileBytes::map(file_of(folder, slot))->bytes());
+    if (!value && !std::filesystem::exists(folder / name_of(slot), ignored)) continue;
+    const Tensor saved = read_npy(folder / name_of(slot));
     value = host.allocate(saved.info());
     std::ranges::copy(saved.bytes(), value->mutable_bytes().begin());
   }

@@ -98,9 +98,8 @@ void replace_file(const std::filesystem::path& path,
 
 void survive_file_size_limit() { std::signal(SIGXFSZ, SIG_IGN); }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name =
-      std::filesystem::absolute(std::filesystem::temp_directory_path() / "ferrule-XXXXXX");
+TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
+  std::string name = std::filesystem::absolute(parent / "ferrule-XXXXXX");
   if (mkdtemp(name.data()) == nullptr) {
     throw std::filesystem::filesystem_error("cannot create", name,
                                             {errno, std::generic_category()});

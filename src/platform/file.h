@@ -48,7 +48,8 @@ void survive_file_size_limit();
 class TemporaryFolder {
  public:
   /// Throws std::filesystem::filesystem_error.
-  TemporaryFolder();
+  explicit TemporaryFolder(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();

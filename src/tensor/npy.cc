@@ -205,19 +205,36 @@ Tensor read_npy(const std::filesystem::path& path) {
   }
 }
 
-void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
-  std::string dimensions;
-  for (const int64_t dimension : tensor.shape()) dimensions += fmt::format("{}, ", dimension);
-  const std::string dictionary = fmt::format(
-      "{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-      dtype_size(tensor.dtype()) == 1 ? '|' : '<', type_code(tensor.dtype()), dimensions);
+std::string npy_header(const TensorInfo& info) {
+  // NumPy puts no space before the shape's closing bracket. is_own_npy() relies on this one.
+  std::string dimensions = info.shape.rank() == 0 ? " " : "";
+  for (const int64_t dimension : info.shape) dimensions += fmt::format("{}, ", dimension);
+  const std::string dictionary =
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                  dtype_size(info.dtype) == 1 ? '|' : '<', type_code(info.dtype), dimensions);
   const size_t prefix = kMagic.size() + kVersionBytes + sizeof(uint16_t);
   const size_t length = round_up(prefix + dictionary.size() + 1, kDataAlignment) - prefix;
 
   std::string header(kMagic);
   header += {1, 0, static_cast<char>(length & 0xFF), static_cast<char>(length >> 8)};
   header += fmt::format("{:<{}}\n", dictionary, length - 1);
+  return header;
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  const std::string header = npy_header(tensor.info());
   write_file_atomically(path, {std::as_bytes(std::span(header)), tensor.bytes()});
+}
+
+bool is_own_npy(const std::filesystem::path& path) {
+  if (std::filesystem::is_symlink(path)) return false;
+  try {
+    const auto file = FileBytes::map(path);
+    std::span<const std::byte> rest = file->bytes();
+    return as_text(file->bytes()).starts_with(npy_header(take_header(rest).info));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace ferrule

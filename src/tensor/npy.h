@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
 
 #include "ferrule/tensor.h"
 
@@ -19,7 +20,11 @@ Tensor decode_npy(std::span<const std::byte> bytes);
 /// decode_npy() for a file. Errors name the file.
 Tensor read_npy(const std::filesystem::path& path);
 
-/// Writes the stored values atomically, as format version 1.0.
+/// What comes before the stored values in a file of format version 1.0.
+std::string npy_header(const TensorInfo& info);
+/// Writes the header and the stored values atomically.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+/// Whether the file has a header as npy_header() spells it, and so was not saved with NumPy.
+bool is_own_npy(const std::filesystem::path& path);
 
 }  // namespace ferrule

@@ -124,6 +124,36 @@ def test_an_edit_between_stages_takes_effect(ferrule: Ferrule, model: Path, tmp_
     assert saved(last) == {"output_0": [33]}
 
 
+def test_a_used_folder_holds_one_run(ferrule: Ferrule, model: Path, tmp_path: Path) -> None:
+    out = tmp_path / "out"
+    ferrule.succeed("run", model, "ramp:-3:13", "--to", 2, "--fetch", 0, "--output", out)
+    ferrule.succeed("run", model, "ramp:1:5", "--to", 3, "--output", out)
+    assert saved(out) == {"tensor_3": [1], "tensor_5": [3]}
+    assert "tensor_4.npy" in refusal(ferrule, "run", model, "--from", 2, "--resume", out)
+
+    ferrule.succeed("run", model, "--from", 3, "--resume", out, "--output", out)
+    assert saved(out) == {"tensor_3": [1], "tensor_5": [3], "output_0": [4]}
+    ferrule.succeed("run", model, "ramp:-3:13", "--output", out)
+    assert saved(out) == {"output_0": [18]}
+
+
+def test_the_users_own_files_are_kept(ferrule: Ferrule, model: Path, tmp_path: Path) -> None:
+    (out := tmp_path / "out").mkdir()
+    own = {"notes.npy": [1], "output_0.npy": [2], "tensor_4.npy": 3, "output_0.npy.~1~": [4]}
+    for name, value in own.items():
+        with (out / name).open("wb") as file:
+            np.save(file, value)
+    for _ in range(2):
+        assert ferrule.call("run", model, "ramp:-3:13", "--output", out).returncode == 0
+        assert {path.name: np.load(path).tolist() for path in out.iterdir()} == {
+            "notes.npy": [1],
+            "output_0.npy": [18],
+            "output_0.npy.~1~": [4],
+            "output_0.npy.~2~": [2],
+            "tensor_4.npy.~1~": 3,
+        }
+
+
 @pytest.mark.parametrize(
     ("tensor", "file", "value"),
     [

@@ -61,6 +61,20 @@ def test_a_write_that_fails_halfway(ferrule: Ferrule, tmp_path: Path, output: st
     expect_nothing_changes()
 
 
+def test_no_room_for_the_last_of_three_outputs(ferrule: Ferrule, tmp_path: Path) -> None:
+    writer = ModelWriter()
+    for size in (1, 1, 1000):
+        writer.output(writer.op("NEG", [writer.input(np.float32, (size,))]))
+    model = writer.save(tmp_path / "model.tflite")
+    ferrule.succeed("run", model, *["ramp:1:2"] * 3, "--output", tmp_path / "out")
+    before = contents(tmp_path)
+    arguments = ("run", model, *["ramp:5:6"] * 3, "--output", tmp_path / "out")
+    result = ferrule.call(*arguments, preexec_fn=limited(FSIZE=1000))
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "output_2.npy" in result.stderr
+    assert contents(tmp_path) == before
+
+
 def test_no_room_for_the_files_of_a_runner(ferrule: Ferrule, tmp_path: Path) -> None:
     model, scratch = image_filter(tmp_path / "model.tflite", "RELU"), tmp_path / "scratch"
     scratch.mkdir()
