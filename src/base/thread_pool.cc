@@ -9,6 +9,7 @@
 #include <new>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/aligned_buffer.h"
@@ -73,7 +74,8 @@ class alignas(kAlignment) TaskRange {
 /// share.
 class WorkerGroup final : public Scheduler {
  public:
-  explicit WorkerGroup(int workers) : ranges_(static_cast<size_t>(workers)) {}
+  WorkerGroup(int workers, platform::Affinity affinity)
+      : ranges_(static_cast<size_t>(workers)), affinity_(std::move(affinity)) {}
 
   ~WorkerGroup() override {
     stopping_ = true;
@@ -108,7 +110,8 @@ class WorkerGroup final : public Scheduler {
     started_ = true;
     try {
       for (int worker = 1; worker < workers(); ++worker) {
-        threads_.emplace_back([this, worker] { work(worker); });
+        // The first loop may come from a thread that is pinned to one processor.
+        affinity_.apply_to(threads_.emplace_back([this, worker] { work(worker); }));
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
       // The system has no more threads to give. Those that did start take the others' tasks.
@@ -154,6 +157,7 @@ class WorkerGroup final : public Scheduler {
   }
 
   std::vector<TaskRange> ranges_;
+  platform::Affinity affinity_;
   std::vector<std::thread> threads_;
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -176,7 +180,8 @@ class WorkerGroup final : public Scheduler {
 class ThreadPool final : public Scheduler {
  public:
   explicit ThreadPool(int workers)
-      : workers_(workers), current_(new Generation{WorkerGroup(workers)}) {}
+      : workers_(workers),
+        current_(new Generation{WorkerGroup(workers, platform::Affinity::of_this_thread())}) {}
 
   ~ThreadPool() override {
     if (current_.load()->fork_count == platform::fork_count()) delete current_.load();
@@ -203,7 +208,9 @@ class ThreadPool final : public Scheduler {
     Generation* seen = current_.load(std::memory_order_acquire);
     if (seen->fork_count == platform::fork_count()) return seen;
     try {
-      std::unique_ptr<Generation> fresh(new Generation{WorkerGroup(workers_)});
+      // A child is often confined to other processors than its parent.
+      std::unique_ptr<Generation> fresh(
+          new Generation{WorkerGroup(workers_, platform::Affinity::of_main_thread())});
       return current_.compare_exchange_strong(seen, fresh.get()) ? fresh.release() : seen;
     } catch (const std::bad_alloc&) {
       return nullptr;

@@ -1,6 +1,8 @@
 #include "platform/processor.h"
 
+#include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -10,31 +12,12 @@
 #endif
 
 #include <algorithm>
-#include <cstdint>
-#include <fstream>
-#include <limits>
-#include <thread>
+#include <optional>
+
+#include "platform/cpu_quota.h"
 
 namespace ferrule::platform {
 namespace {
-
-int64_t processors_in_affinity_mask() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof(mask), &mask) == 0) return CPU_COUNT(&mask);
-  return std::thread::hardware_concurrency();
-}
-
-/// A container's limit: version 2 of control groups keeps it in one file, and version 1 in two.
-/// "max" and -1 mean that there is none.
-int64_t processors_in_quota() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : std::numeric_limits<int>::max();
-}
 
 #if defined(__x86_64__)
 bool has_avx_vnni() {
@@ -66,8 +49,28 @@ ProcessorFeatures processor_features() {
 }
 
 int available_processors() {
-  static const int64_t quota = processors_in_quota();
-  return static_cast<int>(std::max<int64_t>(1, std::min(processors_in_affinity_mask(), quota)));
+  static const std::optional<int> quota = cpu_quota();
+  int count = Affinity::of_this_thread().count();
+  if (count == 0) count = static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(1, std::min(count, quota.value_or(count)));
+}
+
+Affinity::Affinity(int thread_id) {
+  cpu_set_t mask;
+  if (sched_getaffinity(thread_id, sizeof(mask), &mask) != 0) return;
+  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+    if (CPU_ISSET(processor, &mask)) processors_.push_back(processor);
+  }
+}
+
+Affinity Affinity::of_this_thread() { return Affinity(0); }
+Affinity Affinity::of_main_thread() { return Affinity(getpid()); }
+
+void Affinity::apply_to(std::thread& thread) const noexcept {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (const int processor : processors_) CPU_SET(processor, &mask);
+  pthread_setaffinity_np(thread.native_handle(), sizeof(mask), &mask);
 }
 
 }  // namespace ferrule::platform

@@ -4,6 +4,9 @@
 // asks for AES, which common boards lack. Debian 12's cpuinfo does not know AVX-VNNI.
 #pragma once
 
+#include <thread>
+#include <vector>
+
 namespace ferrule::platform {
 
 /// A feature counts only if the operating system supports it too.
@@ -25,6 +28,23 @@ ProcessorFeatures processor_features();
 
 /// How many threads can run at once, given this process's affinity and CPU quota.
 int available_processors();
+
+/// The processors that a thread may run on. A new thread starts with those of its creator.
+class Affinity {
+ public:
+  static Affinity of_this_thread();
+  static Affinity of_main_thread();
+
+  /// 0 if the system does not say.
+  int count() const noexcept { return static_cast<int>(processors_.size()); }
+  /// Has no effect where the system refuses.
+  void apply_to(std::thread& thread) const noexcept;
+
+ private:
+  explicit Affinity(int thread_id);
+
+  std::vector<int> processors_;
+};
 
 /// For each iteration of a loop that waits for another thread.
 inline void pause_processor() {
