@@ -1,17 +1,21 @@
 // Finding the best packing is NP-hard. Placing the blocks one by one, each in the lowest gap that
 // holds it, comes close on neural networks. The best order depends on the network, so a few orders
-// are tried.
+// are tried. That takes time for each pair of blocks that are in use together, so where there are
+// very many pairs, the blocks are placed in one sweep over the steps.
 #include "base/arena.h"
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "base/aligned_buffer.h"
 #include "base/arithmetic.h"
+#include "base/interrupt.h"
 
 namespace ferrule {
 namespace {
@@ -106,6 +110,7 @@ Packing pack(std::span<const ArenaBlock> blocks, const LifetimeIndex& index,
   Packing packing{std::vector<size_t>(blocks.size(), kUnplaced)};
   std::vector<ByteRange> taken;
   for (const size_t i : order) {
+    check_interrupt();
     taken.clear();
     size_t top = 0;
     index.for_each_overlapping(blocks[i], [&](size_t other) {
@@ -122,12 +127,93 @@ Packing pack(std::span<const ArenaBlock> blocks, const LifetimeIndex& index,
   return packing;
 }
 
+/// The free parts of an arena that grows on demand.
+class FreeList {
+ public:
+  /// Takes the start of the smallest gap that is large enough, or else extends the arena.
+  size_t take(size_t size) {
+    const auto gap = by_size_.lower_bound({size, 0});
+    if (gap == by_size_.end()) {
+      const size_t offset = remove_gap_before(end_);
+      end_ = offset + size;
+      return offset;
+    }
+    const auto [length, offset] = *gap;
+    remove(offset);
+    add(offset + size, length - size);
+    return offset;
+  }
+
+  void give_back(size_t offset, size_t size) {
+    const size_t end =
+        offset + size + (by_offset_.contains(offset + size) ? remove(offset + size) : 0);
+    const size_t begin = remove_gap_before(offset);
+    add(begin, end - begin);
+  }
+
+  size_t end() const { return end_; }
+
+ private:
+  void add(size_t offset, size_t length) {
+    if (length == 0) return;
+    by_offset_[offset] = length;
+    by_size_.insert({length, offset});
+  }
+
+  /// Returns the gap's length.
+  size_t remove(size_t offset) {
+    const size_t length = by_offset_.extract(offset).mapped();
+    by_size_.erase({length, offset});
+    return length;
+  }
+
+  /// Returns where the gap that ends at `offset` began, or `offset` if there is none.
+  size_t remove_gap_before(size_t offset) {
+    const auto next = by_offset_.lower_bound(offset);
+    if (next == by_offset_.begin()) return offset;
+    const auto [begin, length] = *std::prev(next);
+    return begin + length == offset ? offset - remove(begin) : offset;
+  }
+
+  std::map<size_t, size_t> by_offset_;
+  /// Each gap's length and offset.
+  std::set<std::pair<size_t, size_t>> by_size_;
+  size_t end_ = 0;
+};
+
 template <typename Key>
 std::vector<size_t> descending_by(std::span<const ArenaBlock> blocks, Key key) {
   std::vector<size_t> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return key(blocks[i]); });
   return order;
+}
+
+/// Allocates each block at its first step and frees it after its last, as a heap would.
+size_t sweep(std::span<ArenaBlock> blocks) {
+  const std::vector<size_t> by_last =
+      descending_by(blocks, [](const ArenaBlock& b) { return SIZE_MAX - b.last; });
+  auto expiring = by_last.begin();
+  FreeList free;
+  for (const size_t i :
+       descending_by(blocks, [](const ArenaBlock& b) { return SIZE_MAX - b.first; })) {
+    for (; blocks[*expiring].last < blocks[i].first; ++expiring) {
+      const ArenaBlock& done = blocks[*expiring];
+      if (done.size > 0) free.give_back(done.offset, padded_size(done));
+    }
+    blocks[i].offset = blocks[i].size > 0 ? free.take(padded_size(blocks[i])) : 0;
+  }
+  return free.end();
+}
+
+/// Whether pack() would take more than about a tenth of a second, and more than linear time.
+bool has_many_overlaps(std::span<const ArenaBlock> blocks) {
+  constexpr size_t kPairs = 250'000;
+  constexpr size_t kPairsPerBlock = 32;
+  const std::vector<size_t> in_use = load_by_step(blocks, [](const ArenaBlock&) { return 1U; });
+  size_t pairs = 0;
+  for (const ArenaBlock& block : blocks) pairs += in_use[block.first];
+  return pairs > kPairs + kPairsPerBlock * blocks.size();
 }
 
 }  // namespace
@@ -137,6 +223,7 @@ size_t peak_live_bytes(std::span<const ArenaBlock> blocks) {
 }
 
 size_t assign_offsets(std::span<ArenaBlock> blocks) {
+  if (has_many_overlaps(blocks)) return sweep(blocks);
   const std::vector<size_t> load = load_by_step(blocks, padded_size);
   const size_t lower_bound = std::ranges::max(load);
   const auto peak_step = static_cast<size_t>(std::ranges::max_element(load) - load.begin());

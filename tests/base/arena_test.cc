@@ -41,6 +41,26 @@ TEST(Arena, BlocksInUseTogetherNeverOverlap) {
   }
 }
 
+TEST(Arena, ThousandsOfBlocksInUseTogetherArePackedToo) {
+  std::mt19937 engine(4);  // NOLINT(bugprone-random-generator-seed)
+  std::vector<ArenaBlock> blocks(4000);
+  for (size_t step = 0; step < blocks.size(); ++step) {
+    blocks[step] = {engine() % 20 * 100, step, step + engine() % 1000};
+  }
+  const size_t size = assign_offsets(blocks);
+  EXPECT_LE(size, peak_live_bytes(blocks) * 5 / 4);
+  size_t clashes = 0;
+  for (const ArenaBlock& a : blocks) {
+    ASSERT_EQ(a.offset % kAlignment, 0U);
+    ASSERT_LE(a.offset + a.size, size);
+    clashes += std::ranges::count_if(blocks, [&](const ArenaBlock& b) {
+      return &a != &b && a.first <= b.last && b.first <= a.last &&
+             std::max(a.offset, b.offset) < std::min(a.offset + a.size, b.offset + b.size);
+    });
+  }
+  EXPECT_EQ(clashes, 0U);
+}
+
 TEST(Arena, StaysNearTheLiveBytes) {
   std::mt19937 engine(2);  // NOLINT(bugprone-random-generator-seed)
   size_t arenas = 0;
