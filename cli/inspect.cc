@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -54,6 +55,7 @@ Json::Object survey_json(const Survey& survey) {
   for (const OperatorSurvey& op : survey.operators) {
     operators.emplace_back(Json::Object{{"index", operators.size()},
                                         {"type", op.type},
+                                        {"name", op.name},
                                         {"macs", op.macs},
                                         {"outputs", tensors_json(op.outputs)}});
   }
@@ -66,11 +68,15 @@ Json::Object survey_json(const Survey& survey) {
   for (const BackendSurvey& backend : survey.backends) {
     backends.push_back(backend_json(backend));
   }
+  Json::Object metadata;
+  for (const auto& [key, value] : survey.metadata) metadata.emplace_back(key, value);
   const auto planned = [&](size_t Sizes::* bytes) {
     return survey.backends.empty() ? Json() : size_json(survey.backends.front(), bytes);
   };
   return {{"format", survey.format},
           {"signatures", survey.signatures},
+          {"metadata", metadata},
+          {"has_state", survey.has_state},
           {"inputs", tensors_json(survey.inputs)},
           {"outputs", tensors_json(survey.outputs)},
           {"operators", operators},
@@ -107,8 +113,28 @@ void print_operators(const Survey& survey) {
   for (const UnsupportedOperator& op : survey.unsupported) {
     if (op.graph == 0) rows[static_cast<size_t>(op.index) + 1].back() = "unsupported";
   }
+  const auto is_named = [](const OperatorSurvey& op) { return !op.name.empty(); };
+  if (std::ranges::any_of(survey.operators, is_named)) {
+    rows.front().emplace_back("name");
+    for (size_t row = 1; const OperatorSurvey& op : survey.operators) {
+      rows[row++].push_back(is_named(op) ? quote(op.name) : "");
+    }
+  }
   fmt::print("Operators\n");
-  print_table("><<>", rows);
+  print_table(std::string_view("><<><", rows.front().size()), rows);
+}
+
+/// Values can be whole lists of labels, which --json gives in full.
+void print_metadata(const Survey& survey) {
+  constexpr size_t kShownBytes = 72;
+  if (survey.metadata.empty()) return;
+  TextRows rows;
+  for (const auto& [key, value] : survey.metadata) {
+    rows.push_back({quote(key), quote(value.substr(0, kShownBytes)) +
+                                    (value.size() > kShownBytes ? "..." : "")});
+  }
+  fmt::print("Metadata\n");
+  print_table("<<", rows);
 }
 
 void print_backends(const Survey& survey) {
@@ -138,10 +164,13 @@ void print_survey(const Survey& survey) {
   print_ports("Outputs", survey.outputs);
   if (!survey.signatures.empty()) fmt::print("Signatures\n");
   for (const std::string& name : survey.signatures) fmt::print("  {}\n", quote(name));
+  print_metadata(survey);
   fmt::print("\n{} model: {} operators, {} of weights", survey.format, survey.operators.size(),
              format_bytes(survey.weight_bytes));
   if (survey.macs) fmt::print(", {} MACs", format_count(static_cast<double>(*survey.macs)));
   fmt::print("\n");
+  if (survey.has_state)
+    fmt::print("It has state: each run reads values that the one before left.\n");
   if (!survey.backends.empty()) print_backends(survey);
 }
 

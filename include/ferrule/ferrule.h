@@ -89,8 +89,12 @@ FERRULE_API void ferrule_tensor_free(ferrule_tensor* tensor);
 /** A validated graph with its weights. */
 typedef struct ferrule_model ferrule_model;
 
-/** Maps the file, which must not be overwritten in place while anything made from it lives. */
+/** If the file is overwritten later, compiled programs go on working, and what would have to read
+ * it again gives FERRULE_IO_ERROR. */
 FERRULE_API ferrule_status ferrule_model_load(const char* path, ferrule_model** model);
+/** Runs from a mapping of the model's files, so that weights which are rarely read take no memory.
+ * The files must not be changed in place while anything made from them lives. */
+FERRULE_API ferrule_status ferrule_model_map(const char* path, ferrule_model** model);
 /** Copies the bytes. */
 FERRULE_API ferrule_status ferrule_model_load_bytes(const void* bytes, size_t size,
                                                     ferrule_model** model);
@@ -100,6 +104,19 @@ FERRULE_API int ferrule_model_signature_count(const ferrule_model* model);
 /** The name lives as long as `model`. */
 FERRULE_API ferrule_status ferrule_model_signature(const ferrule_model* model, int index,
                                                    const char** name);
+
+/** Whether a run leaves values, such as the state of an LSTM, that the execution's next run reads.
+ */
+FERRULE_API bool ferrule_model_has_state(const ferrule_model* model);
+
+/** The texts that the file stores by key, which are ONNX's `metadata_props`, sorted by key. The
+ * results live as long as `model`. */
+FERRULE_API int ferrule_model_metadata_count(const ferrule_model* model);
+FERRULE_API ferrule_status ferrule_model_metadata_key(const ferrule_model* model, int index,
+                                                      const char** key);
+/** FERRULE_INVALID_ARGUMENT if the file has no such key. */
+FERRULE_API ferrule_status ferrule_model_metadata_value(const ferrule_model* model, const char* key,
+                                                        const char** value);
 
 /* Programs */
 
@@ -131,8 +148,8 @@ FERRULE_API ferrule_status ferrule_compile_options_set_optimize(ferrule_compile_
  * and "reference" that has them. */
 FERRULE_API ferrule_status ferrule_compile_options_set_fallback(ferrule_compile_options* options,
                                                                 bool fallback);
-/** The most that the program's computed constants, or one execution's tensors, may take. The
- * default, 0, is no limit. */
+/** The most that the program's computed and packed constants, or one execution's tensors, may take.
+ * The default, 0, is no limit. */
 FERRULE_API ferrule_status ferrule_compile_options_set_max_memory(ferrule_compile_options* options,
                                                                   size_t bytes);
 /** The most iterations that a model's loops may take in one run, all together. */

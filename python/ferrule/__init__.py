@@ -18,6 +18,7 @@ from ferrule._errors import (
     InvalidArgumentError,
     InvalidInputError,
     InvalidModelError,
+    OutOfMemoryError,
     OverLimitError,
     UnsupportedError,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "Model",
     "OpResolverType",
     "OperatorDiff",
+    "OutOfMemoryError",
     "OverLimitError",
     "Program",
     "Quantization",

@@ -50,6 +50,12 @@ class OverLimitError(Error, RuntimeError):
     code = "over_limit"
 
 
+class OutOfMemoryError(Error, MemoryError):
+    """The system has no more memory to give."""
+
+    code = "out_of_memory"
+
+
 class CancelledError(Error, RuntimeError):
     """`Execution.cancel` stopped the run."""
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from ferrule import _native
 from ferrule._arrays import Array, ArrayLike
 from ferrule._errors import InvalidArgumentError
-from ferrule._program import CompileOptions, Program, Shapes
+from ferrule._program import CompileOptions, Program, Shapes, State
 from ferrule._specs import TensorSpec, make_spec
 
 Compute: TypeAlias = Callable[[list[Array], bytes], Sequence[ArrayLike]]
@@ -38,7 +38,12 @@ class Model:
     A pickle of it holds the file's bytes and the custom operators.
     """
 
-    def __init__(self, source: Source, custom_operators: CustomOperators | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        custom_operators: CustomOperators | None = None,
+        run_from_mapping: bool = False,
+    ) -> None:
         # The native model only borrows these, so whatever can run it must keep this object.
         self._custom_operators = {
             name: _as_custom_operator(name, custom)
@@ -47,7 +52,9 @@ class Model:
         if isinstance(source, bytes | bytearray | memoryview):
             self._handle = _native.Model.load_bytes(source, self._custom_operators)
         else:
-            self._handle = _native.Model.load_file(os.fsencode(source), self._custom_operators)
+            self._handle = _native.Model.load_file(
+                os.fsencode(source), self._custom_operators, bool(run_from_mapping)
+            )
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -69,6 +76,16 @@ class Model:
         """The names that `compile` takes as its `signature`."""
         return self._handle.signatures()
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The texts that the file stores by key, which are ONNX's `metadata_props`."""
+        return self._handle.metadata()
+
+    @cached_property
+    def has_state(self) -> bool:
+        """Whether a run leaves values, such as the state of an LSTM, that the next run reads."""
+        return self._handle.has_state()
+
     def compile(
         self,
         backend: str = "cpu",
@@ -77,6 +94,7 @@ class Model:
         isa: str | None = None,
         signature: str | None = None,
         shapes: Shapes | None = None,
+        state: State | None = None,
         optimize: bool = True,
         fallback: bool = True,
         max_memory: int | None = None,
@@ -96,11 +114,14 @@ class Model:
             signature: One of `signatures`, to run in place of the main graph. The inputs and
                 outputs then have its names and order.
             shapes: Input shapes to use in place of the file's, by input name.
+            state: What a call of the program does in a model that `has_state`: "keep" goes on from
+                the call before, as for a stream, and "reset" starts afresh. Without it, a second
+                call is refused.
             optimize: False runs each operator as a step of its own, in memory of its own.
             fallback: False refuses operators that the backend lacks, which otherwise run on the
                 next of "cpu" and "reference" that has them.
-            max_memory: The most bytes that the computed constants, or the tensors of one
-                execution, may take.
+            max_memory: The most bytes that the computed and packed constants, or the tensors of
+                one execution, may take.
             max_iterations: The most iterations that the model's loops may take in one run.
             assign: From operators to the backend that is to run them. Name them by a type as the
                 file spells it, by a number or by a `range`. The last entry for an operator holds.
@@ -109,6 +130,8 @@ class Model:
             keep_fp32: Operators, named as for `assign`, whose results stay float32.
             cache_dir: A folder in which to keep compiled GPU pipelines between starts.
         """
+        if state not in (None, "keep", "reset"):
+            raise InvalidArgumentError(f'state must be "keep" or "reset", not {state!r}')
         kept = (
             keep_fp32
             if isinstance(keep_fp32, Iterable) and not isinstance(keep_fp32, str)
@@ -120,6 +143,7 @@ class Model:
             isa=isa or "",
             signature=signature or "",
             shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
+            state=state,
             optimize=bool(optimize),
             fallback=bool(fallback),
             max_memory=max_memory or 0,
@@ -139,10 +163,17 @@ class Model:
         return f"<ferrule.Model of {len(self.operators)} operators>"
 
 
-def load(source: Source, *, custom_operators: CustomOperators | None = None) -> Model:
+def load(
+    source: Source,
+    *,
+    custom_operators: CustomOperators | None = None,
+    run_from_mapping: bool = False,
+) -> Model:
     """Read a model from a path or from bytes.
 
-    A file is mapped, and must not be overwritten in place while the model lives. Bytes are copied.
+    If the file is overwritten later, compiled programs go on working, and what would have to read
+    it again raises `FileError`. With `run_from_mapping`, weights that are rarely read take no
+    memory, and the file must not be changed in place. Bytes are copied.
     `custom_operators` go by the names that the file gives them; a bare function is a `compute`.
 
     Raises:
@@ -150,7 +181,7 @@ def load(source: Source, *, custom_operators: CustomOperators | None = None) -> 
         InvalidModelError: It is damaged, or is no model.
         UnsupportedError: It has operators that Ferrule cannot run. The message lists them all.
     """
-    return Model(source, custom_operators)
+    return Model(source, custom_operators, run_from_mapping)
 
 
 def _as_custom_operator(name: str, custom: CustomOperator | Compute) -> CustomOperator:

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
 from ferrule import _native
 from ferrule._arrays import Array, ArrayLike
-from ferrule._errors import InvalidInputError
+from ferrule._errors import InvalidArgumentError, InvalidInputError
 from ferrule._specs import TensorRef, TensorSpec, make_spec, native_reference, position_of
 
 if TYPE_CHECKING:
     from ferrule._model import Model
 
 Shapes: TypeAlias = Mapping[str, Sequence[int]]
+State: TypeAlias = Literal["keep", "reset"]
 Inputs: TypeAlias = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array
 
 
 @dataclass(frozen=True)
 class CompileOptions:
-    """Mirrors C++'s CompileOptions. The native module reads the fields by name."""
+    """C++'s CompileOptions, and `state`. The native module reads the fields by name."""
 
     backend: str = "cpu"
     threads: int = 0
     isa: str = ""
     signature: str = ""
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    state: State | None = None
     optimize: bool = True
     fallback: bool = True
     max_memory: int = 0
@@ -41,7 +43,8 @@ class CompileOptions:
 class Program:
     """A model compiled for a backend, as `Model.compile` returns it. Any thread may call it.
 
-    A pickle of it holds the model and the options, and is compiled again where it is loaded.
+    A pickle of it holds the model and the options, and is compiled again where it is loaded. It
+    holds no state.
     """
 
     def __init__(
@@ -55,6 +58,9 @@ class Program:
         self._names = dict.fromkeys(spec.name for spec in self._inputs).keys()
         # pop() and append() are atomic, so there is no lock for a fork to leave held.
         self._idle: list[_native.Execution] = []
+        self._carries_state = model.has_state and options.state != "reset"
+        self._stream: _native.Execution | None = None
+        self._has_run = False
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """Run the model, and return its outputs as new arrays, in the order of `outputs`.
@@ -62,19 +68,41 @@ class Program:
         Inputs go by position or by name. Each must have exactly the input's type, and its shape
         apart from the axes that the file leaves free. Nothing may write to them during the call.
 
-        Every call starts from the model's initial variables. To carry state, use `start`.
+        If the model `has_state`, the `state` given to `compile` says where a second call starts.
         """
         if not inputs and len(named) == len(self._inputs) and named.keys() == self._names:
             inputs = tuple(map(named.__getitem__, self._names))  # Several microseconds quicker.
         elif named or len(inputs) != len(self._inputs):
             inputs = _in_order(inputs, named, self._inputs)
+        if self._carries_state:
+            return self._call_with_state(inputs)
         try:
             execution = self._idle.pop()
         except IndexError:
             execution = _native.Execution(self._handle, [], False)
-        outputs = execution.call(inputs)
+        outputs = execution.call(inputs, False)
         self._idle.append(execution)
         return outputs
+
+    def _call_with_state(self, inputs: tuple[ArrayLike, ...]) -> list[Array]:
+        keeps = self._options.state == "keep"
+        if self._has_run and not keeps:
+            raise InvalidArgumentError(
+                "this model carries state from one run to the next, so say what a second call"
+                ' means: compile it with state="keep" to go on from the call before, as for a'
+                ' stream, or with state="reset" to start each call afresh'
+            )
+        if self._stream is None:
+            self._stream = _native.Execution(self._handle, [], False)
+        outputs = self._stream.call(inputs, keeps)
+        self._has_run = True
+        return outputs
+
+    def reset_variables(self) -> None:
+        """Make the next call start as the first did."""
+        if self._stream is not None:
+            self._stream.reset_variables()
+        self._has_run = False
 
     def start(
         self,
@@ -173,7 +201,7 @@ class Execution:
         self._handle = _native.Execution(program._handle, references, bool(keep_all))
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
-        """Set all the inputs and `run`. Unlike a call of the program, it carries variables over."""
+        """Set all the inputs and `run`. Variables keep the values that the run before left."""
         self._set_inputs(inputs, named)
         return self.run()
 
@@ -268,8 +296,9 @@ def _in_order(
     inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike], specs: Sequence[TensorSpec]
 ) -> tuple[ArrayLike, ...]:
     given = dict(enumerate(inputs))
+    positions = {spec.name: i for i, spec in reversed(list(enumerate(specs)))} if named else {}
     for name, value in named.items():
-        position = position_of(name, specs, "input")
+        position = positions[name] if name in positions else position_of(name, specs, "input")
         if position in given:
             raise InvalidInputError(f"the input {name!r} was given by position and by name")
         given[position] = value

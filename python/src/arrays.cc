@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <new>
 #include <optional>
 #include <string_view>
 
@@ -104,7 +105,12 @@ std::vector<Tensor> to_tensors(nb::handle values) {
 }
 
 nb::object empty_array(DType dtype, const Shape& shape) {
-  return cached.empty(to_tuple(shape.extents()), to_numpy(dtype));
+  try {
+    return cached.empty(to_tuple(shape.extents()), to_numpy(dtype));
+  } catch (const nb::python_error& error) {
+    if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
+    throw;
+  }
 }
 
 nb::object to_array(const Tensor& tensor) {

@@ -56,7 +56,7 @@ class GuardedExecution {
     std::shared_ptr<bool> busy_;
   };
 
-  nb::list call(const nb::tuple& inputs);
+  nb::list call(const nb::tuple& inputs, bool keep_state);
   nb::list outputs();
   void bind_input(int index, nb::handle value);
   void share_variables(GuardedExecution& other);
@@ -87,13 +87,13 @@ void GuardedExecution::check_idle() const {
   }
 }
 
-/// A whole run from fresh variables, which leaves nothing behind that the next caller could see.
-nb::list GuardedExecution::call(const nb::tuple& inputs) {
+/// A whole run. Without `keep_state`, it leaves nothing behind that the next caller could see.
+nb::list GuardedExecution::call(const nb::tuple& inputs, bool keep_state) {
   const ExclusiveUse use(*this);
   std::vector<Array> arrays;
   arrays.reserve(inputs.size());
   for (const nb::handle input : inputs) arrays.emplace_back(input);
-  execution_.reset_variables();
+  if (!keep_state) execution_.reset_variables();
 
   const bool fits = fits_program(arrays);
   if (fits && !reshaped_) return run_in_place(arrays);
@@ -186,7 +186,12 @@ void set_input(GuardedExecution& self, int index, nb::handle value) {
 }
 
 void feed(GuardedExecution& self, nb::handle tensor, nb::handle value) {
-  ExclusiveUse(self)->feed(to_reference(tensor), Array(value).tensor());
+  const ExclusiveUse use(self);
+  const TensorRef reference = to_reference(tensor);
+  const Array array(value);
+  // It may wait for another thread's compile, which takes the GIL to look for signals.
+  const WithoutGil released;
+  use->feed(reference, array.tensor());
 }
 
 nb::object output(GuardedExecution& self, int index) {

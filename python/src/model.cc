@@ -52,9 +52,11 @@ LoadOptions to_load_options(const nb::dict& custom_operators) {
   return options;
 }
 
-Model load_model_file(const nb::bytes& path, const nb::dict& custom_operators) {
+Model load_model_file(const nb::bytes& path, const nb::dict& custom_operators,
+                      bool run_from_mapping) {
   const std::filesystem::path name = to_path(path);
-  const LoadOptions options = to_load_options(custom_operators);
+  LoadOptions options = to_load_options(custom_operators);
+  options.run_from_mapping = run_from_mapping;
   const WithoutGil released;
   return Model::load(name, options);
 }
@@ -64,6 +66,12 @@ Model load_model_bytes(nb::handle content, const nb::dict& custom_operators) {
   const LoadOptions options = to_load_options(custom_operators);
   const WithoutGil released;
   return Model::load(array.bytes(), options);
+}
+
+nb::dict metadata_of(const Model& model) {
+  nb::dict texts;
+  for (const auto& [key, value] : model.metadata()) texts[to_text(key)] = to_text(value);
+  return texts;
 }
 
 Program compile(const Model& model, nb::handle options) {
@@ -122,6 +130,8 @@ void bind_model(nb::module_& module) {
       .def_static("load_file", load_model_file)
       .def_static("load_bytes", load_model_bytes)
       .def("compile", compile)
+      .def("metadata", metadata_of)
+      .def("has_state", &Model::has_state)
       .def("content", [](const Model& self) { return to_bytes(self.module().file->bytes()); })
       .def("inputs", [](const Model& self) { return to_python(self.inputs()); })
       .def("outputs", [](const Model& self) { return to_python(self.outputs()); })

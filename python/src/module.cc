@@ -1,6 +1,7 @@
 #include <nanobind/nanobind.h>
 
 #include <exception>
+#include <new>
 
 #include "arrays.h"
 #include "bindings.h"
@@ -26,14 +27,17 @@ const char* class_name(ErrorCode code) {
 }
 
 void translate_error(const std::exception_ptr& thrown, void* errors_module) {
+  const nb::handle errors = static_cast<PyObject*>(errors_module);
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::handle errors = static_cast<PyObject*>(errors_module);
     const nb::object raised = errors.attr(class_name(error.code()))(to_text(error.what()));
     if (const auto op = error.op()) raised.attr("op") = *op;
     if (!error.tensor().empty()) raised.attr("tensor") = to_text(error.tensor());
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(nb::getattr(errors, "OutOfMemoryError").ptr(),
+                    "out of memory; the model and its programs can still be used");
   }
 }
 

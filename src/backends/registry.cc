@@ -25,7 +25,8 @@ constexpr std::array kBackendTypes = {
     BackendType{.name = "cpu",
                 .make =
                     [](const CompileOptions& options, File file) {
-                      return make_cpu_backend(kernels::choose_isa(options.isa), std::move(file));
+                      return make_cpu_backend(kernels::choose_isa(options.isa), std::move(file),
+                                              options.max_memory);
                     }},
     BackendType{.name = "reference",
                 // NOLINTNEXTLINE(performance-unnecessary-value-param): others keep the file.

@@ -1,6 +1,10 @@
 #include "base/file.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "base/aligned_buffer.h"
 #include "base/fail.h"
@@ -14,15 +18,77 @@ namespace {
   fail(ErrorCode::io, "cannot {} {}: {}", error.action, quote(path.string()), error.what());
 }
 
+/// Reading a smaller file costs no more than mapping it. It can also be rewritten within one tick
+/// of the file system's clock, so that the change would go unnoticed.
+constexpr size_t kSmallestMappedFile = size_t{1} << 20;
+
 class MappedBytes final : public FileBytes {
  public:
-  explicit MappedBytes(const std::filesystem::path& path) : file_(path, kReadSlack) {}
+  explicit MappedBytes(platform::InputFile file)
+      : file_(std::move(file)), pages_(file_.map(kReadSlack)) {}
 
-  std::span<const std::byte> bytes() const noexcept override { return file_.bytes(); }
-  void evict(std::span<const std::byte> range) const noexcept override { file_.evict(range); }
+  std::span<const std::byte> bytes() const override {
+    check_unchanged();
+    return {pages_.get(), file_.size()};
+  }
+
+  void check_unchanged() const override {
+    try {
+      if (!file_.has_changed()) return;
+    } catch (const platform::FileError& error) {
+      fail_on_file(error, path());
+    }
+    fail(ErrorCode::io, "{} has changed since it was loaded; load it again",
+         quote(path().string()));
+  }
+
+  std::shared_ptr<const std::byte> copy_of(std::span<const std::byte> range) const override {
+    const size_t offset = offset_of(range);
+    if (offset >= file_.size()) return nullptr;
+    const std::lock_guard lock(mutex_);
+    Region region{offset, range.size()};
+    // Only ranges that overlap can add up to more than the file. They share one copy of all of it.
+    if (!copies_.contains(region) && copied_bytes_ + range.size() > file_.size()) {
+      region = {0, file_.size()};
+    }
+    std::shared_ptr<const AlignedBuffer>& copy = copies_[region];
+    if (!copy) {
+      copy = read(region);
+      copied_bytes_ += copy->size();
+    }
+    evict(range);
+    return {copy, copy->data() + (offset - region.first)};
+  }
+
+  void evict(std::span<const std::byte> range) const noexcept override {
+    if (offset_of(range) < file_.size()) platform::evict_mapped_pages(range);
+  }
 
  private:
-  platform::MappedFile file_;
+  /// An offset and a size.
+  using Region = std::pair<size_t, size_t>;
+
+  /// Past the end for memory outside the mapping.
+  size_t offset_of(std::span<const std::byte> range) const noexcept {
+    return reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(pages_.get());
+  }
+
+  std::shared_ptr<const AlignedBuffer> read(Region region) const {
+    auto buffer = std::make_shared<AlignedBuffer>(region.second);
+    try {
+      file_.read(region.first, {buffer->data(), buffer->size()});
+    } catch (const platform::FileError& error) {
+      fail_on_file(error, path());
+    }
+    check_unchanged();
+    return buffer;
+  }
+
+  platform::InputFile file_;
+  std::shared_ptr<const std::byte> pages_;
+  mutable std::mutex mutex_;
+  mutable std::map<Region, std::shared_ptr<const AlignedBuffer>> copies_;
+  mutable size_t copied_bytes_ = 0;
 };
 
 class CopiedBytes final : public FileBytes {
@@ -30,10 +96,11 @@ class CopiedBytes final : public FileBytes {
   explicit CopiedBytes(std::span<const std::byte> bytes) : buffer_(bytes.size()) {
     std::copy(bytes.begin(), bytes.end(), buffer_.data());
   }
-  std::span<const std::byte> bytes() const noexcept override {
-    return {buffer_.data(), buffer_.size()};
+  explicit CopiedBytes(const platform::InputFile& file) : buffer_(file.size()) {
+    file.read(0, {buffer_.data(), buffer_.size()});
   }
-  void evict(std::span<const std::byte> /*range*/) const noexcept override {}
+
+  std::span<const std::byte> bytes() const override { return {buffer_.data(), buffer_.size()}; }
 
  private:
   AlignedBuffer buffer_;
@@ -43,9 +110,15 @@ class CopiedBytes final : public FileBytes {
 
 std::shared_ptr<const FileBytes> FileBytes::map(const std::filesystem::path& path) {
   try {
-    auto mapping = std::make_shared<MappedBytes>(path);
-    mapping->path_ = path;
-    return mapping;
+    const platform::InputFile file(path);
+    std::shared_ptr<FileBytes> bytes;
+    if (file.size() < kSmallestMappedFile) {
+      bytes = std::make_shared<CopiedBytes>(file);
+    } else {
+      bytes = std::make_shared<MappedBytes>(file);
+    }
+    bytes->path_ = path;
+    return bytes;
   } catch (const platform::FileError& error) {
     fail_on_file(error, path);
   }

@@ -13,7 +13,8 @@ namespace ferrule {
 /// readable bytes. Tensors that borrow from them share their ownership.
 class FileBytes {
  public:
-  /// Throws `io`, naming the file and the cause, unless it is a readable regular file.
+  /// Maps a large file, and reads a small one. Throws `io`, naming the file and the cause, unless
+  /// it is a readable regular file.
   static std::shared_ptr<const FileBytes> map(const std::filesystem::path& path);
   static std::shared_ptr<const FileBytes> copy(std::span<const std::byte> bytes);
 
@@ -22,11 +23,19 @@ class FileBytes {
   FileBytes& operator=(const FileBytes&) = delete;
   virtual ~FileBytes() = default;
 
-  virtual std::span<const std::byte> bytes() const noexcept = 0;
+  /// Calls check_unchanged() first.
+  virtual std::span<const std::byte> bytes() const = 0;
+  /// Throws `io` if the bytes are mapped from a file that has been written to since.
+  virtual void check_unchanged() const {}
+  /// A copy of `range`, with the same slack, that no change to the file affects. Null unless
+  /// `range` lies in these bytes and they are mapped.
+  virtual std::shared_ptr<const std::byte> copy_of(std::span<const std::byte> /*range*/) const {
+    return nullptr;
+  }
   /// A hint that `range` will not be read again soon: mapped pages in it leave the resident set,
   /// and stay readable. Memory outside these bytes is ignored.
-  virtual void evict(std::span<const std::byte> range) const noexcept = 0;
-  /// The file that was mapped; empty for a copy.
+  virtual void evict(std::span<const std::byte> /*range*/) const noexcept {}
+  /// The file that they come from; empty for a copy().
   const std::filesystem::path& path() const noexcept { return path_; }
 
  private:

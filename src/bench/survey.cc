@@ -18,7 +18,7 @@ namespace {
 
 void survey_graph(const Graph& graph, Survey& survey) {
   for (const SourceOperator& op : graph.operators) {
-    OperatorSurvey& entry = survey.operators.emplace_back(OperatorSurvey{op.type});
+    OperatorSurvey& entry = survey.operators.emplace_back(OperatorSurvey{op.type, op.name});
     for (const TensorId id : op.outputs) {
       if (id != TensorId::none) entry.outputs.push_back(make_spec(graph, id));
     }
@@ -104,9 +104,10 @@ std::optional<BackendSurvey> survey_other(const Model& model, const std::string&
 
 Survey survey_model(const std::filesystem::path& path, const CompileOptions& options) {
   Survey survey;
-  const Model model = load_model(path, &survey.unsupported);
+  const Model model = load_model(path, &survey.unsupported, {.run_from_mapping = true});
   survey.format = model.module().format;
   survey.signatures = model.signatures();
+  survey.metadata = model.metadata();
   if (!survey.unsupported.empty()) {
     survey.inputs = model.inputs();
     survey.outputs = model.outputs();
@@ -115,6 +116,7 @@ Survey survey_model(const std::filesystem::path& path, const CompileOptions& opt
   }
 
   const Program program = model.compile(options);
+  survey.has_state = model.has_state();
   survey.inputs = program.inputs();
   survey.outputs = program.outputs();
   survey_graph(program.impl().source_graph(), survey);

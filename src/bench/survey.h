@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ namespace ferrule {
 
 struct OperatorSurvey {
   std::string type;
+  std::string name;
   std::vector<TensorSpec> outputs;
   std::optional<int64_t> macs;
 };
@@ -39,6 +41,8 @@ struct BackendSurvey {
 struct Survey {
   std::string format;
   std::vector<std::string> signatures;
+  std::map<std::string, std::string> metadata;
+  bool has_state = false;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::vector<OperatorSurvey> operators;

@@ -15,6 +15,16 @@ using namespace ferrule::c;
 struct ferrule_model {
   Model model;
   std::vector<std::string> signatures = model.signatures();
+  std::map<std::string, std::string> metadata = model.metadata();
+  std::vector<const char*> metadata_keys = keys_of(metadata);
+  bool has_state = model.has_state();
+
+  static std::vector<const char*> keys_of(const std::map<std::string, std::string>& texts) {
+    std::vector<const char*> keys;
+    keys.reserve(texts.size());
+    for (const auto& [key, value] : texts) keys.push_back(key.c_str());
+    return keys;
+  }
 };
 
 struct ferrule_compile_options : CompileOptions {};
@@ -89,6 +99,12 @@ ferrule_status ferrule_model_load(const char* path, ferrule_model** model) {
   return produce(model, [&] { return new ferrule_model{Model::load(required(path, "path"))}; });
 }
 
+ferrule_status ferrule_model_map(const char* path, ferrule_model** model) {
+  return produce(model, [&] {
+    return new ferrule_model{Model::load(required(path, "path"), {.run_from_mapping = true})};
+  });
+}
+
 ferrule_status ferrule_model_load_bytes(const void* bytes, size_t size, ferrule_model** model) {
   return produce(model,
                  [&] { return new ferrule_model{Model::load(bytes_at(bytes, size, "bytes"))}; });
@@ -103,6 +119,31 @@ int ferrule_model_signature_count(const ferrule_model* model) {
 ferrule_status ferrule_model_signature(const ferrule_model* model, int index, const char** name) {
   return produce(name, [&] {
     return item_at(required(model, "model")->signatures, index, "signature").c_str();
+  });
+}
+
+bool ferrule_model_has_state(const ferrule_model* model) {
+  return model != nullptr && model->has_state;
+}
+
+int ferrule_model_metadata_count(const ferrule_model* model) {
+  return model == nullptr ? 0 : static_cast<int>(model->metadata.size());
+}
+
+ferrule_status ferrule_model_metadata_key(const ferrule_model* model, int index, const char** key) {
+  return produce(
+      key, [&] { return item_at(required(model, "model")->metadata_keys, index, "metadata key"); });
+}
+
+ferrule_status ferrule_model_metadata_value(const ferrule_model* model, const char* key,
+                                            const char** value) {
+  return produce(value, [&] {
+    const auto found = required(model, "model")->metadata.find(required(key, "key"));
+    if (found == model->metadata.end()) {
+      ferrule::fail(ErrorCode::invalid_argument, "the model's metadata has no key {}",
+                    ferrule::quote(key));
+    }
+    return found->second.c_str();
   });
 }
 

@@ -1,10 +1,13 @@
 #include "compiler/compiler.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/fail.h"
+#include "base/memory_account.h"
 #include "base/thread_pool.h"
+#include "compiler/model_files.h"
 #include "compiler/specialize.h"
 #include "platform/processor.h"
 
@@ -29,10 +32,25 @@ std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
   return make_thread_pool(std::min(options.threads, processors));
 }
 
+/// The bytes that `plan` holds in folded, rearranged and packed constants.
+size_t computed_bytes(const Plan& plan, const Module& module) {
+  std::set<const Tensor*> counted = {nullptr};
+  for (const Graph& graph : module.graphs) {
+    for (const TensorDef& tensor : graph.tensors) counted.insert(tensor.constant.get());
+  }
+  size_t bytes = 0;
+  for (const TensorDef& tensor : plan.graph->tensors) {
+    if (counted.insert(tensor.constant.get()).second) bytes += tensor.info.byte_size();
+  }
+  for (const Step& step : plan.steps) bytes += step.packed_bytes;
+  return bytes;
+}
+
 }  // namespace
 
 Compiler::Compiler(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend)
     : model_(model),
+      reads_files_(!plans_during_calls(model.module())),
       options_(std::move(options)),
       scheduler_(choose_scheduler(options_)),
       signature_(choose_signature(model.module(), options_.signature)),
@@ -55,6 +73,7 @@ Compiler::Specialization Compiler::shape(const std::shared_ptr<const Graph>& gra
     recent_.splice(recent_.begin(), recent_, cached);
     return cached->shaped;
   }
+  check_constants();
   const bool is_entry = graph == entry_;
   Specialization shaped{is_entry ? resize_entry(model_.module(), graph, inputs)
                                  : resize_graph(model_.module(), *graph, inputs)};
@@ -75,6 +94,7 @@ Compiler::Specialization Compiler::shape(const std::shared_ptr<const Graph>& gra
 std::shared_ptr<const Plan> Compiler::plan(const Specialization& shaped,
                                            const PlanRequest& request) {
   const std::lock_guard lock(mutex_);
+  check_constants();
   return make(request.overridden.empty() ? shaped.folded
                                          : fold(*shaped.source, request.overridden, nullptr),
               request, shaped.plan->routing);
@@ -82,8 +102,12 @@ std::shared_ptr<const Plan> Compiler::plan(const Specialization& shaped,
 
 std::shared_ptr<const Plan> Compiler::replan(const Plan& plan, const PlanRequest& request) {
   const std::lock_guard lock(mutex_);
-  return std::make_shared<const Plan>(
-      make_plan(plan.graph, request, partitioner_, plan.routing, scheduler_->workers()));
+  check_constants();
+  return finish(plan.graph, request, plan.routing);
+}
+
+void Compiler::check_constants() const {
+  if (reads_files_) check_files_unchanged(model_.module());
 }
 
 std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
@@ -111,8 +135,25 @@ std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
     }
     folded = rewrite(std::move(folded), range, derived_);
   }
-  return std::make_shared<const Plan>(make_plan(std::move(folded), request, partitioner_,
-                                                std::move(routing), scheduler_->workers()));
+  return finish(std::move(folded), request, std::move(routing));
+}
+
+std::shared_ptr<const Plan> Compiler::finish(std::shared_ptr<const Graph> graph,
+                                             const PlanRequest& request, RoutingState routing) {
+  Plan plan =
+      make_plan(std::move(graph), request, partitioner_, std::move(routing), scheduler_->workers());
+  if (options_.max_memory != 0) {
+    MemoryAccount(options_.max_memory).charge(computed_bytes(plan, model_.module()));
+  }
+  const auto keep = [&](TensorId id) {
+    if (id == TensorId::none || !plan.graph->tensor(id).constant) return;
+    plan.constants.try_emplace(id,
+                               copy_if_mapped(model_.module(), plan.graph->tensor(id).constant));
+  };
+  for (const Step& step : plan.steps) std::ranges::for_each(step.inputs, keep);
+  std::ranges::for_each(plan.graph->outputs, keep);
+  check_constants();
+  return std::make_shared<const Plan>(std::move(plan));
 }
 
 }  // namespace ferrule

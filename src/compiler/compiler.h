@@ -53,6 +53,8 @@ class Compiler {
   /// `graph` comes from entry(), subgraph() or isolate(). Throws, naming the operator, when the
   /// shapes do not fit.
   Specialization shape(const std::shared_ptr<const Graph>& graph, const std::vector<Shape>& inputs);
+  /// Throws unless the model's constants can still be read: see compiler/model_files.h.
+  void check_constants() const;
   /// Another plan for the same shapes, such as one that stops early.
   std::shared_ptr<const Plan> plan(const Specialization& shaped, const PlanRequest& request);
   /// Plans `plan.graph` again without rewriting it, so that `request` can keep tensors that the
@@ -73,8 +75,13 @@ class Compiler {
   /// Rewrites `folded` for the requested operators, if the options optimize, and plans it.
   std::shared_ptr<const Plan> make(std::shared_ptr<const Graph> folded, const PlanRequest& request,
                                    RoutingState routing);
+  /// Makes a plan of `graph` as it is, with its own copy of each mapped constant that a call reads.
+  std::shared_ptr<const Plan> finish(std::shared_ptr<const Graph> graph, const PlanRequest& request,
+                                     RoutingState routing);
 
   Model model_;
+  /// False when loading has already copied every constant out of the files.
+  bool reads_files_;
   CompileOptions options_;
   std::shared_ptr<Scheduler> scheduler_;
   Signature signature_;

@@ -4,6 +4,7 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "compiler/load.h"
+#include "compiler/model_files.h"
 #include "compiler/program_impl.h"
 #include "formats/import.h"
 #include "formats/state_use.h"
@@ -20,6 +21,13 @@ Model load_from(std::shared_ptr<const FileBytes> file, const LoadOptions& option
   } else {
     refuse_unsupported(validate(*module));
   }
+  if (options.run_from_mapping) {
+    module->weight_files.clear();
+  } else {
+    module->weight_files.push_back(module->file);
+  }
+  if (plans_during_calls(*module)) copy_mapped_constants(*module);
+  check_files_unchanged(*module);
   return Model(std::move(module));
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "compiler/islands.h"
 #include "graph/run_node.h"
 
@@ -154,6 +155,7 @@ PartitionResult Partitioner::make_steps(Partition whole, RoutingState& routing) 
   PartitionResult result;
   std::vector<Route> routes(graph.nodes.size());
   for (const NodeId id : whole.nodes) {
+    check_interrupt();
     const Route& found = routes[index_of(id)] = route(graph, graph.node(id), routing);
     if (found.backend == nullptr || found.backend == &primary()) continue;
     for (const int op : operators_of(graph.node(id))) {

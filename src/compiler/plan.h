@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -58,6 +59,9 @@ struct Plan {
   /// The results that outlive the plan: outputs of the model, kept tensors, and those that
   /// operators after the range read.
   std::vector<TensorId> outputs;
+  /// The constants that steps read or the model returns. Unlike those of `graph`, they stay valid
+  /// when the model's files change.
+  std::map<TensorId, std::shared_ptr<const Tensor>> constants;
   /// By TensorId, for each tensor that a step reads or writes and that is not a constant.
   std::vector<Placement> placements;
 

@@ -5,8 +5,8 @@
 
 #include "base/fail.h"
 #include "compiler/specialize.h"
-#include "graph/calls.h"
-#include "graph/validate.h"
+#include "graph/node_operands.h"
+#include "ops/quantization/explicit_scales.h"
 #include "passes/fold_constants.h"
 
 namespace ferrule {
@@ -118,32 +118,34 @@ TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
   return find_by_name(graph, name);
 }
 
-const Tensor* ProgramImpl::known_value(TensorId tensor) const {
-  if (options().optimize) return shaped_.folded->tensor(tensor).constant.get();
+const Graph& ProgramImpl::fully_folded() const {
+  if (options().optimize) return *shaped_.folded;
   const std::lock_guard lock(mutex_);
   if (!fully_folded_) {
+    compiler_->check_constants();
     auto graph = std::make_shared<Graph>(*shaped_.folded);
     fold_constants(*graph, {.max_bytes = options().max_memory});
     fully_folded_ = std::move(graph);
   }
-  return fully_folded_->tensor(tensor).constant.get();
+  return *fully_folded_;
 }
 
-void ProgramImpl::check_replaceable(TensorId tensor) const {
-  // Infers the shapes again with the value unknown, and looks for one that has become dynamic.
-  Graph graph = source_graph();
-  graph.tensor(tensor).constant = nullptr;
-  std::erase_if(graph.nodes,
-                [&](const Node& node) { return std::ranges::count(node.outputs, tensor) > 0; });
-  CallShapes calls(model().module());
-  infer_shapes(graph, &calls);
-  for (const Node& node : graph.nodes) {
-    for (const TensorId id : node.outputs) {
-      if (!graph.tensor(id).dynamic || source_graph().tensor(id).dynamic) continue;
-      fail(ErrorCode::unsupported, "{} cannot be replaced, since a shape depends on it: that of {}",
-           describe_tensor(graph, tensor), describe_operator(graph, node.source_op));
-    }
+std::shared_ptr<const Tensor> ProgramImpl::known_value(TensorId tensor) const {
+  const Graph& graph = fully_folded();
+  if (graph.tensor(tensor).constant) {
+    compiler_->check_constants();
+    return graph.tensor(tensor).constant;
   }
+  // Folding leaves quantized weights unexpanded where only integer layers may need them.
+  for (const Node& node :
+       std::ranges::equal_range(graph.nodes, producer(tensor), {}, &Node::source_op)) {
+    if (!node.op.is<ops::ExpandWeights>() || node.outputs[0] != tensor) continue;
+    const Tensor* stored = graph.tensor(node.inputs[0]).constant.get();
+    if (stored == nullptr) break;
+    compiler_->check_constants();
+    return std::make_shared<const Tensor>(std::move(evaluate_node(graph, node, {&stored, 1})[0]));
+  }
+  return nullptr;
 }
 
 TensorSpec make_spec(const Graph& graph, TensorId id) {

@@ -48,12 +48,10 @@ class ProgramImpl {
   /// The last operator that reads `tensor`: the operator count for an output, and -1 if none does.
   int last_reader(TensorId tensor) const noexcept { return last_readers_[index_of(tensor)]; }
   /// The tensor's value if it does not depend on any input's values, else null.
-  const Tensor* known_value(TensorId tensor) const;
-  /// For a tensor with a known_value(): throws if an inferred shape depends on that value, since
-  /// feeding another would make the shape wrong.
-  void check_replaceable(TensorId tensor) const;
+  std::shared_ptr<const Tensor> known_value(TensorId tensor) const;
 
  private:
+  const Graph& fully_folded() const;
   void index_operators();
   void take_shapes(const std::vector<Shape>& inputs);
 

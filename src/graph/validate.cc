@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "graph/calls.h"
 #include "graph/shape_inference.h"
 #include "ops/core/unsupported.h"
@@ -247,6 +248,7 @@ void infer_shapes(Graph& graph, CallShapes* calls) {
   }
   ShapeInference inference(graph, calls);
   for (const Node& node : graph.nodes) {
+    check_interrupt();
     try {
       inference.visit(node);
     } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "passes/rewriter.h"
 
 namespace ferrule {
@@ -40,6 +41,7 @@ std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const O
                           passes::flatten_volume_pools, passes::cancel_transposes,
                           passes::flatten_volume_convolutions, passes::recognize_activations,
                           passes::specialize_layers, passes::fold_scales}) {
+    check_interrupt();
     passes::Rewriter rewriter(*graph, range, derived);
     pass(rewriter);
     if (rewriter.has_changes()) graph = std::make_shared<const Graph>(rewriter.result());

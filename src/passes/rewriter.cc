@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/interrupt.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/movement/common.h"
@@ -93,6 +94,7 @@ TensorId Rewriter::derive(std::vector<int64_t> method, std::span<const TensorId>
   std::weak_ptr<const Tensor>& entry = derived_[{std::move(method), std::move(addresses)}];
   std::shared_ptr<const Tensor> value = entry.lock();
   if (!value) {
+    check_interrupt();
     const auto made = std::make_shared<const Derived>(Derived{make(), std::move(owners)});
     value = {made, &made->value};
     entry = value;

@@ -48,36 +48,67 @@ bool write_all(const Descriptor& file, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::filesystem::path& path, size_t slack) {
+struct InputFile::State {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) throw_file_error("read");
-  if (!S_ISREG(status.st_mode)) {
-    throw FileError("read", S_ISDIR(status.st_mode) ? "it is a folder, not a file"
-                                                    : "it is not a regular file");
+  explicit State(const char* path) : file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (file.get() < 0 || fstat(file.get(), &status) != 0) throw_file_error("read");
   }
-  size_ = static_cast<size_t>(status.st_size);
-  // The file is mapped over a longer mapping of zeros, which gives it its slack.
-  const size_t length = std::max<size_t>(size_ + slack, 1);
-  void* const start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) throw_file_error("map");
-  pages_.reset(static_cast<std::byte*>(start),
-               [length](std::byte* pages) { munmap(pages, length); });
-  if (size_ > 0 &&
-      mmap(start, size_, PROT_READ, MAP_PRIVATE | MAP_FIXED, file.get(), 0) == MAP_FAILED) {
-    throw_file_error("map");
+
+  Descriptor file;
+  struct stat status{};
+};
+
+InputFile::InputFile(const std::filesystem::path& path)
+    : state_(std::make_shared<const State>(path.c_str())) {
+  const mode_t mode = state_->status.st_mode;
+  if (!S_ISREG(mode)) {
+    throw FileError("read",
+                    S_ISDIR(mode) ? "it is a folder, not a file" : "it is not a regular file");
   }
 }
 
-void MappedFile::evict(std::span<const std::byte> range) const noexcept {
-  const size_t offset =
-      reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(pages_.get());
-  if (offset >= size_) return;
+size_t InputFile::size() const noexcept { return static_cast<size_t>(state_->status.st_size); }
+
+bool InputFile::has_changed() const {
+  const struct stat& then = state_->status;
+  struct stat now{};
+  if (fstat(state_->file.get(), &now) != 0) throw_file_error("read");
+  return now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then.st_mtim.tv_nsec;
+}
+
+void InputFile::read(size_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        pread(state_->file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count == 0) throw FileError("read", "it has changed since it was opened");
+    if (count < 0 && errno != EINTR) throw_file_error("read");
+    if (count < 0) continue;
+    bytes = bytes.subspan(static_cast<size_t>(count));
+    offset += static_cast<size_t>(count);
+  }
+}
+
+std::shared_ptr<const std::byte> InputFile::map(size_t slack) const {
+  // The file is mapped over a longer mapping of zeros, which gives it its slack.
+  const size_t length = size() + slack;
+  void* const start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw_file_error("map");
+  std::shared_ptr<std::byte> pages(static_cast<std::byte*>(start),
+                                   [length](std::byte* first) { munmap(first, length); });
+  if (mmap(start, size(), PROT_READ, MAP_PRIVATE | MAP_FIXED, state_->file.get(), 0) ==
+      MAP_FAILED) {
+    throw_file_error("map");
+  }
+  return pages;
+}
+
+void evict_mapped_pages(std::span<const std::byte> range) noexcept {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t first = (offset + page - 1) / page * page;
-  const size_t last = std::min(offset + range.size(), size_) / page * page;
-  if (first < last) madvise(pages_.get() + first, last - first, MADV_DONTNEED);
+  const size_t lead = (page - reinterpret_cast<uintptr_t>(range.data()) % page) % page;
+  if (range.size() < lead + page) return;
+  madvise(const_cast<std::byte*>(range.data()) + lead, (range.size() - lead) / page * page,
+          MADV_DONTNEED);
 }
 
 void replace_file(const std::filesystem::path& path,

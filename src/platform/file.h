@@ -18,22 +18,29 @@ struct FileError : std::runtime_error {
   const char* action;
 };
 
-/// A regular file, mapped for reading.
-class MappedFile {
+/// A regular file, open for reading. Its members throw FileError.
+class InputFile {
  public:
-  /// At least `slack` readable bytes follow the contents. Throws FileError.
-  MappedFile(const std::filesystem::path& path, size_t slack);
+  explicit InputFile(const std::filesystem::path& path);
 
-  /// It starts at a page, even for an empty file.
-  std::span<const std::byte> bytes() const noexcept { return {pages_.get(), size_}; }
-  /// Takes the whole pages in `range` out of the resident set. They stay readable. Memory outside
-  /// the file is ignored.
-  void evict(std::span<const std::byte> range) const noexcept;
+  /// When it was opened.
+  size_t size() const noexcept;
+  /// Whether it has been written to since. A file that was renamed over it does not count.
+  bool has_changed() const;
+  /// Fills `bytes` from `offset` on.
+  void read(size_t offset, std::span<std::byte> bytes) const;
+  /// Maps all of it, followed by at least `slack` readable bytes. The mapping starts at a page.
+  std::shared_ptr<const std::byte> map(size_t slack) const;
 
  private:
-  std::shared_ptr<std::byte> pages_;
-  size_t size_ = 0;
+  struct State;
+
+  std::shared_ptr<const State> state_;
 };
+
+/// Takes the whole pages in `range`, a part of what InputFile::map() gave, out of the resident set.
+/// They stay readable.
+void evict_mapped_pages(std::span<const std::byte> range) noexcept;
 
 /// Writes `parts` one after another, so that `path` holds either all of them or what it held
 /// before. Throws FileError.

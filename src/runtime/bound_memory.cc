@@ -1,5 +1,6 @@
 #include "runtime/bound_memory.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/aligned_buffer.h"
@@ -36,9 +37,26 @@ bool suits_kernels(std::span<const std::byte> memory, DType dtype) noexcept {
          last / kSmallestPage == (last + kReadSlack) / kSmallestPage;
 }
 
-bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) noexcept {
-  return !a.empty() && !b.empty() && address_of(a) < address_of(b) + b.size() &&
-         address_of(b) < address_of(a) + a.size();
+std::optional<size_t> OverlapFinder::find(const Bindings<const std::byte>& inputs,
+                                          const Bindings<std::byte>& outputs) {
+  if (outputs.empty()) return std::nullopt;
+  ranges_.clear();
+  const auto add = [this](std::span<const std::byte> memory, std::optional<size_t> output) {
+    if (memory.empty()) return;
+    ranges_.push_back({address_of(memory), address_of(memory) + memory.size(), output});
+  };
+  for (const auto& input : inputs) add(input.memory, std::nullopt);
+  for (const auto& output : outputs) add(output.memory, output.key);
+  std::ranges::sort(ranges_, {}, &Range::begin);
+  // Inputs may overlap each other, so each range is compared with the one that reaches furthest.
+  Range furthest;
+  for (const Range& range : ranges_) {
+    if (range.begin < furthest.end && (range.output || furthest.output)) {
+      return range.output ? range.output : furthest.output;
+    }
+    if (range.end > furthest.end) furthest = range;
+  }
+  return std::nullopt;
 }
 
 }  // namespace ferrule

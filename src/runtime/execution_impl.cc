@@ -1,8 +1,10 @@
 #include "runtime/execution_impl.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
+#include "compiler/replaceable.h"
 #include "compiler/specialize.h"
 #include "runtime/bound_memory.h"
 #include "tensor/convert.h"
@@ -59,6 +61,7 @@ void ExecutionImpl::set_input(TensorId id, const Tensor& value) {
 }
 
 void ExecutionImpl::rewind() noexcept {
+  if (!std::exchange(has_results_, false)) return;
   for (const TensorId held : listed_) {
     if (program().producer(held) >= 0) slot(held).state = State::absent;
   }
@@ -79,10 +82,10 @@ void ExecutionImpl::follow_input_shapes() {
 void ExecutionImpl::feed(TensorId id, const Tensor& value) {
   follow_input_shapes();
   check_fits(id, value, /*may_resize=*/false);
-  const Tensor* known = program().known_value(id);
+  const std::shared_ptr<const Tensor> known = program().known_value(id);
   if (known != nullptr && !std::ranges::binary_search(overridden_, id)) {
     if (!std::ranges::equal(known->bytes(), value.bytes())) {
-      program().check_replaceable(id);
+      check_replaceable(program().model().module(), program().source_graph(), id);
       insert_sorted(overridden_, id);
       plan_is_stale_ = true;
     } else if (program().main_plan().graph->tensor(id).constant) {
@@ -92,6 +95,7 @@ void ExecutionImpl::feed(TensorId id, const Tensor& value) {
     }
   }
   store(id, value, State::fed);
+  has_results_ = true;
 }
 
 void ExecutionImpl::run(int begin, int end) {
@@ -107,6 +111,7 @@ void ExecutionImpl::run(int begin, int end) {
     if (is_dynamic(id)) runner_.dynamic_value(id) = slot(id).tensor;
   }
   drop_stale_tensors(begin);
+  has_results_ = true;
   position_ = begin;
   host_.start_run();
   runner_.run(observer_);
@@ -142,7 +147,11 @@ const Tensor& ExecutionImpl::read(TensorId id) const {
         fmt::format("comes from {}, which has not run yet", describe_operator(graph, producer)));
   }
   const Plan& plan = runner_.plan() != nullptr ? *runner_.plan() : program().main_plan();
-  if (const auto& constant = plan.graph->tensor(id).constant) return *constant;
+  if (const auto own = plan.constants.find(id); own != plan.constants.end()) return *own->second;
+  if (const auto& constant = plan.graph->tensor(id).constant) {
+    program().compiler()->check_constants();
+    return *constant;
+  }
   if (producer < 0) fail_on_tensor(ErrorCode::invalid_argument, graph, id, "has not been set");
   fail_on_tensor(ErrorCode::invalid_argument, graph, id,
                  fmt::format("was fused away, overwritten or never computed; to read it, keep the "
@@ -192,7 +201,7 @@ void ExecutionImpl::store(TensorId id, const Tensor& value, State state) {
   copy_elements(value.dtype(), value.bytes(), storage(id, value.shape()));
   slot(id).state = state;
   slot(id).borrowed = {};
-  std::erase_if(bound_inputs_, [id](const Input& input) { return input.id == id; });
+  bound_inputs_.erase(index_of(id));
 }
 
 /// Throws if a run from `begin` would overwrite a fed tensor, or starts after its last reader: the
@@ -273,8 +282,7 @@ void ExecutionImpl::check_bindable(TensorId id, std::span<const std::byte> memor
 
 void ExecutionImpl::bind_input(TensorId id, std::span<const std::byte> memory) {
   check_bindable(id, memory);
-  std::erase_if(bound_inputs_, [id](const Input& input) { return input.id == id; });
-  bound_inputs_.push_back({id, memory});
+  bound_inputs_.set(index_of(id), memory);
   if (memory.empty()) storage(id, shape_of(id));
   listed_slot(id).borrowed = memory;
   slot(id).state = State::ready;
@@ -285,8 +293,7 @@ void ExecutionImpl::bind_output(size_t port, std::span<std::byte> memory) {
   follow_input_shapes();
   const TensorId id = program().source_graph().outputs[port];
   check_bindable(id, memory);
-  std::erase_if(bound_outputs_, [port](const Output& output) { return output.port == port; });
-  bound_outputs_.push_back({port, memory});
+  bound_outputs_.set(port, memory);
   if (program().producer(id) >= 0 && !slot(id).borrowed.empty()) slot(id).forget_borrowed();
 }
 
@@ -294,7 +301,7 @@ void ExecutionImpl::unbind() noexcept {
   for (const TensorId id : listed_) {
     if (!slot(id).borrowed.empty()) slot(id).forget_borrowed();
   }
-  for (const Input& input : bound_inputs_) slot(input.id).forget_borrowed();
+  for (const auto& input : bound_inputs_) slots_[input.key].forget_borrowed();
   bound_inputs_.clear();
   bound_outputs_.clear();
 }
@@ -304,22 +311,19 @@ void ExecutionImpl::unbind() noexcept {
 /// before the next part.
 void ExecutionImpl::apply_bindings(bool is_whole_run) {
   const Graph& graph = program().source_graph();
-  for (const auto& [id, memory] : bound_inputs_) {
+  if (const auto port = overlap_finder_.find(bound_inputs_, bound_outputs_)) {
+    fail_on_tensor(ErrorCode::invalid_argument, graph, graph.outputs[*port],
+                   "is bound to memory that overlaps that of another input or output");
+  }
+  for (const auto& [key, memory] : bound_inputs_) {
+    const auto id = static_cast<TensorId>(key);
     const bool in_place = is_whole_run && suits_kernels(memory, graph.info(id).dtype);
     if (!in_place) copy_elements(graph.info(id).dtype, memory, storage(id, shape_of(id)));
     slot(id).borrowed = in_place ? memory : std::span<const std::byte>();
   }
-  for (const Output& output : bound_outputs_) {
-    const TensorId id = graph.outputs[output.port];
+  for (const auto& output : bound_outputs_) {
+    const TensorId id = graph.outputs[output.key];
     check_bindable(id, output.memory);
-    const auto clashes = [&](const auto& other) {
-      return static_cast<const void*>(&other) != &output && overlap(other.memory, output.memory);
-    };
-    if (std::ranges::any_of(bound_inputs_, clashes) ||
-        std::ranges::any_of(bound_outputs_, clashes)) {
-      fail_on_tensor(ErrorCode::invalid_argument, graph, id,
-                     "is bound to memory that overlaps that of another input or output");
-    }
     if (program().producer(id) < 0) continue;
     Slot& held = listed_slot(id);
     if (!is_whole_run && !held.borrowed.empty() && held.state != State::absent) {

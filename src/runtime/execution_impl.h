@@ -7,6 +7,7 @@
 
 #include "compiler/program_impl.h"
 #include "ferrule/execution.h"
+#include "runtime/bound_memory.h"
 #include "runtime/execution_host.h"
 #include "runtime/plan_runner.h"
 
@@ -98,21 +99,17 @@ class ExecutionImpl {
   std::vector<Slot> slots_;
   /// The tensors whose slots have a value or memory, so that a run need not visit every slot.
   std::vector<TensorId> listed_;
-  struct Input {
-    TensorId id;
-    std::span<const std::byte> memory;
-  };
-  struct Output {
-    size_t port;
-    std::span<std::byte> memory;
-  };
-  std::vector<Input> bound_inputs_;
-  std::vector<Output> bound_outputs_;
+  /// By TensorId, and by position among the outputs.
+  Bindings<const std::byte> bound_inputs_;
+  Bindings<std::byte> bound_outputs_;
+  OverlapFinder overlap_finder_;
   PlanRunner runner_;
   /// An input has another shape than the program's, so the next run needs a resized program.
   bool shapes_changed_ = false;
   /// The program or `overridden_` has changed, so the runner's plan cannot be reused.
   bool plan_is_stale_ = true;
+  /// False from a rewind until the next run or feed, so that setting many inputs rewinds once.
+  bool has_results_ = false;
   int position_ = 0;
   StepObserver* observer_ = nullptr;
 };

@@ -63,8 +63,8 @@ void PlanRunner::find_addresses(const Plan& plan) {
   };
   const auto input_address = [&](TensorId id) -> const std::byte* {
     if (id == TensorId::none) return nullptr;
-    const auto& constant = plan.graph->tensor(id).constant;
-    return constant ? constant->bytes().data() : address(id, false, input_addresses_.size());
+    if (plan.graph->tensor(id).constant) return plan.constants.at(id)->bytes().data();
+    return address(id, false, input_addresses_.size());
   };
   for (const Step& step : plan.steps) {
     for (const TensorId id : step.inputs) input_addresses_.push_back(input_address(id));

@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kMappedSize = 2 << 20;
+
 std::string text_of(const FileBytes& file) {
   return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
 }
@@ -72,13 +74,30 @@ TEST_F(File, MustBeARegularFile) {
 }
 
 TEST_F(File, StaysReadableAfterEviction) {
-  const std::string content(100'000, 'x');
+  const std::string content(kMappedSize, 'x');
   write_file_atomically(folder_ / "big", content);
   const auto file = FileBytes::map(folder_ / "big");
   file->evict(file->bytes().subspan(1));
   file->evict(std::as_bytes(std::span(content)));
-  EXPECT_EQ(text_of(*file), std::string(100'000, 'x'));
-  EXPECT_EQ(content, std::string(100'000, 'x'));
+  EXPECT_EQ(text_of(*file), std::string(kMappedSize, 'x'));
+  EXPECT_EQ(content, std::string(kMappedSize, 'x'));
+}
+
+TEST_F(File, GivesCopiesThatOutlastAChange) {
+  write_file_atomically(folder_ / "big", std::string(kMappedSize - 1, 'x') + 'y');
+  const auto file = FileBytes::map(folder_ / "big");
+  const std::span<const std::byte> bytes = file->bytes();
+  const auto first = file->copy_of(bytes.subspan(1));
+  EXPECT_EQ(file->copy_of(bytes.subspan(1)), first);
+  // Further ranges that overlap it are parts of one copy.
+  const auto second = file->copy_of(bytes.subspan(2));
+  EXPECT_EQ(file->copy_of(bytes.subspan(3)).get(), second.get() + 1);
+  EXPECT_EQ(file->copy_of({first.get(), 1}), nullptr);
+
+  fs::resize_file(folder_ / "big", 0);
+  EXPECT_EQ(first.get()[kMappedSize - 2], std::byte{'y'});
+  EXPECT_EQ(second.get()[kMappedSize - 3], std::byte{'y'});
+  EXPECT_REFUSED(file->bytes(), "has changed");
 }
 
 TEST(AlignedBuffer, IsAlignedZeroedAndFollowedBySlack) {

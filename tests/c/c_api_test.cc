@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -281,9 +282,7 @@ TEST_F(CApi, OptionsReachTheCompiler) {
   EXPECT_FAILS(compile(), FERRULE_INVALID_ARGUMENT, "-3");
   EXPECT_OK(ferrule_compile_options_set_threads(options, 2));
   EXPECT_OK(ferrule_compile_options_set_max_memory(options, 2 * kPixels));
-  start();
-  set_input(pixels);
-  EXPECT_EQ(ferrule_execution_run(execution), FERRULE_OVER_LIMIT);
+  EXPECT_FAILS(compile(), FERRULE_OVER_LIMIT, "limit on memory");
 }
 
 TEST_F(CApi, RefusesBadFilesSizesAndIndices) {
@@ -364,6 +363,31 @@ TEST_F(CApi, AssignsOperatorsAndListsGpus) {
   if (count == 0) return;
   EXPECT_OK(ferrule_gpu_describe(0, &gpu));
   EXPECT_EQ(gpu->name, devices().gpus[0].name);
+}
+
+TEST(CModel, GivesMetadataAndSaysWhetherItHasState) {
+  // An ONNX model for opset 17 that returns its float input "x", with the property "k" = "val".
+  using namespace std::string_view_literals;
+  constexpr std::string_view kOnnx =
+      "\x08\x08\x42\x02\x10\x11"
+      "\x3a\x12\x5a\x0b\x0a\x01x\x12\x06\x0a\x04\x08\x01\x12\x00\x62\x03\x0a\x01x"
+      "\x72\x08\x0a\x01k\x12\x03val"sv;
+  ferrule_model* model = nullptr;
+  ASSERT_EQ(ferrule_model_load_bytes(kOnnx.data(), kOnnx.size(), &model), FERRULE_OK)
+      << ferrule_last_error();
+  const char* text = nullptr;
+  EXPECT_EQ(ferrule_model_metadata_count(model), 1);
+  EXPECT_OK(ferrule_model_metadata_key(model, 0, &text));
+  EXPECT_STREQ(text, "k");
+  EXPECT_OK(ferrule_model_metadata_value(model, "k", &text));
+  EXPECT_STREQ(text, "val");
+  EXPECT_FAILS(ferrule_model_metadata_value(model, "x", &text), FERRULE_INVALID_ARGUMENT, "no key");
+  ferrule_model_free(model);
+
+  EXPECT_OK(ferrule_model_map(kModel, &model));
+  EXPECT_EQ(ferrule_model_metadata_count(model), 0);
+  EXPECT_FALSE(ferrule_model_has_state(model));
+  ferrule_model_free(model);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/core/step_maker.h"
 #include "base/fail.h"
+#include "base/interrupt.h"
 
 namespace ferrule {
 
@@ -41,8 +42,8 @@ bool has_empty_operand(const Graph& graph, const Node& node) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(kernels::Isa isa, std::shared_ptr<const FileBytes> file)
-      : isa_(isa), weights_(std::move(file)) {}
+  CpuBackend(kernels::Isa isa, std::shared_ptr<const FileBytes> file, size_t max_packed_bytes)
+      : isa_(isa), weights_(std::move(file), max_packed_bytes) {}
 
   std::string_view name() const noexcept override { return "cpu"; }
   std::string_view target() const noexcept override { return kernels::to_string(isa_); }
@@ -63,6 +64,7 @@ class CpuBackend final : public Backend {
     for (const bool last : {false, true}) {
       for (const NodeId id : partition.nodes) {
         if (builder.is_claimed(id)) continue;
+        check_interrupt();
         const cpu::StepMaker& maker = *find_maker(builder.graph(), builder.node(id));
         if (maker.is_made_last != last) continue;
         std::ranges::sort(steps.emplace_back(maker.make(builder, id)).nodes);
@@ -79,8 +81,9 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, std::shared_ptr<const FileBytes> file) {
-  return std::make_unique<CpuBackend>(isa, std::move(file));
+std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, std::shared_ptr<const FileBytes> file,
+                                          size_t max_packed_bytes) {
+  return std::make_unique<CpuBackend>(isa, std::move(file), max_packed_bytes);
 }
 
 }  // namespace ferrule

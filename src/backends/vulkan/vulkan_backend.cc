@@ -12,6 +12,7 @@
 #include "backends/vulkan/kernels.h"
 #include "backends/vulkan/steps/step_maker.h"
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "ops/movement/concat.h"
 
 namespace ferrule {
@@ -109,6 +110,7 @@ class VulkanBackend final : public Backend {
     StepBuilder builder(partition, precision_, adapter_.tuning, constants_);
     std::vector<Step> steps;
     for (const NodeId id : partition.nodes) {
+      check_interrupt();
       if (builder.is_claimed(id) || is_fused_pad(builder, id)) continue;
       const Node& node = builder.node(id);
       builder.begin_step(id);

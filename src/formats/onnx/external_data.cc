@@ -42,4 +42,11 @@ std::shared_ptr<const FileBytes> ExternalData::open(std::string_view location) {
   return by_location_.emplace(location, file).first->second;
 }
 
+std::vector<std::shared_ptr<const FileBytes>> ExternalData::opened() const {
+  std::vector<std::shared_ptr<const FileBytes>> files;
+  files.reserve(by_path_.size());
+  for (const auto& [path, file] : by_path_) files.push_back(file);
+  return files;
+}
+
 }  // namespace ferrule::onnx

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 
@@ -20,6 +21,7 @@ class ExternalData {
   explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
 
   std::shared_ptr<const FileBytes> open(std::string_view location);
+  std::vector<std::shared_ptr<const FileBytes>> opened() const;
   /// The total size of the files opened so far.
   uint64_t bytes() const noexcept { return bytes_; }
 

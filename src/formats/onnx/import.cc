@@ -69,6 +69,7 @@ Module import_module(const std::shared_ptr<const FileBytes>& file, const LoadOpt
   if (!problem.empty() && !builder.has_unsupported()) throw Error(ErrorCode::unsupported, problem);
   builder.finish();
   module.graphs.front().name = name;
+  module.weight_files = library.weights.external_data().opened();
   return module;
 }
 

@@ -28,6 +28,8 @@ class Weights {
   Weights(std::shared_ptr<const FileBytes> file, lowering::Builder& builder)
       : file_(std::move(file)), external_(file_->path()), builder_(builder) {}
 
+  const ExternalData& external_data() const noexcept { return external_; }
+
   /// From a TensorProto.
   Weight read(std::string_view encoded);
   /// From a SparseTensorProto.

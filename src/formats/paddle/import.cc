@@ -257,7 +257,7 @@ Module import_module(std::shared_ptr<const FileBytes> file,
   }
   Parameters values =
       parameters ? Parameters(program, parameters) : Parameters(program, file->path());
-  Module module{.format = "paddle", .file = std::move(file)};
+  Module module{.format = "paddle", .file = std::move(file), .weight_files = values.files()};
   Importer(module, program, values).run();
   return module;
 }

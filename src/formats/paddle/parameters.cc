@@ -142,7 +142,7 @@ void Parameters::list_names(const Description& program) {
 }
 
 void Parameters::read_combined(const std::shared_ptr<const FileBytes>& file) {
-  Reader reader(file);
+  Reader reader(files_.emplace_back(file));
   for (auto& [name, record] : records_) record = reader.read(name);
   reader.expect_end();
   file_bytes_ = file->bytes().size();
@@ -154,7 +154,7 @@ void Parameters::read_separate(const std::filesystem::path& path) {
   for (auto& [name, record] : records_) {
     const auto [entry, added] = by_file.try_emplace(find_parameter(path, name));
     if (added) {
-      Reader reader(FileBytes::map(entry->first));
+      Reader reader(files_.emplace_back(FileBytes::map(entry->first)));
       entry->second = reader.read(name);
       reader.expect_end();
       file_bytes_ += entry->second->bytes.size();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 #include "formats/paddle/description.h"
@@ -22,6 +23,7 @@ class Parameters {
   /// Reads one file that has all the parameters.
   Parameters(const Description& program, const std::shared_ptr<const FileBytes>& combined);
 
+  const std::vector<std::shared_ptr<const FileBytes>>& files() const noexcept { return files_; }
   uint64_t file_bytes() const noexcept { return file_bytes_; }
   /// Throws unless the value has the type that the program declares, which Ferrule must have.
   std::shared_ptr<const Tensor> value_of(const Variable& variable);
@@ -41,6 +43,7 @@ class Parameters {
 
   /// By name, which is also their order in a combined file.
   std::map<std::string, std::shared_ptr<Record>> records_;
+  std::vector<std::shared_ptr<const FileBytes>> files_;
   uint64_t file_bytes_ = 0;
 };
 

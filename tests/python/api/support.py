@@ -63,7 +63,7 @@ def three_outputs(names: tuple[str, str] = ("first", "second")) -> bytes:
     return model.to_bytes()
 
 
-def counter() -> bytes:
+def counter(assigns: bool = True) -> bytes:
     """The signature "add" adds x to a variable that starts at 10; "scale" multiplies x by it."""
     add = ModelWriter()
     scale, start = ModelWriter(add), ModelWriter(add)
@@ -83,7 +83,7 @@ def counter() -> bytes:
         variable = handle(graph)
         value = graph.op("READ_VARIABLE", [variable], TensorType(np.float32, (1,)))
         result = graph.op(operator, [x, value])
-        if graph is add:
+        if graph is add and assigns:
             assign(graph, variable, result)
         graph.output(result)
         add_signature(graph, key, {"x": x}, {"y": result})

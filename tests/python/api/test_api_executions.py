@@ -68,9 +68,32 @@ def test_an_execution_copies_its_inputs(affine: ferrule.Program) -> None:
     assert_array_equal(execution.run()[0], X * 2 - 1)
 
 
-def test_calls_of_a_program_share_no_state() -> None:
-    program = ferrule.load(support.counter()).compile()
-    assert [program(ONE)[0].item() for _ in range(3)] == [11, 11, 11]
+@pytest.mark.parametrize(("state", "totals"), [("reset", [11, 11, 11]), ("keep", [11, 12, 13])])
+def test_calls_of_a_program_treat_state_as_told(state: str, totals: list[int]) -> None:
+    program = ferrule.load(support.counter()).compile(state=state)
+    assert [program(ONE)[0].item() for _ in range(3)] == totals
+    program.reset_variables()
+    assert program(ONE)[0].item() == 11
+
+
+def test_a_second_call_is_refused_until_state_is_chosen() -> None:
+    model = ferrule.load(support.counter())
+    program = model.compile()
+    with pytest.raises(ferrule.InvalidInputError):
+        program(X)
+    assert program(ONE)[0].item() == 11
+    with pytest.raises(ferrule.InvalidArgumentError, match=r'state="keep".*state="reset"'):
+        program(ONE)
+    with pytest.raises(ferrule.InvalidArgumentError, match="not 'kept'"):
+        model.compile(state="kept")
+
+
+def test_only_what_runs_change_counts_as_state() -> None:
+    assert ferrule.load(support.counter()).has_state
+    assert not ferrule.load(support.affine()).has_state
+    program = ferrule.load(support.counter(assigns=False)).compile()
+    assert not program.model.has_state
+    assert [program(ONE)[0].item() for _ in range(2)] == [11, 11]
 
 
 def test_executions_carry_reset_and_share_variables() -> None:

@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import ferrule
 from formats.tflite.writer import SAME, ModelWriter
-from harness import TIMEOUT_SECONDS
+from harness import TIMEOUT_SECONDS, Ferrule
 
 
 @pytest.mark.parametrize("resolver", ["AUTO", "BUILTIN_REF"])
@@ -33,6 +33,25 @@ def test_the_streaming_model_follows_litert_over_its_stream(corpus: Path, resolv
     kind = ferrule.OpResolverType[resolver]
     actual = scores(ferrule.Interpreter(model, experimental_op_resolver_type=kind))
     np.testing.assert_array_equal(actual, expected)
+
+
+def test_calls_that_keep_state_hear_the_wake_word(corpus: Path) -> None:
+    folder = corpus / "wake_word_streaming_int8"
+    program = ferrule.load(folder / "model.tflite").compile(state="keep")
+    frames = np.load(folder / "stream_input_0.npy")
+    scores = [program(frame.reshape(program.inputs[0].shape))[0].item() for frame in frames]
+    assert scores == np.load(folder / "stream_expected_0.npy").ravel().tolist()
+    assert max(scores) == 255
+
+
+@pytest.mark.parametrize(
+    ("name", "has_state"),
+    [("wake_word_streaming_int8", True), ("mnist_lstm_int8", True), ("resnet8_int8", False)],
+)
+def test_inspect_shows_state(corpus: Path, name: str, has_state: bool) -> None:
+    command, model = Ferrule.locate(), corpus / name / "model.tflite"
+    assert command.json("inspect", model)["has_state"] is has_state
+    assert ("It has state" in command.succeed("inspect", model)) is has_state
 
 
 SHAPES_SCRIPT = """

@@ -17,7 +17,8 @@ namespace ferrule::cpu {
 /// Lets the plans of one program share packed weights. An entry lives as long as a plan uses it.
 class WeightCache {
  public:
-  explicit WeightCache(std::shared_ptr<const FileBytes> file) : file_(std::move(file)) {}
+  WeightCache(std::shared_ptr<const FileBytes> file, size_t max_bytes)
+      : file_(std::move(file)), memory_(max_bytes) {}
 
   /// The weights of `node`, whose inputs from 1 on are constants, in the layout that `format`
   /// names. Calls `pack(memory)` when they are not there yet.

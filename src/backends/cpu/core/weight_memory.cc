@@ -1,6 +1,7 @@
 #include "backends/cpu/core/weight_memory.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/aligned_buffer.h"
 #include "base/arithmetic.h"
@@ -19,6 +20,13 @@ constexpr size_t kBytesBeforeHugePages = kHugePageBytes / 2;
 }  // namespace
 
 WeightBuffer WeightMemory::allocate(size_t size) {
+  MemoryAccount::Charge charge = account_.charge(size);
+  const auto held = std::make_shared<std::pair<WeightBuffer, MemoryAccount::Charge>>(
+      take(size), std::move(charge));
+  return {{held, held->first.data()}, size};
+}
+
+WeightBuffer WeightMemory::take(size_t size) {
   const size_t padded = round_up(size + kReadSlack, kAlignment);
   total_ += padded;
   if (total_ < kBytesBeforeHugePages) {
