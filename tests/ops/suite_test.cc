@@ -92,8 +92,8 @@ class CaseChecker {
     const std::byte poison{options.threads == 1 ? uint8_t{0xFF} : uint8_t{0x7F}};
     std::vector<Tensor> outputs = run_guarded(program, draft_, poison);
 
-    const TileErrors tiles = tile_errors(draft_, program.impl().main_plan());
-    const Tolerance& tolerance = tolerances_.try_emplace(tiles, draft_, tiles).first->second;
+    const PlanErrors errors = plan_errors(draft_, program.impl().main_plan());
+    const Tolerance& tolerance = tolerances_.try_emplace(errors, draft_, errors).first->second;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::string problem = tolerance.check(model.module().graphs[0].outputs[i], outputs[i]);
       if (!problem.empty()) ADD_FAILURE() << problem;
@@ -114,23 +114,33 @@ class CaseChecker {
   Model model_;
   uint64_t turn_;
   uint64_t threaded_runs_ = 0;
-  std::map<TileErrors, Tolerance> tolerances_;
+  std::map<PlanErrors, Tolerance> tolerances_;
 };
 
 class Suite : public ::testing::TestWithParam<Variant> {};
 
+void check_case(const Variant& variant, uint64_t seed) {
+  SCOPED_TRACE(fmt::format("FERRULE_TEST_SEED={}", seed));
+  Draft draft(variant.numbers, seed);
+  variant.build(draft);
+  SCOPED_TRACE(dump(draft.graph()));
+  CaseChecker checker(draft, seed);
+  for (const char* backend : {"cpu", "reference"}) {
+    if (!::testing::Test::HasFailure()) checker.check(backend);
+  }
+}
+
 TEST_P(Suite, MatchesTheReference) {
   for (const uint64_t seed : seeds(GetParam().name, kCasesPerRecipe)) {
-    SCOPED_TRACE(fmt::format("FERRULE_TEST_SEED={}", seed));
-    Draft draft(GetParam().numbers, seed);
-    GetParam().build(draft);
-    SCOPED_TRACE(dump(draft.graph()));
-    CaseChecker checker(draft, seed);
-    for (const char* backend : {"cpu", "reference"}) {
-      checker.check(backend);
-      if (HasFailure()) return;
-    }
+    if (!HasFailure()) check_case(GetParam(), seed);
   }
+}
+
+TEST(SuiteCase, AFoldedShiftIsFarLargerThanTheSumsOfItsLayer) {
+  const std::vector<Variant> variants = variants_of(layout_recipes());
+  const auto found = std::ranges::find(variants, "channels_first_upsampling_real", &Variant::name);
+  ASSERT_NE(found, variants.end());
+  check_case(*found, 1288506914);
 }
 
 INSTANTIATE_TEST_SUITE_P(Operators, Suite, ::testing::ValuesIn(variants_of(all_recipes())),

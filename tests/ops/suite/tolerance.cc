@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "graph/node_operands.h"
 #include "ops/core/error_bound.h"
 #include "ops/elementwise/binary.h"
@@ -46,22 +47,55 @@ bool agree(float actual, float expected, float allowed) {
   return actual == expected || (std::isnan(actual) && std::isnan(expected));
 }
 
+/// The most products in one sum of a layer that passes fold constants into; 0 for any other node.
+int64_t most_terms(const Graph& graph, const Node& node) {
+  if (!has_weights(node.op) || node.op.is<ops::BatchMatMul>()) return 0;
+  const Shape& filter = graph.info(node.inputs[1]).shape;
+  if (node.op.is<ops::DepthwiseConv>()) return filter[1] * filter[2];
+  const auto* transposed = node.op.as<ops::TransposeConv>();
+  if (transposed == nullptr) return filter.product(1, filter.rank());
+  const Size2d stride = transposed->window.stride;
+  return divide_up(filter[1], int64_t{stride.height}) *
+         divide_up(filter[2], int64_t{stride.width}) * filter[3];
+}
+
+bool is_shift(const Op& op) {
+  const auto* binary = op.as<ops::Binary>();
+  return binary != nullptr &&
+         (binary->kind == ops::BinaryKind::add || binary->kind == ops::BinaryKind::sub);
+}
+
+std::map<TensorId, int64_t> folded_shifts(const Draft& draft, const Graph& rewritten) {
+  std::map<TensorId, int64_t> shifts;
+  for (const Node& layer : rewritten.nodes) {
+    const int64_t terms = most_terms(rewritten, layer);
+    if (terms == 0) continue;
+    std::vector<int> operators = layer.fused_ops;
+    operators.push_back(layer.source_op);
+    for (const int op : operators) {
+      const Node& node = draft.graph().nodes[static_cast<size_t>(op)];
+      if (is_shift(node.op)) shifts[node.outputs[0]] = terms;
+    }
+  }
+  return shifts;
+}
+
 }  // namespace
 
-TileErrors tile_errors(const Draft& draft, const Plan& plan) {
-  TileErrors tiles;
+PlanErrors plan_errors(const Draft& draft, const Plan& plan) {
+  PlanErrors errors{.folded_shifts = folded_shifts(draft, *plan.graph)};
   for (const Step& step : plan.steps) {
     if (step.tile_error == 0) continue;
     // A pass may have given the convolution's work to another node.
     for (const int op : source_operators(*plan.graph, step)) {
       const Node& node = draft.graph().nodes[static_cast<size_t>(op)];
-      if (node.op.is<ops::Conv>()) tiles[node.outputs[0]] = step.tile_error;
+      if (node.op.is<ops::Conv>()) errors.tiles[node.outputs[0]] = step.tile_error;
     }
   }
-  return tiles;
+  return errors;
 }
 
-Tolerance::Tolerance(const Draft& draft, const TileErrors& tiles, Precision precision)
+Tolerance::Tolerance(const Draft& draft, const PlanErrors& plan, Precision precision)
     : draft_(draft), errors_(draft.graph().tensors.size()) {
   for (const Node& node : draft.graph().nodes) {
     const DType dtype = draft.info(node.outputs[0]).dtype;
@@ -71,7 +105,11 @@ Tolerance::Tolerance(const Draft& draft, const TileErrors& tiles, Precision prec
       add_half_rounding(node.inputs[1]);
     }
     bound_node(node);
-    if (const auto tile = tiles.find(node.outputs[0]); tile != tiles.end()) {
+    if (const auto shift = plan.folded_shifts.find(node.outputs[0]);
+        shift != plan.folded_shifts.end()) {
+      add_bias_error(node, shift->second);
+    }
+    if (const auto tile = plan.tiles.find(node.outputs[0]); tile != plan.tiles.end()) {
       add_tile_error(node, tile->second);
     } else if (is_exact_on_whole_numbers(node)) {
       errors_[index_of(node.outputs[0])].clear();
@@ -124,6 +162,25 @@ void Tolerance::add_tile_error(const Node& node, float tile_error) {
   std::vector<float>& errors = errors_[index_of(node.outputs[0])];
   for (size_t at = 0; at < errors.size(); ++at) {
     errors[at] += static_cast<float>(tile_error * kUnitRoundoff * largest[at % largest.size()]);
+  }
+}
+
+void Tolerance::add_bias_error(const Node& node, int64_t terms) {
+  // The node's result for a layer that gives 0 is the constant, broadcast.
+  std::vector<Tensor> operands;
+  for (const TensorId id : node.inputs) {
+    operands.push_back(draft_.graph().tensor(id).constant ? draft_.value(id)
+                                                          : Tensor(draft_.info(id)));
+  }
+  Node plain = node;
+  plain.op = ops::Binary{ops::BinaryKind::add};
+  const Tensor shifts = evaluate_node(
+      draft_.graph(), plain, std::vector<const Tensor*>{&operands.front(), &operands.back()})[0];
+  const std::span<const float> values = shifts.values<float>();
+  std::vector<float>& errors = errors_[index_of(node.outputs[0])];
+  for (size_t at = 0; at < errors.size(); ++at) {
+    errors[at] +=
+        static_cast<float>(static_cast<double>(terms) * kUnitRoundoff * std::abs(values[at]));
   }
 }
 
