@@ -25,7 +25,7 @@ std::vector<TensorSpec> specs_of(const Graph& graph, const std::vector<Signature
 std::vector<TensorSpec> input_specs(const Model& model, const CompileOptions& options);
 /// `program`, resized to each of `inputs` whose shape differs from the program's on free axes only.
 Program for_inputs(const Program& program, std::span<const Tensor> inputs);
-/// Whether `shape` differs from the tensor's only on axes that the file leaves free.
+/// Whether `shape` differs from the tensor's only on axes that the file's format lets a caller set.
 bool fits_free_axes(const TensorDef& tensor, const Shape& shape) noexcept;
 
 /// A copy of a validated graph with these input shapes. Throws, naming the operator, when they do

@@ -23,7 +23,7 @@ std::shared_ptr<const Tensor> ExpandedWeights::unpack(const TensorInfo& info,
                                                       std::span<const std::byte> packed, int bits) {
   const size_t count = info.byte_size();
   const size_t packed_size = divide_up(count * static_cast<size_t>(bits), 8);
-  if (packed.size() != packed_size) {
+  if (packed.size() < packed_size) {
     fail(ErrorCode::invalid_model, "{} values of {} bits take {} bytes, and its buffer has {}",
          count, bits, packed_size, packed.size());
   }

@@ -14,7 +14,11 @@
 #include "formats/tflite/tensors.h"
 #include "formats/tflite/variables.h"
 #include "ops/control/custom.h"
+#include "ops/core/numeric_types.h"
 #include "ops/core/unsupported.h"
+#include "ops/linear/matmul.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::tflite {
 namespace {
@@ -86,6 +90,7 @@ class GraphImporter {
       assignments = variables_.unwrap(node, changes_variables(code));
       translate(code, op, node);
       apply_block_scales(stored_, graph_, node);
+      restore_weight_scale(node);
       refuse_unsupported_tensors(source.inputs, "input");
       refuse_unsupported_tensors(source.outputs, "output");
     } catch (const Error& error) {
@@ -108,6 +113,24 @@ class GraphImporter {
         is_custom(code) ? custom_.find(reader_.copy(code.custom_name())) : custom_.end();
     if (custom == custom_.end()) return translate_operator(reader_, code, op, graph_, node);
     node.op = ops::Custom{custom->second, Source{reader_, op, graph_, node}.custom_options()};
+  }
+
+  /// A lone scale of 0 usually marks plain integers, and import_tensor() drops it. On the weights
+  /// of a layer it is a real scale.
+  void restore_weight_scale(const Node& node) {
+    if (!node.op.is<ops::Conv, ops::DepthwiseConv, ops::FullyConnected, ops::TransposeConv>() ||
+        node.inputs.size() < 2 || node.inputs[1] == TensorId::none) {
+      return;
+    }
+    TensorDef& weights = graph_.tensor(node.inputs[1]);
+    if (!weights.constant || !ops::is_8_bit(weights.info.dtype) || weights.info.is_quantized())
+      return;
+    const fb::Quantization* stored =
+        stored_.tensors()->Get(static_cast<uint32_t>(weights.source_id))->quantization();
+    if (stored == nullptr || size_of(stored->scales()) != 1) return;
+    weights.info.quantization = {{kScaleForZero}, {0}};
+    weights.constant = std::make_shared<Tensor>(
+        Tensor::borrow(weights.info, weights.constant->bytes(), weights.constant));
   }
 
   void refuse_unsupported_tensors(const std::vector<TensorId>& ids, const char* role) const {

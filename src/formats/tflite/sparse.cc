@@ -132,7 +132,7 @@ std::shared_ptr<const Tensor> read_sparse(Reader& reader, const fb::Sparsity& sp
     nodes = read_level(reader, *sparsity.axes()->Get(i), nodes, levels[i]);
   }
   const auto element_bytes = static_cast<int64_t>(dtype_size(info.dtype));
-  if (std::ssize(values) != nodes * element_bytes) {
+  if (std::ssize(values) < nodes * element_bytes) {
     fail(ErrorCode::invalid_model, "its {} sparse values take {} bytes, and its buffer has {}",
          nodes, nodes * element_bytes, values.size());
   }

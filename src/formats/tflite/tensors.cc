@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -81,7 +80,9 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   if (stored == nullptr || is_float(info.dtype) || info.dtype == DType::boolean) return {};
   if (stored->scheme_as_Blocks() != nullptr) return {};
   Quantization result{.scales = reader.copy(stored->scales())};
-  if (std::ranges::all_of(result.scales, [](float scale) { return scale == 0; })) return {};
+  const bool is_8_bit = dtype_size(info.dtype) == 1;
+  const bool has_no_scale = std::ranges::count(result.scales, 0.0F) == std::ssize(result.scales);
+  if (has_no_scale && !(is_8_bit && result.is_per_channel())) return {};
 
   for (const int64_t zero_point : reader.copy(stored->zero_points())) {
     if (!std::in_range<int32_t>(zero_point)) {
@@ -100,26 +101,26 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   }
   // A bias often carries the axis of its filter, which it does not have.
   if (result.is_per_channel() && info.shape.rank() != 1) result.axis = stored->axis();
-  // A bias is added to the accumulator as it is, and the tiny scale of a dead channel can
-  // underflow.
-  if (info.dtype == DType::int32 || info.dtype == DType::int64) {
-    std::ranges::replace(result.scales, 0.0F, std::numeric_limits<float>::denorm_min());
+  // A channel of weights that are all 0, or nearly so, can have a scale of 0, and so can its bias.
+  if (result.is_per_channel() || info.dtype == DType::int32 || info.dtype == DType::int64) {
+    std::ranges::replace(result.scales, 0.0F, kScaleForZero);
   }
   return result;
 }
 
 std::shared_ptr<const Tensor> read_constant(Reader& reader, const fb::Tensor& stored,
                                             const TensorInfo& info) {
-  const std::span<const std::byte> bytes = reader.buffer(stored.buffer());
+  std::span<const std::byte> bytes = reader.buffer(stored.buffer());
   if (stored.sparsity() != nullptr) return read_sparse(reader, *stored.sparsity(), info, bytes);
   if (bytes.empty()) return nullptr;
   if (const int bits = kElementTypes[static_cast<size_t>(stored.type())].packed_bits; bits != 0) {
     return reader.expanded().unpack(info, bytes, bits);
   }
-  if (bytes.size() != info.byte_size()) {
+  if (bytes.size() < info.byte_size()) {
     fail(ErrorCode::invalid_model, "{} takes {} bytes, and its buffer has {}", to_string(info),
          info.byte_size(), bytes.size());
   }
+  bytes = bytes.first(info.byte_size());  // Some writers pad their buffers.
   if (info.dtype == DType::boolean) {
     // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
     reader.count_copy(bytes.size());

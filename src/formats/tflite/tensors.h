@@ -1,11 +1,16 @@
 #pragma once
 
+#include <limits>
 #include <string>
 
 #include "formats/tflite/reader.h"
 #include "graph/graph.h"
 
 namespace ferrule::tflite {
+
+/// Stands for a file's scale of 0, since a tensor's scales must be positive. It is too small to
+/// change a quantized result, or a float one by more than a subnormal number.
+inline constexpr float kScaleForZero = std::numeric_limits<float>::denorm_min();
 
 struct ImportedTensor {
   TensorDef def;

@@ -44,7 +44,7 @@ class Line {
   }
 
   int64_t nearest(float source) const noexcept {
-    return std::clamp<int64_t>(round_position(source, method_.nearest), 0, input - 1);
+    return std::clamp<int64_t>(round_position(source, method_.nearest, scale_), 0, input - 1);
   }
 
   /// Calls `take(index, weight)` for the elements that make up the value at `source`.

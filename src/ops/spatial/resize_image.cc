@@ -31,9 +31,15 @@ struct Ratio {
 /// value would sometimes round to another pixel.
 float scaled_position(const AxisMapping& axis, int64_t position) {
   const Ratio ratio(axis);
-  const float centre = axis.sampling == Sampling::half_pixel ? 0.5F : 0.0F;
+  const float centre =
+      axis.sampling == Sampling::half_pixel || axis.starts_at_centres ? 0.5F : 0.0F;
   return (static_cast<float>(position) + centre) *
          (static_cast<float>(ratio.input) / static_cast<float>(ratio.output));
+}
+
+float scale_of(const AxisMapping& axis) {
+  return axis.scale == 0 ? static_cast<float>(axis.output) / static_cast<float>(axis.input)
+                         : axis.scale;
 }
 
 /// The source position under a SourceRule.
@@ -44,8 +50,7 @@ float divided_position(const AxisMapping& axis, const SourceRule& rule, int64_t 
   if (axis.sampling == Sampling::half_pixel) map = SourceMap::half_pixel;
   const auto input = static_cast<float>(axis.input);
   const auto output = static_cast<float>(axis.output);
-  const float scale = axis.scale == 0 ? output / input : axis.scale;
-  return SourceAxis{map, input, output - 1, scale}.source(position).value_or(0);
+  return SourceAxis{map, input, output - 1, scale_of(axis)}.source(position).value_or(0);
 }
 
 int64_t clamp_to_image(const AxisMapping& axis, int64_t source) {
@@ -137,13 +142,14 @@ void bound_bilinear(const BoundContext& context, const ResizeImage& resize) {
 }  // namespace
 
 AxisMapping ResizeImage::axis(const Shape& input, const Shape& output, int along) const noexcept {
-  return {input[along], output[along], sampling, rule, along == 1 ? height_scale : width_scale};
+  return {input[along],     output[along], sampling, rule, along == 1 ? height_scale : width_scale,
+          starts_at_centres};
 }
 
 int64_t AxisMapping::nearest(int64_t position) const noexcept {
   if (rule) {
     const float source = divided_position(*this, *rule, position);
-    return clamp_to_image(*this, round_position(source, rule->nearest));
+    return clamp_to_image(*this, round_position(source, rule->nearest, scale_of(*this)));
   }
   const float source = scaled_position(*this, position);
   const float whole = sampling == Sampling::align_corners ? std::round(source) : std::floor(source);
@@ -187,6 +193,7 @@ void ResizeImage::list_attributes(Attributes& list) const {
   }
   list.add("height_scale", height_scale);
   list.add("width_scale", width_scale);
+  if (starts_at_centres) list.add("starts_at_centres", true);
 }
 
 void ResizeImage::infer(InferContext& context) const {
@@ -201,8 +208,8 @@ void ResizeImage::infer(InferContext& context) const {
   }
   expect_no_channel_scales(context, 1);
   const Shape& image = context.input(0).shape;
-  if (image.rank() != 4 || image[1] == 0 || image[2] == 0) {
-    fail(ErrorCode::invalid_model, "the image has shape {} and must be [N, H, W, C], with pixels",
+  if (image.rank() != 4) {
+    fail(ErrorCode::invalid_model, "the image has shape {} and must be [N, H, W, C]",
          to_string(image));
   }
   const std::vector<int64_t> size = is_scaled
@@ -213,8 +220,13 @@ void ResizeImage::infer(InferContext& context) const {
     fail(ErrorCode::invalid_model, "its new size has {} values and must be a height and a width",
          size.size());
   }
-  if (size[0] < 1 || size[1] < 1) {
+  // ONNX allows an empty result, and LiteRT does not.
+  if (std::min(size[0], size[1]) < (rule ? 0 : 1)) {
     fail(ErrorCode::invalid_model, "its new size is {}x{} and must be positive", size[0], size[1]);
+  }
+  if ((image[1] == 0 && size[0] != 0) || (image[2] == 0 && size[1] != 0)) {
+    fail(ErrorCode::invalid_model, "the image has shape {} and must be one with pixels",
+         to_string(image));
   }
   context.output_shapes[0] = {image[0], size[0], size[1], image[3]};
 }

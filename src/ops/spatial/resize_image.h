@@ -36,6 +36,9 @@ struct ResizeImage {
   /// size, and input 1 is left out.
   float height_scale = 0;
   float width_scale = 0;
+  /// For a nearest resize with aligned corners and no rule: whether half a pixel is added to each
+  /// output position first. LiteRT does that when both of its flags are set.
+  bool starts_at_centres = false;
 
   /// The mapping along axis 1 or 2. A backend takes every source position from this.
   AxisMapping axis(const Shape& input, const Shape& output, int along) const noexcept;
@@ -67,6 +70,7 @@ struct AxisMapping {
   std::optional<SourceRule> rule;
   /// Used only with a rule; 0 stands for output / input.
   float scale = 0;
+  bool starts_at_centres = false;
 
   int64_t nearest(int64_t position) const noexcept;
   /// For float32 and uint8 images.

@@ -34,10 +34,12 @@ std::optional<float> SourceAxis::source(int64_t output_position) const noexcept 
   return cropped >= 0 && cropped <= length - 1 ? std::optional(cropped) : std::nullopt;
 }
 
-int64_t round_position(double source, NearestRule rule) noexcept {
+int64_t round_position(double source, NearestRule rule, float scale) noexcept {
   if (rule == NearestRule::ties_down) return saturate<int64_t>(std::ceil(source - 0.5));
   if (rule == NearestRule::ties_up) return saturate<int64_t>(std::floor(source + 0.5));
-  return saturate<int64_t>(rule == NearestRule::floor ? std::floor(source) : std::ceil(source));
+  const bool goes_up =
+      rule == NearestRule::ceil || (rule == NearestRule::ceil_if_shrinking && scale < 1);
+  return saturate<int64_t>(goes_up ? std::ceil(source) : std::floor(source));
 }
 
 int64_t resized_dimension(int64_t dimension, float scale) {
@@ -66,10 +68,11 @@ std::string_view enumerator_name(SourceMap value) noexcept {
 std::string_view enumerator_name(NearestRule value) noexcept {
   // clang-format off
   switch (value) {
-    case NearestRule::ties_down: return "ties_down";
-    case NearestRule::ties_up:   return "ties_up";
-    case NearestRule::floor:     return "floor";
-    case NearestRule::ceil:      return "ceil";
+    case NearestRule::ties_down:         return "ties_down";
+    case NearestRule::ties_up:           return "ties_up";
+    case NearestRule::floor:             return "floor";
+    case NearestRule::ceil:              return "ceil";
+    case NearestRule::ceil_if_shrinking: return "ceil_if_shrinking";
   }
   // clang-format on
   return {};

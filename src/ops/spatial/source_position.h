@@ -37,11 +37,18 @@ struct SourceAxis {
 };
 
 /// How a source position is rounded to one of its two neighbours.
-enum class NearestRule : uint8_t { ties_down, ties_up, floor, ceil };
+enum class NearestRule : uint8_t {
+  ties_down,
+  ties_up,
+  floor,
+  ceil,
+  ceil_if_shrinking,  ///< floor where the scale is 1 or more.
+};
 std::string_view enumerator_name(NearestRule value) noexcept;
 
-/// The index that `rule` rounds `source` to. It may lie outside the input.
-int64_t round_position(double source, NearestRule rule) noexcept;
+/// The index that `rule` rounds `source` to, on an axis with this `scale`. It may lie outside the
+/// input.
+int64_t round_position(double source, NearestRule rule, float scale) noexcept;
 
 /// floor(dimension * scale), in float32. Throws unless the scale is positive and the result is a
 /// valid dimension.

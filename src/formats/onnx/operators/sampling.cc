@@ -69,17 +69,15 @@ ops::ResizeMethod method_of(Source& node) {
 Terms upsample(Source& node) {
   const Term x = node.input(0);
   const bool is_nearest = node.choice("mode", {"nearest", "linear", "bilinear"}) == 0;
-  const std::vector<NewSize> sizes = sizes_by_scales(axis_range(0, x.rank()), node.input(1), false);
-  ops::ResizeMethod method{is_nearest ? Interpolation::nearest : Interpolation::linear,
-                           ops::SourceMap::asymmetric, ops::NearestRule::floor};
-  // ONNX Runtime rounds positions up along an axis that shrinks.
-  std::array<std::vector<NewSize>, 2> by_direction;
-  for (const NewSize& size : sizes) {
-    by_direction[is_nearest && size.scale.number().value_or(1) < 1 ? 1 : 0].push_back(size);
-  }
-  const Term grown = resize(x, by_direction[0], method);
-  method.nearest = ops::NearestRule::ceil;
-  return resize(grown, by_direction[1], method);
+  const std::vector<float> listed = node.reals("scales");
+  const Term scales =
+      listed.empty()
+          ? node.input(1)
+          : node.builder().constant(Tensor::from_values<float>({std::ssize(listed)}, listed));
+  // ONNX leaves the rounding open in these versions, so it is that of ONNX Runtime.
+  return resize(x, sizes_by_scales(axis_range(0, x.rank()), scales, false),
+                {is_nearest ? Interpolation::nearest : Interpolation::linear,
+                 ops::SourceMap::asymmetric, ops::NearestRule::ceil_if_shrinking});
 }
 
 Terms resize_operator(Source& node) {

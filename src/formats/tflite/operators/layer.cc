@@ -86,11 +86,15 @@ Op softmax(const Source& source) { return ops::Softmax{source.options<fb::Softma
 template <ops::ResizeKind kKind, typename Options>
 Op resize(const Source& source) {
   const auto options = source.options<Options>();
-  if (options.align_corners && options.half_pixel) {
+  if (kKind == ops::ResizeKind::bilinear && options.align_corners && options.half_pixel) {
     fail(ErrorCode::invalid_model,
          "align_corners and half_pixel_centers are both set, and they exclude each other");
   }
-  if (options.align_corners) return ops::ResizeImage{kKind, Sampling::align_corners};
+  if (options.align_corners) {
+    return ops::ResizeImage{.kind = kKind,
+                            .sampling = Sampling::align_corners,
+                            .starts_at_centres = options.half_pixel};
+  }
   return ops::ResizeImage{kKind, options.half_pixel ? Sampling::half_pixel : Sampling::legacy};
 }
 
