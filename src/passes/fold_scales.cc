@@ -14,8 +14,12 @@ namespace {
 
 using ops::BinaryKind;
 
-/// A scale below this takes no ordinary weight out of the range of a float.
-constexpr double kLargestScale = 0x1p40;
+/// Whether ordinary weights neither overflow nor lose bits to underflow when scaled by `scale`. The
+/// range reaches further down, since training leaves the batch norm of an unused channel a tiny
+/// scale.
+bool keeps_weights_in_range(double scale) {
+  return scale == 0 || (std::abs(scale) > 0x1p-80 && std::abs(scale) < 0x1p40);
+}
 
 /// x * scales + shifts, by channel, as some nodes after a layer compute it.
 struct Affine {
@@ -55,8 +59,10 @@ bool extend(const Rewriter& rewriter, Affine& affine) {
     return !scales ? 1 : inverts ? 1 / value : value;
   };
   for (size_t channel = 0; channel < channels; ++channel) {
-    const double size = std::abs(affine.scales[channel] * factor(channel));
-    if (!std::isfinite(values[channel % values.size()]) || !(size < kLargestScale)) return false;
+    if (!std::isfinite(values[channel % values.size()]) ||
+        !keeps_weights_in_range(affine.scales[channel] * factor(channel))) {
+      return false;
+    }
   }
   for (size_t channel = 0; channel < channels; ++channel) {
     const double value = values[channel % values.size()];

@@ -260,7 +260,8 @@ class Fuser {
     }
     Node fused = layer;
     if (layer.inputs.size() > 2 && layer.inputs[2] != TensorId::none) {
-      fused.inputs[2] = integer_bias(rewriter_, layer, *expansion, info.quantization.scale());
+      fused.inputs[2] = integer_bias(rewriter_, layer, *expansion, info.quantization.scale(),
+                                     rewriter_.info(quantize.outputs[0]).quantization.scale());
       if (fused.inputs[2] == TensorId::none) return;
     }
     fused.inputs[1] = integer_weights(rewriter_, expansion->inputs[0], quantization, info.dtype);

@@ -34,6 +34,16 @@ double largest_sum(const Tensor& weights, int32_t zero_point, int channel_axis, 
   return 255 * total;
 }
 
+/// Whether `rounded` can stand for the float32 `bias`. It can if they differ only by float32's own
+/// rounding, as when the file stores the bias as integers, or by so small a part of an output step
+/// that only a result next to a tie can change.
+bool is_faithful(double rounded, float bias, float output_scale) {
+  constexpr double kNegligibleSteps = 1.0 / 64;
+  constexpr double kFloatPrecision = 0x1p-22;
+  return std::abs(rounded - bias) <=
+         std::max(kNegligibleSteps * output_scale, kFloatPrecision * std::abs(bias));
+}
+
 }  // namespace
 
 TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantization, DType dtype) {
@@ -52,7 +62,7 @@ TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantizat
 }
 
 TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
-                      float input_scale) {
+                      float input_scale, float output_scale) {
   const TensorId id = layer.inputs[2];
   const Tensor* given = rewriter.constant(id);
   if (given == nullptr) return TensorId::none;
@@ -62,15 +72,16 @@ TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansi
   Tensor bias(TensorInfo{DType::int32, given->shape()});
   int64_t channel = 0;
   for (int32_t& value : bias.mutable_values<int32_t>()) {
-    const double count = std::nearbyint(double{given->values<float>()[channel]} /
-                                        (input_scale * quantization.scale(channel)));
+    const float real = given->values<float>()[channel];
+    const double sum_scale = input_scale * quantization.scale(channel);
+    const double count = std::nearbyint(real / sum_scale);
     // Quantizers give a channel whose weights are almost zero a bias at the very end of the int32
     // range. Such a bias is usable only if the channel's sum cannot overflow with it.
     const bool fits =
         std::abs(count) < 0x1p30 ||
         std::abs(count) + largest_sum(weights, quantization.zero_point(), channel_axis, channel) <
             0x1p31;
-    if (!fits) return TensorId::none;
+    if (!fits || !is_faithful(count * sum_scale, real, output_scale)) return TensorId::none;
     value = static_cast<int32_t>(count);
     ++channel;
   }

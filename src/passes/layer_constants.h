@@ -12,10 +12,10 @@ namespace ferrule::passes {
 /// the layer's input.
 TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantization, DType dtype);
 /// The float bias of `layer`, quantized to the scale of its int32 sums. `expansion` is the
-/// ExpandWeights node of its weights. TensorId::none if the bias is not a constant, or is so large
-/// that the sums could overflow.
+/// ExpandWeights node of its weights. TensorId::none if the bias is not a constant, is so large
+/// that the sums could overflow, or would move the results by being rounded.
 TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
-                      float input_scale);
+                      float input_scale, float output_scale);
 /// The int16 weights `id` as int8, with a zero point if they need one. TensorId::none unless they
 /// are constants whose range, zero included, fits in 8 bits, and `scales` are positive and finite.
 TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float> scales);

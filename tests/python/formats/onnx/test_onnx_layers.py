@@ -132,3 +132,10 @@ def test_resize_to_a_computed_size_has_a_fast_kernel() -> None:
 def test_impossible_layers_are_refused(layer: Layer, message: str) -> None:
     with pytest.raises(ferrule.Error, match=message):
         load(layer.model())
+
+
+def test_a_tiny_scale_is_not_folded_into_weights_that_it_would_wipe_out() -> None:
+    weights = {"w": np.float32([[1e-10]]), "s": np.float32([1e-36])}
+    text = "g (float[1, 1] x) => (float[1, 1] y) { p = MatMul (x, w)  y = Mul (p, s) }"
+    (result,) = load(parse(text, weights=weights)).compile()(np.float32([[1e36]]))
+    np.testing.assert_allclose(result, 1e-10, rtol=1e-6)

@@ -336,3 +336,52 @@ def test_operators_between_bytes_give_the_bits_of_float32(
         (result,) = model.compile(**options)(*(x.astype(dtype) for x in inputs))
         np.testing.assert_array_equal(result, expected, str(options))
     assert "quantize" not in kernels_of(command, path)
+
+
+# The input's shape, that of the weights, and the nodes from `a`, `w` and `bias` to `c`.
+BIASED_LAYERS = {
+    "Gemm": ((1, 1), (1, 1), "c = Gemm (a, w, bias)"),
+    "MatMul": ((1, 1), (1, 1), "p = MatMul (a, w)  c = Add (p, bias)"),
+    "Conv": ((1, 1, 1, 1), (1, 1, 1, 1), "c = Conv (a, w, bias)"),
+    "depthwise": ((1, 2, 1, 1), (2, 1, 1, 1), "c = Conv <group = 2> (a, w, bias)"),
+    "ConvTranspose": ((1, 1, 1, 1), (1, 1, 1, 1), "c = ConvTranspose (a, w, bias)"),
+}
+
+
+def with_float_bias(layer: str, bias: float, step: float) -> onnx.ModelProto:
+    """A step of the layer's integer sums is worth 0.015, and one of its output `step`."""
+    shape, filter_shape, nodes = BIASED_LAYERS[layer]
+    scales = {"x_scale": 0.03, "w_scale": 0.5, "y_scale": step}
+    weights = {name: np.array(scale, np.float32) for name, scale in scales.items()} | {
+        "stored": np.ones(filter_shape, np.int8),
+        "bias": np.full(filter_shape[0], bias, np.float32),
+        "zero": np.array(0, np.int8),
+    }
+    text = f"""g (float{list(shape)} x) => (int8{list(shape)} y) {{
+        q = QuantizeLinear (x, x_scale, zero)
+        a = DequantizeLinear (q, x_scale, zero)
+        w = DequantizeLinear (stored, w_scale, zero)
+        {nodes}
+        y = QuantizeLinear (c, y_scale, zero) }}"""
+    return parse(text, weights=weights)
+
+
+@pytest.mark.parametrize("layer", BIASED_LAYERS)
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_a_float_bias_is_not_rounded(layer: str, backend: str) -> None:
+    program = load(with_float_bias(layer, 0.004, 0.002)).compile(backend=backend)
+    (result,) = program(np.zeros(BIASED_LAYERS[layer][0], np.float32))
+    np.testing.assert_array_equal(result, 2)
+
+
+@pytest.mark.parametrize("layer", ["Gemm", "Conv", "depthwise"])
+@pytest.mark.parametrize(
+    ("bias", "step", "is_integer"),
+    [(0.045, 0.002, True), (0.004, 0.5, True), (0.004, 0.1, False)],
+    ids=["whole", "negligible", "noticeable"],
+)
+def test_a_float_bias_that_survives_rounding_keeps_the_integer_kernel(
+    command: Ferrule, tmp_path: Path, layer: str, bias: float, step: float, is_integer: bool
+) -> None:
+    onnx.save(with_float_bias(layer, bias, step), tmp_path / "biased.onnx")
+    assert ("-q8" in kernels_of(command, tmp_path / "biased.onnx")) == is_integer
