@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "compiler/program_impl.h"
+#include "formats/resizable_input.h"
 #include "graph/calls.h"
 #include "graph/run_node.h"
 #include "graph/validate.h"
@@ -77,11 +78,17 @@ void check_meaning(const Graph& before, const Graph& after) {
 }
 
 [[noreturn]] void refuse_shape(const Graph& graph, TensorId input, const Shape& shape) {
+  const int rank = graph.info(input).shape.rank();
+  const std::string reason =
+      shape.rank() != rank
+          ? fmt::format("the file allows {}, with {} axes",
+                        to_string(make_spec(graph, input).shape_signature), rank)
+          : fmt::format(
+                "the file allows {}, where only -1 is free; export the model with those axes free",
+                to_string(make_spec(graph, input).shape_signature));
   throw Error(ErrorCode::invalid_input,
-              fmt::format("{} cannot have the shape {}: the file allows {}, where only -1 is free; "
-                          "export the model with those axes free",
-                          describe_tensor(graph, input), to_string(shape),
-                          to_string(make_spec(graph, input).shape_signature)),
+              fmt::format("{} cannot have the shape {}: {}", describe_tensor(graph, input),
+                          to_string(shape), reason),
               std::nullopt, graph.tensor(input).name);
 }
 
@@ -145,19 +152,22 @@ std::vector<TensorSpec> input_specs(const Model& model, const CompileOptions& op
 
 Program for_inputs(const Program& program, std::span<const Tensor> inputs) {
   const Graph& graph = program.impl().source_graph();
-  std::map<std::string, Shape> shapes;
-  for (size_t i = 0; i < std::min(inputs.size(), graph.inputs.size()); ++i) {
+  std::vector<Shape> shapes;
+  bool is_changed = false;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const TensorDef& input = graph.tensor(graph.inputs[i]);
-    const Shape& shape = inputs[i].shape();
-    if (shape != input.info.shape && fits_free_axes(input, shape))
-      shapes[program.inputs()[i].name] = shape;
+    const bool follows = i < inputs.size() && fits_free_axes(input, inputs[i].shape());
+    shapes.push_back(follows ? inputs[i].shape() : input.info.shape);
+    is_changed |= shapes.back() != input.info.shape;
   }
-  return shapes.empty() ? program : program.resized(shapes);
+  return is_changed ? Program(std::make_shared<const ProgramImpl>(program.impl(), shapes))
+                    : program;
 }
 
 bool fits_free_axes(const TensorDef& tensor, const Shape& shape) noexcept {
   if (tensor.free_axes == kAnyShape) return true;
   if (shape.rank() != tensor.info.shape.rank()) return false;
+  if ((tensor.free_axes & kResizableInput) != 0) return true;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] != tensor.info.shape[axis] && (tensor.free_axes >> axis & 1U) == 0)
       return false;

@@ -1,5 +1,6 @@
 // Rewrites 3-D convolutions and pools as 2-D ones. No backend has kernels for volumes, but a volume
-// can be treated as a batch of images, for which every backend has them.
+// can be treated as a batch of images, for which every backend has them. Other pools over
+// any number of axes become 2-D ones here too, once the shapes show that their windows are regular.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -109,6 +110,18 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
   nodes.finish(ops::Reshape{}, total, output.extents());
 }
 
+/// `pool` with a plain window on each adaptive axis that is divided evenly.
+ops::PoolNd with_regular_windows(ops::PoolNd pool, const Shape& input) {
+  int position = 2;
+  for (ops::PoolNd::Axis& axis : pool.axes) {
+    const auto dimension = static_cast<int32_t>(input[position++]);
+    if (axis.adaptive_count == 0 || dimension % axis.adaptive_count != 0) continue;
+    const int32_t size = dimension / axis.adaptive_count;
+    axis = {.size = size, .stride = size};
+  }
+  return pool;
+}
+
 bool is_separable(const ops::PoolNd& pool) {
   const auto is_plain = [&](const ops::PoolNd::Axis& axis) {
     return axis.adaptive_count == 0 && axis.dilation == 1 &&
@@ -116,7 +129,7 @@ bool is_separable(const ops::PoolNd& pool) {
            (!pool.counts_padding ||
             (pool.padding == Padding::valid && axis.explicit_padding == ops::AxisPadding{}));
   };
-  return pool.axes.size() == 3 && pool.kind != ops::PoolNdKind::norm &&
+  return (pool.axes.size() == 2 || pool.axes.size() == 3) && pool.kind != ops::PoolNdKind::norm &&
          std::ranges::all_of(pool.axes, is_plain);
 }
 
@@ -132,9 +145,20 @@ ops::Pool pool_along(const ops::PoolNd& pool, const ops::PoolNd::Axis& y,
                      .pads_first = pool.pads_first}};
 }
 
+void pool_channels_last(Rewriter& rewriter, const Node& node, const ops::PoolNd& pool) {
+  const auto channels_last = [&](TensorId id) {
+    const Shape& shape = rewriter.shape(id);
+    return Shape{shape[0], shape[2], shape[3], shape[1]};
+  };
+  Replacement nodes(rewriter, node);
+  TensorId x = nodes.add(ops::Transpose{}, {node.inputs[0], nodes.integers({0, 2, 3, 1})},
+                         channels_last(node.inputs[0]));
+  x = nodes.add(pool_along(pool, pool.axes[0], pool.axes[1]), {x}, channels_last(node.outputs[0]));
+  nodes.finish(ops::Transpose{}, x, {0, 3, 1, 2});
+}
+
 /// Pools each image, and then pools along the depth with each whole image as one row.
-void flatten_pool(Rewriter& rewriter, const Node& node) {
-  const auto& pool = node.op.get<ops::PoolNd>();
+void flatten_pool(Rewriter& rewriter, const Node& node, const ops::PoolNd& pool) {
   const Shape input = rewriter.shape(node.inputs[0]);
   const Shape output = rewriter.shape(node.outputs[0]);
   const int64_t batch = input[0];
@@ -165,11 +189,13 @@ bool fits_int32_attributes(const Rewriter& rewriter, const Node& node) {
 
 void flatten_volume_pools(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
-    const auto* pool = node->op.as<ops::PoolNd>();
-    if (pool != nullptr && node->outputs.size() == 1 && is_separable(*pool) &&
-        fits_int32_attributes(rewriter, *node)) {
-      flatten_pool(rewriter, *node);
+    const auto* given = node->op.as<ops::PoolNd>();
+    if (given == nullptr || node->outputs.size() != 1 || !fits_int32_attributes(rewriter, *node)) {
+      continue;
     }
+    const ops::PoolNd pool = with_regular_windows(*given, rewriter.shape(node->inputs[0]));
+    if (!is_separable(pool)) continue;
+    (pool.axes.size() == 2 ? pool_channels_last : flatten_pool)(rewriter, *node, pool);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "formats/limits.h"
 #include "formats/lowering/builder_state.h"
 #include "formats/lowering/movement.h"
+#include "formats/resizable_input.h"
 #include "graph/calls.h"
 #include "graph/validate.h"
 #include "ops/core/unsupported.h"
@@ -75,6 +76,14 @@ Term Builder::add_input(std::string name, const PartialInfo& info) {
   if (!info.dimensions) graph_.tensor(input.id()).free_axes = kAnyShape;
   give_name(input, std::move(name));
   graph_.inputs.push_back(input.id());
+  return input;
+}
+
+Term Builder::add_resizable_input(std::string name, const PartialInfo& declared) {
+  const Term input = add_input(std::move(name), declared);
+  if (!input.has_rank()) return input;
+  state_of(input.id()).info.dimensions = Index::filled(input.rank(), kFree);
+  graph_.tensor(input.id()).free_axes |= kResizableInput;
   return input;
 }
 

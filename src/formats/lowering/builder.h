@@ -49,6 +49,9 @@ class Builder {
   // The file's own tensors and operators. They are numbered in the order of these calls.
 
   Term add_input(std::string name, const PartialInfo& info);
+  /// An input whose declared dimensions are only those that it has by default. A caller may give it
+  /// any others, so the lowering sees every axis as free.
+  Term add_resizable_input(std::string name, const PartialInfo& declared);
   /// An input of a subgraph that stands for `outer`, a term of its caller.
   Term add_input_like(std::string name, Term outer, const PartialInfo& info);
   Term add_weight(std::string name, std::shared_ptr<const Tensor> value);

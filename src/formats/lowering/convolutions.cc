@@ -169,17 +169,10 @@ Term convolve(Term x, Term filter, Term bias, const WindowOptions& window, int64
     return cast(convolve(widen(x), widen(filter), widen_optional(bias), window, groups), x.dtype());
   }
   check_operands(x, filter, groups);
-  const std::optional<int64_t> channels = x.fixed_dimension(1);
-  const std::optional<int64_t> depth = filter.fixed_dimension(1);
-  if (channels && depth && (*channels % groups != 0 || *channels / groups != *depth)) {
-    fail(ErrorCode::invalid_model,
-         "its input has {} channels, and its filter takes {} groups of {}", *channels, groups,
-         *depth);
-  }
   const size_t count = spatial_rank(x);
   if (count == 3) return convolve_volume(x, filter, bias, window, groups);
 
-  const bool is_depthwise = groups > 1 && depth == 1;
+  const bool is_depthwise = groups > 1 && filter.fixed_dimension(1) == 1;
   const auto arrange = [&](Term given) {
     return transpose(
         count == 1 ? unsqueeze(given, {2}) : given,
@@ -189,7 +182,8 @@ Term convolve(Term x, Term filter, Term bias, const WindowOptions& window, int64
   const ops::Window op_window = window_of(axis_windows_of(window, count), window.auto_pad);
   const Term image = to_image(x);
   const DType dtype = x.dtype() == DType::int16 ? DType::int32 : x.dtype();
-  const Op op = is_depthwise ? Op(ops::DepthwiseConv{op_window}) : Op(ops::Conv{op_window});
+  const Op op = is_depthwise ? Op(ops::DepthwiseConv{.window = op_window, .groups = groups})
+                             : Op(ops::Conv{.window = op_window, .groups = groups});
   return from_image(x.builder().add(op, {image, weights, bias},
                                     info_after_window(image, dtype, filter.fixed_dimension(0))),
                     count);

@@ -109,14 +109,8 @@ Term adaptive_pool(Term x, PoolNdKind kind, const std::vector<int64_t>& output_d
       per_axis(output_dimensions, spatial_rank(x), 1, "output dimensions");
   if (std::ranges::count(counts, 1) == std::ssize(counts)) return global_pool(x, kind);
   ops::PoolNd op{.kind = kind};
-  std::vector<int64_t> equal_sizes;
-  for (const int32_t count : counts) {
-    const int64_t input = x.fixed_dimension(2 + std::ssize(op.axes)).value_or(0);
-    if (input > 0 && input % count == 0) equal_sizes.push_back(input / count);
-    op.axes.push_back({.adaptive_count = count});
-  }
-  if (equal_sizes.size() < counts.size()) return add_general_pool(x, op);
-  return pool(x, {.kind = kind, .size = equal_sizes, .window = {.strides = equal_sizes}});
+  for (const int32_t count : counts) op.axes.push_back({.adaptive_count = count});
+  return add_general_pool(x, op);
 }
 
 }  // namespace ferrule::lowering

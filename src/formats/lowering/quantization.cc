@@ -48,7 +48,7 @@ std::optional<Quantization> constant_quantization(Term x, const QuantizationPara
       result.zero_points.push_back(static_cast<int32_t>(value));
     }
   }
-  if (result.zero_points.size() <= 1) {
+  if (!zero_point || result.zero_points.size() == 1) {
     result.zero_points.resize(scales.size(), zero_point ? result.zero_points.front() : 0);
   }
   const auto is_usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
@@ -65,8 +65,12 @@ std::optional<Quantization> constant_quantization(Term x, const QuantizationPara
 
 void check_zero_point(const QuantizationParameters& parameters, DType stored) {
   if (!parameters.zero_point) return;
-  const std::optional<Shape> shape = parameters.zero_point.fixed_shape();
-  if (parameters.zero_point.dtype() != stored || (shape && shape->element_count() == 0)) {
+  // An empty axis has neither scales nor zero points.
+  const auto is_empty = [](Term list) {
+    return list && list.fixed_shape().value_or(Shape()).element_count() == 0;
+  };
+  if (parameters.zero_point.dtype() != stored ||
+      (is_empty(parameters.zero_point) && !is_empty(parameters.scale))) {
     fail(ErrorCode::invalid_model, "its zero point must have values of the type {}",
          to_string(stored));
   }

@@ -1,7 +1,9 @@
 // What the files that lower the layers of ONNX networks have in common.
 #pragma once
 
+#include <functional>
 #include <span>
+#include <string_view>
 
 #include "formats/lowering/windows.h"
 #include "formats/onnx/source.h"
@@ -16,6 +18,14 @@ Term convolve_as(Source& node, Term x, Term filter, Term bias);
 lowering::Pooling pooling_of(Source& node, ops::PoolNdKind kind);
 /// alpha * a * b + beta * c, with the node's `alpha`, `transA` and `transB`. `c` may be null.
 Term general_product(Source& node, Term a, Term b, Term c, float beta);
+/// A softmax or one of its kin. Before opset 13 the axes from `axis` on count as one.
+Term along_axis(Term (*function)(Term, int64_t), Term x, int64_t axis, int64_t opset);
+
+/// Gives an activation's parameter of that name, such as "alpha", or else `otherwise`.
+using ReadParameter = std::function<float(std::string_view name, float otherwise)>;
+/// Applies the activation that the operator called `type` computes. Throws `unsupported` for one
+/// that ONNX Runtime never fuses into a layer.
+Term apply_activation(std::string_view type, Term x, const ReadParameter& parameter);
 
 /// More tables of operators, beside those in onnx/source.h. onnx/operators.cc indexes them all.
 std::span<const LoweringRule> attention_operators();

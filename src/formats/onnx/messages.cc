@@ -74,7 +74,11 @@ void add_opset(std::vector<Opset>& list, std::string_view encoded) {
          "one",
          opset.version, kNewestOpset);
   }
-  append(list, opset, kMaxOpsets, "domains");
+  // Merging models leaves a domain listed twice, and ONNX then binds operators to the highest
+  // version.
+  const auto known = std::ranges::find(list, opset.domain, &Opset::domain);
+  if (known == list.end()) return append(list, opset, kMaxOpsets, "domains");
+  known->version = std::max(known->version, opset.version);
 }
 
 std::pair<std::string_view, std::string_view> parse_property(std::string_view encoded) {

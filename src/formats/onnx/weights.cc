@@ -47,7 +47,7 @@ struct Weights::Message {
     }
     if (key == "location") location = value;
     if (key == "offset") offset = value;
-    if (key == "length") length = value;
+    if (key == "length" && !value.empty()) length = value;
   }
 
   std::string_view name;
@@ -62,7 +62,7 @@ struct Weights::Message {
   bool is_external = false;
   std::string_view location;
   std::string_view offset = "0";
-  std::string_view length;
+  std::string_view length = "0";
 };
 
 struct Weights::Region {
@@ -155,7 +155,9 @@ Weights::Region Weights::locate(const Message& message, size_t size) {
   builder_.allow_for(external_.bytes() - known_bytes);
   const std::span<const std::byte> all = file->bytes();
   const uint64_t offset = parse_position(message.offset);
-  const uint64_t length = message.length.empty() ? size : parse_position(message.length);
+  // ONNX Runtime takes a length of 0, like a missing one, for the tensor's own size.
+  const uint64_t given = parse_position(message.length);
+  const uint64_t length = given == 0 ? size : given;
   if (offset > all.size() || length > all.size() - offset) {
     fail(ErrorCode::invalid_model,
          "its {} bytes at {} lie past the end of {}, which has {}; download that file again",

@@ -96,7 +96,8 @@ class Importer {
       fail(ErrorCode::unsupported, "the input {} {}", quote(variable.name),
            variable.type.problem());
     }
-    terms_[id] = builder_.add_input(variable.name, *variable.type.info());
+    // Paddle's predictor infers every shape again from the inputs that it is given.
+    terms_[id] = builder_.add_resizable_input(variable.name, *variable.type.info());
   }
 
   bool has_value(size_t id) const { return terms_[id] || program_.variables[id].stored; }
@@ -170,6 +171,8 @@ class Importer {
       for (const size_t id : slot.variables) {
         operands.push_back(read(id));
         inputs.back().terms.push_back(operands.back());
+        inputs.back().declared.push_back(
+            program_.variables[id].type.info().value_or(lowering::PartialInfo()).dimensions);
       }
     }
     VariableIds results;

@@ -95,6 +95,21 @@ std::optional<DType> Source::declared_dtype() const {
   return outputs_[0].declared->dtype;
 }
 
+Index Source::declared_dimensions(Term input) const {
+  const int rank = input.rank();
+  Index dimensions = input.info().dimensions.value();
+  for (const Input& slot : inputs_) {
+    const auto found = std::ranges::find(slot.terms, input.id(), &Term::id);
+    if (found == slot.terms.end()) continue;
+    const std::optional<Index>& declared =
+        slot.declared[static_cast<size_t>(found - slot.terms.begin())];
+    for (int axis = 0; declared && declared->rank() == rank && axis < rank; ++axis) {
+      if (dimensions[axis] == lowering::kFree) dimensions[axis] = (*declared)[axis];
+    }
+  }
+  return dimensions;
+}
+
 Source::Found Source::find(Names names) {
   Found found;
   for (const std::string_view name : split(names, '|')) {
@@ -224,7 +239,13 @@ IntList Source::list(Names names) {
     for (const int64_t number : integers(names)) parts.emplace_back(number);
     return parts;
   }
-  for (const Term term : given->terms) {
+  for (Term term : given->terms) {
+    if (term.has_rank() && !term.fixed_shape()) {
+      // The list's length decides a rank, so it must stay as declared. The reshape checks that.
+      const Index declared = declared_dimensions(term);
+      const std::vector<int64_t> shape(declared.begin(), declared.end());
+      if (std::ranges::count(shape, lowering::kFree) == 0) term = lowering::reshape(term, {shape});
+    }
     const int64_t count = listed_count(term, parts.size(), names);
     if (const auto fixed = term.integers()) {
       parts.insert(parts.end(), fixed->begin(), fixed->end());

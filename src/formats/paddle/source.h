@@ -37,6 +37,8 @@ class Source {
   struct Input {
     std::string name;
     std::vector<Term> terms;
+    /// For each term, the dimensions that the file declares.
+    std::vector<std::optional<Index>> declared;
     bool read = false;
   };
 
@@ -47,6 +49,10 @@ class Source {
   size_t output_count() const noexcept { return outputs_.size(); }
   /// The element type that the file declares for the first output.
   std::optional<DType> declared_dtype() const;
+
+  /// The dimensions of one of the inputs: those that are certain, and for the others what the file
+  /// declares, or kFree. Use them only where the rank of a result depends on a dimension.
+  Index declared_dimensions(Term input) const;
 
   bool has(Names names) { return static_cast<bool>(find(names)); }
   /// Marks as read a setting that has no effect on inference.

@@ -99,6 +99,13 @@ void infer_convolution(InferContext& context, const Convolution& conv, int chann
   context.output_shapes[0] = {image[0], y.output, x.output, filter[channel_axis]};
 }
 
+/// Without this check, another multiple of the filter's `depth` would pass as other groups.
+void expect_groups(int64_t channels, int64_t groups, int64_t depth) {
+  if (groups == 0 || (channels % depth == 0 && channels / depth == groups)) return;
+  fail(ErrorCode::invalid_model, "its input has {} channels, and its filter takes {} groups of {}",
+       channels, groups, depth);
+}
+
 }  // namespace
 
 void Conv::list_attributes(Attributes& list) const {
@@ -107,14 +114,16 @@ void Conv::list_attributes(Attributes& list) const {
   list.add("rounding", enumerator_name(rounding));
   list.add("wide_sums", wide_sums);
   list.add("quantizes_whole_input", quantizes_whole_input);
+  if (groups != 0) list.add("groups", groups);
 }
 
 void Conv::infer(InferContext& context) const {
   infer_convolution(context, *this, 0, {kOldDynamicRange, kPlainIntegers});
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
-  const int64_t groups = image[3] / filter[3];
-  if (groups == 0 || image[3] % filter[3] != 0 || filter[0] % groups != 0) {
+  expect_groups(image[3], groups, filter[3]);
+  const int64_t found = image[3] / filter[3];
+  if (found == 0 || image[3] % filter[3] != 0 || filter[0] % found != 0) {
     fail(ErrorCode::invalid_model, "the channels of image {} do not fit filter {}",
          to_string(image), to_string(filter));
   }
@@ -158,12 +167,14 @@ void DepthwiseConv::list_attributes(Attributes& list) const {
   list.add("rounding", enumerator_name(rounding));
   list.add("wide_sums", wide_sums);
   list.add("quantizes_whole_input", quantizes_whole_input);
+  if (groups != 0) list.add("groups", groups);
 }
 
 void DepthwiseConv::infer(InferContext& context) const {
   infer_convolution(context, *this, 3, {kPlainIntegers});
   const Shape& image = context.input(0).shape;
   const Shape& filter = context.input(1).shape;
+  expect_groups(image[3], groups, 1);
   if (filter[0] != 1 || image[3] == 0 || filter[3] % image[3] != 0) {
     fail(ErrorCode::invalid_model, "the channels of image {} do not fit depthwise filter {}",
          to_string(image), to_string(filter));

@@ -1,9 +1,10 @@
 // Activation functions.
+#include <algorithm>
 #include <array>
 
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
-#include "formats/onnx/source.h"
+#include "formats/onnx/layers.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -17,6 +18,18 @@ template <Term (*kFormula)(Source&, Term)>
 Terms activation(Source& node) {
   const Term x = node.input(0);
   return cast(kFormula(node, widen(x)), x.dtype());
+}
+
+using Formula = Term (*)(const ReadParameter&, Term);
+
+/// As activation(), for a formula that needs only its parameters, which are the node's attributes.
+template <Formula kFormula>
+Terms by_formula(Source& node) {
+  const Term x = node.input(0);
+  const auto attribute = [&](std::string_view name, float otherwise) {
+    return node.real(name, otherwise);
+  };
+  return cast(kFormula(attribute, widen(x)), x.dtype());
 }
 
 /// As activation(), and multiplies by the second input.
@@ -33,14 +46,14 @@ Term scaled_elu(Term x, float alpha) {
   return alpha == 1 ? plain : select(x < 0, plain * alpha, x);
 }
 
-Term elu(Source& node, Term x) { return scaled_elu(x, node.real("alpha", 1.0F)); }
+Term elu(const ReadParameter& parameter, Term x) { return scaled_elu(x, parameter("alpha", 1.0F)); }
 
-Term selu(Source& node, Term x) {
-  return scaled_elu(x, node.real("alpha", 1.6732632F)) * node.real("gamma", 1.050701F);
+Term selu(const ReadParameter& parameter, Term x) {
+  return scaled_elu(x, parameter("alpha", 1.6732632F)) * parameter("gamma", 1.050701F);
 }
 
-Term celu(Source& node, Term x) {
-  const float alpha = node.real("alpha", 1.0F);
+Term celu(const ReadParameter& parameter, Term x) {
+  const float alpha = parameter("alpha", 1.0F);
   return maximum(x, 0) + minimum(unary(UnaryKind::expm1, x / alpha) * alpha, 0);
 }
 
@@ -56,40 +69,69 @@ Term biased_gelu(Source& node, Term x) {
   return unary(kKind, bias ? x + widen(bias) : x);
 }
 
-Term hard_sigmoid(Source& node, Term x) {
-  return clamp(x * node.real("alpha", 0.2F) + node.real("beta", 0.5F), 0, 1);
+Term hard_sigmoid(const ReadParameter& parameter, Term x) {
+  return clamp(x * parameter("alpha", 0.2F) + parameter("beta", 0.5F), 0, 1);
 }
 
-Term hard_swish(Source& /*node*/, Term x) { return unary(UnaryKind::hard_swish, x); }
-
-Term leaky_relu(Source& node, Term x) {
-  return unary(UnaryKind::leaky_relu, x, node.real("alpha", 0.01F));
+Term hard_swish(const ReadParameter& /*parameter*/, Term x) {
+  return unary(UnaryKind::hard_swish, x);
 }
 
-Term mish(Source& /*node*/, Term x) { return x * tanh(softplus(x)); }
+Term leaky_relu(const ReadParameter& parameter, Term x) {
+  return unary(UnaryKind::leaky_relu, x, parameter("alpha", 0.01F));
+}
 
-Term relu(Source& /*node*/, Term x) {
+Term mish(const ReadParameter& /*parameter*/, Term x) { return x * tanh(softplus(x)); }
+
+Term relu(const ReadParameter& /*parameter*/, Term x) {
   return is_float(x.dtype()) ? unary(UnaryKind::relu, x) : maximum(x, 0);
 }
 
-Term shrink(Source& node, Term given) {
+Term shrink(const ReadParameter& parameter, Term given) {
   const Term x = is_float(given.dtype()) ? given : cast(given, DType::float64);
-  const float bias = node.real("bias", 0.0F);
-  const float threshold = node.real("lambd", 0.5F);
+  const float bias = parameter("bias", 0.0F);
+  const float threshold = parameter("lambd", 0.5F);
   return select(x < -threshold, x + bias, select(x > threshold, x - bias, 0));
 }
 
-Term sigmoid(Source& /*node*/, Term x) { return logistic(x); }
+Term sigmoid(const ReadParameter& /*parameter*/, Term x) { return logistic(x); }
 
-Term smooth_relu(Source& /*node*/, Term x) { return softplus(x); }
+Term smooth_relu(const ReadParameter& /*parameter*/, Term x) { return softplus(x); }
 
-Term softsign(Source& /*node*/, Term x) { return x / (abs(x) + 1); }
+Term softsign(const ReadParameter& /*parameter*/, Term x) { return x / (abs(x) + 1); }
 
 Term swish(Source& node, Term x) { return x * logistic(times(x, node.real("alpha", 1.0F))); }
 
 Term quick_gelu(Source& node, Term x) { return x * logistic(times(x, node.real("alpha", 1.702F))); }
 
-Term thresholded_relu(Source& node, Term x) { return select(x > node.real("alpha", 1.0F), x, 0); }
+Term thresholded_relu(const ReadParameter& parameter, Term x) {
+  return select(x > parameter("alpha", 1.0F), x, 0);
+}
+
+Term hyperbolic_tangent(const ReadParameter& /*parameter*/, Term x) { return tanh(x); }
+
+// The next four were experimental operators until opset 10. ONNX Runtime still runs them.
+
+Term affine_map(const ReadParameter& parameter, Term x) {
+  return x * parameter("alpha", 1) + parameter("beta", 0);
+}
+
+Term scaled_tanh(const ReadParameter& parameter, Term x) {
+  return tanh(x * parameter("beta", 1)) * parameter("alpha", 1);
+}
+
+Term scaled_softplus(const ReadParameter& parameter, Term x) {
+  return softplus(x * parameter("beta", 1)) * parameter("alpha", 1);
+}
+
+Term scale_image(Source& node, Term x) {
+  const Term scaled = x * node.real("scale", 1);
+  const std::vector<float> bias = node.reals("bias");
+  if (bias.empty()) return scaled;
+  return scaled +
+         cast(node.builder().constant(Tensor::from_values<float>({std::ssize(bias), 1, 1}, bias)),
+              x.dtype());
+}
 
 Terms prelu(Source& node) { return binary(ops::BinaryKind::prelu, node.input(0), node.input(1)); }
 
@@ -108,32 +150,66 @@ Terms dropout(Source& node) {
 }
 
 constexpr std::array kActivationOperators = {
-    LoweringRule{"Celu", activation<celu>},
+    LoweringRule{"Affine", by_formula<affine_map>},
+    LoweringRule{"Celu", by_formula<celu>},
     LoweringRule{"Dropout", dropout},
-    LoweringRule{"Elu", activation<elu>},
+    LoweringRule{"Elu", by_formula<elu>},
     LoweringRule{"GeGLU", gated<gelu>},
     LoweringRule{"Gelu", activation<gelu>},
-    LoweringRule{"HardSigmoid", activation<hard_sigmoid>},
-    LoweringRule{"HardSwish", activation<hard_swish>},
-    LoweringRule{"LeakyRelu", activation<leaky_relu>},
-    LoweringRule{"Mish", activation<mish>},
+    LoweringRule{"HardSigmoid", by_formula<hard_sigmoid>},
+    LoweringRule{"HardSwish", by_formula<hard_swish>},
+    LoweringRule{"ImageScaler", activation<scale_image>},
+    LoweringRule{"LeakyRelu", by_formula<leaky_relu>},
+    LoweringRule{"Mish", by_formula<mish>},
     LoweringRule{"PRelu", prelu},
-    LoweringRule{"Relu", activation<relu>},
-    LoweringRule{"Selu", activation<selu>},
-    LoweringRule{"Shrink", activation<shrink>},
-    LoweringRule{"Sigmoid", activation<sigmoid>},
-    LoweringRule{"Softplus", activation<smooth_relu>},
-    LoweringRule{"Softsign", activation<softsign>},
+    LoweringRule{"ParametricSoftplus", by_formula<scaled_softplus>},
+    LoweringRule{"Relu", by_formula<relu>},
+    LoweringRule{"ScaledTanh", by_formula<scaled_tanh>},
+    LoweringRule{"Selu", by_formula<selu>},
+    LoweringRule{"Shrink", by_formula<shrink>},
+    LoweringRule{"Sigmoid", by_formula<sigmoid>},
+    LoweringRule{"Softplus", by_formula<smooth_relu>},
+    LoweringRule{"Softsign", by_formula<softsign>},
     LoweringRule{"SwiGLU", gated<swish>},
     LoweringRule{"Swish", activation<swish>},
-    LoweringRule{"ThresholdedRelu", activation<thresholded_relu>},
+    LoweringRule{"ThresholdedRelu", by_formula<thresholded_relu>},
     LoweringRule{"com.microsoft.BiasGelu", activation<biased_gelu<UnaryKind::gelu>>},
     LoweringRule{"com.microsoft.FastGelu", activation<biased_gelu<UnaryKind::gelu_tanh>>},
     LoweringRule{"com.microsoft.Gelu", activation<gelu>},
     LoweringRule{"com.microsoft.QuickGelu", activation<quick_gelu>},
 };
 
+struct NamedFormula {
+  std::string_view type;
+  Formula formula;
+};
+
+constexpr auto kFusedFormulas = std::to_array<NamedFormula>({
+    {"Celu", celu},
+    {"Elu", elu},
+    {"HardSigmoid", hard_sigmoid},
+    {"HardSwish", hard_swish},
+    {"LeakyRelu", leaky_relu},
+    {"ParametricSoftplus", scaled_softplus},
+    {"Relu", relu},
+    {"ScaledTanh", scaled_tanh},
+    {"Selu", selu},
+    {"Sigmoid", sigmoid},
+    {"Softplus", smooth_relu},
+    {"Softsign", softsign},
+    {"Tanh", hyperbolic_tangent},
+    {"ThresholdedRelu", thresholded_relu},
+});
+
 }  // namespace
+
+Term apply_activation(std::string_view type, Term x, const ReadParameter& parameter) {
+  const auto* found = std::ranges::find(kFusedFormulas, type, &NamedFormula::type);
+  if (found == kFusedFormulas.end()) {
+    fail(ErrorCode::unsupported, "its activation, {}, is not implemented", quote(type));
+  }
+  return cast(found->formula(parameter, widen(x)), x.dtype());
+}
 
 std::span<const LoweringRule> activation_operators() { return kActivationOperators; }
 

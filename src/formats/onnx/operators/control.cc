@@ -1,6 +1,7 @@
 // Branches and loops.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 
 #include "formats/lowering/arithmetic.h"
@@ -18,11 +19,11 @@ using namespace lowering;  // NOLINT(google-build-using-namespace)
 /// in; the rest become inputs.
 class Captures {
  public:
-  explicit Captures(Source& node) {
+  Captures(const Source& node, const NameScope& scope) {
     for (const std::string_view name : node.captured_names()) {
-      const Term term = node.scope().find(name);
+      const Term term = scope.find(name);
       const bool is_stored =
-          !term || (node.builder().stored(term) && !node.builder().is_guessed(term));
+          !term || (scope.builder().stored(term) && !scope.builder().is_guessed(term));
       (is_stored ? stored_ : computed_).push_back({name, term});
     }
   }
@@ -101,7 +102,7 @@ Terms branch(Source& node) {
     expect_results(results, node.output_count());
     return results;
   }
-  const Captures captures(node);
+  const Captures captures(node, node.scope());
   std::vector<PartialInfo> infos;
   std::array<size_t, 2> numbers{};
   for (size_t side = 0; side < 2; ++side) {
@@ -133,8 +134,16 @@ constexpr size_t kCarried = 3;
 /// Loop and Scan, as an ops::While.
 class LoopWriter {
  public:
-  LoopWriter(Source& node, Term limit, Term condition)
-      : node_(node), captures_(node), state_{node.builder().integer(0), limit, condition} {
+  /// Lowers one iteration in `scope`. Its arguments are the iteration number, the condition, the
+  /// carried values and the scanned rows. It returns the next condition, the next carried values
+  /// and the rows to stack.
+  using Body = std::function<Terms(const NameScope& scope, Terms arguments)>;
+
+  /// The loop goes into the graph of `scope`, which defines the names that `node` captures.
+  LoopWriter(const Source& node, const NameScope& scope, Term limit, Term condition)
+      : scope_(scope),
+        captures_(node, scope),
+        state_{scope.builder().integer(0), limit, condition} {
     for (const Term term : state_) infos_.push_back(term.info());
   }
 
@@ -150,12 +159,11 @@ class LoopWriter {
     infos_.push_back(rows.info());
   }
 
-  /// Returns the final carried values, then the body's other results, stacked. `passes_iteration`
-  /// says that the body takes the iteration number and the condition, and gives the next condition.
-  Terms finish(bool passes_iteration) {
+  /// Returns the final carried values, then the body's other results, stacked.
+  Terms finish(const Body& body) {
     ops::While loop{add_condition()};
     std::vector<PartialInfo> stacked;
-    loop.body_graph = add_body_graph(passes_iteration, stacked);
+    loop.body_graph = add_body_graph(body, stacked);
     std::vector<Term> inputs = state_;
     captures_.append_to(inputs);
     std::vector<PartialInfo> infos = infos_;
@@ -171,7 +179,7 @@ class LoopWriter {
       loop.stacked.push_back({row.dtype, Shape(none)});
       infos.push_back(row.dimensions ? row.with(some) : row);
     }
-    const Terms all = node_.builder().add_several(std::move(loop), inputs, std::move(infos));
+    const Terms all = scope_.builder().add_several(std::move(loop), inputs, std::move(infos));
     Terms results(all.begin() + kCarried,
                   all.begin() + static_cast<ptrdiff_t>(kCarried + carried_));
     results.insert(results.end(), all.begin() + std::ssize(inputs), all.end());
@@ -191,22 +199,15 @@ class LoopWriter {
   }
 
   size_t add_condition() const {
-    Builder builder(node_.builder(), "condition");
-    NameScope scope = node_.scope().for_subgraph(builder);
+    Builder builder(scope_.builder(), "condition");
+    NameScope scope = scope_.for_subgraph(builder);
     const Terms state = add_state(scope);
     builder.add_output((state[kIteration] < state[kLimit]) & state[kCondition]);
     return builder.finish();
   }
 
-  Terms arguments_for(const GraphMessage& body, const Terms& state, bool passes_iteration) const {
-    Terms arguments;
-    if (passes_iteration) arguments = {state[kIteration], state[kCondition]};
-    // Some exporters declare the iteration number and the condition as lists of one element.
-    for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
-      const std::optional<PartialInfo> info = parse_value_info(body.inputs[i]).info;
-      if (info && info->dimensions && info->dimensions->rank() == 1)
-        arguments[i] = reshape(arguments[i], {1});
-    }
+  Terms arguments_for(const Terms& state) const {
+    Terms arguments = {state[kIteration], state[kCondition]};
     for (size_t i = kCarried; i < state_.size(); ++i) {
       arguments.push_back(i < kCarried + carried_ ? state[i]
                                                   : gather(state[i], state[kIteration], 0));
@@ -214,17 +215,14 @@ class LoopWriter {
     return arguments;
   }
 
-  size_t add_body_graph(bool passes_iteration, std::vector<PartialInfo>& stacked) const {
-    Builder builder(node_.builder(), "body");
-    NameScope scope = node_.scope().for_subgraph(builder);
+  size_t add_body_graph(const Body& body, std::vector<PartialInfo>& stacked) const {
+    Builder builder(scope_.builder(), "body");
+    NameScope scope = scope_.for_subgraph(builder);
     Terms state = add_state(scope);
-    GraphMessage body = parse_graph(node_.graph("body"));
-    const Terms arguments = arguments_for(body, state, passes_iteration);
-    const Terms results = add_body(scope, std::move(body), arguments);
-    size_t next = passes_iteration ? 1 : 0;
-    expect_results(results, next + std::max(node_.output_count(), carried_));
+    const Terms results = body(scope, arguments_for(state));
     state[kIteration] = state[kIteration] + 1;
-    if (passes_iteration) state[kCondition] = reshape(results[0], {});
+    state[kCondition] = reshape(results[0], {});
+    size_t next = 1;
     for (size_t i = kCarried; i < kCarried + carried_; ++i)
       state[i] = keep_dimensions(results[next++], infos_[i]);
     for (size_t i = 0; i < state.size(); ++i) {
@@ -254,7 +252,7 @@ class LoopWriter {
     return is_free && value.has_rank() ? value : reshape(value, shape);
   }
 
-  Source& node_;
+  const NameScope& scope_;
   Captures captures_;
   std::vector<Term> state_;
   std::vector<PartialInfo> infos_;
@@ -265,13 +263,25 @@ Terms loop(Source& node) {
   Builder& builder = node.builder();
   const Term limit = node.optional_input(0);
   const Term condition = node.optional_input(1);
-  LoopWriter writer(node, limit ? reshape(limit, {}) : builder.integer(kToEnd),
+  LoopWriter writer(node, node.scope(), limit ? reshape(limit, {}) : builder.integer(kToEnd),
                     condition ? reshape(condition, {}) : builder.scalar(1, DType::boolean));
-  for (const Term initial : node.inputs(2)) {
+  const std::vector<Term> carried = node.inputs(2);
+  for (const Term initial : carried) {
     writer.carry(initial, initial.has_rank() ? PartialInfo::of_rank(initial.dtype(), initial.rank())
                                              : initial.info());
   }
-  return writer.finish(/*passes_iteration=*/true);
+  return writer.finish([&](const NameScope& scope, Terms arguments) {
+    GraphMessage body = parse_graph(node.graph("body"));
+    // Some exporters declare the iteration number and the condition as lists of one element.
+    for (size_t i = 0; i < std::min<size_t>(2, body.inputs.size()); ++i) {
+      const std::optional<PartialInfo> info = parse_value_info(body.inputs[i]).info;
+      if (info && info->dimensions && info->dimensions->rank() == 1)
+        arguments[i] = reshape(arguments[i], {1});
+    }
+    Terms results = add_body(scope, std::move(body), arguments);
+    expect_results(results, 1 + std::max(node.output_count(), carried.size()));
+    return results;
+  });
 }
 
 /// One of Scan's lists, which has an entry for each of `count` tensors.
@@ -282,25 +292,69 @@ std::vector<int64_t> settings(Source& node, std::string_view name, size_t count)
        count);
 }
 
+/// How many of Scan's `count` operands are carried. The rest are scanned.
+size_t carried_count(Source& node, size_t count) {
+  const int64_t scanned = node.integer("num_scan_inputs");
+  if (scanned < 1 || std::cmp_greater(scanned, count) || count - scanned > node.output_count()) {
+    fail(ErrorCode::invalid_model, "it cannot scan {} of its {} inputs", scanned, count);
+  }
+  return count - static_cast<size_t>(scanned);
+}
+
+/// Runs Scan's body along the first axis of the `operands` after the `carried` ones. `directions`
+/// names the attribute that says which of them are read backwards.
+Terms scan_rows(Source& node, const NameScope& scope, const Terms& operands, size_t carried,
+                std::string_view directions) {
+  const std::vector<int64_t> is_reversed = settings(node, directions, operands.size() - carried);
+  LoopWriter writer(node, scope, dimension(operands[carried], 0),
+                    scope.builder().scalar(1, DType::boolean));
+  for (size_t i = 0; i < carried; ++i) writer.carry(operands[i], operands[i].info());
+  for (size_t i = carried; i < operands.size(); ++i) {
+    writer.scan(is_reversed[i - carried] == 0 ? operands[i] : reverse(operands[i], {0}));
+  }
+  return writer.finish([&](const NameScope& inner, const Terms& arguments) {
+    Terms results = add_body(inner, parse_graph(node.graph("body")),
+                             Terms(arguments.begin() + 2, arguments.end()));
+    expect_results(results, node.output_count());
+    results.insert(results.begin(), arguments[1]);
+    return results;
+  });
+}
+
+/// In opset 8 every operand starts with a batch axis, and input 0 may give each sequence a length
+/// of its own. The results of a shorter one are padded with zeros.
+Terms scan_batch(Source& node) {
+  const std::vector<Term> inputs = node.inputs(1);
+  const size_t carried = carried_count(node, inputs.size());
+  const Term batch = dimension(inputs[carried], 0);
+  const Term lengths = node.optional_input(0);
+  LoopWriter writer(node, node.scope(), batch, node.builder().scalar(1, DType::boolean));
+  for (const Term input : inputs) writer.scan(input);
+  if (lengths) writer.scan(lengths);
+  return writer.finish([&](const NameScope& scope, const Terms& arguments) {
+    Terms operands(arguments.begin() + 2, arguments.begin() + 2 + std::ssize(inputs));
+    const Term longest = dimension(operands[carried], 0);
+    for (size_t i = carried; lengths && i < operands.size(); ++i) {
+      operands[i] = gather(operands[i], iota(arguments.back()), 0);
+    }
+    Terms results = scan_rows(node, scope, operands, carried, "directions");
+    for (size_t i = carried; lengths && i < results.size(); ++i) {
+      const std::vector<int64_t> other_axes(2 * static_cast<size_t>(results[i].rank() - 1), 0);
+      results[i] = pad(results[i], {0, longest - arguments.back(), other_axes});
+    }
+    results.insert(results.begin(), arguments[1]);
+    return results;
+  });
+}
+
 Terms scan(Source& node) {
-  if (node.opset() < 9) fail(ErrorCode::unsupported, "its form of opset 8 is not implemented");
-  const std::vector<Term> inputs = node.inputs();
-  const int64_t given = node.integer("num_scan_inputs");
-  if (given < 1 || given > std::ssize(inputs) || inputs.size() - given > node.output_count()) {
-    fail(ErrorCode::invalid_model, "it cannot scan {} of its {} inputs", given, inputs.size());
-  }
-  const auto scanned = static_cast<size_t>(given);
-  const size_t carried = inputs.size() - scanned;
-  const std::vector<int64_t> axes = settings(node, "scan_input_axes", scanned);
-  const std::vector<int64_t> directions = settings(node, "scan_input_directions", scanned);
-  LoopWriter writer(node, dimension(inputs[carried], axes[0]),
-                    node.builder().scalar(1, DType::boolean));
-  for (size_t i = 0; i < carried; ++i) writer.carry(inputs[i], inputs[i].info());
-  for (size_t i = 0; i < scanned; ++i) {
-    const Term rows = move_axis(inputs[carried + i], axes[i], 0);
-    writer.scan(directions[i] == 0 ? rows : reverse(rows, {0}));
-  }
-  Terms results = writer.finish(/*passes_iteration=*/false);
+  if (node.opset() < 9) return scan_batch(node);
+  Terms operands = node.inputs();
+  const size_t carried = carried_count(node, operands.size());
+  const std::vector<int64_t> axes = settings(node, "scan_input_axes", operands.size() - carried);
+  for (size_t i = 0; i < axes.size(); ++i)
+    operands[carried + i] = move_axis(operands[carried + i], axes[i], 0);
+  Terms results = scan_rows(node, node.scope(), operands, carried, "scan_input_directions");
   const size_t stacked = results.size() - carried;
   const std::vector<int64_t> result_axes = settings(node, "scan_output_axes", stacked);
   const std::vector<int64_t> result_directions = settings(node, "scan_output_directions", stacked);

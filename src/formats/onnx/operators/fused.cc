@@ -11,48 +11,38 @@ namespace ferrule::onnx {
 namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
-using ops::UnaryKind;
 
 constexpr float kFusedNormEpsilon = 1e-12F;
 
 Term plus(Term x, Term bias) { return bias ? x + bias : x; }
 
-/// Applies the function that the attribute `activation` names.
-Term activate(Source& node, Term x, const std::vector<float>& parameters) {
-  const auto parameter = [&](size_t i) {
-    if (i >= parameters.size()) fail(ErrorCode::invalid_model, "its activation lacks a parameter");
-    return parameters[i];
-  };
-  switch (node.choice("activation", {"", "Relu", "Sigmoid", "Tanh", "LeakyRelu", "Clip",
-                                     "HardSigmoid", "HardSwish"})) {
-    case 1:
-      return unary(UnaryKind::relu, x);
-    case 2:
-      return logistic(x);
-    case 3:
-      return tanh(x);
-    case 4:
-      return unary(UnaryKind::leaky_relu, x, parameter(0));
-    case 5:
-      return clamp(x, parameter(0), parameter(1));
-    case 6:
-      return clamp(x * parameter(0) + parameter(1), 0, 1);
-    case 7:
-      return unary(UnaryKind::hard_swish, x);
-    default:
-      return x;
-  }
-}
-
 Terms fused_conv(Source& node) {
-  const Term sums = convolve_as(node, node.input(0), node.input(1), node.optional_input(2));
-  return activate(node, plus(sums, node.optional_input(3)), node.reals("activation_params"));
+  const Term sums = plus(convolve_as(node, node.input(0), node.input(1), node.optional_input(2)),
+                         node.optional_input(3));
+  const std::vector<float> listed = node.reals("activation_params");
+  const auto at = [&](size_t i) {
+    if (i >= listed.size()) fail(ErrorCode::invalid_model, "its activation lacks a parameter");
+    return listed[i];
+  };
+  const std::string_view type = node.text("activation", "");
+  if (type.empty()) return sums;
+  if (type == "Clip") return clamp(sums, at(0), at(1));
+  return apply_activation(type, sums, [&](std::string_view name, float /*otherwise*/) {
+    return at(name == "alpha" ? 0 : 1);
+  });
 }
 
 Terms fused_gemm(Source& node) {
   const Term sums = general_product(node, node.input(0), node.input(1), node.optional_input(2),
                                     node.real("beta", 1));
-  return activate(node, sums, {node.real("activation_alpha", 0), node.real("activation_beta", 0)});
+  // An activation takes only the parameters that it has.
+  for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"})
+    node.ignore(name);
+  const std::string_view type = node.text("activation", "");
+  if (type.empty()) return sums;
+  return apply_activation(type, sums, [&](std::string_view name, float otherwise) {
+    return node.real(fmt::format("activation_{}", name), otherwise);
+  });
 }
 
 Terms fused_mat_mul(Source& node) {
@@ -90,21 +80,43 @@ Terms embed_layer_norm(Source& node) {
           lengths, sum};
 }
 
-/// Which of the keys count, [B, 1, 1 or T, S], by a list of lengths or by a mask of ones.
+/// Which of the keys count, by a list that starts with the end of each of the B sequences. One of
+/// 2B values goes on with their starts, and one of 3B + 2 with offsets that only packed sequences
+/// need.
+Term keys_in_range(Term given, Term batch, Term keys) {
+  const Term length = dimension(given, 0);
+  const Term has_starts = equal(length, batch * 2);
+  // The reshape fails for any other length.
+  const Term list = reshape(cast(given, DType::int64),
+                            {select(has_starts | equal(length, batch * 3 + 2), length, batch)});
+  const auto from = [&](Term first) {
+    return reshape(gather(list, iota(batch) + first, 0), {batch, 1, 1, 1});
+  };
+  const Term starts = select(has_starts, from(select(has_starts, batch, 0)), 0);
+  return (iota(keys) >= starts) & (iota(keys) < from(given.builder().integer(0)));
+}
+
+/// Which of the keys count, [B, 1, 1 or T, S], by a list of positions or by a mask of ones.
 Term unmasked_keys(Term mask, Term batch, Term keys) {
-  if (mask.rank() == 1) {
-    return iota(keys) < reshape(cast(mask, DType::int64), {batch, 1, 1, 1});
-  }
+  if (mask.rank() == 1) return keys_in_range(mask, batch, keys);
   if (mask.rank() > 3) fail(ErrorCode::unsupported, "its mask has {} axes", mask.rank());
   return unsqueeze(mask, mask.rank() == 2 ? std::vector<int64_t>{1, 2} : std::vector<int64_t>{1}) >
          0;
 }
 
-/// Attention over `packed`: queries, keys and values, each [B, T, heads * width]. `mask` and `bias`
-/// may be null.
+/// Which keys each query sees under `unidirectional`, [T, S]. Query i sees keys 0 to i, except that
+/// the last query sees them all: ONNX Runtime, which defines these operators, never masks that row.
+Term earlier_keys(Term queries, Term keys) {
+  const Term query = unsqueeze(iota(queries), {1});
+  return (iota(keys) <= query) | equal(query, queries - 1);
+}
+
+/// Attention over `packed`: queries, keys and values, each [B, T, heads * width] or already [B,
+/// heads, T, width]. `mask` and `bias` may be null.
 Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
   const int64_t heads = node.integer("num_heads");
   const auto to_heads = [&](Term x) {
+    if (x.rank() == 4) return widen(x);
     if (x.rank() != 3) fail(ErrorCode::unsupported, "it has a key or value of {} axes", x.rank());
     return transpose(reshape(widen(x), {dimension(x, 0), dimension(x, 1), heads, -1}),
                      {0, 2, 1, 3});
@@ -122,14 +134,18 @@ Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
     scores = scores +
              select(unmasked_keys(mask, dimension(keys, 0), dimension(keys, 2)), 0, masked_score);
   if (node.flag("unidirectional")) {
-    const Term is_earlier = iota(dimension(keys, 2)) <= unsqueeze(iota(dimension(queries, 2)), {1});
-    scores = select(is_earlier, scores, std::numeric_limits<float>::lowest());
+    scores = select(earlier_keys(dimension(queries, 2), dimension(keys, 2)), scores,
+                    std::numeric_limits<float>::lowest());
   }
   const Term result = transpose(matmul(softmax(scores, -1), to_heads(packed[2])), {0, 2, 1, 3});
   return cast(reshape(result, {dimension(result, 0), dimension(result, 1), -1}), packed[0].dtype());
 }
 
 Terms self_attention(Source& node) {
+  if (node.flag("do_rotary"))
+    fail(ErrorCode::unsupported, "its rotary embedding is not implemented");
+  node.ignore("rotary_embedding_dim");
+  node.ignore("past_present_share_buffer");  // It applies only to a cache.
   const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
   const Term all = matmul(node.input(0), node.input(1), {}, node.optional_input(2));
   return attend(node, split(all, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}),
@@ -142,8 +158,12 @@ Terms multi_head_attention(Source& node) {
   }
   Terms packed = {node.input(0), node.input(1), node.input(2)};
   if (const Term bias = node.optional_input(3)) {
-    const Terms parts = split(bias, 0, 3, {dimension(packed[0], -1), dimension(packed[1], -1), -1});
-    for (size_t i = 0; i < packed.size(); ++i) packed[i] = packed[i] + parts[i];
+    const Term width = dimension(packed[0], -1);
+    const Terms parts = split(bias, 0, 3, {width, width, -1});
+    for (size_t i = 0; i < packed.size(); ++i) {
+      // Keys and values that are already split into heads have had their bias added.
+      if (packed[i].rank() == 3) packed[i] = packed[i] + parts[i];
+    }
   }
   return attend(node, packed, node.optional_input(4), node.optional_input(5));
 }

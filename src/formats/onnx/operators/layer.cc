@@ -39,22 +39,22 @@ Term hardmax(Term x, int64_t axis) {
   return cast(equal(unsqueeze(arg_max(x, axis), {x.axis(axis)}), places), x.dtype());
 }
 
-/// Before opset 13 the axes from `axis` on count as one.
 template <Term (*kFunction)(Term, int64_t)>
-Terms along_axis(Source& node) {
-  const Term x = node.input(0);
-  const int64_t axis = node.integer("axis", node.opset() < 13 ? 1 : -1);
-  if (node.opset() >= 13 || axis == -1 || x.axis(axis) == x.rank() - 1) return kFunction(x, axis);
-  const Term rows = reshape(x, {element_count(x, 0, axis), element_count(x, axis)});
-  return reshape(kFunction(rows, -1), {dimensions(x)});
+Terms row_function(Source& node) {
+  return along_axis(kFunction, node.input(0), node.integer("axis", node.opset() < 13 ? 1 : -1),
+                    node.opset());
 }
 
 Terms batch_normalization(Source& node) {
   node.ignore("momentum");
   if (node.flag("training_mode")) fail(ErrorCode::unsupported, "it is in training mode");
   const Term x = node.input(0);
-  return batch_norm(x, {node.input(1), node.input(2), node.input(3), node.input(4)},
-                    node.real("epsilon", kNormEpsilon), x.rank() == 1 ? 0 : 1);
+  const BatchStatistics statistics{node.input(1), node.input(2), node.input(3), node.input(4)};
+  const float epsilon = node.real("epsilon", kNormEpsilon);
+  if (node.flag("spatial", true)) return batch_norm(x, statistics, epsilon, x.rank() == 1 ? 0 : 1);
+  // Each element of a sample has statistics of its own, and so counts as a channel.
+  const Term rows = reshape(x, {dimension(x, 0), element_count(x, 1)});
+  return reshape(batch_norm(rows, statistics, epsilon), {dimensions(x)});
 }
 
 Terms instance_normalization(Source& node) {
@@ -95,8 +95,11 @@ Terms group_normalization(Source& node) {
 Terms mean_variance_normalization(Source& node) {
   const Term x = widen(node.input(0));
   std::vector<int64_t> axes = node.integers("axes", {0, 2, 3});
+  // These two attributes are from before opset 9, when the operator was experimental.
+  if (node.flag("across_channels")) axes.clear();
   if (axes.empty()) axes = axis_range(0, x.rank());
   const Term deviations = x - reduce(ReduceKind::mean, x, axes, true);
+  if (!node.flag("normalize_variance", true)) return cast(deviations, node.input(0).dtype());
   const Term standard_deviation = sqrt(reduce(ReduceKind::mean, square(deviations), axes, true));
   return cast(deviations / (standard_deviation + node.real("epsilon", 1e-9F)),
               node.input(0).dtype());
@@ -167,11 +170,11 @@ constexpr std::array kLayerOperators = {
     LoweringRule{"Gemm", gemm},
     LoweringRule{"GroupNormalization", group_normalization},
     LoweringRule{"GroupedMatMul", grouped_mat_mul},
-    LoweringRule{"Hardmax", along_axis<hardmax>},
+    LoweringRule{"Hardmax", row_function<hardmax>},
     LoweringRule{"InstanceNormalization", instance_normalization},
     LoweringRule{"LRN", local_response_normalization},
     LoweringRule{"LayerNormalization", layer_normalization},
-    LoweringRule{"LogSoftmax", along_axis<log_softmax>},
+    LoweringRule{"LogSoftmax", row_function<log_softmax>},
     LoweringRule{"LpNormalization", lp_normalization},
     LoweringRule{"MatMul", mat_mul},
     LoweringRule{"MeanVarianceNormalization", mean_variance_normalization},
@@ -179,11 +182,17 @@ constexpr std::array kLayerOperators = {
     LoweringRule{"RMSNormalization", rms_normalization},
     // ONNX Runtime's name for RMSNormalization, from before it was standard.
     LoweringRule{"SimplifiedLayerNormalization", rms_normalization},
-    LoweringRule{"Softmax", along_axis<softmax>},
+    LoweringRule{"Softmax", row_function<softmax>},
     LoweringRule{"SoftmaxCrossEntropyLoss", softmax_cross_entropy},
 };
 
 }  // namespace
+
+Term along_axis(Term (*function)(Term, int64_t), Term x, int64_t axis, int64_t opset) {
+  if (opset >= 13 || axis == -1 || x.axis(axis) == x.rank() - 1) return function(x, axis);
+  const Term rows = reshape(x, {element_count(x, 0, axis), element_count(x, axis)});
+  return reshape(function(rows, -1), {dimensions(x)});
+}
 
 Term general_product(Source& node, Term a, Term b, Term c, float beta) {
   const Product product{node.flag("transA"), node.flag("transB")};

@@ -217,6 +217,8 @@ constexpr std::array kMovementOperators = {
     LoweringRule{"CenterCropPad", crop_or_pad},
     LoweringRule{"Concat", concatenate},
     LoweringRule{"DepthToSpace", move_blocks<true>},
+    // The experimental form of the Slice of opset 10.
+    LoweringRule{"DynamicSlice", slice_axes},
     LoweringRule{"Pad", pad_axes},
     LoweringRule{"ReverseSequence", reverse_sequences},
     LoweringRule{"Slice", slice_axes},

@@ -6,6 +6,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
 #include "formats/lowering/quantization.h"
+#include "formats/lowering/window_axis.h"
 #include "formats/onnx/layers.h"
 #include "ops/quantization/explicit_scales.h"
 
@@ -121,11 +122,29 @@ Terms linear_leaky_relu(Source& node) {
 
 Terms linear_softmax(Source& node) {
   const Term x = real_input(node, 0);
-  const int64_t axis = node.integer("axis", -1);
-  if (node.integer("opset") < 13 && x.axis(axis) != x.rank() - 1) {
-    fail(ErrorCode::unsupported, "it normalises over several axes");
+  return stored_result(node,
+                       along_axis(softmax, x, node.integer("axis", -1), node.integer("opset")), 3);
+}
+
+/// With `count_include_pad`, QLinearAveragePool always divides by the whole window, while
+/// AveragePool leaves out what a last window covers beyond the padding. So the padding is widened
+/// to hold that window.
+Term average_whole_windows(Term x, Pooling pooling) {
+  WindowOptions& window = pooling.window;
+  if (!pooling.counts_padding || !pooling.rounds_up || window.auto_pad != AutoPad::none)
+    return pool(x, pooling);
+  const std::vector<AxisWindow> axes = axis_windows_of(window, spatial_rank(x));
+  pooling.rounds_up = false;
+  window.after.clear();
+  std::vector<AxisSlice> kept;
+  for (const AxisWindow& own : axes) {
+    window.after.push_back(own.padding.after + own.stride - 1);
+    // No window may start after the input.
+    const int64_t axis = std::ssize(kept) + 2;
+    kept.push_back(
+        {axis, 0, (dimension(x, axis) + (own.padding.before + own.stride - 1)) / own.stride});
   }
-  return stored_result(node, softmax(x, axis), 3);
+  return slice(pool(x, pooling), kept);
 }
 
 template <bool kIsGlobal>
@@ -133,7 +152,8 @@ Terms linear_average_pool(Source& node) {
   constexpr auto kKind = ops::PoolNdKind::average;
   const bool is_last = node.flag("channels_last");
   const Term x = is_last ? channels_first(real_input(node, 0)) : real_input(node, 0);
-  const Term result = kIsGlobal ? global_pool(x, kKind) : pool(x, pooling_of(node, kKind));
+  const Term result =
+      kIsGlobal ? global_pool(x, kKind) : average_whole_windows(x, pooling_of(node, kKind));
   return stored_result(node, is_last ? channels_last(result) : result, 3);
 }
 

@@ -1,4 +1,5 @@
 // Operators that give a tensor another shape, or repeat it to fill one.
+#include <algorithm>
 #include <array>
 
 #include "formats/paddle/source.h"
@@ -44,13 +45,15 @@ Terms flatten_to_matrix(Source& source) {
 Terms squeeze_axes(Source& source) {
   const Term x = source.input();
   const std::vector<int64_t> given = source.integers("axes|axis");
-  if (given.empty() && !x.fixed_shape()) {
+  const Index declared = source.declared_dimensions(x);
+  if (given.empty() && std::ranges::count(declared, kFree) > 0) {
     fail(ErrorCode::unsupported, "with free dimensions, it must list its axes");
   }
   // A listed axis whose dimension is not 1 is left alone.
   std::vector<int64_t> axes;
   for (const int64_t axis : given.empty() ? axis_range(0, x.rank()) : given) {
-    if (x.rank() > 0 && x.fixed_dimension(axis).value_or(1) == 1) axes.push_back(axis);
+    const int64_t size = x.rank() > 0 ? declared[x.axis(axis)] : 0;
+    if (size == 1 || size == kFree) axes.push_back(axis);
   }
   return squeeze(x, axes);
 }

@@ -180,7 +180,8 @@ def shapes(m: Writer, x: Variable, v: np.ndarray) -> Results:
     yield m.op("reshape2|reshape", {"X": x, "ShapeTensor": listed}), v.reshape(n, width, -1)
     flat = m.op("flatten_contiguous_range|flatten", {"X": x}, {"start_axis": 1, "stop_axis": 2})
     yield flat, v.reshape(n, 4 * height, width)
-    wide = m.op("unsqueeze2|unsqueeze", {"X": x, "axes": Setting([1, 1, -1])})
+    declared = {"Out": Variable("wide", shape=(-1, 1, 1, 4, -1, -1, 1))}
+    wide = m.op("unsqueeze2|unsqueeze", {"X": x, "axes": Setting([1, 1, -1])}, {}, declared)
     yield wide, v[:, None, None, ..., None]
     yield m.op("squeeze2|squeeze", {"X": wide, "axes": Setting([2, 3, -1])}), v[:, None]
     tiled = m.op("tile", {"X": x, "repeat_times": Setting([2, 1, 3])})
