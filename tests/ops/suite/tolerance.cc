@@ -168,6 +168,7 @@ void Tolerance::add_tile_error(const Node& node, float tile_error) {
 void Tolerance::add_bias_error(const Node& node, int64_t terms) {
   // The node's result for a layer that gives 0 is the constant, broadcast.
   std::vector<Tensor> operands;
+  operands.reserve(node.inputs.size());
   for (const TensorId id : node.inputs) {
     operands.push_back(draft_.graph().tensor(id).constant ? draft_.value(id)
                                                           : Tensor(draft_.info(id)));
