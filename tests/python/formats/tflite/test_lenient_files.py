@@ -63,10 +63,10 @@ def test_nearest_resize_with_both_flags(size: list[int], engines: Engines, liter
 
 def test_inputs_of_one_name_are_resized_each_by_itself() -> None:
     model = ModelWriter()
-    for _ in range(2):
-        x = model.input(np.float32, (1, 3), name="x")
-        model.graph.tensors[x].shapeSignature = [-1, 3]
-        model.output(model.op("RELU", [x]))
-    inputs = [np.ones((2, 3), np.float32), np.ones((5, 3), np.float32)]
+    parts = [model.input(np.float32, (1, 3), name="x") for _ in range(2)]
+    for part in parts:
+        model.graph.tensors[part].shapeSignature = [-1, 3]
+    model.output(model.op("CONCATENATION", parts, axis=1))
+    inputs = [np.ones((2, 3), np.float32)] * 2
     assert ferrule.diff(ferrule.load(model.to_bytes()), inputs).ok
     assert ferrule.bench(model.to_bytes(), inputs, warmup=0, runs=1).results
