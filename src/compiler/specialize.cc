@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "compiler/program_impl.h"
-#include "formats/resizable_input.h"
 #include "graph/calls.h"
 #include "graph/run_node.h"
 #include "graph/validate.h"

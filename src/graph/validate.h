@@ -9,10 +9,17 @@ namespace ferrule {
 
 class CallShapes;
 
+/// A bit of TensorDef::free_axes above those of the axes, which every Paddle input has. The input
+/// keeps its rank, but every dimension may change. The bits of the axes still say what the file
+/// declares, which users see and which gives an image its size.
+inline constexpr uint32_t kResizableInput = uint32_t{1} << 31;
+
 /// Whether an axis other than the batch is free. A file stores 1 for a free dimension, which always
 /// works as a batch size but may not as an image's height. So validate() leaves the shapes that
 /// follow from such an input to infer_shapes().
-inline bool has_placeholder_shape(const TensorDef& input) noexcept { return input.free_axes > 1; }
+inline bool has_placeholder_shape(const TensorDef& input) noexcept {
+  return (input.free_axes & ~kResizableInput) > 1;
+}
 
 /// The `free_axes` of an input whose rank the file leaves free too.
 inline constexpr uint32_t kAnyShape = ~uint32_t{0};

@@ -11,7 +11,6 @@
 #include "formats/limits.h"
 #include "formats/lowering/builder_state.h"
 #include "formats/lowering/movement.h"
-#include "formats/resizable_input.h"
 #include "graph/calls.h"
 #include "graph/validate.h"
 #include "ops/core/unsupported.h"

@@ -74,9 +74,9 @@ void check_case(const Variant& variant, uint64_t seed) {
   const bool halves = seed / 2 % 2 != 0 && !draft.quantized() &&
                       !Tolerance(draft, {}, Precision::fp16).may_overflow();
   const Precision precision = halves ? Precision::fp16 : Precision::fp32;
-  const Tolerance tolerance(draft, {}, precision);
   const Program program = compile_on(shared_gpu(gpu_kind), model,
                                      {.optimize = seed / 4 % 4 != 3, .precision = precision});
+  const Tolerance tolerance(draft, plan_errors(draft, program.impl().main_plan()), precision);
   SCOPED_TRACE(fmt::format("{}, as a {}, {}", describe(program),
                            gpu_kind == GpuKind::phone ? "phone" : "card",
                            halves ? "fp16" : "fp32"));
