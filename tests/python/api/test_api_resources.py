@@ -1,6 +1,7 @@
 """What wide graphs cost, limits on memory, and the processors that workers use."""
 
 import gc
+import json
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from onnx import TensorProto, helper
 import ferrule
 from api import support
 from formats.tflite.writer import ModelWriter
-from harness import TIMEOUT_SECONDS
+from harness import TIMEOUT_SECONDS, Ferrule
 
 
 def wide_model(count: int, joined: bool) -> ferrule.Model:
@@ -139,3 +141,20 @@ def test_workers_do_not_inherit_the_pinning_of_the_first_caller() -> None:
     thread.start()
     thread.join()
     assert masks == [processors]
+
+
+def test_the_default_threads_follow_the_quota_of_a_service(tmp_path: Path) -> None:
+    """Made-up control groups are mounted over the real ones, for the one child process."""
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if len(os.sched_getaffinity(0)) < 2 or subprocess.call([*unshare, "true"]) != 0:
+        pytest.skip("it needs two processors and mount namespaces")
+    (group := tmp_path / "groups/system.slice/app.service").mkdir(parents=True)
+    (group / "cpu.max").write_text("100000 100000\n")
+    (tmp_path / "cgroup").write_text("0::/system.slice/app.service\n")
+    mounts = (
+        'mount --bind groups /sys/fs/cgroup && mount --bind cgroup /proc/$$/cgroup && exec "$@"'
+    )
+    bench = [Ferrule.locate().path, "bench", support.FLOAT_MODEL, "--runs", "1", "--json"]
+    command = [*unshare, "sh", "-c", mounts, "sh", *bench]
+    report = json.loads(subprocess.check_output(command, cwd=tmp_path, timeout=TIMEOUT_SECONDS))
+    assert [row["threads"] for row in report["results"]] == [1]
