@@ -149,10 +149,15 @@ $(FERRULE_ZOO)/resnet50_int8.tflite:
 	$(TENSORFLOW_PYTHON) -m benchmarks.make_zoo $(FERRULE_ZOO)
 
 # Likewise with PyTorch. The weights come from Hugging Face.
-onnx-models: $(FERRULE_ONNX_MODELS)/dinov2_small.onnx
+onnx-models: $(FERRULE_ONNX_MODELS)/dinov2_small.onnx $(FERRULE_ONNX_MODELS)/hub/wav2vec2
 $(FERRULE_ONNX_MODELS)/dinov2_small.onnx:
 	$(MAKE) $(VENVS)/torch/installed
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models $(@D)
+$(FERRULE_ONNX_MODELS)/hub/wav2vec2:
+	@$(INSTALL) speech
+	$(MAKE) $(VENVS)/torch/installed
+	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_hub_folders $(@D) \
+	  $(FERRULE_CORPUS)/images
 
 # Likewise for three Keras networks from today's converter.
 converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
@@ -172,7 +177,7 @@ $(FERRULE_PADDLE_MODELS)/complete:
 
 benchmark: build-tests zoo onnx-models $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO)/*.tflite \
-	  $(FERRULE_ONNX_MODELS) --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json \
+	  $(FERRULE_ONNX_MODELS)/*.onnx --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json \
 	  $(BENCHMARK_FLAGS)
 	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
 

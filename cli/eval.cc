@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <memory>
+#include <numeric>
 #include <optional>
 
 #include "bench/measure.h"
 #include "command.h"
 #include "compiler/partitioner.h"
-#include "data/evaluate.h"
-#include "data/labels.h"
+#include "data/eval/evaluate.h"
+#include "data/outputs/classes.h"
 #include "input_flags.h"
 #include "json.h"
 #include "label_flags.h"
@@ -17,6 +18,7 @@
 namespace ferrule::cli {
 namespace {
 
+using processing::Classifier;
 using processing::Evaluation;
 using processing::Tally;
 
@@ -26,17 +28,20 @@ constexpr size_t kMaxWarnings = 5;
 constexpr const char* kEvalExamples = R"(DATA is a folder that holds either:
   a folder of files for each class, named by its label or its number
   samples.npy, with a row for each sample, and labels.npy, with its class
+For several inputs, each file is a .npz, or samples.npz has an array for each input.
 
 Examples:
   ferrule eval model.tflite photos
   ferrule eval model.tflite photos --labels labels.txt --range=0:1 --fit crop
-  ferrule eval model.tflite arrays --real-values --backend cpu,reference)";
+  ferrule eval model.tflite arrays --real-values --backend cpu,reference
+  ferrule eval model.onnx photos --candidate quantized.onnx)";
 
 struct EvalFlags {
   ModelFlags model;
   InputFlags inputs;
   LabelFlags labels;
   std::string data;
+  std::string candidate;
   std::vector<std::string> backends;
   std::optional<int> scores;
 };
@@ -58,32 +63,135 @@ int find_scores(const EvalFlags& flags, const Program& program) {
        join(shapes));
 }
 
-Evaluation evaluate(const EvalFlags& flags, std::span<const Program> programs) {
-  const Program& program = programs.front();
-  if (program.inputs().size() != 1) {
-    fail(ErrorCode::invalid_argument, "eval needs a model with one input, and this one has {}",
-         program.inputs().size());
-  }
-  const int output = find_scores(flags, program);
-  const TensorSpec& scores = program.outputs()[static_cast<size_t>(output)];
-  const size_t classes = processing::class_count(scores.info);
-  LabelSource source(flags.labels, program);
-  const std::vector<std::string> labels = source.names(scores, classes);
-  source.check_used(to_string(scores.info.shape));
+/// A model on a backend.
+struct Entrant {
+  std::string model;
+  std::string backend;
+  Program program;
+};
 
+std::vector<Entrant> compile_entrants(const EvalFlags& flags) {
+  const CompileOptions& compile = flags.model.compile;
+  const std::vector<std::string> backends =
+      flags.backends.empty() ? std::vector{compile.backend} : flags.backends;
+  std::vector<Entrant> entrants;
+  for (const std::string& path : {flags.model.path, flags.candidate}) {
+    if (path.empty()) continue;
+    const Model model = Model::load(path);
+    for (const std::string& backend : backends) {
+      entrants.push_back({path, backend, model.compile(options_for(backend, backends, compile))});
+    }
+  }
+  return entrants;
+}
+
+processing::Classes classes_of(const EvalFlags& flags, const Program& program) {
+  const TensorSpec& scores = program.outputs()[static_cast<size_t>(find_scores(flags, program))];
+  const size_t count = processing::class_count(scores.info);
+  LabelSource source(flags.labels, program);
+  processing::Classes classes{count, source.for_classes(scores, count)};
+  source.check_used(to_string(scores.info.shape));
+  return classes;
+}
+
+void check_same_classes(const EvalFlags& flags, const Program& original, const Program& twin) {
+  const int own_output = find_scores(flags, original);
+  const int twin_output = find_scores(flags, twin);
+  const size_t own = processing::class_count(original.outputs()[own_output].info);
+  const size_t other = processing::class_count(twin.outputs()[twin_output].info);
+  if (own != other || original.inputs().size() != twin.inputs().size()) {
+    fail(ErrorCode::invalid_argument,
+         "the model has {} inputs and {} classes, and the candidate {} and {}",
+         original.inputs().size(), own, twin.inputs().size(), other);
+  }
+  if (flags.labels.given()) return;
+  const std::vector<std::string> own_names = classes_of(flags, original).labels.names;
+  const std::vector<std::string> other_names = classes_of(flags, twin).labels.names;
+  if (own_names.empty() || other_names.empty()) return;
+  const auto [ours, theirs] = std::ranges::mismatch(own_names, other_names);
+  if (ours != own_names.end()) {
+    fail(
+        ErrorCode::invalid_argument,
+        "class {} is {} in the model and {} in the candidate; if they mean the same, give --labels",
+        ours - own_names.begin(), quote(*ours), quote(*theirs));
+  }
+}
+
+/// For each input of the original, the position of the twin's: that of the same name if the two
+/// models have the same names.
+std::vector<int> matching_inputs(const Program& original, const Program& twin) {
+  std::vector<int> in_order(original.inputs().size());
+  std::iota(in_order.begin(), in_order.end(), 0);
+  std::vector<int> by_name;
+  for (const TensorSpec& input : original.inputs()) {
+    const auto same = std::ranges::find(twin.inputs(), input.name, &TensorSpec::name);
+    by_name.push_back(static_cast<int>(same - twin.inputs().begin()));
+  }
+  return std::ranges::is_permutation(by_name, in_order) ? by_name : in_order;
+}
+
+/// The twin's inputs, in the order and under the names by which the data set knows them. Converters
+/// drop metadata, so a twin that has none is given the original's, which finds an input by its id.
+std::vector<TensorSpec> twin_inputs(const Program& original, const Program& twin,
+                                    processing::InputOptions& reading) {
+  const processing::Metadata own(twin);
+  const bool is_described = std::ranges::any_of(twin.inputs(), [&own](const TensorSpec& input) {
+    try {
+      return own.image(input).normalization || own.audio(input).sample_rate;
+    } catch (const Error&) {
+      return true;  // Loading a sample reports the error, unless the flags make up for it.
+    }
+  });
+  if (is_described) reading.metadata = own;
+  std::vector<TensorSpec> inputs;
+  for (const int position : matching_inputs(original, twin)) {
+    const TensorSpec& same = original.inputs()[inputs.size()];
+    TensorSpec& input = inputs.emplace_back(twin.inputs()[position]);
+    input.name = same.name;
+    if (!is_described) input.id = same.id;
+  }
+  return inputs;
+}
+
+std::vector<Classifier> with_samples(const EvalFlags& flags, std::span<const Entrant> entrants,
+                                     processing::InputOptions reading) {
+  const Program& original = entrants.front().program;
+  if (original.inputs().empty())
+    fail(ErrorCode::invalid_argument, "eval needs a model with an input");
+  const processing::Classes classes = classes_of(flags, original);
+  reading.metadata = processing::Metadata(original);
+  reading.fill_free_axes = true;
+  std::shared_ptr dataset = open_dataset(flags.data, original.inputs(), classes, reading);
+  std::vector<Classifier> classifiers;
+  for (const Entrant& entrant : entrants) {
+    if (!flags.candidate.empty() && classifiers.size() == entrants.size() / 2) {
+      check_same_classes(flags, original, entrant.program);
+      const std::vector<TensorSpec> inputs = twin_inputs(original, entrant.program, reading);
+      dataset = open_dataset(flags.data, inputs, classes, reading);
+      if (dataset->size() != classifiers.front().dataset->size()) {
+        fail(ErrorCode::io, "{} changed while it was read", quote(flags.data));
+      }
+    }
+    classifiers.push_back({entrant.program, find_scores(flags, entrant.program), dataset,
+                           matching_inputs(original, entrant.program)});
+  }
+  return classifiers;
+}
+
+Evaluation evaluate(const EvalFlags& flags, std::span<const Entrant> entrants) {
   // Warnings wait, so that they do not break into the progress bar.
   std::vector<std::string> warnings;
   size_t warning_count = 0;
   processing::InputOptions reading = flags.inputs.reading;
-  reading.metadata = processing::Metadata(program);
   reading.warn = [&](std::string_view message) {
-    if (++warning_count <= kMaxWarnings) warnings.emplace_back(message);
+    if (std::ranges::count(warnings, message) == 0 && ++warning_count <= kMaxWarnings) {
+      warnings.emplace_back(message);
+    }
   };
-  const auto dataset =
-      open_dataset(flags.data, program.inputs().front(), {classes, labels}, reading);
-  std::optional<ProgressBar> bar(dataset->size());
+  const std::vector<Classifier> classifiers = with_samples(flags, entrants, reading);
+  std::optional<ProgressBar> bar(classifiers.front().dataset->size());
   Evaluation evaluation =
-      processing::evaluate(programs, output, *dataset, [&bar](size_t done) { bar->show(done); });
+      processing::evaluate(classifiers, [&bar](size_t done) { bar->show(done); });
   bar.reset();
 
   std::ranges::for_each(warnings, print_warning);
@@ -106,42 +214,54 @@ double throughput(const Tally& tally, const Evaluation& evaluation) {
   return static_cast<double>(evaluation.scored) / tally.seconds;
 }
 
-void print_text(const Evaluation& evaluation, std::span<const std::string> backends,
-                std::span<const Program> programs) {
+double agreement(const Tally& tally, const Evaluation& evaluation) {
+  return per_sample(evaluation.scored - tally.top1_changes, evaluation);
+}
+
+void print_text(const Evaluation& evaluation, std::span<const Entrant> entrants, bool has_twin) {
   fmt::print("{} samples: {} scored, {} unreadable\n",
              evaluation.scored + evaluation.unreadable.size(), evaluation.scored,
              evaluation.unreadable.size());
-  std::vector<std::vector<std::string>> rows = {
-      {"backend", "threads", "top-1", "top-5", "samples/s", programs.size() > 1 ? "changed" : ""}};
+  const bool compares = entrants.size() > 1;
+  TextRows rows = {{"model", "backend", "threads", "top-1", "top-5", "samples/s",
+                    compares ? "changed" : "", compares ? "agreement" : ""}};
   for (size_t i = 0; const Tally& tally : evaluation.tallies) {
-    rows.push_back({backends[i] + (uses_software_gpu(programs[i]) ? " (software GPU)" : ""),
-                    std::to_string(programs[i].threads()),
+    const auto& [model, backend, program] = entrants[i];
+    rows.push_back({printable(model),
+                    backend + (uses_software_gpu(program) ? " (software GPU)" : ""),
+                    std::to_string(program.threads()),
                     fmt::format("{:.2f}%", 100 * per_sample(tally.top1, evaluation)),
                     fmt::format("{:.2f}%", 100 * per_sample(tally.top5, evaluation)),
                     fmt::format("{:.1f}", throughput(tally, evaluation)),
-                    i == 0 ? "" : std::to_string(tally.top1_changes)});
+                    i == 0 ? "" : std::to_string(tally.top1_changes),
+                    i == 0 ? "" : fmt::format("{:.2f}%", 100 * agreement(tally, evaluation))});
     ++i;
   }
-  print_table("<>>>>>", rows);
+  if (!has_twin) {
+    for (std::vector<std::string>& row : rows) row.erase(row.begin());
+  }
+  print_table(has_twin ? "<<>>>>>>" : "<>>>>>>", rows);
 }
 
-Json::Object evaluation_json(const Evaluation& evaluation, std::span<const std::string> backends,
-                             std::span<const Program> programs) {
+Json::Object evaluation_json(const Evaluation& evaluation, std::span<const Entrant> entrants) {
   Json::Array unreadable;
   for (const auto& [name, reason] : evaluation.unreadable) {
     unreadable.emplace_back(Json::Object{{"sample", name}, {"reason", reason}});
   }
   Json::Array results;
   for (size_t i = 0; const Tally& tally : evaluation.tallies) {
-    results.emplace_back(Json::Object{{"backend", backends[i]},
-                                      {"threads", programs[i].threads()},
-                                      {"isa", programs[i].isa()},
-                                      {"software_gpu", uses_software_gpu(programs[i])},
+    const auto& [model, backend, program] = entrants[i];
+    results.emplace_back(Json::Object{{"model", model},
+                                      {"backend", backend},
+                                      {"threads", program.threads()},
+                                      {"isa", program.isa()},
+                                      {"software_gpu", uses_software_gpu(program)},
                                       {"top1", per_sample(tally.top1, evaluation)},
                                       {"top5", per_sample(tally.top5, evaluation)},
                                       {"top1_correct", tally.top1},
                                       {"top5_correct", tally.top5},
                                       {"top1_changes", tally.top1_changes},
+                                      {"agreement", agreement(tally, evaluation)},
                                       {"samples_per_second", throughput(tally, evaluation)}});
     ++i;
   }
@@ -152,20 +272,12 @@ Json::Object evaluation_json(const Evaluation& evaluation, std::span<const std::
 }
 
 ExitCode run_eval(const EvalFlags& flags, bool json) {
-  const Model model = Model::load(flags.model.path);
-  const CompileOptions& compile = flags.model.compile;
-  const std::vector<std::string> backends =
-      flags.backends.empty() ? std::vector{compile.backend} : flags.backends;
-  std::vector<Program> programs;
-  programs.reserve(backends.size());
-  for (const std::string& backend : backends) {
-    programs.push_back(model.compile(options_for(backend, backends, compile)));
-  }
-  const Evaluation evaluation = evaluate(flags, programs);
+  const std::vector<Entrant> entrants = compile_entrants(flags);
+  const Evaluation evaluation = evaluate(flags, entrants);
   if (json) {
-    print_json(evaluation_json(evaluation, backends, programs));
+    print_json(evaluation_json(evaluation, entrants));
   } else {
-    print_text(evaluation, backends, programs);
+    print_text(evaluation, entrants, !flags.candidate.empty());
   }
   return ExitCode::success;
 }
@@ -181,6 +293,8 @@ Command eval_command() {
        }},
       number_option("--threads", "N", flags->model.compile.threads,
                     "Threads to use (default: the available processors)", 1, kMaxThreads),
+      text_option("--candidate", "TWIN", flags->candidate,
+                  "Also score this converted or quantized copy"),
       number_option("--scores", "N", flags->scores, "Which output holds the scores, from 0", 0)};
   flags->labels.add_to(options);
   flags->model.add_to(options);

@@ -8,7 +8,8 @@
 
 namespace ferrule::cli {
 
-/// --range, --mean, --std, --fit, --crop-fraction, --fill, --resize, --rotate, --bgr and --layout.
-void add_image_flags(processing::ImageOptions& image, std::vector<Option>& options);
+/// The flags for normalisation, size, channels and transparency.
+void add_image_flags(processing::ImageOptions& image, processing::Colour& background,
+                     std::vector<Option>& options);
 
 }  // namespace ferrule::cli

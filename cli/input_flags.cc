@@ -20,6 +20,10 @@ std::string describe_inputs(std::span<const TensorSpec> inputs) {
   return inputs.empty() ? "no input" : join(descriptions);
 }
 
+bool is_media_file(const std::string& source) {
+  return processing::is_image_file(source) || processing::is_audio_file(source);
+}
+
 /// The input that `argument` names as NAME=INPUT. Both names and paths may hold an equals sign, so
 /// the model's names decide where to split.
 std::optional<size_t> named_input(const std::string& argument, std::span<const TensorSpec> inputs) {
@@ -55,8 +59,8 @@ void place_archives(std::vector<std::string>& unnamed, std::span<const TensorSpe
 const char* const kInputHelp = R"(Inputs come in the model's order, or as NAME=INPUT:
   FILE.npy                 an array, converted or quantized to the input's type
   FILE.npz                 arrays for one or several inputs, by name or in order
-  FILE.jpg, .png, .bmp     an image, turned upright and resized; see --range
-  FILE.wav                 a recording, as samples from -1 to 1
+  FILE.jpg, .png, .webp    an image, also .bmp, turned upright and resized; see --range
+  FILE.wav, .flac, .mp3    a recording, also .ogg, resampled for the model; see --rate
   FILE.raw, .bin           the tensor's bytes, little-endian
   random[:SEED], uniform:LO:HI, normal:MEAN:SD, ramp:LO:HI, zeros
 
@@ -74,7 +78,13 @@ void InputFlags::add_to(std::vector<Option>& options) {
 void InputFlags::add_conversions_to(std::vector<Option>& options) {
   options.push_back(flag_option("--real-values", reading.real_values,
                                 "Quantize integer arrays, as real values, for a quantized input"));
-  add_image_flags(reading.image, options);
+  add_image_flags(reading.image, reading.background, options);
+  options.insert(
+      options.end(),
+      {number_option("--rate", "HZ", reading.audio.sample_rate,
+                     "The sample rate that the model takes (default: from its metadata)", 1),
+       number_option("--start", "SECONDS", reading.audio.start,
+                     "Take the part of a recording that begins there", 0.0)});
 }
 
 std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
@@ -107,7 +117,7 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
            "input {} is missing: give a file, or a generator such as `random`; the model takes {}",
            quote(inputs[i].name), describe_inputs(inputs));
     }
-    found.push_back(named[i].value_or("random"));
+    found.push_back(named[i].value_or(missing == Missing::random ? "random" : ""));
   }
   if (next != unnamed.end()) {
     fail(ErrorCode::invalid_argument,
@@ -118,18 +128,22 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
 }
 
 CompileOptions InputFlags::with_shapes(const Model& model, CompileOptions options) const {
-  if (!has_fixed_input_dimensions(model.module())) return options;
-  const Graph& graph = model.module().graphs.front();
-  const std::vector<TensorSpec> inputs = model.inputs();
+  const Signature signature = choose_signature(model.module(), options.signature);
+  const Graph& graph = model.module().graphs[signature.graph];
+  const std::vector<TensorSpec> inputs = specs_of(graph, signature.inputs);
   const std::vector<std::string> found = sources(inputs, Missing::random);
+  processing::InputOptions described = reading;
+  described.metadata = {model, signature.graph};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorDef& input = graph.tensor(graph.inputs[i]);
+    const TensorDef& input = graph.tensor(signature.inputs[i].tensor);
     const bool is_given =
-        options.shapes.contains(input.name) || options.shapes.contains(std::to_string(i));
+        options.shapes.contains(inputs[i].name) || options.shapes.contains(std::to_string(i));
     if (input.free_axes == 0 || is_given) continue;
-    const std::optional<Shape> shape = processing::shape_of_source(found[i], inputs[i], i);
+    // A .tflite file stores a shape to use, which only a photo or a recording overrides.
+    if (!has_fixed_input_dimensions(model.module()) && !is_media_file(found[i])) continue;
+    const std::optional<Shape> shape = shape_of_source(found[i], inputs[i], i, described);
     if (shape && fits_free_axes(input, *shape)) {
-      options.shapes[input.name] = *shape;
+      options.shapes[inputs[i].name] = *shape;
     } else if (!shape && (has_placeholder_shape(input) || input.info.shape.rank() == 1)) {
       print_warning(
           fmt::format("input {} has free axes, and is taken as {}; choose them with --shape",
@@ -137,6 +151,14 @@ CompileOptions InputFlags::with_shapes(const Model& model, CompileOptions option
     }
   }
   return options;
+}
+
+std::vector<InputFlags> InputFlags::samples(size_t input_count) const {
+  if (input_count != 1 || std::ranges::none_of(arguments, is_media_file)) return {*this};
+  std::vector<InputFlags> each;
+  each.reserve(arguments.size());
+  for (const std::string& argument : arguments) each.push_back({{argument}, reading});
+  return each;
 }
 
 std::vector<Tensor> InputFlags::load(std::span<const TensorSpec> inputs, Missing missing,

@@ -1,5 +1,6 @@
 #include "label_flags.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ferrule/processing.h"
@@ -10,7 +11,8 @@ namespace ferrule::cli {
 void LabelFlags::add_to(std::vector<Option>& options) {
   options.insert(
       options.end(),
-      {text_option("--labels", "FILE", file, "Class names, one a line (default: the model's own)"),
+      {text_option("--labels", "FILE", file,
+                   "Class names: a list, a table or JSON (default: the model's own)"),
        text_option("--locale", "NAME", locale, "The language of the model's own labels, as de")});
 }
 
@@ -20,32 +22,35 @@ LabelSource::LabelSource(LabelFlags flags, const Program& program)
   if (!flags_.locale.empty()) {
     fail(ErrorCode::invalid_argument, "--locale picks among the model's own labels; drop --labels");
   }
-  from_file_ = processing::read_labels(flags_.file);
+  from_file_ = processing::read_label_file(flags_.file);
 }
 
-std::vector<std::string> LabelSource::names(const TensorSpec& output, size_t classes) {
+processing::Labels LabelSource::for_classes(const TensorSpec& output, size_t classes) {
   if (classes == 0) return {};
-  if (!flags_.file.empty()) {
-    if (from_file_.size() != classes) return {};
-    used_ = true;
-    return from_file_;
-  }
-  processing::Labels labels = embedded(output);
+  processing::Labels labels = flags_.file.empty() ? embedded(output) : from_file_;
   if (labels.names.empty() || labels.name_values) return {};
-  if (labels.names.size() != classes) {
-    print_warning(fmt::format("the model's {} labels are not used: {} has {} classes",
-                              labels.names.size(), quote(output.name), classes));
-    return {};
+  if (labels.fit_to(classes)) {
+    used_ = true;
+    return labels;
   }
-  used_ = true;
-  return std::move(labels.names);
+  if (flags_.file.empty()) {
+    warn_once(fmt::format("the model's {} labels are not used: {} has {} classes",
+                          labels.names.size(), quote(output.name), classes));
+  }
+  return {};
+}
+
+const std::vector<std::string>& LabelSource::take_from_file() {
+  used_ |= !flags_.file.empty();
+  return from_file_.names;
+}
+
+std::vector<std::string> LabelSource::own_names(const TensorSpec& output) {
+  return flags_.file.empty() ? embedded(output).names : std::vector<std::string>();
 }
 
 std::vector<std::string> LabelSource::names_of_values(const TensorSpec& output) {
-  if (!flags_.file.empty()) {
-    used_ = true;
-    return from_file_;
-  }
+  if (!flags_.file.empty()) return take_from_file();
   processing::Labels labels = embedded(output);
   // The one label of an axis of one channel is that of class 1, whose probability it holds.
   if (!labels.name_values && labels.names.size() == 1) labels.names.emplace(labels.names.begin());
@@ -54,15 +59,18 @@ std::vector<std::string> LabelSource::names_of_values(const TensorSpec& output) 
 }
 
 processing::Labels LabelSource::embedded(const TensorSpec& output) {
+  const auto [entry, is_new] = embedded_.try_emplace(output.id);
   try {
-    return metadata_.labels(output, flags_.locale);
+    if (is_new) entry->second = metadata_.labels(output, flags_.locale);
   } catch (const Error& error) {
     if (!flags_.locale.empty()) throw;
-    if (!std::exchange(warned_, true)) {
-      print_warning(fmt::format("{}. Name the classes with --labels", error.what()));
-    }
-    return {};
+    warn_once(fmt::format("{}. Name the classes with --labels", error.what()));
   }
+  return entry->second;
+}
+
+void LabelSource::warn_once(const std::string& message) {
+  if (warnings_.insert(message).second) print_warning(message);
 }
 
 void LabelSource::check_used(const std::string& shapes) const {
@@ -71,10 +79,15 @@ void LabelSource::check_used(const std::string& shapes) const {
     fail(ErrorCode::invalid_argument, "--locale: the model has no labels of its own for {}",
          shapes);
   }
+  const std::vector<std::string>& names = from_file_.names;
+  const auto unnamed = std::ranges::count(names, "");
   fail(ErrorCode::invalid_input,
-       "{} has {} labels, and no output is a list of as many scores: the model gives {}. Write "
-       "one line per class, a background class included, and nothing else",
-       quote(flags_.file), from_file_.size(), shapes);
+       "{} has {} labels, from {} to {}{}, and no output is a list of as many scores: the model "
+       "gives {}. Write one line per class, a background class included, and nothing else",
+       quote(flags_.file), names.size(), quote(names.front().substr(0, 40)),
+       quote(names.back().substr(0, 40)),
+       unnamed > 0 ? fmt::format(" (empty lines or skipped numbers make {} of them)", unnamed) : "",
+       shapes);
 }
 
 }  // namespace ferrule::cli

@@ -5,23 +5,23 @@
 #include <set>
 
 #include "command.h"
-#include "data/labels.h"
+#include "compiler/specialize.h"
+#include "data/audio_input.h"
 #include "ferrule/execution.h"
 #include "input_flags.h"
 #include "json.h"
-#include "label_flags.h"
-#include "mask_output.h"
 #include "model_flags.h"
+#include "run/answer.h"
+#include "run/carried_state.h"
+#include "run/stacked_tensors.h"
+#include "run/tensor_summary.h"
 #include "runtime/execution_impl.h"
 #include "saved_variables.h"
 #include "tensor/output_folder.h"
-#include "tensor_summary.h"
 #include "text.h"
 
 namespace ferrule::cli {
 namespace {
-
-constexpr size_t kDefaultTop = 5;
 
 /// The names that --output writes. A run that resumes in place is the same run as the one that
 /// stopped there, so it leaves the stop's files, unless it stops again.
@@ -33,6 +33,9 @@ constexpr const char* kRunExamples = R"(Operators are numbered as `ferrule inspe
 Examples:
   ferrule run model.tflite photo.jpg
   ferrule run model.tflite photo.jpg --range=-1:1 --labels labels.txt
+  ferrule run hugging-face-folder *.jpg --probabilities
+  ferrule run yolo.onnx photo.jpg --boxes boxes.png
+  ferrule run keywords.tflite speech.flac --rate 16000 --windows
   ferrule run segmenter.tflite photo.jpg --fit letterbox --mask mask.png
   ferrule run model.tflite input.npy --output results
   ferrule run model.tflite input.npy --fetch 9 --output results
@@ -42,10 +45,10 @@ Examples:
 struct RunFlags {
   ModelFlags model;
   InputFlags inputs;
-  LabelFlags labels;
+  AnswerFlags answer;
   std::string output;
-  std::string mask;
-  std::optional<size_t> top;
+  bool windows = false;
+  std::vector<std::string> carry;
   std::optional<int> from;
   std::optional<int> to;
   std::string resume;
@@ -58,9 +61,6 @@ struct Wanted {
   TensorSpec spec;
   std::string role;
   std::string file_name;
-  /// The best classes, if it is ranked, and whether their names are known.
-  std::vector<processing::RankedClass> top;
-  bool labelled = false;
 };
 
 Wanted by_id(const TensorSpec& spec) {
@@ -113,43 +113,21 @@ void check_stages(const RunFlags& flags, int start, int stop, int operator_count
          stop > operator_count ? "to" : "from", std::max(start, stop), operator_count);
   }
   if (start > stop) fail(ErrorCode::invalid_argument, "--from {} is after --to {}", start, stop);
-  if (flags.to && (flags.top || flags.labels.given())) {
-    fail(ErrorCode::invalid_argument, "--labels and --top need the model's outputs; drop --to");
+  if (flags.to && flags.answer.needs_outputs()) {
+    fail(ErrorCode::invalid_argument,
+         "--labels, --top and --probabilities need the model's outputs; drop --to");
   }
-  if (!flags.mask.empty() && (flags.to || flags.from)) {
-    fail(ErrorCode::invalid_argument, "--mask needs a whole run; drop --to and --from");
-  }
-}
-
-/// Ranks the outputs that have labels or, with --top and no file of labels, all lists of scores.
-/// It goes by the shapes that the run gave them.
-void rank_outputs(const RunFlags& flags, const Execution& execution, LabelSource& labels,
-                  std::span<Wanted> outputs) {
-  std::vector<std::string> shapes;
-  bool any_ranked = false;
-  for (int i = 0; Wanted & output : outputs) {
-    const Tensor& scores = execution.peek_output(i++);
-    shapes.push_back(to_string(scores.shape()));
-    const size_t classes = processing::class_count(scores.info());
-    const std::vector<std::string> names = labels.names(output.spec, classes);
-    output.labelled = !names.empty();
-    if (output.labelled || (flags.top && classes > 0 && flags.labels.file.empty())) {
-      output.top = processing::top_classes(scores, flags.top.value_or(kDefaultTop), names);
-      any_ranked = true;
-    }
-  }
-  labels.check_used(join(shapes));
-  if (flags.top && !any_ranked) {
-    fail(ErrorCode::invalid_argument, "--top needs an output with a score per class, not {}",
-         join(shapes));
+  if (flags.answer.needs_photo() && (flags.to || flags.from)) {
+    fail(ErrorCode::invalid_argument,
+         "--mask needs a whole run, and so do boxes; drop --to and --from");
   }
 }
 
-void set_inputs(const RunFlags& flags, const Program& program, Execution& execution) {
+void set_inputs(const InputFlags& inputs, const Program& program, Execution& execution) {
   int index = 0;
   const processing::Metadata metadata(program);
-  for (const Tensor& input : flags.inputs.load(program.inputs(), Missing::refuse, metadata,
-                                               flags.model.compile.max_memory)) {
+  for (const Tensor& input : inputs.load(program.inputs(), Missing::refuse, metadata,
+                                         program.impl().options().max_memory)) {
     execution.set_input(index++, input);
   }
 }
@@ -167,19 +145,29 @@ void resume(const RunFlags& flags, Execution& execution) {
   load_variables(execution, *flags.from, flags.resume);
 }
 
+std::vector<Wanted> outputs_of(const Program& program) {
+  std::vector<Wanted> outputs;
+  for (const TensorSpec& spec : program.outputs()) {
+    const size_t i = outputs.size();
+    outputs.push_back({spec, fmt::format("output {}", i), fmt::format("output_{}.npy", i)});
+  }
+  return outputs;
+}
+
 /// The model's outputs or, at a stop, what a resumed run needs.
 std::vector<Wanted> results_of(const RunFlags& flags, const Program& program,
                                const Execution& execution) {
+  if (!flags.to) return outputs_of(program);
   std::vector<Wanted> results;
-  if (flags.to) {
-    for (const TensorSpec& spec : execution.live_tensors(*flags.to)) results.push_back(by_id(spec));
-    return results;
-  }
-  for (const TensorSpec& spec : program.outputs()) {
-    const size_t i = results.size();
-    results.push_back({spec, fmt::format("output {}", i), fmt::format("output_{}.npy", i)});
-  }
+  for (const TensorSpec& spec : execution.live_tensors(*flags.to)) results.push_back(by_id(spec));
   return results;
+}
+
+void commit(OutputFolder& folder) {
+  for (const auto& [from, to] : folder.commit()) {
+    print_warning(fmt::format("{} was not written by an earlier run, so it is kept as {}",
+                              quote(from.string()), quote(to.string())));
+  }
 }
 
 /// Saves and shows the tensors of a finished run.
@@ -190,22 +178,31 @@ class Reporter {
 
   /// Refuses a tensor that the run did not give before any file is written.
   void report(std::span<const Wanted> results, std::span<const Wanted> fetches,
-              const std::optional<MaskOutput>& mask) const {
+              const Answer& answer) const {
     for (const Wanted& wanted : fetches) value_of(wanted);
     std::optional<OutputFolder> folder;
     if (!flags_.output.empty())
       add_files(folder.emplace(flags_.output, reserved_names()), results, fetches);
-    if (mask) mask->save(flags_.mask);
+    answer.save_pictures();
     if (folder) commit(*folder);
+    Json::Object object = show(results, fetches, answer);
+    if (json_) print_json(std::move(object));
+  }
+
+  /// Prints the run, unless JSON is asked for, and returns it as JSON.
+  Json::Object show(std::span<const Wanted> results, std::span<const Wanted> fetches,
+                    const Answer& answer) const {
     Json::Array shown_results;
     Json::Array shown_fetches;
-    for (const Wanted& wanted : results) shown_results.push_back(show(wanted));
-    for (const Wanted& wanted : fetches) shown_fetches.push_back(show(wanted));
+    for (const Wanted& wanted : results) {
+      shown_results.push_back(show(wanted, answer.ranking(shown_results.size())));
+    }
+    for (const Wanted& wanted : fetches) shown_fetches.push_back(show(wanted, {}));
     Json::Object object = {{flags_.to ? "tensors" : "outputs", shown_results},
                            {"fetched", shown_fetches}};
-    if (mask && json_) object.emplace_back("mask", mask->to_json(flags_.mask));
-    if (mask && !json_) mask->print(flags_.mask);
-    if (json_) print_json(std::move(object));
+    answer.add_to(object);
+    if (!json_) answer.print();
+    return object;
   }
 
  private:
@@ -226,18 +223,11 @@ class Reporter {
     if (flags_.to) save_variables(execution_, *flags_.to, folder);
   }
 
-  static void commit(OutputFolder& folder) {
-    for (const auto& [from, to] : folder.commit()) {
-      print_warning(fmt::format("{} was not written by an earlier run, so it is kept as {}",
-                                quote(from.string()), quote(to.string())));
-    }
-  }
-
-  Json show(const Wanted& wanted) const {
+  Json show(const Wanted& wanted, const Ranking& ranking) const {
     const Tensor& tensor = value_of(wanted);
     TensorSummary summary(wanted.spec, tensor);
-    summary.top = wanted.top;
-    summary.labelled = wanted.labelled;
+    summary.top = ranking.top;
+    summary.labelled = ranking.labelled;
     if (!flags_.output.empty()) {
       summary.file = (std::filesystem::path(flags_.output) / wanted.file_name).string();
     }
@@ -255,13 +245,108 @@ class Reporter {
   bool json_;
 };
 
-ExitCode run_model(const RunFlags& flags, bool json) {
-  const Model model = Model::load(flags.model.path);
+/// Shows one run after another, and saves their outputs stacked along a new first axis.
+class Series {
+ public:
+  Series(const RunFlags& flags, const Program& program, bool json)
+      : flags_(flags),
+        labels_(flags.answer.labels, program),
+        outputs_(outputs_of(program)),
+        stacks_(flags.output.empty() ? 0 : outputs_.size()),
+        json_(json) {}
+
+  /// `sources` are the inputs of the finished run, and `start` is the second of its window.
+  void add(const Program& program, Execution& execution, const InputFlags& inputs,
+           std::span<const std::string> sources, const std::string& name,
+           std::optional<double> start) {
+    const Answer answer(flags_.answer, program, execution, sources, inputs.reading, labels_);
+    for (int i = 0; StackedTensors & stack : stacks_) stack.add(execution.peek_output(i++));
+    if (!json_)
+      fmt::print("{}{}\n", printable(name), start ? fmt::format(" at {:.6g} s", *start) : "");
+    Json::Object run = {{"input", name}, {"start", start}};
+    std::ranges::move(Reporter(flags_, execution, json_).show(outputs_, {}, answer),
+                      std::back_inserter(run));
+    if (json_) runs_.emplace_back(std::move(run));
+  }
+
+  void finish() {
+    if (!flags_.output.empty()) {
+      OutputFolder folder(flags_.output, kAllResults);
+      for (size_t i = 0; i < stacks_.size(); ++i)
+        folder.add(outputs_[i].file_name, stacks_[i].tensor());
+      commit(folder);
+    }
+    if (json_) print_json({{"runs", std::move(runs_)}});
+  }
+
+ private:
+  const RunFlags& flags_;
+  LabelSource labels_;
+  std::vector<Wanted> outputs_;
+  std::vector<StackedTensors> stacks_;
+  Json::Array runs_;
+  bool json_;
+};
+
+void run_windows(const RunFlags& flags, const InputFlags& inputs, const Program& program,
+                 Series& series) {
+  const std::vector<std::string> sources = inputs.sources(program.inputs(), Missing::empty);
+  const auto recording = std::ranges::find_if(sources, processing::is_audio_file);
+  if (std::ranges::count_if(sources, processing::is_audio_file) != 1) {
+    fail(ErrorCode::invalid_argument, "--windows needs one recording among the inputs of a run");
+  }
+  const auto position = static_cast<int>(recording - sources.begin());
+  processing::InputOptions reading = inputs.reading;
+  reading.metadata = processing::Metadata(program);
+  const TensorSpec& input = program.inputs()[position];
+  const std::vector<Tensor> windows = load_windows(*recording, input, reading);
+  const processing::AudioInput clock(input, reading.audio, reading.metadata);
+
+  Execution execution(program);
+  CarriedState state(program, sources, position, reading, flags.carry);
+  for (size_t i = 0; i < windows.size(); ++i) {
+    state.set_inputs(execution);
+    execution.set_input(position, windows[i]);
+    execution.run();
+    state.take_from(execution);
+    series.add(program, execution, inputs, sources, *recording,
+               clock.start_of(i, windows[i].shape()));
+  }
+}
+
+void run_series(const RunFlags& flags, const Model& model, std::span<const InputFlags> samples,
+                bool json) {
+  if (flags.to || flags.from || !flags.resume.empty() || !flags.fetch.empty() ||
+      flags.answer.draws()) {
+    fail(ErrorCode::invalid_argument,
+         "--to, --from, --fetch, --mask and --boxes are for one run, not for several inputs or "
+         "--windows");
+  }
+  std::optional<Program> program;
+  std::optional<Series> series;
+  for (const InputFlags& inputs : samples) {
+    const CompileOptions options = inputs.with_shapes(model, flags.model.compile);
+    program = program ? program->resized(options.shapes) : model.compile(options);
+    if (!series) series.emplace(flags, *program, json);
+    if (flags.windows) {
+      run_windows(flags, inputs, *program, *series);
+      continue;
+    }
+    Execution execution(*program);
+    set_inputs(inputs, *program, execution);
+    execution.run();
+    const std::vector<std::string> sources = inputs.sources(program->inputs(), Missing::refuse);
+    series->add(*program, execution, inputs, sources, sources.front(), std::nullopt);
+  }
+  if (series) series->finish();
+}
+
+void run_once(const RunFlags& flags, const Model& model, bool json) {
   const Program program = model.compile(flags.inputs.with_shapes(model, flags.model.compile));
   const int start = flags.from.value_or(0);
   const int stop = flags.to.value_or(program.operator_count());
   check_stages(flags, start, stop, program.operator_count());
-  LabelSource labels(flags.labels, program);
+  LabelSource labels(flags.answer.labels, program);
   const std::vector<Wanted> fetches = resolve_fetches(flags, program.impl(), start, stop);
 
   ExecutionOptions options;
@@ -270,15 +355,28 @@ ExitCode run_model(const RunFlags& flags, bool json) {
   if (flags.from) {
     resume(flags, execution);
   } else {
-    set_inputs(flags, program, execution);
+    set_inputs(flags.inputs, program, execution);
   }
   execution.run_from(start, stop);
 
-  std::optional<MaskOutput> mask;
-  if (!flags.mask.empty()) mask.emplace(program, execution, flags.inputs, labels);
-  std::vector<Wanted> results = results_of(flags, program, execution);
-  if (!flags.to) rank_outputs(flags, execution, labels, results);
-  Reporter(flags, execution, json).report(results, fetches, mask);
+  const std::vector<std::string> sources = flags.inputs.sources(program.inputs(), Missing::empty);
+  const Answer answer =
+      flags.to ? Answer()
+               : Answer(flags.answer, program, execution, sources, flags.inputs.reading, labels);
+  Reporter(flags, execution, json).report(results_of(flags, program, execution), fetches, answer);
+}
+
+ExitCode run_model(const RunFlags& flags, bool json) {
+  if (!flags.carry.empty() && !flags.windows)
+    fail(ErrorCode::invalid_argument, "--carry needs --windows");
+  const Model model = Model::load(flags.model.path);
+  const std::vector<InputFlags> samples = flags.inputs.samples(
+      choose_signature(model.module(), flags.model.compile.signature).inputs.size());
+  if (samples.size() > 1 || flags.windows) {
+    run_series(flags, model, samples, json);
+  } else {
+    run_once(flags, model, json);
+  }
   return ExitCode::success;
 }
 
@@ -288,20 +386,23 @@ Command run_command() {
   const auto flags = std::make_shared<RunFlags>();
   std::vector<Option> options = {
       text_option("--output", "DIR", flags->output, "Write output_<i>.npy files into this folder"),
-      text_option("--mask", "FILE.png", flags->mask, "Draw a segmentation over the photo"),
-      number_option("--top", "K", flags->top, "How many classes to print (default: 5)", size_t{1}),
+      flag_option("--windows", flags->windows,
+                  "Run a long recording window by window, with state carried"),
+      repeated_option(
+          "--carry", "INPUT=OUTPUT", flags->carry,
+          "With --windows, feed that output back, where shapes do not tell; repeatable"),
       number_option("--to", "K", flags->to,
                     "Stop before operator K; --output gets the tensors still needed", 0),
       number_option("--from", "K", flags->from, "Start at operator K, with --resume", 0),
       text_option("--resume", "DIR", flags->resume, "The folder that --to K --output DIR wrote"),
       repeated_option("--fetch", "K|K:N|NAME|all", flags->fetch,
                       "Also show and save this tensor; repeatable")};
-  flags->labels.add_to(options);
+  flags->answer.add_to(options);
   flags->model.add_backend_to(options);
   flags->model.add_to(options);
   flags->inputs.add_to(options);
-  return {"run", "Run a model once", std::string(kInputHelp) + kRunExamples, std::move(options),
-          [flags](bool json) { return run_model(*flags, json); }};
+  return {"run", "Run a model on its inputs", std::string(kInputHelp) + kRunExamples,
+          std::move(options), [flags](bool json) { return run_model(*flags, json); }};
 }
 
 }  // namespace ferrule::cli

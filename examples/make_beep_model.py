@@ -47,6 +47,7 @@ def make_model() -> onnx.ModelProto:
     model.graph.initializer.append(
         numpy_helper.from_array(basis.astype(np.float32), "fourier_basis")
     )
+    onnx.helper.set_model_props(model, {"sample_rate": str(SAMPLE_RATE)})
     onnx.checker.check_model(model, full_check=True)
     return model
 

@@ -46,7 +46,8 @@ MOST_MODULES = 25
 LIBRARIES = {
     *("fmt", "flatbuffers", "protozero", "nlohmann", "CLI", "nanobind", "Python.h"),
     *("vulkan", "volk.h", "volk.c", "hwy"),
-    *("jpeglib.h", "jerror.h", "spng.h", "libexif", "sndfile.h", "zip.h"),
+    *("jpeglib.h", "jerror.h", "spng.h", "libexif", "webp"),
+    *("sndfile.h", "soxr.h", "zip.h", "utf8proc.h"),
     *("stdbool.h", "stddef.h", "stdint.h"),
 }
 

@@ -1,9 +1,11 @@
 // Photos: reading, writing, and fitting them to a size. Part of the data library.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -35,17 +37,26 @@ class FERRULE_API Image {
   std::span<const uint8_t> pixels() const& { return pixels_.values<uint8_t>(); }
   std::span<uint8_t> pixels() & { return pixels_.mutable_values<uint8_t>(); }
   SharedSpan<uint8_t> pixels() && { return std::move(pixels_).mutable_values<uint8_t>(); }
-  const uint8_t* row(int64_t y) const { return pixels().data() + y * width() * channels(); }
-  uint8_t* row(int64_t y) { return pixels().data() + y * width() * channels(); }
+  const uint8_t* row(int64_t y) const& { return pixels().data() + y * width() * channels(); }
+  uint8_t* row(int64_t y) & { return pixels().data() + y * width() * channels(); }
+  SharedSpan<uint8_t> row(int64_t y) && {
+    const auto length = static_cast<size_t>(width() * channels());
+    return std::move(*this).pixels().subspan(static_cast<size_t>(y) * length, length);
+  }
 
  private:
   Tensor pixels_;
 };
 
-/// Decodes a JPEG, PNG or BMP file to RGB and turns it upright. Alpha is dropped, 16-bit samples
-/// keep their high byte, and colour profiles are ignored. Throws at a damaged or partial file.
-FERRULE_API Image read_image(const std::filesystem::path& path);
-FERRULE_API Image decode_image(std::span<const std::byte> bytes);
+/// Red, green and blue.
+using Colour = std::array<uint8_t, 3>;
+inline constexpr Colour kWhite = {255, 255, 255};
+
+/// Decodes a JPEG, PNG, WebP or BMP file to RGB, turns it upright and lays it over `background`.
+/// 16-bit samples keep their high byte, and colour profiles are ignored. Throws at a damaged or
+/// partial file, and at a transparent one of which nothing shows against the background.
+FERRULE_API Image read_image(const std::filesystem::path& path, Colour background = kWhite);
+FERRULE_API Image decode_image(std::span<const std::byte> bytes, Colour background = kWhite);
 
 /// Writes the whole file or nothing.
 FERRULE_API void write_png(const std::filesystem::path& path, const Image& image);
@@ -63,17 +74,26 @@ enum class Fit : uint8_t {
 enum class Interpolation : uint8_t {
   bilinear,  ///< Antialiased: the pixels of Pillow's BILINEAR, width first.
   nearest,   ///< The pixel under the centre of each new one.
+  bicubic,   ///< Antialiased: the pixels of Pillow's BICUBIC, width first.
 };
 
+/// What is not set comes from the model's metadata, where there is a model that states it.
 struct ResizeOptions {
-  Fit fit = Fit::stretch;
-  Interpolation interpolation = Interpolation::bilinear;
+  /// By default Fit::stretch.
+  std::optional<Fit> fit;
+  /// By default Interpolation::bilinear.
+  std::optional<Interpolation> interpolation;
   /// Anticlockwise, before all else.
   int quarter_turns = 0;
-  /// The part of each side that Fit::crop keeps of the largest crop. ImageNet models use 0.875.
-  double crop_fraction = 1;
-  /// The grey level of a letterbox's bars.
-  uint8_t fill = 0;
+  /// The part of each side that Fit::crop keeps of the largest crop, by default 1. ImageNet models
+  /// use 0.875.
+  std::optional<double> crop_fraction;
+  /// The grey level of a letterbox's bars, by default 0.
+  std::optional<uint8_t> fill;
+  /// In place of `crop_fraction`: scales the whole image and then cuts the result out of its
+  /// centre, as torchvision and transformers do. This is the length that Fit::crop gives the
+  /// shorter side, and Fit::stretch both sides.
+  std::optional<int64_t> shortest_edge;
 };
 
 FERRULE_API Image resize(const Image& image, int64_t width, int64_t height,
@@ -125,7 +145,7 @@ class FERRULE_API Mapping {
   int64_t width_;
   int64_t height_;
   int quarter_turns_;
-  /// This part of the turned source is scaled onto that part of the result.
+  /// This part of the turned source is scaled onto that region, which may overhang the result.
   Region taken_;
   Region covered_;
 };

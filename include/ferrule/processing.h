@@ -20,15 +20,24 @@ namespace ferrule::processing {
 
 // Values
 
+/// The values that the pixel levels 0 and 255 stand for.
+struct PixelRange {
+  double black = 0;
+  double white = 255;
+};
+
 /// (value - mean) / stddev. Each has one number, or one per channel.
 struct Normalization {
   std::vector<double> mean = {0};
   std::vector<double> stddev = {1};
+  /// Pixels are scaled to this first, so it gives the units of the other two. Without it they run
+  /// from 0 to 255, and prepare_image() refuses numbers that look meant for 0 to 1.
+  std::optional<PixelRange> range;
 
   /// Takes the pixel values 0 and 255 to `black` and `white`.
   static Normalization to_range(double black, double white) {
     const double stddev = 255 / (white - black);
-    return {{-black * stddev}, {stddev}};
+    return {{-black * stddev}, {stddev}, PixelRange{}};
   }
 };
 
@@ -56,16 +65,21 @@ struct Audio {
   int sample_rate = 0;
 };
 
+/// Decodes a WAV, FLAC, Ogg or MP3 file.
+FERRULE_API Audio read_audio(const std::filesystem::path& path);
+/// Another name for read_audio().
 FERRULE_API Audio read_wav(const std::filesystem::path& path);
 
-/// One label per line of UTF-8 text, without the blanks around it. Empty lines at the end are
-/// dropped; others are classes without a name.
+/// The name of each class, from UTF-8 text: one a line, a table that numbers them, or JSON. A class
+/// that has an empty line, or that the numbers skip, has no name.
 FERRULE_API std::vector<std::string> read_labels(const std::filesystem::path& path);
 
-// The metadata in a .tflite file. It is read only by these calls, which throw `invalid_model` when
-// the part that they need is damaged.
+// A model's metadata: that in a .tflite file, Ultralytics' in an ONNX file, or the configuration of
+// the Hugging Face folder that an ONNX file was loaded from. It is read only by the calls that need
+// it, which throw `invalid_model` when that part is damaged.
 
 FERRULE_API std::optional<Normalization> input_normalization(const Program& program, int input = 0);
+FERRULE_API std::optional<int> input_sample_rate(const Program& program, int input = 0);
 /// Empty if there are none. `locale`, such as "de" or "pt-BR", picks one of several languages, and
 /// the default is the file's first.
 FERRULE_API std::vector<std::string> output_labels(const Program& program, int output = 0,
@@ -81,15 +95,15 @@ enum class Layout : uint8_t {
 
 struct ImageOptions {
   ResizeOptions resize;
-  /// Of pixel values from 0 to 255, with channels in the model's order. Without one, an 8-bit input
-  /// takes the pixels over the full range of its type, and any other is refused.
+  /// With channels in the model's order. Without one, an 8-bit input takes the pixels over the full
+  /// range of its type, and any other is refused.
   std::optional<Normalization> normalization;
   bool bgr = false;
   Layout layout = Layout::detect;
 };
 
 struct PreparedImage {
-  /// Has exactly the input's type, shape and quantization.
+  /// Has the input's type, quantization and shape, with any free size filled in.
   Tensor tensor;
   Mapping mapping;
 };
@@ -97,9 +111,36 @@ struct PreparedImage {
 /// Resizes, normalises and quantizes for an input that holds one grey or colour image.
 FERRULE_API PreparedImage prepare_image(const Image& image, const TensorInfo& input,
                                         const ImageOptions& options = {});
-/// Prepares for a program's input, with the model's own normalisation unless `options` has one.
+/// Prepares for a program's input. The model's metadata gives what `options` leave open.
 FERRULE_API PreparedImage prepare_image(const Image& image, const Program& program,
                                         const ImageOptions& options = {}, int input = 0);
+
+// Recordings as inputs
+
+FERRULE_API Audio resample(const Audio& audio, int sample_rate);
+
+struct AudioOptions {
+  /// The rate that the model was trained on, by default that in its metadata. With neither, a
+  /// recording is refused.
+  std::optional<int> sample_rate;
+  /// Takes the part that begins at this second, and leaves out what does not fit.
+  std::optional<double> start;
+};
+
+/// Resamples, mixes and quantizes for an input that holds a waveform. An input with a free length
+/// takes the whole recording. For any other, a shorter recording is followed by silence, and a
+/// longer one is refused unless `options.start` is set.
+FERRULE_API Tensor prepare_audio(const Audio& audio, const Program& program,
+                                 const AudioOptions& options = {}, int input = 0);
+/// As prepare_audio(), but cuts a longer recording into consecutive windows. Run them in order on
+/// one Execution, which carries the model's variables from each to the next.
+FERRULE_API std::vector<Tensor> prepare_windows(const Audio& audio, const Program& program,
+                                                const AudioOptions& options = {}, int input = 0);
+
+/// Runs a CTC speech model, such as wav2vec2, and spells its best token at each step with the
+/// vocab.json in its folder.
+FERRULE_API std::string transcribe(const Program& program, const Audio& audio,
+                                   const AudioOptions& options = {});
 
 // Classes
 
@@ -111,20 +152,66 @@ struct RankedClass {
 };
 
 /// The best `count` classes of each row of scores, best first. Of equal scores the lower index
-/// comes first, and NaN comes last. There must be no labels, or one for each class.
+/// comes first, and NaN comes last. There must be no labels, or one for each class; a list that was
+/// numbered from 1 may have an empty one before those.
 FERRULE_API std::vector<RankedClass> top_classes(const Tensor& scores, size_t count = 5,
                                                  std::span<const std::string> labels = {});
 
-/// Runs a model of one input and one output on `image`, with the normalisation and the labels in
-/// its metadata. Each call makes an Execution and reads the labels: a loop should keep its own.
+/// The probabilities, as float32, that each row of logits stands for: its softmax, or the sigmoid
+/// of a single logit.
+FERRULE_API Tensor softmax(const Tensor& logits);
+
+struct ClassOptions {
+  /// By default the model's own.
+  std::vector<std::string> labels;
+  /// Turns logits into probabilities. Scores that are probabilities already stay as they are.
+  bool probabilities = false;
+};
+
+/// Runs a model of one input and one output on `image`, as its metadata says. Each call makes an
+/// Execution and reads the labels: a loop should keep its own.
 FERRULE_API std::vector<RankedClass> classify(const Program& program, const Image& image,
-                                              size_t count = 5, const ImageOptions& options = {});
+                                              size_t count = 5, const ImageOptions& options = {},
+                                              const ClassOptions& classes = {});
+
+// Detection
+
+struct Detection {
+  /// In pixels of the source image, and clipped to it.
+  Box box;
+  size_t index = 0;
+  double score = 0;
+  std::string label;  ///< Empty if not known.
+};
+
+struct DetectionOptions {
+  /// By default the model's own.
+  std::vector<std::string> labels;
+  /// Lower scores are left out. By default 0.25 for YOLO, and 0.5 for SSD.
+  std::optional<double> threshold;
+  /// A box is left out when its intersection over union with a better one of its class is above
+  /// this. It has no effect on a model that suppresses boxes itself.
+  double overlap = 0.7;
+};
+
+/// The boxes in all the outputs of an SSD or YOLO model, best first.
+FERRULE_API std::vector<Detection> find_boxes(const Program& program,
+                                              std::span<const Tensor> outputs,
+                                              const Mapping& mapping,
+                                              const DetectionOptions& options = {});
+/// Prepares `image`, runs the model and finds its boxes.
+FERRULE_API std::vector<Detection> detect(const Program& program, const Image& image,
+                                          const ImageOptions& options = {},
+                                          const DetectionOptions& detection = {});
+/// The source image with the outline of each box, in a colour for each class.
+FERRULE_API Image draw_boxes(const Image& source, std::span<const Detection> detections);
 
 // Segmentation
 
 /// The class of each pixel, as int32[height, width], from an output of one image. Of several
-/// channels the highest wins. One channel holds the class if it has plain integers, and otherwise
-/// the probability of class 1. Layout::detect is channels last, but for [1, 1, height, width].
+/// channels the highest wins. One channel holds the class if its values are whole numbers, and
+/// otherwise the probability of class 1, or its logit if some lie outside 0 to 1. Layout::detect is
+/// channels last, unless only the last two axes look like the sides of an image.
 FERRULE_API Tensor class_map(const Tensor& output, Layout layout = Layout::detect);
 
 /// The source image with a class_map() over it, in a half-transparent colour for each class but 0.

@@ -1,7 +1,7 @@
 """The options and results of `ferrule.processing`, and the tuples that carry them to C++."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, TypeAlias, TypedDict, Unpack, get_args
 
@@ -13,8 +13,12 @@ from ferrule._errors import InvalidArgumentError, InvalidInputError
 
 # Each is in the order of its C++ enum.
 Fit: TypeAlias = Literal["stretch", "crop", "letterbox"]
-Interpolation: TypeAlias = Literal["bilinear", "nearest"]
+Interpolation: TypeAlias = Literal["bilinear", "nearest", "bicubic"]
 Layout: TypeAlias = Literal["detect", "nhwc", "nchw"]
+
+# A grey level, or red, green and blue.
+Colour: TypeAlias = int | tuple[int, int, int]
+WHITE = 255
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class Normalization:
 
     mean: float | Sequence[float] = 0.0
     std: float | Sequence[float] = 1.0
+    range: tuple[float, float] | None = None
+    """The values of black and white, to which pixels are scaled first. Without it they run from 0
+    to 255, and `prepare_image` refuses a mean or deviation that looks meant for (0, 1)."""
 
     @classmethod
     def to_range(cls, black: float, white: float) -> Self:
@@ -30,29 +37,37 @@ class Normalization:
         if black == white:
             raise InvalidArgumentError(f"black and white are both {black}")
         std = 255 / (white - black)
-        return cls(-black * std, std)
+        return cls(-black * std, std, (0, 255))
 
 
 class ResizeOptions(TypedDict, total=False):
-    """The keywords that say how an image is fitted to a size."""
+    """The keywords that say how an image is fitted to a size.
+
+    A model's metadata comes before the defaults.
+    """
 
     fit: Fit
     """By default "stretch". "crop" keeps the centre, and "letterbox" adds bars."""
     interpolation: Interpolation
-    """By default "bilinear", which is antialiased."""
+    """By default "bilinear". It and "bicubic" are antialiased."""
     quarter_turns: int
     """Anticlockwise, before all else."""
     crop_fraction: float
     """The part of each side that "crop" keeps of the largest crop. ImageNet models use 0.875."""
     fill: int
     """The grey level of a letterbox's bars, by default 0."""
+    shortest_edge: int
+    """Scales the whole image, so that its shorter side ("crop") or both sides ("stretch") have this
+    length, and then cuts the result out of its centre."""
 
 
 class ImageOptions(ResizeOptions, total=False):
     """The keywords that say how an image becomes an input."""
 
     normalization: Normalization | None
-    """Of pixel values from 0 to 255, with channels in the model's order."""
+    """With channels in the model's order."""
+    background: Colour
+    """What a transparent image is laid over, by default white."""
     bgr: bool
     """The model takes blue, green, red."""
     layout: Layout
@@ -65,31 +80,48 @@ def position_of(choice: str, kind: object, name: str) -> int:
     return get_args(kind).index(choice)
 
 
-def pack_resize(
-    *,
-    fit: Fit = "stretch",
-    interpolation: Interpolation = "bilinear",
-    quarter_turns: int = 0,
-    crop_fraction: float = 1.0,
-    fill: int = 0,
-) -> tuple[object, ...]:
+def check_keywords(options: Iterable[str], known: type) -> None:
+    if unknown := [name for name in options if name not in known.__annotations__]:
+        raise TypeError(
+            f"unexpected keyword argument {unknown[0]!r}; the options for an image are "
+            + ", ".join(known.__annotations__)
+        )
+
+
+def pack_resize(options: ResizeOptions, known: type = ResizeOptions) -> tuple[object, ...]:
+    """`known` has the keywords that the caller takes. None stands for one that was not given."""
+    check_keywords(options, known)
+    fit, interpolation = options.get("fit"), options.get("interpolation")
+    fraction, fill = options.get("crop_fraction"), options.get("fill")
+    edge = options.get("shortest_edge")
     return (
-        position_of(fit, Fit, "fit"),
-        position_of(interpolation, Interpolation, "interpolation"),
-        operator.index(quarter_turns) % 4,
-        float(crop_fraction),
-        operator.index(fill),
+        None if fit is None else position_of(fit, Fit, "fit"),
+        None
+        if interpolation is None
+        else position_of(interpolation, Interpolation, "interpolation"),
+        operator.index(options.get("quarter_turns", 0)) % 4,
+        None if fraction is None else float(fraction),
+        None if fill is None else operator.index(fill),
+        None if edge is None else operator.index(edge),
     )
 
 
-def pack_image(
-    *,
-    normalization: Normalization | None = None,
-    bgr: bool = False,
-    layout: Layout = "detect",
-    **resize: Unpack[ResizeOptions],
-) -> tuple[object, ...]:
-    return pack_resize(**resize), normalization, bool(bgr), position_of(layout, Layout, "layout")
+def pack_image(options: ImageOptions) -> tuple[object, ...]:
+    return (
+        pack_resize(options, ImageOptions),
+        options.get("normalization"),
+        bool(options.get("bgr")),
+        position_of(options.get("layout", "detect"), Layout, "layout"),
+    )
+
+
+def pack_colour(colour: Colour) -> tuple[object, ...]:
+    levels = np.asarray(colour)
+    if levels.dtype.kind not in "iu" or levels.shape not in ((), (3,)):
+        raise InvalidArgumentError(
+            f"the background is {colour!r}, not a level or (red, green, blue)"
+        )
+    return tuple(np.broadcast_to(levels, 3).tolist())
 
 
 class Mapping:
@@ -107,7 +139,7 @@ class Mapping:
         height: int,
         **options: Unpack[ResizeOptions],
     ) -> None:
-        self._packed = (source_width, source_height, width, height, pack_resize(**options))
+        self._packed = (source_width, source_height, width, height, pack_resize(options))
         self.from_source((0, 0))  # Refuses bad sizes now.
 
     @property
@@ -174,3 +206,14 @@ class RankedClass:
     index: int
     row: int
     """In the batch."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """An object that a detector found. `label` is empty if it is not known."""
+
+    label: str
+    score: float
+    index: int
+    box: tuple[float, float, float, float]
+    """Left, top, right and bottom, in pixels of the source image, and clipped to it."""

@@ -2,13 +2,18 @@
 #include "ferrule/processing.h"
 
 #include <filesystem>
+#include <optional>
 
 #include "arrays.h"
 #include "bindings.h"
+#include "data/codecs/image_formats.h"
+#include "data/image_input.h"
 
 namespace ferrule::python {
 namespace {
 
+using processing::Audio;
+using processing::Detection;
 using processing::Image;
 using processing::ImageOptions;
 using processing::Layout;
@@ -49,15 +54,57 @@ Tensor with_quantization(const Array& array, nb::handle quantization) {
   return Tensor::borrow(info, array.bytes());
 }
 
-Normalization to_normalization(nb::handle value) {
-  return {to_numbers<double>(value.attr("mean")), to_numbers<double>(value.attr("std"))};
+/// Nothing for None, and otherwise `convert(value)`.
+template <typename Convert>
+auto unless_none(nb::handle value, Convert convert) {
+  return value.is_none() ? std::nullopt : std::optional(convert(value));
 }
 
-/// This and the next two functions take the tuples of ferrule._processing_types.
+double to_real(nb::handle value) { return nb::cast<double>(value); }
+
+Normalization to_normalization(nb::handle value) {
+  const auto to_range = [](nb::handle ends) {
+    const std::vector<double> numbers = to_numbers<double>(ends);
+    if (numbers.size() != 2) fail(ErrorCode::invalid_argument, "a range is (black, white)");
+    return processing::PixelRange{numbers[0], numbers[1]};
+  };
+  return {to_numbers<double>(value.attr("mean")), to_numbers<double>(value.attr("std")),
+          unless_none(value.attr("range"), to_range)};
+}
+
+std::vector<std::string> to_labels(nb::handle labels) {
+  std::vector<std::string> names;
+  for (const nb::handle label : labels) names.push_back(from_text(label));
+  return names;
+}
+
+/// This and the next functions take the tuples of ferrule._processing_types.
 ResizeOptions to_resize_options(nb::handle options) {
-  return {to_enum<processing::Fit>(options[0]), to_enum<processing::Interpolation>(options[1]),
-          to_integer<int>(options[2], "quarter_turns"), nb::cast<double>(options[3]),
-          to_integer<uint8_t>(options[4], "fill")};
+  return {
+      unless_none(options[0], to_enum<processing::Fit>),
+      unless_none(options[1], to_enum<processing::Interpolation>),
+      to_integer<int>(options[2], "quarter_turns"),
+      unless_none(options[3], to_real),
+      unless_none(options[4], [](nb::handle fill) { return to_integer<uint8_t>(fill, "fill"); }),
+      unless_none(options[5],
+                  [](nb::handle edge) { return to_integer<int64_t>(edge, "shortest_edge"); })};
+}
+
+processing::Colour to_colour(nb::handle levels) {
+  const auto level = [levels](int c) { return to_integer<uint8_t>(levels[c], "the background"); };
+  return {level(0), level(1), level(2)};
+}
+
+int to_rate(nb::handle rate) { return to_integer<int>(rate, "the sample rate"); }
+
+Audio to_audio(nb::handle audio) { return {to_tensor(audio[0]), to_rate(audio[1])}; }
+
+processing::AudioOptions to_audio_options(nb::handle options) {
+  return {unless_none(options[0], to_rate), unless_none(options[1], to_real)};
+}
+
+processing::DetectionOptions to_detection_options(nb::handle options) {
+  return {to_labels(options[0]), unless_none(options[1], to_real), to_real(options[2])};
 }
 
 ImageOptions to_image_options(nb::handle options) {
@@ -82,6 +129,15 @@ nb::list to_rows(const std::vector<RankedClass>& classes) {
   return rows;
 }
 
+nb::list to_rows(const std::vector<Detection>& detections) {
+  nb::list rows;
+  for (const auto& [box, index, score, label] : detections) {
+    rows.append(nb::make_tuple(to_text(label), score, index,
+                               nb::make_tuple(box.left, box.top, box.right, box.bottom)));
+  }
+  return rows;
+}
+
 /// Returns `work(image)`, run without the GIL.
 template <typename Work>
 auto on_image(nb::handle pixels, const Work& work) {
@@ -89,9 +145,19 @@ auto on_image(nb::handle pixels, const Work& work) {
   return without_gil([&] { return work(Image(array.tensor())); });
 }
 
-nb::tuple with_size(const processing::PreparedImage& prepared) {
-  return nb::make_tuple(to_array(prepared.tensor), prepared.mapping.width(),
-                        prepared.mapping.height());
+template <typename Number>
+nb::object or_none(const std::optional<Number>& number) {
+  return number ? nb::cast(*number) : nb::none();
+}
+
+/// The array, and what a Mapping is made from: the size, and the framing that was used.
+nb::tuple with_framing(const processing::ImageInput& input, nb::handle pixels) {
+  const processing::PreparedImage prepared =
+      on_image(pixels, [&](const Image& image) { return input.prepare(image); });
+  const ResizeOptions& used = input.resize_options();
+  return nb::make_tuple(
+      to_array(prepared.tensor), prepared.mapping.width(), prepared.mapping.height(),
+      static_cast<int>(used.fit.value_or(processing::Fit::stretch)), or_none(used.shortest_edge));
 }
 
 void bind_values(nb::module_& module) {
@@ -110,10 +176,11 @@ void bind_values(nb::module_& module) {
     return to_array(processing::dequantize(with_quantization(Array(pair[0]), pair[1])));
   });
   module.def("top_classes", [](nb::handle pair, size_t count, nb::handle labels) {
-    std::vector<std::string> names;
-    for (const nb::handle label : labels) names.push_back(from_text(label));
-    return to_rows(
-        processing::top_classes(with_quantization(Array(pair[0]), pair[1]), count, names));
+    return to_rows(processing::top_classes(with_quantization(Array(pair[0]), pair[1]), count,
+                                           to_labels(labels)));
+  });
+  module.def("softmax", [](nb::handle pair) {
+    return to_array(processing::softmax(with_quantization(Array(pair[0]), pair[1])));
   });
   module.def("class_map", [](nb::handle pair, nb::handle layout) {
     return to_array(class_map(with_quantization(Array(pair[0]), pair[1]), to_enum<Layout>(layout)));
@@ -121,20 +188,35 @@ void bind_values(nb::module_& module) {
 }
 
 void bind_files(nb::module_& module) {
-  module.def("read_image", [](const nb::bytes& name) {
-    const auto path = to_path(name);
-    return to_array(without_gil([&] { return processing::read_image(path); }).tensor());
+  module.def("read_image", [](const nb::bytes& name, nb::handle background) {
+    const auto read = [path = to_path(name), colour = to_colour(background)] {
+      return processing::read_image(path, colour);
+    };
+    return to_array(without_gil(read).tensor());
   });
-  module.def("decode_image", [](nb::handle content) {
+  module.def("decode_image", [](nb::handle content, nb::handle background) {
     const Array file(content);
-    return to_array(without_gil([&] { return processing::decode_image(file.bytes()); }).tensor());
+    const auto decode = [&file, colour = to_colour(background)] {
+      return processing::decode_image(file.bytes(), colour);
+    };
+    return to_array(without_gil(decode).tensor());
+  });
+  module.def("lay_over", [](nb::handle pixels, nb::handle background) {
+    const Array array(pixels);
+    const Tensor rgba = array.tensor();
+    const Shape& shape = rgba.shape();
+    if (shape.rank() != 3 || shape[2] != 4)
+      fail(ErrorCode::invalid_input, "the pixels are not RGBA");
+    return to_array(
+        processing::lay_over(rgba.values<uint8_t>(), shape[1], shape[0], to_colour(background))
+            .tensor());
   });
   module.def("write_png", [](const nb::bytes& name, nb::handle pixels) {
     on_image(pixels, [path = to_path(name)](const Image& image) { write_png(path, image); });
   });
-  module.def("read_wav", [](const nb::bytes& name) {
+  module.def("read_audio", [](const nb::bytes& name) {
     const auto path = to_path(name);
-    const processing::Audio audio = without_gil([&] { return processing::read_wav(path); });
+    const Audio audio = without_gil([&] { return processing::read_audio(path); });
     return nb::make_tuple(to_array(audio.samples), audio.sample_rate);
   });
   module.def("read_labels", [](const nb::bytes& name) {
@@ -146,7 +228,12 @@ void bind_files(nb::module_& module) {
   module.def("input_normalization", [](const Program& program, int input) -> nb::object {
     const auto found = processing::input_normalization(program, input);
     if (!found) return nb::none();
-    return nb::make_tuple(to_list(found->mean), to_list(found->stddev));
+    nb::object range = nb::none();
+    if (found->range) range = nb::make_tuple(found->range->black, found->range->white);
+    return nb::make_tuple(to_list(found->mean), to_list(found->stddev), range);
+  });
+  module.def("input_sample_rate", [](const Program& program, int input) {
+    return or_none(processing::input_sample_rate(program, input));
   });
 }
 
@@ -176,27 +263,84 @@ void bind_images(nb::module_& module) {
     const TensorInfo input{to_dtype(spec.attr("dtype")), to_shape(spec.attr("shape")),
                            to_quantization(spec.attr("quantization"))};
     input.validate();
-    return with_size(on_image(pixels, [&, how = to_image_options(options)](const Image& image) {
-      return prepare_image(image, input, how);
+    return with_framing({{.info = input}, to_image_options(options), {}}, pixels);
+  });
+  module.def("prepare", [](nb::handle pixels, const Program& program, int input,
+                           nb::handle options) {
+    const TensorSpec& spec = processing::port_at(program.inputs(), input, "input");
+    return with_framing({spec, to_image_options(options), processing::Metadata(program)}, pixels);
+  });
+  module.def("classify", [](const Program& program, nb::handle pixels, size_t count,
+                            nb::handle options, nb::handle labels, bool probabilities) {
+    const processing::ClassOptions classes{to_labels(labels), probabilities};
+    return to_rows(on_image(pixels, [&, how = to_image_options(options)](const Image& image) {
+      return classify(program, image, count, how, classes);
     }));
   });
-  module.def(
-      "prepare", [](nb::handle pixels, const Program& program, int input, nb::handle options) {
-        return with_size(on_image(pixels, [&, how = to_image_options(options)](const Image& image) {
-          return prepare_image(image, program, how, input);
-        }));
-      });
-  module.def(
-      "classify", [](const Program& program, nb::handle pixels, size_t count, nb::handle options) {
-        return to_rows(on_image(pixels, [&, how = to_image_options(options)](const Image& image) {
-          return classify(program, image, count, how);
-        }));
-      });
   module.def("draw_mask", [](nb::handle pixels, nb::handle classes, nb::handle mapping) {
     const auto work = [map = to_tensor(classes), where = to_mapping(mapping)](const Image& image) {
       return draw_mask(image, map, where);
     };
     return to_array(on_image(pixels, work).tensor());
+  });
+}
+
+void bind_boxes(nb::module_& module) {
+  module.def("detect", [](const Program& program, nb::handle pixels, nb::handle options,
+                          nb::handle detection) {
+    const processing::DetectionOptions wanted = to_detection_options(detection);
+    return to_rows(on_image(pixels, [&, how = to_image_options(options)](const Image& image) {
+      return detect(program, image, how, wanted);
+    }));
+  });
+  module.def("find_boxes", [](const Program& program, nb::handle outputs, nb::handle mapping,
+                              nb::handle detection) {
+    return to_rows(find_boxes(program, to_tensors(outputs), to_mapping(mapping),
+                              to_detection_options(detection)));
+  });
+  module.def("draw_boxes", [](nb::handle pixels, nb::handle detections) {
+    std::vector<Detection> boxes;
+    for (const nb::handle detection : detections) {
+      const std::vector<double> edges = to_numbers<double>(detection.attr("box"));
+      if (edges.size() != 4)
+        fail(ErrorCode::invalid_argument, "a box is (left, top, right, bottom)");
+      boxes.push_back({{edges[0], edges[1], edges[2], edges[3]},
+                       to_integer<size_t>(detection.attr("index"), "a class")});
+    }
+    return to_array(
+        on_image(pixels, [&](const Image& image) { return draw_boxes(image, boxes); }).tensor());
+  });
+}
+
+/// Returns `work(audio, options)`, run without the GIL.
+template <typename Work>
+auto on_audio(nb::handle audio, nb::handle options, const Work& work) {
+  return without_gil(
+      [&, sound = to_audio(audio), how = to_audio_options(options)] { return work(sound, how); });
+}
+
+void bind_audio(nb::module_& module) {
+  module.def("resample", [](nb::handle audio, nb::handle rate) {
+    return to_array(without_gil([sound = to_audio(audio), to = to_rate(rate)] {
+                      return resample(sound, to);
+                    }).samples);
+  });
+  module.def("prepare_audio",
+             [](nb::handle audio, const Program& program, int input, nb::handle options) {
+               return to_array(on_audio(audio, options, [&](const Audio& sound, const auto& how) {
+                 return prepare_audio(sound, program, how, input);
+               }));
+             });
+  module.def("prepare_windows",
+             [](nb::handle audio, const Program& program, int input, nb::handle options) {
+               return to_arrays(on_audio(audio, options, [&](const Audio& sound, const auto& how) {
+                 return prepare_windows(sound, program, how, input);
+               }));
+             });
+  module.def("transcribe", [](const Program& program, nb::handle audio, nb::handle options) {
+    return to_text(on_audio(audio, options, [&](const Audio& sound, const auto& how) {
+      return transcribe(program, sound, how);
+    }));
   });
 }
 
@@ -206,6 +350,8 @@ void bind_processing(nb::module_& module) {
   bind_values(module);
   bind_files(module);
   bind_images(module);
+  bind_boxes(module);
+  bind_audio(module);
 }
 
 }  // namespace ferrule::python

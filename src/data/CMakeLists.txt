@@ -1,9 +1,9 @@
 find_package(PkgConfig REQUIRED)
-set(codecs libjpeg spng libexif sndfile libzip)
+set(codecs libjpeg spng libwebpdemux libwebp libexif sndfile soxr libzip libutf8proc)
 pkg_check_modules(ferrule_codecs REQUIRED IMPORTED_TARGET ${codecs})
 set(FERRULE_CODECS ${codecs} CACHE INTERNAL "")
 
-set(schema "${CMAKE_CURRENT_SOURCE_DIR}/metadata.fbs")
+set(schema "${CMAKE_CURRENT_SOURCE_DIR}/metadata/metadata.fbs")
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 add_custom_command(
   OUTPUT "${generated}/data/metadata_generated.h"

@@ -70,9 +70,22 @@ Tensor quantize_array(const Tensor& array, const TensorSpec& tensor, const Input
   Tensor result = ferrule::quantize(array, info.dtype, info.quantization);
   const std::vector<double> kept = real_values(result);
   const double step = std::ranges::max(info.quantization.scales);
+  const double span = step * std::exp2(8.0 * static_cast<double>(dtype_size(info.dtype)));
   size_t clipped = 0;
-  // Data that spans the range exactly can overshoot by a step, which needs no warning.
-  for (size_t i = 0; i < values.size(); ++i) clipped += std::abs(values[i] - kept[i]) > 2 * step;
+  size_t far_outside = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    // Data that spans the range exactly can overshoot by a step, which needs no warning.
+    clipped += std::abs(values[i] - kept[i]) > 2 * step;
+    far_outside += std::abs(values[i] - kept[i]) > span;
+  }
+  // A model is calibrated to clip a few outliers. This many mean that the data has another scale.
+  if (far_outside > 1 && far_outside * 10 > values.size()) {
+    fail(ErrorCode::invalid_input,
+         "{} of the {} values are far outside the range of the quantized tensor, which spans "
+         "{:.3g}. "
+         "Scale them as in training, or save them as {} if they are quantized already",
+         far_outside, values.size(), span, to_string(info.dtype));
+  }
   if (clipped > 0) {
     options.warn(fmt::format("{} of the {} values for {} are outside its range and were clipped",
                              clipped, values.size(), quote(tensor.name)));
@@ -113,8 +126,13 @@ Tensor convert_array(const Tensor& array, const TensorSpec& tensor, const InputO
 
 Tensor fit_array(const Tensor& array, const TensorSpec& tensor, const InputOptions& options) {
   TensorInfo info = tensor.info;
+  const Shape batched = array.shape().rank() + 1 == info.shape.rank()
+                            ? with_batch_axis(array.shape())
+                            : array.shape();
   if (tensor.is_dynamic) {
     info.shape = array.shape();
+  } else if (options.fill_free_axes && differs_only_on_free_axes(batched, tensor.shape_signature)) {
+    info.shape = batched;
   } else {
     check_shape(array.shape(), tensor);
   }

@@ -3,7 +3,7 @@
 #include <libexif/exif-data.h>
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 #include <memory>
 #include <new>
 #include <string_view>
@@ -11,28 +11,26 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "data/codecs/foreign.h"
 #include "data/codecs/image_formats.h"
 #include "data/read_file.h"
 
 namespace ferrule::processing {
 namespace {
 
-struct Format {
-  std::string_view magic;
-  Image (*decode)(std::span<const std::byte>);
-};
+/// A picture that stays within this many levels of its background looks blank.
+constexpr int kFaintest = 5;
 
-constexpr std::array<Format, 3> kFormats = {{
-    {"\xFF\xD8\xFF", decode_jpeg},
-    {"\x89PNG", decode_png},
-    {"BM", decode_bmp},
-}};
+using Decoder = Image (*)(std::span<const std::byte>, Colour);
 
-const Format* find_format(std::span<const std::byte> bytes) noexcept {
-  for (const Format& format : kFormats) {
-    if (as_text(bytes).starts_with(format.magic)) return &format;
+Decoder find_decoder(std::span<const std::byte> bytes) noexcept {
+  const std::string_view text = as_text(bytes);
+  if (text.starts_with("\xFF\xD8\xFF")) {
+    return [](std::span<const std::byte> file, Colour /*background*/) { return decode_jpeg(file); };
   }
-  return nullptr;
+  if (text.starts_with("\x89PNG")) return decode_png;
+  if (text.starts_with("RIFF") && has_at(text, 8, "WEBP")) return decode_webp;
+  return text.starts_with("BM") ? decode_bmp : nullptr;
 }
 
 }  // namespace
@@ -71,19 +69,48 @@ Image::Image(Tensor pixels) : pixels_(std::move(pixels)) {
   }
 }
 
-bool is_image(std::span<const std::byte> bytes) noexcept { return find_format(bytes) != nullptr; }
+bool is_image(std::span<const std::byte> bytes) noexcept { return find_decoder(bytes) != nullptr; }
 
-Image decode_image(std::span<const std::byte> bytes) {
-  const Format* format = find_format(bytes);
-  if (format == nullptr) fail(ErrorCode::invalid_input, "not a JPEG, PNG or BMP image");
-  return format->decode(bytes);
+Image decode_image(std::span<const std::byte> bytes, Colour background) {
+  if (const Decoder decode = find_decoder(bytes)) return decode(bytes, background);
+  refuse_foreign_file(bytes);
+  fail(ErrorCode::invalid_input, "not a JPEG, PNG, WebP or BMP image");
 }
 
-Image read_image(const std::filesystem::path& path) { return read_file(path, decode_image); }
+Image read_image(const std::filesystem::path& path, Colour background) {
+  return read_file(path, [background](auto bytes) { return decode_image(bytes, background); });
+}
+
+Image lay_over(std::span<const uint8_t> rgba, int64_t width, int64_t height, Colour background) {
+  Image image(width, height, 3);
+  uint8_t* rgb = image.row(0);
+  int least_alpha = 255;
+  int most_alpha = 0;
+  int contrast = 0;
+  for (size_t i = 0; i < static_cast<size_t>(width * height) * 4; i += 4) {
+    const int alpha = rgba[i + 3];
+    least_alpha = std::min(least_alpha, alpha);
+    most_alpha = std::max(most_alpha, alpha);
+    for (size_t c = 0; c < 3; ++c) {
+      const int level = (rgba[i + c] * alpha + background[c] * (255 - alpha) + 127) / 255;
+      contrast = std::max(contrast, std::abs(level - background[c]));
+      *rgb++ = static_cast<uint8_t>(level);
+    }
+  }
+  if (most_alpha == 0)
+    fail(ErrorCode::invalid_input, "the image is blank: all of it is transparent");
+  if (least_alpha < 255 && contrast <= kFaintest) {
+    fail(ErrorCode::invalid_input,
+         "the image is blank, since all that is not transparent has the colour of the background. "
+         "Choose another with --background, or with the option `background`");
+  }
+  return image;
+}
 
 int exif_orientation(std::span<const unsigned char> tiff) {
   // libexif reads the block as a JPEG file holds it: after this prefix, and in at most 64 KiB.
   constexpr std::string_view kPrefix("Exif\0\0", 6);
+  if (as_text(std::as_bytes(tiff)).starts_with(kPrefix)) tiff = tiff.subspan(kPrefix.size());
   std::vector<unsigned char> block(kPrefix.size() + std::min<size_t>(tiff.size(), UINT16_MAX));
   std::copy_n(tiff.begin(), block.size() - kPrefix.size(),
               std::ranges::copy(kPrefix, block.begin()).out);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "base/fail.h"
 #include "data/values.h"
@@ -19,14 +20,7 @@ double lowest_value(const TensorInfo& input) { return input.dtype == DType::int8
 /// What the input stores for each level of each channel, as [channels, kLevels].
 Tensor level_table(const TensorInfo& input, int64_t channels,
                    const std::optional<Normalization>& given) {
-  if (!given && !is_8_bit(input)) {
-    fail(ErrorCode::invalid_input,
-         "the pixel range that the model was trained on is not known, and a wrong guess gives "
-         "confident wrong answers. Give a normalisation: the usual ranges are 0 to 1, -1 to 1 and "
-         "0 to 255");
-  }
   const Normalization normalization = given.value_or(Normalization{{-lowest_value(input)}, {1}});
-  check_normalization(normalization, channels);
   const bool quantizes = given && input.is_quantized();
   const bool rounds = !quantizes && !is_float(input.dtype) && input.dtype != DType::complex64;
   const Tensor table = Tensor::generate<double>({channels, kLevels}, [&](const Index& at) {
@@ -80,6 +74,115 @@ bool restores_pixels(const Normalization& normalization, const TensorInfo& input
   return true;
 }
 
+/// Means and deviations are published both for pixels of 0 to 1 and for 0 to 255, and the wrong
+/// unit gives confident wrong answers.
+void check_units(const Normalization& given) {
+  const auto is_small = [](double number) { return number != 0 && std::abs(number) < 1; };
+  if (!given.range && (std::ranges::any_of(given.stddev, is_small) ||
+                       (std::ranges::all_of(given.mean, is_small) && given.stddev[0] == 1))) {
+    fail(ErrorCode::invalid_argument,
+         "a mean or a deviation under 1 is meant for pixels from 0 to 1, and these run from 0 to "
+         "255. Add --range=0:1, or give the Normalization that range");
+  }
+  const auto [black, white] = given.range.value_or(PixelRange{});
+  const double reach = std::max(std::abs(black), std::abs(white));
+  if (reach <= 1 && std::ranges::max(given.mean) > 1) {
+    fail(ErrorCode::invalid_argument,
+         "a mean of {} is meant for pixels from 0 to 255, not {} to {}; leave out the range",
+         std::ranges::max(given.mean), black, white);
+  }
+}
+
+/// Refuses a range of which an integer input would clip much, or keep only a few levels.
+void check_fits_integers(const Normalization& given, const TensorInfo& input, int64_t channels) {
+  if (is_float(input.dtype) || input.dtype == DType::complex64 || input.dtype == DType::boolean ||
+      input.quantization.is_per_channel()) {
+    return;
+  }
+  constexpr int64_t kFewestLevels = 8;
+  const std::vector<double> kept = stored_values(level_table(input, channels, given));
+  for (int64_t c = 0; c < channels; ++c) {
+    const std::span<const double> levels = std::span(kept).subspan(c * kLevels, kLevels);
+    const int64_t at_ends =
+        std::ranges::count(levels, levels.front()) + std::ranges::count(levels, levels.back());
+    const double steps = std::abs(levels.back() - levels.front());
+    if (at_ends * 5 > kLevels * 2 || steps < kFewestLevels) {
+      fail(ErrorCode::invalid_argument,
+           "the input cannot hold pixels from {:.3g} to {:.3g}: most levels would be merged. Give "
+           "the range that the model was trained on{}",
+           normalized(0, given, c), normalized(255, given, c), is_8_bit(input) ? ", or none" : "");
+    }
+  }
+}
+
+void check_given_normalization(const Normalization& given, const TensorInfo& input,
+                               int64_t channels) {
+  check_normalization(given, channels);
+  check_units(given);
+  check_fits_integers(given, input, channels);
+}
+
+[[noreturn]] void refuse_unknown_range() {
+  fail(
+      ErrorCode::invalid_input,
+      "the pixel range that the model was trained on is not known, and a wrong guess gives "
+      "confident wrong answers. The usual choices are --range=0:1, --range=-1:1, --range=0:255 and "
+      "ImageNet's --range=0:1 --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225. In a program, give "
+      "a Normalization");
+}
+
+/// A caller who gives the normalisation can use a model whose metadata cannot be.
+ImageRecipe read_recipe(const Metadata& metadata, const TensorSpec& input, bool is_needed) {
+  try {
+    return metadata.image(input);
+  } catch (const Error& error) {
+    if (!is_needed) return {};
+    fail(error.code(), "{}. Give the pixel range with --range=LO:HI, or as a Normalization",
+         error.what());
+  }
+}
+
+/// The height and the width of an image that keeps its proportions, rounded as transformers does.
+std::pair<int64_t, int64_t> proportional_size(const ImageRecipe& recipe, int64_t width,
+                                              int64_t height) {
+  const auto shorter = static_cast<double>(std::min(width, height));
+  const auto longer = static_cast<double>(std::max(width, height));
+  const double edge = std::min(static_cast<double>(recipe.shortest_edge),
+                               static_cast<double>(recipe.longest_edge) * shorter / longer);
+  const int64_t new_shorter = std::max<int64_t>(std::llround(edge), 1);
+  const auto new_longer = static_cast<int64_t>(edge * longer / shorter);
+  return width <= height ? std::pair(new_longer, new_shorter) : std::pair(new_shorter, new_longer);
+}
+
+/// The caller's choice of a fit or a crop replaces all of the model's.
+ResizeOptions with_recipe(ResizeOptions given, const ImageRecipe& recipe, const ImageShape& shape) {
+  const ResizeOptions& own = recipe.resize;
+  if (!given.interpolation) given.interpolation = own.interpolation;
+  if (!given.fill) given.fill = own.fill;
+  if (own.shortest_edge && given.fit.value_or(*own.fit) == own.fit && !given.crop_fraction &&
+      !given.shortest_edge) {
+    // An input of another size than the recipe's shows the same part of the image.
+    given.shortest_edge = std::max<int64_t>(*own.shortest_edge * shape.height / recipe.height,
+                                            *own.shortest_edge * shape.width / recipe.width);
+  }
+  if (!given.fit) given.fit = own.fit;
+  return given;
+}
+
+/// For options that have been checked.
+PreparedImage fill_input(const Image& image, const TensorInfo& input, const ImageOptions& options) {
+  const ImageShape shape = image_shape(input.shape, options.layout);
+  const Mapping mapping(image.width(), image.height(), shape.width, shape.height, options.resize);
+  const Image resized = shape.channels < image.channels()
+                            ? resize(to_grey(image), shape.width, shape.height, options.resize)
+                            : resize(image, shape.width, shape.height, options.resize);
+  if (options.normalization && input.quantization.is_per_channel()) {
+    const Tensor real = to_tensor(resized, {DType::float32, input.shape}, shape, options);
+    return {ferrule::quantize(real, input.dtype, input.quantization), mapping};
+  }
+  return {to_tensor(resized, input, shape, options), mapping};
+}
+
 }  // namespace
 
 ImageShape image_shape(const Shape& shape, Layout layout) {
@@ -97,48 +200,73 @@ ImageShape image_shape(const Shape& shape, Layout layout) {
        layout == Layout::nchw ? "[1, 3, height, width]" : "[1, height, width, 3]");
 }
 
-void check_size_is_chosen(const TensorSpec& input, Layout layout) {
-  const ImageShape shape = image_shape(input.info.shape, layout);
-  const Index& signature = input.shape_signature;
-  if (signature.rank() != input.info.shape.rank()) return;
-  const int rows = signature.rank() - (shape.channels_first ? 2 : 3);
-  if ((signature[rows] < 0 && shape.height == 1) || (signature[rows + 1] < 0 && shape.width == 1)) {
-    fail(ErrorCode::invalid_input,
-         "the model leaves the size of its image free: choose one with --shape, or with the "
-         "compile option `shapes`");
+ImageInput::ImageInput(const TensorSpec& input, const ImageOptions& options,
+                       const Metadata& metadata)
+    : input_(input), options_(options) {
+  const TensorInfo& info = input.info;
+  // A model that takes plain bytes normalises them itself.
+  const bool takes_bytes = is_8_bit(info) && !info.is_quantized();
+  recipe_ = read_recipe(metadata, input, !options.normalization && !takes_bytes);
+  const ImageShape shape = image_shape(shape_for(1, 1), options.layout);
+  options_.resize = with_recipe(options.resize, recipe_, shape);
+  options_.bgr |= recipe_.bgr;
+  if (options.normalization) {
+    check_given_normalization(*options.normalization, info, shape.channels);
+  } else if (const auto& own = recipe_.normalization;
+             own && !takes_bytes && !(is_8_bit(info) && restores_pixels(*own, info))) {
+    check_normalization(*own, shape.channels);
+    options_.normalization = own;
+  } else if (!is_8_bit(info)) {
+    refuse_unknown_range();
   }
 }
 
-ImageOptions with_metadata(ImageOptions options, const Metadata& metadata,
-                           const TensorSpec& input) {
-  const TensorInfo& info = input.info;
-  // A model that takes plain bytes normalises them itself.
-  if (options.normalization || (is_8_bit(info) && !info.is_quantized())) return options;
-  std::optional<Normalization> own = metadata.normalization(input);
-  if (own && !(is_8_bit(info) && restores_pixels(*own, info)))
-    options.normalization = std::move(own);
-  return options;
+Shape ImageInput::shape_for(const Image& image) const {
+  const bool sideways = options_.resize.quarter_turns % 2 != 0;
+  return sideways ? shape_for(image.height(), image.width())
+                  : shape_for(image.width(), image.height());
+}
+
+Shape ImageInput::shape_for(int64_t width, int64_t height) const {
+  const Shape& shape = input_.info.shape;
+  if (shape.rank() != 3 && shape.rank() != 4) return shape;
+  const int last = shape.rank() - 1;
+  const bool may_end_in_channels =
+      shape[last] == 3 || (shape[last] == 1 && !is_unchosen(input_, last));
+  const bool planes =
+      options_.layout == Layout::detect ? !may_end_in_channels : options_.layout == Layout::nchw;
+  const int rows = planes ? last - 1 : last - 2;
+  const auto [own_height, own_width] = recipe_.shortest_edge > 0
+                                           ? proportional_size(recipe_, width, height)
+                                           : std::pair(recipe_.height, recipe_.width);
+  Index dimensions = shape.extents();
+  for (const auto& [axis, dimension] : {std::pair(rows, own_height), std::pair(rows + 1, own_width),
+                                        std::pair(planes ? last - 2 : last, recipe_.channels)}) {
+    if (!is_unchosen(input_, axis)) continue;
+    if (dimension == 0) {
+      fail(ErrorCode::invalid_input,
+           "the model leaves the size of its image free: choose one with --shape, or with the "
+           "compile option `shapes`");
+    }
+    if (own_height > 0) dimensions[axis] = dimension;
+  }
+  return Shape(dimensions);
+}
+
+PreparedImage ImageInput::prepare(const Image& image) const {
+  return fill_input(image, {input_.info.dtype, shape_for(image), input_.info.quantization},
+                    options_);
 }
 
 PreparedImage prepare_image(const Image& image, const TensorInfo& input,
                             const ImageOptions& options) {
-  const ImageShape shape = image_shape(input.shape, options.layout);
-  const Mapping mapping(image.width(), image.height(), shape.width, shape.height, options.resize);
-  const Image resized = shape.channels < image.channels()
-                            ? resize(to_grey(image), shape.width, shape.height, options.resize)
-                            : resize(image, shape.width, shape.height, options.resize);
-  if (options.normalization && input.quantization.is_per_channel()) {
-    const Tensor real = to_tensor(resized, {DType::float32, input.shape}, shape, options);
-    return {ferrule::quantize(real, input.dtype, input.quantization), mapping};
-  }
-  return {to_tensor(resized, input, shape, options), mapping};
+  return ImageInput({.info = input}, options, {}).prepare(image);
 }
 
 PreparedImage prepare_image(const Image& image, const Program& program, const ImageOptions& options,
                             int input) {
-  const TensorSpec& spec = port_at(program.inputs(), input, "input");
-  check_size_is_chosen(spec, options.layout);
-  return prepare_image(image, spec.info, with_metadata(options, Metadata(program), spec));
+  return ImageInput(port_at(program.inputs(), input, "input"), options, Metadata(program))
+      .prepare(image);
 }
 
 }  // namespace ferrule::processing

@@ -24,11 +24,23 @@ inline bool is_8_bit(const TensorInfo& input) {
   return input.dtype == DType::uint8 || input.dtype == DType::int8;
 }
 
-/// Throws when the file leaves an image's size free and none has been chosen: converters put 1
-/// there.
-void check_size_is_chosen(const TensorSpec& input, Layout layout);
+/// All that is needed to prepare any image for an input of a model.
+class ImageInput {
+ public:
+  /// The model's metadata gives what `options` leave open. Throws if no image can be prepared.
+  ImageInput(const TensorSpec& input, const ImageOptions& options, const Metadata& metadata);
 
-/// `options` with the model's normalisation, if they have none and the input needs it.
-ImageOptions with_metadata(ImageOptions options, const Metadata& metadata, const TensorSpec& input);
+  /// The input's shape, with the size that it takes for `image` where that is free.
+  Shape shape_for(const Image& image) const;
+  PreparedImage prepare(const Image& image) const;
+  const ResizeOptions& resize_options() const { return options_.resize; }
+
+ private:
+  Shape shape_for(int64_t width, int64_t height) const;
+
+  TensorSpec input_;
+  ImageRecipe recipe_;
+  ImageOptions options_;
+};
 
 }  // namespace ferrule::processing

@@ -18,23 +18,51 @@ namespace {
 /// and again after one down the columns, is what makes the pixels equal Pillow's.
 constexpr int kWeightBits = 22;
 
+/// One axis is scaled to `scaled` pixels, of which `count` from `first` on lie in the result. Only
+/// those are computed, since a very long image would otherwise be huge before it is cropped.
+struct Scaling {
+  int64_t scaled;
+  int64_t first;
+  int64_t count;
+};
+
+/// For an axis that is scaled to `scaled` pixels and laid at `offset` in one of `size`.
+Scaling visible_part(int64_t offset, int64_t scaled, int64_t size) {
+  const int64_t first = std::max<int64_t>(-offset, 0);
+  return {scaled, first, std::min(scaled, size - offset) - first};
+}
+
 /// The source pixels that make one result pixel, along one axis.
 struct Taps {
   int64_t first = 0;
   std::vector<int32_t> weights;
 };
 
-/// A triangle about the centre of result pixel `i`, cut off at the edges and normalised.
-Taps taps_for(int64_t i, int64_t source_size, int64_t result_size) {
-  const double scale = static_cast<double>(source_size) / static_cast<double>(result_size);
-  const double radius = std::max(scale, 1.0);
+double triangle_at(double distance) { return std::max(1 - distance, 0.0); }
+
+/// Keys' cubic with a = -0.5.
+double cubic_at(double distance) {
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? -0.5 * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/// The filter about the centre of scaled pixel `i`, cut off at the edges and normalised.
+Taps taps_for(int64_t i, int64_t source_size, int64_t scaled_size, Interpolation filter) {
+  if (filter == Interpolation::nearest || source_size == scaled_size) {
+    return {(2 * i + 1) * source_size / (2 * scaled_size), {1 << kWeightBits}};
+  }
+  const bool cubic = filter == Interpolation::bicubic;
+  const double scale = static_cast<double>(source_size) / static_cast<double>(scaled_size);
+  const double stretch = std::max(scale, 1.0);
+  const double radius = cubic ? 2 * stretch : stretch;
   const double centre = (static_cast<double>(i) + 0.5) * scale;
   const int64_t first = std::max<int64_t>(std::llround(centre - radius), 0);
   const int64_t end = std::min<int64_t>(std::llround(centre + radius), source_size);
 
   std::vector<double> heights;
   for (int64_t x = first; x < end; ++x) {
-    heights.push_back(std::max(1 - std::abs(static_cast<double>(x) - centre + 0.5) / radius, 0.0));
+    const double distance = std::abs(static_cast<double>(x) - centre + 0.5) / stretch;
+    heights.push_back(cubic ? cubic_at(distance) : triangle_at(distance));
   }
   const double total = std::accumulate(heights.begin(), heights.end(), 0.0);
   Taps taps{first};
@@ -51,14 +79,16 @@ uint8_t blend(const Taps& taps, const uint8_t* line, int64_t stride) {
     sum += weight * line[position];
     position += stride;
   }
-  return static_cast<uint8_t>(std::min(sum >> kWeightBits, 255));
+  return static_cast<uint8_t>(std::clamp(sum >> kWeightBits, 0, 255));
 }
 
-Image resize_rows(const Image& image, int64_t width) {
+Image resize_rows(const Image& image, const Scaling& across, Interpolation filter) {
   const int64_t channels = image.channels();
-  Image result(width, image.height(), channels);
-  std::vector<Taps> columns(static_cast<size_t>(width));
-  for (int64_t x = 0; Taps & taps : columns) taps = taps_for(x++, image.width(), width);
+  Image result(across.count, image.height(), channels);
+  std::vector<Taps> columns(static_cast<size_t>(across.count));
+  for (int64_t x = across.first; Taps & taps : columns) {
+    taps = taps_for(x++, image.width(), across.scaled, filter);
+  }
   uint8_t* target = result.row(0);
   for (int64_t y = 0; y < image.height(); ++y) {
     const uint8_t* row = image.row(y);
@@ -69,28 +99,14 @@ Image resize_rows(const Image& image, int64_t width) {
   return result;
 }
 
-Image resize_columns(const Image& image, int64_t height) {
+Image resize_columns(const Image& image, const Scaling& down, Interpolation filter) {
   const int64_t stride = image.width() * image.channels();
-  Image result(image.width(), height, image.channels());
+  Image result(image.width(), down.count, image.channels());
   const uint8_t* top = image.row(0);
   uint8_t* target = result.row(0);
-  for (int64_t y = 0; y < height; ++y) {
-    const Taps taps = taps_for(y, image.height(), height);
+  for (int64_t y = down.first; y < down.first + down.count; ++y) {
+    const Taps taps = taps_for(y, image.height(), down.scaled, filter);
     for (int64_t x = 0; x < stride; ++x) *target++ = blend(taps, top + x, stride);
-  }
-  return result;
-}
-
-Image resize_nearest(const Image& image, int64_t width, int64_t height) {
-  const int64_t channels = image.channels();
-  Image result(width, height, channels);
-  uint8_t* target = result.row(0);
-  for (int64_t y = 0; y < height; ++y) {
-    const uint8_t* row = image.row((2 * y + 1) * image.height() / (2 * height));
-    for (int64_t x = 0; x < width; ++x) {
-      const int64_t column = (2 * x + 1) * image.width() / (2 * width);
-      target = std::copy_n(row + column * channels, channels, target);
-    }
   }
   return result;
 }
@@ -115,6 +131,10 @@ bool has_size(const Image& image, int64_t width, int64_t height) {
   return image.width() == width && image.height() == height;
 }
 
+bool changes(const Scaling& scaling, int64_t size) {
+  return scaling.scaled != size || scaling.count != size;
+}
+
 }  // namespace
 
 Image resize(const Image& image, int64_t width, int64_t height, const ResizeOptions& options) {
@@ -129,15 +149,15 @@ Image resize(const Image& image, int64_t width, int64_t height, const ResizeOpti
   if (!has_size(result, taken.width, taken.height)) {
     result = cut_out(result, taken.x, taken.y, taken.width, taken.height);
   }
-  if (options.interpolation == Interpolation::nearest) {
-    result = resize_nearest(result, covered.width, covered.height);
-  }
-  if (result.width() != covered.width) result = resize_rows(result, covered.width);
-  if (result.height() != covered.height) result = resize_columns(result, covered.height);
+  const Interpolation filter = options.interpolation.value_or(Interpolation::bilinear);
+  const Scaling across = visible_part(covered.x, covered.width, width);
+  const Scaling down = visible_part(covered.y, covered.height, height);
+  if (changes(across, result.width())) result = resize_rows(result, across, filter);
+  if (changes(down, result.height())) result = resize_columns(result, down, filter);
 
   Image framed(width, height, image.channels());
-  std::ranges::fill(framed.pixels(), options.fill);
-  paste(result, covered.x, covered.y, framed);
+  std::ranges::fill(framed.pixels(), options.fill.value_or(0));
+  paste(result, covered.x + across.first, covered.y + down.first, framed);
   return framed;
 }
 

@@ -5,9 +5,11 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "data/audio_input.h"
+#include "data/codecs/foreign.h"
 #include "data/codecs/image_formats.h"
 #include "data/codecs/npz.h"
-#include "data/codecs/wav.h"
+#include "data/codecs/sound.h"
 #include "data/image_input.h"
 #include "data/read_file.h"
 #include "data/values.h"
@@ -39,22 +41,6 @@ Tensor from_raw(std::span<const std::byte> bytes, const TensorInfo& info) {
   return info.dtype == DType::boolean ? convert(tensor, DType::boolean) : tensor;
 }
 
-/// The name of the array that is meant for an input; empty if there is none.
-std::string array_for(const NpzFile& arrays, const TensorSpec& input, size_t position) {
-  if (arrays.contains(input.name)) return input.name;
-  std::string unnamed = fmt::format("arr_{}", position);  // As numpy.savez(file, a, b) has it.
-  return arrays.size() > 1 && arrays.contains(unnamed) ? unnamed : "";
-}
-
-Shape with_length(const TensorSpec& input, int64_t frames) {
-  Index dimensions = input.info.shape.extents();
-  int axis = dimensions.rank() - 1;
-  while (axis >= 0 && input.shape_signature[axis] >= 0) --axis;
-  // The first of several axes is a batch.
-  if (axis > 0 || (axis == 0 && dimensions.rank() == 1)) dimensions[axis] = frames;
-  return Shape(dimensions);
-}
-
 Tensor from_npz(const NpzFile& arrays, const TensorSpec& input, size_t position,
                 size_t margin = kUnzipMargin) {
   const std::string name = array_for(arrays, input, position);
@@ -63,20 +49,28 @@ Tensor from_npz(const NpzFile& arrays, const TensorSpec& input, size_t position,
                      std::min(widest + margin, kMaxUnzippedBytes));
 }
 
+AudioInput audio_input(const TensorSpec& input, const InputOptions& options) {
+  return {input, options.audio, options.metadata};
+}
+
 Tensor from_file(const std::filesystem::path& path, std::span<const std::byte> bytes,
                  const TensorSpec& input, size_t position, const InputOptions& options) {
+  refuse_lfs_pointer(bytes);
   if (has_raw_extension(path)) return from_raw(bytes, input.info);
   if (is_npy(bytes)) return fit_array(decode_npy(bytes), input, options);
   if (is_npz(bytes)) return fit_array(from_npz(NpzFile(bytes), input, position), input, options);
-  if (is_wav(bytes)) return fit_audio(decode_wav(bytes), input, options);
+  if (is_audio(bytes))
+    return audio_input(input, options).prepare(decode_audio(bytes), options.warn);
   if (is_image(bytes)) {
-    const ImageOptions image = image_options(input, options);
-    return prepare_image(decode_image(bytes), input.info, image).tensor;
+    const ImageInput target(input, options.image, options.metadata);
+    return target.prepare(decode_image(bytes, options.background)).tensor;
   }
-  fail(ErrorCode::invalid_input,
-       "the file is {}. Give a .npy or .npz array, a JPEG, PNG or BMP image, a WAV recording, or "
-       "bytes in a .raw file",
-       bytes.empty() ? "empty" : "of no known kind");
+  refuse_foreign_file(bytes);
+  fail(
+      ErrorCode::invalid_input,
+      "the file is {}. Give a .npy or .npz array, a JPEG, PNG, WebP or BMP image, a WAV, FLAC, Ogg "
+      "or MP3 recording, or bytes in a .raw file",
+      bytes.empty() ? "empty" : "of no known kind");
 }
 
 /// Whether `source` is a file whose format is detected from its content, and `is_kind` accepts that
@@ -90,63 +84,67 @@ bool is_file_of_kind(const std::string& source, bool (*is_kind)(std::span<const 
   }
 }
 
-void warn_unless_finite(const Tensor& value, const TensorSpec& tensor,
-                        const InputOptions& options) {
+Tensor warn_unless_finite(Tensor value, const TensorSpec& tensor, const InputOptions& options) {
   if (const size_t count = count_non_finite(value); count > 0) {
     options.warn(fmt::format("{} of the {} values for {} are NaN or infinite", count,
                              value.element_count(), quote(tensor.name)));
   }
+  return value;
+}
+
+/// "float32[1, 3, -1, -1]", with -1 where a free axis after the batch has been given no dimension.
+std::string describe_type(const TensorSpec& tensor) {
+  Index dimensions = tensor.info.shape.extents();
+  for (int axis = 1; axis < dimensions.rank(); ++axis) {
+    if (is_unchosen(tensor, axis)) dimensions[axis] = -1;
+  }
+  return fmt::format("{}{}", to_string(tensor.info.dtype), to_string(dimensions));
 }
 
 /// Returns `decode(bytes of the file)`, and adds the file and the tensor to its errors.
 template <typename Decode>
-Tensor read_for(const std::filesystem::path& path, const TensorSpec& tensor,
-                const InputOptions& options, Decode decode) {
+auto read_for(const std::filesystem::path& path, const TensorSpec& tensor, Decode decode) {
   const auto file = FileBytes::map(path);
   try {
-    Tensor value = decode(file->bytes());
-    warn_unless_finite(value, tensor, options);
-    return value;
+    return decode(file->bytes());
   } catch (const Error& error) {
     const ErrorCode code = error.code();
     throw Error(code == ErrorCode::invalid_argument ? ErrorCode::invalid_input : code,
                 fmt::format("cannot use {} for {}, which is {}: {}", quote(path.string()),
-                            quote(tensor.name), to_string(tensor.info), error.what()),
+                            quote(tensor.name), describe_type(tensor), error.what()),
                 std::nullopt, tensor.name);
   }
 }
 
 }  // namespace
 
-ImageOptions image_options(const TensorSpec& input, const InputOptions& options) {
-  const ImageShape shape = image_shape(input.info.shape, options.image.layout);
-  check_size_is_chosen(input, options.image.layout);
-  ImageOptions image;
-  try {
-    image = with_metadata(options.image, options.metadata, input);
-  } catch (const Error& error) {
-    fail(error.code(), "{}. Give the pixel range with --range=LO:HI", error.what());
-  }
-  if (image.normalization) {
-    check_normalization(*image.normalization, shape.channels);
-  } else if (!is_8_bit(input.info)) {
-    fail(ErrorCode::invalid_input,
-         "the pixel range that the model was trained on is not known, and a wrong guess gives "
-         "confident wrong answers. The usual choices are --range=0:1, --range=-1:1 and "
-         "--range=0:255");
-  }
-  return image;
+std::string array_for(const NpzFile& arrays, const TensorSpec& input, size_t position) {
+  if (arrays.contains(input.name)) return input.name;
+  std::string unnamed = fmt::format("arr_{}", position);  // As numpy.savez(file, a, b) has it.
+  return arrays.size() > 1 && arrays.contains(unnamed) ? unnamed : "";
 }
 
 bool is_image_file(const std::string& source) { return is_file_of_kind(source, is_image); }
 
+bool is_audio_file(const std::string& source) { return is_file_of_kind(source, is_audio); }
+
 std::optional<Shape> shape_of_source(const std::string& source, const TensorSpec& input,
-                                     size_t position) {
+                                     size_t position, const InputOptions& options) {
+  if (is_image_file(source) || is_audio_file(source)) {
+    // A photo or a recording is one sample, so a free batch is no reason to decode it.
+    const Index& signature = input.shape_signature;
+    const int first = signature.rank() > 1 && signature.rank() != 3 ? 1 : 0;
+    if (std::count(signature.begin() + first, signature.end(), -1) == 0) return input.info.shape;
+    return read_for(source, input, [&](auto bytes) {
+      if (is_audio(bytes)) return audio_input(input, options).shape_for(decode_audio(bytes));
+      const ImageInput target(input, options.image, options.metadata);
+      return target.shape_for(decode_image(bytes, options.background));
+    });
+  }
   if (parse_generator(source) || has_raw_extension(source)) return std::nullopt;
   try {
     const auto file = FileBytes::map(source);
     const std::span<const std::byte> bytes = file->bytes();
-    if (is_wav(bytes)) return with_length(input, decode_wav(bytes).samples.shape()[0]);
     if (!is_npy(bytes) && !is_npz(bytes)) return std::nullopt;
     const Shape shape = is_npy(bytes)
                             ? decode_npy(bytes).shape()
@@ -175,14 +173,21 @@ std::vector<size_t> inputs_in_archive(const std::string& source,
 
 Tensor load_array(const std::filesystem::path& path, const TensorSpec& tensor,
                   const InputOptions& options) {
-  return read_for(path, tensor, options,
-                  [&](auto bytes) { return fit_array(decode_npy(bytes), tensor, options); });
+  const auto decode = [&](auto bytes) { return fit_array(decode_npy(bytes), tensor, options); };
+  return warn_unless_finite(read_for(path, tensor, decode), tensor, options);
 }
 
 Tensor load_file(const std::filesystem::path& path, const TensorSpec& input, size_t position,
                  const InputOptions& options) {
-  return read_for(path, input, options,
-                  [&](auto bytes) { return from_file(path, bytes, input, position, options); });
+  const auto decode = [&](auto bytes) { return from_file(path, bytes, input, position, options); };
+  return warn_unless_finite(read_for(path, input, decode), input, options);
+}
+
+std::vector<Tensor> load_windows(const std::filesystem::path& path, const TensorSpec& input,
+                                 const InputOptions& options) {
+  return read_for(path, input, [&](auto bytes) {
+    return audio_input(input, options).windows(decode_audio(bytes));
+  });
 }
 
 Tensor load_input(const std::string& source, const TensorSpec& input, size_t position,

@@ -1,4 +1,4 @@
-// Turns what a user gives for a model's input into a tensor of exactly its type and shape.
+// Turns what a user gives for a model's input into a tensor of its type and shape.
 #pragma once
 
 #include <cstddef>
@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/codecs/npz.h"
 #include "data/metadata.h"
 #include "ferrule/model.h"
 #include "ferrule/processing.h"
@@ -19,8 +20,12 @@ namespace ferrule::processing {
 
 struct InputOptions {
   ImageOptions image;
+  Colour background = kWhite;
+  AudioOptions audio;
   /// Integer arrays for a quantized input hold real values, not quantized ones.
   bool real_values = false;
+  /// An array may have any dimensions on the free axes, and the tensor then has them too.
+  bool fill_free_axes = false;
   uint64_t seed = 0;
   Metadata metadata;
   /// Called with a message about data that is accepted but probably a mistake.
@@ -38,20 +43,22 @@ Tensor load_file(const std::filesystem::path& path, const TensorSpec& input, siz
                  const InputOptions& options);
 
 /// The shape that `source` asks of an input with free axes: that of an array, with a missing batch
-/// axis added, or the input's own with a recording's length on its last free axis. Nothing for
-/// other sources, and for those that load_input() will refuse to read.
+/// axis added, or the input's own with the size for an image or the length of a recording. Nothing
+/// for other sources, and for arrays that load_input() will refuse to read.
 std::optional<Shape> shape_of_source(const std::string& source, const TensorSpec& input,
-                                     size_t position);
+                                     size_t position, const InputOptions& options);
 
 /// The positions of the inputs for which `source` is a .npz file with an array of their own.
 std::vector<size_t> inputs_in_archive(const std::string& source,
                                       std::span<const TensorSpec> inputs);
 
-/// Whether `source` is a file that load_input() takes for an image.
+/// Whether `source` is a file that load_input() takes for an image, or for a recording.
 bool is_image_file(const std::string& source);
+bool is_audio_file(const std::string& source);
 
-/// How images are prepared for `input`. Throws if none can be, whatever the image.
-ImageOptions image_options(const TensorSpec& input, const InputOptions& options);
+/// A recording as consecutive values for `input`.
+std::vector<Tensor> load_windows(const std::filesystem::path& path, const TensorSpec& input,
+                                 const InputOptions& options);
 
 /// Reads a .npy file for any tensor of a model, by the rules of fit_array().
 Tensor load_array(const std::filesystem::path& path, const TensorSpec& tensor,
@@ -62,8 +69,7 @@ Tensor load_array(const std::filesystem::path& path, const TensorSpec& tensor,
 /// mismatch.
 Tensor fit_array(const Tensor& array, const TensorSpec& tensor, const InputOptions& options);
 
-/// Mixes the channels unless the input has an axis for them, and cuts the recording to length or
-/// adds silence. Throws when the input is not a waveform, or is for another sample rate.
-Tensor fit_audio(const Audio& audio, const TensorSpec& input, const InputOptions& options);
+/// The name of the array in a .npz file that is meant for an input; empty if there is none.
+std::string array_for(const NpzFile& arrays, const TensorSpec& input, size_t position);
 
 }  // namespace ferrule::processing

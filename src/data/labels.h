@@ -1,22 +1,44 @@
-// Class names, and the best classes of a tensor of scores.
+// The names of classes, from files as people, spreadsheets and training scripts write them.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "ferrule/processing.h"
-
 namespace ferrule::processing {
 
 inline constexpr size_t kMaxLabelFileBytes = size_t{16} << 20;
+inline constexpr int64_t kMaxLabels = 1'000'000;
 
-/// read_labels() for a file's content.
-std::vector<std::string> parse_labels(std::string_view text);
+struct Labels {
+  /// By class number. A class that the file skips has an empty one.
+  std::vector<std::string> names;
+  /// WordNet's id for each class, such as n01440764, if the file has them before the names.
+  std::vector<std::string> synsets;
+  /// Whether the labels name the tensor's values, as for a detector's classes, and not the
+  /// positions along an axis.
+  bool name_values = false;
 
-/// The number of classes in a tensor of scores: C for [C] and for [batch, C], where further axes of
-/// 1 may stand around C. 0 for any other shape, and for complex numbers.
-size_t class_count(const TensorInfo& info);
+  /// Whether there is a name for each of `classes`. A list that was numbered from 1 has an empty
+  /// name too many, which this drops.
+  bool fit_to(size_t classes);
+};
+
+Labels read_label_file(const std::filesystem::path& path);
+Labels parse_labels(std::string_view text);
+/// parse_labels() for JSON, or for a list or a dict as Python prints it.
+Labels parse_json_labels(std::string_view text);
+
+struct NumberedName {
+  size_t number;
+  std::string name;
+};
+
+/// Puts each name at its number. Throws when there are none, or a number is repeated or too large.
+std::vector<std::string> place_names(std::span<const NumberedName> entries);
 
 }  // namespace ferrule::processing

@@ -44,6 +44,36 @@ Region centred(const Region& model, const Region& frame, double fraction) {
   return {(frame.width - width) / 2, (frame.height - height) / 2, width, height};
 }
 
+/// Where an image lies once it is scaled to `edge` and centred on `frame`. The rounding is that of
+/// transformers: the longer side and the offset of the crop go down.
+template <typename Region>
+Region scaled_and_centred(const Region& image, const Region& frame, int64_t edge, Fit fit) {
+  const int64_t shorter = std::min(image.width, image.height);
+  const int64_t width = fit == Fit::crop ? edge * image.width / shorter : edge;
+  const int64_t height = fit == Fit::crop ? edge * image.height / shorter : edge;
+  return {-((width - frame.width) >> 1), -((height - frame.height) >> 1), width, height};
+}
+
+void check_framing(const ResizeOptions& options) {
+  const double fraction = options.crop_fraction.value_or(1);
+  if (std::isnan(fraction) || fraction <= 0 || fraction > 1) {
+    fail(ErrorCode::invalid_argument, "the crop fraction is {}, not above 0 and at most 1",
+         fraction);
+  }
+  if (fraction != 1 && options.fit != Fit::crop) {
+    fail(ErrorCode::invalid_argument, "a crop fraction needs the fit \"crop\"");
+  }
+  if (!options.shortest_edge) return;
+  if (*options.shortest_edge < 1 || *options.shortest_edge > kMaxImageSide) {
+    fail(ErrorCode::invalid_argument, "the shortest edge is {}, not from 1 to {}",
+         *options.shortest_edge, kMaxImageSide);
+  }
+  if (fraction != 1 || options.fit == Fit::letterbox) {
+    fail(ErrorCode::invalid_argument,
+         "a shortest edge goes with neither a crop fraction nor a letterbox");
+  }
+}
+
 }  // namespace
 
 Mapping::Mapping(int64_t source_width, int64_t source_height, int64_t width, int64_t height,
@@ -57,17 +87,16 @@ Mapping::Mapping(int64_t source_width, int64_t source_height, int64_t width, int
       covered_{0, 0, width, height} {
   check_image_size(source_width, source_height);
   check_image_size(width, height);
-  const double fraction = options.crop_fraction;
-  if (std::isnan(fraction) || fraction <= 0 || fraction > 1) {
-    fail(ErrorCode::invalid_argument, "the crop fraction is {}, not above 0 and at most 1",
-         fraction);
-  }
-  if (fraction != 1 && options.fit != Fit::crop) {
-    fail(ErrorCode::invalid_argument, "a crop fraction needs the fit \"crop\"");
-  }
+  check_framing(options);
+  const Fit fit = options.fit.value_or(Fit::stretch);
   if (quarter_turns_ % 2 == 1) std::swap(taken_.width, taken_.height);
-  if (options.fit == Fit::crop) taken_ = centred(covered_, taken_, fraction);
-  if (options.fit == Fit::letterbox) covered_ = centred(taken_, covered_, 1);
+  if (options.shortest_edge) {
+    covered_ = scaled_and_centred(taken_, covered_, *options.shortest_edge, fit);
+  } else if (fit == Fit::crop) {
+    taken_ = centred(covered_, taken_, options.crop_fraction.value_or(1));
+  } else if (fit == Fit::letterbox) {
+    covered_ = centred(taken_, covered_, 1);
+  }
 }
 
 Point Mapping::to_source(Point point) const noexcept {

@@ -1,168 +1,90 @@
 #include "data/metadata.h"
 
 #include <algorithm>
-#include <cctype>
+#include <climits>
 #include <utility>
 
+#include "base/fail.h"
 #include "base/file.h"
 #include "compiler/program_impl.h"
-#include "data/codecs/zip.h"
-#include "data/labels.h"
-#include "data/metadata_generated.h"
-#include "data/read_file.h"
-#include "data/values.h"
-#include "formats/tflite/reader.h"
+#include "data/metadata/hugging_face.h"
+#include "data/metadata/tflite.h"
+#include "data/metadata/ultralytics.h"
+#include "tensor/parse.h"
 
 namespace ferrule::processing {
 namespace {
 
-using tflite::size_of;
-
-constexpr std::string_view kBufferName = "TFLITE_METADATA";
-constexpr size_t kMaxMetadataBytes = size_t{256} << 20;
-constexpr size_t kMaxLabelFiles = 1000;
-/// No real locale name is nearly this long. The limit bounds the work when many files share one
-/// long string.
-constexpr size_t kMaxLocaleBytes = 64;
-
-enum class Side : uint8_t { input, output };
-
-[[noreturn]] void refuse(std::string_view cause) {
-  fail(ErrorCode::invalid_model, "the model's metadata is damaged: {}", cause);
+HuggingFaceFolder folder_of(const Model& model) {
+  return HuggingFaceFolder(model.module().file->path());
 }
 
-std::string_view view(const flatbuffers::String* text) {
-  return text == nullptr ? std::string_view() : std::string_view(text->c_str(), text->size());
-}
-
-/// A verified and aligned copy of the metadata; null if there is none.
-std::shared_ptr<const FileBytes> find_buffer(const tflite::Reader& reader) {
-  const auto* entries = reader.model().metadata();
-  for (uint32_t i = 0; i < size_of(entries); ++i) {
-    if (view(entries->Get(i)->name()) != kBufferName) continue;
-    const uint32_t index = entries->Get(i)->buffer();
-    if (index >= size_of(reader.model().buffers())) refuse("its buffer is missing");
-    if (reader.buffer(index).size() > kMaxMetadataBytes) refuse("it is over 256 MiB");
-    auto copy = FileBytes::copy(reader.buffer(index));
-    const std::span<const std::byte> bytes = copy->bytes();
-    flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-    if (!fb::VerifyRootBuffer(verifier)) refuse("it is not a whole FlatBuffer of the kind M001");
-    return copy;
-  }
-  return nullptr;
-}
-
-/// What the metadata says about a tensor; null if nothing. The pointer owns the bytes under it.
-std::shared_ptr<const fb::Port> find_port(const std::shared_ptr<const FileBytes>& file,
-                                          size_t graph, Side side, const TensorSpec& tensor) {
-  if (!file) return nullptr;
-  const tflite::Reader reader(file);
-  const std::shared_ptr<const FileBytes> buffer = find_buffer(reader);
-  if (!buffer) return nullptr;
-  const auto* described = fb::GetRoot(buffer->bytes().data())->graphs();
-  if (graph >= std::min(size_of(described), size_of(reader.model().graphs()))) return nullptr;
-
-  const bool is_input = side == Side::input;
-  const tflite::fb::Graph& stored = *reader.model().graphs()->Get(graph);
-  const auto* ids = is_input ? stored.inputs() : stored.outputs();
-  const auto* ports = is_input ? described->Get(graph)->inputs() : described->Get(graph)->outputs();
-  if (size_of(ports) == 0) return nullptr;
-  if (ports->size() != size_of(ids)) {
-    refuse(fmt::format("it describes {} {}, and the model has {}", ports->size(),
-                       is_input ? "inputs" : "outputs", size_of(ids)));
-  }
-  for (uint32_t i = 0; i < ports->size(); ++i) {
-    if (ids->Get(i) == tensor.id) return {buffer, ports->Get(i)};
-  }
-  return nullptr;
-}
-
-/// Equal numbers for all channels become one, so that they suit a grey image too.
-std::vector<double> per_channel(const flatbuffers::Vector<float>* stored) {
-  if (size_of(stored) == 0) refuse("its normalisation lacks a mean or a deviation");
-  std::vector<double> numbers(stored->begin(), stored->end());
-  if (std::ranges::count(numbers, numbers.front()) == std::ssize(numbers)) numbers.resize(1);
-  return numbers;
-}
-
-/// "pt-br" for "pt_BR".
-std::string plain_locale(std::string_view locale) {
-  std::string plain(locale.substr(0, kMaxLocaleBytes));
-  for (char& c : plain) {
-    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  }
-  return plain;
-}
-
-std::string language_of(const std::string& locale) { return locale.substr(0, locale.find('-')); }
-
-/// The file in that locale, or else the first in its language.
-const fb::File& choose_file(std::span<const fb::File* const> files, std::string_view locale) {
-  if (locale.empty()) return *files.front();
-  const std::string wanted = plain_locale(locale);
-  const fb::File* same_language = nullptr;
-  std::string choices;
-  for (const fb::File* file : files) {
-    const std::string own = plain_locale(view(file->locale()));
-    if (own == wanted) return *file;
-    if (same_language == nullptr && language_of(own) == language_of(wanted)) same_language = file;
-    if (!own.empty()) choices += (choices.empty() ? "" : ", ") + quote(own);
-  }
-  if (same_language != nullptr) return *same_language;
-  fail(ErrorCode::invalid_argument, "the model has no labels in {}: {}", quote(locale),
-       choices.empty() ? "its labels state no locale" : "it has " + choices);
+/// An ONNX model has one list of labels, which is for the output called logits or else the first.
+bool is_labelled_output(const Model& model, const TensorSpec& output) {
+  const std::vector<TensorSpec> outputs = model.outputs();
+  const auto logits = std::ranges::find(outputs, "logits", &TensorSpec::name);
+  return output.id == (logits == outputs.end() ? outputs.front() : *logits).id;
 }
 
 }  // namespace
 
-Metadata::Metadata(const Model& model, size_t graph)
-    : file_(model.module().format == "tflite" ? model.module().file : nullptr), graph_(graph) {}
+Metadata::Metadata(Model model, size_t graph) : model_(std::move(model)), graph_(graph) {}
 
 Metadata::Metadata(const Program& program)
     : Metadata(program.impl().model(), program.impl().graph_index()) {}
 
-std::optional<Normalization> Metadata::normalization(const TensorSpec& input) const {
-  const auto port = find_port(file_, graph_, Side::input, input);
-  for (uint32_t i = 0; port && i < size_of(port->steps()); ++i) {
-    const fb::Scaling* scaling = port->steps()->Get(i)->action_as_Scaling();
-    if (scaling == nullptr) continue;
-    Normalization found{per_channel(scaling->mean()), per_channel(scaling->stddev())};
-    try {
-      check_normalization(found, std::max(std::ssize(found.mean), std::ssize(found.stddev)));
-    } catch (const Error& error) {
-      refuse(error.what());
-    }
-    return found;
-  }
-  return std::nullopt;
+bool Metadata::has_format(std::string_view format) const {
+  return model_ && model_->module().format == format;
 }
 
-uint32_t Metadata::sample_rate(const TensorSpec& input) const {
-  const auto port = find_port(file_, graph_, Side::input, input);
-  if (!port || port->content() == nullptr) return 0;
-  const fb::Sound* sound = port->content()->medium_as_Sound();
-  return sound == nullptr ? 0 : sound->sample_rate();
+ImageRecipe Metadata::image(const TensorSpec& input) const {
+  if (has_format("tflite")) return {TfliteMetadata(*model_, graph_).normalization(input)};
+  if (!has_format("onnx")) return {};
+  return is_ultralytics(*model_) ? ultralytics_image(*model_) : folder_of(*model_).image();
+}
+
+AudioRecipe Metadata::audio(const TensorSpec& input) const {
+  if (has_format("tflite")) {
+    const uint32_t rate = TfliteMetadata(*model_, graph_).sample_rate(input);
+    if (rate > INT_MAX) refuse_metadata(fmt::format("its sample rate is {}", rate));
+    return rate == 0 ? AudioRecipe{} : AudioRecipe{static_cast<int>(rate)};
+  }
+  if (!has_format("onnx")) return {};
+  AudioRecipe recipe = folder_of(*model_).audio();
+  const auto& properties = model_->module().metadata;
+  if (const auto stated = properties.find("sample_rate"); stated != properties.end()) {
+    recipe.sample_rate = parse_number<int>(stated->second);
+    if (!recipe.sample_rate) refuse_metadata("its sample rate is " + quote(stated->second));
+  }
+  return recipe;
 }
 
 Labels Metadata::labels(const TensorSpec& output, std::string_view locale) const {
-  const auto port = find_port(file_, graph_, Side::output, output);
-  std::vector<const fb::File*> files;
-  for (uint32_t i = 0; port && i < size_of(port->files()) && files.size() < kMaxLabelFiles; ++i) {
-    const fb::File* file = port->files()->Get(i);
-    if (file->kind() == fb::FileKind::axis_labels || file->kind() == fb::FileKind::value_labels) {
-      files.push_back(file);
-    }
+  if (has_format("tflite")) return TfliteMetadata(*model_, graph_).labels(output, locale);
+  if (!has_format("onnx") || !is_labelled_output(*model_, output)) return {};
+  Labels labels =
+      is_ultralytics(*model_) ? ultralytics_labels(*model_) : folder_of(*model_).labels();
+  if (!labels.names.empty() && !locale.empty()) {
+    fail(ErrorCode::invalid_argument, "the model has no labels in {}: its labels state no locale",
+         quote(locale));
   }
-  if (files.empty()) return {};
-  const fb::File& chosen = choose_file(files, locale);
-  const std::string name(view(chosen.name()));
-  try {
-    const auto text = ZipArchive(file_->bytes()).read(name, kMaxLabelFileBytes);
-    return {parse_labels(as_text(text)), chosen.kind() == fb::FileKind::value_labels};
-  } catch (const Error& error) {
-    refuse(fmt::format("its labels, {}, cannot be read from the end of the file: {}", quote(name),
-                       error.what()));
-  }
+  return labels;
+}
+
+std::optional<Vocabulary> Metadata::vocabulary() const {
+  return has_format("onnx") ? folder_of(*model_).vocabulary() : std::nullopt;
+}
+
+bool Metadata::is_multi_label() const {
+  return has_format("onnx") && folder_of(*model_).is_multi_label();
+}
+
+std::string Metadata::yolo_task() const {
+  return has_format("onnx") && is_ultralytics(*model_) ? ultralytics_task(*model_) : "";
+}
+
+void refuse_metadata(std::string_view cause) {
+  fail(ErrorCode::invalid_model, "the model's metadata is damaged: {}", cause);
 }
 
 const TensorSpec& port_at(const std::vector<TensorSpec>& ports, int index, std::string_view kind) {
@@ -174,7 +96,11 @@ const TensorSpec& port_at(const std::vector<TensorSpec>& ports, int index, std::
 }
 
 std::optional<Normalization> input_normalization(const Program& program, int input) {
-  return Metadata(program).normalization(port_at(program.inputs(), input, "input"));
+  return Metadata(program).image(port_at(program.inputs(), input, "input")).normalization;
+}
+
+std::optional<int> input_sample_rate(const Program& program, int input) {
+  return Metadata(program).audio(port_at(program.inputs(), input, "input")).sample_rate;
 }
 
 std::vector<std::string> output_labels(const Program& program, int output,

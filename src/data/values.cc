@@ -33,6 +33,11 @@ void check_normalization(const Normalization& normalization, int64_t channels) {
   if (std::ranges::count(normalization.stddev, 0.0) > 0) {
     fail(ErrorCode::invalid_argument, "the normalisation divides by a deviation of 0");
   }
+  const auto [black, white] = normalization.range.value_or(PixelRange{});
+  if (!std::isfinite(white - black) || white == black) {
+    fail(ErrorCode::invalid_argument, "the pixel range is {} to {}, not two different numbers",
+         black, white);
+  }
 }
 
 Tensor normalize(const Tensor& tensor, const Normalization& normalization, int channel_axis) {

@@ -13,7 +13,8 @@ void check_normalization(const Normalization& normalization, int64_t channels);
 
 /// For a normalisation that has passed check_normalization().
 inline double normalized(double value, const Normalization& normalization, size_t channel) {
-  const auto& [mean, stddev] = normalization;
+  const auto& [mean, stddev, range] = normalization;
+  if (range) value = range->black + value * (range->white - range->black) / 255;
   return (value - mean[channel % mean.size()]) / stddev[channel % stddev.size()];
 }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "base/fail.h"
 #include "base/file.h"
@@ -54,11 +57,52 @@ constexpr std::array kForeignFormats = {
        quote(text.substr(0, tflite::kHeaderSize)));
 }
 
+/// In order of their names, without hidden ones such as the "._" companions that macOS writes.
+std::vector<std::filesystem::path> onnx_files_in(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::filesystem::path& path = entry->path();
+    if (path.extension() == ".onnx" && !path.filename().string().starts_with('.')) {
+      files.push_back(path);
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+/// Hugging Face keeps model.onnx in a repository's root or in onnx/, often beside quantized copies.
+std::optional<std::filesystem::path> find_onnx_file(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> files = onnx_files_in(folder);
+  if (files.empty()) files = onnx_files_in(folder / "onnx");
+  if (files.empty()) return std::nullopt;
+  std::string names;
+  for (const std::filesystem::path& file : files) {
+    if (files.size() == 1 || file.filename() == "model.onnx") return file;
+    names += (names.empty() ? "" : ", ") + quote(file.lexically_relative(folder).string());
+  }
+  fail(ErrorCode::invalid_argument, "{} has several ONNX models; name one of them: {}",
+       quote(folder.string()), names);
+}
+
+std::filesystem::path find_in_folder(const std::filesystem::path& path) {
+  try {
+    return paddle::find_program(path);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::io) throw;
+    if (const auto file = find_onnx_file(path)) return *file;
+    fail(ErrorCode::io, "{}. No .onnx file was found there either", error.what());
+  }
+}
+
 }  // namespace
 
 std::filesystem::path find_model_file(const std::filesystem::path& path) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored) ? paddle::find_program(path) : path;
+  if (!std::filesystem::exists(path, ignored)) return path;
+  return std::filesystem::absolute(
+      std::filesystem::is_directory(path, ignored) ? find_in_folder(path) : path, ignored);
 }
 
 Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {

@@ -11,7 +11,8 @@
 
 namespace ferrule {
 
-/// The program file inside `path` if that is the folder of a Paddle model; otherwise `path` itself.
+/// The Paddle program or the ONNX file inside `path` if that is a folder; otherwise `path` itself.
+/// It is absolute if it exists, so that the files beside it are found after a change of directory.
 std::filesystem::path find_model_file(const std::filesystem::path& path);
 
 /// Translates a model file, recognised by its content. The result is yet to be validated, and has

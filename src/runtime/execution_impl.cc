@@ -189,10 +189,12 @@ void ExecutionImpl::check_fits(TensorId id, const Tensor& value, bool may_resize
                          (may_resize && fits_free_axes(graph.tensor(id), value.shape()));
   if (value.dtype() != wanted.dtype || !has_shape) {
     const bool nchw = value.shape() != wanted.shape && looks_like_nchw(value.shape(), wanted.shape);
-    fail_on_tensor(
-        ErrorCode::invalid_input, graph, id,
-        fmt::format("is {}, and was given {}{}", to_string(wanted), to_string(value.info()),
-                    nchw ? ", which looks like NCHW: transpose it to NHWC" : ""));
+    // A free axis is shown as -1, since its present dimension is not what is wrong.
+    const Index shown = may_resize ? make_spec(graph, id).shape_signature : wanted.shape.extents();
+    fail_on_tensor(ErrorCode::invalid_input, graph, id,
+                   fmt::format("is {}{}, and was given {}{}", to_string(wanted.dtype),
+                               to_string(shown), to_string(value.info()),
+                               nchw ? ", which looks like NCHW: transpose it to NHWC" : ""));
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "data/labels.h"
+#include "data/outputs/classes.h"
 #include "support/refusal.h"
 #include "tensor/generate.h"
 #include "tensor/npy.h"
@@ -84,9 +85,10 @@ TEST(Image, BmpRowsAreStoredBottomFirst) {
 
 TEST(Image, SurvivesDamage) {
   const auto png = FileBytes::map(FERRULE_SOURCE_DIR "/examples/fashion_mnist/images/bag.png");
+  const auto decode = [](const Bytes& file) { decode_image(file); };
   // The last four bytes are the checksum of the empty closing chunk, which no pixel depends on.
-  expect_damage_to_be_survived(Bytes(png->bytes().begin(), png->bytes().end() - 4), decode_image);
-  expect_damage_to_be_survived(bmp_file(), decode_image);
+  expect_damage_to_be_survived(Bytes(png->bytes().begin(), png->bytes().end() - 4), decode);
+  expect_damage_to_be_survived(bmp_file(), decode);
 }
 
 TEST(Image, ShrinkingTheLongestRowKeepsAFlatColour) {
@@ -97,10 +99,11 @@ TEST(Image, ShrinkingTheLongestRowKeepsAFlatColour) {
 
 TEST(Labels, KeepTheirLineNumbers) {
   EXPECT_EQ(parse_labels("\xEF\xBB\xBF"
-                         "cat \r\n\r\nsea lion\r\n\r\n"),
+                         "cat \r\n\r\nsea lion\r\n\r\n")
+                .names,
             (Strings{"cat", "", "sea lion"}));
-  EXPECT_EQ(parse_labels("cat\ndog"), (Strings{"cat", "dog"}));
-  EXPECT_EQ(parse_labels("cat\rdog\r"), (Strings{"cat", "dog"}));
+  EXPECT_EQ(parse_labels("cat\ndog").names, (Strings{"cat", "dog"}));
+  EXPECT_EQ(parse_labels("cat\rdog\r").names, (Strings{"cat", "dog"}));
 }
 
 TEST(Labels, FitOnlyListsOfScores) {

@@ -2,11 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <limits>
+#include <numbers>
 #include <vector>
 
 #include "base/file.h"
-#include "data/codecs/wav.h"
+#include "data/codecs/sound.h"
 #include "data/metadata.h"
 #include "ferrule/graph_builder.h"
 #include "graph/graph.h"
@@ -58,7 +60,7 @@ TEST(Metadata, SurvivesDamage) {
     const Model loaded = Model::load(damaged);
     const Metadata metadata(loaded, 0);
     const auto read = [&] {
-      metadata.normalization(loaded.inputs()[0]);
+      metadata.image(loaded.inputs()[0]);
       metadata.labels(loaded.outputs()[0]);
     };
     refused += refuses(read, "metadata is damaged") ? 1 : 0;
@@ -71,18 +73,56 @@ TEST(Wav, SurvivesDamage) {
   const auto file = std::as_bytes(
       std::span("RIFF\x28\0\0\0WAVEfmt \x10\0\0\0\1\0\1\0\x40\x1F\0\0\x80\x3E\0\0\2\0\x10\0"
                 "data\4\0\0\0\0\x40\0\x80"sv));
-  EXPECT_EQ(values_of<float>(decode_wav(file).samples), (std::vector{0.5F, -1.0F}));
+  EXPECT_EQ(values_of<float>(decode_audio(file).samples), (std::vector{0.5F, -1.0F}));
   for (size_t size = 0; size < file.size(); ++size) {
-    EXPECT_THROW(decode_wav(file.first(size)), Error) << size << " bytes";
+    EXPECT_THROW(decode_audio(file.first(size)), Error) << size << " bytes";
   }
   Random random(1);
   int refused = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     std::vector damaged(file.begin(), file.end());
     damaged[random.bits() % file.size()] = static_cast<std::byte>(random.bits());
-    refused += refuses([&] { decode_wav(damaged); }, "") ? 1 : 0;
+    refused += refuses([&] { decode_audio(damaged); }, "") ? 1 : 0;
   }
   EXPECT_GT(refused, 0);
+}
+
+TEST(Audio, IsResampledAndCutIntoWindows) {
+  GraphBuilder graph;
+  graph.output(graph.input("wave", DType::float32, {1, 3000}));
+  const Program program = graph.build().compile();
+  const auto wave = [](double second) { return std::sin(2 * std::numbers::pi * 100 * second); };
+  const auto at_44100 = [&](const Index& at) { return wave(static_cast<double>(at[0]) / 44100); };
+  const Audio audio{Tensor::generate<float>({44100, 2}, at_44100), 44100};
+  EXPECT_REFUSED(prepare_audio(audio, program), "sample rate");
+  EXPECT_REFUSED(prepare_audio(audio, program, {.sample_rate = 8000}), "prepare_windows");
+  const std::vector<Tensor> windows = prepare_windows(audio, program, {.sample_rate = 8000});
+  ASSERT_EQ(windows.size(), 3U);
+  EXPECT_NEAR(windows[1].values<float>()[10], wave(3010.0 / 8000), 1e-4);
+  EXPECT_EQ(windows[2].values<float>()[2000], 0);
+  const Tensor part = prepare_audio(audio, program, {.sample_rate = 8000, .start = 0.375});
+  EXPECT_EQ(values_of<float>(part), values_of<float>(windows[1]));
+}
+
+TEST(Normalization, NeedsARangeForSmallDeviations) {
+  const TensorInfo input{DType::float32, {1, 1, 1, 3}};
+  const Image black(1, 1, 3);
+  EXPECT_REFUSED(prepare_image(black, input, {.normalization = Normalization{{0.5}, {0.25}}}),
+                 "0 to 1");
+  const Normalization fractions{{0.5}, {0.25}, PixelRange{0, 1}};
+  EXPECT_EQ(prepare_image(black, input, {.normalization = fractions}).tensor.values<float>()[0],
+            -2);
+}
+
+TEST(Image, ARowOfATemporaryKeepsItAlive) {
+  const auto row = Image(Tensor::from_values<uint8_t>({2, 2}, {1, 2, 3, 4})).row(1);
+  EXPECT_EQ(std::vector(row.begin(), row.end()), (std::vector<uint8_t>{3, 4}));
+}
+
+TEST(Resize, CropsTheLongestImageWithoutScalingAllOfIt) {
+  Image image(kMaxImageSide, 1, 1);
+  image.pixels()[kMaxImageSide / 2] = 200;
+  EXPECT_EQ(resize(image, 1, 1, {.fit = Fit::crop, .shortest_edge = 255}).pixels()[0], 200);
 }
 
 TEST(Values, AreNormalisedQuantizedAndCast) {

@@ -1,6 +1,6 @@
-// A BMP, PNG, JPEG or WAV file, decoded and fitted to an input.
-#include "data/codecs/wav.h"
-#include "data/input.h"
+// An image or a recording of any format, decoded and fitted to an input.
+#include "data/audio_input.h"
+#include "data/codecs/sound.h"
 #include "fuzzer.h"
 
 /// A header may rightly claim an image of 800 MB. This turns it into std::bad_alloc.
@@ -15,10 +15,17 @@ using namespace processing;
 
 constexpr int64_t kMaxResizedPixels = 1 << 16;
 
+void prepare(const Audio& audio, const TensorInfo& info) {
+  // Two thirds of the file's own rate, so that the result is no larger than the recording.
+  const AudioOptions options{.sample_rate = audio.sample_rate / 3 * 2, .start = 0};
+  require(AudioInput(input_of(info), options, {}).prepare(audio).info() == info,
+          "a recording fits");
+}
+
 void fit(const Audio& audio) {
   for (const TensorInfo& info :
        {TensorInfo{DType::float32, {1, 16}}, TensorInfo{DType::int16, {2, 16}}}) {
-    attempt([&] { fit_audio(audio, input_of(info), {}); });
+    attempt([&] { prepare(audio, info); });
   }
 }
 
@@ -26,13 +33,15 @@ void fit(const Image& image) {
   if (image.width() * image.height() > kMaxResizedPixels) return;
   for (const Fit fit : {Fit::stretch, Fit::crop, Fit::letterbox}) {
     const TensorInfo info{DType::uint8, {1, 5, 7, fit == Fit::crop ? 1 : 3}};
-    require(prepare_image(image, info, {.resize = {.fit = fit}}).tensor.shape() == info.shape,
+    ResizeOptions resize{.fit = fit, .interpolation = Interpolation::bicubic};
+    if (fit == Fit::crop) resize.shortest_edge = 6;
+    require(prepare_image(image, info, {.resize = resize}).tensor.shape() == info.shape,
             "an image fits");
   }
 }
 
 }  // namespace
 
-void fuzz(Bytes input) { is_wav(input) ? fit(decode_wav(input)) : fit(decode_image(input)); }
+void fuzz(Bytes input) { is_audio(input) ? fit(decode_audio(input)) : fit(decode_image(input)); }
 
 }  // namespace ferrule::fuzzing

@@ -1,4 +1,5 @@
-// The metadata in a .tflite file, and the label files that are zipped onto its end.
+// The metadata in a .tflite file with the label files that are zipped onto its end, and the
+// properties of an ONNX file.
 #include "data/metadata.h"
 #include "fuzzer.h"
 
@@ -8,8 +9,8 @@ void fuzz(Bytes input) {
   const Model model = Model::load(input);
   const processing::Metadata metadata(model, 0);
   for (const TensorSpec& tensor : model.inputs()) {
-    attempt([&] { metadata.normalization(tensor); });
-    attempt([&] { metadata.sample_rate(tensor); });
+    attempt([&] { metadata.image(tensor); });
+    attempt([&] { metadata.audio(tensor); });
   }
   for (const TensorSpec& tensor : model.outputs()) {
     for (const char* locale : {"", "pt_BR"}) attempt([&] { metadata.labels(tensor, locale); });

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
+#include <vector>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -18,6 +20,7 @@ constexpr size_t kHeaderStart = 14;
 constexpr size_t kCompressionField = 30;
 constexpr size_t kColourCountField = 46;
 constexpr size_t kMasksField = 54;
+constexpr size_t kAlphaMaskField = 66;
 constexpr uint32_t kCoreHeaderBytes = 12;
 constexpr uint32_t kInfoHeaderBytes = 40;
 
@@ -45,8 +48,8 @@ struct Header {
   /// Negative when the rows are stored top first.
   int64_t height = 0;
   size_t depth = 0;
-  /// Where red, green and blue lie in a pixel of 16 bits or more.
-  std::array<uint32_t, 3> masks = {0xFF0000, 0xFF00, 0xFF};
+  /// Where red, green, blue and perhaps alpha lie in a pixel of 16 bits or more.
+  std::vector<uint32_t> masks = {0xFF0000, 0xFF00, 0xFF};
   /// Blue, green and red for each index.
   Bytes palette;
   size_t palette_stride = 4;
@@ -70,7 +73,10 @@ Header read_header(Bytes file) {
 
   const uint32_t compression = core ? kUncompressed : field<uint32_t>(file, kCompressionField);
   if (compression == kBitFields) {
-    header.masks = field<std::array<uint32_t, 3>>(file, kMasksField);
+    std::ranges::copy(field<std::array<uint32_t, 3>>(file, kMasksField), header.masks.begin());
+    if (header.depth > 8 && kHeaderStart + header_bytes > kAlphaMaskField) {
+      header.masks.push_back(field<uint32_t>(file, kAlphaMaskField));
+    }
   } else if (compression != kUncompressed) {
     fail(ErrorCode::unsupported, "compressed BMP files are not supported; save the image as PNG");
   } else if (header.depth == 16) {
@@ -109,21 +115,32 @@ void decode_direct_row(const Header& header, Bytes row, uint8_t* rgb) {
   }
 }
 
+Image with_bmp_alpha(std::span<uint8_t> rgba, int64_t width, int64_t height, Colour background) {
+  // Many writers declare an alpha channel and leave it at zero, which viewers show as opaque.
+  bool is_used = false;
+  for (size_t i = 3; i < rgba.size(); i += 4) is_used |= rgba[i] != 0;
+  for (size_t i = 3; !is_used && i < rgba.size(); i += 4) rgba[i] = 255;
+  return lay_over(rgba, width, height, background);
+}
+
 }  // namespace
 
-Image decode_bmp(Bytes bytes) {
+Image decode_bmp(Bytes bytes, Colour background) {
   const Header header = read_header(bytes);
   check_image_size(header.width, std::abs(header.height));
   const auto height = static_cast<size_t>(std::abs(header.height));
   const size_t stride = divide_up(static_cast<size_t>(header.width) * header.depth, 32) * 4;
   const Bytes rows = section(bytes, field<uint32_t>(bytes, kPixelOffsetField), stride * height);
-  Image image(header.width, std::abs(header.height), 3);
+  const auto channels = static_cast<int64_t>(header.masks.size());
+  Tensor pixels(DType::uint8, {std::abs(header.height), header.width, channels});
+  const std::span<uint8_t> levels = pixels.mutable_values<uint8_t>();
   const auto decode_row = header.depth <= 8 ? decode_indexed_row : decode_direct_row;
   for (size_t y = 0; y < height; ++y) {
     const size_t stored = header.height < 0 ? y : height - 1 - y;
-    decode_row(header, rows.subspan(stored * stride, stride), image.row(static_cast<int64_t>(y)));
+    decode_row(header, rows.subspan(stored * stride, stride), &levels[levels.size() / height * y]);
   }
-  return image;
+  if (channels == 3) return Image(std::move(pixels));
+  return with_bmp_alpha(levels, header.width, std::abs(header.height), background);
 }
 
 }  // namespace ferrule::processing

@@ -9,17 +9,22 @@
 
 namespace ferrule::processing {
 
-/// Whether `bytes` start as a JPEG, PNG or BMP file does.
+/// Whether `bytes` start as a JPEG, PNG, WebP or BMP file does.
 bool is_image(std::span<const std::byte> bytes) noexcept;
 
 Image decode_jpeg(std::span<const std::byte> bytes);
-Image decode_png(std::span<const std::byte> bytes);
-Image decode_bmp(std::span<const std::byte> bytes);
+Image decode_png(std::span<const std::byte> bytes, Colour background);
+Image decode_webp(std::span<const std::byte> bytes, Colour background);
+Image decode_bmp(std::span<const std::byte> bytes, Colour background);
+
+/// Rows of red, green, blue and alpha, as they look on `background`. Throws when transparency
+/// leaves nothing to see, since a model would give an answer for the blank picture too.
+Image lay_over(std::span<const uint8_t> rgba, int64_t width, int64_t height, Colour background);
 
 /// Throws when an image of this size would be empty or past the limits.
 void check_image_size(int64_t width, int64_t height);
 
-/// The orientation in EXIF data that starts at its TIFF header; 1 when it has none.
+/// The orientation in EXIF data that starts at its TIFF header or at "Exif"; 1 when it has none.
 int exif_orientation(std::span<const unsigned char> tiff);
 
 /// Undoes an EXIF orientation, 1 to 8. Any other number leaves the image as it is.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/codecs/foreign.h"
 #include "data/read_file.h"
 #include "ferrule/processing.h"
 #include "tensor/npy.h"
@@ -53,6 +54,7 @@ std::string NpzFile::list_arrays() const {
 Tensor read_array(const std::filesystem::path& path, std::string_view name) {
   return read_file(path, [name](std::span<const std::byte> bytes) {
     if (is_npz(bytes)) return NpzFile(bytes).read(name, kMaxUnzippedBytes);
+    refuse_foreign_file(bytes);
     if (!name.empty()) fail(ErrorCode::invalid_input, "only a .npz file has named arrays");
     return decode_npy(bytes);
   });

@@ -76,6 +76,11 @@ def test_clipping_is_reported(ferrule: Ferrule, probe: Probes, tmp_path: Path) -
         assert warning in result.stderr
 
 
+def test_values_on_another_scale_are_refused(probe: Probes) -> None:
+    fractions = probe(np.uint8, (256,), Quantization(1 / 255, 0))
+    assert "far outside the range" in fractions.refusal(np.arange(256.0))
+
+
 @pytest.mark.parametrize(
     ("shape", "nchw"),
     [((1, 3, 4, 5), True), ((3, 4, 5), True), ((1, 5, 4, 3), False), ((2, 4, 5, 3), False)],

@@ -154,7 +154,7 @@ def test_labels_that_do_not_fit(probe: Probes, tmp_path: Path) -> None:
     scores, labels = probe(np.float32, (1, 3)), tmp_path / "labels.txt"
     for content, words in (
         (b"cat\ndog\n", "has 2 labels"),
-        (b"name\ncat\ndog\neel\n", "has 4 labels"),
+        (b"bat\ncat\ndog\neel\n", "has 4 labels"),
         (b"\n", "no labels"),
         (b"\n" * 2_000_000, "over the limit"),
         ("cat\ndog\neel".encode("utf-16"), "UTF-8"),
@@ -177,7 +177,7 @@ def test_hostile_text_stays_text(ferrule: Ferrule, tmp_path: Path) -> None:
     for tensor in writer.graph.tensors:
         tensor.name = HOSTILE_NAME
     model, labels = writer.save(tmp_path / "model.tflite"), tmp_path / "labels.txt"
-    labels.write_bytes(HOSTILE_NAME.replace(b"\n", b""))
+    labels.write_bytes(HOSTILE_NAME.replace(b"\n", b"").decode(errors="replace").encode())
     folder = tmp_path / "a/b/out"
     for args in (
         ("inspect", model),

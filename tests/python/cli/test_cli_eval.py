@@ -5,19 +5,22 @@ import os
 import pty
 import shutil
 import subprocess
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
-from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
+from formats.onnx.models import parse
 from formats.tflite.litert import Oracle
-from formats.tflite.writer import ModelWriter, TensorType
+from formats.tflite.writer import Quantization
 from harness import Ferrule
 
-from .support import EXAMPLE, EXAMPLE_MODEL, Probe, refusal
+from .media import running_sum
+from .support import EXAMPLE, EXAMPLE_MODEL, Probe, identity, refusal
 
 Probes = Callable[..., Probe]
 
@@ -164,24 +167,104 @@ def test_how_folders_name_their_classes(ferrule: Ferrule, model: Path, tmp_path:
     assert "not named after a class" in refusal(ferrule, "eval", model, tmp_path / "bad1")
 
 
-def test_each_sample_starts_from_the_first_state(ferrule: Ferrule, tmp_path: Path) -> None:
-    def handle(graph: ModelWriter) -> int:
-        index = graph.op("VAR_HANDLE", [], TensorType(np.int32), shared_name="sum")
-        graph.graph.tensors[index].type = schema.TensorType.RESOURCE
-        return index
+@pytest.mark.parametrize(
+    ("label", "folder"),
+    [
+        ("résumé", unicodedata.normalize("NFD", "résumé")),
+        (unicodedata.normalize("NFD", "고양이"), "고양이"),
+        ("Кот", "кот"),
+        ("Straße", "STRASSE"),
+        ("l\u2019été\u00a0chaud", "L'Été_chaud"),
+        ("\uff34\uff36", "tv"),
+        ("n01440764 tench, Tinca tinca", "n01440764"),
+        ("7 cat", "7_cat"),
+    ],
+)
+def test_folders_match_in_any_unicode_form(
+    ferrule: Ferrule, model: Path, tmp_path: Path, label: str, folder: str
+) -> None:
+    prefix = {"n": "n0000000{} ", "7": "{} "}.get(label[0], "")
+    names = [prefix.format(i) + name for i, name in enumerate(["resume", "код", *"abcde"])]
+    (labels := tmp_path / "labels.txt").write_text("\n".join([*names, label]), encoding="utf-8")
+    data = save_folders(tmp_path / "data", {folder: 7, "resume": 0})
+    assert correct(ferrule, model, data, "--labels", labels)[0] == 2
 
-    # The scores are the sum of all the samples so far.
-    writer = ModelWriter()
-    setup = ModelWriter(writer)
-    setup.multi_op("ASSIGN_VARIABLE", [handle(setup), setup.constant(0 * RISING[None])], [])
-    x = writer.input(np.float32, (1, 8))
-    writer.multi_op("CALL_ONCE", [], [], init_subgraph_index=setup.index)
-    state = handle(writer)
-    total = writer.op("ADD", [x, writer.op("READ_VARIABLE", [state], writer.types[x])])
-    writer.multi_op("ASSIGN_VARIABLE", [state, total], [])
-    writer.output(total)
+
+@pytest.mark.parametrize("text", ["1,cat\n2,dog\n0,bird\n", "1 cat\n2 dog\n0 bird\n"])
+def test_numbered_labels_give_a_perfect_model_its_due(
+    ferrule: Ferrule, probe: Probes, tmp_path: Path, text: str
+) -> None:
+    (labels := tmp_path / "labels.csv").write_text(text)
+    for best, name in enumerate(("bird", "cat", "dog")):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        np.save(tmp_path / "data" / name / "sample.npy", np.eye(3)[best])
+    model = probe(np.float32, (1, 3)).model()
+    assert correct(ferrule, model, tmp_path / "data", "--labels", labels)[0] == 3
+
+
+def test_a_twin_is_scored_beside_the_model(ferrule: Ferrule, model: Path, tmp_path: Path) -> None:
+    # In steps of 1, the twin cannot tell 0.6 from 0.9, and takes the first.
+    twin = identity(np.int8, (1, 8), Quantization(1)).save(tmp_path / "twin.tflite")
+    close = [0.6, 0.9, 0, 0, 0, 0, 0, 0]
+    data = save_arrays(tmp_path, [RISING, RISING, RISING, close], [7, 7, 0, 1])
+    args = ("eval", model, data, "--candidate", twin)
+    results = ferrule.json(*args, "--backend", "cpu,reference")["results"]
+    assert [(row["model"], row["top1"], row["agreement"]) for row in results] == (
+        [(str(model), 0.75, 1)] * 2 + [(str(twin), 0.5, 0.75)] * 2
+    )
+    assert ferrule.succeed(*args).split()[-2:] == ["1", "75.00%"]
+    identity(np.float32, (1, 9)).save(twin)
+    assert "8 classes, and the candidate 1 and 9" in refusal(ferrule, *args)
+
+
+def test_a_twin_without_metadata_gets_the_models(ferrule: Ferrule, tmp_path: Path) -> None:
+    model, twin = EXAMPLE / "resnet_float32.tflite", tmp_path / "twin.tflite"
+    twin.write_bytes(model.read_bytes().replace(b"TFLITE_METADATA", b"TFLITE_NOTHING_"))
+    for name in ("bag", "dress", "sneaker"):
+        (tmp_path / "data" / name).mkdir(parents=True)
+        shutil.copy(EXAMPLE / f"images/{name}.png", tmp_path / "data" / name)
+    for candidate in (twin, EXAMPLE_MODEL):
+        results = ferrule.json("eval", model, tmp_path / "data", "--candidate", candidate)[
+            "results"
+        ]
+        assert [row["top1"] for row in results] == [1, 1]
+
+
+def test_several_inputs_with_free_axes(ferrule: Ferrule, tmp_path: Path) -> None:
+    def save(name: str, inputs: str) -> Path:
+        graph = f"""g ({inputs}) => (float[N, 8] scores) {{
+            axes = Constant<value_ints = [1]>()
+            masked = Mul(values, mask)  scores = ReduceSum<keepdims = 0>(masked, axes)
+        }}"""
+        onnx.save(parse(graph), tmp_path / name)
+        return tmp_path / name
+
+    model = save("a.onnx", "float[N, T, 8] values, float[N, T, 1] mask")
+    twin = save("b.onnx", "float[N, T, 1] mask, float[N, T, 8] values")
+    values, mask = np.eye(8)[[[1, 2], [3, 4], [5, 6]]], np.eye(2)[[0, 1, 1], :, None]
+    (arrays := tmp_path / "arrays").mkdir()
+    np.save(arrays / "labels.npy", [1, 4, 5])
+    for named, unnamed in (({"mask": mask, "values": values}, ()), ({}, (values, mask))):
+        np.savez(arrays / "samples.npz", *unnamed, **named)
+        results = ferrule.json("eval", model, arrays, "--candidate", twin)["results"]
+        assert [row["top1_correct"] for row in results] == [2, 2]
+    np.savez(arrays / "samples.npz", mask=mask[:2], values=values)
+    assert "3 and 2 rows" in refusal(ferrule, "eval", model, arrays)
+    np.savez(arrays / "samples.npz", values=values)
+    assert 'no array named "mask"' in refusal(ferrule, "eval", model, arrays)
+
+    for best, length in ((1, 1), (6, 3)):
+        (folder := tmp_path / "folders" / str(best)).mkdir(parents=True)
+        np.savez(folder / "a.npz", values=np.eye(8)[[best] * length], mask=np.ones((length, 1)))
+    assert correct(ferrule, model, tmp_path / "folders")[0] == 2
+    assert "an array for each input" in refusal(
+        ferrule, "eval", model, save_folders(tmp_path / "npy", {"1": 1})
+    )
+
+
+def test_each_sample_starts_from_the_first_state(ferrule: Ferrule, tmp_path: Path) -> None:
     data = save_arrays(tmp_path, [100 * RISING, -RISING], [7, 0])
-    assert correct(ferrule, writer.save(tmp_path / "sum.tflite"), data) == (2, 2)
+    assert correct(ferrule, running_sum(8).save(tmp_path / "sum.tflite"), data) == (2, 2)
 
 
 def test_what_cannot_be_evaluated(ferrule: Ferrule, probe: Probes, tmp_path: Path) -> None:

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from formats.tflite.writer import Quantization
 from harness import Ferrule
 
+from .media import LFS_POINTER
 from .support import Probe, identity, refusal, result_of
 
 Probes = Callable[..., Probe]
@@ -52,10 +53,15 @@ def orientation_tag(orientation: int, endian: str = ">") -> Image.Exif:
     return exif
 
 
+def laid_over(image: Image.Image, background: str = "white") -> np.ndarray:
+    canvas = Image.new("RGBA", image.size, background)
+    return np.asarray(Image.alpha_composite(canvas, image.convert("RGBA")).convert("RGB"))
+
+
 def assert_decodes_like_pillow(probe: Probes, path: Path) -> None:
     with Image.open(path) as image:
         steps = JPEG_STEPS if image.format == "JPEG" else 0
-        expected = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))[None]
+        expected = laid_over(ImageOps.exif_transpose(image))[None]
     assert_allclose(probe(np.uint8, expected.shape).read(path).astype(int), expected, atol=steps)
 
 
@@ -63,7 +69,8 @@ def assert_decodes_like_pillow(probe: Probes, path: Path) -> None:
     ("kind", "mode"),
     [("JPEG", mode) for mode in ("RGB", "L", "CMYK")]
     + [("PNG", mode) for mode in ("RGB", "L", "1", "P", "LA", "RGBA")]
-    + [("BMP", mode) for mode in ("RGB", "L", "1", "P", "RGBA")],
+    + [("BMP", mode) for mode in ("RGB", "L", "1", "P", "RGBA")]
+    + [("WEBP", mode) for mode in ("RGB", "RGBA")],
 )
 def test_colour_modes(probe: Probes, tmp_path: Path, kind: str, mode: str) -> None:
     image = PHOTO.convert(mode)
@@ -76,7 +83,9 @@ def test_colour_modes(probe: Probes, tmp_path: Path, kind: str, mode: str) -> No
 
 
 @pytest.mark.parametrize("orientation", range(10))
-@pytest.mark.parametrize(("name", "endian"), [("a.jpg", "<"), ("a.jpg", ">"), ("a.png", ">")])
+@pytest.mark.parametrize(
+    ("name", "endian"), [("a.jpg", "<"), ("a.jpg", ">"), ("a.png", ">"), ("a.webp", "<")]
+)
 def test_exif_orientation(
     probe: Probes, tmp_path: Path, name: str, endian: str, orientation: int
 ) -> None:
@@ -88,6 +97,89 @@ def test_png_orientation_after_the_pixels(probe: Probes, tmp_path: Path) -> None
     exif = png_chunk(b"eXIf", orientation_tag(6).tobytes().removeprefix(b"Exif\0\0"))
     (tmp_path / "a.png").write_bytes(png_file(np.rot90(PIXELS), trailer=exif))
     assert_array_equal(probe(np.uint8, SHAPE).read(tmp_path / "a.png")[0], PIXELS)
+
+
+def test_lossless_and_animated_webp(probe: Probes, tmp_path: Path) -> None:
+    for frames in ([], [ImageOps.invert(PHOTO)]):
+        PHOTO.save(tmp_path / "a.webp", lossless=True, save_all=True, append_images=frames)
+        assert_array_equal(probe(np.uint8, SHAPE).read(tmp_path / "a.webp")[0], PIXELS)
+
+
+def test_a_png_with_many_text_chunks(probe: Probes, tmp_path: Path) -> None:
+    texts = b"".join(png_chunk(b"tEXt", b"key%d\0text" % i) for i in range(1200))
+    plain, header_end = png_file(PIXELS), 33
+    for content in (
+        plain[:header_end] + texts + plain[header_end:],
+        png_file(PIXELS, trailer=texts),
+    ):
+        (tmp_path / "a.png").write_bytes(content)
+        assert_array_equal(probe(np.uint8, SHAPE).read(tmp_path / "a.png")[0], PIXELS)
+
+
+def save_drawing(path: Path, ink: int, kind: str) -> np.ndarray:
+    """Strokes of `ink` on a transparent ground of the same colour. Returns where they are."""
+    strokes = PIXELS[..., 0] > 128
+    rgba = np.dstack([np.full_like(PIXELS, ink), strokes * np.uint8(255)])
+    if kind == "palette":
+        image = Image.frombytes("P", (WIDTH, HEIGHT), strokes.astype(np.uint8).tobytes())
+        image.putpalette([ink] * 6)
+        image.save(path, "PNG", transparency=0)
+    elif kind == "colour key":
+        Image.fromarray(np.where(strokes, ink, 77).astype(np.uint8)).save(
+            path, "PNG", transparency=77
+        )
+    elif kind == "BMP":
+        header = struct.pack(
+            "<IiiHHI20x4I", 56, WIDTH, -HEIGHT, 1, 32, 3, 0xFF, 0xFF00, 0xFF0000, 0xFF000000
+        )
+        path.write_bytes(struct.pack("<2s8xI", b"BM", 70) + header + rgba.tobytes())
+    else:
+        Image.fromarray(rgba).save(path, kind, lossless=True)
+    return strokes[..., None]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "palette", "colour key", "WEBP", "BMP"])
+def test_a_drawing_is_laid_over_the_background(probe: Probes, tmp_path: Path, kind: str) -> None:
+    pixels, path = probe(np.uint8, SHAPE), tmp_path / "drawing"
+    strokes = save_drawing(path, 0, kind)
+    assert_array_equal(pixels.read(path)[0], np.where(strokes, 0, [255] * 3))
+    for text, colour in (("10,20,30", [10, 20, 30]), ("#0a141E", [10, 20, 30]), ("99", [99] * 3)):
+        assert_array_equal(pixels.read(path, "--background", text)[0], np.where(strokes, 0, colour))
+    assert "blank" in pixels.refusal(path, "--background", "black")
+    save_drawing(path, 255, kind)
+    assert "Choose another with --background" in pixels.refusal(path)
+    assert_array_equal(
+        pixels.read(path, "--background", "black")[0], np.where(strokes, 255, [0] * 3)
+    )
+
+
+def test_blank_images(probe: Probes, tmp_path: Path) -> None:
+    pixels, path = probe(np.uint8, SHAPE), tmp_path / "a.png"
+    Image.new("RGBA", (4, 4), "white").save(path)
+    assert pixels.read(path).min() == 255
+    assert "R,G,B" in pixels.refusal(path, "--background", "1,2")
+    Image.new("RGBA", (4, 4)).save(path)
+    assert "all of it is transparent" in pixels.refusal(path)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "TIFF", "AVIF", "HEIC", "M4A"])
+def test_formats_that_are_not_read_are_named(probe: Probes, tmp_path: Path, kind: str) -> None:
+    path = tmp_path / "a.jpg"
+    if kind in ("GIF", "TIFF"):
+        PHOTO.save(path, kind)
+    else:
+        path.write_bytes(
+            b"\0\0\0\x18ftyp" + {"M4A": "M4A "}.get(kind, kind.lower()).encode() + bytes(40)
+        )
+    message = probe(np.uint8, SHAPE).refusal(path, code=3)
+    assert kind in message.split(": it is")[1]
+    assert "convert it to" in message
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.npy", "a.bin"])
+def test_a_git_lfs_pointer_is_named(probe: Probes, tmp_path: Path, name: str) -> None:
+    (tmp_path / name).write_bytes(LFS_POINTER)
+    assert "git lfs pull" in probe(np.uint8, (len(LFS_POINTER),)).refusal(tmp_path / name)
 
 
 def test_jpeg_twins(probe: Probes, tmp_path: Path) -> None:
@@ -107,7 +199,7 @@ def test_jpeg_twins(probe: Probes, tmp_path: Path) -> None:
 def test_16_bit_png(probe: Probes, tmp_path: Path, channels: int, interlaced: bool) -> None:
     samples = PIXELS[..., [0, 1, 2, 0][:channels]].astype(int) * 257
     (tmp_path / "a.png").write_bytes(png_file(samples.astype(">u2"), interlaced))
-    expected = PIXELS if channels >= 3 else PIXELS[..., [0, 0, 0]]
+    expected = laid_over(Image.fromarray((samples // 257).astype(np.uint8).squeeze()))
     assert_array_equal(probe(np.uint8, SHAPE).read(tmp_path / "a.png")[0], expected)
 
 
@@ -136,6 +228,14 @@ def test_resize_gives_pillows_pixels(
     assert_array_equal(resized, rows_first)
     # Left to itself, Pillow may resize the columns first, which rounds differently.
     assert_allclose(resized.astype(int), np.atleast_3d(photo.resize(size, bilinear)), atol=1)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (7, 5), (WIDTH, 9), (36, 24), (100, 4), (224, 224)])
+def test_bicubic_gives_pillows_pixels(probe: Probes, tmp_path: Path, size: tuple[int, int]) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    bicubic = Image.Resampling.BICUBIC
+    expected = np.asarray(PHOTO.resize((size[0], HEIGHT), bicubic).resize(size, bicubic))
+    assert_array_equal(probe(np.uint8, expected.shape).read(path, "--resize", "bicubic"), expected)
 
 
 def test_layouts(probe: Probes, tmp_path: Path) -> None:
@@ -191,8 +291,45 @@ def test_mean_and_deviation(probe: Probes, tmp_path: Path) -> None:
     expected = ((PIXELS[..., ::-1] - [10.0, 20, 30]) / 2).transpose(2, 0, 1)
     assert_array_equal(probe(np.float32, expected.shape).read(path, *flags, "--bgr"), expected)
     assert "for 1 channel" in probe(np.float32, (9, 9, 1)).refusal(path, *flags)
-    assert "either" in probe(np.float32, SHAPE).refusal(path, *flags, "--range=0:1")
     assert "deviation of 0" in probe(np.float32, SHAPE).refusal(path, "--std", 0)
+
+
+IMAGENET = ("--mean", "0.485,0.456,0.406", "--std", "0.229,0.224,0.225")
+
+
+def test_mean_and_deviation_combine_with_a_range(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    floats = probe(np.float32, SHAPE)
+    expected = (PIXELS / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    for flags in ((*IMAGENET, "--range=0:1"), ("--range=0:1", *IMAGENET)):
+        assert_allclose(floats.read(path, *flags)[0], expected, atol=1e-6)
+    assert_array_equal(floats.read(path, "--range=0:255", "--std", 0.5)[0], PIXELS * 2.0)
+    assert " ".join(("--range=0:1", *IMAGENET)) in floats.refusal(path)
+
+
+def test_mean_and_deviation_in_the_wrong_unit_are_refused(probe: Probes, tmp_path: Path) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    floats = probe(np.float32, SHAPE)
+    for flags in (IMAGENET, IMAGENET[:2], IMAGENET[2:]):
+        assert "Add --range=0:1" in floats.refusal(path, *flags)
+    assert "leave out the range" in floats.refusal(path, "--range=0:1", "--mean", 127.5)
+
+
+@pytest.mark.parametrize(
+    ("quantization", "wrong", "right"),
+    [
+        (Quantization(1 / 255, 0), "0:255", "0:1"),
+        (Quantization(1 / 255, 0), "-1:1", "0:1"),
+        (None, "0:1", "0:255"),
+    ],
+)
+def test_a_range_that_an_8_bit_input_cannot_hold_is_refused(
+    probe: Probes, tmp_path: Path, quantization: Quantization | None, wrong: str, right: str
+) -> None:
+    PHOTO.save(path := tmp_path / "a.png")
+    pixels = probe(np.uint8, SHAPE, quantization)
+    assert "levels would be merged" in pixels.refusal(path, f"--range={wrong}")
+    assert_array_equal(pixels.read(path, f"--range={right}")[0], PIXELS)
 
 
 def test_a_free_size_must_be_chosen(ferrule: Ferrule, tmp_path: Path) -> None:
@@ -219,12 +356,13 @@ def test_pixel_ranges(probe: Probes, tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize(
-    ("kind", "progressive"), [("JPEG", False), ("JPEG", True), ("PNG", False), ("BMP", False)]
+    ("kind", "progressive"),
+    [("JPEG", False), ("JPEG", True), ("PNG", False), ("BMP", False), ("WEBP", False)],
 )
 def test_partial_files(probe: Probes, tmp_path: Path, kind: str, progressive: bool) -> None:
     PHOTO.save(path := tmp_path / "photo", kind, progressive=progressive)
     whole = path.read_bytes()
-    for size in (10, 30, len(whole) // 2, len(whole) - 20):
+    for size in (12, 30, len(whole) // 2, len(whole) - 20):
         path.write_bytes(whole[:size])
         assert "cut short" in probe(np.uint8, SHAPE).refusal(path)
 

@@ -1,11 +1,11 @@
-"""Outputs that are masks, complex, or of a shape that only the run tells."""
+"""Outputs that are probabilities, masks, complex, of several photos, or of a dynamic shape."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageColor
 
 from formats.tflite.litert import Oracle
@@ -66,6 +66,49 @@ def test_masks_that_cannot_be_drawn(ferrule: Ferrule, probe: Probes, tmp_path: P
         ferrule, "run", EXAMPLE_MODEL, EXAMPLE / "images/bag.png", *flags
     )
     assert not (tmp_path / "mask.png").exists()
+
+
+def top_scores(ferrule: Ferrule, *args: object) -> list[float]:
+    return [entry["score"] for entry in ferrule.json("run", *args)["outputs"][0]["top"]]
+
+
+def test_probabilities(ferrule: Ferrule, probe: Probes, tmp_path: Path) -> None:
+    powers = np.exp([2.0, 1, 0])
+    args = ("ramp:1000:1003", "--probabilities")
+    assert_allclose(
+        top_scores(ferrule, probe(np.float32, (1, 3)).model(), *args),
+        powers / powers.sum(),
+        rtol=1e-6,
+    )
+    one_logit = probe(np.int32, (1, 1)).model()
+    assert top_scores(ferrule, one_logit, "zeros", "--probabilities") == [0.5]
+    assert "0.5" in ferrule.succeed("run", one_logit, "zeros", "--probabilities")
+    assert "--probabilities needs" in probe(np.float32, (1, 2, 2)).refusal(*args)
+
+    writer = ModelWriter()
+    writer.output(writer.op("LOGISTIC", [writer.input(np.float32, (1, 3))]))
+    sigmoid = writer.save(tmp_path / "sigmoid.tflite")
+    for done in ((sigmoid, "ramp:0:3"), (EXAMPLE_MODEL, EXAMPLE / "images/dress.png")):
+        assert top_scores(ferrule, *done, "--probabilities") == top_scores(
+            ferrule, *done, "--top", 5
+        )
+
+
+def test_several_photos(ferrule: Ferrule, tmp_path: Path) -> None:
+    photos = [EXAMPLE / f"images/{name}.png" for name in ("bag", "dress", "sneaker")]
+    runs = ferrule.json("run", EXAMPLE_MODEL, *photos, "--output", tmp_path)["runs"]
+    assert [run["input"] for run in runs] == list(map(str, photos))
+    assert [run["outputs"][0]["top"][0]["label"] for run in runs] == ["Bag", "Dress", "Sneaker"]
+    assert np.load(tmp_path / "output_0.npy").argmax(axis=-1).tolist() == [[8], [3], [7]]
+    lines = ferrule.succeed("run", EXAMPLE_MODEL, *photos, "--top", 1).splitlines()
+    assert lines[::3] == list(map(str, photos))
+    assert "for one run" in refusal(
+        ferrule, "run", EXAMPLE_MODEL, *photos, "--mask", tmp_path / "m"
+    )
+
+    result = ferrule.call("run", EXAMPLE_MODEL, photos[0], "absent.png", "--output", tmp_path)
+    assert (result.returncode, "absent.png" in result.stderr) == (2, True)
+    assert len(np.load(tmp_path / "output_0.npy")) == 3
 
 
 def test_complex_values(ferrule: Ferrule, probe: Probes, tmp_path: Path) -> None:

@@ -99,7 +99,15 @@ def test_the_wheel_brings_every_library_that_a_bare_system_lacks(wheel_venv: Pat
 def test_the_wheel_has_the_licences_of_its_libraries(wheel_venv: Path) -> None:
     (texts,) = wheel_venv.glob("lib/*/site-packages/ferrule-*.dist-info/licenses/bundled")
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in (texts / "LGPL-2.1").read_text()
-    for library in ("libexif", "libsndfile", "libzip", "libbz2"):
+    for library in (
+        "libexif",
+        "libsndfile",
+        "libzip",
+        "libbz2",
+        "libsoxr",
+        "libwebp",
+        "libutf8proc",
+    ):
         assert list(texts.glob(f"{library}*.txt")), library
 
 

@@ -7,10 +7,10 @@
 
 namespace ferrule::processing {
 
-/// Whether `bytes` start as a WAV file does.
-bool is_wav(std::span<const std::byte> bytes) noexcept;
+/// Whether `bytes` start as a WAV, FLAC, Ogg or MP3 file does.
+bool is_audio(std::span<const std::byte> bytes) noexcept;
 
 /// Throws at a damaged, partial or empty recording, and at one over kMaxAudioSamples.
-Audio decode_wav(std::span<const std::byte> bytes);
+Audio decode_audio(std::span<const std::byte> bytes);
 
 }  // namespace ferrule::processing

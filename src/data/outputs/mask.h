@@ -1,7 +1,6 @@
 // Segmentation outputs: finding their axes and colouring their classes.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -13,6 +12,6 @@ namespace ferrule::processing {
 std::optional<ImageShape> mask_shape(const TensorInfo& output, Layout layout);
 
 /// The red, green and blue in which draw_mask() shows a class.
-std::array<uint8_t, 3> class_colour(int32_t index);
+Colour class_colour(int32_t index);
 
 }  // namespace ferrule::processing

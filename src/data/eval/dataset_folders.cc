@@ -1,15 +1,18 @@
 // A data set stored as one folder of files for each class.
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <optional>
 #include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "base/fail.h"
-#include "data/dataset.h"
+#include "data/audio_input.h"
+#include "data/eval/dataset.h"
+#include "data/image_input.h"
+#include "data/unicode.h"
 #include "tensor/parse.h"
 
 namespace ferrule::processing {
@@ -45,41 +48,37 @@ std::vector<fs::path> list_files(const fs::path& folder) {
   return files;
 }
 
-/// "tshirttop" for both "T-shirt/top" and "t_shirt_top".
-std::string simplified_name(std::string_view name) {
-  std::string key;
-  for (const char c : name) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte >= 0x80 || std::isalnum(byte) != 0) key += static_cast<char>(std::tolower(byte));
-  }
-  return key;
-}
-
 /// Finds the class that a folder is named after.
 class ClassNames {
  public:
   explicit ClassNames(const Classes& classes) : classes_(classes) {
-    for (size_t i = 0; const std::string& label : classes.labels) {
-      exact_[label].insert(i);
-      loose_[simplified_name(label)].insert(i);
+    for (size_t i = 0; const std::string& label : classes.labels.names) {
+      exact_[compose(label)].insert(i);
+      loose_[fold_name(label)].insert(i);
       for (const std::string_view synonym : split(label, ','))
-        synonyms_[simplified_name(synonym)].insert(i);
+        synonyms_[fold_name(synonym)].insert(i);
+      if (!classes.labels.synsets.empty()) synonyms_[classes.labels.synsets[i]].insert(i);
+      if (!label.empty()) numbered_[fold_name(std::to_string(i) + label)].insert(i);
       ++i;
     }
   }
 
   size_t find(const std::string& name) const {
-    if (const auto found = find_in(exact_, name, name)) return *found;
-    if (const auto found = find_in(loose_, simplified_name(name), name)) return *found;
-    if (const auto found = find_in(synonyms_, simplified_name(name), name)) return *found;
+    if (const auto found = find_in(exact_, compose(name), name)) return *found;
+    for (const Table* table : {&loose_, &synonyms_}) {
+      if (const auto found = find_in(*table, fold_name(name), name)) return *found;
+    }
     const std::optional<size_t> number = parse_number<size_t>(name);
     if (number && *number < classes_.count) return *number;
+    if (const auto found = find_in(numbered_, fold_name(name), name)) return *found;
     fail(
         ErrorCode::invalid_input,
         "the folder {} is not named after a class. Name it by a number from 0 to {}{}, or list the "
         "folders' names in the model's order with --labels",
         quote(name), classes_.count - 1,
-        classes_.labels.empty() ? "" : " or a label such as " + quote(classes_.labels.back()));
+        classes_.labels.names.empty()
+            ? ""
+            : " or a label such as " + quote(classes_.labels.names.back()));
   }
 
  private:
@@ -101,6 +100,8 @@ class ClassNames {
   Table exact_;
   Table loose_;
   Table synonyms_;
+  /// For folders such as "0_cat".
+  Table numbered_;
 };
 
 /// The folder of each class that has one.
@@ -109,7 +110,8 @@ std::map<size_t, fs::path> assign_classes(const std::vector<fs::path>& folders,
   const bool numbered = std::ranges::all_of(folders, [](const fs::path& folder) {
     return parse_number<size_t>(folder.filename().string()).has_value();
   });
-  const bool by_order = classes.labels.empty() && !numbered && folders.size() == classes.count;
+  const bool by_order =
+      classes.labels.names.empty() && !numbered && folders.size() == classes.count;
   if (by_order) {
     options.warn("no labels are known, so the folders are taken as classes in sorted order");
   }
@@ -128,38 +130,57 @@ std::map<size_t, fs::path> assign_classes(const std::vector<fs::path>& folders,
 
 class FolderDataset final : public Dataset {
  public:
-  FolderDataset(const std::map<size_t, fs::path>& folders, TensorSpec input, InputOptions options)
-      : input_(std::move(input)), options_(std::move(options)) {
+  FolderDataset(const std::map<size_t, fs::path>& folders, std::vector<TensorSpec> inputs,
+                InputOptions options)
+      : inputs_(std::move(inputs)), options_(std::move(options)) {
     for (const auto& [index, folder] : folders) {
       for (const fs::path& file : list_files(folder)) samples_.push_back({file.string(), index});
     }
-    // What would fail for every image is one error, and not a list of unreadable samples.
-    if (!samples_.empty() && is_image_file(samples_[samples_.size() / 2].path)) {
-      options_.image = image_options(input_, options_);
-    }
+    if (samples_.empty()) return;
+    // What would fail for every file is one error, and not a list of unreadable samples.
+    const std::string& typical = samples_[samples_.size() / 2].path;
+    check_has_every_input(typical);
+    if (is_image_file(typical))
+      std::ignore = ImageInput(inputs_[0], options_.image, options_.metadata);
+    if (is_audio_file(typical))
+      std::ignore = AudioInput(inputs_[0], options_.audio, options_.metadata);
   }
 
   size_t size() const override { return samples_.size(); }
   size_t label(size_t sample) const override { return samples_[sample].label; }
   std::string name(size_t sample) const override { return samples_[sample].path; }
-  Tensor load(size_t sample) const override {
-    return load_file(samples_[sample].path, input_, 0, options_);
+  std::vector<Tensor> load(size_t sample) const override {
+    const std::string& path = samples_[sample].path;
+    check_has_every_input(path);
+    std::vector<Tensor> values;
+    values.reserve(inputs_.size());
+    for (const TensorSpec& input : inputs_)
+      values.push_back(load_file(path, input, values.size(), options_));
+    return values;
   }
 
  private:
+  void check_has_every_input(const std::string& path) const {
+    if (inputs_.size() > 1 && inputs_in_archive(path, inputs_).size() != inputs_.size()) {
+      fail(ErrorCode::invalid_input, "{} is not a .npz file with an array for each input: {}",
+           quote(path), list_names(inputs_));
+    }
+  }
+
   struct Sample {
     std::string path;
     size_t label;
   };
 
-  TensorSpec input_;
+  std::vector<TensorSpec> inputs_;
   InputOptions options_;
   std::vector<Sample> samples_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_class_folders(const fs::path& folder, const TensorSpec& input,
+std::unique_ptr<Dataset> open_class_folders(const fs::path& folder,
+                                            const std::vector<TensorSpec>& inputs,
                                             const Classes& classes, const InputOptions& options) {
   std::vector<fs::path> folders;
   std::vector<fs::path> strays;
@@ -168,7 +189,7 @@ std::unique_ptr<Dataset> open_class_folders(const fs::path& folder, const Tensor
     (fs::is_directory(entry, ignored) ? folders : strays).push_back(std::move(entry));
   }
   auto dataset =
-      std::make_unique<FolderDataset>(assign_classes(folders, classes, options), input, options);
+      std::make_unique<FolderDataset>(assign_classes(folders, classes, options), inputs, options);
   if (dataset->size() == 0) {
     fail(ErrorCode::invalid_input,
          "{} holds no samples. It needs a folder of files for each class, or samples.npy and "

@@ -8,17 +8,16 @@
 
 #include "ferrule/execution.h"
 #include "ferrule/image.h"
-#include "input_flags.h"
 #include "json.h"
 #include "label_flags.h"
+#include "run/photo.h"
 
 namespace ferrule::cli {
 
 class MaskOutput {
  public:
-  /// Draws the first output that is a mask over the first input that is an image. Throws when
-  /// there is no such pair.
-  MaskOutput(const Program& program, const Execution& execution, const InputFlags& inputs,
+  /// Draws the first output that is a mask over the photo. Throws when there is none.
+  MaskOutput(const Program& program, const Execution& execution, const Photo& photo,
              LabelSource& labels);
 
   void save(const std::string& path) const;

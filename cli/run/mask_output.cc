@@ -1,9 +1,9 @@
-#include "mask_output.h"
+#include "run/mask_output.h"
 
 #include <algorithm>
 #include <map>
 
-#include "data/mask.h"
+#include "data/outputs/mask.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -44,34 +44,23 @@ Mask find_mask(const Program& program, const Execution& execution, const ImageSh
 
 }  // namespace
 
-MaskOutput::MaskOutput(const Program& program, const Execution& execution, const InputFlags& inputs,
+MaskOutput::MaskOutput(const Program& program, const Execution& execution, const Photo& photo,
                        LabelSource& labels) {
-  const std::vector<std::string> sources = inputs.sources(program.inputs(), Missing::refuse);
-  const auto source = std::ranges::find_if(sources, processing::is_image_file);
-  if (source == sources.end()) {
-    fail(ErrorCode::invalid_argument, "--mask draws over a photo; give one as the input");
-  }
-  const processing::ImageOptions& options = inputs.reading.image;
-  const TensorSpec& input = program.inputs()[static_cast<size_t>(source - sources.begin())];
-  const ImageShape shape = processing::image_shape(input.info.shape, options.layout);
-  const Mask mask = find_mask(program, execution, shape);
+  const Mask mask = find_mask(program, execution, photo.input);
   const Tensor classes = processing::class_map(execution.peek_output(mask.output), mask.layout);
-
-  const processing::Image photo = processing::read_image(*source);
-  drawn_ = draw_mask(photo, classes,
-                     {photo.width(), photo.height(), shape.width, shape.height, options.resize});
+  drawn_ = draw_mask(photo.image, classes, photo.mapping);
   const TensorSpec& output = program.outputs()[static_cast<size_t>(mask.output)];
-  list_classes(classes, mask.channels > 1 ? labels.names(output, static_cast<size_t>(mask.channels))
-                                          : labels.names_of_values(output));
+  list_classes(classes, mask.channels > 1
+                            ? labels.for_classes(output, static_cast<size_t>(mask.channels)).names
+                            : labels.names_of_values(output));
 }
 
 void MaskOutput::list_classes(const Tensor& classes, std::span<const std::string> names) {
   std::map<int32_t, double> pixels;
   for (const int32_t index : classes.values<int32_t>()) ++pixels[index];
   for (const auto& [index, count] : pixels) {
-    const auto [red, green, blue] = processing::class_colour(index);
     entries_.push_back({index, index >= 0 && index < std::ssize(names) ? names[index] : "",
-                        index == 0 ? "" : fmt::format("#{:02x}{:02x}{:02x}", red, green, blue),
+                        index == 0 ? "" : format_colour(processing::class_colour(index)),
                         count / static_cast<double>(classes.element_count())});
   }
   std::ranges::stable_sort(entries_, std::greater(), &Entry::share);

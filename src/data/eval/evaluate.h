@@ -3,11 +3,12 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
+#include "data/eval/dataset.h"
 #include "ferrule/model.h"
 
 namespace ferrule::processing {
@@ -34,9 +35,19 @@ struct Evaluation {
   std::vector<Tally> tallies;
 };
 
-/// Reads each sample once and runs every program on it, with its variables reset. `output` holds
-/// the scores. `progress` is told how many samples are done. Throws if none can be read.
-Evaluation evaluate(std::span<const Program> programs, int output, const Dataset& dataset,
+/// A program, which of its outputs holds the scores, and the samples as it takes them.
+struct Classifier {
+  Program program;
+  int output = 0;
+  std::shared_ptr<const Dataset> dataset;
+  /// The program's input for each tensor of a sample.
+  std::vector<int> inputs;
+};
+
+/// Runs every classifier on each sample, with its variables reset. Their data sets must list the
+/// same samples, and one that any of them cannot read is left out for all. `progress` is told how
+/// many samples are done. Throws if none can be read.
+Evaluation evaluate(std::span<const Classifier> classifiers,
                     const std::function<void(size_t)>& progress);
 
 }  // namespace ferrule::processing

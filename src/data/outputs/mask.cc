@@ -1,4 +1,4 @@
-#include "data/mask.h"
+#include "data/outputs/mask.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,6 +23,18 @@ int32_t best_channel(const double* scores, int64_t channels, int64_t stride) {
   return static_cast<int32_t>(best);
 }
 
+void classes_of_one_channel(std::span<const double> values, std::span<int32_t> classes) {
+  if (std::ranges::all_of(values, [](double value) { return value == std::floor(value); })) {
+    convert_elements(DType::float64, values.data(), DType::int32, classes.data(), classes.size());
+    return;
+  }
+  // Interpolation and quantization can take a probability a little outside its range.
+  const bool are_logits =
+      std::ranges::any_of(values, [](double value) { return value < -0.25 || value > 1.25; });
+  const double even_odds = are_logits ? 0 : 0.5;
+  std::ranges::transform(values, classes.begin(), [=](double value) { return value > even_odds; });
+}
+
 /// The class at a point of the model's input, which the map covers at a resolution of its own.
 int32_t class_at(const Tensor& classes, const Mapping& mapping, Point point) {
   const auto rows = static_cast<double>(classes.shape()[0]);
@@ -45,8 +57,9 @@ std::optional<ImageShape> mask_shape(const TensorInfo& output, Layout layout) {
   const int64_t b = shape[first + 1];
   const int64_t c = shape[first + 2];
   // [1, height, width] is one plane, whatever the layout.
-  const bool planes =
-      layout == Layout::nchw || (a == 1 && (layout == Layout::detect || first == 0));
+  const bool looks_planar = a == 1 || (a != b && b == c) || 2 * a < std::min(b, c);
+  const bool planes = layout == Layout::nchw || (a == 1 && first == 0) ||
+                      (layout == Layout::detect && looks_planar);
   return planes ? ImageShape{b, c, a, true} : ImageShape{a, b, c, false};
 }
 
@@ -58,23 +71,20 @@ Tensor class_map(const Tensor& output, Layout layout) {
   }
   Tensor classes(DType::int32, {shape->height, shape->width});
   const std::span<int32_t> pixels = classes.mutable_values<int32_t>();
-  if (shape->channels == 1 && !is_float(output.dtype()) && !output.info().is_quantized()) {
-    convert_elements(output.dtype(), output.bytes().data(), DType::int32, pixels.data(),
-                     pixels.size());
+  const std::vector<double> scores = real_values(output);
+  if (shape->channels == 1) {
+    classes_of_one_channel(scores, pixels);
     return classes;
   }
-  const std::vector<double> scores = real_values(output);
   const int64_t pixel_step = shape->channels_first ? 1 : shape->channels;
   const int64_t channel_step = shape->channels_first ? std::ssize(pixels) : 1;
   for (int64_t i = 0; int32_t& pixel : pixels) {
-    const double* first = scores.data() + pixel_step * i++;
-    pixel = shape->channels == 1 ? static_cast<int32_t>(*first > 0.5)
-                                 : best_channel(first, shape->channels, channel_step);
+    pixel = best_channel(scores.data() + pixel_step * i++, shape->channels, channel_step);
   }
   return classes;
 }
 
-std::array<uint8_t, 3> class_colour(int32_t index) {
+Colour class_colour(int32_t index) {
   // Steps of the golden ratio round the colour wheel keep any few classes far apart in hue.
   const double turns = (static_cast<double>(index) - 1) * 0.6180339887498949;
   const double hue = 6 * (turns - std::floor(turns));
@@ -101,7 +111,7 @@ Image draw_mask(const Image& source, const Tensor& classes, const Mapping& mappi
     for (int64_t x = 0; x < source.width(); ++x, pixel += source.channels()) {
       const Point centre{static_cast<double>(x) + 0.5, static_cast<double>(y) + 0.5};
       const int32_t index = class_at(classes, mapping, mapping.from_source(centre));
-      const std::array<uint8_t, 3> colour = class_colour(index);
+      const Colour colour = class_colour(index);
       for (size_t c = 0; c < 3; ++c) {
         const uint8_t level = pixel[source.channels() == 1 ? 0 : c];
         *target++ = index == 0 ? level : static_cast<uint8_t>((level + colour[c]) / 2);

@@ -1,4 +1,4 @@
-#include "tensor_summary.h"
+#include "run/tensor_summary.h"
 
 #include <algorithm>
 #include <cmath>
@@ -19,7 +19,7 @@ constexpr size_t kFirstValues = 10;
 /// Whether `value`, from a tensor like `info`, is an integer that a double holds exactly.
 bool is_whole(const TensorInfo& info, double value) {
   return !is_float(info.dtype) && info.dtype != DType::complex64 && !info.is_quantized() &&
-         std::abs(value) <= 0x1p53;
+         std::abs(value) <= 0x1p53 && value == std::floor(value);
 }
 
 std::string format_value(const TensorInfo& info, double value) {
