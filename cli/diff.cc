@@ -6,11 +6,13 @@
 #include "base/file.h"
 #include "command.h"
 #include "compiler/program_impl.h"
+#include "compiler/specialize.h"
 #include "diff/reduce.h"
 #include "diff/report/diff_html.h"
 #include "diff/report/verdict.h"
 #include "diff_output.h"
 #include "diff_runner.h"
+#include "diff_samples.h"
 #include "input_flags.h"
 #include "model_flags.h"
 #include "platform/memory.h"
@@ -21,10 +23,14 @@ namespace {
 
 constexpr double kDefaultTimeoutSeconds = 120;
 
-constexpr const char* kDiffExamples = R"(Examples:
+constexpr const char* kDiffExamples =
+    R"(A folder as an INPUT gives one sample for each of its files, and all are checked.
+
+Examples:
   ferrule diff model.tflite --trials 20
   ferrule diff model.tflite --runner 'python3 runners/litert.py' --reduce bug --html bug.html
-  ferrule diff float.tflite photo.jpg --range=0:1 --candidate int8.tflite)";
+  ferrule diff float.tflite photo.jpg --range=0:1 --candidate int8.tflite
+  ferrule diff float.onnx photos/ --range=0:1 --candidate int8.onnx)";
 
 struct DiffFlags {
   ModelFlags model;
@@ -39,28 +45,64 @@ struct DiffFlags {
   std::string html;
 };
 
-/// Files are read once. Generated inputs move on by one seed with each trial.
-std::function<std::vector<Tensor>(int)> make_inputs(const InputFlags& flags, const Program& program,
-                                                    size_t max_memory) {
-  const std::vector<TensorSpec>& specs = program.inputs();
-  return [first = flags.load(specs, Missing::random, processing::Metadata(program), max_memory),
-          sources = flags.sources(specs, Missing::random), seed = flags.reading.seed](int trial) {
-    std::vector<Tensor> tensors = first;
-    for (size_t i = 0; trial > 0 && i < tensors.size(); ++i) {
+/// Reads the inputs of each trial. Generated ones move on by one seed with each.
+class TrialInputs {
+ public:
+  /// Reads every sample, so that a bad file is refused before the slow part.
+  TrialInputs(std::vector<Sample> samples, const Program& program, const CompileOptions& compile)
+      : samples_(std::move(samples)), metadata_(program), max_memory_(compile.max_memory) {
+    const Model& model = program.impl().model();
+    for (Sample& sample : samples_) {
+      const bool is_first = specs_.empty();
+      specs_.push_back(is_first ? program.inputs()
+                                : input_specs(model, sample.flags.with_shapes(model, compile)));
+      std::vector<Tensor> tensors = read(specs_.size() - 1);
+      if (is_first) first_ = std::move(tensors);
+      sample.flags.reading.warn = [](std::string_view /*message*/) {};
+    }
+  }
+
+  std::vector<Tensor> at(int trial) const {
+    const size_t sample = static_cast<size_t>(trial) % samples_.size();
+    const InputFlags& flags = samples_[sample].flags;
+    std::vector<Tensor> tensors = sample == 0 ? first_ : read(sample);
+    if (trial == 0) return tensors;
+    const std::vector<std::string> sources = flags.sources(specs_[sample], Missing::random);
+    for (size_t i = 0; i < tensors.size(); ++i) {
       if (std::optional<Generator> generator = parse_generator(sources[i])) {
-        generator->seed = generator->seed.value_or(seed) + static_cast<uint64_t>(trial);
+        generator->seed =
+            generator->seed.value_or(flags.reading.seed) + static_cast<uint64_t>(trial);
         tensors[i] = generate(tensors[i].info(), *generator, 0, i);
       }
     }
     return tensors;
-  };
-}
+  }
+
+  const std::string& name(int sample) const { return samples_[static_cast<size_t>(sample)].name; }
+
+ private:
+  std::vector<Tensor> read(size_t sample) const {
+    return samples_[sample].flags.load(specs_[sample], Missing::random, metadata_, max_memory_);
+  }
+
+  std::vector<Sample> samples_;
+  processing::Metadata metadata_;
+  size_t max_memory_;
+  /// By sample.
+  std::vector<std::vector<TensorSpec>> specs_;
+  /// Only the first sample stays in memory.
+  std::vector<Tensor> first_;
+};
 
 verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions& compile) {
   const Model model = Model::load(flags.model.path);
-  verify::Comparison comparison{.program = model.compile(flags.inputs.with_shapes(model, compile)),
-                                .trials = flags.trials,
-                                .tolerance = verify::make_tolerance(flags.atol, flags.rtol)};
+  std::vector<Sample> samples = list_samples(flags.inputs);
+  const size_t count = samples[0].name.empty() ? 0 : samples.size();
+  verify::Comparison comparison{
+      .program = model.compile(samples[0].flags.with_shapes(model, compile)),
+      .trials = verify::count_trials(count, flags.trials),
+      .tolerance = verify::make_tolerance(flags.atol, flags.rtol),
+      .samples = static_cast<int>(count)};
   const Module& module = comparison.program.impl().model().module();
   if (!flags.reduce.empty()) expect_extractable(module);
   if (!flags.runner.empty()) {
@@ -68,7 +110,10 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
         flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds), module.format);
   }
   if (!flags.candidate.empty()) comparison.twin = Model::load(flags.candidate);
-  comparison.inputs = make_inputs(flags.inputs, comparison.program, flags.model.compile.max_memory);
+  const auto inputs =
+      std::make_shared<TrialInputs>(std::move(samples), comparison.program, compile);
+  comparison.inputs = [inputs](int trial) { return inputs->at(trial); };
+  comparison.sample_file = [inputs](int sample) { return inputs->name(sample); };
   return comparison;
 }
 
@@ -88,11 +133,10 @@ void take_operator_options(const Program& program, const verify::Fault& fault,
   }
 }
 
-/// Saves a submodel that shows the fault, adds the outcome to the report's text, and describes the
+/// Saves a submodel that shows the fault, adds the outcome to the remarks, and describes the
 /// submodel for --json.
 Json save_reproducer(const verify::Comparison& comparison, CompileOptions compile,
                      const std::string& folder, verify::Findings& findings) {
-  std::string& verdict = findings.report().verdict;
   // A submodel has one graph, with its shapes already applied.
   compile.signature.clear();
   compile.shapes.clear();
@@ -102,12 +146,13 @@ Json save_reproducer(const verify::Comparison& comparison, CompileOptions compil
                               ? verify::reduce(comparison, *findings.fault(), compile_submodel)
                               : std::nullopt;
   if (!reproducer) {
-    verdict += "\nNo submodel fails on its own, so none was saved.";
+    findings.remark("reproducer", "No submodel fails on its own, so none was saved.");
     return {};
   }
   const std::string path = verify::save_reproducer(*reproducer, folder);
-  verdict += fmt::format("\nSaved operators [{}, {}) as {}, with inputs and expected outputs.",
-                         reproducer->begin, reproducer->end, quote(path));
+  findings.remark("reproducer",
+                  fmt::format("Saved operators [{}, {}) as {}, with inputs and expected outputs.",
+                              reproducer->begin, reproducer->end, quote(path)));
   return Json::Object{{"model", path}, {"begin", reproducer->begin}, {"end", reproducer->end}};
 }
 
@@ -135,11 +180,14 @@ ExitCode run_diff(const DiffFlags& flags, bool json) {
 
   const Json reproducer =
       flags.reduce.empty() ? Json() : save_reproducer(comparison, compile, flags.reduce, findings);
+  findings.report().verdict = verify::write_verdict(comparison, findings);
   if (!flags.html.empty()) {
     write_file_atomically(flags.html, verify::render_html(findings, describe(flags, comparison)));
   }
   if (json) {
     Json::Object members = to_json(findings.report());
+    const std::optional<int> sample = findings.report().failing_sample;
+    members.emplace_back("failing_sample", sample ? Json(comparison.sample_file(*sample)) : Json());
     members.emplace_back("reproducer", reproducer);
     print_json(std::move(members));
   } else {

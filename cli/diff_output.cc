@@ -1,6 +1,7 @@
 #include "diff_output.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "diff/report/verdict.h"
@@ -26,6 +27,7 @@ Json loss_to_json(const QuantizationLoss& loss) {
 Json operator_to_json(const OperatorDiff& op) {
   return Json::Object{{"index", op.index},
                       {"type", op.type},
+                      {"name", op.name},
                       {"status", verify::to_string(op.status)},
                       {"isolated_error", op.isolated_error},
                       {"cumulative_error", op.cumulative_error},
@@ -41,10 +43,25 @@ std::string format_error(std::optional<double> error) {
   return error ? fmt::format("{:.3g}", *error) : "-";
 }
 
+/// Prints rows that stand for `ops` below a heading, with any node names as a third column.
+void print_named_table(std::string alignment, TextRows rows, const DiffReport& report,
+                       const std::vector<const OperatorDiff*>& ops) {
+  if (verify::has_node_names(report)) {
+    alignment.insert(2, "<");
+    for (size_t i = 0; i < rows.size(); ++i) {
+      rows[i].insert(rows[i].begin() + 2, i == 0 ? "name" : printable(ops[i - 1]->name));
+    }
+  }
+  print_table(alignment, rows);
+  fmt::print("\n");
+}
+
 void print_operator_errors(const DiffReport& report) {
   TextRows rows = {
       {"op", "type", "status", "isolated", "bound", "cumulative", "worst element", ""}};
+  std::vector<const OperatorDiff*> ops;
   for (const OperatorDiff& op : report.ops) {
+    ops.push_back(&op);
     rows.push_back({std::to_string(op.index), op.type, std::string(verify::to_string(op.status)),
                     format_error(op.isolated_error), op.worst ? format_error(op.worst->bound) : "-",
                     format_error(op.cumulative_error),
@@ -53,22 +70,20 @@ void print_operator_errors(const DiffReport& report) {
                              : "-",
                     op.note});
   }
-  print_table("><<>>><<", rows);
-  fmt::print("\n");
+  print_named_table("><<>>><<", std::move(rows), report, ops);
 }
 
 void print_losses(const DiffReport& report) {
-  TextRows rows = {{"op", "type", "output error alone", "SNR", "saturated", "levels"}};
-  for (const OperatorDiff* op : verify::rank_by_loss(report)) {
+  TextRows rows = {{"op", "type", "status", "output error alone", "SNR", "saturated", "levels"}};
+  const std::vector<const OperatorDiff*> ranking = verify::rank_by_loss(report);
+  for (const OperatorDiff* op : ranking) {
     const QuantizationLoss& loss = *op->quantization;
-    rows.push_back({std::to_string(op->index), op->type,
+    rows.push_back({std::to_string(op->index), op->type, std::string(verify::to_string(op->status)),
                     fmt::format("{:.3f}%", 100 * loss.output_error),
                     fmt::format("{:.1f} dB", loss.snr_db),
                     fmt::format("{:.1f}%", 100 * loss.saturated), std::to_string(loss.levels)});
   }
-  if (rows.size() == 1) return;
-  print_table("><>>>>", rows);
-  fmt::print("\n");
+  if (!ranking.empty()) print_named_table("><<>>>>", std::move(rows), report, ranking);
 }
 
 }  // namespace
@@ -84,6 +99,7 @@ Json::Object to_json(const DiffReport& report) {
           {"verdict", report.verdict},
           {"runner_error", report.runner_error},
           {"keep_fp32", report.keep_fp32},
+          {"nodes_to_exclude", report.nodes_to_exclude},
           {"ranking", std::move(ranking)},
           {"ops", std::move(ops)}};
 }

@@ -35,6 +35,10 @@ struct DiffOptions {
   /// Either one replaces the derived error bounds by atol + rtol * |expected|.
   std::optional<double> atol;
   std::optional<double> rtol;
+
+  /// Several sets of inputs, in place of `inputs`. Each is checked `trials` times, and may have its
+  /// own dimensions on the axes that the file leaves free.
+  std::vector<std::vector<Tensor>> samples;
 };
 
 enum class DiffCause : uint8_t {
@@ -59,17 +63,19 @@ struct WorstElement {
 
 /// What quantizing one operator costs.
 struct QuantizationLoss {
-  /// The largest change in the model's outputs, relative to their peak, when only it is quantized.
-  /// The logits behind a final softmax count as an output.
+  /// The largest change in the model's outputs when only it is quantized, relative to the peak of
+  /// the part that changes: a detector's scores are not held against its boxes. The logits behind a
+  /// final softmax count as an output.
   double output_error = 0;
-  /// Of its own result: the signal-to-noise ratio, the share of values that are clipped, and how
-  /// many distinct values it takes. The last two are 0 for a float result.
+  /// Of its own result: the signal-to-noise ratio of its worst part, the share of values that are
+  /// clipped, and how many distinct values it takes. The last two are 0 for a float result.
   double snr_db = 0;
   double saturated = 0;
   int levels = 0;
 };
 
-/// An operator's worst results over all trials. Operators that run as one step share its figures.
+/// An operator's worst results over all trials and samples. Operators that run as one step share
+/// its figures.
 ///
 /// Errors are largest absolute differences, in quantization steps for a quantized tensor, and are
 /// infinite when a NaN or an infinity is out of place.
@@ -89,12 +95,15 @@ struct OperatorDiff {
   /// For an operator that calls subgraphs and fails: where in them the first fault is.
   std::optional<int> subgraph;
   std::optional<int> inner_op;
+  /// The file's name for the node, as stored; empty if it has none.
+  std::string name;
 };
 
 struct DiffReport {
   bool ok = true;
   /// Absent when `ok`, and when the runner failed.
   std::optional<DiffCause> cause;
+  /// For a quantized twin, the failing operator that does the most harm.
   std::optional<int> first_bad_op;
   /// One for each of the file's operators.
   std::vector<OperatorDiff> ops;
@@ -105,6 +114,12 @@ struct DiffReport {
   /// When it fails in Precision::fp16: the operators whose results lie outside that type's range,
   /// to be added to CompileOptions::keep_fp32.
   std::vector<int> keep_fp32;
+  /// When a quantized twin fails: what to tell the quantizer to leave in float, so that the outputs
+  /// come back. These are the float model's node names for ONNX Runtime's `nodes_to_exclude`, or
+  /// its tensor names for LiteRT's `denylisted_nodes`. If it is empty, `verdict` says why.
+  std::vector<std::string> nodes_to_exclude;
+  /// The position in DiffOptions::samples of the one that shows the fault.
+  std::optional<int> failing_sample;
 };
 
 /// Checks a candidate against the reference backend, operator by operator.

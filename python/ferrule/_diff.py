@@ -1,6 +1,6 @@
 """Checking a candidate against the reference, operator by operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -30,7 +30,7 @@ class QuantizationLoss:
     """What quantizing one operator costs."""
 
     output_error: float
-    """The largest change in the outputs, relative to their peak, when only it is quantized."""
+    """The largest change in a part of an output, against its peak, when only it is quantized."""
     snr_db: float
     saturated: float
     """The share of its result's values that are clipped."""
@@ -57,6 +57,8 @@ class OperatorDiff:
     """For a failing operator that calls subgraphs: the one that holds the first fault."""
     inner_op: int | None = None
     """The operator in that subgraph."""
+    name: str = ""
+    """The file's name for the node, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,11 @@ class DiffReport:
     """Why the runner gave no usable result, if it did not."""
     keep_fp32: list[int] = field(default_factory=list)
     """When it fails in fp16: the operators to add to `compile(keep_fp32=...)`."""
+    nodes_to_exclude: list[str] = field(default_factory=list)
+    """When a quantized twin fails: what its quantizer must leave in float. For a .tflite model
+    these are LiteRT's `denylisted_nodes`. If it is empty, the verdict says why."""
+    failing_sample: int | None = None
+    """The position in `samples` of the one that shows the fault."""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -85,6 +92,7 @@ def diff(
     model: Model | Program | Source,
     inputs: Inputs | None = None,
     *,
+    samples: Iterable[Inputs] | None = None,
     backend: str | None = None,
     runner: Runner | None = None,
     candidate: Model | Source | None = None,
@@ -98,12 +106,13 @@ def diff(
     Args:
         model: A model, its path or its bytes; or a program, whose options then apply.
         inputs: In a list, or by name; by default each trial gets random ones, from `seed`.
+        samples: Several sets of inputs, in place of `inputs`. Findings hold across all of them.
         backend: The backend to check; by default the program's, or "cpu".
         runner: Another runtime to check: a function from the bytes of a model file and a list of
             inputs to a list of outputs. It gets the whole model and submodels of it. An
             `Exception` that it raises becomes the report's `runner_error`.
         candidate: An edited or quantized version of the model to check.
-        trials: How many times to compare.
+        trials: How many times to compare, on each sample.
         seed: Seeds the random inputs.
         atol: With or without `rtol`, replaces the derived bounds by atol + rtol * |expected|.
         rtol: The relative part of that tolerance; it can be given without `atol`.
@@ -117,9 +126,15 @@ def diff(
     else:
         program = _loaded(model).compile(backend or ("reference" if runner else "cpu"))
     twin = None if candidate is None else _loaded(candidate)
+    if isinstance(samples, Mapping):
+        raise InvalidArgumentError("samples are a list, with the inputs of one run in each item")
+    sample_list = [] if samples is None else [input_list(s, program.inputs) for s in samples]
+    if samples is not None and not sample_list:
+        raise InvalidArgumentError("the list of samples is empty")
     fields = _native.diff(
         program._handle,
         input_list(inputs, program.inputs),
+        sample_list,
         partial(_call_runner, runner) if runner else None,
         twin._handle if twin else None,
         trials,

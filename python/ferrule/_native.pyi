@@ -96,6 +96,7 @@ def bench(
 def diff(
     program: Program,
     inputs: list[ArrayLike],
+    samples: list[list[ArrayLike]],
     runner: Callable[[bytes, list[Array]], list[Array] | str] | None,
     candidate: Model | None,
     trials: int,

@@ -89,6 +89,7 @@ nb::dict to_dict(const OperatorDiff& op) {
   nb::dict fields;
   fields["index"] = op.index;
   fields["type"] = to_text(op.type);
+  fields["name"] = to_text(op.name);
   fields["status"] = kStatuses.at(static_cast<size_t>(op.status));
   fields["isolated_error"] = op.isolated_error;
   fields["cumulative_error"] = op.cumulative_error;
@@ -106,6 +107,8 @@ nb::dict to_dict(const DiffReport& report) {
   fields["verdict"] = to_text(report.verdict);
   fields["first_bad_op"] = report.first_bad_op;
   fields["keep_fp32"] = to_list(report.keep_fp32);
+  fields["nodes_to_exclude"] = to_texts(report.nodes_to_exclude);
+  fields["failing_sample"] = report.failing_sample;
   if (report.cause) fields["cause"] = kCauses.at(static_cast<size_t>(*report.cause));
   if (report.runner_error) fields["runner_error"] = to_text(*report.runner_error);
   nb::list ops;
@@ -148,15 +151,16 @@ Runner to_runner(nb::handle runner) {
   };
 }
 
-nb::dict run_diff(const Program& program, const nb::list& inputs, nb::handle runner,
-                  const Model* candidate, int trials, uint64_t seed, std::optional<double> atol,
-                  std::optional<double> rtol) {
+nb::dict run_diff(const Program& program, const nb::list& inputs, const nb::list& samples,
+                  nb::handle runner, const Model* candidate, int trials, uint64_t seed,
+                  std::optional<double> atol, std::optional<double> rtol) {
   DiffOptions options{.runner = to_runner(runner),
                       .inputs = to_tensors(inputs),
                       .trials = trials,
                       .seed = seed,
                       .atol = atol,
                       .rtol = rtol};
+  for (const nb::handle sample : samples) options.samples.push_back(to_tensors(sample));
   if (candidate != nullptr) options.candidate = *candidate;
   DiffReport report;
   {
@@ -172,8 +176,8 @@ void bind_reports(nb::module_& module) {
   using nb::literals::operator""_a;
   module.def("bench", run_bench, "model"_a, "inputs"_a, "compile"_a, "backends"_a, "threads"_a,
              "warmup"_a.none(), "runs"_a.none(), "profile"_a, "check"_a.none());
-  module.def("diff", run_diff, "program"_a, "inputs"_a, "runner"_a.none(), "candidate"_a.none(),
-             "trials"_a, "seed"_a, "atol"_a.none(), "rtol"_a.none());
+  module.def("diff", run_diff, "program"_a, "inputs"_a, "samples"_a, "runner"_a.none(),
+             "candidate"_a.none(), "trials"_a, "seed"_a, "atol"_a.none(), "rtol"_a.none());
 }
 
 }  // namespace ferrule::python

@@ -9,7 +9,9 @@
 
 #include "ferrule/diff.h"
 
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/fail.h"
 #include "compiler/program_impl.h"
@@ -18,6 +20,7 @@
 #include "diff/core/input_check.h"
 #include "diff/report/verdict.h"
 #include "diff/runner/runner_check.h"
+#include "diff/twin/exclusion_advice.h"
 #include "diff/twin/twin_check.h"
 #include "tensor/generate.h"
 
@@ -98,7 +101,7 @@ void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
     retry.program = program.model().compile(options);
     Findings rerun(program.source_graph());
     for (int trial = 0; trial < comparison.trials; ++trial) {
-      check_backend(retry, fit_inputs(comparison.program, comparison.inputs(trial)), rerun);
+      check_backend(retry, make_trial(comparison, trial).inputs, rerun);
     }
     if (rerun.report().ok) return;
     findings.advise_fp32(rerun.report().keep_fp32);
@@ -109,6 +112,21 @@ void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
 }
 
 }  // namespace
+
+Trial make_trial(const Comparison& comparison, int trial) {
+  Trial made{comparison, comparison.inputs(trial)};
+  made.comparison.program = with_input_shapes(comparison.program, made.inputs);
+  made.inputs = fit_inputs(made.comparison.program, std::move(made.inputs));
+  return made;
+}
+
+int count_trials(size_t samples, int repeats) {
+  if (repeats < 1 || samples == 0) return repeats;
+  if (samples > static_cast<size_t>(std::numeric_limits<int>::max() / repeats)) {
+    fail(ErrorCode::invalid_argument, "{} trials of {} samples are too many", repeats, samples);
+  }
+  return static_cast<int>(samples) * repeats;
+}
 
 std::optional<Tolerance> make_tolerance(std::optional<double> atol, std::optional<double> rtol) {
   if (!atol && !rtol) return std::nullopt;
@@ -134,13 +152,17 @@ Findings run_comparison(const Comparison& comparison) {
   Findings findings(comparison.program.impl().source_graph());
   for (int trial = 0; trial < comparison.trials && !findings.report().runner_error; ++trial) {
     findings.start_trial(trial);
-    const std::vector<Tensor> inputs = fit_inputs(comparison.program, comparison.inputs(trial));
-    if (!check_inputs(comparison.program, inputs, findings)) break;
-    check_candidate(comparison, inputs, findings);
+    const auto [shaped, inputs] = make_trial(comparison, trial);
+    if (!check_inputs(shaped.program, inputs, findings)) break;
+    check_candidate(shaped, inputs, findings);
+  }
+  if (findings.fault() && comparison.samples > 0) {
+    findings.report().failing_sample = findings.fault()->trial % comparison.samples;
   }
   if (!findings.outputs().empty()) explain_untested(comparison, findings);
   if (findings.report().ok) findings.report().keep_fp32.clear();
   complete_fp32_advice(comparison, findings);
+  if (comparison.twin) advise_exclusions(comparison, findings);
   findings.report().verdict = write_verdict(comparison, findings);
   return findings;
 }
@@ -152,8 +174,14 @@ DiffReport diff(const Model& model, const DiffOptions& options) {
 }
 
 DiffReport diff(const Program& compiled, const DiffOptions& options) {
-  const Program program = for_inputs(compiled, options.inputs);
+  const std::vector<std::vector<Tensor>>& samples = options.samples;
+  if (!samples.empty() && !options.inputs.empty()) {
+    fail(ErrorCode::invalid_argument, "give inputs or samples, not both");
+  }
+  const std::vector<Tensor>& first = samples.empty() ? options.inputs : samples.front();
+  const Program program = verify::with_input_shapes(for_inputs(compiled, first), first);
   const auto inputs = [&](int trial) {
+    if (!samples.empty()) return samples[static_cast<size_t>(trial) % samples.size()];
     std::vector<Tensor> tensors = options.inputs;
     for (size_t i = 0; options.inputs.empty() && i < program.inputs().size(); ++i) {
       tensors.push_back(
@@ -161,9 +189,10 @@ DiffReport diff(const Program& compiled, const DiffOptions& options) {
     }
     return tensors;
   };
-  return verify::run_comparison({verify::with_input_shapes(program, options.inputs), options.runner,
-                                 options.candidate, inputs, options.trials,
-                                 verify::make_tolerance(options.atol, options.rtol)})
+  return verify::run_comparison({program, options.runner, options.candidate, inputs,
+                                 verify::count_trials(samples.size(), options.trials),
+                                 verify::make_tolerance(options.atol, options.rtol),
+                                 static_cast<int>(samples.size())})
       .report();
 }
 

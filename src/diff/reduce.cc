@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "diff/runner/qdq_groups.h"
 #include "tensor/npy.h"
 
 namespace ferrule::verify {
@@ -25,13 +26,15 @@ std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& faul
                                  const CompileSubmodel& compile) {
   const int count = comparison.program.operator_count();
   if (fault.cause == DiffCause::input || count == 0) return std::nullopt;
-  const OperatorView view(comparison.program);
-  const std::vector<Tensor> inputs = comparison.inputs(fault.trial);
+  const Trial trial = make_trial(comparison, fault.trial);
+  const OperatorView view(trial.comparison.program);
+  const std::vector<TensorId> inner =
+      comparison.runner ? QdqGroups(view).inner() : std::vector<TensorId>();
 
   // Once a range fails, only ranges inside it are tried, so the last to fail is the smallest.
   std::optional<Reproducer> smallest;
   const auto fails = [&](int begin, int end) {
-    TestCase test = make_test_case(view, inputs, begin, end);
+    TestCase test = make_test_case(view, trial.inputs, begin, end, inner);
     if (test.expected.empty()) return false;
     // A twin is a separate file, so it cannot be rerun on a submodel of the original. The submodel
     // then only shows what the blamed operators should give.
@@ -47,6 +50,10 @@ std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& faul
     return true;
   };
 
+  if (fault.group_end && fails(*fault.group_end, *fault.group_end + 1)) {
+    smallest->begin = fault.ops.front();
+    return smallest;
+  }
   const bool blames_operators = !fault.ops.empty();
   const int first = blames_operators ? fault.ops.front() : 0;
   const int last = blames_operators ? fault.ops.back() : count - 1;

@@ -100,7 +100,8 @@ std::map<TensorId, Tensor> evaluate_fixed(const Graph& graph, std::span<const Te
 }
 
 std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
-                                   std::span<const TensorId> extra, const TensorSet& handles) {
+                                   std::span<const TensorId> extra, const TensorSet& handles,
+                                   const TensorSet& inner) {
   const std::span<const SourceOperator> operators = graph.operators;
   const auto range = operators.first(end).subspan(begin);
   TensorSet made(graph);
@@ -113,7 +114,11 @@ std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
   TensorSet wanted(graph);
   wanted.add(extra);
   wanted.add(graph.outputs);
-  for (const SourceOperator& op : operators.subspan(end)) wanted.add(op.inputs);
+  for (const SourceOperator& op : operators.subspan(end)) {
+    for (const TensorId id : op.inputs) {
+      if (!inner.has(id)) wanted.add(id);
+    }
+  }
 
   std::vector<TensorId> outputs;
   const auto collect = [&](const SourceOperator& op, const TensorSet& among) {
@@ -125,12 +130,14 @@ std::vector<TensorId> find_outputs(const Graph& graph, int begin, int end,
   return outputs;
 }
 
-/// Chooses [begin, end), and the earlier operators that give them constants, handles or state.
+/// Chooses [begin, end), and the earlier operators that give them constants, handles, state or
+/// inner tensors.
 void choose_operators(const Graph& graph, int begin, int end, std::span<const Graph> subgraphs,
-                      const TensorSet& handles, Selection& selection) {
+                      const TensorSet& handles, const TensorSet& inner, Selection& selection) {
   const TensorSet fixed = find_fixed(graph, begin);
   const std::vector<StateUse> uses = find_state_uses(graph, subgraphs);
   TensorSet needed(graph);
+  needed.add(selection.outputs);
   StateUse state;
   std::vector<TensorId> measured;
   for (int number = end; number-- > 0;) {
@@ -138,7 +145,8 @@ void choose_operators(const Graph& graph, int begin, int end, std::span<const Gr
     const StateUse& use = uses[static_cast<size_t>(number)];
     const auto is_needed_handle = [&](TensorId id) { return needed.has(id) && handles.has(id); };
     const bool gives_constants = needed.has_any(op.outputs) && fixed.has_all(op.outputs);
-    if (number >= begin || use.changes(state.reads) ||
+    const bool is_wanted = inner.has_any(op.outputs) ? needed.has_any(op.outputs) : number >= begin;
+    if (is_wanted || use.changes(state.reads) ||
         std::ranges::any_of(op.outputs, is_needed_handle) ||
         (gives_constants && fixed.has_all(op.inputs))) {
       selection.operators.push_back(number);
@@ -171,14 +179,16 @@ void find_inputs(const Graph& graph, Selection& selection) {
 }  // namespace
 
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
-                           std::span<const Graph> subgraphs) {
+                           std::span<const Graph> subgraphs, std::span<const TensorId> inner) {
   if (begin < 0 || begin >= end || end > std::ssize(graph.operators)) {
     fail(ErrorCode::invalid_argument, "cannot extract operators [{}, {}) from [0, {})", begin, end,
          graph.operators.size());
   }
   const TensorSet handles = find_handles(graph);
-  Selection selection{.outputs = find_outputs(graph, begin, end, extra, handles)};
-  choose_operators(graph, begin, end, subgraphs, handles, selection);
+  TensorSet uncut(graph);
+  uncut.add(inner);
+  Selection selection{.outputs = find_outputs(graph, begin, end, extra, handles, uncut)};
+  choose_operators(graph, begin, end, subgraphs, handles, uncut, selection);
   find_inputs(graph, selection);
   return selection;
 }

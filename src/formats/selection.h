@@ -23,7 +23,11 @@ struct Selection {
 
 /// Selects operators [begin, end) and what they need, as extract_operators() in formats/extract.h
 /// describes. `subgraphs` are the module's graphs, if `graph` calls any.
+///
+/// The selection is not cut at the tensors `inner`: it brings along their producers where it needs
+/// them, leaves those out where it does not, and returns only the ones that are in `extra`.
 Selection select_operators(const Graph& graph, int begin, int end, std::span<const TensorId> extra,
-                           std::span<const Graph> subgraphs = {});
+                           std::span<const Graph> subgraphs = {},
+                           std::span<const TensorId> inner = {});
 
 }  // namespace ferrule

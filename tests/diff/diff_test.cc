@@ -147,6 +147,19 @@ TEST(Diff, AToleranceReplacesTheDerivedBounds) {
   EXPECT_FALSE(diff(compile_faulty(model, plant_at(model, 0, FaultKind::nan)), {.atol = 1e30}).ok);
 }
 
+TEST(Diff, SaysWhichSampleShowsAFault) {
+  GraphBuilder plain;
+  plain.output(plain.relu(plain.input("x", DType::float32, {1, 1})));
+  GraphBuilder capped;
+  capped.output(capped.relu6(capped.input("x", DType::float32, {1, 1})));
+  DiffOptions options{.candidate = capped.build(), .samples = {{single(1)}, {single(5)}}};
+  EXPECT_TRUE(diff(plain.build(), options).ok);
+  options.samples.insert(options.samples.begin() + 1, {single(9)});
+  const DiffReport report = diff(plain.build(), options);
+  EXPECT_EQ(report.failing_sample, 1) << report.verdict;
+  EXPECT_EQ(report.ops[0].isolated_error, 3);
+}
+
 TEST(Diff, RefusesOptionsThatMakeNoSense) {
   const Model model = convolution();
   EXPECT_THROW(diff(model, {.trials = 0}), Error);

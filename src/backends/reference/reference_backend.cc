@@ -5,7 +5,7 @@
 namespace ferrule {
 namespace {
 
-class ReferenceKernel final : public Kernel {
+class ReferenceKernel final : public ReferenceCode {
  public:
   ReferenceKernel(const Graph& graph, const Node& node) : op_(node.op), operands_(graph, node) {}
 

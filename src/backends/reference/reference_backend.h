@@ -6,6 +6,10 @@
 
 namespace ferrule {
 
+/// A kernel whose results come from the reference's own code, in whichever backend. Comparing it
+/// with the reference shows nothing of its arithmetic.
+class ReferenceCode : public Kernel {};
+
 /// Runs each node's own evaluate(), one node a step, on one thread.
 std::unique_ptr<Backend> make_reference_backend();
 

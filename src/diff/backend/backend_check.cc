@@ -38,7 +38,7 @@ class BackendCheck {
         session_(compiler_),
         reference_(graph_, &host_),
         candidate_(graph_),
-        drift_(graph_, tolerance_, findings),
+        drift_(graph_, tolerance_, findings, [this](auto&&...) { return !wrong_after_flip_; }),
         half_range_(graph_, findings),
         steps_(*compiler_, plan_, tolerance_, reference_, half_range_, findings),
         runner_(&session_) {
@@ -69,7 +69,7 @@ class BackendCheck {
       check_live_tensors(ops);
     }
     if (auto fault = drift_.check_outputs(reference_, candidate_)) {
-      findings_.blame(std::move(*fault));
+      findings_.blame(std::move(wrong_after_flip_ ? *wrong_after_flip_ : *fault));
     }
   }
 
@@ -113,6 +113,7 @@ class BackendCheck {
   bool check_kernel(size_t index, const std::vector<int>& ops) {
     const Step& step = plan_.steps[index];
     std::optional<IsolatedRun> alone = steps_.check(step, *plan_.backends[index], ops);
+    if (alone) steps_.discount_reference_code(step, ops);
     if (!same_bytes(reference_.gather(step.inputs), candidate_.gather(step.inputs))) {
       alone.reset();  // Freed first, so that two runs' outputs are never in memory together.
       alone = run_alone(step, candidate_);
@@ -157,8 +158,34 @@ class BackendCheck {
     candidate_.retire({.inputs = part.inputs, .outputs = part.outputs});
   }
 
+  /// After a flip, the two sides give a step different inputs. The flip explains the outputs only
+  /// if each such step is right on the inputs that it really got.
+  void check_after_flip(const Step& step, const std::vector<int>& ops) {
+    if (wrong_after_flip_ || !step.kernel || !drift_.follows_flip(step.inputs)) return;
+    LiveTensors expected(graph_);
+    try {
+      for (const NodeId id : step.nodes) {
+        for (const TensorId input : graph_.node(id).inputs) {
+          if (!is_computed(graph_, input) || expected.values().contains(input)) continue;
+          expected.put(input,
+                       (candidate_.values().contains(input) ? candidate_ : reference_)[input]);
+        }
+        expected.evaluate(graph_.node(id));
+      }
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::cancelled) throw;
+      return;  // The flip made an index invalid, which the step reports itself.
+    }
+    CheckResult outcome = check_group(group_of(step), expected, candidate_.copy(step.outputs), {});
+    if (!outcome.failed()) return;
+    wrong_after_flip_ = {DiffCause::op, ops,
+                         name_of(ops) + " is wrong on the inputs that it gets in a whole run.",
+                         std::move(outcome)};
+  }
+
   /// Records the candidate's drift after `step`, and releases the step's reference values.
   void finish_step(const Step& step, const std::vector<int>& ops) {
+    if (!tolerance_) check_after_flip(step, ops);
     if (step.stores_halves) drift_.add_half_roundings(1);
     drift_.record_group(group_of(step), ops, reference_, candidate_);
     if (step.kernel) half_range_.record_step(step, reference_, candidate_);
@@ -178,6 +205,8 @@ class BackendCheck {
     for (const OperatorDiff& op : inner.report().ops) {
       if (op.isolated_error)
         findings_.record_isolated(ops, {op.status, *op.isolated_error, op.worst});
+      if (call.graph == 0 && inner.is_marked_untested(op.index))
+        findings_.mark_untested(ops, op.note);
     }
     if (inner.fault()) blame_nested(*inner.fault(), call.graph, ops);
   }
@@ -290,6 +319,7 @@ class BackendCheck {
   /// Copies of the normal run's tensors, taken as each was written.
   LiveTensors candidate_;
   DriftTracker drift_;
+  std::optional<Fault> wrong_after_flip_;
   HalfRangeCheck half_range_;
   StepCheck steps_;
   PlanRunner runner_;

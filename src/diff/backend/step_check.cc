@@ -5,10 +5,28 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/reference/reference_backend.h"
+#include "graph/node_operands.h"
+#include "graph/run_node.h"
+
 namespace ferrule::verify {
 
 CheckResult StepCheck::compare_run(const Step& step, const IsolatedRun& run) const {
   return check_group(group_of(step), reference_, run.outputs, tolerance_);
+}
+
+std::vector<int> StepCheck::mainly_done_by(const Step& step, std::vector<int> ops) const {
+  const auto multiplies = [&](const Node& node) {
+    return !runs_on_host(graph_, node) && macs(node.op, NodeOperands(graph_, node).view()) > 0;
+  };
+  if (std::ranges::any_of(step.nodes, [&](NodeId id) { return multiplies(graph_.node(id)); })) {
+    return ops;
+  }
+  std::erase_if(ops, [&](int op) {
+    return std::ranges::any_of(std::ranges::equal_range(graph_.nodes, op, {}, &Node::source_op),
+                               multiplies);
+  });
+  return ops;
 }
 
 std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& backend,
@@ -16,7 +34,7 @@ std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& bac
   const bool fell_back = !step.fallback_reason.empty();
   if (fell_back && backend.name() == "reference") {
     findings_.record_isolated(ops, {.status = DiffStatus::untested});
-    findings_.annotate(ops, "fallback: " + step.fallback_reason);
+    findings_.mark_untested(mainly_done_by(step, ops), "fallback: " + step.fallback_reason);
     return std::nullopt;
   }
   std::string note = step.name;
@@ -36,6 +54,11 @@ std::optional<IsolatedRun> StepCheck::check(const Step& step, const Backend& bac
     findings_.record_isolated(ops, outcome);
   }
   return run;
+}
+
+void StepCheck::discount_reference_code(const Step& step, const std::vector<int>& ops) {
+  if (dynamic_cast<const ReferenceCode*>(step.kernel.get()) == nullptr) return;
+  findings_.mark_untested(mainly_done_by(step, ops), "reference code: " + step.name);
 }
 
 void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,

@@ -37,9 +37,13 @@ class StepCheck {
   /// to the reference is skipped.
   std::optional<IsolatedRun> check(const Step& step, const Backend& backend,
                                    const std::vector<int>& ops);
+  /// Marks the operators of a checked step as untested, if it runs the reference's own code.
+  void discount_reference_code(const Step& step, const std::vector<int>& ops);
 
  private:
   CheckResult compare_run(const Step& step, const IsolatedRun& run) const;
+  /// Those of `ops` that have no product of their own beside `step`, as a padded convolution has.
+  std::vector<int> mainly_done_by(const Step& step, std::vector<int> ops) const;
   void explain_failure(const Step& step, const std::vector<int>& ops, const CheckResult& outcome);
   bool blame_parts(const Step& fused);
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "diff/core/findings.h"
@@ -21,7 +22,23 @@ struct Comparison {
   int trials = 1;
   /// If set, replaces the derived error bounds.
   std::optional<Tolerance> tolerance;
+  /// How many samples the trials take in turn; 0 when the inputs are not a list of samples.
+  int samples = 0;
+  /// The file of a sample. Without this, samples go by their numbers.
+  std::function<std::string(int sample)> sample_file;
 };
+
+/// The inputs of one trial, and the comparison with its program resized to them.
+struct Trial {
+  Comparison comparison;
+  std::vector<Tensor> inputs;
+};
+
+/// Throws when the inputs do not fit the model.
+Trial make_trial(const Comparison& comparison, int trial);
+
+/// The number of trials that checks each of `samples` that many times. Throws if it is too large.
+int count_trials(size_t samples, int repeats);
 
 /// Checks the candidate once for each trial, and completes the report.
 Findings run_comparison(const Comparison& comparison);

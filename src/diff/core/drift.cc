@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "diff/core/parts.h"
 #include "graph/calls.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
@@ -15,9 +16,6 @@
 
 namespace ferrule::verify {
 namespace {
-
-/// The drift that a trained network stays within, as a share of a tensor's peak.
-constexpr double kUsualDrift = 1e-4;
 
 /// Whether the node quantizes its float inputs as it runs, to multiply them by integer weights.
 bool is_hybrid(const Graph& graph, const Node& node) {
@@ -55,10 +53,12 @@ bool rounds_floats(const Graph& graph, const Node& node) {
 }
 
 DriftTracker::DriftTracker(const Graph& graph, const std::optional<Tolerance>& tolerance,
-                           Findings& findings)
+                           Findings& findings, FlipTest flips_explain)
     : graph_(graph),
       tolerance_(tolerance),
       findings_(findings),
+      flips_explain_(std::move(flips_explain)),
+      labels_(graph),
       errors_(graph.tensors.size()),
       flipped_at_(graph.tensors.size(), -1) {}
 
@@ -128,15 +128,28 @@ void DriftTracker::note_flip(std::span<const TensorId> results, int op) {
   }
 }
 
+bool DriftTracker::follows_flip(std::span<const TensorId> ids) const {
+  return std::ranges::any_of(
+      ids, [&](TensorId id) { return id != TensorId::none && flipped_at_[index_of(id)] >= 0; });
+}
+
 CheckResult DriftTracker::check_drift(TensorId id, const Tensor& expected,
                                       const Tensor& actual) const {
   const TensorDef& tensor = graph_.tensor(id);
   if (tolerance_) return check_tensor(tensor, expected, actual, *tolerance_);
   Tolerance tolerance;
-  if (is_float(expected.dtype())) tolerance.absolute = drift_limit() * peak(expected);
-  if (last_step_bounds_.contains(id)) tolerance.per_element = last_step_bounds_.at(id);
+  if (is_float(expected.dtype())) {
+    tolerance = share_of_each_part(labels_(id), expected, drift_limit());
+  }
+  if (last_step_bounds_.contains(id)) {
+    const std::vector<float>& bounds = last_step_bounds_.at(id);
+    tolerance.per_element.resize(std::max(tolerance.per_element.size(), bounds.size()));
+    for (size_t i = 0; i < bounds.size(); ++i) tolerance.per_element[i] += bounds[i];
+  }
   CheckResult outcome = check_tensor(tensor, expected, actual, tolerance);
-  if (outcome.failed() && flipped_at_[index_of(id)] >= 0) outcome.status = DiffStatus::warn;
+  if (outcome.failed() && flipped_at_[index_of(id)] >= 0 && flips_explain_(id, expected, actual)) {
+    outcome.status = DiffStatus::warn;
+  }
   return outcome;
 }
 
@@ -155,6 +168,7 @@ std::optional<Fault> DriftTracker::check_outputs(const LiveTensors& reference,
                fmt::format("every operator passes alone, yet output {} drifts too far.", i),
                std::move(outcome)};
     } else if (outcome.status == DiffStatus::warn) {
+      if (findings_.fault()) continue;  // The fault may have caused the flips.
       findings_.remark("flip",
                        fmt::format("Output {} differs because rounding noise tips a near "
                                    "tie at {}. That is no fault.",

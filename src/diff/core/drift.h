@@ -1,17 +1,21 @@
 // Drift: the error that accumulates when the candidate and the reference each run from the model's
 // inputs. A flip is a discrete result, such as a quantized value or an argmax, that rounding noise
-// changes at a near tie. Drift that follows a flip is a warning and not a fault.
+// changes at a near tie. Drift that flips are shown to explain is a warning and not a fault.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "diff/core/findings.h"
+#include "diff/core/part_labels.h"
 
 namespace ferrule::verify {
 
+/// The drift that a trained network stays within, as a share of a tensor's peak.
+inline constexpr double kUsualDrift = 1e-4;
 /// The share of a tensor's peak beyond which it has drifted too far. It is wider than a trained
 /// network needs, since an untrained one amplifies noise and a file does not say which it holds.
 inline constexpr double kDriftLimit = 1e-3;
@@ -22,7 +26,11 @@ bool rounds_floats(const Graph& graph, const Node& node);
 /// Tracks the cumulative error through one run, and checks the model's outputs at its end.
 class DriftTracker {
  public:
-  DriftTracker(const Graph& graph, const std::optional<Tolerance>& tolerance, Findings& findings);
+  /// Whether flips account for all of the difference in a tensor that depends on one.
+  using FlipTest = std::function<bool(TensorId, const Tensor& expected, const Tensor& actual)>;
+
+  DriftTracker(const Graph& graph, const std::optional<Tolerance>& tolerance, Findings& findings,
+               FlipTest flips_explain = {});
 
   /// Records how far `candidate` is from `reference` after `group`, which covers `ops`. Both still
   /// hold the group's inputs.
@@ -35,8 +43,10 @@ class DriftTracker {
 
   /// Records a flip that happened inside `op`, as in a subgraph. Call it after record_group().
   void note_flip(std::span<const TensorId> results, int op);
+  /// Whether any of the tensors depends on a flip.
+  bool follows_flip(std::span<const TensorId> ids) const;
 
-  /// Fails when `actual` is further from `expected` than accumulated rounding explains.
+  /// Fails when a part of `actual` is further from `expected` than accumulated rounding explains.
   CheckResult check_drift(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
   /// Records the error of each output, and gives the fault of the first that has drifted too far.
@@ -51,6 +61,8 @@ class DriftTracker {
   const Graph& graph_;
   const std::optional<Tolerance>& tolerance_;
   Findings& findings_;
+  FlipTest flips_explain_;
+  Labeller labels_;
   int half_roundings_ = 0;
   /// By TensorId: the cumulative error, and the operator at which rounding flipped a discrete value
   /// that the tensor depends on, or -1.

@@ -11,16 +11,18 @@ namespace {
 
 /// Orders faults. A bad input comes first, since it explains all later faults. Drift comes last,
 /// since it matters only when no operator is to blame.
-int place_in_model(const Fault& fault) {
-  if (fault.cause == DiffCause::input) return -1;
-  return fault.ops.empty() ? std::numeric_limits<int>::max() : fault.ops.front();
+std::pair<double, int> precedence(const Fault& fault) {
+  if (fault.cause == DiffCause::input) return {-std::numeric_limits<double>::infinity(), -1};
+  return {-fault.harm, fault.ops.empty() ? std::numeric_limits<int>::max() : fault.ops.front()};
 }
 
 }  // namespace
 
-Findings::Findings(const Graph& graph) : outcomes_(graph.operators.size()) {
+Findings::Findings(const Graph& graph)
+    : outcomes_(graph.operators.size()), untested_(graph.operators.size()) {
   for (const SourceOperator& op : graph.operators) {
-    report_.ops.push_back({.index = static_cast<int>(report_.ops.size()), .type = op.type});
+    report_.ops.push_back(
+        {.index = static_cast<int>(report_.ops.size()), .type = op.type, .name = op.name});
   }
 }
 
@@ -28,7 +30,9 @@ void Findings::record_isolated(std::span<const int> ops, const CheckResult& outc
   for (const int op : ops) {
     CheckResult& overall = outcomes_[static_cast<size_t>(op)];
     overall.merge({outcome.status, outcome.error, outcome.worst});
-    row(op).status = std::max(row(op).status, outcome.status);
+    if (outcome.status != DiffStatus::ok || !is_marked_untested(op)) {
+      row(op).status = std::max(row(op).status, outcome.status);
+    }
     row(op).isolated_error = overall.error;
     row(op).worst = overall.worst;
   }
@@ -40,9 +44,18 @@ void Findings::record_cumulative(std::span<const int> ops, double error) {
   }
 }
 
-void Findings::record_output(size_t output, double error, double peak) {
+void Findings::record_output(size_t output, double error, double peak, bool is_part) {
   if (output >= outputs_.size()) outputs_.resize(output + 1);
-  if (error >= outputs_[output].error) outputs_[output] = {error, peak};
+  const OutputError found{error, peak, is_part};
+  if (found.share() >= outputs_[output].share()) outputs_[output] = found;
+}
+
+void Findings::mark_untested(std::span<const int> ops, const std::string& note) {
+  annotate(ops, note);
+  for (const int op : ops) {
+    untested_[static_cast<size_t>(op)] = true;
+    if (row(op).status == DiffStatus::ok) row(op).status = DiffStatus::untested;
+  }
 }
 
 void Findings::record_loss(int op, const QuantizationLoss& loss) {
@@ -53,12 +66,14 @@ void Findings::record_loss(int op, const QuantizationLoss& loss) {
 }
 
 void Findings::annotate(std::span<const int> ops, const std::string& note) {
-  for (const int op : ops) row(op).note = note;
+  for (const int op : ops) {
+    if (!is_marked_untested(op)) row(op).note = note;
+  }
 }
 
 void Findings::blame(Fault fault) {
   for (const int op : fault.ops) row(op).status = DiffStatus::fail;
-  if (fault_ && place_in_model(*fault_) <= place_in_model(fault)) return;
+  if (fault_ && precedence(*fault_) <= precedence(fault)) return;
   fault.trial = trial_;
   report_.ok = false;
   report_.cause = fault.cause;

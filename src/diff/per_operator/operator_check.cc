@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "diff/core/drift.h"
+#include "diff/core/parts.h"
 #include "graph/calls.h"
 #include "graph/run_node.h"
 #include "ops/control/variable.h"
@@ -71,9 +72,11 @@ CheckResult check_opaque(const OperatorView& view, int op, std::span<const Tenso
     CheckResult outcome;
     for (size_t i = 0; i < ids.size(); ++i) {
       const Tensor& wanted = expected[ids[i]];
-      const bool is_inexact = is_float(wanted.dtype()) || wanted.dtype() == DType::complex64;
-      outcome.merge(check_tensor(graph.tensor(ids[i]), wanted, actual[i],
-                                 {.absolute = is_inexact ? share * peak(wanted) : 0}));
+      Tolerance tolerance;
+      if (is_float(wanted.dtype()))
+        tolerance = share_of_each_part(view.labels(ids[i]), wanted, share);
+      if (wanted.dtype() == DType::complex64) tolerance.absolute = share * peak(wanted);
+      outcome.merge(check_tensor(graph.tensor(ids[i]), wanted, actual[i], tolerance));
     }
     return outcome;
   };

@@ -99,6 +99,7 @@ OperatorView::OperatorView(std::shared_ptr<const Compiler> compiler, size_t numb
     }
   }
   restore_constant_nodes(source_, graph_);
+  labeller_.emplace(graph_);
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     Operator& op = operators_[static_cast<size_t>(graph_.nodes[i].source_op)];
     op.nodes.push_back(static_cast<NodeId>(i));

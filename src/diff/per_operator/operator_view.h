@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "diff/core/findings.h"
+#include "diff/core/part_labels.h"
 #include "diff/core/reference_host.h"
 #include "ferrule/model.h"
 #include "formats/state_use.h"
@@ -21,6 +22,8 @@ class OperatorView {
   explicit OperatorView(const Program& program);
   /// A subgraph of the same model, with the shapes of `inputs`.
   OperatorView(const OperatorView& caller, size_t number, std::span<const Tensor> inputs);
+  OperatorView(const OperatorView&) = delete;
+  OperatorView& operator=(const OperatorView&) = delete;
 
   const Compiler& compiler() const noexcept { return *compiler_; }
   const Module& module() const noexcept { return compiler_->model().module(); }
@@ -28,6 +31,9 @@ class OperatorView {
   const Graph& source() const noexcept { return source_; }
   /// source() with its constants folded.
   const Graph& graph() const noexcept { return graph_; }
+
+  /// Where the elements of a tensor of graph() come from.
+  Labels labels(TensorId id) const { return (*labeller_)(id); }
 
   struct Operator {
     /// Empty for an operator that is folded into a constant.
@@ -65,6 +71,8 @@ class OperatorView {
   Graph source_;
   Graph graph_;
   std::vector<Operator> operators_;
+  /// Made once `graph_` has its final nodes.
+  std::optional<Labeller> labeller_;
 };
 
 /// Of each graph's recorded calls, the first and the last: a loop's first iteration often works on

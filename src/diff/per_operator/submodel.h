@@ -14,9 +14,10 @@
 namespace ferrule::verify {
 
 /// Operators [begin, end) as a model file that also returns `extra`. Its inputs have the shapes
-/// that they have among `values`.
+/// that they have among `values`. It is not cut at `inner`: see select_operators().
 Submodel extract_submodel(const OperatorView& view, int begin, int end,
-                          std::span<const TensorId> extra, const LiveTensors& values);
+                          std::span<const TensorId> extra, const LiveTensors& values,
+                          std::span<const TensorId> inner);
 
 /// A submodel with the reference's values of its inputs and outputs.
 struct TestCase {
@@ -27,7 +28,7 @@ struct TestCase {
 
 /// `model_inputs` are those of the whole model.
 TestCase make_test_case(const OperatorView& view, std::span<const Tensor> model_inputs, int begin,
-                        int end);
+                        int end, std::span<const TensorId> inner);
 
 /// The first number in [low, high) from which `holds` is true, or `high`.
 template <typename Predicate>

@@ -1,6 +1,7 @@
 #include "diff/report/diff_html.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/fail.h"
 #include "diff/report/html.h"
@@ -62,6 +63,19 @@ html::Cell status_cell(const OperatorDiff& op) {
   return {.text = std::string(to_string(op.status)), .tone = to_string(op.status)};
 }
 
+/// A table whose rows start with index_cell(). Any node names become its third column.
+std::string named_table(std::string_view id, std::vector<std::string_view> headings,
+                        std::vector<std::vector<html::Cell>> rows, const DiffReport& report) {
+  if (has_node_names(report)) {
+    headings.insert(headings.begin() + 2, "name");
+    for (std::vector<html::Cell>& row : rows) {
+      const std::string& name = report.ops[static_cast<size_t>(row[0].number.value_or(0))].name;
+      row.insert(row.begin() + 2, {name.empty() ? "" : quote(name)});
+    }
+  }
+  return html::table(id, headings, rows);
+}
+
 std::string operator_table(const DiffReport& report) {
   std::vector<std::vector<html::Cell>> rows;
   for (const OperatorDiff& op : report.ops) {
@@ -81,10 +95,10 @@ std::string operator_table(const DiffReport& report) {
   }
   return html::section(
       "Operators", "The bound is that of the worst element. Click a heading to sort.",
-      html::table(
+      named_table(
           "operators",
           {"op", "type", "status", "isolated", "bound", "cumulative", "kernel and worst element"},
-          rows));
+          std::move(rows), report));
 }
 
 std::string loss_table(const DiffReport& report) {
@@ -102,12 +116,12 @@ std::string loss_table(const DiffReport& report) {
   }
   if (rows.empty()) return {};
   return html::section("Quantization blame",
-                       "Ranked by how far the outputs move, against their peak, when only that "
+                       "Ranked by status, then by how far the outputs move when only that "
                        "operator is quantized.",
-                       html::table("quantization",
+                       named_table("quantization",
                                    {"op", "type", "status", "output error %", "SNR dB",
                                     "saturated %", "levels", "matched with"},
-                                   rows));
+                                   std::move(rows), report));
 }
 
 }  // namespace

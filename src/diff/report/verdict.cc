@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "base/fail.h"
 #include "compiler/program_impl.h"
@@ -43,14 +44,35 @@ std::string list_line(std::string_view heading, const std::vector<int>& ops) {
                      ops.size() > kListedOperators ? ", ..." : "");
 }
 
-std::string describe_fault(const Fault& fault, int trials) {
-  std::string text = "FAIL: " + fault.what;
+/// Says which node and which sample the fault is at, where they have names.
+std::string describe_place(const Comparison& comparison, const DiffReport& report) {
+  std::string text;
+  if (report.first_bad_op) {
+    const OperatorDiff& op = report.ops[static_cast<size_t>(*report.first_bad_op)];
+    if (!op.name.empty())
+      text = fmt::format("\nOperator {} is the node {}.", op.index, quote(op.name));
+  }
+  if (const std::optional<int> sample = report.failing_sample) {
+    text += fmt::format("\nIt shows on sample {}.", comparison.sample_file
+                                                        ? quote(comparison.sample_file(*sample))
+                                                        : std::to_string(*sample));
+  }
+  return text;
+}
+
+int trials_per_sample(const Comparison& comparison) {
+  return comparison.trials / std::max(comparison.samples, 1);
+}
+
+std::string describe_fault(const Comparison& comparison, const Findings& findings) {
+  const Fault& fault = *findings.fault();
+  std::string text = "FAIL: " + fault.what + describe_place(comparison, findings.report());
   if (const auto& worst = fault.evidence.worst) {
     text += fmt::format(
         "\nAt {} of {} it gives {:.9g} for {:.9g}; {}{}.", to_string(worst->index),
         short_name(worst->tensor), worst->actual, worst->expected,
         worst->bound == 0 ? "it must be exact" : fmt::format("the bound is {:.3g}", worst->bound),
-        trials > 1 ? fmt::format(" (trial {})", fault.trial) : "");
+        trials_per_sample(comparison) > 1 ? fmt::format(" (trial {})", fault.trial) : "");
   }
   if (const auto& map = fault.evidence.map) {
     text += fmt::format("\nBeyond the bound: {} of {} elements.{}{}", map->wrong,
@@ -65,29 +87,33 @@ std::string describe_pass(const Comparison& comparison, const Findings& findings
   if (tested == 0) {
     return fmt::format("PASS, but no operator of {} was tested.", describe_candidate(comparison));
   }
+  std::string extent = count_of(static_cast<size_t>(trials_per_sample(comparison)), "trial");
+  if (comparison.samples > 0) {
+    extent += " of " + count_of(static_cast<size_t>(comparison.samples), "sample");
+  }
   return fmt::format("PASS: {} {} the reference on {} of {} in {}.", describe_candidate(comparison),
                      rank_by_loss(report).empty() ? "agrees with" : "stays close to", tested,
-                     count_of(report.ops.size(), "operator"),
-                     count_of(static_cast<size_t>(comparison.trials), "trial"));
+                     count_of(report.ops.size(), "operator"), extent);
 }
 
 std::string describe_outputs(const std::vector<Findings::OutputError>& outputs) {
   if (outputs.empty()) return {};
-  const auto worst = std::ranges::max_element(outputs, {}, [](const Findings::OutputError& output) {
-    return output.error == 0 ? 0 : output.error / output.peak;
-  });
+  const auto worst = std::ranges::max_element(outputs, {}, &Findings::OutputError::share);
   if (worst->error == 0) return "\nThe outputs are identical.";
-  return fmt::format("\nOutput {} is off by up to {:.3g}, against a peak of {:.3g}.",
-                     worst - outputs.begin(), worst->error, worst->peak);
+  return fmt::format("\n{} {} is off by up to {:.3g}, against a peak of {:.3g}.",
+                     worst->is_part ? "A part of output" : "Output", worst - outputs.begin(),
+                     worst->error, worst->peak);
 }
 
 std::string describe_ranking(const DiffReport& report) {
   const std::vector<const OperatorDiff*> ranking = rank_by_loss(report);
   std::string text;
   for (size_t i = 0; i < std::min(ranking.size(), kRankedOperators); ++i) {
-    text += fmt::format(
-        "{}operator {} ({}) {:.2g}%", i == 0 ? "\nMost output error when quantized alone: " : ", ",
-        ranking[i]->index, ranking[i]->type, 100 * ranking[i]->quantization->output_error);
+    text +=
+        fmt::format("{}operator {} ({}{}) {:.3g}%",
+                    i == 0 ? "\nMost output error when quantized alone: " : ", ", ranking[i]->index,
+                    ranking[i]->type, ranking[i]->name.empty() ? "" : " " + quote(ranking[i]->name),
+                    100 * ranking[i]->quantization->output_error);
   }
   return text.empty() ? text : text + ".";
 }
@@ -98,9 +124,11 @@ std::string describe_coverage(const Comparison& comparison, const DiffReport& re
       return op.status == DiffStatus::untested && op.note.starts_with(reason);
     });
   };
-  std::string text = list_line("Not tested, since they ran on the fallback", untested("fallback")) +
-                     list_line("Not tested, since they are folded or unused", untested("not run")) +
-                     list_line("Not tested, since the twin has no match", untested("no match"));
+  std::string text =
+      list_line("Not tested, since they ran on the fallback", untested("fallback")) +
+      list_line("Not tested, since they run the reference's own code", untested("reference code")) +
+      list_line("Not tested, since they are folded or unused", untested("not run")) +
+      list_line("Not tested, since the twin has no match", untested("no match"));
   if (comparison.runner || comparison.twin) return text;
   std::map<std::string, std::vector<int>> moved;
   for (const Fallback& fallback : comparison.program.impl().main_plan().fallbacks) {
@@ -141,6 +169,10 @@ std::string short_name(std::string_view name) {
   return quote(name.substr(0, kLongestName)) + (name.size() > kLongestName ? "..." : "");
 }
 
+bool has_node_names(const DiffReport& report) {
+  return std::ranges::any_of(report.ops, [](const OperatorDiff& op) { return !op.name.empty(); });
+}
+
 std::string describe_candidate(const Comparison& comparison) {
   if (comparison.runner) return "the runner";
   if (comparison.twin) return "the twin";
@@ -156,18 +188,21 @@ std::vector<const OperatorDiff*> rank_by_loss(const DiffReport& report) {
   for (const OperatorDiff& op : report.ops) {
     if (op.quantization) ranking.push_back(&op);
   }
-  std::ranges::stable_sort(ranking, std::greater(),
-                           [](const OperatorDiff* op) { return op->quantization->output_error; });
+  std::ranges::stable_sort(ranking, std::greater(), [](const OperatorDiff* op) {
+    return std::pair(op->status, op->quantization->output_error);
+  });
   return ranking;
 }
 
 std::string write_verdict(const Comparison& comparison, const Findings& findings) {
   const DiffReport& report = findings.report();
   std::string text;
-  if (findings.fault()) text = describe_fault(*findings.fault(), comparison.trials);
+  if (findings.fault()) text = describe_fault(comparison, findings);
+  std::string remarks;
+  for (const Findings::Remark& remark : findings.remarks()) remarks += "\n" + remark.line;
   if (report.runner_error) {
-    return fmt::format("{}{}FAIL: the runner gave no result: {}", text, text.empty() ? "" : "\n",
-                       *report.runner_error);
+    return fmt::format("{}{}FAIL: the runner gave no result: {}{}", text, text.empty() ? "" : "\n",
+                       *report.runner_error, remarks);
   }
   if (report.ok) text = describe_pass(comparison, findings);
   text += describe_outputs(findings.outputs()) + describe_ranking(report);
@@ -178,7 +213,8 @@ std::string write_verdict(const Comparison& comparison, const Findings& findings
           list_line(comparison.twin ? "Worth a look" : "Rounding more than usual, within the bound",
                     with_status(report, DiffStatus::warn));
   if (!findings.outputs().empty()) text += describe_coverage(comparison, report);
-  for (const Findings::Remark& remark : findings.remarks()) text += "\n" + remark.line;
+  text += remarks;
+  if (!findings.advice().empty()) text += "\n" + findings.advice();
   return text + describe_fp32_advice(report.keep_fp32);
 }
 

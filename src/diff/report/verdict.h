@@ -17,10 +17,14 @@ std::string_view to_string(DiffCause cause) noexcept;
 /// layers.
 std::string short_name(std::string_view name);
 
+/// Whether any operator has a name to show.
+bool has_node_names(const DiffReport& report);
+
 /// "the cpu backend (avx2, 4 threads)", "the runner" or "the twin".
 std::string describe_candidate(const Comparison& comparison);
 
-/// The operators whose quantization was measured, the most harmful first.
+/// The operators whose quantization was measured, the most serious status first, and then the most
+/// harmful.
 std::vector<const OperatorDiff*> rank_by_loss(const DiffReport& report);
 
 /// The outcome on the first line, then the evidence and what was left untested.

@@ -2,7 +2,7 @@
 //
 // One call runs the model as it is. A few more return every inner tensor, and the reference is
 // evaluated on the inputs that the runner gave each operator. Only an operator that fails there is
-// extracted and run alone.
+// extracted and run alone. A QDQ group counts as one operator, and is checked at its last.
 
 #include "diff/runner/runner_check.h"
 
@@ -16,6 +16,8 @@
 #include "diff/core/reference_host.h"
 #include "diff/per_operator/operator_check.h"
 #include "diff/per_operator/submodel.h"
+#include "diff/runner/near_ties.h"
+#include "diff/runner/qdq_groups.h"
 
 namespace ferrule::verify {
 namespace {
@@ -40,13 +42,19 @@ class RunnerCheck {
         inputs_(inputs),
         graph_(view.graph()),
         count_(view.count()),
+        groups_(view),
+        ties_(view, inputs),
         findings_(findings),
         runner_error_(runner_error),
         host_(view.compiler()),
         candidate_host_(view.compiler()),
         reference_(graph_, inputs, &host_),
-        candidate_(graph_, inputs),
-        drift_(graph_, comparison.tolerance, findings) {
+        candidate_(graph_, inputs, &candidate_host_),
+        drift_(graph_, comparison.tolerance, findings,
+               [this](TensorId id, const Tensor& expected, const Tensor& actual) {
+                 const bool is_output = std::ranges::count(graph_.outputs, id) > 0;
+                 return ties_.explain(id, expected, actual, is_output ? &candidate_[id] : nullptr);
+               }) {
     for (LiveTensors* side : {&reference_, &candidate_}) {
       view.hold_inputs(*side);
       // An operator that may assign variables can be included in any later submodel that reads
@@ -54,6 +62,7 @@ class RunnerCheck {
       for (int op = 0; op < count_; ++op) {
         const OperatorView::Operator& own = view.at(op);
         if (!own.state.writes.empty() || !own.subgraphs.empty()) side->hold(own.inputs);
+        side->hold(group_inputs(op));
       }
     }
   }
@@ -72,6 +81,15 @@ class RunnerCheck {
   }
 
  private:
+  /// What the members of the operator's group read. A submodel of it needs those too.
+  std::vector<TensorId> group_inputs(int op) const {
+    std::vector<TensorId> ids;
+    for (const int member : groups_.members(op)) {
+      ids.insert(ids.end(), view_.at(member).inputs.begin(), view_.at(member).inputs.end());
+    }
+    return ids;
+  }
+
   /// Returns false if it stops early because the two sides differ in a shape.
   bool check_operators() {
     bool shapes_agree = true;
@@ -112,8 +130,10 @@ class RunnerCheck {
 
   /// Runs operators [begin, end) on what `from` holds, and puts the results in `to`.
   void run_submodel(int begin, int end, std::span<const TensorId> extra, const LiveTensors& from,
-                    LiveTensors& to) const {
-    const Submodel submodel = extract_submodel(view_, begin, end, extra, from);
+                    LiveTensors& to, bool keeps_groups = true) const {
+    const Submodel submodel =
+        extract_submodel(view_, begin, end, extra, from,
+                         keeps_groups ? std::span(groups_.inner()) : std::span<const TensorId>());
     if (submodel.outputs.empty()) return;
     to.put(submodel.outputs,
            call(name_of(begin, end), submodel.bytes, from.copy(submodel.inputs), submodel.outputs));
@@ -159,6 +179,7 @@ class RunnerCheck {
          ++end) {
       if (view_.at(end).nodes.empty()) continue;
       for (const TensorId id : view_.at(end).outputs) {
+        if (groups_.is_hidden(end)) break;
         results.push_back(id);
         bytes += graph_.info(id).byte_size();
       }
@@ -188,11 +209,12 @@ class RunnerCheck {
     if (!own.nodes.empty()) {
       view_.evaluate(op, reference_);
       fill_missing(candidate_, own.inputs);
+      if (groups_.is_hidden(op)) evaluate_hidden(op);
       fill_missing(candidate_, own.outputs);
       for (const ReferenceHost::Call& call : first_and_last(host_.take_calls())) {
         check_nested(op, call);
       }
-      const DiffStatus status = check_results(op);
+      const bool flips = !groups_.is_hidden(op) && check_results(op);
       const std::string shapes =
           describe_shapes(own.outputs, reference_, candidate_.copy(own.outputs));
       if (!shapes.empty()) {
@@ -203,11 +225,24 @@ class RunnerCheck {
       }
       drift_.record_group({.nodes = own.nodes, .outputs = own.outputs, .floor = kFlushFloor}, ops,
                           reference_, candidate_);
-      if (status == DiffStatus::warn && can_flip(view_, op)) drift_.note_flip(own.outputs, op);
+      if (flips) drift_.note_flip(own.outputs, op);
     }
-    view_.retire(op, reference_);
-    view_.retire(op, candidate_);
+    for (LiveTensors* side : {&reference_, &candidate_}) {
+      view_.retire(op, *side);
+      side->release(group_inputs(op));
+    }
     return true;
+  }
+
+  /// The runner does not return the floats inside a group. They are what the reference makes of the
+  /// runner's integers, so that the group's last operator is checked against the whole group.
+  void evaluate_hidden(int op) {
+    try {
+      view_.evaluate(op, candidate_);
+    } catch (const Error& error) {
+      // An earlier fault made an index invalid, and the reference's results stand in.
+      if (error.code() == ErrorCode::cancelled) throw;
+    }
   }
 
   /// Checks a subgraph as a separate model, on the reference's inputs to it.
@@ -220,31 +255,100 @@ class RunnerCheck {
     report_nested(view_, op, call.graph, inner, findings_);
   }
 
-  DiffStatus check_results(int op) {
-    const std::span<const int> ops(&op, 1);
+  /// Returns whether the results differ at near ties.
+  bool check_results(int op) {
     CheckResult outcome = check_in_context(op);
     if (view_.at(op).outputs.empty()) {
-      findings_.annotate(ops, "no result: it is tested where its variables are read");
-      return DiffStatus::untested;
+      findings_.annotate(std::span(&op, 1), "no result: it is tested where its variables are read");
+      return false;
     }
     std::string shapes;
     if (outcome.failed() && needs_confirming(op, outcome)) {
       outcome = check_alone(op, std::move(outcome), shapes);
     }
-    findings_.record_isolated(ops, outcome);
-    const DiffStatus status = outcome.status;
-    if (outcome.failed()) {
-      const char* how = view_.at(op).inherits_state
-                            ? " is wrong, or an earlier operator left it a wrong state."
-                            : " is wrong on its own.";
-      findings_.blame(
-          {DiffCause::op, {op}, describe_operator(graph_, op) + how + shapes, std::move(outcome)});
+    const std::vector<int> ops = checked_with(op);
+    if (ops.size() > 1) {
+      findings_.annotate(ops,
+                         fmt::format("in the QDQ group of operator {}", groups_.principal(op)));
     }
-    return status;
+    if (outcome.failed()) {
+      ops.size() > 1 ? blame_group(op, std::move(outcome))
+                     : blame_operator(op, std::move(outcome), shapes);
+      return false;
+    }
+    findings_.record_isolated(ops, outcome);
+    return ends_group(op) ? outcome.error > 0
+                          : outcome.status == DiffStatus::warn && can_flip(view_, op);
+  }
+
+  bool ends_group(int op) const { return groups_.principal(op) != op; }
+
+  /// `op`, after the members of its group that have no check of their own.
+  std::vector<int> checked_with(int op) const {
+    std::vector<int> ops = groups_.members(op);
+    std::erase_if(ops, [&](int member) { return member != op && !groups_.is_hidden(member); });
+    return ops;
+  }
+
+  void blame_operator(int op, CheckResult outcome, const std::string& shapes) {
+    findings_.record_isolated(std::span(&op, 1), outcome);
+    const char* how = view_.at(op).inherits_state
+                          ? " is wrong, or an earlier operator left it a wrong state."
+                          : " is wrong on its own.";
+    findings_.blame(
+        {DiffCause::op, {op}, describe_operator(graph_, op) + how + shapes, std::move(outcome)});
+  }
+
+  /// Blames the group's float operator, unless a member fails by itself. Members are run apart only
+  /// for the first fault, since each takes a call.
+  void blame_group(int last, CheckResult outcome) {
+    const int op = groups_.principal(last);
+    const std::optional<int> first = findings_.report().first_bad_op;
+    const std::vector<int> members = checked_with(last);
+    const auto fails_apart = [&](int member) { return !check_apart(member); };
+    if ((!first || *first > op) && std::ranges::any_of(members, fails_apart)) return;
+    findings_.record_isolated(std::span(&op, 1), outcome);
+    std::string what = describe_operator(graph_, op) +
+                       " is wrong when the runner computes its whole QDQ group in integers.";
+    if (groups_.has_huge_bias(op)) what += " Its bias nearly fills 32 bits, so sums can overflow.";
+    // Patterns are read as if the channels came last, which in ONNX they do not.
+    if (outcome.map && outcome.error > 1) outcome.map->pattern.clear();
+    findings_.blame({.cause = DiffCause::op,
+                     .ops = {op},
+                     .what = std::move(what),
+                     .evidence = std::move(outcome),
+                     .group_end = last});
+  }
+
+  /// Runs one member of a group without the others, and returns whether it passes.
+  bool check_apart(int op) {
+    const OperatorView::Operator& own = view_.at(op);
+    LiveTensors expected(graph_, &candidate_host_);
+    expected.put(own.inputs, reference_.copy(own.inputs));
+    view_.evaluate(op, expected);
+    LiveTensors results(graph_);
+    run_submodel(op, op + 1, own.outputs, reference_, results, /*keeps_groups=*/false);
+    const std::vector<Tensor> actual = results.copy(own.outputs);
+    CheckResult outcome = check_operator_outputs(view_, op, own.outputs, expected, actual,
+                                                 comparison_.tolerance, kFlushFloor);
+    if (!outcome.failed()) {
+      findings_.record_isolated(std::span(&op, 1), outcome);
+      return true;
+    }
+    blame_operator(op, std::move(outcome), describe_shapes(own.outputs, expected, actual));
+    return false;
   }
 
   CheckResult compare_outputs(int op, const LiveTensors& expected,
                               std::span<const Tensor> actual) const {
+    if (ends_group(op) && !comparison_.tolerance) {
+      CheckResult outcome = check_requantized(view_, op, expected, actual[0]);
+      // Integer forms of functions, such as a softmax, are approximations.
+      if (outcome.failed() && outcome.error == 1 && !groups_.multiplies(groups_.principal(op))) {
+        outcome.status = DiffStatus::warn;
+      }
+      return outcome;
+    }
     return check_operator_outputs(view_, op, view_.at(op).outputs, expected, actual,
                                   comparison_.tolerance, kFlushFloor);
   }
@@ -287,17 +391,17 @@ class RunnerCheck {
     shapes = describe_shapes(ids, reference_, actual);
     CheckResult alone = compare_outputs(op, reference_, actual);
     if (!alone.failed() && !wrong_in_context_) {
-      wrong_in_context_ = {
-          DiffCause::memory,
-          {op},
-          describe_operator(graph_, op) + " is right alone and wrong among others.",
-          std::move(in_context)};
+      wrong_in_context_ = {DiffCause::memory,
+                           {groups_.principal(op)},
+                           describe_operator(graph_, groups_.principal(op)) +
+                               " is right alone and wrong among others.",
+                           std::move(in_context)};
     }
     return alone;
   }
 
   CheckResult check_range(int begin, int end) const {
-    const TestCase test = make_test_case(view_, inputs_, begin, end);
+    const TestCase test = make_test_case(view_, inputs_, begin, end, groups_.inner());
     const std::vector<TensorId>& ids = test.submodel.outputs;
     if (ids.empty()) return {};
     const std::vector<Tensor> actual =
@@ -329,6 +433,8 @@ class RunnerCheck {
   std::span<const Tensor> inputs_;
   const Graph& graph_;
   int count_;
+  QdqGroups groups_;
+  TieEffects ties_;
   Findings& findings_;
   std::optional<std::string>& runner_error_;
 

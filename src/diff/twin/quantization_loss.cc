@@ -5,11 +5,6 @@
 #include <limits>
 #include <unordered_set>
 
-#include "diff/core/compare.h"
-#include "ops/movement/reshape.h"
-#include "ops/quantization/convert.h"
-#include "ops/reduction/softmax.h"
-#include "runtime/execution_impl.h"
 #include "tensor/convert.h"
 
 namespace ferrule::verify {
@@ -30,27 +25,6 @@ double saturated_share(const std::vector<double>& expected, const Tensor& actual
   return static_cast<double>(clipped) / static_cast<double>(std::max<size_t>(expected.size(), 1));
 }
 
-std::vector<TensorId> outputs_and_logits(const Graph& graph) {
-  std::vector<TensorId> watched = graph.outputs;
-  std::vector<TensorId> final_values = graph.outputs;
-  for (size_t i = graph.nodes.size(); i-- > 0;) {
-    const Node& node = graph.nodes[i];
-    if (node.outputs.empty() || std::ranges::count(final_values, node.outputs[0]) == 0) continue;
-    if (node.op.is<ops::Softmax>()) {
-      if (graph.tensor(node.inputs[0]).source_id >= 0) watched.push_back(node.inputs[0]);
-    } else if (node.op.is<ops::Reshape>() || node.op.is<ops::Convert>()) {
-      final_values.push_back(node.inputs.front());
-    }
-  }
-  return watched;
-}
-
-ExecutionOptions keeping(const Graph& graph, std::span<const TensorId> ids) {
-  ExecutionOptions options;
-  for (const TensorId id : ids) options.keep.emplace_back(make_spec(graph, id));
-  return options;
-}
-
 }  // namespace
 
 Tensor recast(const Tensor& tensor, const TensorInfo& info) {
@@ -59,55 +33,28 @@ Tensor recast(const Tensor& tensor, const TensorInfo& info) {
   return convert(tensor.info().is_quantized() ? dequantize(tensor) : tensor, info.dtype);
 }
 
-QuantizationLoss measure_loss(const Tensor& expected, const Tensor& actual) {
+QuantizationLoss measure_loss(const Tensor& expected, const Parts& parts, const Tensor& actual) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (expected.shape() != actual.shape()) return {.snr_db = -kInfinity};
   const std::vector<double> wanted = real_values(expected);
   const std::vector<double> got = real_values(actual);
-  double signal = 0;
-  double noise = 0;
+  std::vector<double> signal(parts.count());
+  std::vector<double> noise(parts.count());
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (!std::isfinite(wanted[i])) continue;
-    signal += wanted[i] * wanted[i];
-    noise += (got[i] - wanted[i]) * (got[i] - wanted[i]);
+    signal[parts.of(i)] += wanted[i] * wanted[i];
+    noise[parts.of(i)] += std::isnan(got[i]) ? kInfinity : std::pow(got[i] - wanted[i], 2);
   }
-  if (std::isnan(noise)) noise = kInfinity;
-  QuantizationLoss loss{.snr_db = noise == 0 ? kInfinity : 10 * std::log10(signal / noise)};
+  QuantizationLoss loss{.snr_db = kInfinity};
+  for (size_t part = 0; part < parts.count(); ++part) {
+    if (noise[part] == 0) continue;
+    loss.snr_db = std::min(loss.snr_db, 10 * std::log10(signal[part] / noise[part]));
+  }
   if (actual.info().is_quantized()) {
     loss.saturated = saturated_share(wanted, actual);
     loss.levels = static_cast<int>(std::unordered_set(got.begin(), got.end()).size());
   }
   return loss;
-}
-
-Sensitivity::Sensitivity(const Program& program, std::span<const Tensor> inputs)
-    : program_(program),
-      inputs_(inputs),
-      watched_(outputs_and_logits(program.impl().source_graph())),
-      execution_(program, keeping(program.impl().source_graph(), watched_)) {
-  rewind();
-  execution_.run();
-  for (const TensorId id : watched_) unchanged_.push_back(execution_.impl().read(id));
-}
-
-void Sensitivity::rewind() {
-  execution_.reset_variables();
-  for (size_t i = 0; i < inputs_.size(); ++i) execution_.set_input(static_cast<int>(i), inputs_[i]);
-}
-
-double Sensitivity::output_error(TensorId id, const Tensor& value) {
-  const int resume_at = program_.impl().producer(id) + 1;
-  if (program_.impl().last_reader(id) < resume_at) return 0;
-  rewind();
-  execution_.run_to(resume_at);
-  execution_.impl().feed(id, value);
-  execution_.run_from(resume_at);
-  double largest = 0;
-  for (size_t i = 0; i < watched_.size(); ++i) {
-    const double error = compare(unchanged_[i], execution_.impl().read(watched_[i])).error;
-    if (error > 0) largest = std::max(largest, error / peak(unchanged_[i]));
-  }
-  return largest;
 }
 
 }  // namespace ferrule::verify

@@ -75,7 +75,10 @@ class Matcher {
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (twin_.at(op).nodes.empty() || theirs.tensor(outputs[i]).constant) continue;
         const TensorId found = find(op, i);
-        if (found != TensorId::none && !is_comparable(found, outputs[i])) continue;
+        if (found != TensorId::none && !is_comparable(found, outputs[i])) {
+          if (changes_only_the_type(twin_, op)) without_scales_[outputs[i]] = found;
+          continue;
+        }
         matches_[index_of(outputs[i])] = found;
         if (found != TensorId::none) taken_[index_of(found)] = true;
       }
@@ -154,7 +157,9 @@ class Matcher {
       best_score = score;
     }
     if (best == TensorId::none && is_conversion) {
-      return matches_[index_of(twin_.graph().operators[static_cast<size_t>(op)].inputs.front())];
+      const TensorId input = twin_.graph().operators[static_cast<size_t>(op)].inputs.front();
+      return without_scales_.contains(input) ? without_scales_.at(input)
+                                             : matches_[index_of(input)];
     }
     return best;
   }
@@ -163,6 +168,9 @@ class Matcher {
   const OperatorView& twin_;
   std::map<TensorId, Quantization> implied_scales_;
   std::vector<TensorId> matches_;
+  /// What quantized tensors stand for whose scales are not known, as with 16 bits or an infinite
+  /// scale. They are matched again once they are dequantized.
+  std::map<TensorId, TensorId> without_scales_;
   /// The remaining members describe the original.
   std::vector<int> producers_;
   std::vector<bool> taken_;

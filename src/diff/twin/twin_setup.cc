@@ -32,6 +32,10 @@ bool is_lossy(const Module& original, const Module& twin) {
   return number_types(original) != number_types(twin);
 }
 
+bool has_integer_numbers(const Module& module) {
+  return std::ranges::any_of(number_types(module), [](DType dtype) { return !is_float(dtype); });
+}
+
 Program compile_twin(const Comparison& comparison) {
   const ProgramImpl& program = comparison.program.impl();
   CompileOptions options{.backend = "reference",

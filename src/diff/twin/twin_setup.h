@@ -7,6 +7,9 @@ namespace ferrule::verify {
 /// Whether the twin holds its numbers in other types, and so is meant to differ.
 bool is_lossy(const Module& original, const Module& twin);
 
+/// Whether the model holds any real numbers as integers.
+bool has_integer_numbers(const Module& module);
+
 /// Compiles the twin for the reference backend. An input takes the original's shape if the original
 /// was resized or the twin leaves the shape free.
 Program compile_twin(const Comparison& comparison);

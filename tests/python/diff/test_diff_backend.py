@@ -1,14 +1,17 @@
 """`ferrule diff` against Ferrule's own backends, and its check of the inputs."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from diff_support import FLOAT_MODEL, INT8_MODEL, diff, with_status
 
+from formats.onnx.models import parse
 from formats.tflite.writer import ModelWriter
 from harness import CORE_MODELS, Ferrule
 
@@ -143,3 +146,16 @@ def test_bad_usage_exits_with_2(ferrule: Ferrule, flags: list[object]) -> None:
     result = ferrule.call("diff", FLOAT_MODEL, *flags)
     assert result.returncode == 2
     assert result.stderr
+
+
+@pytest.mark.parametrize(
+    "call", ["Gather(a, indices)", "Gather(a, chosen)", "Pad(a, pads)", "Tile(a, repeats)"]
+)
+def test_the_references_own_code_is_untested(call: str, ferrule: Ferrule, tmp_path: Path) -> None:
+    weights = {"indices": [2, 0, -1], "pads": [1, 0, 0, 2], "repeats": [2, 3]}
+    text = f"g (float[3, 4] x, int64[2] chosen) => (float[H, W] y) {{ a = Abs(x) y = {call} }}"
+    model = parse(text, weights={name: np.int64(value) for name, value in weights.items()})
+    onnx.save(model, tmp_path / "model.onnx")
+    report = diff(ferrule, tmp_path / "model.onnx", "random", "zeros")
+    assert [op["status"] for op in report["ops"]] == ["ok", "untested"]
+    assert re.search(r"Not tested, since .*: 1 operator \(1\)", report["verdict"])

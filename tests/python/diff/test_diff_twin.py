@@ -16,6 +16,7 @@ from diff_support import (
     with_status,
 )
 
+import ferrule as api
 from formats.tflite.writer import ModelWriter, Quantization, TensorType
 from harness import Ferrule
 
@@ -123,3 +124,12 @@ def test_resnet8_matches_its_quantized_twin(ferrule: Ferrule, corpus: Path) -> N
     report = diff(ferrule, folder / "model.tflite", folder / "input_0.npy", "--candidate", twin)
     assert report["ok"], report["verdict"]
     assert with_status(report, "untested") == []
+
+
+@pytest.mark.full(target="tools")
+def test_close_classes_raise_no_alarm_among_many_samples(corpus: Path) -> None:
+    """On two of these, sound noise moves a probability by over a third of the largest."""
+    samples = np.load(corpus / "eval/cifar10/samples.npy")[:80, None].astype(np.float32)
+    model, twin = (corpus / f"resnet8_{kind}/model.tflite" for kind in ("float32", "int8"))
+    report = api.diff(model, samples=samples, candidate=twin)
+    assert report.ok, report.verdict

@@ -4,6 +4,7 @@
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
+#include "backends/reference/reference_backend.h"
 #include "ops/reduction/softmax.h"
 
 namespace ferrule::cpu {
@@ -12,7 +13,7 @@ namespace {
 /// A softmax of 8-bit rows. It shares the rows among the workers, and uses the reference backend's
 /// fixed-point code.
 template <typename T>
-class SoftmaxKernel final : public Kernel {
+class SoftmaxKernel final : public ReferenceCode {
  public:
   SoftmaxKernel(const TensorInfo& input, float beta, int workers)
       : softmax_(beta, input.quantization.scale()),
