@@ -17,6 +17,7 @@
 #include "model_flags.h"
 #include "platform/memory.h"
 #include "tensor/generate.h"
+#include "text.h"
 
 namespace ferrule::cli {
 namespace {
@@ -149,7 +150,9 @@ Json save_reproducer(const verify::Comparison& comparison, CompileOptions compil
     findings.remark("reproducer", "No submodel fails on its own, so none was saved.");
     return {};
   }
-  const std::string path = verify::save_reproducer(*reproducer, folder);
+  const verify::SavedReproducer saved = verify::save_reproducer(*reproducer, folder);
+  warn_of_renamed(saved.kept);
+  const std::string path = saved.model;
   findings.remark("reproducer",
                   fmt::format("Saved operators [{}, {}) as {}, with inputs and expected outputs.",
                               reproducer->begin, reproducer->end, quote(path)));

@@ -77,7 +77,7 @@ std::vector<Entrant> compile_entrants(const EvalFlags& flags) {
   std::vector<Entrant> entrants;
   for (const std::string& path : {flags.model.path, flags.candidate}) {
     if (path.empty()) continue;
-    const Model model = Model::load(path);
+    const Model model = Model::load(path, flags.model.load);
     for (const std::string& backend : backends) {
       entrants.push_back({path, backend, model.compile(options_for(backend, backends, compile))});
     }
@@ -298,6 +298,7 @@ Command eval_command() {
       number_option("--scores", "N", flags->scores, "Which output holds the scores, from 0", 0)};
   flags->labels.add_to(options);
   flags->model.add_to(options);
+  flags->model.add_load_to(options);
   options.push_back(text_option("DATA", "", flags->data, "A folder of samples; see below"));
   options.back().count = Option::Count::required;
   flags->inputs.add_conversions_to(options);

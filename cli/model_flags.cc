@@ -94,4 +94,10 @@ void ModelFlags::add_backend_to(std::vector<Option>& options) {
                      "Threads to use (default: the available processors)", 1, kMaxThreads)});
 }
 
+void ModelFlags::add_load_to(std::vector<Option>& options) {
+  options.push_back(flag_option("--run-from-mapping", load.run_from_mapping,
+                                "Read weights in place; the files must not change meanwhile",
+                                true));
+}
+
 }  // namespace ferrule::cli

@@ -163,13 +163,6 @@ std::vector<Wanted> results_of(const RunFlags& flags, const Program& program,
   return results;
 }
 
-void commit(OutputFolder& folder) {
-  for (const auto& [from, to] : folder.commit()) {
-    print_warning(fmt::format("{} was not written by an earlier run, so it is kept as {}",
-                              quote(from.string()), quote(to.string())));
-  }
-}
-
 /// Saves and shows the tensors of a finished run.
 class Reporter {
  public:
@@ -184,7 +177,7 @@ class Reporter {
     if (!flags_.output.empty())
       add_files(folder.emplace(flags_.output, reserved_names()), results, fetches);
     answer.save_pictures();
-    if (folder) commit(*folder);
+    if (folder) warn_of_renamed(folder->commit());
     Json::Object object = show(results, fetches, answer);
     if (json_) print_json(std::move(object));
   }
@@ -274,7 +267,7 @@ class Series {
       OutputFolder folder(flags_.output, kAllResults);
       for (size_t i = 0; i < stacks_.size(); ++i)
         folder.add(outputs_[i].file_name, stacks_[i].tensor());
-      commit(folder);
+      warn_of_renamed(folder.commit());
     }
     if (json_) print_json({{"runs", std::move(runs_)}});
   }
@@ -369,7 +362,7 @@ void run_once(const RunFlags& flags, const Model& model, bool json) {
 ExitCode run_model(const RunFlags& flags, bool json) {
   if (!flags.carry.empty() && !flags.windows)
     fail(ErrorCode::invalid_argument, "--carry needs --windows");
-  const Model model = Model::load(flags.model.path);
+  const Model model = Model::load(flags.model.path, flags.model.load);
   const std::vector<InputFlags> samples = flags.inputs.samples(
       choose_signature(model.module(), flags.model.compile.signature).inputs.size());
   if (samples.size() > 1 || flags.windows) {
@@ -400,6 +393,7 @@ Command run_command() {
   flags->answer.add_to(options);
   flags->model.add_backend_to(options);
   flags->model.add_to(options);
+  flags->model.add_load_to(options);
   flags->inputs.add_to(options);
   return {"run", "Run a model on its inputs", std::string(kInputHelp) + kRunExamples,
           std::move(options), [flags](bool json) { return run_model(*flags, json); }};

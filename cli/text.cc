@@ -88,4 +88,11 @@ void print_table(std::string_view alignment, const TextRows& rows) {
   }
 }
 
+void warn_of_renamed(std::span<const OutputFolder::Renamed> files) {
+  for (const auto& [from, to] : files) {
+    print_warning(fmt::format("{} was in the way, and is kept as {}", quote(from.string()),
+                              quote(to.string())));
+  }
+}
+
 }  // namespace ferrule::cli

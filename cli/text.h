@@ -9,6 +9,8 @@
 
 #include "ferrule/tensor_info.h"
 
+#include "tensor/output_folder.h"
+
 namespace ferrule::cli {
 
 /// quote() without the quotation marks, for untrusted text that stands in a column of its own.
@@ -17,6 +19,7 @@ std::string printable(std::string_view text);
 /// Errors and warnings go to standard error.
 void print_error(std::string_view message);
 void print_warning(std::string_view message);
+void warn_of_renamed(std::span<const OutputFolder::Renamed> files);
 
 /// "3.4 MiB"
 std::string format_bytes(size_t bytes);

@@ -14,6 +14,7 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "compiler/model_files.h"
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
 #include "diff/backend/backend_check.h"
@@ -42,19 +43,10 @@ std::vector<Tensor> fit_inputs(const Program& program, std::vector<Tensor> input
   return inputs;
 }
 
-/// As in a run, inputs set the dimensions that the file leaves free.
-Program with_input_shapes(const Program& program, const std::vector<Tensor>& inputs) {
-  const Graph& graph = program.impl().source_graph();
-  std::vector<Shape> shapes;
-  bool is_changed = false;
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const TensorDef& input = graph.tensor(graph.inputs[i]);
-    const bool follows = i < inputs.size() && fits_free_axes(input, inputs[i].shape());
-    is_changed |=
-        shapes.emplace_back(follows ? inputs[i].shape() : input.info.shape) != input.info.shape;
-  }
-  return is_changed ? Program(std::make_shared<const ProgramImpl>(program.impl(), shapes))
-                    : program;
+/// The checks read the constants of the file's own graph, which may lie in a mapping.
+void check_files(const Comparison& comparison) {
+  check_files_unchanged(comparison.program.impl().model().module());
+  if (comparison.twin) check_files_unchanged(comparison.twin->module());
 }
 
 bool check_inputs(const Program& program, const std::vector<Tensor>& inputs, Findings& findings) {
@@ -115,7 +107,7 @@ void complete_fp32_advice(const Comparison& comparison, Findings& findings) {
 
 Trial make_trial(const Comparison& comparison, int trial) {
   Trial made{comparison, comparison.inputs(trial)};
-  made.comparison.program = with_input_shapes(comparison.program, made.inputs);
+  made.comparison.program = for_inputs(comparison.program, made.inputs);
   made.inputs = fit_inputs(made.comparison.program, std::move(made.inputs));
   return made;
 }
@@ -151,6 +143,7 @@ Findings run_comparison(const Comparison& comparison) {
                                                  : check_backend;
   Findings findings(comparison.program.impl().source_graph());
   for (int trial = 0; trial < comparison.trials && !findings.report().runner_error; ++trial) {
+    check_files(comparison);
     findings.start_trial(trial);
     const auto [shaped, inputs] = make_trial(comparison, trial);
     if (!check_inputs(shaped.program, inputs, findings)) break;
@@ -163,6 +156,7 @@ Findings run_comparison(const Comparison& comparison) {
   if (findings.report().ok) findings.report().keep_fp32.clear();
   complete_fp32_advice(comparison, findings);
   if (comparison.twin) advise_exclusions(comparison, findings);
+  check_files(comparison);
   findings.report().verdict = write_verdict(comparison, findings);
   return findings;
 }
@@ -179,7 +173,7 @@ DiffReport diff(const Program& compiled, const DiffOptions& options) {
     fail(ErrorCode::invalid_argument, "give inputs or samples, not both");
   }
   const std::vector<Tensor>& first = samples.empty() ? options.inputs : samples.front();
-  const Program program = verify::with_input_shapes(for_inputs(compiled, first), first);
+  const Program program = for_inputs(compiled, first);
   const auto inputs = [&](int trial) {
     if (!samples.empty()) return samples[static_cast<size_t>(trial) % samples.size()];
     std::vector<Tensor> tensors = options.inputs;

@@ -4,20 +4,15 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "base/file.h"
 #include "diff/runner/qdq_groups.h"
-#include "tensor/npy.h"
 
 namespace ferrule::verify {
 namespace {
 
-void save_numbered(const std::filesystem::path& folder, std::string_view prefix,
-                   const std::vector<Tensor>& tensors) {
-  const auto path = [&](size_t i) { return folder / fmt::format("{}_{}.npy", prefix, i); };
-  for (size_t i = 0; i < tensors.size(); ++i) write_npy(path(i), tensors[i]);
-  // Files left by an earlier reproducer with more tensors would be mistaken for part of this one.
-  std::error_code ignored;
-  for (size_t i = tensors.size(); std::filesystem::remove(path(i), ignored);) ++i;
+void add_numbered(OutputFolder& folder, std::string_view prefix,
+                  const std::vector<Tensor>& tensors) {
+  for (size_t i = 0; i < tensors.size(); ++i)
+    folder.add(fmt::format("{}_{}.npy", prefix, i), tensors[i]);
 }
 
 }  // namespace
@@ -71,18 +66,15 @@ std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& faul
   return smallest;
 }
 
-std::filesystem::path save_reproducer(const Reproducer& reproducer,
-                                      const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) fail(ErrorCode::io, "cannot create {}: {}", quote(folder.string()), error.message());
+SavedReproducer save_reproducer(const Reproducer& reproducer, const std::filesystem::path& path) {
+  OutputFolder folder(path, R"((input|expected)_\d+\.npy)");
   const TestCase& test = reproducer.test;
-  std::filesystem::path model = folder / "model";
-  model.replace_extension(test.submodel.extension);
-  write_file_atomically(model, {test.submodel.bytes});
-  save_numbered(folder, "input", test.inputs);
-  save_numbered(folder, "expected", test.expected);
-  return model;
+  const std::filesystem::path model =
+      std::filesystem::path("model").replace_extension(test.submodel.extension);
+  folder.add(model, {test.submodel.bytes});
+  add_numbered(folder, "input", test.inputs);
+  add_numbered(folder, "expected", test.expected);
+  return {path / model, folder.commit()};
 }
 
 }  // namespace ferrule::verify

@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <vector>
 
 #include "diff/core/comparison.h"
 #include "diff/per_operator/submodel.h"
+#include "tensor/output_folder.h"
 
 namespace ferrule::verify {
 
@@ -24,8 +26,13 @@ using CompileSubmodel = std::function<Program(const Model&)>;
 std::optional<Reproducer> reduce(const Comparison& comparison, const Fault& fault,
                                  const CompileSubmodel& compile);
 
-/// Writes model.<ext>, input_<i>.npy and expected_<i>.npy, and returns the model's path.
-std::filesystem::path save_reproducer(const Reproducer& reproducer,
-                                      const std::filesystem::path& folder);
+struct SavedReproducer {
+  std::filesystem::path model;
+  /// The files that had the same names, and may be the user's.
+  std::vector<OutputFolder::Renamed> kept;
+};
+
+/// Writes model.<ext>, input_<i>.npy and expected_<i>.npy into the folder `path`, or none of them.
+SavedReproducer save_reproducer(const Reproducer& reproducer, const std::filesystem::path& path);
 
 }  // namespace ferrule::verify

@@ -1,5 +1,6 @@
 #include "tensor/output_folder.h"
 
+#include <regex>
 #include <system_error>
 
 #include "base/fail.h"
@@ -67,10 +68,11 @@ void OutputFolder::add(const std::string& name,
 }
 
 std::vector<fs::path> OutputFolder::reserved_files() const {
+  const std::regex reserved(reserved_);
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(path_)) {
     const std::string name = file.filename().string();
-    if (added_.contains(name) || std::regex_match(name, reserved_)) files.push_back(file);
+    if (added_.contains(name) || std::regex_match(name, reserved)) files.push_back(file);
   }
   return files;
 }

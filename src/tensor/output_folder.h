@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <initializer_list>
 #include <optional>
-#include <regex>
 #include <set>
 #include <span>
 #include <string>
@@ -20,8 +19,8 @@ namespace ferrule {
 /// The folder gets all the files that were added, at commit(), or else stays as it was.
 class OutputFolder {
  public:
-  /// `reserved` matches every name that a reader of this kind of result would take as part of it.
-  /// The folder is created if it is missing.
+  /// `reserved` is a regular expression for the names that a reader would take as part of the
+  /// result. The folder is created if it is missing.
   OutputFolder(std::filesystem::path path, const char* reserved);
 
   void add(const std::string& name, const Tensor& tensor);
@@ -39,7 +38,7 @@ class OutputFolder {
   std::vector<std::filesystem::path> reserved_files() const;
 
   std::filesystem::path path_;
-  std::regex reserved_;
+  const char* reserved_;
   /// Inside the folder, so that a rename moves a file without copying it.
   std::optional<platform::TemporaryFolder> drafts_;
   std::set<std::string> added_;

@@ -138,7 +138,7 @@ class PlantedFault : public ::testing::TestWithParam<Kind> {
 
     const std::filesystem::path folder =
         ::testing::TempDir() + "ferrule_reproducer_" + std::to_string(getpid());
-    expect_to_fail_again(verify::save_reproducer(*reproducer, folder), plant, fault.cause);
+    expect_to_fail_again(verify::save_reproducer(*reproducer, folder).model, plant, fault.cause);
     std::filesystem::remove_all(folder);
   }
 };

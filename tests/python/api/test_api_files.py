@@ -105,6 +105,7 @@ def test_what_must_read_the_file_again_says_that_it_changed(
         lambda: program.resized({"ids": (2, 3)}),
         lambda: program.start(IDS).run_to(1),
         lambda: pickle.dumps(program),
+        lambda: ferrule.diff(program, [IDS]),
     ):
         with pytest.raises(ferrule.FileError, match=r"model.* has changed since it was loaded"):
             action()
