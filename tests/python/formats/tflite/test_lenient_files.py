@@ -18,14 +18,20 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("scales", [[0.02, 0, 0.01], [0, 0, 0], [0]], ids=["one", "all", "shared"])
-@pytest.mark.parametrize("dtype", [np.int8, np.float32])
-@pytest.mark.parametrize("operator", LAYERS)
+ZERO_SCALES = [
+    (operator, dtype, scales)
+    for operator in LAYERS
+    for dtype in (np.int8, np.float32)
+    for scales in ([0.02, 0, 0.01], [0, 0, 0], [0])
+    # LiteRT's dynamic-range depthwise layer needs a scale for each channel.
+    if (operator, dtype, len(scales)) != ("DEPTHWISE_CONV_2D", np.float32, 1)
+]
+
+
+@pytest.mark.parametrize(("operator", "dtype", "scales"), ZERO_SCALES, ids=str)
 def test_weight_channels_of_scale_0(
     operator: str, dtype: type, scales: list[float], engines: Engines, litert: Oracle
 ) -> None:
-    if (operator, dtype, len(scales)) == ("DEPTHWISE_CONV_2D", np.float32, 1):
-        pytest.skip("LiteRT needs a scale for each channel here")
     shape, axis, options = LAYERS[operator]
     is_quantized = dtype == np.int8
     image = (np.arange(12).reshape(1, 2, 2, 3) * 9 - 40).astype(dtype)
