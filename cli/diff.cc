@@ -10,6 +10,7 @@
 #include "diff/reduce.h"
 #include "diff/report/diff_html.h"
 #include "diff/report/verdict.h"
+#include "diff/twin/twin_setup.h"
 #include "diff_output.h"
 #include "diff_runner.h"
 #include "diff_samples.h"
@@ -110,7 +111,8 @@ verify::Comparison make_comparison(const DiffFlags& flags, const CompileOptions&
     comparison.runner = make_command_runner(
         flags.runner, flags.timeout.value_or(kDefaultTimeoutSeconds), module.format);
   }
-  if (!flags.candidate.empty()) comparison.twin = Model::load(flags.candidate);
+  if (!flags.candidate.empty())
+    comparison.twin = verify::with_inputs_in_order(Model::load(flags.candidate), model);
   const auto inputs =
       std::make_shared<TrialInputs>(std::move(samples), comparison.program, compile);
   comparison.inputs = [inputs](int trial) { return inputs->at(trial); };

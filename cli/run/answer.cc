@@ -1,6 +1,7 @@
 #include "run/answer.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "data/outputs/classes.h"
 #include "data/outputs/transcript.h"
@@ -17,6 +18,15 @@ bool may_have_boxes(const Program& program, const Execution& execution) {
     if (execution.peek_output(i).shape().rank() == 3) return true;
   }
   return false;
+}
+
+void refuse_to_replace(std::span<const std::string> sources, const std::string& picture) {
+  for (const std::string& source : sources) {
+    if (std::error_code ignored; std::filesystem::equivalent(source, picture, ignored)) {
+      fail(ErrorCode::invalid_argument, "the drawing would replace the input {}; name another file",
+           quote(source));
+    }
+  }
 }
 
 std::optional<std::string> find_transcript(const Program& program, const Execution& execution) {
@@ -47,6 +57,8 @@ Answer::Answer(const AnswerFlags& flags, const Program& program, const Execution
                std::span<const std::string> sources, const processing::InputOptions& reading,
                LabelSource& labels)
     : mask_file_(flags.mask) {
+  for (const std::string& picture : {flags.mask, flags.boxes.file})
+    refuse_to_replace(sources, picture);
   std::optional<Photo> photo;
   if (flags.needs_photo() || may_have_boxes(program, execution)) {
     photo = find_photo(program, sources, reading);

@@ -30,7 +30,7 @@ def pillow_pixels(image: "Image", background: Colour) -> Array:
         has_16_bits = upright.mode.startswith("I;16") or (
             upright.mode == "I" and image.format in ("PNG", "PPM")
         )
-        grey = values >> 8 if has_16_bits else _checked_levels(values, upright.mode)
+        grey = _high_bytes(values) if has_16_bits else _checked_levels(values, upright.mode)
         alpha = 255 * (values != upright.info.get("transparency", -1))
         rgba = np.stack([grey, grey, grey, alpha], axis=-1).astype(np.uint8)
     elif upright.mode.endswith(("A", "a", "P")) or "transparency" in upright.info:
@@ -40,6 +40,16 @@ def pillow_pixels(image: "Image", background: Colour) -> Array:
     else:
         return np.asarray(upright.convert("RGB"))
     return _native.lay_over(rgba, pack_colour(background))
+
+
+def _high_bytes(values: Array) -> Array:
+    """Cameras and microscopes store 8 to 12 bits in 16, and the image does not say how many."""
+    if values.max(initial=0) < 1 << 12:
+        raise InvalidInputError(
+            "the image has 16 bits and no value over 4095, so it would be black; "
+            "scale it to fill 8 or 16 bits"
+        )
+    return values >> 8
 
 
 def _checked_levels(values: Array, mode: str) -> Array:

@@ -96,6 +96,17 @@ void standardize(std::span<float> samples) {
   for (float& sample : samples) sample = static_cast<float>((sample - mean) / deviation);
 }
 
+/// A float recording may peak above 1, but not by 24 dB.
+void refuse_unscaled(std::span<const float> samples) {
+  constexpr float kLoudest = 16;
+  const auto loud = std::ranges::find_if(samples, [](float x) { return std::abs(x) > kLoudest; });
+  if (loud == samples.end()) return;
+  fail(ErrorCode::invalid_input,
+       "the recording has values such as {:.5g}, and not from -1 to 1. Divide 16-bit values by "
+       "32768; a model that takes them as they are needs an array",
+       *loud);
+}
+
 /// Up to `wanted.frames` frames from `first` on, with the wanted number of channels.
 std::vector<float> mixed_frames(const Audio& audio, int64_t first, const WaveShape& wanted) {
   const int64_t channels = audio.samples.shape()[1];
@@ -175,7 +186,11 @@ Shape AudioInput::shape_for(const Audio& audio) const {
 Tensor AudioInput::window_at(const Audio& audio, int64_t first, const Shape& shape) const {
   const WaveShape wanted = wave_shape(shape);
   std::vector<float> samples = mixed_frames(audio, first, wanted);
-  if (recipe_.standardize) standardize(samples);
+  if (recipe_.standardize) {
+    standardize(samples);
+  } else {
+    refuse_unscaled(samples);
+  }
   // Plain 16-bit integers are PCM.
   const bool is_pcm = input_.info.dtype == DType::int16 && !input_.info.is_quantized();
   Tensor wave(DType::float32, shape);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "data/codecs/foreign.h"
 #include "data/codecs/image_formats.h"
 #include "data/read_file.h"
+#include "tensor/parse.h"
 
 namespace ferrule::processing {
 namespace {
@@ -31,6 +33,32 @@ Decoder find_decoder(std::span<const std::byte> bytes) noexcept {
   if (text.starts_with("\x89PNG")) return decode_png;
   if (text.starts_with("RIFF") && has_at(text, 8, "WEBP")) return decode_webp;
   return text.starts_with("BM") ? decode_bmp : nullptr;
+}
+
+std::optional<int> exif_orientation(std::span<const unsigned char> tiff) {
+  // libexif reads the block as a JPEG file holds it: after this prefix, and in at most 64 KiB.
+  constexpr std::string_view kPrefix("Exif\0\0", 6);
+  if (as_text(std::as_bytes(tiff)).starts_with(kPrefix)) tiff = tiff.subspan(kPrefix.size());
+  std::vector<unsigned char> block(kPrefix.size() + std::min<size_t>(tiff.size(), UINT16_MAX));
+  std::copy_n(tiff.begin(), block.size() - kPrefix.size(),
+              std::ranges::copy(kPrefix, block.begin()).out);
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
+      exif_data_new_from_data(block.data(), static_cast<unsigned>(block.size())), exif_data_unref);
+  if (!exif) throw std::bad_alloc();
+  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2)
+    return std::nullopt;
+  return exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+}
+
+/// XMP is plain text in all the formats. It has the value in an attribute or in an element.
+std::optional<int> xmp_orientation(std::string_view file) {
+  constexpr std::string_view kName = "tiff:Orientation";
+  const size_t found = file.find(kName);
+  if (found == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = file.substr(found + kName.size(), 3);
+  const size_t digit = rest.find_first_not_of("=\"'>");
+  return digit == std::string_view::npos ? std::nullopt : parse_number<int>(rest.substr(digit, 1));
 }
 
 }  // namespace
@@ -107,19 +135,9 @@ Image lay_over(std::span<const uint8_t> rgba, int64_t width, int64_t height, Col
   return image;
 }
 
-int exif_orientation(std::span<const unsigned char> tiff) {
-  // libexif reads the block as a JPEG file holds it: after this prefix, and in at most 64 KiB.
-  constexpr std::string_view kPrefix("Exif\0\0", 6);
-  if (as_text(std::as_bytes(tiff)).starts_with(kPrefix)) tiff = tiff.subspan(kPrefix.size());
-  std::vector<unsigned char> block(kPrefix.size() + std::min<size_t>(tiff.size(), UINT16_MAX));
-  std::copy_n(tiff.begin(), block.size() - kPrefix.size(),
-              std::ranges::copy(kPrefix, block.begin()).out);
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
-      exif_data_new_from_data(block.data(), static_cast<unsigned>(block.size())), exif_data_unref);
-  if (!exif) throw std::bad_alloc();
-  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return 1;
-  return exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+int find_orientation(std::span<const unsigned char> exif, std::span<const std::byte> file) {
+  const std::optional<int> stated = exif_orientation(exif);
+  return stated ? *stated : xmp_orientation(as_text(file)).value_or(1);
 }
 
 Image turn_upright(Image image, int orientation) {

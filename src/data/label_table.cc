@@ -33,7 +33,7 @@ constexpr auto kNameHeadings = std::to_array<std::string_view>(
      "label", "labels", "class", "classes", "category", "categories"});
 constexpr auto kNumberHeadings = std::to_array<std::string_view>(
     {"index", "idx", "classindex", "labelindex", "classid", "labelid", "categoryid", "id", "number",
-     "no", "label", "class"});
+     "no", "code", "target", "value", "label", "class"});
 
 /// A line that holds something, and its number in the file.
 struct Row {
@@ -126,6 +126,23 @@ std::string_view cell_at(std::span<const std::string_view> cells, size_t column)
   return column < cells.size() ? cells[column] : "";
 }
 
+/// Throws if the column, whose heading says nothing, could number the classes in another order than
+/// that of the rows. It could as well be a count.
+void refuse_unknown_numbering(std::span<const Row> rows, char delimiter, size_t column) {
+  std::vector<size_t> numbers;
+  for (const Row& row : rows.subspan(1)) {
+    const auto number = number_in_cell(cell_at(cells_of(row.text, delimiter), column));
+    if (!number || *number >= rows.size()) return;
+    numbers.push_back(*number);
+  }
+  if (std::ranges::is_sorted(numbers)) return;
+  std::ranges::sort(numbers);
+  if (std::ranges::adjacent_find(numbers) != numbers.end()) return;
+  fail(ErrorCode::invalid_input,
+       "the column {} may hold the classes' numbers. If so, call it `id`; if not, remove it",
+       quote(cell_at(cells_of(rows[0].text, delimiter), column)));
+}
+
 /// Reads the rows after the first, if that one names its columns.
 std::optional<Names> names_under_header(std::span<const Row> rows, char delimiter) {
   if (rows.size() < 2 || rows[0].text.size() > kLongestHeader) return std::nullopt;
@@ -147,10 +164,10 @@ std::optional<Names> names_under_header(std::span<const Row> rows, char delimite
   if (!names) return std::nullopt;
   auto numbers = find_column(header, kNumberHeadings,
                              [&](size_t column) { return column != *names && is_numeric(column); });
-  for (size_t column = 0; !numbers && column < header.size(); ++column) {
-    // Under any other heading, a first column or one of small numbers is taken for the classes.
-    const auto number = number_in_cell(first[column]);
-    if (column != *names && number && (column == 0 || *number < rows.size())) numbers = column;
+  // A first column of numbers is taken for the classes under any heading.
+  if (!numbers && *names != 0 && is_numeric(0)) numbers = 0;
+  for (size_t column = 1; !numbers && column < header.size(); ++column) {
+    if (column != *names) refuse_unknown_numbering(rows, delimiter, column);
   }
 
   std::vector<NumberedName> entries;

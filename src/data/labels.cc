@@ -45,7 +45,7 @@ bool looks_like_json(std::string_view text) {
 /// Taken line by line, these would give a detector's classes wrong names without an error.
 void refuse_configuration(std::span<const std::string_view> lines) {
   for (const std::string_view line : lines) {
-    if (line == "item {" || line == "item{") {
+    if (line.starts_with("item {") || line.starts_with("item{")) {
       fail(ErrorCode::invalid_input, "it is a .pbtxt label map; write one name a line instead");
     }
     if (line.starts_with("nc:") || (line.starts_with("names:") && lines.front() != "names:")) {
@@ -71,6 +71,7 @@ void split_off_synsets(Labels& labels) {
 
 bool Labels::fit_to(size_t classes) {
   if (names.size() == classes + 1 && names.front().empty()) {
+    first_number = 1;
     names.erase(names.begin());
     if (!synsets.empty()) synsets.erase(synsets.begin());
   }

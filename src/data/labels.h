@@ -22,6 +22,8 @@ struct Labels {
   /// Whether the labels name the tensor's values, as for a detector's classes, and not the
   /// positions along an axis.
   bool name_values = false;
+  /// The number that the file gives the first class, once fit_to() has found that it counts from 1.
+  size_t first_number = 0;
 
   /// Whether there is a name for each of `classes`. A list that was numbered from 1 has an empty
   /// name too many, which this drops.

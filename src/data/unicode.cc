@@ -29,7 +29,10 @@ std::string map_unicode(std::string_view text, int options, utf8proc_custom_func
 utf8proc_int32_t hide_punctuation(utf8proc_int32_t character, void* /*context*/) {
   constexpr utf8proc_int32_t kZeroWidthSpace = 0x200B;
   const char kind = utf8proc_category_string(character)[0];
-  const bool is_kept = character < 0x80 ? std::isalnum(character) != 0 : kind != 'P' && kind != 'Z';
+  // The signs tell apart names such as "A+" and "A", or "C#" and "C++".
+  const bool is_kept = character < 0x80
+                           ? std::isalnum(character) != 0 || character == '+' || character == '#'
+                           : kind != 'P' && kind != 'Z';
   return is_kept ? character : kZeroWidthSpace;
 }
 

@@ -23,6 +23,7 @@
 #include "diff/runner/runner_check.h"
 #include "diff/twin/exclusion_advice.h"
 #include "diff/twin/twin_check.h"
+#include "diff/twin/twin_setup.h"
 #include "tensor/generate.h"
 
 namespace ferrule {
@@ -183,7 +184,10 @@ DiffReport diff(const Program& compiled, const DiffOptions& options) {
     }
     return tensors;
   };
-  return verify::run_comparison({program, options.runner, options.candidate, inputs,
+  std::optional<Model> twin;
+  if (options.candidate)
+    twin = verify::with_inputs_in_order(*options.candidate, program.impl().model());
+  return verify::run_comparison({program, options.runner, twin, inputs,
                                  verify::count_trials(samples.size(), options.trials),
                                  verify::make_tolerance(options.atol, options.rtol),
                                  static_cast<int>(samples.size())})

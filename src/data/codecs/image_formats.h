@@ -24,8 +24,9 @@ Image lay_over(std::span<const uint8_t> rgba, int64_t width, int64_t height, Col
 /// Throws when an image of this size would be empty or past the limits.
 void check_image_size(int64_t width, int64_t height);
 
-/// The orientation in EXIF data that starts at its TIFF header or at "Exif"; 1 when it has none.
-int exif_orientation(std::span<const unsigned char> tiff);
+/// The orientation in `exif`, which starts at its TIFF header or at "Exif" and may be empty, or
+/// else in the XMP data of `file`; 1 when neither has one.
+int find_orientation(std::span<const unsigned char> exif, std::span<const std::byte> file);
 
 /// Undoes an EXIF orientation, 1 to 8. Any other number leaves the image as it is.
 Image turn_upright(Image image, int orientation);

@@ -48,7 +48,7 @@ class JpegDecoder {
       jpeg_read_header(&state_, TRUE);
     });
     Image image(state_.image_width, state_.image_height, 3);
-    const int exif = orientation();
+    const int exif = find_orientation(exif_data(), bytes);
     const bool cmyk = state_.out_color_space == JCS_CMYK;
     if (!cmyk) state_.out_color_space = JCS_RGB;
     call([&] { jpeg_start_decompress(&state_); });
@@ -95,15 +95,15 @@ class JpegDecoder {
     if (owner(state).state_.input_scan_number > kMaxScans) abandon(state);
   }
 
-  int orientation() const {
+  std::span<const unsigned char> exif_data() const {
     constexpr std::string_view kPrefix("Exif\0\0", 6);  // XMP data uses the same marker.
     for (auto* marker = state_.marker_list; marker != nullptr; marker = marker->next) {
       const std::span<const unsigned char> data(marker->data, marker->data_length);
       if (data.size() > kPrefix.size() && std::ranges::equal(data.first(kPrefix.size()), kPrefix)) {
-        return exif_orientation(data.subspan(kPrefix.size()));
+        return data.subspan(kPrefix.size());
       }
     }
-    return 1;
+    return {};
   }
 
   /// Files with Adobe's marker store the light that each ink lets through, and others the ink.

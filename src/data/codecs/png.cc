@@ -74,6 +74,15 @@ std::unique_ptr<spng_ctx, void (*)(spng_ctx*)> new_context(int flags) {
   return {context, spng_ctx_free};
 }
 
+/// Cameras and microscopes store 8 to 12 bits in 16, and the file does not say how many.
+void refuse_unscaled_samples(const spng_ihdr& header, std::span<const uint8_t> levels) {
+  constexpr uint8_t kMostOf12Bits = 15;
+  if (header.bit_depth != 16 || std::ranges::max(levels) > kMostOf12Bits) return;
+  fail(ErrorCode::invalid_input,
+       "the image has 16 bits and no value over 4095, so it would be black; scale it to fill 8 or "
+       "16 bits");
+}
+
 Image decode_png_pixels(spng_ctx* decoder, Colour background) {
   spng_ihdr header{};
   check(spng_get_ihdr(decoder, &header));
@@ -90,6 +99,7 @@ Image decode_png_pixels(spng_ctx* decoder, Colour background) {
   }
   Image image(header.width, header.height, 3);
   check(spng_decode_image(decoder, image.row(0), image.pixels().size(), SPNG_FMT_RGB8, 0));
+  refuse_unscaled_samples(header, image.pixels());
   return image;
 }
 
@@ -104,9 +114,9 @@ Image decode_png(std::span<const std::byte> bytes, Colour background) {
   check(spng_decode_chunks(decoder.get()));  // EXIF data may follow the pixels.
 
   spng_exif exif{};
-  if (spng_get_exif(decoder.get(), &exif) != SPNG_OK) return image;
+  if (spng_get_exif(decoder.get(), &exif) != SPNG_OK) exif = {};
   const auto* tiff = reinterpret_cast<const unsigned char*>(exif.data);
-  return turn_upright(std::move(image), exif_orientation({tiff, exif.length}));
+  return turn_upright(std::move(image), find_orientation({tiff, exif.length}, bytes));
 }
 
 void write_png(const std::filesystem::path& path, const Image& image) {

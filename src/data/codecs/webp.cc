@@ -13,12 +13,12 @@ namespace {
   fail(ErrorCode::invalid_input, "the WebP file is cut short, or damaged");
 }
 
-int webp_orientation(const WebPDemuxer* container) {
+std::span<const unsigned char> exif_chunk(const WebPDemuxer* container) {
   WebPChunkIterator exif{};
-  if (WebPDemuxGetChunk(container, "EXIF", 1, &exif) == 0) return 1;
+  if (WebPDemuxGetChunk(container, "EXIF", 1, &exif) == 0) return {};
   const WebPData data = exif.chunk;
   WebPDemuxReleaseChunkIterator(&exif);
-  return exif_orientation({data.bytes, data.size});
+  return {data.bytes, data.size};
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ Image decode_webp(std::span<const std::byte> bytes, Colour background) {
   if (!decoder || WebPAnimDecoderGetNext(decoder.get(), &rgba, &timestamp) == 0) refuse_webp();
   Image image =
       lay_over({rgba, static_cast<size_t>(width * height * 4)}, width, height, background);
-  return turn_upright(std::move(image), webp_orientation(container.get()));
+  return turn_upright(std::move(image), find_orientation(exif_chunk(container.get()), bytes));
 }
 
 }  // namespace ferrule::processing

@@ -20,12 +20,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The entries, sorted bytewise by name, without hidden ones such as .DS_Store.
+/// The entries, sorted bytewise by name, without hidden ones such as .DS_Store, and without what
+/// macOS adds to a zip archive.
 std::vector<fs::path> list_folder(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    if (!at->path().filename().string().starts_with('.')) entries.push_back(at->path());
+    const std::string name = at->path().filename();
+    if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(at->path());
   }
   if (error) {
     fail(ErrorCode::io, "cannot list the folder {}: {}", quote(folder.string()), error.message());
@@ -48,17 +50,24 @@ std::vector<fs::path> list_files(const fs::path& folder) {
   return files;
 }
 
+std::string_view without_leading_zeros(std::string_view name) {
+  while (name.size() > 1 && name[0] == '0' && name[1] >= '0' && name[1] <= '9')
+    name.remove_prefix(1);
+  return name;
+}
+
 /// Finds the class that a folder is named after.
 class ClassNames {
  public:
-  explicit ClassNames(const Classes& classes) : classes_(classes) {
+  /// `first` is the number by which a folder names the first class.
+  ClassNames(const Classes& classes, size_t first) : classes_(classes), first_(first) {
     for (size_t i = 0; const std::string& label : classes.labels.names) {
       exact_[compose(label)].insert(i);
       loose_[fold_name(label)].insert(i);
       for (const std::string_view synonym : split(label, ','))
         synonyms_[fold_name(synonym)].insert(i);
       if (!classes.labels.synsets.empty()) synonyms_[classes.labels.synsets[i]].insert(i);
-      if (!label.empty()) numbered_[fold_name(std::to_string(i) + label)].insert(i);
+      if (!label.empty()) numbered_[fold_name(std::to_string(first + i) + label)].insert(i);
       ++i;
     }
   }
@@ -69,16 +78,17 @@ class ClassNames {
       if (const auto found = find_in(*table, fold_name(name), name)) return *found;
     }
     const std::optional<size_t> number = parse_number<size_t>(name);
-    if (number && *number < classes_.count) return *number;
-    if (const auto found = find_in(numbered_, fold_name(name), name)) return *found;
-    fail(
-        ErrorCode::invalid_input,
-        "the folder {} is not named after a class. Name it by a number from 0 to {}{}, or list the "
-        "folders' names in the model's order with --labels",
-        quote(name), classes_.count - 1,
-        classes_.labels.names.empty()
-            ? ""
-            : " or a label such as " + quote(classes_.labels.names.back()));
+    if (number && *number >= first_ && *number - first_ < classes_.count) return *number - first_;
+    if (const auto found = find_in(numbered_, fold_name(without_leading_zeros(name)), name))
+      return *found;
+    fail(ErrorCode::invalid_input,
+         "the folder {} is not named after a class. Name it by a number from {} to {}{}, or list "
+         "the "
+         "folders' names in the model's order with --labels",
+         quote(name), first_, first_ + classes_.count - 1,
+         classes_.labels.names.empty()
+             ? ""
+             : " or a label such as " + quote(classes_.labels.names.back()));
   }
 
  private:
@@ -97,6 +107,7 @@ class ClassNames {
   }
 
   Classes classes_;
+  size_t first_;
   Table exact_;
   Table loose_;
   Table synonyms_;
@@ -115,7 +126,11 @@ std::map<size_t, fs::path> assign_classes(const std::vector<fs::path>& folders,
   if (by_order) {
     options.warn("no labels are known, so the folders are taken as classes in sorted order");
   }
-  const ClassNames names(classes);
+  // Folders are numbered as the labels are, unless one of them shows that they count from 0.
+  const bool has_zero = std::ranges::any_of(folders, [](const fs::path& folder) {
+    return without_leading_zeros(folder.filename().string()).starts_with('0');
+  });
+  const ClassNames names(classes, has_zero ? 0 : classes.labels.first_number);
   std::map<size_t, fs::path> assigned;
   for (const fs::path& folder : folders) {
     const size_t index = by_order ? assigned.size() : names.find(folder.filename().string());

@@ -22,6 +22,9 @@ constexpr int64_t kLeastElements = 3;
 constexpr double kClearGap = 16;
 /// And one in this many slices must be small, since a few dead channels make no part.
 constexpr size_t kSmallShare = 8;
+/// In a vector, N values are a gap G below all others with a chance of about G^-N. They make a part
+/// if these are the odds against it.
+constexpr double kOddsAgainstChance = 65536;
 /// Masks add -10000 or less.
 constexpr float kMasked = -5000;
 
@@ -63,6 +66,24 @@ std::vector<bool> find_small_slices(std::span<const float> values, size_t dimens
     if (least_mean >= kClearGap * peaks[order[i + 1]]) return is_small;
   }
   return {};
+}
+
+/// For a vector, such as a regression head's, where each element is a quantity of its own: the
+/// magnitude up to which its elements are far smaller than the others. 0 when there is no such gap.
+double find_small_magnitude(std::span<const float> values) {
+  std::vector<double> magnitudes;
+  for (const float value : values) {
+    if (magnitude_of(value) > 0) magnitudes.push_back(magnitude_of(value));
+  }
+  std::ranges::sort(magnitudes);
+  // One small value is no part: the likeliest class of a log-softmax is as near to 0 as it likes.
+  const size_t fewest = std::max<size_t>(2, (values.size() + kSmallShare - 1) / kSmallShare);
+  for (size_t small = magnitudes.size(); small-- > fewest;) {
+    const double gap =
+        std::max(kClearGap, std::pow(kOddsAgainstChance, 1.0 / static_cast<double>(small)));
+    if (magnitudes[small] >= gap * magnitudes[small - 1]) return magnitudes[small - 1];
+  }
+  return 0;
 }
 
 }  // namespace
@@ -128,6 +149,10 @@ void Parts::split_along_an_axis(const Shape& shape, std::span<const float> value
         find_small_slices(values, static_cast<size_t>(shape[axis]), stride);
     if (is_small.empty()) continue;
     return add_part(values, [&](size_t i) { return is_small[i / stride % is_small.size()]; });
+  }
+  if (shape.rank() > 2 || shape.element_count() >= kLeastElements * shape.back()) return;
+  if (const double small = find_small_magnitude(values); small > 0) {
+    add_part(values, [&](size_t i) { return magnitude_of(values[i]) <= small; });
   }
 }
 

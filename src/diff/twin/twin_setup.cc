@@ -1,8 +1,11 @@
 #include "diff/twin/twin_setup.h"
 
 #include <algorithm>
+#include <map>
+#include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
@@ -26,7 +29,29 @@ std::set<DType> number_types(const Module& module) {
   return types;
 }
 
+/// The twin's inputs in the order of the original's, if both have the same names, each once.
+std::vector<TensorId> paired_by_name(const Graph& original, const Graph& twin) {
+  std::map<std::string, TensorId> unpaired;
+  for (const TensorId id : twin.inputs) unpaired.emplace(twin.tensor(id).name, id);
+  std::vector<TensorId> paired;
+  for (const TensorId id : original.inputs) {
+    const auto found = unpaired.extract(original.tensor(id).name);
+    if (!found) return twin.inputs;
+    paired.push_back(found.mapped());
+  }
+  return paired.size() == twin.inputs.size() ? paired : twin.inputs;
+}
+
 }  // namespace
+
+Model with_inputs_in_order(const Model& twin, const Model& original) {
+  const Graph& graph = twin.module().graphs.front();
+  std::vector<TensorId> inputs = paired_by_name(original.module().graphs.front(), graph);
+  if (inputs == graph.inputs) return twin;
+  auto module = std::make_shared<Module>(twin.module());
+  module->graphs.front().inputs = std::move(inputs);
+  return Model(std::move(module));
+}
 
 bool is_lossy(const Module& original, const Module& twin) {
   return number_types(original) != number_types(twin);

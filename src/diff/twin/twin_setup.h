@@ -14,4 +14,7 @@ bool has_integer_numbers(const Module& module);
 /// was resized or the twin leaves the shape free.
 Program compile_twin(const Comparison& comparison);
 
+/// `twin`, with its inputs in the order of the original's if the two have the same names.
+Model with_inputs_in_order(const Model& twin, const Model& original);
+
 }  // namespace ferrule::verify

@@ -77,6 +77,33 @@ def test_a_pillow_image_is_read_as_its_file_is(tmp_path: Path, form: str) -> Non
             assert_array_equal(processing.prepare_image(opened, target, **keywords).array, expected)
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+@pytest.mark.parametrize("xmp", [b'<a tiff:Orientation="6"/>', b"<tiff:Orientation>6</a>"])
+def test_an_orientation_in_xmp_counts(tmp_path: Path, kind: str, xmp: bytes) -> None:
+    Image.fromarray(PIXELS).save(path := tmp_path / "image", kind, xmp=xmp)
+    with Image.open(path) as opened:
+        assert_array_equal(processing.read_image(path), np.rot90(np.asarray(opened), -1))
+        assert_array_equal(processing.to_grey(opened), processing.to_grey(path))
+
+
+def test_12_bits_stored_in_16_are_refused(tmp_path: Path) -> None:
+    image = Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 16)
+    image.save(path := tmp_path / "image.png")
+    for source in (image, path):
+        with pytest.raises(ferrule.InvalidInputError, match="no value over 4095"):
+            processing.to_grey(source)
+
+
+def test_a_float_recording_on_the_scale_of_integers_is_refused() -> None:
+    program = ferrule.load(identity(np.float32, (4,)).to_bytes()).compile()
+    samples = np.float32([0, 1.5, -0.25, 0])
+    assert_array_equal(
+        processing.prepare_audio((samples, 8000), program, sample_rate=8000), samples
+    )
+    with pytest.raises(ferrule.InvalidInputError, match="not from -1 to 1"):
+        processing.prepare_audio((samples * 20000, 8000), program, sample_rate=8000)
+
+
 def test_pillow_modes_that_no_file_here_has() -> None:
     photo = Image.fromarray(PIXELS)
     assert_array_equal(processing.resize(photo.convert("CMYK"), 20, 12), PIXELS)

@@ -124,6 +124,13 @@ def test_threshold_and_overlap(ferrule: Ferrule, photo: Path) -> None:
     assert last.split() == ["0.900", "100", "0", "128", "28", "dog's", "bed", "(class", "1)"]
 
 
+def test_a_drawing_does_not_replace_the_photo(ferrule: Ferrule, photo: Path) -> None:
+    model, before = save_detector(photo.parent, yolo_outputs("v8"), ULTRALYTICS), photo.read_bytes()
+    result = ferrule.call("run", model, photo, "--boxes", photo.name, cwd=photo.parent)
+    assert (result.returncode, photo.read_bytes()) == (2, before)
+    assert "would replace the input" in result.stderr
+
+
 def test_boxes_are_drawn(ferrule: Ferrule, photo: Path) -> None:
     model, path = (
         save_detector(photo.parent, yolo_outputs("v8"), ULTRALYTICS),

@@ -202,6 +202,23 @@ def test_numbered_labels_give_a_perfect_model_its_due(
     assert correct(ferrule, model, tmp_path / "data", "--labels", labels)[0] == 3
 
 
+@pytest.mark.parametrize(
+    "folders",
+    [{"1": 0, "2": 1}, {"2": 1, "3": 2}, {"0": 0, "2": 2}, {"001_A+": 0, "A-": 1}],
+    ids=str,
+)
+def test_numbered_folders_follow_labels_that_count_from_1(
+    ferrule: Ferrule, probe: Probes, tmp_path: Path, folders: dict[str, int]
+) -> None:
+    (labels := tmp_path / "labels.csv").write_text("1,A+\n2,A-\n3,B\n")
+    (tmp_path / "data/__MACOSX").mkdir(parents=True)
+    for name, best in folders.items():
+        (tmp_path / "data" / name).mkdir()
+        np.save(tmp_path / "data" / name / "sample.npy", np.eye(3)[best])
+    model = probe(np.float32, (1, 3)).model()
+    assert correct(ferrule, model, tmp_path / "data", "--labels", labels)[0] == 2
+
+
 def test_a_twin_is_scored_beside_the_model(ferrule: Ferrule, model: Path, tmp_path: Path) -> None:
     # In steps of 1, the twin cannot tell 0.6 from 0.9, and takes the first.
     twin = identity(np.int8, (1, 8), Quantization(1)).save(tmp_path / "twin.tflite")

@@ -137,6 +137,8 @@ def test_gaps_and_awkward_names(probe: Probes, text: str, names: list[str]) -> N
         (b'["a", null, "c"]', "null in place of a name"),
         (b"[" * 2_000_000, "over the limit"),
         (b"item {\n  id: 1\n}\n", ".pbtxt"),
+        (b"item { id: 1 }\nitem { id: 2 }\nitem { id: 3 }\n", ".pbtxt"),
+        (b"name,count\na,2\nb,3\nc,1\n", 'the column "count" may hold'),
         (b"path: data\nnc: 3\nnames: [a, b, c]\n", "YAML"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -258,3 +258,23 @@ def test_a_dead_channel_is_no_part(tmp_path: Path) -> None:
         {"x": noise(8, 16, seed=1)},
     )
     assert api.diff(model, sample, candidate=quantize(model, [sample])).ok
+
+
+@pytest.mark.parametrize(("size", "small"), [(3, 2), (8, 4), (256, 128)])
+def test_a_vector_that_loses_its_small_values_fails(tmp_path: Path, size: int, small: int) -> None:
+    weights = 1 + np.abs(noise(size, 4))
+    weights[:-small] *= 3000
+    text = f"g (float[1, 4] x) => (float[1, {size}] y) {{ y = Gemm <transB = 1> (x, w) }}"
+    model = save(named(parse(text, weights={"w": weights})), tmp_path)
+    samples = [{"x": np.abs(noise(1, 4, seed=seed))} for seed in range(4)]
+    twin = quantize(model, samples)
+    assert not oracle(twin, samples[0]["x"])[0][0, -small:].any()
+    assert not api.diff(model, samples[0], candidate=twin).ok
+
+
+def test_a_twins_inputs_are_paired_by_name() -> None:
+    model, twin = (
+        api.load(parse(f"g ({inputs}) => (float[2] y) {{ y = Sub(a, b) }}").SerializeToString())
+        for inputs in ("float[2] a, float[2] b", "float[2] b, float[2] a")
+    )
+    assert api.diff(model, [noise(2), noise(2, seed=1)], candidate=twin).ok
