@@ -27,7 +27,7 @@ SLOW_TARGETS := test-seeds test-zoo test-onnx test-paddle test-tools test-damage
                 test-gpu test-install test-includes test-sanitize test-sanitized-inputs fuzz \
                 test-tsan test-aarch64
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
-        format zoo converted onnx-models paddle-models benchmark example clean
+        format zoo converted onnx-models stream-models paddle-models benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -159,6 +159,11 @@ $(FERRULE_ONNX_MODELS)/hub/wav2vec2:
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_hub_folders $(@D) \
 	  $(FERRULE_CORPUS)/images
 
+stream-models: onnx-models $(FERRULE_ONNX_MODELS)/streams/kokoro.onnx
+$(FERRULE_ONNX_MODELS)/streams/kokoro.onnx:
+	$(MAKE) $(VENVS)/torch/installed
+	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models --streams $(@D)
+
 # Likewise for three Keras networks from today's converter.
 converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
 $(FERRULE_ZOO)/converted/convnext_int8.tflite:
@@ -175,11 +180,12 @@ $(FERRULE_PADDLE_MODELS)/complete:
 	$(call SAVE_PADDLE,paddle2) $(@D)/paddle2
 	touch $@
 
-benchmark: build-tests zoo onnx-models $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
+benchmark: build-tests zoo stream-models $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO)/*.tflite \
 	  $(FERRULE_ONNX_MODELS)/*.onnx --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json \
 	  $(BENCHMARK_FLAGS)
 	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
+	$(VENVS)/peers/bin/python -m benchmarks streams $(FERRULE_ONNX_MODELS)
 
 example: $(VENVS)/tensorflow/installed
 	@$(INSTALL) example

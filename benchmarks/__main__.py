@@ -13,11 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import tables
+from benchmarks import stream_report, tables
 from benchmarks.measure import Settings, measure, take_turns
 from benchmarks.models import Case, Model, find_models, prepare_case, save_arrays
 from benchmarks.results import FERRULE, Ceilings, Results, Timing
 from benchmarks.runtimes import ROOT, FerruleRuntime, RunError, make_onnx_twins, onnx_twin
+from benchmarks.streams import STREAMS
 from benchmarks.worker import PEERS, to_onnx_form
 
 
@@ -115,6 +116,11 @@ def steps(args: argparse.Namespace) -> None:
             print(tables.step_table(row["steps"], case.is_quantized, threads, ceilings))
 
 
+def streams(args: argparse.Namespace) -> None:
+    setup = stream_report.Setup(args.folder, args.package, args.rounds)
+    print(stream_report.report(args.streams, args.threads, setup))
+
+
 def report(args: argparse.Namespace) -> None:
     print(tables.report(Results.load(args.results)))
 
@@ -172,6 +178,16 @@ def parse_arguments() -> argparse.Namespace:
     help_text = "show each of Ferrule's steps against the machine's ceilings"
     command = commands.add_parser("steps", parents=[model_options()], help=help_text)
     command.set_defaults(action=steps)
+
+    command = commands.add_parser("streams", help="time calls that each have a new length")
+    command.set_defaults(action=streams)
+    add = command.add_argument
+    add("folder", type=Path, help="what `make stream-models` fills")
+    add("--streams", nargs="+", choices=STREAMS, default=list(STREAMS), help="default: all")
+    add("--threads", type=positive, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
+    add("--rounds", type=positive, default=5, help="processes for each runtime; default: 5")
+    package = ROOT / "build/release/python"
+    add("--package", type=Path, default=package, help="the folder that holds Ferrule's package")
 
     command = commands.add_parser("report", help="print saved results as Markdown")
     command.set_defaults(action=report)

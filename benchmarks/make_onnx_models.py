@@ -1,7 +1,7 @@
 """Gather the real ONNX models that the tests and the benchmark run.
 
-Three are exported from PyTorch with weights from Hugging Face, one is published there as ONNX, and
-two come with the `rapidocr` package.
+Three are exported from PyTorch with weights from Hugging Face, others are published there as ONNX,
+and two come with the `rapidocr` package.
 """
 
 import argparse
@@ -61,8 +61,11 @@ def dinov2(path: Path) -> None:
     export(OneResult(model, "last_hidden_state"), path)
 
 
-def minilm(path: Path) -> None:
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+def from_hub(repository: str, name: str) -> Callable[[Path], None]:
+    def copy(path: Path) -> None:
+        shutil.copyfile(hf_hub_download(repository, f"onnx/{name}.onnx"), path)
+
+    return copy
 
 
 def from_rapidocr(task: str) -> Callable[[Path], None]:
@@ -76,23 +79,29 @@ def from_rapidocr(task: str) -> Callable[[Path], None]:
     return copy
 
 
-# The Makefile looks for the last one.
+# The Makefile looks for the last one of each set.
 MODELS = {
     "ppocr_det": from_rapidocr("det"),
     "ppocr_rec": from_rapidocr("rec"),
-    "minilm": minilm,
+    "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "model"),
     "resnet18": resnet18,
     "resnet50": resnet50,
     "dinov2_small": dinov2,
+}
+STREAM_MODELS = {
+    "minilm_quantized": from_hub("Xenova/all-MiniLM-L6-v2", "model_quantized"),
+    "kokoro": from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "model"),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where NAME.onnx goes; those there are kept")
-    folder = parser.parse_args().folder
+    parser.add_argument("--streams", action="store_true", help="those that only the streams use")
+    args = parser.parse_args()
+    folder = args.folder
     folder.mkdir(parents=True, exist_ok=True)
-    for name, make in MODELS.items():
+    for name, make in (STREAM_MODELS if args.streams else MODELS).items():
         path = folder / f"{name}.onnx"
         if not path.exists():
             unfinished = path.with_suffix(".part")

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import summary, tables
+from benchmarks import stream_report, summary, tables
 from benchmarks.models import mismatch
 from benchmarks.results import Ceilings, ModelResult, Results, Timing
+from formats.onnx.models import parse
 from harness import ROOT, Ferrule
 
 
@@ -102,3 +103,20 @@ def test_a_short_run_times_both_runtimes(ferrule: Ferrule, tmp_path: Path) -> No
         assert (timing.failure, timing.mismatch, len(timing.round_ms)) == (None, None, 2)
         assert min(timing.ms, timing.startup_ms, timing.memory_bytes) > 0
     assert text == tables.report(results) + "\n"
+
+
+def test_the_cells_of_a_stream() -> None:
+    ours, theirs = stream_report.Sample(4, 1, 30e6), stream_report.Sample(2, 1.5, 10e6)
+    assert stream_report.timing_cells(ours, theirs) == ["4 / 2", "**0.50x**", "1 / 1.5", "30 / 10"]
+    wanted = [np.float32([1, -50]), np.float32([0])]
+    assert stream_report.difference([np.float32([2, -50]), np.float32([0])], wanted) == "2e-02"
+    assert stream_report.difference(wanted[:1], wanted) == "other shapes"
+
+
+def test_a_short_stream_beside_onnx_runtime(ferrule: Ferrule, tmp_path: Path) -> None:
+    model = parse("g (float[1, 3, 48, n] x) => (float[1, 3, 48, n] y) { y = Abs(x) }")
+    (tmp_path / "ppocr_rec.onnx").write_bytes(model.SerializeToString())
+    setup = stream_report.Setup(tmp_path, ferrule.path.parents[1] / "python", rounds=1)
+    name, threads, times, *_, error = stream_report.measure_stream("ppocr_rec", 1, setup)
+    assert (name, threads, error) == ("ppocr_rec", "1", "0e+00")
+    assert all(float(time) > 0 for time in times.split(" / "))
