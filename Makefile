@@ -159,8 +159,12 @@ $(FERRULE_ONNX_MODELS)/hub/wav2vec2:
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_hub_folders $(@D) \
 	  $(FERRULE_CORPUS)/images
 
-stream-models: onnx-models $(FERRULE_ONNX_MODELS)/streams/kokoro.onnx
-$(FERRULE_ONNX_MODELS)/streams/kokoro.onnx:
+STREAMS := $(FERRULE_ONNX_MODELS)/streams
+stream-models: onnx-models $(STREAMS)/smollm2.onnx $(STREAMS)/keras_lstm.onnx
+$(STREAMS)/keras_lstm.onnx:
+	$(MAKE) $(VENVS)/tensorflow/installed
+	$(TENSORFLOW_PYTHON) -m benchmarks.make_keras_lstm $@
+$(STREAMS)/smollm2.onnx:
 	$(MAKE) $(VENVS)/torch/installed
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models --streams $(@D)
 

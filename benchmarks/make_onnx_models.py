@@ -1,6 +1,6 @@
 """Gather the real ONNX models that the tests and the benchmark run.
 
-Three are exported from PyTorch with weights from Hugging Face, others are published there as ONNX,
+Some are exported from PyTorch with weights from Hugging Face, others are published there as ONNX,
 and two come with the `rapidocr` package.
 """
 
@@ -10,10 +10,13 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+
+from benchmarks.streams import decoder_call
 
 IMAGE_SHAPE = (1, 3, 224, 224)
 OPSET = 17
@@ -29,6 +32,24 @@ class OneResult(torch.nn.Module):  # type: ignore[misc,unused-ignore]
 
     def forward(self, image: torch.Tensor) -> torch.Tensor:
         return self.model(pixel_values=image)[self.field]
+
+
+class Decoder(torch.nn.Module):  # type: ignore[misc,unused-ignore]
+    """A causal language model with its cache as flat inputs and outputs, as Optimum exports it."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
+        result = self.model(
+            input_ids=ids, attention_mask=mask, position_ids=positions, past_key_values=cache
+        )
+        layers = result.past_key_values.layers
+        return result.logits, *(part for layer in layers for part in (layer.keys, layer.values))
 
 
 def export(model: torch.nn.Module, path: Path) -> None:
@@ -61,6 +82,29 @@ def dinov2(path: Path) -> None:
     export(OneResult(model, "last_hidden_state"), path)
 
 
+def smollm2(path: Path) -> None:
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32, attn_implementation="eager", use_kernels=False
+    )
+    example = decoder_call(np.random.default_rng(0), past=5, new=4)
+    cache = [name for name in example if name.startswith("past")]
+    torch.onnx.export(
+        Decoder(model.eval()),
+        tuple(map(torch.from_numpy, example.values())),
+        path,
+        input_names=list(example),
+        output_names=["logits", *(name.replace("past_key_values", "present") for name in cache)],
+        dynamic_axes={
+            "input_ids": {1: "new"},
+            "attention_mask": {1: "total"},
+            "position_ids": {1: "new"},
+            **{name: {2: "past"} for name in cache},
+        },
+        opset_version=OPSET,
+        dynamo=False,
+    )
+
+
 def from_hub(repository: str, name: str) -> Callable[[Path], None]:
     def copy(path: Path) -> None:
         shutil.copyfile(hf_hub_download(repository, f"onnx/{name}.onnx"), path)
@@ -91,6 +135,7 @@ MODELS = {
 STREAM_MODELS = {
     "minilm_quantized": from_hub("Xenova/all-MiniLM-L6-v2", "model_quantized"),
     "kokoro": from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "model"),
+    "smollm2": smollm2,
 }
 
 

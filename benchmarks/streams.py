@@ -7,6 +7,9 @@ import numpy as np
 
 Inputs = dict[str, np.ndarray]
 
+PROMPT_TOKENS = 32
+FRAME_FEATURES = 80
+
 
 class Stream(NamedTuple):
     model: str
@@ -38,6 +41,29 @@ def phonemes(rng: np.random.Generator, tokens: int) -> Inputs:
     }
 
 
+def decoder_call(rng: np.random.Generator, past: int, new: int) -> Inputs:
+    """For SmolLM2-135M, which has 30 layers with 3 heads of keys and values."""
+    return {
+        "input_ids": rng.integers(1000, 30000, (1, new)),
+        "attention_mask": np.ones((1, past + new), np.int64),
+        "position_ids": np.arange(past, past + new)[None],
+        **{
+            f"past_key_values.{layer}.{part}": rng.standard_normal((1, 3, past, 64), np.float32)
+            for layer in range(30)
+            for part in ("key", "value")
+        },
+    }
+
+
+def prompt_or_token(rng: np.random.Generator, total: int) -> Inputs:
+    past = 0 if total == PROMPT_TOKENS else total - 1
+    return decoder_call(rng, past, total - past)
+
+
+def frames(rng: np.random.Generator, count: int) -> Inputs:
+    return {"frames": rng.standard_normal((1, count, FRAME_FEATURES), np.float32)}
+
+
 def shuffled(lengths: range) -> list[int]:
     return [lengths[i] for i in np.random.default_rng(0).permutation(len(lengths))]
 
@@ -48,4 +74,6 @@ STREAMS = {
     "ppocr_rec": Stream("ppocr_rec.onnx", text_line, shuffled(range(56, 464, 8))),
     "ppocr_det": Stream("ppocr_det.onnx", page, shuffled(range(288, 512, 32))),
     "kokoro": Stream("streams/kokoro.onnx", phonemes, (6, 12, 20)),
+    "smollm2": Stream("streams/smollm2.onnx", prompt_or_token, (8, *range(PROMPT_TOKENS, 97))),
+    "keras_lstm": Stream("streams/keras_lstm.onnx", frames, shuffled(range(20, 220, 4))),
 }

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <set>
 
 #include "base/file.h"
 #include "base/thread_pool.h"
 #include "bench/measure.h"
 #include "bench_html.h"
+#include "bench_stream.h"
 #include "command.h"
 #include "compiler/partitioner.h"
 #include "compiler/specialize.h"
@@ -27,12 +29,14 @@ constexpr const char* kBenchExamples = R"(Inputs that are not given are random.
 Examples:
   ferrule bench model.tflite
   ferrule bench model.tflite --backend cpu,vulkan --threads 1,2
-  ferrule bench model.tflite --profile --trace trace.json)";
+  ferrule bench model.tflite --profile --trace trace.json
+  ferrule bench text.onnx --shape input_ids=1,8 --vary 1=8:64)";
 
 struct BenchFlags {
   ModelFlags model;
   InputFlags inputs;
   BenchOptions options;
+  std::optional<VariedAxis> varied;
   std::string trace;
   std::string html;
 };
@@ -78,7 +82,8 @@ Json result_json(const BenchResult& result, bool profile) {
                          {"outputs_finite", result.outputs_finite},
                          {"software_gpu", result.software_gpu},
                          {"reference_error", result.reference_error},
-                         {"reference_relative_error", result.reference_relative_error}};
+                         {"reference_relative_error", result.reference_relative_error},
+                         {"stream", stream_json(result)}};
   Json::Array steps;
   for (const StepProfile& step : result.steps) steps.push_back(step_json(step));
   if (profile) object.emplace_back("steps", steps);
@@ -109,10 +114,6 @@ Json trace_json(const BenchReport& report) {
     }
   }
   return Json::Object{{"traceEvents", events}, {"displayTimeUnit", "ms"}};
-}
-
-std::string format_ms(double milliseconds) {
-  return fmt::format("{:.{}f}", milliseconds, milliseconds < 0.1 ? 4 : milliseconds < 100 ? 3 : 1);
 }
 
 void print_profile(const BenchResult& result) {
@@ -157,6 +158,7 @@ void print_bench_report(const BenchReport& report, bool profile) {
   fmt::print("Times in milliseconds{}\n",
              is_checked ? "; distance from the reference as a share of the output's peak" : "");
   print_table("<><>>>>>>>>>>>>", rows);
+  print_streams(report.results);
   fmt::print("Peak resident memory: {}\n", format_bytes(report.peak_rss_bytes));
   std::set<std::string_view> explained;  // Fallbacks do not depend on the thread count.
   for (const BenchResult& result : report.results) {
@@ -187,8 +189,15 @@ void load_inputs(const BenchFlags& flags, BenchOptions& options) {
   const Model model = Model::load(flags.model.path);
   const size_t graph = choose_signature(model.module(), flags.model.compile.signature).graph;
   options.compile = flags.inputs.with_shapes(model, flags.model.compile);
-  options.inputs = flags.inputs.load(input_specs(model, options.compile), Missing::random,
-                                     {model, graph}, options.compile.max_memory);
+  const auto load = [&](std::span<const TensorSpec> specs) {
+    return flags.inputs.load(specs, Missing::random, {model, graph}, options.compile.max_memory);
+  };
+  const std::vector<TensorSpec> specs = input_specs(model, options.compile);
+  options.inputs = load(specs);
+  if (!flags.varied) return;
+  for (const int64_t dimension : flags.varied->dimensions) {
+    options.stream.push_back(load(with_dimension(specs, flags.varied->axis, dimension)));
+  }
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {
@@ -235,6 +244,9 @@ Command bench_command() {
                     0),
       number_option("--runs", "N", bench.runs, "Timed runs (default: until the median is stable)",
                     1),
+      {"--vary", "AXIS=FIRST:LAST[:STEP]",
+       "Also time calls that give each of these lengths to that free axis of the inputs",
+       [&varied = flags->varied](const std::string& text) { varied = parse_varied_axis(text); }},
       flag_option("--profile", bench.profile, "Also time each step"),
       {"--check", "",
        "Give each row's distance from the reference (default: with a GPU, or several backends)",

@@ -127,9 +127,10 @@ void take_operator_options(const Program& program, const verify::Fault& fault,
   compile.assign.clear();
   compile.keep_fp32.clear();
   const Plan& plan = program.impl().main_plan();
+  const std::vector<Fallback> fallbacks = program.impl().fallbacks();
   const int op = fault.ops.empty() ? -1 : fault.ops.front();
-  const auto moved = std::ranges::find(plan.fallbacks, op, &Fallback::op);
-  if (moved != plan.fallbacks.end()) compile.backend = moved->backend;
+  const auto moved = std::ranges::find(fallbacks, op, &Fallback::op);
+  if (moved != fallbacks.end()) compile.backend = moved->backend;
   if (!uses_device(compile) ||
       (op >= 0 && plan.routing.operator_options[static_cast<size_t>(op)].keeps_fp32)) {
     compile.precision = Precision::fp32;

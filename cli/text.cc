@@ -33,6 +33,10 @@ std::string printable(std::string_view text) {
 void print_error(std::string_view message) { print_note("error", message); }
 void print_warning(std::string_view message) { print_note("warning", message); }
 
+std::string format_ms(double milliseconds) {
+  return fmt::format("{:.{}f}", milliseconds, milliseconds < 0.1 ? 4 : milliseconds < 100 ? 3 : 1);
+}
+
 std::string format_bytes(size_t bytes) {
   static constexpr std::array<std::string_view, 4> kUnits = {" B", " KiB", " MiB", " GiB"};
   return with_unit(static_cast<double>(bytes), 1024, kUnits);

@@ -21,6 +21,8 @@ void print_error(std::string_view message);
 void print_warning(std::string_view message);
 void warn_of_renamed(std::span<const OutputFolder::Renamed> files);
 
+/// With fewer decimals for longer times.
+std::string format_ms(double milliseconds);
 /// "3.4 MiB"
 std::string format_bytes(size_t bytes);
 /// "300.8 M"

@@ -30,6 +30,20 @@ struct BenchOptions {
   /// Also runs the reference, after all timing, to give each result its distance from it. That can
   /// take seconds, so by default it is done only when there are several backends, or a GPU.
   std::optional<bool> check;
+  /// The inputs of further calls, of varying shapes, to time after the others.
+  std::vector<std::vector<Tensor>> stream;
+};
+
+/// The times of BenchOptions::stream. Each of its calls is run twice in a row.
+struct StreamTiming {
+  int calls = 0;
+  /// The means of the first runs, which meet new shapes, and of the second ones.
+  double new_ms = 0;
+  double repeat_ms = 0;
+  /// The median and the largest time that a first run spent on binding the program to its shapes.
+  /// That includes compiling, if the shapes need other kernels than any before.
+  double bind_ms = 0;
+  double max_bind_ms = 0;
 };
 
 /// An operator that ran on another backend than the one that was timed.
@@ -55,7 +69,7 @@ struct StepProfile {
   int64_t macs = 0;
   /// The size of its inputs, weights and outputs.
   size_t bytes = 0;
-  /// The backend that ran it; "host" for control flow, state and dynamic shapes.
+  /// The backend that ran it; "host" for control flow and state.
   std::string backend;
 
   /// Counts a multiply-accumulate as two operations.
@@ -100,6 +114,8 @@ struct BenchResult {
   /// largest share, and are absent unless BenchOptions::check applies.
   std::optional<double> reference_error;
   std::optional<double> reference_relative_error;
+  /// Absent without BenchOptions::stream.
+  std::optional<StreamTiming> stream;
 };
 
 struct BenchReport {

@@ -80,8 +80,8 @@ class FERRULE_API Execution {
   /// Lets go of all bound memory. The inputs that were bound are then not set.
   void unbind() noexcept;
 
-  /// Runs every operator. After the first call it allocates no memory, unless the model has control
-  /// flow, dynamic shapes or operators of the application's own.
+  /// Runs every operator. A call that has the shapes of the last one allocates no memory, unless
+  /// the model has control flow, dynamic shapes or operators of the application's own.
   void run();
   /// Stops when operators [0, stop) have run and no later one. It goes on from position() when
   /// that is not past `stop`, so that edits stay in effect, and starts again otherwise.
@@ -94,6 +94,10 @@ class FERRULE_API Execution {
   bool step();
   /// The number of the next operator to run.
   int position() const noexcept;
+
+  /// An execution keeps the memory of its largest run for the next one. This gives it back, and
+  /// keeps the variables and all tensors that can be read.
+  void release_memory();
 
   /// Makes the run in progress, or else the next, throw `cancelled` before its next step. Unlike
   /// the other members, it may be called from any thread, and from a signal handler.

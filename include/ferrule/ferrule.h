@@ -256,6 +256,12 @@ FERRULE_API void ferrule_execution_free(ferrule_execution* execution);
 /** Copies an input, of the program's type and shape, and rewinds to operator 0. */
 FERRULE_API ferrule_status ferrule_execution_set_input(ferrule_execution* execution, int index,
                                                        const void* data, size_t size);
+/** The same for another shape, which may differ from the program's on the axes that the file leaves
+ * free. The outputs' shapes follow in the next run. */
+FERRULE_API ferrule_status ferrule_execution_set_input_with_shape(ferrule_execution* execution,
+                                                                  int index, const int64_t* shape,
+                                                                  int rank, const void* data,
+                                                                  size_t size);
 /** Makes runs read an input from the caller's memory, and rewinds. It needs no alignment, and must
  * stay valid until the input is set or bound again, or ferrule_execution_unbind() is called. */
 FERRULE_API ferrule_status ferrule_execution_bind_input(ferrule_execution* execution, int index,
@@ -280,6 +286,9 @@ FERRULE_API int ferrule_execution_position(const ferrule_execution* execution);
 /** Makes the run in progress, or else the next, return FERRULE_CANCELLED before its next step. It
  * may be called from any thread, and from a signal handler. */
 FERRULE_API void ferrule_execution_cancel(ferrule_execution* execution);
+
+/** Gives back the memory of the largest run. Variables, and tensors that can be read, stay. */
+FERRULE_API ferrule_status ferrule_execution_release_memory(ferrule_execution* execution);
 
 /** An output where it lies. It is valid until the next call that changes the execution. */
 FERRULE_API ferrule_status ferrule_execution_output(ferrule_execution* execution, int index,

@@ -8,7 +8,7 @@ place of LiteRT's. `processing` turns photos into inputs, and outputs into label
 """
 
 from ferrule import _native, processing
-from ferrule._bench import BenchReport, BenchResult, FallbackOperator, StepProfile, bench
+from ferrule._bench import BenchReport, BenchResult, FallbackOperator, StepProfile, StreamTiming, bench
 from ferrule._diff import DiffReport, OperatorDiff, QuantizationLoss, WorstElement, diff
 from ferrule._errors import (
     CancelledError,
@@ -57,6 +57,7 @@ __all__ = [
     "QuantizationLoss",
     "SignatureRunner",
     "StepProfile",
+    "StreamTiming",
     "TensorBuffer",
     "TensorSpec",
     "UnsupportedError",

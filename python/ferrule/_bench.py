@@ -26,7 +26,7 @@ class StepProfile:
     """The size of its inputs, weights and outputs."""
     gflops: float
     backend: str
-    """What ran it; "host" for control flow, state and dynamic shapes."""
+    """What ran it; "host" for control flow and state."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,21 @@ class FallbackOperator:
     type: str
     backend: str
     reason: str
+
+
+@dataclass(frozen=True)
+class StreamTiming:
+    """The times of calls with varying shapes, each of which is run twice in a row."""
+
+    calls: int
+    new_ms: float
+    """The mean of the first runs, which meet new shapes."""
+    repeat_ms: float
+    """The mean of the second runs."""
+    bind_ms: float
+    """The median time that a first run spent on binding the program to its shapes."""
+    max_bind_ms: float
+    """The largest such time, which includes compiling if the shapes needed other kernels."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,7 @@ class BenchResult:
     """The largest difference from the reference's outputs; None when they were not checked."""
     reference_relative_error: float | None
     """`reference_error` as a share of the output's peak."""
+    stream: StreamTiming | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +113,11 @@ class BenchReport:
                 f" {row.median_ms:>10.4f} {row.p90_ms:>10.4f}"
                 + ("" if share is None else f" {share:>13.1e}")
             )
+            if stream := row.stream:
+                lines.append(
+                    f"  {stream.calls} new shapes: {stream.new_ms:.4f} ms each, {stream.bind_ms:.4f}"
+                    f" of it to bind, and {stream.repeat_ms:.4f} ms when repeated"
+                )
         return "\n".join(lines)
 
 
@@ -116,6 +137,7 @@ def bench(
     runs: int | None = None,
     profile: bool = False,
     check: bool | None = None,
+    stream: Iterable[Inputs] = (),
 ) -> BenchReport:
     """Time a model, with one result for each backend at each thread count, and one for a GPU.
 
@@ -129,6 +151,7 @@ def bench(
         profile: Also time each step, in further runs.
         check: Also run the reference, to give each result its distance from it. By default, only
             when there are several backends or a GPU.
+        stream: The inputs of further calls, of varying shapes, to time after the others.
     """
     target = model if isinstance(model, Model | Program) else Model(model)
     loaded = target.model if isinstance(target, Program) else target
@@ -142,6 +165,7 @@ def bench(
         runs,
         profile,
         check,
+        [input_list(call, target.inputs) for call in stream],
     )
     return BenchReport([_make_result(fields) for fields in results], peak_rss_bytes)
 
@@ -149,4 +173,6 @@ def bench(
 def _make_result(fields: dict[str, Any]) -> BenchResult:
     fields["steps"] = [StepProfile(**step) for step in fields["steps"]]
     fields["fallbacks"] = [FallbackOperator(*op) for op in fields["fallbacks"]]
+    if "stream" in fields:
+        fields["stream"] = StreamTiming(**fields["stream"])
     return BenchResult(**fields)

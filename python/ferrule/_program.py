@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias
 
@@ -103,6 +104,14 @@ class Program:
         if self._stream is not None:
             self._stream.reset_variables()
         self._has_run = False
+
+    def release_memory(self) -> None:
+        """Give back the memory that the largest calls so far have left for later ones."""
+        with suppress(IndexError):  # Another thread may take the last one.
+            while True:
+                self._idle.pop().release_memory()
+        if self._stream is not None:
+            self._stream.release_memory()
 
     def start(
         self,
@@ -270,6 +279,10 @@ class Execution:
     def reset_variables(self) -> None:
         """Put variables, such as the state of an LSTM, back as they were before the first run."""
         self._handle.reset_variables()
+
+    def release_memory(self) -> None:
+        """Give back the memory of the largest run. Variables and readable tensors stay."""
+        self._handle.release_memory()
 
     def share_variables(self, other: Execution) -> None:
         """From now on use the variables of `other`, an execution of the same `Model`."""

@@ -230,6 +230,7 @@ void bind_execution(nb::module_& module) {
       .def("describe", describe)
       .def("live_tensors", live_tensors)
       .def("position", [](GuardedExecution& self) { return ExclusiveUse(self)->position(); })
+      .def("release_memory", [](GuardedExecution& self) { ExclusiveUse(self)->release_memory(); })
       .def("reset_variables",
            [](GuardedExecution& self) { ExclusiveUse(self)->reset_variables(); });
 }

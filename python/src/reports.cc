@@ -32,6 +32,16 @@ nb::dict to_dict(const StepProfile& step) {
   return fields;
 }
 
+nb::dict to_dict(const StreamTiming& stream) {
+  nb::dict fields;
+  fields["calls"] = stream.calls;
+  fields["new_ms"] = stream.new_ms;
+  fields["repeat_ms"] = stream.repeat_ms;
+  fields["bind_ms"] = stream.bind_ms;
+  fields["max_bind_ms"] = stream.max_bind_ms;
+  return fields;
+}
+
 nb::dict to_dict(const BenchResult& result) {
   nb::dict fields;
   fields["backend"] = to_text(result.backend);
@@ -63,6 +73,7 @@ nb::dict to_dict(const BenchResult& result) {
   nb::list steps;
   for (const StepProfile& step : result.steps) steps.append(to_dict(step));
   fields["steps"] = steps;
+  if (result.stream) fields["stream"] = to_dict(*result.stream);
   return fields;
 }
 
@@ -119,13 +130,15 @@ nb::dict to_dict(const DiffReport& report) {
 
 nb::tuple run_bench(const Model& model, const nb::list& inputs, nb::handle compile,
                     const nb::list& backends, const nb::list& threads, std::optional<int> warmup,
-                    std::optional<int> runs, bool profile, std::optional<bool> check) {
+                    std::optional<int> runs, bool profile, std::optional<bool> check,
+                    const nb::list& stream) {
   BenchOptions options{.compile = to_compile_options(compile),
                        .inputs = to_tensors(inputs),
                        .warmup = warmup,
                        .runs = runs,
                        .profile = profile,
                        .check = check};
+  for (const nb::handle call : stream) options.stream.push_back(to_tensors(call));
   for (const nb::handle backend : backends) options.backends.push_back(from_text(backend));
   for (const nb::handle count : threads) {
     options.threads.push_back(to_integer<int>(count, "threads"));
@@ -175,7 +188,7 @@ nb::dict run_diff(const Program& program, const nb::list& inputs, const nb::list
 void bind_reports(nb::module_& module) {
   using nb::literals::operator""_a;
   module.def("bench", run_bench, "model"_a, "inputs"_a, "compile"_a, "backends"_a, "threads"_a,
-             "warmup"_a.none(), "runs"_a.none(), "profile"_a, "check"_a.none());
+             "warmup"_a.none(), "runs"_a.none(), "profile"_a, "check"_a.none(), "stream"_a);
   module.def("diff", run_diff, "program"_a, "inputs"_a, "samples"_a, "runner"_a.none(),
              "candidate"_a.none(), "trials"_a, "seed"_a, "atol"_a.none(), "rtol"_a.none());
 }

@@ -11,8 +11,12 @@
 #include <string_view>
 #include <vector>
 
+#include <algorithm>
+#include <functional>
+#include <utility>
 #include "ferrule/scheduler.h"
 #include "graph/graph.h"
+#include "graph/node_operands.h"
 #include "ops/core/context.h"
 
 namespace ferrule {
@@ -37,7 +41,20 @@ struct StepContext {
   }
 };
 
-/// The compiled form of a step. It has no mutable state: executions on many threads share it.
+struct ScratchSize {
+  /// For all workers together.
+  size_t shared = 0;
+  /// For each worker.
+  size_t worker = 0;
+
+  void include(ScratchSize other) noexcept {
+    shared = std::max(shared, other.shared);
+    worker = std::max(worker, other.worker);
+  }
+};
+
+/// The compiled form of a step, for one set of shapes. It has no mutable state: executions on many
+/// threads share it.
 class Kernel {
  public:
   Kernel() = default;
@@ -45,8 +62,13 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   virtual ~Kernel() = default;
 
+  virtual ScratchSize scratch() const noexcept { return {}; }
   virtual Status run(const StepContext& context) const noexcept = 0;
 };
+
+/// Makes a step's kernel for the shapes of a call. Several threads may call it at once, so it packs
+/// no weights and does no arithmetic on Dims.
+using Binder = std::function<std::shared_ptr<const Kernel>(const Shapes& shapes)>;
 
 /// A step's offer to let one of its inputs and one of its outputs share memory, which saves a copy
 /// or arena space. The memory planner accepts only if no value that is still needed would be
@@ -60,7 +82,7 @@ struct MemoryAlias {
   Kind kind;
   TensorId input;
   TensorId output;
-  size_t offset = 0;
+  Dim offset = 0;
 };
 
 /// One kernel call that stands for one node or for several fused ones.
@@ -73,12 +95,14 @@ struct Step {
   std::vector<TensorId> inputs;
   /// Results of `nodes` that are not listed here are fused away.
   std::vector<TensorId> outputs;
-  /// Null for a step that the runtime itself runs: see runtime/host_step.h.
+  /// For the shapes that the graph holds. Null for a step that the runtime itself runs: see
+  /// runtime/host_step.h.
   std::shared_ptr<const Kernel> kernel;
+  /// Null when `kernel` serves every call.
+  Binder bind;
 
   std::vector<MemoryAlias> aliases;
-  size_t shared_scratch_bytes = 0;
-  size_t worker_scratch_bytes = 0;
+
   /// Bytes of constants that the kernel holds in a form of its own.
   size_t packed_bytes = 0;
   /// Declared by a fast convolution algorithm, whose rounding errors spread over a tile. Each
@@ -98,9 +122,17 @@ struct Step {
   std::vector<Step> parts;
 };
 
+/// Gives a step that has all its nodes a kernel, and keeps `bind` if their shapes can vary.
+inline void set_kernel(Step& step, const Graph& graph, Binder bind) {
+  step.kernel = bind(graph);
+  const auto varies = [&](NodeId id) { return is_symbolic(graph, graph.node(id)); };
+  if (std::ranges::any_of(step.nodes, varies)) step.bind = std::move(bind);
+}
+
 /// A run of consecutive nodes that one backend has accepted.
 struct Partition {
-  /// The graph outlives the steps that are made from it.
+  /// The graph outlives the steps that are made from it. Its shapes are those of an example, so a
+  /// choice that other sizes would overturn needs a guard: see graph/symbolic/dim.h.
   const Graph& graph;
   std::span<const NodeId> nodes;
   /// By TensorId, how many node inputs in the whole plan read the tensor, plus one if it outlives
@@ -113,6 +145,9 @@ struct Partition {
   std::span<const uint8_t> keeps_fp32;
   /// False asks a backend with memory of its own to give each tensor a separate place there.
   bool share_memory = true;
+  /// Whether other plans of the program are likely to read the same weights at very different
+  /// sizes, as for a prompt and for one token. The weights should then have one layout for all.
+  bool sizes_vary = false;
 };
 
 /// A rough estimate of the time to hand work to a backend that has memory of its own.

@@ -15,8 +15,6 @@
 namespace ferrule {
 namespace {
 
-using File = std::shared_ptr<const FileBytes>;
-
 constexpr std::array kBackendTypes = {
     BackendType{.name = "vulkan",
                 .is_device = true,
@@ -24,13 +22,12 @@ constexpr std::array kBackendTypes = {
                 .make = make_vulkan_backend},
     BackendType{.name = "cpu",
                 .make =
-                    [](const CompileOptions& options, File file) {
-                      return make_cpu_backend(kernels::choose_isa(options.isa), std::move(file),
-                                              options.max_memory);
+                    [](const CompileOptions& options) {
+                      return make_cpu_backend(kernels::choose_isa(options.isa), options.max_memory);
                     }},
     BackendType{.name = "reference",
-                // NOLINTNEXTLINE(performance-unnecessary-value-param): others keep the file.
-                .make = [](const CompileOptions&, File) { return make_reference_backend(); }},
+
+                .make = [](const CompileOptions&) { return make_reference_backend(); }},
 };
 
 /// As users see them: the processor's backends first.
@@ -58,10 +55,9 @@ const BackendType& backend_type(std::string_view name) {
        fmt::format("{}", fmt::join(names.begin(), names.end() - 1, ", ")), names.back());
 }
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options,
-                                      std::shared_ptr<const FileBytes> file) {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
   kernels::choose_isa(options.isa);  // A wrong name is refused even by a backend that ignores it.
-  return backend_type(options.backend).make(options, std::move(file));
+  return backend_type(options.backend).make(options);
 }
 
 bool is_device_backend(std::string_view name) noexcept {

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "base/file.h"
 #include "ferrule/model.h"
 
 namespace ferrule {
@@ -16,13 +15,12 @@ namespace ferrule {
 struct BackendType {
   std::string_view name;
   /// Whether it runs on a device with memory of its own, such as a GPU. A device is opened only
-  /// when the caller names it, takes only static shapes, and is the only kind that has fp16.
+  /// when the caller names it, takes no symbolic shapes, and is the only kind that has fp16.
   bool is_device = false;
   /// Null for a backend that every machine has.
   bool (*is_available)() = nullptr;
-  /// `file`, which may be null, is where the model's weights lie.
-  std::unique_ptr<Backend> (*make)(const CompileOptions& options,
-                                   std::shared_ptr<const FileBytes> file) = nullptr;
+
+  std::unique_ptr<Backend> (*make)(const CompileOptions& options) = nullptr;
 };
 
 /// A node that one backend refuses is offered to those after it. The last refuses none.
@@ -32,8 +30,7 @@ std::span<const BackendType> backend_types() noexcept;
 const BackendType& backend_type(std::string_view name);
 
 /// The backend that `options` names.
-std::unique_ptr<Backend> make_backend(const CompileOptions& options,
-                                      std::shared_ptr<const FileBytes> file = nullptr);
+std::unique_ptr<Backend> make_backend(const CompileOptions& options);
 
 /// False for an unknown name.
 bool is_device_backend(std::string_view name) noexcept;

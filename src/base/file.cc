@@ -48,20 +48,25 @@ class MappedBytes final : public FileBytes {
     const std::lock_guard lock(mutex_);
     Region region{offset, range.size()};
     // Only ranges that overlap can add up to more than the file. They share one copy of all of it.
-    if (!copies_.contains(region) && copied_bytes_ + range.size() > file_.size()) {
+    const bool is_new = !copies_.contains(region);
+    if (is_new && copied_bytes_ + range.size() > file_.size()) {
       region = {0, file_.size()};
+      if (!whole_) copies_[region] = whole_ = read(region);
+    } else if (is_new) {
+      copied_bytes_ += range.size();
     }
-    std::shared_ptr<const AlignedBuffer>& copy = copies_[region];
-    if (!copy) {
-      copy = read(region);
-      copied_bytes_ += copy->size();
-    }
+    std::shared_ptr<const AlignedBuffer> copy = copies_[region].lock();
+    if (!copy) copies_[region] = copy = read(region);
     evict(range);
     return {copy, copy->data() + (offset - region.first)};
   }
 
+  bool is_mapped(std::span<const std::byte> range) const noexcept override {
+    return offset_of(range) < file_.size();
+  }
+
   void evict(std::span<const std::byte> range) const noexcept override {
-    if (offset_of(range) < file_.size()) platform::evict_mapped_pages(range);
+    if (is_mapped(range)) platform::evict_mapped_pages(range);
   }
 
  private:
@@ -78,6 +83,7 @@ class MappedBytes final : public FileBytes {
     try {
       file_.read(region.first, {buffer->data(), buffer->size()});
     } catch (const platform::FileError& error) {
+      check_unchanged();  // A change explains the failure best.
       fail_on_file(error, path());
     }
     check_unchanged();
@@ -87,7 +93,8 @@ class MappedBytes final : public FileBytes {
   platform::InputFile file_;
   std::shared_ptr<const std::byte> pages_;
   mutable std::mutex mutex_;
-  mutable std::map<Region, std::shared_ptr<const AlignedBuffer>> copies_;
+  mutable std::map<Region, std::weak_ptr<const AlignedBuffer>> copies_;
+  mutable std::shared_ptr<const AlignedBuffer> whole_;
   mutable size_t copied_bytes_ = 0;
 };
 

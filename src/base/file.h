@@ -27,8 +27,11 @@ class FileBytes {
   virtual std::span<const std::byte> bytes() const = 0;
   /// Throws `io` if the bytes are mapped from a file that has been written to since.
   virtual void check_unchanged() const {}
+  /// Whether `range` lies in these bytes, and they are mapped.
+  virtual bool is_mapped(std::span<const std::byte> /*range*/) const noexcept { return false; }
+
   /// A copy of `range`, with the same slack, that no change to the file affects. Null unless
-  /// `range` lies in these bytes and they are mapped.
+  /// is_mapped(). Calls that overlap in time share one copy.
   virtual std::shared_ptr<const std::byte> copy_of(std::span<const std::byte> /*range*/) const {
     return nullptr;
   }

@@ -23,6 +23,7 @@ class MemoryAccount {
   /// A `limit` of 0 means no limit.
   explicit MemoryAccount(size_t limit);
 
+  bool has_limit() const noexcept { return limit_ != 0; }
   /// Throws `over_limit` when there is no room.
   Charge charge(size_t bytes) const;
 

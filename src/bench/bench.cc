@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "bench/measure.h"
 #include "bench/profile.h"
+#include "bench/stream.h"
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
 #include "diff/core/compare.h"
@@ -77,18 +78,12 @@ std::vector<double> time_runs(Execution& execution, const BenchOptions& options,
   return samples;
 }
 
-void set_inputs(const Program& program, const std::vector<Tensor>& given, Execution& execution) {
+void set_or_generate_inputs(const Program& program, const std::vector<Tensor>& given,
+                            Execution& execution) {
+  if (!given.empty()) return set_inputs(execution, given);
   const std::vector<TensorSpec>& inputs = program.inputs();
-  if (!given.empty() && given.size() != inputs.size()) {
-    fail(ErrorCode::invalid_input, "the model takes {} inputs, and was given {}", inputs.size(),
-         given.size());
-  }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (given.empty()) {
-      execution.set_input(static_cast<int>(i), generate(inputs[i].info, {}, 0, i));
-    } else {
-      execution.set_input(static_cast<int>(i), given[i]);
-    }
+    execution.set_input(static_cast<int>(i), generate(inputs[i].info, {}, 0, i));
   }
 }
 
@@ -122,13 +117,13 @@ BenchResult measure(const Loader& load, const CompileOptions& compile, const Ben
   result.weight_bytes = program.weight_bytes();
   result.arena_bytes = program.arena_bytes();
   result.live_bytes =
-      program.impl().main_plan().live_bytes + program.impl().main_plan().device_arena_bytes;
+      program.impl().main_plan().memory.live_bytes + program.impl().main_plan().device_arena_bytes;
   result.fallback_ops = program.fallback_ops();
   result.fallbacks = list_fallbacks(program);
   result.software_gpu = uses_software_gpu(program);
 
   Execution execution(program);
-  set_inputs(program, options.inputs, execution);
+  set_or_generate_inputs(program, options.inputs, execution);
   result.first_ms = time_run(execution);
   if (first_outputs != nullptr) *first_outputs = outputs_of(program, execution);
   const std::vector<double> samples = time_runs(execution, options, result.first_ms);
@@ -139,6 +134,7 @@ BenchResult measure(const Loader& load, const CompileOptions& compile, const Ben
   if (options.profile) {
     result.steps = profile_steps(execution, std::min(samples.size(), kMostProfiledRuns));
   }
+  if (!options.stream.empty()) result.stream = time_stream(execution, options.stream);
   return result;
 }
 
@@ -154,7 +150,7 @@ std::vector<CompileOptions> configurations(const BenchOptions& options) {
       all.push_back(options_for(backend, backends, base));
       all.back().threads = threads;
     }
-    make_backend(all.back(), nullptr);  // Refuses a wrong name before the others are timed.
+    make_backend(all.back());  // Refuses a wrong name before the others are timed.
   }
   return all;
 }
@@ -167,7 +163,7 @@ std::vector<Tensor> run_reference(const Loader& load, const BenchOptions& option
   double load_ms = 0;
   const Program program = for_inputs(load(load_ms).compile(compile), options.inputs);
   Execution execution(program);
-  set_inputs(program, options.inputs, execution);
+  set_or_generate_inputs(program, options.inputs, execution);
   execution.run();
   return outputs_of(program, execution);
 }

@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "base/fail.h"
 #include "compiler/program_impl.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
+#include "runtime/execution_impl.h"
 
 namespace ferrule {
 
@@ -21,16 +23,23 @@ double quantile(std::span<const double> samples, double fraction) {
   return std::lerp(*below, above, position - std::floor(position));
 }
 
-int64_t node_macs(const Graph& graph, const Node& node) {
-  return is_dynamic(graph, node) ? 0 : macs(node.op, NodeOperands(graph, node).view());
+void set_inputs(Execution& execution, std::span<const Tensor> inputs) {
+  if (const size_t count = execution.impl().program().inputs().size(); inputs.size() != count) {
+    fail(ErrorCode::invalid_input, "the model takes {} inputs, and was given {}", count,
+         inputs.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) execution.set_input(static_cast<int>(i), inputs[i]);
+}
+
+int64_t node_macs(const Shapes& shapes, const Node& node) {
+  return is_dynamic(shapes.graph(), node) ? 0 : macs(node.op, NodeOperands(shapes, node).view());
 }
 
 std::vector<FallbackOperator> list_fallbacks(const Program& program) {
-  const Plan& plan = program.impl().main_plan();
+  const Graph& graph = program.impl().source_graph();
   std::vector<FallbackOperator> list;
-  list.reserve(plan.fallbacks.size());
-  for (const auto& [op, backend, reason] : plan.fallbacks) {
-    list.push_back({op, plan.graph->operators[static_cast<size_t>(op)].type, backend, reason});
+  for (const auto& [op, backend, reason] : program.impl().fallbacks()) {
+    list.push_back({op, graph.operators[static_cast<size_t>(op)].type, backend, reason});
   }
   return list;
 }

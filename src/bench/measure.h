@@ -7,7 +7,8 @@
 #include <span>
 
 #include "ferrule/bench.h"
-#include "graph/graph.h"
+#include "ferrule/execution.h"
+#include "graph/node_operands.h"
 
 namespace ferrule {
 
@@ -26,8 +27,11 @@ class Stopwatch {
 /// must be a sample.
 double quantile(std::span<const double> samples, double fraction);
 
+/// Throws unless there is one for each of the program's inputs.
+void set_inputs(Execution& execution, std::span<const Tensor> inputs);
+
 /// Multiply-accumulates of a validated node.
-int64_t node_macs(const Graph& graph, const Node& node);
+int64_t node_macs(const Shapes& shapes, const Node& node);
 
 /// The operators that a whole run leaves to other backends than the program's.
 std::vector<FallbackOperator> list_fallbacks(const Program& program);

@@ -23,10 +23,10 @@ void survey_graph(const Graph& graph, Survey& survey) {
       if (id != TensorId::none) entry.outputs.push_back(make_spec(graph, id));
     }
   }
-  std::set<const std::byte*> counted;  // Tensors can share a buffer.
+  std::set<const void*> counted;  // Tensors can share a buffer.
   for (const TensorDef& tensor : graph.tensors) {
     if (tensor.constant && tensor.source_id >= 0 &&
-        counted.insert(tensor.constant->bytes().data()).second) {
+        counted.insert(tensor.constant.identity()).second) {
       survey.weight_bytes += tensor.info.byte_size();
     }
   }
@@ -48,11 +48,11 @@ void count_macs(const Graph& graph, Survey& survey) {
 BackendSurvey survey_backend(const Program& program) {
   const Plan& plan = program.impl().main_plan();
   const auto workers = static_cast<size_t>(program.impl().scheduler().workers());
-  BackendSurvey::Sizes sizes{
-      .weight_bytes = program.weight_bytes(),
-      .arena_bytes = program.arena_bytes(),
-      .live_bytes = plan.live_bytes + plan.device_arena_bytes,
-      .scratch_bytes = plan.shared_scratch_bytes + workers * plan.worker_scratch_bytes};
+  const ScratchSize scratch = largest_scratch(plan);
+  BackendSurvey::Sizes sizes{.weight_bytes = program.weight_bytes(),
+                             .arena_bytes = program.arena_bytes(),
+                             .live_bytes = plan.memory.live_bytes + plan.device_arena_bytes,
+                             .scratch_bytes = scratch.shared + workers * scratch.worker};
   for (const Step& step : plan.steps) sizes.steps += parts_of(step).size();
   return {program.impl().options().backend, program.isa(), list_fallbacks(program), sizes};
 }

@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "ferrule/ferrule.h"
+#include "ferrule/shape.h"
 
 namespace ferrule::c {
 
@@ -50,6 +51,11 @@ std::span<T> array_at(T* first, size_t count, std::string_view name) {
 
 inline std::span<const std::byte> bytes_at(const void* data, size_t size, std::string_view name) {
   return array_at(static_cast<const std::byte*>(data), size, name);
+}
+
+inline Shape shape_at(const int64_t* dimensions, int rank) {
+  if (rank < 0) fail(ErrorCode::invalid_argument, "a shape cannot have {} axes", rank);
+  return Shape(array_at(dimensions, static_cast<size_t>(rank), "shape"));
 }
 
 /// `kind` is what the model has a list of, such as "input".

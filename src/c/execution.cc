@@ -35,14 +35,19 @@ auto& unwrap(Handle* execution) {
   return required(execution, "execution")->execution;
 }
 
-/// The caller's bytes as a value for the tensor that `spec` describes.
-Tensor borrow(const TensorSpec& spec, const void* data, size_t size) {
-  if (size != spec.info.byte_size()) {
-    fail(ErrorCode::invalid_input, "{} is {}, which takes {} bytes, and was given {}",
-         quote(spec.name), to_string(spec.info), spec.info.byte_size(), size);
-  }
+/// The caller's bytes as a value of `shape` for the tensor that `spec` describes.
+Tensor borrow(const TensorSpec& spec, const Shape& shape, const void* data, size_t size) {
   // Copying the quantization would allocate, and an execution has no use for it.
-  return Tensor::borrow({spec.info.dtype, spec.info.shape}, bytes_at(data, size, "data"));
+  TensorInfo info{spec.info.dtype, shape};
+  if (size != info.byte_size()) {
+    fail(ErrorCode::invalid_input, "{} is {}, which takes {} bytes, and was given {}",
+         quote(spec.name), to_string(info), info.byte_size(), size);
+  }
+  return Tensor::borrow(std::move(info), bytes_at(data, size, "data"));
+}
+
+const TensorSpec& input_at(const ferrule_execution* execution, int index) {
+  return item_at(required(execution, "execution")->program.inputs(), index, "input");
 }
 
 }  // namespace
@@ -81,8 +86,17 @@ void ferrule_execution_free(ferrule_execution* execution) { delete execution; }
 ferrule_status ferrule_execution_set_input(ferrule_execution* execution, int index,
                                            const void* data, size_t size) {
   return guarded([&] {
-    const std::vector<TensorSpec>& inputs = required(execution, "execution")->program.inputs();
-    unwrap(execution).set_input(index, borrow(item_at(inputs, index, "input"), data, size));
+    const TensorSpec& input = input_at(execution, index);
+    unwrap(execution).set_input(index, borrow(input, input.info.shape, data, size));
+  });
+}
+
+ferrule_status ferrule_execution_set_input_with_shape(ferrule_execution* execution, int index,
+                                                      const int64_t* shape, int rank,
+                                                      const void* data, size_t size) {
+  return guarded([&] {
+    const TensorSpec& input = input_at(execution, index);
+    unwrap(execution).set_input(index, borrow(input, shape_at(shape, rank), data, size));
   });
 }
 
@@ -122,6 +136,10 @@ void ferrule_execution_cancel(ferrule_execution* execution) {
   if (execution != nullptr) execution->execution.cancel();
 }
 
+ferrule_status ferrule_execution_release_memory(ferrule_execution* execution) {
+  return guarded([&] { unwrap(execution).release_memory(); });
+}
+
 ferrule_status ferrule_execution_output(ferrule_execution* execution, int index,
                                         const ferrule_tensor** output) {
   return produce(output, [&] {
@@ -148,7 +166,7 @@ ferrule_status ferrule_execution_feed(ferrule_execution* execution, const char* 
     TensorSpec spec = unwrap(execution).describe(wanted);
     // The caller passes no shape, so a dynamic tensor keeps the shape that the run gave it.
     if (spec.is_dynamic) spec.info = unwrap(execution).fetch(wanted).info();
-    unwrap(execution).feed(wanted, borrow(spec, data, size));
+    unwrap(execution).feed(wanted, borrow(spec, spec.info.shape, data, size));
   });
 }
 

@@ -60,8 +60,7 @@ std::vector<ferrule_tensor> describe_all(const std::vector<TensorSpec>& specs) {
 }
 
 void set_shape(std::map<std::string, Shape>& shapes, const ferrule_input_shape& given) {
-  if (given.rank < 0) fail(ErrorCode::invalid_argument, "a shape cannot have {} axes", given.rank);
-  const Shape shape(array_at(given.shape, static_cast<size_t>(given.rank), "shape"));
+  const Shape shape = shape_at(given.shape, given.rank);
   shapes[required(given.input, "input")] = shape;
 }
 

@@ -7,14 +7,18 @@
 #include "base/fail.h"
 #include "base/memory_account.h"
 #include "base/thread_pool.h"
-#include "compiler/model_files.h"
 #include "compiler/specialize.h"
+#include "graph/calls.h"
+#include "graph/validate.h"
+#include "passes/fold_constants.h"
+#include "passes/look_up_rows.h"
+#include "passes/rewrite.h"
+#include "platform/memory.h"
 #include "platform/processor.h"
 
 namespace ferrule {
 namespace {
 
-constexpr size_t kCachedShapes = 32;
 constexpr int kMaxThreads = 1024;
 
 /// Sets `options.threads` to the count that the program reports.
@@ -34,126 +38,224 @@ std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
 
 /// The bytes that `plan` holds in folded, rearranged and packed constants.
 size_t computed_bytes(const Plan& plan, const Module& module) {
-  std::set<const Tensor*> counted = {nullptr};
+  std::set<const void*> counted = {nullptr};
   for (const Graph& graph : module.graphs) {
-    for (const TensorDef& tensor : graph.tensors) counted.insert(tensor.constant.get());
+    for (const TensorDef& tensor : graph.tensors) counted.insert(tensor.constant.identity());
   }
   size_t bytes = 0;
   for (const TensorDef& tensor : plan.graph->tensors) {
-    if (counted.insert(tensor.constant.get()).second) bytes += tensor.info.byte_size();
+    if (counted.insert(tensor.constant.identity()).second) bytes += tensor.info.byte_size();
   }
   for (const Step& step : plan.steps) bytes += step.packed_bytes;
   return bytes;
+}
+
+/// Whether the inputs have a free axis other than the batch.
+bool has_free_length(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs, [&](TensorId id) {
+    const TensorDef& input = graph.tensor(id);
+    return (input.free_axes & ~kResizableInput) > (input.info.shape.rank() > 1 ? 1U : 0U);
+  });
+}
+
+/// The operators that no rewrite may merge with others.
+std::set<int> operators_apart(const RoutingState& routing) {
+  std::set<int> apart;
+  for (size_t op = 0; op < routing.operator_options.size(); ++op) {
+    const OperatorOptions& requested = routing.operator_options[op];
+    if (!requested.backend.empty() || requested.keeps_fp32) apart.insert(static_cast<int>(op));
+  }
+  return apart;
+}
+
+template <typename Visit>
+void for_each_constant(const Graph& graph, const Node& node, const Visit& visit) {
+  for (const TensorId id : node.inputs) {
+    if (id != TensorId::none && graph.tensor(id).constant) visit(graph.tensor(id).constant);
+  }
+}
+
+template <typename Visit>
+void for_each_constant(const Plan& plan, const Visit& visit) {
+  for (const Step& step : plan.steps) {
+    if (step.inputs.empty()) continue;  // An empty layer's step holds no weights.
+    for (const NodeId id : step.nodes) for_each_constant(*plan.graph, plan.graph->node(id), visit);
+  }
 }
 
 }  // namespace
 
 Compiler::Compiler(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend)
     : model_(model),
-      reads_files_(!plans_during_calls(model.module())),
       options_(std::move(options)),
       scheduler_(choose_scheduler(options_)),
       signature_(choose_signature(model.module(), options_.signature)),
       partitioner_(model_.module(), signature_.graph, options_, std::move(backend)),
-      entry_(subgraph(signature_.graph)) {
+      entry_(std::shared_ptr<void>(),
+             &model_.module().graphs[signature_.graph]) {  // `model_` owns it.
   if (!options_.signature.empty()) entry_ = with_ports(*entry_, signature_);
-}
-
-std::shared_ptr<const Graph> Compiler::subgraph(size_t number) const {
-  return {std::shared_ptr<void>(), &model_.module().graphs[number]};  // `model_` owns it.
-}
-
-Compiler::Specialization Compiler::shape(const std::shared_ptr<const Graph>& graph,
-                                         const std::vector<Shape>& inputs) {
-  const std::lock_guard lock(mutex_);
-  const auto cached = std::ranges::find_if(recent_, [&](const CacheEntry& entry) {
-    return entry.graph == graph && entry.inputs == inputs;
-  });
-  if (cached != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, cached);
-    return cached->shaped;
+  // A hoisted node would take the options of its loop, and lose its own.
+  if (options_.optimize && options_.assign.empty() && options_.keep_fp32.empty()) {
+    hoisted_ = hoist_from_loops(model_.module());
   }
-  check_constants();
-  const bool is_entry = graph == entry_;
-  Specialization shaped{is_entry ? resize_entry(model_.module(), graph, inputs)
-                                 : resize_graph(model_.module(), *graph, inputs)};
-  // A use count of 0 marks a graph from subgraph(). Any other is a dynamic node planned as a
-  // one-node graph, which has no constants to fold and is too short-lived to key `weights_`.
-  FoldedWeights* weights = is_entry || graph.use_count() == 0 ? &weights_[graph.get()] : nullptr;
-  shaped.folded = fold(*shaped.source, {}, weights);
-  shaped.plan = make(shaped.folded,
-                     {.end = static_cast<int>(graph->operators.size()),
-                      .fuse = options_.optimize,
-                      .share_memory = options_.optimize},
-                     partitioner_.start_routing(*graph, is_entry));
-  recent_.push_front({graph, inputs, shaped});
-  if (recent_.size() > kCachedShapes) recent_.pop_back();
-  return shaped;
+  Graph graph = module().graphs[signature_.graph];
+  graph.inputs = entry_->inputs;
+  graph.outputs = entry_->outputs;
+  folded_entry_ = fold(std::move(graph), {}, /*has_final_shapes=*/false);
+  whole_ = std::make_shared<const CompiledGraph>(
+      folded_entry_, folded_entry_, PlanRequest{.end = static_cast<int>(entry_->operators.size())},
+      partitioner_.start_routing(signature_.graph, /*is_entry=*/true));
 }
 
-std::shared_ptr<const Plan> Compiler::plan(const Specialization& shaped,
-                                           const PlanRequest& request) {
-  const std::lock_guard lock(mutex_);
-  check_constants();
-  return make(request.overridden.empty() ? shaped.folded
-                                         : fold(*shaped.source, request.overridden, nullptr),
-              request, shaped.plan->routing);
+bool Compiler::serves_all_shapes(const PlanRequest& request) const {
+  // Which operators go to a device depends on the shapes, and must be as in a whole run.
+  if (uses_device(options_)) return request == whole_->request();
+  return request.begin == 0 && request.overridden.empty();
 }
 
-std::shared_ptr<const Plan> Compiler::replan(const Plan& plan, const PlanRequest& request) {
-  const std::lock_guard lock(mutex_);
-  check_constants();
-  return finish(plan.graph, request, plan.routing);
+std::shared_ptr<const CompiledGraph> Compiler::compile_entry(const PlanRequest& request) {
+  if (request == whole_->request()) return whole_;
+  return recent_.get(request, [&] {
+    return std::make_shared<const CompiledGraph>(folded_entry_, folded_entry_, request,
+                                                 whole_->routing());
+  });
 }
 
-void Compiler::check_constants() const {
-  if (reads_files_) check_files_unchanged(model_.module());
+std::shared_ptr<const CompiledGraph> Compiler::compile_subgraph(size_t number) {
+  std::unique_lock lock(subgraphs_mutex_);
+  if (const auto found = subgraphs_.find(number); found != subgraphs_.end()) return found->second;
+  lock.unlock();
+  const std::shared_ptr<const Graph> folded =
+      fold(module().graphs[number], {}, /*has_final_shapes=*/false);
+  auto compiled = std::make_shared<const CompiledGraph>(
+      folded, folded, PlanRequest{.end = static_cast<int>(folded->operators.size())},
+      partitioner_.start_routing(file_number(number), /*is_entry=*/false));
+  lock.lock();
+  return subgraphs_.try_emplace(number, std::move(compiled)).first->second;
 }
 
-std::shared_ptr<const Graph> Compiler::fold(const Graph& source,
-                                            const std::vector<TensorId>& overridden,
-                                            FoldedWeights* weights) const {
-  auto graph = std::make_shared<Graph>(source);
-  fold_constants(*graph, {.level = options_.optimize ? FoldLevel::all : FoldLevel::stored_weights,
-                          .variables = overridden,
-                          .weights = weights,
-                          .max_bytes = options_.max_memory});
-  return graph;
+std::shared_ptr<const CompiledGraph> Compiler::compile_shaped(const Graph& shaped,
+                                                              const PlanRequest& request,
+                                                              const RoutingState* routing) {
+  return std::make_shared<const CompiledGraph>(
+      fold(shaped, request.overridden, /*has_final_shapes=*/true), entry_, request,
+      routing != nullptr ? *routing : whole_->routing());
 }
 
-std::shared_ptr<const Plan> Compiler::make(std::shared_ptr<const Graph> folded,
-                                           const PlanRequest& request, RoutingState routing) {
-  if (options_.optimize) {
-    OperatorRange range{request.begin, request.end, request.keep};
-    for (size_t op = 0; op < routing.operator_options.size(); ++op) {
-      const OperatorOptions& requested = routing.operator_options[op];
-      if (!requested.backend.empty() || requested.keeps_fp32)
-        range.apart.insert(static_cast<int>(op));
+std::shared_ptr<const Plan> Compiler::plan(const CompiledGraph& compiled, Stage stage,
+                                           const ViewTensor& view) {
+  if (auto found = compiled.find_plan(stage, view)) return found;
+  const std::lock_guard lock(compile_mutex_);
+  if (auto found = compiled.find_plan(stage, view)) return found;
+  std::shared_ptr<const Plan> plan =
+      make_plan(compiled, stage, view, stage_options(compiled, stage), /*keeps_plain=*/false).plan;
+  compiled.add_plan(stage, plan);
+  return plan;
+}
+
+Compiler::ExamplePlan Compiler::plan_example(const CompiledGraph& compiled, Stage stage,
+                                             const ViewTensor& view, bool keeps_plain) {
+  StageOptions options = stage_options(compiled, stage);
+  options.keeps_ids = true;
+  options.ends_at_misfit = !stage.sees_values;
+  const std::lock_guard lock(compile_mutex_);
+  return make_plan(compiled, stage, view, options, keeps_plain);
+}
+
+std::shared_ptr<const Plan> Compiler::replan(const Plan& plan, StepOptions options) {
+  const std::lock_guard lock(compile_mutex_);
+  Plan other{.graph = plan.graph,
+             .links = plan.links,
+             .options = std::move(options),
+             .routing = plan.routing};
+  complete_plan(other, partitioner_);
+  return std::make_shared<const Plan>(std::move(other));
+}
+
+void Compiler::hold_first_plan(const ExamplePlan& first) {
+  first_plan_ = first.plan;
+  if (!first.has_misfit) whole_->add_plan({}, first.plan);
+  std::set<const void*> held;
+  for_each_constant(*first.plan, [&](const ConstantValue& constant) {
+    for (const ConstantValue& stored : constant.stored_sources()) held.insert(stored.identity());
+  });
+  std::set<size_t> called;
+  std::vector<size_t> pending;
+  const auto pin = [&](const Graph& graph, const Node& node) {
+    for_each_constant(graph, node, [&](const ConstantValue& constant) {
+      for (const ConstantValue& stored : constant.stored_sources()) {
+        if (!held.contains(stored.identity())) stored.pin();
+      }
+    });
+    for (const size_t number : called_graphs(node)) {
+      if (called.insert(number).second) pending.push_back(number);
     }
-    for (const Node& node : folded->nodes) {
+  };
+  for (const NodeId id : whole_->nodes()) pin(whole_->graph(), whole_->graph().node(id));
+  while (!pending.empty()) {
+    const Graph& subgraph = module().graphs[pending.back()];
+    pending.pop_back();
+    for (const Node& node : subgraph.nodes) pin(subgraph, node);
+    for (const TensorId id : subgraph.outputs) subgraph.tensor(id).constant.pin();
+  }
+}
+
+std::shared_ptr<const Graph> Compiler::fold(Graph graph, const std::vector<TensorId>& overridden,
+                                            bool has_final_shapes) {
+  if (options_.optimize) look_up_rows(graph, overridden);
+  const std::lock_guard lock(compile_mutex_);
+  fold_in_place(graph, overridden, has_final_shapes);
+  return std::make_shared<const Graph>(std::move(graph));
+}
+
+void Compiler::fold_in_place(Graph& graph, const std::vector<TensorId>& overridden,
+                             bool has_final_shapes) {
+  fold_constants(graph, {.level = options_.optimize ? FoldLevel::all : FoldLevel::stored_weights,
+                         .variables = overridden,
+                         .has_final_shapes = has_final_shapes,
+                         .derived = &derived_,
+                         .max_bytes = options_.max_memory});
+}
+
+StageOptions Compiler::stage_options(const CompiledGraph& compiled, Stage stage) const {
+  return {.has_symbols = !uses_device(options_),
+          .simplifies = options_.optimize,
+          .keeps_ids = stage == compiled.first_stage()};
+}
+
+Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage stage,
+                                          const ViewTensor& view, const StageOptions& options,
+                                          bool keeps_plain) {
+  derived_.prune();
+  StageGraph cut = cut_stage(module(), compiled, stage, view, options);
+  fold_in_place(cut.graph, {}, /*has_final_shapes=*/true);
+  const auto plain = keeps_plain ? std::make_shared<const Graph>(cut.graph) : nullptr;
+  RoutingState routing = compiled.routing();
+  if (options_.optimize) {
+    for (const Node& node : cut.graph.nodes) {
       if (may_split_sums(node.op)) routing.split_operators.insert(node.source_op);
     }
-    folded = rewrite(std::move(folded), range, derived_);
+    rewrite(cut.graph, operators_apart(routing), derived_);
   }
-  return finish(std::move(folded), request, std::move(routing));
-}
-
-std::shared_ptr<const Plan> Compiler::finish(std::shared_ptr<const Graph> graph,
-                                             const PlanRequest& request, RoutingState routing) {
-  Plan plan =
-      make_plan(std::move(graph), request, partitioner_, std::move(routing), scheduler_->workers());
-  if (options_.max_memory != 0) {
+  const bool sizes_vary = routing.is_entry ? stage.sees_values || has_free_length(*entry_)
+                                           : !routing.is_loop_body && has_free_length(*entry_);
+  Plan plan{.graph = std::make_shared<const Graph>(std::move(cut.graph)),
+            .links = std::move(cut.links),
+            .options = {.fuse = options_.optimize,
+                        .share_memory = options_.optimize,
+                        .workers = scheduler_->workers(),
+                        .sizes_vary = sizes_vary},
+            .routing = std::move(routing)};
+  complete_plan(plan, partitioner_);
+  if (options_.max_memory != 0)
     MemoryAccount(options_.max_memory).charge(computed_bytes(plan, model_.module()));
-  }
-  const auto keep = [&](TensorId id) {
-    if (id == TensorId::none || !plan.graph->tensor(id).constant) return;
-    plan.constants.try_emplace(id,
-                               copy_if_mapped(model_.module(), plan.graph->tensor(id).constant));
-  };
-  for (const Step& step : plan.steps) std::ranges::for_each(step.inputs, keep);
-  std::ranges::for_each(plan.graph->outputs, keep);
-  check_constants();
-  return std::make_shared<const Plan>(std::move(plan));
+  bool has_read_weights = false;
+  for_each_constant(plan, [&](const ConstantValue& constant) {
+    constant.unpin();
+    has_read_weights |= constant.is_deferred();
+  });
+  if (has_read_weights) platform::return_free_memory();
+  return {plain, std::make_shared<const Plan>(std::move(plan)), cut.has_misfit};
 }
 
 }  // namespace ferrule

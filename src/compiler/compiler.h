@@ -1,38 +1,29 @@
-// Turns a graph and its input shapes into a Plan. For each new set of shapes it copies the graph,
-// infers shapes, folds constants, rewrites, has the backends make steps, and places the tensors.
+// Turns graphs into plans. A graph's constants are folded once. Each of its stages then gets a plan
+// for an example of its inputs, which serves all shapes that pass the plan's guards.
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "backends/backend.h"
+#include "compiler/compiled_graph.h"
 #include "compiler/plan.h"
+#include "compiler/stage_graph.h"
 #include "ferrule/model.h"
 #include "graph/graph.h"
-#include "passes/fold_constants.h"
-#include "passes/rewrite.h"
+#include "passes/derived_constants.h"
+#include "passes/hoist_from_loops.h"
 
 namespace ferrule {
 
-/// Makes the plans of a program, for any input shapes and for its subgraphs. All plans share the
-/// compiler's backends, and so the packed weights and the threads. Safe to use from several
-/// threads: one lock is held for all of shape(), plan() and replan().
+/// Makes the plans of a program and of its subgraphs. All plans share the compiler's backends, and
+/// so the packed weights and the threads. Safe to use from several threads, of which only those
+/// that need something new compiled wait for each other.
 class Compiler {
  public:
-  /// A graph specialized for one set of input shapes, at three stages. A TensorId of `source` means
-  /// the same tensor in `folded` and in every plan's graph.
-  struct Specialization {
-    /// With shapes inferred, and nothing folded.
-    std::shared_ptr<const Graph> source;
-    /// With constants folded, and nothing rewritten.
-    std::shared_ptr<const Graph> folded;
-    /// The plan that runs every operator and keeps no extra tensor.
-    std::shared_ptr<const Plan> plan;
-  };
-
   /// A non-null `backend` replaces the backend that `options` names.
   Compiler(const Model& model, CompileOptions options, std::unique_ptr<Backend> backend);
 
@@ -46,54 +37,78 @@ class Compiler {
   /// The entry graph, which the program runs: the signature's graph, with the signature's inputs
   /// and outputs and the file's shapes.
   const std::shared_ptr<const Graph>& entry() const noexcept { return entry_; }
-  /// The module's graph of that number. The pointer owns nothing, so its use_count() is 0.
-  std::shared_ptr<const Graph> subgraph(size_t number) const;
+  /// The number in the file of a subgraph that a plan calls, which may be a rewritten copy.
+  size_t file_number(size_t subgraph) const noexcept {
+    return hoisted_ ? hoisted_->origins[subgraph] : subgraph;
+  }
 
-  /// Specializes and plans `graph` for these input shapes, or finds the result in a bounded cache.
-  /// `graph` comes from entry(), subgraph() or isolate(). Throws, naming the operator, when the
-  /// shapes do not fit.
-  Specialization shape(const std::shared_ptr<const Graph>& graph, const std::vector<Shape>& inputs);
-  /// Throws unless the model's constants can still be read: see compiler/model_files.h.
-  void check_constants() const;
-  /// Another plan for the same shapes, such as one that stops early.
-  std::shared_ptr<const Plan> plan(const Specialization& shaped, const PlanRequest& request);
-  /// Plans `plan.graph` again without rewriting it, so that `request` can keep tensors that the
-  /// rewrite added.
-  std::shared_ptr<const Plan> replan(const Plan& plan, const PlanRequest& request);
+  /// Whether the compiled graph for `request` can serve all input shapes.
+  bool serves_all_shapes(const PlanRequest& request) const;
+  /// The entry graph, for such a request. The results are cached.
+  std::shared_ptr<const CompiledGraph> compile_entry(const PlanRequest& request);
+  std::shared_ptr<const CompiledGraph> compile_subgraph(size_t number);
+  /// The entry graph for any request, where `shaped` is that graph with the inputs' real shapes.
+  /// What follows from those shapes is folded, so a run that starts late need not be given it.
+  std::shared_ptr<const CompiledGraph> compile_shaped(const Graph& shaped,
+                                                      const PlanRequest& request,
+                                                      const RoutingState* routing);
+
+  /// The variant of `stage` that fits the inputs, which is made if need be. Throws, naming the
+  /// operator, when their shapes do not fit the graph.
+  std::shared_ptr<const Plan> plan(const CompiledGraph& compiled, Stage stage,
+                                   const ViewTensor& view);
+
+  struct ExamplePlan {
+    /// The stage's graph before it was rewritten, if that was asked for.
+    std::shared_ptr<const Graph> plain;
+    std::shared_ptr<const Plan> plan;
+    /// Whether the plan ends early, because a node does not fit the example.
+    bool has_misfit = false;
+  };
+  /// A new plan whose graph has exactly these shapes, and the ids of the base graph. It decides all
+  /// as the variant that fits them does. Only a stage that sees no values tolerates a misfit.
+  ExamplePlan plan_example(const CompiledGraph& compiled, Stage stage, const ViewTensor& view,
+                           bool keeps_plain);
+  /// Plans the graph of an example plan again, without rewriting it.
+  std::shared_ptr<const Plan> replan(const Plan& plan, StepOptions options);
+
+  /// Takes the plan that a program starts with. It is kept, with its packed weights, even if no
+  /// call can use it. The weights that it does not hold and that a call may need are copied out of
+  /// the model's files: those of later stages, of subgraphs, and of other variants.
+  void hold_first_plan(const ExamplePlan& first);
 
  private:
-  struct CacheEntry {
-    std::shared_ptr<const Graph> graph;
-    std::vector<Shape> inputs;
-    Specialization shaped;
-  };
+  const Module& module() const noexcept { return hoisted_ ? hoisted_->module : model_.module(); }
+  std::shared_ptr<const Graph> fold(Graph graph, const std::vector<TensorId>& overridden,
+                                    bool has_final_shapes);
+  /// The caller of this and of make_plan() holds `compile_mutex_`.
+  void fold_in_place(Graph& graph, const std::vector<TensorId>& overridden, bool has_final_shapes);
+  StageOptions stage_options(const CompiledGraph& compiled, Stage stage) const;
 
-  /// A copy of `source` with constants folded. The `overridden` tensors stay variable. A non-null
-  /// `weights` shares the results with other shapes of the same graph.
-  std::shared_ptr<const Graph> fold(const Graph& source, const std::vector<TensorId>& overridden,
-                                    FoldedWeights* weights) const;
-  /// Rewrites `folded` for the requested operators, if the options optimize, and plans it.
-  std::shared_ptr<const Plan> make(std::shared_ptr<const Graph> folded, const PlanRequest& request,
-                                   RoutingState routing);
-  /// Makes a plan of `graph` as it is, with its own copy of each mapped constant that a call reads.
-  std::shared_ptr<const Plan> finish(std::shared_ptr<const Graph> graph, const PlanRequest& request,
-                                     RoutingState routing);
+  ExamplePlan make_plan(const CompiledGraph& compiled, Stage stage, const ViewTensor& view,
+                        const StageOptions& options, bool keeps_plain);
 
   Model model_;
-  /// False when loading has already copied every constant out of the files.
-  bool reads_files_;
   CompileOptions options_;
   std::shared_ptr<Scheduler> scheduler_;
   Signature signature_;
   Partitioner partitioner_;
   std::shared_ptr<const Graph> entry_;
+  /// Nothing unless a loop has been rewritten.
+  std::optional<HoistedModule> hoisted_;
 
-  std::mutex mutex_;
-  /// By graph, the folded weights that all its shapes share.
-  std::map<const Graph*, FoldedWeights> weights_;
+  /// Guards the backends and `derived_`.
+  std::mutex compile_mutex_;
   DerivedConstants derived_;
-  /// The cache of shape(), with the most recently used first.
-  std::list<CacheEntry> recent_;
+
+  std::shared_ptr<const Graph> folded_entry_;
+
+  /// That of a whole run, which is never dropped.
+  std::shared_ptr<const CompiledGraph> whole_;
+  std::shared_ptr<const Plan> first_plan_;
+  RecentRequests recent_;
+  std::mutex subgraphs_mutex_;
+  std::map<size_t, std::shared_ptr<const CompiledGraph>> subgraphs_;
 };
 
 }  // namespace ferrule

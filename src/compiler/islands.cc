@@ -72,8 +72,8 @@ std::vector<bool> find_small_islands(const Partition& whole, const Backend& devi
   const auto is_accepted = [&](NodeId id) {
     return !runs_on_host(graph, graph.node(id)) && !device.refusal(graph, graph.node(id));
   };
-  std::vector<bool> is_small(graph.operators.size());
-  std::vector<bool> stays(graph.operators.size());
+  std::vector<bool> is_small(graph.numbered_operators().size());
+  std::vector<bool> stays(graph.numbered_operators().size());
   for (auto first = whole.nodes.begin(); first != whole.nodes.end();) {
     const auto last = std::find_if_not(first, whole.nodes.end(), is_accepted);
     const std::span<const NodeId> island(first, last);

@@ -3,21 +3,56 @@
 #include <algorithm>
 #include <utility>
 
+#include <map>
+#include <numeric>
 #include "base/aligned_buffer.h"
 #include "base/arena.h"
 #include "base/arithmetic.h"
+#include "compiler/plan.h"
 
 namespace ferrule {
 namespace {
 
+/// Finds the blocks that a new one lies on, as blocks are stacked from the bottom of the arena up.
+class Skyline {
+ public:
+  /// Puts `block` on top of steps [first, last], and returns the blocks that were on top there.
+  std::vector<size_t> cover(size_t first, size_t last, size_t block) {
+    const auto end = split(last + 1);
+    const auto begin = split(first);
+    std::vector<size_t> below;
+    for (auto top = begin; top != end; ++top) {
+      if (top->second != kNone) below.push_back(top->second);
+    }
+    begin->second = block;
+    tops_.erase(std::next(begin), end);
+    return below;
+  }
+
+ private:
+  static constexpr size_t kNone = SIZE_MAX;
+  using Tops = std::map<size_t, size_t>;
+
+  Tops::iterator split(size_t step) {
+    return tops_.try_emplace(step, std::prev(tops_.upper_bound(step))->second).first;
+  }
+
+  /// The top block from each step on, up to the next entry.
+  Tops tops_ = {{0, kNone}};
+};
+
 /// Groups the tensors that share memory through an accepted MemoryAlias. Each group is a tree: a
 /// tensor lies at an offset in its parent, and the root is either one block of the arena or an
-/// external tensor (an input or output of the plan).
+/// external tensor.
 class MemoryGroups {
  public:
   explicit MemoryGroups(const Plan& plan) : graph_(*plan.graph), members_(graph_.tensors.size()) {
-    for (const TensorId id : plan.inputs) member(id).external = true;
-    for (const TensorId id : plan.outputs) member(id).external = true;
+    for (const std::vector<TensorId>* ids : {&plan.cached, &plan.inputs, &plan.outputs}) {
+      for (const TensorId id : *ids) {
+        member(id).external = true;
+        if (!graph_.tensor(id).dynamic) externals_.push_back(id);
+      }
+    }
     for (size_t step = 0; step < plan.steps.size(); ++step) {
       for (const TensorId id : plan.steps[step].inputs) touch(id, step);
       for (const TensorId id : plan.steps[step].outputs) touch(id, step);
@@ -47,36 +82,27 @@ class MemoryGroups {
     }
   }
 
-  void place(Plan& plan) {
-    std::vector<TensorId> roots;
-    std::vector<ArenaBlock> blocks;
-    for (size_t i = 0; i < members_.size(); ++i) {
-      const Member& m = members_[i];
-      if (!m.used || m.external || m.parent != TensorId::none) continue;
-      roots.push_back(static_cast<TensorId>(i));
-      blocks.push_back({size_of(roots.back()), m.first, m.last});
-    }
-    plan.live_bytes = peak_live_bytes(blocks);
-    plan.arena_bytes = plan.request.share_memory ? assign_offsets(blocks) : line_up(blocks);
-
+  MemoryPlan place(bool shares_memory) && {
+    MemoryPlan plan{.externals = std::move(externals_)};
     plan.placements.resize(members_.size());
-    for (size_t i = 0; i < roots.size(); ++i) {
-      plan.placements[index_of(roots[i])].offset = blocks[i].offset;
+    stack_blocks(shares_memory, plan);
+    for (size_t i = 0; i < plan.externals.size(); ++i) {
+      plan.placements[index_of(plan.externals[i])].root = plan.blocks.size() + i;
     }
     for (size_t i = 0; i < members_.size(); ++i) {
       if (!members_[i].used) continue;
       const auto [root, offset] = locate(static_cast<TensorId>(i));
-      plan.placements[i] =
-          member(root).external
-              ? Placement{root, offset}
-              : Placement{TensorId::none, plan.placements[index_of(root)].offset + offset};
+      plan.placements[i] = {plan.placements[index_of(root)].root, offset};
     }
+    std::vector<size_t> offsets(plan.blocks.size());
+    plan.arena_bytes = plan.stack({}, offsets);
+    return plan;
   }
 
  private:
   struct Member {
     TensorId parent = TensorId::none;
-    size_t offset = 0;
+    Dim offset;
     /// The first and last step that use the tensor; for a root, any tensor of its group.
     size_t first = 0;
     size_t last = 0;
@@ -85,7 +111,33 @@ class MemoryGroups {
   };
 
   Member& member(TensorId id) { return members_[index_of(id)]; }
-  size_t size_of(TensorId id) const { return graph_.info(id).byte_size(); }
+  Dim size_of(TensorId id) const { return graph_.tensor(id).byte_size(); }
+
+  /// Makes a block for each root in the arena, in the order of a good packing for the example.
+  void stack_blocks(bool shares_memory, MemoryPlan& plan) {
+    std::vector<TensorId> roots;
+    std::vector<ArenaBlock> blocks;
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const Member& m = members_[i];
+      if (!m.used || m.external || m.parent != TensorId::none) continue;
+      roots.push_back(static_cast<TensorId>(i));
+      blocks.push_back({graph_.info(roots.back()).byte_size(), m.first, m.last});
+    }
+    plan.live_bytes = peak_live_bytes(blocks);
+    if (shares_memory) assign_offsets(blocks);
+    std::vector<size_t> order(blocks.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](size_t i) { return blocks[i].offset; });
+    Skyline skyline;
+    for (const size_t i : order) {
+      const size_t number = plan.placements[index_of(roots[i])].root = plan.blocks.size();
+      plan.blocks.push_back(
+          shares_memory
+              ? MemoryPlan::Block{size_of(roots[i]),
+                                  skyline.cover(blocks[i].first, blocks[i].last, number)}
+              : MemoryPlan::Block{size_of(roots[i]) + kReadSlack, skyline.cover(0, 0, number)});
+    }
+  }
 
   /// Records that `step` uses `id`. Constants and dynamic tensors have memory of their own.
   void touch(TensorId id, size_t step) {
@@ -97,11 +149,11 @@ class MemoryGroups {
   }
 
   /// The root of `id`'s group, and the offset of `id` in it.
-  std::pair<TensorId, size_t> locate(TensorId id) {
+  std::pair<TensorId, Dim> locate(TensorId id) {
     TensorId root = id;
-    size_t offset = 0;
+    Dim offset;
     for (; member(root).parent != TensorId::none; root = member(root).parent) {
-      offset += member(root).offset;
+      offset = offset + member(root).offset;
     }
     return {root, offset};
   }
@@ -115,35 +167,39 @@ class MemoryGroups {
     });
   }
 
-  void attach(TensorId child, TensorId root, size_t offset) {
+  void attach(TensorId child, TensorId root, Dim offset) {
     member(child).parent = root;
     member(child).offset = offset;
     member(root).first = std::min(member(root).first, member(child).first);
     member(root).last = std::max(member(root).last, member(child).last);
   }
 
-  /// Places the blocks end to end, with no reuse, and returns the size of the arena.
-  static size_t line_up(std::span<ArenaBlock> blocks) {
-    size_t end = 0;
-    for (ArenaBlock& block : blocks) {
-      block.offset = end;
-      end += round_up(block.size + kReadSlack, kAlignment);
-    }
-    return end;
-  }
-
   const Graph& graph_;
   std::vector<Member> members_;
+  std::vector<TensorId> externals_;
 };
 
 }  // namespace
 
-void place_tensors(Plan& plan) {
+size_t MemoryPlan::stack(SymbolValues values, std::span<size_t> offsets) const noexcept {
+  const auto end_of = [&](size_t block) {
+    return offsets[block] + round_up(static_cast<size_t>(values[blocks[block].size]), kAlignment);
+  };
+  size_t size = 0;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    offsets[i] = 0;
+    for (const size_t below : blocks[i].below) offsets[i] = std::max(offsets[i], end_of(below));
+    size = std::max(size, end_of(i));
+  }
+  return size;
+}
+
+MemoryPlan place_tensors(const Plan& plan) {
   MemoryGroups groups(plan);
-  for (size_t i = 0; plan.request.share_memory && i < plan.steps.size(); ++i) {
+  for (size_t i = 0; plan.options.share_memory && i < plan.steps.size(); ++i) {
     for (const MemoryAlias& alias : plan.steps[i].aliases) groups.consider(alias, plan.steps[i], i);
   }
-  groups.place(plan);
+  return std::move(groups).place(plan.options.share_memory);
 }
 
 }  // namespace ferrule

@@ -26,7 +26,7 @@ Model load_from(std::shared_ptr<const FileBytes> file, const LoadOptions& option
   } else {
     module->weight_files.push_back(module->file);
   }
-  if (plans_during_calls(*module)) copy_mapped_constants(*module);
+  detach_constants(*module);
   check_files_unchanged(*module);
   return Model(std::move(module));
 }

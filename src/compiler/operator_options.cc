@@ -48,26 +48,12 @@ OperatorOptionTable::OperatorOptionTable(const Module& module, size_t entry,
   for (const Graph& graph : module.graphs) graphs_.emplace_back(graph.operators.size());
   for (const Assignment& assignment : options.assign) {
     for (const Operator op : select(assignment.operators)) {
-      OperatorOptions& requested = graphs_[op.graph][op.number];
-      requested.backend = assignment.backend;
-      const Graph& graph = module.graphs[op.graph];
-      for (const TensorId id : graph.operators[op.number].outputs) {
-        if (id == TensorId::none) continue;
-        by_result_[{graph.tensor(id).source_id, graph.tensor(id).name}] = requested;
-      }
+      graphs_[op.graph][op.number].backend = assignment.backend;
     }
   }
   for (const std::string& selectors : options.keep_fp32) {
     for (const Operator op : select(selectors)) graphs_[op.graph][op.number].keeps_fp32 = true;
   }
-}
-
-OperatorOptions OperatorOptionTable::of_isolated_node(const Graph& isolated) const {
-  for (const TensorId id : isolated.outputs) {
-    const auto found = by_result_.find({isolated.tensor(id).source_id, isolated.tensor(id).name});
-    if (found != by_result_.end()) return found->second;
-  }
-  return {};
 }
 
 std::vector<OperatorOptionTable::Operator> OperatorOptionTable::select(

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "ferrule/model.h"
@@ -31,10 +29,6 @@ class OperatorOptionTable {
   const std::vector<OperatorOptions>& of_graph(size_t graph) const noexcept {
     return graphs_[graph];
   }
-  const std::vector<OperatorOptions>& of_entry() const noexcept { return graphs_[entry_]; }
-  /// The options for a one-node graph from isolate(). Only operators with an assigned backend are
-  /// found; others get the defaults.
-  OperatorOptions of_isolated_node(const Graph& isolated) const;
 
  private:
   struct Operator {
@@ -49,10 +43,6 @@ class OperatorOptionTable {
   const Module& module_;
   size_t entry_;
   std::vector<std::vector<OperatorOptions>> graphs_;
-  /// For of_isolated_node(): the assignments, by the file's number and name of an operator's
-  /// output. An isolated node has lost its graph and operator number, so only its outputs identify
-  /// it.
-  std::map<std::pair<int, std::string>, OperatorOptions> by_result_;
 };
 
 }  // namespace ferrule

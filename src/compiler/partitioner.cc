@@ -1,13 +1,13 @@
 #include "compiler/partitioner.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/interrupt.h"
 #include "compiler/islands.h"
-#include "graph/run_node.h"
+#include "graph/symbolic/shape_values.h"
+#include "ops/control/subgraphs.h"
 
 namespace ferrule {
 namespace {
@@ -28,7 +28,7 @@ std::vector<uint8_t> mark_fp32_nodes(const Graph& graph, const RoutingState& rou
 
 Step make_host_step(const Graph& graph, NodeId id) {
   const Node& node = graph.node(id);
-  return {node.op.needs_host() ? "host" : "dynamic", {id}, node.inputs, node.outputs};
+  return {"host", {id}, node.inputs, node.outputs};
 }
 
 /// Sorts by operator, and keeps one entry for each, since an operator may be several nodes. A
@@ -43,9 +43,22 @@ void sort_fallbacks(std::vector<Fallback>& fallbacks) {
 
 }  // namespace
 
+Error refusal_error(const Graph& graph, const Backend& backend, std::span<const Fallback> refused) {
+  std::string message = fmt::format(
+      "the {} backend cannot run these operators, and the fallback is turned off:", backend.name());
+  for (const Fallback& each : refused)
+    message += fmt::format("\n  {}: {}", describe_operator(graph, each.op), each.reason);
+  return {ErrorCode::unsupported, message};
+}
+
 Partitioner::Partitioner(const Module& module, size_t entry, const CompileOptions& options,
                          std::unique_ptr<Backend> primary)
-    : module_(module), operator_options_(module, entry, options), may_fall_back_(options.fallback) {
+    : operator_options_(module, entry, options), may_fall_back_(options.fallback) {
+  for (const Graph& graph : module.graphs) {
+    for (const Node& node : graph.nodes) {
+      if (const auto* loop = node.op.as<ops::While>()) loop_bodies_.insert(loop->body_graph);
+    }
+  }
   std::set<std::string_view> named = {backend_type(options.backend).name};
   for (const Assignment& assignment : options.assign)
     named.insert(backend_type(assignment.backend).name);
@@ -56,8 +69,8 @@ Partitioner::Partitioner(const Module& module, size_t entry, const CompileOption
     its_options.backend = type.name;
     const bool is_primary = type.name == options.backend;
     if (is_primary) primary_ = backends_.size();
-    backends_.push_back({&type, is_primary && primary ? std::exchange(primary, {})
-                                                      : make_backend(its_options, module.file)});
+    backends_.push_back(
+        {&type, is_primary && primary ? std::exchange(primary, {}) : make_backend(its_options)});
   }
   if (options.precision == Precision::fp16 && !uses_device(options)) {
     fail(ErrorCode::unsupported, "the {} backend has no fp16; use fp32, or the {} backend",
@@ -73,29 +86,17 @@ size_t Partitioner::first_choice(const OperatorOptions& requested) const {
   return static_cast<size_t>(std::ranges::find_if(backends_, is_requested) - backends_.begin());
 }
 
-RoutingState Partitioner::start_routing(const Graph& graph, bool is_entry) const {
-  if (is_entry) return {RoutingState::Role::entry, operator_options_.of_entry()};
-  // A graph that is not an element of `module_.graphs` comes from isolate().
-  const std::less<const Graph*> before;
-  const Graph* first = module_.graphs.data();
-  if (before(&graph, first) || !before(&graph, first + module_.graphs.size())) {
-    return {RoutingState::Role::isolated_node, {operator_options_.of_isolated_node(graph)}};
-  }
-  return {RoutingState::Role::subgraph,
-          operator_options_.of_graph(static_cast<size_t>(&graph - first))};
+RoutingState Partitioner::start_routing(size_t graph, bool is_entry) const {
+  return {is_entry, loop_bodies_.contains(graph), operator_options_.of_graph(graph)};
 }
 
 std::optional<std::string> Partitioner::refusal(size_t position, const Graph& graph,
                                                 const Node& node,
                                                 const RoutingState& routing) const {
   const auto& [type, backend] = backends_[position];
-  // A dynamic node is planned again for each shape, and a device would compile code each time.
-  if (type->is_device &&
-      (routing.role == RoutingState::Role::isolated_node || is_dynamic(graph, node))) {
-    return "its shapes are known only during a run";
+  if (type->is_device && (is_symbolic(graph, node) || node.op.is<ops::ShapeValues>())) {
+    return std::string(kUnknownShapes);
   }
-  // The backend is asked during the run, when the node is planned with its real shapes.
-  if (is_dynamic(graph, node)) return std::nullopt;
   if (std::optional<std::string> reason = backend->refusal(graph, node)) {
     return position == primary_ ? *reason
                                 : fmt::format("{} refuses it: {}", backend->name(), *reason);
@@ -123,35 +124,30 @@ Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
   return route;
 }
 
-std::vector<bool> Partitioner::small_islands(const Partition& whole,
-                                             RoutingState::Role role) const {
+std::vector<bool> Partitioner::small_islands(const Partition& whole, bool is_entry) const {
   if (!backends_[primary_].type->is_device || !may_fall_back_)
-    return std::vector<bool>(whole.graph.operators.size());
+    return std::vector<bool>(whole.graph.numbered_operators().size());
   const auto host = std::ranges::find(backends_, false,
                                       [](const OpenBackend& open) { return open.type->is_device; });
-  return find_small_islands(whole, primary(), *host->backend, role == RoutingState::Role::entry);
+  return find_small_islands(whole, primary(), *host->backend, is_entry);
 }
 
 void Partitioner::check_no_refusals(const Partition& whole,
                                     const std::vector<Route>& routes) const {
-  std::string list;
+  std::vector<Fallback> refused;
   for (const NodeId id : whole.nodes) {
     const Route& route = routes[index_of(id)];
-    if (!route.is_refused) continue;
-    list += fmt::format(
-        "\n  {}: {}", describe_operator(whole.graph, whole.graph.node(id).source_op), route.reason);
+    if (route.is_refused)
+      refused.push_back({.op = whole.graph.node(id).source_op, .reason = route.reason});
   }
-  if (list.empty()) return;
-  fail(ErrorCode::unsupported,
-       "the {} backend cannot run these operators, and the fallback is turned off:{}",
-       primary().name(), list);
+  if (!refused.empty()) throw refusal_error(whole.graph, primary(), refused);
 }
 
 PartitionResult Partitioner::make_steps(Partition whole, RoutingState& routing) {
   const Graph& graph = whole.graph;
   const std::vector<uint8_t> keeps_fp32 = mark_fp32_nodes(graph, routing);
   whole.keeps_fp32 = keeps_fp32;
-  if (!routing.small_islands) routing.small_islands = small_islands(whole, routing.role);
+  if (!routing.small_islands) routing.small_islands = small_islands(whole, routing.is_entry);
   PartitionResult result;
   std::vector<Route> routes(graph.nodes.size());
   for (const NodeId id : whole.nodes) {
@@ -170,9 +166,7 @@ PartitionResult Partitioner::make_steps(Partition whole, RoutingState& routing) 
     return taken.backend == &primary() ? std::string() : taken.reason;
   };
   // Null for a node that becomes a host step.
-  const auto backend_of = [&](NodeId id) {
-    return runs_on_host(graph, graph.node(id)) ? nullptr : routes[index_of(id)].backend;
-  };
+  const auto backend_of = [&](NodeId id) { return routes[index_of(id)].backend; };
   for (auto first = whole.nodes.begin(); first != whole.nodes.end();) {
     Backend* const backend = backend_of(*first);
     const auto last = std::find_if(first + 1, whole.nodes.end(), [&](NodeId id) {

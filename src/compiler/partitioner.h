@@ -12,9 +12,11 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "backends/backend.h"
 #include "backends/registry.h"
 #include "compiler/operator_options.h"
+#include "ferrule/error.h"
 #include "ferrule/model.h"
 
 namespace ferrule {
@@ -23,12 +25,11 @@ namespace ferrule {
 /// graph and shapes share them, so that stopping early or keeping a tensor moves no operator to
 /// another backend.
 struct RoutingState {
-  /// `entry` is the graph that the program runs, `subgraph` one that If, While or Call runs, and
-  /// `isolated_node` a dynamic node that is planned as a one-node graph during a run.
-  enum class Role : uint8_t { entry, subgraph, isolated_node };
-  Role role = Role::entry;
+  /// False for a graph that If, While or Call runs.
+  bool is_entry = true;
+  bool is_loop_body = false;
   /// By operator number.
-  std::vector<OperatorOptions> operator_options;
+  std::span<const OperatorOptions> operator_options;
   /// By operator number, the result of find_small_islands() (compiler/islands.h). The first plan,
   /// which is that of a whole run, fills it in.
   std::optional<std::vector<bool>> small_islands;
@@ -44,6 +45,12 @@ struct Fallback {
   std::string backend;
   std::string reason;
 };
+
+/// Why a device does not run a node whose shapes depend on data.
+inline constexpr std::string_view kUnknownShapes = "its shapes are known only during a run";
+
+/// The error for operators that `backend` refuses when the fallback is turned off.
+Error refusal_error(const Graph& graph, const Backend& backend, std::span<const Fallback> refused);
 
 /// The steps that the backends made for the nodes of one plan.
 struct PartitionResult {
@@ -64,9 +71,8 @@ class Partitioner {
               std::unique_ptr<Backend> primary);
 
   const Backend& primary() const noexcept { return *backends_[primary_].backend; }
-  /// The state for the first plan of `graph`, which is the entry graph, one of the module's graphs,
-  /// or a one-node graph from isolate().
-  RoutingState start_routing(const Graph& graph, bool is_entry) const;
+  /// The state for the first plan of the module's graph of that number.
+  RoutingState start_routing(size_t graph, bool is_entry) const;
   /// Routes each node of `whole`, and compiles each run of consecutive nodes that go to the same
   /// backend. If the fallback is turned off and any nodes are refused, throws and lists them all.
   PartitionResult make_steps(Partition whole, RoutingState& routing);
@@ -92,11 +98,12 @@ class Partitioner {
   /// Why the backend at `position` should not run `node`; nothing if it should.
   std::optional<std::string> refusal(size_t position, const Graph& graph, const Node& node,
                                      const RoutingState& routing) const;
-  std::vector<bool> small_islands(const Partition& whole, RoutingState::Role role) const;
+  std::vector<bool> small_islands(const Partition& whole, bool is_entry) const;
   Route route(const Graph& graph, const Node& node, const RoutingState& routing) const;
   void check_no_refusals(const Partition& whole, const std::vector<Route>& routes) const;
 
-  const Module& module_;
+  /// The graphs that a While node runs.
+  std::set<size_t> loop_bodies_;
   OperatorOptionTable operator_options_;
   bool may_fall_back_;
   /// The backends that the options name, and as fallbacks each later one that is not a device.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/memory_plan.h"
+#include "graph/run_node.h"
 #include "passes/rewrite.h"
 
 namespace ferrule {
@@ -26,6 +26,38 @@ void find_inputs_and_outputs(Plan& plan, const std::vector<int32_t>& survives) {
   }
 }
 
+void find_steps_that_follow_shapes(Plan& plan, const std::vector<int32_t>& survives) {
+  enum class Known : uint8_t { no, yes, cached };
+  std::vector<Known> known(plan.graph->tensors.size());
+  const auto is_known = [&](TensorId id) {
+    return !is_computed(*plan.graph, id) || known[index_of(id)] != Known::no;
+  };
+  const auto is_given = [&](TensorId id) { return survives[index_of(id)] != 0; };
+  for (const Step& step : plan.steps) {
+    const bool follows = plan.options.fuse && step.kernel &&
+                         std::ranges::all_of(step.inputs, is_known) &&
+                         std::ranges::none_of(step.outputs, is_given);
+    plan.follows_shapes.push_back(follows);
+    for (const TensorId id : follows ? step.outputs : step.inputs) {
+      if (follows) {
+        known[index_of(id)] = Known::yes;
+      } else if (id != TensorId::none && known[index_of(id)] == Known::yes) {
+        known[index_of(id)] = Known::cached;
+        plan.cached.push_back(id);
+      }
+    }
+  }
+}
+
+void load_constants(Plan& plan) {
+  const auto load = [&](TensorId id) {
+    if (id == TensorId::none || !plan.graph->tensor(id).constant) return;
+    plan.constants.try_emplace(id, plan.graph->tensor(id).constant.load());
+  };
+  for (const Step& step : plan.steps) std::ranges::for_each(step.inputs, load);
+  std::ranges::for_each(plan.graph->outputs, load);
+}
+
 }  // namespace
 
 std::vector<int> source_operators(const Graph& graph, const Step& step) {
@@ -44,28 +76,32 @@ std::span<const Step> parts_of(const Step& step) noexcept {
   return step.parts.empty() ? std::span(&step, 1) : std::span(step.parts);
 }
 
-Plan make_plan(std::shared_ptr<const Graph> graph, const PlanRequest& request,
-               Partitioner& partitioner, RoutingState routing, int workers) {
-  Plan plan{.request = request, .graph = std::move(graph), .routing = std::move(routing)};
-  const LiveNodes live(*plan.graph, {request.begin, request.end, request.keep});
+ScratchSize largest_scratch(const Plan& plan) {
+  ScratchSize largest;
+  for (const Step& step : plan.steps) {
+    if (step.kernel) largest.include(step.kernel->scratch());
+  }
+  return largest;
+}
+
+void complete_plan(Plan& plan, Partitioner& partitioner) {
+  const LiveNodes live(*plan.graph, plan.options.keep);
   PartitionResult result = partitioner.make_steps({.graph = *plan.graph,
                                                    .nodes = live.nodes,
                                                    .uses = live.uses,
-                                                   .fuse = request.fuse,
-                                                   .workers = workers,
-                                                   .share_memory = request.share_memory},
+                                                   .fuse = plan.options.fuse,
+                                                   .workers = plan.options.workers,
+                                                   .share_memory = plan.options.share_memory,
+                                                   .sizes_vary = plan.options.sizes_vary},
                                                   plan.routing);
   plan.steps = std::move(result.steps);
   plan.backends = std::move(result.backends);
   plan.fallbacks = std::move(result.fallbacks);
-  for (const Step& step : plan.steps) {
-    plan.device_arena_bytes += step.device_arena_bytes;
-    plan.shared_scratch_bytes = std::max(plan.shared_scratch_bytes, step.shared_scratch_bytes);
-    plan.worker_scratch_bytes = std::max(plan.worker_scratch_bytes, step.worker_scratch_bytes);
-  }
+  for (const Step& step : plan.steps) plan.device_arena_bytes += step.device_arena_bytes;
   find_inputs_and_outputs(plan, live.survives);
-  place_tensors(plan);
-  return plan;
+  find_steps_that_follow_shapes(plan, live.survives);
+  load_constants(plan);
+  plan.memory = place_tensors(plan);
 }
 
 }  // namespace ferrule

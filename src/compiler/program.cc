@@ -9,11 +9,11 @@ namespace ferrule {
 
 const std::vector<TensorSpec>& Program::inputs() const& noexcept { return impl_->inputs(); }
 const std::vector<TensorSpec>& Program::outputs() const& noexcept { return impl_->outputs(); }
-int Program::operator_count() const noexcept { return impl_->main_plan().request.end; }
+int Program::operator_count() const noexcept { return impl_->operator_count(); }
 int Program::threads() const noexcept { return impl_->options().threads; }
 std::string Program::isa() const { return std::string(impl_->backend().target()); }
 size_t Program::arena_bytes() const {
-  return impl_->main_plan().arena_bytes + impl_->main_plan().device_arena_bytes;
+  return impl_->main_plan().memory.arena_bytes + impl_->main_plan().device_arena_bytes;
 }
 
 Program Program::resized(const std::map<std::string, Shape>& shapes) const {
@@ -23,7 +23,7 @@ Program Program::resized(const std::map<std::string, Shape>& shapes) const {
 
 std::vector<int> Program::fallback_ops() const {
   std::vector<int> operators;
-  for (const Fallback& fallback : impl_->main_plan().fallbacks) operators.push_back(fallback.op);
+  for (const Fallback& fallback : impl_->fallbacks()) operators.push_back(fallback.op);
   return operators;
 }
 
@@ -31,13 +31,22 @@ size_t Program::weight_bytes() const {
   const Plan& plan = impl_->main_plan();
   std::set<TensorId> counted;
   size_t bytes = 0;
-  for (const Step& step : plan.steps) {
-    bytes += step.packed_bytes;
-    for (const TensorId id : step.inputs) {
-      if (id != TensorId::none && plan.graph->tensor(id).constant && counted.insert(id).second) {
-        bytes += plan.graph->info(id).byte_size();
+  const auto count = [&](const Graph& graph, std::span<const TensorId> ids) {
+    for (const TensorId id : ids) {
+      if (id != TensorId::none && graph.tensor(id).constant && counted.insert(id).second) {
+        bytes += graph.info(id).byte_size();
       }
     }
+  };
+  for (const Step& step : plan.steps) {
+    bytes += step.packed_bytes;
+    count(*plan.graph, step.inputs);
+  }
+  if (!plan.links.next) return bytes;
+  // Later stages are planned during a run, so their weights count as they are stored.
+  const std::shared_ptr<const CompiledGraph> whole = impl_->whole();
+  for (const NodeId id : whole->nodes().subspan(plan.links.next->start)) {
+    count(whole->graph(), whole->graph().node(id).inputs);
   }
   return bytes;
 }

@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include <array>
+#include "backends/registry.h"
 #include "base/fail.h"
 #include "compiler/specialize.h"
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 #include "ops/quantization/explicit_scales.h"
 #include "passes/fold_constants.h"
 
 namespace ferrule {
 namespace {
-
-constexpr size_t kCachedPlans = 16;
 
 TensorId find_output(const Graph& graph, TensorRef::OperatorOutput wanted) {
   if (wanted.op < 0 || wanted.op >= std::ssize(graph.operators)) {
@@ -51,6 +52,26 @@ TensorId find_by_name(const Graph& graph, const std::string& name) {
   return static_cast<TensorId>(found - graph.tensors.begin());
 }
 
+/// What those nodes read becomes an output.
+Graph without_dynamic_nodes(Graph graph) {
+  std::erase_if(graph.nodes, [&graph](const Node& node) {
+    if (!is_dynamic(graph, node)) return false;
+    std::ranges::copy_if(node.inputs, std::back_inserter(graph.outputs),
+                         [&graph](TensorId id) { return is_computed(graph, id); });
+    return true;
+  });
+  return graph;
+}
+
+/// For the fallbacks that planning the first stage does not see.
+void refuse_fallbacks(const Graph& graph, const Backend& backend,
+                      std::span<const Fallback> fallbacks) {
+  std::vector<Fallback> refused;
+  std::ranges::copy_if(fallbacks, std::back_inserter(refused),
+                       [](const Fallback& each) { return each.reason == kUnknownShapes; });
+  if (!refused.empty()) throw refusal_error(graph, backend, refused);
+}
+
 }  // namespace
 
 ProgramImpl::ProgramImpl(const Model& model, CompileOptions options,
@@ -58,15 +79,25 @@ ProgramImpl::ProgramImpl(const Model& model, CompileOptions options,
     : compiler_(std::make_shared<Compiler>(model, std::move(options), std::move(backend))) {
   take_shapes(
       input_shapes(*compiler_->entry(), compiler_->signature(), compiler_->options().shapes));
+
+  const std::shared_ptr<const CompiledGraph> graph = whole();
+  const Compiler::ExamplePlan made = compiler_->plan_example(
+      *graph, {}, [this](TensorId id) { return view(id); }, /*keeps_plain=*/false);
+  main_plan_ = made.plan;
+  compiler_->hold_first_plan(made);
+  if (!compiler_->options().fallback)
+    refuse_fallbacks(source_graph(), compiler_->backend(), fallbacks());
 }
 
 ProgramImpl::ProgramImpl(const ProgramImpl& sibling, const std::vector<Shape>& inputs)
     : compiler_(sibling.compiler_) {
   take_shapes(inputs);
+  // A device's plan is for these shapes alone, and may be refused.
+  if (uses_device(options())) main_plan();
 }
 
 void ProgramImpl::take_shapes(const std::vector<Shape>& inputs) {
-  shaped_ = compiler_->shape(compiler_->entry(), inputs);
+  source_ = resize_entry(model().module(), compiler_->entry(), inputs);
   inputs_ = specs_of(source_graph(), compiler_->signature().inputs);
   outputs_ = specs_of(source_graph(), compiler_->signature().outputs);
   index_operators();
@@ -87,17 +118,41 @@ void ProgramImpl::index_operators() {
   for (const TensorId id : graph.outputs) last_readers_[index_of(id)] = number;
 }
 
-std::shared_ptr<const Plan> ProgramImpl::plan(const PlanRequest& request) const {
-  if (shaped_.plan->request == request) return shaped_.plan;
+std::shared_ptr<const CompiledGraph> ProgramImpl::compiled(const PlanRequest& request) const {
+  if (compiler_->serves_all_shapes(request)) return compiler_->compile_entry(request);
+  return recent_.get(request, [&] {
+    return compiler_->compile_shaped(source_graph(), request,
+                                     uses_device(options()) ? &main_plan().routing : nullptr);
+  });
+}
+
+const Plan& ProgramImpl::main_plan() const {
   const std::lock_guard lock(mutex_);
-  const auto cached = std::ranges::find(recent_plans_, request, &Plan::request);
-  if (cached != recent_plans_.end()) {
-    recent_plans_.splice(recent_plans_.begin(), recent_plans_, cached);
-  } else {
-    recent_plans_.push_front(compiler_->plan(shaped_, request));
-    if (recent_plans_.size() > kCachedPlans) recent_plans_.pop_back();
+  if (main_plan_) return *main_plan_;
+  const auto view = [this](TensorId id) { return this->view(id); };
+  // A plan without symbols has no example but these shapes, and is worth sharing.
+  main_plan_ = uses_device(options())
+                   ? compiler_->plan(*whole(), {}, view)
+                   : compiler_->plan_example(*whole(), {}, view, /*keeps_plain=*/false).plan;
+  return *main_plan_;
+}
+
+std::vector<Fallback> ProgramImpl::fallbacks() const {
+  if (!main_plan().links.next || !is_device_backend(options().backend))
+    return main_plan().fallbacks;
+  // A run plans the later stages, but their nodes of fixed shapes can be tried now.
+  const std::shared_ptr<const CompiledGraph> fixed = compiler_->compile_shaped(
+      without_dynamic_nodes(source_graph()), {.end = operator_count()}, nullptr);
+  const auto view = [this](TensorId id) { return this->view(id); };
+  std::vector<Fallback> all =
+      compiler_->plan_example(*fixed, {}, view, /*keeps_plain=*/false).plan->fallbacks;
+  for (const Node& node : source_graph().nodes) {
+    if (node.op.needs_host() || !is_dynamic(source_graph(), node)) continue;
+    all.push_back({node.source_op, "cpu", std::string(kUnknownShapes)});
   }
-  return recent_plans_.front();
+  std::ranges::stable_sort(all, {}, &Fallback::op);
+  all.erase(std::ranges::unique(all, {}, &Fallback::op).begin(), all.end());
+  return all;
 }
 
 TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
@@ -119,31 +174,31 @@ TensorId ProgramImpl::resolve(const TensorRef& tensor) const {
 }
 
 const Graph& ProgramImpl::fully_folded() const {
-  if (options().optimize) return *shaped_.folded;
   const std::lock_guard lock(mutex_);
   if (!fully_folded_) {
-    compiler_->check_constants();
-    auto graph = std::make_shared<Graph>(*shaped_.folded);
+    auto graph = std::make_shared<Graph>(source_graph());
     fold_constants(*graph, {.max_bytes = options().max_memory});
     fully_folded_ = std::move(graph);
   }
   return *fully_folded_;
 }
 
+bool ProgramImpl::is_folded(TensorId tensor) const {
+  return (options().optimize ? fully_folded() : whole()->graph()).tensor(tensor).constant !=
+         nullptr;
+}
+
 std::shared_ptr<const Tensor> ProgramImpl::known_value(TensorId tensor) const {
   const Graph& graph = fully_folded();
-  if (graph.tensor(tensor).constant) {
-    compiler_->check_constants();
-    return graph.tensor(tensor).constant;
-  }
+  if (graph.tensor(tensor).constant) return graph.tensor(tensor).constant.load();
   // Folding leaves quantized weights unexpanded where only integer layers may need them.
   for (const Node& node :
        std::ranges::equal_range(graph.nodes, producer(tensor), {}, &Node::source_op)) {
     if (!node.op.is<ops::ExpandWeights>() || node.outputs[0] != tensor) continue;
-    const Tensor* stored = graph.tensor(node.inputs[0]).constant.get();
+    const std::shared_ptr<const Tensor> stored = graph.tensor(node.inputs[0]).constant.load();
     if (stored == nullptr) break;
-    compiler_->check_constants();
-    return std::make_shared<const Tensor>(std::move(evaluate_node(graph, node, {&stored, 1})[0]));
+    return std::make_shared<const Tensor>(
+        std::move(evaluate_node(graph, node, std::array{stored.get()})[0]));
   }
   return nullptr;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -14,8 +13,8 @@
 
 namespace ferrule {
 
-/// What a Program holds: the entry graph specialized for one set of input shapes, and a cache of
-/// its plans. Programs that differ only in their shapes share one Compiler.
+/// What a Program holds: the shapes that the entry graph has for one set of input shapes. Programs
+/// that differ only in those share one Compiler, and so their plans.
 class ProgramImpl {
  public:
   /// A non-null `backend` replaces the backend that `options` names.
@@ -30,16 +29,23 @@ class ProgramImpl {
   size_t graph_index() const noexcept { return compiler_->signature().graph; }
   /// The graph that the program runs, with the signature's inputs and outputs, inferred shapes and
   /// nothing folded. Its TensorIds are valid in the graphs of the plans too.
-  const Graph& source_graph() const noexcept { return *shaped_.source; }
+  const Graph& source_graph() const noexcept { return *source_; }
   const std::vector<TensorSpec>& inputs() const noexcept { return inputs_; }
   const std::vector<TensorSpec>& outputs() const noexcept { return outputs_; }
   const Backend& backend() const noexcept { return compiler_->backend(); }
   Scheduler& scheduler() const noexcept { return compiler_->scheduler(); }
 
-  /// The plan of a whole run with nothing kept.
-  const Plan& main_plan() const noexcept { return *shaped_.plan; }
-  /// The plan for `request`, from a bounded cache. Safe to call from several threads.
-  std::shared_ptr<const Plan> plan(const PlanRequest& request) const;
+  int operator_count() const noexcept { return static_cast<int>(source_->operators.size()); }
+
+  /// The graph that runs `request` at this program's shapes. Safe to call from several threads, as
+  /// all members are.
+  std::shared_ptr<const CompiledGraph> compiled(const PlanRequest& request) const;
+  std::shared_ptr<const CompiledGraph> whole() const { return compiled({.end = operator_count()}); }
+  /// For reports: the first stage of a whole run, with this program's shapes as its example.
+  const Plan& main_plan() const;
+  /// The operators that a whole run leaves to other backends than the primary one, as far as that
+  /// is known before a run.
+  std::vector<Fallback> fallbacks() const;
 
   /// Throws when the graph has no such tensor.
   TensorId resolve(const TensorRef& tensor) const;
@@ -47,27 +53,29 @@ class ProgramImpl {
   int producer(TensorId tensor) const noexcept { return producers_[index_of(tensor)]; }
   /// The last operator that reads `tensor`: the operator count for an output, and -1 if none does.
   int last_reader(TensorId tensor) const noexcept { return last_readers_[index_of(tensor)]; }
+  /// Whether a run that starts late has the tensor as a constant, and need not be given it.
+  bool is_folded(TensorId tensor) const;
   /// The tensor's value if it does not depend on any input's values, else null.
   std::shared_ptr<const Tensor> known_value(TensorId tensor) const;
 
  private:
+  InputView view(TensorId id) const noexcept { return {&source_->info(id).shape}; }
   const Graph& fully_folded() const;
   void index_operators();
   void take_shapes(const std::vector<Shape>& inputs);
 
   std::shared_ptr<Compiler> compiler_;
-  Compiler::Specialization shaped_;
+  std::shared_ptr<const Graph> source_;
   std::vector<TensorSpec> inputs_;
   std::vector<TensorSpec> outputs_;
   std::vector<int> producers_;
   std::vector<int> last_readers_;
 
+  mutable RecentRequests recent_;
+  /// Guards the members below, which are made on first use.
   mutable std::mutex mutex_;
-  /// For known_value() in an unoptimized program, whose plans fold only stored weights. Made on
-  /// first use.
+  mutable std::shared_ptr<const Plan> main_plan_;
   mutable std::shared_ptr<const Graph> fully_folded_;
-  /// The most recently used comes first.
-  mutable std::list<std::shared_ptr<const Plan>> recent_plans_;
 };
 
 TensorSpec make_spec(const Graph& graph, TensorId id);

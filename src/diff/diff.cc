@@ -65,9 +65,19 @@ bool check_inputs(const Program& program, const std::vector<Tensor>& inputs, Fin
 
 /// After a check has run to its end, gives each operator that it skipped a note that says why.
 void explain_untested(const Comparison& comparison, Findings& findings) {
-  const Graph& graph = *comparison.program.impl().main_plan().graph;
-  std::vector<bool> has_node(graph.operators.size());
-  for (const Node& node : graph.nodes) has_node[static_cast<size_t>(node.source_op)] = true;
+  const Plan& plan = comparison.program.impl().main_plan();
+  const std::shared_ptr<const CompiledGraph> whole = comparison.program.impl().whole();
+  std::vector<bool> has_node(whole->graph().operators.size());
+  const auto mark = [&](const Node& node, bool is_left) {
+    has_node[static_cast<size_t>(node.source_op)] = is_left;
+  };
+  for (const Node& node : whole->graph().nodes) mark(node, true);
+  // Planning the first stage has folded what follows from its shapes.
+  for (const NodeId id :
+       whole->nodes().first(plan.links.next ? plan.links.next->start : whole->nodes().size())) {
+    mark(whole->graph().node(id), false);
+  }
+  for (const Node& node : plan.graph->nodes) mark(node, true);
   for (OperatorDiff& op : findings.report().ops) {
     if (op.cumulative_error || !op.note.empty()) continue;
     if (!has_node[static_cast<size_t>(op.index)]) {

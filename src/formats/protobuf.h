@@ -25,6 +25,8 @@ class Field {
   int64_t integer() const;
   float float32() const;
   double float64() const;
+  /// Whether bytes() can read it, as it can read repeated numbers that are packed.
+  bool is_delimited() const noexcept { return wire_ == Wire::delimited; }
   /// A string, bytes or an embedded message.
   std::string_view bytes() const;
 

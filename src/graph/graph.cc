@@ -10,6 +10,7 @@ std::string dump_operand(const Graph& graph, TensorId id) {
   const TensorInfo& info = graph.info(id);
   std::string text = fmt::format("{}%{} {}", graph.tensor(id).constant ? "const " : "",
                                  index_of(id), to_string(info));
+  if (graph.tensor(id).is_symbolic()) text += " in the example";
   if (!info.is_quantized()) return text;
   return text + fmt::format(" (scale {:.4}, zero point {})", info.quantization.scale(),
                             info.quantization.zero_point());
@@ -23,9 +24,21 @@ std::string dump_operands(const Graph& graph, const std::vector<TensorId>& ids) 
 
 }  // namespace
 
+Dims TensorDef::dims() const {
+  if (!is_symbolic()) return info.shape;
+  Dims dims;
+  for (const Dim dim : symbolic_dims) dims.push_back(simplest(dim));
+  return dims;
+}
+
+void TensorDef::set_dims(const Dims& dims) {
+  info.shape = dims.example();
+  symbolic_dims.assign(dims.begin(), dims.is_constant() ? dims.begin() : dims.end());
+}
+
 std::string describe_operator(const Graph& graph, int source_op) {
   return fmt::format("operator {} ({})", source_op,
-                     graph.operators[static_cast<size_t>(source_op)].type);
+                     graph.numbered_operators()[static_cast<size_t>(source_op)].type);
 }
 
 std::string describe_tensor(const Graph& graph, TensorId id) {

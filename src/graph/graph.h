@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "ferrule/tensor.h"
+#include "graph/constant_value.h"
+#include "graph/symbolic/dim.h"
 #include "ops/core/op.h"
 
 namespace ferrule {
@@ -25,11 +27,12 @@ constexpr size_t index_of(NodeId id) noexcept { return static_cast<size_t>(id); 
 
 struct TensorDef {
   std::string name;
+  /// In a plan's graph, the shape is that of the example for which the plan was made.
   TensorInfo info;
   /// Bit i is set when the file leaves axis i free.
   uint32_t free_axes = 0;
   /// The value of a weight, or of a result that was folded.
-  std::shared_ptr<const Tensor> constant;
+  ConstantValue constant;
   /// The tensor's number in the file; -1 for a tensor that the file does not have.
   int source_id = -1;
   /// Whether the shape is known only during a run. `info` then holds a guess.
@@ -38,6 +41,15 @@ struct TensorDef {
   /// Axis i of `original` is axis `original_axes[i]` of this tensor.
   TensorId original = TensorId::none;
   std::vector<int> original_axes;
+  /// The dimensions as expressions; empty if they are all constant. Only a plan's graph has any.
+  std::vector<Dim> symbolic_dims;
+
+  bool is_symbolic() const noexcept { return !symbolic_dims.empty(); }
+  Dims dims() const;
+  void set_dims(const Dims& dims);
+  Dim byte_size() const {
+    return dims().element_count() * static_cast<int64_t>(dtype_size(info.dtype));
+  }
 };
 
 struct Node {
@@ -70,11 +82,18 @@ struct Graph {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   std::vector<SourceOperator> operators;
+  /// Set in place of `operators` in a graph that holds only some nodes of `whole`.
+  std::shared_ptr<const Graph> whole;
 
   const TensorDef& tensor(TensorId id) const noexcept { return tensors[index_of(id)]; }
   TensorDef& tensor(TensorId id) noexcept { return tensors[index_of(id)]; }
   const TensorInfo& info(TensorId id) const noexcept { return tensor(id).info; }
+  Dims dims(TensorId id) const { return tensor(id).dims(); }
   const Node& node(NodeId id) const noexcept { return nodes[index_of(id)]; }
+  /// The operators that the nodes' `source_op` counts.
+  const std::vector<SourceOperator>& numbered_operators() const noexcept {
+    return whole ? whole->operators : operators;
+  }
 };
 
 /// "operator 3 (CONV_2D)", for messages.

@@ -12,12 +12,11 @@ namespace {
 
 /// Checks `value` against the declared type and shape, and gives it the declared quantization,
 /// which its readers expect.
-Value conform(const TensorDef& declared, size_t position, Value value) {
+Value conform(const TensorDef& declared, const Shape& shape, size_t position, Value value) {
   const TensorInfo& info = value->info();
-  if (info.dtype != declared.info.dtype ||
-      (!declared.dynamic && info.shape != declared.info.shape)) {
+  if (info.dtype != declared.info.dtype || (!declared.dynamic && info.shape != shape)) {
     fail(ErrorCode::invalid_input, "output {} is {}, and the model declares {}", position,
-         to_string(info), to_string(declared.info));
+         to_string(info), to_string(TensorInfo{declared.info.dtype, shape}));
   }
   if (!declared.dynamic || info.quantization == declared.info.quantization) return value;
   return std::make_shared<const Tensor>(
@@ -35,28 +34,6 @@ bool is_dynamic(const Graph& graph, const Node& node) noexcept {
 
 bool is_computed(const Graph& graph, TensorId id) noexcept {
   return id != TensorId::none && !graph.tensor(id).constant;
-}
-
-std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node) {
-  auto alone = std::make_shared<Graph>();
-  const auto add = [&](TensorId id) {
-    if (id == TensorId::none) return id;
-    alone->tensors.push_back(graph.tensor(id));
-    alone->tensors.back().dynamic = false;
-    alone->tensors.back().original = TensorId::none;  // It would refer to a tensor of `graph`.
-    return static_cast<TensorId>(alone->tensors.size() - 1);
-  };
-  Node copy{node.op};
-  for (const TensorId id : node.inputs) {
-    copy.inputs.push_back(add(id));
-    if (is_computed(graph, id)) alone->inputs.push_back(copy.inputs.back());
-  }
-  for (const TensorId id : node.outputs) copy.outputs.push_back(add(id));
-  alone->outputs = copy.outputs;
-  alone->operators = {
-      {graph.operators[static_cast<size_t>(node.source_op)].type, copy.inputs, copy.outputs}};
-  alone->nodes = {std::move(copy)};
-  return alone;
 }
 
 FittedNode::FittedNode(const Graph& graph, const Node& node, std::span<const Value> inputs)
@@ -89,13 +66,6 @@ FittedNode::FittedNode(const Graph& graph, const Node& node, std::span<const Val
   }
 }
 
-bool FittedNode::may_read_values() const noexcept {
-  return std::ranges::any_of(node_.inputs, [this](TensorId id) {
-    return is_computed(graph_, id) && !is_float(graph_.info(id).dtype) &&
-           !graph_.info(id).is_quantized();
-  });
-}
-
 void FittedNode::compute(Host& host, std::span<Value> outputs) const {
   std::vector<const std::byte*> input_data;
   input_data.reserve(inputs_.size());
@@ -115,11 +85,13 @@ void FittedNode::compute(Host& host, std::span<Value> outputs) const {
   if (!status.ok()) throw data_error(graph_, node_.source_op, status);
 }
 
-void run_host_node(const Graph& graph, const Node& node, HostContext context) {
+void run_host_node(const Shapes& shapes, const Node& node, HostContext context) {
+  const Graph& graph = shapes.graph();
   try {
     run_on_host(node.op, context);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      context.outputs[i] = conform(graph.tensor(node.outputs[i]), i, std::move(context.outputs[i]));
+      const TensorId id = node.outputs[i];
+      context.outputs[i] = conform(graph.tensor(id), shapes[id], i, std::move(context.outputs[i]));
     }
   } catch (const Error& error) {
     throw Error(error.code(),

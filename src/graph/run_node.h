@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "graph/node_operands.h"
 #include "ops/core/host.h"
 
 namespace ferrule {
@@ -19,9 +20,6 @@ inline bool runs_on_host(const Graph& graph, const Node& node) noexcept {
 
 /// Whether `id` is neither TensorId::none nor a constant.
 bool is_computed(const Graph& graph, TensorId id) noexcept;
-/// A graph of only `node`. The graph's inputs are the node's inputs that are not constants.
-std::shared_ptr<const Graph> isolate(const Graph& graph, const Node& node);
-
 /// A node with its output shapes inferred from the inputs of one run. Its op must not need a host.
 class FittedNode {
  public:
@@ -29,9 +27,6 @@ class FittedNode {
   FittedNode(const Graph& graph, const Node& node, std::span<const Value> inputs);
 
   Operands operands() const noexcept { return {input_infos_, output_infos_}; }
-  /// Whether the output shapes may depend on the inputs' values: true if a computed input holds
-  /// unquantized integers, as a shape or an index does.
-  bool may_read_values() const noexcept;
   /// Computes the outputs with the op's reference implementation.
   void compute(Host& host, std::span<Value> outputs) const;
 
@@ -46,6 +41,6 @@ class FittedNode {
 
 /// Runs a node that needs a host, and checks its results against the types and shapes that the
 /// graph declares.
-void run_host_node(const Graph& graph, const Node& node, HostContext context);
+void run_host_node(const Shapes& shapes, const Node& node, HostContext context);
 
 }  // namespace ferrule

@@ -47,11 +47,17 @@ void check_work(const Op& op, const Operands& operands) {
 
 const Tensor* ShapeInference::value(TensorId id) const noexcept {
   if (id == TensorId::none) return nullptr;
-  if (const auto& constant = graph_.tensor(id).constant) return constant.get();
+  if (const auto& constant = graph_.tensor(id).constant) return constant.peek();
   return index_of(id) < values_.size() ? values_[index_of(id)].get() : nullptr;
 }
 
+void ShapeInference::set_value(TensorId id, const Tensor* value) {
+  values_.resize(graph_.tensors.size());
+  values_[index_of(id)] = {std::shared_ptr<void>(), value};
+}
+
 void ShapeInference::visit(const Node& node) {
+  values_read_ = 0;
   if (!node.op.is<ops::Unsupported>()) {
     for (const TensorId id : node.outputs) check_quantization(graph_.info(id));
   }
@@ -83,7 +89,7 @@ void ShapeInference::visit(const Node& node) {
 }
 
 std::optional<std::vector<Shape>> ShapeInference::shapes_of(const Node& node,
-                                                            std::span<const Tensor* const> values) {
+                                                            std::span<const Tensor*> values) {
   const bool has_dynamic_input = std::ranges::any_of(node.inputs, [this](TensorId id) {
     return id != TensorId::none && graph_.tensor(id).dynamic;
   });
@@ -97,7 +103,14 @@ std::optional<std::vector<Shape>> ShapeInference::shapes_of(const Node& node,
   InferContext context{operands.view(), values, shapes};
   try {
     infer(node.op, context);
+    values_read_ = context.values_read;
   } catch (const ValueNeeded&) {
+    // A deferred constant is loaded only for the rare op whose shape depends on a large input.
+    for (size_t i = 0; i < std::min<size_t>(values.size(), 64); ++i) {
+      if (values[i] != nullptr || (context.values_read >> i & 1U) == 0) continue;
+      values[i] = graph_.tensor(node.inputs[i]).constant.get();
+      if (values[i] != nullptr) return shapes_of(node, values);
+    }
     return std::nullopt;
   } catch (const Error& error) {
     // Guessed input shapes need not fit, so that error is left to the run. An unsupported type is
@@ -120,7 +133,7 @@ void ShapeInference::compute_values(const Node& node, const std::vector<const Te
   std::vector<Tensor> results = evaluate_node(graph_, node, inputs);
   values_.resize(graph_.tensors.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    values_[index_of(node.outputs[i])] = std::make_unique<Tensor>(std::move(results[i]));
+    values_[index_of(node.outputs[i])] = std::make_shared<Tensor>(std::move(results[i]));
   }
 }
 

@@ -41,19 +41,23 @@ class ShapeInference {
 
   /// Sets the shapes of the node's outputs, or marks them dynamic. Changes nothing if it throws.
   void visit(const Node& node);
-  /// Null unless the tensor's value is known before the run.
+  /// Null unless the tensor's value is known before the run, and is not deferred.
   const Tensor* value(TensorId id) const noexcept;
+  /// Gives a computed tensor a value, which must outlive its use, or with null takes it away.
+  void set_value(TensorId id, const Tensor* value);
+  /// InferContext::values_read of the last node.
+  uint64_t values_read() const noexcept { return values_read_; }
 
  private:
   /// Nothing when the shapes are known only at run time.
-  std::optional<std::vector<Shape>> shapes_of(const Node& node,
-                                              std::span<const Tensor* const> values);
+  std::optional<std::vector<Shape>> shapes_of(const Node& node, std::span<const Tensor*> values);
   void compute_values(const Node& node, const std::vector<const Tensor*>& inputs);
 
   Graph& graph_;
   CallShapes* calls_;
   /// By TensorId.
-  std::vector<std::unique_ptr<const Tensor>> values_;
+  std::vector<std::shared_ptr<const Tensor>> values_;
+  uint64_t values_read_ = 0;
 };
 
 /// "its inputs are float32[1, 3], none", for messages.

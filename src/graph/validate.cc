@@ -104,10 +104,10 @@ class GraphValidator {
 
   void define_constant(TensorId id) {
     const TensorDef& tensor = graph_.tensor(id);
-    if (tensor.constant->dtype() != tensor.info.dtype ||
-        tensor.constant->shape() != tensor.info.shape) {
+    const TensorInfo& value = tensor.constant.info();
+    if (value.dtype != tensor.info.dtype || value.shape != tensor.info.shape) {
       refuse(fmt::format("{} is {} and its value is {}", describe_tensor(graph_, id),
-                         to_string(tensor.info), to_string(tensor.constant->info())),
+                         to_string(tensor.info), to_string(value)),
              id);
     }
     check_source(id);
@@ -236,26 +236,33 @@ std::vector<UnsupportedOperator> validate(Module& module) {
   return unsupported;
 }
 
-void infer_shapes(Graph& graph, CallShapes* calls) {
-  for (const TensorId id : graph.inputs) {
-    try {
-      check_tensor(graph.tensor(id));
-    } catch (const Error& error) {
-      throw Error(ErrorCode::invalid_input,
-                  fmt::format("{}: {}", describe_tensor(graph, id), error.what()), std::nullopt,
-                  graph.tensor(id).name);
-    }
+void check_input(const Graph& graph, TensorId id) {
+  try {
+    check_tensor(graph.tensor(id));
+  } catch (const Error& error) {
+    throw Error(ErrorCode::invalid_input,
+                fmt::format("{}: {}", describe_tensor(graph, id), error.what()), std::nullopt,
+                graph.tensor(id).name);
   }
+}
+
+Error misfit_error(const Graph& graph, const Node& node, const Error& error) {
+  const ErrorCode code = error.code();
+  const bool keeps_code =
+      code == ErrorCode::unsupported || code == ErrorCode::cancelled || code == ErrorCode::io;
+  return {keeps_code ? code : ErrorCode::invalid_input, describe_failure(graph, node, error),
+          node.source_op};
+}
+
+void infer_shapes(Graph& graph, CallShapes* calls) {
+  for (const TensorId id : graph.inputs) check_input(graph, id);
   ShapeInference inference(graph, calls);
   for (const Node& node : graph.nodes) {
     check_interrupt();
     try {
       inference.visit(node);
     } catch (const Error& error) {
-      // The model was valid, so it is the new shapes that are at fault.
-      const bool unsupported = error.code() == ErrorCode::unsupported;
-      throw Error(unsupported ? ErrorCode::unsupported : ErrorCode::invalid_input,
-                  describe_failure(graph, node, error), node.source_op);
+      throw misfit_error(graph, node, error);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "ferrule/error.h"
 #include "graph/graph.h"
 
 namespace ferrule {
@@ -35,6 +36,12 @@ inline bool has_fixed_input_dimensions(const Module& module) noexcept {
 /// and replaces the declared shapes of results by inferred ones. Throws `invalid_model` at the
 /// first fault, and returns the operators that are valid but cannot run.
 std::vector<UnsupportedOperator> validate(Module& module);
+
+/// Throws, naming the input, if it has been given a shape that is over a limit.
+void check_input(const Graph& graph, TensorId id);
+
+/// For an `error` in inferring a node of a validated graph, whose new shapes are thus at fault.
+Error misfit_error(const Graph& graph, const Node& node, const Error& error);
 
 /// Infers the shapes of a validated graph again, after those of its inputs changed. Throws, naming
 /// the operator, when they do not fit.

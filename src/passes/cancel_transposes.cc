@@ -3,7 +3,6 @@
 // node's own result is then a transpose of the twin's, and so on down the graph.
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
@@ -27,14 +26,14 @@ using ops::movement::wrap_axis;
 
 /// `part` broadcasts to `whole`, and `whole` equals `target` apart from axes of dimension 1.
 /// Returns `part` reshaped so that it broadcasts to `target` in the same way.
-Shape with_axes_of(const Shape& target, const Shape& whole, const Shape& part) {
-  Index dimensions;
+Dims with_axes_of(const Dims& target, const Dims& whole, const Dims& part) {
+  Dims dims;
   int axis = 0;
-  for (const int64_t dimension : target) {
-    while (dimension != 1 && whole[axis] == 1) ++axis;
-    dimensions.push_back(dimension == 1 ? 1 : part[axis++]);
+  for (const Dim dim : target) {
+    while (dim != 1 && whole[axis] == 1) ++axis;
+    dims.push_back(dim == 1 ? 1 : part[axis++]);
   }
-  return Shape(dimensions);
+  return dims;
 }
 
 class Canceller {
@@ -50,6 +49,7 @@ class Canceller {
     // Importers turn Identity and Dropout into a reshape that changes nothing. Its readers bypass
     // it, since it would prevent fusion.
     if (node.op.is<ops::Reshape>() &&
+        rewriter_.dims(node.inputs[0]) == rewriter_.dims(node.outputs[0]) &&
         rewriter_.info(node.inputs[0]) == rewriter_.info(node.outputs[0])) {
       lazy_.alias(node.outputs[0], node.inputs[0]);
     }
@@ -61,14 +61,13 @@ class Canceller {
   }
 
  private:
-  /// Whether a twin can take the node's operands. Empty tensors are left alone, sizes must fit the
-  /// twin's int32 attributes, and per-channel scales are tied to their axis.
+  /// Whether a twin can take the node's operands. Empty tensors are left alone, and per-channel
+  /// scales are tied to their axis.
   bool has_plain_operands(const Node& node) const {
     const auto is_plain = [&](TensorId id) {
       if (id == TensorId::none) return true;
       const TensorInfo& info = rewriter_.info(id);
-      return !info.quantization.is_per_channel() && info.shape.element_count() > 0 &&
-             info.shape.element_count() <= std::numeric_limits<int32_t>::max();
+      return !info.quantization.is_per_channel() && info.shape.element_count() > 0;
     };
     return std::ranges::all_of(node.inputs, is_plain) &&
            std::ranges::all_of(node.outputs, is_plain);
@@ -79,18 +78,23 @@ class Canceller {
       return replace_elementwise(node);
     }
     if (node.op.is<ops::Concat>()) return replace_concat(node);
-    // The remaining ops take data in input 0. Their other inputs must be constants.
+    // The remaining ops take data in input 0.
+    const View* const found = lazy_.find(node.inputs[0]);
+    if (found != nullptr) {
+      if (node.op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>())
+        return follow_reshape(node, *found);
+      if (node.op.is<ops::Pad, ops::MirrorPad>()) return replace_pad(node, *found);
+      if (node.op.is<ops::Slice, ops::StridedSlice>()) return replace_slice(node, *found);
+    }
+    // The other inputs of these must be constants.
     const auto is_fixed = [&](TensorId id) {
       return id == TensorId::none || rewriter_.constant(id);
     };
     if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed)) return false;
     if (node.op.is<ops::Transpose>()) return replace_transpose(node);
-    const View& view = *lazy_.find(node.inputs[0]);
-    if (node.op.is<ops::Reshape, ops::Squeeze, ops::ExpandDims>())
-      return follow_reshape(node, view);
+    const View& view = *found;
     if (node.op.is<ops::Split>()) return replace_split(node, view);
-    if (node.op.is<ops::Pad, ops::MirrorPad>()) return replace_pad(node, view);
-    if (node.op.is<ops::Slice, ops::StridedSlice>()) return replace_slice(node, view);
+
     if (node.op.is<ops::Reduce, ops::ArgMax>()) return replace_reduction(node, view);
     const Index& axes = view.layout.axes;
     if (!node.op.is<ops::Softmax, ops::LogSoftmax>() || axes.rank() == 0 ||
@@ -110,18 +114,15 @@ class Canceller {
     return lazy_.realize({view.base, Layout::row_major(view.layout.stored)}, view.layout.stored);
   }
 
-  /// Emits the twin of `node`, whose axis `axes[i]` is the node's axis i. `shape`, if given, is
-  /// that of the twin's only result; it may add or drop axes of dimension 1.
+  /// Emits the twin of `node`, whose axis `axes[i]` is the node's axis i. `dims`, if given, are
+  /// those of the twin's only result; it may add or drop axes of dimension 1.
   bool emit_twin(const Node& node, Op op, std::vector<TensorId> inputs, const Index& axes,
-                 const std::optional<Shape>& shape = {}) {
+                 const std::optional<Dims>& dims = {}) {
     std::vector<View> results;
     Node twin{std::move(op), std::move(inputs)};
     for (const TensorId id : node.outputs) {
-      const TensorDef& tensor = rewriter_.tensor(id);
-      const Layout layout{Shape(permuted(tensor.info.shape.extents(), inverse(axes))), axes};
-      twin.outputs.push_back(rewriter_.add_tensor(
-          {tensor.name,
-           {tensor.info.dtype, shape.value_or(layout.stored), tensor.info.quantization}}));
+      const Layout layout{permuted(rewriter_.dims(id), inverse(axes)), axes};
+      twin.outputs.push_back(rewriter_.add_tensor_like(id, dims.value_or(layout.stored)));
       rewriter_.set_original(twin.outputs.back(), id, axes);
       results.push_back({twin.outputs.back(), layout});
     }
@@ -156,7 +157,7 @@ class Canceller {
 
   bool follow_reshape(const Node& node, const View& view) {
     const TensorId output = node.outputs[0];
-    const std::optional<Layout> layout = view.layout.reshaped(rewriter_.shape(output));
+    const std::optional<Layout> layout = view.layout.reshaped(rewriter_.dims(output));
     if (!layout || rewriter_.info(view.base).quantization != rewriter_.info(output).quantization) {
       return false;
     }
@@ -196,12 +197,12 @@ class Canceller {
     if (!views) return false;
     // The twin keeps the source's axes of dimension 1 where it can, because a reshape between the
     // two would stop a backend from fusing them.
-    const Shape& whole = lead.layout.stored;
-    const Shape& source = rewriter_.shape(lead.base);
-    const Shape& target = long_dimensions(source) == long_dimensions(whole) ? source : whole;
+    const Dims& whole = lead.layout.stored;
+    const Dims source = rewriter_.dims(lead.base);
+    const Dims& target = long_dimensions(source) == long_dimensions(whole) ? source : whole;
     std::vector<TensorId> inputs;
     for (const View& view : *views) {
-      inputs.push_back(lazy_.realize(view, with_axes_of(target, whole, view.layout.shape())));
+      inputs.push_back(lazy_.realize(view, with_axes_of(target, whole, view.layout.dims())));
     }
     return emit_twin(node, node.op, std::move(inputs), lead.layout.axes, target);
   }
@@ -217,7 +218,7 @@ class Canceller {
     const std::optional<std::vector<View>> views = arrange_like(node, lead);
     if (!views) return false;
     std::vector<TensorId> inputs;
-    for (const View& view : *views) inputs.push_back(lazy_.realize(view, view.layout.shape()));
+    for (const View& view : *views) inputs.push_back(lazy_.realize(view, view.layout.dims()));
     return emit_twin(node, ops::Concat{stored_axis(lead, concat.axis)}, std::move(inputs),
                      lead.axes);
   }
@@ -237,53 +238,59 @@ class Canceller {
     return emit_twin(node, ops::Split{static_cast<int>(axis)}, std::move(inputs), view.layout.axes);
   }
 
-  bool replace_pad(const Node& node, const View& view) {
-    const std::vector<int64_t> given = integers(node.inputs[1]);
-    std::vector<int64_t> amounts;
+  /// Input `i`, which lists `count` integers for each axis, in the order of the stored axes. Axes
+  /// past the list's end get `missing`.
+  TensorId permute_list(const Node& node, size_t i, const View& view, size_t count,
+                        int64_t missing) {
+    std::vector<Dim> given = rewriter_.integers(node.inputs[i]).value();
+    const int rank = view.layout.axes.rank();
+    given.resize(count * static_cast<size_t>(rank), missing);
+    std::vector<Dim> entries;
     for (const int64_t axis : inverse(view.layout.axes)) {
-      amounts.insert(amounts.end(), {given[2 * axis], given[2 * axis + 1]});
+      std::ranges::copy(std::span(given).subspan(count * static_cast<size_t>(axis), count),
+                        std::back_inserter(entries));
     }
+    const TensorInfo& list = rewriter_.info(node.inputs[i]);
+    return rewriter_.add_integers(node, entries, list.dtype, count == 1 ? Shape{rank} : list.shape);
+  }
+
+  bool replace_pad(const Node& node, const View& view) {
+    if (!rewriter_.integers(node.inputs[1])) return false;
     std::vector<TensorId> inputs = node.inputs;
     inputs[0] = stored(view);
-    inputs[1] = rewriter_.add_integers(amounts, rewriter_.shape(inputs[1]));
+    inputs[1] = permute_list(node, 1, view, 2, 0);
     return emit_twin(node, node.op, std::move(inputs), view.layout.axes);
   }
 
-  std::optional<ops::SliceRegion> region_of(const Node& node) const {
-    std::vector<const TensorInfo*> infos;
-    std::vector<const std::byte*> data;
-    for (const TensorId id : node.inputs) {
-      const Tensor* value = rewriter_.constant(id);
-      infos.push_back(id == TensorId::none ? nullptr : &rewriter_.info(id));
-      data.push_back(value == nullptr ? nullptr : value->bytes().data());
+  /// `slice`, which has `entries` entries, for the stored axes. Nothing if it adds or drops axes.
+  static std::optional<ops::StridedSlice> permute_masks(const ops::StridedSlice& slice,
+                                                        int64_t entries, const Index& axes) {
+    if ((slice.ellipsis_mask | slice.new_axis_mask | slice.shrink_axis_mask) != 0) return {};
+    ops::StridedSlice result{.end_is_offset = slice.end_is_offset};
+    for (int axis = 0; axis < axes.rank(); ++axis) {
+      const auto moved = [&](uint32_t mask) {
+        return (axis < entries ? mask >> axis & 1U : 1U) << axes[axis];
+      };
+      result.begin_mask |= moved(slice.begin_mask);
+      result.end_mask |= moved(slice.end_mask);
     }
-    const EvalContext context{{infos}, data};
-    ops::SliceRegion region;
-    const auto* plain = node.op.as<ops::Slice>();
-    const Status status = plain != nullptr
-                              ? plain->resolve(context, region)
-                              : node.op.get<ops::StridedSlice>().resolve(context, region);
-    return status.ok() ? std::optional(region) : std::nullopt;
+    return result;
   }
 
   bool replace_slice(const Node& node, const View& view) {
-    const std::optional<ops::SliceRegion> region = region_of(node);
-    const Shape& result = rewriter_.shape(node.outputs[0]);
-    if (!region || result.rank() != view.layout.axes.rank()) return false;
-    std::vector<int64_t> begins;
-    std::vector<int64_t> ends;
-    std::vector<int64_t> steps;
-    for (const int64_t axis : inverse(view.layout.axes)) {
-      const auto [begin, step, count] = (*region)[axis];
-      if (step < 1 || count != result[static_cast<int>(axis)]) return false;
-      begins.push_back(begin);
-      ends.push_back(begin + (count - 1) * step + 1);
-      steps.push_back(count == 1 ? 1 : step);
+    const auto is_known = [&](TensorId id) { return rewriter_.integers(id).has_value(); };
+    if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_known)) return false;
+    Op op = node.op;
+    if (const auto* strided = op.as<ops::StridedSlice>()) {
+      const auto moved = permute_masks(*strided, rewriter_.shape(node.inputs[1]).element_count(),
+                                       view.layout.axes);
+      if (!moved) return false;
+      op = *moved;
     }
-    return emit_twin(node, ops::StridedSlice{},
-                     {stored(view), rewriter_.add_integers(begins), rewriter_.add_integers(ends),
-                      rewriter_.add_integers(steps)},
-                     view.layout.axes);
+    std::vector inputs = {stored(view)};
+    for (size_t i = 1; i < node.inputs.size(); ++i)
+      inputs.push_back(permute_list(node, i, view, 1, 1));
+    return emit_twin(node, std::move(op), std::move(inputs), view.layout.axes);
   }
 
   bool replace_reduction(const Node& node, const View& view) {

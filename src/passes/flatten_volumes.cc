@@ -5,10 +5,10 @@
 #include <array>
 #include <utility>
 
+#include "base/fail.h"
 #include "ops/elementwise/binary.h"
 #include "ops/movement/common.h"
 #include "ops/movement/pad.h"
-#include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
 #include "ops/spatial/conv.h"
@@ -28,19 +28,19 @@ class Replacement {
  public:
   Replacement(Rewriter& rewriter, const Node& old) : rewriter_(rewriter), old_(old) {}
 
-  TensorId add(Op op, std::vector<TensorId> inputs, const Shape& shape) {
-    const TensorId result =
-        rewriter_.add_tensor({rewriter_.tensor(old_.outputs[0]).name, {DType::float32, shape}});
+  TensorId add(Op op, std::vector<TensorId> inputs, const Dims& dims) {
+    const TensorId result = rewriter_.add_tensor_like(old_.outputs[0], dims);
     rewriter_.emit(old_, {std::move(op), std::move(inputs), {result}});
     return result;
   }
+
   TensorId integers(const Index& values) { return rewriter_.add_integers(values); }
-  TensorId reshape(TensorId x, const Shape& shape) {
-    return add(ops::Reshape{}, {x, integers(shape.extents())}, shape);
-  }
-  /// Emits the last node, which computes the outputs of `old` from `x` and the integers `list`.
-  void finish(Op op, TensorId x, const Index& list) {
-    rewriter_.emit(old_, {std::move(op), {x, integers(list)}, old_.outputs});
+
+  TensorId reshape(TensorId x, const Dims& dims) { return add(reshape_to(dims), {x}, dims); }
+
+  /// Emits the last node, which computes the outputs of `old`.
+  void finish(Op op, std::vector<TensorId> inputs) {
+    rewriter_.emit(old_, {std::move(op), std::move(inputs), old_.outputs});
   }
 
  private:
@@ -48,17 +48,19 @@ class Replacement {
   const Node& old_;
 };
 
-Shape with_depth(const Shape& volume, int64_t depth) {
+Dims with_depth(const Dims& volume, int64_t depth) {
   return {volume[0], depth, volume[2], volume[3], volume[4]};
 }
 
 /// The part of a filter [KD, KH, KW, C, M] at one depth, as [M, KH, KW, C].
 TensorId filter_at(Rewriter& rewriter, TensorId id, int64_t tap) {
-  return rewriter.derive({kFilterAtDepth, tap}, {&id, 1}, [&] {
-    const Tensor& filter = *rewriter.constant(id);
-    const Shape& shape = filter.shape();
+  const Shape shape = rewriter.shape(id);
+  const TensorInfo info{DType::float32, {shape[4], shape[1], shape[2], shape[3]}};
+  const std::string method = fmt::format("filter at depth {}", tap);
+  return rewriter.derive(method, info, {&id, 1}, [=](std::span<const Tensor* const> sources) {
+    const Tensor& filter = *sources[0];
     const int64_t terms = shape.product(1, 4);
-    Tensor part(TensorInfo{DType::float32, {shape[4], shape[1], shape[2], shape[3]}});
+    Tensor part(info);
     const std::array<ops::movement::CopyAxis, 2> loops{
         {{shape[4], terms, 1}, {terms, 1, shape[4]}}};
     ops::movement::copy_strided(
@@ -73,9 +75,11 @@ TensorId filter_at(Rewriter& rewriter, TensorId id, int64_t tap) {
 /// reads, and adds up the results.
 void flatten_convolution(Rewriter& rewriter, const Node& node) {
   const auto& conv = node.op.get<ops::Conv3d>();
-  const Shape input = rewriter.shape(node.inputs[0]);
-  const Shape output = rewriter.shape(node.outputs[0]);
-  const ops::WindowAxis z = conv.place(input, rewriter.shape(node.inputs[1]))[0];
+  const Dims input = rewriter.dims(node.inputs[0]);
+  const Dims output = rewriter.dims(node.outputs[0]);
+  guard_value(input[1]);  // The depth decides the padding and the slices.
+  guard_value(input[4]);
+  const ops::WindowAxis z = conv.place(input.example(), rewriter.shape(node.inputs[1]))[0];
   const int64_t span = (z.output - 1) * z.stride + 1;
   const int64_t depth = std::max(span + z.dilated_kernel() - 1, z.pad_before + z.input);
   // Padding is copied here, so it must not be most of the volume.
@@ -83,21 +87,21 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
 
   Replacement nodes(rewriter, node);
   TensorId volume = node.inputs[0];
-  const Shape padded = with_depth(input, depth);
+  const Dims padded = with_depth(input, depth);
   if (depth > z.input) {
     const std::array<int64_t, 10> amounts{0, 0, z.pad_before, depth - z.pad_before - z.input};
     volume = nodes.add(ops::Pad{}, {volume, rewriter.add_integers(amounts, Shape{5, 2})}, padded);
   }
-  const Shape images{input[0] * z.output, input[2], input[3], input[4]};
-  const Shape results{images[0], output[2], output[3], output[4]};
+  const Dims images{input[0] * z.output, input[2], input[3], input[4]};
+  const Dims results{images[0], output[2], output[3], output[4]};
   TensorId total = TensorId::none;
   for (int64_t tap = 0; tap < z.kernel; ++tap) {
     const int64_t first = tap * z.dilation;
-    const TensorId slice = nodes.add(ops::StridedSlice{},
-                                     {volume, nodes.integers({0, first, 0, 0, 0}),
-                                      nodes.integers(with_depth(input, first + span).extents()),
-                                      nodes.integers({1, z.stride, 1, 1, 1})},
-                                     with_depth(input, z.output));
+    const TensorId slice = nodes.add(
+        ops::StridedSlice{.end_mask = 0b11101},
+        {volume, nodes.integers({0, first, 0, 0, 0}), nodes.integers({0, first + span, 0, 0, 0}),
+         nodes.integers({1, z.stride, 1, 1, 1})},
+        with_depth(input, z.output));
     std::vector inputs{nodes.reshape(slice, images), filter_at(rewriter, node.inputs[1], tap)};
     if (tap == 0 && node.inputs.size() > 2) inputs.push_back(node.inputs[2]);
     const Activation last = tap + 1 == z.kernel ? conv.activation : Activation::none;
@@ -107,16 +111,18 @@ void flatten_convolution(Rewriter& rewriter, const Node& node) {
     total = tap == 0 ? part
                      : nodes.add(ops::Binary{ops::BinaryKind::add, last}, {part, total}, results);
   }
-  nodes.finish(ops::Reshape{}, total, output.extents());
+  nodes.finish(reshape_to(output), {total});
 }
 
 /// `pool` with a plain window on each adaptive axis that is divided evenly.
-ops::PoolNd with_regular_windows(ops::PoolNd pool, const Shape& input) {
+ops::PoolNd with_regular_windows(ops::PoolNd pool, const Dims& input) {
   int position = 2;
   for (ops::PoolNd::Axis& axis : pool.axes) {
-    const auto dimension = static_cast<int32_t>(input[position++]);
-    if (axis.adaptive_count == 0 || dimension % axis.adaptive_count != 0) continue;
-    const int32_t size = dimension / axis.adaptive_count;
+    const Dim dim = input[position++];
+    if (axis.adaptive_count == 0) continue;
+    const Dim part = floor_div(dim, axis.adaptive_count);
+    if (!guard_equal(part * axis.adaptive_count, dim)) continue;
+    const auto size = static_cast<int32_t>(guard_value(part));
     axis = {.size = size, .stride = size};
   }
   return pool;
@@ -147,23 +153,23 @@ ops::Pool pool_along(const ops::PoolNd& pool, const ops::PoolNd::Axis& y,
 
 void pool_channels_last(Rewriter& rewriter, const Node& node, const ops::PoolNd& pool) {
   const auto channels_last = [&](TensorId id) {
-    const Shape& shape = rewriter.shape(id);
-    return Shape{shape[0], shape[2], shape[3], shape[1]};
+    const Dims dims = rewriter.dims(id);
+    return Dims{dims[0], dims[2], dims[3], dims[1]};
   };
   Replacement nodes(rewriter, node);
   TensorId x = nodes.add(ops::Transpose{}, {node.inputs[0], nodes.integers({0, 2, 3, 1})},
                          channels_last(node.inputs[0]));
   x = nodes.add(pool_along(pool, pool.axes[0], pool.axes[1]), {x}, channels_last(node.outputs[0]));
-  nodes.finish(ops::Transpose{}, x, {0, 3, 1, 2});
+  nodes.finish(ops::Transpose{}, {x, nodes.integers({0, 3, 1, 2})});
 }
 
 /// Pools each image, and then pools along the depth with each whole image as one row.
 void flatten_pool(Rewriter& rewriter, const Node& node, const ops::PoolNd& pool) {
-  const Shape input = rewriter.shape(node.inputs[0]);
-  const Shape output = rewriter.shape(node.outputs[0]);
-  const int64_t batch = input[0];
-  const int64_t channels = input[1];
-  const int64_t pixels = output[3] * output[4];
+  const Dims input = rewriter.dims(node.inputs[0]);
+  const Dims output = rewriter.dims(node.outputs[0]);
+  const Dim batch = input[0];
+  const Dim channels = input[1];
+  const Dim pixels = output[3] * output[4];
   Replacement nodes(rewriter, node);
   TensorId x = nodes.add(ops::Transpose{}, {node.inputs[0], nodes.integers({0, 2, 3, 4, 1})},
                          {batch, input[2], input[3], input[4], channels});
@@ -173,15 +179,15 @@ void flatten_pool(Rewriter& rewriter, const Node& node, const ops::PoolNd& pool)
   x = nodes.reshape(x, {batch, input[2], pixels, channels});
   x = nodes.add(pool_along(pool, pool.axes[0], {}), {x}, {batch, output[2], pixels, channels});
   x = nodes.reshape(x, {batch, output[2], output[3], output[4], channels});
-  nodes.finish(ops::Transpose{}, x, {0, 4, 1, 2, 3});
+  nodes.finish(ops::Transpose{}, {x, nodes.integers({0, 4, 1, 2, 3})});
 }
 
 /// Whether the input and output are not empty, and are small enough for the int32 attributes of the
 /// new nodes.
 bool fits_int32_attributes(const Rewriter& rewriter, const Node& node) {
   return std::ranges::all_of(std::array{node.inputs[0], node.outputs[0]}, [&](TensorId id) {
-    const int64_t count = rewriter.shape(id).element_count();
-    return count > 0 && count < int64_t{1} << 28;
+    const Dim count = rewriter.dims(id).element_count();
+    return count != 0 && guard_less(count, int64_t{1} << 28);
   });
 }
 
@@ -193,7 +199,7 @@ void flatten_volume_pools(Rewriter& rewriter) {
     if (given == nullptr || node->outputs.size() != 1 || !fits_int32_attributes(rewriter, *node)) {
       continue;
     }
-    const ops::PoolNd pool = with_regular_windows(*given, rewriter.shape(node->inputs[0]));
+    const ops::PoolNd pool = with_regular_windows(*given, rewriter.dims(node->inputs[0]));
     if (!is_separable(pool)) continue;
     (pool.axes.size() == 2 ? pool_channels_last : flatten_pool)(rewriter, *node, pool);
   }

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <memory>
 #include <span>
 
 #include "graph/graph.h"
+#include "passes/derived_constants.h"
 
 namespace ferrule {
 
@@ -16,21 +15,23 @@ enum class FoldLevel : uint8_t {
   stored_weights,
 };
 
-/// The folded results that do not depend on any tensor's shape. Graphs that differ only in their
-/// shapes share these results, and so also the packed forms that a backend has made of them.
-using FoldedWeights = std::map<TensorId, std::shared_ptr<const Tensor>>;
-
 struct FoldOptions {
   FoldLevel level = FoldLevel::all;
   /// Tensors that must not become or stay constants, since the caller overrides them. Sorted.
   std::span<const TensorId> variables;
+  /// False for a graph whose shapes may yet change, so that what follows from them is not known.
+  bool has_final_shapes = true;
   /// A cache that folding reads and extends. May be null.
-  FoldedWeights* weights = nullptr;
+  DerivedConstants* derived = nullptr;
   /// The memory limit for the folded results; 0 for no limit.
   size_t max_bytes = 0;
 };
 
 /// Replaces the nodes whose results are known before the run by constants.
 void fold_constants(Graph& graph, const FoldOptions& options = {});
+
+/// Output `output` of a node whose inputs are all constants.
+ConstantValue fold_node(const Graph& graph, const Node& node, size_t output,
+                        DerivedConstants& derived);
 
 }  // namespace ferrule

@@ -28,9 +28,6 @@ struct Affine {
   Activation activation = Activation::none;
   /// The layer, followed by the nodes that are folded into it.
   std::vector<const Node*> nodes;
-  /// Each folded node's kind and constant: the cache key of the new weights and bias.
-  std::vector<int64_t> kinds;
-  std::vector<TensorId> constants;
 };
 
 /// Adds the reader of the last node's result to `affine`, if it is affine with a constant for each
@@ -43,17 +40,18 @@ bool extend(const Rewriter& rewriter, Affine& affine) {
   const bool scales = binary->kind == BinaryKind::mul || binary->kind == BinaryKind::div;
   const bool inverts = binary->kind == BinaryKind::div || binary->kind == BinaryKind::sub;
   const TensorId other = node->inputs[node->inputs[0] == x ? 1 : 0];
-  const Tensor* constant = rewriter.constant(other);
+  const ConstantValue constant = rewriter.constant(other);
   if (!(scales || inverts || binary->kind == BinaryKind::add) || constant == nullptr ||
       (inverts && node->inputs[0] != x)) {
     return false;
   }
-  const std::span<const float> values = constant->values<float>();
   const size_t channels = affine.scales.size();
-  if (values.size() != 1 &&
-      (values.size() != channels || std::cmp_not_equal(constant->shape().back(), channels))) {
+  const Shape& shape = constant.info().shape;
+  if (shape.element_count() != 1 &&
+      (shape.element_count() != shape.back() || std::cmp_not_equal(shape.back(), channels))) {
     return false;
   }
+  const std::span<const float> values = constant->values<float>();
   const auto factor = [&](size_t channel) {
     const double value = values[channel % values.size()];
     return !scales ? 1 : inverts ? 1 / value : value;
@@ -72,19 +70,17 @@ bool extend(const Rewriter& rewriter, Affine& affine) {
   }
   affine.activation = binary->activation;
   affine.nodes.push_back(node);
-  affine.kinds.push_back(static_cast<int64_t>(binary->kind));
-  affine.constants.push_back(other);
+
   return true;
 }
 
 /// With `channels_last`, the output channel is the weights' last axis; otherwise it is the first.
-Tensor scaled_weights(const Tensor& weights, const Affine& affine, bool channels_last) {
+Tensor scaled_weights(const Tensor& weights, std::span<const double> scales, bool channels_last) {
   Tensor result = weights;
   const std::span<float> values = result.mutable_values<float>();
-  const size_t channels = affine.scales.size();
-  const size_t run = channels_last ? 1 : values.size() / channels;
+  const size_t run = channels_last ? 1 : values.size() / scales.size();
   for (size_t at = 0; at < values.size();) {
-    for (const double scale : affine.scales) {
+    for (const double scale : scales) {
       for (const size_t end = at + run; at < end; ++at) {
         values[at] = static_cast<float>(values[at] * scale);
       }
@@ -107,10 +103,10 @@ void fold_into(Rewriter& rewriter, const Node& node, size_t bias_input) {
   if (layer == nullptr || layer->activation != Activation::none) return;
   std::vector<TensorId> inputs = node.inputs;
   inputs.resize(std::max(inputs.size(), bias_input + 1), TensorId::none);
-  const Tensor* weights = rewriter.constant(inputs[1]);
-  const Tensor* bias = rewriter.constant(inputs[bias_input]);
+  const ConstantValue weights = rewriter.constant(inputs[1]);
+  const ConstantValue bias = rewriter.constant(inputs[bias_input]);
   const Shape& result = rewriter.shape(node.outputs[0]);
-  if (weights == nullptr || weights->dtype() != DType::float32 || result.element_count() == 0 ||
+  if (weights == nullptr || weights.info().dtype != DType::float32 || result.element_count() == 0 ||
       (bias == nullptr && inputs[bias_input] != TensorId::none)) {
     return;
   }
@@ -120,20 +116,20 @@ void fold_into(Rewriter& rewriter, const Node& node, size_t bias_input) {
   }
   if (affine.nodes.size() == 1) return;
 
-  const auto derive = [&](Derivation method, TensorId source, const auto& make) {
-    std::vector<int64_t> key = affine.kinds;
-    key.insert(key.begin(), {method, result.back(), std::is_same_v<Layer, ops::DepthwiseConv>});
-    std::vector<TensorId> sources = affine.constants;
-    sources.push_back(source);
-    return rewriter.derive(std::move(key), sources, make);
-  };
+  constexpr bool kChannelsLast = std::is_same_v<Layer, ops::DepthwiseConv>;
+  using Sources = std::span<const Tensor* const>;
+  std::string method = kChannelsLast ? "scaled along the last axis" : "scaled along the first axis";
+  append_key(method, std::span(affine.scales));
   if (std::ranges::count(affine.scales, 1.0) != result.back()) {
-    inputs[1] = derive(kScaledWeights, inputs[1], [&] {
-      return scaled_weights(*weights, affine, std::is_same_v<Layer, ops::DepthwiseConv>);
-    });
+    inputs[1] = rewriter.derive(method, weights.info(), {&inputs[1], 1},
+                                [scales = affine.scales](Sources old) {
+                                  return scaled_weights(*old[0], scales, kChannelsLast);
+                                });
   }
+  append_key(method, std::span(affine.shifts));
   inputs[bias_input] =
-      derive(kShiftedBias, inputs[bias_input], [&] { return shifted_bias(bias, affine); });
+      rewriter.derive(method, {DType::float32, {result.back()}}, {&inputs[bias_input], 1},
+                      [affine](Sources old) { return shifted_bias(old[0], affine); });
   Layer folded = *layer;
   folded.activation = affine.activation;
   rewriter.merge(affine.nodes, folded, std::move(inputs));

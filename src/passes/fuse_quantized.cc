@@ -143,12 +143,11 @@ class Fuser {
   TensorId emit_chain(const Node& old, std::vector<Node> nodes, TensorId input, TensorId like,
                       bool is_final) {
     for (Node& node : nodes) {
-      TensorInfo info = rewriter_.info(like);
-      info.shape = rewriter_.shape(node.outputs[0]);
+      const TensorDef tensor{rewriter_.tensor(node.outputs[0]).name, rewriter_.info(like)};
       node.inputs[0] = input;
       input = is_final && &node == &nodes.back()
                   ? old.outputs[0]
-                  : rewriter_.add_tensor({rewriter_.tensor(node.outputs[0]).name, info});
+                  : rewriter_.add_tensor(tensor, rewriter_.dims(node.outputs[0]));
       node.outputs = {input};
       if (node.source_op != old.source_op) node.fused_ops.push_back(node.source_op);
       rewriter_.emit(old, std::move(node));
@@ -306,7 +305,7 @@ class Fuser {
     const Node* quantizer = quantizer_before(before.origin);
     if (quantizer == nullptr) return false;
     const size_t varying = scaling->inputs[0] == quantizer->outputs[1] ? 0 : 1;
-    const Tensor* scales = rewriter_.constant(scaling->inputs[1 - varying]);
+    const ConstantValue scales = rewriter_.constant(scaling->inputs[1 - varying]);
     if (scaling->inputs[varying] != quantizer->outputs[1] || scales == nullptr) return false;
     const auto count = static_cast<int64_t>(scales->element_count());
     const bool is_per_column = after.moves.empty() && count > 1 && scales->shape().back() == count;
@@ -342,7 +341,7 @@ void expand_weights(Rewriter& rewriter) {
     const Node* expansion = is_layer(layer) ? rewriter.private_producer(layer->inputs[1]) : nullptr;
     if (!expands_constant(rewriter, expansion)) continue;
     Node node = *layer;
-    node.inputs[1] = float_weights(rewriter, *expansion);
+    node.inputs[1] = rewriter.fold(*expansion);
     rewriter.emit(*layer, std::move(node));
   }
 }

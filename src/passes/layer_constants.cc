@@ -1,7 +1,6 @@
 #include "passes/layer_constants.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "ops/core/numeric_types.h"
@@ -11,13 +10,7 @@
 namespace ferrule::passes {
 namespace {
 
-/// A `method` for Rewriter::derive() that depends on these scales and zero points.
-std::vector<int64_t> method_of(Derivation kind, int64_t variant, const Quantization& quantization) {
-  std::vector<int64_t> method = {kind, variant, quantization.axis};
-  for (const float scale : quantization.scales) method.push_back(std::bit_cast<int32_t>(scale));
-  method.insert(method.end(), quantization.zero_points.begin(), quantization.zero_points.end());
-  return method;
-}
+using Sources = std::span<const Tensor* const>;
 
 /// An upper bound on the magnitude of one output channel's sum of products, for 8-bit inputs.
 double largest_sum(const Tensor& weights, int32_t zero_point, int channel_axis, int64_t channel) {
@@ -47,26 +40,24 @@ bool is_faithful(double rounded, float bias, float output_scale) {
 }  // namespace
 
 TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantization, DType dtype) {
-  const Tensor& given = *rewriter.constant(id);
-  const bool flips = given.dtype() != dtype;
+  const bool flips = rewriter.info(id).dtype != dtype;
   for (int32_t& zero : quantization.zero_points)
     zero += !flips ? 0 : dtype == DType::uint8 ? 128 : -128;
-  return rewriter.derive(
-      method_of(kIntegerWeights, static_cast<int>(dtype), quantization), {&id, 1}, [&] {
-        Tensor weights(TensorInfo{dtype, given.shape(), quantization});
-        std::ranges::transform(given.bytes(), weights.mutable_bytes().begin(), [&](std::byte byte) {
-          return flips ? byte ^ std::byte{0x80} : byte;
-        });
-        return weights;
-      });
+  const TensorInfo info{dtype, rewriter.shape(id), std::move(quantization)};
+  return rewriter.derive("integer weights", info, {&id, 1}, [=](Sources given) {
+    Tensor weights(info);
+    std::ranges::transform(given[0]->bytes(), weights.mutable_bytes().begin(),
+                           [&](std::byte byte) { return flips ? byte ^ std::byte{0x80} : byte; });
+    return weights;
+  });
 }
 
 TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
                       float input_scale, float output_scale) {
   const TensorId id = layer.inputs[2];
-  const Tensor* given = rewriter.constant(id);
+  const ConstantValue given = rewriter.constant(id);
   if (given == nullptr) return TensorId::none;
-  const Tensor& weights = *rewriter.constant(expansion.inputs[0]);
+  const ConstantValue weights = rewriter.constant(expansion.inputs[0]);
   const Quantization& quantization = expansion.op.get<ops::ExpandWeights>().quantization;
   const int channel_axis = layer.op.is<ops::DepthwiseConv>() ? 3 : 0;
   Tensor bias(TensorInfo{DType::int32, given->shape()});
@@ -79,46 +70,45 @@ TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansi
     // range. Such a bias is usable only if the channel's sum cannot overflow with it.
     const bool fits =
         std::abs(count) < 0x1p30 ||
-        std::abs(count) + largest_sum(weights, quantization.zero_point(), channel_axis, channel) <
+        std::abs(count) + largest_sum(*weights, quantization.zero_point(), channel_axis, channel) <
             0x1p31;
     if (!fits || !is_faithful(count * sum_scale, real, output_scale)) return TensorId::none;
     value = static_cast<int32_t>(count);
     ++channel;
   }
-  return rewriter.derive(method_of(kIntegerBias, std::bit_cast<int32_t>(input_scale), quantization),
-                         {&id, 1}, [&] { return bias; });
+  std::string method = "integer bias";
+  append_key(method, bias.bytes());
+  return rewriter.derive(method, bias.info(), {}, [bias](Sources /*none*/) { return bias; });
 }
 
 TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float> scales) {
-  const Tensor* given = rewriter.constant(id);
   const auto is_usable = [](float scale) { return scale > 0 && std::isfinite(scale); };
-  if (given == nullptr || given->dtype() != DType::int16 ||
+  if (!rewriter.constant(id) || rewriter.info(id).dtype != DType::int16 ||
       !std::ranges::all_of(scales, is_usable)) {
     return TensorId::none;
   }
-  const std::span<const int16_t> values = given->values<int16_t>();
-  int16_t low = 0;
-  int16_t high = 0;
-  for (const int16_t value : values) {
-    low = std::min(low, value);
-    high = std::max(high, value);
-  }
-  if (high - low > 255) return TensorId::none;
-  const int32_t zero = std::clamp(0, -128 - low, 127 - high);
-  const Quantization quantization{{scales.begin(), scales.end()}, std::vector(scales.size(), zero)};
-  return rewriter.derive(method_of(kNarrowedWeights, 0, quantization), {&id, 1}, [&] {
-    Tensor weights(TensorInfo{DType::int8, given->shape(), quantization});
-    std::ranges::transform(values, weights.mutable_values<int8_t>().begin(),
+  // The range is a derived constant too, so that another plan need not load the weights again.
+  const TensorId range = rewriter.derive("range", {DType::int16, {2}}, {&id, 1}, [](Sources given) {
+    int16_t low = 0;
+    int16_t high = 0;
+    for (const int16_t value : given[0]->values<int16_t>()) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    return Tensor::from_values<int16_t>({2}, {low, high});
+  });
+  const std::span<const int16_t> ends = rewriter.constant(range)->values<int16_t>();
+  if (ends[1] - ends[0] > 255) return TensorId::none;
+  const int32_t zero = std::clamp(0, -128 - ends[0], 127 - ends[1]);
+  const TensorInfo info{DType::int8,
+                        rewriter.shape(id),
+                        {{scales.begin(), scales.end()}, std::vector(scales.size(), zero)}};
+  return rewriter.derive("narrowed", info, {&id, 1}, [=](Sources given) {
+    Tensor weights(info);
+    std::ranges::transform(given[0]->values<int16_t>(), weights.mutable_values<int8_t>().begin(),
                            [&](int16_t value) { return static_cast<int8_t>(value + zero); });
     return weights;
   });
-}
-
-TensorId float_weights(Rewriter& rewriter, const Node& expansion) {
-  const Tensor* stored = rewriter.constant(expansion.inputs[0]);
-  const Quantization& quantization = expansion.op.get<ops::ExpandWeights>().quantization;
-  return rewriter.derive(method_of(kExpandedWeights, 0, quantization), expansion.inputs,
-                         [&] { return rewriter.evaluate(expansion, {&stored, 1}); });
 }
 
 }  // namespace ferrule::passes

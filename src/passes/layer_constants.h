@@ -19,7 +19,4 @@ TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansi
 /// The int16 weights `id` as int8, with a zero point if they need one. TensorId::none unless they
 /// are constants whose range, zero included, fits in 8 bits, and `scales` are positive and finite.
 TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float> scales);
-/// The result of an ExpandWeights node on a constant.
-TensorId float_weights(Rewriter& rewriter, const Node& expansion);
-
 }  // namespace ferrule::passes

@@ -4,18 +4,19 @@
 #include <optional>
 
 #include "ferrule/shape.h"
+#include "graph/symbolic/dim.h"
 
 namespace ferrule::passes {
 
 /// How a tensor lies in memory: as a row-major array of shape `stored`, whose axis `axes[i]` is the
 /// tensor's axis i.
 struct Layout {
-  Shape stored;
+  Dims stored;
   Index axes;
 
-  static Layout row_major(const Shape& shape);
+  static Layout row_major(const Dims& dims);
 
-  Shape shape() const;
+  Dims dims() const;
   /// Whether the memory is in the tensor's own order, since only axes of dimension 1 have moved.
   bool is_row_major() const noexcept;
   /// Whether the tensor is [N, C, H, W] and the memory [N, H, W, C].
@@ -25,15 +26,20 @@ struct Layout {
   Layout transposed(const Index& permutation) const;
   /// The layout of the tensor with axes of dimension 1 added in front, up to `rank`.
   Layout with_rank(int rank) const;
-  /// The layout of the tensor reshaped to `shape`; nothing if that merges axes which are not
+  /// The layout of the tensor reshaped to `dims`; nothing if that merges axes which are not
   /// adjacent in memory. The tensor must not be empty.
-  std::optional<Layout> reshaped(const Shape& shape) const;
+  std::optional<Layout> reshaped(const Dims& dims) const;
 };
 
 Index inverse(const Index& permutation);
 /// Entry i is `values[permutation[i]]`.
-Index permuted(const Index& values, const Index& permutation);
+template <typename List>
+List permuted(const List& values, const Index& permutation) {
+  List result;
+  for (const int64_t i : permutation) result.push_back(values[static_cast<int>(i)]);
+  return result;
+}
 /// The dimensions other than 1.
-Index long_dimensions(const Shape& shape);
+Dims long_dimensions(const Dims& dims);
 
 }  // namespace ferrule::passes

@@ -1,12 +1,14 @@
 #include "passes/lazy_transposes.h"
 
-#include "ops/movement/reshape.h"
 #include "ops/movement/transpose.h"
 
 namespace ferrule::passes {
 
-LazyTransposes::Key LazyTransposes::key_of(TensorId base, const Shape& stored, const Index& axes) {
-  return {base, {stored.begin(), stored.end()}, {axes.begin(), axes.end()}};
+LazyTransposes::Key LazyTransposes::key_of(TensorId base, const Dims& stored, const Index& axes) {
+  Key key{base, {}};
+  append_key(key.second, std::span(stored.begin(), stored.end()));
+  append_key(key.second, std::span(axes.begin(), axes.end()));
+  return key;
 }
 
 const View* LazyTransposes::find(TensorId id) const {
@@ -16,7 +18,7 @@ const View* LazyTransposes::find(TensorId id) const {
 
 View LazyTransposes::view_of(TensorId id) const {
   const View* view = find(id);
-  return view != nullptr ? *view : View{resolve(id), Layout::row_major(rewriter_.shape(id))};
+  return view != nullptr ? *view : View{resolve(id), Layout::row_major(rewriter_.dims(id))};
 }
 
 TensorId LazyTransposes::resolve(TensorId id) const {
@@ -29,18 +31,18 @@ bool LazyTransposes::is_free(const View& view) const {
          made_.contains(key_of(view.base, view.layout.stored, view.layout.axes));
 }
 
-TensorId LazyTransposes::realize(const View& view, const Shape& shape) {
+TensorId LazyTransposes::realize(const View& view, const Dims& dims) {
   const auto& [base, layout] = view;
-  if (layout.is_row_major() && rewriter_.shape(base) == shape) return base;
+  if (layout.is_row_major() && rewriter_.dims(base) == dims) return base;
   if (rewriter_.constant(base) != nullptr) {
     const TensorInfo& info = rewriter_.info(base);
-    return rewriter_.transpose_constant(base, layout.stored, layout.axes,
-                                        {info.dtype, shape, info.quantization});
+    return rewriter_.transpose_constant(base, layout.stored.example(), layout.axes,
+                                        {info.dtype, dims.example(), info.quantization});
   }
-  if (layout.is_row_major()) return reshaped(base, shape);
+  if (layout.is_row_major()) return reshaped(base, dims);
   const Key key = key_of(base, layout.stored, layout.axes);
-  if (!made_.contains(key)) emit_transpose(view, add_alike(base, layout.shape()));
-  return reshaped(made_.at(key), shape);
+  if (!made_.contains(key)) emit_transpose(view, rewriter_.add_tensor_like(base, layout.dims()));
+  return reshaped(made_.at(key), dims);
 }
 
 void LazyTransposes::define(TensorId id, const View& view) {
@@ -49,7 +51,7 @@ void LazyTransposes::define(TensorId id, const View& view) {
   if (!view.layout.is_row_major() && existing == made_.end()) return emit_transpose(view, id);
   const TensorId source = view.layout.is_row_major() ? view.base : existing->second;
   emit_reshape(source, id);
-  if (rewriter_.shape(source) == rewriter_.shape(id)) aliases_[id] = source;
+  if (rewriter_.dims(source) == rewriter_.dims(id)) aliases_[id] = source;
 }
 
 void LazyTransposes::remember(TensorId id, const View& view) {
@@ -58,22 +60,16 @@ void LazyTransposes::remember(TensorId id, const View& view) {
   made_.try_emplace(key_of(view.base, view.layout.stored, view.layout.axes), id);
 }
 
-TensorId LazyTransposes::add_alike(TensorId model, const Shape& shape) {
-  const TensorDef& tensor = rewriter_.tensor(model);
-  return rewriter_.add_tensor({tensor.name, {tensor.info.dtype, shape, tensor.info.quantization}});
-}
-
-TensorId LazyTransposes::reshaped(TensorId id, const Shape& shape) {
-  if (rewriter_.shape(id) == shape) return id;
-  if (!made_.contains(key_of(id, shape))) emit_reshape(id, add_alike(id, shape));
-  return made_.at(key_of(id, shape));
+TensorId LazyTransposes::reshaped(TensorId id, const Dims& dims) {
+  if (rewriter_.dims(id) == dims) return id;
+  if (!made_.contains(key_of(id, dims))) emit_reshape(id, rewriter_.add_tensor_like(id, dims));
+  return made_.at(key_of(id, dims));
 }
 
 void LazyTransposes::emit_reshape(TensorId from, TensorId to) {
-  const Shape& shape = rewriter_.shape(to);
-  rewriter_.emit(*current_,
-                 {ops::Reshape{std::vector<int64_t>(shape.begin(), shape.end())}, {from}, {to}});
-  made_.try_emplace(key_of(from, shape), to);
+  const Dims dims = rewriter_.dims(to);
+  rewriter_.emit(*current_, {reshape_to(dims), {from}, {to}});
+  made_.try_emplace(key_of(from, dims), to);
 }
 
 void LazyTransposes::emit_transpose(const View& view, TensorId to) {

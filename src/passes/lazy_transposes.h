@@ -3,9 +3,9 @@
 
 #include <map>
 #include <optional>
-#include <tuple>
-#include <vector>
 
+#include <string>
+#include <utility>
 #include "passes/layout.h"
 #include "passes/rewriter.h"
 
@@ -34,8 +34,8 @@ class LazyTransposes {
 
   /// Whether realize() would copy nothing while the model runs.
   bool is_free(const View& view) const;
-  /// A tensor with the elements of `view` in their order, and with `shape`.
-  TensorId realize(const View& view, const Shape& shape);
+  /// A tensor with the elements of `view` in their order, and with `dims`.
+  TensorId realize(const View& view, const Dims& dims);
   /// Records that `id` equals `view`, and emits a node that computes `id` from it. That node is
   /// dead unless something still reads `id`.
   void define(TensorId id, const View& view);
@@ -44,11 +44,10 @@ class LazyTransposes {
   void remember(TensorId id, const View& view);
 
  private:
-  using Key = std::tuple<TensorId, std::vector<int64_t>, std::vector<int64_t>>;
-  static Key key_of(TensorId base, const Shape& stored, const Index& axes = {});
+  using Key = std::pair<TensorId, std::string>;
+  static Key key_of(TensorId base, const Dims& stored, const Index& axes = {});
 
-  TensorId add_alike(TensorId model, const Shape& shape);
-  TensorId reshaped(TensorId id, const Shape& shape);
+  TensorId reshaped(TensorId id, const Dims& dims);
   void emit_reshape(TensorId from, TensorId to);
   void emit_transpose(const View& view, TensorId to);
 

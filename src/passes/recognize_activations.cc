@@ -167,8 +167,9 @@ class FormReader {
 
  private:
   std::optional<Form> read(TensorId id) {
-    if (const Tensor* value = rewriter_.constant(id)) {
-      if (value->element_count() != 1 || !std::isfinite(value->values<float>()[0])) return {};
+    if (const ConstantValue value = rewriter_.constant(id)) {
+      if (value.info().shape.element_count() != 1 || !std::isfinite(value->values<float>()[0]))
+        return {};
       return Form{{value->values<float>()[0]}};
     }
     const Node* producer = rewriter_.private_producer(id);
@@ -182,8 +183,8 @@ class FormReader {
 };
 
 bool is_square(const Rewriter& rewriter, const Node& power) {
-  const Tensor* exponent = rewriter.constant(power.inputs[1]);
-  return exponent != nullptr && exponent->element_count() == 1 &&
+  const ConstantValue exponent = rewriter.constant(power.inputs[1]);
+  return exponent && exponent.info().shape.element_count() == 1 &&
          exponent->values<float>()[0] == 2 &&
          rewriter.info(power.inputs[0]) == rewriter.info(power.outputs[0]);
 }

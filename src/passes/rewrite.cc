@@ -7,7 +7,7 @@
 
 namespace ferrule {
 
-LiveNodes::LiveNodes(const Graph& graph, const OperatorRange& range)
+LiveNodes::LiveNodes(const Graph& graph, std::span<const TensorId> kept)
     : survives(graph.tensors.size()) {
   const auto mark = [&](std::span<const TensorId> ids) {
     for (const TensorId id : ids) {
@@ -15,14 +15,11 @@ LiveNodes::LiveNodes(const Graph& graph, const OperatorRange& range)
     }
   };
   mark(graph.outputs);
-  mark(range.keep);
-  for (auto op = static_cast<size_t>(range.end); op < graph.operators.size(); ++op) {
-    mark(graph.operators[op].inputs);
-  }
+  mark(kept);
   uses = survives;
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
-    if (node.source_op < range.begin || node.source_op >= range.end) continue;
+
     const auto is_unused = [&](TensorId id) { return uses[index_of(id)] == 0; };
     // A node that needs a host may assign variables, so it is live even with unread outputs.
     if (!node.op.needs_host() && std::ranges::all_of(node.outputs, is_unused)) continue;
@@ -34,19 +31,16 @@ LiveNodes::LiveNodes(const Graph& graph, const OperatorRange& range)
   std::ranges::reverse(nodes);
 }
 
-std::shared_ptr<const Graph> rewrite(std::shared_ptr<const Graph> graph, const OperatorRange& range,
-                                     DerivedConstants& derived) {
-  std::erase_if(derived, [](const auto& entry) { return entry.second.expired(); });
+void rewrite(Graph& graph, const std::set<int>& apart, DerivedConstants& derived) {
   for (const auto pass : {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
                           passes::flatten_volume_pools, passes::cancel_transposes,
                           passes::flatten_volume_convolutions, passes::recognize_activations,
                           passes::specialize_layers, passes::fold_scales}) {
     check_interrupt();
-    passes::Rewriter rewriter(*graph, range, derived);
+    passes::Rewriter rewriter(graph, apart, derived);
     pass(rewriter);
-    if (rewriter.has_changes()) graph = std::make_shared<const Graph>(rewriter.result());
+    std::move(rewriter).apply();
   }
-  return graph;
 }
 
 }  // namespace ferrule

@@ -3,30 +3,23 @@
 #include <algorithm>
 #include <array>
 
-#include "base/interrupt.h"
-#include "graph/node_operands.h"
+#include "base/fail.h"
 #include "graph/run_node.h"
+#include "graph/symbolic/shape_program.h"
+#include "graph/symbolic/shape_values.h"
 #include "ops/movement/common.h"
+#include "ops/movement/reshape.h"
+#include "passes/fold_constants.h"
+#include "tensor/convert.h"
 
 namespace ferrule::passes {
-namespace {
-
-/// A derived constant. It keeps its sources alive, because their addresses are its cache key and
-/// must not be reused.
-struct Derived {
-  Tensor value;
-  std::vector<std::shared_ptr<const Tensor>> sources;
-};
-
-}  // namespace
-
-Rewriter::Rewriter(const Graph& graph, const OperatorRange& range, DerivedConstants& derived)
+Rewriter::Rewriter(Graph& graph, const std::set<int>& apart, DerivedConstants& derived)
     : graph_(graph),
-      range_(range),
+      apart_(apart),
       derived_(derived),
       producers_(graph.tensors.size()),
       readers_(graph.tensors.size()) {
-  LiveNodes live(graph, range);
+  LiveNodes live(graph);
   uses_ = std::move(live.uses);
   for (const NodeId id : live.nodes) {
     const Node& node = graph.node(id);
@@ -45,7 +38,7 @@ const Node* Rewriter::private_producer(TensorId id) const noexcept {
 
 const Node* Rewriter::producer(TensorId id) const noexcept {
   const Node* node = index_of(id) < producers_.size() ? producers_[index_of(id)] : nullptr;
-  return node == nullptr || range_.apart.contains(node->source_op) ? nullptr : node;
+  return node == nullptr || apart_.contains(node->source_op) ? nullptr : node;
 }
 
 const Node* Rewriter::sole_reader(TensorId id) const noexcept {
@@ -57,7 +50,7 @@ bool Rewriter::is_private(TensorId id) const noexcept {
   const Node* reader = readers_[index_of(id)];
   if (uses_[index_of(id)] != 1 || producer == nullptr || reader == nullptr) return false;
   return producer->source_op == reader->source_op ||
-         !(range_.apart.contains(producer->source_op) || range_.apart.contains(reader->source_op));
+         !(apart_.contains(producer->source_op) || apart_.contains(reader->source_op));
 }
 
 const TensorDef& Rewriter::tensor(TensorId id) const noexcept {
@@ -65,50 +58,63 @@ const TensorDef& Rewriter::tensor(TensorId id) const noexcept {
   return index_of(id) < old_count ? graph_.tensor(id) : added_[index_of(id) - old_count];
 }
 
-const Tensor* Rewriter::constant(TensorId id) const noexcept {
-  return id == TensorId::none ? nullptr : tensor(id).constant.get();
+ConstantValue Rewriter::constant(TensorId id) const noexcept {
+  return id == TensorId::none ? nullptr : tensor(id).constant;
 }
 
-TensorId Rewriter::add_tensor(TensorDef tensor) {
-  added_.push_back(std::move(tensor));
+std::optional<std::vector<Dim>> Rewriter::integers(TensorId id) const {
+  const Node* node = index_of(id) < producers_.size() ? producers_[index_of(id)] : nullptr;
+  if (node != nullptr && node->op.is<ops::ShapeValues>())
+    return node->op.get<ops::ShapeValues>().elements;
+  if (!constant(id)) return {};
+  const Tensor wide = convert(*constant(id), DType::int64);
+  return std::vector<Dim>(wide.values<int64_t>().begin(), wide.values<int64_t>().end());
+}
+
+TensorId Rewriter::add_tensor(TensorDef tensor, const Dims& dims) {
+  added_.emplace_back(std::move(tensor)).set_dims(dims);
   return static_cast<TensorId>(graph_.tensors.size() + added_.size() - 1);
+}
+
+TensorId Rewriter::add_tensor_like(TensorId model, const Dims& dims) {
+  return add_tensor({tensor(model).name, info(model)}, dims);
+}
+
+TensorId Rewriter::add_constant(ConstantValue value) {
+  return add_tensor({.info = value.info(), .constant = value}, value.info().shape);
 }
 
 TensorId Rewriter::add_integers(std::span<const int64_t> values,
                                 const std::optional<Shape>& shape) {
-  auto list =
-      std::make_shared<Tensor>(TensorInfo{DType::int32, shape.value_or(Shape{std::ssize(values)})});
-  std::ranges::transform(values, list->mutable_values<int32_t>().begin(),
-                         [](int64_t value) { return static_cast<int32_t>(value); });
-  return add_tensor({.info = list->info(), .constant = list});
+  const Tensor wide = Tensor::from_values(shape.value_or(Shape{std::ssize(values)}), values);
+  return add_constant(std::make_shared<const Tensor>(convert(wide, DType::int32)));
 }
 
-TensorId Rewriter::derive(std::vector<int64_t> method, std::span<const TensorId> sources,
-                          const std::function<Tensor()>& make) {
-  std::vector<const Tensor*> addresses;
-  std::vector<std::shared_ptr<const Tensor>> owners;
-  for (const TensorId id : sources) {
-    addresses.push_back(constant(id));
-    if (id != TensorId::none) owners.push_back(tensor(id).constant);
+TensorId Rewriter::add_integers(const Node& reader, std::span<const Dim> values, DType dtype,
+                                const std::optional<Shape>& shape) {
+  const TensorInfo list{dtype, shape.value_or(Shape{std::ssize(values)})};
+  if (std::ranges::all_of(values, &Dim::is_constant)) {
+    auto constant = std::make_shared<Tensor>(list);
+    store_elements(values, {}, dtype, constant->mutable_bytes().data());
+    return add_constant(std::move(constant));
   }
-  std::weak_ptr<const Tensor>& entry = derived_[{std::move(method), std::move(addresses)}];
-  std::shared_ptr<const Tensor> value = entry.lock();
-  if (!value) {
-    check_interrupt();
-    const auto made = std::make_shared<const Derived>(Derived{make(), std::move(owners)});
-    value = {made, &made->value};
-    entry = value;
-  }
-  return add_tensor({.info = value->info(), .constant = value});
+  const TensorId id = add_tensor({.info = list}, list.shape);
+  emit(reader, {ops::ShapeValues{{values.begin(), values.end()}}, {}, {id}});
+  return id;
+}
+
+TensorId Rewriter::derive(std::string method, TensorInfo info, std::span<const TensorId> sources,
+                          ConstantValue::Compute compute) {
+  std::vector<ConstantValue> values;
+  for (const TensorId id : sources) values.push_back(constant(id));
+  return add_constant(
+      derived_.derive(std::move(method), std::move(info), std::move(values), std::move(compute)));
 }
 
 TensorId Rewriter::transpose_constant(TensorId source, const Shape& stored, const Index& axes,
                                       const TensorInfo& result) {
-  std::vector<int64_t> method{kTransposed, stored.rank()};
-  for (const Index& part : {stored.extents(), axes, result.shape.extents()}) {
-    method.insert(method.end(), part.begin(), part.end());
-  }
-  return derive(std::move(method), {&source, 1}, [&] {
+  const std::string method = fmt::format("transposed {} {}", to_string(stored), to_string(axes));
+  return derive(method, result, {&source, 1}, [=](std::span<const Tensor* const> sources) {
     const Index strides = stored.strides();
     std::array<ops::movement::CopyAxis, kMaxRank> loops;
     int64_t step = 1;
@@ -118,14 +124,14 @@ TensorId Rewriter::transpose_constant(TensorId source, const Shape& stored, cons
       step *= stored[axis];
     }
     Tensor value(result);
-    ops::movement::copy_strided(value.mutable_bytes().data(), constant(source)->bytes().data(),
-                                loops, result.dtype);
+    ops::movement::copy_strided(value.mutable_bytes().data(), sources[0]->bytes().data(), loops,
+                                result.dtype);
     return value;
   });
 }
 
-Tensor Rewriter::evaluate(const Node& node, std::span<const Tensor* const> inputs) const {
-  return std::move(evaluate_node(graph_, node, inputs).front());
+TensorId Rewriter::fold(const Node& node) {
+  return add_constant(fold_node(graph_, node, 0, derived_));
 }
 
 void Rewriter::set_original(TensorId id, TensorId original, const Index& axes) {
@@ -150,21 +156,27 @@ void Rewriter::merge(std::span<const Node* const> nodes, Op op, std::vector<Tens
   emit(last, {std::move(op), std::move(inputs), last.outputs, 0, std::move(absorbed)});
 }
 
-Graph Rewriter::result() {
-  Graph graph{graph_.name, graph_.tensors, {}, graph_.inputs, graph_.outputs, graph_.operators};
-  std::ranges::move(added_, std::back_inserter(graph.tensors));
+void Rewriter::apply() && {
+  std::ranges::move(added_, std::back_inserter(graph_.tensors));
   for (const auto& [id, original] : originals_) {
-    graph.tensor(id).original = original.first;
-    graph.tensor(id).original_axes.assign(original.second.begin(), original.second.end());
+    graph_.tensor(id).original = original.first;
+    graph_.tensor(id).original_axes.assign(original.second.begin(), original.second.end());
   }
-  for (const Node& node : graph_.nodes) {
+  if (replacements_.empty()) return;
+  std::vector<Node> nodes;
+  for (Node& node : graph_.nodes) {
     if (const auto found = replacements_.find(&node); found != replacements_.end()) {
-      std::ranges::move(found->second, std::back_inserter(graph.nodes));
+      std::ranges::move(found->second, std::back_inserter(nodes));
     } else {
-      graph.nodes.push_back(node);
+      nodes.push_back(std::move(node));
     }
   }
-  return graph;
+  graph_.nodes = std::move(nodes);
+}
+
+Op reshape_to(const Dims& dims) {
+  const Shape shape = dims.example();
+  return ops::Reshape{std::vector(shape.begin(), shape.end())};
 }
 
 }  // namespace ferrule::passes

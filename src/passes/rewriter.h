@@ -17,39 +17,48 @@ namespace ferrule::passes {
 /// those changes.
 class Rewriter {
  public:
-  Rewriter(const Graph& graph, const OperatorRange& range, DerivedConstants& derived);
+  /// rewrite() explains `apart`.
+  Rewriter(Graph& graph, const std::set<int>& apart, DerivedConstants& derived);
 
-  /// The nodes that a pass may rewrite: live, in the range, with known shapes, and needing no host.
+  /// The nodes that a pass may rewrite: those that are live and need no host.
   std::span<const Node* const> nodes() const noexcept { return nodes_; }
   /// The producer, or the reader, among nodes() of a tensor that is used exactly once. Null for any
-  /// other tensor, and where merging the two nodes would break OperatorRange::apart.
+  /// other tensor, and where merging the two nodes would join operators that stay apart.
   const Node* private_producer(TensorId id) const noexcept;
   const Node* sole_reader(TensorId id) const noexcept;
   /// The producer among nodes(), however often `id` is used. Null if there is none, or if its
-  /// operator is in OperatorRange::apart.
+  /// operator must stay apart.
   const Node* producer(TensorId id) const noexcept;
 
   /// Also accepts the tensors that this pass has added.
   const TensorDef& tensor(TensorId id) const noexcept;
   const TensorInfo& info(TensorId id) const noexcept { return tensor(id).info; }
+  /// The example's shape. It tells for any call which dimensions are 0 or 1, and whether a
+  /// broadcast enlarges an operand. Other decisions need dims().
   const Shape& shape(TensorId id) const noexcept { return info(id).shape; }
+  Dims dims(TensorId id) const { return tensor(id).dims(); }
   /// Null for a computed tensor, and for TensorId::none.
-  const Tensor* constant(TensorId id) const noexcept;
+  ConstantValue constant(TensorId id) const noexcept;
+  /// The elements of an integer tensor that is a constant or follows from the shapes.
+  std::optional<std::vector<Dim>> integers(TensorId id) const;
 
-  TensorId add_tensor(TensorDef tensor);
+  /// Adds a tensor with the name, type and quantization of `model`.
+  TensorId add_tensor_like(TensorId model, const Dims& dims);
+  TensorId add_tensor(TensorDef tensor, const Dims& dims);
   /// Adds an int32 constant of `shape`, or of one axis if no shape is given.
   TensorId add_integers(std::span<const int64_t> values, const std::optional<Shape>& shape = {});
-  /// Adds the constant that `make` computes from the constants `sources`, or reuses a cached one.
-  /// `method` is the rest of the cache key: a Derivation, then every other value that the result
-  /// depends on.
-  TensorId derive(std::vector<int64_t> method, std::span<const TensorId> sources,
-                  const std::function<Tensor()>& make);
+  /// The same for `dtype`. Unless they are all constant, a node before `reader` gives the values.
+  TensorId add_integers(const Node& reader, std::span<const Dim> values, DType dtype,
+                        const std::optional<Shape>& shape = {});
+  /// Adds DerivedConstants::derive() of the constants `sources`.
+  TensorId derive(std::string method, TensorInfo info, std::span<const TensorId> sources,
+                  ConstantValue::Compute compute);
   /// Adds the constant `source` reshaped to `stored`, transposed so that axis `axes[i]` becomes
   /// axis i, and reshaped to the shape of `result`.
   TensorId transpose_constant(TensorId source, const Shape& stored, const Index& axes,
                               const TensorInfo& result);
-  /// The first result of one of nodes(), for these values of its inputs.
-  Tensor evaluate(const Node& node, std::span<const Tensor* const> inputs) const;
+  /// Adds the first result of one of nodes() whose inputs are constants, as a constant.
+  TensorId fold(const Node& node);
   /// Records that `id` holds the values of `original`; see TensorDef.
   void set_original(TensorId id, TensorId original, const Index& axes);
 
@@ -58,14 +67,16 @@ class Rewriter {
   /// Replaces the last of `nodes`, which are in order, by one that does the work of them all.
   void merge(std::span<const Node* const> nodes, Op op, std::vector<TensorId> inputs);
 
-  bool has_changes() const noexcept { return !replacements_.empty() || !originals_.empty(); }
-  Graph result();
+  /// Makes the changes to the graph.
+  void apply() &&;
 
  private:
   bool is_private(TensorId id) const noexcept;
 
-  const Graph& graph_;
-  const OperatorRange& range_;
+  TensorId add_constant(ConstantValue value);
+
+  Graph& graph_;
+  const std::set<int>& apart_;
   DerivedConstants& derived_;
   std::vector<int32_t> uses_;
   std::vector<const Node*> nodes_;
@@ -78,17 +89,9 @@ class Rewriter {
   std::map<TensorId, std::pair<TensorId, Index>> originals_;
 };
 
-/// The first number of each `method` for Rewriter::derive().
-enum Derivation : int64_t {
-  kTransposed,
-  kScaledWeights,
-  kShiftedBias,
-  kIntegerWeights,
-  kIntegerBias,
-  kNarrowedWeights,
-  kExpandedWeights,
-  kFilterAtDepth
-};
+/// A reshape to `dims`. Only infer() reads the attribute, and nothing infers a rewritten graph, so
+/// the example's dimensions serve.
+Op reshape_to(const Dims& dims);
 
 /// Replaces "dequantize, float operator, quantize" by the operator on integers.
 void fuse_quantized(Rewriter& rewriter);

@@ -61,8 +61,8 @@ void specialize_convolution(Rewriter& rewriter, const Node& node) {
 void specialize_layers(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
     if (!node->op.is<ops::BatchMatMul, ops::Conv>()) continue;
-    const Tensor* weights = rewriter.constant(node->inputs[1]);
-    if (weights == nullptr || weights->element_count() == 0) continue;
+    const ConstantValue weights = rewriter.constant(node->inputs[1]);
+    if (!weights || weights.info().shape.element_count() == 0) continue;
     (node->op.is<ops::Conv>() ? specialize_convolution : specialize_product)(rewriter, *node);
   }
 }

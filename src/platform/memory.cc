@@ -40,6 +40,12 @@ void return_large_blocks_promptly() {
 #endif
 }
 
+void return_free_memory() noexcept {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
+
 size_t resident_bytes() { return memory_status("VmRSS:"); }
 size_t peak_resident_bytes() { return memory_status("VmHWM:"); }
 

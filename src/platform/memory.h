@@ -16,6 +16,9 @@ std::shared_ptr<std::byte> map_huge_pages(size_t size);
 /// soon keeps such blocks in its heap, and the holes between them too.
 void return_large_blocks_promptly();
 
+/// Gives the system back the pages of freed blocks that the allocator still holds.
+void return_free_memory() noexcept;
+
 /// This process's resident memory, now and at its highest; 0 where the system does not say.
 size_t resident_bytes();
 size_t peak_resident_bytes();

@@ -69,6 +69,7 @@ void Execution::bind_output(int index, std::span<std::byte> memory) {
 }
 
 void Execution::unbind() noexcept { impl_->unbind(); }
+void Execution::release_memory() { impl_->release_memory(); }
 void Execution::cancel() noexcept { impl_->host().cancel(); }
 void Execution::reset_variables() { impl_->host().reset_variables(); }
 
@@ -112,12 +113,12 @@ void Execution::feed(const TensorRef& tensor, const Tensor& value) {
 }
 
 TensorSpec Execution::describe(const TensorRef& tensor) const {
-  return make_spec(impl_->program().source_graph(), impl_->program().resolve(tensor));
+  return make_spec(impl_->shaped_program().source_graph(), impl_->program().resolve(tensor));
 }
 
 std::vector<TensorSpec> Execution::live_tensors(int stop) const {
   impl_->check_range(0, stop);
-  const ProgramImpl& program = impl_->program();
+  const ProgramImpl& program = impl_->shaped_program();
   const Graph& graph = program.source_graph();
   std::vector<TensorSpec> live;
   for (size_t i = 0; i < graph.tensors.size(); ++i) {

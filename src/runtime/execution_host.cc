@@ -5,7 +5,7 @@
 
 #include "base/fail.h"
 #include "base/interrupt.h"
-#include "runtime/subgraph_runner.h"
+#include "runtime/graph_runner.h"
 
 namespace ferrule {
 
@@ -16,7 +16,7 @@ ExecutionHost::ExecutionHost(std::shared_ptr<Compiler> compiler)
 
 ExecutionHost::~ExecutionHost() = default;
 
-std::vector<Value> ExecutionHost::call(size_t graph, std::span<const Value> inputs) {
+void ExecutionHost::call(size_t graph, std::span<const Value> inputs, std::vector<Value>& outputs) {
   check_cancelled();
   check_interrupt();
   // One iteration of a loop makes two calls: its condition and its body.
@@ -25,13 +25,15 @@ std::vector<Value> ExecutionHost::call(size_t graph, std::span<const Value> inpu
          "the model's loops took more than {} iterations; raise max_iterations if that is intended",
          limit);
   }
-  std::unique_ptr<SubgraphRunner>& runner = subgraphs_[graph];
-  if (!runner) runner = std::make_unique<SubgraphRunner>(*this, compiler_->subgraph(graph));
+  std::unique_ptr<GraphRunner>& runner = subgraphs_[graph];
+  if (!runner) runner = std::make_unique<GraphRunner>(*this);
   try {
-    return runner->run(inputs);
+    if (runner->compiled() == nullptr) runner->load(compiler_->compile_subgraph(graph));
+    runner->call(inputs, outputs);
   } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("subgraph {}: {}", graph, error.what()), error.op(),
-                error.tensor());
+    throw Error(error.code(),
+                fmt::format("subgraph {}: {}", compiler_->file_number(graph), error.what()),
+                error.op(), error.tensor());
   }
 }
 
@@ -57,6 +59,8 @@ void ExecutionHost::start_run() {
     variables_->slots.push_back({declared[i].name, std::move(value)});
   }
 }
+
+void ExecutionHost::release_memory() noexcept { subgraphs_.clear(); }
 
 void ExecutionHost::reset_variables() { *variables_ = {}; }
 

@@ -14,7 +14,7 @@
 
 namespace ferrule {
 
-class SubgraphRunner;
+class GraphRunner;
 
 /// The state that all plans of one execution share: its variables, the runners of its subgraphs,
 /// its limits on memory and iterations, and the cancel flag. Ops that no backend can run, such as
@@ -27,13 +27,15 @@ class ExecutionHost final : public Host {
   Compiler& compiler() const noexcept { return *compiler_; }
   const MemoryAccount& memory() const noexcept { return memory_; }
 
-  std::vector<Value> call(size_t graph, std::span<const Value> inputs) override;
+  void call(size_t graph, std::span<const Value> inputs, std::vector<Value>& outputs) override;
   Variables& variables() noexcept override { return *variables_; }
   std::shared_ptr<Tensor> allocate(const TensorInfo& info) override;
 
   /// Call before each run. Restarts the count of iterations, and gives new variables their initial
   /// values.
   void start_run();
+  /// Frees the memory in which subgraphs run.
+  void release_memory() noexcept;
   void reset_variables();
   void share_variables(const ExecutionHost& other);
 
@@ -50,7 +52,7 @@ class ExecutionHost final : public Host {
   MemoryAccount memory_;
   std::shared_ptr<Variables> variables_;
   /// By graph number, made on the first call.
-  std::map<size_t, std::unique_ptr<SubgraphRunner>> subgraphs_;
+  std::map<size_t, std::unique_ptr<GraphRunner>> subgraphs_;
   /// The subgraph calls in this run, for CompileOptions::max_iterations.
   int64_t calls_ = 0;
   std::atomic<bool> cancelled_{false};

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include <functional>
 #include "base/fail.h"
 #include "compiler/replaceable.h"
 #include "compiler/specialize.h"
+#include "platform/memory.h"
 #include "runtime/bound_memory.h"
 #include "tensor/convert.h"
 
@@ -28,6 +30,11 @@ bool looks_like_nchw(const Shape& given, const Shape& wanted) {
               graph.tensor(id).name);
 }
 
+bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
+  const std::less<> before;
+  return before(a.data(), b.data() + b.size()) && before(b.data(), a.data() + a.size());
+}
+
 /// Copies, and turns each non-zero bool into 1: a caller may use any non-zero byte for true, while
 /// a C++ bool must be 0 or 1.
 void copy_elements(DType dtype, std::span<const std::byte> from, std::span<std::byte> to) {
@@ -42,21 +49,24 @@ ExecutionImpl::ExecutionImpl(Program program, const ExecutionOptions& options)
     : program_(std::move(program)),
       host_(program_.impl().compiler()),
       slots_(program_.impl().source_graph().tensors.size()),
-      runner_(&host_) {
-  for (const TensorRef& tensor : options.keep) keep_.push_back(program_.impl().resolve(tensor));
+      runner_(host_),
+      shaped_(std::shared_ptr<void>(), &program_.impl()) {
+  note_input_shapes(shapes_);
+  std::vector<TensorId>& keep = request_.keep;
+  for (const TensorRef& tensor : options.keep) keep.push_back(program_.impl().resolve(tensor));
   if (options.keep_all) {
     for (const SourceOperator& op : program_.impl().source_graph().operators) {
-      keep_.insert(keep_.end(), op.outputs.begin(), op.outputs.end());
+      keep.insert(keep.end(), op.outputs.begin(), op.outputs.end());
     }
   }
-  std::ranges::sort(keep_);
-  keep_.erase(std::unique(keep_.begin(), keep_.end()), keep_.end());
+  std::ranges::sort(keep);
+  keep.erase(std::unique(keep.begin(), keep.end()), keep.end());
 }
 
 void ExecutionImpl::set_input(TensorId id, const Tensor& value) {
-  check_fits(id, value, /*may_resize=*/true);
+  check_fits(program().source_graph(), id, value, /*may_resize=*/true);
+  shapes_changed_ |= value.shape() != shape_of(id);
   store(id, value, State::ready);
-  shapes_changed_ |= value.shape() != program().source_graph().info(id).shape;
   rewind();
 }
 
@@ -68,27 +78,46 @@ void ExecutionImpl::rewind() noexcept {
   position_ = 0;
 }
 
-/// Switches to the program for the inputs' current shapes. set_input() cannot do this, since inputs
-/// change one at a time and their shapes may fit only together.
+void ExecutionImpl::note_input_shapes(std::vector<Shape>& shapes) const {
+  shapes.clear();
+  for (const TensorId id : program().source_graph().inputs) shapes.push_back(shape_of(id));
+}
+
+std::shared_ptr<const ProgramImpl> ExecutionImpl::program_for(
+    const std::vector<Shape>& shapes) const {
+  const auto shape = [](const TensorSpec& input) { return input.info.shape; };
+  if (std::ranges::equal(shapes, program().inputs(), {}, {}, shape)) {
+    return {std::shared_ptr<void>(), &program()};  // `program_` owns it.
+  }
+  return std::make_shared<const ProgramImpl>(program(), shapes);
+}
+
+const ProgramImpl& ExecutionImpl::shaped_program() const {
+  if (!shaped_) shaped_ = program_for(shapes_);
+  return *shaped_;
+}
+
+/// Makes shaped_program() that for the inputs' current shapes. set_input() cannot do this, since
+/// inputs change one at a time and their shapes may fit only together.
 void ExecutionImpl::follow_input_shapes() {
   if (!shapes_changed_) return;
   std::vector<Shape> shapes;
-  for (const TensorId id : program().source_graph().inputs) shapes.push_back(shape_of(id));
-  program_ = Program(std::make_shared<const ProgramImpl>(program(), shapes));
+  note_input_shapes(shapes);
+  shaped_ = program_for(shapes);
+  shapes_ = std::move(shapes);
   shapes_changed_ = false;
-  plan_is_stale_ = true;
 }
 
 void ExecutionImpl::feed(TensorId id, const Tensor& value) {
   follow_input_shapes();
-  check_fits(id, value, /*may_resize=*/false);
-  const std::shared_ptr<const Tensor> known = program().known_value(id);
-  if (known != nullptr && !std::ranges::binary_search(overridden_, id)) {
+  const ProgramImpl& shaped = shaped_program();
+  check_fits(shaped.source_graph(), id, value, /*may_resize=*/false);
+  const std::shared_ptr<const Tensor> known = shaped.known_value(id);
+  if (known != nullptr && !std::ranges::binary_search(request_.overridden, id)) {
     if (!std::ranges::equal(known->bytes(), value.bytes())) {
-      check_replaceable(program().model().module(), program().source_graph(), id);
-      insert_sorted(overridden_, id);
-      plan_is_stale_ = true;
-    } else if (program().main_plan().graph->tensor(id).constant) {
+      check_replaceable(shaped.model().module(), shaped.source_graph(), id);
+      insert_sorted(request_.overridden, id);
+    } else if (shaped.is_folded(id)) {
       // The value equals the folded constant, as when a caller resumes from live_tensors().
       // Ignoring it lets the plan go on using its packed weights.
       return;
@@ -101,26 +130,33 @@ void ExecutionImpl::feed(TensorId id, const Tensor& value) {
 void ExecutionImpl::run(int begin, int end) {
   check_range(begin, end);
   if (begin == end && begin == position_) return;
-  follow_input_shapes();
+  if (!bound_outputs_.empty()) follow_input_shapes();
   check_fed_tensors_are_used(begin);
   apply_bindings(begin == 0 && end == operator_count());
-  prepare_plan(begin, end);
-  const Plan& plan = *runner_.plan();
-  const auto is_dynamic = [&](TensorId id) { return plan.graph->tensor(id).dynamic; };
-  for (const TensorId id : plan.inputs) {
-    if (is_dynamic(id)) runner_.dynamic_value(id) = slot(id).tensor;
-  }
+  prepare_graph(begin, end);
   drop_stale_tensors(begin);
+  known_.clear();
   has_results_ = true;
   position_ = begin;
   host_.start_run();
   runner_.run(observer_);
-  for (const TensorId id : plan.outputs) {
-    if (is_dynamic(id)) listed_slot(id).tensor = std::move(runner_.dynamic_value(id));
-    slot(id).state = State::ready;
+  if (std::exchange(shapes_changed_, false)) {
+    note_input_shapes(shapes_);
+    shaped_ = nullptr;
   }
+  for (const TensorId id : runner_.compiled()->outputs()) listed_slot(id).state = State::ready;
   position_ = end;
   deliver_outputs();
+}
+
+void ExecutionImpl::release_memory() {
+  for (const TensorId id : listed_) {
+    if (slot(id).state == State::absent && program().producer(id) >= 0) tensors().release(id);
+  }
+  known_.clear();
+  host_.release_memory();
+  runner_.release_memory();
+  platform::return_free_memory();
 }
 
 void ExecutionImpl::check_range(int begin, int end) const {
@@ -131,27 +167,19 @@ void ExecutionImpl::check_range(int begin, int end) const {
 }
 
 const Tensor& ExecutionImpl::read(TensorId id) const {
-  const Slot& held = slots_[index_of(id)];
+  if (slots_[index_of(id)].state != State::absent) return *runner_.tensors()[id];
   const Graph& graph = program().source_graph();
-  if (held.state != State::absent) {
-    if (held.borrowed.empty()) return *held.tensor;
-    const TensorInfo& info = graph.info(id);
-    held.view = std::make_unique<Tensor>(
-        Tensor::borrow({info.dtype, shape_of(id), info.quantization}, held.borrowed));
-    return *held.view;
-  }
   const int producer = program().producer(id);
   if (producer >= position_) {
     fail_on_tensor(
         ErrorCode::invalid_argument, graph, id,
         fmt::format("comes from {}, which has not run yet", describe_operator(graph, producer)));
   }
-  const Plan& plan = runner_.plan() != nullptr ? *runner_.plan() : program().main_plan();
-  if (const auto own = plan.constants.find(id); own != plan.constants.end()) return *own->second;
-  if (const auto& constant = plan.graph->tensor(id).constant) {
-    program().compiler()->check_constants();
-    return *constant;
-  }
+  const CompiledGraph* compiled = runner_.compiled();
+  Value& known = known_[id];
+  if (!known && compiled != nullptr) known = compiled->graph().tensor(id).constant.load();
+  if (!known && shaped_program().is_folded(id)) known = shaped_program().known_value(id);
+  if (known) return *known;
   if (producer < 0) fail_on_tensor(ErrorCode::invalid_argument, graph, id, "has not been set");
   fail_on_tensor(ErrorCode::invalid_argument, graph, id,
                  fmt::format("was fused away, overwritten or never computed; to read it, keep the "
@@ -166,24 +194,36 @@ ExecutionImpl::Slot& ExecutionImpl::listed_slot(TensorId id) {
 }
 
 std::span<std::byte> ExecutionImpl::storage(TensorId id, const Shape& shape) {
-  Value& tensor = listed_slot(id).tensor;
-  const TensorDef& declared = program().source_graph().tensor(id);
-  // A dynamic tensor may share its memory with a variable or a constant, so that is never reused.
-  if (!tensor || declared.dynamic || tensor->shape() != shape) {
-    tensor = host_.allocate({declared.info.dtype, shape, declared.info.quantization});
+  listed_slot(id).is_borrowed = false;
+  tensors().direct(id, {});
+  std::byte* const data = tensors().allocate(id, program().source_graph().info(id), shape);
+  return {data, tensors()[id]->bytes().size()};
+}
+
+void ExecutionImpl::borrow_input(TensorId id, std::span<const std::byte> memory) {
+  if (memory.empty()) {
+    storage(id, Shape(shape_of(id)));
+    return;
   }
-  return {const_cast<std::byte*>(tensor->bytes().data()), tensor->bytes().size()};
+  tensors().borrow(id, program().source_graph().info(id), Shape(shape_of(id)), memory.data());
+  listed_slot(id).is_borrowed = true;
+}
+
+/// An input keeps its shape, which the next binding must have. Its value is not read again.
+void ExecutionImpl::forget_borrowed(TensorId id) noexcept {
+  slot(id).is_borrowed = false;
+  slot(id).state = State::absent;
+  tensors().direct(id, {});
 }
 
 /// The shape that an input was last given, or else the program's.
 const Shape& ExecutionImpl::shape_of(TensorId id) const noexcept {
-  const Value& tensor = slots_[index_of(id)].tensor;
-  return tensor && program().producer(id) < 0 ? tensor->shape()
-                                              : program().source_graph().info(id).shape;
+  const Value& value = runner_.tensors()[id];
+  return value ? value->shape() : program().source_graph().info(id).shape;
 }
 
-void ExecutionImpl::check_fits(TensorId id, const Tensor& value, bool may_resize) const {
-  const Graph& graph = program().source_graph();
+void ExecutionImpl::check_fits(const Graph& graph, TensorId id, const Tensor& value,
+                               bool may_resize) const {
   const TensorInfo& wanted = graph.info(id);
   const bool has_shape = value.shape() == wanted.shape || graph.tensor(id).dynamic ||
                          (may_resize && fits_free_axes(graph.tensor(id), value.shape()));
@@ -199,10 +239,14 @@ void ExecutionImpl::check_fits(TensorId id, const Tensor& value, bool may_resize
 }
 
 void ExecutionImpl::store(TensorId id, const Tensor& value, State state) {
-  const Value old = slot(id).tensor;  // `value` may be this very tensor.
-  copy_elements(value.dtype(), value.bytes(), storage(id, value.shape()));
+  // `value` may be a view of this very tensor, whose memory must then last through the copy.
+  const Value& old = tensors()[id];
+  const Value held = old && overlap(old->bytes(), value.bytes()) ? old : nullptr;
+  const std::span<const std::byte> bytes = value.bytes();
+  const DType dtype = value.dtype();
+  slot(id).state = State::absent;
+  copy_elements(dtype, bytes, storage(id, Shape(value.shape())));
   slot(id).state = state;
-  slot(id).borrowed = {};
   bound_inputs_.erase(index_of(id));
 }
 
@@ -237,44 +281,40 @@ void ExecutionImpl::drop_stale_tensors(int begin) {
     if (program().producer(id) >= begin) held.state = State::absent;
     if (program().last_reader(id) >= begin || outlives_runs(id)) return false;
     held = {};
+    tensors().release(id);
     return true;
   });
 }
 
 bool ExecutionImpl::outlives_runs(TensorId id) const {
-  return program().producer(id) < 0 || std::ranges::binary_search(keep_, id);
+  return program().producer(id) < 0 || std::ranges::binary_search(request_.keep, id);
 }
 
-void ExecutionImpl::prepare_plan(int begin, int end) {
-  const auto locator = [this](TensorId id) { return locate(id); };
-  const Plan* current = runner_.plan();
-  if (current != nullptr && !plan_is_stale_ && current->request.begin == begin &&
-      current->request.end == end) {
-    for (const TensorId id : current->inputs) check_present(id, begin);
-    runner_.relocate(locator);
-    return;
+void ExecutionImpl::prepare_graph(int begin, int end) {
+  request_.begin = begin;
+  request_.end = end;
+  if (!program().compiler()->serves_all_shapes(request_)) {
+    follow_input_shapes();
+    runner_.load(shaped_program().compiled(request_));
+  } else if (runner_.compiled() == nullptr || runner_.compiled()->request() != request_) {
+    runner_.load(program().compiled(request_));
   }
-  const bool optimize = program().options().optimize;
-  std::shared_ptr<const Plan> plan =
-      program().plan({begin, end, keep_, overridden_, optimize, optimize});
-  for (const TensorId id : plan->inputs) check_present(id, begin);
-  runner_.bind(std::move(plan), program().scheduler(), locator);
-  plan_is_stale_ = false;
+  for (const TensorId id : runner_.compiled()->inputs()) check_present(id, begin);
+  // Of these the nodes read only the shapes, so an input need not have been set.
+  for (const TensorId id : runner_.compiled()->measured()) {
+    if (program().producer(id) >= 0) check_present(id, begin);
+    if (slot(id).state == State::absent) storage(id, Shape(shape_of(id)));
+  }
 }
 
-std::byte* ExecutionImpl::locate(TensorId id) {
-  // The cast is safe: steps never write to a plan's inputs, and bound outputs are writable.
-  if (!slot(id).borrowed.empty()) return const_cast<std::byte*>(slot(id).borrowed.data());
-  return storage(id, program().source_graph().info(id).shape).data();
-}
-
-void ExecutionImpl::check_bindable(TensorId id, std::span<const std::byte> memory) const {
-  const Graph& graph = program().source_graph();
+void ExecutionImpl::check_bindable(const Graph& graph, TensorId id,
+                                   std::span<const std::byte> memory) const {
   if (graph.tensor(id).dynamic) {
     fail_on_tensor(ErrorCode::invalid_argument, graph, id,
                    "has a shape that only the run can tell, and cannot be bound");
   }
-  const TensorInfo info{graph.info(id).dtype, shape_of(id)};
+  const TensorInfo info{graph.info(id).dtype,
+                        program().producer(id) < 0 ? shape_of(id) : graph.info(id).shape};
   if (memory.size() != info.byte_size() || (memory.data() == nullptr && !memory.empty())) {
     fail_on_tensor(ErrorCode::invalid_input, graph, id,
                    fmt::format("is {}, which takes {} bytes, and is bound to {}", to_string(info),
@@ -283,10 +323,9 @@ void ExecutionImpl::check_bindable(TensorId id, std::span<const std::byte> memor
 }
 
 void ExecutionImpl::bind_input(TensorId id, std::span<const std::byte> memory) {
-  check_bindable(id, memory);
+  check_bindable(program().source_graph(), id, memory);
   bound_inputs_.set(index_of(id), memory);
-  if (memory.empty()) storage(id, shape_of(id));
-  listed_slot(id).borrowed = memory;
+  borrow_input(id, memory);
   slot(id).state = State::ready;
   rewind();
 }
@@ -294,16 +333,16 @@ void ExecutionImpl::bind_input(TensorId id, std::span<const std::byte> memory) {
 void ExecutionImpl::bind_output(size_t port, std::span<std::byte> memory) {
   follow_input_shapes();
   const TensorId id = program().source_graph().outputs[port];
-  check_bindable(id, memory);
+  check_bindable(shaped_program().source_graph(), id, memory);
   bound_outputs_.set(port, memory);
-  if (program().producer(id) >= 0 && !slot(id).borrowed.empty()) slot(id).forget_borrowed();
+  if (program().producer(id) >= 0 && slot(id).is_borrowed) forget_borrowed(id);
 }
 
 void ExecutionImpl::unbind() noexcept {
   for (const TensorId id : listed_) {
-    if (!slot(id).borrowed.empty()) slot(id).forget_borrowed();
+    if (slot(id).is_borrowed) forget_borrowed(id);
   }
-  for (const auto& input : bound_inputs_) slots_[input.key].forget_borrowed();
+  for (const auto& input : bound_inputs_) forget_borrowed(static_cast<TensorId>(input.key));
   bound_inputs_.clear();
   bound_outputs_.clear();
 }
@@ -319,20 +358,21 @@ void ExecutionImpl::apply_bindings(bool is_whole_run) {
   }
   for (const auto& [key, memory] : bound_inputs_) {
     const auto id = static_cast<TensorId>(key);
-    const bool in_place = is_whole_run && suits_kernels(memory, graph.info(id).dtype);
-    if (!in_place) copy_elements(graph.info(id).dtype, memory, storage(id, shape_of(id)));
-    slot(id).borrowed = in_place ? memory : std::span<const std::byte>();
+    if (is_whole_run && suits_kernels(memory, graph.info(id).dtype)) {
+      borrow_input(id, memory);
+    } else {
+      copy_elements(graph.info(id).dtype, memory, storage(id, Shape(shape_of(id))));
+    }
   }
-  for (const auto& output : bound_outputs_) {
-    const TensorId id = graph.outputs[output.key];
-    check_bindable(id, output.memory);
+  for (const auto& [port, memory] : bound_outputs_) {
+    const TensorId id = graph.outputs[port];
+    check_bindable(shaped_program().source_graph(), id, memory);
     if (program().producer(id) < 0) continue;
     Slot& held = listed_slot(id);
-    if (!is_whole_run && !held.borrowed.empty() && held.state != State::absent) {
-      copy_elements(graph.info(id).dtype, held.borrowed, storage(id, shape_of(id)));
-    }
-    const bool in_place = is_whole_run && suits_kernels(output.memory, graph.info(id).dtype);
-    held.borrowed = in_place ? output.memory : std::span<std::byte>();
+    if (!is_whole_run && held.is_borrowed && held.state != State::absent)
+      store(id, *tensors()[id], held.state);
+    held.is_borrowed = is_whole_run && suits_kernels(memory, graph.info(id).dtype);
+    tensors().direct(id, held.is_borrowed ? memory : std::span<std::byte>());
     if (is_whole_run) held.state = State::absent;
   }
 }
@@ -341,9 +381,7 @@ void ExecutionImpl::deliver_outputs() {
   for (const auto& [port, memory] : bound_outputs_) {
     const TensorId id = program().source_graph().outputs[port];
     if (program().producer(id) >= position_) continue;
-    const Slot& held = slot(id);
-    const std::span<const std::byte> bytes =
-        held.state != State::absent && !held.borrowed.empty() ? held.borrowed : read(id).bytes();
+    const std::span<const std::byte> bytes = read(id).bytes();
     if (bytes.data() != memory.data()) std::copy_n(bytes.data(), bytes.size(), memory.data());
   }
 }

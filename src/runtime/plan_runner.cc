@@ -2,81 +2,127 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "base/arithmetic.h"
 #include "base/interrupt.h"
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
 #include "runtime/execution_host.h"
 #include "runtime/host_step.h"
 
 namespace ferrule {
 
-PlanRunner::PlanRunner(ExecutionHost* host) : host_(host) {}
+PlanRunner::PlanRunner(Scheduler& scheduler, ExecutionHost* host)
+    : scheduler_(scheduler), host_(host) {}
 PlanRunner::~PlanRunner() = default;
 
-void PlanRunner::bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler,
-                      const Locate& locate) {
-  host_steps_.clear();
-  plan_ = nullptr;
+const MemoryAccount* PlanRunner::account() const noexcept {
+  return host_ != nullptr ? &host_->memory() : nullptr;
+}
+
+void PlanRunner::bind(std::shared_ptr<const Plan> plan, SymbolValues values) {
+  const bool is_attached = std::exchange(is_bound_, false) && plan == plan_;
+  if (!is_attached) attach(std::move(plan));
+  values_ = values;
+  ScratchSize scratch;
+  for (size_t i = 0; i < kernels_.size(); ++i) {
+    if (const Binder& binder = plan_->steps[i].bind) kernels_[i] = binder(shapes());
+    if (kernels_[i]) scratch.include(kernels_[i]->scratch());
+  }
   const auto region = [](size_t bytes) { return round_up(bytes + kReadSlack, kAlignment); };
-  const size_t shared_offset = region(plan->arena_bytes);
-  const size_t workers_offset = shared_offset + region(plan->shared_scratch_bytes);
-  const size_t worker_stride = region(plan->worker_scratch_bytes);
-  const size_t total = workers_offset + worker_stride * static_cast<size_t>(scheduler.workers());
-  reserve(total);
+  shared_offset_ = region(plan_->memory.stack(values_, block_offsets_));
+  workers_offset_ = shared_offset_ + region(scratch.shared);
+  worker_stride_ = region(scratch.worker);
+  workspace_bytes_ = workers_offset_ + worker_stride_ * static_cast<size_t>(scheduler_.workers());
+  for (size_t i = 0; i < cached_.size(); ++i) {
+    roots_[block_offsets_.size() + i] =
+        cached_[i].reserve(shapes().byte_size(plan_->cached[i]), account());
+  }
+  workspace_ = nullptr;
+  is_cache_filled_ = false;
+  is_bound_ = true;
+}
+
+/// Prepares all that does not depend on the shapes.
+void PlanRunner::attach(std::shared_ptr<const Plan> plan) {
+  kernels_.clear();
+  host_steps_.clear();
+  dynamic_.clear();
+  cached_.clear();
   device_charge_.reset();
-  if (host_ != nullptr) device_charge_ = host_->memory().charge(plan->device_arena_bytes);
-  find_addresses(*plan);
-  relocate(locate);
-  make_host_steps(*plan);
+  plan_ = std::move(plan);
+  if (host_ != nullptr) device_charge_ = host_->memory().charge(plan_->device_arena_bytes);
+  for (const Step& step : plan_->steps) {
+    kernels_.push_back(step.kernel);
+    host_steps_.push_back(
+        step.kernel ? nullptr
+                    : std::make_unique<HostStep>(*plan_, plan_->graph->node(step.nodes[0])));
+    if (!step.kernel) dynamic_.resize(plan_->graph->tensors.size());
+  }
+  cached_.resize(plan_->cached.size());
+  first_output_ = plan_->cached.size() + plan_->inputs.size();
+  block_offsets_.resize(plan_->memory.blocks.size());
+  roots_.resize(block_offsets_.size() + plan_->memory.externals.size());
+  list_operands();
 
   contexts_.clear();
   std::span<const std::byte* const> inputs = input_addresses_;
   std::span<std::byte* const> outputs = output_addresses_;
-  for (const Step& step : plan->steps) {
-    contexts_.push_back({inputs.first(step.inputs.size()), outputs.first(step.outputs.size()),
-                         &scheduler, memory_.data() + shared_offset,
-                         memory_.data() + workers_offset, worker_stride});
+  for (const Step& step : plan_->steps) {
+    contexts_.push_back(
+        {inputs.first(step.inputs.size()), outputs.first(step.outputs.size()), &scheduler_});
     inputs = inputs.subspan(step.inputs.size());
     outputs = outputs.subspan(step.outputs.size());
   }
-  plan_ = std::move(plan);
 }
 
-void PlanRunner::reserve(size_t bytes) {
-  if (memory_.size() >= bytes) return;
-  memory_ = {};  // Freed first, so that the old and the new buffer are never held together.
-  charge_.reset();
-  if (host_ != nullptr) charge_ = host_->memory().charge(bytes);
-  memory_ = AlignedBuffer(bytes);
-}
-
-void PlanRunner::find_addresses(const Plan& plan) {
+void PlanRunner::list_operands() {
   input_addresses_.clear();
   output_addresses_.clear();
-  externals_.clear();
-  const auto address = [&](TensorId id, bool is_output, size_t position) -> std::byte* {
-    if (plan.graph->tensor(id).dynamic) return nullptr;
-    const Placement& place = plan.placements[index_of(id)];
-    if (place.external == TensorId::none) return memory_.data() + place.offset;
-    externals_.push_back({place, is_output, position});
-    return nullptr;
+  moving_operands_.clear();
+  fixed_operands_.clear();
+  const Graph& graph = *plan_->graph;
+  const auto list = [&](TensorId id, bool is_output, size_t position) {
+    if (!is_computed(graph, id) || graph.tensor(id).dynamic) return;
+    const MemoryPlan::Placement& place = plan_->memory.placements[index_of(id)];
+    const bool moves = place.root >= block_offsets_.size() + cached_.size();
+    (moves ? moving_operands_ : fixed_operands_).push_back({place, is_output, position});
   };
-  const auto input_address = [&](TensorId id) -> const std::byte* {
-    if (id == TensorId::none) return nullptr;
-    if (plan.graph->tensor(id).constant) return plan.constants.at(id)->bytes().data();
-    return address(id, false, input_addresses_.size());
-  };
-  for (const Step& step : plan.steps) {
-    for (const TensorId id : step.inputs) input_addresses_.push_back(input_address(id));
+  for (const Step& step : plan_->steps) {
+    for (const TensorId id : step.inputs) {
+      list(id, false, input_addresses_.size());
+      const bool is_constant = id != TensorId::none && graph.tensor(id).constant;
+      input_addresses_.push_back(is_constant ? plan_->constants.at(id)->bytes().data() : nullptr);
+    }
     for (const TensorId id : step.outputs) {
-      output_addresses_.push_back(address(id, true, output_addresses_.size()));
+      list(id, true, output_addresses_.size());
+      output_addresses_.push_back(nullptr);
     }
   }
 }
 
-void PlanRunner::relocate(const Locate& locate) {
-  for (const auto& [place, is_output, position] : externals_) {
-    std::byte* const address = locate(place.external) + place.offset;
+void PlanRunner::place(GrowingBuffer& workspace, const Locate& locate) {
+  if (std::byte* const start = workspace.reserve(workspace_bytes_, account());
+      start != workspace_) {
+    workspace_ = start;
+    for (size_t i = 0; i < block_offsets_.size(); ++i) roots_[i] = start + block_offsets_[i];
+    find_addresses(fixed_operands_);
+    for (StepContext& context : contexts_) {
+      context.shared_scratch = start + shared_offset_;
+      context.worker_scratch = start + workers_offset_;
+      context.worker_scratch_stride = worker_stride_;
+    }
+  }
+  const std::vector<TensorId>& externals = plan_->memory.externals;
+  for (size_t i = cached_.size(); i < externals.size(); ++i) {
+    roots_[block_offsets_.size() + i] = locate(externals[i], i >= first_output_);
+  }
+  find_addresses(moving_operands_);
+}
+
+void PlanRunner::find_addresses(std::span<const Operand> operands) noexcept {
+  for (const auto& [place, is_output, position] : operands) {
+    std::byte* const address = roots_[place.root] + values_[place.offset];
     if (is_output) {
       output_addresses_[position] = address;
     } else {
@@ -85,52 +131,27 @@ void PlanRunner::relocate(const Locate& locate) {
   }
 }
 
-void PlanRunner::make_host_steps(const Plan& plan) {
-  dynamic_.clear();
-  if (std::ranges::all_of(plan.steps, [](const Step& step) { return step.kernel != nullptr; }))
-    return;
-  const Graph& graph = *plan.graph;
-  dynamic_.resize(graph.tensors.size());
-  host_steps_.resize(plan.steps.size());
-  std::vector<bool> needed_later(graph.tensors.size());
-  for (const TensorId id : plan.outputs) needed_later[index_of(id)] = true;
-  // Going backwards, the first step seen to use a dynamic tensor is its last user, and frees it.
-  for (size_t i = plan.steps.size(); i-- > 0;) {
-    const Step& step = plan.steps[i];
-    if (step.kernel) continue;
-    std::vector<TensorId> expiring;
-    for (const auto* ids : {&step.inputs, &step.outputs}) {
-      for (const TensorId id : *ids) {
-        if (id == TensorId::none || !graph.tensor(id).dynamic || needed_later[index_of(id)])
-          continue;
-        needed_later[index_of(id)] = true;
-        expiring.push_back(id);
-      }
-    }
-    host_steps_[i] =
-        std::make_unique<HostStep>(graph, graph.node(step.nodes[0]), std::move(expiring));
-  }
-}
-
 void PlanRunner::poison(std::byte value) noexcept {
-  std::fill_n(memory_.data(), memory_.size(), value);
+  std::fill_n(workspace_, workspace_bytes_, value);
 }
 
 void PlanRunner::run(StepObserver* observer) {
+  if (observer != nullptr) observer->before_plan(*plan_, shapes());
   for (size_t step = 0; step < contexts_.size(); ++step) {
+    if (is_cache_filled_ && plan_->follows_shapes[step]) continue;
     if (host_ != nullptr) host_->check_cancelled();
     contexts_[step].part_seconds =
-        observer != nullptr ? observer->part_seconds(step) : std::span<double>();
-    if (observer != nullptr) observer->before_step(step, contexts_[step]);
+        observer != nullptr ? observer->before_step(step) : std::span<double>();
     run_step(step);
-    if (observer != nullptr) observer->after_step(step, contexts_[step]);
+    if (observer != nullptr) observer->after_step(step);
   }
+  is_cache_filled_ = true;
 }
 
 void PlanRunner::run_step(size_t step) {
   check_interrupt();
-  if (!plan_->steps[step].kernel) return host_steps_[step]->run(*host_, contexts_[step], dynamic_);
-  const Status status = plan_->steps[step].kernel->run(contexts_[step]);
+  if (!kernels_[step]) return host_steps_[step]->run(*host_, shapes(), contexts_[step], dynamic_);
+  const Status status = kernels_[step]->run(contexts_[step]);
   if (status.ok()) return;
   // A device's failure is not caused by an operator, so the error names none.
   if (status.code == ErrorCode::device) throw Error(status.code, status.problem);

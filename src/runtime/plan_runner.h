@@ -6,15 +6,15 @@
 #include <span>
 #include <vector>
 
-#include "base/aligned_buffer.h"
 #include "base/memory_account.h"
 #include "compiler/plan.h"
 #include "ferrule/scheduler.h"
 #include "ops/core/host.h"
+#include "runtime/growing_buffer.h"
 
 namespace ferrule {
 
-/// Watches a run, for profiles and comparisons. `step` is a position in Plan::steps.
+/// Watches a run, for profiles. `step` is a position in Plan::steps.
 class StepObserver {
  public:
   StepObserver() = default;
@@ -22,39 +22,38 @@ class StepObserver {
   StepObserver& operator=(const StepObserver&) = delete;
   virtual ~StepObserver() = default;
 
-  /// The value for StepContext::part_seconds in this step.
-  virtual std::span<double> part_seconds(size_t /*step*/) { return {}; }
-  virtual void before_step(size_t step, const StepContext& context) = 0;
-  /// The step's outputs hold its results until this returns.
-  virtual void after_step(size_t step, const StepContext& context) = 0;
+  /// The calls that follow are for the steps of `plan`.
+  virtual void before_plan(const Plan& plan, const Shapes& shapes) = 0;
+  /// Returns the value for StepContext::part_seconds.
+  virtual std::span<double> before_step(size_t step) = 0;
+  virtual void after_step(size_t step) = 0;
 };
 
 class HostStep;
 class ExecutionHost;
 
-/// Runs the steps of a plan. It owns the arena and the scratch memory, and works out the address of
+/// Runs the steps of a plan, at the shapes that it was last bound to. It works out the address of
 /// every operand in advance.
 class PlanRunner {
  public:
   /// Gives the address of one of the plan's inputs or outputs, which has kReadSlack bytes after it.
-  using Locate = std::function<std::byte*(TensorId)>;
+  using Locate = std::function<std::byte*(TensorId, bool is_output)>;
 
   /// With a null `host`, the runner cannot run host steps, be cancelled or keep to a limit on
   /// memory.
-  explicit PlanRunner(ExecutionHost* host = nullptr);
+  explicit PlanRunner(Scheduler& scheduler, ExecutionHost* host = nullptr);
   ~PlanRunner();
 
-  /// Prepares to run `plan`, reusing the memory of the last one where it is large enough.
-  void bind(std::shared_ptr<const Plan> plan, Scheduler& scheduler, const Locate& locate);
-  /// Updates the addresses of the plan's inputs and outputs, which may move between runs.
-  void relocate(const Locate& locate);
-  /// Null before the first bind().
-  const Plan* plan() const noexcept { return plan_.get(); }
+  /// Gives each step its kernel, and each tensor its offset, for one set of shapes. `values` must
+  /// stay as they are while the runner has them. The default is the plan's example.
+  void bind(std::shared_ptr<const Plan> plan, SymbolValues values = {});
+  /// Null before the first bind(), and after one that threw.
+  const Plan* plan() const noexcept { return is_bound_ ? plan_.get() : nullptr; }
+  Shapes shapes() const noexcept { return {*plan_->graph, values_}; }
 
-  /// The value of a dynamic tensor: set it for an input before a run, and take it for an output
-  /// after. Locate is not called for dynamic tensors.
-  Value& dynamic_value(TensorId id) noexcept { return dynamic_[index_of(id)]; }
-
+  /// Call before each run. The arena and the scratch lie in `workspace`, whose contents need not
+  /// last from one run to the next. `locate` is not called for dynamic tensors.
+  void place(GrowingBuffer& workspace, const Locate& locate);
   /// Sets every byte of the arena and the scratch, to expose reads of memory that nothing wrote.
   void poison(std::byte value) noexcept;
 
@@ -62,32 +61,55 @@ class PlanRunner {
   void run(StepObserver* observer = nullptr);
   void run_step(size_t step);
   const StepContext& context(size_t step) const noexcept { return contexts_[step]; }
+  /// The value of a dynamic tensor, once its host step has run.
+  Value& dynamic_value(TensorId id) noexcept { return dynamic_[index_of(id)]; }
 
  private:
-  /// An operand that lies in an input or an output of the plan.
-  struct External {
-    Placement place;
+  /// An operand that lies in the arena or in an external tensor.
+  struct Operand {
+    MemoryPlan::Placement place;
     bool is_output;
     /// The operand's index in `output_addresses_` if `is_output`, else in `input_addresses_`.
     size_t position;
   };
 
-  void reserve(size_t bytes);
-  void find_addresses(const Plan& plan);
-  void make_host_steps(const Plan& plan);
+  const MemoryAccount* account() const noexcept;
+  void attach(std::shared_ptr<const Plan> plan);
+  void list_operands();
+  void find_addresses(std::span<const Operand> operands) noexcept;
 
+  Scheduler& scheduler_;
   ExecutionHost* host_;
   std::shared_ptr<const Plan> plan_;
-  /// What `memory_` and the device's arena count against the limit on memory.
-  MemoryAccount::Charge charge_;
+  SymbolValues values_;
+  bool is_bound_ = false;
   MemoryAccount::Charge device_charge_;
-  /// The arena, then the shared scratch, then each worker's scratch.
-  AlignedBuffer memory_;
-  std::vector<External> externals_;
-  /// By step; null for a step with a kernel. Empty when the plan has no host step.
+
+  /// By step. Exactly one of the two is not null.
+  std::vector<std::shared_ptr<const Kernel>> kernels_;
   std::vector<std::unique_ptr<HostStep>> host_steps_;
-  /// The values of dynamic tensors, by TensorId. Empty when the plan has no host step.
+  /// By TensorId. Empty when the plan has no host step.
   std::vector<Value> dynamic_;
+
+  /// The workspace holds the arena, then the shared scratch, then each worker's scratch.
+  std::vector<size_t> block_offsets_;
+  size_t shared_offset_ = 0;
+  size_t workers_offset_ = 0;
+  size_t worker_stride_ = 0;
+  size_t workspace_bytes_ = 0;
+  /// What the addresses were found for; null after a bind().
+  std::byte* workspace_ = nullptr;
+  /// For Plan::cached, and whether a run has filled them since the last bind().
+  std::vector<GrowingBuffer> cached_;
+  bool is_cache_filled_ = false;
+
+  /// By MemoryPlan::Placement::root.
+  std::vector<std::byte*> roots_;
+  /// Those in the plan's inputs and outputs may move from run to run, and the others not.
+  std::vector<Operand> moving_operands_;
+  std::vector<Operand> fixed_operands_;
+  /// Where the outputs start in MemoryPlan::externals.
+  size_t first_output_ = 0;
   /// The operands of all steps, in step order. Each of `contexts_` points into these two vectors.
   std::vector<const std::byte*> input_addresses_;
   std::vector<std::byte*> output_addresses_;

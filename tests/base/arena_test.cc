@@ -82,7 +82,7 @@ TEST(Arena, ANetworkNeedsLittleMoreThanItsLiveBytes) {
   const Model model = small_network(DType::float32);
   for (const char* backend : {"cpu", "reference"}) {
     const Program program = model.compile({.backend = backend});
-    const size_t live = program.impl().main_plan().live_bytes;
+    const size_t live = program.impl().main_plan().memory.live_bytes;
     EXPECT_GE(program.arena_bytes(), live);
     EXPECT_LE(program.arena_bytes(), live + live / 4) << backend;
     EXPECT_LT(program.arena_bytes(),

@@ -4,6 +4,7 @@
 #include "ferrule/graph_builder.h"
 #include "support/fake_gpu.h"
 #include "support/networks.h"
+#include "support/plans.h"
 #include "support/refusal.h"
 
 namespace ferrule::testing {
@@ -76,8 +77,8 @@ TEST(Partition, WhatTheCpuRefusesTooRunsOnTheReference) {
 
 TEST(Partition, AStopMovesNoOperator) {
   const Program program = compile_on_fake_gpu(two_convolutions(), {{"TANH"}});
-  EXPECT_EQ(places(*program.impl().plan({.begin = 2, .end = 3})), "..c...");
-  EXPECT_EQ(places(*program.impl().plan({.begin = 5, .end = 6})), ".....v");
+  EXPECT_EQ(places(*plan_range(program, 2, 3)), "..c...");
+  EXPECT_EQ(places(*plan_range(program, 5, 6)), ".....v");
 }
 
 TEST(Partition, WithoutFallbackEveryRefusalIsListed) {

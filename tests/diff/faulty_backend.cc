@@ -53,6 +53,8 @@ class FaultyKernel final : public Kernel {
   FaultyKernel(const Graph& graph, Step step, Plant plant)
       : graph_(graph), step_(std::move(step)), plant_(std::move(plant)) {}
 
+  ScratchSize scratch() const noexcept override { return {.shared = 1}; }
+
   // NOLINTNEXTLINE(bugprone-exception-escape): a test may end at an exception.
   Status run(const StepContext& context) const noexcept override {
     const Tensor right = compute(context, false);
@@ -204,7 +206,7 @@ class FaultyBackend final : public Backend {
       }
     }
     step.name = "faulty";
-    step.shared_scratch_bytes = 1;
+
     step.tile_error = plant_.tile_error;
     step.kernel = std::make_shared<FaultyKernel>(graph, step, plant_);
     return step;

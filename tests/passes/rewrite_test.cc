@@ -151,8 +151,10 @@ TEST(Rewrites, MergeNoOperatorThatHasABackendOfItsOwn) {
 
 TEST(Rewrites, AreCheckedByDiff) {
   const Program program = two_layers().compile();
-  const Compiler::Specialization shaped =
-      program.impl().compiler()->shape(program.impl().compiler()->entry(), {{1, 4, 3, 5}});
+  const Shape shape{1, 4, 3, 5};
+  const Compiler::ExamplePlan shaped = program.impl().compiler()->plan_example(
+      *program.impl().whole(), {}, [&](TensorId) { return InputView{&shape}; },
+      /*keeps_plain=*/true);
   Graph broken = *shaped.plan->graph;
   const auto folded =
       std::ranges::find_if(broken.nodes, [](const Node& node) { return !node.fused_ops.empty(); });
@@ -160,10 +162,10 @@ TEST(Rewrites, AreCheckedByDiff) {
 
   const std::vector inputs = {ramp({1, 4, 3, 5})};
   verify::Findings findings(broken);
-  verify::check_rewrites(*program.impl().compiler(), *shaped.folded, *shaped.plan->graph, inputs,
+  verify::check_rewrites(*program.impl().compiler(), *shaped.plain, *shaped.plan->graph, inputs, {},
                          findings);
   EXPECT_FALSE(findings.fault());
-  verify::check_rewrites(*program.impl().compiler(), *shaped.folded, broken, inputs, findings);
+  verify::check_rewrites(*program.impl().compiler(), *shaped.plain, broken, inputs, {}, findings);
   ASSERT_TRUE(findings.fault());
   EXPECT_EQ(findings.fault()->cause, DiffCause::fusion);
   EXPECT_THAT(findings.fault()->ops, ElementsAre(1, 3, 4));

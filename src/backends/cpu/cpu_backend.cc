@@ -42,8 +42,7 @@ bool has_empty_operand(const Graph& graph, const Node& node) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(kernels::Isa isa, std::shared_ptr<const FileBytes> file, size_t max_packed_bytes)
-      : isa_(isa), weights_(std::move(file), max_packed_bytes) {}
+  CpuBackend(kernels::Isa isa, size_t max_packed_bytes) : isa_(isa), weights_(max_packed_bytes) {}
 
   std::string_view name() const noexcept override { return "cpu"; }
   std::string_view target() const noexcept override { return kernels::to_string(isa_); }
@@ -81,9 +80,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, std::shared_ptr<const FileBytes> file,
-                                          size_t max_packed_bytes) {
-  return std::make_unique<CpuBackend>(isa, std::move(file), max_packed_bytes);
+std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, size_t max_packed_bytes) {
+  return std::make_unique<CpuBackend>(isa, max_packed_bytes);
 }
 
 }  // namespace ferrule

@@ -13,6 +13,8 @@ class ReferenceCode : public Kernel {};
 /// Runs each node's own evaluate(), one node a step, on one thread.
 std::unique_ptr<Backend> make_reference_backend();
 
+/// Runs the node's own evaluate() on all its operands.
+std::shared_ptr<const Kernel> make_reference_kernel(const Shapes& shapes, const Node& node);
 /// The reference backend's step for one node.
 Step make_reference_step(const Graph& graph, NodeId id);
 

@@ -6,12 +6,9 @@ namespace ferrule {
 
 std::vector<Gpu> list_gpus() { return {}; }
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the real one keeps the file.
-std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& /*options*/,
-                                             std::shared_ptr<const FileBytes> /*file*/) {
+std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& /*options*/) {
   fail(ErrorCode::unsupported,
        "this build has no vulkan backend; use cpu, or build with FERRULE_VULKAN");
 }
-// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace ferrule

@@ -79,13 +79,12 @@ void connect(const Partition& partition, Step& joined, Batch& batch) {
 
 class VulkanBackend final : public Backend {
  public:
-  VulkanBackend(std::shared_ptr<Pipelines> pipelines, Precision precision,
-                std::shared_ptr<const FileBytes> file)
+  VulkanBackend(std::shared_ptr<Pipelines> pipelines, Precision precision)
       : pipelines_(std::move(pipelines)),
         adapter_(pipelines_->device().adapter()),
         precision_(precision),
         target_(adapter_.gpu.name + (adapter_.gpu.kind == "software" ? " (software)" : "")),
-        constants_(pipelines_->device(), std::move(file)) {}
+        constants_(pipelines_->device()) {}
 
   std::string_view name() const noexcept override { return "vulkan"; }
   std::string_view target() const noexcept override { return target_; }
@@ -179,22 +178,19 @@ std::vector<Gpu> list_gpus() {
   return gpus;
 }
 
-std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& options,
-                                             std::shared_ptr<const FileBytes> file) {
+std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& options) {
   const vulkan::System& system = vulkan::vulkan_system();
   if (system.adapters.empty()) {
     fail(ErrorCode::unsupported, "the vulkan backend cannot start: {}, or use the cpu backend",
          system.problem);
   }
   const vulkan::Adapter& adapter = system.adapters[vulkan::choose_gpu(list_gpus(), options.device)];
-  return make_vulkan_backend(vulkan::open_shared(adapter, options.cache_dir), options.precision,
-                             std::move(file));
+  return make_vulkan_backend(vulkan::open_shared(adapter, options.cache_dir), options.precision);
 }
 
 std::unique_ptr<Backend> make_vulkan_backend(std::shared_ptr<vulkan::Pipelines> pipelines,
-                                             Precision precision,
-                                             std::shared_ptr<const FileBytes> file) {
-  return std::make_unique<vulkan::VulkanBackend>(std::move(pipelines), precision, std::move(file));
+                                             Precision precision) {
+  return std::make_unique<vulkan::VulkanBackend>(std::move(pipelines), precision);
 }
 
 }  // namespace ferrule

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "base/file.h"
 #include "ferrule/model.h"
 
 namespace ferrule {
@@ -15,13 +14,11 @@ class Pipelines;
 /// Empty where there is no loader or no device, or the build has no Vulkan.
 std::vector<Gpu> list_gpus();
 
-/// On the GPU that `options` choose. `file`, which may be null, is where the model's weights lie.
-std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& options,
-                                             std::shared_ptr<const FileBytes> file);
+/// On the GPU that `options` choose.
+std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& options);
 
 /// On a device that the caller has opened.
 std::unique_ptr<Backend> make_vulkan_backend(std::shared_ptr<vulkan::Pipelines> pipelines,
-                                             Precision precision,
-                                             std::shared_ptr<const FileBytes> file = nullptr);
+                                             Precision precision);
 
 }  // namespace ferrule

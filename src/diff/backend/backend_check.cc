@@ -1,6 +1,6 @@
-// Walks a backend's plan and the reference side by side. Each step runs alone on the reference's
-// inputs, which tests its arithmetic, and then as in a normal run, which tests the memory plan and
-// the threads.
+// Walks a backend's plans and the reference side by side, stage by stage. Each step runs alone on
+// the reference's inputs, which tests its arithmetic, and then as in a normal run, which tests the
+// memory plan and the threads.
 
 #include "diff/backend/backend_check.h"
 
@@ -9,6 +9,7 @@
 #include <map>
 #include <utility>
 
+#include <set>
 #include "base/aligned_buffer.h"
 #include "base/fail.h"
 #include "compiler/program_impl.h"
@@ -18,59 +19,97 @@
 #include "diff/core/drift.h"
 #include "diff/core/reference_host.h"
 #include "graph/run_node.h"
+#include "runtime/execution_host.h"
 #include "runtime/plan_runner.h"
 
 namespace ferrule::verify {
 namespace {
 
-class BackendCheck {
+/// What the checks of one graph's stages hand on to each other.
+struct GraphWalk {
+  GraphWalk(std::shared_ptr<Compiler> checked, const std::optional<Tolerance>& limits,
+            const Variables& variables, Findings& results)
+      : compiler(std::move(checked)),
+        tolerance(limits),
+        findings(results),
+        host(*compiler, variables),
+        session(compiler) {
+    session.variables() = variables;
+    session.start_run();
+  }
+
+  std::shared_ptr<Compiler> compiler;
+  const std::optional<Tolerance>& tolerance;
+  Findings& findings;
+  ReferenceHost host;
+  ExecutionHost session;
+  /// The values that later stages read.
+  std::map<TensorId, Tensor> reference;
+  std::map<TensorId, Tensor> candidate;
+  std::optional<Fault> wrong_after_flip;
+};
+
+/// Checks all stages of a graph, and returns how many steps rounded their results to float16.
+int check_graph(GraphWalk& walk, const CompiledGraph& compiled, std::span<const Tensor> inputs);
+
+class StageCheck {
  public:
-  BackendCheck(std::shared_ptr<Compiler> compiler, Compiler::Specialization shaped,
-               const std::optional<Tolerance>& tolerance, std::span<const Tensor> inputs,
-               const Variables& variables, Findings& findings)
-      : compiler_(std::move(compiler)),
-        shaped_(std::move(shaped)),
-        tolerance_(tolerance),
-        plan_(*shaped_.plan),
+  StageCheck(GraphWalk& walk, std::shared_ptr<const Plan> plan)
+      : walk_(walk),
+        held_(std::move(plan)),
+        plan_(*held_),
         graph_(*plan_.graph),
-        findings_(findings),
-        host_(*compiler_, variables),
-        session_(compiler_),
-        reference_(graph_, &host_),
+        findings_(walk.findings),
+        reference_(graph_, &walk.host),
         candidate_(graph_),
-        drift_(graph_, tolerance_, findings, [this](auto&&...) { return !wrong_after_flip_; }),
-        half_range_(graph_, findings),
-        steps_(*compiler_, plan_, tolerance_, reference_, half_range_, findings),
-        runner_(&session_) {
-    session_.variables() = variables;
-    session_.start_run();
+        drift_(graph_, walk.tolerance, findings_,
+               [&walk](auto&&...) { return !walk.wrong_after_flip; }),
+        half_range_(graph_, findings_),
+        steps_(*walk.compiler, plan_, walk.tolerance, reference_, half_range_, findings_),
+        runner_(walk.compiler->scheduler(), &walk.session) {
     reference_.hold(graph_.outputs);
     candidate_.hold(graph_.outputs);
     for (const Step& step : plan_.steps) {
       candidate_.hold(step.inputs);
       for (const NodeId id : step.nodes) reference_.hold(graph_.node(id).inputs);
     }
-    reference_.put(graph_.inputs, {inputs.begin(), inputs.end()});
-    candidate_.put(graph_.inputs, {inputs.begin(), inputs.end()});
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      std::ranges::copy(inputs[i].bytes(), external(graph_.inputs[i]));
-      addresses_[graph_.inputs[i]] = external(graph_.inputs[i]);
+    for (const TensorId id : graph_.inputs) {
+      reference_.put(id, walk.reference.at(id));
+      candidate_.put(id, walk.candidate.at(id));
+      std::ranges::copy(candidate_[id].bytes(), external(id));
+      addresses_[id] = external(id);
     }
-    runner_.bind(shaped_.plan, compiler_->scheduler(), [&](TensorId id) { return external(id); });
+    runner_.bind(held_);
+    runner_.place(workspace_, [this](TensorId id, bool /*is_output*/) { return external(id); });
     runner_.poison(kPoison);
   }
 
-  void run() {
+  DriftTracker& drift() noexcept { return drift_; }
+
+  /// Returns whether the walk can go on.
+  bool run() {
     for (size_t index = 0; index < plan_.steps.size(); ++index) {
       const Step& step = plan_.steps[index];
       const std::vector<int> ops = source_operators(graph_, step);
-      if (!(step.parts.empty() ? check_step(index, ops) : check_joined_step(index, ops))) return;
+      if (!(step.parts.empty() ? check_step(index, ops) : check_joined_step(index, ops)))
+        return false;
       candidate_.retire({.inputs = step.inputs, .outputs = step.outputs});
       check_live_tensors(ops);
     }
-    if (auto fault = drift_.check_outputs(reference_, candidate_)) {
-      findings_.blame(std::move(wrong_after_flip_ ? *wrong_after_flip_ : *fault));
+    if (!plan_.links.next) return true;
+    for (const TensorId id : graph_.outputs) {
+      walk_.reference[id] = reference_[id];
+      walk_.candidate[id] = candidate_[id];
     }
+    return true;
+  }
+
+  /// Checks those of the model's `outputs` that this stage gives.
+  std::optional<Fault> check_outputs(std::vector<TensorId> outputs) {
+    const std::set<TensorId> own(graph_.outputs.begin(), graph_.outputs.end());
+    std::ranges::replace_if(
+        outputs, [&](TensorId id) { return !own.contains(id); }, TensorId::none);
+    return drift_.check_outputs(outputs, reference_, candidate_);
   }
 
  private:
@@ -100,7 +139,7 @@ class BackendCheck {
     }
     if (outcome.failed()) {
       findings_.blame(
-          locate_joined_fault(*compiler_, plan_, joined, candidate_)
+          locate_joined_fault(*walk_.compiler, plan_, joined, candidate_)
               .value_or(Fault{DiffCause::memory, ops,
                               name_of(ops) + " gave other results in the GPU's single "
                                              "submit than one by one, and not each time.",
@@ -130,16 +169,7 @@ class BackendCheck {
     if (findings_.report().ops[static_cast<size_t>(node.source_op)].note.empty()) {
       findings_.annotate(ops, plan_.steps[index].name);
     }
-    for (const ReferenceHost::Call& call : host_.take_calls()) {
-      check_nested(compiler_->subgraph(call.graph), call, ops);
-    }
-    if (!node.op.needs_host() && graph_.nodes.size() > 1) {
-      ReferenceHost::Call call;
-      for (const TensorId id : node.inputs) {
-        if (is_computed(graph_, id)) call.inputs.push_back(reference_[id]);
-      }
-      check_nested(isolate(graph_, node), call, ops);
-    }
+    for (const ReferenceHost::Call& call : walk_.host.take_calls()) check_subgraph(call, ops);
     return run_in_place(index, ops) &&
            std::ranges::all_of(node.outputs, [&](TensorId id) { return take_result(id, ops); });
   }
@@ -161,7 +191,7 @@ class BackendCheck {
   /// After a flip, the two sides give a step different inputs. The flip explains the outputs only
   /// if each such step is right on the inputs that it really got.
   void check_after_flip(const Step& step, const std::vector<int>& ops) {
-    if (wrong_after_flip_ || !step.kernel || !drift_.follows_flip(step.inputs)) return;
+    if (walk_.wrong_after_flip || !step.kernel || !drift_.follows_flip(step.inputs)) return;
     LiveTensors expected(graph_);
     try {
       for (const NodeId id : step.nodes) {
@@ -178,51 +208,42 @@ class BackendCheck {
     }
     CheckResult outcome = check_group(group_of(step), expected, candidate_.copy(step.outputs), {});
     if (!outcome.failed()) return;
-    wrong_after_flip_ = {DiffCause::op, ops,
-                         name_of(ops) + " is wrong on the inputs that it gets in a whole run.",
-                         std::move(outcome)};
+    walk_.wrong_after_flip = {DiffCause::op, ops,
+                              name_of(ops) + " is wrong on the inputs that it gets in a whole run.",
+                              std::move(outcome)};
   }
 
   /// Records the candidate's drift after `step`, and releases the step's reference values.
   void finish_step(const Step& step, const std::vector<int>& ops) {
-    if (!tolerance_) check_after_flip(step, ops);
+    if (!walk_.tolerance) check_after_flip(step, ops);
     if (step.stores_halves) drift_.add_half_roundings(1);
     drift_.record_group(group_of(step), ops, reference_, candidate_);
     if (step.kernel) half_range_.record_step(step, reference_, candidate_);
     for (const NodeId id : step.nodes) reference_.retire(graph_.node(id));
   }
 
-  /// Checks a subgraph, or a node with dynamic shapes, as a separate plan on the reference's
-  /// inputs.
-  void check_nested(const std::shared_ptr<const Graph>& graph, const ReferenceHost::Call& call,
-                    const std::vector<int>& ops) {
-    Findings inner(*graph);
-    BackendCheck inner_check(compiler_, compiler_->shape(graph, shapes_of(call.inputs)), tolerance_,
-                             call.inputs, call.variables, inner);
-    inner_check.run();
-    drift_.add_half_roundings(inner_check.drift_.half_roundings());
+  /// Checks a subgraph on the reference's inputs.
+  void check_subgraph(const ReferenceHost::Call& call, const std::vector<int>& ops) {
+    const std::shared_ptr<const CompiledGraph> compiled =
+        walk_.compiler->compile_subgraph(call.graph);
+    Findings inner(compiled->graph());
+    GraphWalk walk(walk_.compiler, walk_.tolerance, call.variables, inner);
+    drift_.add_half_roundings(check_graph(walk, *compiled, call.inputs));
     if (!inner.report().keep_fp32.empty()) findings_.advise_fp32(ops);
     for (const OperatorDiff& op : inner.report().ops) {
       if (op.isolated_error)
         findings_.record_isolated(ops, {op.status, *op.isolated_error, op.worst});
-      if (call.graph == 0 && inner.is_marked_untested(op.index))
-        findings_.mark_untested(ops, op.note);
     }
-    if (inner.fault()) blame_nested(*inner.fault(), call.graph, ops);
+    if (inner.fault()) blame_nested(*inner.fault(), walk_.compiler->file_number(call.graph), ops);
   }
 
-  /// Reports a nested check's fault under `ops`. The main graph is never called, so `subgraph` 0
-  /// means a node that was planned as a one-node graph.
+  /// Reports the fault of a subgraph under `ops`, which call it.
   void blame_nested(Fault fault, size_t subgraph, const std::vector<int>& ops) {
     OperatorDiff& row = findings_.report().ops[static_cast<size_t>(ops.front())];
-    if (subgraph == 0) {
-      fault.what = name_of(ops) + " is wrong on its own.";
-    } else {
-      fault.what = fmt::format("{}, in subgraph {}: {}", name_of(ops), subgraph, fault.what);
-      if (!row.subgraph) {
-        row.subgraph = static_cast<int>(subgraph);
-        if (!fault.ops.empty()) row.inner_op = fault.ops.front();
-      }
+    fault.what = fmt::format("{}, in subgraph {}: {}", name_of(ops), subgraph, fault.what);
+    if (!row.subgraph) {
+      row.subgraph = static_cast<int>(subgraph);
+      if (!fault.ops.empty()) row.inner_op = fault.ops.front();
     }
     fault.ops = ops;
     findings_.blame(std::move(fault));
@@ -233,9 +254,7 @@ class BackendCheck {
       candidate_.put(id, snapshot(id));
       return true;
     }
-    const Value& value = runner_.dynamic_value(id);
-    // The runner has already freed a value that nothing reads.
-    candidate_.put(id, value ? *value : reference_[id]);
+    candidate_.put(id, *runner_.dynamic_value(id));
     if (candidate_[id].shape() == reference_[id].shape()) return true;
     findings_.blame(
         {DiffCause::drift,
@@ -306,38 +325,111 @@ class BackendCheck {
     }
   }
 
-  std::shared_ptr<Compiler> compiler_;
-  Compiler::Specialization shaped_;
-  const std::optional<Tolerance>& tolerance_;
+  GraphWalk& walk_;
+  std::shared_ptr<const Plan> held_;
   const Plan& plan_;
   const Graph& graph_;
   Findings& findings_;
 
-  ReferenceHost host_;
-  ExecutionHost session_;
   LiveTensors reference_;
   /// Copies of the normal run's tensors, taken as each was written.
   LiveTensors candidate_;
   DriftTracker drift_;
-  std::optional<Fault> wrong_after_flip_;
+
   HalfRangeCheck half_range_;
   StepCheck steps_;
+  GrowingBuffer workspace_;
   PlanRunner runner_;
   std::map<TensorId, AlignedBuffer> externals_;
   /// Where the normal run keeps each tensor.
   std::map<TensorId, const std::byte*> addresses_;
 };
 
+ViewTensor viewer(const std::map<TensorId, Tensor>& values) {
+  return [&values](TensorId id) {
+    return InputView{&values.at(id).shape(), values.at(id).bytes().data()};
+  };
+}
+
+/// The plan is for the reference's shapes. Blames the drift if the candidate's values give others.
+bool gives_same_shapes(GraphWalk& walk, const CompiledGraph& compiled, Stage stage,
+                       const Plan& plan) {
+  std::vector<InputView> views;
+  view_inputs(plan, viewer(walk.candidate), views);
+  if (ShapeBinding(*plan.links.shapes).bind(views) == ShapeBinding::Outcome::unchanged) return true;
+  const int op = compiled.graph().node(compiled.nodes()[stage.start]).source_op;
+  walk.findings.blame(
+      {DiffCause::drift,
+       {},
+       fmt::format("{} gives another shape than in the reference: its inputs have drifted.",
+                   describe_operator(compiled.graph(), op))});
+  return false;
+}
+
+/// An output that is an input or a constant has no error.
+void record_given_outputs(GraphWalk& walk, const CompiledGraph& compiled) {
+  const Graph& graph = compiled.graph();
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    if (compiled.use(graph.outputs[i]).producer != NodeId::none) continue;
+    const std::shared_ptr<const Tensor> constant = compiled.constant_output(i);
+    walk.findings.record_output(i, 0,
+                                peak(constant ? *constant : walk.reference.at(graph.outputs[i])));
+  }
+}
+
+/// A stage's rewrites are checked after all steps, whose faults name their causes better.
+struct RewrittenStage {
+  Compiler::ExamplePlan planned;
+  std::vector<Tensor> inputs;
+  Variables variables;
+};
+
+int check_graph(GraphWalk& walk, const CompiledGraph& compiled, std::span<const Tensor> inputs) {
+  const Graph& graph = compiled.graph();
+  for (size_t i = 0; i < inputs.size(); ++i)
+    walk.reference[graph.inputs[i]] = walk.candidate[graph.inputs[i]] = inputs[i];
+  record_given_outputs(walk, compiled);
+  const bool checks_rewrites = compiled.routing().is_entry && walk.compiler->options().optimize;
+  std::vector<RewrittenStage> rewritten;
+  std::unique_ptr<StageCheck> check;
+  std::optional<Fault> drifted;
+  for (std::optional<Stage> stage = compiled.first_stage(); stage;) {
+    const Compiler::ExamplePlan planned =
+        walk.compiler->plan_example(compiled, *stage, viewer(walk.reference), checks_rewrites);
+    if (!gives_same_shapes(walk, compiled, *stage, *planned.plan)) break;
+    if (checks_rewrites) {
+      rewritten.push_back({planned, {}, walk.host.variables()});
+      for (const TensorId id : planned.plain->inputs)
+        rewritten.back().inputs.push_back(walk.reference.at(id));
+    }
+    const auto earlier = std::exchange(check, std::make_unique<StageCheck>(walk, planned.plan));
+    if (earlier) check->drift().continue_from(earlier->drift(), graph.tensors.size());
+    if (!check->run()) break;
+    if (std::optional<Fault> fault = check->check_outputs(graph.outputs); !drifted)
+      drifted = std::move(fault);
+    for (const TensorId id : planned.plan->links.expiring) {
+      walk.reference.erase(id);
+      walk.candidate.erase(id);
+    }
+    stage = planned.plan->links.next;
+  }
+  if (drifted) walk.findings.blame(walk.wrong_after_flip.value_or(*drifted));
+  const int half_roundings = check ? check->drift().half_roundings() : 0;
+  check.reset();
+  for (const auto& [planned, values, variables] : rewritten) {
+    check_rewrites(*walk.compiler, *planned.plain, *planned.plan->graph, values, variables,
+                   walk.findings);
+  }
+  return half_roundings;
+}
+
 }  // namespace
 
 void check_backend(const Comparison& comparison, std::span<const Tensor> inputs,
                    Findings& findings) {
   const ProgramImpl& program = comparison.program.impl();
-  const std::vector<Shape> shapes = shapes_of(inputs);
-  const Compiler::Specialization shaped =
-      program.compiler()->shape(program.compiler()->entry(), shapes);
-  BackendCheck(program.compiler(), shaped, comparison.tolerance, inputs, {}, findings).run();
-  check_rewrites(*program.compiler(), *shaped.folded, *shaped.plan->graph, inputs, findings);
+  GraphWalk walk(program.compiler(), comparison.tolerance, {}, findings);
+  check_graph(walk, *program.whole(), inputs);
 }
 
 }  // namespace ferrule::verify

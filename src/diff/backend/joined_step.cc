@@ -43,7 +43,7 @@ CheckResult check_probe(const Plan& probe, const Step& joined, const LiveTensors
   const IsolatedRun run = run_alone(*step, expected);
   for (size_t i = 0; i < step->outputs.size(); ++i) {
     const TensorId id = step->outputs[i];
-    if (!std::ranges::binary_search(probe.request.keep, id)) continue;
+    if (!std::ranges::binary_search(probe.options.keep, id)) continue;
     outcome.merge(check_tensor(probe.graph->tensor(id), expected[id], run.outputs[i]));
   }
   return outcome;
@@ -58,9 +58,9 @@ std::optional<Fault> locate_joined_fault(Compiler& compiler, const Plan& plan, c
   std::optional<Fault> fault;
   for (size_t low = 0, high = joined.parts.size(); low < high;) {
     const size_t middle = low + (high - low) / 2;
-    PlanRequest request = plan.request;
-    request.keep = live_after(joined, middle);
-    CheckResult outcome = check_probe(*compiler.replan(plan, request), joined, expected);
+    StepOptions options = plan.options;
+    options.keep = live_after(joined, middle);
+    CheckResult outcome = check_probe(*compiler.replan(plan, options), joined, expected);
     if (!outcome.failed()) {
       low = middle + 1;
       continue;

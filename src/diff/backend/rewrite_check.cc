@@ -7,6 +7,7 @@
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "ops/quantization/convert.h"
+#include "passes/rewrite.h"
 
 namespace ferrule::verify {
 namespace {
@@ -18,10 +19,8 @@ constexpr double kRewriteError = 1e-4;
 /// The state of a reference run over the nodes that the graph's outputs and `wanted` depend on.
 struct Walk {
   Walk(const Compiler& compiler, const Graph& graph, std::span<const TensorId> wanted,
-       std::span<const Tensor> inputs)
-      : nodes(LiveNodes(graph, {0, static_cast<int>(graph.operators.size()), wanted}).nodes),
-        host(compiler),
-        values(graph, &host) {
+       std::span<const Tensor> inputs, const Variables& variables)
+      : nodes(LiveNodes(graph, wanted).nodes), host(compiler, variables), values(graph, &host) {
     for (const NodeId id : nodes) values.hold(graph.node(id).inputs);
     values.hold(wanted);
     values.put(graph.inputs, {inputs.begin(), inputs.end()});
@@ -43,9 +42,9 @@ std::vector<TensorId> results_of(const Graph& graph, std::span<const NodeId> nod
 class RewriteCheck {
  public:
   RewriteCheck(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
-               std::span<const Tensor> inputs, Findings& findings)
-      : plain_(compiler, plain, {}, inputs),
-        rewritten_(compiler, rewritten, results_of(plain, plain_.nodes), inputs),
+               std::span<const Tensor> inputs, const Variables& variables, Findings& findings)
+      : plain_(compiler, plain, {}, inputs, variables),
+        rewritten_(compiler, rewritten, results_of(plain, plain_.nodes), inputs, variables),
         peaks_(plain.operators.size()),
         findings_(findings) {}
 
@@ -136,8 +135,9 @@ class RewriteCheck {
 }  // namespace
 
 void check_rewrites(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
-                    std::span<const Tensor> inputs, Findings& findings) {
-  if (&plain != &rewritten) RewriteCheck(compiler, plain, rewritten, inputs, findings).run();
+                    std::span<const Tensor> inputs, const Variables& variables,
+                    Findings& findings) {
+  RewriteCheck(compiler, plain, rewritten, inputs, variables, findings).run();
 }
 
 }  // namespace ferrule::verify

@@ -5,6 +5,7 @@
 
 #include "compiler/compiler.h"
 #include "diff/core/findings.h"
+#include "ops/core/host.h"
 
 namespace ferrule::verify {
 
@@ -12,6 +13,6 @@ namespace ferrule::verify {
 /// that `rewritten` graph against the `plain` one from before the passes, tensor by tensor, with
 /// the reference on both sides.
 void check_rewrites(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
-                    std::span<const Tensor> inputs, Findings& findings);
+                    std::span<const Tensor> inputs, const Variables& variables, Findings& findings);
 
 }  // namespace ferrule::verify

@@ -61,8 +61,8 @@ IsolatedRun run_alone(const Step& step, const LiveTensors& values, std::byte scr
 
   // A kernel that refuses its data leaves poison in the outputs, which no comparison passes.
   const Status status = step.kernel->run({inputs, outputs, one_thread.get(),
-                                          allocate(step.shared_scratch_bytes, scratch_fill),
-                                          allocate(step.worker_scratch_bytes, scratch_fill)});
+                                          allocate(step.kernel->scratch().shared, scratch_fill),
+                                          allocate(step.kernel->scratch().worker, scratch_fill)});
   if (!status.ok() && status.code == ErrorCode::device) throw Error(status.code, status.problem);
   IsolatedRun run;
   run.wrote_out_of_bounds = !std::ranges::all_of(buffers, &GuardedBuffer::is_intact);

@@ -79,9 +79,9 @@ void StepCheck::explain_failure(const Step& step, const std::vector<int>& ops,
 
 /// Checks the operators of a fused step one by one, and returns whether any of them fails.
 bool StepCheck::blame_parts(const Step& fused) {
-  PlanRequest request = plan_.request;
-  request.fuse = false;
-  if (!unfused_) unfused_ = compiler_.replan(plan_, request);
+  StepOptions options = plan_.options;
+  options.fuse = false;
+  if (!unfused_) unfused_ = compiler_.replan(plan_, options);
   bool found = false;
   for (const Step& step : unfused_->steps) {
     for (const Step& part : parts_of(step)) {

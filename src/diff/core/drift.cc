@@ -153,11 +153,19 @@ CheckResult DriftTracker::check_drift(TensorId id, const Tensor& expected,
   return outcome;
 }
 
-std::optional<Fault> DriftTracker::check_outputs(const LiveTensors& reference,
+void DriftTracker::continue_from(const DriftTracker& earlier, size_t shared) {
+  half_roundings_ = earlier.half_roundings_;
+  std::copy_n(earlier.errors_.begin(), shared, errors_.begin());
+  std::copy_n(earlier.flipped_at_.begin(), shared, flipped_at_.begin());
+}
+
+std::optional<Fault> DriftTracker::check_outputs(std::span<const TensorId> outputs,
+                                                 const LiveTensors& reference,
                                                  const LiveTensors& candidate) {
   std::optional<Fault> fault;
-  for (size_t i = 0; i < graph_.outputs.size(); ++i) {
-    const TensorId id = graph_.outputs[i];
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorId id = outputs[i];
+    if (id == TensorId::none) continue;
     CheckResult outcome = check_drift(id, reference[id], candidate[id]);
     const double output_peak = peak(reference[id]);
     findings_.record_output(i, outcome.error, output_peak);

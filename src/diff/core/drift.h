@@ -49,8 +49,13 @@ class DriftTracker {
   /// Fails when a part of `actual` is further from `expected` than accumulated rounding explains.
   CheckResult check_drift(TensorId id, const Tensor& expected, const Tensor& actual) const;
 
-  /// Records the error of each output, and gives the fault of the first that has drifted too far.
-  std::optional<Fault> check_outputs(const LiveTensors& reference, const LiveTensors& candidate);
+  /// Takes over what `earlier` knows of the tensors that both graphs have, the first `shared`.
+  void continue_from(const DriftTracker& earlier, size_t shared);
+
+  /// Records the error of each of the model's `outputs` that is not TensorId::none, and gives the
+  /// fault of the first that has drifted too far.
+  std::optional<Fault> check_outputs(std::span<const TensorId> outputs,
+                                     const LiveTensors& reference, const LiveTensors& candidate);
 
  private:
   /// Both limits are shares of a tensor's peak.

@@ -103,8 +103,15 @@ class LabelTrace {
       return fresh();
     }
 
-    Graph alone = *isolate(graph_, node);
-    const Node& mover = alone.nodes.front();
+    Graph alone{.whole = {std::shared_ptr<void>(), &graph_}};
+    Node mover = node;
+    for (std::vector<TensorId>* ids : {&mover.inputs, &mover.outputs}) {
+      for (TensorId& own : *ids) {
+        if (own == TensorId::none) continue;
+        alone.tensors.push_back({.info = graph_.info(own)});
+        own = static_cast<TensorId>(alone.tensors.size() - 1);
+      }
+    }
     const auto hold_labels = [&](TensorId own) {
       return alone.tensor(own).info = {DType::int32, alone.info(own).shape};
     };

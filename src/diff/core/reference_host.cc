@@ -24,7 +24,7 @@ ReferenceHost::ReferenceHost(const Compiler& candidate, Variables variables)
   session_.start_run();
 }
 
-std::vector<Value> ReferenceHost::call(size_t graph, std::span<const Value> inputs) {
+void ReferenceHost::call(size_t graph, std::span<const Value> inputs, std::vector<Value>& outputs) {
   if (const size_t count = ++counts_[graph];
       std::has_single_bit(count) && count <= kLastRememberedCall) {
     Call& call = calls_.emplace_back(Call{graph, {}, variables()});
@@ -32,7 +32,7 @@ std::vector<Value> ReferenceHost::call(size_t graph, std::span<const Value> inpu
       call.inputs.push_back(Tensor::from_bytes(input->info(), input->bytes()));
     }
   }
-  return session_.call(graph, inputs);
+  session_.call(graph, inputs, outputs);
 }
 
 std::vector<ReferenceHost::Call> ReferenceHost::take_calls() {

@@ -22,7 +22,7 @@ class ReferenceHost final : public Host {
   /// For the same model and limits as `candidate`. Empty `variables` are those of a first run.
   explicit ReferenceHost(const Compiler& candidate, Variables variables = {});
 
-  std::vector<Value> call(size_t graph, std::span<const Value> inputs) override;
+  void call(size_t graph, std::span<const Value> inputs, std::vector<Value>& outputs) override;
   Variables& variables() noexcept override { return session_.variables(); }
   std::shared_ptr<Tensor> allocate(const TensorInfo& info) override {
     return session_.allocate(info);

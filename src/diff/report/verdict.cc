@@ -131,7 +131,7 @@ std::string describe_coverage(const Comparison& comparison, const DiffReport& re
       list_line("Not tested, since the twin has no match", untested("no match"));
   if (comparison.runner || comparison.twin) return text;
   std::map<std::string, std::vector<int>> moved;
-  for (const Fallback& fallback : comparison.program.impl().main_plan().fallbacks) {
+  for (const Fallback& fallback : comparison.program.impl().fallbacks()) {
     if (fallback.backend != "reference") moved[fallback.backend].push_back(fallback.op);
   }
   for (const auto& [backend, ops] : moved) text += list_line("Ran on " + backend + " instead", ops);

@@ -70,7 +70,8 @@ class RunnerCheck {
   void run() {
     const LiveTensors whole = run_whole_model();
     if (!check_operators()) return;
-    std::optional<Fault> drift = drift_.check_outputs(reference_, whole);
+    std::optional<Fault> drift =
+        drift_.check_outputs(reference_.graph().outputs, reference_, whole);
     if (!drift || (findings_.fault() && !findings_.fault()->ops.empty())) return;
     // Returning every tensor stops the runner from fusing. If the drift then disappears, a fusion
     // caused it, and not accumulated rounding.

@@ -93,7 +93,7 @@ Term Builder::add_input_like(std::string name, Term outer, const PartialInfo& in
   return input;
 }
 
-Term Builder::add_weight(std::string name, std::shared_ptr<const Tensor> value) {
+Term Builder::add_weight(std::string name, ConstantValue value) {
   const Term weight = constant(std::move(value));
   give_name(weight, std::move(name));
   return weight;

@@ -54,7 +54,7 @@ class Builder {
   Term add_resizable_input(std::string name, const PartialInfo& declared);
   /// An input of a subgraph that stands for `outer`, a term of its caller.
   Term add_input_like(std::string name, Term outer, const PartialInfo& info);
-  Term add_weight(std::string name, std::shared_ptr<const Tensor> value);
+  Term add_weight(std::string name, ConstantValue value);
   /// A tensor that Ferrule cannot represent. Operators that read it are unsupported, with a reason
   /// such as "input 1 " + `problem`.
   Term add_unsupported_tensor(std::string name, std::string problem);
@@ -83,7 +83,7 @@ class Builder {
   Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<PartialInfo> results);
 
   Term constant(Tensor value);
-  Term constant(std::shared_ptr<const Tensor> value);
+  Term constant(ConstantValue value);
   /// A constant of rank 0. For an integer type, `value` saturates.
   Term scalar(double value, DType dtype);
   Term integer(int64_t value);
@@ -94,7 +94,7 @@ class Builder {
   const Node* producer(Term term) const;
   /// The value of a weight or a stored constant, else null. Unlike Term::value(), it computes
   /// nothing.
-  const std::shared_ptr<const Tensor>& stored(Term term) const;
+  const ConstantValue& stored(Term term) const;
   /// Whether the term comes from an operator that is not supported, so that its type and shape are
   /// guesses.
   bool is_guessed(Term term) const;

@@ -18,7 +18,7 @@ struct Builder::TensorState {
   std::optional<size_t> producer;
   bool is_constant = false;
   /// Null until it is computed.
-  std::shared_ptr<const Tensor> value;
+  ConstantValue value;
   /// See Builder::is_guessed().
   bool is_guessed = false;
   /// Why Ferrule cannot represent the tensor, as in "has the type string"; empty if it can.

@@ -59,8 +59,9 @@ Term Builder::add_tensor(PartialInfo info) {
   return {*this, id};
 }
 
-Term Builder::constant(std::shared_ptr<const Tensor> value) {
-  const Term term = add_tensor({value->dtype(), value->shape().extents(), value->quantization()});
+Term Builder::constant(ConstantValue value) {
+  const TensorInfo& info = value.info();
+  const Term term = add_tensor({info.dtype, info.shape.extents(), info.quantization});
   graph_.tensor(term.id()).constant = value;
   state_of(term.id()).is_constant = true;
   state_of(term.id()).value = std::move(value);
@@ -87,9 +88,7 @@ const Node* Builder::producer(Term term) const {
   return position ? &graph_.nodes[*position] : nullptr;
 }
 
-const std::shared_ptr<const Tensor>& Builder::stored(Term term) const {
-  return graph_.tensor(term.id()).constant;
-}
+const ConstantValue& Builder::stored(Term term) const { return graph_.tensor(term.id()).constant; }
 
 bool Builder::is_guessed(Term term) const { return state_of(term.id()).is_guessed; }
 
@@ -144,7 +143,7 @@ void Builder::infer_results(const Node& node) {
   bool is_constant = true;
   bool can_compute_now = true;
   for (const TensorId id : node.inputs) {
-    values.push_back(id == TensorId::none ? nullptr : state_of(id).value.get());
+    values.push_back(id == TensorId::none ? nullptr : state_of(id).value.peek());
     if (id == TensorId::none) continue;
     is_constant &= state_of(id).is_constant;
     can_compute_now &= values.back() != nullptr && is_small(graph_.info(id));

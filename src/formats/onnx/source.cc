@@ -154,7 +154,7 @@ std::vector<std::string_view> Source::texts(std::string_view name) {
   return values;
 }
 
-std::shared_ptr<const Tensor> Source::tensor(std::string_view name) {
+ConstantValue Source::tensor(std::string_view name) {
   const auto found = std::ranges::find(node_.attributes, name, &Attribute::name);
   if (found == node_.attributes.end()) return nullptr;
   const bool is_sparse = found->type == Type::sparse_tensor;

@@ -63,7 +63,7 @@ class Source {
   std::vector<float> reals(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);
   /// Dense or sparse; null when it is missing.
-  std::shared_ptr<const Tensor> tensor(std::string_view name);
+  ConstantValue tensor(std::string_view name);
   /// An encoded GraphProto.
   std::string_view graph(std::string_view name);
   /// The names that the operator's subgraphs take from the enclosing graphs.

@@ -22,6 +22,12 @@ using protobuf::Fields;
 struct Weights::Message {
   explicit Message(std::string_view encoded) {
     for (const Field& field : Fields(encoded)) take(field);
+    // Floats are usually one packed field, which is as good as raw data.
+    if (float_fields.size() == 1 && float_fields[0].is_delimited()) {
+      packed_floats = float_fields[0].bytes();
+    } else {
+      for (const Field& field : float_fields) field.append_to(floats);
+    }
   }
 
   void take(const Field& field) {
@@ -29,7 +35,7 @@ struct Weights::Message {
     if (number == 1) field.append_to(dimensions);
     if (number == 2) type = field.integer();
     if (number == 3) is_segment = true;
-    if (number == 4) field.append_to(floats);
+    if (number == 4) float_fields.push_back(field);
     if (number == 5 || number == 7 || number == 11) field.append_to(integers);
     if (number == 8) name = field.bytes();
     if (number == 9) raw = field.bytes();
@@ -54,8 +60,10 @@ struct Weights::Message {
   int64_t type = 0;
   std::vector<int64_t> dimensions;
   bool is_segment = false;
-  // The values are in one of these four, or in another file.
+  std::vector<Field> float_fields;
+  // The values are in one of these five, or in another file.
   std::string_view raw;
+  std::string_view packed_floats;
   std::vector<float> floats;
   std::vector<double> doubles;
   std::vector<int64_t> integers;
@@ -149,7 +157,10 @@ std::vector<int64_t> sparse_positions(const Tensor& indices, const Shape& shape,
 }  // namespace
 
 Weights::Region Weights::locate(const Message& message, size_t size) {
-  if (!message.is_external) return {file_, std::as_bytes(std::span(message.raw))};
+  if (!message.is_external) {
+    return {file_,
+            std::as_bytes(std::span(message.raw.empty() ? message.packed_floats : message.raw))};
+  }
   const uint64_t known_bytes = external_.bytes();
   std::shared_ptr<const FileBytes> file = external_.open(message.location);
   builder_.allow_for(external_.bytes() - known_bytes);
@@ -166,27 +177,25 @@ Weights::Region Weights::locate(const Message& message, size_t size) {
   return {std::move(file), all.subspan(offset, length)};
 }
 
-Tensor Weights::load(const Message& message, const TensorInfo& info) {
-  if (message.is_external || !message.raw.empty()) {
+ConstantValue Weights::load(const Message& message, const TensorInfo& info) {
+  const auto own = [](Tensor value) { return std::make_shared<const Tensor>(std::move(value)); };
+  const bool has_floats = info.dtype == DType::float32 || info.dtype == DType::complex64;
+  if (message.is_external || !message.raw.empty() ||
+      (has_floats && !message.packed_floats.empty())) {
     const auto [file, bytes] = locate(message, info.byte_size());
     expect_size(info, bytes.size());
-    if (info.dtype == DType::boolean) {
-      // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
-      builder_.charge(bytes.size());
-      return convert(Tensor::borrow({DType::uint8, info.shape}, bytes, file), DType::boolean);
-    }
     const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
-    if (!is_aligned) builder_.charge(bytes.size());
-    Tensor tensor = Tensor::borrow(info, bytes, file);
-    if (!is_aligned) file->evict(bytes);
-    return tensor;
+    if (is_aligned && info.dtype != DType::boolean) return own(Tensor::borrow(info, bytes, file));
+    builder_.charge(bytes.size());
+    if (!is_aligned) return ConstantValue::in_file(info, bytes, file);
+    // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
+    return own(convert(Tensor::borrow({DType::uint8, info.shape}, bytes, file), DType::boolean));
   }
-  const bool has_floats = info.dtype == DType::float32 || info.dtype == DType::complex64;
-  if (!has_floats && info.dtype != DType::float64) return narrow(message.integers, info);
+  if (!has_floats && info.dtype != DType::float64) return own(narrow(message.integers, info));
   const std::span<const std::byte> bytes = has_floats ? std::as_bytes(std::span(message.floats))
                                                       : std::as_bytes(std::span(message.doubles));
   expect_size(info, bytes.size());
-  return Tensor::from_bytes(info, bytes);
+  return own(Tensor::from_bytes(info, bytes));
 }
 
 Weight Weights::read(std::string_view encoded) {
@@ -202,12 +211,12 @@ Weight Weights::read(std::string_view encoded) {
   try {
     const Shape shape(message.dimensions);
     if (dtype) {
-      weight.value = std::make_shared<const Tensor>(load(message, {*dtype, shape}));
+      weight.value = load(message, {*dtype, shape});
     } else if (packed) {
-      const Tensor bytes =
+      const ConstantValue bytes =
           load(message, {DType::uint8, {divide_up(shape.element_count() * packed->bits, 8)}});
       builder_.charge(static_cast<uint64_t>(shape.element_count()));
-      weight.value = std::make_shared<const Tensor>(unpack(bytes, *packed, shape));
+      weight.value = std::make_shared<const Tensor>(unpack(*bytes, *packed, shape));
       weight.packed_type = message.type;
     }
   } catch (const Error& error) {

@@ -14,14 +14,14 @@ namespace ferrule::onnx {
 struct Weight {
   std::string_view name;
   /// Null if `unsupported_reason` is set.
-  std::shared_ptr<const Tensor> value;
+  ConstantValue value;
   /// Why Ferrule cannot represent the weight, as in "has the type string, ..."; empty if it can.
   std::string unsupported_reason;
   /// The file's type, if that has 4 or 2 bits and `value` holds it as int8 or uint8; else 0.
   int64_t packed_type = 0;
 };
 
-/// Reads the tensors of a file. Raw data is used in place, if it is aligned for its type.
+/// Reads the tensors of a file. Raw data stays in the file.
 class Weights {
  public:
   /// What has to be copied or expanded counts against the limit of `builder`'s charge().
@@ -40,7 +40,7 @@ class Weights {
   struct Region;
 
   Region locate(const Message& message, size_t size);
-  Tensor load(const Message& message, const TensorInfo& info);
+  ConstantValue load(const Message& message, const TensorInfo& info);
 
   std::shared_ptr<const FileBytes> file_;
   ExternalData external_;

@@ -163,7 +163,7 @@ void Parameters::read_separate(const std::filesystem::path& path) {
   }
 }
 
-std::shared_ptr<const Tensor> Parameters::value_of(const Variable& variable) {
+ConstantValue Parameters::value_of(const Variable& variable) {
   Record& record = *records_.at(variable.name);
   if (!fits(record.type, variable.type)) {
     fail(ErrorCode::invalid_model,
@@ -177,11 +177,12 @@ std::shared_ptr<const Tensor> Parameters::value_of(const Variable& variable) {
   const TensorInfo info{dtype == DType::boolean ? DType::uint8 : dtype,
                         Shape(record.type.dimensions)};
   const auto bytes = std::as_bytes(std::span(record.bytes));
-  Tensor value = Tensor::borrow(info, bytes, record.file);
-  if (dtype == DType::boolean) value = convert(value, dtype);
-  // The format aligns nothing, so most tensors are copied.
-  if (value.bytes().data() != bytes.data()) record.file->evict(bytes);
-  record.value = std::make_shared<const Tensor>(std::move(value));
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(dtype) != 0) {
+    return record.value = ConstantValue::in_file(info, bytes, record.file);
+  }
+  const Tensor value = Tensor::borrow(info, bytes, record.file);
+  record.value =
+      std::make_shared<const Tensor>(dtype == DType::boolean ? convert(value, dtype) : value);
   return record.value;
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "formats/paddle/description.h"
+#include "graph/constant_value.h"
 
 namespace ferrule::paddle {
 
@@ -26,14 +27,14 @@ class Parameters {
   const std::vector<std::shared_ptr<const FileBytes>>& files() const noexcept { return files_; }
   uint64_t file_bytes() const noexcept { return file_bytes_; }
   /// Throws unless the value has the type that the program declares, which Ferrule must have.
-  std::shared_ptr<const Tensor> value_of(const Variable& variable);
+  ConstantValue value_of(const Variable& variable);
 
  private:
   struct Record {
     TensorType type;
     std::shared_ptr<const FileBytes> file;
     std::string_view bytes;
-    std::shared_ptr<const Tensor> value;
+    ConstantValue value;
   };
   class Reader;
 

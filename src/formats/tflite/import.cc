@@ -130,7 +130,7 @@ class GraphImporter {
     if (stored == nullptr || size_of(stored->scales()) != 1) return;
     weights.info.quantization = {{kScaleForZero}, {0}};
     weights.constant = std::make_shared<Tensor>(
-        Tensor::borrow(weights.info, weights.constant->bytes(), weights.constant));
+        Tensor::borrow(weights.info, weights.constant->bytes(), weights.constant.load()));
   }
 
   void refuse_unsupported_tensors(const std::vector<TensorId>& ids, const char* role) const {

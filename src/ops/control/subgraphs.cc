@@ -18,20 +18,50 @@ bool holds(const Tensor& condition) {
   return condition.bytes()[0] != std::byte{0};
 }
 
-Value stack(Host& host, const std::vector<Value>& rows) {
-  const TensorInfo& row = rows.front()->info();
-  const std::shared_ptr<Tensor> all =
-      host.allocate({row.dtype, movement::with_axis(row.shape, 0, std::ssize(rows))});
-  auto next = all->mutable_bytes().begin();
-  for (const Value& value : rows) {
-    if (value->shape() != row.shape) {
+/// Collects one result of a loop's body from all iterations.
+class Stack {
+ public:
+  void push(Host& host, const Tensor& row) {
+    if (count_ == 0) row_ = {row.dtype(), row.shape()};
+    if (row.shape() != row_.shape) {
       fail(ErrorCode::invalid_input,
            "its body gave {} in one iteration and {} in another, which cannot be stacked",
-           to_string(row), to_string(value->info()));
+           to_string(row_), to_string(row.info()));
     }
-    next = std::copy_n(value->bytes().data(), value->bytes().size(), next);
+    if (count_ == 0 || count_ == rows_->shape()[0])
+      rows_ = copy(host, std::max<int64_t>(2 * count_, 1));
+    const size_t size = row.bytes().size();
+    std::copy_n(row.bytes().data(), size,
+                rows_->mutable_bytes().data() + static_cast<size_t>(count_++) * size);
   }
-  return all;
+
+  /// `empty` describes the result of no iteration.
+  Value finish(Host& host, const TensorInfo& empty) const {
+    if (count_ == 0) return host.allocate(empty);
+    return count_ == rows_->shape()[0] ? rows_ : copy(host, count_);
+  }
+
+ private:
+  std::shared_ptr<Tensor> copy(Host& host, int64_t capacity) const {
+    std::shared_ptr<Tensor> rows =
+        host.allocate({row_.dtype, movement::with_axis(row_.shape, 0, capacity)});
+    if (count_ > 0) {
+      std::copy_n(rows_->bytes().data(), static_cast<size_t>(count_) * row_.byte_size(),
+                  rows->mutable_bytes().data());
+    }
+    return rows;
+  }
+
+  TensorInfo row_;
+  int64_t count_ = 0;
+  /// Has room for at least `count_` rows.
+  std::shared_ptr<Tensor> rows_;
+};
+
+void call(size_t graph, std::span<const Value> inputs, HostContext& context) {
+  std::vector<Value> outputs;
+  context.host.call(graph, inputs, outputs);
+  std::ranges::move(outputs, context.outputs.begin());
 }
 
 }  // namespace
@@ -40,9 +70,7 @@ void Call::list_attributes(Attributes& list) const { list.add("graph", graph); }
 
 void Call::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }
 
-void Call::run(HostContext& context) const {
-  std::ranges::move(context.host.call(graph, context.inputs), context.outputs.begin());
-}
+void Call::run(HostContext& context) const { call(graph, context.inputs, context); }
 
 void CallOnce::list_attributes(Attributes& list) const { list.add("graph", graph); }
 
@@ -50,7 +78,7 @@ void CallOnce::infer(InferContext& context) const { context.expect_operands(0, 0
 
 void CallOnce::run(HostContext& context) const {
   if (context.host.variables().initialized.contains(graph)) return;
-  context.host.call(graph, {});
+  call(graph, {}, context);
   context.host.variables().initialized.insert(graph);
 }
 
@@ -63,7 +91,7 @@ void If::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }
 
 void If::run(HostContext& context) const {
   const size_t branch = holds(*context.inputs[0]) ? then_graph : else_graph;
-  std::ranges::move(context.host.call(branch, context.inputs.subspan(1)), context.outputs.begin());
+  call(branch, context.inputs.subspan(1), context);
 }
 
 void While::list_attributes(Attributes& list) const {
@@ -81,16 +109,20 @@ void While::infer(InferContext& /*context*/) const { throw ValueNeeded{}; }
 void While::run(HostContext& context) const {
   std::vector<Value> state(context.inputs.begin(), context.inputs.end());
   const size_t carried = state.size();
-  std::vector<std::vector<Value>> rows(stacked.size());
-  while (holds(*context.host.call(condition_graph, state).front())) {
-    state = context.host.call(body_graph, state);
-    for (size_t i = 0; i < rows.size(); ++i) rows[i].push_back(std::move(state[carried + i]));
-    state.resize(carried);
+  std::vector<Stack> stacks(stacked.size());
+  std::vector<Value> results;
+  const auto goes_on = [&] {
+    context.host.call(condition_graph, state, results);
+    return holds(*results.front());
+  };
+  while (goes_on()) {
+    context.host.call(body_graph, state, results);
+    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(context.host, *results[carried + i]);
+    std::move(results.begin(), results.begin() + static_cast<ptrdiff_t>(carried), state.begin());
+    results.clear();
   }
-  for (size_t i = 0; i < rows.size(); ++i) {
-    state.push_back(rows[i].empty() ? context.host.allocate(stacked[i])
-                                    : stack(context.host, rows[i]));
-  }
+  for (size_t i = 0; i < stacks.size(); ++i)
+    state.push_back(stacks[i].finish(context.host, stacked[i]));
   std::ranges::move(state, context.outputs.begin());
 }
 

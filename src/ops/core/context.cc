@@ -21,6 +21,7 @@ void InferContext::expect_operands(size_t required, size_t optional, size_t outp
 }
 
 const Tensor& InferContext::known_value(size_t i) const {
+  values_read |= uint64_t{1} << std::min<size_t>(i, 63);
   if (values[i] == nullptr) throw ValueNeeded{};
   return *values[i];
 }

@@ -67,6 +67,8 @@ struct InferContext : Operands {
   std::span<const Tensor* const> values;
   /// To be filled, one per output.
   std::span<Shape> output_shapes;
+  /// Bit i is set once known_value(i) has been called. The last bit stands for all later inputs.
+  mutable uint64_t values_read = 0;
 
   /// Throws unless the first `required` inputs are there, with at most `optional` more, and there
   /// are `output_count` outputs. Call it before touching an operand.

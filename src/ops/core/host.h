@@ -42,8 +42,9 @@ class Host {
   Host& operator=(const Host&) = delete;
   virtual ~Host() = default;
 
-  /// Runs one of the module's subgraphs.
-  virtual std::vector<Value> call(size_t graph, std::span<const Value> inputs) = 0;
+  /// Runs one of the module's subgraphs, and sets `outputs`. Once the caller lets go of those, a
+  /// later call reuses their memory.
+  virtual void call(size_t graph, std::span<const Value> inputs, std::vector<Value>& outputs) = 0;
   virtual Variables& variables() noexcept = 0;
   /// A tensor of zeros, which counts against the limit on memory for as long as it lives.
   virtual std::shared_ptr<Tensor> allocate(const TensorInfo& info) = 0;

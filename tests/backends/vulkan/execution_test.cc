@@ -9,6 +9,7 @@
 #include "compiler/program_impl.h"
 #include "ferrule/graph_builder.h"
 #include "support/networks.h"
+#include "support/plans.h"
 
 namespace ferrule::testing {
 namespace {
@@ -103,10 +104,9 @@ TEST_F(Runs, LayersFuseTheirNeighboursAndPlansShareTheirWeights) {
     const auto& kernel = dynamic_cast<const vulkan::PartKernel&>(*of.steps[0].parts[0].kernel);
     return kernel.work()->dispatches[0].operands[2].constant;
   };
-  PlanRequest shorter = plan.request;
-  shorter.end = 3;
+
   ASSERT_NE(first_weights(plan), nullptr);
-  EXPECT_EQ(first_weights(*program.impl().plan(shorter)), first_weights(plan));
+  EXPECT_EQ(first_weights(*plan_range(program, 0, 3)), first_weights(plan));
 }
 
 int submit_count = 0;

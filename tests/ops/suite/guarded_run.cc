@@ -53,23 +53,25 @@ class GuardedTensor {
 }  // namespace
 
 std::vector<Tensor> run_guarded(const Program& program, const Draft& draft, std::byte poison) {
-  const std::shared_ptr<const Plan> plan = program.impl().plan(program.impl().main_plan().request);
+  const std::shared_ptr<const Plan> plan = {std::shared_ptr<void>(), &program.impl().main_plan()};
   std::map<TensorId, GuardedTensor> tensors;
-  for (const TensorId id : plan->graph->inputs) {
+  for (const TensorId id : program.impl().source_graph().inputs) {
     tensors.try_emplace(id, draft.value(id), true, tensors.size());
   }
   for (const TensorId id : plan->outputs) {
     tensors.try_emplace(id, draft.value(id), false, tensors.size());
   }
 
-  PlanRunner runner;
-  runner.bind(plan, program.impl().scheduler(), [&](TensorId id) { return tensors.at(id).data(); });
+  GrowingBuffer workspace;
+  PlanRunner runner(program.impl().scheduler());
+  runner.bind(plan);
+  runner.place(workspace, [&](TensorId id, bool /*is_output*/) { return tensors.at(id).data(); });
   runner.poison(poison);
   runner.run();
   for (const auto& [id, tensor] : tensors) tensor.expect_intact(id);
 
   std::vector<Tensor> outputs;
-  for (const TensorId id : plan->graph->outputs) {
+  for (const TensorId id : program.impl().source_graph().outputs) {
     const TensorDef& tensor = plan->graph->tensor(id);
     outputs.push_back(tensor.constant ? *tensor.constant
                                       : Tensor::from_bytes(tensor.info, tensors.at(id).bytes()));

@@ -102,14 +102,13 @@ def test_what_must_read_the_file_again_says_that_it_changed(
     files.change(how)
     for action in (
         model.compile,
-        lambda: program.resized({"ids": (2, 3)}),
-        lambda: program.start(IDS).run_to(1),
         lambda: pickle.dumps(program),
         lambda: ferrule.diff(program, [IDS]),
     ):
         with pytest.raises(ferrule.FileError, match=r"model.* has changed since it was loaded"):
             action()
     assert_sums(program, IDS)
+    assert_sums(program.resized({"ids": (1, 6)}), np.tile(IDS, 2))
 
 
 def test_a_file_that_is_renamed_over_the_model_changes_nothing(tmp_path: Path) -> None:

@@ -56,7 +56,17 @@ def test_diff_and_bench_follow_it(
     arguments = [model.save(tmp_path / "model.tflite"), *save_numbered(tmp_path, "input", inputs)]
     assert ferrule.json("diff", *arguments)["ok"]
     (row,) = ferrule.json("bench", *arguments, "--runs", 2, "--profile")["results"]
-    assert {"host", "dynamic"} & {step["kernel"] for step in row["steps"]}
+    last = len(model.model.subgraphs[0].operators) - 1
+    assert last in row["steps"][-1]["ops"]
+
+
+def test_steps_after_a_shape_that_depends_on_data_are_fused(
+    ferrule: Ferrule, tmp_path: Path
+) -> None:
+    model = graphs.dense_on_first_rows().save(tmp_path / "model.tflite")
+    files = save_numbered(tmp_path, "input", [ROWS, np.int32([7, 48])])
+    (row,) = ferrule.json("bench", model, *files, "--runs", 2, "--profile")["results"]
+    assert row["steps"][-1]["types"] == ["FULLY_CONNECTED", "LOGISTIC"]
 
 
 def test_a_run_stops_and_resumes_at_a_dynamic_tensor(ferrule: Ferrule, tmp_path: Path) -> None:

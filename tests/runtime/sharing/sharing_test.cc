@@ -115,7 +115,8 @@ TEST(Sharing, AFurtherExecutionCostsItsArenaAndItsInputsAndOutputs) {
   const size_t ports = input.bytes().size() + run_once(program, input).bytes().size();
   // The arena's block also holds the kernels' scratch, which arena_bytes() leaves out.
   const Plan& plan = program.impl().main_plan();
-  const size_t arena = plan.arena_bytes + plan.shared_scratch_bytes + 2 * plan.worker_scratch_bytes;
+  const size_t arena =
+      plan.memory.arena_bytes + largest_scratch(plan).shared + 2 * largest_scratch(plan).worker;
 
   std::vector<Execution> executions;
   executions.reserve(kCallers);

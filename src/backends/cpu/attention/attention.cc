@@ -5,42 +5,76 @@
 #include <algorithm>
 #include <limits>
 
+#include <cmath>
+#include <utility>
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/task_grid.h"
 #include "backends/cpu/elementwise/maps.h"
 #include "backends/cpu/gemm/matrix_product.h"
 #include "base/fail.h"
 #include "kernels/attention/rows.h"
+#include "kernels/elementwise/select.h"
 #include "ops/core/broadcast.h"
+#include "ops/elementwise/compare.h"
 #include "ops/linear/matmul.h"
 #include "ops/reduction/softmax.h"
 
 namespace ferrule::cpu {
 namespace {
 
-/// A Binary node between the first product and the softmax, such as a scale or a mask.
+/// A node between the first product and the softmax: a Binary node that scales or masks the scores,
+/// or a Select node that replaces some of them.
 struct Adjustment {
   NodeId node;
-  BinaryMap map;
+  /// Nothing for a Select node.
+  std::optional<BinaryMap> map;
+  /// Whether the other operand comes before the scores.
   bool other_is_left = false;
-  /// The other operand, broadcast to the scores.
-  Matrices other;
+  /// A Select node's condition, then the other operand.
+  std::vector<TensorId> operands;
 };
 
 struct Pattern {
   std::vector<Adjustment> adjustments;
   NodeId softmax = NodeId::none;
+  /// The test for NaN and the Select node, if the softmax's NaNs are replaced by `nan_value`.
+  /// PyTorch does that for rows in which every score is masked.
+  std::vector<NodeId> nan_nodes;
+  float nan_value = 0;
   NodeId second_product = NodeId::none;
 };
 
-Matrices broadcast_to(const StepBuilder& builder, TensorId tensor, const Shape& scores) {
-  const int rank = scores.rank();
-  const Index strides = ops::broadcast_strides(builder.info(tensor).shape.extents(), rank);
-  return {.tensor = tensor,
-          .batches = Index(std::span(scores.begin(), scores.end() - 2)),
-          .batch_strides = Index(std::span(strides.begin(), strides.end() - 2)),
-          .vector_stride = strides[rank - 2],
-          .depth_stride = strides[rank - 1]};
+std::optional<Adjustment> match_adjustment(const StepBuilder& builder, NodeId id, TensorId scores) {
+  if (id == NodeId::none) return {};
+  const Node& node = builder.node(id);
+  if (builder.info(node.outputs[0]).shape != builder.info(scores).shape) return {};
+  if (const auto* select = builder.as<ops::Select>(id); select != nullptr && !select->by_rows) {
+    const bool is_left = node.inputs[1] != scores;
+    return Adjustment{id, {}, is_left, {node.inputs[0], node.inputs[is_left ? 1 : 2]}};
+  }
+  std::optional<BinaryMap> map = binary_map(builder.isa(), builder.graph(), node);
+  if (!map) return {};
+  const bool is_left = node.inputs[0] != scores;
+  return Adjustment{id, std::move(map), is_left, {node.inputs[is_left ? 0 : 1]}};
+}
+
+/// Matches Select(weights != weights, constant, weights), and returns its result or else `weights`.
+TensorId match_nan_replacement(const StepBuilder& builder, TensorId weights, Pattern& pattern) {
+  const std::span<const NodeId> readers = builder.readers(weights);
+  if (builder.uses(weights) != 3 || readers.size() != 3 || readers[0] != readers[1]) return weights;
+  const auto* test = builder.as<ops::Compare>(readers[0]);
+  if (test == nullptr || test->relation != ops::Relation::not_equal) return weights;
+  const TensorId is_nan = builder.node(readers[0]).outputs[0];
+  const Node& select = builder.node(readers[2]);
+  if (!select.op.is<ops::Select>() || builder.sole_reader(is_nan) != readers[2] ||
+      select.inputs[2] != weights || builder.info(select.inputs[1]).shape.element_count() != 1 ||
+      builder.constant(select.inputs[1]) == nullptr ||
+      builder.info(select.outputs[0]).shape != builder.info(weights).shape) {
+    return weights;
+  }
+  pattern.nan_nodes = {readers[0], readers[2]};
+  pattern.nan_value = builder.constant(select.inputs[1])->values<float>()[0];
+  return select.outputs[0];
 }
 
 std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
@@ -48,20 +82,13 @@ std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
   const Shape& shape = builder.info(scores).shape;
   if (builder.info(scores).dtype != DType::float32) return {};
   Pattern pattern;
-  NodeId id = builder.sole_reader(scores);
-  for (; id != NodeId::none; id = builder.sole_reader(scores)) {
-    const Node& node = builder.node(id);
-    std::optional<BinaryMap> map = binary_map(builder.isa(), builder.graph(), node);
-    if (!map || builder.info(node.outputs[0]).shape != shape) break;
-    const bool other_is_left = node.inputs[0] != scores;
-    pattern.adjustments.push_back(
-        {id, std::move(*map), other_is_left,
-         broadcast_to(builder, node.inputs[other_is_left ? 0 : 1], shape)});
-    scores = node.outputs[0];
+  while (auto adjustment = match_adjustment(builder, builder.sole_reader(scores), scores)) {
+    scores = builder.node(adjustment->node).outputs[0];
+    pattern.adjustments.push_back(std::move(*adjustment));
   }
-  if (builder.as<ops::Softmax>(id) == nullptr) return {};
-  pattern.softmax = id;
-  scores = builder.node(id).outputs[0];
+  pattern.softmax = builder.sole_reader(scores);
+  if (builder.as<ops::Softmax>(pattern.softmax) == nullptr) return {};
+  scores = match_nan_replacement(builder, builder.node(pattern.softmax).outputs[0], pattern);
   pattern.second_product = builder.sole_reader(scores);
   const auto* product = builder.as<ops::BatchMatMul>(pattern.second_product);
   if (product == nullptr || product->transpose_left) return {};
@@ -73,37 +100,53 @@ std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
   return pattern;
 }
 
-struct Operands {
-  Matrices queries;
-  Matrices keys;
-  Matrices values;
-  Matrices result;
+Matrices broadcast_to(const Shape& shape, const Shape& scores) {
+  const int rank = scores.rank();
+  const Index strides = ops::broadcast_strides(shape.extents(), rank);
+  return {.batches = Index(std::span(scores.begin(), scores.end() - 2)),
+          .batch_strides = Index(std::span(strides.begin(), strides.end() - 2)),
+          .vector_stride = strides[rank - 2],
+          .depth_stride = strides[rank - 1]};
+}
+
+struct Attention {
+  MatrixOperand queries;
+  MatrixOperand keys;
+  MatrixOperand values;
+  MatrixOperand result;
+  Pattern pattern;
 };
 
-/// The step's inputs are the queries, the keys, the values, and one for each adjustment.
+/// The step's inputs are the queries, the keys, the values, and the operands of the adjustments.
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const StepBuilder& builder, const Operands& operands, Pattern pattern)
-      : result_(operands.result),
-        length_(operands.keys.count),
-        adjustments_(std::move(pattern.adjustments)),
-        softmax_(builder.kernels<kernels::RowKernels>().softmax),
-        beta_(builder.as<ops::Softmax>(pattern.softmax)->beta),
+  AttentionKernel(const Target& target, const Shapes& shapes, const Attention& attention)
+      : result_(attention.result.bound(shapes)),
+        length_(attention.keys.bound(shapes).count),
+        pattern_(attention.pattern),
+        softmax_(target.kernels<kernels::RowKernels>().softmax),
+        select_(target.kernels<kernels::SelectKernels>().select_32),
+        beta_(shapes.graph().node(pattern_.softmax).op.get<ops::Softmax>().beta),
         stage_(output_stage({DType::float32}, Activation::none)),
-        scoring_(product(builder, operands.queries, operands.keys)),
-        mixing_(product(builder, weights(), operands.values)),
+        scoring_(product(target, attention.queries.bound(shapes), attention.keys.bound(shapes))),
+        mixing_(product(target, weights(), attention.values.bound(shapes))),
         scores_at_(scratch_.reserve(MatrixProduct::kBlockRows * length_ * sizeof(float))),
         row_blocks_(divide_up(result_.count, MatrixProduct::kBlockRows)) {
+    for (const Adjustment& adjustment : pattern_.adjustments) {
+      for (const TensorId id : adjustment.operands) {
+        operands_.push_back(broadcast_to(shapes[id], shapes[attention.queries.result]));
+      }
+    }
     const size_t heads = result_.batch_count();
     const double cycles = scoring_.cycles() + mixing_.cycles() +
                           2.0 * static_cast<double>(heads * result_.count * length_);
-    const size_t busy_workers = std::min<size_t>(task_count(cycles, builder.workers()),
-                                                 static_cast<size_t>(builder.workers()));
+    const size_t busy_workers = std::min<size_t>(task_count(cycles, target.workers()),
+                                                 static_cast<size_t>(target.workers()));
     grid_ = TaskGrid(heads, row_blocks_, divide_up(busy_workers, heads), 1, cycles,
-                     builder.workers(), scratch_);
+                     target.workers(), scratch_);
   }
 
-  size_t scratch_bytes() const { return scratch_.size(); }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     grid_.run(context, [&](const TaskGrid::Task& task) {
@@ -130,14 +173,49 @@ class AttentionKernel final : public Kernel {
             .depth_stride = 1};
   }
 
-  MatrixProduct product(const StepBuilder& builder, const Matrices& left, const Matrices& right) {
-    return {builder.kernels<kernels::FloatGemmKernels>().f32,
-            builder.lanes(),
+  MatrixProduct product(const Target& target, const Matrices& left, const Matrices& right) {
+    return {target.kernels<kernels::FloatGemmKernels>().f32,
+            target.lanes(),
             left,
             right,
-            std::vector<std::byte>(builder.lanes() * sizeof(float)),
+            std::vector<std::byte>(target.lanes() * sizeof(float)),
             std::numeric_limits<size_t>::max(),
             scratch_};
+  }
+
+  /// Operand `i` of the adjustments, from `row` on.
+  kernels::BinaryOperand operand(const StepContext& context, size_t i, size_t head, size_t row,
+                                 size_t element_bytes = sizeof(float)) const noexcept {
+    const Matrices& matrices = operands_[i];
+    return {context.inputs[3 + i] + matrices.offset(head, row) * element_bytes,
+            static_cast<size_t>(matrices.vector_stride) * element_bytes,
+            matrices.depth_stride == 0};
+  }
+
+  void adjust(const StepContext& context, size_t head, IndexRange rows,
+              std::byte* scores) const noexcept {
+    const size_t stride = length_ * sizeof(float);
+    size_t next = 0;
+    for (const auto& [node, map, is_left, operands] : pattern_.adjustments) {
+      const size_t first = std::exchange(next, next + operands.size());
+      const kernels::BinaryOperand other = operand(context, next - 1, head, rows.begin);
+      if (map) {
+        const kernels::BinaryOperand own{scores, stride};
+        (*map)(
+            {is_left ? other : own, is_left ? own : other, scores, stride, rows.size(), length_});
+        continue;
+      }
+      const kernels::BinaryOperand condition = operand(context, first, head, rows.begin, 1);
+      for (size_t r = 0; r < rows.size(); ++r) {
+        const kernels::SelectOperand own{scores + r * stride};
+        const kernels::SelectOperand given{other.data + r * other.row_stride, other.repeats};
+        select_({{condition.data + r * condition.row_stride, condition.repeats},
+                 is_left ? given : own,
+                 is_left ? own : given,
+                 scores + r * stride,
+                 length_});
+      }
+    }
   }
 
   void attend(const StepContext& context, size_t head, IndexRange rows,
@@ -146,16 +224,13 @@ class AttentionKernel final : public Kernel {
     const size_t stride = length_ * sizeof(float);
     scoring_.multiply(context.inputs[0], head, rows, 0,
                       {.output = scores, .output_stride = stride, .stage = stage_}, scratch);
-    size_t input = 3;
-    for (const auto& [node, map, other_is_left, other] : adjustments_) {
-      const kernels::BinaryOperand own{scores, stride};
-      const kernels::BinaryOperand given{
-          context.inputs[input++] + other.offset(head, rows.begin) * sizeof(float),
-          static_cast<size_t>(other.vector_stride) * sizeof(float), other.depth_stride == 0};
-      map({other_is_left ? given : own, other_is_left ? own : given, scores, stride, rows.size(),
-           length_});
-    }
+    adjust(context, head, rows, scores);
     softmax_({scores, scores, rows.size(), length_, beta_});
+    if (!pattern_.nan_nodes.empty()) {
+      const std::span weights(reinterpret_cast<float*>(scores), rows.size() * length_);
+      const float replacement = pattern_.nan_value;
+      for (float& weight : weights) weight = std::isnan(weight) ? replacement : weight;
+    }
     mixing_.multiply(
         scores, head, {0, rows.size()}, 0,
         {.output = context.outputs[0] + result_.offset(head, rows.begin) * sizeof(float),
@@ -166,8 +241,11 @@ class AttentionKernel final : public Kernel {
 
   Matrices result_;
   size_t length_;
-  std::vector<Adjustment> adjustments_;
+  Pattern pattern_;
+  /// Those of the adjustments, broadcast to the scores.
+  std::vector<Matrices> operands_;
   kernels::RowFunction softmax_;
+  decltype(kernels::SelectKernels::select_32) select_;
   float beta_;
   kernels::OutputStage stage_;
   ScratchLayout scratch_;
@@ -184,21 +262,20 @@ std::optional<Step> make_attention_step(StepBuilder& builder, NodeId id) {
   std::optional<Pattern> pattern = match(builder, id);
   if (!pattern) return {};
   Step step{.name = "attention"};
-  const Operands operands{claim_operand(builder, step, id, 0), claim_operand(builder, step, id, 1),
-                          claim_operand(builder, step, pattern->second_product, 1),
-                          claim_result(builder, step, pattern->second_product)};
-  step.inputs = {operands.queries.tensor, operands.keys.tensor, operands.values.tensor};
-  step.outputs = {operands.result.tensor};
+  Attention attention{claim_operand(builder, step, id, 0), claim_operand(builder, step, id, 1),
+                      claim_operand(builder, step, pattern->second_product, 1),
+                      claim_result(builder, step, pattern->second_product), *pattern};
+  step.inputs = {attention.queries.stored, attention.keys.stored, attention.values.stored};
+  step.outputs = {attention.result.stored};
   builder.claim(step, id);
   builder.claim(step, pattern->softmax);
+  for (const NodeId node : pattern->nan_nodes) builder.claim(step, node);
   for (const Adjustment& adjustment : pattern->adjustments) {
     builder.claim(step, adjustment.node);
-    add_input(step, adjustment.other.tensor);
-    step.name += fmt::format(" + {}", adjustment.map.name);
+    step.inputs.insert(step.inputs.end(), adjustment.operands.begin(), adjustment.operands.end());
+    step.name += fmt::format(" + {}", adjustment.map ? adjustment.map->name : "select");
   }
-  auto kernel = std::make_shared<AttentionKernel>(builder, operands, std::move(*pattern));
-  step.worker_scratch_bytes = kernel->scratch_bytes();
-  step.kernel = std::move(kernel);
+  builder.finish<AttentionKernel>(step, std::move(attention));
   return step;
 }
 

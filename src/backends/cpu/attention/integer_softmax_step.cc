@@ -15,11 +15,13 @@ namespace {
 template <typename T>
 class SoftmaxKernel final : public ReferenceCode {
  public:
-  SoftmaxKernel(const TensorInfo& input, float beta, int workers)
-      : softmax_(beta, input.quantization.scale()),
-        length_(static_cast<size_t>(input.shape.back())),
-        rows_(static_cast<size_t>(input.shape.element_count()) / length_),
-        tasks_(std::min(rows_, task_count(2.0 * static_cast<double>(rows_ * length_), workers))) {}
+  SoftmaxKernel(const Target& target, const Shapes& shapes, const Node& node)
+      : softmax_(node.op.get<ops::Softmax>().beta,
+                 shapes.graph().info(node.inputs[0]).quantization.scale()),
+        length_(static_cast<size_t>(shapes[node.inputs[0]].back())),
+        rows_(shapes.element_count(node.inputs[0]) / length_),
+        tasks_(std::min(
+            rows_, task_count(2.0 * static_cast<double>(rows_ * length_), target.workers()))) {}
 
   Status run(const StepContext& context) const noexcept override {
     const auto* input = reinterpret_cast<const T*>(context.inputs[0]);
@@ -54,12 +56,10 @@ Refusal refuse_integer_softmax(const Graph& graph, const Node& node) {
 Step make_integer_softmax_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "softmax", .inputs = builder.node(id).inputs};
   step.outputs = {builder.claim(step, id)};
-  const TensorInfo& input = builder.info(step.inputs[0]);
-  const float beta = builder.as<ops::Softmax>(id)->beta;
-  if (input.dtype == DType::int8) {
-    step.kernel = std::make_shared<SoftmaxKernel<int8_t>>(input, beta, builder.workers());
+  if (builder.info(step.inputs[0]).dtype == DType::int8) {
+    builder.finish<SoftmaxKernel<int8_t>>(step, std::cref(builder.node(id)));
   } else {
-    step.kernel = std::make_shared<SoftmaxKernel<uint8_t>>(input, beta, builder.workers());
+    builder.finish<SoftmaxKernel<uint8_t>>(step, std::cref(builder.node(id)));
   }
   return step;
 }

@@ -84,8 +84,8 @@ std::optional<RowMap> row_map(const kernels::RowKernels& kernels, const Graph& g
 /// Turns nodes into instructions, one after another.
 class RowProgram {
  public:
-  RowProgram(const StepBuilder& builder, const Shape& matrix)
-      : builder_(builder), columns_(matrix.back()), rows_(matrix.element_count() / matrix.back()) {}
+  RowProgram(const StepBuilder& builder, const Dims& matrix)
+      : builder_(builder), columns_(matrix.back()), rows_(matrix.product(0, matrix.rank() - 1)) {}
 
   /// False if `node` mixes rows or has no kernel.
   bool append(const Node& node) {
@@ -113,17 +113,18 @@ class RowProgram {
     return true;
   }
 
-  bool is_matrix(const Shape& shape) const {
+  /// Dimensions are compared as expressions, so that sizes which are equal by chance do not count.
+  bool is_matrix(const Dims& shape) const {
     return shape.rank() > 0 && shape.back() == columns_ &&
            shape.element_count() == rows_ * columns_;
   }
 
   /// How `shape` broadcasts to a result of that layout.
-  std::optional<Layout> layout_of(const Shape& shape, Layout result) const {
-    const int64_t count = shape.element_count();
+  std::optional<Layout> layout_of(const Dims& shape, Layout result) const {
+    const Dim count = shape.element_count();
     if (result == Layout::per_row && count == rows_) return Layout::per_row;
     if (result == Layout::matrix && is_matrix(shape)) return Layout::matrix;
-    if (count == 1 && rows_ > 1) return Layout::one_value;
+    if (count == 1 && rows_ != 1) return Layout::one_value;
     if (result == Layout::per_row) return {};
     if (count == rows_ && (count == 1 || shape.back() == 1)) return Layout::per_row;
     if (count == columns_ && shape.back() == columns_) return Layout::per_column;
@@ -131,7 +132,7 @@ class RowProgram {
   }
 
   bool add_operand(Instruction& instruction, TensorId id, Layout result) {
-    const std::optional<Layout> layout = layout_of(builder_.info(id).shape, result);
+    const std::optional<Layout> layout = layout_of(builder_.dims(id), result);
     if (!layout || builder_.info(id).dtype != DType::float32) return false;
     if (const auto computed = results_.find(id); computed != results_.end()) {
       instruction.operands.push_back(computed->second);
@@ -144,16 +145,16 @@ class RowProgram {
 
   std::optional<Instruction> translate(const Node& node) {
     const Graph& graph = builder_.graph();
-    const Shape& shape = builder_.info(node.outputs[0]).shape;
-    if (!is_matrix(shape) && shape.element_count() != rows_) return {};
-    Instruction instruction{.layout = is_matrix(shape) ? Layout::matrix : Layout::per_row};
     if (const std::optional<RowMap> map =
             row_map(builder_.kernels<kernels::RowKernels>(), graph, node)) {
-      instruction.map = *map;
-      if (!is_matrix(builder_.info(node.inputs[0]).shape)) return {};
+      Instruction instruction{*map, node.op.is<ops::Reduce>() ? Layout::per_row : Layout::matrix};
+      if (!is_matrix(builder_.dims(node.inputs[0]))) return {};
       if (!add_operand(instruction, node.inputs[0], Layout::matrix)) return {};
       return instruction;
     }
+    const Dims shape = builder_.dims(node.outputs[0]);
+    if (!is_matrix(shape) && shape.element_count() != rows_) return {};
+    Instruction instruction{.layout = is_matrix(shape) ? Layout::matrix : Layout::per_row};
     if (std::optional<UnaryMap> unary = unary_map(builder_.isa(), graph, node)) {
       instruction.map = std::move(*unary);
     } else if (std::optional<BinaryMap> binary = binary_map(builder_.isa(), graph, node)) {
@@ -168,14 +169,14 @@ class RowProgram {
   }
 
   const StepBuilder& builder_;
-  int64_t columns_;
-  int64_t rows_;
+  Dim columns_;
+  Dim rows_;
   std::map<TensorId, Operand> results_;
 };
 
 /// The longest run of nodes from `first` that works on rows and of whose results only the last is
 /// read by other nodes.
-std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Shape& matrix) {
+std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Dims& matrix) {
   RowProgram program(builder, matrix);
   std::vector<NodeId> run;
   size_t closed = 0;
@@ -200,24 +201,25 @@ std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Sha
 
 class RowsKernel final : public Kernel {
  public:
-  RowsKernel(const StepBuilder& builder, std::vector<Instruction> instructions, const Shape& matrix)
+  RowsKernel(const Target& target, const Shapes& shapes, std::vector<Instruction> instructions,
+             TensorId matrix)
       : instructions_(std::move(instructions)),
-        columns_(static_cast<size_t>(matrix.back())),
-        rows_(static_cast<size_t>(matrix.element_count()) / columns_),
+        columns_(static_cast<size_t>(shapes[matrix].back())),
+        rows_(shapes.element_count(matrix) / columns_),
         piece_rows_(std::min(rows_, divide_up(kPieceBytes, columns_ * sizeof(float)))) {
     double cycles = 0;
     for (const Instruction& instruction : instructions_) {
       const bool is_wide = instruction.operands.front().layout == Layout::matrix ||
                            instruction.layout == Layout::matrix;
-      const size_t vectors = is_wide ? divide_up(columns_, builder.lanes()) + 4 : 1;
+      const size_t vectors = is_wide ? divide_up(columns_, target.lanes()) + 4 : 1;
       cycles += static_cast<double>(rows_ * vectors) *
                 std::visit([](const auto& map) { return map.cycles_per_vector; }, instruction.map);
     }
-    tasks_ = std::min(rows_, task_count(cycles, builder.workers()));
+    tasks_ = std::min(rows_, task_count(cycles, target.workers()));
     place_results();
   }
 
-  size_t scratch_bytes() const { return scratch_.size(); }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
@@ -297,7 +299,7 @@ class RowsKernel final : public Kernel {
 
 Step make_rows_step(StepBuilder& builder, NodeId id) {
   const TensorId input = builder.node(id).inputs[0];
-  const Shape& matrix = builder.info(input).shape;
+  const Dims matrix = builder.dims(input);
   // An RMS norm starts one node earlier, with the squares.
   const NodeId before = builder.private_producer(input);
   std::vector<NodeId> run;
@@ -316,9 +318,7 @@ Step make_rows_step(StepBuilder& builder, NodeId id) {
     step.name +=
         std::visit([](const auto& map) -> std::string_view { return map.name; }, instruction.map);
   }
-  auto kernel = std::make_shared<RowsKernel>(builder, std::move(program.instructions), matrix);
-  step.worker_scratch_bytes = kernel->scratch_bytes();
-  step.kernel = std::move(kernel);
+  builder.finish<RowsKernel>(step, std::move(program.instructions), input);
   return step;
 }
 

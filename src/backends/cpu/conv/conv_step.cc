@@ -28,10 +28,25 @@ size_t region_pixels(const GemmConvolution& convolution) {
   return std::clamp<size_t>(96 * kKibibyte / (input_bytes + output_bytes), 48, 1024);
 }
 
+/// A pointwise layer reads no neighbouring pixels, so it can treat an image as one long row, which
+/// tasks can divide anywhere.
+Geometry flattened(const Layer& layer) {
+  Geometry geometry = layer.geometry;
+  const size_t images = layer.gate ? geometry.images : 1;
+  const auto pixels = static_cast<ptrdiff_t>(geometry.output_pixels() / images);
+  geometry.images = images;
+  geometry.y = {1, 1};
+  geometry.x = {pixels, pixels};
+  return geometry;
+}
+
 class ConvolutionKernel final : public Kernel {
  public:
-  ConvolutionKernel(GemmConvolution convolution, int workers)
-      : convolution_(std::move(convolution)) {
+  ConvolutionKernel(const Target& target, const Shapes& shapes, const GemmConvolution& convolution)
+      : convolution_(convolution.bound(shapes)) {
+    if (convolution_.layer().is_pointwise())
+      convolution_.set_geometry(flattened(convolution_.layer()));
+    const int workers = target.workers();
     const Geometry& geometry = convolution_.layer().geometry;
     const size_t height = geometry.output_height();
     const size_t width = geometry.output_width();
@@ -63,7 +78,7 @@ class ConvolutionKernel final : public Kernel {
         std::min(width, divide_up(divide_up(width, unit_), column_parts_) * unit_));
   }
 
-  size_t scratch_bytes() const { return scratch_.size(); }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     const Geometry& geometry = convolution_.layer().geometry;
@@ -87,17 +102,6 @@ class ConvolutionKernel final : public Kernel {
   size_t unit_ = 1;
   ScratchLayout scratch_;
 };
-
-/// A pointwise layer reads no neighbouring pixels, so it can treat an image as one long row, which
-/// tasks can divide anywhere.
-void flatten(Layer& layer) {
-  Geometry& geometry = layer.geometry;
-  const size_t images = layer.gate ? geometry.images : 1;
-  const auto pixels = static_cast<ptrdiff_t>(geometry.output_pixels() / images);
-  geometry.images = images;
-  geometry.y = {1, 1};
-  geometry.x = {pixels, pixels};
-}
 
 /// The output may share the residual's memory, because a kernel reads each element of the residual
 /// just before it writes the same element of the output.
@@ -134,13 +138,11 @@ Step make_conv_step(StepBuilder& builder, NodeId id) {
     return step;
   }
   offer_to_overwrite_residual(layer, step);
-  if (layer.is_pointwise()) flatten(layer);
+
   GemmConvolution convolution(builder, std::move(layer));
   step.name = convolution.name();
   step.packed_bytes = convolution.packed_bytes();
-  auto kernel = std::make_shared<ConvolutionKernel>(std::move(convolution), builder.workers());
-  step.worker_scratch_bytes = kernel->scratch_bytes();
-  step.kernel = std::move(kernel);
+  builder.finish<ConvolutionKernel>(step, std::move(convolution));
   return step;
 }
 

@@ -6,7 +6,8 @@ namespace ferrule::cpu {
 
 PackedDepthwise pack_depthwise(const Graph& graph, const Layer& layer, size_t lanes,
                                WeightMemory& memory) {
-  const Tensor& weights = *graph.tensor(layer.node->inputs[1]).constant;
+  const std::shared_ptr<const Tensor> loaded = graph.tensor(layer.node->inputs[1]).constant.load();
+  const Tensor& weights = *loaded;
   const size_t channels = layer.geometry.output_channels;
   const size_t taps = layer.geometry.taps();
   const bool bytes = is_bytes(weights.info());

@@ -22,45 +22,32 @@ namespace {
 
 class DepthwiseKernel final : public Kernel {
  public:
-  DepthwiseKernel(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
-                  std::optional<GemmConvolution> consumer)
-      : kernels_(builder.kernels<kernels::DepthwiseKernels>()),
-        widen_(builder.kernels<kernels::ConvertKernels>().widen_to_f32),
-        lanes_(builder.lanes()),
-        layer_(std::move(layer)),
-        producer_(std::move(producer)),
-        consumer_(std::move(consumer)),
+  DepthwiseKernel(const Target& target, const Shapes& shapes, const Layer& layer,
+                  std::shared_ptr<const PackedDepthwise> weights,
+                  const std::optional<GemmConvolution>& producer,
+                  const std::optional<GemmConvolution>& consumer)
+      : kernels_(target.kernels<kernels::DepthwiseKernels>()),
+        widen_(target.kernels<kernels::ConvertKernels>().widen_to_f32),
+        lanes_(target.lanes()),
+        layer_(layer.bound(shapes)),
+        producer_(producer ? std::optional(producer->bound(shapes)) : std::nullopt),
+        consumer_(consumer ? std::optional(consumer->bound(shapes)) : std::nullopt),
         is_bytes_(layer_.geometry.element_bytes == 1),
         multiplier_(layer_.geometry.output_channels / layer_.geometry.input_channels),
-        has_plane_(producer_ || is_bytes_ || multiplier_ > 1) {
-    weights_ = builder.weights().get<PackedDepthwise>(
-        builder.graph(), *layer_.node, "depthwise", [&](WeightMemory& memory) {
-          return pack_depthwise(builder.graph(), layer_, lanes_, memory);
-        });
+        has_plane_(producer_ || is_bytes_ || multiplier_ > 1),
+        weights_(std::move(weights)) {
     layer_.stage.scaling = weights_->scaling;
-    if (is_bytes_) byte_format_ = byte_input(builder.info(layer_.node->inputs[0]));
+    if (is_bytes_) byte_format_ = byte_input(shapes.graph().info(layer_.node->inputs[0]));
     if (is_bytes_ && producer_) producer_->store_floats();
     choose_slices();
     const size_t outputs = layer_.geometry.output_pixels() * layer_.geometry.output_channels;
     prefetches_output_ =
         producer_ && !consumer_ && !is_bytes_ && outputs * sizeof(float) > kCachedBytes;
-    choose_tasks(builder.workers());
+    choose_tasks(target.workers());
     reserve_scratch();
   }
 
-  void describe(Step& step) const {
-    const Geometry& geometry = layer_.geometry;
-    step.name = fmt::format("{}depthwise{}x{}-{}{}", producer_ ? producer_->name() + " > " : "",
-                            geometry.y.kernel, geometry.x.kernel, is_bytes_ ? "q8" : "f32",
-                            layer_.suffix());
-    step.outputs = {layer_.output};
-    step.packed_bytes = weights_->data.size + (producer_ ? producer_->packed_bytes() : 0);
-    step.worker_scratch_bytes = scratch_.size();
-    if (!consumer_) return;
-    step.name += " > " + consumer_->name();
-    step.outputs = {consumer_->layer().output};
-    step.packed_bytes += consumer_->packed_bytes();
-  }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     grid_.run(context, [&](const TaskGrid::Task& task) { compute(context, task); });
@@ -328,10 +315,20 @@ class DepthwiseKernel final : public Kernel {
 
 void make_depthwise_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                          std::optional<GemmConvolution> consumer, Step& step) {
-  auto kernel = std::make_shared<DepthwiseKernel>(builder, std::move(layer), std::move(producer),
-                                                  std::move(consumer));
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  auto weights = builder.weights().get<PackedDepthwise>(
+      builder.graph(), *layer.node, "depthwise", [&](WeightMemory& memory) {
+        return pack_depthwise(builder.graph(), layer, builder.lanes(), memory);
+      });
+  const Geometry& geometry = layer.geometry;
+  step.name =
+      fmt::format("{}depthwise{}x{}-{}{}{}", producer ? producer->name() + " > " : "",
+                  geometry.y.kernel, geometry.x.kernel, geometry.element_bytes == 1 ? "q8" : "f32",
+                  layer.suffix(), consumer ? " > " + consumer->name() : "");
+  step.outputs = {consumer ? consumer->layer().output : layer.output};
+  step.packed_bytes = weights->data.size + (producer ? producer->packed_bytes() : 0) +
+                      (consumer ? consumer->packed_bytes() : 0);
+  builder.finish<DepthwiseKernel>(step, std::move(layer), std::move(weights), std::move(producer),
+                                  std::move(consumer));
 }
 
 }  // namespace ferrule::cpu

@@ -37,8 +37,10 @@ std::optional<GemmConvolution> claim_consumer(StepBuilder& builder, const Layer&
                                               bool has_producer, Step& step) {
   const Geometry& geometry = layer.geometry;
   const NodeId id = builder.sole_reader(layer.output);
+  const bool is_short = builder.dims(layer.output)[1].is_constant() &&
+                        geometry.output_height() < 4 * shared_rows(geometry);
   if (builder.as<ops::Conv>(id) == nullptr || geometry.element_bytes != sizeof(float) ||
-      (has_producer && geometry.output_height() < 4 * shared_rows(geometry))) {
+      (has_producer && is_short)) {
     return {};
   }
   const Node& node = builder.node(id);

@@ -44,7 +44,8 @@ struct Weights {
 
 Weights pack(const Graph& graph, const Node& node, const FilterFormat& format,
              WeightMemory& memory) {
-  const Tensor& stored = *graph.tensor(node.inputs[1]).constant;
+  const std::shared_ptr<const Tensor> loaded = graph.tensor(node.inputs[1]).constant.load();
+  const Tensor& stored = *loaded;
   const auto channels = static_cast<size_t>(stored.shape()[0]);
   const size_t depth = stored.element_count() / channels;
   const size_t bytes = channels * sizeof(float);
@@ -63,8 +64,8 @@ Weights pack(const Graph& graph, const Node& node, const FilterFormat& format,
   return weights;
 }
 
-Geometry images_of(const Graph& graph, const Node& node) {
-  Geometry geometry = geometry_of(graph, node);
+Geometry images_of(const Shapes& shapes, const Node& node) {
+  Geometry geometry = geometry_of(shapes, node);
   if (node.op.is<ops::FullyConnected>()) {
     geometry.images = geometry.output_width();
     geometry.x = {1, 1};
@@ -74,7 +75,7 @@ Geometry images_of(const Graph& graph, const Node& node) {
 
 FilterFormat choose_format(const StepBuilder& builder, const Geometry& geometry,
                            const TensorInfo& weights) {
-  const bool one_row = geometry.output_pixels() == 1;
+  const bool one_row = builder.packs_for_one_row(geometry.output_pixels());
   const auto& gemm = builder.kernels<kernels::IntegerGemmKernels>();
   const bool suits_int8 =
       weights.quantization.zero_point() == 0 && (one_row || !gemm.i8.only_for_one_row);
@@ -85,8 +86,8 @@ FilterFormat choose_format(const StepBuilder& builder, const Geometry& geometry,
           .one_row = one_row};
 }
 
-ops::DynamicRange rule_of(const Graph& graph, const Node& node) {
-  const NodeOperands operands(graph, node);
+ops::DynamicRange rule_of(const Shapes& shapes, const Node& node) {
+  const NodeOperands operands(shapes, node);
   if (const auto* conv = node.op.as<ops::Conv>()) return conv->dynamic_range(operands.view());
   return node.op.get<ops::FullyConnected>().dynamic_range(operands.view());
 }
@@ -97,20 +98,19 @@ size_t padded_dimension(const kernels::WindowAxis& axis) {
 
 class DynamicRangeKernel final : public Kernel {
  public:
-  DynamicRangeKernel(StepBuilder& builder, const Node& node, const kernels::OutputStage& stage,
-                     Chain chain)
-      : quantizer_(builder.isa()),
-        convert_(builder.kernels<kernels::ConvertKernels>()),
-        scale_sums_(builder.kernels<kernels::DynamicRangeKernels>().scale_sums),
-        lanes_(builder.lanes()),
-        geometry_(images_of(builder.graph(), node)),
-        format_(choose_format(builder, geometry_, builder.info(node.inputs[1]))),
-        rule_(rule_of(builder.graph(), node)),
+  DynamicRangeKernel(const Target& target, const Shapes& shapes, const Node& node,
+                     const FilterFormat& format, std::shared_ptr<const Weights> weights,
+                     const kernels::OutputStage& stage, const Chain& chain)
+      : quantizer_(target.isa()),
+        convert_(target.kernels<kernels::ConvertKernels>()),
+        scale_sums_(target.kernels<kernels::DynamicRangeKernels>().scale_sums),
+        lanes_(target.lanes()),
+        geometry_(images_of(shapes, node)),
+        format_(format),
+        rule_(rule_of(shapes, node)),
         stage_(stage),
-        chain_(std::move(chain)),
-        weights_(builder.weights().get<Weights>(
-            builder.graph(), node, format_.one_row ? "dynamic gemv" : "dynamic gemm",
-            [&](WeightMemory& memory) { return pack(builder.graph(), node, format_, memory); })),
+        chain_(chain.bound(shapes)),
+        weights_(std::move(weights)),
         value_bytes_(row_format() == RowFormat::int16 ? sizeof(int16_t) : 1),
         pixel_bytes_(geometry_.input_channels * value_bytes_),
         row_bytes_(padded_dimension(geometry_.x) * pixel_bytes_),
@@ -124,16 +124,17 @@ class DynamicRangeKernel final : public Kernel {
       segment_offsets_.push_back(static_cast<size_t>(tap / across * y.dilation) * row_bytes_ +
                                  static_cast<size_t>(tap % across * x.dilation) * pixel_bytes_);
     }
-    plan_tasks(builder.workers());
+    plan_tasks(target.workers());
   }
 
-  void describe(Step& step) const {
+  std::string name() const {
     const kernels::GemmTile& tile = panels().front().tile;
-    step.name = fmt::format("conv{}x{}-dynamic tile {}x{}{}", geometry_.y.kernel,
-                            geometry_.x.kernel, tile.rows, tile.vectors * lanes_, chain_.suffix());
-    step.packed_bytes = weights_->filter.data.size;
-    step.shared_scratch_bytes = geometry_.images * (image_bytes_ + sizeof(ops::RowQuantization));
-    step.worker_scratch_bytes = scratch_.size();
+    return fmt::format("conv{}x{}-dynamic tile {}x{}{}", geometry_.y.kernel, geometry_.x.kernel,
+                       tile.rows, tile.vectors * lanes_, chain_.suffix());
+  }
+
+  ScratchSize scratch() const noexcept override {
+    return {geometry_.images * (image_bytes_ + sizeof(ops::RowQuantization)), scratch_.size()};
   }
 
   Status run(const StepContext& context) const noexcept override {
@@ -184,7 +185,7 @@ class DynamicRangeKernel final : public Kernel {
     const double steps = static_cast<double>(geometry_.taps() * geometry_.input_channels) /
                          static_cast<double>(format_.method->group);
     const double cycles =
-        vectors * (steps * (format_.one_row ? 2 : 0.5) + 4 + chain_.cycles_per_vector());
+        vectors * (steps * (pixels == 1 ? 2 : 0.5) + 4 + chain_.cycles_per_vector());
     const double staging_cycles =
         6 * static_cast<double>(geometry_.images * image_values()) / lanes;
     staging_tasks_ = std::min(geometry_.images, task_count(staging_cycles, workers));
@@ -341,9 +342,17 @@ Step make_dynamic_range_step(StepBuilder& builder, NodeId id) {
   const TensorId clamped = claim_clamps(builder, step, builder.claim(step, id), stage);
   Chain chain;
   step.outputs = {chain.claim_followers(builder, step, clamped)};
-  auto kernel = std::make_shared<DynamicRangeKernel>(builder, node, stage, std::move(chain));
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  const Graph& graph = builder.graph();
+  const FilterFormat format =
+      choose_format(builder, images_of(graph, node), graph.info(node.inputs[1]));
+  const auto weights = builder.weights().get<Weights>(
+      graph, node, format.one_row ? "dynamic gemv" : "dynamic gemm",
+      [&](WeightMemory& memory) { return pack(graph, node, format, memory); });
+  step.packed_bytes = weights->filter.data.size;
+  step.name = builder
+                  .finish<DynamicRangeKernel>(step, std::cref(node), format, weights, stage,
+                                              std::move(chain))
+                  .name();
   return step;
 }
 

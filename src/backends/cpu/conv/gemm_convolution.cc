@@ -24,7 +24,7 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
       .lanes = builder.lanes(),
       .groups = layer.groups,
       .segments = has_dense_rows(layer) ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
-      .one_row = geometry.output_pixels() == 1};
+      .one_row = builder.packs_for_one_row(geometry.output_pixels())};
   const TensorInfo& weights = builder.info(layer.node->inputs[1]);
   if (is_bytes(weights)) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
@@ -59,8 +59,12 @@ GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
   layer_.stage.scaling = filter_->scaling;
 
   if (layer_.geometry.element_bytes == 1) choose_widening(builder);
-  stages_ = widen_ != nullptr || layer_.gate || layer_.is_channels_first ||
-            is_padded(layer_.geometry.y) || is_padded(layer_.geometry.x);
+}
+
+GemmConvolution GemmConvolution::bound(const Shapes& shapes) const {
+  GemmConvolution convolution = *this;
+  convolution.layer_ = layer_.bound(shapes);
+  return convolution;
 }
 
 void GemmConvolution::choose_widening(const StepBuilder& builder) {
@@ -79,8 +83,8 @@ void GemmConvolution::choose_widening(const StepBuilder& builder) {
 double GemmConvolution::cycles() const noexcept {
   const Geometry& geometry = layer_.geometry;
   const auto lanes = static_cast<double>(lanes_);
-  const double per_cycle =
-      lanes * static_cast<double>(format_.method->group) * (format_.one_row ? 0.5 : 2);
+  const double per_cycle = lanes * static_cast<double>(format_.method->group) *
+                           (geometry.output_pixels() == 1 ? 0.5 : 2);
   const double per_output =
       layer_.chain.cycles_per_vector() + (geometry.element_bytes == 1 ? 4 : 1);
   return layer_.macs() / per_cycle +
@@ -98,6 +102,8 @@ std::string GemmConvolution::name() const {
 
 void GemmConvolution::reserve(ScratchLayout& scratch, size_t rows, size_t columns) {
   const Geometry& geometry = layer_.geometry;
+  stages_ = widen_ != nullptr || layer_.gate || layer_.is_channels_first || is_padded(geometry.y) ||
+            is_padded(geometry.x);
   const ptrdiff_t width =
       stages_ ? reach(geometry.x, static_cast<ptrdiff_t>(columns)) : geometry.x.input;
   row_stride_ = static_cast<size_t>(width) * row_pixel_bytes();

@@ -30,6 +30,11 @@ class GemmConvolution {
  public:
   GemmConvolution(StepBuilder& builder, Layer layer);
 
+  /// A copy for the shapes of a call, which shares the packed weights.
+  GemmConvolution bound(const Shapes& shapes) const;
+  /// For a convolution whose geometry is not that of its node. Call it before reserve().
+  void set_geometry(const Geometry& geometry) noexcept { layer_.geometry = geometry; }
+
   const Layer& layer() const noexcept { return layer_; }
   const std::vector<Panel>& panels() const noexcept { return filter_->panels; }
   size_t packed_bytes() const noexcept { return filter_->data.size; }
@@ -76,7 +81,7 @@ class GemmConvolution {
   std::shared_ptr<const PackedFilter> filter_;
   /// The size of a value in the GEMM's rows.
   size_t value_bytes_;
-  bool stages_;
+  bool stages_ = false;
   bool stores_floats_ = false;
   /// Null for floats and int16 values, which are copied.
   kernels::WidenFunction widen_ = nullptr;

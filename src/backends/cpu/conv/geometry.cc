@@ -17,8 +17,7 @@ kernels::WindowAxis to_kernel_axis(const ops::WindowAxis& axis) {
   return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
 }
 
-ops::WindowGeometry place_window(const Graph& graph, const Node& node) {
-  const Shape& image = graph.info(node.inputs[0]).shape;
+ops::WindowGeometry place_window(const Graph& graph, const Node& node, const Shape& image) {
   if (const auto* pool = node.op.as<ops::Pool>()) {
     return pool->window.place(image, pool->size.height, pool->size.width);
   }
@@ -48,19 +47,20 @@ kernels::ImageView<std::byte> Geometry::output_image(std::byte* tensor,
   return view(tensor, image, y.output, x.output, output_channels * element_bytes);
 }
 
-Geometry geometry_of(const Graph& graph, const Node& node) {
-  const Shape& input = graph.info(node.inputs[0]).shape;
-  const TensorInfo& output = graph.info(node.outputs[0]);
-  Geometry geometry{.output_channels = static_cast<size_t>(output.shape.back()),
-                    .element_bytes = dtype_size(output.dtype)};
+Geometry geometry_of(const Shapes& shapes, const Node& node) {
+  const Graph& graph = shapes.graph();
+  const Shape output = shapes[node.outputs[0]];
+  Geometry geometry{.output_channels = static_cast<size_t>(output.back()),
+                    .element_bytes = dtype_size(graph.info(node.outputs[0]).dtype)};
   if (node.op.is<ops::FullyConnected>()) {
-    const int64_t rows = output.shape.element_count() / output.shape.back();
+    const int64_t rows = output.element_count() / output.back();
     geometry.y = {1, 1};
     geometry.x = {rows, rows};
     geometry.input_channels = static_cast<size_t>(graph.info(node.inputs[1]).shape[1]);
     return geometry;
   }
-  const ops::WindowGeometry window = place_window(graph, node);
+  const Shape input = shapes[node.inputs[0]];
+  const ops::WindowGeometry window = place_window(graph, node, input);
   geometry.images = static_cast<size_t>(input[0]);
   geometry.y = to_kernel_axis(window.y);
   geometry.x = to_kernel_axis(window.x);
@@ -117,20 +117,15 @@ std::optional<PadAmounts> image_pad_before(const StepBuilder& builder, TensorId 
   return {};
 }
 
-TensorId claim_image_pad(StepBuilder& builder, Step& step, const PadAmounts& pad,
-                         Geometry& geometry) {
-  builder.claim(step, pad.node);
-  const Shape& image = builder.info(pad.input).shape;
+Geometry geometry_of(const Shapes& shapes, const Node& node, const std::optional<PadAmounts>& pad) {
+  Geometry geometry = geometry_of(shapes, node);
+  if (!pad) return geometry;
+  const Shape image = shapes[pad->input];
   geometry.y.input = image[1];
   geometry.x.input = image[2];
-  geometry.y.pad += pad.before[1];
-  geometry.x.pad += pad.before[2];
-  return pad.input;
-}
-
-TensorId claim_zero_pad(StepBuilder& builder, Step& step, TensorId image, Geometry& geometry) {
-  const std::optional<PadAmounts> pad = image_pad_before(builder, image);
-  return pad && pad->is_zero ? claim_image_pad(builder, step, *pad, geometry) : image;
+  geometry.y.pad += pad->before[1];
+  geometry.x.pad += pad->before[2];
+  return geometry;
 }
 
 }  // namespace ferrule::cpu

@@ -32,7 +32,7 @@ struct Geometry {
 
 /// For a Conv, DepthwiseConv, Pool or FullyConnected node. A FullyConnected node counts as a 1x1
 /// window over one row.
-Geometry geometry_of(const Graph& graph, const Node& node);
+Geometry geometry_of(const Shapes& shapes, const Node& node);
 
 /// How many input positions, padding included, `outputs` neighbouring windows cover.
 inline ptrdiff_t reach(const kernels::WindowAxis& axis, ptrdiff_t outputs) noexcept {
@@ -66,11 +66,7 @@ std::optional<PadAmounts> pad_amounts(const StepBuilder& builder, NodeId id);
 /// The Pad node that produces `image`, if it pads only the height and the width and `image` has one
 /// reader.
 std::optional<PadAmounts> image_pad_before(const StepBuilder& builder, TensorId image);
-/// Fuses `pad` into `step` and adds its padding to `geometry`. Returns the Pad node's input.
-TensorId claim_image_pad(StepBuilder& builder, Step& step, const PadAmounts& pad,
-                         Geometry& geometry);
-/// Fuses the Pad node before `image` if it pads with zeros, as a convolution itself does. Returns
-/// the tensor to read.
-TensorId claim_zero_pad(StepBuilder& builder, Step& step, TensorId image, Geometry& geometry);
+/// The geometry of a node that reads the input of `pad`, and does that padding itself.
+Geometry geometry_of(const Shapes& shapes, const Node& node, const std::optional<PadAmounts>& pad);
 
 }  // namespace ferrule::cpu

@@ -35,10 +35,10 @@ bool has_narrow_sums(const Tensor& weights) {
 template <typename OpType>
 class Int16Kernel final : public Kernel {
  public:
-  Int16Kernel(StepBuilder& builder, const Node& node, Layer layer)
-      : op_(node.op.get<OpType>()),
-        operands_(builder.graph(), node),
-        convolution_(builder, std::move(layer)) {
+  Int16Kernel(const Target& target, const Shapes& shapes, const GemmConvolution& convolution)
+      : op_(convolution.layer().node->op.get<OpType>()),
+        operands_(shapes, *convolution.layer().node),
+        convolution_(convolution.bound(shapes)) {
     const Geometry& geometry = convolution_.layer().geometry;
     const size_t width = geometry.output_width();
     column_parts_ = divide_up(width, kInt16RegionPixels);
@@ -48,23 +48,19 @@ class Int16Kernel final : public Kernel {
     const double cycles =
         convolution_.cycles() +
         12.0 * static_cast<double>(geometry.output_pixels() * geometry.output_channels);
-    const size_t busy_workers = std::min<size_t>(task_count(cycles, builder.workers()),
-                                                 static_cast<size_t>(builder.workers()));
+    const size_t busy_workers = std::min<size_t>(task_count(cycles, target.workers()),
+                                                 static_cast<size_t>(target.workers()));
     grid_ = TaskGrid(regions, convolution_.panels().size(), divide_up(busy_workers, regions), 1,
-                     cycles, builder.workers(), scratch_);
+                     cycles, target.workers(), scratch_);
     convolution_.reserve(scratch_, divide_up(geometry.output_height(), row_parts_),
                          divide_up(width, column_parts_));
     for (const Panel& panel : convolution_.panels()) {
-      sums_stride_ = std::max(sums_stride_, panel.tile.vectors * builder.lanes());
+      sums_stride_ = std::max(sums_stride_, panel.tile.vectors * target.lanes());
     }
     sums_at_ = scratch_.reserve(kInt16RegionPixels * sums_stride_ * sizeof(int32_t));
   }
 
-  void describe(Step& step) const {
-    step.name = convolution_.name();
-    step.packed_bytes = convolution_.packed_bytes();
-    step.worker_scratch_bytes = scratch_.size();
-  }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     const Geometry& geometry = convolution_.layer().geometry;
@@ -113,24 +109,17 @@ class Int16Kernel final : public Kernel {
   size_t sums_at_ = 0;
 };
 
-template <typename OpType>
-void make_kernel(StepBuilder& builder, const Node& node, Layer layer, Step& step) {
-  auto kernel = std::make_shared<Int16Kernel<OpType>>(builder, node, std::move(layer));
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
-}
-
 bool covers_int16(const Graph& graph, const Node& node) {
   return arithmetic_of(graph, node) == LayerArithmetic::int16;
 }
 
 Refusal refuse_int16(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_computed_weights(graph, node)) return reason;
-  const Tensor& weights = *graph.tensor(node.inputs[1]).constant;
-  if (weights.dtype() != DType::int8 || graph.info(node.outputs[0]).dtype != DType::int16) {
+  const ConstantValue& weights = graph.tensor(node.inputs[1]).constant;
+  if (weights.info().dtype != DType::int8 || graph.info(node.outputs[0]).dtype != DType::int16) {
     return "its int16 kernel takes int8 weights and gives int16";
   }
-  if (!has_narrow_sums(weights)) return "its sums of int16 values could overflow 32 bits";
+  if (!has_narrow_sums(*weights.load())) return "its sums of int16 values could overflow 32 bits";
   return refuse_wide_window(graph, node);
 }
 
@@ -140,13 +129,19 @@ Step make_int16_step(StepBuilder& builder, NodeId id) {
   step.outputs = {builder.claim(step, id)};
   step.inputs[1] = TensorId::none;  // The kernel reads the weights in their packed form.
   Layer layer{.node = &node, .geometry = geometry_of(builder.graph(), node)};
-  if (!node.op.is<ops::Conv>()) {
-    make_kernel<ops::FullyConnected>(builder, node, std::move(layer), step);
-    return step;
+  const bool is_conv = node.op.is<ops::Conv>();
+  if (is_conv) {
+    layer.groups =
+        layer.geometry.input_channels / static_cast<size_t>(builder.info(node.inputs[1]).shape[3]);
   }
-  layer.groups =
-      layer.geometry.input_channels / static_cast<size_t>(builder.info(node.inputs[1]).shape[3]);
-  make_kernel<ops::Conv>(builder, node, std::move(layer), step);
+  const GemmConvolution convolution(builder, std::move(layer));
+  step.name = convolution.name();
+  step.packed_bytes = convolution.packed_bytes();
+  if (is_conv) {
+    builder.finish<Int16Kernel<ops::Conv>>(step, convolution);
+  } else {
+    builder.finish<Int16Kernel<ops::FullyConnected>>(step, convolution);
+  }
   return step;
 }
 

@@ -19,6 +19,17 @@ Activation activation_of(const Node& node) {
   return node.op.get<ops::FullyConnected>().activation;
 }
 
+/// Fuses the Pad node before the layer if it pads with zeros, as a convolution itself does.
+void claim_zero_pad(StepBuilder& builder, Step& step, Layer& layer) {
+  const std::optional<PadAmounts> pad = image_pad_before(builder, layer.input);
+  if (!pad || !pad->is_zero) return;
+
+  builder.claim(step, pad->node);
+  layer.pad = pad;
+  layer.input = pad->input;
+  layer.geometry = geometry_of(builder.graph(), *layer.node, pad);
+}
+
 /// Fuses a multiplication `image * gate` that produces the layer's input, where the gate has the
 /// shape [N, 1, 1, C].
 void claim_gate(StepBuilder& builder, Step& step, Layer& layer) {
@@ -71,6 +82,20 @@ void claim_residual(StepBuilder& builder, Step& step, Layer& layer) {
 
 }  // namespace
 
+Layer Layer::bound(const Shapes& shapes) const {
+  return {node,
+          geometry_of(shapes, *node, pad),
+          pad,
+          groups,
+          input,
+          output,
+          is_channels_first,
+          gate,
+          residual,
+          stage,
+          chain.bound(shapes)};
+}
+
 bool Layer::is_pointwise() const noexcept {
   const auto is_plain = [](const kernels::WindowAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && !is_padded(axis);
@@ -100,7 +125,7 @@ Layer claim_layer(StepBuilder& builder, Step& step, NodeId id) {
   if (is_conv || is_depthwise) {
     const int64_t group_channels = is_conv ? builder.info(node.inputs[1]).shape[3] : 1;
     layer.groups = layer.geometry.input_channels / static_cast<size_t>(group_channels);
-    layer.input = claim_zero_pad(builder, step, layer.input, layer.geometry);
+    claim_zero_pad(builder, step, layer);
   }
   if (is_conv && layer.is_pointwise()) claim_gate(builder, step, layer);
   layer.output = claim_clamps(builder, step, builder.claim(step, id), layer.stage);
@@ -134,10 +159,11 @@ std::optional<std::string> refuse_computed_weights(const Graph& graph, const Nod
 
 std::optional<std::string> refuse_wide_window(const Graph& graph, const Node& node) {
   const Geometry geometry = geometry_of(graph, node);
-  const auto is_sparse = [](const kernels::WindowAxis& axis) {
-    return reach(axis, 1) > 4 * (axis.input + axis.kernel) + 64;
+  const auto is_sparse = [&](const kernels::WindowAxis& axis, int number) {
+    return axis.dilation > 1 &&
+           guard_less(4 * (graph.dims(node.inputs[0])[number] + axis.kernel) + 64, reach(axis, 1));
   };
-  if (is_sparse(geometry.y) || is_sparse(geometry.x)) {
+  if (is_sparse(geometry.y, 1) || is_sparse(geometry.x, 2)) {
     return "its dilated window is many times larger than the image";
   }
   return {};

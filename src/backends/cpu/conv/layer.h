@@ -29,7 +29,9 @@ struct Layer {
   };
 
   const Node* node = nullptr;
+  /// That of the example, until bound() gives another.
   Geometry geometry;
+  std::optional<PadAmounts> pad;
   size_t groups = 1;
   TensorId input = TensorId::none;
   TensorId output = TensorId::none;
@@ -39,6 +41,9 @@ struct Layer {
   std::optional<Residual> residual;
   kernels::OutputStage stage;
   Chain chain;
+
+  /// A copy for the shapes of a call.
+  Layer bound(const Shapes& shapes) const;
 
   bool is_pointwise() const noexcept;
   double macs() const noexcept;

@@ -51,8 +51,28 @@ Node as_convolution(const Node& node) {
           .outputs = node.outputs};
 }
 
-ops::WindowGeometry forward_of(const Graph& graph, const Node& node) {
-  return node.op.get<ops::TransposeConv>().geometry(NodeOperands(graph, node).view());
+ops::WindowGeometry forward_of(const Shapes& shapes, const Node& node) {
+  return node.op.get<ops::TransposeConv>().geometry(NodeOperands(shapes, node).view());
+}
+
+/// The taps of `filter` from `first` on, `stride` apart and in reverse, as a tensor like `info`.
+Tensor pick_taps(const Tensor& filter, const TensorInfo& info, Size2d first, Size2d stride) {
+  Tensor part(info);
+  const Shape& shape = info.shape;
+  const Index from = filter.shape().strides();
+  const Index to = shape.strides();
+  const std::array<ops::movement::CopyAxis, 4> loops = {
+      {{shape[0], to[0], from[0]},
+       {shape[1], to[1], -stride.height * from[1]},
+       {shape[2], to[2], -stride.width * from[2]},
+       {shape[3], 1, 1}}};
+  const int64_t last = (first.height + (shape[1] - 1) * stride.height) * from[1] +
+                       (first.width + (shape[2] - 1) * stride.width) * from[2];
+  ops::movement::copy_strided(
+      part.mutable_bytes().data(),
+      ops::movement::element_at(filter.bytes().data(), last, filter.dtype()), loops,
+      filter.dtype());
+  return part;
 }
 
 /// A Conv node for each phase, row by row, with its taps in reverse. Only the operands' types and
@@ -61,82 +81,93 @@ Graph split_filter(const Graph& graph, const Node& node) {
   const auto [y, x] = forward_of(graph, node);
   Graph phases;
   const auto add = [&](TensorDef tensor) {
-    tensor.original = TensorId::none;  // It would name a tensor of `graph`.
-    phases.tensors.push_back(std::move(tensor));
+    phases.tensors.push_back(
+        {.info = std::move(tensor.info), .constant = std::move(tensor.constant)});
     return static_cast<TensorId>(phases.tensors.size() - 1);
   };
   Node convolution = as_convolution(node);
-  const Tensor& filter = *graph.tensor(node.inputs[1]).constant;
+  const ConstantValue& filter = graph.tensor(node.inputs[1]).constant;
   for (TensorId* id : {&convolution.inputs[0], &convolution.inputs[2], &convolution.outputs[0]}) {
     if (*id != TensorId::none) *id = add(graph.tensor(*id));
   }
-  const Index from = filter.shape().strides();
+  const Size2d stride = node.op.get<ops::TransposeConv>().window.stride;
   for (int64_t phase = 0; phase < y.stride * x.stride; ++phase) {
-    const int64_t top = phase / x.stride;
-    const int64_t left = phase % x.stride;
-    const Shape shape{filter.shape()[0], Phase(y, top).taps, Phase(x, left).taps,
-                      filter.shape()[3]};
-    auto part = std::make_shared<Tensor>(TensorInfo{filter.dtype(), shape, filter.quantization()});
-    const Index to = shape.strides();
-    const std::array<ops::movement::CopyAxis, 4> loops = {{{shape[0], to[0], from[0]},
-                                                           {shape[1], to[1], -y.stride * from[1]},
-                                                           {shape[2], to[2], -x.stride * from[2]},
-                                                           {shape[3], 1, 1}}};
-    const int64_t last =
-        (top + (shape[1] - 1) * y.stride) * from[1] + (left + (shape[2] - 1) * x.stride) * from[2];
-    ops::movement::copy_strided(
-        part->mutable_bytes().data(),
-        ops::movement::element_at(filter.bytes().data(), last, filter.dtype()), loops,
-        filter.dtype());
-    convolution.inputs[1] = add({.info = part->info(), .constant = part});
+    const Size2d first{static_cast<int32_t>(phase / x.stride),
+                       static_cast<int32_t>(phase % x.stride)};
+    TensorInfo info = filter.info();
+    info.shape = {info.shape[0], Phase(y, first.height).taps, Phase(x, first.width).taps,
+                  info.shape[3]};
+    const auto pick = [=](auto sources) { return pick_taps(*sources[0], info, first, stride); };
+    convolution.inputs[1] =
+        add({.info = info, .constant = ConstantValue::computed(info, {filter}, pick)});
     phases.nodes.push_back(convolution);
+  }
+  return phases;
+}
+
+/// The geometry of the convolution for one phase.
+Geometry phase_geometry(const Shapes& shapes, const Node& node, const ops::WindowGeometry& forward,
+                        int64_t phase) {
+  const Shape image = shapes[node.inputs[0]];
+  const auto& [y, x] = forward;
+  return {.images = static_cast<size_t>(image[0]),
+          .y = Phase(y, phase / x.stride).window_axis(y),
+          .x = Phase(x, phase % x.stride).window_axis(x),
+          .input_channels = static_cast<size_t>(image[3]),
+          .output_channels = static_cast<size_t>(shapes[node.inputs[1]][0]),
+          .element_bytes = dtype_size(shapes.graph().info(node.inputs[0]).dtype)};
+}
+
+struct Phases {
+  /// What the convolutions' layers point into.
+  std::shared_ptr<const Graph> filters;
+  std::vector<GemmConvolution> convolutions;
+};
+
+Phases pack_phases(StepBuilder& builder, const Node& node, const kernels::OutputStage& stage) {
+  const Graph& graph = builder.graph();
+  // Held while the phases are packed, so that it is read only once.
+  std::shared_ptr<const Tensor> loaded;
+  Phases phases{
+      builder.weights().get<Graph>(graph, as_convolution(node), "phases of " + to_string(node.op),
+                                   [&](WeightMemory& /*memory*/) {
+                                     loaded = graph.tensor(node.inputs[1]).constant.load();
+                                     return split_filter(graph, node);
+                                   })};
+  // A phase may have one output at some sizes and more at others.
+  const Partition partition{
+      .graph = *phases.filters, .fuse = false, .workers = builder.workers(), .sizes_vary = true};
+  StepBuilder own(partition, builder.isa(), builder.weights());
+  const ops::WindowGeometry forward = forward_of(graph, node);
+  for (const Node& phase : phases.filters->nodes) {
+    const Geometry geometry = phase_geometry(graph, node, forward, std::ssize(phases.convolutions));
+    phases.convolutions.emplace_back(own,
+                                     Layer{.node = &phase, .geometry = geometry, .stage = stage});
   }
   return phases;
 }
 
 class TransposeConvolutionKernel final : public Kernel {
  public:
-  TransposeConvolutionKernel(StepBuilder& builder, const Node& node,
-                             const kernels::OutputStage& stage, Chain chain)
-      : forward_(forward_of(builder.graph(), node)),
-        chain_(std::move(chain)),
-        filters_(builder.weights().get<Graph>(
-            builder.graph(), as_convolution(node), "phases",
-            [&](WeightMemory& /*memory*/) { return split_filter(builder.graph(), node); })) {
-    const TensorInfo& image = builder.info(node.inputs[0]);
-    const auto& [y, x] = forward_;
-    Geometry geometry{
-        .images = static_cast<size_t>(image.shape[0]),
-        .input_channels = static_cast<size_t>(image.shape[3]),
-        .output_channels = static_cast<size_t>(builder.info(node.outputs[0]).shape[3]),
-        .element_bytes = dtype_size(image.dtype)};
-    const Partition partition{*filters_, {}, {}, false, builder.workers()};
-    StepBuilder own(partition, builder.isa(), builder.weights());
+  TransposeConvolutionKernel(const Target& target, const Shapes& shapes, const Node& node,
+                             const Phases& phases, const Chain& chain)
+      : forward_(forward_of(shapes, node)), chain_(chain.bound(shapes)), filters_(phases.filters) {
     double cycles = 0;
-    for (int64_t phase = 0; phase < y.stride * x.stride; ++phase) {
-      const Phase rows(y, phase / x.stride);
-      const Phase columns(x, phase % x.stride);
-      geometry.y = rows.window_axis(y);
-      geometry.x = columns.window_axis(x);
-      const Layer layer{.node = &filters_->nodes[static_cast<size_t>(phase)],
-                        .geometry = geometry,
-                        .stage = stage};
-      Part& part = parts_.emplace_back(Part{columns, GemmConvolution(own, layer)});
+    for (const GemmConvolution& convolution : phases.convolutions) {
+      const int64_t phase = std::ssize(parts_);
+      Part& part = parts_.emplace_back(Part{{forward_.x, phase % forward_.x.stride}, convolution});
+      part.convolution.set_geometry(phase_geometry(shapes, node, forward_, phase));
       // The phases run one after another, so they share one scratch.
       ScratchLayout scratch;
-      part.convolution.reserve(scratch, 1, std::max<size_t>(columns.windows.size(), 1));
+      part.convolution.reserve(scratch, 1, std::max<size_t>(part.columns.windows.size(), 1));
       scratch_bytes_ = std::max(scratch_bytes_, scratch.size());
       cycles += part.convolution.cycles();
     }
-    rows_ = geometry.images * static_cast<size_t>(y.input);
-    tasks_ = std::min(rows_, task_count(cycles, builder.workers()));
+    rows_ = static_cast<size_t>(shapes[node.outputs[0]].product(0, 2));
+    tasks_ = std::min(rows_, task_count(cycles, target.workers()));
   }
 
-  void describe(Step& step) const {
-    step.name = "transpose " + parts_.front().convolution.name() + chain_.suffix();
-    step.worker_scratch_bytes = scratch_bytes_;
-    for (const Part& part : parts_) step.packed_bytes += part.convolution.packed_bytes();
-  }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_bytes_}; }
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
@@ -215,10 +246,12 @@ Step make_transpose_conv_step(StepBuilder& builder, NodeId id) {
   const TensorId clamped = claim_clamps(builder, step, builder.claim(step, id), stage);
   Chain chain;
   step.outputs = {chain.claim_followers(builder, step, clamped)};
-  auto kernel =
-      std::make_shared<TransposeConvolutionKernel>(builder, node, stage, std::move(chain));
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  Phases phases = pack_phases(builder, node, stage);
+  step.name = "transpose " + phases.convolutions.front().name() + chain.suffix();
+  for (const GemmConvolution& phase : phases.convolutions)
+    step.packed_bytes += phase.packed_bytes();
+  builder.finish<TransposeConvolutionKernel>(step, std::cref(node), std::move(phases),
+                                             std::move(chain));
   return step;
 }
 

@@ -41,32 +41,38 @@ double estimate_cycles(const Geometry& geometry, size_t lanes, size_t tile) {
   return std::max(arithmetic, points * inputs * outputs * sizeof(float) / kMemoryBytesPerCycle);
 }
 
+/// The layer's geometry, with a typical value for each dimension that varies. The algorithm affects
+/// the bits of the results, so it may depend on the example only through the one guard here.
+Geometry typical_geometry(const StepBuilder& builder, const Layer& layer) {
+  // From about this many pixels on, the larger tile's weights are worth reading from memory.
+  constexpr int64_t kManyPixels = 256;
+  const Dims output = builder.dims(layer.node->outputs[0]);
+  const bool is_large = !guard_less(output.product(0, 3), kManyPixels);
+  Geometry geometry = layer.geometry;
+  if (!output[0].is_constant()) geometry.images = is_large ? 8 : 2;
+  if (!output[1].is_constant()) geometry.y.output = is_large ? 64 : 12;
+  if (!output[2].is_constant()) geometry.x.output = is_large ? 64 : 12;
+  return geometry;
+}
+
 class WinogradKernel final : public Kernel {
  public:
-  WinogradKernel(StepBuilder& builder, Layer layer, size_t tile)
-      : layer_(std::move(layer)),
-        transforms_(tile == 2 ? builder.kernels<kernels::WinogradKernels>().tile_2x2
-                              : builder.kernels<kernels::WinogradKernels>().tile_4x4),
-        plain_weights_(builder.constant(layer_.node->inputs[1])->values<float>()),
-        lanes_(builder.lanes()),
+  WinogradKernel(const Target& target, const Shapes& shapes, const Layer& layer, size_t tile,
+                 std::shared_ptr<const WinogradFilter> filter)
+      : layer_(layer.bound(shapes)),
+        transforms_(tile == 2 ? target.kernels<kernels::WinogradKernels>().tile_2x2
+                              : target.kernels<kernels::WinogradKernels>().tile_4x4),
+        plain_weights_(filter->plain->values<float>()),
+        filter_(std::move(filter)),
+        lanes_(target.lanes()),
         tile_(tile),
         tiles_(tile_count(layer_.geometry, tile)),
         zeros_(layer_.geometry.input_channels * sizeof(float)),
         row_bytes_(round_up(layer_.geometry.input_channels, lanes_) * sizeof(float)) {
-    filter_ = builder.weights().get<WinogradFilter>(
-        builder.graph(), *layer_.node, fmt::format("winograd {}", tile), [&](WeightMemory& memory) {
-          return transform_filter(builder.graph(), *layer_.node, builder.isa(), tile, memory);
-        });
-    choose_tasks(builder.workers());
+    choose_tasks(target.workers());
   }
 
-  void describe(Step& step) const {
-    step.name = fmt::format("winograd F({},3)-f32{}", tile_, layer_.suffix());
-    step.packed_bytes = filter_->data.size;
-    step.worker_scratch_bytes = scratch_.size();
-    // The larger tile's transforms have larger factors, which magnify rounding errors.
-    step.tile_error = tile_ == 2 ? 16 : 256;
-  }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, batches_ * panel_parts_, [&](size_t task, int worker) {
@@ -295,17 +301,26 @@ size_t choose_winograd_tile(const StepBuilder& builder, const Layer& layer) {
       (layer.residual && layer.residual->channels != geometry.output_channels)) {
     return 0;
   }
+  // Another size may need another layout, when the model's file can no longer be read.
+  if (builder.sizes_vary()) builder.constant(layer.node->inputs[1]);
+  const Geometry typical = typical_geometry(builder, layer);
   // The direct convolution is more accurate, so it is preferred when the costs are close.
   const auto cycles = [&](size_t tile) {
-    return estimate_cycles(geometry, builder.lanes(), tile) * (tile == 0 ? 0.85 : 1);
+    return estimate_cycles(typical, builder.lanes(), tile) * (tile == 0 ? 0.85 : 1);
   };
   return std::ranges::min({size_t{0}, size_t{2}, size_t{4}}, {}, cycles);
 }
 
 void make_winograd_step(StepBuilder& builder, Layer layer, size_t tile, Step& step) {
-  auto kernel = std::make_shared<WinogradKernel>(builder, std::move(layer), tile);
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  auto filter = builder.weights().get<WinogradFilter>(
+      builder.graph(), *layer.node, fmt::format("winograd {}", tile), [&](WeightMemory& memory) {
+        return transform_filter(builder.graph(), *layer.node, builder.isa(), tile, memory);
+      });
+  step.name = fmt::format("winograd F({},3)-f32{}", tile, layer.suffix());
+  step.packed_bytes = filter->data.size;
+  // The larger tile's transforms have larger factors, which magnify rounding errors.
+  step.tile_error = tile == 2 ? 16 : 256;
+  builder.finish<WinogradKernel>(step, std::move(layer), tile, std::move(filter));
 }
 
 }  // namespace ferrule::cpu

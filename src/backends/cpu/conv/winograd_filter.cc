@@ -81,14 +81,16 @@ void transform_panel(std::span<const float> weights, size_t depth, const Panel& 
 
 WinogradFilter transform_filter(const Graph& graph, const Node& node, kernels::Isa isa, size_t tile,
                                 WeightMemory& memory) {
-  const Tensor& weights = *graph.tensor(node.inputs[1]).constant;
+  const std::shared_ptr<const Tensor> plain = graph.tensor(node.inputs[1]).constant.load();
+  const Tensor& weights = *plain;
   const auto channels = static_cast<size_t>(weights.shape()[0]);
   const auto depth = static_cast<size_t>(weights.shape()[3]);
   const size_t lanes = kernels::lanes_of(isa);
   const kernels::GemmMethod& gemm = kernels::get<kernels::FloatGemmKernels>(isa).f32;
   WinogradFilter filter{.panels = choose_panels(gemm, lanes, 1, channels, false),
                         .vector_bytes = (depth + 1) * lanes * sizeof(float),
-                        .biases = AlignedBuffer(channels * sizeof(float))};
+                        .biases = AlignedBuffer(channels * sizeof(float)),
+                        .plain = plain};
   size_t size = 0;
   for (Panel& panel : filter.panels) {
     panel.offset = size;

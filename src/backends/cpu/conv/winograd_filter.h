@@ -17,6 +17,8 @@ struct WinogradFilter {
   /// The bytes of one vector of columns at one point.
   size_t vector_bytes = 0;
   AlignedBuffer biases;
+  /// The weights as the node has them, for tiles that hold an infinity or a NaN.
+  std::shared_ptr<const Tensor> plain;
 };
 
 WinogradFilter transform_filter(const Graph& graph, const Node& node, kernels::Isa isa, size_t tile,

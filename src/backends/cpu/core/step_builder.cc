@@ -1,5 +1,6 @@
 #include "backends/cpu/core/step_builder.h"
 
+#include "graph/run_node.h"
 #include "ops/movement/common.h"
 #include "ops/movement/transpose.h"
 #include "tensor/convert.h"
@@ -7,11 +8,11 @@
 namespace ferrule::cpu {
 
 StepBuilder::StepBuilder(const Partition& partition, kernels::Isa isa, WeightCache& cache)
-    : partition_(partition), isa_(isa), cache_(cache) {
+    : Target(isa, partition.workers), partition_(partition), cache_(cache) {
   if (!partition.fuse) return;
   for (const NodeId id : partition.nodes) {
     for (const TensorId input : node(id).inputs) {
-      if (input != TensorId::none && constant(input) == nullptr) readers_[input].push_back(id);
+      if (is_computed(graph(), input)) readers_[input].push_back(id);
     }
     for (const TensorId output : node(id).outputs) producers_[output] = id;
   }

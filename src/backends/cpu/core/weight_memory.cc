@@ -34,6 +34,8 @@ WeightBuffer WeightMemory::take(size_t size) {
     return {{buffer, buffer->data()}, size};
   }
   if (free_.size < padded) {
+    // The unpacked forms of earlier weights have been freed by now.
+    platform::return_free_memory();
     const size_t length = std::max(round_up(padded, kHugePageBytes), kSmallestMapping);
     free_ = {platform::map_huge_pages(length), length};
   }

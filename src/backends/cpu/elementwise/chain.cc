@@ -39,6 +39,7 @@ bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tens
                   bool exclusive) {
   const TensorInfo& input = builder.info(tensor);
   const Node& node = builder.node(first);
+  last_dimension_ = builder.dims(tensor).back();
   columns_ = static_cast<size_t>(input.shape.back());
   element_bytes_ = dtype_size(input.dtype);
   if (builder.is_claimed(first)) return false;
@@ -114,6 +115,12 @@ TensorId Chain::claim_followers(StepBuilder& builder, Step& step, TensorId tenso
          claim(builder, step, builder.readers(tensor).front(), tensor, /*exclusive=*/true)) {
   }
   return tensor;
+}
+
+Chain Chain::bound(const Shapes& shapes) const {
+  Chain chain = *this;
+  chain.columns_ = shapes[last_dimension_];
+  return chain;
 }
 
 std::string Chain::suffix() const {

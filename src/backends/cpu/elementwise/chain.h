@@ -35,6 +35,9 @@ class Chain {
   /// Adds as many of the nodes that follow `tensor` as it can, and returns the last result.
   TensorId claim_followers(StepBuilder& builder, Step& step, TensorId tensor);
 
+  /// A copy for the shapes of a call.
+  Chain bound(const Shapes& shapes) const;
+
   bool empty() const noexcept { return links_.empty(); }
   /// Whether a link reads a tensor that is not a constant.
   bool reads_variables() const noexcept { return reads_variables_; }
@@ -73,6 +76,8 @@ class Chain {
                   const Block& block) const noexcept;
 
   std::vector<std::variant<UnaryMap, BinaryLink>> links_;
+  Dim last_dimension_;
+  /// Its value.
   size_t columns_ = 0;
   size_t element_bytes_ = 0;
   bool reads_variables_ = false;

@@ -18,20 +18,21 @@ namespace {
 /// links.
 constexpr size_t kPieceBytes = 8192;
 
-size_t count_tasks(const StepBuilder& builder, const TensorInfo& output, double cycles_per_vector) {
-  const auto vectors = output.shape.element_count() / static_cast<int64_t>(builder.lanes());
-  return task_count(static_cast<double>(vectors) * cycles_per_vector, builder.workers());
+size_t count_tasks(const Target& target, size_t elements, double cycles_per_vector) {
+  const size_t vectors = elements / target.lanes();
+  return task_count(static_cast<double>(vectors) * cycles_per_vector, target.workers());
 }
 
 class ChainKernel final : public Kernel {
  public:
-  ChainKernel(Chain chain, const TensorInfo& output, size_t tasks)
-      : chain_(std::move(chain)),
-        columns_(static_cast<size_t>(output.shape.back())),
-        rows_(static_cast<size_t>(output.shape.element_count()) / columns_),
-        row_bytes_(columns_ * dtype_size(output.dtype)),
+  ChainKernel(const Target& target, const Shapes& shapes, const Chain& chain, TensorId output)
+      : chain_(chain.bound(shapes)),
+        columns_(static_cast<size_t>(shapes[output].back())),
+        rows_(shapes.element_count(output) / columns_),
+        row_bytes_(shapes.byte_size(output) / rows_),
         piece_rows_(round_up(divide_up(kPieceBytes, row_bytes_), row_bytes_ < 256 ? 32 : 1)),
-        tasks_(std::min(tasks, divide_up(rows_, piece_rows_))) {}
+        tasks_(std::min(count_tasks(target, rows_ * columns_, chain.cycles_per_vector()),
+                        divide_up(rows_, piece_rows_))) {}
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
@@ -57,12 +58,13 @@ class ChainKernel final : public Kernel {
 /// Runs an elementwise kernel that changes the size of the elements.
 class ConversionKernel final : public Kernel {
  public:
-  ConversionKernel(UnaryMap map, const TensorInfo& input, const TensorInfo& output, size_t tasks)
+  ConversionKernel(const Target& target, const Shapes& shapes, UnaryMap map, const Node& node)
       : map_(std::move(map)),
-        count_(static_cast<size_t>(output.shape.element_count())),
-        input_bytes_(dtype_size(input.dtype)),
-        output_bytes_(dtype_size(output.dtype)),
-        tasks_(std::min(tasks, divide_up(count_, kAlignment))) {}
+        count_(shapes.element_count(node.outputs[0])),
+        input_bytes_(dtype_size(shapes.graph().info(node.inputs[0]).dtype)),
+        output_bytes_(dtype_size(shapes.graph().info(node.outputs[0]).dtype)),
+        tasks_(std::min(count_tasks(target, count_, map_.cycles_per_vector),
+                        divide_up(count_, kAlignment))) {}
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
@@ -85,20 +87,22 @@ class ConversionKernel final : public Kernel {
 /// a loop.
 class BroadcastKernel final : public Kernel {
  public:
-  BroadcastKernel(BinaryMap map, const Shape& left, const Shape& right, const TensorInfo& output,
-                  size_t tasks)
-      : map_(std::move(map)), element_bytes_(dtype_size(output.dtype)) {
-    const int rank = output.shape.rank();
-    const Index left_strides = ops::broadcast_strides(left.extents(), rank);
-    const Index right_strides = ops::broadcast_strides(right.extents(), rank);
+  BroadcastKernel(const Target& target, const Shapes& shapes, BinaryMap map, const Node& node)
+      : map_(std::move(map)),
+        element_bytes_(dtype_size(shapes.graph().info(node.outputs[0]).dtype)) {
+    const Shape output = shapes[node.outputs[0]];
+    const int rank = output.rank();
+    const Index left_strides = ops::broadcast_strides(shapes[node.inputs[0]].extents(), rank);
+    const Index right_strides = ops::broadcast_strides(shapes[node.inputs[1]].extents(), rank);
     for (int axis = rank - 1; axis >= 0; --axis) {
-      add_axis({static_cast<size_t>(output.shape[axis]), static_cast<size_t>(left_strides[axis]),
+      add_axis({static_cast<size_t>(output[axis]), static_cast<size_t>(left_strides[axis]),
                 static_cast<size_t>(right_strides[axis])});
     }
     if (axes_.empty()) axes_.push_back({1, 1, 1});
     if (axes_.size() == 1) axes_.push_back({1, 0, 0});
-    rows_ = static_cast<size_t>(output.shape.element_count()) / axes_[0].dimension;
-    tasks_ = std::min(tasks, rows_);
+    const auto count = static_cast<size_t>(output.element_count());
+    rows_ = count / axes_[0].dimension;
+    tasks_ = std::min(count_tasks(target, count, map_.cycles_per_vector), rows_);
   }
 
   Status run(const StepContext& context) const noexcept override {
@@ -156,15 +160,13 @@ std::optional<Step> make_chain_step(StepBuilder& builder, NodeId id, TensorId in
   TensorId result = input;
   if (!chain.claim(builder, step, id, result, /*exclusive=*/false)) return {};
   result = chain.claim_followers(builder, step, result);
-  const TensorInfo& output = builder.info(result);
-  const size_t tasks = count_tasks(builder, output, chain.cycles_per_vector());
   step.name = "map" + chain.suffix();
   step.outputs = {result};
   // The output may overwrite the input, unless a later link reads the input again.
   if (std::ranges::count(step.inputs, input) == 1) {
     step.aliases.push_back({MemoryAlias::Kind::overwrite, input, result});
   }
-  step.kernel = std::make_shared<ChainKernel>(std::move(chain), output, tasks);
+  builder.finish<ChainKernel>(step, std::move(chain), result);
   return step;
 }
 
@@ -193,19 +195,14 @@ Step make_elementwise_step(StepBuilder& builder, NodeId id) {
   }
   Step step{.inputs = node.inputs};
   step.outputs = {builder.claim(step, id)};
-  const TensorInfo& first = builder.info(node.inputs[0]);
-  const TensorInfo& output = builder.info(step.outputs[0]);
   if (std::optional<UnaryMap> map = unary_map(builder.isa(), builder.graph(), node)) {
-    const size_t tasks = count_tasks(builder, output, map->cycles_per_vector);
     step.name = map->name;
-    step.kernel = std::make_shared<ConversionKernel>(std::move(*map), first, output, tasks);
+    builder.finish<ConversionKernel>(step, std::move(*map), std::cref(node));
     return step;
   }
   BinaryMap map = binary_map(builder.isa(), builder.graph(), node).value();
-  const size_t tasks = count_tasks(builder, output, map.cycles_per_vector);
   step.name = fmt::format("broadcast {}", map.name);
-  step.kernel = std::make_shared<BroadcastKernel>(
-      std::move(map), first.shape, builder.info(node.inputs[1]).shape, output, tasks);
+  builder.finish<BroadcastKernel>(step, std::move(map), std::cref(node));
   return step;
 }
 

@@ -13,16 +13,15 @@ namespace {
 
 class SelectKernel final : public Kernel {
  public:
-  SelectKernel(const StepBuilder& builder, const Node& node)
-      : select_(builder.kernels<kernels::SelectKernels>().select_32),
-        shape_(builder.info(node.outputs[0]).shape),
+  SelectKernel(const Target& target, const Shapes& shapes, const Node& node)
+      : select_(target.kernels<kernels::SelectKernels>().select_32),
+        shape_(shapes[node.outputs[0]]),
         columns_(static_cast<size_t>(shape_.back())),
         rows_(static_cast<size_t>(shape_.element_count()) / columns_),
         tasks_(
-            std::min(rows_, task_count(static_cast<double>(rows_ * columns_), builder.workers()))) {
+            std::min(rows_, task_count(static_cast<double>(rows_ * columns_), target.workers()))) {
     for (size_t i = 0; i < strides_.size(); ++i) {
-      strides_[i] =
-          ops::broadcast_strides(builder.info(node.inputs[i]).shape.extents(), shape_.rank());
+      strides_[i] = ops::broadcast_strides(shapes[node.inputs[i]].extents(), shape_.rank());
     }
   }
 
@@ -76,7 +75,7 @@ Refusal refuse_select(const Graph& graph, const Node& node) {
 Step make_select_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "select", .inputs = builder.node(id).inputs};
   step.outputs = {builder.claim(step, id)};
-  step.kernel = std::make_shared<SelectKernel>(builder, builder.node(id));
+  builder.finish<SelectKernel>(step, std::cref(builder.node(id)));
   return step;
 }
 

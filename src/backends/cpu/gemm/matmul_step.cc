@@ -31,12 +31,10 @@ ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
 
 /// What precedes each vector of packed columns: biases of zero for floats, and for 8-bit values a
 /// scale block with the multiplier that all columns share.
-std::vector<std::byte> header_of(const StepBuilder& builder, const Node& node) {
-  const size_t lanes = builder.lanes();
-  if (!is_bytes(builder.info(node.outputs[0])))
-    return std::vector<std::byte>(lanes * sizeof(float));
+std::vector<std::byte> header_of(const Graph& graph, const Node& node, size_t lanes) {
+  if (!is_bytes(graph.info(node.outputs[0]))) return std::vector<std::byte>(lanes * sizeof(float));
   std::vector<std::byte> header(kernels::scale_block_bytes(lanes));
-  ScaleBlock(header.data(), lanes).set_all(multiplier_of(builder.graph(), node));
+  ScaleBlock(header.data(), lanes).set_all(multiplier_of(graph, node));
   return header;
 }
 
@@ -49,35 +47,37 @@ struct Widening {
 
 class MatMulKernel final : public Kernel {
  public:
-  MatMulKernel(const StepBuilder& builder, const Node& node, const Matrices& left,
-               const Matrices& right, const Matrices& result, Chain chain)
-      : result_(result),
-        element_bytes_(dtype_size(builder.info(result.tensor).dtype)),
-        stage_(output_stage(builder.info(node.outputs[0]), Activation::none)),
-        chain_(std::move(chain)),
-        widen_(builder.kernels<kernels::ConvertKernels>().widen_to_i16),
-        product_(element_bytes_ == 1 ? builder.kernels<kernels::IntegerGemmKernels>().i16
-                                     : builder.kernels<kernels::FloatGemmKernels>().f32,
-                 builder.lanes(), left, right, header_of(builder, node), kPackedBytes, scratch_),
-        row_blocks_(divide_up(result.count, MatrixProduct::kBlockRows)) {
+  MatMulKernel(const Target& target, const Shapes& shapes, const Node& node,
+               const MatrixOperand& left, const MatrixOperand& right, const MatrixOperand& result,
+               const Chain& chain)
+      : result_(result.bound(shapes)),
+        element_bytes_(dtype_size(shapes.graph().info(result.stored).dtype)),
+        stage_(output_stage(shapes.graph().info(node.outputs[0]), Activation::none)),
+        chain_(chain.bound(shapes)),
+        widen_(target.kernels<kernels::ConvertKernels>().widen_to_i16),
+        product_(element_bytes_ == 1 ? target.kernels<kernels::IntegerGemmKernels>().i16
+                                     : target.kernels<kernels::FloatGemmKernels>().f32,
+                 target.lanes(), left.bound(shapes), right.bound(shapes),
+                 header_of(shapes.graph(), node, target.lanes()), kPackedBytes, scratch_),
+        row_blocks_(divide_up(result_.count, MatrixProduct::kBlockRows)) {
     for (size_t side = 0; element_bytes_ == 1 && side < 2; ++side) {
-      const TensorInfo& operand = builder.info(node.inputs[side]);
-      const auto count = static_cast<size_t>(operand.shape.element_count());
-      widenings_.push_back({byte_input(operand), count, shared_.reserve(count * sizeof(int16_t))});
+      const size_t count = shapes.element_count(node.inputs[side]);
+      widenings_.push_back({byte_input(shapes.graph().info(node.inputs[side])), count,
+                            shared_.reserve(count * sizeof(int16_t))});
     }
-    const size_t regions = result.batch_count() * product_.column_blocks();
-    const size_t busy_workers = std::min<size_t>(task_count(product_.cycles(), builder.workers()),
-                                                 static_cast<size_t>(builder.workers()));
+    const size_t regions = result_.batch_count() * product_.column_blocks();
+    const size_t busy_workers = std::min<size_t>(task_count(product_.cycles(), target.workers()),
+                                                 static_cast<size_t>(target.workers()));
     grid_ = TaskGrid(regions, row_blocks_, divide_up(busy_workers, regions), 1, product_.cycles(),
-                     builder.workers(), scratch_);
+                     target.workers(), scratch_);
   }
 
-  void describe(Step& step) const {
-    step.name = fmt::format("matmul-{} tile {}{}", element_bytes_ == 1 ? "q8" : "f32",
-                            product_.tile_name(), chain_.suffix());
-    step.shared_scratch_bytes = shared_.size();
-    step.worker_scratch_bytes = scratch_.size();
+  std::string name() const {
+    return fmt::format("matmul-{} tile {}{}", element_bytes_ == 1 ? "q8" : "f32",
+                       product_.tile_name(), chain_.suffix());
   }
+
+  ScratchSize scratch() const noexcept override { return {shared_.size(), scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     const std::byte* const left = prepare(context, 0);
@@ -147,14 +147,16 @@ Refusal refuse_matmul(const Graph& graph, const Node& node) {
     return fmt::format("it has no kernel that multiplies {} by {} into {}", to_string(left.dtype),
                        to_string(right.dtype), to_string(output));
   }
-  if (graph.info(node.outputs[0]).shape.back() > kMostColumns) {
+  if (guard_less(kMostColumns, graph.dims(node.outputs[0]).back())) {
     return fmt::format("its matrix product has at most {} columns", kMostColumns);
   }
   if (!is_bytes(left)) return {};
   const auto& op = node.op.get<ops::BatchMatMul>();
   if (op.rounding != ops::Rounding::twice)
     return "its 8-bit matrix product scales only in fixed point, with two roundings";
-  const int64_t depth = left.shape[left.shape.rank() - (op.transpose_left ? 2 : 1)];
+  constexpr int64_t kUsualDepth = 4096;
+  const int depth_axis = left.shape.rank() - (op.transpose_left ? 2 : 1);
+  const int64_t depth = guard_upper_bound(graph.dims(node.inputs[0])[depth_axis], kUsualDepth);
   if (fits_kernels(multiplier_of(graph, node), static_cast<double>(depth) * 255 * 255)) return {};
   return "its scaled sums could overflow 32 bits";
 }
@@ -164,19 +166,18 @@ Step make_matmul_step(StepBuilder& builder, NodeId id) {
     return std::move(*attention);
   const Node& node = builder.node(id);
   Step step;
-  const Matrices left = claim_operand(builder, step, id, 0);
-  const Matrices right = claim_operand(builder, step, id, 1);
-  const Matrices result = claim_result(builder, step, id);
-  step.inputs = {left.tensor, right.tensor};
+  const MatrixOperand left = claim_operand(builder, step, id, 0);
+  const MatrixOperand right = claim_operand(builder, step, id, 1);
+  const MatrixOperand result = claim_result(builder, step, id);
+  step.inputs = {left.stored, right.stored};
   // A chain needs the rows in their original order, so none follows a fused transpose.
   Chain chain;
-  const bool is_transposed = result.tensor != node.outputs[0];
-  step.outputs = {is_transposed ? result.tensor
-                                : chain.claim_followers(builder, step, result.tensor)};
-  auto kernel =
-      std::make_shared<MatMulKernel>(builder, node, left, right, result, std::move(chain));
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  const bool is_transposed = result.stored != node.outputs[0];
+  step.outputs = {is_transposed ? result.stored
+                                : chain.claim_followers(builder, step, result.stored)};
+  step.name =
+      builder.finish<MatMulKernel>(step, std::cref(node), left, right, result, std::move(chain))
+          .name();
   return step;
 }
 

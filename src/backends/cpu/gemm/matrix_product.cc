@@ -14,23 +14,6 @@ namespace {
 using ops::movement::copy_strided;
 using ops::movement::CopyAxis;
 
-Matrices matrices_of(TensorId tensor, const Shape& shape, const Index& strides, const Shape& result,
-                     bool along_last_axis) {
-  const int vectors = shape.rank() - (along_last_axis ? 2 : 1);
-  const int depth = shape.rank() - (along_last_axis ? 1 : 2);
-  Matrices matrices{.tensor = tensor,
-                    .count = static_cast<size_t>(shape[vectors]),
-                    .depth = static_cast<size_t>(shape[depth]),
-                    .vector_stride = strides[vectors],
-                    .depth_stride = shape[depth] == 1 ? 1 : strides[depth]};
-  for (int axis = 0; axis < result.rank() - 2; ++axis) {
-    const int own = axis + shape.rank() - result.rank();
-    matrices.batches.push_back(result[axis]);
-    matrices.batch_strides.push_back(own < 0 || shape[own] == 1 ? 0 : strides[own]);
-  }
-  return matrices;
-}
-
 /// Copies `count` runs of kBytes. A constant size spares each of them a call.
 template <size_t kBytes>
 void copy_runs(std::byte* to, const std::byte* from, size_t count, size_t from_stride) noexcept {
@@ -53,35 +36,52 @@ size_t Matrices::offset(size_t batch, size_t vector) const noexcept {
   return at;
 }
 
-Matrices claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side) {
-  const Node& node = builder.node(id);
-  const auto& op = node.op.get<ops::BatchMatMul>();
-  TensorId tensor = node.inputs[side];
-  const TensorInfo& info = builder.info(tensor);
-  Index strides = info.shape.strides();
-  const NodeId producer = builder.private_producer(tensor);
-  if (const std::vector<int> axes = permutation_of(builder, producer); !axes.empty()) {
-    builder.claim(step, producer);
-    tensor = builder.node(producer).inputs[0];
-    const Index stored = builder.info(tensor).shape.strides();
-    for (int axis = 0; axis < strides.rank(); ++axis) strides[axis] = stored[axes[axis]];
+Matrices MatrixOperand::bound(const Shapes& shapes) const {
+  const Shape shape = shapes[seen];
+  const Index stored_strides = shapes[stored].strides();
+  const auto stride = [&](int axis) { return stored_strides[axes.empty() ? axis : axes[axis]]; };
+  const int vectors = shape.rank() - (has_rows ? 2 : 1);
+  const int depth = shape.rank() - (has_rows ? 1 : 2);
+  Matrices matrices{.count = static_cast<size_t>(shape[vectors]),
+                    .depth = static_cast<size_t>(shape[depth]),
+                    .vector_stride = stride(vectors),
+                    .depth_stride = shape[depth] == 1 ? 1 : stride(depth)};
+  const Shape batched = shapes[result];
+  for (int axis = 0; axis < batched.rank() - 2; ++axis) {
+    const int own = axis + shape.rank() - batched.rank();
+    matrices.batches.push_back(batched[axis]);
+    matrices.batch_strides.push_back(own < 0 || shape[own] == 1 ? 0 : stride(own));
   }
-  return matrices_of(tensor, info.shape, strides, builder.info(node.outputs[0]).shape,
-                     side == 0 ? !op.transpose_left : op.transpose_right);
+  return matrices;
 }
 
-Matrices claim_result(StepBuilder& builder, Step& step, NodeId id) {
-  TensorId tensor = builder.claim(step, id);
-  const Shape& shape = builder.info(tensor).shape;
-  Index strides = shape.strides();
-  const NodeId reader = builder.sole_reader(tensor);
-  const std::vector<int> axes = permutation_of(builder, reader);
-  if (!axes.empty() && axes.back() == shape.rank() - 1) {
-    tensor = builder.claim(step, reader);
-    const Index stored = builder.info(tensor).shape.strides();
-    for (int axis = 0; axis < strides.rank(); ++axis) strides[axes[axis]] = stored[axis];
+MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side) {
+  const Node& node = builder.node(id);
+  const auto& op = node.op.get<ops::BatchMatMul>();
+  const NodeId producer = builder.private_producer(node.inputs[side]);
+  MatrixOperand operand{.stored = node.inputs[side],
+                        .seen = node.inputs[side],
+                        .result = node.outputs[0],
+                        .axes = permutation_of(builder, producer),
+                        .has_rows = side == 0 ? !op.transpose_left : op.transpose_right};
+  if (!operand.axes.empty()) {
+    builder.claim(step, producer);
+    operand.stored = builder.node(producer).inputs[0];
   }
-  return matrices_of(tensor, shape, strides, shape, /*along_last_axis=*/true);
+  return operand;
+}
+
+MatrixOperand claim_result(StepBuilder& builder, Step& step, NodeId id) {
+  const TensorId result = builder.claim(step, id);
+  MatrixOperand operand{.stored = result, .seen = result, .result = result};
+  const NodeId reader = builder.sole_reader(result);
+  const std::vector<int> axes = permutation_of(builder, reader);
+  if (!axes.empty() && axes.back() == std::ssize(axes) - 1) {
+    operand.stored = builder.claim(step, reader);
+    operand.axes.resize(axes.size());
+    for (int axis = 0; axis < std::ssize(axes); ++axis) operand.axes[axes[axis]] = axis;
+  }
+  return operand;
 }
 
 MatrixProduct::MatrixProduct(const kernels::GemmMethod& method, size_t lanes, const Matrices& left,

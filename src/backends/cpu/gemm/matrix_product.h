@@ -13,7 +13,6 @@ namespace ferrule::cpu {
 /// A batch of matrices inside a tensor, as `count` vectors of `depth` values each: the rows of a
 /// left operand or of a result, and the columns of a right operand. Strides count elements.
 struct Matrices {
-  TensorId tensor = TensorId::none;
   /// The result's batch dimensions, and the stride along each: 0 where these matrices are
   /// broadcast.
   Index batches;
@@ -27,12 +26,27 @@ struct Matrices {
   size_t offset(size_t batch, size_t vector) const noexcept;
 };
 
+/// An operand or the result of a BatchMatMul node, perhaps behind a fused Transpose node.
+struct MatrixOperand {
+  /// The tensor that the step reads or writes.
+  TensorId stored = TensorId::none;
+  /// The tensor that the BatchMatMul node sees, and the node's result.
+  TensorId seen = TensorId::none;
+  TensorId result = TensorId::none;
+  /// For each axis of `seen`, that of `stored`. Empty when they are the same tensor.
+  std::vector<int> axes;
+  /// Whether the vectors lie along the last axis of `seen`.
+  bool has_rows = true;
+
+  Matrices bound(const Shapes& shapes) const;
+};
+
 /// Operand `side` of the BatchMatMul node `id`. A Transpose node that only feeds it is fused into
-/// `step`, and becomes part of the strides.
-Matrices claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side);
+/// `step`.
+MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side);
 /// Adds the BatchMatMul node `id` to `step`, and returns its result. A Transpose node that alone
-/// reads the result and keeps its last axis is fused too, and becomes part of the strides.
-Matrices claim_result(StepBuilder& builder, Step& step, NodeId id);
+/// reads the result and keeps its last axis is fused too.
+MatrixOperand claim_result(StepBuilder& builder, Step& step, NodeId id);
 
 /// Multiplies some rows by some columns, which are first packed for the GEMM in a worker's scratch.
 /// The values are floats, or int16 with their zero points taken off.

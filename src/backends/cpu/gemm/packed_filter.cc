@@ -153,7 +153,8 @@ PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, Weig
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory) {
-  const Packer packer(*graph.tensor(node.inputs[1]).constant, format);
+  const std::shared_ptr<const Tensor> weights = graph.tensor(node.inputs[1]).constant.load();
+  const Packer packer(*weights, format);
   PackedFilter packed = packer.pack_weights(memory);
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (is_bytes(input)) {

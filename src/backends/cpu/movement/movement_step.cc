@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <optional>
 
 #include "backends/cpu/core/step_maker.h"
@@ -10,6 +9,8 @@
 #include "backends/cpu/movement/transpose.h"
 #include "backends/reference/reference_backend.h"
 #include "graph/node_operands.h"
+#include "graph/run_node.h"
+#include "graph/symbolic/shape_values.h"
 #include "ops/movement/blocks.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/gather.h"
@@ -29,13 +30,14 @@ namespace {
 /// to end. With a single row, a piece that the planner has already put in its place costs nothing.
 class PiecesKernel final : public Kernel {
  public:
-  PiecesKernel(std::vector<size_t> row_bytes, size_t rows, bool joins, int workers)
-      : row_bytes_(std::move(row_bytes)),
-        whole_row_bytes_(std::reduce(row_bytes_.begin(), row_bytes_.end())),
-        rows_(rows),
-        tasks_(
-            std::min(rows, task_count(static_cast<double>(rows * whole_row_bytes_) / 16, workers))),
-        joins_(joins) {}
+  PiecesKernel(const Target& target, const Shapes& shapes, const Node& node, Dim rows)
+      : rows_(shapes[rows]), joins_(node.op.is<ops::Concat>()) {
+    for (const TensorId piece : joins_ ? node.inputs : node.outputs) {
+      whole_row_bytes_ += row_bytes_.emplace_back(shapes.byte_size(piece) / rows_);
+    }
+    const auto bytes = static_cast<double>(rows_ * whole_row_bytes_);
+    tasks_ = std::min(rows_, task_count(bytes / 16, target.workers()));
+  }
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
@@ -57,9 +59,9 @@ class PiecesKernel final : public Kernel {
   }
 
   std::vector<size_t> row_bytes_;
-  size_t whole_row_bytes_;
+  size_t whole_row_bytes_ = 0;
   size_t rows_;
-  size_t tasks_;
+  size_t tasks_ = 1;
   bool joins_;
 };
 
@@ -77,18 +79,17 @@ class RunKernel final : public Kernel {
   IndexRange bytes_;
 };
 
-/// The bytes of its input that node `id` takes, if it is a slice with constant bounds and those
-/// bytes are contiguous.
-std::optional<IndexRange> sliced_run(const StepBuilder& builder, NodeId id) {
-  const Node& node = builder.node(id);
-  const size_t size = builder.info(node.outputs[0]).byte_size();
+/// The bytes of its input that `node` takes, if it is a slice with constant bounds and those bytes
+/// are contiguous.
+std::optional<IndexRange> sliced_run(const Shapes& shapes, const Node& node) {
+  const size_t size = shapes.byte_size(node.outputs[0]);
   if (!node.op.is<ops::Slice, ops::StridedSlice>() || size == 0) return {};
   std::vector<const std::byte*> data = {nullptr};
   for (const TensorId input : std::span(node.inputs).subspan(1)) {
-    if (input == TensorId::none || builder.constant(input) == nullptr) return {};
-    data.push_back(builder.constant(input)->bytes().data());
+    if (input == TensorId::none || is_computed(shapes.graph(), input)) return {};
+    data.push_back(shapes.graph().tensor(input).constant->bytes().data());
   }
-  const NodeOperands operands(builder.graph(), node);
+  const NodeOperands operands(shapes, node);
   const EvalContext context{operands.view(), data};
   ops::SliceRegion region;
   const auto* plain = node.op.as<ops::Slice>();
@@ -96,7 +97,7 @@ std::optional<IndexRange> sliced_run(const StepBuilder& builder, NodeId id) {
                             ? plain->resolve(context, region)
                             : node.op.get<ops::StridedSlice>().resolve(context, region);
   if (!status.ok()) return {};
-  const TensorInfo& input = builder.info(node.inputs[0]);
+  const TensorInfo& input = context.input(0);
   int64_t first = 0;
   int64_t stride = 1;
   int64_t taken = 1;
@@ -110,12 +111,12 @@ std::optional<IndexRange> sliced_run(const StepBuilder& builder, NodeId id) {
   return IndexRange{start, start + size};
 }
 
-int64_t rows_before(const Shape& whole, int64_t axis) {
+Dim rows_before(const Dims& whole, int64_t axis) {
   return whole.product(0, static_cast<int>(axis < 0 ? axis + whole.rank() : axis));
 }
 
 /// The rows that a PiecesKernel would copy for node `id`; 0 when it cannot run that node.
-int64_t count_rows(const StepBuilder& builder, NodeId id) {
+Dim count_rows(const StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const Shape& input = builder.info(node.inputs[0]).shape;
   const TensorInfo& output = builder.info(node.outputs[0]);
@@ -123,12 +124,13 @@ int64_t count_rows(const StepBuilder& builder, NodeId id) {
     const bool rescales = std::ranges::any_of(node.inputs, [&](TensorId piece) {
       return builder.info(piece).quantization != output.quantization;
     });
-    return rescales ? 0 : rows_before(output.shape, concat->axis);
+    return rescales ? 0 : rows_before(builder.dims(node.outputs[0]), concat->axis);
   }
   if (const auto* split = builder.as<ops::Split>(id); split != nullptr && node.outputs.size() > 1) {
-    if (split->drop_axis) return node.inputs.size() == 1 ? rows_before(input, split->axis) : 0;
+    const Dims whole = builder.dims(node.inputs[0]);
+    if (split->drop_axis) return node.inputs.size() == 1 ? rows_before(whole, split->axis) : 0;
     // The axis is the first on which a piece differs from the whole.
-    return rows_before(input, std::ranges::mismatch(input, output.shape).in1 - input.begin());
+    return rows_before(whole, std::ranges::mismatch(input, output.shape).in1 - input.begin());
   }
   const bool reshapes = builder.as<ops::Reshape>(id) != nullptr ||
                         builder.as<ops::Squeeze>(id) != nullptr ||
@@ -136,49 +138,50 @@ int64_t count_rows(const StepBuilder& builder, NodeId id) {
   return reshapes ? 1 : 0;
 }
 
+/// Offers to keep each piece of a single row in its place in the whole.
+std::vector<MemoryAlias> place_pieces(const Graph& graph, const Node& node) {
+  const bool joins = node.op.is<ops::Concat>();
+  std::vector<MemoryAlias> aliases;
+  Dim offset = 0;
+  for (const TensorId piece : joins ? node.inputs : node.outputs) {
+    aliases.push_back(
+        joins ? MemoryAlias{MemoryAlias::Kind::input_in_output, piece, node.outputs[0], offset}
+              : MemoryAlias{MemoryAlias::Kind::output_in_input, node.inputs[0], piece, offset});
+    offset = offset + graph.tensor(piece).byte_size();
+  }
+  return aliases;
+}
+
 bool covers_movement(const Graph& /*graph*/, const Node& node) {
   if (const auto* resize = node.op.as<ops::ResizeImage>())
     return resize->kind == ops::ResizeKind::nearest;
-  return node.op.is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad,
-                    ops::Reshape, ops::ShapeOf, ops::Slice, ops::Split, ops::Squeeze,
-                    ops::StridedSlice, ops::Transpose, ops::MirrorPad, ops::SpaceToDepth,
-                    ops::SpaceToBatch, ops::Tile, ops::BroadcastTo, ops::Reverse, ops::Fill>();
+  return node.op
+      .is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad, ops::Reshape,
+          ops::ShapeOf, ops::ShapeValues, ops::Slice, ops::Split, ops::Squeeze, ops::StridedSlice,
+          ops::Transpose, ops::MirrorPad, ops::SpaceToDepth, ops::SpaceToBatch, ops::Tile,
+          ops::BroadcastTo, ops::Reverse, ops::Fill>();
 }
 
 Step make_movement_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
+  if (node.op.is<ops::ShapeValues>()) return make_reference_step(builder.graph(), id);
   if (!permutation_of(builder, id).empty() && builder.info(node.outputs[0]).byte_size() > 0) {
     return make_transpose_step(builder, id);
   }
-  const auto rows = static_cast<size_t>(count_rows(builder, id));
+  const Dim rows = count_rows(builder, id);
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
   builder.claim(step, id);
-  if (const std::optional<IndexRange> run = sliced_run(builder, id)) {
-    step.inputs.resize(1);
-    step.kernel = std::make_shared<RunKernel>(*run);
-    return step;
-  }
   if (rows == 0 || builder.info(node.outputs[0]).shape.element_count() == 0) {
-    // The op's reference code copies whole runs, which is all that a kernel could do.
-    const Step plain = make_reference_step(builder.graph(), id);
-    step.kernel = plain.kernel;
-    step.shared_scratch_bytes = plain.shared_scratch_bytes;
+    set_kernel(step, builder.graph(), [&node](const Shapes& shapes) {
+      const std::optional<IndexRange> run = sliced_run(shapes, node);
+      // The op's reference code copies whole runs, which is all that a kernel could do.
+      return run ? std::make_shared<const RunKernel>(*run) : make_reference_kernel(shapes, node);
+    });
     return step;
   }
-  const bool joins = builder.as<ops::Concat>(id) != nullptr;
-  if (!joins) step.inputs.resize(1);
-  std::vector<size_t> row_bytes;
-  size_t offset = 0;
-  for (const TensorId piece : joins ? node.inputs : node.outputs) {
-    if (rows == 1) {
-      step.aliases.push_back(
-          joins ? MemoryAlias{MemoryAlias::Kind::input_in_output, piece, node.outputs[0], offset}
-                : MemoryAlias{MemoryAlias::Kind::output_in_input, node.inputs[0], piece, offset});
-    }
-    offset += row_bytes.emplace_back(builder.info(piece).byte_size() / rows);
-  }
-  step.kernel =
-      std::make_shared<PiecesKernel>(std::move(row_bytes), rows, joins, builder.workers());
+  if (!node.op.is<ops::Concat>()) step.inputs.resize(1);
+  if (rows == 1) step.aliases = place_pieces(builder.graph(), node);
+  builder.finish<PiecesKernel>(step, std::cref(node), rows);
   return step;
 }
 

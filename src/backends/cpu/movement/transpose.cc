@@ -14,16 +14,17 @@ using ops::movement::element_at;
 
 class TransposeKernel final : public Kernel {
  public:
-  TransposeKernel(const TensorInfo& input, const Shape& output, std::span<const int> axes,
-                  int workers)
-      : dtype_(input.dtype) {
-    const Index from_strides = input.shape.strides();
+  TransposeKernel(const Target& target, const Shapes& shapes, const Node& node,
+                  std::span<const int> axes)
+      : dtype_(shapes.graph().info(node.inputs[0]).dtype) {
+    const Shape output = shapes[node.outputs[0]];
+    const Index from_strides = shapes[node.inputs[0]].strides();
     const Index to_strides = output.strides();
     for (int axis = 0; axis < output.rank(); ++axis) {
       loops_[axis] = {output[axis], to_strides[axis], from_strides[axes[axis]]};
     }
     longest_ = std::ranges::max_element(loops_, {}, &CopyAxis::count) - loops_.begin();
-    tasks_ = std::min(task_count(static_cast<double>(output.element_count()) / 2, workers),
+    tasks_ = std::min(task_count(static_cast<double>(output.element_count()) / 2, target.workers()),
                       divide_up(static_cast<size_t>(loops_[longest_].count), kUnit));
   }
 
@@ -56,12 +57,9 @@ class TransposeKernel final : public Kernel {
 
 Step make_transpose_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  const std::vector<int> axes = permutation_of(builder, id);
-  const Shape& output = builder.info(node.outputs[0]).shape;
   Step step{.name = "transpose", .inputs = {node.inputs[0]}, .outputs = node.outputs};
   builder.claim(step, id);
-  step.kernel = std::make_shared<TransposeKernel>(builder.info(node.inputs[0]), output, axes,
-                                                  builder.workers());
+  builder.finish<TransposeKernel>(step, std::cref(node), permutation_of(builder, id));
   return step;
 }
 

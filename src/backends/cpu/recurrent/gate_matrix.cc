@@ -21,7 +21,8 @@ Tensor stack(const Graph& graph, std::span<const TensorId> matrices, IndexRange 
   const size_t row_bytes = static_cast<size_t>(each.shape[1]) * dtype_size(each.dtype);
   std::byte* to = all.mutable_bytes().data();
   for (const TensorId id : matrices) {
-    const std::byte* const from = graph.tensor(id).constant->bytes().data();
+    const std::shared_ptr<const Tensor> matrix = graph.tensor(id).constant.load();
+    const std::byte* const from = matrix->bytes().data();
     to = std::copy_n(from + rows.begin * row_bytes, rows.size() * row_bytes, to);
   }
   return all;
@@ -50,7 +51,7 @@ GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const T
   Node key{.op = node.op, .inputs = {TensorId::none}, .outputs = node.outputs};
   key.inputs.insert(key.inputs.end(), matrices.begin(), matrices.end());
   const std::string layout =
-      fmt::format("gates {} from {}", one_row ? "gemv" : "gemm", picked.begin);
+      fmt::format("gates {} of rows {} to {}", one_row ? "gemv" : "gemm", picked.begin, picked.end);
   weights_ =
       builder.weights().get<Weights>(builder.graph(), key, layout, [&](WeightMemory& memory) {
         Weights weights{pack_matrix(stack(builder.graph(), matrices, picked), format, memory),

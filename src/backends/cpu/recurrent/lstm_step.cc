@@ -35,39 +35,50 @@ struct Direction {
   GateMatrix from_hidden;
 };
 
-std::vector<Direction> pack_directions(StepBuilder& builder, const Node& node,
-                                       ScratchLayout& scratch) {
+/// The packed weights of a layer, and the scratch that their products need.
+struct PackedLayer {
+  std::vector<Direction> directions;
+  ScratchLayout scratch;
+
+  std::vector<Direction> bound(const Shapes& shapes, const Node& node) const {
+    const NodeOperands operands(shapes, node);
+    std::vector<Direction> result = directions;
+    for (size_t i = 0; i < result.size(); ++i) {
+      result[i].pass = {node.op.get<RecurrentLayer>(), ops::inputs_of_direction(operands.view(), i),
+                        i};
+    }
+    return result;
+  }
+};
+
+PackedLayer pack_layer(StepBuilder& builder, const Node& node) {
   const auto& layer = node.op.get<RecurrentLayer>();
   const NodeOperands operands(builder.graph(), node);
   const bool steps_alone = builder.info(node.inputs[RecurrentLayer::kInput]).dtype == DType::int8;
-  std::vector<Direction> directions;
+  PackedLayer packed;
   for (size_t i = 0; i < layer.direction_count(); ++i) {
     const ops::Pass pass(layer, ops::inputs_of_direction(operands.view(), i), i);
-    const auto pack = [&](GatePart part, int64_t rows) {
+    const auto pack = [&](GatePart part, bool one_row) {
       return GateMatrix(builder, node, parts_of(node, i, part), layer.input_range,
-                        steps_alone || rows == 1, scratch);
+                        steps_alone || one_row, packed.scratch);
     };
-    directions.push_back({pass, pack(GatePart::input_weights, pass.batches * pass.steps),
-                          pack(GatePart::recurrent_weights, pass.batches)});
+    const auto rows = static_cast<size_t>(pass.batches * pass.steps);
+    packed.directions.push_back({pass,
+                                 pack(GatePart::input_weights, builder.packs_for_one_row(rows)),
+                                 pack(GatePart::recurrent_weights, pass.batches == 1)});
   }
-  return directions;
-}
-
-size_t packed_bytes_of(std::span<const Direction> directions) {
-  size_t bytes = 0;
-  for (const Direction& direction : directions) {
-    bytes += direction.from_input.packed_bytes() + direction.from_hidden.packed_bytes();
-  }
-  return bytes;
+  return packed;
 }
 
 /// Float values, with weights in float32 or 8 bits. The step's inputs are the node's.
 class FloatLstmKernel final : public Kernel {
  public:
-  FloatLstmKernel(StepBuilder& builder, const Node& node)
-      : cell_(builder.kernels<kernels::LstmKernels>().cell),
+  FloatLstmKernel(const Target& target, const Shapes& shapes, const Node& node,
+                  const PackedLayer& packed)
+      : cell_(target.kernels<kernels::LstmKernels>().cell),
         clip_(node.op.get<RecurrentLayer>().cell_clip),
-        directions_(pack_directions(builder, node, scratch_)) {
+        scratch_(packed.scratch),
+        directions_(packed.bound(shapes, node)) {
     if (clip_ == 0) clip_ = std::numeric_limits<float>::infinity();
     size_t row_bytes = 0;
     for (const Direction& direction : directions_) {
@@ -79,10 +90,7 @@ class FloatLstmKernel final : public Kernel {
     groups_ = divide_up(static_cast<size_t>(directions_.front().pass.batches), kMostSequences);
   }
 
-  void describe(Step& step) const {
-    step.packed_bytes = packed_bytes_of(directions_);
-    step.worker_scratch_bytes = scratch_.size();
-  }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     const size_t tasks = directions_.size() * groups_;
@@ -187,17 +195,16 @@ class FloatLstmKernel final : public Kernel {
 /// SIMD kernels for the matrix products.
 class IntegerLstmKernel final : public Kernel {
  public:
-  IntegerLstmKernel(StepBuilder& builder, const Node& node)
+  IntegerLstmKernel(const Target& /*target*/, const Shapes& shapes, const Node& node,
+                    const PackedLayer& packed)
       : layer_(node.op.get<RecurrentLayer>()),
-        operands_(builder.graph(), node),
-        direction_(pack_directions(builder, node, scratch_).front()),
+        operands_(shapes, node),
+        scratch_(packed.scratch),
+        direction_(packed.bound(shapes, node).front()),
         sums_at_(scratch_.reserve(2 * direction_.from_input.stride() * sizeof(int32_t))),
         cell_at_(scratch_.reserve(ops::integer_scratch_bytes(direction_.pass))) {}
 
-  void describe(Step& step) const {
-    step.packed_bytes = packed_bytes_of({&direction_, 1});
-    step.shared_scratch_bytes = scratch_.size();
-  }
+  ScratchSize scratch() const noexcept override { return {.shared = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     const Products products(*this, context.shared_scratch);
@@ -273,14 +280,14 @@ Step make_lstm_step(StepBuilder& builder, NodeId id) {
   const Node& node = builder.node(id);
   Step step{.name = "lstm", .inputs = node.inputs, .outputs = node.outputs};
   builder.claim(step, id);
-  const auto finish = [&](auto kernel) {
-    kernel->describe(step);
-    step.kernel = std::move(kernel);
-  };
+  const PackedLayer packed = pack_layer(builder, node);
+  for (const Direction& direction : packed.directions) {
+    step.packed_bytes += direction.from_input.packed_bytes() + direction.from_hidden.packed_bytes();
+  }
   if (is_integer(builder.graph(), node)) {
-    finish(std::make_shared<IntegerLstmKernel>(builder, node));
+    builder.finish<IntegerLstmKernel>(step, std::cref(node), packed);
   } else {
-    finish(std::make_shared<FloatLstmKernel>(builder, node));
+    builder.finish<FloatLstmKernel>(step, std::cref(node), packed);
   }
   // The kernels read the matrices in their packed form.
   for (size_t i = 0; i < node.op.get<RecurrentLayer>().direction_count(); ++i) {

@@ -98,30 +98,51 @@ class Gates {
   size_t width_;
 };
 
+/// The packed weights of a scan, and the scratch that their products need.
+struct PackedScan {
+  PackedScan(StepBuilder& builder, const Node& node)
+      : is_gru(node.op.get<RecurrentScan>().kind == ScanCellKind::gru),
+        gates(pack(builder, node, 0, is_gru ? 2 : gate_count(node.op.get<RecurrentScan>().kind))) {
+    if (is_gru) candidate.emplace(pack(builder, node, 2, 3));
+  }
+
+  /// The rows of gates [first, last).
+  GateMatrix pack(StepBuilder& builder, const Node& node, int64_t first, int64_t last) {
+    const Shape& result = builder.info(node.outputs[0]).shape;
+    const IndexRange rows{static_cast<size_t>(first * result[2]),
+                          static_cast<size_t>(last * result[2])};
+    return {builder, node, {&node.inputs[RecurrentScan::kWeights], 1}, {}, result[1] == 1,
+            scratch, rows};
+  }
+
+  bool is_gru;
+  ScratchLayout scratch;
+  /// For a GRU, only the update and reset gates.
+  GateMatrix gates;
+  std::optional<GateMatrix> candidate;
+};
+
 /// The step's inputs are the node's. The state is kept in the outputs that hold it at the end.
 class ScanKernel final : public Kernel {
  public:
-  ScanKernel(StepBuilder& builder, const Node& node)
+  ScanKernel(const Target& target, const Shapes& shapes, const Node& node, const PackedScan& packed)
       : op_(node.op.get<RecurrentScan>()),
-        operands_(builder.graph(), node),
-        steps_(dimension(builder, node, 0)),
-        batches_(dimension(builder, node, 1)),
-        width_(dimension(builder, node, 2)),
+        operands_(shapes, node),
+        steps_(dimension(0)),
+        batches_(dimension(1)),
+        width_(dimension(2)),
         row_length_(static_cast<size_t>(gate_count(op_.kind)) * width_),
         groups_(divide_up(batches_, GateMatrix::kMostSequences)),
-        gates_(builder.kernels<kernels::UnaryKernels>(), op_, width_),
-        weights_(pack(builder, node, {0, is_gru() ? 2 * width_ : row_length_})) {
-    if (is_gru()) candidate_weights_.emplace(pack(builder, node, {2 * width_, row_length_}));
+        gates_(target.kernels<kernels::UnaryKernels>(), op_, width_),
+        scratch_(packed.scratch),
+        weights_(packed.gates),
+        candidate_weights_(packed.candidate) {
     for (size_t* area : {&addends_at_, &sums_at_, &candidates_at_, &reset_state_at_}) {
       *area = scratch_.reserve(GateMatrix::kMostSequences * weights_.stride() * sizeof(float));
     }
   }
 
-  void describe(Step& step) const {
-    step.packed_bytes =
-        weights_.packed_bytes() + (candidate_weights_ ? candidate_weights_->packed_bytes() : 0);
-    step.worker_scratch_bytes = scratch_.size();
-  }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     for (size_t sequence = 0; sequence < batches_; ++sequence) {
@@ -146,8 +167,8 @@ class ScanKernel final : public Kernel {
   };
   using Vectors = std::array<const std::byte*, GateMatrix::kMostSequences>;
 
-  static size_t dimension(const StepBuilder& builder, const Node& node, int axis) {
-    return static_cast<size_t>(builder.info(node.outputs[0]).shape[axis]);
+  size_t dimension(int axis) const noexcept {
+    return static_cast<size_t>(operands_.view().output().shape[axis]);
   }
   static float* floats(std::byte* bytes) noexcept { return reinterpret_cast<float*>(bytes); }
   /// Null for an optional input that is absent.
@@ -155,13 +176,8 @@ class ScanKernel final : public Kernel {
     if (!operands_.view().has_input(i)) return nullptr;
     return reinterpret_cast<const float*>(context.inputs[i]);
   }
-  bool is_gru() const noexcept { return op_.kind == ScanCellKind::gru; }
-  bool is_lstm() const noexcept { return op_.kind == ScanCellKind::lstm; }
 
-  GateMatrix pack(StepBuilder& builder, const Node& node, IndexRange rows) {
-    return {builder,  node, {&node.inputs[RecurrentScan::kWeights], 1}, {}, batches_ == 1,
-            scratch_, rows};
-  }
+  bool is_lstm() const noexcept { return op_.kind == ScanCellKind::lstm; }
 
   int64_t length_of(const StepContext& context, size_t sequence) const noexcept {
     const EvalContext values{operands_.view(), context.inputs};
@@ -270,7 +286,7 @@ class ScanKernel final : public Kernel {
   size_t groups_;
   Gates gates_;
   ScratchLayout scratch_;
-  /// For a GRU, only the weights of the update and reset gates.
+
   GateMatrix weights_;
   std::optional<GateMatrix> candidate_weights_;
   size_t addends_at_ = 0;
@@ -299,9 +315,10 @@ Step make_scan_step(StepBuilder& builder, NodeId id) {
             .outputs = node.outputs};
   step.inputs[RecurrentScan::kWeights] = TensorId::none;  // The kernel reads them packed.
   builder.claim(step, id);
-  auto kernel = std::make_shared<ScanKernel>(builder, node);
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  const PackedScan packed(builder, node);
+  step.packed_bytes =
+      packed.gates.packed_bytes() + (packed.candidate ? packed.candidate->packed_bytes() : 0);
+  builder.finish<ScanKernel>(step, std::cref(node), packed);
   return step;
 }
 

@@ -36,8 +36,10 @@ size_t from_end(const Shape& shape, int axis) {
 
 class FftKernel final : public Kernel {
  public:
-  FftKernel(const StepBuilder& builder, const Shape& input, const Shape& output)
-      : kernels_(builder.kernels<kernels::FftKernels>()),
+  FftKernel(const Target& target, const Shapes& shapes, const Node& node)
+      : FftKernel(target, shapes[node.inputs[0]], shapes[node.outputs[0]]) {}
+  FftKernel(const Target& target, const Shape& input, const Shape& output)
+      : kernels_(target.kernels<kernels::FftKernels>()),
         lanes_(kernels_.lanes),
         planes_(static_cast<size_t>(input.product(0, input.rank() - 2))),
         input_height_(from_end(input, 2)),
@@ -48,11 +50,11 @@ class FftKernel final : public Kernel {
         roots_(make_roots(std::max(height_, width_))),
         tasks_(task_count(static_cast<double>(output.element_count()) *
                               (4 + 4 * std::log2(height_ * width_) / static_cast<double>(lanes_)),
-                          builder.workers())) {}
+                          target.workers())) {}
 
-  void describe(Step& step) const {
-    step.worker_scratch_bytes = 2 * std::max(height_, bins_) * lanes_ * sizeof(double);
-    if (height_ > 1) step.shared_scratch_bytes = 2 * planes_ * height_ * bins_ * sizeof(double);
+  ScratchSize scratch() const noexcept override {
+    return {.shared = height_ > 1 ? 2 * planes_ * height_ * bins_ * sizeof(double) : 0,
+            .worker = 2 * std::max(height_, bins_) * lanes_ * sizeof(double)};
   }
 
   Status run(const StepContext& context) const noexcept override {
@@ -140,19 +142,16 @@ class FftKernel final : public Kernel {
 bool covers_fft(const Graph& /*graph*/, const Node& node) { return node.op.is<ops::RealFft2d>(); }
 
 Refusal refuse_fft(const Graph& graph, const Node& node) {
-  const Shape& output = graph.info(node.outputs[0]).shape;
+  const Dims output = graph.dims(node.outputs[0]);
   if (output.back() == 1) return "its Fourier transform needs rows of at least 2 values";
-  if (std::max(output[output.rank() - 2], output.back()) <= kLongestTransform) return {};
+  if (!guard_less(kLongestTransform, max(output[output.rank() - 2], output.back()))) return {};
   return "its transform is too long for the kernel's scratch";
 }
 
 Step make_fft_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "fft", .inputs = {builder.node(id).inputs[0]}};
   step.outputs = {builder.claim(step, id)};
-  auto kernel = std::make_shared<FftKernel>(builder, builder.info(step.inputs[0]).shape,
-                                            builder.info(step.outputs[0]).shape);
-  kernel->describe(step);
-  step.kernel = std::move(kernel);
+  builder.finish<FftKernel>(step, std::cref(builder.node(id)));
   return step;
 }
 

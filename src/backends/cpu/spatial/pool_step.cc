@@ -25,14 +25,14 @@ constexpr size_t kChannelUnit = 32;
 
 class PoolKernel final : public Kernel {
  public:
-  PoolKernel(const StepBuilder& builder, PoolFunction function, const Geometry& geometry,
+  PoolKernel(const Target& target, PoolFunction function, const Geometry& geometry,
              const kernels::PoolArgs& constants, AlignedBuffer scale = {})
       : function_(function), geometry_(geometry), constants_(constants), scale_(std::move(scale)) {
     constants_.scale = scale_.data();
     const size_t channels = geometry.output_channels;
-    const auto vectors = geometry.output_pixels() * divide_up(channels, builder.lanes());
+    const auto vectors = geometry.output_pixels() * divide_up(channels, target.lanes());
     const size_t tasks = task_count(
-        static_cast<double>(vectors) * static_cast<double>(geometry.taps() + 2), builder.workers());
+        static_cast<double>(vectors) * static_cast<double>(geometry.taps() + 2), target.workers());
     row_parts_ = std::min(tasks, geometry.images * geometry.output_height());
     channel_parts_ = std::min(tasks / row_parts_, divide_up(channels, kChannelUnit));
   }
@@ -74,44 +74,61 @@ class PoolKernel final : public Kernel {
   size_t channel_parts_ = 1;
 };
 
-/// A reduction over neighbouring axes is a pool with one window: the axes before them count the
-/// images, and those after them the channels.
-std::optional<Geometry> reduction_geometry(const Graph& graph, const Node& node) {
-  const TensorInfo& input = graph.info(node.inputs[0]);
+/// The axes [first, last) that a Reduce node reduces.
+struct AxisRange {
+  int first;
+  int last;
+};
+
+/// Nothing unless the axes are constant and are neighbours.
+std::optional<AxisRange> reduced_range(const Graph& graph, const Node& node) {
   const auto& axes = graph.tensor(node.inputs[1]).constant;
   if (!axes) return {};
-  const uint32_t mask = ops::reduced_axes(axes->values<int32_t>(), input.shape.rank());
+  const uint32_t mask =
+      ops::reduced_axes(axes->values<int32_t>(), graph.info(node.inputs[0]).shape.rank());
   if (mask == 0) return {};
   const int first = std::countr_zero(mask);
   const int last = first + std::popcount(mask);
-  if (mask >> last != 0) return {};
-  const int64_t height = input.shape.product(first, last - 1);
-  const int64_t width = input.shape[last - 1];
-  const auto channels = static_cast<size_t>(input.shape.product(last, input.shape.rank()));
-  return Geometry{.images = static_cast<size_t>(input.shape.product(0, first)),
-                  .y = {height, 1, height},
-                  .x = {width, 1, width},
-                  .input_channels = channels,
-                  .output_channels = channels,
-                  .element_bytes = dtype_size(input.dtype)};
+  return mask >> last == 0 ? std::optional(AxisRange{first, last}) : std::nullopt;
 }
 
-ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node,
-                                          const Geometry& geometry) {
-  return node.op.get<ops::Reduce>().multiplier(NodeOperands(graph, node).view(),
-                                               static_cast<int64_t>(geometry.taps()));
+/// A reduction over neighbouring axes is a pool with one window: the axes before them count the
+/// images, and those after them the channels.
+Geometry reduction_geometry(const Shape& input, AxisRange axes, DType dtype) {
+  const int64_t height = input.product(axes.first, axes.last - 1);
+  const int64_t width = input[axes.last - 1];
+  const auto channels = static_cast<size_t>(input.product(axes.last, input.rank()));
+  return {.images = static_cast<size_t>(input.product(0, axes.first)),
+          .y = {height, 1, height},
+          .x = {width, 1, width},
+          .input_channels = channels,
+          .output_channels = channels,
+          .element_bytes = dtype_size(dtype)};
 }
 
-Step make_reduction_step(StepBuilder& builder, NodeId id) {
-  const Node& node = builder.node(id);
-  const auto& pools = builder.kernels<kernels::PoolKernels>();
-  const ops::ReduceKind kind = builder.as<ops::Reduce>(id)->kind;
-  const Geometry geometry = reduction_geometry(builder.graph(), node).value();
-  Step step{.name = "reduce", .inputs = {node.inputs[0]}};
-  step.outputs = {builder.claim(step, id)};
-  const TensorInfo& input = builder.info(node.inputs[0]);
+ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node, int64_t count) {
+  return node.op.get<ops::Reduce>().multiplier(NodeOperands(graph, node).view(), count);
+}
+
+/// Whether the kernel can scale a sum of `count` bytes, whatever value that has in a call.
+bool sums_fit(const Graph& graph, const Node& node, Dim count) {
+  constexpr int64_t kUsualCount = 1 << 18;
+  const double largest_sum = 255.0 * static_cast<double>(guard_upper_bound(count, kUsualCount));
+  // A mean's multiplier is largest for the fewest values.
+  const int64_t fewest = count.is_constant() ? count.example() : 2;
+  return largest_sum < 0x1p31 &&
+         fits_kernels(reduction_multiplier(graph, node, fewest), largest_sum);
+}
+
+std::shared_ptr<const Kernel> bind_reduction(const Target& target, const Shapes& shapes,
+                                             const Node& node, AxisRange axes) {
+  const Graph& graph = shapes.graph();
+  const auto& pools = target.kernels<kernels::PoolKernels>();
+  const ops::ReduceKind kind = node.op.get<ops::Reduce>().kind;
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  const Geometry geometry = reduction_geometry(shapes[node.inputs[0]], axes, input.dtype);
   kernels::PoolArgs constants;
-  constants.stage = output_stage(builder.info(step.outputs[0]), Activation::none);
+  constants.stage = output_stage(graph.info(node.outputs[0]), Activation::none);
 
   PoolFunction function = kind == ops::ReduceKind::mean ? pools.average_f32 : pools.sum_f32;
   AlignedBuffer scale;
@@ -121,15 +138,33 @@ Step make_reduction_step(StepBuilder& builder, NodeId id) {
     function = pools.min_f32;
   } else if (is_bytes(input)) {
     function = pools.sum_q8;
-    scale = AlignedBuffer(kernels::scale_block_bytes(builder.lanes()));
-    ScaleBlock(scale.data(), builder.lanes())
-        .set_all(reduction_multiplier(builder.graph(), node, geometry),
-                 static_cast<int32_t>(-geometry.y.kernel * geometry.x.kernel *
-                                      byte_input(input).zero_point));
+    const auto count = static_cast<int64_t>(geometry.taps());
+    scale = AlignedBuffer(kernels::scale_block_bytes(target.lanes()));
+    ScaleBlock(scale.data(), target.lanes())
+        .set_all(reduction_multiplier(graph, node, count),
+                 static_cast<int32_t>(-count * byte_input(input).zero_point));
   }
-  step.kernel =
-      std::make_shared<PoolKernel>(builder, function, geometry, constants, std::move(scale));
+  return std::make_shared<PoolKernel>(target, function, geometry, constants, std::move(scale));
+}
+
+Step make_reduction_step(StepBuilder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  Step step{.name = "reduce", .inputs = {node.inputs[0]}};
+  step.outputs = {builder.claim(step, id)};
+  set_kernel(step, builder.graph(),
+             [target = Target(builder), &node, axes = reduced_range(builder.graph(), node).value()](
+                 const Shapes& shapes) { return bind_reduction(target, shapes, node, axes); });
   return step;
+}
+
+/// Whether a pool adds padding of its own, at any size that the plan serves.
+bool pads_itself(const Graph& graph, const Node& node) {
+  const Geometry geometry = geometry_of(graph, node);
+  const auto pads = [&](const kernels::WindowAxis& axis, int number) {
+    const Dim covered = (graph.dims(node.outputs[0])[number] - 1) * axis.stride + reach(axis, 1);
+    return guard_less(graph.dims(node.inputs[0])[number], covered) || axis.pad > 0;
+  };
+  return pads(geometry.y, 1) || pads(geometry.x, 2);
 }
 
 bool covers_pool(const Graph& graph, const Node& node) {
@@ -154,12 +189,10 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
       kind != ops::ReduceKind::sum && (kind != ops::ReduceKind::min || is_bytes(input))) {
     return "it reduces only to a maximum, a mean, a sum or a float minimum";
   }
-  const std::optional<Geometry> geometry = reduction_geometry(graph, node);
-  if (!geometry) return "it reduces only over constant axes that are neighbours";
-  const double largest_sum = 255.0 * static_cast<double>(geometry->taps());
+  const std::optional<AxisRange> axes = reduced_range(graph, node);
+  if (!axes) return "it reduces only over constant axes that are neighbours";
   if (is_bytes(input) &&
-      (largest_sum >= 0x1p31 ||
-       !fits_kernels(reduction_multiplier(graph, node, *geometry), largest_sum))) {
+      !sums_fit(graph, node, graph.dims(node.inputs[0]).product(axes->first, axes->last))) {
     return "its scaled sum could overflow 32 bits";
   }
   return {};
@@ -173,24 +206,27 @@ Step make_pool_step(StepBuilder& builder, NodeId id) {
   const TensorInfo& output = builder.info(node.outputs[0]);
   const bool is_max = pool->kind == ops::PoolKind::max;
   Step step{.name = is_max ? "max-pool" : "average-pool", .inputs = {node.inputs[0]}};
-  Geometry geometry = geometry_of(builder.graph(), node);
   kernels::PoolArgs constants;
   constants.stage = output_stage(output, pool->activation);
 
   // The pool's own padding takes no part in a maximum, and a Pad node's does, so a Pad node is
   // fused only into a pool without padding.
-  const std::optional<PadAmounts> pad = image_pad_before(builder, node.inputs[0]);
-  if (is_max && pad && !std::isnan(pad->value) && !is_padded(geometry.y) &&
-      !is_padded(geometry.x)) {
-    step.inputs[0] = claim_image_pad(builder, step, *pad, geometry);
+  std::optional<PadAmounts> pad = image_pad_before(builder, node.inputs[0]);
+  if (pad && (!is_max || std::isnan(pad->value) || pads_itself(builder.graph(), node))) pad.reset();
+  if (pad) {
+    builder.claim(step, pad->node);
+    step.inputs[0] = pad->input;
     constants.padding_counts = true;
     constants.padding_value = pad->value + static_cast<float>(constants.stage.bytes.flip);
   }
   step.outputs = {builder.claim(step, id)};
   const PoolFunction for_bytes = is_max ? pools.max_q8 : pools.average_q8;
   const PoolFunction for_floats = is_max ? pools.max_f32 : pools.average_f32;
-  step.kernel = std::make_shared<PoolKernel>(builder, is_bytes(output) ? for_bytes : for_floats,
-                                             geometry, constants);
+  const PoolFunction function = is_bytes(output) ? for_bytes : for_floats;
+  set_kernel(step, builder.graph(), [=, &node, target = Target(builder)](const Shapes& shapes) {
+    return std::make_shared<PoolKernel>(target, function, geometry_of(shapes, node, pad),
+                                        constants);
+  });
   return step;
 }
 

@@ -38,10 +38,13 @@ std::vector<kernels::Blend> make_blends(const ops::AxisMapping& axis, size_t ste
 
 class ResizeKernel final : public Kernel {
  public:
-  ResizeKernel(const StepBuilder& builder, const TensorInfo& input, const Shape& output,
+  ResizeKernel(const Target& target, const Shapes& shapes, const Node& node)
+      : ResizeKernel(target, {shapes.graph().info(node.inputs[0]).dtype, shapes[node.inputs[0]]},
+                     shapes[node.outputs[0]], node.op.get<ops::ResizeImage>()) {}
+  ResizeKernel(const Target& target, const TensorInfo& input, const Shape& output,
                const ops::ResizeImage& resize)
-      : kernels_(builder.kernels<kernels::ResizeKernels>()),
-        widen_(builder.kernels<kernels::ConvertKernels>().widen_to_f32),
+      : kernels_(target.kernels<kernels::ResizeKernels>()),
+        widen_(target.kernels<kernels::ConvertKernels>().widen_to_f32),
         is_int8_(input.dtype == DType::int8),
         is_uint8_(input.dtype == DType::uint8),
         channels_(static_cast<size_t>(output[3])),
@@ -52,7 +55,7 @@ class ResizeKernel final : public Kernel {
         columns_(make_blends(resize.axis(input.shape, output, 2),
                              channels_ * (is_uint8_ ? 1 : sizeof(float)), is_int8_)),
         tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
-                                                 builder.workers()))) {
+                                                 target.workers()))) {
     if (is_uint8_) return;
     for (size_t& offset : stretched_at_) {
       offset = scratch_.reserve(columns_.size() * channels_ * sizeof(float));
@@ -60,7 +63,7 @@ class ResizeKernel final : public Kernel {
     if (is_int8_) widened_at_ = scratch_.reserve(input_row_length_ * sizeof(float));
   }
 
-  size_t scratch_bytes() const { return scratch_.size(); }
+  ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
@@ -140,8 +143,8 @@ Refusal refuse_resize(const Graph& graph, const Node& node) {
   // The kernel's tables can be larger than the result, and are allocated before the memory limit is
   // checked.
   constexpr int64_t kLongestSide = 1 << 16;
-  const Shape& result = graph.info(node.outputs[0]).shape;
-  if (std::max(result[1], result[2]) > kLongestSide) {
+  const Dims result = graph.dims(node.outputs[0]);
+  if (guard_less(kLongestSide, max(result[1], result[2]))) {
     return fmt::format("it resizes to at most {} pixels a side", kLongestSide);
   }
   const TensorInfo& image = graph.info(node.inputs[0]);
@@ -152,11 +155,7 @@ Refusal refuse_resize(const Graph& graph, const Node& node) {
 Step make_resize_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "bilinear", .inputs = {builder.node(id).inputs[0]}};
   step.outputs = {builder.claim(step, id)};
-  auto kernel = std::make_shared<ResizeKernel>(builder, builder.info(step.inputs[0]),
-                                               builder.info(step.outputs[0]).shape,
-                                               *builder.as<ops::ResizeImage>(id));
-  step.worker_scratch_bytes = kernel->scratch_bytes();
-  step.kernel = std::move(kernel);
+  builder.finish<ResizeKernel>(step, std::cref(builder.node(id)));
   return step;
 }
 

@@ -21,18 +21,14 @@ std::shared_ptr<const Constant> ConstantStore::get(
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
     entries_after_sweep_ = entries_.size();
   }
-  Key key;
-  key.second = std::move(layout);
-  for (const auto& source : sources) key.first.push_back(source.get());
-  std::weak_ptr<const Constant>& entry = entries_[key];
+  for (const ConstantValue& source : sources) source.append_key(layout);
+  std::weak_ptr<const Constant>& entry = entries_[layout];
   if (auto found = entry.lock()) return found;
 
   auto constant = std::make_shared<Constant>(upload(pack()));
   constant->sources = sources;
   entry = constant;
-  for (const auto& source : sources) {
-    if (file_ && source) file_->evict(source->bytes());
-  }
+  std::ranges::for_each(sources, &ConstantValue::unpin);
   return constant;
 }
 

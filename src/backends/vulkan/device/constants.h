@@ -10,12 +10,11 @@
 #include <vector>
 
 #include "backends/vulkan/device/buffer.h"
-#include "base/file.h"
-#include "ferrule/tensor.h"
+#include "graph/constant_value.h"
 
 namespace ferrule::vulkan {
 
-using Tensors = std::vector<std::shared_ptr<const Tensor>>;
+using Tensors = std::vector<ConstantValue>;
 
 /// Bytes on the device that no run changes.
 struct Constant {
@@ -31,9 +30,7 @@ struct Constant {
 /// them. A constant lives as long as a plan uses it.
 class ConstantStore {
  public:
-  /// `file`, which may be null, holds the source tensors. Their pages are evicted after an upload.
-  ConstantStore(const Device& device, std::shared_ptr<const FileBytes> file)
-      : device_(device), file_(std::move(file)) {}
+  explicit ConstantStore(const Device& device) : device_(device) {}
 
   /// The packed form of `sources`, some of which may be null. `layout` is the rest of the key, and
   /// must describe the packing completely. Calls `pack` only if that form is not on the device yet.
@@ -41,13 +38,10 @@ class ConstantStore {
                                       const std::function<std::vector<std::byte>()>& pack);
 
  private:
-  using Key = std::pair<std::vector<const Tensor*>, std::string>;
-
   Constant upload(std::span<const std::byte> bytes);
 
   const Device& device_;
-  std::shared_ptr<const FileBytes> file_;
-  std::map<Key, std::weak_ptr<const Constant>> entries_;
+  std::map<std::string, std::weak_ptr<const Constant>> entries_;
   size_t entries_after_sweep_ = 0;
   /// The allocation that is being filled.
   std::weak_ptr<const Buffer> open_;

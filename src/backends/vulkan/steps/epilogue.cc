@@ -108,7 +108,7 @@ class EpilogueFuser {
   }
 
   /// Null unless `id` is a constant that varies along the last axis at most.
-  std::shared_ptr<const Tensor> channel_constant(TensorId id) const {
+  ConstantValue channel_constant(TensorId id) const {
     const Shape& shape = builder_.info(id).shape;
     const bool fits = shape.rank() == 0 || shape.element_count() == shape.back();
     return fits ? builder_.graph().tensor(id).constant : nullptr;
@@ -121,7 +121,7 @@ class EpilogueFuser {
 }  // namespace
 
 Epilogue fuse_epilogue(StepBuilder& builder, const Node& node, Activation activation,
-                       std::shared_ptr<const Tensor> bias, bool has_table) {
+                       ConstantValue bias, bool has_table) {
   const TensorInfo& output = builder.info(node.outputs[0]);
   Epilogue epilogue{
       .bias = std::move(bias), .limits = limits_of(activation, output), .result = node.outputs[0]};

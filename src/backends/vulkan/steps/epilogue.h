@@ -11,14 +11,14 @@ namespace ferrule::vulkan {
 /// What a layer does to its sums before it stores them, in this order.
 struct Epilogue {
   /// One value, or one for each channel. May be null.
-  std::shared_ptr<const Tensor> bias;
+  ConstantValue bias;
   Limits limits;
   TensorId residual = TensorId::none;
   Limits residual_limits = no_limits();
   int function = kIdentity;
   float alpha = 0;
   /// For kChannelPrelu, and laid out as `bias`.
-  std::shared_ptr<const Tensor> slopes;
+  ConstantValue slopes;
 
   /// The output of the last fused node.
   TensorId result = TensorId::none;
@@ -30,6 +30,6 @@ struct Epilogue {
 /// express. `has_table` says that a table follows the layer's packed weights; without one, nodes
 /// that need a constant for each channel are not fused.
 Epilogue fuse_epilogue(StepBuilder& builder, const Node& node, Activation activation,
-                       std::shared_ptr<const Tensor> bias, bool has_table = true);
+                       ConstantValue bias, bool has_table = true);
 
 }  // namespace ferrule::vulkan

@@ -177,8 +177,8 @@ int64_t FilterView::packed_depth() const noexcept {
 int64_t FilterView::packed_columns() const noexcept { return round_up(columns.count, 4); }
 
 Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scaling& scaling) {
-  const Tensor& weights = *layer.graph.tensor(layer.node.inputs[1]).constant;
-  const std::vector<int32_t>& zeros = weights.quantization().zero_points;
+  const ConstantValue& weights = layer.graph.tensor(layer.node.inputs[1]).constant;
+  const std::vector<int32_t>& zeros = weights.info().quantization.zero_points;
   if (std::ranges::adjacent_find(zeros, std::not_equal_to()) != zeros.end()) {
     return "its weights have a zero point for each channel";
   }
@@ -187,7 +187,7 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
     words += kThresholds * std::ssize(std::set(scaling.scales.begin(), scaling.scales.end()));
   }
   const size_t bytes =
-      weight_bytes(view, dtype_size(weights.dtype())) + static_cast<size_t>(words) * 4;
+      weight_bytes(view, dtype_size(weights.info().dtype)) + static_cast<size_t>(words) * 4;
   if (bytes > layer.largest_binding) {
     return fmt::format("its packed weights take {} bytes, and the GPU binds at most {}", bytes,
                        layer.largest_binding);
@@ -195,8 +195,8 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
   // The shaders multiply the image's zero padding by the weights, where the reference skips it. A
   // weight that is not finite would turn that product into NaN.
   if (layer.node.op.is<ops::Conv, ops::DepthwiseConv, ops::TransposeConv>() &&
-      weights.dtype() == DType::float32 &&
-      !all_within(weights, std::numeric_limits<float>::max())) {
+      weights.info().dtype == DType::float32 &&
+      !all_within(*weights.load(), std::numeric_limits<float>::max())) {
     return "its filter holds NaN or infinity";
   }
   return std::nullopt;
@@ -205,14 +205,14 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
 Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& view,
                     const Epilogue& epilogue, const Scaling& scaling) {
   constexpr float kLargestHalf = 65504;
-  const std::shared_ptr<const Tensor> source = constant_input(builder.graph(), layer, 1);
-  Weights weights{.operand = {.format = host_format(source->dtype()).value_or(kWord)},
-                  .zero = source->quantization().zero_point(),
+  const ConstantValue source = constant_input(builder.graph(), layer, 1);
+  Weights weights{.operand = {.format = host_format(source.info().dtype).value_or(kWord)},
+                  .zero = source.info().quantization.zero_point(),
                   .table_kind = kFloatTable};
-  if (source->dtype() != DType::float32) {
+  if (source.info().dtype != DType::float32) {
     weights.table_kind =
         scaling.rounding == ops::Rounding::twice ? kMultiplierTable : kThresholdTable;
-  } else if (builder.halves() && all_within(*source, kLargestHalf)) {
+  } else if (builder.halves() && all_within(*source.load(), kLargestHalf)) {
     weights.operand.format = kHalf;
   }
   weights.table =
@@ -220,7 +220,7 @@ Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& v
   weights.plane = narrow(plane_words(view) / 4);
   weights.operand.constant = builder.constants().get(
       {source, epilogue.bias, epilogue.slopes}, describe_layout(view, weights, epilogue, scaling),
-      [&] { return pack(*source, view, weights, epilogue, scaling); });
+      [&] { return pack(*source.load(), view, weights, epilogue, scaling); });
   return weights;
 }
 

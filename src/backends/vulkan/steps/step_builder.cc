@@ -86,7 +86,8 @@ Operand StepBuilder::input(TensorId id) {
   if (const auto& value = graph().tensor(id).constant) {
     operand.value = -1;
     operand.constant = constants_.get({value}, "as stored", [&] {
-      return std::vector(value->bytes().begin(), value->bytes().end());
+      const std::shared_ptr<const Tensor> loaded = value.load();
+      return std::vector(loaded->bytes().begin(), loaded->bytes().end());
     });
   } else if (std::ranges::count(step_.inputs, id) == 0) {
     step_.inputs.push_back(id);

@@ -26,7 +26,7 @@ Refusal Candidate::refuse_types() const {
                      to_string(output().dtype));
 }
 
-std::shared_ptr<const Tensor> constant_input(const Graph& graph, const Node& node, size_t i) {
+ConstantValue constant_input(const Graph& graph, const Node& node, size_t i) {
   if (i >= node.inputs.size() || node.inputs[i] == TensorId::none) return nullptr;
   return graph.tensor(node.inputs[i]).constant;
 }

@@ -51,7 +51,7 @@ extern const StepMaker kMovements;
 bool is_fused_pad(const StepBuilder& builder, NodeId id);
 
 /// Null unless input `i` is present and is a constant.
-std::shared_ptr<const Tensor> constant_input(const Graph& graph, const Node& node, size_t i);
+ConstantValue constant_input(const Graph& graph, const Node& node, size_t i);
 /// The elements of input `i`, which is an int32 or int64 constant.
 std::vector<int64_t> constant_integers(const Graph& graph, const Node& node, size_t i);
 

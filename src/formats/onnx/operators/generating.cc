@@ -31,7 +31,7 @@ Terms constant(Source& node) {
 
 Terms constant_of_shape(Source& node) {
   Builder& builder = node.builder();
-  const std::shared_ptr<const Tensor> value = node.tensor("value");
+  const ConstantValue value = node.tensor("value");
   return fill({node.input(0)}, value ? builder.constant(value) : builder.scalar(0, DType::float32));
 }
 

@@ -4,6 +4,7 @@ Set FERRULE_UPDATE_DOCS=1 to write the tables again.
 """
 
 import os
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -58,10 +59,13 @@ def cell(cases: dict[str, set[int]], refused: set[int]) -> str:
 
 
 def refused_by_gpu(ferrule: Ferrule, model: Path) -> set[int]:
-    """On the software GPU, which every machine has. Too little work is no refusal."""
+    """On the software GPU, which every machine has. Too little work is no refusal, and nor are
+    shapes that depend on data."""
     backends = ferrule.json("inspect", model, "--device", "llvmpipe")["backends"]
     (gpu,) = (backend for backend in backends if backend["name"] == "vulkan")
-    return {op["index"] for op in gpu["fallback"] if "transfers" not in op["reason"]}
+    return {
+        op["index"] for op in gpu["fallback"] if not re.search("transfers|during a run", op["reason"])
+    }
 
 
 def row(ferrule: Ferrule, name: str, folder: Path) -> str:
@@ -71,8 +75,8 @@ def row(ferrule: Ferrule, name: str, folder: Path) -> str:
     (result,) = ferrule.json("bench", *arguments, "--warmup", 0, "--runs", 1, "--profile")[
         "results"
     ]
-    # A case that is folded into a constant, or has dynamic shapes, shows nothing of the backend.
-    planned = {op for step in result["steps"] if step["kernel"] != "dynamic" for op in step["ops"]}
+    # A case that is folded into a constant shows nothing of the backend.
+    planned = {op for step in result["steps"] for op in step["ops"]}
     cases: dict[str, set[int]] = defaultdict(set)
     for index, operator in enumerate(model.graph.operators):
         code = model.model.operatorCodes[operator.opcodeIndex].builtinCode
