@@ -84,7 +84,10 @@ def dinov2(path: Path) -> None:
 
 def smollm2(path: Path) -> None:
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32, attn_implementation="eager", use_kernels=False
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        dtype=torch.float32,
+        attn_implementation="eager",
+        use_kernels=False,
     )
     example = decoder_call(np.random.default_rng(0), past=5, new=4)
     cache = [name for name in example if name.startswith("past")]

@@ -8,7 +8,14 @@ place of LiteRT's. `processing` turns photos into inputs, and outputs into label
 """
 
 from ferrule import _native, processing
-from ferrule._bench import BenchReport, BenchResult, FallbackOperator, StepProfile, StreamTiming, bench
+from ferrule._bench import (
+    BenchReport,
+    BenchResult,
+    FallbackOperator,
+    StepProfile,
+    StreamTiming,
+    bench,
+)
 from ferrule._diff import DiffReport, OperatorDiff, QuantizationLoss, WorstElement, diff
 from ferrule._errors import (
     CancelledError,

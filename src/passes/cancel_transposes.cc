@@ -307,7 +307,9 @@ class Canceller {
     }
     // Backends are quickest along neighbouring axes, and along rows above all.
     const int last = axes.rank() - 1;
-    const bool leaves_rows = mask == 1U << axes[last] && axes[last] != last;
+    // A norm along a free length lies between convolutions, where transposes would cost more.
+    const bool leaves_rows = mask == 1U << axes[last] && axes[last] != last &&
+                             rewriter_.dims(node.inputs[0]).back().is_constant();
     if (leaves_rows || !std::has_single_bit((mask >> std::countr_zero(mask)) + 1)) return false;
     Index kept;
     for (const int64_t axis : axes) {

@@ -26,11 +26,13 @@ double gelu_tanh(double x) {
 }
 
 const Function kFunctions[] = {
+    {"cos", [](double x) { return std::cos(x); }},
     {"elu", [](double x) { return x < 0 ? std::expm1(x) : x; }},
     {"erf", [](double x) { return std::erf(x); }},
     {"exp", [](double x) { return std::exp(x); }},
     {"log", [](double x) { return std::log(x); }},
     {"rsqrt", [](double x) { return 1 / std::sqrt(x); }},
+    {"sin", [](double x) { return std::sin(x); }},
     {"tanh", [](double x) { return std::tanh(x); }},
     {"gelu", [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, true},
     {"gelu_tanh", gelu_tanh, true},

@@ -44,4 +44,17 @@ struct WinogradKernels {
   WinogradTransforms tile_4x4;
 };
 
+/// F(4, 4) along a row: four outputs of four taps from seven products per channel pair. A tile is
+/// one pixel high, and transform_output() writes either all of its channels or none.
+struct WinogradRowKernels {
+  static constexpr size_t kTile = 4;
+  static constexpr size_t kPoints = 7;
+
+  WinogradTransforms transforms;
+  /// Writes the `length` weights that each segment of four of the `count` taps has at `point`.
+  /// Returns how many segments it wrote; the others have only zeros there.
+  size_t (*transform_weights)(const float* taps, size_t count, size_t length, size_t point,
+                              float* to) noexcept = nullptr;
+};
+
 }  // namespace ferrule::kernels

@@ -115,6 +115,42 @@ HWY_INLINE Floats logarithm(Floats x) {
   return hn::IfThenElse(hn::Lt(x, constant(0)), constant(Limits::quiet_NaN()), result);
 }
 
+/// The sine, or the cosine, of x = r + m pi / 2, where |r| <= pi / 2 and m is even for the sine and
+/// odd for the cosine. Either is then sin(r), with a sign that changes for every second m.
+template <bool kIsCosine>
+HWY_INLINE Floats sinusoid(Floats x) {
+  const Floats shifter = constant(0x1.8p23F);
+  const Floats shifted =
+      hn::Add(hn::MulAdd(x, constant(0x1.45f306p-2F), constant(kIsCosine ? 0.5F : 0)), shifter);
+  const Floats m = hn::MulAdd(hn::Sub(shifted, shifter), constant(2), constant(kIsCosine ? -1 : 0));
+  // pi / 2 in parts of 11 bits, whose products with an m of 13 bits are exact.
+  constexpr float kLargestReduced = 12000;
+  Floats r = x;
+  for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F}) {
+    r = hn::NegMulAdd(m, constant(part), r);
+  }
+  const Floats ratio = polynomial(
+      hn::Mul(r, r),
+      {1, -0x1.555556p-3F, 0x1.11110cp-7F, -0x1.a0180ap-13F, 0x1.7175fep-19F, -0x1.9ad924p-26F});
+  const hn::ScalableTag<uint32_t> bits;
+  const Floats sign = hn::BitCast(kF32, hn::ShiftLeft<31>(hn::BitCast(bits, shifted)));
+  // Reducing -0 gives +0.
+  const Floats result =
+      kIsCosine ? hn::Xor(hn::Mul(r, ratio), sign)
+                : hn::IfThenElse(hn::Eq(x, constant(0)), x, hn::Xor(hn::Mul(r, ratio), sign));
+  if (HWY_LIKELY(hn::AllFalse(kF32, hn::Gt(hn::Abs(x), constant(kLargestReduced))))) return result;
+  float angles[kLanes];
+  float results[kLanes];
+  store_floats(x, angles);
+  store_floats(result, results);
+  for (size_t i = 0; i < kLanes; ++i) {
+    if (__builtin_fabsf(angles[i]) > kLargestReduced) {
+      results[i] = kIsCosine ? __builtin_cosf(angles[i]) : __builtin_sinf(angles[i]);
+    }
+  }
+  return load_floats(results);
+}
+
 HWY_INLINE Floats square_root(Floats x) {
 #if HWY_TARGET == HWY_SCALAR
   // Highway's scalar root is approximate in some versions.

@@ -85,6 +85,7 @@ template <>
 UnaryKernels exported() {
   static constexpr NamedUnaryFunction kNamed[] = {
       {"abs", map<plain<magnitude>>},
+      {"cos", map<plain<sinusoid<true>>>, 8},
       {"elu", map<plain<elu>>, 7},
       {"erf", map<plain<error_function>>, 8},
       {"exp", map<plain<any_exponential>>, 7},
@@ -96,6 +97,7 @@ UnaryKernels exported() {
       {"logistic", map<plain<logistic>>, 7},
       {"neg", map<plain<negate>>},
       {"rsqrt", map<plain<inverse_root>>, 10},
+      {"sin", map<plain<sinusoid<false>>>, 8},
       {"sqrt", map<plain<square_root>>, 5},
       {"square", map<plain<square>>},
       {"swish", map<plain<swish>>, 8},

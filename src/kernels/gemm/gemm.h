@@ -29,6 +29,8 @@ struct GemmArgs {
   const std::byte* panel = nullptr;
   /// How many of the panel's columns exist. Only its last vector can be partly filled.
   size_t columns = 0;
+  /// From one panel to the next, for GemmTile::run_together.
+  size_t panel_stride = 0;
 
   std::byte* output = nullptr;
   /// In bytes, as all strides are.
@@ -54,6 +56,12 @@ struct GemmTile {
   size_t rows = 0;
   size_t vectors = 0;
   GemmFunction run = nullptr;
+  /// Null, or multiplies one row by kPanelsTogether neighbouring full panels, with the bits of
+  /// `run`. A core fetches several streams of weights from memory faster than one: 20 against 14
+  /// GB/s on Zen 1.
+  GemmFunction run_together = nullptr;
+
+  static constexpr size_t kPanelsTogether = 4;
 };
 
 /// What a GEMM's rows must hold.
@@ -75,8 +83,6 @@ struct GemmMethod {
   std::array<GemmTile, 4> tiles;
   /// For matrix-vector products: one row, and enough columns to hide the latency of the sums.
   GemmTile wide_row;
-  /// Whether it is the best for matrix-vector products alone.
-  bool only_for_one_row = false;
 };
 
 /// For measuring the machine's peak: does `rounds` rounds of multiply-adds on registers alone, with
@@ -95,6 +101,13 @@ struct IntegerGemmKernels {
   GemmMethod i16;
   /// For weights that fit an int8.
   GemmMethod i8;
+  /// Whether `i8` widens each weight as it loads it. For many rows that is a little slower than
+  /// `i16`.
+  bool i8_widens = false;
+  /// For weights within +-kLargestI7, as quantizers make them for processors without a dot-product
+  /// instruction. It has no tiles where it would not beat `i8`.
+  GemmMethod i7;
+  static constexpr int kLargestI7 = 64;
   SaturateFunction saturate = nullptr;
 };
 

@@ -68,12 +68,47 @@ struct FloatEpilogue {
   }
 };
 
+template <size_t kVectors>
+void multiply_together(const GemmArgs& args) noexcept {
+  constexpr size_t kPanels = GemmTile::kPanelsTogether;
+  constexpr size_t kStepBytes = kVectors * kVectorBytes;
+  Floats sums[kPanels][kVectors];
+  FERRULE_UNROLL
+  for (size_t i = 0; i < kPanels * kVectors; ++i) {
+    sums[i / kVectors][i % kVectors] = FloatEpilogue::bias(
+        args.panel + i / kVectors * args.panel_stride + i % kVectors * kVectorBytes);
+  }
+  const std::byte* const row[] = {args.rows[0]};
+  const std::byte* weights = args.panel + kStepBytes;
+  for (size_t segment = 0; segment < args.segment_count; ++segment) {
+    const size_t start = args.segment_offsets[segment];
+    for (size_t at = start; at < start + args.segment_bytes;
+         at += sizeof(float), weights += kStepBytes) {
+      FERRULE_UNROLL
+      for (size_t p = 0; p < kPanels; ++p) {
+        multiply_step<FloatDot, 1, kVectors>(row, at, weights + p * args.panel_stride, sums[p]);
+      }
+    }
+  }
+  GemmArgs each = args;
+  FERRULE_UNROLL
+  for (auto& panel : sums) {
+    FloatEpilogue::store<1, kVectors>(each, 0, panel);
+    each.output += kStepBytes;
+    each.residual_columns -= std::min(each.residual_columns, kVectors * kLanes);
+    if (each.residual_columns > 0) each.residual += kStepBytes;
+  }
+}
+
 }  // namespace
 
 template <>
 FloatGemmKernels exported() {
-  return {.f32 = make_method<FloatDot, FloatEpilogue>(RowFormat::float32),
-          .saturate = saturate<FloatDot>};
+  GemmMethod method = make_method<FloatDot, FloatEpilogue>(RowFormat::float32);
+  // The width that most panels of a large matrix have.
+  constexpr size_t kUsualVectors = kRegisters > 16 ? 4 : 2;
+  method.tiles[kUsualVectors - 1].run_together = multiply_together<kUsualVectors>;
+  return {.f32 = method, .saturate = saturate<FloatDot>};
 }
 
 FERRULE_END_KERNELS

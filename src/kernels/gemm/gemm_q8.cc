@@ -114,15 +114,25 @@ struct QuantizedEpilogue {
   }
 };
 
+template <typename Dot>
+GemmMethod make_i7_method() {
+  if constexpr (std::is_void_v<Dot>) {
+    return {};
+  } else {
+    return make_method<Dot, QuantizedEpilogue>(RowFormat::uint8);
+  }
+}
+
 }  // namespace
 
 template <>
 IntegerGemmKernels exported() {
   constexpr bool kHasDotProduct = Int8Dot::kRowFormat != RowFormat::int16;
-  return {
-      .i16 = make_method<Int16Dot, QuantizedEpilogue>(RowFormat::int16),
-      .i8 = make_method<Int8Dot, QuantizedEpilogue, kHasDotProduct ? 8 : 1>(Int8Dot::kRowFormat),
-      .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};
+  return {.i16 = make_method<Int16Dot, QuantizedEpilogue>(RowFormat::int16),
+          .i8 = make_method<Int8Dot, QuantizedEpilogue>(Int8Dot::kRowFormat),
+          .i8_widens = !kHasDotProduct,
+          .i7 = make_i7_method<Int7Dot>(),
+          .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};
 }
 
 FERRULE_END_KERNELS

@@ -138,13 +138,13 @@ GemmTile make_tile() {
   return {kRows, kVectors, multiply_panel<Dot, Epilogue, kRows, kVectors>};
 }
 
-template <typename Dot, typename Epilogue, size_t kMaxRows = 8>
+template <typename Dot, typename Epilogue>
 GemmMethod make_method(RowFormat row_format) {
+  constexpr size_t kMaxRows = 8;
   GemmMethod method{.row_format = row_format,
                     .weight_bytes = Dot::kWeightBytes / kLanes / Dot::kGroup,
                     .group = Dot::kGroup,
-                    .wide_row = make_tile<Dot, Epilogue, 8, 1>(),
-                    .only_for_one_row = kMaxRows == 1};
+                    .wide_row = make_tile<Dot, Epilogue, 8, 1>()};
   method.tiles[0] = make_tile<Dot, Epilogue, 1, kMaxRows>();
   method.tiles[1] = make_tile<Dot, Epilogue, 2, kMaxRows>();
   method.tiles[2] = make_tile<Dot, Epilogue, 3, kMaxRows>();

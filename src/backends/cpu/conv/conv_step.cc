@@ -5,8 +5,10 @@
 #include "backends/cpu/conv/depthwise_step.h"
 #include "backends/cpu/conv/gemm_convolution.h"
 #include "backends/cpu/conv/winograd.h"
+#include "backends/cpu/conv/winograd_row.h"
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/task_grid.h"
+#include "base/fail.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -42,8 +44,8 @@ Geometry flattened(const Layer& layer) {
 
 class ConvolutionKernel final : public Kernel {
  public:
-  ConvolutionKernel(const Target& target, const Shapes& shapes, const GemmConvolution& convolution)
-      : convolution_(convolution.bound(shapes)) {
+  ConvolutionKernel(const Target& target, GemmConvolution convolution)
+      : convolution_(std::move(convolution)) {
     if (convolution_.layer().is_pointwise())
       convolution_.set_geometry(flattened(convolution_.layer()));
     const int workers = target.workers();
@@ -68,11 +70,14 @@ class ConvolutionKernel final : public Kernel {
     }
     const size_t regions = geometry.images * row_parts_ * column_parts_;
     const size_t busy_workers = std::min(tasks, static_cast<size_t>(workers));
-    const size_t panel_bytes =
-        convolution_.panels().front().columns.size() * geometry.element_bytes;
-    grid_ = TaskGrid(regions, convolution_.panels().size(),
+    const Panel& first = convolution_.panels().front();
+    if (geometry.output_pixels() == 1 && first.tile.run_together != nullptr) {
+      slice_panels_ = kernels::GemmTile::kPanelsTogether;
+    }
+    const size_t slice_bytes = slice_panels_ * first.columns.size() * geometry.element_bytes;
+    grid_ = TaskGrid(regions, divide_up(convolution_.panels().size(), slice_panels_),
                      cut_pixels ? divide_up(busy_workers, regions) : busy_workers,
-                     TaskGrid::least_slices(panel_bytes), convolution_.cycles(), workers, scratch_);
+                     TaskGrid::least_slices(slice_bytes), convolution_.cycles(), workers, scratch_);
     convolution_.reserve(
         scratch_, divide_up(height, row_parts_),
         std::min(width, divide_up(divide_up(width, unit_), column_parts_) * unit_));
@@ -88,7 +93,10 @@ class ConvolutionKernel final : public Kernel {
           band / row_parts_, part_of(geometry.output_height(), row_parts_, band % row_parts_),
           part_of(geometry.output_width(), column_parts_, task.region % column_parts_, unit_)};
       if (!task.holds_region) convolution_.load(context, region, task.scratch);
-      convolution_.finish(context, region, task.scratch, task.slices);
+      convolution_.finish(
+          context, region, task.scratch,
+          {task.slices.begin * slice_panels_,
+           std::min(task.slices.end * slice_panels_, convolution_.panels().size())});
     });
     return {};
   }
@@ -98,6 +106,8 @@ class ConvolutionKernel final : public Kernel {
   size_t row_parts_ = 1;
   size_t column_parts_ = 1;
   TaskGrid grid_;
+  /// How many panels make one slice of the grid.
+  size_t slice_panels_ = 1;
   /// A row of the image is cut at multiples of this.
   size_t unit_ = 1;
   ScratchLayout scratch_;
@@ -122,6 +132,28 @@ Refusal refuse_conv(const Graph& graph, const Node& node) {
   return refuse_wide_window(graph, node);
 }
 
+/// Both kernels read the same packed weights, so each call takes the one that suits its size.
+void finish_convolution(const StepBuilder& builder, const GemmConvolution& convolution,
+                        Step& step) {
+  const Layer& layer = convolution.layer();
+  const bool suits = suits_winograd_rows(layer);
+  const bool is_winograd = suits && has_long_rows(layer.geometry);
+  step.name = is_winograd ? fmt::format("winograd 1x{} F(4,4)-f32{}", layer.geometry.x.kernel,
+                                        layer.suffix())
+                          : convolution.name();
+  step.packed_bytes = convolution.packed_bytes();
+  if (is_winograd) step.tile_error = kWinogradRowError;
+  set_kernel(step, builder.graph(),
+             [target = Target(builder), convolution,
+              suits](const Shapes& shapes) -> std::shared_ptr<const Kernel> {
+               GemmConvolution bound = convolution.bound(shapes);
+               if (suits && has_long_rows(bound.layer().geometry)) {
+                 return make_winograd_row_kernel(target, std::move(bound));
+               }
+               return std::make_shared<ConvolutionKernel>(target, std::move(bound));
+             });
+}
+
 Step make_conv_step(StepBuilder& builder, NodeId id) {
   Step step{.inputs = {TensorId::none}};
   Layer layer = claim_layer(builder, step, id);
@@ -139,10 +171,7 @@ Step make_conv_step(StepBuilder& builder, NodeId id) {
   }
   offer_to_overwrite_residual(layer, step);
 
-  GemmConvolution convolution(builder, std::move(layer));
-  step.name = convolution.name();
-  step.packed_bytes = convolution.packed_bytes();
-  builder.finish<ConvolutionKernel>(step, std::move(convolution));
+  finish_convolution(builder, GemmConvolution(builder, std::move(layer)), step);
   return step;
 }
 

@@ -35,6 +35,7 @@ using kernels::RowFormat;
 constexpr size_t kRegionPixels = 72;
 
 struct Weights {
+  FilterFormat format;
   PackedFilter filter;
   /// One per output channel.
   AlignedBuffer sums;
@@ -42,14 +43,23 @@ struct Weights {
   AlignedBuffer biases;
 };
 
-Weights pack(const Graph& graph, const Node& node, const FilterFormat& format,
+bool fits_i7(const Tensor& weights) {
+  const auto [low, high] = std::ranges::minmax(weights.values<int8_t>());
+  return weights.quantization().zero_point() == 0 &&
+         std::max<int>(-low, high) <= kernels::IntegerGemmKernels::kLargestI7;
+}
+
+Weights pack(const StepBuilder& builder, const Node& node, FilterFormat format,
              WeightMemory& memory) {
+  const Graph& graph = builder.graph();
   const std::shared_ptr<const Tensor> loaded = graph.tensor(node.inputs[1]).constant.load();
   const Tensor& stored = *loaded;
   const auto channels = static_cast<size_t>(stored.shape()[0]);
   const size_t depth = stored.element_count() / channels;
   const size_t bytes = channels * sizeof(float);
-  Weights weights{pack_filter(graph, node, format, {}, memory), AlignedBuffer(bytes),
+  const kernels::GemmMethod& i7 = builder.kernels<kernels::IntegerGemmKernels>().i7;
+  if (i7.wide_row.run != nullptr && fits_i7(stored)) format.method = &i7;
+  Weights weights{format, pack_filter(graph, node, format, {}, memory), AlignedBuffer(bytes),
                   AlignedBuffer(bytes), AlignedBuffer(bytes)};
   for (size_t channel = 0; channel < channels; ++channel) {
     const auto row = stored.values<int8_t>().subspan(channel * depth, depth);
@@ -77,8 +87,7 @@ FilterFormat choose_format(const StepBuilder& builder, const Geometry& geometry,
                            const TensorInfo& weights) {
   const bool one_row = builder.packs_for_one_row(geometry.output_pixels());
   const auto& gemm = builder.kernels<kernels::IntegerGemmKernels>();
-  const bool suits_int8 =
-      weights.quantization.zero_point() == 0 && (one_row || !gemm.i8.only_for_one_row);
+  const bool suits_int8 = weights.quantization.zero_point() == 0 && builder.packs_bytes(one_row);
   return {.method = suits_int8 ? &gemm.i8 : &gemm.i16,
           .lanes = builder.lanes(),
           .segments =
@@ -99,14 +108,14 @@ size_t padded_dimension(const kernels::WindowAxis& axis) {
 class DynamicRangeKernel final : public Kernel {
  public:
   DynamicRangeKernel(const Target& target, const Shapes& shapes, const Node& node,
-                     const FilterFormat& format, std::shared_ptr<const Weights> weights,
-                     const kernels::OutputStage& stage, const Chain& chain)
+                     std::shared_ptr<const Weights> weights, const kernels::OutputStage& stage,
+                     const Chain& chain)
       : quantizer_(target.isa()),
         convert_(target.kernels<kernels::ConvertKernels>()),
         scale_sums_(target.kernels<kernels::DynamicRangeKernels>().scale_sums),
         lanes_(target.lanes()),
         geometry_(images_of(shapes, node)),
-        format_(format),
+        format_(weights->format),
         rule_(rule_of(shapes, node)),
         stage_(stage),
         chain_(chain.bound(shapes)),
@@ -269,7 +278,10 @@ class DynamicRangeKernel final : public Kernel {
                     .output = scratch + sums_at_,
                     .output_stride = sums_stride,
                     .stores_sums = true});
-    const size_t image_pixels = geometry_.output_height() * geometry_.output_width();
+    // Images that share a quantization are scaled as one.
+    const size_t image_pixels = rule_.range == ops::InputRange::whole_tensor
+                                    ? geometry_.output_pixels()
+                                    : geometry_.output_height() * geometry_.output_width();
     const size_t column = panel.columns.begin;
     for (size_t pixel = pixels.begin, image = pixel / image_pixels; pixel < pixels.end; ++image) {
       const size_t end = std::min(pixels.end, (image + 1) * image_pixels);
@@ -346,13 +358,14 @@ Step make_dynamic_range_step(StepBuilder& builder, NodeId id) {
   const FilterFormat format =
       choose_format(builder, images_of(graph, node), graph.info(node.inputs[1]));
   const auto weights = builder.weights().get<Weights>(
-      graph, node, format.one_row ? "dynamic gemv" : "dynamic gemm",
-      [&](WeightMemory& memory) { return pack(graph, node, format, memory); });
+      graph, node,
+      fmt::format("dynamic {} in {}", format.one_row ? "gemv" : "gemm",
+                  format.method->weight_bytes),
+      [&](WeightMemory& memory) { return pack(builder, node, format, memory); });
   step.packed_bytes = weights->filter.data.size;
-  step.name = builder
-                  .finish<DynamicRangeKernel>(step, std::cref(node), format, weights, stage,
-                                              std::move(chain))
-                  .name();
+  step.name =
+      builder.finish<DynamicRangeKernel>(step, std::cref(node), weights, stage, std::move(chain))
+          .name();
   return step;
 }
 

@@ -28,8 +28,7 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
   const TensorInfo& weights = builder.info(layer.node->inputs[1]);
   if (is_bytes(weights)) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
-    const bool suits =
-        geometry.element_bytes == 1 && (format.one_row || !integers.i8.only_for_one_row);
+    const bool suits = geometry.element_bytes == 1 && builder.packs_bytes(format.one_row);
     format.method = fits_int8 && suits ? &integers.i8 : &integers.i16;
   }
   return format;
@@ -49,9 +48,9 @@ GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
       value_bytes_(value_size(format_.method->row_format)),
       interleave_(builder.kernels<kernels::ConvertKernels>().interleave_f32) {
   const Graph& graph = builder.graph();
-  // Another input shape can change either part of the layout, so both are in the cache's key.
-  const std::string layout =
-      fmt::format("{} of {}", format_.one_row ? "gemv" : "gemm", layer_.groups);
+  // Another input shape can change each part of the layout, so all are in the cache's key.
+  const std::string layout = fmt::format("{} of {} in {}", format_.one_row ? "gemv" : "gemm",
+                                         layer_.groups, format_.method->weight_bytes);
   filter_ =
       builder.weights().get<PackedFilter>(graph, *layer_.node, layout, [&](WeightMemory& memory) {
         return pack_filter(graph, *layer_.node, format_, layer_.stage, memory);
@@ -228,9 +227,10 @@ void GemmConvolution::convert(const std::byte* from, size_t pixels, std::byte* t
   }
 }
 
-void GemmConvolution::multiply(const StepContext& context, const Region& region,
-                               const std::byte* scratch, const Panel& panel, std::byte* output,
-                               size_t output_stride) const noexcept {
+kernels::GemmArgs GemmConvolution::gemm_args(const StepContext& context, const Region& region,
+                                             const std::byte* scratch, const Panel& panel,
+                                             std::byte* output,
+                                             size_t output_stride) const noexcept {
   kernels::GemmArgs args{.rows = reinterpret_cast<const std::byte* const*>(scratch + pointers_at_),
                          .row_count = region.pixels(),
                          .segment_offsets = &segment_offsets_[panel.group * format_.segments],
@@ -250,7 +250,24 @@ void GemmConvolution::multiply(const StepContext& context, const Region& region,
                     panel.columns.begin * sizeof(float);
     args.residual_columns = layer_.residual->channels - panel.columns.begin;
   }
-  panel.tile.run(args);
+  return args;
+}
+
+void GemmConvolution::multiply(const StepContext& context, const Region& region,
+                               const std::byte* scratch, const Panel& panel, std::byte* output,
+                               size_t output_stride) const noexcept {
+  panel.tile.run(gemm_args(context, region, scratch, panel, output, output_stride));
+}
+
+/// Whether the first of `panels` and those after it suit GemmTile::run_together.
+bool GemmConvolution::go_together(std::span<const Panel> panels) const noexcept {
+  constexpr size_t kCount = kernels::GemmTile::kPanelsTogether;
+  const auto is_like_first = [&](const Panel& panel) {
+    return panel.group == panels[0].group &&
+           panel.columns.size() == panels[0].tile.vectors * lanes_;
+  };
+  return panels[0].tile.run_together != nullptr && panels.size() >= kCount &&
+         std::ranges::all_of(panels.first(kCount), is_like_first);
 }
 
 void GemmConvolution::finish(const StepContext& context, const Region& region,
@@ -260,8 +277,14 @@ void GemmConvolution::finish(const StepContext& context, const Region& region,
   const size_t stride = layer_.geometry.output_channels * element_bytes;
   const IndexRange pixels = pixels_of(region);
   std::byte* const output = context.outputs[0] + pixels.begin * stride;
-  for (const Panel& panel : chosen) {
-    multiply(context, region, scratch, panel, output + panel.columns.begin * element_bytes, stride);
+  for (auto rest = chosen; !rest.empty();) {
+    const Panel& panel = rest.front();
+    kernels::GemmArgs args = gemm_args(context, region, scratch, panel,
+                                       output + panel.columns.begin * element_bytes, stride);
+    const bool together = args.row_count == 1 && go_together(rest);
+    if (together) args.panel_stride = rest[1].offset - panel.offset;
+    (together ? panel.tile.run_together : panel.tile.run)(args);
+    rest = rest.subspan(together ? kernels::GemmTile::kPanelsTogether : 1);
   }
   const IndexRange channels{chosen.front().columns.begin, chosen.back().columns.end};
   layer_.chain.apply(context, {output + channels.begin * element_bytes, stride, pixels, channels});

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,10 @@ class GemmConvolution {
 
   const Layer& layer() const noexcept { return layer_; }
   const std::vector<Panel>& panels() const noexcept { return filter_->panels; }
+  /// A float layer's biases for the panel, and then its weights as [tap][input channel][column].
+  const float* float_panel(const Panel& panel) const noexcept {
+    return reinterpret_cast<const float*>(filter_->data.data() + panel.offset);
+  }
   size_t packed_bytes() const noexcept { return filter_->data.size; }
   /// The bytes that the GEMM reads of each input pixel.
   size_t row_pixel_bytes() const noexcept { return layer_.geometry.input_channels * value_bytes_; }
@@ -67,6 +72,10 @@ class GemmConvolution {
 
  private:
   void choose_widening(const StepBuilder& builder);
+  kernels::GemmArgs gemm_args(const StepContext& context, const Region& region,
+                              const std::byte* scratch, const Panel& panel, std::byte* output,
+                              size_t output_stride) const noexcept;
+  bool go_together(std::span<const Panel> panels) const noexcept;
   void stage_region(const StepContext& context, const Region& region,
                     std::byte* scratch) const noexcept;
   void stage_gated(const StepContext& context, size_t image, const std::byte* from, size_t pixels,

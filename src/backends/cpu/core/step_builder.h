@@ -12,6 +12,7 @@
 #include "backends/backend.h"
 #include "backends/cpu/core/weight_cache.h"
 #include "kernels/core/dispatch.h"
+#include "kernels/gemm/gemm.h"
 
 namespace ferrule::cpu {
 
@@ -52,6 +53,11 @@ class StepBuilder : public Target {
   WeightCache& weights() const noexcept { return cache_; }
   /// Whether a product that has `rows` rows in the example should get the weights' layout for one.
   bool packs_for_one_row(size_t rows) const noexcept { return rows == 1 && !sizes_vary(); }
+  /// Whether int8 weights are packed as bytes. Without a dot-product instruction, a product of many
+  /// rows is a little faster from int16, which only a model of fixed sizes spends its memory on.
+  bool packs_bytes(bool one_row) const {
+    return one_row || sizes_vary() || !kernels<kernels::IntegerGemmKernels>().i8_widens;
+  }
   bool sizes_vary() const noexcept { return partition_.sizes_vary; }
   bool fuses() const noexcept { return partition_.fuse; }
 

@@ -64,7 +64,9 @@ def refused_by_gpu(ferrule: Ferrule, model: Path) -> set[int]:
     backends = ferrule.json("inspect", model, "--device", "llvmpipe")["backends"]
     (gpu,) = (backend for backend in backends if backend["name"] == "vulkan")
     return {
-        op["index"] for op in gpu["fallback"] if not re.search("transfers|during a run", op["reason"])
+        op["index"]
+        for op in gpu["fallback"]
+        if not re.search("transfers|during a run", op["reason"])
     }
 
 
