@@ -129,7 +129,9 @@ inline void set_kernel(Step& step, const Graph& graph, Binder bind) {
   if (std::ranges::any_of(step.nodes, varies)) step.bind = std::move(bind);
 }
 
-/// A run of consecutive nodes that one backend has accepted.
+/// Nodes that one backend has accepted, in order. Those of a device are consecutive. On the
+/// processor, another backend's nodes may lie between them: each step runs in the place of its last
+/// node, which must be the one that gives its outputs.
 struct Partition {
   /// The graph outlives the steps that are made from it. Its shapes are those of an example, so a
   /// choice that other sizes would overturn needs a guard: see graph/symbolic/dim.h.

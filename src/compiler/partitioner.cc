@@ -121,6 +121,7 @@ Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
     route.is_refused = true;
   }
   route.backend = backends_[position].backend.get();
+  route.is_device = backends_[position].type->is_device;
   return route;
 }
 
@@ -161,29 +162,51 @@ PartitionResult Partitioner::make_steps(Partition whole, RoutingState& routing) 
   if (!may_fall_back_) check_no_refusals(whole, routes);
   sort_fallbacks(result.fallbacks);
 
-  const auto reason_for = [&](const Step& step) {
-    const Route& taken = routes[index_of(step.nodes.front())];
-    return taken.backend == &primary() ? std::string() : taken.reason;
-  };
   // Null for a node that becomes a host step.
   const auto backend_of = [&](NodeId id) { return routes[index_of(id)].backend; };
+  const auto go_together = [&](NodeId a, NodeId b) {
+    if (backend_of(a) == nullptr || backend_of(b) == nullptr) return false;
+    return backend_of(a) == backend_of(b) ||
+           !(routes[index_of(a)].is_device || routes[index_of(b)].is_device);
+  };
   for (auto first = whole.nodes.begin(); first != whole.nodes.end();) {
-    Backend* const backend = backend_of(*first);
-    const auto last = std::find_if(first + 1, whole.nodes.end(), [&](NodeId id) {
-      return backend == nullptr || backend_of(id) != backend;
-    });
-    Partition part = whole;
-    part.nodes = {first, last};
-    for (Step& step : backend == nullptr ? std::vector{make_host_step(graph, *first)}
-                                         : backend->join(backend->compile(part), part)) {
-      step.fallback_reason = reason_for(step);
-      for (Step& joined : step.parts) joined.fallback_reason = reason_for(joined);
+    const auto last = std::find_if(first + 1, whole.nodes.end(),
+                                   [&](NodeId id) { return !go_together(*first, id); });
+    for (Step& step : backend_of(*first) == nullptr ? std::vector{make_host_step(graph, *first)}
+                                                    : compile_run(whole, {first, last}, routes)) {
+      result.backends.push_back(backend_of(step.nodes.front()));
       result.steps.push_back(std::move(step));
-      result.backends.push_back(backend);
     }
     first = last;
   }
   return result;
+}
+
+/// The backends of the processor share its memory, so each takes all its nodes of the run at once.
+/// A fallback node, such as one that makes a mask, then does not keep its neighbours from fusing.
+std::vector<Step> Partitioner::compile_run(Partition part, std::span<const NodeId> run,
+                                           const std::vector<Route>& routes) {
+  const auto explain = [&](Step& step) {
+    const Route& taken = routes[index_of(step.nodes.front())];
+    step.fallback_reason = taken.backend == &primary() ? std::string() : taken.reason;
+  };
+  std::vector<Step> steps;
+  for (const auto& [type, backend] : backends_) {
+    std::vector<NodeId> own;
+    std::ranges::copy_if(run, std::back_inserter(own), [&, taker = backend.get()](NodeId id) {
+      return routes[index_of(id)].backend == taker;
+    });
+    if (own.empty()) continue;
+    part.nodes = own;
+    for (Step& step : backend->join(backend->compile(part), part)) {
+      explain(step);
+      std::ranges::for_each(step.parts, explain);
+      steps.push_back(std::move(step));
+    }
+    if (own.size() == run.size()) return steps;
+  }
+  std::ranges::sort(steps, {}, [](const Step& step) { return step.nodes.back(); });
+  return steps;
 }
 
 }  // namespace ferrule

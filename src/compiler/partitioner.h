@@ -73,8 +73,9 @@ class Partitioner {
   const Backend& primary() const noexcept { return *backends_[primary_].backend; }
   /// The state for the first plan of the module's graph of that number.
   RoutingState start_routing(size_t graph, bool is_entry) const;
-  /// Routes each node of `whole`, and compiles each run of consecutive nodes that go to the same
-  /// backend. If the fallback is turned off and any nodes are refused, throws and lists them all.
+  /// Routes each node of `whole`, and compiles each run of consecutive nodes that go to one device,
+  /// or to the processor. If the fallback is turned off and any nodes are refused, throws and lists
+  /// them all.
   PartitionResult make_steps(Partition whole, RoutingState& routing);
 
  private:
@@ -91,6 +92,7 @@ class Partitioner {
     std::string reason;
     /// Whether the node's first choice of backend refused it.
     bool is_refused = false;
+    bool is_device = false;
   };
 
   /// The position in `backends_` of the assigned backend, or else of the primary one.
@@ -101,6 +103,8 @@ class Partitioner {
   std::vector<bool> small_islands(const Partition& whole, bool is_entry) const;
   Route route(const Graph& graph, const Node& node, const RoutingState& routing) const;
   void check_no_refusals(const Partition& whole, const std::vector<Route>& routes) const;
+  std::vector<Step> compile_run(Partition part, std::span<const NodeId> run,
+                                const std::vector<Route>& routes);
 
   /// The graphs that a While node runs.
   std::set<size_t> loop_bodies_;

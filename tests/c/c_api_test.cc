@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -248,6 +249,37 @@ TEST_F(CApi, TakesOtherShapesWhenCompilingAndAfterwards) {
   EXPECT_OK(ferrule_compile_options_set_shape(options, input_name(), shape.data(), 4));
   start();
   EXPECT_EQ(run(batch), expected);
+}
+
+/// An ONNX file of y = Neg(x), for an int8 list of any length.
+std::string negation_file() {
+  const auto field = [](int number, const std::string& body) {
+    return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(body.size())} + body;
+  };
+  const std::string list = field(2, field(1, "\x08\x03" + field(2, field(1, field(2, "n")))));
+  const std::string node = field(1, "x") + field(2, "y") + field(4, "Neg");
+  const std::string graph =
+      field(1, node) + field(11, field(1, "x") + list) + field(12, field(1, "y") + list);
+  return "\x08\x08" + field(7, graph) + field(8, "\x10\x11");
+}
+
+TEST_F(CApi, OneExecutionTakesAnyLengthAndGivesItsMemoryBack) {
+  const std::string file = negation_file();
+  ferrule_model_free(model);
+  ASSERT_EQ(ferrule_model_load_bytes(file.data(), file.size(), &model), FERRULE_OK)
+      << ferrule_last_error();
+  start();
+  for (const int64_t length : {3, 1, 500, 0, 2}) {
+    const Values values(static_cast<size_t>(length), 7);
+    EXPECT_OK(ferrule_execution_set_input_with_shape(execution, 0, &length, 1, values.data(),
+                                                     values.size()));
+    EXPECT_OK(ferrule_execution_run(execution));
+    EXPECT_OK(ferrule_execution_release_memory(execution));
+    EXPECT_EQ(output(), Values(values.size(), -7));
+    EXPECT_FAILS(ferrule_execution_set_input_with_shape(execution, 0, &length, 1, pixels.data(), 5),
+                 FERRULE_INVALID_INPUT, "was given 5");
+  }
+  EXPECT_EQ(run({4}), Values{-4});
 }
 
 TEST_F(CApi, ARefusedShapeNamesTheOperator) {

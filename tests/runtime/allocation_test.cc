@@ -8,6 +8,12 @@
 
 #include "base/thread_pool.h"
 #include "ferrule/execution.h"
+#include "graph/graph_writer.h"
+#include "graph/validate.h"
+#include "ops/control/subgraphs.h"
+#include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
+#include "ops/linear/matmul.h"
 #include "support/networks.h"
 
 namespace {
@@ -144,6 +150,52 @@ TEST_F(Allocation, NoneInTheSecondRunOfAnInt8Model) {
 TEST_F(Allocation, NoneInTheSecondRunOfAModelFile) {
   expect_none_in_second_run(
       Model::load(FERRULE_SOURCE_DIR "/examples/fashion_mnist/resnet_int8.tflite"));
+}
+
+/// A loop over a counter, its limit and a state, which a layer updates in each iteration.
+Model recurrent_model() {
+  const auto start = [](GraphWriter& writer) {
+    return std::vector{writer.add_input("i", {DType::int32}), writer.add_input("n", {DType::int32}),
+                       writer.add_input("state", {DType::float32, {1, 32}})};
+  };
+  GraphWriter condition;
+  const std::vector<TensorId> seen = start(condition);
+  condition.add_output(condition.add_operator("less", ops::Compare{ops::Relation::less},
+                                              {seen[0], seen[1]}, {{DType::boolean}})[0]);
+
+  GraphWriter body;
+  const std::vector<TensorId> state = start(body);
+  const TensorId one =
+      body.add_constant(std::make_shared<const Tensor>(Tensor::from_values<int32_t>({}, {1})));
+  const TensorId weights =
+      body.add_constant(std::make_shared<const Tensor>(DType::float32, Shape{32, 32}));
+  body.add_output(body.add_operator("add", ops::Binary{ops::BinaryKind::add}, {state[0], one},
+                                    {{DType::int32}})[0]);
+  body.add_output(state[1]);
+  body.add_output(body.add_operator("layer", ops::FullyConnected{}, {state[2], weights}, {{}})[0]);
+
+  GraphWriter main;
+  const std::vector<TensorId> given = start(main);
+  main.add_output(
+      main.add_operator("loop", ops::While{1, 2}, given, {{DType::int32}, {DType::int32}, {}})[0]);
+  Module module{.format = "builder", .graphs = {main.graph(), condition.graph(), body.graph()}};
+  validate(module);
+  return Model(std::make_shared<const Module>(std::move(module)));
+}
+
+TEST_F(Allocation, NoneInTheIterationsOfALoop) {
+  Execution execution(recurrent_model().compile({.threads = 1}));
+  execution.set_input(0, Tensor::from_values<int32_t>({}, {0}));
+  execution.set_input(2, Tensor(DType::float32, {1, 32}));
+  const auto allocations_for = [&](int32_t iterations) {
+    execution.set_input(1, Tensor::from_values<int32_t>({}, {iterations}));
+    const long count = allocations_in([&] { execution.run(); });
+    EXPECT_EQ(execution.output(0).values<int32_t>()[0], iterations);
+    return count;
+  };
+  allocations_for(4);
+  const long few = allocations_for(4);
+  EXPECT_EQ(allocations_for(1000), few);
 }
 
 }  // namespace

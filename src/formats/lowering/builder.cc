@@ -47,8 +47,11 @@ Builder::Builder(Module& module, uint64_t other_bytes)
   module.graphs.emplace_back();
 }
 
-Builder::Builder(Builder& caller, std::string name)
-    : shared_(caller.shared_), number_(shared_->module.graphs.size()), depth_(caller.depth_ + 1) {
+Builder::Builder(Builder& caller, std::string name, bool must_fit)
+    : shared_(caller.shared_),
+      number_(shared_->module.graphs.size()),
+      depth_(caller.depth_ + 1),
+      must_fit_(must_fit) {
   if (depth_ > kMaxNesting) {
     fail(ErrorCode::invalid_model, "its subgraphs are nested more than {} deep", kMaxNesting);
   }

@@ -40,8 +40,9 @@ class Builder {
   /// For the main graph of `module`, whose `file` must be set. `other_bytes` is the size of the
   /// model's other files, since the limit on what is computed while loading grows with the model.
   explicit Builder(Module& module, uint64_t other_bytes = 0);
-  /// For a graph that one of `caller`'s nodes runs.
-  Builder(Builder& caller, std::string name);
+  /// For a graph that one of `caller`'s nodes runs. A node that does not fit its inputs is an error
+  /// only if that graph runs, unless it `must_fit`.
+  Builder(Builder& caller, std::string name, bool must_fit = false);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
   ~Builder();
@@ -131,6 +132,7 @@ class Builder {
   std::shared_ptr<Shared> shared_;
   size_t number_;
   size_t depth_ = 0;
+  bool must_fit_ = true;
   Graph graph_;
   /// By TensorId.
   std::deque<std::unique_ptr<TensorState>> states_;

@@ -67,6 +67,14 @@ Term slice_of_any_rank(Term x, const AxisSlice& range) {
 
 }  // namespace
 
+Term with_rank(Term x, int rank) {
+  if (!x || x.has_rank()) return x;
+  // A transpose that moves nothing, which the passes remove.
+  return x.builder().add(ops::Transpose{},
+                         {x, x.builder().integers(axis_range(0, rank), DType::int32)},
+                         x.info().with(Index::filled(rank, kFree)));
+}
+
 Term transpose(Term x, const std::vector<int64_t>& permutation) {
   const int64_t rank = std::ssize(permutation);
   check_rank(rank);

@@ -13,6 +13,9 @@ namespace ferrule::lowering {
 
 /// A node that passes `x` on.
 Term identity(Term x);
+/// `x`, for a lowering that needs it to have `rank` axes. If its rank is unknown, the run checks
+/// it.
+Term with_rank(Term x, int rank);
 /// One dimension may be -1, and is then inferred. A 0 means an empty axis.
 Term reshape(Term x, const IntList& shape);
 /// As reshape(), where 0 stands for the dimension that `x` has on that axis, as in ONNX and Paddle.

@@ -164,7 +164,7 @@ void Builder::infer_results(const Node& node) {
     return;
   } catch (const Error& error) {
     if (error.code() == ErrorCode::unsupported || error.code() == ErrorCode::over_limit) throw;
-    if (depth_ > 0) return;  // In a subgraph it is an error only if the subgraph runs.
+    if (!must_fit_) return;
     fail(error.code(), "{}; {}", error.what(), describe_inputs(operands.view().inputs));
   }
 }
@@ -183,7 +183,12 @@ void Builder::compute(const Node& node) {
     inputs.push_back(id == TensorId::none ? nullptr : state_of(id).value.get());
     if (id != TensorId::none) shared_->macs += inputs.back()->element_count();
   }
-  std::vector<Tensor> results = evaluate_node(graph_, node, inputs);
+  std::vector<Tensor> results;
+  if (const Status status = evaluate_op(node.op, operands.view(), inputs, results); !status.ok()) {
+    // A subgraph can have nodes before it has an operator.
+    throw graph_.operators.empty() ? data_error(graph_.name, node.source_op, status)
+                                   : data_error(graph_, node.source_op, status);
+  }
   for (size_t i = 0; i < results.size(); ++i) {
     state_of(node.outputs[i]).value = std::make_shared<const Tensor>(std::move(results[i]));
   }

@@ -22,14 +22,26 @@ PartialInfo PartialInfo::of_rank(DType dtype, int64_t rank) {
   return {dtype, Index::filled(static_cast<int>(rank), kFree)};
 }
 
+PartialInfo common_info(const PartialInfo& a, const PartialInfo& b) {
+  if (!a.dimensions || !b.dimensions || a.dimensions->rank() != b.dimensions->rank())
+    return {a.dtype};
+  Index dimensions = *a.dimensions;
+  for (int axis = 0; axis < dimensions.rank(); ++axis) {
+    if (dimensions[axis] != (*b.dimensions)[axis]) dimensions[axis] = kFree;
+  }
+  return {a.dtype, dimensions};
+}
+
 const PartialInfo& Term::info() const noexcept { return builder_->state_of(id_).info; }
 
 int Term::rank() const {
   if (const std::optional<Index>& dimensions = info().dimensions) return dimensions->rank();
   // A rank that is missing after an unsupported operator is that operator's fault. Builder drops an
   // `invalid_model` error about a guessed input, so only that operator is reported.
-  fail(builder_->is_guessed(*this) ? ErrorCode::invalid_model : ErrorCode::unsupported,
-       "the rank of an input is known only during the run; export the model with its shapes");
+  const char* const problem =
+      "the rank of an input is known only during the run; export the model with its shapes";
+  if (builder_->is_guessed(*this)) throw Error(ErrorCode::invalid_model, problem);
+  throw UnknownRank(ErrorCode::unsupported, problem);
 }
 
 int Term::axis(int64_t given) const { return ops::movement::checked_axis(given, rank()); }

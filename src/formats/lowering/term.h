@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "ferrule/error.h"
 #include "ferrule/tensor.h"
 #include "graph/graph.h"
 
@@ -36,6 +37,14 @@ struct PartialInfo {
   PartialInfo with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
 };
 
+/// What is known of a tensor that may be described by either `a` or `b`.
+PartialInfo common_info(const PartialInfo& a, const PartialInfo& b);
+
+/// The error of a lowering that needs a rank which only the run can tell.
+struct UnknownRank : Error {
+  using Error::Error;
+};
+
 /// A handle to a tensor of the graph that is being built. It is null for an operand that is left
 /// out.
 class Term {
@@ -50,8 +59,8 @@ class Term {
   const PartialInfo& info() const noexcept;
   DType dtype() const noexcept { return info().dtype; }
   bool has_rank() const noexcept { return info().dimensions.has_value(); }
-  /// Throws `unsupported` if the rank is known only during a run. That is rare, but call it only
-  /// where the rank is needed.
+  /// Throws UnknownRank if it is known only during a run. That is rare, and costs the operator a
+  /// subgraph for each rank, so call it only where the rank is needed.
   int rank() const;
   /// The axis `given`, which may be negative, as a position from 0. Throws unless that axis exists.
   int axis(int64_t given) const;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/lowering/any_rank.h"
 #include "formats/onnx/operators.h"
 #include "graph/calls.h"
 #include "ops/control/custom.h"
@@ -33,6 +34,10 @@ std::string printable(const std::string& type) {
 /// Whether the operator gives the same numbers for a weight of 4 or 2 bits when it is held in 8.
 bool takes_packed_weights(const NodeMessage& node) {
   return node.type == "DequantizeLinear" || node.type == "Cast";
+}
+
+bool has_subgraph(const NodeMessage& node) {
+  return std::ranges::count(node.attributes, Attribute::Type::graph, &Attribute::type) > 0;
 }
 
 Terms add_custom(lowering::Builder& builder, std::shared_ptr<const CustomOperator> code,
@@ -203,10 +208,21 @@ Terms NameScope::lower(const NodeMessage& node, std::vector<Term> inputs,
     fail(ErrorCode::unsupported,
          "opset {} is too old; convert the model with onnx.version_converter", opset);
   }
-  Source source(*this, node, std::move(inputs), opset);
-  Terms results = rule->lower(source);
-  source.expect_all_read();
-  return results;
+  const auto lower_in = [&](NameScope& scope, std::vector<Term> operands) {
+    Source source(scope, node, std::move(operands), opset);
+    Terms results = rule->lower(source);
+    source.expect_all_read();
+    return results;
+  };
+  // A subgraph may use the names of this scope, which another builder cannot.
+  if (has_subgraph(node)) return lower_in(*this, std::move(inputs));
+  return lowering::lower_for_any_rank(builder_, inputs,
+                                      [&](lowering::Builder& builder, std::vector<Term> operands) {
+                                        if (&builder == &builder_)
+                                          return lower_in(*this, std::move(operands));
+                                        NameScope scope = for_subgraph(builder);
+                                        return lower_in(scope, std::move(operands));
+                                      });
 }
 
 Terms NameScope::call(const FunctionMessage& function, const NodeMessage& node,
@@ -214,7 +230,7 @@ Terms NameScope::call(const FunctionMessage& function, const NodeMessage& node,
   if (inputs.size() > function.inputs.size() || node.outputs.size() > function.outputs.size()) {
     fail(ErrorCode::invalid_model, "it has more inputs or outputs than the function that it calls");
   }
-  if (std::ranges::count(node.attributes, Attribute::Type::graph, &Attribute::type) > 0) {
+  if (has_subgraph(node)) {
     fail(ErrorCode::unsupported, "it passes a graph to a function");
   }
   builder_.charge(function.encoded.size());

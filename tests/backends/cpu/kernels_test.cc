@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <random>
@@ -105,6 +106,48 @@ TEST(Winograd, AddsOnceAResidualThatItWritesOver) {
     ASSERT_THAT(step_names(program), ElementsAre(_, HasSubstr("winograd"), _));
     ASSERT_LT(program.arena_bytes(), 2 * image.bytes().size());
     expect_near(run(graph.build(), {.isa = isa}, image), expected, isa);
+  }
+}
+
+TEST(Winograd, ConvolvesLongRowsOfAnyTapsAndDilation) {
+  for (const auto& [taps, dilation, width] :
+       {std::array{3, 1, 41}, {4, 2, 70}, {5, 1, 403}, {7, 3, 101}, {11, 5, 450}}) {
+    Tensor image = noise({2, 1, width, 35});
+    image.mutable_view<float>().at({1, 0, 20, 3}) = std::numeric_limits<float>::infinity();
+    GraphBuilder graph;
+    const auto x = graph.input("x", DType::float32, image.shape());
+    const auto sums = graph.conv2d(x, noise({35, 1, taps, 35}), noise({35}),
+                                   {.dilation = {1, dilation}, .padding = Padding::same});
+    graph.output(graph.mul(graph.add(sums, graph.logistic(x)), noise({35})));
+    const Tensor expected = run(graph.build(), {.backend = "reference"}, image);
+    for (const std::string& isa : devices().isas) {
+      ASSERT_THAT(step_names(graph.build().compile({.isa = isa})),
+                  ElementsAre(_, HasSubstr("F(4,4)")));
+      const Tensor alone = run(graph.build(), {.threads = 1, .isa = isa}, image);
+      expect_near(alone, expected, isa);
+      const Tensor shared = run(graph.build(), {.threads = 2, .isa = isa}, image);
+      EXPECT_TRUE(std::ranges::equal(alone.bytes(), shared.bytes())) << isa << ", " << taps;
+    }
+  }
+}
+
+TEST(DynamicRange, NoSumSaturatesAtTheLargestWeights) {
+  const Tensor rows =
+      Tensor::generate<float>({7, 40}, [](const Index& at) { return at[0] % 2 * 2 - 1; });
+  for (const int largest : {64, 65, 127}) {
+    const Tensor weights = Tensor::generate<int8_t>(
+        {19, 40}, [&](const Index& at) { return at[0] % 2 == 0 ? largest : -largest; },
+        Quantization::per_tensor(0.5F, 0));
+    GraphWriter writer;
+    const TensorId x = writer.add_input("x", rows.info());
+    const TensorId w = writer.add_constant(std::make_shared<const Tensor>(weights));
+    writer.add_output(writer.add_operator("product", ops::FullyConnected{}, {x, w}, {{}})[0]);
+    const Tensor expected = Tensor::generate<float>(
+        {7, 19}, [&](const Index& at) { return (at[0] % 2 == at[1] % 2 ? -20 : 20) * largest; });
+    for (const std::string& isa : devices().isas) {
+      expect_near(run(Model(writer.finish()), {.isa = isa, .fallback = false}, rows), expected,
+                  isa);
+    }
   }
 }
 

@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ferrule
-from formats.onnx.models import load, noise, oracle, parse
+from formats.onnx.models import check, load, noise, oracle, parse
+from harness import Ferrule
 from runtime.random_graphs import CHANNELS, random_graph
 
 BATCHES = (0, 1, 1, 1, 2, 3, 9)
@@ -80,8 +82,7 @@ def test_threads_with_shapes_of_their_own_share_a_program(seed: int) -> None:
 
 
 def resident_megabytes() -> float:
-    with open("/proc/self/statm") as counts:  # noqa: PTH123
-        return int(counts.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def test_the_memory_of_the_largest_call_can_be_given_back() -> None:
@@ -99,3 +100,39 @@ def test_the_memory_of_the_largest_call_can_be_given_back() -> None:
         assert runner(noise(7)) == [total] == [pytest.approx(7)]
     execution.release_memory()
     assert execution.output(0) == total
+
+
+@pytest.mark.parametrize("mask", ["Add(scaled, bias)", "Where(keep, scaled, lowest)"])
+def test_attention_fuses_with_pytorchs_guard_against_empty_rows(mask: str) -> None:
+    text = f"""g (float[B, 2, N, 8] q, float[B, 2, 8, N] k, float[B, 2, N, 8] v, bool[N, N] keep)
+            => (float[B, 2, N, 8] y) <float scale = {{0.35}}, float zero = {{0}}> {{
+        scores = MatMul(q, k)  scaled = Mul(scores, scale)
+        hide = Not(keep)  bias = Where(hide, lowest, zero)  masked = {mask}
+        weights = Softmax<axis = -1>(masked)
+        is_nan = IsNaN(weights)  safe = Where(is_nan, zero, weights)
+        y = MatMul(safe, v) }}"""
+    model = parse(text, weights={"lowest": np.array(-np.inf, np.float32)})
+    # The first query sees no key at all.
+    runs = [
+        [noise(2, 2, n, 8), noise(2, 2, 8, n), noise(2, 2, n, 8, seed=1), np.tri(n, k=-1) > 0]
+        for n in (5, 33)
+    ]
+    check(model, *runs)
+    (row,) = ferrule.bench(load(model), runs[0], runs=1, warmup=0, profile=True).results
+    assert {"MatMul", "Softmax", "IsNaN"} <= set(row.steps[-1].types)
+
+
+def test_bench_times_a_stream_of_lengths(tmp_path: Path) -> None:
+    command = Ferrule.locate()
+    model = random_graph(3)[0]
+    calls = [[noise(1, n, CHANNELS)] for n in (40, 41, 42)]
+    report = ferrule.bench(load(model), calls[0], runs=1, warmup=0, stream=calls)
+    assert "3 new shapes" in str(report)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    flags = ("bench", tmp_path / "model.onnx", "--shape", "x=1x40x16", "--runs", 1, "--vary")
+    stream = command.json(*flags, "1=40:60:5")["results"][0]["stream"]
+    assert stream["calls"] == 5
+    assert 0 < stream["bind_ms"] <= stream["max_bind_ms"] < 5 * stream["new_ms"]
+    assert "median bind" in command.succeed(*flags, "1=40:41")
+    assert "no input leaves it free" in command.call(*flags, "2=1:3").stderr
+    assert "such as 1=8:64" in command.call(*flags, "8:64").stderr

@@ -82,17 +82,6 @@ void expect_results(const Terms& results, size_t count) {
        count);
 }
 
-/// What is known of a tensor that may be described by either `a` or `b`.
-PartialInfo common_info(const PartialInfo& a, const PartialInfo& b) {
-  if (!a.dimensions || !b.dimensions || a.dimensions->rank() != b.dimensions->rank())
-    return {a.dtype};
-  Index dimensions = *a.dimensions;
-  for (int axis = 0; axis < dimensions.rank(); ++axis) {
-    if (dimensions[axis] != (*b.dimensions)[axis]) dimensions[axis] = kFree;
-  }
-  return {a.dtype, dimensions};
-}
-
 Terms branch(Source& node) {
   const Term condition = node.input(0);
   const std::array graphs = {node.graph("then_branch"), node.graph("else_branch")};

@@ -85,7 +85,8 @@ Terms recurrent(Source& node) {
   node.ignore("hidden_size");  // The weights' shape gives it.
   const bool is_batch_major = node.flag("layout");
   const int64_t state_axis = is_batch_major ? 1 : 0;
-  const Term x = is_batch_major ? transpose(node.input(0), {1, 0, 2}) : node.input(0);
+  const Term given = with_rank(node.input(0), 3);
+  const Term x = is_batch_major ? transpose(given, {1, 0, 2}) : given;
   const std::vector<ops::RecurrentScan> rules = rules_of(node, kKind);
   std::array<std::vector<Term>, 3> results;
   for (size_t direction = 0; direction < rules.size(); ++direction) {
@@ -98,8 +99,8 @@ Terms recurrent(Source& node) {
         .input_weights = own(node.input(1)),
         .recurrent_weights = own(node.input(2)),
         .peepholes = kIsLstm ? own(node.optional_input(7)) : Term(),
-        .hidden_state = own(node.optional_input(5), state_axis),
-        .cell_state = kIsLstm ? own(node.optional_input(6), state_axis) : Term(),
+        .hidden_state = own(with_rank(node.optional_input(5), 3), state_axis),
+        .cell_state = kIsLstm ? own(with_rank(node.optional_input(6), 3), state_axis) : Term(),
         .resets_product = kKind == ScanCellKind::gru && node.flag("linear_before_reset")};
     if (const Term biases = own(node.optional_input(3))) {
       const Terms halves = split(biases, 0, 2);

@@ -101,6 +101,14 @@ def with_free_axes(case: NodeCase) -> onnx.ModelProto:
     return model
 
 
+def with_unknown_rank(case: NodeCase) -> onnx.ModelProto:
+    """Likewise, and not even their ranks are given."""
+    model = with_constants(case)
+    for port in [*model.graph.input[:1], *model.graph.output]:
+        port.type.tensor_type.ClearField("shape")
+    return model
+
+
 Variant = Callable[[NodeCase], onnx.ModelProto]
 
 

@@ -51,6 +51,27 @@ def test_branch_on_a_free_dimension_gives_either_rank() -> None:
     assert (output.shape, output.is_dynamic) == ((3, 2), False)
 
 
+def test_layers_follow_a_branch_that_gives_either_rank() -> None:
+    """PyTorch exports squeeze() of a free axis as such a branch."""
+    model = parse(
+        """g (float[N, 4, K] x) => (float y, float z) <int64 two = {2}, int64 one = {1},
+                int64[1] last = {-1}, int64[1] first = {0}> {
+            s = Shape(x)  k = Gather(s, two)  c = Equal(k, one)
+            t = If(c) <then_branch = a () => (float[N, 4] p) { p = Squeeze(x, last) },
+                       else_branch = b () => (float[N, 4, K] q) { q = Identity(x) }>
+            u = Softmax<axis = 1>(t)
+            y = Transpose(u)
+            steps = If(c) <then_branch = d () => (float[1, N, 4] r) { r = Unsqueeze(t, first) },
+                           else_branch = e () => (float[N, K, 4] v) {
+                               v = Transpose<perm = [0, 2, 1]>(t) }>
+            z = LSTM<hidden_size = 4>(steps, w, w) }""",
+        weights={"w": noise(1, 16, 4)},
+    )
+    for port in model.graph.output:
+        port.type.tensor_type.ClearField("shape")
+    check(model, [noise(3, 4, 1)], [noise(3, 4, 2)], [noise(1, 4, 1)])
+
+
 def test_loop_grows_carries_stacks_and_stops() -> None:
     check(parse(LOOP), *([noise(size), np.array(n)] for size in (2, 5) for n in (1, 3, 1000)))
 

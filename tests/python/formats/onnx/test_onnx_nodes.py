@@ -19,6 +19,7 @@ from formats.onnx.node_cases import (
     numeric_cases,
     with_constants,
     with_free_axes,
+    with_unknown_rank,
 )
 from harness import ROOT
 
@@ -56,9 +57,15 @@ def test_the_docs_give_the_counts() -> None:
     assert measured[0][0] >= 0.85 * measured[0][1]
 
 
-@pytest.mark.parametrize("variant", [with_constants, with_free_axes])
+@pytest.mark.parametrize("variant", [with_constants, with_free_axes, with_unknown_rank])
 def test_other_ways_to_write_the_node_tests(variant: Variant) -> None:
     results = {case.name: judge(case, variant) for case in numeric_cases()}
+    if variant is with_unknown_rank:
+        # An operand of unknown rank is taken for a matrix, and the run refuses a vector.
+        assert "must each have at least 2 axes" in results.pop("test_matmul_1d_3d")[1]
+        # Unique along an axis is implemented only for vectors.
+        for name in [name for name in results if re.match("test_unique.*_with_.*axis", name)]:
+            assert "rank" in results.pop(name)[1]
     assert not {name: why for name, (outcome, why) in results.items() if outcome is Outcome.WRONG}
     passed = sum(outcome is Outcome.PASSED for outcome, _ in results.values())
     assert passed >= 0.9 * len(results)
