@@ -30,7 +30,7 @@ Examples:
   ferrule bench model.tflite
   ferrule bench model.tflite --backend cpu,vulkan --threads 1,2
   ferrule bench model.tflite --profile --trace trace.json
-  ferrule bench text.onnx --shape input_ids=1,8 --vary 1=8:64)";
+  ferrule bench text.onnx --vary 1=8:64)";
 
 struct BenchFlags {
   ModelFlags model;

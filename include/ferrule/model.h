@@ -119,7 +119,8 @@ class FERRULE_API Program {
 /// A validated graph with its weights. Immutable and cheap to copy.
 class FERRULE_API Model {
  public:
-  /// Maps the file, which must not be overwritten in place while the model or its programs live.
+  /// If the file is overwritten later, compiled programs go on working, and what would have to read
+  /// it again throws `io`.
   /// Throws `unsupported`, listing them all, when it has operators that Ferrule cannot run.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
   /// Loads from a copy of `bytes`, and throws as the overload above does.
