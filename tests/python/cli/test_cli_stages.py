@@ -14,7 +14,7 @@ from formats.tflite.litert import Oracle
 from formats.tflite.writer import ModelWriter, TensorType
 from harness import Ferrule, load_numbered
 
-from .support import refusal
+from .support import EXAMPLE_MODEL, refusal
 
 # How many stops to try; None for all. BlazeFace adds weights that operators compute.
 STOPS = {
@@ -193,3 +193,10 @@ def test_stages_that_make_no_sense(ferrule: Ferrule, model: Path, tmp_path: Path
     np.save(state / "tensor_3.npy", np.zeros(7))
     assert "shape [7], not [1]" in refusal(ferrule, "run", model, *resumed, "--output", out)
     assert not out.exists()
+
+
+def test_a_stop_folder_of_format_version_1_resumes(ferrule: Ferrule) -> None:
+    """Release 0.1.0 wrote it with `--to 13`, for the example's picture of a bag."""
+    folder = Path(__file__).parent / "stop_folder_v1"
+    (output,) = ferrule.json("run", EXAMPLE_MODEL, "--from", 13, "--resume", folder)["outputs"]
+    assert output["values"] == [0] * 8 + [255 / 256, 0]
