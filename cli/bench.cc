@@ -184,20 +184,32 @@ void warn_of_doubts(const BenchResult& result) {
   }
 }
 
+/// The inputs with the shapes in `options`, which need not fit the model until an axis is varied.
+std::vector<TensorSpec> unchecked_specs(const Model& model, const CompileOptions& options) {
+  const Signature signature = choose_signature(model.module(), options.signature);
+  const auto graph = with_ports(model.module().graphs[signature.graph], signature);
+  std::vector<TensorSpec> specs = specs_of(*graph, signature.inputs);
+  const std::vector<Shape> shapes = input_shapes(*graph, signature, options.shapes);
+  for (size_t i = 0; i < specs.size(); ++i) specs[i].info.shape = shapes[i];
+  return specs;
+}
+
 /// Sets the inputs, and the shapes that they have.
 void load_inputs(const BenchFlags& flags, BenchOptions& options) {
   const Model model = Model::load(flags.model.path);
   const size_t graph = choose_signature(model.module(), flags.model.compile.signature).graph;
-  options.compile = flags.inputs.with_shapes(model, flags.model.compile);
+  options.compile =
+      flags.varied ? flags.model.compile : flags.inputs.with_shapes(model, flags.model.compile);
   const auto load = [&](std::span<const TensorSpec> specs) {
     return flags.inputs.load(specs, Missing::random, {model, graph}, options.compile.max_memory);
   };
-  const std::vector<TensorSpec> specs = input_specs(model, options.compile);
-  options.inputs = load(specs);
-  if (!flags.varied) return;
-  for (const int64_t dimension : flags.varied->dimensions) {
-    options.stream.push_back(load(with_dimension(specs, flags.varied->axis, dimension)));
+  std::vector<TensorSpec> specs =
+      flags.varied ? unchecked_specs(model, options.compile) : input_specs(model, options.compile);
+  for (size_t call = 0; flags.varied && call < flags.varied->dimensions.size(); ++call) {
+    vary_shapes(specs, *flags.varied, call);
+    options.stream.push_back(load(specs));
   }
+  options.inputs = flags.varied ? options.stream.front() : load(specs);
 }
 
 ExitCode run_bench(const BenchFlags& flags, bool json) {
@@ -244,7 +256,7 @@ Command bench_command() {
                     0),
       number_option("--runs", "N", bench.runs, "Timed runs (default: until the median is stable)",
                     1),
-      {"--vary", "AXIS=FIRST:LAST[:STEP]",
+      {"--vary", "[INPUT:]AXIS=FIRST:LAST[:STEP]",
        "Also time calls that give each of these lengths to that free axis of the inputs",
        [&varied = flags->varied](const std::string& text) { varied = parse_varied_axis(text); }},
       flag_option("--profile", bench.profile, "Also time each step"),

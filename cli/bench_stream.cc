@@ -8,17 +8,22 @@
 namespace ferrule::cli {
 
 VariedAxis parse_varied_axis(std::string_view text) {
-  constexpr int64_t kMostCalls = 10'000;
-  const std::vector<std::string_view> sides = split(text, '=');
-  const std::vector<std::string_view> range = split(sides.back(), ':');
-  if (sides.size() != 2 || range.size() < 2 || range.size() > 3) {
-    fail(ErrorCode::invalid_argument, "{} is not AXIS=FIRST:LAST[:STEP], such as 1=8:64",
+  constexpr int kLongest = 1 << 30;
+  constexpr int kMostCalls = 10'000;
+  // An input's name may hold either separator, so the last ones count.
+  const size_t equals = text.rfind('=');
+  const std::vector<std::string_view> range = split(text.substr(equals + 1), ':');
+  if (equals == std::string_view::npos || range.size() < 2 || range.size() > 3) {
+    fail(ErrorCode::invalid_argument, "{} is not [INPUT:]AXIS=FIRST:LAST[:STEP], such as 1=8:64",
          quote(text));
   }
-  VariedAxis varied{number_in(sides[0], 0, kMaxRank - 1)};
-  const int64_t first = number_in(range[0], 0);
-  const int64_t last = number_in(range[1], static_cast<int>(first));
-  const int64_t step = range.size() == 3 ? number_in(range[2], 1) : 1;
+  const std::string_view place = text.substr(0, equals);
+  const size_t colon = place.rfind(':');
+  VariedAxis varied{std::string(colon == std::string_view::npos ? "" : place.substr(0, colon)),
+                    number_in(place.substr(colon + 1), 0, kMaxRank - 1)};
+  const int first = number_in(range[0], 0, kLongest);
+  const int last = number_in(range[1], first, kLongest);
+  const int step = range.size() == 3 ? number_in(range[2], 1, kLongest) : 1;
   if ((last - first) / step >= kMostCalls) {
     fail(ErrorCode::invalid_argument, "{} makes more than {} calls", quote(text), kMostCalls);
   }
@@ -26,20 +31,20 @@ VariedAxis parse_varied_axis(std::string_view text) {
   return varied;
 }
 
-std::vector<TensorSpec> with_dimension(std::vector<TensorSpec> inputs, int axis,
-                                       int64_t dimension) {
+void vary_shapes(std::vector<TensorSpec>& inputs, const VariedAxis& varied, size_t call) {
   bool is_varied = false;
   for (TensorSpec& input : inputs) {
-    if (axis >= input.shape_signature.rank() || input.shape_signature[axis] >= 0) continue;
+    if (!varied.input.empty() && input.name != varied.input) continue;
+    if (varied.axis >= input.shape_signature.rank() || input.shape_signature[varied.axis] >= 0)
+      continue;
     Index extents = input.info.shape.extents();
-    extents[axis] = dimension;
+    extents[varied.axis] = varied.dimensions[call];
     input.info.shape = Shape(extents);
     is_varied = true;
   }
-  if (!is_varied) {
-    fail(ErrorCode::invalid_argument, "cannot vary axis {}, since no input leaves it free", axis);
-  }
-  return inputs;
+  if (is_varied) return;
+  fail(ErrorCode::invalid_argument, "cannot vary axis {}, since no input{} leaves it free",
+       varied.axis, varied.input.empty() ? "" : " called " + quote(varied.input));
 }
 
 Json stream_json(const BenchResult& result) {

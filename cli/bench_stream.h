@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,15 +14,17 @@ namespace ferrule::cli {
 
 /// The dimensions that one axis takes in turn.
 struct VariedAxis {
+  /// Empty for every input that leaves the axis free.
+  std::string input;
   int axis = 0;
   std::vector<int64_t> dimensions;
 };
 
-/// Reads AXIS=FIRST:LAST[:STEP].
+/// Reads [INPUT:]AXIS=FIRST:LAST[:STEP].
 VariedAxis parse_varied_axis(std::string_view text);
 
-/// `inputs` with `dimension` on `axis`, in each one that leaves it free. Throws if none does.
-std::vector<TensorSpec> with_dimension(std::vector<TensorSpec> inputs, int axis, int64_t dimension);
+/// Gives those `inputs` that vary their shapes for call number `call`. Throws if there is none.
+void vary_shapes(std::vector<TensorSpec>& inputs, const VariedAxis& varied, size_t call);
 
 Json stream_json(const BenchResult& result);
 void print_streams(std::span<const BenchResult> results);

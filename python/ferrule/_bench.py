@@ -115,8 +115,8 @@ class BenchReport:
             )
             if stream := row.stream:
                 lines.append(
-                    f"  {stream.calls} new shapes: {stream.new_ms:.4f} ms each, {stream.bind_ms:.4f}"
-                    f" of it to bind, and {stream.repeat_ms:.4f} ms when repeated"
+                    f"  {stream.calls} new shapes: {stream.new_ms:.4f} ms each,"
+                    f" {stream.bind_ms:.4f} of it to bind, and {stream.repeat_ms:.4f} ms repeated"
                 )
         return "\n".join(lines)
 

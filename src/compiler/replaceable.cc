@@ -47,6 +47,13 @@ void check_shapes_stay(const Module& module, const Graph& source, TensorId tenso
   }
 }
 
+[[noreturn]] void refuse_built_in(const Graph& graph, TensorId tensor, int op) {
+  fail(ErrorCode::unsupported,
+       "{} cannot be replaced, since {} took its value when the model was loaded; change it in "
+       "the model's file",
+       describe_tensor(graph, tensor), describe_operator(graph, op));
+}
+
 /// An importer may build a constant operand into an operator's nodes, as an attribute or by reading
 /// what the operand was made from. So the value is followed twice through the constants computed
 /// from it, by the file's operators and by nodes, and the nodes must get as far as the operators.
@@ -68,13 +75,23 @@ void check_readers_follow(const Graph& graph, TensorId tensor) {
   for (size_t number = 0; number < graph.operators.size(); ++number) {
     const SourceOperator& op = graph.operators[number];
     if (!by_operators.has_any(op.inputs)) continue;
-    if (!is_reached[number]) {
-      fail(ErrorCode::unsupported,
-           "{} cannot be replaced, since {} took its value when the model was loaded; change it in "
-           "the model's file",
-           describe_tensor(graph, tensor), describe_operator(graph, static_cast<int>(number)));
-    }
+    if (!is_reached[number]) refuse_built_in(graph, tensor, static_cast<int>(number));
     if (!from_inputs.has_any(op.outputs)) by_operators.add(op.outputs);
+  }
+}
+
+/// An importer copies into a subgraph the weights that it takes from the graph around it.
+void check_no_subgraph_holds(const Module& module, const Graph& graph, TensorId tensor) {
+  const void* const value = graph.tensor(tensor).constant.identity();
+  if (value == nullptr) return;
+  const auto is_copy = [value](const TensorDef& other) {
+    return other.source_id < 0 && other.constant.identity() == value;
+  };
+  for (const Node& node : graph.nodes) {
+    for (const size_t number : called_graphs(node)) {
+      if (std::ranges::any_of(module.graphs[number].tensors, is_copy))
+        refuse_built_in(graph, tensor, node.source_op);
+    }
   }
 }
 
@@ -83,6 +100,7 @@ void check_readers_follow(const Graph& graph, TensorId tensor) {
 void check_replaceable(const Module& module, const Graph& graph, TensorId tensor) {
   check_shapes_stay(module, graph, tensor);
   check_readers_follow(graph, tensor);
+  check_no_subgraph_holds(module, graph, tensor);
 }
 
 }  // namespace ferrule

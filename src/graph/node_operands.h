@@ -14,9 +14,8 @@ namespace ferrule {
 class Shapes {
  public:
   /// Without values, the shapes are those that the graph holds.
-  Shapes(const Graph& graph,
-         SymbolValues values = {}) noexcept  // NOLINT(google-explicit-constructor)
-      : graph_(graph), values_(values) {}
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Shapes(const Graph& graph, SymbolValues values = {}) noexcept : graph_(graph), values_(values) {}
 
   const Graph& graph() const noexcept { return graph_; }
   SymbolValues values() const noexcept { return values_; }

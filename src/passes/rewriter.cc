@@ -80,7 +80,7 @@ TensorId Rewriter::add_tensor_like(TensorId model, const Dims& dims) {
   return add_tensor({tensor(model).name, info(model)}, dims);
 }
 
-TensorId Rewriter::add_constant(ConstantValue value) {
+TensorId Rewriter::add_constant(const ConstantValue& value) {
   return add_tensor({.info = value.info(), .constant = value}, value.info().shape);
 }
 

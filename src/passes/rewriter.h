@@ -73,7 +73,7 @@ class Rewriter {
  private:
   bool is_private(TensorId id) const noexcept;
 
-  TensorId add_constant(ConstantValue value);
+  TensorId add_constant(const ConstantValue& value);
 
   Graph& graph_;
   const std::set<int>& apart_;

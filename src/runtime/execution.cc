@@ -113,11 +113,13 @@ void Execution::feed(const TensorRef& tensor, const Tensor& value) {
 }
 
 TensorSpec Execution::describe(const TensorRef& tensor) const {
+  impl_->follow_input_shapes();
   return make_spec(impl_->shaped_program().source_graph(), impl_->program().resolve(tensor));
 }
 
 std::vector<TensorSpec> Execution::live_tensors(int stop) const {
   impl_->check_range(0, stop);
+  impl_->follow_input_shapes();
   const ProgramImpl& program = impl_->shaped_program();
   const Graph& graph = program.source_graph();
   std::vector<TensorSpec> live;

@@ -97,8 +97,6 @@ const ProgramImpl& ExecutionImpl::shaped_program() const {
   return *shaped_;
 }
 
-/// Makes shaped_program() that for the inputs' current shapes. set_input() cannot do this, since
-/// inputs change one at a time and their shapes may fit only together.
 void ExecutionImpl::follow_input_shapes() {
   if (!shapes_changed_) return;
   std::vector<Shape> shapes;

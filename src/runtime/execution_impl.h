@@ -27,6 +27,9 @@ class ExecutionImpl {
   /// That program with the shapes of the last run or feed. It takes time to make for new shapes, so
   /// an ordinary run does without it.
   const ProgramImpl& shaped_program() const;
+  /// Makes shaped_program() that for the inputs' present shapes, and throws if they do not fit.
+  /// set_input() cannot do this, since inputs change one at a time and may fit only together.
+  void follow_input_shapes();
   int operator_count() const noexcept { return program_.operator_count(); }
   int position() const noexcept { return position_; }
   ExecutionHost& host() noexcept { return host_; }
@@ -74,7 +77,7 @@ class ExecutionImpl {
   void check_bindable(const Graph& graph, TensorId id, std::span<const std::byte> memory) const;
   /// Goes back to operator 0, and marks every operator's results absent.
   void rewind() noexcept;
-  void follow_input_shapes();
+
   void note_input_shapes(std::vector<Shape>& shapes) const;
   std::shared_ptr<const ProgramImpl> program_for(const std::vector<Shape>& shapes) const;
   void apply_bindings(bool is_whole_run);

@@ -273,6 +273,7 @@ TEST_F(CApi, OneExecutionTakesAnyLengthAndGivesItsMemoryBack) {
     const Values values(static_cast<size_t>(length), 7);
     EXPECT_OK(ferrule_execution_set_input_with_shape(execution, 0, &length, 1, values.data(),
                                                      values.size()));
+    EXPECT_OK(ferrule_execution_feed(execution, "x", values.data(), values.size()));
     EXPECT_OK(ferrule_execution_run(execution));
     EXPECT_OK(ferrule_execution_release_memory(execution));
     EXPECT_EQ(output(), Values(values.size(), -7));

@@ -66,6 +66,7 @@ Results move_elements(const RuleContext& context, uint64_t moved) {
   std::vector<TensorInfo> outputs;
   std::vector<const TensorInfo*> output_infos;
   outputs.reserve(node.outputs.size());
+  output_infos.reserve(node.outputs.size());
   for (const TensorId id : node.outputs) {
     output_infos.push_back(&outputs.emplace_back(DType::int32, context.graph.info(id).shape));
   }

@@ -183,7 +183,7 @@ LAYERS = (
 
 
 def random_graph(seed: int) -> tuple[onnx.ModelProto, bool]:
-    """A model of one input, "x", and whether it rounds to integers, which other runtimes may not."""
+    """A model of one input, "x", and whether it rounds to integers, where runtimes may differ."""
     w = Writer(seed)
     results = ["x"]
     for _ in range(w.rng.integers(2, 7)):

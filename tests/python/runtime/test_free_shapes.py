@@ -129,10 +129,10 @@ def test_bench_times_a_stream_of_lengths(tmp_path: Path) -> None:
     report = ferrule.bench(load(model), calls[0], runs=1, warmup=0, stream=calls)
     assert "3 new shapes" in str(report)
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    flags = ("bench", tmp_path / "model.onnx", "--shape", "x=1x40x16", "--runs", 1, "--vary")
+    flags = ("bench", tmp_path / "model.onnx", "--runs", 1, "--vary")
     stream = command.json(*flags, "1=40:60:5")["results"][0]["stream"]
     assert stream["calls"] == 5
     assert 0 < stream["bind_ms"] <= stream["max_bind_ms"] < 5 * stream["new_ms"]
-    assert "median bind" in command.succeed(*flags, "1=40:41")
+    assert "median bind" in command.succeed(*flags, "x:1=40:41")
     assert "no input leaves it free" in command.call(*flags, "2=1:3").stderr
     assert "such as 1=8:64" in command.call(*flags, "8:64").stderr

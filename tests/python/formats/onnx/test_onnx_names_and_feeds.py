@@ -66,6 +66,19 @@ def test_feeding_a_scale_is_refused(qdq: package.Execution) -> None:
         qdq.feed("scale", np.array(1, np.float32))
 
 
+@pytest.mark.parametrize("size", [2, 100])
+def test_feeding_a_weight_that_a_subgraph_captures_is_refused(size: int) -> None:
+    text = """g (float[N] x, bool c) => (float[N] y, float[N] z) {
+        z = MatMul(x, w)
+        y = If(c) <then_branch = a () => (float[N] p) { p = MatMul(x, w) },
+                   else_branch = b () => (float[N] q) { q = Neg(x) }> }"""
+    weights = {"w": np.ones((size, size), np.float32)}
+    program = load(parse(text, weights=weights)).compile()
+    execution = program.start(weights["w"][0], np.array(True))
+    with pytest.raises(package.UnsupportedError, match=r"\(If\) took its value"):
+        execution.feed("w", 2 * weights["w"])
+
+
 def test_feeding_what_a_built_in_constant_is_made_from_is_refused() -> None:
     text = """g (float[2] x) => (int8[2] y) {
         scale = Abs(raw)

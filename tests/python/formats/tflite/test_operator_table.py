@@ -4,7 +4,6 @@ Set FERRULE_UPDATE_DOCS=1 to write the tables again.
 """
 
 import os
-import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -58,16 +57,14 @@ def cell(cases: dict[str, set[int]], refused: set[int]) -> str:
     return "the same" if takes_all else list_types(taken)
 
 
-def refused_by_gpu(ferrule: Ferrule, model: Path) -> set[int]:
-    """On the software GPU, which every machine has. Too little work is no refusal, and nor are
-    shapes that depend on data."""
+def gpu_cell(ferrule: Ferrule, model: Path, cases: dict[str, set[int]]) -> str:
+    """On the software GPU, which every machine has. Too little work is no refusal."""
     backends = ferrule.json("inspect", model, "--device", "llvmpipe")["backends"]
     (gpu,) = (backend for backend in backends if backend["name"] == "vulkan")
-    return {
-        op["index"]
-        for op in gpu["fallback"]
-        if not re.search("transfers|during a run", op["reason"])
-    }
+    # A case whose shapes depend on data is never offered to the GPU.
+    dynamic = {op["index"] for op in gpu["fallback"] if "during a run" in op["reason"]}
+    refused = {op["index"] for op in gpu["fallback"] if "transfers" not in op["reason"]}
+    return cell({kind: ops - dynamic for kind, ops in cases.items()}, refused)
 
 
 def row(ferrule: Ferrule, name: str, folder: Path) -> str:
@@ -85,7 +82,7 @@ def row(ferrule: Ferrule, name: str, folder: Path) -> str:
         if code == getattr(schema.BuiltinOperator, name):
             cases[type_of(model, name, operator)] |= planned & {index}
     on_cpu = cell(cases, set(result["fallback_ops"]))
-    on_gpu = cell(cases, refused_by_gpu(ferrule, arguments[0]))
+    on_gpu = gpu_cell(ferrule, arguments[0], cases)
     return f"| `{name}` | {list_types(sorted(cases))} | {on_cpu} | {on_gpu} |\n"
 
 
