@@ -81,7 +81,9 @@ def row(ferrule: Ferrule, name: str, folder: Path) -> str:
         code = model.model.operatorCodes[operator.opcodeIndex].builtinCode
         if code == getattr(schema.BuiltinOperator, name):
             cases[type_of(model, name, operator)] |= planned & {index}
-    on_cpu = cell(cases, set(result["fallback_ops"]))
+    # What follows a shape that depends on data is planned only in the run.
+    later = {op for step in result["steps"] if step["fallback_reason"] for op in step["ops"]}
+    on_cpu = cell(cases, set(result["fallback_ops"]) | later)
     on_gpu = gpu_cell(ferrule, arguments[0], cases)
     return f"| `{name}` | {list_types(sorted(cases))} | {on_cpu} | {on_gpu} |\n"
 
