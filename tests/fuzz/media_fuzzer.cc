@@ -8,6 +8,11 @@ extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
   return "allocator_may_return_null=1:max_allocation_size_mb=32";
 }
 
+/// libsndfile 1.2 leaks this when it refuses a Vorbis header, and then gives no handle to close.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:vorbis_info_init\n";
+}
+
 namespace ferrule::fuzzing {
 namespace {
 
