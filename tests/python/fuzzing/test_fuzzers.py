@@ -6,6 +6,7 @@ long, and keeps what it learns in FUZZ_CORPUS for the next time.
 
 import hashlib
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -72,4 +73,4 @@ def test_fuzzer_finds_nothing(name: str, tmp_path: Path) -> None:
         log.seek(0)
         ending = "".join(log.readlines()[-100:])
     assert exit_code == 0, ending
-    assert "DONE" in ending
+    assert re.search(r"^Done \d+ runs", ending, re.MULTILINE), ending
