@@ -2,6 +2,7 @@
 // Each is a 1-D transform down the columns and then along the rows, on a vector of channels at a
 // time.
 #include "kernels/conv/winograd.h"
+#include "kernels/conv/winograd-inl.h"
 #include "kernels/core/vector-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -122,18 +123,7 @@ size_t transform_output(const WinogradOutputArgs& shared_args) noexcept {
     Floats sums[kOutputs][kOutputs];
     if (!to_sums<Tile>(args.points + c * sizeof(float), args.point_stride, sums)) return c;
     const Floats bias = load_floats(args.bias + c);
-    for (ptrdiff_t y = 0; y < args.height; ++y) {
-      FERRULE_UNROLL
-      for (size_t x = 0; x < kOutputs; ++x) {
-        if (static_cast<ptrdiff_t>(x) >= args.width) break;
-        std::byte* const to = args.output.at(y, static_cast<ptrdiff_t>(x)) + c * sizeof(float);
-        Floats sum = hn::Add(sums[y][x], bias);
-        if (args.residual != nullptr) {
-          sum = hn::Add(sum, load_floats(args.residual + (to - args.output.data)));
-        }
-        store_floats(clamp_floats(sum, args.stage.min, args.stage.max), to, args.channels - c);
-      }
-    }
+    for (ptrdiff_t y = 0; y < args.height; ++y) store_tile_row(args, y, c, bias, sums[y]);
   }
   return args.channels;
 }

@@ -1,5 +1,6 @@
 // The transforms of Winograd's F(4, 4) along a row. The outputs are the middle coefficients of a
 // product of polynomials, which is interpolated from its values at six points and at infinity.
+#include "kernels/conv/winograd-inl.h"
 #include "kernels/conv/winograd.h"
 #include "kernels/core/vector-inl.h"
 
@@ -119,17 +120,7 @@ size_t transform_output(const WinogradOutputArgs& shared_args) noexcept {
   if (!hn::AllFalse(kF32, hn::IsNaN(faults))) return 0;
   for (size_t c = 0; c < args.channels; c += kLanes) {
     to_sums(args, c, sums);
-    const Floats bias = load_floats(args.bias + c);
-    FERRULE_UNROLL
-    for (size_t x = 0; x < kTile; ++x) {
-      if (static_cast<ptrdiff_t>(x) >= args.width) break;
-      std::byte* const to = args.output.at(0, static_cast<ptrdiff_t>(x)) + c * sizeof(float);
-      Floats sum = hn::Add(sums[x], bias);
-      if (args.residual != nullptr) {
-        sum = hn::Add(sum, load_floats(args.residual + (to - args.output.data)));
-      }
-      store_floats(clamp_floats(sum, args.stage.min, args.stage.max), to, args.channels - c);
-    }
+    store_tile_row(args, 0, c, load_floats(args.bias + c), sums);
   }
   return args.channels;
 }
