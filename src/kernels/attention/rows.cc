@@ -41,8 +41,8 @@ struct Total {
   static HWY_INLINE Floats finish(Floats lanes) { return hn::SumOfLanes(kF32, lanes); }
 };
 
-/// Reduces the vectors `terms(at, count)` of a row, where `at` is in bytes and the first `count`
-/// lanes exist. Four chains run side by side, to hide their latency.
+/// Reduces the vectors `terms(at)` of a row, where `at` is in bytes. Four chains run side by side,
+/// to hide their latency.
 template <typename Reducer, typename Terms>
 HWY_INLINE Floats reduce(size_t columns, const Terms& terms) {
   const Floats identity = constant(Reducer::kIdentity);
@@ -53,17 +53,17 @@ HWY_INLINE Floats reduce(size_t columns, const Terms& terms) {
     for (; i + 4 * kLanes <= columns; i += 4 * kLanes) {
       FERRULE_UNROLL
       for (size_t v = 0; v < 4; ++v) {
-        states[v] = Reducer::merge(states[v], terms((i + v * kLanes) * sizeof(float), kLanes));
+        states[v] = Reducer::merge(states[v], terms((i + v * kLanes) * sizeof(float)));
       }
     }
     state =
         Reducer::merge(Reducer::merge(states[0], states[1]), Reducer::merge(states[2], states[3]));
   }
   for (; i + kLanes <= columns; i += kLanes) {
-    state = Reducer::merge(state, terms(i * sizeof(float), kLanes));
+    state = Reducer::merge(state, terms(i * sizeof(float)));
   }
   if (i < columns) {
-    const Floats last = terms(i * sizeof(float), columns - i);
+    const Floats last = terms(i * sizeof(float));
     state = Reducer::merge(state, hn::IfThenElse(hn::FirstN(kF32, columns - i), last, identity));
   }
   return Reducer::finish(state);
@@ -72,7 +72,7 @@ HWY_INLINE Floats reduce(size_t columns, const Terms& terms) {
 struct Values {
   const std::byte* row;
 
-  HWY_INLINE Floats operator()(size_t at, size_t /*count*/) const { return load_floats(row + at); }
+  HWY_INLINE Floats operator()(size_t at) const { return load_floats(row + at); }
 };
 
 template <typename Reducer, bool kAverages = false>
@@ -86,44 +86,56 @@ void reduce_rows(const RowArgs& shared_args) noexcept {
   }
 }
 
-/// e^(scale * (x - peak)), which it also stores if `kStores`.
-template <bool kStores>
-struct Exponentials {
-  const std::byte* row;
-  std::byte* output;
-  Floats peak;
-  Floats scale;
+HWY_INLINE Floats scaled_exponential(Floats x, Floats scale) {
+  return exponential(hn::Mul(x, scale)).value();
+}
+HWY_INLINE Floats minus(Floats x, Floats amount) { return hn::Sub(x, amount); }
+HWY_INLINE Floats times(Floats x, Floats factor) { return hn::Mul(x, factor); }
 
-  HWY_INLINE Floats operator()(size_t at, size_t count) const {
-    // Lanes past the row's end may be above the peak, and are dropped.
-    const Floats terms = exponential(hn::Mul(hn::Sub(load_floats(row + at), peak), scale)).value();
-    if constexpr (kStores) store_floats(terms, output + at, count);
-    return terms;
-  }
-};
-
+/// Each pass covers several short rows, so that their reductions overlap and their exponentials
+/// fill whole vectors.
 void softmax(const RowArgs& shared_args) noexcept {
+  constexpr size_t kMostRows = 16;
+  constexpr size_t kGroupValues = 2048;
   const RowArgs args = shared_args;
   const size_t bytes = args.columns * sizeof(float);
-  for (size_t r = 0; r < args.rows; ++r) {
-    const std::byte* const row = args.input + r * bytes;
-    std::byte* const output = args.output + r * bytes;
-    const Floats peak = reduce<Peak>(args.columns, Values{row});
-    const Exponentials<true> terms{row, output, peak, constant(args.scale)};
-    const Floats share = hn::Div(constant(1), reduce<Total>(args.columns, terms));
-    for (size_t at = 0; at < bytes; at += kVectorBytes) {
-      store_floats(hn::Mul(load_floats(output + at), share), output + at,
-                   (bytes - at) / sizeof(float));
+  const size_t group = std::min(kMostRows, 1 + kGroupValues / (args.columns + 1));
+  for (size_t first = 0; first < args.rows; first += group) {
+    const size_t rows = std::min(group, args.rows - first);
+    const std::byte* const input = args.input + first * bytes;
+    std::byte* const output = args.output + first * bytes;
+    Floats of_row[kMostRows];
+    for (size_t r = 0; r < rows; ++r)
+      of_row[r] = reduce<Peak>(args.columns, Values{input + r * bytes});
+    for (size_t r = 0; r < rows; ++r) {
+      map_floats<minus>(input + r * bytes, output + r * bytes, args.columns, of_row[r]);
+    }
+    map_floats<scaled_exponential>(output, output, rows * args.columns, constant(args.scale));
+    for (size_t r = 0; r < rows; ++r) {
+      of_row[r] = hn::Div(constant(1), reduce<Total>(args.columns, Values{output + r * bytes}));
+    }
+    for (size_t r = 0; r < rows; ++r) {
+      map_floats<times>(output + r * bytes, output + r * bytes, args.columns, of_row[r]);
     }
   }
 }
 
+/// e^(x - peak). Lanes past the row's end may be above the peak, and are dropped.
+struct Exponentials {
+  const std::byte* row;
+  Floats peak;
+
+  HWY_INLINE Floats operator()(size_t at) const {
+    return exponential(hn::Sub(load_floats(row + at), peak)).value();
+  }
+};
+
 /// The exponentials below a half, with zero in place of the others.
 struct SmallTerms {
-  Exponentials<false> all;
+  Exponentials all;
 
-  HWY_INLINE Floats operator()(size_t at, size_t count) const {
-    const Floats terms = all(at, count);
+  HWY_INLINE Floats operator()(size_t at) const {
+    const Floats terms = all(at);
     return hn::IfThenElseZero(hn::Lt(terms, constant(0.5F)), terms);
   }
 };
@@ -134,7 +146,7 @@ void log_softmax(const RowArgs& shared_args) noexcept {
   for (size_t r = 0; r < args.rows; ++r) {
     const std::byte* const row = args.input + r * bytes;
     const Floats peak = reduce<Peak>(args.columns, Values{row});
-    const Exponentials<false> terms{row, nullptr, peak, constant(1)};
+    const Exponentials terms{row, peak};
     const Floats total = reduce<Total>(args.columns, terms);
     Floats shift = logarithm(total);
     if (hn::GetLane(total) < 1 + 0x1p-6F) {

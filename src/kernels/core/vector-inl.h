@@ -113,18 +113,18 @@ HWY_INLINE Floats clamp_floats(Floats values, float min, float max) {
   return at_most(at_least(values, hn::Set(kF32, min)), hn::Set(kF32, max));
 }
 
+/// Whether a clamp's bound is finite.
+HWY_INLINE bool is_limit(float bound) { return std::bit_cast<uint32_t>(bound) << 1 < 0xFF000000; }
+
 /// Clamps a tile of sums. Applying a limit costs as much as a multiply-add, so infinite limits are
 /// skipped.
 template <size_t kCount>
 HWY_INLINE void clamp_tile(Floats (&sums)[kCount], float min, float max) {
-  const auto is_finite = [](float limit) {
-    return std::bit_cast<uint32_t>(limit) << 1 < 0xFF000000;
-  };
-  if (is_finite(min)) {
+  if (is_limit(min)) {
     FERRULE_UNROLL
     for (Floats& sum : sums) sum = at_least(sum, hn::Set(kF32, min));
   }
-  if (is_finite(max)) {
+  if (is_limit(max)) {
     FERRULE_UNROLL
     for (Floats& sum : sums) sum = at_most(sum, hn::Set(kF32, max));
   }

@@ -23,26 +23,42 @@ class FloatRows {
   template <bool kLeftRepeats, bool kRightRepeats>
   HWY_INLINE void row(const std::byte* left, const std::byte* right, std::byte* output,
                       size_t count) const {
-    const size_t bytes = count * sizeof(float);
-    size_t at = 0;
-    for (; at + kVectorBytes <= bytes; at += kVectorBytes) {
-      store_floats(result(load<kLeftRepeats>(left, at), load<kRightRepeats>(right, at)),
-                   output + at);
-    }
-    if (at < bytes) {
-      store_floats(result(load<kLeftRepeats>(left, at), load<kRightRepeats>(right, at)),
-                   output + at, count % kLanes);
+    const Operand<kLeftRepeats> a(left);
+    const Operand<kRightRepeats> b(right);
+    // A clamp costs twice as much as an addition.
+    if (is_limit(min_) || is_limit(max_)) {
+      combine<true>(a, b, output, count);
+    } else {
+      combine<false>(a, b, output, count);
     }
   }
 
  private:
   template <bool kRepeats>
-  static HWY_INLINE Floats load(const std::byte* row, size_t at) {
-    return kRepeats ? hn::Set(kF32, *reinterpret_cast<const float*>(row)) : load_floats(row + at);
+  struct Operand {
+    HWY_INLINE explicit Operand(const std::byte* data)
+        : row(data), first(hn::Set(kF32, kRepeats ? *reinterpret_cast<const float*>(data) : 0)) {}
+    HWY_INLINE Floats operator[](size_t at) const {
+      return kRepeats ? first : load_floats(row + at);
+    }
+
+    const std::byte* row;
+    Floats first;
+  };
+
+  template <bool kClamps, typename Left, typename Right>
+  HWY_INLINE void combine(const Left& a, const Right& b, std::byte* output, size_t count) const {
+    const size_t bytes = count * sizeof(float);
+    size_t at = 0;
+    for (; at + kVectorBytes <= bytes; at += kVectorBytes) {
+      store_floats(result<kClamps>(a[at], b[at]), output + at);
+    }
+    if (at < bytes) store_floats(result<kClamps>(a[at], b[at]), output + at, count % kLanes);
   }
 
+  template <bool kClamps>
   HWY_INLINE Floats result(Floats a, Floats b) const {
-    return clamp_floats(kApply(a, b), min_, max_);
+    return kClamps ? clamp_floats(kApply(a, b), min_, max_) : kApply(a, b);
   }
 
   float min_;

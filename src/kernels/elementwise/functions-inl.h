@@ -115,6 +115,9 @@ HWY_INLINE Floats logarithm(Floats x) {
   return hn::IfThenElse(hn::Lt(x, constant(0)), constant(Limits::quiet_NaN()), result);
 }
 
+/// Beyond this the reduction in sinusoid() is not exact.
+inline constexpr float kLargestAngle = 12000;
+
 /// The sine, or the cosine, of x = r + m pi / 2, where |r| <= pi / 2 and m is even for the sine and
 /// odd for the cosine. Either is then sin(r), with a sign that changes for every second m.
 template <bool kIsCosine>
@@ -124,7 +127,7 @@ HWY_INLINE Floats sinusoid(Floats x) {
       hn::Add(hn::MulAdd(x, constant(0x1.45f306p-2F), constant(kIsCosine ? 0.5F : 0)), shifter);
   const Floats m = hn::MulAdd(hn::Sub(shifted, shifter), constant(2), constant(kIsCosine ? -1 : 0));
   // pi / 2 in parts of 11 bits, whose products with an m of 13 bits are exact.
-  constexpr float kLargestReduced = 12000;
+
   Floats r = x;
   for (const float part : {0x1.92p0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F}) {
     r = hn::NegMulAdd(m, constant(part), r);
@@ -135,20 +138,8 @@ HWY_INLINE Floats sinusoid(Floats x) {
   const hn::ScalableTag<uint32_t> bits;
   const Floats sign = hn::BitCast(kF32, hn::ShiftLeft<31>(hn::BitCast(bits, shifted)));
   // Reducing -0 gives +0.
-  const Floats result =
-      kIsCosine ? hn::Xor(hn::Mul(r, ratio), sign)
-                : hn::IfThenElse(hn::Eq(x, constant(0)), x, hn::Xor(hn::Mul(r, ratio), sign));
-  if (HWY_LIKELY(hn::AllFalse(kF32, hn::Gt(hn::Abs(x), constant(kLargestReduced))))) return result;
-  float angles[kLanes];
-  float results[kLanes];
-  store_floats(x, angles);
-  store_floats(result, results);
-  for (size_t i = 0; i < kLanes; ++i) {
-    if (__builtin_fabsf(angles[i]) > kLargestReduced) {
-      results[i] = kIsCosine ? __builtin_cosf(angles[i]) : __builtin_sinf(angles[i]);
-    }
-  }
-  return load_floats(results);
+  const Floats result = hn::Xor(hn::Mul(r, ratio), sign);
+  return kIsCosine ? result : hn::IfThenElse(hn::Eq(x, constant(0)), x, result);
 }
 
 HWY_INLINE Floats square_root(Floats x) {
@@ -158,6 +149,29 @@ HWY_INLINE Floats square_root(Floats x) {
 #else
   return hn::Sqrt(x);
 #endif
+}
+
+/// Stores `kFunction(x, arguments...)` for each of `count` floats. The arguments are copies, which
+/// stores to the output cannot alias.
+template <auto kFunction, typename... Arguments>
+HWY_INLINE void map_floats(const std::byte* input, std::byte* output, size_t count,
+                           Arguments... arguments) {
+  const size_t bytes = count * sizeof(float);
+  size_t at = 0;
+  // Four at a time, so that the long chains of an exponential overlap.
+  for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
+    Floats values[4];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) {
+      values[v] = kFunction(load_floats(input + at + v * kVectorBytes), arguments...);
+    }
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) store_floats(values[v], output + at + v * kVectorBytes);
+  }
+  for (; at < bytes; at += kVectorBytes) {
+    store_floats(kFunction(load_floats(input + at), arguments...), output + at,
+                 (bytes - at) / sizeof(float));
+  }
 }
 
 FERRULE_END_KERNELS

@@ -40,14 +40,17 @@ HWY_INLINE Floats any_exponential(Floats x) {
   return hn::Mul(value, hn::Add(halved, constant(1)));
 }
 
-/// Multiplies x by the logistic function of an odd polynomial, a minimax fit. Unlike (1 + erf) / 2
-/// that factor does not cancel below zero, and keeps four digits of the smallest results.
+/// The normal distribution's tail beyond |x| is (p(0) / p(|x|))^8 / 2 for a fitted polynomial p,
+/// which needs no exponential. Unlike (1 + erf) / 2 it does not cancel below zero, and has three
+/// digits at -4. The powers of p(0) lie just below powers of two, where rounding errors are least.
 HWY_INLINE Floats gelu(Floats x) {
-  const Floats slope =
-      polynomial(hn::Mul(x, x),
-                 {0x1.988474p0F, 0x1.299dbp-4F, -0x1.e05eacp-15F, -0x1.e0c6c2p-14F, 0x1.28f286p-17F,
-                  -0x1.88cbccp-22F, 0x1.2dc4bep-27F, -0x1.f38346p-34F, 0x1.53b8c4p-41F});
-  return hn::Div(x, one_plus_decay(hn::Mul(x, slope)));
+  Floats power = polynomial(
+      hn::Abs(x), {1.625F, 0x1.4be9f4p-3F, 0x1.2a17a6p-4F, 0x1.c8ee90p-7F, 0x1.b40426p-10F,
+                   0x1.8c7b22p-14F, 0x1.b2d322p-13F, -0x1.4fa7a8p-15F, 0x1.9416c2p-18F});
+  FERRULE_UNROLL
+  for (int i = 0; i < 3; ++i) power = hn::Mul(power, power);
+  const Floats tail = hn::Div(constant(0x1.84f882p4F), power);
+  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), tail, hn::Sub(constant(1), tail)));
 }
 
 /// (1 + tanh(y)) / 2 is the logistic function of 2y.
@@ -59,23 +62,36 @@ HWY_INLINE Floats gelu_tanh(Floats x) {
 
 template <Floats (*kFunction)(Floats, const UnaryParams&)>
 void map(const std::byte* input, std::byte* output, size_t count,
-         const UnaryParams& shared_params) noexcept {
-  const UnaryParams params = shared_params;  // A copy, which stores to the output cannot alias.
-  const size_t bytes = count * sizeof(float);
-  size_t at = 0;
-  // Four at a time, so that the long chains of an exponential overlap.
-  for (; at + 4 * kVectorBytes <= bytes; at += 4 * kVectorBytes) {
-    Floats values[4];
-    FERRULE_UNROLL
-    for (size_t v = 0; v < 4; ++v) {
-      values[v] = kFunction(load_floats(input + at + v * kVectorBytes), params);
+         const UnaryParams& params) noexcept {
+  map_floats<kFunction>(input, output, count, params);
+}
+
+/// Looks for large angles first, since a branch for each vector would keep the chains of
+/// neighbouring vectors from overlapping.
+template <bool kIsCosine>
+void map_sinusoid(const std::byte* input, std::byte* output, size_t count,
+                  const UnaryParams& params) noexcept {
+  constexpr size_t kPiece = 512;
+  for (size_t first = 0; first < count; first += kPiece) {
+    const size_t size = std::min(kPiece, count - first);
+    const float* const angles = reinterpret_cast<const float*>(input) + first;
+    std::byte* const results = output + first * sizeof(float);
+    auto is_large = hn::FirstN(kF32, 0);
+    for (size_t i = 0; i < size; i += kLanes) {
+      is_large =
+          hn::Or(is_large, hn::Gt(hn::Abs(load_floats(angles + i)), constant(kLargestAngle)));
     }
-    FERRULE_UNROLL
-    for (size_t v = 0; v < 4; ++v) store_floats(values[v], output + at + v * kVectorBytes);
-  }
-  for (; at < bytes; at += kVectorBytes) {
-    store_floats(kFunction(load_floats(input + at), params), output + at,
-                 (bytes - at) / sizeof(float));
+    if (hn::AllFalse(kF32, is_large)) {
+      map<plain<sinusoid<kIsCosine>>>(input + first * sizeof(float), results, size, params);
+      continue;
+    }
+    for (size_t i = 0; i < size; ++i) {
+      const float x = angles[i];
+      reinterpret_cast<float*>(results)[i] = __builtin_fabsf(x) <= kLargestAngle
+                                                 ? hn::GetLane(sinusoid<kIsCosine>(constant(x)))
+                                             : kIsCosine ? __builtin_cosf(x)
+                                                         : __builtin_sinf(x);
+    }
   }
 }
 
@@ -85,7 +101,7 @@ template <>
 UnaryKernels exported() {
   static constexpr NamedUnaryFunction kNamed[] = {
       {"abs", map<plain<magnitude>>},
-      {"cos", map<plain<sinusoid<true>>>, 8},
+      {"cos", map_sinusoid<true>, 8},
       {"elu", map<plain<elu>>, 7},
       {"erf", map<plain<error_function>>, 8},
       {"exp", map<plain<any_exponential>>, 7},
@@ -97,7 +113,7 @@ UnaryKernels exported() {
       {"logistic", map<plain<logistic>>, 7},
       {"neg", map<plain<negate>>},
       {"rsqrt", map<plain<inverse_root>>, 10},
-      {"sin", map<plain<sinusoid<false>>>, 8},
+      {"sin", map_sinusoid<false>, 8},
       {"sqrt", map<plain<square_root>>, 5},
       {"square", map<plain<square>>},
       {"swish", map<plain<swish>>, 8},

@@ -5,10 +5,33 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "kernels/core/bytes.h"
 
 namespace ferrule::kernels {
+
+/// What IntegerGemmKernels::runs needs besides the panel. That method multiplies bytes in pairs,
+/// and adds the pairs in 16 bits for a run of groups before it widens them. So the weights of a
+/// pair must sum to at most kPairLimit in magnitude, and the magnitudes that meet in a run to at
+/// most kRunLimit. What a weight has beyond that is spilled to a group of its own, after the
+/// others.
+struct GemmRuns {
+  static constexpr int kPairLimit = 128;
+  static constexpr int kRunLimit = 255;
+
+  /// Where in a row the values of a spilled group are.
+  struct Spill {
+    uint32_t segment = 0;
+    uint32_t offset = 0;
+  };
+
+  /// In a run. Each segment starts a new one.
+  size_t groups = 0;
+  std::span<const Spill> spills;
+  /// A row of the panel's columns in int32 for each run, and one more.
+  std::byte* scratch = nullptr;
+};
 
 /// Multiplies many rows by one panel: a few vectors of neighbouring columns, packed together.
 ///
@@ -31,6 +54,7 @@ struct GemmArgs {
   size_t columns = 0;
   /// From one panel to the next, for GemmTile::run_together.
   size_t panel_stride = 0;
+  const GemmRuns* runs = nullptr;
 
   std::byte* output = nullptr;
   /// In bytes, as all strides are.
@@ -104,10 +128,9 @@ struct IntegerGemmKernels {
   /// Whether `i8` widens each weight as it loads it. For many rows that is a little slower than
   /// `i16`.
   bool i8_widens = false;
-  /// For weights within +-kLargestI7, as quantizers make them for processors without a dot-product
-  /// instruction. It has no tiles where it would not beat `i8`.
-  GemmMethod i7;
-  static constexpr int kLargestI7 = 64;
+  /// For weights that are mostly small; see GemmRuns. It has no tiles where there is a dot-product
+  /// instruction, or no multiplication of bytes.
+  GemmMethod runs;
   SaturateFunction saturate = nullptr;
 };
 

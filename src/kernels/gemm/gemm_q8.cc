@@ -4,6 +4,7 @@
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemm_tile-inl.h"
 #include "kernels/gemm/integer_dots-inl.h"
+#include "kernels/gemm/runs_dot-inl.h"
 
 FERRULE_BEGIN_KERNELS
 namespace {
@@ -114,13 +115,12 @@ struct QuantizedEpilogue {
   }
 };
 
-template <typename Dot>
-GemmMethod make_i7_method() {
-  if constexpr (std::is_void_v<Dot>) {
-    return {};
-  } else {
-    return make_method<Dot, QuantizedEpilogue>(RowFormat::uint8);
-  }
+GemmMethod make_runs_method() {
+#if defined(FERRULE_HAS_RUNS)
+  return make_method<RunDot, QuantizedEpilogue>(RowFormat::uint8);
+#else
+  return {};
+#endif
 }
 
 }  // namespace
@@ -131,7 +131,7 @@ IntegerGemmKernels exported() {
   return {.i16 = make_method<Int16Dot, QuantizedEpilogue>(RowFormat::int16),
           .i8 = make_method<Int8Dot, QuantizedEpilogue>(Int8Dot::kRowFormat),
           .i8_widens = !kHasDotProduct,
-          .i7 = make_i7_method<Int7Dot>(),
+          .runs = make_runs_method(),
           .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};
 }
 

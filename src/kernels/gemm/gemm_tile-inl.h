@@ -89,7 +89,10 @@ HWY_NOINLINE void multiply_tiles(const GemmArgs& args, size_t row, size_t tiles,
     for (size_t i = 0; i < kRows * kVectors; ++i) {
       sums[i] = Epilogue::bias(args.panel + i % kVectors * Epilogue::kHeaderBytes);
     }
-    if (args.segment_bytes % (kSteps * Dot::kRowBytes) == 0 || kSteps == 1) {
+    if constexpr (requires { Dot::kHasOwnLoops; }) {
+      Dot::template accumulate_tile<kRows, kVectors>(args, args.rows + row, weights, lookahead,
+                                                     sums);
+    } else if (args.segment_bytes % (kSteps * Dot::kRowBytes) == 0 || kSteps == 1) {
       accumulate<Dot, kRows, kVectors, kSteps>(args, args.rows + row, weights, lookahead, sums);
     } else {
       accumulate<Dot, kRows, kVectors, 1>(args, args.rows + row, weights, lookahead, sums);

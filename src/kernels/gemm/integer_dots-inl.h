@@ -4,7 +4,7 @@
 //
 // Int16Dot takes int16 rows and weights. Int8Dot takes int8 weights: with a dot-product instruction
 // it takes 8-bit rows too, and otherwise it widens the weights as it loads them, which costs time
-// and saves memory traffic. Int7Dot is void unless narrower weights allow a faster way.
+// and saves memory traffic.
 #pragma once
 
 #include "kernels/core/vector-inl.h"
@@ -77,19 +77,8 @@ struct Int8Dot : Int16Dot {
     pin(sums);
   }
 };
-using Int7Dot = void;
+
 #else
-/// A pair of products of a byte and a weight within +-64 fits an int16.
-struct Int7Dot : Int16Dot {
-  static constexpr size_t kGroup = 4;
-  static constexpr size_t kTemporaries = 3;
-
-  static HWY_INLINE void multiply_add(Ints values, Ints weights, Ints& sums) {
-    const auto pairs = FERRULE_X86(maddubs_epi16)(values.raw, weights.raw);
-    add_in_place(sums, Ints{FERRULE_X86(madd_epi16)(pairs, FERRULE_X86(set1_epi16)(1))});
-  }
-};
-
 struct Int8Dot : Int16Dot {
   static constexpr RowFormat kRowFormat = RowFormat::int16;
   static constexpr size_t kWeightBytes = kVectorBytes / 2;
@@ -152,7 +141,6 @@ struct Int8Dot : Int16Dot {
   }
 };
 #endif
-using Int7Dot = void;
 
 #else
 
@@ -175,7 +163,6 @@ struct ScalarDot {
 };
 using Int16Dot = ScalarDot<int16_t>;
 using Int8Dot = ScalarDot<int8_t>;
-using Int7Dot = void;
 
 #endif
 

@@ -43,10 +43,23 @@ struct Weights {
   AlignedBuffer biases;
 };
 
-bool fits_i7(const Tensor& weights) {
+bool fits_int8(const Tensor& weights) {
+  const int zero_point = weights.quantization().zero_point();
+  if (zero_point == 0) return true;
   const auto [low, high] = std::ranges::minmax(weights.values<int8_t>());
-  return weights.quantization().zero_point() == 0 &&
-         std::max<int>(-low, high) <= kernels::IntegerGemmKernels::kLargestI7;
+  return low - zero_point >= INT8_MIN && high - zero_point <= INT8_MAX;
+}
+
+/// Packs for the fastest method that suits the weights, to which it sets `format`.
+PackedFilter pack_fastest(const StepBuilder& builder, const Tensor& stored, FilterFormat& format,
+                          WeightMemory& memory) {
+  const auto& gemm = builder.kernels<kernels::IntegerGemmKernels>();
+  if (gemm.runs.wide_row.run != nullptr) {
+    format.method = &gemm.runs;
+    if (auto packed = pack_in_runs(stored, format, memory)) return std::move(*packed);
+  }
+  format.method = builder.packs_bytes(format.one_row) && fits_int8(stored) ? &gemm.i8 : &gemm.i16;
+  return pack_matrix(stored, format, memory);
 }
 
 Weights pack(const StepBuilder& builder, const Node& node, FilterFormat format,
@@ -57,14 +70,14 @@ Weights pack(const StepBuilder& builder, const Node& node, FilterFormat format,
   const auto channels = static_cast<size_t>(stored.shape()[0]);
   const size_t depth = stored.element_count() / channels;
   const size_t bytes = channels * sizeof(float);
-  const kernels::GemmMethod& i7 = builder.kernels<kernels::IntegerGemmKernels>().i7;
-  if (i7.wide_row.run != nullptr && fits_i7(stored)) format.method = &i7;
-  Weights weights{format, pack_filter(graph, node, format, {}, memory), AlignedBuffer(bytes),
-                  AlignedBuffer(bytes), AlignedBuffer(bytes)};
+  PackedFilter filter = pack_fastest(builder, stored, format, memory);
+  Weights weights{format, std::move(filter), AlignedBuffer(bytes), AlignedBuffer(bytes),
+                  AlignedBuffer(bytes)};
+  const int64_t zero_sum = -stored.quantization().zero_point() * static_cast<int64_t>(depth);
   for (size_t channel = 0; channel < channels; ++channel) {
     const auto row = stored.values<int8_t>().subspan(channel * depth, depth);
     weights.sums.as<int32_t>()[channel] =
-        static_cast<int32_t>(std::accumulate(row.begin(), row.end(), int64_t{0}));
+        static_cast<int32_t>(std::accumulate(row.begin(), row.end(), zero_sum));
     weights.scales.as<float>()[channel] =
         stored.quantization().scale(static_cast<int64_t>(channel));
   }
@@ -83,16 +96,12 @@ Geometry images_of(const Shapes& shapes, const Node& node) {
   return geometry;
 }
 
-FilterFormat choose_format(const StepBuilder& builder, const Geometry& geometry,
-                           const TensorInfo& weights) {
-  const bool one_row = builder.packs_for_one_row(geometry.output_pixels());
-  const auto& gemm = builder.kernels<kernels::IntegerGemmKernels>();
-  const bool suits_int8 = weights.quantization.zero_point() == 0 && builder.packs_bytes(one_row);
-  return {.method = suits_int8 ? &gemm.i8 : &gemm.i16,
-          .lanes = builder.lanes(),
+/// The method is chosen when the weights are read.
+FilterFormat choose_format(const StepBuilder& builder, const Geometry& geometry) {
+  return {.lanes = builder.lanes(),
           .segments =
               geometry.x.dilation == 1 ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
-          .one_row = one_row};
+          .one_row = builder.packs_for_one_row(geometry.output_pixels())};
 }
 
 ops::DynamicRange rule_of(const Shapes& shapes, const Node& node) {
@@ -210,6 +219,11 @@ class DynamicRangeKernel final : public Kernel {
     stored_at_ = scratch_.reserve(image_values());
     pointers_at_ = scratch_.reserve(region_pixels * sizeof(std::byte*));
     sums_at_ = scratch_.reserve(region_pixels * panel_bytes);
+    if (const PackedFilter& filter = weights_->filter; filter.run_groups > 0) {
+      const size_t runs =
+          divide_up(filter.segment_length, filter.run_groups * format_.method->group);
+      runs_at_ = scratch_.reserve((1 + format_.segments * runs) * panel_bytes);
+    }
   }
 
   /// The quantizer for all the images; nothing if each image has its own.
@@ -268,13 +282,17 @@ class DynamicRangeKernel final : public Kernel {
   void multiply(const StepContext& context, IndexRange pixels, const Panel& panel,
                 std::byte* scratch) const noexcept {
     const size_t sums_stride = panel.tile.vectors * lanes_ * sizeof(int32_t);
+    const PackedFilter& filter = weights_->filter;
+    kernels::GemmRuns runs{.groups = filter.run_groups, .scratch = scratch + runs_at_};
+    if (runs.groups > 0) runs.spills = filter.spills[static_cast<size_t>(&panel - panels().data())];
     panel.tile.run({.rows = reinterpret_cast<const std::byte* const*>(scratch + pointers_at_),
                     .row_count = pixels.size(),
                     .segment_offsets = segment_offsets_.data(),
                     .segment_count = segment_offsets_.size(),
-                    .segment_bytes = weights_->filter.segment_length * value_bytes_,
-                    .panel = weights_->filter.data.data() + panel.offset,
+                    .segment_bytes = filter.segment_length * value_bytes_,
+                    .panel = filter.data.data() + panel.offset,
                     .columns = panel.columns.size(),
+                    .runs = &runs,
                     .output = scratch + sums_at_,
                     .output_stride = sums_stride,
                     .stores_sums = true});
@@ -329,6 +347,7 @@ class DynamicRangeKernel final : public Kernel {
   size_t stored_at_ = 0;
   size_t pointers_at_ = 0;
   size_t sums_at_ = 0;
+  size_t runs_at_ = 0;
 };
 
 bool covers_dynamic_range(const Graph& graph, const Node& node) {
@@ -355,12 +374,11 @@ Step make_dynamic_range_step(StepBuilder& builder, NodeId id) {
   Chain chain;
   step.outputs = {chain.claim_followers(builder, step, clamped)};
   const Graph& graph = builder.graph();
-  const FilterFormat format =
-      choose_format(builder, images_of(graph, node), graph.info(node.inputs[1]));
+  const FilterFormat format = choose_format(builder, images_of(graph, node));
   const auto weights = builder.weights().get<Weights>(
       graph, node,
       fmt::format("dynamic {} in {}", format.one_row ? "gemv" : "gemm",
-                  format.method->weight_bytes),
+                  builder.packs_bytes(format.one_row) ? 1 : 2),
       [&](WeightMemory& memory) { return pack(builder, node, format, memory); });
   step.packed_bytes = weights->filter.data.size;
   step.name =

@@ -1,8 +1,11 @@
 #include "backends/cpu/gemm/packed_filter.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "backends/cpu/core/scaling.h"
+#include "backends/cpu/gemm/run_weights.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -32,9 +35,7 @@ class Packer {
 
   /// Packs the weights, and leaves the headers (biases or scale blocks) zero.
   PackedFilter pack_weights(WeightMemory& memory) const {
-    PackedFilter packed{.panels = choose_panels(*format_.method, format_.lanes, format_.groups,
-                                                channels_ / format_.groups, format_.one_row),
-                        .segment_length = round_up(stored_length_, format_.method->group)};
+    PackedFilter packed = without_data();
     const size_t vector_bytes = header_bytes_ + format_.segments * packed.segment_length *
                                                     format_.lanes * format_.method->weight_bytes;
     size_t size = 0;
@@ -45,6 +46,30 @@ class Packer {
     packed.data = memory.allocate(size);
     for (const Panel& panel : packed.panels) {
       copy_weights(panel, packed.data.data() + panel.offset + panel.tile.vectors * header_bytes_);
+    }
+    return packed;
+  }
+
+  std::optional<PackedFilter> pack_in_runs(WeightMemory& memory) const {
+    PackedFilter packed = without_data();
+    const std::array samples = {widened(packed.panels.front()),
+                                widened(packed.panels[packed.panels.size() / 2])};
+    packed.run_groups = choose_run_groups(samples);
+    if (packed.run_groups == 0) return {};
+    std::vector<std::vector<int8_t>> contents;
+    size_t size = 0;
+    for (Panel& panel : packed.panels) {
+      auto [values, spills] = fit_to_runs(widened(panel), packed.run_groups);
+      panel.offset = size;
+      size += round_up(panel.tile.vectors * header_bytes_ + values.size(), kAlignment);
+      contents.push_back(std::move(values));
+      packed.spills.push_back(std::move(spills));
+    }
+    packed.data = memory.allocate(size);
+    for (size_t i = 0; i < contents.size(); ++i) {
+      const Panel& panel = packed.panels[i];
+      std::memcpy(packed.data.data() + panel.offset + panel.tile.vectors * header_bytes_,
+                  contents[i].data(), contents[i].size());
     }
     return packed;
   }
@@ -71,6 +96,20 @@ class Packer {
   }
 
  private:
+  PackedFilter without_data() const {
+    return {.panels = choose_panels(*format_.method, format_.lanes, format_.groups,
+                                    channels_ / format_.groups, format_.one_row),
+            .segment_length = round_up(stored_length_, format_.method->group)};
+  }
+
+  WideWeights widened(const Panel& panel) const {
+    WideWeights wide{.columns = panel.tile.vectors * format_.lanes,
+                     .segment_groups = divide_up(stored_length_, WideWeights::kGroup)};
+    wide.values.resize(format_.segments * wide.segment_groups * wide.group_values());
+    copy_bytes<int16_t>(panel, reinterpret_cast<std::byte*>(wide.values.data()));
+    return wide;
+  }
+
   void copy_weights(const Panel& panel, std::byte* to) const {
     if (weights_.dtype() == DType::float32) {
       interleave<float, float, 1>(panel, to, [](float weight) { return weight; });
@@ -149,6 +188,11 @@ std::vector<Panel> choose_panels(const kernels::GemmMethod& method, size_t lanes
 
 PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, WeightMemory& memory) {
   return Packer(weights, format).pack_weights(memory);
+}
+
+std::optional<PackedFilter> pack_in_runs(const Tensor& weights, const FilterFormat& format,
+                                         WeightMemory& memory) {
+  return Packer(weights, format).pack_in_runs(memory);
 }
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,

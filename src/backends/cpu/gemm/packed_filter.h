@@ -3,6 +3,7 @@
 // Rearranges constant weights into the panels of columns that the GEMM kernels read.
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/core/tasks.h"
@@ -43,11 +44,19 @@ struct PackedFilter {
   /// Values in a segment, padded with zero weights to whole groups.
   size_t segment_length = 0;
   kernels::Scaling scaling = kernels::Scaling::fixed_point;
+  /// From pack_in_runs(): the groups in a run, and the spills of each panel.
+  size_t run_groups = 0;
+  std::vector<std::vector<kernels::GemmRuns::Spill>> spills;
 };
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory);
 /// Packs weights alone, with biases of 0 and no scales.
 PackedFilter pack_matrix(const Tensor& weights, const FilterFormat& format, WeightMemory& memory);
+
+/// Likewise for the method IntegerGemmKernels::runs, unless the weights are too large to gain by
+/// it.
+std::optional<PackedFilter> pack_in_runs(const Tensor& weights, const FilterFormat& format,
+                                         WeightMemory& memory);
 
 }  // namespace ferrule::cpu

@@ -21,7 +21,6 @@
 #include "ops/movement/reverse.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
-#include "ops/spatial/resize_image.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -153,8 +152,6 @@ std::vector<MemoryAlias> place_pieces(const Graph& graph, const Node& node) {
 }
 
 bool covers_movement(const Graph& /*graph*/, const Node& node) {
-  if (const auto* resize = node.op.as<ops::ResizeImage>())
-    return resize->kind == ops::ResizeKind::nearest;
   return node.op
       .is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad, ops::Reshape,
           ops::ShapeOf, ops::ShapeValues, ops::Slice, ops::Split, ops::Squeeze, ops::StridedSlice,

@@ -36,13 +36,13 @@ std::vector<kernels::Blend> make_blends(const ops::AxisMapping& axis, size_t ste
   return blends;
 }
 
-class ResizeKernel final : public Kernel {
+class BilinearKernel final : public Kernel {
  public:
-  ResizeKernel(const Target& target, const Shapes& shapes, const Node& node)
-      : ResizeKernel(target, {shapes.graph().info(node.inputs[0]).dtype, shapes[node.inputs[0]]},
-                     shapes[node.outputs[0]], node.op.get<ops::ResizeImage>()) {}
-  ResizeKernel(const Target& target, const TensorInfo& input, const Shape& output,
-               const ops::ResizeImage& resize)
+  BilinearKernel(const Target& target, const Shapes& shapes, const Node& node)
+      : BilinearKernel(target, {shapes.graph().info(node.inputs[0]).dtype, shapes[node.inputs[0]]},
+                       shapes[node.outputs[0]], node.op.get<ops::ResizeImage>()) {}
+  BilinearKernel(const Target& target, const TensorInfo& input, const Shape& output,
+                 const ops::ResizeImage& resize)
       : kernels_(target.kernels<kernels::ResizeKernels>()),
         widen_(target.kernels<kernels::ConvertKernels>().widen_to_f32),
         is_int8_(input.dtype == DType::int8),
@@ -134,12 +134,12 @@ class ResizeKernel final : public Kernel {
   size_t widened_at_ = 0;
 };
 
-bool covers_resize(const Graph& /*graph*/, const Node& node) {
+bool covers_bilinear(const Graph& /*graph*/, const Node& node) {
   const auto* resize = node.op.as<ops::ResizeImage>();
   return resize != nullptr && resize->kind == ops::ResizeKind::bilinear;
 }
 
-Refusal refuse_resize(const Graph& graph, const Node& node) {
+Refusal refuse_bilinear(const Graph& graph, const Node& node) {
   // The kernel's tables can be larger than the result, and are allocated before the memory limit is
   // checked.
   constexpr int64_t kLongestSide = 1 << 16;
@@ -152,16 +152,16 @@ Refusal refuse_resize(const Graph& graph, const Node& node) {
   return fmt::format("it has no bilinear resize for {}", to_string(image.dtype));
 }
 
-Step make_resize_step(StepBuilder& builder, NodeId id) {
+Step make_bilinear_step(StepBuilder& builder, NodeId id) {
   Step step{.name = "bilinear", .inputs = {builder.node(id).inputs[0]}};
   step.outputs = {builder.claim(step, id)};
-  builder.finish<ResizeKernel>(step, std::cref(builder.node(id)));
+  builder.finish<BilinearKernel>(step, std::cref(builder.node(id)));
   return step;
 }
 
 }  // namespace
 
-extern const StepMaker resize_step = {
-    .covers = covers_resize, .refuse = refuse_resize, .make = make_resize_step};
+extern const StepMaker bilinear_step = {
+    .covers = covers_bilinear, .refuse = refuse_bilinear, .make = make_bilinear_step};
 
 }  // namespace ferrule::cpu
