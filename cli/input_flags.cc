@@ -70,8 +70,11 @@ void InputFlags::add_to(std::vector<Option>& options) {
   options.insert(
       options.end(),
       {repeated_option("INPUT", "", arguments, "A file or a generator for each input; see below"),
-       number_option("--seed", "N", reading.seed, "Seed of generated inputs (default: 0)",
-                     uint64_t{0})});
+       {"--seed", "N",
+        "Seed of generated inputs (default: 0) and of random operators (default: none)",
+        [this](const std::string& text) {
+          seed = reading.seed = number_in<uint64_t>(text, 0, UINT64_MAX);
+        }}});
   add_conversions_to(options);
 }
 
@@ -128,6 +131,7 @@ std::vector<std::string> InputFlags::sources(std::span<const TensorSpec> inputs,
 }
 
 CompileOptions InputFlags::with_shapes(const Model& model, CompileOptions options) const {
+  options.seed = seed;
   const Signature signature = choose_signature(model.module(), options.signature);
   const Graph& graph = model.module().graphs[signature.graph];
   const std::vector<TensorSpec> inputs = specs_of(graph, signature.inputs);
@@ -157,7 +161,7 @@ std::vector<InputFlags> InputFlags::samples(size_t input_count) const {
   if (input_count != 1 || std::ranges::none_of(arguments, is_media_file)) return {*this};
   std::vector<InputFlags> each;
   each.reserve(arguments.size());
-  for (const std::string& argument : arguments) each.push_back({{argument}, reading});
+  for (const std::string& argument : arguments) each.push_back({{argument}, reading, seed});
   return each;
 }
 

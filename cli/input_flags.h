@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,6 +28,7 @@ enum class Missing : uint8_t {
 struct InputFlags {
   std::vector<std::string> arguments;
   processing::InputOptions reading{.warn = print_warning};
+  std::optional<uint64_t> seed;
 
   /// INPUT..., --seed and the conversions. Add them after MODEL.
   void add_to(std::vector<Option>& options);
@@ -35,8 +37,8 @@ struct InputFlags {
 
   /// The file or generator for each of `inputs`, in their order.
   std::vector<std::string> sources(std::span<const TensorSpec> inputs, Missing missing) const;
-  /// `options`, with the shapes that the arguments have on the axes that the file leaves free. It
-  /// warns of those that remain placeholders.
+  /// `options`, with the seed, and the shapes that the arguments have on the axes that the file
+  /// leaves free. It warns of those that remain placeholders.
   CompileOptions with_shapes(const Model& model, CompileOptions options) const;
   /// The flags of each run. Several photos or recordings for a model of one input are a run each.
   std::vector<InputFlags> samples(size_t input_count) const;

@@ -23,12 +23,14 @@ Examples:
 Json tensors_json(const std::vector<TensorSpec>& tensors) {
   Json::Array items;
   for (const TensorSpec& tensor : tensors) {
-    items.emplace_back(Json::Object{{"name", tensor.name},
-                                    {"id", tensor.id},
-                                    {"dtype", to_string(tensor.info.dtype)},
-                                    {"shape", tensor.shape_signature},
-                                    {"concrete_shape", tensor.info.shape},
-                                    {"quantization", to_json(tensor.info.quantization)}});
+    Json::Object item{{"name", tensor.name},
+                      {"id", tensor.id},
+                      {"dtype", to_string(tensor.info.dtype)},
+                      {"shape", tensor.shape_signature},
+                      {"concrete_shape", tensor.info.shape},
+                      {"quantization", to_json(tensor.info.quantization)}};
+    if (!kind_of(tensor).empty()) item.emplace_back("kind", std::string(kind_of(tensor)));
+    items.emplace_back(std::move(item));
   }
   return items;
 }
@@ -96,6 +98,7 @@ void print_ports(std::string_view title, const std::vector<TensorSpec>& ports) {
     rows.push_back({std::to_string(rows.size()), quote(port.name),
                     format_type(port.info, port.shape_signature),
                     free ? "now " + to_string(port.info.shape) : ""});
+    if (!kind_of(port).empty()) rows.back().back() = fmt::format("stands for: {}", kind_of(port));
   }
   fmt::print("{}\n", title);
   print_table("><<<", rows);

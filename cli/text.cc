@@ -99,4 +99,10 @@ void warn_of_renamed(std::span<const OutputFolder::Renamed> files) {
   }
 }
 
+std::string_view kind_of(const TensorSpec& spec) {
+  constexpr std::array kNames = {"",       "sequence",    "optional_tensor", "optional_sequence",
+                                 "labels", "class_scores"};
+  return spec.type ? kNames[static_cast<size_t>(spec.type->kind)] : "";
+}
+
 }  // namespace ferrule::cli

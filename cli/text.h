@@ -9,6 +9,7 @@
 
 #include "ferrule/tensor_info.h"
 
+#include "ferrule/model.h"
 #include "tensor/output_folder.h"
 
 namespace ferrule::cli {
@@ -38,5 +39,8 @@ using TextRows = std::vector<std::vector<std::string>>;
 
 /// Prints indented rows in columns. `alignment` has '<' (left) or '>' (right) for each column.
 void print_table(std::string_view alignment, const TextRows& rows);
+
+/// "sequence", "labels" and so on, for a value that is no plain tensor; else empty.
+std::string_view kind_of(const TensorSpec& spec);
 
 }  // namespace ferrule::cli

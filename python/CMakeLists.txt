@@ -23,11 +23,12 @@ target_compile_definitions(ferrule_python PRIVATE FERRULE_VERSION="${PROJECT_VER
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ferrule")
 set_target_properties(ferrule_python PROPERTIES OUTPUT_NAME _native
                       LIBRARY_OUTPUT_DIRECTORY "${package}")
-file(MAKE_DIRECTORY "${package}")
-file(GLOB files CONFIGURE_DEPENDS ferrule/*.py ferrule/*.pyi ferrule/py.typed)
+file(GLOB_RECURSE files RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ferrule" CONFIGURE_DEPENDS
+     ferrule/*.py ferrule/*.pyi ferrule/py.typed)
 foreach(file IN LISTS files)
-  cmake_path(GET file FILENAME name)
-  file(CREATE_LINK "${file}" "${package}/${name}" SYMBOLIC)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package}/${folder}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 
 if(SKBUILD)

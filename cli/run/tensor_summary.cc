@@ -43,6 +43,30 @@ void print_classes(const TensorSummary& summary) {
   print_table("<<", rows);
 }
 
+/// The strings that the first values stand for, or the classes of a map's columns.
+std::vector<std::string> labels_of(const TensorSummary& summary) {
+  if (!summary.spec.type) return {};
+  const ValueType& type = *summary.spec.type;
+  std::vector<std::string> labels;
+  if (type.kind != ValueType::Kind::labels) {
+    labels = type.labels;
+    for (const int64_t number : type.class_numbers) labels.push_back(std::to_string(number));
+    return labels;
+  }
+  for (const double position : summary.first_values) {
+    const bool is_listed = position >= 0 && position < static_cast<double>(type.labels.size());
+    labels.push_back(is_listed ? type.labels[static_cast<size_t>(position)] : "");
+  }
+  return labels;
+}
+
+void print_labels(std::vector<std::string> labels) {
+  if (labels.empty()) return;
+  labels.resize(std::min(labels.size(), kFirstValues));
+  for (std::string& label : labels) label = quote(label);
+  fmt::print("  labels  {}\n", join(labels));
+}
+
 void print_values(const TensorSummary& summary) {
   const TensorInfo& info = summary.spec.info;
   std::vector<std::string> texts;
@@ -82,11 +106,15 @@ TensorSummary::TensorSummary(TensorSpec tensor_spec, const Tensor& tensor)
 void TensorSummary::print(std::string_view role) const {
   fmt::print("{} {}: {}\n", role, quote(spec.name),
              format_type(spec.info, spec.info.shape.extents()));
-  if (!top.empty()) {
+  if (spec.type && spec.type->is_list() && !first_values.empty()) {
+    fmt::print("  packed  a list of {:.0f} {} tensors\n", std::max(first_values[0], 0.0),
+               to_string(spec.type->element));
+  } else if (!top.empty()) {
     print_classes(*this);
   } else if (!first_values.empty()) {
     print_values(*this);
   }
+  print_labels(labels_of(*this));
   if (!file.empty()) fmt::print("  saved   {}\n", printable(file));
 }
 
@@ -114,6 +142,10 @@ Json TensorSummary::to_json() const {
                                       {"score", ranked.score}});
   }
   if (!classes.empty()) object.emplace_back("top", classes);
+  if (!kind_of(spec).empty()) object.emplace_back("kind", std::string(kind_of(spec)));
+  if (const std::vector<std::string> labels = labels_of(*this); !labels.empty()) {
+    object.emplace_back("labels", Json::Array(labels.begin(), labels.end()));
+  }
   if (!file.empty()) object.emplace_back("file", file);
   return object;
 }

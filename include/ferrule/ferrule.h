@@ -155,6 +155,9 @@ FERRULE_API ferrule_status ferrule_compile_options_set_max_memory(ferrule_compil
 /** The most iterations that a model's loops may take in one run, all together. */
 FERRULE_API ferrule_status
 ferrule_compile_options_set_max_iterations(ferrule_compile_options* options, int64_t iterations);
+/** Makes random operators repeatable: a program's n-th run then always draws the same numbers. */
+FERRULE_API ferrule_status ferrule_compile_options_set_seed(ferrule_compile_options* options,
+                                                            uint64_t seed);
 /** Sends operators to a backend. `operators` is a type as the file names it ("CONV_2D"), a number
  * ("7"), a half-open range ("7:12"), or several with commas. If several calls name one operator,
  * the last applies. */

@@ -17,3 +17,4 @@
 #include "ferrule/tensor_buffer.h"
 #include "ferrule/tensor_info.h"
 #include "ferrule/tensor_view.h"
+#include "ferrule/value_type.h"

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "ferrule/scheduler.h"
 #include "ferrule/shape.h"
 #include "ferrule/tensor_info.h"
+#include "ferrule/value_type.h"
 
 namespace ferrule {
 
@@ -30,6 +32,8 @@ struct TensorSpec {
   Index shape_signature;
   /// Its shape depends on the values of the inputs, and `info` holds only the file's guess.
   bool is_dynamic = false;
+  /// Set for the inputs and outputs of an ONNX model, and for its values that are no plain tensors.
+  std::shared_ptr<const ValueType> type;
 };
 
 struct LoadOptions {
@@ -39,6 +43,19 @@ struct LoadOptions {
   /// embedding table, then take no memory, and processes share them. The files must not be changed
   /// in place while the model or its programs live.
   bool run_from_mapping = false;
+  /// The names of those of Model::default_inputs() that the caller will give. They follow the other
+  /// inputs, in the file's order.
+  std::vector<std::string> overrides;
+};
+
+/// What an ONNX file says of itself.
+struct Provenance {
+  std::string producer;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::optional<int64_t> version;
 };
 
 /// How a GPU stores float tensors. It adds up in float32 either way.
@@ -82,6 +99,9 @@ struct CompileOptions {
   std::vector<std::string> keep_fp32;
   /// The folder in which compiled GPU pipelines are kept between starts; empty keeps none.
   std::filesystem::path cache_dir;
+  /// For random operators, which draw fresh numbers in each run. With a seed, a program's n-th run
+  /// always draws the same ones.
+  std::optional<uint64_t> seed;
 };
 
 /// A model compiled for a backend. Immutable, cheap to copy, and safe to share between threads:
@@ -130,11 +150,15 @@ class FERRULE_API Model {
 
   std::vector<TensorSpec> inputs() const;
   std::vector<TensorSpec> outputs() const;
+  /// The inputs for which an ONNX file has a value. They are weights, unless LoadOptions::overrides
+  /// names them.
+  std::vector<TensorSpec> default_inputs() const;
   /// The type of each operator of the main graph, as the file names it.
   std::vector<std::string> operators() const;
   std::vector<std::string> signatures() const;
   /// The texts that the file stores by key, which are ONNX's `metadata_props`.
   std::map<std::string, std::string> metadata() const;
+  Provenance provenance() const;
   /// Whether a run leaves values, such as the state of an LSTM, that the next run reads.
   bool has_state() const;
 

@@ -4,7 +4,8 @@
     (scores,) = program(image)
 
 `bench` times a model, `diff` finds the operator behind a wrong answer, and `Interpreter` takes the
-place of LiteRT's. `processing` turns photos into inputs, and outputs into labels.
+place of LiteRT's, as `ferrule.onnxruntime` does of ONNX Runtime. `processing` turns photos into
+inputs, and outputs into labels.
 """
 
 from ferrule import _native, processing
@@ -29,9 +30,9 @@ from ferrule._errors import (
     OverLimitError,
     UnsupportedError,
 )
-from ferrule._model import CustomOperator, Devices, Gpu, Model, devices, load
+from ferrule._model import CustomOperator, Devices, Gpu, Model, Provenance, devices, load
 from ferrule._program import Execution, Program
-from ferrule._specs import Quantization, TensorSpec
+from ferrule._specs import Quantization, TensorSpec, ValueType
 from ferrule._tensor_buffer import TensorBuffer
 from ferrule.interpreter import Interpreter, OpResolverType, SignatureRunner
 
@@ -60,6 +61,7 @@ __all__ = [
     "OutOfMemoryError",
     "OverLimitError",
     "Program",
+    "Provenance",
     "Quantization",
     "QuantizationLoss",
     "SignatureRunner",
@@ -68,6 +70,7 @@ __all__ = [
     "TensorBuffer",
     "TensorSpec",
     "UnsupportedError",
+    "ValueType",
     "WorstElement",
     "bench",
     "devices",

@@ -1,5 +1,6 @@
 """Loading and compiling."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,17 @@ class CustomOperator(NamedTuple):
 CustomOperators: TypeAlias = Mapping[str, CustomOperator | Compute]
 
 
+class Provenance(NamedTuple):
+    """What an ONNX file says of itself."""
+
+    producer: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int | None
+
+
 class Model:
     """A validated graph with its weights, as `load` returns it. It never changes.
 
@@ -49,11 +61,13 @@ class Model:
             name: _as_custom_operator(name, custom)
             for name, custom in (custom_operators or {}).items()
         }
+        self._run_from_mapping = bool(run_from_mapping)
+        self._overrides: frozenset[str] = frozenset()
         if isinstance(source, bytes | bytearray | memoryview):
             self._handle = _native.Model.load_bytes(source, self._custom_operators)
         else:
             self._handle = _native.Model.load_file(
-                os.fsencode(source), self._custom_operators, bool(run_from_mapping)
+                os.fsencode(source), self._custom_operators, self._run_from_mapping
             )
 
     @cached_property
@@ -65,6 +79,22 @@ class Model:
     def outputs(self) -> tuple[TensorSpec, ...]:
         """The outputs of the main graph."""
         return tuple(map(make_spec, self._handle.outputs()))
+
+    @cached_property
+    def default_inputs(self) -> tuple[TensorSpec, ...]:
+        """The inputs for which an ONNX file has a value. They are not among `inputs`."""
+        return tuple(map(make_spec, self._handle.default_inputs()))
+
+    def overriding(self, names: Iterable[str]) -> "Model":
+        """The model in which these `default_inputs` follow the other inputs, in the file's order."""
+        model = Model.__new__(Model)
+        model._custom_operators = self._custom_operators
+        model._run_from_mapping = self._run_from_mapping
+        model._overrides = self._overrides.union(names)
+        model._handle = self._handle.with_overrides(
+            list(model._overrides), self._custom_operators, self._run_from_mapping
+        )
+        return model
 
     @property
     def operators(self) -> list[str]:
@@ -80,6 +110,11 @@ class Model:
     def metadata(self) -> dict[str, str]:
         """The texts that the file stores by key, which are ONNX's `metadata_props`."""
         return self._handle.metadata()
+
+    @property
+    def provenance(self) -> Provenance:
+        """The producer, version and descriptions that an ONNX file gives."""
+        return Provenance(*self._handle.provenance())
 
     @cached_property
     def has_state(self) -> bool:
@@ -104,6 +139,7 @@ class Model:
         precision: Literal["fp32", "fp16"] = "fp32",
         keep_fp32: Operators | Iterable[Operators] = (),
         cache_dir: str | os.PathLike[str] | None = None,
+        seed: int | None = None,
     ) -> Program:
         """Prepare the model to run.
 
@@ -129,6 +165,7 @@ class Model:
             precision: How a GPU stores floats. It adds up in float32 either way.
             keep_fp32: Operators, named as for `assign`, whose results stay float32.
             cache_dir: A folder in which to keep compiled GPU pipelines between starts.
+            seed: Makes random operators repeatable: the n-th run then always draws the same numbers.
         """
         if state not in (None, "keep", "reset"):
             raise InvalidArgumentError(f'state must be "keep" or "reset", not {state!r}')
@@ -153,11 +190,12 @@ class Model:
             precision=precision,
             keep_fp32=tuple(map(_selector, kept)),
             cache_dir=os.fsencode(cache_dir or ""),
+            seed=None if seed is None else operator.index(seed) % 2**64,
         )
         return Program(self, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._handle.content(), self._custom_operators)
+        return _restore, (self._handle.content(), self._custom_operators, self._overrides)
 
     def __repr__(self) -> str:
         return f"<ferrule.Model of {len(self.operators)} operators>"
@@ -182,6 +220,11 @@ def load(
         UnsupportedError: It has operators that Ferrule cannot run. The message lists them all.
     """
     return Model(source, custom_operators, run_from_mapping)
+
+
+def _restore(content: bytes, custom_operators: CustomOperators, overrides: frozenset[str]) -> Model:
+    model = Model(content, custom_operators)
+    return model.overriding(overrides) if overrides else model
 
 
 def _as_custom_operator(name: str, custom: CustomOperator | Compute) -> CustomOperator:

@@ -11,6 +11,7 @@ from ferrule import _native
 from ferrule._arrays import Array, ArrayLike
 from ferrule._errors import InvalidArgumentError, InvalidInputError
 from ferrule._specs import TensorRef, TensorSpec, make_spec, native_reference, position_of
+from ferrule._values import Value, from_tensor, is_optional, is_plain, to_tensor
 
 if TYPE_CHECKING:
     from ferrule._model import Model
@@ -39,6 +40,7 @@ class CompileOptions:
     precision: str = "fp32"
     keep_fp32: tuple[str, ...] = ()
     cache_dir: bytes = b""
+    seed: int | None = None
 
 
 class Program:
@@ -57,33 +59,42 @@ class Program:
         self._inputs = tuple(map(make_spec, self._handle.inputs()))
         self._outputs = tuple(map(make_spec, self._handle.outputs()))
         self._names = dict.fromkeys(spec.name for spec in self._inputs).keys()
+        self._is_plain = all(map(is_plain, self._inputs + self._outputs))
+        self._with_overrides: dict[frozenset[str], Program] = {}
         # pop() and append() are atomic, so there is no lock for a fork to leave held.
         self._idle: list[_native.Execution] = []
         self._carries_state = model.has_state and options.state != "reset"
         self._stream: _native.Execution | None = None
         self._has_run = False
 
-    def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
+    def __call__(self, /, *inputs: Value, **named: Value) -> list[Value]:
         """Run the model, and return its outputs as new arrays, in the order of `outputs`.
 
         Inputs go by position or by name. Each must have exactly the input's type, and its shape
         apart from the axes that the file leaves free. Nothing may write to them during the call.
 
         If the model `has_state`, the `state` given to `compile` says where a second call starts.
+        Its `default_inputs` may be given by name. A port's `type` says where a value is no array.
         """
         if not inputs and len(named) == len(self._inputs) and named.keys() == self._names:
             inputs = tuple(map(named.__getitem__, self._names))  # Several microseconds quicker.
         elif named or len(inputs) != len(self._inputs):
+            if overrides := [
+                spec.name for spec in self._model.default_inputs if spec.name in named
+            ]:
+                return self.overriding(overrides)(*inputs, **named)
             inputs = _in_order(inputs, named, self._inputs)
         if self._carries_state:
             return self._call_with_state(inputs)
+        if not self._is_plain:
+            inputs = tuple(map(to_tensor, inputs, self._inputs))
         try:
             execution = self._idle.pop()
         except IndexError:
             execution = _native.Execution(self._handle, [], False)
         outputs = execution.call(inputs, False)
         self._idle.append(execution)
-        return outputs
+        return outputs if self._is_plain else list(map(from_tensor, outputs, self._outputs))
 
     def _call_with_state(self, inputs: tuple[ArrayLike, ...]) -> list[Array]:
         keeps = self._options.state == "keep"
@@ -139,6 +150,16 @@ class Program:
         changed = {name: tuple(shape) for name, shape in shapes.items()}
         options = replace(self._options, shapes=self._options.shapes | changed)
         return Program(self._model, options, self._handle.resized(changed))
+
+    def overriding(self, names: Iterable[str]) -> Program:
+        """The program in which these `default_inputs` of the model follow the other inputs.
+
+        It is compiled once for each set of names, and has weights of its own.
+        """
+        key = frozenset(names)
+        if key not in self._with_overrides:
+            self._with_overrides[key] = Program(self._model.overriding(key), self._options)
+        return self._with_overrides[key]
 
     @property
     def model(self) -> Model:
@@ -226,7 +247,11 @@ class Execution:
 
     def set_input(self, port: int | str, value: ArrayLike) -> None:
         """Copy an input, given by position or by name, and rewind to operator 0."""
-        self._handle.set_input(position_of(port, self._program.inputs, "input"), value)
+        specs = self._program.inputs
+        position = position_of(port, specs, "input")
+        self._handle.set_input(
+            position, to_tensor(value, specs[position]) if position in range(len(specs)) else value
+        )
 
     def run(self) -> list[Array]:
         """Run every operator, and return the outputs."""
@@ -246,15 +271,17 @@ class Execution:
         """
         end = self._program.operator_count
         self._handle.run_from(start, end if stop is None else stop)
-        return self._handle.outputs() if stop in (None, end) else []
+        outputs = self._handle.outputs() if stop in (None, end) else []
+        return list(map(from_tensor, outputs, self._program.outputs))
 
     def step(self) -> bool:
         """Run the operator at `position`. At the end, do nothing and return False."""
         return self._handle.step()
 
-    def output(self, port: int | str) -> Array:
+    def output(self, port: int | str) -> Value:
         """An output, by position or by name. Its operator must have run since inputs were set."""
-        return self._handle.output(position_of(port, self._program.outputs, "output"))
+        position = position_of(port, self._program.outputs, "output")
+        return from_tensor(self._handle.output(position), self._program.outputs[position])
 
     def fetch(self, tensor: TensorRef) -> Array:
         """An input, an output, a constant, a kept tensor, or one that later operators need."""
@@ -293,7 +320,7 @@ class Execution:
 
     def _set_inputs(self, inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike]) -> None:
         for position, value in enumerate(_in_order(inputs, named, self._program.inputs)):
-            self._handle.set_input(position, value)
+            self.set_input(position, value)
 
 
 def input_list(inputs: Inputs | None, specs: Sequence[TensorSpec]) -> list[ArrayLike]:
@@ -301,20 +328,23 @@ def input_list(inputs: Inputs | None, specs: Sequence[TensorSpec]) -> list[Array
     if inputs is None:
         return []
     if isinstance(inputs, Mapping):
-        return list(_in_order((), inputs, specs))
-    return list(_in_order(inputs if isinstance(inputs, Sequence) else [inputs], {}, specs))
+        values = _in_order((), inputs, specs)
+    else:
+        values = _in_order(inputs if isinstance(inputs, Sequence) else [inputs], {}, specs)
+    return list(map(to_tensor, values, specs))
 
 
 def _in_order(
     inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike], specs: Sequence[TensorSpec]
 ) -> tuple[ArrayLike, ...]:
-    given = dict(enumerate(inputs))
+    given: dict[int, Value] = dict(enumerate(inputs))
     positions = {spec.name: i for i, spec in reversed(list(enumerate(specs)))} if named else {}
     for name, value in named.items():
         position = positions[name] if name in positions else position_of(name, specs, "input")
         if position in given:
             raise InvalidInputError(f"the input {name!r} was given by position and by name")
         given[position] = value
+    given = {i: None for i, spec in enumerate(specs) if is_optional(spec)} | given
     if len(given) != len(specs):
         names = [spec.name for spec in specs]
         raise InvalidInputError(f"the model's inputs are {names}, and it was given {len(given)}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -34,6 +34,25 @@ class Quantization:
             raise InvalidArgumentError("it is quantized per channel: use scales and zero_points")
 
 
+ValueKind: TypeAlias = Literal[
+    "tensor", "sequence", "optional_tensor", "optional_sequence", "labels", "class_scores"
+]
+
+
+@dataclass(frozen=True)
+class ValueType:
+    """The type that an ONNX file gives a value."""
+
+    kind: ValueKind
+    """In calls, a sequence is a list of arrays, an absent optional is None, labels are an array of
+    strings, and class scores are a dictionary for each row."""
+    dtype: np.dtype[Any]
+    """That of the tensor, or of those in the list."""
+    shape: tuple[int | str | None, ...]
+    """For each axis its dimension, or else its name. Empty if the file does not give the rank."""
+    classes: tuple[str | int, ...]
+
+
 @dataclass(frozen=True)
 class TensorSpec:
     """Describes a tensor of a model."""
@@ -48,16 +67,27 @@ class TensorSpec:
     quantization: Quantization | None
     is_dynamic: bool
     """Its shape depends on the values of the inputs, and `shape` is only the file's guess."""
+    type: ValueType | None = None
+    """Set for the inputs and outputs of an ONNX model, and its values that are no plain tensors."""
 
 
 TensorRef: TypeAlias = int | tuple[int, int] | str | TensorSpec
 """Operator K's first output as `K`, its second as `(K, 1)` or `"K:1"`, a name, or a spec."""
 
 
+def _make_type(fields: tuple[Any, ...]) -> ValueType:
+    kind, dtype, dimensions, names, classes = fields
+    shape = (
+        size if size >= 0 else name or None for size, name in zip(dimensions, names, strict=True)
+    )
+    return ValueType(get_args(ValueKind)[kind], dtype, tuple(shape), tuple(classes))
+
+
 def make_spec(fields: tuple[Any, ...]) -> TensorSpec:
-    number, name, dtype, shape, signature, scales, zero_points, axis, is_dynamic = fields
+    number, name, dtype, shape, signature, scales, zero_points, axis, is_dynamic, declared = fields
     quantization = Quantization(tuple(scales), tuple(zero_points), axis) if scales else None
-    return TensorSpec(number, name, dtype, shape, signature, quantization, is_dynamic)
+    value_type = _make_type(declared) if declared else None
+    return TensorSpec(number, name, dtype, shape, signature, quantization, is_dynamic, value_type)
 
 
 def native_reference(tensor: TensorRef) -> int | tuple[int, int] | str:

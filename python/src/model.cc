@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "bindings.h"
+#include "compiler/load.h"
 #include "compiler/precision.h"
 #include "graph/graph.h"
 
@@ -68,6 +69,30 @@ Model load_model_bytes(nb::handle content, const nb::dict& custom_operators) {
   return Model::load(array.bytes(), options);
 }
 
+Model with_overrides(const Model& model, const nb::list& names, const nb::dict& custom_operators,
+                     bool run_from_mapping) {
+  LoadOptions options = to_load_options(custom_operators);
+  options.run_from_mapping = run_from_mapping;
+  for (const nb::handle name : names) options.overrides.push_back(from_text(name));
+  const WithoutGil released;
+  return reload_model(model, options);
+}
+
+nb::tuple provenance_of(const Model& model) {
+  const Provenance given = model.provenance();
+  return nb::make_tuple(to_text(given.producer), to_text(given.domain), to_text(given.description),
+                        to_text(given.graph_name), to_text(given.graph_description),
+                        given.version ? nb::object(nb::int_(*given.version)) : nb::none());
+}
+
+nb::object type_fields(const ValueType* type) {
+  if (type == nullptr) return nb::none();
+  return nb::make_tuple(
+      static_cast<int>(type->kind), to_numpy(type->element), to_tuple(type->dimensions),
+      to_texts(type->axis_names),
+      type->labels.empty() ? to_list(type->class_numbers) : to_texts(type->labels));
+}
+
 nb::dict metadata_of(const Model& model) {
   nb::dict texts;
   for (const auto& [key, value] : model.metadata()) texts[to_text(key)] = to_text(value);
@@ -93,7 +118,7 @@ nb::object to_python(const TensorSpec& spec) {
   return nb::make_tuple(spec.id, to_text(spec.name), to_numpy(spec.info.dtype),
                         to_tuple(spec.info.shape.extents()), to_tuple(spec.shape_signature),
                         to_list(quantization.scales), to_list(quantization.zero_points),
-                        quantization.axis, spec.is_dynamic);
+                        quantization.axis, spec.is_dynamic, type_fields(spec.type.get()));
 }
 
 nb::list to_python(const std::vector<TensorSpec>& specs) {
@@ -116,6 +141,8 @@ CompileOptions to_compile_options(nb::handle options) {
       .device = from_text(options.attr("device")),
       .precision = parse_precision(from_text(options.attr("precision"))),
       .cache_dir = to_path(nb::cast<nb::bytes>(options.attr("cache_dir")))};
+  if (const nb::object seed = options.attr("seed"); !seed.is_none())
+    result.seed = nb::cast<uint64_t>(seed);
   for (const nb::handle pair : options.attr("assign")) {
     result.assign.push_back({from_text(pair[0]), from_text(pair[1])});
   }
@@ -130,7 +157,10 @@ void bind_model(nb::module_& module) {
       .def_static("load_file", load_model_file)
       .def_static("load_bytes", load_model_bytes)
       .def("compile", compile)
+      .def("with_overrides", with_overrides)
       .def("metadata", metadata_of)
+      .def("provenance", provenance_of)
+      .def("default_inputs", [](const Model& self) { return to_python(self.default_inputs()); })
       .def("has_state", &Model::has_state)
       .def("content", [](const Model& self) { return to_bytes(self.module().file->bytes()); })
       .def("inputs", [](const Model& self) { return to_python(self.inputs()); })

@@ -197,6 +197,10 @@ ferrule_status ferrule_compile_options_set_max_iterations(ferrule_compile_option
   return guarded([&] { required(options, "options")->max_iterations = iterations; });
 }
 
+ferrule_status ferrule_compile_options_set_seed(ferrule_compile_options* options, uint64_t seed) {
+  return guarded([&] { required(options, "options")->seed = seed; });
+}
+
 ferrule_status ferrule_compile_options_assign(ferrule_compile_options* options,
                                               const char* operators, const char* backend) {
   return guarded([&] {

@@ -2,6 +2,7 @@
 // for an example of its inputs, which serves all shapes that pass the plan's guards.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -41,6 +42,9 @@ class Compiler {
   size_t file_number(size_t subgraph) const noexcept {
     return hoisted_ ? hoisted_->origins[subgraph] : subgraph;
   }
+
+  /// Counts a run of a model with random operators, and returns how many came before it.
+  uint64_t count_random_run() noexcept { return random_runs_.fetch_add(1); }
 
   /// Whether the compiled graph for `request` can serve all input shapes.
   bool serves_all_shapes(const PlanRequest& request) const;
@@ -107,6 +111,7 @@ class Compiler {
   std::shared_ptr<const CompiledGraph> whole_;
   std::shared_ptr<const Plan> first_plan_;
   RecentRequests recent_;
+  std::atomic<uint64_t> random_runs_{0};
   std::mutex subgraphs_mutex_;
   std::map<size_t, std::shared_ptr<const CompiledGraph>> subgraphs_;
 };

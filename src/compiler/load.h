@@ -13,4 +13,7 @@ namespace ferrule {
 Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported,
                  const LoadOptions& options = {});
 
+/// The same file, loaded with other options.
+Model reload_model(const Model& model, const LoadOptions& options);
+
 }  // namespace ferrule

@@ -1,6 +1,8 @@
 // The public Model class: loading, describing and compiling.
 #include "ferrule/model.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "base/file.h"
 #include "compiler/load.h"
@@ -13,9 +15,19 @@
 namespace ferrule {
 namespace {
 
+void check_overrides(const Graph& graph, const LoadOptions& options) {
+  for (const std::string& name : options.overrides) {
+    if (std::ranges::none_of(graph.inputs,
+                             [&](TensorId id) { return graph.tensor(id).name == name; })) {
+      fail(ErrorCode::invalid_argument, "the model has no input called {}", quote(name));
+    }
+  }
+}
+
 Model load_from(std::shared_ptr<const FileBytes> file, const LoadOptions& options,
                 std::vector<UnsupportedOperator>* unsupported) {
   auto module = std::make_shared<Module>(import_model(std::move(file), options));
+  check_overrides(module->graphs.front(), options);
   if (unsupported != nullptr) {
     *unsupported = validate(*module);
   } else {
@@ -51,6 +63,10 @@ Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOpera
   }
 }
 
+Model reload_model(const Model& model, const LoadOptions& options) {
+  return load_from(model.module().file, options, nullptr);
+}
+
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
   return load_model(path, nullptr, options);
 }
@@ -71,6 +87,10 @@ std::vector<TensorSpec> Model::outputs() const {
   return make_specs(module_->graphs.front(), module_->graphs.front().outputs);
 }
 
+std::vector<TensorSpec> Model::default_inputs() const {
+  return make_specs(module_->graphs.front(), module_->default_inputs);
+}
+
 std::vector<std::string> Model::operators() const {
   std::vector<std::string> types;
   for (const SourceOperator& op : module_->graphs.front().operators) types.push_back(op.type);
@@ -84,6 +104,8 @@ std::vector<std::string> Model::signatures() const {
 }
 
 std::map<std::string, std::string> Model::metadata() const { return module_->metadata; }
+
+Provenance Model::provenance() const { return module_->provenance; }
 
 bool Model::has_state() const { return carries_state(*module_); }
 

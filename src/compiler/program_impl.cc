@@ -209,7 +209,7 @@ TensorSpec make_spec(const Graph& graph, TensorId id) {
   for (int axis = 0; axis < signature.rank(); ++axis) {
     if ((tensor.free_axes >> axis & 1U) != 0) signature[axis] = -1;
   }
-  return {tensor.source_id, tensor.name, tensor.info, signature, tensor.dynamic};
+  return {tensor.source_id, tensor.name, tensor.info, signature, tensor.dynamic, tensor.type};
 }
 
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -105,11 +106,22 @@ class StageCutter {
                                   !is_float(tensor.info.dtype);
     inference_.add_input(id, holds_dimensions ? 0 : free_axes | changed, value);
     if (holds_dimensions) inference_.track_elements(id);
+    if (declared.type) join_named_axes(tensor.dims(), declared.type->axis_names);
     for (int axis = 0; axis < rank; ++axis) {
       if (((changed & ~free_axes) >> axis & 1U) != 0)
         guard_equal(tensor.dims()[axis], declared.info.shape[axis]);
     }
     return id;
+  }
+
+  /// Inputs whose axes have one name usually agree in them. With one symbol for all, a decoder's
+  /// layers share their shape checks, and binding has far less to do.
+  void join_named_axes(const Dims& dims, const std::vector<std::string>& names) {
+    for (int axis = 0; dims.rank() == std::ssize(names) && axis < dims.rank(); ++axis) {
+      const std::string& name = names[static_cast<size_t>(axis)];
+      if (name.empty() || dims[axis].is_constant()) continue;
+      guard_equal(dims[axis], named_axes_.try_emplace({name, axis}, dims[axis]).first->second);
+    }
   }
 
   void find_outputs(size_t end) {
@@ -141,6 +153,7 @@ class StageCutter {
   std::unordered_map<TensorId, TensorId> ids_;
   /// The inputs' values in the example.
   std::deque<Tensor> values_;
+  std::map<std::pair<std::string_view, int>, Dim> named_axes_;
 };
 
 }  // namespace

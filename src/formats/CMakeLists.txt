@@ -13,7 +13,14 @@ add_custom_command(
   DEPENDS "${schema}"
   VERBATIM)
 add_custom_target(ferrule_tflite_schema DEPENDS "${generated}/formats/tflite/schema_generated.h")
-add_dependencies(ferrule ferrule_tflite_schema)
+set(schema "${CMAKE_CURRENT_SOURCE_DIR}/onnx/ort.fbs")
+add_custom_command(
+  OUTPUT "${generated}/formats/onnx/ort_generated.h"
+  COMMAND "${FERRULE_FLATC}" --cpp --scoped-enums -o "${generated}/formats/onnx" "${schema}"
+  DEPENDS "${schema}"
+  VERBATIM)
+add_custom_target(ferrule_ort_schema DEPENDS "${generated}/formats/onnx/ort_generated.h")
+add_dependencies(ferrule ferrule_tflite_schema ferrule_ort_schema)
 
 # protozero and nlohmann-json are headers only, so the host's copies serve a cross build too.
 find_path(FERRULE_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)

@@ -21,6 +21,13 @@ void expect_extractable(const Module& module) {
          "built "
          "in code");
   }
+  for (const TensorDef& tensor : module.graphs.front().tensors) {
+    if (!tensor.type || tensor.type->kind == ValueType::Kind::tensor) continue;
+    fail(ErrorCode::unsupported,
+         "a runner and a reproducer exchange only tensors of numbers, which {} is not; compare the "
+         "model with a backend or a twin",
+         quote(tensor.name));
+  }
   if (!can_extract(module, 0)) {
     fail(ErrorCode::unsupported,
          "operators cannot be extracted from a {} model, as a runner and a reproducer need; "

@@ -12,6 +12,7 @@
 #include "base/fail.h"
 #include "base/file.h"
 #include "formats/onnx/import.h"
+#include "formats/onnx/ort_file.h"
 #include "formats/paddle/files.h"
 #include "formats/paddle/import.h"
 #include "formats/tflite/import.h"
@@ -108,6 +109,7 @@ std::filesystem::path find_model_file(const std::filesystem::path& path) {
 Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {
   const std::span<const std::byte> bytes = file->bytes();
   if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file), options);
+  if (onnx::is_ort_file(bytes)) return onnx::import_module(file, options);
   if (paddle::has_identifier(bytes)) return paddle::import_module(std::move(file));
   if (onnx::starts_like_model(bytes)) return onnx::import_module(file, options);
   refuse_foreign({reinterpret_cast<const char*>(bytes.data()), bytes.size()});

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ferrule/model.h"
 #include "ferrule/tensor.h"
 #include "graph/constant_value.h"
 #include "graph/symbolic/dim.h"
@@ -43,6 +44,8 @@ struct TensorDef {
   std::vector<int> original_axes;
   /// The dimensions as expressions; empty if they are all constant. Only a plan's graph has any.
   std::vector<Dim> symbolic_dims;
+  /// See TensorSpec::type.
+  std::shared_ptr<const ValueType> type;
 
   bool is_symbolic() const noexcept { return !symbolic_dims.empty(); }
   Dims dims() const;
@@ -142,6 +145,10 @@ struct Module {
     std::shared_ptr<const Tensor> initial;
   };
   std::vector<Variable> variables;
+  Provenance provenance;
+  /// Weights of the main graph; see Model::default_inputs().
+  std::vector<TensorId> default_inputs;
+  bool has_random_operators = false;
 };
 
 }  // namespace ferrule

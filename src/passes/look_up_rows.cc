@@ -7,6 +7,7 @@
 
 #include "ops/elementwise/binary.h"
 #include "ops/movement/gather.h"
+#include "ops/quantization/bfloat16.h"
 #include "ops/quantization/convert.h"
 #include "ops/quantization/explicit_scales.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 /// Whether the node makes float32 of a large stored table of narrower numbers.
 bool widens_table(const Graph& graph, const Node& node) {
-  if (!node.op.is<ops::Convert, ops::ExpandWeights>()) return false;
+  if (!node.op.is<ops::Convert, ops::ExpandWeights, ops::WidenBfloat16>()) return false;
   const TensorDef& table = graph.tensor(node.inputs[0]);
   return table.constant && table.info.byte_size() >= ConstantValue::kSmallestDeferred &&
          dtype_size(table.info.dtype) < sizeof(float) &&

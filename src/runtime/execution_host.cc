@@ -1,6 +1,7 @@
 #include "runtime/execution_host.h"
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "base/fail.h"
@@ -60,9 +61,24 @@ void ExecutionHost::start_run() {
   }
 }
 
+void ExecutionHost::start_draws() {
+  has_started_draws_ = true;
+  if (!compiler_->model().module().has_random_operators) return;
+  RandomState& state = variables_->random = {};
+  if (repeats_draws_) return;
+  state.run = compiler_->count_random_run();
+  if (const std::optional<uint64_t>& seed = compiler_->options().seed) {
+    state.seed = *seed;
+    return;
+  }
+  // Taken anew for each run, so that forked processes do not draw alike.
+  std::random_device entropy;
+  state.seed = std::uniform_int_distribution<uint64_t>()(entropy);
+}
+
 void ExecutionHost::release_memory() noexcept { subgraphs_.clear(); }
 
-void ExecutionHost::reset_variables() { *variables_ = {}; }
+void ExecutionHost::reset_variables() { *variables_ = {.random = std::move(variables_->random)}; }
 
 void ExecutionHost::share_variables(const ExecutionHost& other) {
   if (&compiler_->model().module() != &other.compiler_->model().module()) {

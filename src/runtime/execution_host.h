@@ -34,6 +34,11 @@ class ExecutionHost final : public Host {
   /// Call before each run. Restarts the count of iterations, and gives new variables their initial
   /// values.
   void start_run();
+  /// Gives random operators the numbers of a new run.
+  void start_draws();
+  /// Makes every run draw the same numbers, as every other host does that `diff` uses.
+  void repeat_draws() noexcept { repeats_draws_ = true; }
+  bool has_started_draws() const noexcept { return has_started_draws_; }
   /// Frees the memory in which subgraphs run.
   void release_memory() noexcept;
   void reset_variables();
@@ -55,6 +60,8 @@ class ExecutionHost final : public Host {
   std::map<size_t, std::unique_ptr<GraphRunner>> subgraphs_;
   /// The subgraph calls in this run, for CompileOptions::max_iterations.
   int64_t calls_ = 0;
+  bool repeats_draws_ = false;
+  bool has_started_draws_ = false;
   std::atomic<bool> cancelled_{false};
 };
 

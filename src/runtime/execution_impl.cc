@@ -137,6 +137,7 @@ void ExecutionImpl::run(int begin, int end) {
   has_results_ = true;
   position_ = begin;
   host_.start_run();
+  if (begin == 0 || !host_.has_started_draws()) host_.start_draws();
   runner_.run(observer_);
   if (std::exchange(shapes_changed_, false)) {
     note_input_shapes(shapes_);

@@ -8,6 +8,8 @@
 #include "base/fail.h"
 #include "diff/core/parts.h"
 #include "graph/calls.h"
+#include "ops/classical/forest.h"
+#include "ops/classical/support_vectors.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/linear/blockwise.h"
@@ -29,7 +31,7 @@ bool is_hybrid(const Graph& graph, const Node& node) {
 bool is_discrete(const Graph& graph, const Node& node) {
   if (node.outputs.empty() || node.inputs.empty()) return false;
   if (!called_graphs(node).empty() || is_hybrid(graph, node)) return true;
-  if (node.op.is<ops::BlockwiseFullyConnected>()) return true;
+  if (node.op.is<ops::BlockwiseFullyConnected, ops::CouplePairs, ops::TreeEnsemble>()) return true;
   if (const auto* unary = node.op.as<ops::Unary>()) {
     using enum ops::UnaryKind;
     if (std::ranges::count(std::array{ceil, floor, round, sign}, unary->kind) > 0) return true;

@@ -18,6 +18,8 @@
 #include "diff/per_operator/submodel.h"
 #include "diff/runner/near_ties.h"
 #include "diff/runner/qdq_groups.h"
+#include "graph/calls.h"
+#include "ops/control/random.h"
 
 namespace ferrule::verify {
 namespace {
@@ -29,6 +31,15 @@ constexpr size_t kWeightBytesPerCall = size_t{256} << 20;
 /// Runtimes may flush denormals to zero. That moves each term of a sum by up to 2^-126 times its
 /// other factor, for which this leaves 2^26 in all.
 constexpr double kFlushFloor = 0x1p-100;
+
+bool draws_numbers(const Module& module, const Node& node) {
+  return node.op.is<ops::RandomKey>() ||
+         std::ranges::any_of(called_graphs(node), [&](size_t number) {
+           return std::ranges::any_of(module.graphs[number].nodes, [&](const Node& inner) {
+             return draws_numbers(module, inner);
+           });
+         });
+}
 
 class RunnerCheck {
  public:
@@ -71,7 +82,8 @@ class RunnerCheck {
     const LiveTensors whole = run_whole_model();
     if (!check_operators()) return;
     std::optional<Fault> drift =
-        drift_.check_outputs(reference_.graph().outputs, reference_, whole);
+        drift_.check_outputs(reference_.graph().outputs, reference_,
+                             view_.module().has_random_operators ? candidate_ : whole);
     if (!drift || (findings_.fault() && !findings_.fault()->ops.empty())) return;
     // Returning every tensor stops the runner from fusing. If the drift then disappears, a fusion
     // caused it, and not accumulated rounding.
@@ -204,10 +216,21 @@ class RunnerCheck {
     }
   }
 
+  /// No other runtime draws the same numbers as Ferrule, nor as its own call on the whole model.
+  bool is_random(int op) const {
+    return view_.module().has_random_operators &&
+           std::ranges::any_of(view_.at(op).nodes, [&](NodeId id) {
+             return draws_numbers(view_.module(), graph_.node(id));
+           });
+  }
+
   bool check_operator(int op) {
     const OperatorView::Operator& own = view_.at(op);
     const std::span<const int> ops(&op, 1);
-    if (!own.nodes.empty()) {
+    if (is_random(op)) {
+      reference_.put(own.outputs, candidate_.copy(own.outputs));
+      findings_.annotate(ops, "random: the reference takes the runner's numbers");
+    } else if (!own.nodes.empty()) {
       view_.evaluate(op, reference_);
       fill_missing(candidate_, own.inputs);
       if (groups_.is_hidden(op)) evaluate_hidden(op);

@@ -19,6 +19,7 @@
 #include "diff/twin/output_error.h"
 #include "diff/twin/quantization_loss.h"
 #include "diff/twin/twin_setup.h"
+#include "runtime/execution_impl.h"
 
 namespace ferrule::verify {
 namespace {
@@ -84,6 +85,7 @@ class ExclusionTest {
     const Sensitivity expected(pair_->program, pair_->original, trial.inputs);
     if (!mixed_) compile_mixed(excluded, expected.watched());
     Execution execution(*mixed_);
+    execution.impl().host().repeat_draws();
     for (size_t i = 0; i < trial.inputs.size(); ++i) {
       execution.set_input(static_cast<int>(i), recast(trial.inputs[i], mixed_->inputs()[i].info));
     }

@@ -150,6 +150,7 @@ Sensitivity::Sensitivity(const Program& program, const OperatorView& view,
       inputs_(inputs),
       watched_(outputs_and_logits(view.source())),
       execution_(program, keeping(view.source(), watched_)) {
+  execution_.impl().host().repeat_draws();
   rewind();
   execution_.run();
   for (const TensorId id : watched_) {

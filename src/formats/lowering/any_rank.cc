@@ -87,7 +87,8 @@ class RankSwitch {
     std::vector<Term> inputs(inputs_.size());
     for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
       if (inputs_[i])
-        inputs[i] = constants_[i] ? subgraph.constant(constants_[i]) : arguments[next++];
+        inputs[i] = constants_[i] ? subgraph.constant(constants_[i], inputs_[i].info().contents)
+                                  : arguments[next++];
     }
     Term& unknown = *std::ranges::find_if(inputs, lacks_rank);
     unknown = with_rank(unknown, rank);

@@ -10,6 +10,7 @@
 #include "base/interrupt.h"
 #include "formats/limits.h"
 #include "formats/lowering/builder_state.h"
+#include "formats/lowering/contents.h"
 #include "formats/lowering/movement.h"
 #include "graph/calls.h"
 #include "graph/validate.h"
@@ -71,6 +72,8 @@ void Builder::give_name(Term term, std::string name) {
   TensorDef& tensor = graph_.tensor(term.id());
   tensor.name = std::move(name);
   tensor.source_id = named_++;
+  const std::shared_ptr<const Contents>& contents = term.info().contents;
+  if (contents && contents->narrow_type == 0) tensor.type = {contents, &contents->type};
 }
 
 Term Builder::add_input(std::string name, const PartialInfo& info) {
@@ -96,8 +99,9 @@ Term Builder::add_input_like(std::string name, Term outer, const PartialInfo& in
   return input;
 }
 
-Term Builder::add_weight(std::string name, ConstantValue value) {
-  const Term weight = constant(std::move(value));
+Term Builder::add_weight(std::string name, ConstantValue value,
+                         std::shared_ptr<const Contents> contents) {
+  const Term weight = constant(std::move(value), std::move(contents));
   give_name(weight, std::move(name));
   return weight;
 }
@@ -168,9 +172,37 @@ void Builder::take_declared_rank(Term result, const Output& output) {
   set_dimensions(result.id(), Index::filled(output.declared->dimensions->rank(), kFree));
 }
 
+Term Builder::with_contents(Term x, std::shared_ptr<const Contents> contents) {
+  const Term copy = stored(x) ? constant(stored(x)) : identity(x);
+  state_of(copy.id()).info.contents = std::move(contents);
+  state_of(copy.id()).elements = state_of(x.id()).elements;
+  return copy;
+}
+
+void Builder::set_elements(Term list, Terms elements) {
+  charge(elements.size() * sizeof(Term));
+  state_of(list.id()).elements = std::make_shared<const Terms>(std::move(elements));
+}
+
+const Terms* Builder::elements(Term list) const { return state_of(list.id()).elements.get(); }
+
+/// A stop after the operator must be able to save them.
+void Builder::name_elements(Term list) {
+  for (size_t i = 0; elements(list) != nullptr && i < elements(list)->size(); ++i) {
+    const Term element = (*elements(list))[i];
+    if (stored(element) || graph_.tensor(element.id()).source_id >= 0) continue;
+    give_name(element, fmt::format("{}.{}", graph_.tensor(list.id()).name, i));
+    graph_.operators.back().outputs.push_back(element.id());
+  }
+}
+
+void Builder::declare(Term term, ValueType type) {
+  graph_.tensor(term.id()).type = std::make_shared<const ValueType>(std::move(type));
+}
+
 Term Builder::name_result(Term result, const Output& output, size_t first_tensor) {
   if (index_of(result.id()) < first_tensor || graph_.tensor(result.id()).source_id >= 0) {
-    result = stored(result) ? constant(stored(result)) : identity(result);
+    result = with_contents(result, result.info().contents);
   }
   give_name(result, output.name);
   if (output.declared && output.declared->dimensions) {
@@ -196,6 +228,9 @@ Terms Builder::add_operator(std::string type, std::span<const Term> inputs,
     for (size_t i = 0; i < outputs.size(); ++i) {
       const bool wanted = !outputs[i].name.empty();
       results[i] = wanted ? name_result(results[i], outputs[i], first_tensor) : Term();
+    }
+    for (const Term result : results) {
+      if (result) name_elements(result);
     }
     return results;
   } catch (const Error& error) {

@@ -55,7 +55,8 @@ class Builder {
   Term add_resizable_input(std::string name, const PartialInfo& declared);
   /// An input of a subgraph that stands for `outer`, a term of its caller.
   Term add_input_like(std::string name, Term outer, const PartialInfo& info);
-  Term add_weight(std::string name, ConstantValue value);
+  Term add_weight(std::string name, ConstantValue value,
+                  std::shared_ptr<const Contents> contents = nullptr);
   /// A tensor that Ferrule cannot represent. Operators that read it are unsupported, with a reason
   /// such as "input 1 " + `problem`.
   Term add_unsupported_tensor(std::string name, std::string problem);
@@ -70,6 +71,8 @@ class Builder {
   Terms add_part(const std::string& type, std::span<const Term> inputs,
                  std::span<const Output> outputs, const LowerFunction& lower);
   void add_output(Term result);
+  /// Gives a named tensor its TensorSpec::type.
+  void declare(Term term, ValueType type);
   /// Whether any graph so far has an operator that could not be lowered.
   bool has_unsupported() const noexcept;
   /// Moves the graph into the module, and returns its number there.
@@ -84,7 +87,14 @@ class Builder {
   Terms add_several(Op op, const std::vector<Term>& inputs, std::vector<PartialInfo> results);
 
   Term constant(Tensor value);
-  Term constant(ConstantValue value);
+  Term constant(ConstantValue value, std::shared_ptr<const Contents> contents = nullptr);
+  /// A new term for the values of `x`, which stands for `contents`.
+  Term with_contents(Term x, std::shared_ptr<const Contents> contents);
+  /// Notes the tensors of a new list whose length is fixed. Its readers take those, so the list is
+  /// packed only if something needs it whole. They become further outputs of the operator.
+  void set_elements(Term list, Terms elements);
+  /// Null unless set_elements() was called for `list`.
+  const Terms* elements(Term list) const;
   /// A constant of rank 0. For an integer type, `value` saturates.
   Term scalar(double value, DType dtype);
   Term integer(int64_t value);
@@ -115,6 +125,7 @@ class Builder {
   void set_dimensions(TensorId id, const Index& dimensions);
   void take_declared_rank(Term result, const Output& output);
   void give_name(Term term, std::string name);
+  void name_elements(Term list);
   Term name_result(Term result, const Output& output, size_t first_tensor);
   /// Adds an ops::Unsupported node in place of the current operator, with declared or guessed
   /// results.

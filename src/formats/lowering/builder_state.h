@@ -25,6 +25,7 @@ struct Builder::TensorState {
   std::string unsupported_reason;
   /// The last of the file's operators that made the tensor or has it among its inputs.
   int last_operator = -1;
+  std::shared_ptr<const Terms> elements;
 };
 
 /// Common to the graphs of a module.

@@ -32,6 +32,22 @@ std::optional<std::vector<int64_t>> known_numbers(const IntList& parts) {
   return all;
 }
 
+std::optional<Index> listed_dimensions(const IntList& parts) {
+  std::vector<int64_t> dimensions;
+  for (const ListPart& part : parts) {
+    if (const auto numbers = known_numbers({part})) {
+      for (const int64_t number : *numbers) dimensions.push_back(std::max(number, kFree));
+    } else if (const std::optional<Shape> shape = part.term.fixed_shape()) {
+      check_rank(shape->element_count());
+      dimensions.insert(dimensions.end(), static_cast<size_t>(shape->element_count()), kFree);
+    } else {
+      return std::nullopt;
+    }
+  }
+  check_rank(std::ssize(dimensions));
+  return Index(dimensions);
+}
+
 Term join(Builder& builder, const IntList& parts) {
   if (const auto numbers = known_numbers(parts)) return builder.integers(*numbers);
   std::vector<Term> lists;

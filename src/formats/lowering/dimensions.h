@@ -28,6 +28,9 @@ using IntList = std::vector<ListPart>;
 
 /// All the integers of the list; nothing if one depends on the inputs.
 std::optional<std::vector<int64_t>> known_numbers(const IntList& parts);
+/// The dimensions that `parts` lists, with kFree for each that is computed or negative. Nothing if
+/// their number is not fixed.
+std::optional<Index> listed_dimensions(const IntList& parts);
 /// The list as one int64 term of rank 1.
 Term join(Builder& builder, const IntList& parts);
 

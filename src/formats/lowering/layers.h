@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -94,6 +95,8 @@ struct RecurrentCell {
   /// For a GRU: whether the reset gate applies after the candidate's product and bias, as in
   /// PyTorch and Paddle.
   bool resets_product = false;
+  /// Null, or in place of `input_weights`: gives their product with the sequence, plus a bias.
+  std::function<Term(Term x, Term bias)> input_product;
 };
 
 struct RecurrentResults {

@@ -59,9 +59,10 @@ Term Builder::add_tensor(PartialInfo info) {
   return {*this, id};
 }
 
-Term Builder::constant(ConstantValue value) {
+Term Builder::constant(ConstantValue value, std::shared_ptr<const Contents> contents) {
   const TensorInfo& info = value.info();
-  const Term term = add_tensor({info.dtype, info.shape.extents(), info.quantization});
+  const Term term =
+      add_tensor({info.dtype, info.shape.extents(), info.quantization, std::move(contents)});
   graph_.tensor(term.id()).constant = value;
   state_of(term.id()).is_constant = true;
   state_of(term.id()).value = std::move(value);

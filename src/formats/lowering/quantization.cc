@@ -136,6 +136,18 @@ Term subtract_zero_point(Term x, Term zero_point) {
   return cast(cast(x, DType::int32) - cast(zero_point, DType::int32), DType::int16);
 }
 
+Term as_scaled_int8(Term weights, const QuantizationParameters& parameters) {
+  check_zero_point(parameters, weights.dtype());
+  std::optional<Quantization> known = constant_quantization(weights, parameters, weights.dtype());
+  if (!known)
+    fail(ErrorCode::unsupported, "its weights must have 8 bits, and constant positive scales");
+  if (weights.dtype() == DType::uint8) {
+    weights = cast(cast(weights, DType::int32) - 128, DType::int8);
+    for (int32_t& zero_point : known->zero_points) zero_point -= 128;
+  }
+  return with_quantization(weights, std::move(*known));
+}
+
 Term arrange_weights(Term input, Term weights, const Arrangement& arrangement) {
   Builder& builder = weights.builder();
   const Node* node = builder.producer(weights);

@@ -27,6 +27,10 @@ Term dequantize(Term x, const QuantizationParameters& parameters);
 /// The 8-bit `x` minus `zero_point`, as int16. `zero_point` broadcasts, or is null.
 Term subtract_zero_point(Term x, Term zero_point);
 
+/// Constant 8-bit weights as int8 that carries its scales, for an op that quantizes its input as it
+/// runs. Throws `unsupported` if the parameters are computed.
+Term as_scaled_int8(Term weights, const QuantizationParameters& parameters);
+
 /// How a layer rearranges its weights, and where their output channels are before and after.
 struct Arrangement {
   std::function<Term(Term)> apply;

@@ -19,7 +19,7 @@ RecurrentCell completed(RecurrentCell cell, Term x, int64_t width) {
   const auto complete = [&](Term& term, const IntList& shape) {
     term = term ? widen(term) : fill(shape, zero);
   };
-  cell.input_weights = widen(cell.input_weights);
+  if (!cell.input_product) cell.input_weights = widen(cell.input_weights);
   cell.recurrent_weights = widen(cell.recurrent_weights);
   if (cell.peepholes) cell.peepholes = widen(cell.peepholes);
   complete(cell.input_bias, {gate_count(cell.rule.kind) * width});
@@ -42,7 +42,7 @@ std::vector<PartialInfo> result_infos(Term x, ScanCellKind kind, int64_t width) 
 bool is_standard_lstm(const RecurrentCell& cell) {
   const ops::RecurrentScan& rule = cell.rule;
   return rule.kind == ScanCellKind::lstm && rule.clip == 0 && !rule.couples_gates &&
-         !cell.peepholes && rule.functions == ops::RecurrentScan{}.functions;
+         !cell.peepholes && !cell.input_product && rule.functions == ops::RecurrentScan{}.functions;
 }
 
 Terms standard_lstm_layer(Term x, const RecurrentCell& cell, int64_t width) {
@@ -77,8 +77,10 @@ Terms general_layer(Term x, Term lengths, const RecurrentCell& cell, int64_t wid
     outer_bias = pad(parts[0], {0, width});
     reset_bias = parts[1];
   }
-  const Term sums =
-      matmul(x, cell.input_weights, {.transpose_right = true}, cell.input_bias + outer_bias);
+  const Term bias = cell.input_bias + outer_bias;
+  const Term sums = cell.input_product
+                        ? cell.input_product(x, bias)
+                        : matmul(x, cell.input_weights, {.transpose_right = true}, bias);
   return x.builder().add_several(cell.rule,
                                  {sums, cell.recurrent_weights, cell.hidden_state, cell.cell_state,
                                   lengths, cell.peepholes, reset_bias},

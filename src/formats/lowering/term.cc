@@ -24,12 +24,12 @@ PartialInfo PartialInfo::of_rank(DType dtype, int64_t rank) {
 
 PartialInfo common_info(const PartialInfo& a, const PartialInfo& b) {
   if (!a.dimensions || !b.dimensions || a.dimensions->rank() != b.dimensions->rank())
-    return {a.dtype};
+    return {.dtype = a.dtype, .contents = a.contents};
   Index dimensions = *a.dimensions;
   for (int axis = 0; axis < dimensions.rank(); ++axis) {
     if (dimensions[axis] != (*b.dimensions)[axis]) dimensions[axis] = kFree;
   }
-  return {a.dtype, dimensions};
+  return {.dtype = a.dtype, .dimensions = dimensions, .contents = a.contents};
 }
 
 const PartialInfo& Term::info() const noexcept { return builder_->state_of(id_).info; }

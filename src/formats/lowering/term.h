@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@
 namespace ferrule::lowering {
 
 class Builder;
+struct Contents;
 
 /// A dimension that depends on the free axes of the inputs, or on their values.
 inline constexpr int64_t kFree = -1;
@@ -26,6 +28,8 @@ struct PartialInfo {
   /// Each is fixed or kFree. Nothing when even the rank is unknown.
   std::optional<Index> dimensions;
   Quantization quantization;
+  /// Null for a plain tensor. as() and with() drop it.
+  std::shared_ptr<const Contents> contents;
 
   /// With every dimension free.
   static PartialInfo of_rank(DType dtype, int64_t rank);
@@ -37,7 +41,7 @@ struct PartialInfo {
   PartialInfo with(const std::optional<Index>& other) const { return {dtype, other, quantization}; }
 };
 
-/// What is known of a tensor that may be described by either `a` or `b`.
+/// What is known of a tensor that may be described by either `a` or `b`, with the contents of `a`.
 PartialInfo common_info(const PartialInfo& a, const PartialInfo& b);
 
 /// The error of a lowering that needs a rank which only the run can tell.
@@ -58,6 +62,7 @@ class Term {
 
   const PartialInfo& info() const noexcept;
   DType dtype() const noexcept { return info().dtype; }
+  const Contents* contents() const noexcept { return info().contents.get(); }
   bool has_rank() const noexcept { return info().dimensions.has_value(); }
   /// Throws UnknownRank if it is known only during a run. That is rare, and costs the operator a
   /// subgraph for each rank, so call it only where the rank is needed.

@@ -15,6 +15,7 @@
 #include "formats/onnx/dependencies.h"
 #include "formats/onnx/external_data.h"
 #include "formats/onnx/messages.h"
+#include "formats/onnx/ort_file.h"
 #include "formats/protobuf.h"
 #include "graph/calls.h"
 #include "tensor/parse.h"
@@ -254,7 +255,10 @@ std::vector<std::byte> export_selection(const Module& module, const Graph& shape
   // Before this version of the format, every weight had to be an input too.
   int64_t version = 4;
   std::string shared;
-  const std::string_view original = protobuf::as_text(module.file->bytes());
+  const std::shared_ptr<const FileBytes> file =
+      is_ort_file(module.file->bytes()) ? ort_to_onnx(*module.file, /*copies_weights=*/true)
+                                        : module.file;
+  const std::string_view original = protobuf::as_text(file->bytes());
   for (const Field& field : Fields(original)) {
     if (field.number() == kModelVersion) version = std::max(version, field.integer());
     if (field.number() == kModelOpset || field.number() == kModelFunction) {
@@ -273,6 +277,9 @@ std::vector<std::byte> export_selection(const Module& module, const Graph& shape
 }
 
 std::optional<std::vector<std::byte>> inline_external_data(const Module& module) {
+  if (is_ort_file(module.file->bytes())) {
+    return to_bytes(protobuf::as_text(ort_to_onnx(*module.file, /*copies_weights=*/true)->bytes()));
+  }
   const std::optional<std::string> inlined =
       Inliner(*module.file).rewrite(Kind::model, protobuf::as_text(module.file->bytes()));
   return inlined ? std::optional(to_bytes(*inlined)) : std::nullopt;

@@ -20,6 +20,10 @@ class ExternalData {
   /// `model` is empty for a model that was loaded from bytes.
   explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
 
+  /// For an .ort file, which is the only place of its weights, and has the empty name.
+  explicit ExternalData(std::shared_ptr<const FileBytes> own)
+      : by_location_{{"", std::move(own)}} {}
+
   std::shared_ptr<const FileBytes> open(std::string_view location);
   std::vector<std::shared_ptr<const FileBytes>> opened() const;
   /// The total size of the files opened so far.

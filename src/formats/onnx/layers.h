@@ -21,6 +21,16 @@ Term general_product(Source& node, Term a, Term b, Term c, float beta);
 /// A softmax or one of its kin. Before opset 13 the axes from `axis` on count as one.
 Term along_axis(Term (*function)(Term, int64_t), Term x, int64_t axis, int64_t opset);
 
+/// Attention over queries, keys and values that lie side by side in `packed`, with the attributes
+/// of ONNX Runtime's Attention. `mask` and `bias` may be null.
+Term attend_packed(Source& node, Term packed, Term mask, Term bias);
+/// EmbedLayerNormalization, whose inputs 2 to 6 `read` gives as floats.
+Terms embed_and_normalize(Source& node, Term positions,
+                          const std::function<Term(size_t input)>& read);
+/// `x` quantized as DynamicQuantizeLinear does it, times the 8-bit `weights`, in float32. The zero
+/// point and the bias may be null.
+Term dynamic_product(Term x, Term weights, Term zero_point, Term scale, Term bias);
+
 /// Gives an activation's parameter of that name, such as "alpha", or else `otherwise`.
 using ReadParameter = std::function<float(std::string_view name, float otherwise)>;
 /// Applies the activation that the operator called `type` computes. Throws `unsupported` for one

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "formats/limits.h"
+#include "formats/onnx/tensor_lists.h"
 #include "formats/protobuf.h"
 
 namespace ferrule::onnx {
@@ -126,7 +127,8 @@ void parse_tensor_type(std::string_view encoded, ValueInfo& value) {
   for (const Field& field : Fields(encoded)) {
     if (field.number() == 1) type = field.integer();
     if (field.number() != 2) continue;
-    dimensions = parse_dimensions(field.bytes());
+    value.shape = field.bytes();
+    dimensions = parse_dimensions(value.shape);
     if (!dimensions) {
       value.unsupported_reason = fmt::format("has more than {} axes", kMaxRank);
       return;
@@ -135,6 +137,18 @@ void parse_tensor_type(std::string_view encoded, ValueInfo& value) {
   const std::optional<DType> dtype = element_type(type);
   if (dtype) value.info = lowering::PartialInfo{*dtype, dimensions};
   value.unsupported_reason = dtype ? "" : describe_missing_type(type);
+}
+
+/// The numbers of TypeProto's fields.
+enum TypeField : uint8_t { kTensor = 1, kSequence = 4, kDenotation = 6, kOptional = 9 };
+
+/// The field of a TypeProto that says what it is; 0 if there is none.
+std::pair<uint32_t, std::string_view> kind_of(std::string_view type) {
+  std::pair<uint32_t, std::string_view> kind;
+  for (const Field& field : Fields(type)) {
+    if (field.number() != kDenotation) kind = {field.number(), field.bytes()};
+  }
+  return kind;
 }
 
 }  // namespace
@@ -147,6 +161,11 @@ ModelMessage parse_model(std::string_view encoded) {
       model.graph = field.bytes();
       graphs = std::min(graphs + 1, 2);
     }
+    if (field.number() == 1) model.format_version = field.integer();
+    if (field.number() == 2) model.provenance.producer = field.bytes();
+    if (field.number() == 4) model.provenance.domain = field.bytes();
+    if (field.number() == 5) model.provenance.version = field.integer();
+    if (field.number() == 6) model.provenance.description = field.bytes();
     if (field.number() == 8) add_opset(model.opsets, field.bytes());
     if (field.number() == 14) {
       append(model.metadata, parse_property(field.bytes()), kMaxProperties, "metadata entries");
@@ -170,6 +189,7 @@ GraphMessage parse_graph(std::string_view encoded) {
     if (field.number() == 1) add_node(graph, field.bytes());
     if (field.number() == 2) graph.name = field.bytes();
     if (field.number() == 5) graph.initializers.push_back(field.bytes());
+    if (field.number() == 10) graph.description = field.bytes();
     if (field.number() == 11) graph.inputs.push_back(field.bytes());
     if (field.number() == 12) graph.outputs.push_back(field.bytes());
     if (field.number() == 13) graph.value_infos.push_back(field.bytes());
@@ -178,21 +198,48 @@ GraphMessage parse_graph(std::string_view encoded) {
   return graph;
 }
 
-ValueInfo parse_value_info(std::string_view encoded) {
-  ValueInfo value{.unsupported_reason = "has no type"};
-  for (const Field& field : Fields(encoded)) {
-    if (field.number() == 1) value.name = field.bytes();
-    if (field.number() != 2) continue;
-    for (const Field& kind : Fields(field.bytes())) {
-      if (kind.number() == 1) {
-        parse_tensor_type(kind.bytes(), value);
-      } else if (kind.number() != 6) {  // Field 6, `denotation`, is only an annotation.
-        value.unsupported_reason =
-            "is a sequence, a map or an optional, and Ferrule has only dense tensors";
-      }
-    }
+ValueInfo parse_type(std::string_view encoded) {
+  auto kind = kind_of(encoded);
+  const auto unwrap = [&kind](TypeField wrapper) {
+    if (kind.first != wrapper) return false;
+    kind = kind_of(protobuf::last_field(kind.second, 1));
+    return true;
+  };
+  const bool is_optional = unwrap(kOptional);
+  const bool is_sequence = unwrap(kSequence);
+  ValueInfo value;
+  if (kind.first != kTensor) {
+    value.unsupported_reason =
+        kind.first == 0 ? "has no type" : "is a map, or a list of lists, which Ferrule lacks";
+    return value;
   }
+  parse_tensor_type(kind.second, value);
+  if (!value.info || !(is_optional || is_sequence)) return value;
+  using enum ValueType::Kind;
+  const int rank = value.info->dimensions.value_or(Index()).rank();
+  // Files often declare scalars where they mean any shape.
+  value.info = list_info(
+      {.type = {is_sequence ? (is_optional ? optional_sequence : sequence) : optional_tensor,
+                value.info->dtype},
+       .rank = rank > 0 ? std::optional(rank) : std::nullopt});
+  if (is_sequence) value.shape = {};
   return value;
+}
+
+ValueInfo parse_value_info(std::string_view encoded) {
+  ValueInfo value = parse_type(protobuf::last_field(encoded, 2));
+  value.name = protobuf::last_field(encoded, 1);
+  return value;
+}
+
+void parse_axes(std::string_view shape, ValueType& type) {
+  const std::optional<Index> dimensions = parse_dimensions(shape);
+  if (!dimensions) return;
+  type.dimensions = *dimensions;
+  type.axis_names.clear();
+  for (const Field& entry : Fields(shape)) {
+    if (entry.number() == 1) type.axis_names.emplace_back(protobuf::last_field(entry.bytes(), 2));
+  }
 }
 
 std::string_view graph_of(const Attribute& attribute) {
@@ -213,13 +260,12 @@ std::optional<DType> element_type(int64_t number) noexcept {
 }
 
 std::string describe_missing_type(int64_t number) {
-  constexpr int64_t kString = 8;
   constexpr int64_t kFirstNamed = 15;
   constexpr std::array kNames = {"complex128", "bfloat16",       "float8e4m3fn", "float8e4m3fnuz",
                                  "float8e5m2", "float8e5m2fnuz", "uint4",        "int4",
                                  "float4e2m1", "float8e8m0",     "uint2",        "int2",
                                  "float6e2m3", "float6e3m2"};
-  std::string name = number == kString ? "string" : fmt::format("number {}", number);
+  std::string name = number == kStringType ? "string" : fmt::format("number {}", number);
   if (number >= kFirstNamed && number < kFirstNamed + std::ssize(kNames)) {
     name = kNames[static_cast<size_t>(number - kFirstNamed)];
   }

@@ -28,6 +28,7 @@ struct Attribute {
     integers = 7,
     texts = 8,
     sparse_tensor = 11,
+    type_proto = 13,
   };
 
   std::string_view name;
@@ -55,14 +56,17 @@ struct ValueInfo {
   std::string_view name;
   /// Nothing if it has no type, or one that Ferrule lacks.
   std::optional<lowering::PartialInfo> info;
-  /// Why there is no `info`, as in "is a sequence, ...".
+  /// Why there is no `info`, as in "is a map, ...".
   std::string unsupported_reason;
+  /// The TensorShapeProto of a tensor, or of an optional one.
+  std::string_view shape;
 };
 
 /// A GraphProto. Its lists of values and of tensors are left encoded, for parse_value_info() and
 /// Weights.
 struct GraphMessage {
   std::string_view name;
+  std::string_view description;
   std::vector<NodeMessage> nodes;
   std::vector<std::string_view> initializers;
   std::vector<std::string_view> sparse_initializers;
@@ -90,6 +94,9 @@ struct FunctionMessage {
 };
 
 struct ModelMessage {
+  int64_t format_version = 0;
+  /// Without what the graph says.
+  Provenance provenance;
   std::vector<Opset> opsets;
   std::string_view graph;
   std::vector<FunctionMessage> functions;
@@ -100,8 +107,15 @@ struct ModelMessage {
 ModelMessage parse_model(std::string_view encoded);
 GraphMessage parse_graph(std::string_view encoded);
 ValueInfo parse_value_info(std::string_view encoded);
+/// From a TypeProto, and so without a name.
+ValueInfo parse_type(std::string_view encoded);
+/// Sets the dimensions and their names from a TensorShapeProto.
+void parse_axes(std::string_view shape, ValueType& type);
 /// The GraphProto in an attribute of type `graph`.
 std::string_view graph_of(const Attribute& attribute);
+
+inline constexpr int64_t kStringType = 8;
+inline constexpr int64_t kBfloat16Type = 16;
 
 /// The element type with this number in TensorProto.DataType, if Ferrule has it.
 std::optional<DType> element_type(int64_t number) noexcept;

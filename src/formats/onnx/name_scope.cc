@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "formats/lowering/any_rank.h"
+#include "formats/onnx/contents.h"
 #include "formats/onnx/operators.h"
 #include "graph/calls.h"
 #include "ops/control/custom.h"
@@ -31,9 +32,14 @@ std::string printable(const std::string& type) {
   return is_plain && type.size() <= kLongest ? type : quote(type.substr(0, kLongest));
 }
 
-/// Whether the operator gives the same numbers for a weight of 4 or 2 bits when it is held in 8.
-bool takes_packed_weights(const NodeMessage& node) {
-  return node.type == "DequantizeLinear" || node.type == "Cast";
+/// Explains an operator that has no rule.
+[[noreturn]] void refuse_missing(const NodeMessage& node) {
+  if (node.domain == "com.microsoft.nchwc" || node.domain == "com.ms.internal.nhwc") {
+    fail(ErrorCode::unsupported,
+         "ONNX Runtime has optimised this file for one processor; use the original, or save it "
+         "again at the level ORT_ENABLE_EXTENDED");
+  }
+  fail(ErrorCode::unsupported, "it is not implemented");
 }
 
 bool has_subgraph(const NodeMessage& node) {
@@ -88,25 +94,17 @@ NameScope NameScope::inner_scope() const {
 }
 
 void NameScope::define(std::string_view name, Term term) {
-  if (name.empty() || names_.emplace(name, Named{term}).second) return;
+  if (name.empty() || names_.emplace(name, term).second) return;
   fail(ErrorCode::invalid_model, "two tensors of one graph are called {}", quote(name));
 }
 
-const NameScope::Named& NameScope::named(std::string_view name) const {
+Term NameScope::find(std::string_view name) const {
+  if (name.empty()) return {};
   for (const NameScope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->names_.find(name); found != scope->names_.end())
       return found->second;
   }
   fail(ErrorCode::invalid_model, "{} is not an input, a weight or a result", quote(name));
-}
-
-Term NameScope::find(std::string_view name) const {
-  if (name.empty()) return {};
-  const Named& found = named(name);
-  if (found.packed_type != 0) {
-    fail(ErrorCode::unsupported, "{} {}", quote(name), describe_missing_type(found.packed_type));
-  }
-  return found.term;
 }
 
 void NameScope::add_weight(const Weight& weight) {
@@ -115,17 +113,20 @@ void NameScope::add_weight(const Weight& weight) {
   if (!weight.value) {
     term = builder_.add_unsupported_tensor(name, weight.unsupported_reason);
   } else {
-    term = is_part_ ? builder_.constant(weight.value) : builder_.add_weight(name, weight.value);
+    term = is_part_ ? builder_.constant(weight.value, weight.contents)
+                    : builder_.add_weight(name, weight.value, weight.contents);
   }
   // Some exporters write a shared weight once for each use. ONNX Runtime takes the last.
-  if (!name.empty()) names_[weight.name] = {term, weight.packed_type};
+  if (!name.empty()) names_[weight.name] = term;
 }
 
-void NameScope::add_weights(const GraphMessage& graph) {
-  for (const std::string_view dense : graph.initializers) add_weight(library_.weights.read(dense));
-  for (const std::string_view sparse : graph.sparse_initializers) {
-    add_weight(library_.weights.read_sparse(sparse));
-  }
+void NameScope::add_weights(const GraphMessage& graph, std::span<const std::string> skipped) {
+  const auto add = [&](const Weight& weight) {
+    if (std::ranges::count(skipped, weight.name) == 0) add_weight(weight);
+  };
+  for (const std::string_view dense : graph.initializers) add(library_.weights.read(dense));
+  for (const std::string_view sparse : graph.sparse_initializers)
+    add(library_.weights.read_sparse(sparse));
 }
 
 Terms NameScope::add_nodes(GraphMessage graph) {
@@ -161,7 +162,7 @@ void NameScope::add_node(NodeMessage node) {
   std::vector<Term> inputs;
   for (const std::string_view name : node.inputs) {
     try {
-      inputs.push_back(name.empty() ? Term() : named(name).term);
+      inputs.push_back(find(name));
     } catch (const Error& error) {
       fail(error.code(), "an input of an operator of type {} is missing: {}", type, error.what());
     }
@@ -189,19 +190,18 @@ int64_t NameScope::version_of(std::string_view domain) const {
 
 Terms NameScope::lower(const NodeMessage& node, std::vector<Term> inputs,
                        std::span<const Output> outputs) {
-  if (!takes_packed_weights(node)) {
-    for (const std::string_view name : node.inputs) find(name);
-  }
   const std::string type = full_type(node);
   if (const auto custom = library_.custom_operators.find(type);
       custom != library_.custom_operators.end()) {
+    check_contents({}, inputs);
     return add_custom(builder_, custom->second, node, inputs, outputs);
   }
   const auto function = library_.functions.find({node.domain, node.type, node.overload});
   if (function != library_.functions.end()) return call(*function->second, node, inputs);
 
   const LoweringRule* rule = find_rule(type);
-  if (rule == nullptr) fail(ErrorCode::unsupported, "it is not implemented");
+  if (rule == nullptr) refuse_missing(node);
+  check_contents(type, inputs);
   const int64_t opset = version_of(node.domain);
   // The operator `Not` has never changed, so a model that has only `Not` may declare opset 1.
   if (node.domain.empty() && opset < kOldestOpset && node.type != "Not") {
@@ -212,6 +212,10 @@ Terms NameScope::lower(const NodeMessage& node, std::vector<Term> inputs,
     Source source(scope, node, std::move(operands), opset);
     Terms results = rule->lower(source);
     source.expect_all_read();
+    if (keeps_contents(type) && source.input(0).contents() != nullptr) {
+      for (Term& result : results)
+        result = scope.builder().with_contents(result, source.input(0).info().contents);
+    }
     return results;
   };
   // A subgraph may use the names of this scope, which another builder cannot.

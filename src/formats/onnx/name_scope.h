@@ -25,6 +25,7 @@ struct Library {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionMessage*>
       functions;
   std::map<std::string, std::shared_ptr<const CustomOperator>> custom_operators;
+  bool has_random_operators = false;
 };
 
 /// Maps the tensor names of one graph, or of one call of a function, to terms, and lowers its
@@ -50,18 +51,12 @@ class NameScope {
   /// Null for an empty name.
   lowering::Term find(std::string_view name) const;
 
-  void add_weights(const GraphMessage& graph);
+  /// Leaves out those called one of `skipped`.
+  void add_weights(const GraphMessage& graph, std::span<const std::string> skipped = {});
   /// Lowers the graph's nodes, once its inputs and weights are defined, and returns its outputs.
   lowering::Terms add_nodes(GraphMessage graph);
 
  private:
-  struct Named {
-    lowering::Term term;
-    /// See Weight::packed_type.
-    int64_t packed_type = 0;
-  };
-
-  const Named& named(std::string_view name) const;
   NameScope nested(lowering::Builder& builder) const;
   void add_weight(const Weight& weight);
   void add_node(NodeMessage node);
@@ -81,7 +76,7 @@ class NameScope {
   size_t depth_ = 0;
   /// In a function: its caller's attributes, then its own defaults.
   std::vector<Attribute> arguments_;
-  std::map<std::string_view, Named> names_;
+  std::map<std::string_view, lowering::Term> names_;
   /// The declared types of tensors, by name, as encoded ValueInfoProtos.
   std::map<std::string_view, std::string_view> declared_;
 };

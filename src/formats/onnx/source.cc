@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "formats/lowering/dimensions.h"
+#include "formats/onnx/contents.h"
 #include "formats/onnx/name_scope.h"
 #include "formats/protobuf.h"
 
@@ -65,6 +66,10 @@ std::vector<Term> Source::inputs(size_t first) {
 }
 
 size_t Source::output_count() const noexcept { return node_.outputs.size(); }
+
+std::string_view Source::output_name() const noexcept {
+  return node_.outputs.empty() ? std::string_view() : node_.outputs[0];
+}
 
 bool Source::wants(size_t output) const noexcept {
   return output < node_.outputs.size() && !node_.outputs[output].empty();
@@ -154,9 +159,9 @@ std::vector<std::string_view> Source::texts(std::string_view name) {
   return values;
 }
 
-ConstantValue Source::tensor(std::string_view name) {
+Term Source::tensor(std::string_view name, bool may_have_contents) {
   const auto found = std::ranges::find(node_.attributes, name, &Attribute::name);
-  if (found == node_.attributes.end()) return nullptr;
+  if (found == node_.attributes.end()) return {};
   const bool is_sparse = found->type == Type::sparse_tensor;
   const Attribute* attribute =
       find(name, static_cast<int>(is_sparse ? found->type : Type::tensor), true);
@@ -164,11 +169,18 @@ ConstantValue Source::tensor(std::string_view name) {
   builder().charge(encoded.size());  // A function may pass it on many times.
   Weights& weights = scope_.library().weights;
   Weight weight = is_sparse ? weights.read_sparse(encoded) : weights.read(encoded);
-  if (weight.packed_type != 0)
-    weight.unsupported_reason = describe_missing_type(weight.packed_type);
+  if (weight.contents && !may_have_contents)
+    weight.unsupported_reason = describe_contents(*weight.contents);
   if (!weight.unsupported_reason.empty())
     fail(ErrorCode::unsupported, "its {} {}", name, weight.unsupported_reason);
-  return std::move(weight.value);
+  return builder().constant(std::move(weight.value), std::move(weight.contents));
+}
+
+PartialInfo Source::type(std::string_view name) {
+  const Attribute* attribute = find(name, static_cast<int>(Type::type_proto), true);
+  const ValueInfo value = parse_type(single_value<std::string_view>(attribute, {}, &Field::bytes));
+  if (!value.info) fail(ErrorCode::unsupported, "its {} {}", name, value.unsupported_reason);
+  return *value.info;
 }
 
 std::string_view Source::graph(std::string_view name) {

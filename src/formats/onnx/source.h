@@ -42,6 +42,7 @@ class Source {
   /// All the inputs from `first` on, none of which may be left out.
   std::vector<Term> inputs(size_t first = 0);
   size_t output_count() const noexcept;
+  std::string_view output_name() const noexcept;
   /// Whether the file asks for this output. For the others a lowering may give null, or nothing.
   bool wants(size_t output) const noexcept;
 
@@ -62,8 +63,11 @@ class Source {
   std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> otherwise = {});
   std::vector<float> reals(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);
-  /// Dense or sparse; null when it is missing.
-  ConstantValue tensor(std::string_view name);
+  /// A constant, from a dense or sparse tensor; null when it is missing. It may stand for strings
+  /// or for a narrow type only if it `may_have_contents`.
+  Term tensor(std::string_view name, bool may_have_contents = false);
+  /// From a TypeProto.
+  PartialInfo type(std::string_view name);
   /// An encoded GraphProto.
   std::string_view graph(std::string_view name);
   /// The names that the operator's subgraphs take from the enclosing graphs.
@@ -100,13 +104,18 @@ struct LoweringRule {
 std::span<const LoweringRule> activation_operators();
 std::span<const LoweringRule> arithmetic_operators();
 std::span<const LoweringRule> control_operators();
+std::span<const LoweringRule> feature_operators();
 std::span<const LoweringRule> generating_operators();
 std::span<const LoweringRule> indexing_operators();
 std::span<const LoweringRule> layer_operators();
 std::span<const LoweringRule> movement_operators();
 std::span<const LoweringRule> packing_operators();
+std::span<const LoweringRule> predictor_operators();
+std::span<const LoweringRule> random_operators();
 std::span<const LoweringRule> reduction_operators();
 std::span<const LoweringRule> search_operators();
+std::span<const LoweringRule> sequence_operators();
 std::span<const LoweringRule> shape_operators();
+std::span<const LoweringRule> tree_operators();
 
 }  // namespace ferrule::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/file.h"
+#include "formats/onnx/contents.h"
 #include "formats/onnx/messages.h"
 #include "formats/protobuf.h"
 #include "tensor/convert.h"
@@ -37,6 +39,7 @@ struct Weights::Message {
     if (number == 3) is_segment = true;
     if (number == 4) float_fields.push_back(field);
     if (number == 5 || number == 7 || number == 11) field.append_to(integers);
+    if (number == 6) strings.push_back(field.bytes());
     if (number == 8) name = field.bytes();
     if (number == 9) raw = field.bytes();
     if (number == 10) field.append_to(doubles);
@@ -61,6 +64,7 @@ struct Weights::Message {
   std::vector<int64_t> dimensions;
   bool is_segment = false;
   std::vector<Field> float_fields;
+  std::vector<std::string_view> strings;
   // The values are in one of these five, or in another file.
   std::string_view raw;
   std::string_view packed_floats;
@@ -198,12 +202,27 @@ ConstantValue Weights::load(const Message& message, const TensorInfo& info) {
   return own(Tensor::from_bytes(info, bytes));
 }
 
+void Weights::load_strings(const Message& message, const Shape& shape, Weight& weight) {
+  if (std::ssize(message.strings) != shape.element_count()) {
+    fail(ErrorCode::invalid_model, "it has {} strings for the shape {}", message.strings.size(),
+         to_string(shape));
+  }
+  builder_.charge(message.strings.size() * (sizeof(std::string) + sizeof(int64_t)));
+  auto positions = std::make_shared<Tensor>(DType::int64, shape);
+  const std::span<int64_t> values = positions->mutable_values<int64_t>();
+  std::iota(values.begin(), values.end(), 0);
+  weight.value = std::move(positions);
+  weight.contents = label_contents({message.strings.begin(), message.strings.end()});
+}
+
 Weight Weights::read(std::string_view encoded) {
   const Message message(encoded);
   Weight weight{message.name};
   const std::optional<DType> dtype = element_type(message.type);
   const std::optional<PackedType> packed = packed_type(message.type);
-  if (!dtype && !packed) weight.unsupported_reason = describe_missing_type(message.type);
+  const bool is_narrow = packed || message.type == kBfloat16Type;
+  if (!dtype && !is_narrow && message.type != kStringType)
+    weight.unsupported_reason = describe_missing_type(message.type);
   if (message.dimensions.size() > kMaxRank)
     weight.unsupported_reason = fmt::format("has more than {} axes", kMaxRank);
   if (message.is_segment) weight.unsupported_reason = "is stored in segments";
@@ -217,8 +236,14 @@ Weight Weights::read(std::string_view encoded) {
           load(message, {DType::uint8, {divide_up(shape.element_count() * packed->bits, 8)}});
       builder_.charge(static_cast<uint64_t>(shape.element_count()));
       weight.value = std::make_shared<const Tensor>(unpack(*bytes, *packed, shape));
-      weight.packed_type = message.type;
+    } else if (is_narrow) {
+      weight.value = load(message, {DType::uint16, shape});
+    } else {
+      load_strings(message, shape, weight);
     }
+    if (is_narrow)
+      weight.contents = std::make_shared<const lowering::Contents>(
+          lowering::Contents{.narrow_type = message.type});
   } catch (const Error& error) {
     rethrow_for_weight(message.name, error);
   }
@@ -236,6 +261,8 @@ Weight Weights::read_sparse(std::string_view encoded) {
   }
   Weight weight = read(values);
   if (!weight.value) return weight;
+  if (weight.contents && weight.contents->narrow_type == 0)
+    return {weight.name, nullptr, describe_missing_type(kStringType)};
   try {
     const TensorInfo info{weight.value->dtype(), Shape(dimensions)};
     const Weight places = read(indices);

@@ -17,16 +17,16 @@ struct Weight {
   ConstantValue value;
   /// Why Ferrule cannot represent the weight, as in "has the type string, ..."; empty if it can.
   std::string unsupported_reason;
-  /// The file's type, if that has 4 or 2 bits and `value` holds it as int8 or uint8; else 0.
-  int64_t packed_type = 0;
+  /// Set for strings, and for the types of Contents::narrow_type.
+  std::shared_ptr<const lowering::Contents> contents;
 };
 
 /// Reads the tensors of a file. Raw data stays in the file.
 class Weights {
  public:
   /// What has to be copied or expanded counts against the limit of `builder`'s charge().
-  Weights(std::shared_ptr<const FileBytes> file, lowering::Builder& builder)
-      : file_(std::move(file)), external_(file_->path()), builder_(builder) {}
+  Weights(std::shared_ptr<const FileBytes> file, ExternalData external, lowering::Builder& builder)
+      : file_(std::move(file)), external_(std::move(external)), builder_(builder) {}
 
   const ExternalData& external_data() const noexcept { return external_; }
 
@@ -40,6 +40,7 @@ class Weights {
   struct Region;
 
   Region locate(const Message& message, size_t size);
+  void load_strings(const Message& message, const Shape& shape, Weight& weight);
   ConstantValue load(const Message& message, const TensorInfo& info);
 
   std::shared_ptr<const FileBytes> file_;

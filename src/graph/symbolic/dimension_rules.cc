@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/symbolic/rules.h"
+#include "ops/control/random.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"
@@ -19,6 +20,7 @@
 #include "ops/movement/scatter.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
+#include "ops/quantization/bfloat16.h"
 #include "ops/quantization/convert.h"
 #include "ops/quantization/explicit_scales.h"
 #include "ops/reduction/normalize.h"
@@ -375,7 +377,7 @@ std::optional<Prediction> apply_own_rule(const RuleContext& context) {
 DimsPrediction predict_dims(const RuleContext& context) {
   using namespace ops;  // NOLINT(google-build-using-namespace)
   const Op& op = context.node.op;
-  if (op.is<Unary, Convert, Softmax, LogSoftmax, L2Normalize, ZerosLike>()) {
+  if (op.is<Unary, Convert, Softmax, LogSoftmax, L2Normalize, WidenBfloat16, ZerosLike>()) {
     return proved(context.dims(0));
   }
   if (op.is<Binary, Compare>()) return broadcast_all(context);
@@ -385,7 +387,8 @@ DimsPrediction predict_dims(const RuleContext& context) {
     return predicted(context.dims(0));
   }
   if (op.is<GatherElements>()) return predicted(context.dims(1));
-  if (op.is<Fill, BroadcastTo>()) return listed(context, op.is<Fill>() ? 0 : 1);
+  if (op.is<Fill, RandomValues>()) return listed(context, 0);
+  if (op.is<BroadcastTo>()) return listed(context, 1);
   if (op.is<Tile>()) return by_axis(context, 1, [](Dim dim, const Dim* n) { return dim * *n; });
   if (op.is<Dilate>()) {
     return by_axis(context, 1, [](Dim dim, const Dim* gap) { return (dim - 1) * *gap + 1; });

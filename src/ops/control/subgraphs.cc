@@ -21,18 +21,20 @@ bool holds(const Tensor& condition) {
 /// Collects one result of a loop's body from all iterations.
 class Stack {
  public:
-  void push(Host& host, const Tensor& row) {
-    if (count_ == 0) row_ = {row.dtype(), row.shape()};
-    if (row.shape() != row_.shape) {
+  /// If it `joins`, each element of `value` is a row.
+  void push(Host& host, const Tensor& value, bool joins) {
+    const Shape shape = joins ? Shape() : value.shape();
+    if (count_ == 0) row_ = {value.dtype(), shape};
+    if (shape != row_.shape) {
       fail(ErrorCode::invalid_input,
            "its body gave {} in one iteration and {} in another, which cannot be stacked",
-           to_string(row_), to_string(row.info()));
+           to_string(row_), to_string(value.info()));
     }
-    if (count_ == 0 || count_ == rows_->shape()[0])
-      rows_ = copy(host, std::max<int64_t>(2 * count_, 1));
-    const size_t size = row.bytes().size();
-    std::copy_n(row.bytes().data(), size,
-                rows_->mutable_bytes().data() + static_cast<size_t>(count_++) * size);
+    const int64_t needed = count_ + (joins ? value.shape().element_count() : 1);
+    if (count_ == 0 || needed > rows_->shape()[0]) rows_ = copy(host, std::max(2 * count_, needed));
+    std::copy_n(value.bytes().data(), value.bytes().size(),
+                rows_->mutable_bytes().data() + static_cast<size_t>(count_) * row_.byte_size());
+    count_ = needed;
   }
 
   /// `empty` describes the result of no iteration.
@@ -97,6 +99,7 @@ void If::run(HostContext& context) const {
 void While::list_attributes(Attributes& list) const {
   list.add("condition_graph", condition_graph);
   list.add("body_graph", body_graph);
+  if (joined > 0) list.add("joined", joined);
   for (size_t i = 0; i < stacked.size(); ++i) {
     const std::string prefix = fmt::format("stacked_{}_", i);
     list.add(prefix + "dtype", to_string(stacked[i].dtype));
@@ -117,7 +120,9 @@ void While::run(HostContext& context) const {
   };
   while (goes_on()) {
     context.host.call(body_graph, state, results);
-    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(context.host, *results[carried + i]);
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      stacks[i].push(context.host, *results[carried + i], i + joined >= stacks.size());
+    }
     std::move(results.begin(), results.begin() + static_cast<ptrdiff_t>(carried), state.begin());
     results.clear();
   }

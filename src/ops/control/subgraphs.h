@@ -49,6 +49,8 @@ struct While {
   /// values from all iterations along a new first axis. These describe those outputs when the loop
   /// runs no iteration.
   std::vector<TensorInfo> stacked;
+  /// How many of those, from the last, are vectors of any lengths that are joined end to end.
+  size_t joined = 0;
 
   static std::string_view op_name() noexcept { return "while"; }
   void list_attributes(Attributes& list) const;

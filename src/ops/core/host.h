@@ -6,6 +6,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -23,6 +25,15 @@ using Value = std::shared_ptr<const Tensor>;
 inline Value view_of(const Tensor* tensor) noexcept { return {Value(), tensor}; }
 inline bool is_view(const Value& value) noexcept { return value.use_count() == 0; }
 
+/// What decides the numbers of a run's random operators.
+struct RandomState {
+  uint64_t seed = 0;
+  /// How many runs of the program began before this one.
+  uint64_t run = 0;
+  /// By RandomKey::site, how often it has drawn in this run.
+  std::map<uint64_t, uint64_t> draws;
+};
+
 /// What a model keeps from one run to the next.
 struct Variables {
   struct Slot {
@@ -33,6 +44,7 @@ struct Variables {
   std::vector<Slot> slots;
   /// The subgraphs that CALL_ONCE has run.
   std::set<size_t> initialized;
+  RandomState random;
 };
 
 class Host {

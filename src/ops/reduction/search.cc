@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -185,6 +186,61 @@ Status Unique::evaluate(const EvalContext& context) const noexcept {
     movement::store_index(context, 1, i, links[i]);
   }
   return count == output.shape[0] ? Status{} : Status{kCountChanged, output.shape[0]};
+}
+
+void RankRows::infer(InferContext& context) const {
+  context.expect_operands(1);
+  const TensorInfo& data = context.input(0);
+  if (data.dtype == DType::complex64 || context.output().dtype != DType::int64)
+    refuse_types(context);
+  if (data.shape.rank() != 2) fail(ErrorCode::invalid_model, "its input must have two axes");
+  context.output_shapes[0] = Shape{data.shape[0]};
+}
+
+size_t RankRows::scratch_bytes(const Operands& operands) const {
+  const Shape& data = operands.input(0).shape;
+  return static_cast<size_t>(data.element_count()) * sizeof(Entry) +
+         static_cast<size_t>(data[0]) * sizeof(int64_t);
+}
+
+Status RankRows::evaluate(const EvalContext& context) const noexcept {
+  const Shape& data = context.input(0).shape;
+  const std::span entries(reinterpret_cast<Entry*>(context.scratch),
+                          static_cast<size_t>(data.element_count()));
+  load_entries(context.input_data[0], context.input(0).dtype, entries);
+  const std::span order(reinterpret_cast<int64_t*>(entries.data() + entries.size()),
+                        static_cast<size_t>(data[0]));
+  const auto comes_before = [&](int64_t a, int64_t b) {
+    return std::ranges::lexicographical_compare(entries.subspan(a * data[1], data[1]),
+                                                entries.subspan(b * data[1], data[1]), {},
+                                                &Entry::key, &Entry::key);
+  };
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, comes_before);
+  int64_t rank = 0;
+  for (int64_t i = 0; i < data[0]; ++i) {
+    if (comes_before(order[rank], order[i])) rank = i;
+    context.out<int64_t>()[order[i]] = rank;
+  }
+  return {};
+}
+
+void FindKeys::infer(InferContext& context) const {
+  context.expect_operands(2);
+  expect_one_type(context, 2, {DType::int64});
+  context.output_shapes[0] = context.input(0).shape;
+}
+
+Status FindKeys::evaluate(const EvalContext& context) const noexcept {
+  const std::span keys(context.in<int64_t>(1),
+                       static_cast<size_t>(context.input(1).shape.element_count()));
+  for (int64_t i = 0; i < context.output().shape.element_count(); ++i) {
+    const int64_t value = context.in<int64_t>(0)[i];
+    const auto found = std::ranges::lower_bound(keys, value);
+    context.out<int64_t>()[i] =
+        (found != keys.end() && *found == value ? found : keys.end()) - keys.begin();
+  }
+  return {};
 }
 
 void NonZero::infer(InferContext& context) const {

@@ -145,6 +145,7 @@ class Cell {
 
   void step() noexcept {
     const bool is_gru = op_.kind == ScanCellKind::gru;
+    if (context_.input(RecurrentScan::kWeights).dtype == DType::int8) math_.round_to_steps(hidden_);
     for (size_t i = 0; is_gru && i < reset_.size(); ++i) {
       reset_[i] = clip_and_activate(0, sum(1, static_cast<int64_t>(i)));
       if (!context_.has_input(RecurrentScan::kResetBias)) reset_[i] = reset_[i] * hidden_[i];
@@ -173,7 +174,8 @@ class Cell {
 
 void expect_shape(const Operands& operands, size_t i, std::string_view role, const Shape& shape) {
   if (!operands.has_input(i)) return;
-  if (operands.input(i).dtype != DType::float32) refuse_types(operands);
+  if (operands.input(i).dtype != DType::float32 && i != RecurrentScan::kWeights)
+    refuse_types(operands);
   if (operands.input(i).shape != shape) {
     fail(ErrorCode::invalid_model, "the shape of its {} is {} and must be {}", role,
          to_string(operands.input(i).shape), to_string(shape));
@@ -229,9 +231,13 @@ void RecurrentScan::list_attributes(Attributes& list) const {
 void RecurrentScan::infer(InferContext& context) const {
   const bool is_lstm = kind == ScanCellKind::lstm;
   context.expect_operands(is_lstm ? 4 : 3, is_lstm ? 3 : 4, is_lstm ? 3 : 2);
-  expect_one_type(context, 3, {DType::float32});
+  expect_one_type(context, 1, {DType::float32});
+  const TensorInfo& matrix = context.input(kWeights);
+  const bool is_quantized = is_lstm && matrix.dtype == DType::int8 && matrix.is_quantized() &&
+                            matrix.quantization.axis == 0;
+  if (matrix.dtype != DType::float32 && !is_quantized) refuse_types(context);
   const Shape& sums = context.input(kSums).shape;
-  const Shape& weights = context.input(kWeights).shape;
+  const Shape& weights = matrix.shape;
   if (sums.rank() != 3 || weights.rank() != 2 || weights[1] == 0) {
     fail(ErrorCode::invalid_model, "its sequence must have 3 axes, and its weights 2 with values");
   }
@@ -249,13 +255,13 @@ void RecurrentScan::infer(InferContext& context) const {
 }
 
 Status RecurrentScan::evaluate(const EvalContext& context) const noexcept {
-  const FloatArithmetic math(context, InputRange::symmetric, nullptr);
+  const FloatArithmetic math(context, InputRange::whole_tensor, nullptr);
   return Cell(*this, context, math, reinterpret_cast<float*>(context.scratch)).run();
 }
 
 void RecurrentScan::bound(const BoundContext& context) const {
   const int64_t width = context.input(kWeights).shape[1];
-  const ErrorArithmetic math(context, InputRange::symmetric, width + 2);
+  const ErrorArithmetic math(context, InputRange::whole_tensor, width + 2);
   std::vector<Estimate> memory(static_cast<size_t>(kVectors * width));
   static_cast<void>(Cell(*this, context, math, memory.data()).run());
 }

@@ -45,6 +45,9 @@ struct GateFunction {
   friend bool operator==(const GateFunction&, const GateFunction&) = default;
 };
 
+/// An LSTM's weights may be int8, with scales for all rows or for each. Each sequence's hidden
+/// state is then quantized for the product, by the rule of InputRange::whole_tensor.
+///
 /// Outputs: every time step's hidden state [T, B, H], with zeros past a sequence's end; the last
 /// hidden state [B, H]; and for an LSTM the last cell state.
 struct RecurrentScan {

@@ -38,6 +38,18 @@ std::vector<float> values_of(std::span<const Estimate> estimates) {
   return values;
 }
 
+/// Quantization leaves each element within half of this. Equal vectors are quantized alike; vectors
+/// that differ at all may round to different steps.
+double largest_step(std::span<const Estimate> vector) noexcept {
+  double step = 0;
+  for (const Estimate x : vector) step = larger(step, (double{std::abs(x.value)} + x.error) / 126);
+  return step;
+}
+
+bool is_exact(std::span<const Estimate> vector) noexcept {
+  return std::ranges::all_of(vector, [](Estimate x) { return x.error == 0; });
+}
+
 Estimate rounded(float result, double inherited) noexcept {
   return {result, rounded_bound(result, inherited, kRoundingError)};
 }
@@ -83,6 +95,22 @@ float FloatArithmetic::dot(size_t weights, int64_t first,
   double sum = 0;
   for (const double value : vector) sum += value * load(weights, first++);
   return static_cast<float>(sum);
+}
+
+void FloatArithmetic::round_to_steps(std::span<float> values) const noexcept {
+  float low = 0;
+  float high = 0;
+  for (const float value : values) {
+    low = smaller(value, low);
+    high = larger(value, high);
+  }
+  const RowQuantizer quantizer(low, high, input_range_);
+  const auto [scale, zero_point] = quantizer.quantization;
+  for (float& value : values) {
+    int8_t stored = 0;
+    quantizer.store({&value, 1}, &stored);
+    value = static_cast<float>(stored - zero_point) * scale;
+  }
 }
 
 void FloatArithmetic::normalize(std::span<float> values) noexcept {
@@ -140,21 +168,12 @@ double ErrorArithmetic::dot_error(size_t weights, int64_t first, std::span<const
 
 void ErrorArithmetic::multiply_add(size_t matrix, std::span<const Estimate> vector,
                                    std::span<Estimate> sums) {
-  // Quantization leaves each element within half a step. Equal vectors are quantized alike;
-  // vectors that differ at all may round to different steps.
-  double step = 0;
-  bool is_exact = true;
-  if (context_.input(matrix).dtype != DType::float32) {
-    for (const Estimate x : vector) {
-      step = larger(step, (double{std::abs(x.value)} + x.error) / 126);
-      is_exact = is_exact && x.error == 0;
-    }
-  }
+  const double step = context_.input(matrix).dtype == DType::float32 ? 0 : largest_step(vector);
   std::vector<float> results = values_of(sums);
   reference_.multiply_add(matrix, values_of(vector), results);
   for (size_t row = 0; row < sums.size(); ++row) {
     const auto first = static_cast<int64_t>(row * vector.size());
-    const double error = dot_error(matrix, first, vector, is_exact ? 0 : step, step);
+    const double error = dot_error(matrix, first, vector, is_exact(vector) ? 0 : step, step);
     sums[row] = rounded(results[row], sums[row].error + error);
   }
 }
@@ -163,6 +182,14 @@ Estimate ErrorArithmetic::dot(size_t weights, int64_t first,
                               std::span<const Estimate> vector) const {
   return rounded(reference_.dot(weights, first, values_of(vector)),
                  dot_error(weights, first, vector, 0, 0));
+}
+
+void ErrorArithmetic::round_to_steps(std::span<Estimate> values) const {
+  const double moved = is_exact(values) ? 0 : largest_step(values);
+  std::vector<float> results = values_of(values);
+  reference_.round_to_steps(results);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = rounded(results[i], values[i].error + moved);
 }
 
 void ErrorArithmetic::normalize(std::span<Estimate> values) const {

@@ -21,7 +21,8 @@ namespace ferrule::ops {
 /// an int8 that `may_be_shifted`.
 void expect_type(const Operands& operands, size_t i, DType dtype, bool may_be_shifted = false);
 
-/// Weights are float32, or 8-bit with one scale. Old files call those uint8 and store them signed.
+/// Weights are float32 or 8-bit, and multiply_add() takes only one scale and no zero point. Old
+/// files call those uint8 and store them signed.
 class FloatArithmetic {
  public:
   using Value = float;
@@ -33,7 +34,9 @@ class FloatArithmetic {
   float load(size_t input, int64_t at) const noexcept {
     const TensorInfo& info = context_.input(input);
     if (info.dtype == DType::float32) return context_.in<float>(input)[at];
-    return info.quantization.scale() * static_cast<float>(context_.in<int8_t>(input)[at]);
+    const int64_t row = info.quantization.is_per_channel() ? at / info.shape.back() : 0;
+    return info.quantization.scale(row) *
+           static_cast<float>(context_.in<int8_t>(input)[at] - info.quantization.zero_point(row));
   }
   void store(size_t output, int64_t at, float value) const noexcept {
     context_.out<float>(output)[at] = value;
@@ -46,6 +49,8 @@ class FloatArithmetic {
                     std::span<float> sums) const noexcept;
   /// The dot product with the weights from `first` on. The vector is never quantized.
   float dot(size_t weights, int64_t first, std::span<const float> vector) const noexcept;
+  /// Replaces each value by the one that its quantized form stands for.
+  void round_to_steps(std::span<float> values) const noexcept;
   /// Shifts and scales `values` to a mean of 0 and a variance of 1.
   static void normalize(std::span<float> values) noexcept;
   static float activate(Nonlinearity function, float value) noexcept;
@@ -94,6 +99,7 @@ class ErrorArithmetic {
 
   void multiply_add(size_t matrix, std::span<const Estimate> vector, std::span<Estimate> sums);
   Estimate dot(size_t weights, int64_t first, std::span<const Estimate> vector) const;
+  void round_to_steps(std::span<Estimate> values) const;
   void normalize(std::span<Estimate> values) const;
   static Estimate activate(Nonlinearity function, Estimate value) noexcept;
   static Estimate clip(Estimate value, float limit) noexcept;

@@ -1,17 +1,23 @@
-"""Small ONNX files for the model fuzzer."""
+"""Small .onnx and .ort files for the model fuzzer."""
 
+import contextlib
 from collections.abc import Iterator
 
-from formats.onnx.models import parse
+import onnx
+
+from formats.onnx.classical_cases import classical_cases
+from formats.onnx.models import parse, saved_by_peer
 from formats.onnx.node_cases import NodeCase, numeric_cases, with_constants, with_free_axes
 from formats.onnx.test_onnx_control_flow import BRANCH, FUNCTIONS, LOOP
+from formats.onnx.test_onnx_random import NOISY
+from formats.onnx.test_onnx_sequences import EDITS, PREFIXES, UNBIND
 
 LARGEST = 4096
 
 
-def seeds() -> Iterator[bytes]:
-    for text in (BRANCH, FUNCTIONS, LOOP):
-        yield parse(text).SerializeToString()
+def models() -> Iterator[onnx.ModelProto]:
+    yield from map(parse, (BRANCH, FUNCTIONS, LOOP, NOISY, EDITS, PREFIXES, UNBIND))
+    yield from {case.name.split("-")[0]: case.model for case in classical_cases()}.values()
     # For each operator, the small test that sets the most attributes.
     chosen: dict[str, NodeCase] = {}
     single = [case for case in numeric_cases() if len(case.model.graph.node) == 1]
@@ -19,5 +25,15 @@ def seeds() -> Iterator[bytes]:
         if case.model.ByteSize() + sum(value.nbytes for value in case.inputs[1:]) < LARGEST:
             chosen[case.model.graph.node[0].op_type] = case
     for case in chosen.values():
-        yield with_constants(case).SerializeToString()
-        yield with_free_axes(case).SerializeToString()
+        yield with_constants(case)
+        yield with_free_axes(case)
+
+
+def seeds() -> Iterator[bytes]:
+    return (model.SerializeToString() for model in models())
+
+
+def ort_seeds() -> Iterator[bytes]:
+    for model in models():
+        with contextlib.suppress(Exception):  # ONNX Runtime lacks some operators and types.
+            yield saved_by_peer(model, ".ort")

@@ -33,6 +33,7 @@ class Target:
 TARGETS = {
     "tflite": Target("model", tflite_seeds.seeds, 3_000),
     "onnx": Target("model", onnx_seeds.seeds, 2_000),
+    "ort": Target("model", onnx_seeds.ort_seeds, 2_000),
     "paddle": Target("model", paddle_seeds.seeds, 2_000),
     "paddle_parameters": Target("paddle", paddle_seeds.with_parameters, 3_000),
     "metadata": Target("metadata", data_seeds.metadata, 3_000),

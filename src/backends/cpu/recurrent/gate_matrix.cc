@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numeric>
 
 #include "base/fail.h"
 
@@ -43,9 +44,10 @@ GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const T
       rows.value_or(IndexRange{0, static_cast<size_t>(builder.info(matrices.front()).shape[0])});
   columns_ = picked.size() * matrices.size();
   stride_ = round_up(columns_, builder.lanes());
-  const FilterFormat format{.method = is_float_
-                                          ? &builder.kernels<kernels::FloatGemmKernels>().f32
-                                          : &builder.kernels<kernels::IntegerGemmKernels>().i16,
+  const auto& integers = builder.kernels<kernels::IntegerGemmKernels>();
+  const FilterFormat format{.method = is_float_ ? &builder.kernels<kernels::FloatGemmKernels>().f32
+                                      : integers.i8_widens && one_row ? &integers.i8
+                                                                      : &integers.i16,
                             .lanes = builder.lanes(),
                             .one_row = one_row};
   Node key{.op = node.op, .inputs = {TensorId::none}, .outputs = node.outputs};
@@ -57,9 +59,11 @@ GateMatrix::GateMatrix(StepBuilder& builder, const Node& node, std::span<const T
         Weights weights{pack_matrix(stack(builder.graph(), matrices, picked), format, memory),
                         AlignedBuffer(columns_ * sizeof(float)),
                         AlignedBuffer(columns_ * sizeof(int32_t))};
-        for (size_t i = 0; i < columns_; ++i) {
-          weights.scales.as<float>()[i] =
-              builder.info(matrices[i * matrices.size() / columns_]).quantization.scale();
+        for (size_t i = 0; !is_float_ && i < columns_; ++i) {
+          const Quantization& quantization = builder.info(matrices[i / picked.size()]).quantization;
+          const auto row = static_cast<int64_t>(picked.begin + i % picked.size());
+          weights.scales.as<float>()[i] = quantization.scale(row);
+          weights.zero_points.as<int32_t>()[i] = quantization.zero_point(row);
         }
         return weights;
       });
@@ -88,6 +92,7 @@ void GateMatrix::multiply_add(std::span<const std::byte* const> vectors, const f
   }
   std::array<const std::byte*, kMostRows> rows;
   std::array<float, kMostRows> scales;
+  std::array<int32_t, kMostRows> totals;
   for (size_t r = 0; r < vectors.size(); ++r) {
     const std::span values(reinterpret_cast<const float*>(vectors[r]), depth_);
     const ops::RowQuantization quantization =
@@ -96,18 +101,23 @@ void GateMatrix::multiply_add(std::span<const std::byte* const> vectors, const f
     widen(scratch + stored_at_, quantization.zero_point, row);
     rows[r] = row;
     scales[r] = quantization.scale;
+    const auto* const centred = reinterpret_cast<const int16_t*>(row);
+    totals[r] = static_cast<int32_t>(std::reduce(centred, centred + depth_, int64_t{0}));
   }
   args.rows = rows.data();
   run_panels(args, helpers);
   for (size_t r = 0; r < vectors.size(); ++r) {
     auto* const row = reinterpret_cast<std::byte*>(sums + r * stride_);
+    // The kernel takes origin * weight_sum off each sum, which here is the row's total times the
+    // weights' zero point.
     scale_sums_({.sums = row,
                  .output = row,
                  .rows = 1,
                  .columns = columns_,
-                 .weight_sums = weights_->zeros.as<int32_t>(),
+                 .weight_sums = weights_->zero_points.as<int32_t>(),
                  .weight_scales = weights_->scales.as<float>(),
                  .biases = addends + r * addend_stride,
+                 .origin = totals[r],
                  .inner_scale = scales[r],
                  .min = -kInfinity,
                  .max = kInfinity});

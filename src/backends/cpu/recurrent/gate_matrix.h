@@ -50,7 +50,7 @@ class GateMatrix {
     PackedFilter filter;
     /// For 8-bit matrices, one per sum.
     AlignedBuffer scales;
-    AlignedBuffer zeros;
+    AlignedBuffer zero_points;
   };
 
   void widen(const std::byte* vector, int32_t zero_point, std::byte* to) const noexcept;

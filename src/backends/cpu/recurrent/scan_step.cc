@@ -111,8 +111,13 @@ struct PackedScan {
     const Shape& result = builder.info(node.outputs[0]).shape;
     const IndexRange rows{static_cast<size_t>(first * result[2]),
                           static_cast<size_t>(last * result[2])};
-    return {builder, node, {&node.inputs[RecurrentScan::kWeights], 1}, {}, result[1] == 1,
-            scratch, rows};
+    return {builder,
+            node,
+            {&node.inputs[RecurrentScan::kWeights], 1},
+            ops::InputRange::whole_tensor,
+            result[1] == 1,
+            scratch,
+            rows};
   }
 
   bool is_gru;

@@ -5,8 +5,11 @@
 
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
+#include "formats/onnx/contents.h"
+#include "formats/onnx/messages.h"
 #include "formats/onnx/source.h"
 #include "ops/movement/reshape.h"
+#include "ops/quantization/bfloat16.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -130,14 +133,24 @@ void ignore_float8_options(Source& node) {
   node.ignore("round_mode");
 }
 
+/// The numbers that `x` stands for, as a plain tensor.
+Term as_numbers(Term x) {
+  if (x.contents() == nullptr) return x;
+  if (holds_labels(x)) fail(ErrorCode::unsupported, "input 0 {}", describe_contents(*x.contents()));
+  if (x.contents()->narrow_type != kBfloat16Type) return x.builder().with_contents(x, nullptr);
+  return x.builder().add(ops::WidenBfloat16{}, {x}, x.info().as(DType::float32));
+}
+
 Terms cast_to(Source& node) {
   ignore_float8_options(node);
-  return cast(node.input(0), node.dtype("to"));
+  const Term x = node.input(0);
+  if (holds_labels(x) && node.integer("to") == kStringType) return x;
+  return cast(as_numbers(x), node.dtype("to"));
 }
 
 Terms cast_like(Source& node) {
   ignore_float8_options(node);
-  return cast(node.input(0), node.input(1).dtype());
+  return cast(as_numbers(node.input(0)), node.input(1).dtype());
 }
 
 Terms cast_bits(Source& node) {

@@ -1,86 +1,23 @@
 // Branches and loops.
 #include <algorithm>
 #include <array>
-#include <functional>
+#include <map>
+#include <numeric>
 #include <utility>
 
 #include "formats/lowering/arithmetic.h"
 #include "formats/lowering/movement.h"
+#include "formats/onnx/contents.h"
 #include "formats/onnx/name_scope.h"
 #include "formats/onnx/source.h"
+#include "formats/onnx/subgraphs.h"
+#include "formats/onnx/tensor_lists.h"
 #include "ops/control/subgraphs.h"
 
 namespace ferrule::onnx {
 namespace {
 
 using namespace lowering;  // NOLINT(google-build-using-namespace)
-
-/// The tensors that an operator's subgraphs take from the enclosing graphs. Constants are copied
-/// in; the rest become inputs.
-class Captures {
- public:
-  Captures(const Source& node, const NameScope& scope) {
-    for (const std::string_view name : node.captured_names()) {
-      const Term term = scope.find(name);
-      const bool is_stored =
-          !term || (scope.builder().stored(term) && !scope.builder().is_guessed(term));
-      (is_stored ? stored_ : computed_).push_back({name, term});
-    }
-  }
-
-  void append_to(std::vector<Term>& arguments) const {
-    for (const Capture& capture : computed_) arguments.push_back(capture.term);
-  }
-
-  /// Defines all the captured names in `scope`, and returns the terms that it adds as inputs.
-  Terms define_in(NameScope& scope) const {
-    Builder& builder = scope.builder();
-    for (const auto& [name, term] : stored_) {
-      scope.define(name, term ? builder.constant(term.builder().stored(term)) : term);
-    }
-    Terms inputs;
-    for (const auto& [name, term] : computed_) {
-      scope.define(
-          name, inputs.emplace_back(builder.add_input_like(std::string(name), term, term.info())));
-    }
-    return inputs;
-  }
-
- private:
-  struct Capture {
-    std::string_view name;
-    Term term;
-  };
-
-  std::vector<Capture> stored_;
-  std::vector<Capture> computed_;
-};
-
-/// Lowers a subgraph, whose own names hide those around it.
-Terms add_body(const NameScope& around, GraphMessage graph, const Terms& arguments) {
-  if (graph.inputs.size() != arguments.size()) {
-    fail(ErrorCode::invalid_model, "its subgraph has {} inputs and is given {}",
-         graph.inputs.size(), arguments.size());
-  }
-  NameScope scope = around.inner_scope();
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    scope.define(parse_value_info(graph.inputs[i]).name, arguments[i]);
-  }
-  scope.add_weights(graph);
-  return scope.add_nodes(std::move(graph));
-}
-
-/// Gives a result the type that its caller expects, if its own is only a guess.
-void add_output_as(Term result, DType dtype) {
-  Builder& builder = result.builder();
-  builder.add_output(builder.is_guessed(result) ? cast(result, dtype) : result);
-}
-
-void expect_results(const Terms& results, size_t count) {
-  if (results.size() == count) return;
-  fail(ErrorCode::invalid_model, "its subgraph has {} outputs and must have {}", results.size(),
-       count);
-}
 
 Terms branch(Source& node) {
   const Term condition = node.input(0);
@@ -102,7 +39,8 @@ Terms branch(Source& node) {
     expect_results(results, node.output_count());
     for (size_t i = 0; i < results.size(); ++i) {
       if (side == 0) infos.push_back(results[i].info());
-      infos[i] = common_info(infos[i], results[i].info());
+      const bool has_guess = builder.has_unsupported();
+      infos[i] = (has_guess ? common_info : common_value)(infos[i], results[i].info());
       add_output_as(results[i], infos[i].dtype);
     }
     numbers[side] = builder.finish();
@@ -112,141 +50,62 @@ Terms branch(Source& node) {
   return node.builder().add_several(ops::If{numbers[0], numbers[1]}, inputs, std::move(infos));
 }
 
-/// Positions in a loop's state. It starts with the iteration number, the limit on iterations and
-/// the condition. Then come the values that the body changes (carried), the tensors of which it
-/// reads one row in each iteration (scanned), and the captures.
-constexpr size_t kIteration = 0;
-constexpr size_t kLimit = 1;
-constexpr size_t kCondition = 2;
-constexpr size_t kCarried = 3;
-
-/// Loop and Scan, as an ops::While.
-class LoopWriter {
- public:
-  /// Lowers one iteration in `scope`. Its arguments are the iteration number, the condition, the
-  /// carried values and the scanned rows. It returns the next condition, the next carried values
-  /// and the rows to stack.
-  using Body = std::function<Terms(const NameScope& scope, Terms arguments)>;
-
-  /// The loop goes into the graph of `scope`, which defines the names that `node` captures.
-  LoopWriter(const Source& node, const NameScope& scope, Term limit, Term condition)
-      : scope_(scope),
-        captures_(node, scope),
-        state_{scope.builder().integer(0), limit, condition} {
-    for (const Term term : state_) infos_.push_back(term.info());
-  }
-
-  /// `info` must hold in every iteration.
-  void carry(Term initial, PartialInfo info) {
-    state_.push_back(initial);
-    infos_.push_back(std::move(info));
-    ++carried_;
-  }
-  /// Adds a tensor of which the body gets one row in each iteration. Call it after every carry().
-  void scan(Term rows) {
-    state_.push_back(rows);
-    infos_.push_back(rows.info());
-  }
-
-  /// Returns the final carried values, then the body's other results, stacked.
-  Terms finish(const Body& body) {
-    ops::While loop{add_condition()};
-    std::vector<PartialInfo> stacked;
-    loop.body_graph = add_body_graph(body, stacked);
-    std::vector<Term> inputs = state_;
-    captures_.append_to(inputs);
-    std::vector<PartialInfo> infos = infos_;
-    for (size_t i = infos.size(); i < inputs.size(); ++i) infos.push_back(inputs[i].info());
-    for (const PartialInfo& row : stacked) {
-      Index none = {0};
-      Index some = {kFree};
-      check_rank(row.dimensions.value_or(Index()).rank() + 1);
-      for (const int64_t dimension : row.dimensions.value_or(Index())) {
-        none.push_back(std::max<int64_t>(dimension, 0));
-        some.push_back(dimension);
-      }
-      loop.stacked.push_back({row.dtype, Shape(none)});
-      infos.push_back(row.dimensions ? row.with(some) : row);
+/// Which of a Loop's `count` carried values are sequences that its body appends to, and otherwise
+/// never reads.
+std::vector<bool> find_appended(const GraphMessage& body, size_t count,
+                                Dependencies& dependencies) {
+  std::map<std::string_view, int> uses;
+  std::map<std::string_view, const NodeMessage*> appenders;
+  for (const NodeMessage& node : body.nodes) {
+    for (const std::string_view name : node.inputs) ++uses[name];
+    for (const std::string_view name : dependencies.captured_by(node)) ++uses[name];
+    const bool appends = node.type == "SequenceInsert" && node.inputs.size() >= 2 &&
+                         (node.inputs.size() == 2 || node.inputs[2].empty());
+    if (node.domain.empty() && node.outputs.size() == 1 &&
+        (appends || (node.type == "Identity" && node.inputs.size() == 1))) {
+      appenders[node.inputs[0]] = &node;
     }
-    const Terms all = scope_.builder().add_several(std::move(loop), inputs, std::move(infos));
-    Terms results(all.begin() + kCarried,
-                  all.begin() + static_cast<ptrdiff_t>(kCarried + carried_));
-    results.insert(results.end(), all.begin() + std::ssize(inputs), all.end());
-    return results;
   }
-
- private:
-  Terms add_state(NameScope& scope) const {
-    Terms state;
-    for (size_t i = 0; i < state_.size(); ++i) {
-      state.push_back(
-          scope.builder().add_input_like(fmt::format("state {}", i), state_[i], infos_[i]));
-    }
-    const Terms captured = captures_.define_in(scope);
-    state.insert(state.end(), captured.begin(), captured.end());
-    return state;
+  for (const std::string_view output : body.outputs) ++uses[parse_value_info(output).name];
+  std::vector<bool> is_appended(count);
+  for (size_t i = 0; i < count && i + 2 < body.inputs.size() && i + 1 < body.outputs.size(); ++i) {
+    std::string_view name = parse_value_info(body.inputs[i + 2]).name;
+    while (uses[name] == 1 && appenders.contains(name))
+      name = appenders.extract(name).mapped()->outputs[0];
+    is_appended[i] = uses[name] == 1 && name == parse_value_info(body.outputs[i + 1]).name;
   }
+  return is_appended;
+}
 
-  size_t add_condition() const {
-    Builder builder(scope_.builder(), "condition");
-    NameScope scope = scope_.for_subgraph(builder);
-    const Terms state = add_state(scope);
-    builder.add_output((state[kIteration] < state[kLimit]) & state[kCondition]);
-    return builder.finish();
+/// What is known of a carried value in every iteration.
+PartialInfo carried_info(Term initial) {
+  if (is_list(initial)) {
+    Contents contents = *initial.contents();
+    contents.is_empty = false;
+    return list_info(std::move(contents));
   }
+  PartialInfo info = initial.info();
+  if (initial.has_rank()) info.dimensions = Index::filled(initial.rank(), kFree);
+  return info;
+}
 
-  Terms arguments_for(const Terms& state) const {
-    Terms arguments = {state[kIteration], state[kCondition]};
-    for (size_t i = kCarried; i < state_.size(); ++i) {
-      arguments.push_back(i < kCarried + carried_ ? state[i]
-                                                  : gather(state[i], state[kIteration], 0));
-    }
-    return arguments;
+/// The arguments of a Loop's body, from those of its writer. It appends to lists that start empty.
+Terms loop_arguments(const GraphMessage& body, Terms given, const Terms& initial,
+                     const std::vector<bool>& is_appended) {
+  // Some exporters declare the iteration number and the condition as lists of one element.
+  for (size_t i = 0; i < std::min<size_t>(2, body.inputs.size()); ++i) {
+    const std::optional<PartialInfo> info = parse_value_info(body.inputs[i]).info;
+    if (info && info->dimensions && info->dimensions->rank() == 1)
+      given[i] = reshape(given[i], {1});
   }
-
-  size_t add_body_graph(const Body& body, std::vector<PartialInfo>& stacked) const {
-    Builder builder(scope_.builder(), "body");
-    NameScope scope = scope_.for_subgraph(builder);
-    Terms state = add_state(scope);
-    const Terms results = body(scope, arguments_for(state));
-    state[kIteration] = state[kIteration] + 1;
-    state[kCondition] = reshape(results[0], {});
-    size_t next = 1;
-    for (size_t i = kCarried; i < kCarried + carried_; ++i)
-      state[i] = keep_dimensions(results[next++], infos_[i]);
-    for (size_t i = 0; i < state.size(); ++i) {
-      add_output_as(state[i], i < infos_.size() ? infos_[i].dtype : state[i].dtype());
-    }
-    for (; next < results.size(); ++next) {
-      builder.add_output(results[next]);
-      stacked.push_back(results[next].info());
-    }
-    return builder.finish();
+  Terms arguments = {given[0], given[1]};
+  for (size_t i = 0, next = 2; i < initial.size(); ++i) {
+    arguments.push_back(is_appended[i]
+                            ? make_list(given[0].builder(), initial[i].contents()->type.element, {})
+                            : given[next++]);
   }
-
-  /// The body was lowered for `info`, so the value for the next iteration must match it too.
-  static Term keep_dimensions(Term value, const PartialInfo& info) {
-    if (!info.dimensions || value.builder().is_guessed(value)) return value;
-    if (value.has_rank() && value.rank() != info.dimensions->rank()) {
-      fail(ErrorCode::unsupported, "its body changes the rank of a value that it carries");
-    }
-    if (value.info().dimensions == info.dimensions) return value;
-    // Listing the dimensions one by one makes the run fail if there are more or fewer.
-    IntList shape;
-    for (const int64_t fixed : *info.dimensions) {
-      shape.push_back(fixed == kFree ? ListPart(dimension(value, std::ssize(shape)))
-                                     : ListPart(fixed));
-    }
-    const bool is_free = std::ranges::count(*info.dimensions, kFree) == info.dimensions->rank();
-    return is_free && value.has_rank() ? value : reshape(value, shape);
-  }
-
-  const NameScope& scope_;
-  Captures captures_;
-  std::vector<Term> state_;
-  std::vector<PartialInfo> infos_;
-  size_t carried_ = 0;
-};
+  return arguments;
+}
 
 Terms loop(Source& node) {
   Builder& builder = node.builder();
@@ -254,23 +113,31 @@ Terms loop(Source& node) {
   const Term condition = node.optional_input(1);
   LoopWriter writer(node, node.scope(), limit ? reshape(limit, {}) : builder.integer(kToEnd),
                     condition ? reshape(condition, {}) : builder.scalar(1, DType::boolean));
-  const std::vector<Term> carried = node.inputs(2);
-  for (const Term initial : carried) {
-    writer.carry(initial, initial.has_rank() ? PartialInfo::of_rank(initial.dtype(), initial.rank())
-                                             : initial.info());
+  const Terms initial = node.inputs(2);
+  const GraphMessage body = parse_graph(node.graph("body"));
+  std::vector<bool> is_appended =
+      find_appended(body, initial.size(), node.scope().library().dependencies);
+  for (size_t i = 0; i < initial.size(); ++i) {
+    is_appended[i] = is_appended[i] && is_list(initial[i]) &&
+                     initial[i].contents()->type.kind == ValueType::Kind::sequence;
+    is_appended[i] ? writer.extend(initial[i]) : writer.carry(initial[i], carried_info(initial[i]));
   }
-  return writer.finish([&](const NameScope& scope, Terms arguments) {
-    GraphMessage body = parse_graph(node.graph("body"));
-    // Some exporters declare the iteration number and the condition as lists of one element.
-    for (size_t i = 0; i < std::min<size_t>(2, body.inputs.size()); ++i) {
-      const std::optional<PartialInfo> info = parse_value_info(body.inputs[i]).info;
-      if (info && info->dimensions && info->dimensions->rank() == 1)
-        arguments[i] = reshape(arguments[i], {1});
-    }
-    Terms results = add_body(scope, std::move(body), arguments);
-    expect_results(results, 1 + std::max(node.output_count(), carried.size()));
+  // The operator's outputs, in the order of the writer's results.
+  std::vector<size_t> order(std::max(node.output_count(), initial.size()));
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_partition(order,
+                                [&](size_t i) { return i >= initial.size() || !is_appended[i]; });
+  const Terms finished = writer.finish([&](const NameScope& scope, const Terms& arguments) {
+    const Terms given =
+        add_body(scope, body, loop_arguments(body, arguments, initial, is_appended));
+    expect_results(given, 1 + order.size());
+    Terms results = given[0];
+    for (const size_t i : order) results.push_back(given[1 + i]);
     return results;
   });
+  Terms outputs(order.size());
+  for (size_t i = 0; i < order.size(); ++i) outputs[order[i]] = finished[i];
+  return outputs;
 }
 
 /// One of Scan's lists, which has an entry for each of `count` tensors.

@@ -67,17 +67,7 @@ Terms skip_rms_norm(Source& node) {
 
 Terms embed_layer_norm(Source& node) {
   node.ignore("mask_index_type");
-  const Term tokens = node.input(0);
-  const Term positions = node.optional_input(8);
-  Term sum = gather(node.input(2), tokens, 0) +
-             gather(node.input(3), positions ? positions : iota(dimension(tokens, 1)), 0);
-  if (const Term segments = node.optional_input(1)) sum = sum + gather(node.input(4), segments, 0);
-  const Term mask = node.optional_input(7);
-  const Term lengths = mask ? reduce(ops::ReduceKind::sum, mask, {1}, false)
-                            : fill({dimension(tokens, 0)}, node.builder().scalar(0, DType::int32));
-  return {layer_norm(sum, node.input(5), node.input(6), -1, node.real("epsilon", kFusedNormEpsilon))
-              .values,
-          lengths, sum};
+  return embed_and_normalize(node, node.optional_input(8), [&](size_t i) { return node.input(i); });
 }
 
 /// Which of the keys count, by a list that starts with the end of each of the B sequences. One of
@@ -142,14 +132,8 @@ Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
 }
 
 Terms self_attention(Source& node) {
-  if (node.flag("do_rotary"))
-    fail(ErrorCode::unsupported, "its rotary embedding is not implemented");
-  node.ignore("rotary_embedding_dim");
-  node.ignore("past_present_share_buffer");  // It applies only to a cache.
-  const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
-  const Term all = matmul(node.input(0), node.input(1), {}, node.optional_input(2));
-  return attend(node, split(all, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}),
-                node.optional_input(3), node.optional_input(5));
+  return attend_packed(node, matmul(node.input(0), node.input(1), {}, node.optional_input(2)),
+                       node.optional_input(3), node.optional_input(5));
 }
 
 Terms multi_head_attention(Source& node) {
@@ -177,9 +161,33 @@ constexpr std::array kFusedOperators = {
     LoweringRule{"com.microsoft.MultiHeadAttention", multi_head_attention},
     LoweringRule{"com.microsoft.SkipLayerNormalization", skip_layer_norm},
     LoweringRule{"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_norm},
+    LoweringRule{"com.microsoft.TransposeMatMul", fused_mat_mul},
 };
 
 }  // namespace
+
+Terms embed_and_normalize(Source& node, Term positions,
+                          const std::function<Term(size_t input)>& read) {
+  const Term tokens = node.input(0);
+  Term sum = gather(read(2), tokens, 0) +
+             gather(read(3), positions ? positions : iota(dimension(tokens, 1)), 0);
+  if (const Term segments = node.optional_input(1)) sum = sum + gather(read(4), segments, 0);
+  const Term mask = node.optional_input(7);
+  const Term lengths = mask ? reduce(ops::ReduceKind::sum, mask, {1}, false)
+                            : fill({dimension(tokens, 0)}, node.builder().scalar(0, DType::int32));
+  return {layer_norm(sum, read(5), read(6), -1, node.real("epsilon", kFusedNormEpsilon)).values,
+          lengths, sum};
+}
+
+Term attend_packed(Source& node, Term packed, Term mask, Term bias) {
+  if (node.flag("do_rotary"))
+    fail(ErrorCode::unsupported, "its rotary embedding is not implemented");
+  node.ignore("rotary_embedding_dim");
+  node.ignore("past_present_share_buffer");  // It applies only to a cache.
+  const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
+  return attend(node, split(packed, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}),
+                mask, bias);
+}
 
 std::span<const LoweringRule> fused_operators() { return kFusedOperators; }
 

@@ -16,7 +16,7 @@ using namespace lowering;  // NOLINT(google-build-using-namespace)
 Terms constant(Source& node) {
   Builder& builder = node.builder();
   for (const char* name : {"value", "sparse_value"}) {
-    if (node.has(name)) return builder.constant(node.tensor(name));
+    if (node.has(name)) return node.tensor(name, /*may_have_contents=*/true);
   }
   if (node.has("value_float")) return builder.scalar(node.real("value_float"), DType::float32);
   if (node.has("value_int")) return builder.integer(node.integer("value_int"));
@@ -31,8 +31,8 @@ Terms constant(Source& node) {
 
 Terms constant_of_shape(Source& node) {
   Builder& builder = node.builder();
-  const ConstantValue value = node.tensor("value");
-  return fill({node.input(0)}, value ? builder.constant(value) : builder.scalar(0, DType::float32));
+  const Term value = node.tensor("value");
+  return fill({node.input(0)}, value ? value : builder.scalar(0, DType::float32));
 }
 
 /// Each value is computed from its index, so that errors do not add up.

@@ -5,6 +5,7 @@
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
 #include "formats/onnx/layers.h"
+#include "ops/linear/determinant.h"
 #include "ops/reduction/normalize.h"
 
 namespace ferrule::onnx {
@@ -164,7 +165,14 @@ Terms softmax_cross_entropy(Source& node) {
   return {cast(likelihood_loss(node, scores), dtype), cast(scores, dtype)};
 }
 
+Terms determinant(Source& node) {
+  const Term x = cast(node.input(0), DType::float64);
+  const PartialInfo info = x.has_rank() ? PartialInfo::of_rank(x.dtype(), x.rank() - 2) : x.info();
+  return cast(node.builder().add(ops::Determinant{}, {x}, info), node.input(0).dtype());
+}
+
 constexpr std::array kLayerOperators = {
+    LoweringRule{"Det", determinant},
     LoweringRule{"BatchNormalization", batch_normalization},
     LoweringRule{"Einsum", einstein_sum},
     LoweringRule{"Gemm", gemm},

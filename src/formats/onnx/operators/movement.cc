@@ -60,20 +60,35 @@ AxisSlice make_slice(Term x, int64_t axis, Term begin, Term end, Term step) {
   return {axis, select(step < 0, maximum(begin, -dimension(x, axis)), begin), end, step};
 }
 
+/// The length of those `lists` that have a fixed one, which must be the same.
+std::optional<int64_t> common_length(std::initializer_list<Term> lists) {
+  std::optional<int64_t> length;
+  for (const Term list : lists) {
+    if (!list || !list.fixed_dimension(0)) continue;
+    if (length.value_or(list_length(list)) != list_length(list))
+      fail(ErrorCode::invalid_model, "its starts, ends, axes and steps differ in number");
+    length = list_length(list);
+  }
+  return length;
+}
+
 Terms slice_axes(Source& node) {
+  Builder& builder = node.builder();
   const Term x = node.input(0);
   Term begins = node.list("starts", 1);
   Term ends = node.list("ends", 2);
   if (!begins || !ends) fail(ErrorCode::invalid_model, "it lacks its starts or its ends");
-  const int64_t count = list_length(begins);
-  const Term listed = node.list("axes", 3);
+  Term listed = node.list("axes", 3);
   Term steps = node.list("steps", 4);
-  if (!steps) steps = node.builder().integers(std::vector<int64_t>(static_cast<size_t>(count), 1));
-  for (const Term list : {ends, listed, steps}) {
-    if (!list || list_length(list) == count) continue;
-    fail(ErrorCode::invalid_model, "its starts, ends, axes and steps differ in number");
+  const std::optional<int64_t> fixed_count = common_length({begins, ends, listed, steps});
+  const Term count = fixed_count ? builder.integer(*fixed_count) : dimension(begins, 0);
+  if (!listed) listed = iota(count);
+  if (!steps) steps = fill({count}, builder.integer(1));
+  // The run fails if a list turns out to have another length.
+  for (Term* list : {&begins, &ends}) {
+    if (!list->fixed_dimension(0)) *list = reshape(*list, {count});
   }
-  std::optional<std::vector<int64_t>> axes = listed ? listed.integers() : axis_range(0, count);
+  std::optional<std::vector<int64_t>> axes = listed.integers();
   if (!axes) {
     begins = scatter_to_axes(begins, listed, x.rank(), 0);
     ends = scatter_to_axes(ends, listed, x.rank(), kToEnd);

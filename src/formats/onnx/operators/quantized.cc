@@ -92,8 +92,11 @@ Term real_bias(Source& node, size_t i) {
 }
 
 Terms linear_conv(Source& node) {
-  return stored_result(
-      node, convolve_as(node, real_input(node, 0), real_input(node, 3, 0), real_bias(node, 8)), 6);
+  const bool is_last = node.flag("channels_last");
+  const Term x = dequantize(is_last ? channels_first(node.input(0)) : node.input(0),
+                            {widen(node.input(1)), node.optional_input(2)});
+  const Term result = convolve_as(node, x, real_input(node, 3, 0), real_bias(node, 8));
+  return stored_result(node, is_last ? channels_last(result) : result, 6);
 }
 
 Terms linear_mat_mul(Source& node) {
@@ -178,9 +181,24 @@ Term scaled_product(Term a, Term a_zero, Term a_scale, Term b, Term b_zero, Term
 }
 
 Terms dynamic_quantize_mat_mul(Source& node) {
-  const Terms a = quantize_dynamically(node.input(0));
-  return scaled_product(a[0], a[2], a[1], node.input(1), node.optional_input(3), node.input(2),
-                        node.optional_input(4));
+  return dynamic_product(node.input(0), node.input(1), node.optional_input(3), node.input(2),
+                         node.optional_input(4));
+}
+
+Terms quantized_attention(Source& node) {
+  const Term packed =
+      scaled_product(node.input(0), node.optional_input(6), node.input(3), node.input(1),
+                     node.optional_input(7), node.input(4), node.input(2));
+  return attend_packed(node, packed, node.optional_input(5), {});
+}
+
+Terms quantized_embed_layer_norm(Source& node) {
+  constexpr size_t kToScale = 6;
+  constexpr size_t kToZeroPoint = 11;
+  return embed_and_normalize(node, {}, [&](size_t i) {
+    return dequantize(node.input(i),
+                      {node.input(i + kToScale), node.optional_input(i + kToZeroPoint)});
+  });
 }
 
 Terms mat_mul_integer_to_float(Source& node) {
@@ -232,10 +250,13 @@ constexpr std::array kQuantizedOperators = {
     LoweringRule{"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_mat_mul},
     LoweringRule{"com.microsoft.MatMulIntegerToFloat", mat_mul_integer_to_float},
     LoweringRule{"com.microsoft.MatMulNBits", mat_mul_n_bits},
+    LoweringRule{"com.microsoft.QAttention", quantized_attention},
+    LoweringRule{"com.microsoft.QEmbedLayerNormalization", quantized_embed_layer_norm},
     LoweringRule{"com.microsoft.QGemm", linear_gemm},
     LoweringRule{"com.microsoft.QLinearAdd", linear_binary<ops::BinaryKind::add>},
     LoweringRule{"com.microsoft.QLinearAveragePool", linear_average_pool<false>},
     LoweringRule{"com.microsoft.QLinearConcat", linear_concat},
+    LoweringRule{"com.microsoft.QLinearConv", linear_conv},
     LoweringRule{"com.microsoft.QLinearGlobalAveragePool", linear_average_pool<true>},
     LoweringRule{"com.microsoft.QLinearLeakyRelu", linear_leaky_relu},
     LoweringRule{"com.microsoft.QLinearMul", linear_binary<ops::BinaryKind::mul>},
@@ -246,6 +267,11 @@ constexpr std::array kQuantizedOperators = {
 };
 
 }  // namespace
+
+Term dynamic_product(Term x, Term weights, Term zero_point, Term scale, Term bias) {
+  const Terms a = quantize_dynamically(x);
+  return scaled_product(a[0], a[2], a[1], weights, zero_point, scale, bias);
+}
 
 std::span<const LoweringRule> quantized_operators() { return kQuantizedOperators; }
 

@@ -5,6 +5,7 @@
 
 #include "formats/lowering/layers.h"
 #include "formats/lowering/movement.h"
+#include "formats/lowering/quantization.h"
 #include "formats/onnx/layers.h"
 
 namespace ferrule::onnx {
@@ -79,7 +80,18 @@ std::vector<ops::RecurrentScan> rules_of(Source& node, ScanCellKind kind) {
   return rules;
 }
 
-template <ScanCellKind kKind>
+/// DynamicQuantizeLSTM stores its matrices transposed, in 8 bits. `own` picks a direction's part.
+template <typename Pick>
+void take_quantized_weights(Source& node, const Pick& own, RecurrentCell& cell) {
+  cell.input_product = [weights = cell.input_weights, scale = own(node.input(8)),
+                        zero_point = own(node.input(9))](Term x, Term bias) {
+    return dynamic_product(x, weights, zero_point, scale, bias);
+  };
+  cell.recurrent_weights = as_scaled_int8(transpose(cell.recurrent_weights, {1, 0}),
+                                          {own(node.input(10)), own(node.input(11)), 0});
+}
+
+template <ScanCellKind kKind, bool kIsQuantized = false>
 Terms recurrent(Source& node) {
   constexpr bool kIsLstm = kKind == ScanCellKind::lstm;
   node.ignore("hidden_size");  // The weights' shape gives it.
@@ -102,6 +114,7 @@ Terms recurrent(Source& node) {
         .hidden_state = own(with_rank(node.optional_input(5), 3), state_axis),
         .cell_state = kIsLstm ? own(with_rank(node.optional_input(6), 3), state_axis) : Term(),
         .resets_product = kKind == ScanCellKind::gru && node.flag("linear_before_reset")};
+    if (kIsQuantized) take_quantized_weights(node, own, cell);
     if (const Term biases = own(node.optional_input(3))) {
       const Terms halves = split(biases, 0, 2);
       cell.input_bias = halves[0];
@@ -121,6 +134,7 @@ constexpr std::array kRecurrentOperators = {
     LoweringRule{"GRU", recurrent<ScanCellKind::gru>},
     LoweringRule{"LSTM", recurrent<ScanCellKind::lstm>},
     LoweringRule{"RNN", recurrent<ScanCellKind::simple>},
+    LoweringRule{"com.microsoft.DynamicQuantizeLSTM", recurrent<ScanCellKind::lstm, true>},
 };
 
 }  // namespace

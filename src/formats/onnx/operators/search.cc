@@ -57,17 +57,18 @@ Term merge_groups(ops::Merge merge, Term count, int64_t initial, Term groups, Te
   return builder.add(ops::Scatter{0, merge}, {blank, groups, values}, blank.info());
 }
 
-Terms unique(Source& node) {
-  Builder& builder = node.builder();
-  const Term x = node.input(0);
-  if (node.has("axis") && x.rank() == 1) x.axis(node.integer("axis"));
+/// The different values of a vector, where each first appears, the index of each element among
+/// them, and their counts.
+Terms unique_elements(Term elements, bool sorts) {
+  Builder& builder = elements.builder();
   const PartialInfo list = PartialInfo::of_rank(DType::int64, 1);
-  const Term elements = reshape(x, {-1});
-  const Terms found = builder.add_several(ops::Unique{}, {elements}, {list.as(x.dtype()), list});
+
+  const Terms found =
+      builder.add_several(ops::Unique{}, {elements}, {list.as(elements.dtype()), list});
   Term values = found[0];
   Term groups = found[1];
   const Term count = dimension(values, 0);
-  if (node.flag("sorted", true)) {
+  if (sorts) {
     const Terms sorted = best(values, count, /*largest=*/false);
     values = sorted[0];
     groups = gather(merge_groups(ops::Merge::replace, count, 0, sorted[1], iota(count)), groups, 0);
@@ -75,6 +76,19 @@ Terms unique(Source& node) {
   const Term length = dimension(elements, 0);
   return {values, merge_groups(ops::Merge::min, count, kToEnd, groups, iota(length)), groups,
           merge_groups(ops::Merge::add, count, 0, groups, fill({length}, builder.integer(1)))};
+}
+
+Terms unique(Source& node) {
+  const Term x = node.input(0);
+  const bool sorts = node.flag("sorted", true);
+  if (!node.has("axis")) return unique_elements(reshape(x, {-1}), sorts);
+  const int64_t axis = node.integer("axis");
+  const Term slices = move_axis(x, axis, 0);
+  const Term rows = reshape(slices, {dimension(slices, 0), element_count(slices, 1)});
+  Terms found = unique_elements(
+      node.builder().add(ops::RankRows{}, {rows}, PartialInfo::of_rank(DType::int64, 1)), sorts);
+  found[0] = gather(x, found[1], axis);
+  return found;
 }
 
 Terms suppress_boxes(Source& node) {

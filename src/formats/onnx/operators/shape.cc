@@ -17,10 +17,6 @@ using namespace lowering;  // NOLINT(google-build-using-namespace)
 
 Terms pass_on(Source& node) { return node.input(0); }
 
-Terms has_element(Source& node) {
-  return node.builder().scalar(node.optional_input(0) ? 1 : 0, DType::boolean);
-}
-
 Terms shape(Source& node) {
   return dimensions(node.input(0), node.integer("start", 0), node.integer("end", kMaxRank));
 }
@@ -80,15 +76,11 @@ Terms expand(Source& node) {
 }
 
 constexpr std::array kShapeOperators = {
-    LoweringRule{"Expand", expand},
-    LoweringRule{"Flatten", flatten},
+    LoweringRule{"Expand", expand},      LoweringRule{"Flatten", flatten},
     LoweringRule{"Identity", pass_on},
-    LoweringRule{"OptionalGetElement", pass_on},
-    LoweringRule{"OptionalHasElement", has_element},
-    LoweringRule{"Reshape", reshape_to},
-    LoweringRule{"Shape", shape},
-    LoweringRule{"Size", size},
-    LoweringRule{"Squeeze", drop_axes},
+
+    LoweringRule{"Reshape", reshape_to}, LoweringRule{"Shape", shape},
+    LoweringRule{"Size", size},          LoweringRule{"Squeeze", drop_axes},
     LoweringRule{"Unsqueeze", add_axes},
 };
 

@@ -68,6 +68,10 @@ Terms max_pool(Source& node) {
   return pool(node.input(0), pooling);
 }
 
+Terms max_pool_channels_last(Source& node) {
+  return channels_last(pool(channels_first(node.input(0)), pooling_of(node, PoolNdKind::max)));
+}
+
 Terms average_pool(Source& node) {
   const Pooling pooling = pooling_of(node, PoolNdKind::average);
   // ONNX's reference counts what a last window covers beyond the padding. PyTorch and ONNX Runtime
@@ -131,6 +135,7 @@ constexpr std::array kWindowOperators = {
     LoweringRule{"LpPool", lp_pool},
     LoweringRule{"MaxPool", max_pool},
     LoweringRule{"MaxUnpool", max_unpool},
+    LoweringRule{"com.microsoft.NhwcMaxPool", max_pool_channels_last},
 };
 
 }  // namespace

@@ -15,10 +15,8 @@ from onnx.backend.test.case.node import collect_testcases
 import ferrule
 
 NUMPY_TYPES = {*range(TensorProto.FLOAT, TensorProto.COMPLEX128 + 1)} - {TensorProto.STRING}
-RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"} | {
-    "RandomUniformLike"
-}
-
+# Their stored outputs are the numbers that one generator happened to draw.
+RANDOM = {"Bernoulli", "RandomUniformLike"}
 
 # Their stored outputs come from a float32 FFT, and are further from the exact transform than their
 # own tolerance allows. They do not count as passed, and have a test of their own.
@@ -41,19 +39,21 @@ class NodeCase:
     atol: float
 
     @property
+    def ports(self) -> list[onnx.ValueInfoProto]:
+        return [*self.model.graph.input, *self.model.graph.output]
+
+    @property
     def port_types(self) -> set[int]:
-        """The element types of the inputs and outputs; 0 for one that is not a tensor."""
-        graph = self.model.graph
-        return {port.type.tensor_type.elem_type for port in [*graph.input, *graph.output]}
+        return {element_type(port.type) for port in self.ports}
 
     @property
     def counts(self) -> bool:
-        """Whether it is on numeric tensors in the default domain, without training or chance."""
+        """Whether it is without text, training or chance."""
         nodes = self.model.graph.node
         return not (
-            self.port_types & {TensorProto.UNDEFINED, TensorProto.STRING}
-            or any(node.domain not in ("", "ai.onnx") or node.op_type in RANDOM for node in nodes)
-            or "training" in self.name
+            TensorProto.STRING in self.port_types
+            or any(node.op_type in RANDOM or node.op_type == "TfIdfVectorizer" for node in nodes)
+            or any("training" in text for text in [self.name, *(node.domain for node in nodes)])
         )
 
     @property
@@ -61,7 +61,16 @@ class NodeCase:
         return self.port_types <= NUMPY_TYPES
 
 
+def element_type(declared: onnx.TypeProto) -> int:
+    kind = declared.WhichOneof("value")
+    if kind in ("sequence_type", "optional_type"):
+        return element_type(getattr(declared, kind).elem_type)
+    return declared.tensor_type.elem_type
+
+
 def as_value(given: object) -> object:
+    if isinstance(given, list):
+        return list(map(as_value, given))
     if isinstance(given, TensorProto):
         return numpy_helper.to_array(given)
     return np.asarray(given) if isinstance(given, np.generic) else given
@@ -109,22 +118,28 @@ def with_unknown_rank(case: NodeCase) -> onnx.ModelProto:
     return model
 
 
-Variant = Callable[[NodeCase], onnx.ModelProto]
+Variant = Callable[[NodeCase], onnx.ModelProto | bytes]
+
+
+def assert_matches(result: Any, expected: Any, case: NodeCase) -> None:  # noqa: ANN401
+    assert type(result) is type(expected), f"{type(result)} is not {type(expected)}"
+    if isinstance(expected, list):
+        assert len(result) == len(expected)
+        for element, wanted in zip(result, expected, strict=True):
+            assert_matches(element, wanted, case)
+    elif expected is not None and expected.dtype.kind in "fc":
+        np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol, strict=True)
+    else:
+        np.testing.assert_array_equal(result, expected, strict=True)
 
 
 def judge(case: NodeCase, variant: Variant = as_written, **options: Any) -> tuple[Outcome, str]:  # noqa: ANN401
     """Run a case, and hold it to its own tolerances."""
     try:
-        program = ferrule.load(variant(case).SerializeToString()).compile(threads=1, **options)
-        results = program(*case.inputs[: len(program.inputs)])
-        for result, expected in zip(results, case.outputs, strict=True):
-            assert (result.dtype, result.shape) == (expected.dtype, expected.shape), (
-                f"{result.dtype}{result.shape} is not {expected.dtype}{expected.shape}"
-            )
-            if result.dtype.kind in "fc":
-                np.testing.assert_allclose(result, expected, rtol=case.rtol, atol=case.atol)
-            else:
-                np.testing.assert_array_equal(result, expected)
+        model = variant(case)
+        content = model if isinstance(model, bytes) else model.SerializeToString()
+        program = ferrule.load(content).compile(threads=1, **options)
+        assert_matches(program(*case.inputs[: len(program.inputs)]), case.outputs, case)
     except ferrule.UnsupportedError as error:
         return Outcome.REFUSED, str(error)
     except (ferrule.Error, AssertionError) as error:
@@ -133,8 +148,8 @@ def judge(case: NodeCase, variant: Variant = as_written, **options: Any) -> tupl
 
 
 def numeric_cases() -> Iterator[NodeCase]:
-    return (
-        case
-        for case in node_cases()
-        if case.counts and case.has_numpy_types and case.name not in INEXACT
-    )
+    """Those on plain tensors."""
+    for case in node_cases():
+        is_plain = all(port.type.HasField("tensor_type") for port in case.ports)
+        if is_plain and case.counts and case.has_numpy_types and case.name not in INEXACT:
+            yield case

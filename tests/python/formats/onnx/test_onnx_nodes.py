@@ -11,6 +11,7 @@ from onnx import defs, helper
 import ferrule
 from formats.onnx.node_cases import (
     INEXACT,
+    RANDOM,
     NodeCase,
     Outcome,
     Variant,
@@ -30,7 +31,13 @@ def verdicts() -> list[tuple[NodeCase, Outcome, str]]:
 
 
 def test_no_node_test_gets_a_wrong_answer() -> None:
-    wrong = {case.name: why for case, outcome, why in verdicts() if outcome is Outcome.WRONG}
+    wrong = {
+        case.name: why
+        for case, outcome, why in verdicts()
+        if outcome is Outcome.WRONG
+        and not RANDOM & {node.op_type for node in case.model.graph.node}
+    }
+
     assert wrong.keys() == INEXACT, wrong
 
 
@@ -63,9 +70,6 @@ def test_other_ways_to_write_the_node_tests(variant: Variant) -> None:
     if variant is with_unknown_rank:
         # An operand of unknown rank is taken for a matrix, and the run refuses a vector.
         assert "must each have at least 2 axes" in results.pop("test_matmul_1d_3d")[1]
-        # Unique along an axis is implemented only for vectors.
-        for name in [name for name in results if re.match("test_unique.*_with_.*axis", name)]:
-            assert "rank" in results.pop(name)[1]
     assert not {name: why for name, (outcome, why) in results.items() if outcome is Outcome.WRONG}
     passed = sum(outcome is Outcome.PASSED for outcome, _ in results.values())
     assert passed >= 0.9 * len(results)
