@@ -23,9 +23,9 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
-SLOW_TARGETS := test-seeds test-zoo test-onnx test-paddle test-tools test-damage test-timing \
-                test-gpu test-install test-includes test-sanitize test-sanitized-inputs fuzz \
-                test-tsan test-aarch64
+SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-paddle test-tools test-damage \
+                test-timing test-gpu test-install test-includes test-sanitize \
+                test-sanitized-inputs fuzz test-tsan test-aarch64
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
         format zoo converted onnx-models stream-models paddle-models benchmark example clean
 
@@ -76,6 +76,15 @@ test-zoo: build-tests zoo converted
 
 test-onnx: build-tests onnx-models
 	$(PYTEST) $(call SLOW_TESTS,onnx)
+
+PACKAGES := $(FERRULE_ONNX_MODELS)/packages
+PACKAGES_PYTHON := HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/packages/bin/python
+test-packages: build-tests $(VENVS)/packages/installed $(PACKAGES)/complete
+	@$(INSTALL) recordings
+	$(PACKAGES_PYTHON) -m benchmarks.packages $(PACKAGES)
+$(PACKAGES)/complete: benchmarks/packages/prepare.py | $(VENVS)/packages/installed
+	$(PACKAGES_PYTHON) -m benchmarks.packages.prepare $(@D)
+	touch $@
 
 test-paddle: build-tests paddle-models
 	$(PYTEST) $(call SLOW_TESTS,paddle)

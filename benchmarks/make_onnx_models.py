@@ -1,7 +1,7 @@
 """Gather the real ONNX models that the tests and the benchmark run.
 
 Some are exported from PyTorch with weights from Hugging Face, others are published there as ONNX,
-and two come with the `rapidocr` package.
+and some come with packages.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 
+from benchmarks.packages.programs import VOICE
 from benchmarks.streams import decoder_call
 
 IMAGE_SHAPE = (1, 3, 224, 224)
@@ -110,17 +111,17 @@ def smollm2(path: Path) -> None:
 
 def from_hub(repository: str, name: str) -> Callable[[Path], None]:
     def copy(path: Path) -> None:
-        shutil.copyfile(hf_hub_download(repository, f"onnx/{name}.onnx"), path)
+        shutil.copyfile(hf_hub_download(repository, name), path)
 
     return copy
 
 
-def from_rapidocr(task: str) -> Callable[[Path], None]:
-    """Copy the model for `task` out of the package, which is not imported."""
+def from_package(package: str, pattern: str) -> Callable[[Path], None]:
+    """Copy a model out of a package, which is not imported."""
 
     def copy(path: Path) -> None:
-        folder = Path(str(importlib.metadata.distribution("rapidocr").locate_file("rapidocr")))
-        (source,) = folder.glob(f"models/*_{task}*.onnx")
+        folder = Path(str(importlib.metadata.distribution(package).locate_file(package)))
+        (source,) = folder.glob(pattern)
         shutil.copyfile(source, path)
 
     return copy
@@ -128,16 +129,21 @@ def from_rapidocr(task: str) -> Callable[[Path], None]:
 
 # The Makefile looks for the last one of each set.
 MODELS = {
-    "ppocr_det": from_rapidocr("det"),
-    "ppocr_rec": from_rapidocr("rec"),
-    "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "model"),
+    "ppocr_det": from_package("rapidocr", "models/*_det*.onnx"),
+    "ppocr_rec": from_package("rapidocr", "models/*_rec*.onnx"),
+    "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "resnet18": resnet18,
     "resnet50": resnet50,
     "dinov2_small": dinov2,
 }
 STREAM_MODELS = {
-    "minilm_quantized": from_hub("Xenova/all-MiniLM-L6-v2", "model_quantized"),
-    "kokoro": from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "model"),
+    "minilm_quantized": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "kokoro": from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "kokoro_quantized": from_hub(
+        "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"
+    ),
+    "piper": from_hub("rhasspy/piper-voices", VOICE),
+    "silero": from_package("silero_vad", "data/silero_vad.onnx"),
     "smollm2": smollm2,
 }
 

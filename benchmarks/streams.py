@@ -41,6 +41,21 @@ def phonemes(rng: np.random.Generator, tokens: int) -> Inputs:
     }
 
 
+def piper_phonemes(rng: np.random.Generator, tokens: int) -> Inputs:
+    """A pad follows each phoneme. The noise is drawn, but scaled to 0, so that outputs compare."""
+    ids = rng.integers(14, 60, (1, tokens)) * (np.arange(tokens) % 2 == 0)
+    scales = np.array([0, 1, 0], np.float32)
+    return {"input": ids, "input_lengths": np.array([tokens]), "scales": scales}
+
+
+def audio_chunk(rng: np.random.Generator, samples: int) -> Inputs:
+    return {
+        "input": rng.normal(0, 0.1, (1, samples)).astype(np.float32),
+        "state": rng.uniform(-1, 1, (2, 1, 128)).astype(np.float32),
+        "sr": np.array(16000),
+    }
+
+
 def decoder_call(rng: np.random.Generator, past: int, new: int) -> Inputs:
     """For SmolLM2-135M, which has 30 layers with 3 heads of keys and values."""
     return {
@@ -74,6 +89,9 @@ STREAMS = {
     "ppocr_rec": Stream("ppocr_rec.onnx", text_line, shuffled(range(56, 464, 8))),
     "ppocr_det": Stream("ppocr_det.onnx", page, shuffled(range(288, 512, 32))),
     "kokoro": Stream("streams/kokoro.onnx", phonemes, (6, 12, 20)),
+    "kokoro_quantized": Stream("streams/kokoro_quantized.onnx", phonemes, (6, 12, 20)),
+    "piper": Stream("streams/piper.onnx", piper_phonemes, shuffled(range(21, 141, 20))),
+    "silero": Stream("streams/silero.onnx", audio_chunk, [576] * 1000),
     "smollm2": Stream("streams/smollm2.onnx", prompt_or_token, (8, *range(PROMPT_TOKENS, 97))),
     "keras_lstm": Stream("streams/keras_lstm.onnx", frames, shuffled(range(20, 220, 4))),
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,8 +25,8 @@ struct ValueType {
   Kind kind = Kind::tensor;
   /// That of the tensor, or of those in the list.
   DType element = DType::float32;
-  /// With -1 for a free axis. Empty if the file does not give the rank.
-  Index dimensions;
+  /// With -1 for a free axis. Nothing if the file does not give the rank.
+  std::optional<Index> dimensions;
   /// For each of `dimensions`, the file's symbol, such as "batch", or "".
   std::vector<std::string> axis_names;
   std::vector<std::string> labels;

@@ -48,8 +48,8 @@ class ValueType:
     strings, and class scores are a dictionary for each row."""
     dtype: np.dtype[Any]
     """That of the tensor, or of those in the list."""
-    shape: tuple[int | str | None, ...]
-    """For each axis its dimension, or else its name. Empty if the file does not give the rank."""
+    shape: tuple[int | str | None, ...] | None
+    """For each axis its dimension, or else its name. None if the file does not give the rank."""
     classes: tuple[str | int, ...]
 
 
@@ -77,10 +77,9 @@ TensorRef: TypeAlias = int | tuple[int, int] | str | TensorSpec
 
 def _make_type(fields: tuple[Any, ...]) -> ValueType:
     kind, dtype, dimensions, names, classes = fields
-    shape = (
-        size if size >= 0 else name or None for size, name in zip(dimensions, names, strict=True)
-    )
-    return ValueType(get_args(ValueKind)[kind], dtype, tuple(shape), tuple(classes))
+    axes = zip(dimensions or (), names, strict=True)
+    shape = None if dimensions is None else tuple(n if n >= 0 else name or None for n, name in axes)
+    return ValueType(get_args(ValueKind)[kind], dtype, shape, tuple(classes))
 
 
 def make_spec(fields: tuple[Any, ...]) -> TensorSpec:

@@ -88,7 +88,8 @@ nb::tuple provenance_of(const Model& model) {
 nb::object type_fields(const ValueType* type) {
   if (type == nullptr) return nb::none();
   return nb::make_tuple(
-      static_cast<int>(type->kind), to_numpy(type->element), to_tuple(type->dimensions),
+      static_cast<int>(type->kind), to_numpy(type->element),
+      type->dimensions ? nb::object(to_tuple(*type->dimensions)) : nb::none(),
       to_texts(type->axis_names),
       type->labels.empty() ? to_list(type->class_numbers) : to_texts(type->labels));
 }

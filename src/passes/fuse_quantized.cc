@@ -289,6 +289,32 @@ class Fuser {
     return fits ? quantizer : nullptr;
   }
 
+  /// The float bias b, if `sum` adds int(floor(b / `step`)) to each channel of a convolution.
+  TensorId floored_bias(const Node& sum, TensorId step) const {
+    const Chain moves = trace(sum.inputs[0], rearranges);
+    const Node* cast = trace(sum.inputs[1], rearranges).origin;
+    const auto is_part_of_layer = [&](const Node* move) {
+      return move->source_op == moves.origin->source_op;
+    };
+    if (moves.origin == nullptr || !moves.origin->op.is<ops::Conv, ops::DepthwiseConv>() ||
+        !std::ranges::all_of(moves.moves, is_part_of_layer) ||
+        !is_conversion(cast, ConvertKind::cast)) {
+      return TensorId::none;
+    }
+    const Node* floor = rewriter_.producer(cast->inputs[0]);
+    const auto* unary = floor == nullptr ? nullptr : floor->op.as<ops::Unary>();
+    if (unary == nullptr || unary->kind != ops::UnaryKind::floor) return TensorId::none;
+    const Node* ratio = rewriter_.producer(floor->inputs[0]);
+    if (!is_binary(ratio, ops::BinaryKind::div) || ratio->inputs[1] != step) return TensorId::none;
+    const int64_t channels = rewriter_.shape(moves.origin->outputs[0]).back();
+    const Shape& added = rewriter_.shape(sum.inputs[1]);
+    const bool fits = rewriter_.constant(ratio->inputs[0]) != nullptr &&
+                      rewriter_.info(ratio->inputs[0]) == TensorInfo{DType::float32, {channels}} &&
+                      added.rank() == rewriter_.shape(sum.inputs[0]).rank() && added.rank() > 2 &&
+                      added[1] == channels && added.element_count() == channels;
+    return fits ? ratio->inputs[0] : TensorId::none;
+  }
+
   /// Fuses a dynamically quantized layer, which ONNX writes as float(integer sums) * (the input's
   /// scale * the weights' scales). Input `side` of `product` is taken for the sums.
   bool fuse_dynamic(const Node& product, size_t side) {
@@ -298,7 +324,11 @@ class Fuser {
         rewriter_.info(product.outputs[0]) != rewriter_.info(cast->outputs[0])) {
       return false;
     }
-    const Chain after = trace(cast->inputs[0], rearranges);
+    const Node* sum = rewriter_.producer(cast->inputs[0]);
+    const TensorId bias = is_binary(sum, ops::BinaryKind::add)
+                              ? floored_bias(*sum, scaling->outputs[0])
+                              : TensorId::none;
+    const Chain after = trace((bias == TensorId::none ? cast : sum)->inputs[0], rearranges);
     if (!is_layer(after.origin)) return false;
     Node fused = *after.origin;
     const Chain before = trace(fused.inputs[0], rearranges);
@@ -312,11 +342,13 @@ class Fuser {
     if (count != 1 && !is_per_column) return false;
     fused.inputs[1] = narrowed_weights(rewriter_, fused.inputs[1], scales->values<float>());
     if (fused.inputs[1] == TensorId::none) return false;
-    fused.op = changed(fused.op, [](auto& attributes) {
+    if (bias != TensorId::none) fused.inputs = {fused.inputs[0], fused.inputs[1], bias};
+    fused.op = changed(fused.op, [&](auto& attributes) {
       if constexpr (requires { attributes.input_range; }) {
         attributes.input_range = ops::InputRange::whole_tensor;
       } else {
         attributes.quantizes_whole_input = true;
+        attributes.floors_bias = bias != TensorId::none;
       }
     });
     replace(product, quantizer->inputs[0], before, std::move(fused), after);

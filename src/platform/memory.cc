@@ -7,6 +7,7 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace ferrule::platform {
 namespace {
@@ -33,6 +34,17 @@ std::shared_ptr<std::byte> map_huge_pages(size_t size) {
   madvise(start, size, MADV_HUGEPAGE);  // Only advice: ordinary pages work too.
   return {static_cast<std::byte*>(start), [=](std::byte*) { munmap(mapping, length); }};
 }
+
+void Pages::grow(size_t size) {
+  void* const block =
+      block_ ? mremap(block_.get(), block_.get_deleter().size, size, MREMAP_MAYMOVE)
+             : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) throw std::bad_alloc();
+  std::ignore = block_.release();
+  block_ = {static_cast<std::byte*>(block), Unmap{size}};
+}
+
+void Pages::Unmap::operator()(std::byte* block) const noexcept { munmap(block, size); }
 
 void return_large_blocks_promptly() {
 #if defined(__GLIBC__)

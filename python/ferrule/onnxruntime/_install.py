@@ -1,7 +1,6 @@
 """Makes `import onnxruntime` give this package."""
 
 import importlib.machinery
-import importlib.metadata
 import importlib.util
 import sys
 from collections.abc import Iterable, Sequence
@@ -30,16 +29,21 @@ def add_capi(prefix: str) -> ModuleType:
     return add_package(f"{prefix}.capi", dict.fromkeys(_CAPI_MODULES, sys.modules[__package__]))
 
 
-class _Distribution(importlib.metadata.Distribution):
-    def read_text(self, filename: str) -> str | None:
-        version = sys.modules[__package__].__version__
-        return f"Name: {_NAME}\nVersion: {version}\n" if filename == "METADATA" else None
+def _distribution() -> object:
+    import importlib.metadata  # It takes as long to import as all of Ferrule.
 
-    def locate_file(self, path: object) -> Path:
-        return Path(str(path))
+    class Distribution(importlib.metadata.Distribution):
+        def read_text(self, filename: str) -> str | None:
+            version = sys.modules[__package__].__version__
+            return f"Name: {_NAME}\nVersion: {version}\n" if filename == "METADATA" else None
+
+        def locate_file(self, path: object) -> Path:
+            return Path(str(path))
+
+    return Distribution()
 
 
-class _Finder(importlib.metadata.DistributionFinder):
+class _Finder:
     """Supplies what lies around the runtime: the real package's tools, which are plain Python, and
     the record by which programs see that it is installed. It comes after the usual finders."""
 
@@ -53,10 +57,8 @@ class _Finder(importlib.metadata.DistributionFinder):
             return None
         return importlib.machinery.PathFinder.find_spec(name, self._real_folders)
 
-    def find_distributions(
-        self, context: importlib.metadata.DistributionFinder.Context | None = None
-    ) -> Iterable[importlib.metadata.Distribution]:
-        return [_Distribution()] if context is not None and context.name == _NAME else []
+    def find_distributions(self, context: object = None) -> Iterable[object]:
+        return [_distribution()] if getattr(context, "name", None) == _NAME else []
 
 
 def install() -> None:

@@ -26,7 +26,7 @@ def set_seed(seed: int) -> None:
 
 
 def _as_input(value: object, spec: ferrule.TensorSpec) -> object:
-    """A list of numbers takes the input's type."""
+    """A list of numbers takes the input's type, and an array of one number may be a scalar."""
     if isinstance(value, OrtValue):
         value = value._value
     kind, dtype = (spec.type.kind, spec.type.dtype) if spec.type else ("tensor", spec.dtype)
@@ -36,6 +36,8 @@ def _as_input(value: object, spec: ferrule.TensorSpec) -> object:
         value = np.array(value, dtype)
     if value is None:
         raise _errors.Fail(f"the input {spec.name!r} is None")
+    if isinstance(value, np.ndarray) and value.size == 1 and spec.type and spec.type.shape == ():
+        return value.reshape(())
     return value
 
 
@@ -67,6 +69,7 @@ class InferenceSession:
             for specs in (model.inputs, model.outputs, model.default_inputs)
         )
         self._input_names = [spec.name for spec in model.inputs]
+        self._scalars = [i for i, spec in enumerate(model.inputs) if not spec.shape]
         self._output_positions = {spec.name: i for i, spec in enumerate(model.outputs)}
         # For runs that can be terminated.
         self._idle: defaultdict[ferrule.Program, list[ferrule.Execution]] = defaultdict(list)
@@ -88,7 +91,7 @@ class InferenceSession:
         positions = self._positions_of(output_names) if output_names else None
         try:
             program, inputs = self._program, [input_feed.get(name) for name in self._input_names]
-            if len(inputs) != len(input_feed) or set(map(type, inputs)) != {np.ndarray}:
+            if len(inputs) != len(input_feed) or not self._are_plain(inputs):
                 program, inputs = self._resolve(input_feed)
             outputs = (
                 program(*inputs)
@@ -192,6 +195,10 @@ class InferenceSession:
             raise _errors.InvalidArgument(
                 f"the model has no output called {error}; it has {list(self._output_positions)}"
             ) from None
+
+    def _are_plain(self, inputs: list[Any]) -> bool:
+        are_arrays = set(map(type, inputs)) == {np.ndarray}
+        return are_arrays and not any(inputs[i].ndim for i in self._scalars)
 
     def _resolve(self, feed: Mapping[str, Any]) -> tuple[ferrule.Program, list[Any]]:
         """The program that takes what `feed` gives, and its inputs in order."""

@@ -59,9 +59,8 @@ def describe(spec: ferrule.TensorSpec, dimensions: Mapping[str, int]) -> NodeArg
     inferred: list[int | str | None] = [None if size < 0 else size for size in spec.shape_signature]
     if spec.type is None:
         return NodeArg(spec.name, tensor_type(spec.dtype), inferred)
-    shape = [
-        dimensions.get(size, size) if isinstance(size, str) else size for size in spec.type.shape
-    ]
+    declared = spec.type.shape or ()
+    shape = [dimensions.get(size, size) if isinstance(size, str) else size for size in declared]
     if spec.type.kind in ("tensor", "labels"):
         if len(shape) == len(inferred):
             shape = [

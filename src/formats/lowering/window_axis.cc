@@ -63,7 +63,8 @@ Term to_image(Term x) {
 }
 
 Term from_image(Term image, size_t count) {
-  return channels_first(count == 1 ? squeeze(image, {1}) : image);
+  // With the squeeze last, what follows a layer can be moved before both, and fused with it.
+  return count == 1 ? squeeze(channels_first(image), {2}) : channels_first(image);
 }
 
 PartialInfo info_after_window(Term x, DType dtype, std::optional<int64_t> channels) {

@@ -235,7 +235,7 @@ ValueInfo parse_value_info(std::string_view encoded) {
 void parse_axes(std::string_view shape, ValueType& type) {
   const std::optional<Index> dimensions = parse_dimensions(shape);
   if (!dimensions) return;
-  type.dimensions = *dimensions;
+  type.dimensions = dimensions;
   type.axis_names.clear();
   for (const Field& entry : Fields(shape)) {
     if (entry.number() == 1) type.axis_names.emplace_back(protobuf::last_field(entry.bytes(), 2));

@@ -48,8 +48,10 @@ struct GemmArgs {
 
   /// For each vector of columns its biases (float) or its scale block (8-bit); then the weights as
   /// [segment][group][column][value in the group].
-  /// A float kernel prefetches what follows, which should be the next panel to be used.
   const std::byte* panel = nullptr;
+  /// Whether the next panel to be used follows, so that a float kernel prefetches it. Prefetching
+  /// from a page that nothing has touched yet makes a product twice as slow.
+  bool has_next_panel = true;
   /// How many of the panel's columns exist. Only its last vector can be partly filled.
   size_t columns = 0;
   /// From one panel to the next, for GemmTile::run_together.
@@ -115,6 +117,10 @@ using SaturateFunction = size_t (*)(size_t rounds) noexcept;
 
 struct FloatGemmKernels {
   GemmMethod f32;
+  /// For so few columns that most lanes of `f32` would be idle. Its vectors lie along a row, and
+  /// each panel is one column, packed as for a single lane.
+  GemmMethod by_column;
+
   SaturateFunction saturate = nullptr;
 };
 

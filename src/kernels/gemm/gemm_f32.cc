@@ -100,6 +100,81 @@ void multiply_together(const GemmArgs& args) noexcept {
   }
 }
 
+constexpr size_t kColumnRows = 8;
+
+/// Adds the products of a vector of each row. Lanes that are not `present` may hold anything.
+template <bool kIsWhole>
+HWY_INLINE void multiply_along(const std::byte* const (&rows)[kColumnRows], size_t at,
+                               const std::byte* weights, hn::Mask<decltype(kF32)> present,
+                               Floats (&sums)[kColumnRows]) {
+  const auto load = [&](const std::byte* from) {
+    return kIsWhole ? load_floats(from) : hn::IfThenElseZero(present, load_floats(from));
+  };
+  const Floats factors = load(weights);
+  FERRULE_UNROLL
+  for (size_t r = 0; r < kColumnRows; ++r)
+    sums[r] = hn::MulAdd(load(rows[r] + at), factors, sums[r]);
+}
+
+/// Lane i of the result is the total of the lanes of `sums[i]`, for the first kCount lanes.
+template <size_t kCount>
+HWY_INLINE Floats totals_of(const Floats* sums) {
+  Floats level[kCount];
+  std::copy_n(sums, kCount, level);
+#if HWY_TARGET != HWY_SCALAR
+  constexpr size_t kRounds = std::bit_width(kLanes);
+
+  FERRULE_UNROLL
+  for (size_t round = 1; round < kRounds; ++round) {
+    const size_t pairs = std::max<size_t>(kCount >> round, 1);
+    FERRULE_UNROLL
+    for (size_t i = 0; i < pairs; ++i) {
+      const Floats low = level[2 * i];
+      const Floats high = level[2 * i + 1];
+      level[i] = hn::Add(hn::ConcatEven(kF32, high, low), hn::ConcatOdd(kF32, high, low));
+    }
+  }
+
+#endif
+  return level[0];
+}
+
+void multiply_column(const GemmArgs& args) noexcept {
+  constexpr size_t kTogether = std::min(kColumnRows, kLanes);
+  const size_t whole_bytes = args.segment_bytes / kVectorBytes * kVectorBytes;
+  const auto present = hn::FirstN(kF32, (args.segment_bytes - whole_bytes) / sizeof(float));
+  for (size_t first = 0; first < args.row_count; first += kColumnRows) {
+    const std::byte* rows[kColumnRows];
+    Floats sums[kColumnRows];
+    FERRULE_UNROLL
+    for (size_t r = 0; r < kColumnRows; ++r) {
+      rows[r] = args.rows[std::min(first + r, args.row_count - 1)];
+      sums[r] = hn::Zero(kF32);
+    }
+    const std::byte* weights = args.panel + sizeof(float);
+    for (const size_t start : std::span(args.segment_offsets, args.segment_count)) {
+      for (size_t at = 0; at < whole_bytes; at += kVectorBytes)
+        multiply_along<true>(rows, start + at, weights + at, present, sums);
+      if (whole_bytes < args.segment_bytes)
+        multiply_along<false>(rows, start + whole_bytes, weights + whole_bytes, present, sums);
+      weights += args.segment_bytes;
+    }
+    float totals[kColumnRows + kLanes];
+    FERRULE_UNROLL
+    for (size_t r = 0; r < kColumnRows; r += kTogether) {
+      store_floats(hn::Add(totals_of<kTogether>(sums + r), FloatDot::broadcast(args.panel)),
+                   totals + r);
+    }
+    for (size_t row = first; row < std::min(first + kColumnRows, args.row_count); ++row) {
+      float total = totals[row - first];
+      if (args.residual_columns > 0)
+        total += *reinterpret_cast<const float*>(args.residual + row * args.residual_stride);
+      *reinterpret_cast<float*>(args.output + row * args.output_stride) =
+          std::clamp(total, args.stage.min, args.stage.max);
+    }
+  }
+}
+
 }  // namespace
 
 template <>
@@ -108,7 +183,12 @@ FloatGemmKernels exported() {
   // The width that most panels of a large matrix have.
   constexpr size_t kUsualVectors = kRegisters > 16 ? 4 : 2;
   method.tiles[kUsualVectors - 1].run_together = multiply_together<kUsualVectors>;
-  return {.f32 = method, .saturate = saturate<FloatDot>};
+  const GemmTile column{kColumnRows, 1, multiply_column};
+  return {.f32 = method,
+          .by_column = {.weight_bytes = sizeof(float),
+                        .tiles = {column, column, column, column},
+                        .wide_row = column},
+          .saturate = saturate<FloatDot>};
 }
 
 FERRULE_END_KERNELS

@@ -126,9 +126,10 @@ void multiply_panel(const GemmArgs& args) noexcept {
   const size_t steps = args.segment_count * args.segment_bytes / Dot::kRowBytes;
   const size_t tiles = (args.row_count + kRows - 1) / kRows;
   const size_t panel_bytes = kVectors * Epilogue::kHeaderBytes + steps * kStepBytes;
-  const bool looks_ahead = Dot::kLooksAhead && args.row_count > 1;
-  Lookahead lookahead{reinterpret_cast<uintptr_t>(args.panel) + panel_bytes,
-                      looks_ahead ? panel_bytes / (tiles * steps + 1) + 1 : 0};
+  Lookahead lookahead{reinterpret_cast<uintptr_t>(args.panel), 0};
+  if (Dot::kLooksAhead && args.has_next_panel && args.row_count > 1) {
+    lookahead = {lookahead.next + panel_bytes, panel_bytes / (tiles * steps + 1) + 1};
+  }
   multiply_rows<Dot, Epilogue, kRows, kVectors>(args, 0, args.row_count, lookahead);
 }
 

@@ -198,11 +198,14 @@ DynamicRangeSum::DynamicRangeSum(const EvalContext& context, const QuantizedRows
 
 void DynamicRangeSum::finish(int64_t output_at) noexcept {
   const int64_t input_at = std::exchange(last_input_at_, kNoTerms);
-  const float row_scale = input_at == kNoTerms ? 0 : rows_.scales[input_at / rows_.rule.row_length];
+  const bool floors_bias = rows_.rule.floors_bias;
+  float row_scale = floors_bias ? rows_.scales[0] : 0;
+  if (input_at != kNoTerms) row_scale = rows_.scales[input_at / rows_.rule.row_length];
+  if (floors_bias) total_ += static_cast<uint32_t>(bias_in_steps(bias_, weight_scale_ * row_scale));
   const auto sum = static_cast<float>(static_cast<int32_t>(std::exchange(total_, 0)));
   const float scaled =
       rows_.rule.scales_twice ? sum * weight_scale_ * row_scale : sum * (weight_scale_ * row_scale);
-  output_[output_at] = range_.clamp(scaled + bias_);
+  output_[output_at] = range_.clamp(scaled + (floors_bias ? 0 : bias_));
 }
 
 double dynamic_range_drift(const BoundContext& context) noexcept {

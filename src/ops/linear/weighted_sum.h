@@ -51,8 +51,11 @@ inline bool is_dynamic_range(const Operands& operands) noexcept {
   return operands.input(0).dtype == DType::float32 && operands.input(1).dtype != DType::float32;
 }
 
-inline DynamicRange whole_tensor_range(const Operands& operands) noexcept {
-  return {InputRange::whole_tensor, operands.input(0).shape.element_count()};
+inline DynamicRange whole_tensor_range(const Operands& operands,
+                                       bool floors_bias = false) noexcept {
+  return {.range = InputRange::whole_tensor,
+          .row_length = operands.input(0).shape.element_count(),
+          .floors_bias = floors_bias};
 }
 
 /// Throws if int8 weights have a zero point other than 0, which LiteRT would ignore.

@@ -79,6 +79,12 @@ RowQuantization quantize_row(std::span<const float> values, InputRange range,
   return quantizer.quantization;
 }
 
+int32_t bias_in_steps(float bias, float step) noexcept {
+  const double steps = std::floor(bias / step);
+  return std::isnan(steps) ? 0
+                           : static_cast<int32_t>(std::clamp<double>(steps, INT32_MIN, INT32_MAX));
+}
+
 int32_t dot_product(std::span<const int8_t> stored, int32_t zero_point,
                     const int8_t* weights) noexcept {
   uint32_t sum = 0;

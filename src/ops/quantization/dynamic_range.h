@@ -33,6 +33,8 @@ struct DynamicRange {
   /// Whether a sum is multiplied by the weights' scale and then by the row's, or by their product.
   /// The last bit matters, since the next operator may round it to another step.
   bool scales_twice = false;
+  /// Whether the bias is added to the integer sums, as bias_in_steps().
+  bool floors_bias = false;
 };
 
 /// Writes `values.size()` bytes to `stored`, with the bits of LiteRT's reference kernels. A row of
@@ -61,6 +63,10 @@ struct RowQuantizer {
   /// For a whole row, or for what follows its grouped values.
   void store(std::span<const float> values, int8_t* stored) const noexcept;
 };
+
+/// The bias in whole steps of the sums, rounded down, as some versions of ONNX Runtime's quantizer
+/// spell it out for a convolution.
+int32_t bias_in_steps(float bias, float step) noexcept;
 
 /// The sum of (stored[i] - zero_point) * weights[i], which wraps at 32 bits.
 int32_t dot_product(std::span<const int8_t> stored, int32_t zero_point,

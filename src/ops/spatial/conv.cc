@@ -114,6 +114,7 @@ void Conv::list_attributes(Attributes& list) const {
   list.add("rounding", enumerator_name(rounding));
   list.add("wide_sums", wide_sums);
   list.add("quantizes_whole_input", quantizes_whole_input);
+  if (floors_bias) list.add("floors_bias", floors_bias);
   if (groups != 0) list.add("groups", groups);
 }
 
@@ -146,7 +147,7 @@ size_t Conv::scratch_bytes(const Operands& operands) const {
 }
 
 DynamicRange Conv::dynamic_range(const Operands& operands) const noexcept {
-  if (quantizes_whole_input) return whole_tensor_range(operands);
+  if (quantizes_whole_input) return whole_tensor_range(operands, floors_bias);
   // LiteRT has two kernels, and chooses by the values of the scales rather than by their number.
   const Shape& image = operands.input(0).shape;
   const TensorInfo& filter = operands.input(1);
@@ -167,6 +168,7 @@ void DepthwiseConv::list_attributes(Attributes& list) const {
   list.add("rounding", enumerator_name(rounding));
   list.add("wide_sums", wide_sums);
   list.add("quantizes_whole_input", quantizes_whole_input);
+  if (floors_bias) list.add("floors_bias", floors_bias);
   if (groups != 0) list.add("groups", groups);
 }
 
@@ -198,7 +200,7 @@ size_t DepthwiseConv::scratch_bytes(const Operands& operands) const {
 }
 
 DynamicRange DepthwiseConv::dynamic_range(const Operands& operands) const noexcept {
-  if (quantizes_whole_input) return whole_tensor_range(operands);
+  if (quantizes_whole_input) return whole_tensor_range(operands, floors_bias);
   return {InputRange::asymmetric, operands.input(0).shape.product(1, 4)};
 }
 

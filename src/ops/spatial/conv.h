@@ -20,6 +20,8 @@ struct Conv {
   bool wide_sums = true;
   /// Whether a float32 image is quantized for an integer filter by InputRange::whole_tensor.
   bool quantizes_whole_input = false;
+  /// With that, DynamicRange::floors_bias.
+  bool floors_bias = false;
   /// When not 0, the number of groups that the image's channels must give.
   int64_t groups = 0;
 
@@ -43,6 +45,7 @@ struct DepthwiseConv {
   Rounding rounding = Rounding::twice;
   bool wide_sums = true;
   bool quantizes_whole_input = false;
+  bool floors_bias = false;
   /// When not 0, the number of channels that the image must have.
   int64_t groups = 0;
 

@@ -93,6 +93,8 @@ NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
   if ((bytes && !layer.chain.empty()) || layer.groups > 1 || !layer.node->op.is<ops::Conv>()) {
     return NodeId::none;
   }
+  // The depthwise kernel reads whole vectors of channels, which a narrow layer does not compute.
+  if (2 * layer.geometry.output_channels < builder.lanes()) return NodeId::none;
   TensorId image = layer.output;
   NodeId id = builder.sole_reader(image);
   if (builder.as<ops::Pad>(id) != nullptr) {

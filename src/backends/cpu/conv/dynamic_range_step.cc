@@ -6,6 +6,7 @@
 // Each row of a FullyConnected node counts as an image of one pixel.
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -152,7 +153,11 @@ class DynamicRangeKernel final : public Kernel {
   }
 
   ScratchSize scratch() const noexcept override {
-    return {geometry_.images * (image_bytes_ + sizeof(ops::RowQuantization)), scratch_.size()};
+    const size_t offset_bytes =
+        rule_.floors_bias ? 2 * geometry_.output_channels * sizeof(int32_t) : 0;
+    return {geometry_.images * (image_bytes_ + sizeof(ops::RowQuantization)) + offset_bytes +
+                kReadSlack,
+            scratch_.size()};
   }
 
   Status run(const StepContext& context) const noexcept override {
@@ -163,6 +168,7 @@ class DynamicRangeKernel final : public Kernel {
         stage_image(context, image, shared, context.scratch(worker) + stored_at_);
       }
     });
+    if (rule_.floors_bias) fold_biases(context);
     grid_.run(context, [&](const TaskGrid::Task& task) {
       const IndexRange pixels = part_of(geometry_.output_pixels(), regions_, task.region);
       if (!task.holds_region) point_at(context, pixels, task.scratch);
@@ -189,6 +195,10 @@ class DynamicRangeKernel final : public Kernel {
   ops::RowQuantization* quantizations(const StepContext& context) const noexcept {
     return reinterpret_cast<ops::RowQuantization*>(context.shared_scratch +
                                                    geometry_.images * image_bytes_);
+  }
+  /// After those, what to take off the sums of each channel, and then biases of 0.
+  int32_t* offsets(const StepContext& context) const noexcept {
+    return reinterpret_cast<int32_t*>(quantizations(context) + geometry_.images);
   }
   /// What a staged image holds where the input is 0.
   int32_t origin(const ops::RowQuantization& quantization) const noexcept {
@@ -263,6 +273,18 @@ class DynamicRangeKernel final : public Kernel {
     std::fill(written, start + padded_dimension(geometry_.y) * row_bytes_, padding);
   }
 
+  void fold_biases(const StepContext& context) const noexcept {
+    const ops::RowQuantization quantization = quantizations(context)[0];
+    const size_t channels = geometry_.output_channels;
+    for (size_t c = 0; c < channels; ++c) {
+      const float step = weights_->scales.as<float>()[c] * quantization.scale;
+      offsets(context)[c] =
+          static_cast<int32_t>(int64_t{origin(quantization)} * weights_->sums.as<int32_t>()[c] -
+                               ops::bias_in_steps(weights_->biases.as<float>()[c], step));
+    }
+    std::memset(offsets(context) + channels, 0, channels * sizeof(float));
+  }
+
   void point_at(const StepContext& context, IndexRange pixels, std::byte* scratch) const noexcept {
     auto* pointer = reinterpret_cast<const std::byte**>(scratch + pointers_at_);
     const size_t width = geometry_.output_width();
@@ -304,20 +326,26 @@ class DynamicRangeKernel final : public Kernel {
     for (size_t pixel = pixels.begin, image = pixel / image_pixels; pixel < pixels.end; ++image) {
       const size_t end = std::min(pixels.end, (image + 1) * image_pixels);
       const ops::RowQuantization quantization = quantizations(context)[image];
-      scale_sums_({.sums = scratch + sums_at_ + (pixel - pixels.begin) * sums_stride,
-                   .sums_stride = sums_stride,
-                   .output = output_at(context, pixel, column),
-                   .output_stride = output_stride(),
-                   .rows = end - pixel,
-                   .columns = panel.columns.size(),
-                   .weight_sums = weights_->sums.as<int32_t>() + column,
-                   .weight_scales = weights_->scales.as<float>() + column,
-                   .biases = weights_->biases.as<float>() + column,
-                   .origin = origin(quantization),
-                   .inner_scale = rule_.scales_twice ? 1 : quantization.scale,
-                   .outer_scale = rule_.scales_twice ? quantization.scale : 1,
-                   .min = stage_.min,
-                   .max = stage_.max});
+      kernels::ScaleSumsArgs args{.sums = scratch + sums_at_ + (pixel - pixels.begin) * sums_stride,
+                                  .sums_stride = sums_stride,
+                                  .output = output_at(context, pixel, column),
+                                  .output_stride = output_stride(),
+                                  .rows = end - pixel,
+                                  .columns = panel.columns.size(),
+                                  .weight_sums = weights_->sums.as<int32_t>() + column,
+                                  .weight_scales = weights_->scales.as<float>() + column,
+                                  .biases = weights_->biases.as<float>() + column,
+                                  .origin = origin(quantization),
+                                  .inner_scale = rule_.scales_twice ? 1 : quantization.scale,
+                                  .outer_scale = rule_.scales_twice ? quantization.scale : 1,
+                                  .min = stage_.min,
+                                  .max = stage_.max};
+      if (rule_.floors_bias) {
+        args.weight_sums = offsets(context) + column;
+        args.biases = reinterpret_cast<const float*>(offsets(context) + geometry_.output_channels);
+        args.origin = 1;
+      }
+      scale_sums_(args);
       pixel = end;
     }
   }

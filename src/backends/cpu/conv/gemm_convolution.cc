@@ -16,6 +16,14 @@ bool has_dense_rows(const Layer& layer) {
   return layer.groups == 1 && layer.geometry.x.dilation == 1;
 }
 
+bool has_few_columns(const Layer& layer, const FilterFormat& format) {
+  const Geometry& geometry = layer.geometry;
+  const size_t segment_length =
+      geometry.taps() * geometry.input_channels / layer.groups / format.segments;
+  return 8 * geometry.output_channels <= 3 * format.lanes * layer.groups &&
+         segment_length >= 2 * format.lanes;
+}
+
 FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
   const auto& integers = builder.kernels<kernels::IntegerGemmKernels>();
   const Geometry& geometry = layer.geometry;
@@ -30,6 +38,9 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
     const bool suits = geometry.element_bytes == 1 && builder.packs_bytes(format.one_row);
     format.method = fits_int8 && suits ? &integers.i8 : &integers.i16;
+  } else if (has_few_columns(layer, format)) {
+    format.method = &builder.kernels<kernels::FloatGemmKernels>().by_column;
+    format.lanes = 1;
   }
   return format;
 }
@@ -49,8 +60,9 @@ GemmConvolution::GemmConvolution(StepBuilder& builder, Layer layer)
       interleave_(builder.kernels<kernels::ConvertKernels>().interleave_f32) {
   const Graph& graph = builder.graph();
   // Another input shape can change each part of the layout, so all are in the cache's key.
-  const std::string layout = fmt::format("{} of {} in {}", format_.one_row ? "gemv" : "gemm",
-                                         layer_.groups, format_.method->weight_bytes);
+  const std::string layout =
+      fmt::format("{} of {} in {}x{}", format_.one_row ? "gemv" : "gemm", layer_.groups,
+                  format_.lanes, format_.method->weight_bytes);
   filter_ =
       builder.weights().get<PackedFilter>(graph, *layer_.node, layout, [&](WeightMemory& memory) {
         return pack_filter(graph, *layer_.node, format_, layer_.stage, memory);
@@ -96,7 +108,7 @@ std::string GemmConvolution::name() const {
   const size_t bits = 8 * layer_.geometry.element_bytes;
   return fmt::format("conv{}x{}-{} tile {}x{}{}", layer_.geometry.y.kernel,
                      layer_.geometry.x.kernel, bits == 32 ? "f32" : fmt::format("q{}", bits),
-                     tile.rows, tile.vectors * lanes_, layer_.suffix());
+                     tile.rows, tile.vectors * format_.lanes, layer_.suffix());
 }
 
 void GemmConvolution::reserve(ScratchLayout& scratch, size_t rows, size_t columns) {

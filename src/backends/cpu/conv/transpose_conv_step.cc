@@ -17,6 +17,8 @@ namespace {
 
 /// Each phase sets up a convolution of its own, which costs too much when the stride is large.
 constexpr int64_t kMostPhases = 256;
+/// The phases of a piece of a row read the same pixels, and fill each other's gaps, in the cache.
+constexpr size_t kWindowsPerPiece = 240;
 
 /// The outputs along one axis that meet the taps `first_tap`, `first_tap` + stride, and so on.
 struct Phase {
@@ -152,6 +154,9 @@ class TransposeConvolutionKernel final : public Kernel {
   TransposeConvolutionKernel(const Target& target, const Shapes& shapes, const Node& node,
                              const Phases& phases, const Chain& chain)
       : forward_(forward_of(shapes, node)), chain_(chain.bound(shapes)), filters_(phases.filters) {
+    const auto windows = static_cast<size_t>(divide_up(forward_.x.input, forward_.x.stride));
+    row_pieces_ = divide_up(windows, kWindowsPerPiece);
+    piece_windows_ = divide_up(windows, row_pieces_);
     double cycles = 0;
     for (const GemmConvolution& convolution : phases.convolutions) {
       const int64_t phase = std::ssize(parts_);
@@ -159,21 +164,22 @@ class TransposeConvolutionKernel final : public Kernel {
       part.convolution.set_geometry(phase_geometry(shapes, node, forward_, phase));
       // The phases run one after another, so they share one scratch.
       ScratchLayout scratch;
-      part.convolution.reserve(scratch, 1, std::max<size_t>(part.columns.windows.size(), 1));
+      part.convolution.reserve(scratch, 1, piece_windows_);
       scratch_bytes_ = std::max(scratch_bytes_, scratch.size());
       cycles += part.convolution.cycles();
     }
-    rows_ = static_cast<size_t>(shapes[node.outputs[0]].product(0, 2));
-    tasks_ = std::min(rows_, task_count(cycles, target.workers()));
+    pieces_ = static_cast<size_t>(shapes[node.outputs[0]].product(0, 2)) * row_pieces_;
+    tasks_ = std::min(pieces_, task_count(cycles, target.workers()));
   }
 
   ScratchSize scratch() const noexcept override { return {.worker = scratch_bytes_}; }
 
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
-      const IndexRange rows = part_of(rows_, tasks_, task);
-      for (size_t row = rows.begin; row < rows.end; ++row) {
-        compute_row(context, row, context.scratch(worker));
+      const IndexRange pieces = part_of(pieces_, tasks_, task);
+      for (size_t piece = pieces.begin; piece < pieces.end; ++piece) {
+        compute_piece(context, piece / row_pieces_, piece % row_pieces_ * piece_windows_,
+                      context.scratch(worker));
       }
     });
     return {};
@@ -185,8 +191,9 @@ class TransposeConvolutionKernel final : public Kernel {
     GemmConvolution convolution;
   };
 
-  /// `row` counts through all the images.
-  void compute_row(const StepContext& context, size_t row, std::byte* scratch) const noexcept {
+  /// `row` counts through all the images. Each phase leaves out its first `skipped` windows.
+  void compute_piece(const StepContext& context, size_t row, size_t skipped,
+                     std::byte* scratch) const noexcept {
     const Geometry& geometry = parts_.front().convolution.layer().geometry;
     const auto height = static_cast<size_t>(forward_.y.input);
     const auto width = static_cast<size_t>(forward_.x.input);
@@ -194,11 +201,16 @@ class TransposeConvolutionKernel final : public Kernel {
     const auto across = static_cast<size_t>(forward_.x.stride);
     const size_t padded = row % height + static_cast<size_t>(forward_.y.pad_before);
     const size_t pixel_bytes = geometry.output_channels * geometry.element_bytes;
-    std::byte* const output = context.outputs[0] + row * width * pixel_bytes;
+    const IndexRange pixels{row * width + std::min(width, skipped * across),
+                            row * width + std::min(width, (skipped + piece_windows_) * across)};
+    std::byte* const output = context.outputs[0] + pixels.begin * pixel_bytes;
     for (const auto& [columns, convolution] :
          std::span(parts_).subspan(padded % down * across, across)) {
-      if (columns.windows.size() == 0) continue;
-      const Region region{row / height, {padded / down, padded / down + 1}, columns.windows};
+      const size_t start = columns.windows.begin + skipped;
+      if (start >= columns.windows.end) continue;
+      const Region region{row / height,
+                          {padded / down, padded / down + 1},
+                          {start, std::min(start + piece_windows_, columns.windows.end)}};
       std::byte* const first = output + static_cast<size_t>(columns.first_output) * pixel_bytes;
       convolution.load(context, region, scratch);
       for (const Panel& panel : convolution.panels()) {
@@ -207,16 +219,16 @@ class TransposeConvolutionKernel final : public Kernel {
                              across * pixel_bytes);
       }
     }
-    chain_.apply(
-        context,
-        {output, pixel_bytes, {row * width, (row + 1) * width}, {0, geometry.output_channels}});
+    chain_.apply(context, {output, pixel_bytes, pixels, {0, geometry.output_channels}});
   }
 
   ops::WindowGeometry forward_;
   Chain chain_;
   std::shared_ptr<const Graph> filters_;
   std::vector<Part> parts_;
-  size_t rows_ = 0;
+  size_t row_pieces_ = 1;
+  size_t piece_windows_ = 1;
+  size_t pieces_ = 0;
   size_t tasks_ = 1;
   size_t scratch_bytes_ = 0;
 };

@@ -142,6 +142,7 @@ class WinogradRowKernel final : public Kernel {
                            .segment_offsets = segment_offsets_.data(),
                            .segment_bytes = geometry().input_channels * sizeof(float),
                            .panel = batch.scratch + weights_at_,
+                           .has_next_panel = false,
                            .columns = width,
                            .output_stride = width * sizeof(float),
                            .stage = {.min = -INFINITY, .max = INFINITY}};

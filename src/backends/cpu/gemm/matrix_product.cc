@@ -182,6 +182,7 @@ void MatrixProduct::multiply(const std::byte* left, size_t batch, IndexRange row
   args.row_count = rows.size();
   args.segment_offsets = &kOnlySegment;
   args.segment_count = 1;
+  args.has_next_panel = false;
   args.segment_bytes = row_bytes_;
   std::byte* const output = args.output;
   const size_t output_size = dtype_ == DType::float32 ? sizeof(float) : 1;

@@ -121,7 +121,7 @@ def test_choices_follow_their_chances() -> None:
 
 def test_both_sides_of_diff_draw_alike() -> None:
     model = load(parse(NOISY))
-    assert ferrule.diff(model, [noise(100), ONE]).passed
+    assert ferrule.diff(model, [noise(100), ONE]).ok
 
 
 def test_the_command_takes_a_seed(ferrule: Ferrule, tmp_path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Other people's packages, unedited, on ONNX Runtime and on Ferrule."""
