@@ -148,14 +148,14 @@ std::shared_ptr<const Plan> Compiler::plan(const CompiledGraph& compiled, Stage 
   const std::lock_guard lock(compile_mutex_);
   if (auto found = compiled.find_plan(stage, view)) return found;
   std::shared_ptr<const Plan> plan =
-      make_plan(compiled, stage, view, stage_options(compiled, stage), /*keeps_plain=*/false).plan;
+      make_plan(compiled, stage, view, stage_options(), /*keeps_plain=*/false).plan;
   compiled.add_plan(stage, plan);
   return plan;
 }
 
 Compiler::ExamplePlan Compiler::plan_example(const CompiledGraph& compiled, Stage stage,
                                              const ViewTensor& view, bool keeps_plain) {
-  StageOptions options = stage_options(compiled, stage);
+  StageOptions options = stage_options();
   options.keeps_ids = true;
   options.ends_at_misfit = !stage.sees_values;
   const std::lock_guard lock(compile_mutex_);
@@ -217,10 +217,8 @@ void Compiler::fold_in_place(Graph& graph, const std::vector<TensorId>& overridd
                          .max_bytes = options_.max_memory});
 }
 
-StageOptions Compiler::stage_options(const CompiledGraph& compiled, Stage stage) const {
-  return {.has_symbols = !uses_device(options_),
-          .simplifies = options_.optimize,
-          .keeps_ids = stage == compiled.first_stage()};
+StageOptions Compiler::stage_options() const {
+  return {.has_symbols = !uses_device(options_), .simplifies = options_.optimize};
 }
 
 Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage stage,

@@ -87,7 +87,7 @@ class Compiler {
                                     bool has_final_shapes);
   /// The caller of this and of make_plan() holds `compile_mutex_`.
   void fold_in_place(Graph& graph, const std::vector<TensorId>& overridden, bool has_final_shapes);
-  StageOptions stage_options(const CompiledGraph& compiled, Stage stage) const;
+  StageOptions stage_options() const;
 
   ExamplePlan make_plan(const CompiledGraph& compiled, Stage stage, const ViewTensor& view,
                         const StageOptions& options, bool keeps_plain);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/step_order.h"
 #include "graph/run_node.h"
 #include "passes/rewrite.h"
 
@@ -102,6 +103,7 @@ void complete_plan(Plan& plan, Partitioner& partitioner) {
   find_steps_that_follow_shapes(plan, live.survives);
   load_constants(plan);
   plan.memory = place_tensors(plan);
+  if (plan.options.share_memory && plan.device_arena_bytes == 0) order_steps_for_memory(plan);
 }
 
 }  // namespace ferrule

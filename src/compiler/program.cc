@@ -29,13 +29,13 @@ std::vector<int> Program::fallback_ops() const {
 
 size_t Program::weight_bytes() const {
   const Plan& plan = impl_->main_plan();
-  std::set<TensorId> counted;
+  std::set<const void*> counted;
   size_t bytes = 0;
   const auto count = [&](const Graph& graph, std::span<const TensorId> ids) {
     for (const TensorId id : ids) {
-      if (id != TensorId::none && graph.tensor(id).constant && counted.insert(id).second) {
+      if (id == TensorId::none || !graph.tensor(id).constant) continue;
+      if (counted.insert(graph.tensor(id).constant.identity()).second)
         bytes += graph.info(id).byte_size();
-      }
     }
   };
   for (const Step& step : plan.steps) {

@@ -41,6 +41,8 @@ void rewrite(Graph& graph, const std::set<int>& apart, DerivedConstants& derived
     pass(rewriter);
     std::move(rewriter).apply();
   }
+  graph.tensors.shrink_to_fit();
+  graph.nodes.shrink_to_fit();
 }
 
 }  // namespace ferrule

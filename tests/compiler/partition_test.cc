@@ -36,7 +36,7 @@ Model tiny_chain(int length) {
 
 /// The first letter of each operator's backend; a dot for one that the plan does not run.
 std::string places(const Plan& plan) {
-  std::string letters(plan.graph->operators.size(), '.');
+  std::string letters(plan.graph->numbered_operators().size(), '.');
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     for (const int op : source_operators(*plan.graph, plan.steps[i])) {
       letters[static_cast<size_t>(op)] = plan.backends[i]->name().front();

@@ -32,7 +32,7 @@ class FakeGpu final : public Backend {
   TransferCost transfer_cost() const noexcept override { return traits_.cost; }
 
   std::optional<std::string> refusal(const Graph& graph, const Node& node) const override {
-    const std::string& type = graph.operators[static_cast<size_t>(node.source_op)].type;
+    const std::string& type = graph.numbered_operators()[static_cast<size_t>(node.source_op)].type;
     return traits_.refused_types.contains(type) ? std::optional("it is refused") : std::nullopt;
   }
 

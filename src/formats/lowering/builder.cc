@@ -260,6 +260,8 @@ bool Builder::has_unsupported() const noexcept { return shared_->has_unsupported
 
 size_t Builder::finish() {
   if (graph_.operators.empty() && !graph_.nodes.empty()) graph_.operators.push_back({graph_.name});
+  graph_.tensors.shrink_to_fit();
+  graph_.nodes.shrink_to_fit();
   shared_->module.graphs[number_] = std::move(graph_);
   return number_;
 }

@@ -133,6 +133,12 @@ Term subtract_zero_point(Term x, Term zero_point) {
   }
   check_zero_point({.zero_point = zero_point}, x.dtype());
   if (!zero_point) return cast(x, DType::int16);
+  if (x.is_constant()) {
+    // Arithmetic on terms goes through int32, in which large weights would take twice the memory.
+    const Term wide = cast(x, DType::int16);
+    const Term offset = cast(-cast(zero_point, DType::int32), DType::int16);
+    return x.builder().add(ops::Binary{ops::BinaryKind::add}, {wide, offset}, wide.info());
+  }
   return cast(cast(x, DType::int32) - cast(zero_point, DType::int32), DType::int16);
 }
 

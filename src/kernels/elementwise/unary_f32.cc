@@ -40,16 +40,18 @@ HWY_INLINE Floats any_exponential(Floats x) {
   return hn::Mul(value, hn::Add(halved, constant(1)));
 }
 
-/// The normal distribution's tail beyond |x| is (p(0) / p(|x|))^8 / 2 for a fitted polynomial p,
-/// which needs no exponential. Unlike (1 + erf) / 2 it does not cancel below zero, and has three
-/// digits at -4. The powers of p(0) lie just below powers of two, where rounding errors are least.
+/// The normal distribution's tail beyond |x| is 1 / (2 (1 + 2v)^8) for a fitted polynomial v, which
+/// needs no exponential. Unlike (1 + erf) / 2 it does not cancel below zero, and has three digits
+/// at -4. Each squaring would double the error of a rounded 1 + 2v, so the 1 is added last.
 HWY_INLINE Floats gelu(Floats x) {
-  Floats power = polynomial(
-      hn::Abs(x), {1.625F, 0x1.4be9f4p-3F, 0x1.2a17a6p-4F, 0x1.c8ee90p-7F, 0x1.b40426p-10F,
-                   0x1.8c7b22p-14F, 0x1.b2d322p-13F, -0x1.4fa7a8p-15F, 0x1.9416c2p-18F});
-  FERRULE_UNROLL
-  for (int i = 0; i < 3; ++i) power = hn::Mul(power, power);
-  const Floats tail = hn::Div(constant(0x1.84f882p4F), power);
+  const Floats size = hn::Abs(x);
+  const Floats v = hn::Mul(
+      size, polynomial(size, {0x1.9883eap-5F, 0x1.6ecp-6F, 0x1.1b1948p-8F, 0x1.e70b7ep-12F,
+                              0x1.1f178p-14F, 0x1.85d68ap-15F, -0x1.1d46e6p-17F, 0x1.996ce8p-20F}));
+  const Floats second = hn::MulAdd(v, v, v);                               // ((1 + 2v)^2 - 1) / 4
+  const Floats fourth = hn::Mul(second, hn::Add(second, constant(0.5F)));  // ((1 + 2v)^4 - 1) / 16
+  const Floats eighth = hn::MulAdd(fourth, hn::Add(fourth, constant(0.125F)), constant(1.0F / 256));
+  const Floats tail = hn::Div(constant(1.0F / 512), eighth);
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), tail, hn::Sub(constant(1), tail)));
 }
 

@@ -124,6 +124,24 @@ def conv_transpose(dice: Dice) -> Layer:
 
 
 @generator
+def conv_to_few_channels(dice: Dice) -> Layer:
+    """The last layer of a vocoder or a segmenter, whose kernel has its vectors along the sums."""
+    kernel = dice.numbers(dice.pick(1, 2), 1, 3)
+    attributes, dimensions = sliding(dice, kernel)
+    depth, count = dice.number(30, 70), dice.number(1, 6)
+    weights = [dice.values(count, depth, *kernel) / 8, dice.maybe(count)]
+    return Layer("Conv", dice.images(depth, dimensions), weights, attributes)
+
+
+@generator
+def conv_transpose_of_a_long_row(dice: Dice) -> Layer:
+    stride, kernel = dice.number(1, 8), dice.number(1, 16)
+    attributes = {"strides": [stride], "pads": dice.numbers(2, 0, kernel // 2)}
+    shapes = [[dice.number(1, 2), 3, dice.number(230, 800)] for _ in range(2)]
+    return Layer("ConvTranspose", shapes, [dice.values(3, 5, kernel), dice.maybe(5)], attributes)
+
+
+@generator
 def conv_transpose_to_a_size(dice: Dice) -> Layer:
     stride, kernel, length = dice.number(1, 3), dice.number(4, 6), dice.number(2, 6)
     size = (length - 1) * stride + kernel - dice.number(0, 3)

@@ -148,7 +148,7 @@ def test_all_that_is_unsupported_is_listed_at_once() -> None:
             d = Relu<strength = 2, mood = "good">(b)
             e = Pad<mode = "spiral">(d, d)
             f = Cast<to = 16>(e)
-            y = If(c) <then_branch = t () => (float[2, 2] p) { p = RandomUniformLike(f) },
+            y = If(c) <then_branch = t () => (float[2, 2] p) { p = StringNormalizer(f) },
                        else_branch = u () => (float[2, 2] q) { q = Neg(x) }> }"""
     )
     with pytest.raises(ferrule.UnsupportedError) as caught:
@@ -159,7 +159,7 @@ def test_all_that_is_unsupported_is_listed_at_once() -> None:
         ' the attribute "mood"',
         '  Pad (operator 3): its mode, "spiral", is not implemented',
         "  Cast (operator 4): its attribute to has the type bfloat16, which Ferrule lacks",
-        "  RandomUniformLike (operator 0 of subgraph 1): it is not implemented",
+        "  StringNormalizer (operator 0 of subgraph 1): it is not implemented",
     ]
 
 

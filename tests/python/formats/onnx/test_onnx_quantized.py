@@ -158,6 +158,33 @@ def test_dynamic_form(
         assert kernels_of(command, path).count("-dynamic") >= 4
 
 
+@pytest.mark.parametrize("groups", [1, 3])
+def test_a_bias_that_is_floored_to_whole_steps(
+    command: Ferrule, isas: list[str], tmp_path: Path, groups: int
+) -> None:
+    """As in the quantized export of Kokoro."""
+    text = f"""g (float[n, 3, 12, 12] x) => (float[n, 6, 10, 10] y)
+        <float scale = {{0.01}}, uint8 zero = {{120}}, int64[4] shape = {{1, 6, 1, 1}}> {{
+        q, x_scale, x_zero = DynamicQuantizeLinear (x)
+        step = Mul (x_scale, scale)
+        sums = ConvInteger <group = {groups}> (q, w, x_zero, zero)
+        ratio = Div (bias, step)
+        floor = Floor (ratio)
+        steps = Cast <to = 6> (floor)
+        column = Reshape (steps, shape)
+        biased = Add (sums, column)
+        real = Cast <to = 1> (biased)
+        y = Mul (real, step)
+    }}"""
+    w = np.random.default_rng(0).integers(0, 256, (6, 3 // groups, 3, 3), np.uint8)
+    onnx.save(parse(text, weights={"w": w, "bias": noise(6)}), path := tmp_path / "model.onnx")
+    (expected,) = oracle(path, is_unsigned=True)
+    model = ferrule.load(path)
+    for options in ({"optimize": False}, {"backend": "reference"}, *({"isa": isa} for isa in isas)):
+        np.testing.assert_array_equal(model.compile(**options)(IMAGES)[0], expected, str(options))
+    assert groups > 1 or "-dynamic" in kernels_of(command, path)
+
+
 @pytest.mark.parametrize(
     ("nodes", "operator"),
     [

@@ -122,6 +122,9 @@ def test_choices_follow_their_chances() -> None:
 def test_both_sides_of_diff_draw_alike() -> None:
     model = load(parse(NOISY))
     assert ferrule.diff(model, [noise(100), ONE]).ok
+    assert ferrule.diff(model, [noise(100), ONE], candidate=load(parse(NOISY))).ok
+    louder = load(parse(NOISY.replace("RandomNormalLike", "RandomNormalLike <scale = 2.0>")))
+    assert not ferrule.diff(model, [noise(100), ONE], candidate=louder).ok
 
 
 def test_the_command_takes_a_seed(ferrule: Ferrule, tmp_path: Path) -> None:

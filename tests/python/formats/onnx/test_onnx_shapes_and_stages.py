@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ferrule as package
-from formats.onnx.models import assert_same, load, noise, oracle, parse
+from formats.onnx.models import assert_same, check, load, noise, oracle, parse
 from harness import Ferrule
 
 # The placeholder, 1, does not fit the reshape.
@@ -83,3 +83,24 @@ def test_fed_tensor_reaches_its_readers() -> None:
     execution.run_to(4)
     execution.feed("same", np.tile(np.float32([3, 4]), (3, 4, 1)))
     assert execution.run_from(4)[0].tolist() == [[5] * 4] * 3
+
+
+def test_axes_of_one_name_may_differ() -> None:
+    """Exporters reuse names, and ONNX Runtime does not hold a caller to them."""
+    model = parse("g (float[n] a, float[n] b) => (float[n] y) { y = Concat <axis = 0> (a, b) }")
+    check(model, [noise(2), noise(2)], [noise(2), noise(5)], [noise(4), noise(3)])
+
+
+def test_branches_listed_layer_by_layer_are_run_one_by_one() -> None:
+    layers = [
+        "wide{i} = MatMul (x, w{i})",
+        "narrow{i} = MatMul (wide{i}, back)",
+    ]
+    nodes = "  ".join(layer.format(i=i) for layer in layers for i in range(8))
+    ends = ", ".join(f"narrow{i}" for i in range(8))
+    weights = {f"w{i}": noise(4, 512, seed=i) for i in range(8)} | {"back": noise(512, 4) / 512}
+    text = f"g (float[64, 4] x) => (y) {{ {nodes}  y = Concat <axis = 0> ({ends}) }}"
+    model = parse(text, weights=weights)
+    check(model, [noise(64, 4)])
+    wide_bytes = 64 * 512 * 4
+    assert load(model).compile().arena_bytes < 2 * wide_bytes

@@ -8,17 +8,15 @@ import pytest
 from onnx import defs, parser
 from onnxruntime.capi import onnxruntime_pybind11_state as peer
 
-from formats.onnx.models import load, noise, oracle
+from formats.onnx.models import assert_same, load, noise, oracle, parse
 from formats.onnx.test_onnx_nodes import is_missing
 from formats.onnx.version_cases import Call, calls_of, defaults_of, versions
 
 PEER_ERRORS = (peer.Fail, peer.InvalidArgument, peer.InvalidGraph, peer.NotImplemented)
 PEER_ERRORS += (peer.RuntimeException,)
 
-# These take only an optional, which Ferrule has no way to make.
-NEED_OPTIONALS = {("OptionalGetElement", 15), ("OptionalHasElement", 15)}
 # The forms that the docs list as refused.
-REFUSED = ("dilations_large_count_include_pad_is_1_ceil_mode_is_True", "sorted_with_")
+REFUSED = "dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # Where ONNX Runtime departs from the standard, whose evaluator then decides.
 PEER_DEPARTS = ("averagepool_1d_dilations_same", "mvn_zero_variance")
 # Losses so small that both oracles round them to 0. The node tests hold their exact values.
@@ -34,6 +32,34 @@ TURN = parser.parse_graph(
     """turn (int64 i, bool go, float[2] x) => (bool on, float[2] next, float[2] row) {
         on = Identity (go)  next = Add (x, x)  row = Neg (x) }"""
 )
+
+# Operators that cannot be compared alone: they need a sequence or an optional, or they draw random
+# values, which here can come out only one way. Each graph leads from float[2, 3] x to y.
+ROWS = "one = Constant <value = int64 {1}> ()  rows = SplitToSequence (x)"
+JOIN = "y = ConcatFromSequence <axis = 1> (s)"
+HELD = "held = Optional (x)"
+IN_GRAPHS = {
+    "Bernoulli": "positive = Relu (x)  p = Sign (positive)  y = Bernoulli (p)",
+    "Multinomial": """c = Constant <value = float {1e4}> ()  logits = Mul (x, c)
+                      y = Multinomial <sample_size = 4> (logits)""",
+    "RandomNormal": "y = RandomNormal <shape = [2, 3], mean = 3.0, scale = 1e-9> ()",
+    "RandomNormalLike": "y = RandomNormalLike <mean = 3.0, scale = 1e-9> (x)",
+    "RandomUniform": "y = RandomUniform <shape = [2, 3], low = 2.0, high = 2.000001> ()",
+    "RandomUniformLike": "y = RandomUniformLike <low = 2.0, high = 2.000001> (x)",
+    "ConcatFromSequence": f"{ROWS}  y = ConcatFromSequence <axis = -1, new_axis = 1> (rows)",
+    "SequenceAt": f"{ROWS}  y = SequenceAt (rows, one)",
+    "SequenceConstruct": f"n = Neg (x)  s = SequenceConstruct (x, n)  {JOIN}",
+    "SequenceEmpty": f"none = SequenceEmpty ()  s = SequenceInsert (none, x)  {JOIN}",
+    "SequenceErase": f"{ROWS}  s = SequenceErase (rows)  {JOIN}",
+    "SequenceInsert": f"{ROWS}  r = SequenceAt (rows, one)  s = SequenceInsert (rows, r)  {JOIN}",
+    "SequenceLength": f"{ROWS}  y = SequenceLength (rows)",
+    "SequenceMap": f"""{ROWS}  s = SequenceMap (rows) <body = each (float[1, 3] a)
+                                    => (float[1, 3] b) {{ b = Neg (a) }}>  {JOIN}""",
+    "SplitToSequence": f"s = SplitToSequence <axis = -2> (x)  {JOIN}",
+    "Optional": f"{HELD}  y = OptionalGetElement (held)",
+    "OptionalGetElement": f"{HELD}  y = OptionalGetElement (held)",
+    "OptionalHasElement": f"{HELD}  y = OptionalHasElement (held)",
+}
 
 
 def written_by_hand(schema: defs.OpSchema, opset: int) -> Iterator[Call]:
@@ -83,7 +109,7 @@ def expected_of(call: Call) -> list[np.ndarray] | None:
 def checked_calls(schema: defs.OpSchema, opset: int) -> Iterator[tuple[Call, list[np.ndarray]]]:
     for call in itertools.chain(written_by_hand(schema, opset), calls_of(schema, opset)):
         is_left_out = (call.name, opset) in WRAPPED or any(
-            part in call.name for part in (*REFUSED, TOO_SMALL)
+            part in call.name for part in (REFUSED, TOO_SMALL)
         )
         if not is_left_out and (expected := expected_of(call)) is not None:
             yield call, expected
@@ -105,16 +131,17 @@ def is_removed(schema: defs.OpSchema) -> bool:
     return schema.deprecated and defs.get_schema(schema.name).deprecated
 
 
-@pytest.mark.parametrize(
-    ("schema", "opset"),
-    [
+def each_version(*, in_graphs: bool) -> pytest.MarkDecorator:
+    cases = [
         pytest.param(schema, opset, id=f"{schema.name}-{opset}")
         for schema, opset in sorted(versions(), key=lambda pair: (pair[0].name, pair[1]))
-        if not (
-            is_missing(schema.name) or is_removed(schema) or (schema.name, opset) in NEED_OPTIONALS
-        )
-    ],
-)
+        if not (is_missing(schema.name) or is_removed(schema))
+        and (schema.name in IN_GRAPHS) == in_graphs
+    ]
+    return pytest.mark.parametrize(("schema", "opset"), cases)
+
+
+@each_version(in_graphs=False)
 def test_version(schema: defs.OpSchema, opset: int) -> None:
     calls = list(checked_calls(schema, opset))
     assert calls, "no call covers this version"
@@ -122,3 +149,13 @@ def test_version(schema: defs.OpSchema, opset: int) -> None:
         results = load(call.model()).compile(threads=1)(*call.arrays)
         for result, wanted in zip(results, expected, strict=True):
             assert_agree(result, np.asarray(wanted), call.name)
+
+
+@each_version(in_graphs=True)
+def test_version_in_a_graph(schema: defs.OpSchema, opset: int) -> None:
+    text, x = f"g (float[2, 3] x) => (y) {{ {IN_GRAPHS[schema.name]} }}", noise(2, 3)
+    # ONNX Runtime lacks some of the later versions, which only add types.
+    expected = oracle(parse(text, 18), x)
+    if schema.name == "Bernoulli":  # ONNX Runtime takes the input for the chance of a 0.
+        expected = [(x > 0).astype(np.float32)]
+    assert_same(load(parse(text, opset)).compile(threads=1)(x), expected)
