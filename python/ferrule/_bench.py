@@ -143,7 +143,7 @@ def bench(
 
     Args:
         model: A model, its path or its bytes; or a program, whose options then apply.
-        inputs: In a list, or by name; by default, random ones.
+        inputs: In a list, or by name; by default, the stream's first, or else random ones.
         backend: One or several; by default the program's, or "cpu".
         threads: One count or several; by default the program's, or all the processors.
         warmup: Untimed runs after the first; by default, a tenth of a second's worth.
@@ -155,9 +155,10 @@ def bench(
     """
     target = model if isinstance(model, Model | Program) else Model(model)
     loaded = target.model if isinstance(target, Program) else target
+    calls = [input_list(call, target.inputs) for call in stream]
     results, peak_rss_bytes = _native.bench(
         loaded._handle,
-        input_list(inputs, target.inputs),
+        calls[0] if calls and inputs is None else input_list(inputs, target.inputs),
         target._options if isinstance(target, Program) else CompileOptions(),
         [backend] if isinstance(backend, str) else list(backend),
         list(threads) if isinstance(threads, Iterable) else [threads],
@@ -165,7 +166,7 @@ def bench(
         runs,
         profile,
         check,
-        [input_list(call, target.inputs) for call in stream],
+        calls,
     )
     return BenchReport([_make_result(fields) for fields in results], peak_rss_bytes)
 

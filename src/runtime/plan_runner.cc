@@ -1,10 +1,12 @@
 #include "runtime/plan_runner.h"
 
 #include <algorithm>
-
+#include <exception>
 #include <utility>
+
 #include "base/arithmetic.h"
 #include "base/interrupt.h"
+#include "base/thread_pool.h"
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "runtime/execution_host.h"
@@ -24,11 +26,7 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, SymbolValues values) {
   const bool is_attached = std::exchange(is_bound_, false) && plan == plan_;
   if (!is_attached) attach(std::move(plan));
   values_ = values;
-  ScratchSize scratch;
-  for (size_t i = 0; i < kernels_.size(); ++i) {
-    if (const Binder& binder = plan_->steps[i].bind) kernels_[i] = binder(shapes());
-    if (kernels_[i]) scratch.include(kernels_[i]->scratch());
-  }
+  const ScratchSize scratch = bind_kernels();
   const auto region = [](size_t bytes) { return round_up(bytes + kReadSlack, kAlignment); };
   shared_offset_ = region(plan_->memory.stack(values_, block_offsets_));
   workers_offset_ = shared_offset_ + region(scratch.shared);
@@ -41,6 +39,34 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, SymbolValues values) {
   workspace_ = nullptr;
   is_cache_filled_ = false;
   is_bound_ = true;
+}
+
+/// Binding a step mostly waits for memory, since the last run's weights have flushed the caches.
+/// All workers share that wait, which also has them awake for the first step.
+ScratchSize PlanRunner::bind_kernels() {
+  constexpr size_t kStepsPerTask = 16;
+  struct Result {
+    ScratchSize scratch;
+    std::exception_ptr error;
+  };
+  std::vector<Result> results(kernels_.size() / kStepsPerTask + 1);
+  parallel_for(scheduler_, results.size(), [&](size_t task, int /*worker*/) {
+    const size_t end = std::min(kernels_.size(), (task + 1) * kStepsPerTask);
+    try {
+      for (size_t i = task * kStepsPerTask; i < end; ++i) {
+        if (const Binder& binder = plan_->steps[i].bind) kernels_[i] = binder(shapes());
+        if (kernels_[i]) results[task].scratch.include(kernels_[i]->scratch());
+      }
+    } catch (...) {
+      results[task].error = std::current_exception();
+    }
+  });
+  ScratchSize scratch;
+  for (const Result& result : results) {
+    if (result.error) std::rethrow_exception(result.error);
+    scratch.include(result.scratch);
+  }
+  return scratch;
 }
 
 /// Prepares all that does not depend on the shapes.

@@ -74,6 +74,7 @@ class PlanRunner {
   };
 
   const MemoryAccount* account() const noexcept;
+  ScratchSize bind_kernels();
   void attach(std::shared_ptr<const Plan> plan);
   void list_operands();
   void find_addresses(std::span<const Operand> operands) noexcept;

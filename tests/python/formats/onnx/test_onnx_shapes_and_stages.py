@@ -59,6 +59,11 @@ def test_python_tools_take_shapes_from_inputs(pairs: Path) -> None:
     assert package.bench(model, [X], threads=[1], runs=2)
 
 
+def test_a_stream_gives_bench_its_shapes(pairs: Path) -> None:
+    report = package.bench(pairs, threads=1, runs=1, stream=[[noise(1, 4)], [noise(2, 6)]])
+    assert report.results[0].stream.calls == 2
+
+
 def test_fixed_axes_cannot_be_resized() -> None:
     model = load(parse(PAIRS.replace("length", "8")))
     assert model.compile(shapes={"x": (5, 8)}).outputs[0].shape == (5, 4)
