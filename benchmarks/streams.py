@@ -89,7 +89,7 @@ STREAMS = {
     "ppocr_rec": Stream("ppocr_rec.onnx", text_line, shuffled(range(56, 464, 8))),
     "ppocr_det": Stream("ppocr_det.onnx", page, shuffled(range(288, 512, 32))),
     "kokoro": Stream("streams/kokoro.onnx", phonemes, (6, 12, 20)),
-    "kokoro_quantized": Stream("streams/kokoro_quantized.onnx", phonemes, (6, 12, 20)),
+    "kokoro_quantized": Stream("streams/kokoro_quantized.onnx", phonemes, (12, 20, 55, 35)),
     "piper": Stream("streams/piper.onnx", piper_phonemes, shuffled(range(21, 141, 20))),
     "silero": Stream("streams/silero.onnx", audio_chunk, [576] * 1000),
     "smollm2": Stream("streams/smollm2.onnx", prompt_or_token, (8, *range(PROMPT_TOKENS, 97))),

@@ -31,7 +31,8 @@ def train_estimators(folder: Path) -> None:
     rows, names = pixels.astype(np.float32), np.array([f"digit {digit}" for digit in digits])
     scaled = preprocessing.StandardScaler
     estimators = {
-        "forest": (ensemble.RandomForestClassifier(200, random_state=0), names),
+        # Pure leaves give tied votes, which ONNX Runtime breaks differently on each thread count.
+        "forest": (ensemble.RandomForestClassifier(200, min_samples_leaf=3, random_state=0), names),
         "binary_forest": (ensemble.ExtraTreesClassifier(51, random_state=0), digits % 2),
         "boosting": (ensemble.GradientBoostingClassifier(random_state=0), digits % 2),
         "regression": (

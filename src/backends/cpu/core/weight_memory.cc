@@ -12,6 +12,8 @@ namespace {
 
 using platform::kHugePageBytes;
 
+/// Bounds how many weights are resident in both forms while a plan is made.
+constexpr size_t kBytesBetweenReturns = size_t{4} << 20;
 /// Pages cost nothing until they are written, so a mapping can be generous.
 constexpr size_t kSmallestMapping = 16 * kHugePageBytes;
 /// A model with fewer weights than this would leave most of a huge page unused.
@@ -33,9 +35,9 @@ WeightBuffer WeightMemory::take(size_t size) {
     const auto buffer = std::make_shared<AlignedBuffer>(size);
     return {{buffer, buffer->data()}, size};
   }
+  // The unpacked forms of earlier weights have been freed by now.
+  if (total_ % kBytesBetweenReturns < padded) platform::return_free_memory();
   if (free_.size < padded) {
-    // The unpacked forms of earlier weights have been freed by now.
-    platform::return_free_memory();
     const size_t length = std::max(round_up(padded, kHugePageBytes), kSmallestMapping);
     free_ = {platform::map_huge_pages(length), length};
   }
