@@ -206,6 +206,12 @@ std::shared_ptr<const Tensor> ProgramImpl::known_value(TensorId tensor) const {
 TensorSpec make_spec(const Graph& graph, TensorId id) {
   const TensorDef& tensor = graph.tensor(id);
   Index signature = tensor.info.shape.extents();
+  if (tensor.dynamic && tensor.type && !tensor.type->is_list()) {
+    // Even the fixed dimensions of its guess may have been inferred from other guesses.
+    const Index declared = tensor.type->dimensions.value_or(Index());
+    signature =
+        declared.rank() == signature.rank() ? declared : Index::filled(signature.rank(), -1);
+  }
   for (int axis = 0; axis < signature.rank(); ++axis) {
     if ((tensor.free_axes >> axis & 1U) != 0) signature[axis] = -1;
   }

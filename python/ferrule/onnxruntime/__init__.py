@@ -40,6 +40,7 @@ __version__ = "1.32.0"
 
 capi = _add_capi(__name__)
 get_all_providers = get_available_providers
+SessionIOBinding = IOBinding
 
 
 def get_version_string() -> str:
@@ -75,6 +76,7 @@ __all__ = [
     "OrtValue",
     "RunOptions",
     "RuntimeException",
+    "SessionIOBinding",
     "SessionOptions",
     "disable_telemetry_events",
     "enable_telemetry_events",

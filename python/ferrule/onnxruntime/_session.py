@@ -54,6 +54,8 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}")
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options must be SessionOptions, and is {sess_options!r}")
         is_bytes = isinstance(path_or_bytes, bytes)
         self._model_path = None if is_bytes else os.fspath(path_or_bytes)
         self._model_bytes = path_or_bytes if is_bytes else None
@@ -68,6 +70,7 @@ class InferenceSession:
             [describe(spec, options._dimensions) for spec in specs]
             for specs in (model.inputs, model.outputs, model.default_inputs)
         )
+        self._providers = [CPU]
         self._input_names = [spec.name for spec in model.inputs]
         self._scalars = [i for i, spec in enumerate(model.inputs) if not spec.shape]
         self._output_positions = {spec.name: i for i, spec in enumerate(model.outputs)}

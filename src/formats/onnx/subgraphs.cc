@@ -25,9 +25,6 @@ constexpr size_t kCarried = 3;
 /// The body was lowered for `info`, so the value for the next iteration must match it too.
 Term keep_dimensions(Term value, const PartialInfo& info) {
   if (!info.dimensions || value.builder().is_guessed(value)) return value;
-  if (value.has_rank() && value.rank() != info.dimensions->rank()) {
-    fail(ErrorCode::unsupported, "its body changes the rank of a value that it carries");
-  }
   if (value.info().dimensions == info.dimensions) return value;
   // Listing the dimensions one by one makes the run fail if there are more or fewer.
   IntList shape;
@@ -187,6 +184,22 @@ Terms LoopWriter::arguments_for(const Terms& state) const {
   return arguments;
 }
 
+void LoopWriter::check_ranks(const Terms& results) const {
+  const bool has_any_rank =
+      !std::all_of(infos_.begin() + kCarried, infos_.end(),
+                   [](const PartialInfo& info) { return info.dimensions.has_value(); });
+  std::vector<size_t> changed;
+  for (size_t i = 0; i < carried_; ++i) {
+    const Term value = results[1 + i];
+    const PartialInfo& info = infos_[kCarried + i];
+    if (!info.dimensions || info.contents || value.builder().is_guessed(value)) continue;
+    // A rank that only the run can tell is checked there, unless others are known to change.
+    if (value.has_rank() ? value.rank() != info.dimensions->rank() : has_any_rank)
+      changed.push_back(i);
+  }
+  if (!changed.empty()) throw RankChange(std::move(changed));
+}
+
 size_t LoopWriter::add_body_graph(const Body& body) {
   Builder builder(scope_.builder(), "body");
   NameScope scope = scope_.for_subgraph(builder);
@@ -194,6 +207,7 @@ size_t LoopWriter::add_body_graph(const Body& body) {
   const Terms results = body(scope, arguments_for(state));
   state[kIteration] = state[kIteration] + 1;
   state[kCondition] = reshape(results[0], {});
+  check_ranks(results);
   size_t next = 1;
   for (size_t i = kCarried; i < kCarried + carried_; ++i)
     state[i] = next_value(results[next++], infos_[i]);

@@ -37,6 +37,16 @@ Terms add_body(const NameScope& around, GraphMessage graph, const Terms& argumen
 void add_output_as(Term result, DType dtype);
 void expect_results(const Terms& results, size_t count);
 
+/// From LoopWriter::finish(), when the body changes the rank of carried values that were given one.
+struct RankChange : Error {
+  explicit RankChange(std::vector<size_t> changed)
+      : Error(ErrorCode::unsupported, "its body changes the rank of a value that it carries"),
+        values(std::move(changed)) {}
+
+  /// They count the calls of carry().
+  std::vector<size_t> values;
+};
+
 /// Loop, Scan and SequenceMap, as an ops::While.
 class LoopWriter {
  public:
@@ -63,6 +73,7 @@ class LoopWriter {
   Terms add_state(NameScope& scope) const;
   size_t add_condition() const;
   Terms arguments_for(const Terms& state) const;
+  void check_ranks(const Terms& results) const;
   size_t add_body_graph(const Body& body);
 
   const NameScope& scope_;

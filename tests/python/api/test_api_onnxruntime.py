@@ -63,6 +63,19 @@ def descriptions(session: Any) -> list[object]:  # noqa: ANN401
     return [(port.name, port.type, port.shape) for port in ports]
 
 
+def test_fixed_dimensions_after_a_loop() -> None:
+    text = """g (float[n, 5] x, int64 turns) => (float[m, 5] y) {
+        grown = Loop (turns, "", x) <body = body (int64 i, bool go, a) => (bool on, b) {
+            on = Identity (go)
+            b = Concat <axis = 0> (a, a)
+        }>
+        y = Add (grown, x)
+    }"""
+    content = parse(text).SerializeToString()
+    assert ours.InferenceSession(content).get_outputs()[0].shape == ["m", 5]
+    assert ferrule.load(content).outputs[0].shape_signature == (-1, 5)
+
+
 def test_ports() -> None:
     assert descriptions(ours.InferenceSession(CONTENT)) == descriptions(
         real.InferenceSession(CONTENT)

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "formats/lowering/arithmetic.h"
@@ -107,7 +108,8 @@ Terms loop_arguments(const GraphMessage& body, Terms given, const Terms& initial
   return arguments;
 }
 
-Terms loop(Source& node) {
+/// `has_any_rank` counts the carried values for which the body is lowered without a rank.
+Terms write_loop(Source& node, const std::set<size_t>& has_any_rank) {
   Builder& builder = node.builder();
   const Term limit = node.optional_input(0);
   const Term condition = node.optional_input(1);
@@ -117,10 +119,15 @@ Terms loop(Source& node) {
   const GraphMessage body = parse_graph(node.graph("body"));
   std::vector<bool> is_appended =
       find_appended(body, initial.size(), node.scope().library().dependencies);
-  for (size_t i = 0; i < initial.size(); ++i) {
+  for (size_t i = 0, carried = 0; i < initial.size(); ++i) {
     is_appended[i] = is_appended[i] && is_list(initial[i]) &&
                      initial[i].contents()->type.kind == ValueType::Kind::sequence;
-    is_appended[i] ? writer.extend(initial[i]) : writer.carry(initial[i], carried_info(initial[i]));
+    if (is_appended[i]) {
+      writer.extend(initial[i]);
+      continue;
+    }
+    const PartialInfo info = carried_info(initial[i]);
+    writer.carry(initial[i], has_any_rank.contains(carried++) ? info.with({}) : info);
   }
   // The operator's outputs, in the order of the writer's results.
   std::vector<size_t> order(std::max(node.output_count(), initial.size()));
@@ -138,6 +145,18 @@ Terms loop(Source& node) {
   Terms outputs(order.size());
   for (size_t i = 0; i < order.size(); ++i) outputs[order[i]] = finished[i];
   return outputs;
+}
+
+Terms loop(Source& node) {
+  for (std::set<size_t> has_any_rank;;) {
+    try {
+      return write_loop(node, has_any_rank);
+    } catch (const RankChange& change) {
+      if (node.builder().has_unsupported()) throw;
+      node.builder().charge(node.graph("body").size());  // Nested loops multiply their attempts.
+      has_any_rank.insert(change.values.begin(), change.values.end());
+    }
+  }
 }
 
 /// One of Scan's lists, which has an entry for each of `count` tensors.

@@ -217,6 +217,8 @@ Term unpack_rows(Term bytes, int64_t bits) {
 /// Weights of 4 or 8 bits, with a scale for each block of a row. They are expanded to floats.
 Terms mat_mul_n_bits(Source& node) {
   node.ignore("accuracy_level");  // It only permits less precision than float32.
+  if (node.flag("weight_prepacked"))
+    fail(ErrorCode::unsupported, "its weights are laid out for one kind of GPU");
   const int64_t bits = node.integer("bits", 4);
   if (bits != 4 && bits != 8) fail(ErrorCode::unsupported, "its weights have {} bits", bits);
   const int64_t rows = node.integer("N");

@@ -39,8 +39,11 @@ Terms split_to_sequence(Source& node) {
   const Term x = node.input(0);
   const int64_t axis = node.integer("axis", 0);
   const Term given = node.optional_input(1);
-  const bool drops_axis = !node.flag("keepdims", true) && !given;
   const Term size = given ? cast(given, DType::int64) : node.builder().integer(1);
+  // The standard ignores keepdims beside a size. ONNX Runtime does not beside a scalar one, and
+  // PyTorch's export of unbind relies on that.
+  const bool drops_axis =
+      !node.flag("keepdims", true) && size.rank() == 0 && size.number().value_or(1) == 1;
   if (size.rank() == 0 && size.number().value_or(1) < 1)
     fail(ErrorCode::invalid_model, "its parts have no positive size");
   return split_to_list(x, axis, size.rank() == 0 ? sizes_of_parts(dimension(x, axis), size) : size,

@@ -136,3 +136,17 @@ def test_functions_that_double_at_each_level_are_refused() -> None:
         text += f"{header} F{level} (a) => (c) {{ b = {inner}(a)  c = {inner}(b) }}"
     with pytest.raises(ferrule.OverLimitError):
         load(parse(text))
+
+
+def test_a_loop_changes_the_rank_of_what_it_carries() -> None:
+    """An accumulator that starts as a scalar, and a copy of it that is an iteration behind."""
+    text = """g (float[n, 2, 3] x, int64 turns) => (total, last) <float zero = {0}> {
+        total, last = Loop (turns, "", zero, zero)
+            <body = body (int64 i, bool go, sum, before) => (bool on, more, same) {
+            on = Identity (go)
+            row = Gather (x, i)
+            more = Add (sum, row)
+            same = Identity (sum)
+        }>
+    }"""
+    check(parse(text), *([noise(4, 2, 3), np.array(turns)] for turns in (3, 0, 1, 4)))

@@ -48,6 +48,16 @@ def test_a_list_of_fixed_length_becomes_plain_tensors() -> None:
     assert not program.outputs[0].is_dynamic
 
 
+@pytest.mark.parametrize("size", ["int64 size = {1}", "int64[3] size = {1, 1, 1}"])
+@pytest.mark.parametrize("length", ["3", "n"])
+def test_dropping_the_axis_beside_a_size(size: str, length: str) -> None:
+    text = f"""g (float[2, {length}, 4] x) => (y) <int64 at = {{1}}, {size}> {{
+        parts = SplitToSequence <axis = 1, keepdims = 0> (x, size)
+        y = SequenceAt (parts, at)
+    }}"""
+    check(parse(text), [noise(2, 3, 4)])
+
+
 def test_a_loop_appends_tensors_of_growing_length() -> None:
     check(parse(PREFIXES), *([noise(n), integer(turns)] for n, turns in ((3, 2), (1, 0), (5, 7))))
 
