@@ -23,11 +23,12 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 
 # The targets share build folders and the package manager's lock. Ninja supplies the parallelism.
 .NOTPARALLEL:
-SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-paddle test-tools test-damage \
-                test-timing test-gpu test-install test-includes test-sanitize \
+SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-paddle test-tools \
+                test-damage test-timing test-gpu test-install test-includes test-sanitize \
                 test-sanitized-inputs fuzz test-tsan test-aarch64
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
-        format zoo converted onnx-models stream-models paddle-models benchmark example clean
+        format zoo converted onnx-models stream-models language-models paddle-models benchmark \
+        example clean
 
 build:
 	@$(INSTALL) build
@@ -85,6 +86,10 @@ test-packages: build-tests $(VENVS)/packages/installed $(PACKAGES)/complete
 $(PACKAGES)/complete: benchmarks/packages/prepare.py | $(VENVS)/packages/installed
 	$(PACKAGES_PYTHON) -m benchmarks.packages.prepare $(@D)
 	touch $@
+
+test-language: build-tests stream-models $(PACKAGES)/complete
+	@$(INSTALL) recordings
+	$(PYTEST) --numprocesses 0 $(call SLOW_TESTS,language)
 
 test-paddle: build-tests paddle-models
 	$(PYTEST) $(call SLOW_TESTS,paddle)
@@ -169,13 +174,19 @@ $(FERRULE_ONNX_MODELS)/hub/wav2vec2:
 	  $(FERRULE_CORPUS)/images
 
 STREAMS := $(FERRULE_ONNX_MODELS)/streams
-stream-models: onnx-models $(STREAMS)/smollm2.onnx $(STREAMS)/keras_lstm.onnx
+stream-models: onnx-models language-models $(STREAMS)/smollm2.onnx $(STREAMS)/keras_lstm.onnx
 $(STREAMS)/keras_lstm.onnx:
 	$(MAKE) $(VENVS)/tensorflow/installed
 	$(TENSORFLOW_PYTHON) -m benchmarks.make_keras_lstm $@
 $(STREAMS)/smollm2.onnx:
 	$(MAKE) $(VENVS)/torch/installed
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models --streams $(@D)
+
+LANGUAGE := $(FERRULE_ONNX_MODELS)/language
+language-models: $(LANGUAGE)/expected.json
+$(LANGUAGE)/expected.json:
+	$(MAKE) $(VENVS)/torch/installed
+	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.language.prepare $(@D)
 
 # Likewise for three Keras networks from today's converter.
 converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
@@ -199,6 +210,7 @@ benchmark: build-tests zoo stream-models $(VENVS)/peers/installed $(VENVS)/tenso
 	  $(BENCHMARK_FLAGS)
 	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
 	$(VENVS)/peers/bin/python -m benchmarks streams $(FERRULE_ONNX_MODELS)
+	$(VENVS)/peers/bin/python -m benchmarks.language $(LANGUAGE)/int4
 
 example: $(VENVS)/tensorflow/installed
 	@$(INSTALL) example

@@ -8,6 +8,7 @@ import numpy as np
 Inputs = dict[str, np.ndarray]
 
 PROMPT_TOKENS = 32
+DECODED_LENGTHS = (8, *range(PROMPT_TOKENS, 97))
 FRAME_FEATURES = 80
 
 
@@ -75,6 +76,13 @@ def prompt_or_token(rng: np.random.Generator, total: int) -> Inputs:
     return decoder_call(rng, past, total - past)
 
 
+def without_positions(rng: np.random.Generator, total: int) -> Inputs:
+    """onnxruntime-genai's builder derives them from the mask."""
+    return {
+        name: value for name, value in prompt_or_token(rng, total).items() if name != "position_ids"
+    }
+
+
 def frames(rng: np.random.Generator, count: int) -> Inputs:
     return {"frames": rng.standard_normal((1, count, FRAME_FEATURES), np.float32)}
 
@@ -92,6 +100,8 @@ STREAMS = {
     "kokoro_quantized": Stream("streams/kokoro_quantized.onnx", phonemes, (12, 20, 55, 35)),
     "piper": Stream("streams/piper.onnx", piper_phonemes, shuffled(range(21, 141, 20))),
     "silero": Stream("streams/silero.onnx", audio_chunk, [576] * 1000),
-    "smollm2": Stream("streams/smollm2.onnx", prompt_or_token, (8, *range(PROMPT_TOKENS, 97))),
+    "smollm2": Stream("streams/smollm2.onnx", prompt_or_token, DECODED_LENGTHS),
+    "smollm2_fp32": Stream("language/fp32/model.onnx", without_positions, DECODED_LENGTHS),
+    "smollm2_int4": Stream("language/int4/model.onnx", without_positions, DECODED_LENGTHS),
     "keras_lstm": Stream("streams/keras_lstm.onnx", frames, shuffled(range(20, 220, 4))),
 }

@@ -46,11 +46,21 @@ class FERRULE_API TensorRef {
   Value value_;
 };
 
+/// An output whose value becomes that of an input in the next run, as a decoder's cache does.
+struct Carry {
+  std::string output;
+  std::string input;
+};
+
 struct ExecutionOptions {
   /// Tensors to fetch after a run. Keeping one prevents fusion across it and reuse of its memory.
   std::vector<TensorRef> keep;
   /// Keeps every operator's outputs.
   bool keep_all = false;
+  /// Give each of these inputs its first value. Once a run has computed all these outputs, setting
+  /// any input or starting again moves them over, without a copy. A run may update such an input in
+  /// place: it can then not be read afterwards, and must be set again if that run fails.
+  std::vector<Carry> carry;
 };
 
 /// The state of one run of a program: its tensors and how far it got. One caller at a time.
@@ -92,6 +102,9 @@ class FERRULE_API Execution {
   void run_from(int start, int stop);
   /// Runs the operator at position(). Returns false, and does nothing, at the end.
   bool step();
+  /// The first stop at which the carried outputs are computed and their inputs done with. A decoder
+  /// that runs only this far through a prompt saves computing its logits.
+  int carry_stop() const noexcept;
   /// The number of the next operator to run.
   int position() const noexcept;
 

@@ -246,6 +246,13 @@ FERRULE_API void ferrule_execution_options_free(ferrule_execution_options* optio
 FERRULE_API ferrule_status ferrule_execution_options_keep(ferrule_execution_options* options,
                                                           const char* tensor);
 FERRULE_API ferrule_status ferrule_execution_options_keep_all(ferrule_execution_options* options);
+/**
+ * Makes an output the next run's value of an input, as for a decoder's cache. Give the input its
+ * first value. Once a run has computed all carried outputs, setting any input or running again
+ * moves them over without a copy. After a run that fails, set the input again.
+ */
+FERRULE_API ferrule_status ferrule_execution_options_carry(ferrule_execution_options* options,
+                                                           const char* output, const char* input);
 
 /** The state of one run of a program: its tensors, its variables, and how far it got. */
 typedef struct ferrule_execution ferrule_execution;

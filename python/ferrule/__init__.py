@@ -30,6 +30,7 @@ from ferrule._errors import (
     OverLimitError,
     UnsupportedError,
 )
+from ferrule._language.model import LanguageModel, Usage
 from ferrule._model import CustomOperator, Devices, Gpu, Model, Provenance, devices, load
 from ferrule._program import Execution, Program
 from ferrule._specs import Quantization, TensorSpec, ValueType
@@ -55,6 +56,7 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidInputError",
     "InvalidModelError",
+    "LanguageModel",
     "Model",
     "OpResolverType",
     "OperatorDiff",
@@ -70,6 +72,7 @@ __all__ = [
     "TensorBuffer",
     "TensorSpec",
     "UnsupportedError",
+    "Usage",
     "ValueType",
     "WorstElement",
     "bench",

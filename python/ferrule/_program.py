@@ -91,7 +91,7 @@ class Program:
         try:
             execution = self._idle.pop()
         except IndexError:
-            execution = _native.Execution(self._handle, [], False)
+            execution = _native.Execution(self._handle, [], False, {})
         outputs = execution.call(inputs, False)
         self._idle.append(execution)
         return outputs if self._is_plain else list(map(from_tensor, outputs, self._outputs))
@@ -105,7 +105,7 @@ class Program:
                 ' stream, or with state="reset" to start each call afresh'
             )
         if self._stream is None:
-            self._stream = _native.Execution(self._handle, [], False)
+            self._stream = _native.Execution(self._handle, [], False, {})
         outputs = self._stream.call(inputs, keeps)
         self._has_run = True
         return outputs
@@ -130,14 +130,20 @@ class Program:
         *inputs: ArrayLike,
         keep: Iterable[TensorRef] = (),
         keep_all: bool = False,
+        carry: Mapping[str, str] | None = None,
         **named: ArrayLike,
     ) -> Execution:
         """Make an execution, with copies of all the inputs or with none, that has not run yet.
 
         `keep` names tensors to fetch after a run, and `keep_all` keeps every operator's outputs.
         Keeping a tensor prevents fusion across it and reuse of its memory.
+
+        `carry` maps outputs to the inputs that they become in the next run, as a decoder's cache
+        does. They move over, without a copy, when an input is next set or a run starts.
         """
-        execution = Execution(self, [keep] if isinstance(keep, str) else keep, keep_all)
+        execution = Execution(
+            self, [keep] if isinstance(keep, str) else keep, keep_all, carry or {}
+        )
         if inputs or named:
             execution._set_inputs(inputs, named)
         return execution
@@ -225,10 +231,12 @@ class Execution:
     a copy, and is either right or refused. A second thread that uses it during a run is refused.
     """
 
-    def __init__(self, program: Program, keep: Iterable[TensorRef], keep_all: bool) -> None:
+    def __init__(
+        self, program: Program, keep: Iterable[TensorRef], keep_all: bool, carry: Mapping[str, str]
+    ) -> None:
         self._program = program
         references = [native_reference(tensor) for tensor in keep]
-        self._handle = _native.Execution(program._handle, references, bool(keep_all))
+        self._handle = _native.Execution(program._handle, references, bool(keep_all), dict(carry))
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """Set all the inputs and `run`. Variables keep the values that the run before left."""
@@ -244,6 +252,11 @@ class Execution:
     def position(self) -> int:
         """The number of the next operator to run."""
         return self._handle.position()
+
+    @property
+    def carry_stop(self) -> int:
+        """The first stop at which the carried outputs are computed and their inputs done with."""
+        return self._handle.carry_stop()
 
     def set_input(self, port: int | str, value: ArrayLike) -> None:
         """Copy an input, given by position or by name, and rewind to operator 0."""

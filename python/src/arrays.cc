@@ -1,5 +1,7 @@
 #include "arrays.h"
 
+#include <nanobind/ndarray.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -18,6 +20,7 @@ constexpr size_t kDTypeCount = static_cast<size_t>(DType::complex64) + 1;
 /// Looked up once, when the module is imported, and never released.
 struct {
   nb::handle empty;
+  nb::handle ndarray;
   nb::handle dtype;
   nb::handle as_dense;
   std::array<nb::handle, kDTypeCount> dtypes;
@@ -53,6 +56,7 @@ std::optional<DType> parse_format(std::string_view format) {
 void import_numpy() {
   const nb::module_ numpy = nb::module_::import_("numpy");
   cached.empty = nb::getattr(numpy, "empty").release();
+  cached.ndarray = nb::getattr(numpy, "ndarray").release();
   cached.dtype = nb::getattr(numpy, "dtype").release();
   cached.as_dense = nb::getattr(nb::module_::import_("ferrule._arrays"), "as_dense").release();
   for (size_t i = 0; i < kDTypeCount; ++i) {
@@ -117,6 +121,15 @@ nb::object to_array(const Tensor& tensor) {
   nb::object array = empty_array(tensor.dtype(), tensor.shape());
   std::copy_n(tensor.bytes().data(), tensor.bytes().size(), writable_bytes(array).data());
   return array;
+}
+
+nb::object adopt_as_array(Tensor tensor) {
+  const auto* const held = new Tensor(std::move(tensor));
+  const nb::capsule owner(held, [](void* data) noexcept { delete static_cast<Tensor*>(data); });
+  const nb::ndarray<nb::numpy, uint8_t> bytes(const_cast<std::byte*>(held->bytes().data()),
+                                              {held->bytes().size()}, owner);
+  return cached.ndarray(to_tuple(held->shape().extents()), to_numpy(held->dtype()),
+                        nb::cast(bytes, nb::rv_policy::reference));
 }
 
 nb::list to_arrays(std::span<const Tensor> tensors) {

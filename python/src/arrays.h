@@ -52,6 +52,8 @@ std::vector<Tensor> to_tensors(nb::handle values);
 /// A new NumPy array that owns its memory: uninitialised, or a copy of `tensor`.
 nb::object empty_array(DType dtype, const Shape& shape);
 nb::object to_array(const Tensor& tensor);
+/// An array in the memory of `tensor`, which nothing else may use.
+nb::object adopt_as_array(Tensor tensor);
 nb::list to_arrays(std::span<const Tensor> tensors);
 /// The memory of a dense, writable array. It is valid while the caller keeps the array as it is.
 std::span<std::byte> writable_bytes(nb::handle array);

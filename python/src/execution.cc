@@ -10,6 +10,7 @@
 #include "arrays.h"
 #include "base/fail.h"
 #include "bindings.h"
+#include "runtime/execution_impl.h"
 
 namespace ferrule::python {
 namespace {
@@ -24,17 +25,26 @@ TensorRef to_reference(nb::handle tensor) {
   return TensorSpec{.id = to_integer<int>(tensor, "a tensor's number")};
 }
 
-ExecutionOptions to_options(const nb::list& keep, bool keep_all) {
+ExecutionOptions to_options(const nb::list& keep, bool keep_all, const nb::dict& carry) {
   ExecutionOptions options{.keep_all = keep_all};
+  for (const auto& [output, input] : carry)
+    options.carry.push_back({from_text(output), from_text(input)});
   for (const nb::handle tensor : keep) options.keep.push_back(to_reference(tensor));
   return options;
 }
 
+struct Unbind {
+  void operator()(Execution* execution) const noexcept { execution->unbind(); }
+};
+/// Lets go of the caller's memory at the end of a call.
+using CallBindings = std::unique_ptr<Execution, Unbind>;
+
 /// An Execution that refuses a second caller, where C++ would have a data race.
 class GuardedExecution {
  public:
-  GuardedExecution(const Program& program, const nb::list& keep, bool keep_all)
-      : program_(program), execution_(program, to_options(keep, keep_all)) {}
+  GuardedExecution(const Program& program, const nb::list& keep, bool keep_all,
+                   const nb::dict& carry)
+      : program_(program), execution_(program, to_options(keep, keep_all, carry)) {}
 
   /// Marks the execution as busy while it lives, or throws if it already is. The GIL guards the
   /// flag.
@@ -66,6 +76,7 @@ class GuardedExecution {
   void check_idle() const;
   bool fits_program(const std::vector<Array>& inputs) const;
   nb::list run_in_place(const std::vector<Array>& inputs);
+  nb::list run_reshaped(const std::vector<Array>& inputs);
   nb::list copy_outputs() const;
 
   Program program_;
@@ -97,17 +108,38 @@ nb::list GuardedExecution::call(const nb::tuple& inputs, bool keep_state) {
 
   const bool fits = fits_program(arrays);
   if (fits && !reshaped_) return run_in_place(arrays);
-  // set_input() takes other dimensions along the free axes, and explains any other misfit.
   reshaped_ = true;
+  const nb::list outputs = run_reshaped(arrays);
+  reshaped_ = !fits;
+  return outputs;
+}
+
+/// Only the run can tell the outputs' shapes, so large ones are handed over where they lie. Large
+/// inputs are not copied either, which spares a decoder two copies of its cache.
+nb::list GuardedExecution::run_reshaped(const std::vector<Array>& inputs) {
+  constexpr size_t kMostCopiedBytes = 16 << 10;
+  const CallBindings bindings(&execution_);
+  ExecutionImpl& impl = execution_.impl();
+  const Graph& graph = impl.program().source_graph();
   {
     const WithoutGil released;
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      execution_.set_input(static_cast<int>(i), arrays[i].tensor());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (i < graph.inputs.size() && inputs[i].bytes().size() > kMostCopiedBytes) {
+        impl.bind_input(graph.inputs[i], inputs[i].tensor());
+      } else {
+        execution_.set_input(static_cast<int>(i), inputs[i].tensor());
+      }
     }
     execution_.run();
   }
-  reshaped_ = !fits;
-  return copy_outputs();
+  nb::list outputs;
+  for (const TensorId id : graph.outputs) {
+    const Tensor& value = impl.read(id);
+    std::optional<Tensor> shared =
+        value.bytes().size() > kMostCopiedBytes ? impl.share(id) : std::nullopt;
+    outputs.append(shared ? adopt_as_array(std::move(*shared)) : to_array(value));
+  }
+  return outputs;
 }
 
 bool GuardedExecution::fits_program(const std::vector<Array>& inputs) const {
@@ -118,8 +150,7 @@ bool GuardedExecution::fits_program(const std::vector<Array>& inputs) const {
 
 nb::list GuardedExecution::run_in_place(const std::vector<Array>& inputs) {
   nb::list outputs;
-  const auto unbind = [](Execution* execution) { execution->unbind(); };
-  const std::unique_ptr<Execution, decltype(unbind)> bindings(&execution_);
+  const CallBindings bindings(&execution_);
   for (size_t i = 0; i < inputs.size(); ++i) {
     execution_.bind_input(static_cast<int>(i), inputs[i].bytes());
   }
@@ -214,7 +245,7 @@ nb::list live_tensors(GuardedExecution& self, int stop) {
 
 void bind_execution(nb::module_& module) {
   nb::class_<GuardedExecution>(module, "Execution")
-      .def(nb::init<const Program&, const nb::list&, bool>())
+      .def(nb::init<const Program&, const nb::list&, bool, const nb::dict&>())
       .def("call", &GuardedExecution::call)
       .def("outputs", &GuardedExecution::outputs)
       .def("bind_input", &GuardedExecution::bind_input)
@@ -230,6 +261,7 @@ void bind_execution(nb::module_& module) {
       .def("describe", describe)
       .def("live_tensors", live_tensors)
       .def("position", [](GuardedExecution& self) { return ExclusiveUse(self)->position(); })
+      .def("carry_stop", [](GuardedExecution& self) { return ExclusiveUse(self)->carry_stop(); })
       .def("release_memory", [](GuardedExecution& self) { ExclusiveUse(self)->release_memory(); })
       .def("reset_variables",
            [](GuardedExecution& self) { ExclusiveUse(self)->reset_variables(); });

@@ -85,6 +85,13 @@ struct MemoryAlias {
   Dim offset = 0;
 };
 
+/// A step's offer to turn an input into an output where it lies, in a call in which they have one
+/// shape. That saves copying what stays the same, such as most of a cache.
+struct InPlaceUpdate {
+  TensorId input;
+  TensorId output;
+};
+
 /// One kernel call that stands for one node or for several fused ones.
 struct Step {
   /// What the profile calls the kernel, such as "conv-f32 6x16".
@@ -102,6 +109,7 @@ struct Step {
   Binder bind;
 
   std::vector<MemoryAlias> aliases;
+  std::vector<InPlaceUpdate> updates;
 
   /// Bytes of constants that the kernel holds in a form of its own.
   size_t packed_bytes = 0;

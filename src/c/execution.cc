@@ -70,6 +70,14 @@ ferrule_status ferrule_execution_options_keep_all(ferrule_execution_options* opt
   return guarded([&] { required(options, "options")->keep_all = true; });
 }
 
+ferrule_status ferrule_execution_options_carry(ferrule_execution_options* options,
+                                               const char* output, const char* input) {
+  return guarded([&] {
+    required(options, "options")
+        ->carry.push_back({required(output, "output"), required(input, "input")});
+  });
+}
+
 ferrule_status ferrule_execution_create(const ferrule_program* program,
                                         const ferrule_execution_options* options,
                                         ferrule_execution** execution) {

@@ -1,6 +1,8 @@
 #include "compiler/plan.h"
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 #include <utility>
 
 #include "compiler/step_order.h"
@@ -47,6 +49,17 @@ void find_steps_that_follow_shapes(Plan& plan, const std::vector<int32_t>& survi
         plan.cached.push_back(id);
       }
     }
+  }
+}
+
+void find_updates(Plan& plan, const LiveNodes& live) {
+  if (plan.links.next || !plan.options.share_memory) return;
+  const std::set<TensorId> inputs(plan.inputs.begin(), plan.inputs.end());
+  for (const Step& step : plan.steps) {
+    std::ranges::copy_if(step.updates, std::back_inserter(plan.updates), [&](InPlaceUpdate update) {
+      return inputs.contains(update.input) && live.uses[index_of(update.input)] == 1 &&
+             live.survives[index_of(update.output)] != 0;
+    });
   }
 }
 
@@ -101,6 +114,7 @@ void complete_plan(Plan& plan, Partitioner& partitioner) {
   for (const Step& step : plan.steps) plan.device_arena_bytes += step.device_arena_bytes;
   find_inputs_and_outputs(plan, live.survives);
   find_steps_that_follow_shapes(plan, live.survives);
+  find_updates(plan, live);
   load_constants(plan);
   plan.memory = place_tensors(plan);
   if (plan.options.share_memory && plan.device_arena_bytes == 0) order_steps_for_memory(plan);

@@ -88,6 +88,9 @@ struct Plan {
   std::vector<TensorId> inputs;
   /// The steps' results that outlive the plan.
   std::vector<TensorId> outputs;
+  /// The steps' offers that lead from one of `inputs`, which nothing else in the graph reads from
+  /// here on, to one of `outputs`.
+  std::vector<InPlaceUpdate> updates;
   /// By step, whether its results follow from the shapes alone, as a causal mask does. Such a step
   /// runs only when they change.
   std::vector<bool> follows_shapes;

@@ -16,7 +16,7 @@ target_sources(ferrule PRIVATE ${compiled_once})
 file(GLOB_RECURSE all_kernels RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *.cc)
 list(REMOVE_ITEM all_kernels ${compiled_once})
 # The sources of the kernels that declare kUsesDotProducts.
-set(dot_product_kernels gemm/gemm_q8.cc)
+set(dot_product_kernels gemm/blockwise.cc gemm/gemm_q8.cc)
 
 # For each instruction set, core/isa.h reads a macro such as FERRULE_HAS_AVX2.
 add_library(ferrule_built_isas INTERFACE)
@@ -53,5 +53,5 @@ endif()
 
 # Interleaves the long chains of neighbouring exponentials, which GCC leaves one after another on x86.
 set_source_files_properties(
-  attention/rows.cc elementwise/unary_f32.cc recurrent/lstm_cell.cc signal/fft.cc
+  attention/cache.cc attention/rows.cc elementwise/unary_f32.cc recurrent/lstm_cell.cc signal/fft.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>")

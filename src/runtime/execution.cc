@@ -88,6 +88,8 @@ void Execution::run_from(int start) { run_from(start, impl_->operator_count()); 
 void Execution::run_from(int start, int stop) { impl_->run(start, stop); }
 int Execution::position() const noexcept { return impl_->position(); }
 
+int Execution::carry_stop() const noexcept { return impl_->carried().last_use; }
+
 bool Execution::step() {
   if (position() == impl_->operator_count()) return false;
   run_from(position(), position() + 1);

@@ -50,6 +50,7 @@ ExecutionImpl::ExecutionImpl(Program program, const ExecutionOptions& options)
       host_(program_.impl().compiler()),
       slots_(program_.impl().source_graph().tensors.size()),
       runner_(host_),
+      carried_(program_.impl(), options.carry),
       shaped_(std::shared_ptr<void>(), &program_.impl()) {
   note_input_shapes(shapes_);
   std::vector<TensorId>& keep = request_.keep;
@@ -65,9 +66,52 @@ ExecutionImpl::ExecutionImpl(Program program, const ExecutionOptions& options)
 
 void ExecutionImpl::set_input(TensorId id, const Tensor& value) {
   check_fits(program().source_graph(), id, value, /*may_resize=*/true);
+  carry_over();
   shapes_changed_ |= value.shape() != shape_of(id);
   store(id, value, State::ready);
   rewind();
+}
+
+void ExecutionImpl::carry_over() {
+  if (carried_.pairs.empty() || position_ < carried_.end) return;
+  const Graph& graph = program().source_graph();
+  for (const auto& [output, input] : carried_.pairs)
+    check_fits(graph, input, read(output), /*may_resize=*/true);
+  for (const auto& [output, input] : carried_.pairs) {
+    if (slot(input).state == State::fed) continue;
+    shapes_changed_ |= read(output).shape() != shape_of(input);
+    const bool was_updated = tensors()[input] == tensors()[output];
+    if (was_updated || (slot(output).state != State::absent && tensors().is_exclusive(output))) {
+      tensors().hand_over(output, input);
+      tensors().set(output, nullptr);
+      listed_slot(input) = {.state = State::ready, .is_listed = true};
+      bound_inputs_.erase(index_of(input));
+    } else {
+      store(input, read(output), State::ready);
+    }
+  }
+  rewind();
+}
+
+void ExecutionImpl::run_graph(int begin, int end) {
+  const auto forget_updated = [this] {
+    for (const auto& [output, input] : carried_.pairs) {
+      if (tensors()[input] == tensors()[output]) slot(input).state = State::absent;
+    }
+  };
+  const bool may_update = begin == 0 && end >= carried_.last_use && bound_outputs_.empty();
+  try {
+    runner_.run(observer_, may_update ? carried_.spent : std::span<const TensorId>());
+  } catch (...) {
+    forget_updated();
+    throw;
+  }
+  forget_updated();
+}
+
+std::optional<Tensor> ExecutionImpl::share(TensorId id) const {
+  const bool is_result = slots_[index_of(id)].state != State::absent && program().producer(id) >= 0;
+  return is_result ? runner_.tensors().share(id) : std::nullopt;
 }
 
 void ExecutionImpl::rewind() noexcept {
@@ -128,6 +172,7 @@ void ExecutionImpl::feed(TensorId id, const Tensor& value) {
 void ExecutionImpl::run(int begin, int end) {
   check_range(begin, end);
   if (begin == end && begin == position_) return;
+  if (begin == 0) carry_over();
   if (!bound_outputs_.empty()) follow_input_shapes();
   check_fed_tensors_are_used(begin);
   apply_bindings(begin == 0 && end == operator_count());
@@ -138,7 +183,7 @@ void ExecutionImpl::run(int begin, int end) {
   position_ = begin;
   host_.start_run();
   if (begin == 0 || !host_.has_started_draws()) host_.start_draws();
-  runner_.run(observer_);
+  run_graph(begin, end);
   if (std::exchange(shapes_changed_, false)) {
     note_input_shapes(shapes_);
     shaped_ = nullptr;
@@ -321,7 +366,18 @@ void ExecutionImpl::check_bindable(const Graph& graph, TensorId id,
   }
 }
 
+void ExecutionImpl::bind_input(TensorId id, const Tensor& view) {
+  const Graph& graph = program().source_graph();
+  if (view.bytes().empty() || graph.tensor(id).dynamic) return set_input(id, view);
+  check_fits(graph, id, view, /*may_resize=*/true);
+  carry_over();
+  shapes_changed_ |= view.shape() != shape_of(id);
+  tensors().borrow(id, graph.info(id), view.shape(), view.bytes().data());
+  bind_input(id, view.bytes());
+}
+
 void ExecutionImpl::bind_input(TensorId id, std::span<const std::byte> memory) {
+  carry_over();
   check_bindable(program().source_graph(), id, memory);
   bound_inputs_.set(index_of(id), memory);
   borrow_input(id, memory);

@@ -1,14 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
-#include <map>
 #include "compiler/program_impl.h"
 #include "ferrule/execution.h"
 #include "runtime/bound_memory.h"
+#include "runtime/carried_inputs.h"
 #include "runtime/execution_host.h"
 #include "runtime/graph_runner.h"
 
@@ -32,6 +34,7 @@ class ExecutionImpl {
   void follow_input_shapes();
   int operator_count() const noexcept { return program_.operator_count(); }
   int position() const noexcept { return position_; }
+  const CarriedInputs& carried() const noexcept { return carried_; }
   ExecutionHost& host() noexcept { return host_; }
   /// `observer` sees the steps of every later run, until it is replaced by null.
   void observe(StepObserver* observer) noexcept { observer_ = observer; }
@@ -39,6 +42,8 @@ class ExecutionImpl {
   void set_input(TensorId id, const Tensor& value);
   void feed(TensorId id, const Tensor& value);
   void bind_input(TensorId id, std::span<const std::byte> memory);
+  /// Likewise, for a view that may have a new shape.
+  void bind_input(TensorId id, const Tensor& view);
   /// `port` is the position among the outputs, since one tensor can be several of them.
   void bind_output(size_t port, std::span<std::byte> memory);
   void unbind() noexcept;
@@ -48,6 +53,8 @@ class ExecutionImpl {
   void check_range(int begin, int end) const;
   /// Throws, saying how to get the value, when the execution does not have it.
   const Tensor& read(TensorId id) const;
+  /// See TensorStore::share().
+  std::optional<Tensor> share(TensorId id) const;
 
  private:
   enum class State : uint8_t {
@@ -78,6 +85,11 @@ class ExecutionImpl {
   /// Goes back to operator 0, and marks every operator's results absent.
   void rewind() noexcept;
 
+  /// Moves the carried outputs to their inputs, if all have been computed.
+  void carry_over();
+  /// Runs the graph, which may update carried inputs in place if it computes all their outputs.
+  void run_graph(int begin, int end);
+
   void note_input_shapes(std::vector<Shape>& shapes) const;
   std::shared_ptr<const ProgramImpl> program_for(const std::vector<Shape>& shapes) const;
   void apply_bindings(bool is_whole_run);
@@ -106,6 +118,7 @@ class ExecutionImpl {
   Bindings<std::byte> bound_outputs_;
   OverlapFinder overlap_finder_;
   GraphRunner runner_;
+  CarriedInputs carried_;
   /// The inputs' shapes in the last run or feed, and the program for them once it has been needed.
   std::vector<Shape> shapes_;
   mutable std::shared_ptr<const ProgramImpl> shaped_;

@@ -1,5 +1,6 @@
 #include "runtime/graph_runner.h"
 
+#include <algorithm>
 #include <optional>
 #include <stdexcept>
 #include <utility>
@@ -16,9 +17,10 @@ void GraphRunner::load(std::shared_ptr<const CompiledGraph> compiled) {
   compiled_ = std::move(compiled);
 }
 
-void GraphRunner::run(StepObserver* observer) {
+void GraphRunner::run(StepObserver* observer, std::span<const TensorId> spent) {
   for (std::optional<Stage> stage = compiled_->first_stage(); stage;) {
     PlanRunner& runner = bind(*stage);
+    start_updates(runner, spent);
     run_stage(runner, observer);
     stage = runner.plan()->links.next;
   }
@@ -76,13 +78,30 @@ PlanRunner& GraphRunner::bind(Stage stage) {
   return runner;
 }
 
+void GraphRunner::start_updates(const PlanRunner& runner, std::span<const TensorId> spent) {
+  const Plan& plan = *runner.plan();
+  updated_.clear();
+  for (const InPlaceUpdate& update : plan.updates) {
+    const TensorId input = plan.links.base_id(update.input);
+    if (!std::ranges::binary_search(spent, input) || !tensors_.is_exclusive(input) ||
+        tensors_[input]->shape() != runner.shapes()[update.output]) {
+      continue;
+    }
+    updated_.push_back(plan.links.base_id(update.output));
+    tensors_.release(updated_.back());
+    tensors_.hand_over(input, updated_.back());
+  }
+  std::ranges::sort(updated_);
+}
+
 void GraphRunner::run_stage(PlanRunner& runner, StepObserver* observer) {
   runner.place(workspace_, [this, &runner](TensorId id, bool is_output) {
     const Plan& plan = *runner.plan();
     const TensorId base_id = plan.links.base_id(id);
-    // The cast is safe: steps never write to a plan's inputs.
-    return is_output ? tensors_.allocate(base_id, plan.graph->info(id), runner.shapes()[id])
-                     : const_cast<std::byte*>(tensors_[base_id]->bytes().data());
+    // The cast is safe: steps write only to those of a plan's inputs that they update.
+    return is_output && !std::ranges::binary_search(updated_, base_id)
+               ? tensors_.allocate(base_id, plan.graph->info(id), runner.shapes()[id])
+               : const_cast<std::byte*>(tensors_[base_id]->bytes().data());
   });
   runner.run(observer);
   const Plan& plan = *runner.plan();

@@ -27,7 +27,9 @@ class GraphRunner {
   /// Holds the inputs before a run, and the outputs after it.
   TensorStore& tensors() noexcept { return tensors_; }
   const TensorStore& tensors() const noexcept { return tensors_; }
-  void run(StepObserver* observer = nullptr);
+  /// A step may update one of the sorted `spent` inputs in place, which then shares its Value with
+  /// that output.
+  void run(StepObserver* observer = nullptr, std::span<const TensorId> spent = {});
   /// Runs a subgraph as a function, and keeps hold of neither side.
   void call(std::span<const Value> inputs, std::vector<Value>& outputs);
 
@@ -51,6 +53,7 @@ class GraphRunner {
   /// Whether the variant fits. If so, the runner is bound to it.
   bool try_variant(Variant& variant, PlanRunner& runner);
   PlanRunner& bind(Stage stage);
+  void start_updates(const PlanRunner& runner, std::span<const TensorId> spent);
   void run_stage(PlanRunner& runner, StepObserver* observer);
 
   ExecutionHost& host_;
@@ -60,6 +63,8 @@ class GraphRunner {
   /// The stages run one after another, so they share their arena and their scratch.
   GrowingBuffer workspace_;
   std::vector<InputView> views_;
+  /// The outputs of the present stage that have taken over the memory of an input, sorted.
+  std::vector<TensorId> updated_;
 };
 
 }  // namespace ferrule

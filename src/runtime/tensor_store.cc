@@ -57,6 +57,27 @@ void TensorStore::borrow(TensorId id, const TensorInfo& like, const Shape& shape
   own.value = view_of(&own.view);
 }
 
+bool TensorStore::is_exclusive(TensorId id) const noexcept {
+  const Value& value = (*this)[id];
+  if (!value) return false;
+  const Buffer& buffer = cells_[index_of(id)]->buffers[0];
+  return value == buffer.tensor && value.use_count() == 2 && buffer.memory.use_count() == 2;
+}
+
+void TensorStore::hand_over(TensorId from, TensorId to) {
+  Cell& taker = cell(to);
+  Cell& giver = cell(from);
+  std::swap(giver.buffers, taker.buffers);
+  taker.value = giver.value;
+}
+
+std::optional<Tensor> TensorStore::share(TensorId id) const {
+  if (!is_exclusive(id)) return std::nullopt;
+  const Buffer& buffer = cells_[index_of(id)]->buffers[0];
+  if (buffer.tensor->bytes().size() < buffer.memory->capacity() / 2) return std::nullopt;
+  return *buffer.tensor;
+}
+
 void TensorStore::release(TensorId id) noexcept {
   constexpr size_t kLargestKept = size_t{64} << 10;
   if (index_of(id) >= cells_.size() || !cells_[index_of(id)]) return;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,6 +32,15 @@ class TensorStore {
   void set(TensorId id, Value value) { cell(id).value = std::move(value); }
   /// While `memory` is not empty, allocate() gives it for a value of its size.
   void direct(TensorId id, std::span<std::byte> memory) { cell(id).target = memory; }
+
+  /// Whether the value lies in the tensor's own memory, and nobody else holds it.
+  bool is_exclusive(TensorId id) const noexcept;
+  /// Gives `to` the exclusive value of `from` without a copy, by swapping their memory. `from`
+  /// keeps a view of it.
+  void hand_over(TensorId from, TensorId to);
+  /// An exclusive value that fills at least half of its memory, for the caller to keep and to
+  /// change. While that lives, later values get other memory.
+  std::optional<Tensor> share(TensorId id) const;
 
   /// Drops the value, and its memory too unless that is small.
   void release(TensorId id) noexcept;

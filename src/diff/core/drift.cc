@@ -31,7 +31,9 @@ bool is_hybrid(const Graph& graph, const Node& node) {
 bool is_discrete(const Graph& graph, const Node& node) {
   if (node.outputs.empty() || node.inputs.empty()) return false;
   if (!called_graphs(node).empty() || is_hybrid(graph, node)) return true;
-  if (node.op.is<ops::BlockwiseFullyConnected, ops::CouplePairs, ops::TreeEnsemble>()) return true;
+  if (const auto* layer = node.op.as<ops::BlockwiseFullyConnected>())
+    return layer->input != ops::BlockInput::float32;
+  if (node.op.is<ops::CouplePairs, ops::TreeEnsemble>()) return true;
   if (const auto* unary = node.op.as<ops::Unary>()) {
     using enum ops::UnaryKind;
     if (std::ranges::count(std::array{ceil, floor, round, sign}, unary->kind) > 0) return true;

@@ -27,7 +27,7 @@ bool takes(std::string_view type, size_t input, const Contents& contents) noexce
   }
   if (contents.type.kind == ValueKind::class_scores) return false;
   if (contents.narrow_type != 0 && contents.narrow_type != kBfloat16Type &&
-      type.ends_with("DequantizeLinear")) {
+      (type.ends_with("DequantizeLinear") || type == "com.microsoft.GatherBlockQuantized")) {
     return true;
   }
   return input == 0 &&

@@ -40,6 +40,7 @@ Term apply_activation(std::string_view type, Term x, const ReadParameter& parame
 /// More tables of operators, beside those in onnx/source.h. onnx/operators.cc indexes them all.
 std::span<const LoweringRule> attention_operators();
 std::span<const LoweringRule> fused_operators();
+std::span<const LoweringRule> language_operators();
 std::span<const LoweringRule> quantized_operators();
 std::span<const LoweringRule> recurrent_operators();
 std::span<const LoweringRule> sampling_operators();

@@ -12,12 +12,12 @@ std::map<std::string_view, const LoweringRule*> index_tables() {
   for (const std::span<const LoweringRule> table : {
            activation_operators(), arithmetic_operators(), attention_operators(),
            control_operators(),    feature_operators(),    fused_operators(),
-           generating_operators(), indexing_operators(),   layer_operators(),
-           movement_operators(),   packing_operators(),    predictor_operators(),
-           quantized_operators(),  random_operators(),     recurrent_operators(),
-           reduction_operators(),  sampling_operators(),   search_operators(),
-           sequence_operators(),   shape_operators(),      signal_operators(),
-           tree_operators(),       window_operators(),
+           generating_operators(), indexing_operators(),   language_operators(),
+           layer_operators(),      movement_operators(),   packing_operators(),
+           predictor_operators(),  quantized_operators(),  random_operators(),
+           recurrent_operators(),  reduction_operators(),  sampling_operators(),
+           search_operators(),     sequence_operators(),   shape_operators(),
+           signal_operators(),     tree_operators(),       window_operators(),
        }) {
     for (const LoweringRule& rule : table) index.emplace(rule.type, &rule);
   }

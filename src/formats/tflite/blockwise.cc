@@ -55,11 +55,15 @@ void apply_block_scales(const fb::Graph& stored, const Graph& graph, Node& node)
   }
   const fb::Blocks& blocks = *blocks_at(node.inputs[kWeights]);
   check_blocks(stored, graph, blocks);
-  node.inputs.insert(node.inputs.begin() + kWeights + 1, TensorId{blocks.scales()});
+  node.inputs.insert(node.inputs.begin() + kWeights + 1,
+                     {TensorId{blocks.scales()}, TensorId::none});
+  const Shape& weights = graph.info(node.inputs[kWeights]).shape;
+  const ops::BlockFormat format{weights.rank() == 2 ? weights[1] : 0, blocks.size()};
   if (const auto* dense = node.op.as<ops::FullyConnected>()) {
-    node.op = ops::BlockwiseFullyConnected{blocks.size(), dense->keep_dims, dense->activation};
+    node.op = ops::BlockwiseFullyConnected{format, ops::BlockInput::by_row, dense->keep_dims,
+                                           dense->activation};
   } else {
-    node.op = ops::BlockwiseEmbedding{blocks.size()};
+    node.op = ops::BlockwiseEmbedding{format};
   }
 }
 

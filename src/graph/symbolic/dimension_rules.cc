@@ -7,6 +7,7 @@
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"
+#include "ops/linear/blockwise.h"
 #include "ops/linear/matmul.h"
 #include "ops/movement/by_element.h"
 #include "ops/movement/common.h"
@@ -27,6 +28,7 @@
 #include "ops/reduction/reduce.h"
 #include "ops/reduction/softmax.h"
 #include "ops/reduction/sums.h"
+#include "ops/sequence/cached_attention.h"
 #include "ops/sequence/recurrent_scan.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/pool.h"
@@ -287,6 +289,20 @@ Prediction rule(const ops::FullyConnected& op, const RuleContext& context) {
   return predicted(dims);
 }
 
+Prediction rule(const ops::BlockwiseFullyConnected& op, const RuleContext& context) {
+  Dims dims = context.dims(0);
+  const Dim channels = context.dims(ops::BlockFormat::kCodes)[0];
+  if (!op.keep_dims) return predicted({floor_div(dims.element_count(), op.format.depth), channels});
+  guard_equal(dims.back(), op.format.depth);
+  dims[dims.rank() - 1] = channels;
+  return predicted(dims);
+}
+
+Prediction rule(const ops::BlockwiseEmbedding& op, const RuleContext& context) {
+  const Dims numbers = context.dims(0);
+  return predicted(with_axis(numbers, numbers.rank(), op.format.depth));
+}
+
 Prediction rule(const ops::BatchMatMul& op, const RuleContext& context) {
   const Dims a = context.dims(0);
   const Dims b = context.dims(1);
@@ -362,6 +378,17 @@ Prediction rule(const ops::RecurrentScan& /*op*/, const RuleContext& context) {
   return results;
 }
 
+Prediction rule(const ops::CachedAttention& op, const RuleContext& context) {
+  using Op = ops::CachedAttention;
+  const Dims queries = context.dims(Op::kQueries);
+  const std::optional<Elements> total = context.elements(Op::kTotal);
+  const Dim width =
+      floor_div(queries[2], op.heads + (context.has_input(Op::kKeys) ? 0 : 2 * op.key_heads));
+  const Dim past = context.has_input(Op::kPastKeys) ? context.dims(Op::kPastKeys)[2] : 0;
+  const Dims cache{queries[0], op.key_heads, total ? max(past, total->front()) : past, width};
+  return {{{queries[0], queries[1], width * op.heads}, cache, cache}};
+}
+
 template <typename... Types>
 std::optional<Prediction> apply_own_rule(const RuleContext& context) {
   std::optional<Prediction> found;
@@ -404,9 +431,10 @@ DimsPrediction predict_dims(const RuleContext& context) {
     const Dims image = context.dims(0);
     return windows(pool->window, image, pool->size.height, pool->size.width, image[3]);
   }
-  return apply_own_rule<BatchMatMul, Concat, ExpandDims, FullyConnected, Gather, GatherNd,
-                        Progression, RecurrentScan, Reshape, ResizeAxis, ResizeImage, Select, Slice,
-                        Split, Squeeze, StridedSlice, Transpose, TransposeConv>(context)
+  return apply_own_rule<BatchMatMul, BlockwiseEmbedding, BlockwiseFullyConnected, CachedAttention,
+                        Concat, ExpandDims, FullyConnected, Gather, GatherNd, Progression,
+                        RecurrentScan, Reshape, ResizeAxis, ResizeImage, Select, Slice, Split,
+                        Squeeze, StridedSlice, Transpose, TransposeConv>(context)
       .value_or(Prediction{});
 }
 

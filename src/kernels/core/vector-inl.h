@@ -52,6 +52,14 @@ HWY_INLINE Ints load_bytes(const void* from) {
   return hn::PromoteTo(kI32, hn::LoadU(bytes, static_cast<const uint8_t*>(from)));
 }
 
+/// One bfloat16 per lane: the upper half of a float.
+HWY_INLINE Floats load_bfloat16s(const void* from) {
+  const hn::ScalableTag<uint32_t> words;
+  const hn::Rebind<uint16_t, decltype(words)> halves;
+  const auto upper = hn::PromoteTo(words, hn::LoadU(halves, static_cast<const uint16_t*>(from)));
+  return hn::BitCast(kF32, hn::ShiftLeft<16>(upper));
+}
+
 /// Asks for a line to be brought to the second-level cache. The address need not be in any object.
 HWY_INLINE void prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -117,6 +117,8 @@ using SaturateFunction = size_t (*)(size_t rounds) noexcept;
 
 struct FloatGemmKernels {
   GemmMethod f32;
+  /// For weights whose lower halves are all zero. It gives the bits of `f32` from half the memory.
+  GemmMethod bfloat16;
   /// For so few columns that most lanes of `f32` would be idle. Its vectors lie along a row, and
   /// each panel is one column, packed as for a single lane.
   GemmMethod by_column;

@@ -1,3 +1,4 @@
+#include "kernels/core/lanes-inl.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemm_tile-inl.h"
 
@@ -26,6 +27,12 @@ struct FloatDot {
     sums = hn::MulAdd(values, weights, sums);
 #endif
   }
+};
+
+struct Bfloat16Dot : FloatDot {
+  static constexpr size_t kWeightBytes = kVectorBytes / 2;
+
+  static HWY_INLINE Floats load_weights(const std::byte* from) { return load_bfloat16s(from); }
 };
 
 struct FloatEpilogue {
@@ -68,10 +75,11 @@ struct FloatEpilogue {
   }
 };
 
-template <size_t kVectors>
+template <typename Dot, size_t kVectors>
 void multiply_together(const GemmArgs& args) noexcept {
   constexpr size_t kPanels = GemmTile::kPanelsTogether;
-  constexpr size_t kStepBytes = kVectors * kVectorBytes;
+  constexpr size_t kStepBytes = kVectors * Dot::kWeightBytes;
+  constexpr size_t kPanelBytes = kVectors * kVectorBytes;
   Floats sums[kPanels][kVectors];
   FERRULE_UNROLL
   for (size_t i = 0; i < kPanels * kVectors; ++i) {
@@ -79,14 +87,14 @@ void multiply_together(const GemmArgs& args) noexcept {
         args.panel + i / kVectors * args.panel_stride + i % kVectors * kVectorBytes);
   }
   const std::byte* const row[] = {args.rows[0]};
-  const std::byte* weights = args.panel + kStepBytes;
+  const std::byte* weights = args.panel + kPanelBytes;
   for (size_t segment = 0; segment < args.segment_count; ++segment) {
     const size_t start = args.segment_offsets[segment];
     for (size_t at = start; at < start + args.segment_bytes;
          at += sizeof(float), weights += kStepBytes) {
       FERRULE_UNROLL
       for (size_t p = 0; p < kPanels; ++p) {
-        multiply_step<FloatDot, 1, kVectors>(row, at, weights + p * args.panel_stride, sums[p]);
+        multiply_step<Dot, 1, kVectors>(row, at, weights + p * args.panel_stride, sums[p]);
       }
     }
   }
@@ -94,9 +102,9 @@ void multiply_together(const GemmArgs& args) noexcept {
   FERRULE_UNROLL
   for (auto& panel : sums) {
     FloatEpilogue::store<1, kVectors>(each, 0, panel);
-    each.output += kStepBytes;
+    each.output += kPanelBytes;
     each.residual_columns -= std::min(each.residual_columns, kVectors * kLanes);
-    if (each.residual_columns > 0) each.residual += kStepBytes;
+    if (each.residual_columns > 0) each.residual += kPanelBytes;
   }
 }
 
@@ -114,29 +122,6 @@ HWY_INLINE void multiply_along(const std::byte* const (&rows)[kColumnRows], size
   FERRULE_UNROLL
   for (size_t r = 0; r < kColumnRows; ++r)
     sums[r] = hn::MulAdd(load(rows[r] + at), factors, sums[r]);
-}
-
-/// Lane i of the result is the total of the lanes of `sums[i]`, for the first kCount lanes.
-template <size_t kCount>
-HWY_INLINE Floats totals_of(const Floats* sums) {
-  Floats level[kCount];
-  std::copy_n(sums, kCount, level);
-#if HWY_TARGET != HWY_SCALAR
-  constexpr size_t kRounds = std::bit_width(kLanes);
-
-  FERRULE_UNROLL
-  for (size_t round = 1; round < kRounds; ++round) {
-    const size_t pairs = std::max<size_t>(kCount >> round, 1);
-    FERRULE_UNROLL
-    for (size_t i = 0; i < pairs; ++i) {
-      const Floats low = level[2 * i];
-      const Floats high = level[2 * i + 1];
-      level[i] = hn::Add(hn::ConcatEven(kF32, high, low), hn::ConcatOdd(kF32, high, low));
-    }
-  }
-
-#endif
-  return level[0];
 }
 
 void multiply_column(const GemmArgs& args) noexcept {
@@ -162,7 +147,7 @@ void multiply_column(const GemmArgs& args) noexcept {
     float totals[kColumnRows + kLanes];
     FERRULE_UNROLL
     for (size_t r = 0; r < kColumnRows; r += kTogether) {
-      store_floats(hn::Add(totals_of<kTogether>(sums + r), FloatDot::broadcast(args.panel)),
+      store_floats(hn::Add(reduce_each<kTogether>(sums + r), FloatDot::broadcast(args.panel)),
                    totals + r);
     }
     for (size_t row = first; row < std::min(first + kColumnRows, args.row_count); ++row) {
@@ -175,16 +160,22 @@ void multiply_column(const GemmArgs& args) noexcept {
   }
 }
 
+template <typename Dot>
+GemmMethod make_float_method() {
+  GemmMethod method = make_method<Dot, FloatEpilogue>(RowFormat::float32);
+  // The width that most panels of a large matrix have.
+  constexpr size_t kUsualVectors = kRegisters > 16 ? 4 : 2;
+  method.tiles[kUsualVectors - 1].run_together = multiply_together<Dot, kUsualVectors>;
+  return method;
+}
+
 }  // namespace
 
 template <>
 FloatGemmKernels exported() {
-  GemmMethod method = make_method<FloatDot, FloatEpilogue>(RowFormat::float32);
-  // The width that most panels of a large matrix have.
-  constexpr size_t kUsualVectors = kRegisters > 16 ? 4 : 2;
-  method.tiles[kUsualVectors - 1].run_together = multiply_together<kUsualVectors>;
   const GemmTile column{kColumnRows, 1, multiply_column};
-  return {.f32 = method,
+  return {.f32 = make_float_method<FloatDot>(),
+          .bfloat16 = make_float_method<Bfloat16Dot>(),
           .by_column = {.weight_bytes = sizeof(float),
                         .tiles = {column, column, column, column},
                         .wide_row = column},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "backends/cpu/core/scaling.h"
@@ -111,7 +112,11 @@ class Packer {
   }
 
   void copy_weights(const Panel& panel, std::byte* to) const {
-    if (weights_.dtype() == DType::float32) {
+    if (weights_.dtype() == DType::float32 && format_.method->weight_bytes == sizeof(uint16_t)) {
+      interleave<float, uint16_t, 1>(panel, to, [](float weight) {
+        return static_cast<uint16_t>(std::bit_cast<uint32_t>(weight) >> 16);
+      });
+    } else if (weights_.dtype() == DType::float32) {
       interleave<float, float, 1>(panel, to, [](float weight) { return weight; });
     } else if (format_.method->weight_bytes == 1) {
       copy_bytes<int8_t>(panel, to);
@@ -165,6 +170,13 @@ class Packer {
   size_t header_bytes_;
 };
 
+/// As in a model that was trained in bfloat16, and exported in float32.
+bool is_exact_as_bfloat16(const Tensor& weights) {
+  return std::ranges::all_of(weights.values<float>(), [](float weight) {
+    return (std::bit_cast<uint32_t>(weight) & 0xFFFFU) == 0;
+  });
+}
+
 /// What a row in `format` holds where the input is at its zero point.
 int64_t row_origin(kernels::RowFormat format, const TensorInfo& input) {
   if (format == kernels::RowFormat::int16) return 0;
@@ -198,7 +210,9 @@ std::optional<PackedFilter> pack_in_runs(const Tensor& weights, const FilterForm
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory) {
   const std::shared_ptr<const Tensor> weights = graph.tensor(node.inputs[1]).constant.load();
-  const Packer packer(*weights, format);
+  FilterFormat chosen = format;
+  if (format.bfloat16 != nullptr && is_exact_as_bfloat16(*weights)) chosen.method = format.bfloat16;
+  const Packer packer(*weights, chosen);
   PackedFilter packed = packer.pack_weights(memory);
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (is_bytes(input)) {

@@ -34,6 +34,8 @@ struct FilterFormat {
   /// Each output channel's weights, in their stored order, are cut into this many segments.
   size_t segments = 1;
   bool one_row = false;
+  /// If set, pack_filter() takes this method for floats that are all exact as bfloat16.
+  const kernels::GemmMethod* bfloat16 = nullptr;
 };
 
 /// The weights and biases of a Conv or a FullyConnected, in the layout of kernels/gemm/gemm.h. For

@@ -124,20 +124,19 @@ Terms attention(Source& node) {
   return {cast(result, dtype), keys, values, cast(scores[shown], dtype)};
 }
 
-Terms rotary_embedding(Source& node) {
+/// `tables` are the cosines and the sines: for each token, or for each of the `positions`.
+Term rotate(Source& node, int64_t heads, std::array<Term, 2> tables, Term positions) {
   const Term given = node.input(0);
   const bool is_packed = given.rank() == 3;
-  const int64_t heads = node.integer("num_heads", 0);
   const Term x = widen(is_packed ? split_heads(given, heads) : given);
-  const Term positions = node.optional_input(3);
   const int64_t limit = node.integer("rotary_embedding_dim", 0);
   const Term width = limit > 0 ? node.builder().integer(limit) : dimension(x, 3);
   const auto table = [&](size_t i) {
-    const Term rows = positions ? gather(node.input(i), positions, 0) : node.input(i);
+    const Term rows = positions ? gather(tables[i], positions, 0) : tables[i];
     return unsqueeze(widen(rows), {is_packed ? 2 : 1});
   };
-  const Term cosines = table(1);
-  const Term sines = table(2);
+  const Term cosines = table(0);
+  const Term sines = table(1);
   const bool is_interleaved = node.flag("interleaved");
   const Term a =
       slice(x, {is_interleaved ? AxisSlice{3, 0, width, 2} : AxisSlice{3, 0, width / 2}});
@@ -148,6 +147,25 @@ Terms rotary_embedding(Source& node) {
   Term result = reshape(pairs, {dimension(x, 0), dimension(x, 1), dimension(x, 2), width});
   if (limit > 0) result = concat({result, slice(x, {{3, limit}})}, 3);
   return cast(is_packed ? join_heads(result) : result, given.dtype());
+}
+
+Terms rotary_embedding(Source& node) {
+  return rotate(node, node.integer("num_heads", 0), {node.input(1), node.input(2)},
+                node.optional_input(3));
+}
+
+/// ONNX Runtime's form, in which one position may stand for all those from it on.
+Terms rotary_embedding_of_runtime(Source& node) {
+  if (node.real("scale", 1) != 1 || node.flag("is_packed_batching"))
+    fail(ErrorCode::unsupported, "it has a scale, or a ragged batch");
+  const Term x = node.input(0);
+  Term positions = node.input(1);
+  if (positions.rank() < 2)
+    positions = unsqueeze(iota(dimension(x, -2)) + reshape(positions, {}), {0});
+  int64_t heads = node.integer("num_heads", 0);
+  const int64_t pairs = node.input(2).fixed_dimension(-1).value_or(0);
+  if (heads == 0 && pairs > 0) heads = x.fixed_dimension(-1).value_or(0) / (2 * pairs);
+  return rotate(node, heads, {node.input(2), node.input(3)}, positions);
 }
 
 Terms linear_attention(Source& node) {
@@ -197,6 +215,7 @@ constexpr std::array kAttentionOperators = {
     LoweringRule{"Attention", attention},
     LoweringRule{"LinearAttention", linear_attention},
     LoweringRule{"RotaryEmbedding", rotary_embedding},
+    LoweringRule{"com.microsoft.RotaryEmbedding", rotary_embedding_of_runtime},
 };
 
 }  // namespace

@@ -206,40 +206,6 @@ Terms mat_mul_integer_to_float(Source& node) {
                         node.optional_input(5), node.input(3), node.optional_input(6));
 }
 
-/// The values of `bits` bits in the bytes of each row, the lowest first, as floats.
-Term unpack_rows(Term bytes, int64_t bits) {
-  const Term packed = cast(bytes, DType::float32);
-  if (bits == 8) return packed;
-  const Term high = unary(ops::UnaryKind::floor, packed / 16);
-  return reshape(stack({packed - high * 16, high}, -1), {dimension(bytes, 0), -1});
-}
-
-/// Weights of 4 or 8 bits, with a scale for each block of a row. They are expanded to floats.
-Terms mat_mul_n_bits(Source& node) {
-  node.ignore("accuracy_level");  // It only permits less precision than float32.
-  if (node.flag("weight_prepacked"))
-    fail(ErrorCode::unsupported, "its weights are laid out for one kind of GPU");
-  const int64_t bits = node.integer("bits", 4);
-  if (bits != 4 && bits != 8) fail(ErrorCode::unsupported, "its weights have {} bits", bits);
-  const int64_t rows = node.integer("N");
-  const Term scales = reshape(widen(node.input(2)), {rows, -1, 1});
-  const Term blocks = dimension(scales, 1);
-  Operand zero = bits == 4 ? 8.0 : 128.0;
-  if (const Term given = node.optional_input(3)) {
-    const Term all = reshape(given, {rows, -1});
-    const Term values = is_float(all.dtype()) ? widen(all) : unpack_rows(all, bits);
-    zero = unsqueeze(slice(values, {{1, 0, blocks}}), {2});
-  }
-  const Term stored = reshape(unpack_rows(reshape(node.input(1), {rows, -1}), bits),
-                              {rows, blocks, node.integer("block_size")});
-  const Term weights =
-      slice(reshape((stored - zero) * scales, {rows, -1}), {{1, 0, node.integer("K")}});
-  const Term x = node.input(0);
-  const Term bias = node.optional_input(5);
-  return cast(matmul(widen(x), weights, {.transpose_right = true}, bias ? widen(bias) : bias),
-              x.dtype());
-}
-
 constexpr std::array kQuantizedOperators = {
     LoweringRule{"ConvInteger", conv_integer},
     LoweringRule{"DequantizeLinear", dequantize_linear},
@@ -251,7 +217,6 @@ constexpr std::array kQuantizedOperators = {
     LoweringRule{"com.microsoft.DequantizeLinear", dequantize_linear},
     LoweringRule{"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_mat_mul},
     LoweringRule{"com.microsoft.MatMulIntegerToFloat", mat_mul_integer_to_float},
-    LoweringRule{"com.microsoft.MatMulNBits", mat_mul_n_bits},
     LoweringRule{"com.microsoft.QAttention", quantized_attention},
     LoweringRule{"com.microsoft.QEmbedLayerNormalization", quantized_embed_layer_norm},
     LoweringRule{"com.microsoft.QGemm", linear_gemm},

@@ -1,0 +1,1 @@
+"""Generating text with SmolLM2, on Ferrule and on its peers."""

@@ -1,0 +1,1 @@
+"""Text generation on top of a Program: see LanguageModel."""
