@@ -16,7 +16,7 @@ from ferrule._specs import TensorSpec
 _PAST, _PRESENT = "past_key_values.", "present."
 _PLAIN_INPUTS = ("input_ids", "attention_mask", "position_ids", "use_cache_branch")
 # A longer piece of a prompt is no faster, and takes more memory.
-_MOST_TOKENS_IN_A_RUN = 256
+_MOST_TOKENS_IN_A_RUN = 144
 # A cache that is updated in place is copied only when it grows, which it does in such steps.
 _CACHE_STEP = 128
 

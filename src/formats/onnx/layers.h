@@ -22,8 +22,9 @@ Term general_product(Source& node, Term a, Term b, Term c, float beta);
 Term along_axis(Term (*function)(Term, int64_t), Term x, int64_t axis, int64_t opset);
 
 /// Attention over queries, keys and values that lie side by side in `packed`, with the attributes
-/// of ONNX Runtime's Attention. `mask` and `bias` may be null.
-Term attend_packed(Source& node, Term packed, Term mask, Term bias);
+/// of ONNX Runtime's Attention. `mask`, `bias` and `past` may be null. Returns the result, and the
+/// cache.
+Terms attend_packed(Source& node, Term packed, Term mask, Term bias, Term past);
 /// EmbedLayerNormalization, whose inputs 2 to 6 `read` gives as floats.
 Terms embed_and_normalize(Source& node, Term positions,
                           const std::function<Term(size_t input)>& read);

@@ -27,6 +27,38 @@ HWY_INLINE void store_first(Floats values, float* to, size_t count) {
   store_floats(values, reinterpret_cast<std::byte*>(to), count);
 }
 
+HWY_INLINE void rotate_halves(const RotateArgs& args) {
+  for (size_t i = 0; i < args.pairs; i += kLanes) {
+    const Floats first = load_floats(args.input + i);
+    const Floats second = load_floats(args.input + args.pairs + i);
+    const Floats cosine = load_floats(args.cosines + i);
+    const Floats sine = load_floats(args.sines + i);
+    const auto store = [&](Floats values, size_t at) {
+      store_first(hn::Mul(values, constant(args.scale)), args.output + at, args.pairs - i);
+    };
+    store(hn::NegMulAdd(second, sine, hn::Mul(first, cosine)), i);
+    store(hn::MulAdd(first, sine, hn::Mul(second, cosine)), args.pairs + i);
+  }
+}
+
+HWY_INLINE void rotate_neighbours(const RotateArgs& args) {
+  for (size_t i = 0; i < args.pairs; ++i) {
+    const float first = args.input[2 * i];
+    const float second = args.input[2 * i + 1];
+    args.output[2 * i] = (first * args.cosines[i] - second * args.sines[i]) * args.scale;
+    args.output[2 * i + 1] = (second * args.cosines[i] + first * args.sines[i]) * args.scale;
+  }
+}
+
+void rotate(const RotateArgs& shared_args) noexcept {
+  const RotateArgs args = shared_args;  // A copy, which stores to the output cannot alias.
+  args.is_interleaved ? rotate_neighbours(args) : rotate_halves(args);
+  for (size_t d = 2 * args.pairs; d < args.width; d += kLanes) {
+    store_first(hn::Mul(load_floats(args.input + d), constant(args.scale)), args.output + d,
+                args.width - d);
+  }
+}
+
 /// The dot products of `query` with `count` keys, at most one for each lane.
 HWY_INLINE Floats score_lanes(const FewQueriesArgs& args, const float* query, const float* keys,
                               size_t count) {
@@ -48,7 +80,7 @@ HWY_INLINE Floats score_lanes(const FewQueriesArgs& args, const float* query, co
 }
 
 void score(const FewQueriesArgs& shared_args) noexcept {
-  const FewQueriesArgs args = shared_args;  // A copy, which stores to the output cannot alias.
+  const FewQueriesArgs args = shared_args;
   for (size_t first = 0; first < args.length; first += kLanes) {
     const size_t count = std::min(kLanes, args.length - first);
     for (size_t r = 0; r < args.row_count; ++r) {
@@ -253,7 +285,7 @@ void attend_tile(const QueryTileArgs& shared_args) noexcept {
 
 template <>
 CacheKernels exported() {
-  return {score, mix, exponentiate, kTileQueries, attend_tile};
+  return {rotate, score, mix, exponentiate, kTileQueries, attend_tile};
 }
 
 FERRULE_END_KERNELS

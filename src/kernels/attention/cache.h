@@ -52,7 +52,22 @@ struct QueryTileArgs {
   static constexpr size_t kTileKeys = 64;
 };
 
+/// One head of a token, of which the first 2 * `pairs` values are turned by their angles.
+struct RotateArgs {
+  const float* input = nullptr;
+  size_t width = 0;
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+  size_t pairs = 0;
+  /// Whether a pair is two neighbours, or else values i and `pairs` + i.
+  bool is_interleaved = false;
+  /// Multiplies all the results.
+  float scale = 1;
+  float* output = nullptr;
+};
+
 struct CacheKernels {
+  void (*rotate)(const RotateArgs& args) noexcept = nullptr;
   /// Gives [row][key]: the dot products of the rows with the keys.
   void (*score)(const FewQueriesArgs& args) noexcept = nullptr;
   /// Gives [row][width]: the sums of the values, weighted by the rows.

@@ -12,7 +12,7 @@ namespace ferrule::testing {
 std::vector<Recipe> all_recipes() {
   std::vector<Recipe> all;
   for (const auto& recipes : {arithmetic_recipes(), movement_recipes(), fusion_recipes(),
-                              sequence_recipes(), layout_recipes()}) {
+                              sequence_recipes(), language_recipes(), layout_recipes()}) {
     all.insert(all.end(), recipes.begin(), recipes.end());
   }
   return all;

@@ -20,6 +20,7 @@ std::vector<Recipe> movement_recipes();
 /// Several operators in the patterns that backends fuse, or place in shared memory.
 std::vector<Recipe> fusion_recipes();
 std::vector<Recipe> sequence_recipes();
+std::vector<Recipe> language_recipes();
 std::vector<Recipe> layout_recipes();
 
 }  // namespace ferrule::testing

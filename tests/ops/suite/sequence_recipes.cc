@@ -5,6 +5,8 @@
 #include <numbers>
 
 #include "ops/linear/matmul.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
 #include "ops/reduction/softmax.h"
 #include "ops/sequence/real_fft_2d.h"
 #include "ops/sequence/recurrent_layer.h"
@@ -94,6 +96,28 @@ void attention(Draft& d) {
   const TensorId v = split_heads(keys, d.integer(1, 40), {0, 2, 1, 3});
   const TensorId mixed = product(d, softmax(d, scores), v, false);
   if (!d.one_in(3)) transpose(d, mixed, d.pick({Index{0, 2, 1, 3}, Index{0, 1, 3, 2}}));
+}
+
+/// As PyTorch exports a decoder's: shared heads are repeated, and the keys may be scaled.
+void attention_with_shared_heads(Draft& d) {
+  const int batch = d.integer(1, 2);
+  const int groups = d.integer(1, 3);
+  const int repeats = d.integer(2, 3);
+  const int length = d.integer(1, 70);
+  const int depth = d.pick({5, 16, 70});
+  const auto repeated = [&] {
+    const TensorId own = d.input({batch, groups, 1, length, depth});
+    const TensorId wide = d.add_alike("repeat", ops::BroadcastTo{},
+                                      {own, d.integers({batch, groups, repeats, length, depth})});
+    return d.add_alike("join", ops::Reshape{},
+                       {wide, d.integers({batch, int64_t{groups} * repeats, length, depth})});
+  };
+  const TensorId q = d.input({batch, int64_t{groups} * repeats, d.pick({1, 1, 3, 7}), depth});
+  const bool keys_are_rows = d.one_in(2);
+  TensorId k = keys_are_rows ? repeated() : transpose(d, repeated(), {0, 1, 3, 2});
+  if (d.one_in(2)) k = binary(d, k, number(d, 0.35), mul);
+  const TensorId weights = softmax(d, product(d, q, k, keys_are_rows));
+  product(d, weights, repeated(), false);
 }
 
 /// Several blocks of rows and of columns, with a function fused after them.
@@ -230,6 +254,7 @@ std::vector<Recipe> sequence_recipes() {
       {"rms_norm", {real}, rms_norm},
       {"row_statistic", {real, non_finite}, row_statistic},
       {"attention", {real, int8}, attention},
+      {"attention_with_shared_heads", {real}, attention_with_shared_heads},
       {"large_product", {whole, int8}, large_product},
       {"written_out_gelu", {real, non_finite}, written_out_gelu},
       {"written_out_hard_swish", {real, non_finite}, written_out_hard_swish},

@@ -3,18 +3,20 @@
 #include "backends/cpu/attention/attention.h"
 
 #include <algorithm>
-#include <limits>
-
 #include <cmath>
+#include <limits>
 #include <utility>
+
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/task_grid.h"
 #include "backends/cpu/elementwise/maps.h"
 #include "backends/cpu/gemm/matrix_product.h"
 #include "base/fail.h"
+#include "kernels/attention/cache.h"
 #include "kernels/attention/rows.h"
 #include "kernels/elementwise/select.h"
 #include "ops/core/broadcast.h"
+#include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
 #include "ops/linear/matmul.h"
 #include "ops/reduction/softmax.h"
@@ -100,6 +102,28 @@ std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
   return pattern;
 }
 
+/// PyTorch scales all the keys before the product. Scaling the scores instead saves a pass over
+/// the cache. Returns the keys as they were before, or else TensorId::none.
+TensorId match_scaled_keys(const StepBuilder& builder, NodeId product, Pattern& pattern) {
+  const TensorId scaled = builder.node(product).inputs[1];
+  const NodeId id = builder.private_producer(scaled);
+  const auto* op = builder.as<ops::Binary>(id);
+  if (op == nullptr || op->kind != ops::BinaryKind::mul || op->activation != Activation::none)
+    return TensorId::none;
+  const Node& node = builder.node(id);
+  const Shape& shape = builder.info(node.inputs[1]).shape;
+  const Tensor* factor = shape.element_count() == 1 ? builder.constant(node.inputs[1]) : nullptr;
+  std::optional<BinaryMap> map = binary_map(builder.isa(), builder.graph(), node);
+  // A factor far from 1 may be what keeps the products finite.
+  if (factor == nullptr || !map || builder.dims(node.inputs[0]) != builder.dims(scaled) ||
+      !(factor->values<float>()[0] >= 0x1p-8F && factor->values<float>()[0] <= 1)) {
+    return TensorId::none;
+  }
+  pattern.adjustments.insert(pattern.adjustments.begin(),
+                             {id, std::move(map), false, {node.inputs[1]}});
+  return node.inputs[0];
+}
+
 Matrices broadcast_to(const Shape& shape, const Shape& scores) {
   const int rank = scores.rank();
   const Index strides = ops::broadcast_strides(shape.extents(), rank);
@@ -121,16 +145,19 @@ struct Attention {
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Target& target, const Shapes& shapes, const Attention& attention)
-      : result_(attention.result.bound(shapes)),
-        length_(attention.keys.bound(shapes).count),
+      : queries_(attention.queries.bound(shapes)),
+        keys_(attention.keys.bound(shapes)),
+        values_(attention.values.bound(shapes)),
+        result_(attention.result.bound(shapes)),
+        length_(keys_.count),
+        cache_kernels_(target.kernels<kernels::CacheKernels>()),
         pattern_(attention.pattern),
         softmax_(target.kernels<kernels::RowKernels>().softmax),
         select_(target.kernels<kernels::SelectKernels>().select_32),
         beta_(shapes.graph().node(pattern_.softmax).op.get<ops::Softmax>().beta),
         stage_(output_stage({DType::float32}, Activation::none)),
-        scoring_(product(target, attention.queries.bound(shapes), attention.keys.bound(shapes))),
-        mixing_(product(target, weights(), attention.values.bound(shapes))),
-        scores_at_(scratch_.reserve(MatrixProduct::kBlockRows * length_ * sizeof(float))),
+        scores_at_(scratch_.reserve(std::min(result_.count, MatrixProduct::kBlockRows) * length_ *
+                                    sizeof(float))),
         row_blocks_(divide_up(result_.count, MatrixProduct::kBlockRows)) {
     for (const Adjustment& adjustment : pattern_.adjustments) {
       for (const TensorId id : adjustment.operands) {
@@ -138,8 +165,13 @@ class AttentionKernel final : public Kernel {
       }
     }
     const size_t heads = result_.batch_count();
-    const double cycles = scoring_.cycles() + mixing_.cycles() +
-                          2.0 * static_cast<double>(heads * result_.count * length_);
+    auto cycles = static_cast<double>(heads * result_.count * length_) * 2;
+    if (is_worth_packing()) {
+      cycles += scoring_.emplace(product(target, queries_, keys_)).cycles();
+      cycles += mixing_.emplace(product(target, weights(), values_)).cycles();
+    } else {
+      cycles *= static_cast<double>(1 + keys_.depth / target.lanes());
+    }
     const size_t busy_workers = std::min<size_t>(task_count(cycles, target.workers()),
                                                  static_cast<size_t>(target.workers()));
     grid_ = TaskGrid(heads, row_blocks_, divide_up(busy_workers, heads), 1, cycles,
@@ -150,9 +182,9 @@ class AttentionKernel final : public Kernel {
 
   Status run(const StepContext& context) const noexcept override {
     grid_.run(context, [&](const TaskGrid::Task& task) {
-      if (!task.holds_region) {
-        scoring_.pack(context.inputs[1], task.region, 0, task.scratch);
-        mixing_.pack(context.inputs[2], task.region, 0, task.scratch);
+      if (scoring_ && mixing_ && !task.holds_region) {
+        scoring_->pack(context.inputs[1], task.region, 0, task.scratch);
+        mixing_->pack(context.inputs[2], task.region, 0, task.scratch);
       }
       for (size_t block = task.slices.begin; block < task.slices.end; ++block) {
         attend(context, task.region, part_of(result_.count, row_blocks_, block), task.scratch);
@@ -162,6 +194,13 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
+  /// A decoder's step has so few queries that packing its cache would take longer than using it.
+  bool is_worth_packing() const noexcept {
+    constexpr size_t kMostUnpackedQueries = 3;
+    return queries_.count > kMostUnpackedQueries || queries_.depth_stride != 1 ||
+           keys_.depth_stride != 1 || values_.vector_stride != 1;
+  }
+
   /// The softmax's results, as the left operand of the second product. Every head uses the same
   /// place in the scratch.
   Matrices weights() const {
@@ -218,12 +257,53 @@ class AttentionKernel final : public Kernel {
     }
   }
 
+  void score(const StepContext& context, size_t head, IndexRange rows,
+             std::byte* scratch) const noexcept {
+    std::byte* const scores = scratch + scores_at_;
+    if (scoring_) {
+      return scoring_->multiply(
+          context.inputs[0], head, rows, 0,
+          {.output = scores, .output_stride = length_ * sizeof(float), .stage = stage_}, scratch);
+    }
+    cache_kernels_.score(
+        {.rows =
+             reinterpret_cast<const float*>(context.inputs[0]) + queries_.offset(head, rows.begin),
+         .row_stride = static_cast<size_t>(queries_.vector_stride),
+         .row_count = rows.size(),
+         .cache = reinterpret_cast<const float*>(context.inputs[1]) + keys_.offset(head, 0),
+         .cache_stride = static_cast<size_t>(keys_.vector_stride),
+         .length = length_,
+         .width = keys_.depth,
+         .output = reinterpret_cast<float*>(scores),
+         .output_stride = length_});
+  }
+
+  void mix(const StepContext& context, size_t head, IndexRange rows,
+           std::byte* scratch) const noexcept {
+    const std::byte* const weights = scratch + scores_at_;
+    std::byte* const output = context.outputs[0] + result_.offset(head, rows.begin) * sizeof(float);
+    const auto stride = static_cast<size_t>(result_.vector_stride);
+    if (mixing_) {
+      return mixing_->multiply(
+          weights, head, {0, rows.size()}, 0,
+          {.output = output, .output_stride = stride * sizeof(float), .stage = stage_}, scratch);
+    }
+    cache_kernels_.mix(
+        {.rows = reinterpret_cast<const float*>(weights),
+         .row_stride = length_,
+         .row_count = rows.size(),
+         .cache = reinterpret_cast<const float*>(context.inputs[2]) + values_.offset(head, 0),
+         .cache_stride = static_cast<size_t>(values_.depth_stride),
+         .length = length_,
+         .width = values_.count,
+         .output = reinterpret_cast<float*>(output),
+         .output_stride = stride});
+  }
+
   void attend(const StepContext& context, size_t head, IndexRange rows,
               std::byte* scratch) const noexcept {
     std::byte* const scores = scratch + scores_at_;
-    const size_t stride = length_ * sizeof(float);
-    scoring_.multiply(context.inputs[0], head, rows, 0,
-                      {.output = scores, .output_stride = stride, .stage = stage_}, scratch);
+    score(context, head, rows, scratch);
     adjust(context, head, rows, scores);
     softmax_({scores, scores, rows.size(), length_, beta_});
     if (!pattern_.nan_nodes.empty()) {
@@ -231,16 +311,15 @@ class AttentionKernel final : public Kernel {
       const float replacement = pattern_.nan_value;
       for (float& weight : weights) weight = std::isnan(weight) ? replacement : weight;
     }
-    mixing_.multiply(
-        scores, head, {0, rows.size()}, 0,
-        {.output = context.outputs[0] + result_.offset(head, rows.begin) * sizeof(float),
-         .output_stride = static_cast<size_t>(result_.vector_stride) * sizeof(float),
-         .stage = stage_},
-        scratch);
+    mix(context, head, rows, scratch);
   }
 
+  Matrices queries_;
+  Matrices keys_;
+  Matrices values_;
   Matrices result_;
   size_t length_;
+  const kernels::CacheKernels& cache_kernels_;
   Pattern pattern_;
   /// Those of the adjustments, broadcast to the scores.
   std::vector<Matrices> operands_;
@@ -249,8 +328,8 @@ class AttentionKernel final : public Kernel {
   float beta_;
   kernels::OutputStage stage_;
   ScratchLayout scratch_;
-  MatrixProduct scoring_;
-  MatrixProduct mixing_;
+  std::optional<MatrixProduct> scoring_;
+  std::optional<MatrixProduct> mixing_;
   size_t scores_at_;
   size_t row_blocks_;
   TaskGrid grid_;
@@ -262,7 +341,9 @@ std::optional<Step> make_attention_step(StepBuilder& builder, NodeId id) {
   std::optional<Pattern> pattern = match(builder, id);
   if (!pattern) return {};
   Step step{.name = "attention"};
-  Attention attention{claim_operand(builder, step, id, 0), claim_operand(builder, step, id, 1),
+  const TensorId keys = match_scaled_keys(builder, id, *pattern);
+  Attention attention{claim_operand(builder, step, id, 0),
+                      claim_operand(builder, step, id, 1, keys),
                       claim_operand(builder, step, pattern->second_product, 1),
                       claim_result(builder, step, pattern->second_product), *pattern};
   step.inputs = {attention.queries.stored, attention.keys.stored, attention.values.stored};

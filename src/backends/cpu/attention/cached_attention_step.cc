@@ -2,13 +2,14 @@
 // input and output share memory. A prompt's queries then go through the cache a tile at a time. A
 // single token has too few queries for that, so its work is cut along the keys instead.
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/core/tasks.h"
 #include "kernels/attention/cache.h"
+#include "kernels/movement/strided_copy.h"
 #include "ops/sequence/cached_attention.h"
 
 namespace ferrule::cpu {
@@ -21,8 +22,9 @@ using ops::CachedAttention;
 class AttentionOperands {
  public:
   using enum CachedAttention::Input;
-  AttentionOperands(const AttentionLayout& layout, const StepContext& context) noexcept
-      : layout_(layout), context_(context) {}
+  AttentionOperands(const kernels::CacheKernels& kernels, const AttentionLayout& layout,
+                    const StepContext& context) noexcept
+      : kernels_(kernels), layout_(layout), context_(context) {}
 
   const float* input(CachedAttention::Input input) const noexcept {
     return reinterpret_cast<const float*>(context_.inputs[input]);
@@ -45,17 +47,19 @@ class AttentionOperands {
   /// Writes one head of a new token: rotated unless it is a value, and scaled if it is a query.
   void read_head(CachedAttention::Input part, int64_t b, int64_t s, int64_t head,
                  float* to) const noexcept {
-    const float* const from = input(layout_.holder(part)) + layout_.head_at(part, b, s, head);
-    const int64_t pairs = part == kValues ? 0 : layout_.rotated_pairs;
-    if (pairs > 0) {
-      const int64_t row = layout_.position(context_.inputs, b, s) * pairs;
-      (layout_.op.is_interleaved ? rotate<2> : rotate<1>)(from, input(kCosines) + row,
-                                                          input(kSines) + row, pairs, to);
+    kernels::RotateArgs args{
+        .input = input(layout_.holder(part)) + layout_.head_at(part, b, s, head),
+        .width = static_cast<size_t>(layout_.width),
+        .is_interleaved = layout_.op.is_interleaved,
+        .scale = part == kQueries ? layout_.scale : 1,
+        .output = to};
+    if (part != kValues && layout_.rotated_pairs > 0) {
+      const int64_t row = layout_.position(context_.inputs, b, s) * layout_.rotated_pairs;
+      args.cosines = input(kCosines) + row;
+      args.sines = input(kSines) + row;
+      args.pairs = static_cast<size_t>(layout_.rotated_pairs);
     }
-    std::copy(from + 2 * pairs, from + layout_.width, to + 2 * pairs);
-    if (part != kQueries) return;
-    const float scale = layout_.scale;
-    for (float& value : std::span(to, static_cast<size_t>(layout_.width))) value *= scale;
+    kernels_.rotate(args);
   }
 
   void fill_cache(CachedAttention::Input part, int64_t b, int64_t key_head) const noexcept {
@@ -75,19 +79,7 @@ class AttentionOperands {
   }
 
  private:
-  /// The pairs start kStep values apart.
-  template <int64_t kStep>
-  static void rotate(const float* __restrict from, const float* cosines, const float* sines,
-                     int64_t pairs, float* __restrict to) noexcept {
-    const int64_t distance = kStep == 1 ? pairs : 1;
-    for (int64_t i = 0; i < pairs; ++i) {
-      const float first = from[kStep * i];
-      const float second = from[kStep * i + distance];
-      to[kStep * i] = first * cosines[i] - second * sines[i];
-      to[kStep * i + distance] = second * cosines[i] + first * sines[i];
-    }
-  }
-
+  const kernels::CacheKernels& kernels_;
   const AttentionLayout& layout_;
   const StepContext& context_;
 };
@@ -98,7 +90,7 @@ class CachedAttentionKernel : public Kernel {
   Status run(const StepContext& context) const noexcept final {
     const Status status = layout_.check(context.inputs);
     if (!status.ok()) return status;
-    const AttentionOperands operands(layout_, context);
+    const AttentionOperands operands(kernels_, layout_, context);
     const int64_t key_heads = layout_.op.key_heads;
     const bool is_in_place =
         layout_.has(kPastKeys) && context.inputs[kPastKeys] == context.outputs[kKeys];
@@ -139,6 +131,16 @@ class CachedAttentionKernel : public Kernel {
   size_t width_;
 };
 
+void transpose_floats(const float* from, size_t rows, size_t columns, float* to) noexcept {
+  constexpr int64_t kSize = sizeof(float);
+  const auto height = static_cast<int64_t>(rows);
+  const auto width = static_cast<int64_t>(columns);
+  const std::array<kernels::CopyLoop, 2> loops = {
+      {{height, kSize, width * kSize}, {width, height * kSize, kSize}}};
+  kernels::copy_loops(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from),
+                      loops, kSize);
+}
+
 /// A tile takes the heads that share their keys, for some consecutive tokens.
 class PromptKernel final : public CachedAttentionKernel {
  public:
@@ -147,8 +149,7 @@ class PromptKernel final : public CachedAttentionKernel {
         lanes_(kernels_.tile_queries),
         queries_at_(scratch_.reserve(width_ * lanes_ * sizeof(float))),
         output_at_(scratch_.reserve(width_ * lanes_ * sizeof(float))),
-        scores_at_(scratch_.reserve(kernels::QueryTileArgs::kTileKeys * lanes_ * sizeof(float))),
-        row_at_(scratch_.reserve(width_ * sizeof(float))) {}
+        scores_at_(scratch_.reserve(kernels::QueryTileArgs::kTileKeys * lanes_ * sizeof(float))) {}
 
   ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
@@ -173,7 +174,7 @@ class PromptKernel final : public CachedAttentionKernel {
     const size_t count = std::min(lanes_, static_cast<size_t>(layout_.tokens * group - first));
     auto* const queries = reinterpret_cast<float*>(scratch + queries_at_);
     auto* const output = reinterpret_cast<float*>(scratch + output_at_);
-    auto* const row = reinterpret_cast<float*>(scratch + row_at_);
+
     std::array<int32_t, kMostLanes> begins;
     std::array<int32_t, kMostLanes> ends;
     std::array<const float*, kMostLanes> biases;
@@ -183,8 +184,7 @@ class PromptKernel final : public CachedAttentionKernel {
       const int64_t query = first + static_cast<int64_t>(std::min(lane, count - 1));
       const int64_t s = query / group;
       const int64_t head = key_head * group + query % group;
-      operands.read_head(kQueries, b, s, head, row);
-      for (size_t d = 0; d < width_; ++d) queries[d * lanes_ + lane] = row[d];
+      operands.read_head(kQueries, b, s, head, output + lane * width_);
       const AttentionLayout::Keys keys = operands.visible_keys(b, s);
       begins[lane] = static_cast<int32_t>(keys.begin);
       ends[lane] = static_cast<int32_t>(keys.end);
@@ -192,6 +192,7 @@ class PromptKernel final : public CachedAttentionKernel {
       sinks[lane] = layout_.has(kSinks) ? operands.input(kSinks)[head] : 0;
       results[lane] = operands.result(b, s, head);
     }
+    transpose_floats(output, lanes_, width_, queries);
     kernels_.attend_tile({.queries = queries,
                           .width = width_,
                           .keys = operands.cache(kKeys, b, key_head),
@@ -203,9 +204,9 @@ class PromptKernel final : public CachedAttentionKernel {
                           .softcap = layout_.op.softcap,
                           .scores = reinterpret_cast<float*>(scratch + scores_at_),
                           .output = output});
-    for (size_t lane = 0; lane < count; ++lane) {
-      for (size_t d = 0; d < width_; ++d) results[lane][d] = output[d * lanes_ + lane];
-    }
+    transpose_floats(output, width_, lanes_, queries);
+    for (size_t lane = 0; lane < count; ++lane)
+      std::copy_n(queries + lane * width_, width_, results[lane]);
   }
 
   ScratchLayout scratch_;
@@ -213,7 +214,6 @@ class PromptKernel final : public CachedAttentionKernel {
   size_t queries_at_;
   size_t output_at_;
   size_t scores_at_;
-  size_t row_at_;
 };
 
 /// Each job gives a *partial* for each head of a group: its weighted sum over one stretch of keys,

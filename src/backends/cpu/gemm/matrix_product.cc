@@ -7,6 +7,8 @@
 #include "base/fail.h"
 #include "ops/linear/matmul.h"
 #include "ops/movement/common.h"
+#include "ops/movement/repeat.h"
+#include "ops/movement/reshape.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -18,6 +20,27 @@ using ops::movement::CopyAxis;
 template <size_t kBytes>
 void copy_runs(std::byte* to, const std::byte* from, size_t count, size_t from_stride) noexcept {
   for (size_t i = 0; i < count; ++i) std::memcpy(to + i * kBytes, from + i * from_stride, kBytes);
+}
+
+void claim_repeat(StepBuilder& builder, Step& step, MatrixOperand& operand) {
+  const NodeId reshape = builder.private_producer(operand.stored);
+  if (builder.as<ops::Reshape>(reshape) == nullptr || builder.dims(operand.result).rank() != 4 ||
+      (operand.axes.size() > 1 && operand.axes[1] != 1)) {
+    return;
+  }
+  const NodeId broadcast = builder.private_producer(builder.node(reshape).inputs[0]);
+  if (builder.as<ops::BroadcastTo>(broadcast) == nullptr) return;
+  const TensorId shared = builder.node(broadcast).inputs[0];
+  const Dims own = builder.dims(shared);
+  const Dims wide = builder.dims(builder.node(broadcast).outputs[0]);
+  if (own.rank() != 5 || wide.rank() != 5 || own[2] != 1 || !wide[2].is_constant() ||
+      wide[2] == 1 || wide != Dims{own[0], own[1], wide[2], own[3], own[4]} ||
+      builder.dims(operand.stored) != Dims{own[0], own[1] * wide[2], own[3], own[4]}) {
+    return;
+  }
+  builder.claim(step, reshape);
+  operand.repeats = builder.info(builder.claim(step, broadcast)).shape[2];
+  operand.stored = shared;
 }
 
 }  // namespace
@@ -38,7 +61,8 @@ size_t Matrices::offset(size_t batch, size_t vector) const noexcept {
 
 Matrices MatrixOperand::bound(const Shapes& shapes) const {
   const Shape shape = shapes[seen];
-  const Index stored_strides = shapes[stored].strides();
+  Index stored_strides = shapes[stored].strides();
+  if (repeats > 1) stored_strides = {stored_strides[0], stored_strides[1], stored_strides[3], 1};
   const auto stride = [&](int axis) { return stored_strides[axes.empty() ? axis : axes[axis]]; };
   const int vectors = shape.rank() - (has_rows ? 2 : 1);
   const int depth = shape.rank() - (has_rows ? 1 : 2);
@@ -49,18 +73,24 @@ Matrices MatrixOperand::bound(const Shapes& shapes) const {
   const Shape batched = shapes[result];
   for (int axis = 0; axis < batched.rank() - 2; ++axis) {
     const int own = axis + shape.rank() - batched.rank();
-    matrices.batches.push_back(batched[axis]);
+    const int64_t shared = own == 1 ? repeats : 1;
+    matrices.batches.push_back(batched[axis] / shared);
     matrices.batch_strides.push_back(own < 0 || shape[own] == 1 ? 0 : stride(own));
+    if (shared == 1) continue;
+    matrices.batches.push_back(shared);
+    matrices.batch_strides.push_back(0);
   }
   return matrices;
 }
 
-MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side) {
+MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side,
+                            TensorId source) {
   const Node& node = builder.node(id);
+  if (source == TensorId::none) source = node.inputs[side];
   const auto& op = node.op.get<ops::BatchMatMul>();
-  const NodeId producer = builder.private_producer(node.inputs[side]);
-  MatrixOperand operand{.stored = node.inputs[side],
-                        .seen = node.inputs[side],
+  const NodeId producer = builder.private_producer(source);
+  MatrixOperand operand{.stored = source,
+                        .seen = source,
                         .result = node.outputs[0],
                         .axes = permutation_of(builder, producer),
                         .has_rows = side == 0 ? !op.transpose_left : op.transpose_right};
@@ -68,6 +98,7 @@ MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t 
     builder.claim(step, producer);
     operand.stored = builder.node(producer).inputs[0];
   }
+  claim_repeat(builder, step, operand);
   return operand;
 }
 

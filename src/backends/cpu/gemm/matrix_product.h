@@ -37,13 +37,18 @@ struct MatrixOperand {
   std::vector<int> axes;
   /// Whether the vectors lie along the last axis of `seen`.
   bool has_rows = true;
+  /// If more than 1, `stored` is [B, G, 1, T, D], and stands for [B, G * repeats, T, D]: that is
+  /// how exporters spell heads that share their keys and values.
+  int64_t repeats = 1;
 
   Matrices bound(const Shapes& shapes) const;
 };
 
-/// Operand `side` of the BatchMatMul node `id`. A Transpose node that only feeds it is fused into
-/// `step`.
-MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side);
+/// Operand `side` of the BatchMatMul node `id`. A Transpose node and a repeat of heads that only
+/// feed it are fused into `step`. If the caller has fused a node that keeps the operand's shape,
+/// `source` is that node's input.
+MatrixOperand claim_operand(StepBuilder& builder, Step& step, NodeId id, size_t side,
+                            TensorId source = TensorId::none);
 /// Adds the BatchMatMul node `id` to `step`, and returns its result. A Transpose node that alone
 /// reads the result and keeps its last axis is fused too.
 MatrixOperand claim_result(StepBuilder& builder, Step& step, NodeId id);

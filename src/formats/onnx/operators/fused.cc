@@ -94,16 +94,18 @@ Term unmasked_keys(Term mask, Term batch, Term keys) {
          0;
 }
 
-/// Which keys each query sees under `unidirectional`, [T, S]. Query i sees keys 0 to i, except that
-/// the last query sees them all: ONNX Runtime, which defines these operators, never masks that row.
-Term earlier_keys(Term queries, Term keys) {
+/// Which keys each query sees under `unidirectional`, [T, S]. Query i sees keys 0 to `past` + i,
+/// except that the last query sees them all: ONNX Runtime, which defines these operators, never
+/// masks that row.
+Term earlier_keys(Term queries, Term keys, Term past) {
   const Term query = unsqueeze(iota(queries), {1});
-  return (iota(keys) <= query) | equal(query, queries - 1);
+  return (iota(keys) <= query + past) | equal(query, queries - 1);
 }
 
 /// Attention over `packed`: queries, keys and values, each [B, T, heads * width] or already [B,
-/// heads, T, width]. `mask` and `bias` may be null.
-Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
+/// heads, T, width]. `mask`, `bias` and the `past` keys and values may be null. Returns the result,
+/// and all the keys and the values.
+Terms attend(Source& node, const Terms& packed, Term mask, Term bias, std::array<Term, 2> past) {
   const int64_t heads = node.integer("num_heads");
   const auto to_heads = [&](Term x) {
     if (x.rank() == 4) return widen(x);
@@ -112,7 +114,11 @@ Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
                      {0, 2, 1, 3});
   };
   const Term queries = to_heads(packed[0]);
-  const Term keys = to_heads(packed[1]);
+  const auto with_past = [&](size_t i) {
+    return past[i] ? concat({widen(past[i]), to_heads(packed[1 + i])}, 2) : to_heads(packed[1 + i]);
+  };
+  const Term keys = with_past(0);
+  const Term values = with_past(1);
   const float given = node.real("scale", 0);
   const Term scale = given == 0 ? rsqrt(cast(dimension(queries, 3), queries.dtype()))
                                 : node.builder().scalar(given, queries.dtype());
@@ -124,16 +130,19 @@ Term attend(Source& node, const Terms& packed, Term mask, Term bias) {
     scores = scores +
              select(unmasked_keys(mask, dimension(keys, 0), dimension(keys, 2)), 0, masked_score);
   if (node.flag("unidirectional")) {
-    scores = select(earlier_keys(dimension(queries, 2), dimension(keys, 2)), scores,
+    const Term earlier = past[0] ? dimension(past[0], 2) : node.builder().integer(0);
+    scores = select(earlier_keys(dimension(queries, 2), dimension(keys, 2), earlier), scores,
                     std::numeric_limits<float>::lowest());
   }
-  const Term result = transpose(matmul(softmax(scores, -1), to_heads(packed[2])), {0, 2, 1, 3});
-  return cast(reshape(result, {dimension(result, 0), dimension(result, 1), -1}), packed[0].dtype());
+  const Term result = transpose(matmul(softmax(scores, -1), values), {0, 2, 1, 3});
+  const DType dtype = packed[0].dtype();
+  return {cast(reshape(result, {dimension(result, 0), dimension(result, 1), -1}), dtype),
+          cast(keys, dtype), cast(values, dtype)};
 }
 
 Terms self_attention(Source& node) {
   return attend_packed(node, matmul(node.input(0), node.input(1), {}, node.optional_input(2)),
-                       node.optional_input(3), node.optional_input(5));
+                       node.optional_input(3), node.optional_input(5), node.optional_input(4));
 }
 
 Terms multi_head_attention(Source& node) {
@@ -149,7 +158,8 @@ Terms multi_head_attention(Source& node) {
       if (packed[i].rank() == 3) packed[i] = packed[i] + parts[i];
     }
   }
-  return attend(node, packed, node.optional_input(4), node.optional_input(5));
+  return attend(node, packed, node.optional_input(4), node.optional_input(5),
+                {node.optional_input(6), node.optional_input(7)});
 }
 
 constexpr std::array kFusedOperators = {
@@ -179,14 +189,17 @@ Terms embed_and_normalize(Source& node, Term positions,
           lengths, sum};
 }
 
-Term attend_packed(Source& node, Term packed, Term mask, Term bias) {
+Terms attend_packed(Source& node, Term packed, Term mask, Term bias, Term past) {
   if (node.flag("do_rotary"))
     fail(ErrorCode::unsupported, "its rotary embedding is not implemented");
   node.ignore("rotary_embedding_dim");
-  node.ignore("past_present_share_buffer");  // It applies only to a cache.
+  if (node.flag("past_present_share_buffer") && past)
+    fail(ErrorCode::unsupported, "its cache is longer than its tokens");
   const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
-  return attend(node, split(packed, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}),
-                mask, bias);
+  const Terms results = attend(
+      node, split(packed, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}), mask,
+      bias, past ? std::array{pick(past, 0, 0), pick(past, 0, 1)} : std::array<Term, 2>{});
+  return {results[0], node.wants(1) ? stack({results[1], results[2]}, 0) : Term()};
 }
 
 std::span<const LoweringRule> fused_operators() { return kFusedOperators; }

@@ -189,7 +189,7 @@ Terms quantized_attention(Source& node) {
   const Term packed =
       scaled_product(node.input(0), node.optional_input(6), node.input(3), node.input(1),
                      node.optional_input(7), node.input(4), node.input(2));
-  return attend_packed(node, packed, node.optional_input(5), {});
+  return attend_packed(node, packed, node.optional_input(5), {}, node.optional_input(8));
 }
 
 Terms quantized_embed_layer_norm(Source& node) {
