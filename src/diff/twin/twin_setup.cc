@@ -5,10 +5,12 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "compiler/program_impl.h"
 #include "compiler/specialize.h"
+#include "ops/linear/blockwise.h"
 
 namespace ferrule::verify {
 namespace {
@@ -27,6 +29,19 @@ std::set<DType> number_types(const Module& module) {
     }
   }
   return types;
+}
+
+/// The ways in which layers hold and multiply weights in blocks, which the types alone do not tell.
+std::set<std::tuple<int64_t, int64_t, ops::BlockInput>> block_formats(const Module& module) {
+  std::set<std::tuple<int64_t, int64_t, ops::BlockInput>> formats;
+  for (const Graph& graph : module.graphs) {
+    for (const Node& node : graph.nodes) {
+      if (const auto* layer = node.op.as<ops::BlockwiseFullyConnected>()) {
+        formats.emplace(layer->format.bits, layer->format.block, layer->input);
+      }
+    }
+  }
+  return formats;
 }
 
 /// The twin's inputs in the order of the original's, if both have the same names, each once.
@@ -54,7 +69,8 @@ Model with_inputs_in_order(const Model& twin, const Model& original) {
 }
 
 bool is_lossy(const Module& original, const Module& twin) {
-  return number_types(original) != number_types(twin);
+  return number_types(original) != number_types(twin) ||
+         block_formats(original) != block_formats(twin);
 }
 
 bool has_integer_numbers(const Module& module) {

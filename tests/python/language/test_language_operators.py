@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 import ferrule
 from formats.onnx.layer_cases import Dice, Layer
@@ -89,7 +89,6 @@ GROUPED = {
     "positions": {"do_rotary": 1},
     "bias": {},
     "sinks": {},
-    "norms": {"do_rotary": 1},
 }
 
 
@@ -108,11 +107,40 @@ def test_grouped_attention(form: str, is_packed: bool, batch: int, past: int, ne
         "positions": {9: np.arange(batch * new).reshape(batch, new) + 3},
         "bias": {10: noise(1, 6, new, total)},
         "sinks": {11: noise(6)},
-        "norms": {14: noise(32), 15: noise(32, seed=1)},
     }
     for position, value in further.get(form, {}).items():
         inputs[position] = value
     check_call("GroupQueryAttention", inputs, 3, num_heads=6, kv_num_heads=2, **attributes)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_normalized_queries_and_keys(is_packed: bool) -> None:
+    """ONNX Runtime normalizes them only on a GPU, so NumPy does that for it."""
+    q, k, v = (noise(1, 5, 32, seed=seed) for seed in range(3))
+    gains = noise(16), noise(16, seed=1)
+    rest = [
+        None,
+        None,
+        np.int32([4]),
+        np.array(5, np.int32),
+        np.cos(noise(5, 8)),
+        np.sin(noise(5, 8)),
+    ]
+
+    def call(*inputs: np.ndarray | None) -> Call:
+        attributes = {"num_heads": 2, "kv_num_heads": 2, "do_rotary": 1}
+        return Call("", "com.microsoft.GroupQueryAttention", 21, list(inputs), attributes, 3)
+
+    def normalized(x: np.ndarray, gain: np.ndarray) -> np.ndarray:
+        heads = x.reshape(-1, 16)
+        return (heads / np.sqrt((heads**2).mean(1, keepdims=True) + 1e-6) * gain).reshape(x.shape)
+
+    parts = [np.concatenate([q, k, v], 2), None, None] if is_packed else [q, k, v]
+    ours, theirs = (
+        call(*parts, *rest, *[None] * 5, *gains),
+        call(*map(normalized, (q, k), gains), v, *rest),
+    )
+    assert_same(load(ours.model()).compile()(*ours.arrays), oracle(theirs.model(), *theirs.arrays))
 
 
 @pytest.mark.parametrize(
@@ -183,13 +211,29 @@ def test_bits_do_not_depend_on_threads_and_diff_finds_no_fault(accuracy_level: i
         assert ferrule.diff(model, inputs).ok
 
 
+def in_float(model: onnx.ModelProto) -> onnx.ModelProto:
+    weights = {weight.name: numpy_helper.to_array(weight) for weight in model.graph.initializer}
+    for node in (node for node in model.graph.node if node.op_type == "MatMulNBits"):
+        x, packed, scales = node.input
+        codes = np.stack([weights[packed] & 15, weights[packed] >> 4], -1).reshape(
+            *weights[scales].shape, -1
+        )
+        values = ((codes - np.float32(8)) * weights[scales][..., None]).reshape(len(codes), -1)
+        model.graph.initializer.append(numpy_helper.from_array(values.T, f"{packed}_float"))
+        node.CopyFrom(helper.make_node("MatMul", [x, f"{packed}_float"], node.output))
+    return model
+
+
 def test_diff_names_the_layer_that_quantization_broke() -> None:
-    model, twin = decoder(), decoder(accuracy_level=4)
-    (scales,) = (weight for weight in twin.graph.initializer if weight.name == "down1_scales")
-    scales.CopyFrom(
-        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(scales) * 3, scales.name)
+    model, twin, inputs = (
+        load(in_float(decoder())),
+        decoder(accuracy_level=4),
+        inputs_for([4, 2, 7]),
     )
-    report = ferrule.diff(load(model), inputs_for(list(range(9))), candidate=load(twin))
+    assert ferrule.diff(model, inputs, candidate=load(twin)).ok
+    (scales,) = (weight for weight in twin.graph.initializer if weight.name == "down1_scales")
+    scales.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scales) * 3, scales.name))
+    report = ferrule.diff(model, inputs, candidate=load(twin))
     assert twin.graph.node[report.first_bad_op].output == ["down1"]
 
 
