@@ -10,6 +10,7 @@ FERRULE_ONNX_MODELS ?= build/onnx-models
 FERRULE_PADDLE_MODELS ?= build/paddle-models
 export FERRULE_ZOO FERRULE_ONNX_MODELS FERRULE_PADDLE_MODELS
 
+LANGUAGE := $(FERRULE_ONNX_MODELS)/language
 FERRULE := build/release/bin/ferrule
 EXAMPLE := examples/fashion_mnist
 INSTALL := scripts/install-packages
@@ -27,8 +28,8 @@ SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-p
                 test-damage test-timing test-gpu test-install test-includes test-sanitize \
                 test-sanitized-inputs fuzz test-tsan test-aarch64
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
-        format zoo converted onnx-models stream-models language-models paddle-models benchmark \
-        example clean
+        format zoo converted onnx-models stream-models language-models litert-language-models \
+        paddle-models benchmark example clean
 
 build:
 	@$(INSTALL) build
@@ -87,7 +88,7 @@ $(PACKAGES)/complete: benchmarks/packages/prepare.py | $(VENVS)/packages/install
 	$(PACKAGES_PYTHON) -m benchmarks.packages.prepare $(@D)
 	touch $@
 
-test-language: build-tests stream-models $(PACKAGES)/complete
+test-language: build-tests stream-models litert-language-models $(PACKAGES)/complete
 	@$(INSTALL) recordings
 	$(PYTEST) --numprocesses 0 $(call SLOW_TESTS,language)
 
@@ -182,11 +183,15 @@ $(STREAMS)/smollm2.onnx:
 	$(MAKE) $(VENVS)/torch/installed
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.make_onnx_models --streams $(@D)
 
-LANGUAGE := $(FERRULE_ONNX_MODELS)/language
 language-models: $(LANGUAGE)/expected.json
 $(LANGUAGE)/expected.json:
 	$(MAKE) $(VENVS)/torch/installed
 	HF_HUB_DISABLE_TELEMETRY=1 $(VENVS)/torch/bin/python -m benchmarks.language.prepare $(@D)
+
+litert-language-models: $(LANGUAGE)/litert/model_int4.tflite
+$(LANGUAGE)/litert/model_int4.tflite: | $(LANGUAGE)/expected.json
+	$(MAKE) $(VENVS)/litert_torch/installed
+	$(VENVS)/litert_torch/bin/python -m benchmarks.language.prepare_litert $(LANGUAGE)/source $(@D)
 
 # Likewise for three Keras networks from today's converter.
 converted: $(FERRULE_ZOO)/converted/convnext_int8.tflite
@@ -204,13 +209,16 @@ $(FERRULE_PADDLE_MODELS)/complete:
 	$(call SAVE_PADDLE,paddle2) $(@D)/paddle2
 	touch $@
 
-benchmark: build-tests zoo stream-models $(VENVS)/peers/installed $(VENVS)/tensorflow/installed
+benchmark: build-tests zoo stream-models litert-language-models $(VENVS)/peers/installed \
+           $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO)/*.tflite \
 	  $(FERRULE_ONNX_MODELS)/*.onnx --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json \
 	  $(BENCHMARK_FLAGS)
 	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
 	$(VENVS)/peers/bin/python -m benchmarks streams $(FERRULE_ONNX_MODELS)
 	$(VENVS)/peers/bin/python -m benchmarks.language $(LANGUAGE)/int4
+	PYTHONPATH=build/release/python $(VENVS)/peers/bin/python -m benchmarks.language.litert \
+	  $(LANGUAGE)/litert/*.tflite
 
 example: $(VENVS)/tensorflow/installed
 	@$(INSTALL) example

@@ -19,15 +19,17 @@ constexpr std::array kBackendTypes = {
     BackendType{.name = "vulkan",
                 .is_device = true,
                 .is_available = [] { return !list_gpus().empty(); },
-                .make = make_vulkan_backend},
+                .make = [](const CompileOptions& options,
+                           const Module*) { return make_vulkan_backend(options); }},
     BackendType{.name = "cpu",
                 .make =
-                    [](const CompileOptions& options) {
-                      return make_cpu_backend(kernels::choose_isa(options.isa), options.max_memory);
+                    [](const CompileOptions& options, const Module* module) {
+                      return make_cpu_backend(kernels::choose_isa(options.isa), options.max_memory,
+                                              module);
                     }},
-    BackendType{.name = "reference",
-
-                .make = [](const CompileOptions&) { return make_reference_backend(); }},
+    BackendType{
+        .name = "reference",
+        .make = [](const CompileOptions&, const Module*) { return make_reference_backend(); }},
 };
 
 /// As users see them: the processor's backends first.
@@ -55,9 +57,9 @@ const BackendType& backend_type(std::string_view name) {
        fmt::format("{}", fmt::join(names.begin(), names.end() - 1, ", ")), names.back());
 }
 
-std::unique_ptr<Backend> make_backend(const CompileOptions& options) {
+std::unique_ptr<Backend> make_backend(const CompileOptions& options, const Module* module) {
   kernels::choose_isa(options.isa);  // A wrong name is refused even by a backend that ignores it.
-  return backend_type(options.backend).make(options);
+  return backend_type(options.backend).make(options, module);
 }
 
 bool is_device_backend(std::string_view name) noexcept {

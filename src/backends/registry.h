@@ -20,7 +20,7 @@ struct BackendType {
   /// Null for a backend that every machine has.
   bool (*is_available)() = nullptr;
 
-  std::unique_ptr<Backend> (*make)(const CompileOptions& options) = nullptr;
+  std::unique_ptr<Backend> (*make)(const CompileOptions& options, const Module* module) = nullptr;
 };
 
 /// A node that one backend refuses is offered to those after it. The last refuses none.
@@ -29,8 +29,9 @@ std::span<const BackendType> backend_types() noexcept;
 /// Throws `invalid_argument`, with the names that there are, at an unknown one.
 const BackendType& backend_type(std::string_view name);
 
-/// The backend that `options` names.
-std::unique_ptr<Backend> make_backend(const CompileOptions& options);
+/// The backend that `options` names. If a `module` is given, it must outlive the backend.
+std::unique_ptr<Backend> make_backend(const CompileOptions& options,
+                                      const Module* module = nullptr);
 
 /// False for an unknown name.
 bool is_device_backend(std::string_view name) noexcept;

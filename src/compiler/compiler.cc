@@ -235,7 +235,9 @@ Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage s
     }
     rewrite(cut.graph, operators_apart(routing), derived_);
   }
-  const bool sizes_vary = routing.is_entry ? stage.sees_values || has_free_length(*entry_)
+  // The signatures of a language model are for a prompt and for a token.
+  const bool sizes_vary = routing.is_entry ? stage.sees_values || has_free_length(*entry_) ||
+                                                 model_.module().signatures.size() > 1
                                            : !routing.is_loop_body && has_free_length(*entry_);
   Plan plan{.graph = std::make_shared<const Graph>(std::move(cut.graph)),
             .links = std::move(cut.links),

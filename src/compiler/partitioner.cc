@@ -69,8 +69,8 @@ Partitioner::Partitioner(const Module& module, size_t entry, const CompileOption
     its_options.backend = type.name;
     const bool is_primary = type.name == options.backend;
     if (is_primary) primary_ = backends_.size();
-    backends_.push_back(
-        {&type, is_primary && primary ? std::exchange(primary, {}) : make_backend(its_options)});
+    backends_.push_back({&type, is_primary && primary ? std::exchange(primary, {})
+                                                      : make_backend(its_options, &module)});
   }
   if (options.precision == Precision::fp16 && !uses_device(options)) {
     fail(ErrorCode::unsupported, "the {} backend has no fp16; use fp32, or the {} backend",

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cassert>
+#include <map>
+#include <mutex>
 
 #include "backends/cpu/core/step_maker.h"
 #include "base/fail.h"
@@ -42,7 +44,8 @@ bool has_empty_operand(const Graph& graph, const Node& node) {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(kernels::Isa isa, size_t max_packed_bytes) : isa_(isa), weights_(max_packed_bytes) {}
+  CpuBackend(kernels::Isa isa, std::shared_ptr<cpu::WeightCache> weights)
+      : isa_(isa), weights_(std::move(weights)) {}
 
   std::string_view name() const noexcept override { return "cpu"; }
   std::string_view target() const noexcept override { return kernels::to_string(isa_); }
@@ -58,7 +61,7 @@ class CpuBackend final : public Backend {
   }
 
   std::vector<Step> compile(const Partition& partition) override {
-    cpu::StepBuilder builder(partition, isa_, weights_);
+    cpu::StepBuilder builder(partition, isa_, *weights_);
     std::vector<Step> steps;
     for (const bool last : {false, true}) {
       for (const NodeId id : partition.nodes) {
@@ -75,13 +78,29 @@ class CpuBackend final : public Backend {
 
  private:
   kernels::Isa isa_;
-  cpu::WeightCache weights_;
+  std::shared_ptr<cpu::WeightCache> weights_;
 };
+
+/// A cache lives as long as a program of its module does, so no other module can have that address.
+std::shared_ptr<cpu::WeightCache> cache_of(const Module& module, kernels::Isa isa) {
+  static std::mutex mutex;
+  static std::map<std::pair<const Module*, kernels::Isa>, std::weak_ptr<cpu::WeightCache>> caches;
+  const std::lock_guard lock(mutex);
+  std::erase_if(caches, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<cpu::WeightCache>& entry = caches[{&module, isa}];
+  std::shared_ptr<cpu::WeightCache> cache = entry.lock();
+  if (!cache) entry = cache = std::make_shared<cpu::WeightCache>(0);
+  return cache;
+}
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, size_t max_packed_bytes) {
-  return std::make_unique<CpuBackend>(isa, max_packed_bytes);
+std::unique_ptr<Backend> make_cpu_backend(kernels::Isa isa, size_t max_packed_bytes,
+                                          const Module* module) {
+  // A program with a limit has weights of its own, so that it counts them all.
+  const bool shares = module != nullptr && module->signatures.size() > 1 && max_packed_bytes == 0;
+  return std::make_unique<CpuBackend>(
+      isa, shares ? cache_of(*module, isa) : std::make_shared<cpu::WeightCache>(max_packed_bytes));
 }
 
 }  // namespace ferrule

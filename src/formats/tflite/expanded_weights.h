@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "ferrule/tensor.h"
+#include "graph/constant_value.h"
 
 namespace ferrule::tflite {
 
@@ -24,24 +25,24 @@ class ExpandedWeights {
       : limit_(kFreeBytes + kBytesPerFileByte * file_bytes) {}
 
   /// One int8 or uint8 for each value of 2 or 4 `bits`, the first of which is lowest in its byte.
-  /// Tensors that share their bytes in the file also do in memory.
-  std::shared_ptr<const Tensor> unpack(const TensorInfo& info, std::span<const std::byte> packed,
-                                       int bits);
+  /// They are deferred, so a kernel that keeps them narrow never has them all wide. Tensors
+  /// that share their bytes in the file also do in memory.
+  ConstantValue unpack(const TensorInfo& info, std::span<const std::byte> packed, int bits,
+                       const std::shared_ptr<const FileBytes>& file);
   /// Zeros, for the values of a sparse tensor to be put in.
   std::shared_ptr<Tensor> make_dense(const TensorInfo& info);
-  bool was_sparse(const std::shared_ptr<const Tensor>& constant) const {
-    return dense_.contains(constant);
+  bool was_sparse(const ConstantValue& constant) const {
+    return !constant.is_deferred() && dense_.contains(constant.load());
   }
 
  private:
-  /// Throws `over_limit` before it allocates.
-  std::shared_ptr<Tensor> allocate(const TensorInfo& info);
+  /// Throws `over_limit`.
+  void charge(const TensorInfo& info);
 
   uint64_t limit_;
   uint64_t used_ = 0;
   /// By the address in the file, the number of values, their bits and their type.
-  std::map<std::tuple<const std::byte*, size_t, int, DType>, std::shared_ptr<const Tensor>>
-      unpacked_;
+  std::map<std::tuple<const std::byte*, size_t, int, DType>, ConstantValue> unpacked_;
   std::set<std::shared_ptr<const Tensor>> dense_;
 };
 

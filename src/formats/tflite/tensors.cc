@@ -108,13 +108,12 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   return result;
 }
 
-std::shared_ptr<const Tensor> read_constant(Reader& reader, const fb::Tensor& stored,
-                                            const TensorInfo& info) {
+ConstantValue read_constant(Reader& reader, const fb::Tensor& stored, const TensorInfo& info) {
   std::span<const std::byte> bytes = reader.buffer(stored.buffer());
   if (stored.sparsity() != nullptr) return read_sparse(reader, *stored.sparsity(), info, bytes);
   if (bytes.empty()) return nullptr;
   if (const int bits = kElementTypes[static_cast<size_t>(stored.type())].packed_bits; bits != 0) {
-    return reader.expanded().unpack(info, bytes, bits);
+    return reader.expanded().unpack(info, bytes, bits, reader.file());
   }
   if (bytes.size() < info.byte_size()) {
     fail(ErrorCode::invalid_model, "{} takes {} bytes, and its buffer has {}", to_string(info),

@@ -158,13 +158,12 @@ BlockMatrix::BlockMatrix(const BlockFormat& format, const EvalContext& context) 
 int32_t BlockMatrix::code(int64_t row, int64_t k) const noexcept {
   const int64_t bit = k * format_.bits;
   const uint8_t byte = stored_row(row)[bit >> 3];
-  return is_signed_ ? static_cast<int8_t>(byte) : byte >> (bit & 7) & ((1 << format_.bits) - 1);
+  return format_.bits == 8 ? code_of_byte(byte) : byte >> (bit & 7) & ((1 << format_.bits) - 1);
 }
 
 int32_t BlockMatrix::zero_point(int64_t row, int64_t block) const noexcept {
   if (zero_points_ == nullptr) return is_signed_ ? 0 : 1 << (format_.bits - 1);
-  const uint8_t byte = zero_points_[row * format_.blocks() + block];
-  return is_signed_ ? static_cast<int8_t>(byte) : byte;
+  return code_of_byte(zero_points_[row * format_.blocks() + block]);
 }
 
 float BlockMatrix::scale(int64_t row, int64_t block) const noexcept {

@@ -37,6 +37,10 @@ class BlockMatrix {
 
   int64_t rows() const noexcept { return rows_; }
   const uint8_t* stored_row(int64_t row) const noexcept { return codes_ + row * row_bytes_; }
+  /// For codes of 8 bits, and for zero points.
+  int32_t code_of_byte(uint8_t byte) const noexcept {
+    return is_signed_ ? static_cast<int8_t>(byte) : byte;
+  }
   int32_t code(int64_t row, int64_t k) const noexcept;
   int32_t zero_point(int64_t row, int64_t block) const noexcept;
   float scale(int64_t row, int64_t block) const noexcept;

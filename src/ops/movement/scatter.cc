@@ -69,6 +69,7 @@ void expect_second_like_first(const Operands& operands) {
 }
 
 void copy_first_input(const EvalContext& context) noexcept {
+  if (context.output_data[0] == context.input_data[0]) return;
   movement::copy_bytes(context.output_data[0], context.input_data[0],
                        static_cast<int64_t>(context.output().byte_size()));
 }

@@ -98,12 +98,22 @@ void attention(Draft& d) {
   if (!d.one_in(3)) transpose(d, mixed, d.pick({Index{0, 2, 1, 3}, Index{0, 1, 3, 2}}));
 }
 
+/// For a cache whose end is still unused.
+TensorId causal_mask(Draft& d, int64_t queries, int length) {
+  Tensor mask(DType::float32, {queries, length});
+  const int past = d.integer(0, length - 1);
+  for (int64_t at = 0; at < queries * length; ++at) {
+    if (at % length > past + at / length) mask.mutable_values<float>()[at] = -INFINITY;
+  }
+  return d.input(std::move(mask));
+}
+
 /// As PyTorch exports a decoder's: shared heads are repeated, and the keys may be scaled.
 void attention_with_shared_heads(Draft& d) {
   const int batch = d.integer(1, 2);
   const int groups = d.integer(1, 3);
   const int repeats = d.integer(2, 3);
-  const int length = d.integer(1, 70);
+  const int length = d.integer(1, 200);
   const int depth = d.pick({5, 16, 70});
   const auto repeated = [&] {
     const TensorId own = d.input({batch, groups, 1, length, depth});
@@ -112,12 +122,13 @@ void attention_with_shared_heads(Draft& d) {
     return d.add_alike("join", ops::Reshape{},
                        {wide, d.integers({batch, int64_t{groups} * repeats, length, depth})});
   };
-  const TensorId q = d.input({batch, int64_t{groups} * repeats, d.pick({1, 1, 3, 7}), depth});
+  const TensorId q = d.input({batch, int64_t{groups} * repeats, d.pick({1, 1, 3, 7, 60}), depth});
   const bool keys_are_rows = d.one_in(2);
   TensorId k = keys_are_rows ? repeated() : transpose(d, repeated(), {0, 1, 3, 2});
   if (d.one_in(2)) k = binary(d, k, number(d, 0.35), mul);
-  const TensorId weights = softmax(d, product(d, q, k, keys_are_rows));
-  product(d, weights, repeated(), false);
+  TensorId scores = product(d, q, k, keys_are_rows);
+  if (!d.one_in(3)) scores = binary(d, scores, causal_mask(d, d.shape(q)[2], length), add);
+  product(d, softmax(d, scores), repeated(), false);
 }
 
 /// Several blocks of rows and of columns, with a function fused after them.

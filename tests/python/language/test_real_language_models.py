@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from ai_edge_litert.interpreter import OpResolverType
 from tokenizers import Tokenizer
 
 import ferrule
+from benchmarks.language import litert
 from benchmarks.packages.samples import RECORDINGS, sentences
 from harness import ROOT
 from language.decoders import Sizes, write_folder
@@ -116,6 +118,41 @@ def test_memory_is_the_file_and_the_cache(name: str, tmp_path: Path) -> None:
         f"{name}: a peak of {peak / 1e6:.0f} MB for a file of {file_bytes / 1e6:.0f} and a cache of {cache_bytes / 1e6:.0f}"
     )
     assert peak <= 1.2 * file_bytes + cache_bytes
+
+
+def test_a_litert_torch_export_gives_litert_s_tokens() -> None:
+    path = SMOLLM2 / "litert/model.tflite"
+    runtimes = litert.open_ferrule(path, 2), litert.open_litert(path, 2)
+    assert litert.agreements(*runtimes, litert.prompt_beside(path)) == litert.NEW_TOKENS
+
+
+# XNNPACK quantizes rows asymmetrically, which is finer, even where the file says not to. Ferrule
+# follows the file, as LiteRT's own kernels do.
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [
+        ("model_quantized", OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES),
+        ("model_int4", OpResolverType.AUTO),
+    ],
+)
+def test_a_quantized_export_is_as_good_as_on_litert(name: str, kernels: OpResolverType) -> None:
+    """One rounding that flips changes later ones, so each runtime is held against the float model."""
+    path, prompt = (
+        SMOLLM2 / f"litert/{name}.tflite",
+        litert.prompt_beside(SMOLLM2 / "litert/model.tflite"),
+    )
+
+    def logits(prefill: litert.Prefill) -> np.ndarray:
+        step = prefill(prompt[:-1])
+        return np.array(
+            [step(token, litert.PROMPT_TOKENS + i) for i, token in enumerate(prompt[:64])]
+        )
+
+    exact = logits(litert.open_litert(path.with_name("model.tflite"), 2))
+    runtimes = litert.open_ferrule(path, 2), litert.open_litert(path, 2, kernels)
+    ours, theirs = ((logits(runtime) - exact).std(-1).mean() for runtime in runtimes)
+    print(f"{name}: logits are off by {ours:.3f} against {theirs:.3f}")
+    assert ours <= 1.1 * theirs
 
 
 def test_the_whisper_example() -> None:

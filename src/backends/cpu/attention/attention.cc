@@ -38,6 +38,8 @@ struct Adjustment {
 
 struct Pattern {
   std::vector<Adjustment> adjustments;
+  /// Whether the last adjustment is a plain addition, as of a mask.
+  bool ends_with_addition = false;
   NodeId softmax = NodeId::none;
   /// The test for NaN and the Select node, if the softmax's NaNs are replaced by `nan_value`.
   /// PyTorch does that for rows in which every score is masked.
@@ -86,6 +88,9 @@ std::optional<Pattern> match(const StepBuilder& builder, NodeId first_product) {
   Pattern pattern;
   while (auto adjustment = match_adjustment(builder, builder.sole_reader(scores), scores)) {
     scores = builder.node(adjustment->node).outputs[0];
+    const auto* op = builder.as<ops::Binary>(adjustment->node);
+    pattern.ends_with_addition =
+        op != nullptr && op->kind == ops::BinaryKind::add && op->activation == Activation::none;
     pattern.adjustments.push_back(std::move(*adjustment));
   }
   pattern.softmax = builder.sole_reader(scores);
@@ -152,7 +157,7 @@ class AttentionKernel final : public Kernel {
         length_(keys_.count),
         cache_kernels_(target.kernels<kernels::CacheKernels>()),
         pattern_(attention.pattern),
-        softmax_(target.kernels<kernels::RowKernels>().softmax),
+        row_kernels_(target.kernels<kernels::RowKernels>()),
         select_(target.kernels<kernels::SelectKernels>().select_32),
         beta_(shapes.graph().node(pattern_.softmax).op.get<ops::Softmax>().beta),
         stage_(output_stage({DType::float32}, Activation::none)),
@@ -196,9 +201,12 @@ class AttentionKernel final : public Kernel {
  private:
   /// A decoder's step has so few queries that packing its cache would take longer than using it.
   bool is_worth_packing() const noexcept {
-    constexpr size_t kMostUnpackedQueries = 3;
-    return queries_.count > kMostUnpackedQueries || queries_.depth_stride != 1 ||
-           keys_.depth_stride != 1 || values_.vector_stride != 1;
+    constexpr size_t kMostUnpackedQueries = 8;
+    const auto has_dense_axis = [](const Matrices& m) {
+      return m.depth_stride == 1 || m.vector_stride == 1;
+    };
+    return queries_.count > std::min(kMostUnpackedQueries, length_ / 4 + 1) ||
+           queries_.depth_stride != 1 || !has_dense_axis(keys_) || !has_dense_axis(values_);
   }
 
   /// The softmax's results, as the left operand of the second product. Every head uses the same
@@ -231,17 +239,44 @@ class AttentionKernel final : public Kernel {
             matrices.depth_stride == 0};
   }
 
-  void adjust(const StepContext& context, size_t head, IndexRange rows,
+  float largest(const float* values, size_t count) const noexcept {
+    float result = 0;
+    row_kernels_.max({reinterpret_cast<const std::byte*>(values),
+                      reinterpret_cast<std::byte*>(&result), 1, count});
+    return result;
+  }
+
+  /// The keys from this one on are masked for all the `rows`, so their weights are exactly 0. That
+  /// is most of a cache that has a fixed length.
+  size_t count_visible_keys(const StepContext& context, size_t head,
+                            IndexRange rows) const noexcept {
+    constexpr float kMasked = -1e30F;
+    if (!pattern_.ends_with_addition || beta_ != 1 || operands_.back().depth_stride != 1)
+      return length_;
+    size_t visible = 0;
+    for (size_t row = rows.end; row-- > rows.begin && visible < length_;) {
+      const auto* mask =
+          reinterpret_cast<const float*>(operand(context, operands_.size() - 1, head, row).data);
+      if (!(mask[length_ - 1] <= kMasked)) return length_;
+      if (!(largest(mask + visible, length_ - visible) <= kMasked)) {
+        for (visible = length_; mask[visible - 1] <= kMasked;) --visible;
+      }
+      // A row in which all are masked spreads its weight over them all.
+      if (visible == 0 || !(largest(mask, visible) > kMasked / 2)) return length_;
+    }
+    return scoring_ ? scoring_->whole_panels(visible) : visible;
+  }
+
+  void adjust(const StepContext& context, size_t head, IndexRange rows, size_t length,
               std::byte* scores) const noexcept {
-    const size_t stride = length_ * sizeof(float);
+    const size_t stride = length * sizeof(float);
     size_t next = 0;
     for (const auto& [node, map, is_left, operands] : pattern_.adjustments) {
       const size_t first = std::exchange(next, next + operands.size());
       const kernels::BinaryOperand other = operand(context, next - 1, head, rows.begin);
       if (map) {
         const kernels::BinaryOperand own{scores, stride};
-        (*map)(
-            {is_left ? other : own, is_left ? own : other, scores, stride, rows.size(), length_});
+        (*map)({is_left ? other : own, is_left ? own : other, scores, stride, rows.size(), length});
         continue;
       }
       const kernels::BinaryOperand condition = operand(context, first, head, rows.begin, 1);
@@ -252,66 +287,78 @@ class AttentionKernel final : public Kernel {
                  is_left ? given : own,
                  is_left ? own : given,
                  scores + r * stride,
-                 length_});
+                 length});
       }
     }
   }
 
-  void score(const StepContext& context, size_t head, IndexRange rows,
+  /// Multiplies `count` rows by one head of the keys or the values, where those lie.
+  void multiply_unpacked(const float* rows, size_t row_stride, size_t count, const Matrices& right,
+                         const std::byte* cache, size_t head,
+                         std::pair<size_t, size_t> columns_and_depth, std::byte* output,
+                         size_t output_stride) const noexcept {
+    const auto [columns, depth] = columns_and_depth;
+    const bool has_dense_vectors = right.depth_stride == 1;
+    (has_dense_vectors ? cache_kernels_.score : cache_kernels_.mix)(
+        {.rows = rows,
+         .row_stride = row_stride,
+         .row_count = count,
+         .cache = reinterpret_cast<const float*>(cache) + right.offset(head, 0),
+         .cache_stride =
+             static_cast<size_t>(has_dense_vectors ? right.vector_stride : right.depth_stride),
+         .length = has_dense_vectors ? columns : depth,
+         .width = has_dense_vectors ? depth : columns,
+         .output = reinterpret_cast<float*>(output),
+         .output_stride = output_stride});
+  }
+
+  void score(const StepContext& context, size_t head, IndexRange rows, size_t length,
              std::byte* scratch) const noexcept {
     std::byte* const scores = scratch + scores_at_;
     if (scoring_) {
-      return scoring_->multiply(
-          context.inputs[0], head, rows, 0,
-          {.output = scores, .output_stride = length_ * sizeof(float), .stage = stage_}, scratch);
+      return scoring_->multiply(context.inputs[0], head, rows, 0,
+                                {.columns = length,
+                                 .output = scores,
+                                 .output_stride = length * sizeof(float),
+                                 .stage = stage_},
+                                scratch);
     }
-    cache_kernels_.score(
-        {.rows =
-             reinterpret_cast<const float*>(context.inputs[0]) + queries_.offset(head, rows.begin),
-         .row_stride = static_cast<size_t>(queries_.vector_stride),
-         .row_count = rows.size(),
-         .cache = reinterpret_cast<const float*>(context.inputs[1]) + keys_.offset(head, 0),
-         .cache_stride = static_cast<size_t>(keys_.vector_stride),
-         .length = length_,
-         .width = keys_.depth,
-         .output = reinterpret_cast<float*>(scores),
-         .output_stride = length_});
+    multiply_unpacked(
+        reinterpret_cast<const float*>(context.inputs[0]) + queries_.offset(head, rows.begin),
+        static_cast<size_t>(queries_.vector_stride), rows.size(), keys_, context.inputs[1], head,
+        {length, keys_.depth}, scores, length);
   }
 
-  void mix(const StepContext& context, size_t head, IndexRange rows,
+  void mix(const StepContext& context, size_t head, IndexRange rows, size_t length,
            std::byte* scratch) const noexcept {
     const std::byte* const weights = scratch + scores_at_;
     std::byte* const output = context.outputs[0] + result_.offset(head, rows.begin) * sizeof(float);
     const auto stride = static_cast<size_t>(result_.vector_stride);
     if (mixing_) {
-      return mixing_->multiply(
-          weights, head, {0, rows.size()}, 0,
-          {.output = output, .output_stride = stride * sizeof(float), .stage = stage_}, scratch);
+      return mixing_->multiply(weights, head, {0, rows.size()}, 0,
+                               {.segment_bytes = length * sizeof(float),
+                                .output = output,
+                                .output_stride = stride * sizeof(float),
+                                .stage = stage_},
+                               scratch);
     }
-    cache_kernels_.mix(
-        {.rows = reinterpret_cast<const float*>(weights),
-         .row_stride = length_,
-         .row_count = rows.size(),
-         .cache = reinterpret_cast<const float*>(context.inputs[2]) + values_.offset(head, 0),
-         .cache_stride = static_cast<size_t>(values_.depth_stride),
-         .length = length_,
-         .width = values_.count,
-         .output = reinterpret_cast<float*>(output),
-         .output_stride = stride});
+    multiply_unpacked(reinterpret_cast<const float*>(weights), length, rows.size(), values_,
+                      context.inputs[2], head, {values_.count, length}, output, stride);
   }
 
   void attend(const StepContext& context, size_t head, IndexRange rows,
               std::byte* scratch) const noexcept {
     std::byte* const scores = scratch + scores_at_;
-    score(context, head, rows, scratch);
-    adjust(context, head, rows, scores);
-    softmax_({scores, scores, rows.size(), length_, beta_});
+    const size_t length = count_visible_keys(context, head, rows);
+    score(context, head, rows, length, scratch);
+    adjust(context, head, rows, length, scores);
+    row_kernels_.softmax({scores, scores, rows.size(), length, beta_});
     if (!pattern_.nan_nodes.empty()) {
-      const std::span weights(reinterpret_cast<float*>(scores), rows.size() * length_);
+      const std::span weights(reinterpret_cast<float*>(scores), rows.size() * length);
       const float replacement = pattern_.nan_value;
       for (float& weight : weights) weight = std::isnan(weight) ? replacement : weight;
     }
-    mix(context, head, rows, scratch);
+    mix(context, head, rows, length, scratch);
   }
 
   Matrices queries_;
@@ -323,7 +370,7 @@ class AttentionKernel final : public Kernel {
   Pattern pattern_;
   /// Those of the adjustments, broadcast to the scores.
   std::vector<Matrices> operands_;
-  kernels::RowFunction softmax_;
+  const kernels::RowKernels& row_kernels_;
   decltype(kernels::SelectKernels::select_32) select_;
   float beta_;
   kernels::OutputStage stage_;

@@ -71,6 +71,11 @@ class StripPacker {
     }
   }
 
+  std::span<const uint8_t> stored_bytes(int64_t row) const {
+    return {matrix_.stored_row(row),
+            static_cast<size_t>(divide_up(format_.depth * format_.bits, int64_t{8}))};
+  }
+
   /// Importers give some narrow types a byte for each code.
   void choose_codes() {
     int32_t low = matrix_.zero_point(0, 0);
@@ -83,8 +88,12 @@ class StripPacker {
     layout_.has_zero_points = low != high;
     layout_.bits = static_cast<size_t>(format_.bits);
     if (format_.bits == 8) {
+      std::array<bool, 256> is_used{};
       for (int64_t row = 0; row < matrix_.rows(); ++row) {
-        for (int64_t k = 0; k < format_.depth; ++k) include(matrix_.code(row, k));
+        for (const uint8_t byte : stored_bytes(row)) is_used[byte] = true;
+      }
+      for (size_t byte = 0; byte < is_used.size(); ++byte) {
+        if (is_used[byte]) include(matrix_.code_of_byte(static_cast<uint8_t>(byte)));
       }
       lowest_code_ = low;
       layout_.bits = high - low < 4 ? 2 : high - low < 16 ? 4 : 8;
@@ -129,21 +138,20 @@ class StripPacker {
 
   /// The codes beyond the depth meet only zeros, so they may have any value.
   void read_words(int64_t row, std::vector<uint32_t>& words) const {
-    std::ranges::fill(words, 0);
-    if (format_.bits == 8) {
-      for (size_t k = 0; k < static_cast<size_t>(format_.depth); ++k) {
-        const auto code =
-            static_cast<uint32_t>(matrix_.code(row, static_cast<int64_t>(k)) - lowest_code_);
-        words[k * layout_.bits / 32] |= code << (k * layout_.bits % 32);
-      }
-    } else {
-      std::memcpy(words.data(), matrix_.stored_row(row),
-                  static_cast<size_t>(divide_up(format_.depth * format_.bits, int64_t{8})));
+    const std::span<const uint8_t> bytes = stored_bytes(row);
+    if (format_.bits < 8) {
+      std::memcpy(words.data(), bytes.data(), bytes.size());
+      for (uint32_t& word : words)
+        word = layout_.bits == 2 ? interleaved<2>(word) : interleaved<4>(word);
+      return;
     }
-    if (layout_.bits == 2) {
-      for (uint32_t& word : words) word = interleaved<2>(word);
-    } else if (layout_.bits == 4) {
-      for (uint32_t& word : words) word = interleaved<4>(word);
+    std::ranges::fill(words, 0);
+    for (size_t k = 0, bit = 0; k < bytes.size(); k += 4, bit += 4 * layout_.bits) {
+      uint32_t four = 0;
+      for (size_t i = 0; i < std::min<size_t>(4, bytes.size() - k); ++i) {
+        four |= static_cast<uint32_t>((bytes[k + i] - lowest_code_) & 0xFF) << 8 * i;
+      }
+      words[bit / 32] |= four << bit % 32 / 4;
     }
   }
 

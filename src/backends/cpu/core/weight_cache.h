@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
@@ -11,7 +12,7 @@
 
 namespace ferrule::cpu {
 
-/// Lets the plans of one program share packed weights. An entry lives as long as a plan uses it.
+/// Lets plans share packed weights. An entry lives as long as a plan uses it.
 class WeightCache {
  public:
   explicit WeightCache(size_t max_bytes) : memory_(max_bytes) {}
@@ -21,6 +22,7 @@ class WeightCache {
   template <typename Packed, typename Pack>
   std::shared_ptr<const Packed> get(const Graph& graph, const Node& node, std::string format,
                                     const Pack& pack) {
+    const std::lock_guard lock(mutex_);
     std::weak_ptr<const void>& entry = find(graph, node, std::move(format));
     if (const auto found = entry.lock()) return std::static_pointer_cast<const Packed>(found);
     auto packed = std::make_shared<const Packed>(pack(memory_));
@@ -34,6 +36,7 @@ class WeightCache {
  private:
   std::weak_ptr<const void>& find(const Graph& graph, const Node& node, std::string key);
 
+  std::mutex mutex_;
   WeightMemory memory_;
   /// A plan that holds an entry also holds its constants, which keeps their keys valid.
   std::map<std::string, std::weak_ptr<const void>> entries_;

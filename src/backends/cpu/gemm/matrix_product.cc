@@ -191,11 +191,17 @@ void MatrixProduct::pack_panel(const std::byte* from, const Panel& panel,
   }
 }
 
+size_t MatrixProduct::whole_panels(size_t count) const noexcept {
+  const auto ends_before = [count](const Panel& panel) { return panel.columns.end < count; };
+  return std::ranges::partition_point(panels_, ends_before)->columns.end;
+}
+
 void MatrixProduct::multiply(const std::byte* left, size_t batch, IndexRange rows, size_t block,
                              kernels::GemmArgs args, std::byte* scratch) const noexcept {
   const size_t size = dtype_size(dtype_);
   const std::byte* first = left + left_.offset(batch, rows.begin) * size;
-  size_t stride = static_cast<size_t>(left_.vector_stride) * size;
+  size_t stride =
+      args.segment_bytes > 0 ? args.segment_bytes : static_cast<size_t>(left_.vector_stride) * size;
   if (left_.depth_stride != 1) {
     const std::array<CopyAxis, 2> loops = {
         CopyAxis{static_cast<int64_t>(rows.size()), static_cast<int64_t>(row_bytes_ / size),
@@ -214,10 +220,12 @@ void MatrixProduct::multiply(const std::byte* left, size_t batch, IndexRange row
   args.segment_offsets = &kOnlySegment;
   args.segment_count = 1;
   args.has_next_panel = false;
-  args.segment_bytes = row_bytes_;
+  if (args.segment_bytes == 0) args.segment_bytes = row_bytes_;
+  const size_t columns = args.columns > 0 ? args.columns : right_.count;
   std::byte* const output = args.output;
   const size_t output_size = dtype_ == DType::float32 ? sizeof(float) : 1;
-  for (size_t i = blocks_[block].begin; i < blocks_[block].end; ++i) {
+  for (size_t i = blocks_[block].begin;
+       i < blocks_[block].end && panels_[i].columns.begin < columns; ++i) {
     args.panel = scratch + packed_at_ + panels_[i].offset;
     args.columns = panels_[i].columns.size();
     args.output = output + panels_[i].columns.begin * output_size;

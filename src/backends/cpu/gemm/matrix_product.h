@@ -75,9 +75,12 @@ class MatrixProduct {
 
   void pack(const std::byte* right, size_t batch, size_t block, std::byte* scratch) const noexcept;
   /// Multiplies at most kBlockRows rows by the block that was packed. `args` gives the output's
-  /// first row, from its first column, and the stage.
+  /// first row, from its first column, and the stage. It may also give fewer `columns` to compute;
+  /// or, as `segment_bytes`, the length of dense rows that meet only the start of the columns.
   void multiply(const std::byte* left, size_t batch, IndexRange rows, size_t block,
                 kernels::GemmArgs args, std::byte* scratch) const noexcept;
+  /// The nearest number of columns, no less than `count`, at which multiply() can stop.
+  size_t whole_panels(size_t count) const noexcept;
 
  private:
   void pack_panel(const std::byte* from, const Panel& panel, std::byte* to) const noexcept;

@@ -19,6 +19,7 @@
 #include "ops/movement/repeat.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/reverse.h"
+#include "ops/movement/scatter.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
 
@@ -156,7 +157,7 @@ bool covers_movement(const Graph& /*graph*/, const Node& node) {
       .is<ops::Concat, ops::ExpandDims, ops::Gather, ops::GatherNd, ops::Pad, ops::Reshape,
           ops::ShapeOf, ops::ShapeValues, ops::Slice, ops::Split, ops::Squeeze, ops::StridedSlice,
           ops::Transpose, ops::MirrorPad, ops::SpaceToDepth, ops::SpaceToBatch, ops::Tile,
-          ops::BroadcastTo, ops::Reverse, ops::Fill>();
+          ops::BroadcastTo, ops::Reverse, ops::Fill, ops::UpdateSlice>();
 }
 
 Step make_movement_step(StepBuilder& builder, NodeId id) {
@@ -168,6 +169,11 @@ Step make_movement_step(StepBuilder& builder, NodeId id) {
   const Dim rows = count_rows(builder, id);
   Step step{.name = rows == 1 ? "view" : "copy", .inputs = node.inputs, .outputs = node.outputs};
   builder.claim(step, id);
+  if (node.op.is<ops::UpdateSlice>() && std::ranges::count(node.inputs, node.inputs[0]) == 1) {
+    step.name = "update";
+    step.aliases = {{MemoryAlias::Kind::overwrite, node.inputs[0], node.outputs[0]}};
+    step.updates = {{node.inputs[0], node.outputs[0]}};
+  }
   if (rows == 0 || builder.info(node.outputs[0]).shape.element_count() == 0) {
     set_kernel(step, builder.graph(), [&node](const Shapes& shapes) {
       const std::optional<IndexRange> run = sliced_run(shapes, node);

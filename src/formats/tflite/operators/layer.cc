@@ -55,8 +55,8 @@ Op fully_connected(const Source& source) {
   // LiteRT has kernels of their own for int16 weights and for sparse ones.
   const bool int16_weights = has_type(source, 1, DType::int16);
   const bool sparse =
-      source.input(1) != nullptr && source.reader.expanded().was_sparse(
-                                        source.graph.tensor(source.node.inputs[1]).constant.load());
+      source.input(1) != nullptr &&
+      source.reader.expanded().was_sparse(source.graph.tensor(source.node.inputs[1]).constant);
   return ops::FullyConnected{
       .keep_dims = options.keep_dims,
       .activation = activation(options.activation),
