@@ -86,7 +86,7 @@ class Model:
         return tuple(map(make_spec, self._handle.default_inputs()))
 
     def overriding(self, names: Iterable[str]) -> "Model":
-        """The model in which these `default_inputs` follow the other inputs, in the file's order."""
+        """The model in which these `default_inputs` follow the other inputs."""
         model = Model.__new__(Model)
         model._custom_operators = self._custom_operators
         model._run_from_mapping = self._run_from_mapping
@@ -165,7 +165,7 @@ class Model:
             precision: How a GPU stores floats. It adds up in float32 either way.
             keep_fp32: Operators, named as for `assign`, whose results stay float32.
             cache_dir: A folder in which to keep compiled GPU pipelines between starts.
-            seed: Makes random operators repeatable: the n-th run then always draws the same numbers.
+            seed: Makes random operators repeatable: the n-th run always draws the same numbers.
         """
         if state not in (None, "keep", "reset"):
             raise InvalidArgumentError(f'state must be "keep" or "reset", not {state!r}')

@@ -65,7 +65,8 @@ def _show(pieces: Iterable[str]) -> str:
 
 
 def _describe(usage: Usage) -> str:
-    text = f"{usage.prompt_tokens} prompt tokens in {usage.prompt_seconds:.2f} s; {usage.new_tokens} new"
+    text = f"{usage.prompt_tokens} prompt tokens in {usage.prompt_seconds:.2f} s"
+    text += f"; {usage.new_tokens} new"
     if usage.new_seconds:
         text += f" at {(usage.new_tokens - 1) / usage.new_seconds:.1f} tokens a second"
     return text + ("; the context is full" if usage.ended_by == "context" else "")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from ferrule._errors import InvalidArgumentError, InvalidInputError
 from ferrule._language.decoder import Decoder
@@ -17,6 +17,7 @@ from ferrule._program import Program
 
 # The cache has room for this many new tokens at first.
 _USUAL_REPLY = 256
+_SAMPLING = ("temperature", "top_k", "top_p")
 
 
 class GenerationOptions(TypedDict, total=False):
@@ -93,10 +94,10 @@ class LanguageModel:
             raise TypeError(f"there is no option {unknown.pop()!r}")
         tokens, most = [int(token) for token in prompt], options.get("max_tokens")
         self._check_lengths(len(tokens), most)
-        given = {key: options.get(key) for key in ("temperature", "top_k", "top_p")}
-        sampling = replace(
-            self._folder.sampling, **{k: v for k, v in given.items() if v is not None}
-        )  # type: ignore[arg-type]
+        given: dict[str, Any] = {
+            key: value for key, value in options.items() if key in _SAMPLING and value is not None
+        }
+        sampling = replace(self._folder.sampling, **given)
         stops = self._stop_tokens(options.get("stop_tokens", ()))
         return self._continue(tokens, most, Sampler(sampling, options.get("seed")), stops)
 
@@ -105,7 +106,8 @@ class LanguageModel:
             raise InvalidInputError("the prompt is empty")
         if self.context_length is not None and prompt >= self.context_length:
             raise InvalidInputError(
-                f"the prompt has {prompt} tokens, which leaves no room in the model's context of {self.context_length}"
+                f"the prompt has {prompt} tokens, which leaves no room in the model's context"
+                f" of {self.context_length}"
             )
         if most is not None and most < 0:
             raise InvalidArgumentError(f"max_tokens is {most}; give 0 or more")

@@ -1,4 +1,4 @@
-"""From text and conversations to tokens, and back, with the folder's tokenizer and chat template."""
+"""From text and conversations to tokens, and back, with the folder's own tokenizer."""
 
 import importlib
 import json

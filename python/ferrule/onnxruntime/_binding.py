@@ -31,7 +31,7 @@ def _array_at(address: int, element: ElementType, shape: Sequence[int]) -> Array
         return np.empty(shape, dtype)
     if address == 0:
         raise RuntimeError("the address of a buffer is null")
-    return np.frombuffer((ctypes.c_byte * size).from_address(address), dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memoryview((ctypes.c_byte * size).from_address(address)))
 
 
 class OrtValue:

@@ -72,7 +72,8 @@ class DecoderWriter:
             return f"""a{i}, {present} = com.microsoft.GroupQueryAttention
                 <num_heads = {sizes.heads}, kv_num_heads = {sizes.key_heads}, do_rotary = 1>
                 (q{i}, k{i}, v{i}, {past}, last, total, cos, sin)"""
-        return f"""rq{i} = RotaryEmbedding <num_heads = {sizes.heads}> (q{i}, cos, sin, position_ids)
+        return f"""
+            rq{i} = RotaryEmbedding <num_heads = {sizes.heads}> (q{i}, cos, sin, position_ids)
             rk{i} = RotaryEmbedding <num_heads = {sizes.key_heads}> (k{i}, cos, sin, position_ids)
             a{i}, {present} = Attention <q_num_heads = {sizes.heads},
                 kv_num_heads = {sizes.key_heads}, is_causal = 1> (rq{i}, rk{i}, v{i}, "", {past})"""
@@ -116,7 +117,8 @@ class DecoderWriter:
             wide_total = Shape <start = 1> (attention_mask)
             total = Cast <to = 6> (wide_total)
             table = Reshape (logits_codes, rows)
-            x0 = com.microsoft.GatherBlockQuantized <block_size = 32> (table, input_ids, logits_scales)
+            x0 = com.microsoft.GatherBlockQuantized <block_size = 32>
+                (table, input_ids, logits_scales)
             {" ".join(map(self.layer, range(sizes.layers)))}
             final = RMSNormalization (x{sizes.layers}, gain)
             {self.product("logits", "final", sizes.hidden, sizes.vocabulary)}

@@ -248,8 +248,10 @@ def test_a_run_stops_and_resumes_inside_a_decoder() -> None:
 
 @pytest.mark.parametrize("queries", [2, 30])
 def test_masks_whose_last_keys_are_unused(queries: int) -> None:
-    text = """g (float[2, n, 8] q, float[2, 8, 200] k, float[2, 200, 8] v, float[n, 200] mask) => (y) {
-        scores = MatMul (q, k)  masked = Add (scores, mask)  p = Softmax (masked)  y = MatMul (p, v) }"""
+    text = """g (float[2, n, 8] q, float[2, 8, 200] k, float[2, 200, 8] v,
+                 float[n, 200] mask) => (y) {
+        scores = MatMul (q, k)  masked = Add (scores, mask)
+        p = Softmax (masked)  y = MatMul (p, v) }"""
     for masked, first_row in ((-np.inf, 3), (-3e38, 0), (-3e38, 199), (-3.0, 3)):
         mask = np.full((queries, 200), masked, np.float32)
         mask[0, :first_row] = mask[1:, 2:9] = 0

@@ -1,4 +1,4 @@
-"""SmolLM2, DistilGPT-2 and Whisper as their exporters write them, and a decoder of a billion weights."""
+"""SmolLM2, DistilGPT-2 and Whisper from their exporters, and a decoder of a billion weights."""
 
 import json
 import os
@@ -114,9 +114,7 @@ def test_memory_is_the_file_and_the_cache(name: str, tmp_path: Path) -> None:
         folder, values_per_token = write_folder(tmp_path, sizes, accuracy_level=4), 24 * 2 * 8 * 64
     file_bytes = sum(path.stat().st_size for path in folder.glob("model.onnx*"))
     peak, cache_bytes = int(python("-c", MEASURE, folder)), 320 * values_per_token * 4
-    print(
-        f"{name}: a peak of {peak / 1e6:.0f} MB for a file of {file_bytes / 1e6:.0f} and a cache of {cache_bytes / 1e6:.0f}"
-    )
+    print(f"{name}: a peak of {peak:,} for a file of {file_bytes:,} and a cache of {cache_bytes:,}")
     assert peak <= 1.2 * file_bytes + cache_bytes
 
 
@@ -136,7 +134,7 @@ def test_a_litert_torch_export_gives_litert_s_tokens() -> None:
     ],
 )
 def test_a_quantized_export_is_as_good_as_on_litert(name: str, kernels: OpResolverType) -> None:
-    """One rounding that flips changes later ones, so each runtime is held against the float model."""
+    """A rounding that flips changes later ones, so both are held against the float model."""
     path, prompt = (
         SMOLLM2 / f"litert/{name}.tflite",
         litert.prompt_beside(SMOLLM2 / "litert/model.tflite"),

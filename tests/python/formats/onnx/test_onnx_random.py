@@ -96,7 +96,7 @@ def test_uniform_values_fill_their_range(name: str, number: int) -> None:
 
 
 def test_normal_values_take_their_mean_and_scale() -> None:
-    text = f"g () => (float[?] y) {{ y = RandomNormal <shape = [{COUNT}], mean = 5.0, scale = 2.0> () }}"
+    text = f"g () => (y) {{ y = RandomNormal <shape = [{COUNT}], mean = 5.0, scale = 2.0> () }}"
     (y,) = load(parse(text)).compile(seed=3)()
     assert (y.mean(), y.std()) == pytest.approx((5, 2), abs=0.02)
 

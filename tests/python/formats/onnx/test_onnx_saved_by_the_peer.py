@@ -97,7 +97,8 @@ def test_a_file_for_one_processor_says_how_to_save_it_again() -> None:
 def test_dynamically_quantized_lstm(
     tmp_path: Path, per_channel: bool, weight_type: QuantType, batch: int
 ) -> None:
-    text = """g (float[t, n, 24] x) => (float[t, 2, n, 40] y, float[2, n, 40] h, float[2, n, 40] c) {
+    text = """g (float[t, n, 24] x)
+        => (float[t, 2, n, 40] y, float[2, n, 40] h, float[2, n, 40] c) {
         y, h, c = LSTM <hidden_size = 40, direction = "bidirectional"> (x, w, r, b) }"""
     weights = {
         "w": noise(2, 160, 24) / 5,
@@ -130,9 +131,11 @@ def test_quantized_attention() -> None:
 
 
 def test_quantized_embeddings() -> None:
-    text = """g (int32[1, t] ids, int32[1, t] kinds, int32[1, t] mask) => (float[1, t, 8] y, int32[1] n)
+    text = """g (int32[1, t] ids, int32[1, t] kinds, int32[1, t] mask)
+        => (float[1, t, 8] y, int32[1] n)
         <float s = {0.02}, float t = {0.01}, uint8 z = {120}, uint8 u = {3}> {
-        y, n = com.microsoft.QEmbedLayerNormalization <epsilon = 0.00001> (ids, kinds, words, places,
+        y, n = com.microsoft.QEmbedLayerNormalization <epsilon = 0.00001>
+            (ids, kinds, words, places,
             segments, gain, bias, mask, s, t, s, t, s, z, u, z, u, z) }"""
     rng = np.random.default_rng(0)
     shapes = {"words": (20, 8), "places": (9, 8), "segments": (2, 8), "gain": 8, "bias": 8}

@@ -31,7 +31,8 @@ prefixes (float[n] x, int64 turns) => (seq(float[?]) all, float[?] joined, int64
 }"""
 
 EDITS = """
-edits (seq(float[?, 2]) s, float[?, 2] x, int64 at) => (seq(float) more, seq(float) less, float[?, 2] y) {
+edits (seq(float[?, 2]) s, float[?, 2] x, int64 at)
+    => (seq(float) more, seq(float) less, float[?, 2] y) {
     more = SequenceInsert (s, x, at)
     less = SequenceErase (more, at)
     y = SequenceAt (less, at)
