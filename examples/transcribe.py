@@ -91,9 +91,13 @@ def main() -> None:
     whisper = Whisper(args.folder, args.language)
     audio = ferrule.processing.resample(ferrule.processing.read_audio(args.recording), SAMPLE_RATE)
     samples = audio.samples.mean(axis=1)
-    for start in range(0, len(samples), WINDOW_SAMPLES):
+    # Whisper invents words for a last window that is nearly empty.
+    for start in range(0, len(samples) - SAMPLE_RATE // 10, WINDOW_SAMPLES):
         print(whisper.transcribe(samples[start : start + WINDOW_SAMPLES]).strip())
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ferrule.Error as error:
+        raise SystemExit(f"error: {error}") from None

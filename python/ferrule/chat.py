@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -86,6 +87,7 @@ def _converse(args: argparse.Namespace) -> None:
 
 
 def main() -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly when a reader such as `head` does.
     try:
         _converse(_parse_arguments())
     except (ferrule.Error, ImportError) as error:

@@ -64,63 +64,81 @@ class Decoder:
         ]
         self._logits = [spec.name for spec in model.outputs].index("logits")
         self._lock = threading.Lock()
-        self._capacity = _CACHE_STEP
         # The shapes of a token's step, whose plan is then ready.
-        past = self._capacity if self._is_in_place else 2
-        shapes = {spec.name: _cache_shape(spec, folder, past) for spec in self._caches.values()}
+        capacity = _CACHE_STEP if self._is_in_place else 2
+        shapes = {spec.name: _cache_shape(spec, folder, capacity) for spec in self._caches.values()}
         shapes |= {
-            spec.name: self._value_of(spec, past - self._is_in_place, [0]).shape
-            for _, spec in self._inputs
+            spec.name: self._value_of(spec, [0] * 3, range(2, 3)).shape for _, spec in self._inputs
         }
         self.program = model.compile(threads=threads, shapes=shapes)
-        self._execution = self.program.start(
-            carry={output: spec.name for output, spec in self._caches.items()}
-        )
-        # Those that the cache holds; None before it is set, and while a run may leave it half done.
-        self._tokens: list[int] | None = None
+        self._switches = _length_switches(model) if self._is_in_place else []
+        carry = {output: spec.name for output, spec in self._caches.items()}
+        self._execution = self.program.start(keep=self._switches, carry=carry)
+        # What the cache holds, under which values of the switches, and the length of its arrays.
+        self._tokens: list[int] = []
+        self._switched: list[bool] = []
+        self._capacity = 0
 
     def logits_after(self, tokens: list[int], expected_length: int) -> Array:
         """Those for the token that follows. Only the tokens that the cache lacks are run."""
         with self._lock:
-            held, self._tokens = self._tokens or [], None
-            kept = min(_common_length(held, tokens), len(tokens) - 1)
-            self._shorten_cache(len(held), kept, max(expected_length, len(tokens)))
-            if len(tokens) > self._capacity:
-                self._capacity = _round_up(max(expected_length, len(tokens) * 3 // 2))
-            for first in range(kept, len(tokens) - 1, _MOST_TOKENS_IN_A_RUN):
-                piece = tokens[first : min(first + _MOST_TOKENS_IN_A_RUN, len(tokens) - 1)]
-                self._run(first, piece, self._execution.carry_stop)
-            self._run(len(tokens) - 1, tokens[-1:], self.program.operator_count)
-            self._tokens = tokens.copy()
+            kept = min(_common_length(self._tokens, tokens), len(tokens) - 1)
+            self._tokens = []  # A run that fails leaves no cache.
+            self._run_from(kept, tokens, expected_length)
+            switched = [bool(self._execution.fetch(op).any()) for op in self._switches]
+            if kept > 0 and switched != self._switched:
+                self._run_from(0, tokens, expected_length)
+            self._tokens, self._switched = tokens.copy(), switched
             logits: Array = self._execution.output(self._logits)
             return logits.reshape(-1)
 
-    def _shorten_cache(self, held: int, kept: int, room: int) -> None:
-        if kept == 0:
-            self._capacity = _round_up(room)
-            length = self._capacity if self._is_in_place else 0
-            for spec in self._caches.values():
-                empty = np.zeros(_cache_shape(spec, self._folder, length), spec.dtype)
-                self._execution.set_input(spec.name, empty)
-        elif kept < held and not self._is_in_place:
-            caches = [self._execution.output(name)[:, :, :kept] for name in self._caches]
-            for spec, cache in zip(self._caches.values(), caches, strict=True):
-                self._execution.set_input(spec.name, cache)
+    def _run_from(self, kept: int, tokens: list[int], expected_length: int) -> None:
+        last = len(tokens) - 1
+        for first in [*range(kept, last, _MOST_TOKENS_IN_A_RUN), last]:
+            piece = range(
+                first, min(first + _MOST_TOKENS_IN_A_RUN, last) if first < last else last + 1
+            )
+            for position, spec in self._inputs:
+                self._execution.set_input(position, self._value_of(spec, tokens, piece))
+            if first == kept:
+                self._fit_cache(kept, len(tokens), expected_length)
+            self._execution.run_to(
+                self._execution.carry_stop if first < last else self.program.operator_count
+            )
+        if not self._is_in_place:
+            self._capacity = len(tokens)
 
-    def _run(self, past: int, tokens: Sequence[int], stop: int) -> None:
-        for position, spec in self._inputs:
-            self._execution.set_input(position, self._value_of(spec, past, tokens))
-        self._execution.run_to(stop)
+    def _fit_cache(self, kept: int, length: int, expected_length: int) -> None:
+        """Keeps its first tokens. In place, it needs room for all; otherwise it must have none."""
+        if kept > 0 and (length <= self._capacity if self._is_in_place else kept == self._capacity):
+            return
+        room = _round_up(max(length, expected_length, kept * 3 // 2))
+        self._capacity = room if self._is_in_place else kept
+        for spec in self._caches.values():
+            cache = np.zeros(_cache_shape(spec, self._folder, self._capacity), spec.dtype)
+            if kept > 0:
+                cache[:, :, :kept] = self._execution.fetch(spec)[:, :, :kept]
+            self._execution.set_input(spec.name, cache)
 
-    def _value_of(self, spec: TensorSpec, past: int, tokens: Sequence[int]) -> Array:
-        total = past + len(tokens)
+    def _value_of(self, spec: TensorSpec, tokens: list[int], piece: range) -> Array:
         if spec.name == "attention_mask":
-            mask = np.zeros((1, self._capacity if self._is_in_place else total), spec.dtype)
-            mask[0, :total] = 1
+            # Where it can, a piece shows the whole prompt's length, as one run of it would.
+            mask = np.zeros((1, len(tokens) if self._is_in_place else piece.stop), spec.dtype)
+            mask[0, : piece.stop] = 1
             return mask
         if spec.name == "use_cache_branch":
-            return np.array([past > 0])
-        return np.array([tokens if spec.name == "input_ids" else range(past, total)], spec.dtype)
+            return np.array([piece.start > 0])
+        values = tokens[piece.start : piece.stop] if spec.name == "input_ids" else piece
+        return np.array([values], spec.dtype)
+
+
+def _length_switches(model: Model) -> list[int]:
+    """The operators by which a model with LongRoPE chooses its rotary table for the total length.
+
+    Keys that were made with one table are of no use with the other.
+    """
+    pairs = enumerate(itertools.pairwise(model.operators))
+    return [op for op, kinds in pairs if kinds == ("Greater", "If")]
 
 
 def _round_up(length: int) -> int:

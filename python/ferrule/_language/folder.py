@@ -103,6 +103,10 @@ class Folder:
         return self._model.count(*_CONTEXT_KEYS)
 
     @property
+    def vocabulary_size(self) -> int | None:
+        return self._model.count("vocab_size")
+
+    @property
     def key_heads(self) -> int | None:
         return self._decoder.count("num_key_value_heads", "num_attention_heads", "n_head")
 

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 
 from ferrule._errors import InvalidArgumentError, InvalidInputError
 from ferrule._language.decoder import Decoder
-from ferrule._language.folder import Folder
+from ferrule._language.folder import Folder, Sampling
 from ferrule._language.sampling import Sampler
 from ferrule._language.text import Messages, Tokenizer
 from ferrule._model import load
@@ -26,7 +26,7 @@ class GenerationOptions(TypedDict, total=False):
     top_k: int | None
     top_p: float | None
     seed: int | None
-    stop_tokens: Iterable[int | str]
+    stop_tokens: Iterable[int | str] | int | None
 
 
 @dataclass
@@ -92,14 +92,19 @@ class LanguageModel:
         """As `generate`, on the numbers of tokens. A stop token is not yielded."""
         if unknown := options.keys() - GenerationOptions.__annotations__.keys():
             raise TypeError(f"there is no option {unknown.pop()!r}")
-        tokens, most = [int(token) for token in prompt], options.get("max_tokens")
+        tokens, most = list(map(self._tokenizer.token, prompt)), options.get("max_tokens")
         self._check_lengths(len(tokens), most)
+        sampler = Sampler(self._sampling(options), options.get("seed"))
+        return self._continue(tokens, most, sampler, self._stop_tokens(options.get("stop_tokens")))
+
+    def _sampling(self, options: GenerationOptions) -> Sampling:
         given: dict[str, Any] = {
             key: value for key, value in options.items() if key in _SAMPLING and value is not None
         }
-        sampling = replace(self._folder.sampling, **given)
-        stops = self._stop_tokens(options.get("stop_tokens", ()))
-        return self._continue(tokens, most, Sampler(sampling, options.get("seed")), stops)
+        usual = self._folder.sampling
+        if given and usual.temperature == 0:  # Limits on the draws mean that there are draws.
+            usual = replace(usual, temperature=1)
+        return replace(usual, **given)
 
     def _check_lengths(self, prompt: int, most: int | None) -> None:
         if prompt == 0:
@@ -112,10 +117,11 @@ class LanguageModel:
         if most is not None and most < 0:
             raise InvalidArgumentError(f"max_tokens is {most}; give 0 or more")
 
-    def _stop_tokens(self, given: Iterable[int | str]) -> set[int]:
-        listed = [given] if isinstance(given, str) else given
-        own = {self._tokenizer.token(stop) if isinstance(stop, str) else stop for stop in listed}
-        return own | self._tokenizer.end_tokens
+    def _stop_tokens(self, given: Iterable[int | str] | int | None) -> set[int]:
+        if given is None:
+            return self._tokenizer.end_tokens
+        listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        return set(map(self._tokenizer.token, listed)) | self._tokenizer.end_tokens
 
     def _continue(
         self, tokens: list[int], most: int | None, sampler: Sampler, stops: set[int]

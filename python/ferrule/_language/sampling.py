@@ -1,6 +1,7 @@
 """Chooses the next token from a model's logits."""
 
 import math
+import operator
 
 import numpy as np
 
@@ -13,7 +14,7 @@ class Sampler:
     def __init__(self, sampling: Sampling, seed: int | None) -> None:
         if not 0 <= sampling.temperature < math.inf:
             raise InvalidArgumentError(f"the temperature is {sampling.temperature}; give 0 or more")
-        if sampling.top_k < 0:
+        if operator.index(sampling.top_k) < 0:
             raise InvalidArgumentError(
                 f"top_k is {sampling.top_k}; give 1 or more, or 0 for no limit"
             )
@@ -22,7 +23,7 @@ class Sampler:
                 f"top_p is {sampling.top_p}; give more than 0, and at most 1"
             )
         self._sampling = sampling
-        self._random = np.random.default_rng(None if seed is None else seed % 2**64)
+        self._random = np.random.default_rng(None if seed is None else operator.index(seed) % 2**64)
 
     def choose(self, logits: Array) -> int:
         best = int(logits.argmax())

@@ -2,15 +2,16 @@
 
 import importlib
 import json
+import operator
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, NoReturn
 
 from ferrule._errors import FileError, InvalidArgumentError, InvalidInputError, InvalidModelError
 from ferrule._language.folder import Folder, Settings, read_text
 
-Messages = Sequence[Mapping[str, Any]]
+Messages = Iterable[Mapping[str, Any]]
 
 _SPECIAL_TOKENS = ("bos_token", "eos_token", "pad_token", "unk_token")
 
@@ -48,6 +49,8 @@ class Tokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._folder = folder
+        # A model may have more rows than its tokenizer has tokens.
+        self._most_tokens = max(folder.vocabulary_size or 0, self._tokenizer.get_vocab_size())
         given = {key: folder.tokenizer.get(key, str, dict) for key in _SPECIAL_TOKENS}
         self._special = {
             key: str(token.get("content") if isinstance(token, dict) else token)
@@ -60,11 +63,15 @@ class Tokenizer:
         own = self._tokenizer.token_to_id(self._special.get("eos_token", ""))
         return self._folder.end_tokens | ({own} - {None})
 
-    def token(self, text: str) -> int:
-        tokens = self._encode(text, adds_special=False)
-        found = tokens[0] if len(tokens) == 1 else self._tokenizer.token_to_id(text)
-        if found is None:
-            raise InvalidArgumentError(f"the stop token {text!r} is not one token of this model")
+    def token(self, given: int | str) -> int:
+        """A token's number, from its text or its number."""
+        if isinstance(given, str):
+            tokens = self._encode(given, adds_special=False)
+            found = tokens[0] if len(tokens) == 1 else self._tokenizer.token_to_id(given)
+        else:
+            found = operator.index(given)
+        if found is None or not 0 <= found < self._most_tokens:
+            raise InvalidArgumentError(f"{given!r} is not one token of this model")
         return found
 
     def encode(self, text: str) -> list[int]:
@@ -73,8 +80,9 @@ class Tokenizer:
         return self._encode(text, adds_special=not (start and text.startswith(start)))
 
     def encode_chat(self, messages: Messages) -> list[int]:
-        if isinstance(messages, str) or not all(
-            isinstance(message, Mapping) and "role" in message for message in messages
+        messages = list(messages)
+        if not (
+            messages and all(isinstance(entry, Mapping) and "role" in entry for entry in messages)
         ):
             raise InvalidInputError(
                 "messages are a list such as [{'role': 'user', 'content': 'Hi'}]"

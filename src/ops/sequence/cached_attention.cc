@@ -202,7 +202,7 @@ class Attender {
     // A running softmax scales its earlier terms by an exponential for each block of keys.
     constexpr int64_t kFewestKeysInBlock = 32;
     const double exponentials =
-        kPolynomialError * static_cast<double>(count / kFewestKeysInBlock + 3);
+        kPolynomialError * (static_cast<double>(count) / kFewestKeysInBlock + 3);
     const std::span weights(weights_, static_cast<size_t>(count));
     const double peak = std::ranges::max(weights, {}, &Bounded::value).value;
     double total = 0;
@@ -273,6 +273,10 @@ Status AttentionLayout::check(Data data) const noexcept {
   const int64_t total = integer_in(data, kTotal, 0);
   if (total < tokens || total > capacity || (has(kBias) && total > bias_[3]))
     return {"the total length does not fit the cache", total};
+  if (op.evicts && total > past_capacity) {
+    return {"evicting from a cache is not implemented; give it a past with room for all the tokens",
+            total, ErrorCode::unsupported};
+  }
   for (int64_t b = 0; b < batch && tokens > 0; ++b) {
     const int64_t last = integer_in(data, kLastTokens, b);
     if (last < 0 || last >= total || past_tokens(data, b) < 0 ||
@@ -326,6 +330,7 @@ void CachedAttention::list_attributes(Attributes& list) const {
   list.add("is_causal", is_causal);
   list.add("window", window);
   list.add("is_interleaved", is_interleaved);
+  list.add("evicts", evicts);
 }
 
 void CachedAttention::infer(InferContext& context) const {

@@ -45,6 +45,9 @@ struct CachedAttention {
   int64_t window = 0;
   /// Whether a rotation pairs neighbours, or else value i with value R + i.
   bool is_interleaved = false;
+  /// Whether the file would have old tokens evicted from a full cache. That is refused, so the past
+  /// must have room for all.
+  bool evicts = false;
 
   static std::string_view op_name() noexcept { return "cached_attention"; }
   void list_attributes(Attributes& list) const;
@@ -68,7 +71,7 @@ class AttentionLayout {
     int64_t end;
   };
 
-  AttentionLayout(const CachedAttention& op, const Operands& operands) noexcept;
+  AttentionLayout(const CachedAttention& attention, const Operands& operands) noexcept;
 
   /// Checks the lengths and positions among the inputs' `data`, on which the rest relies.
   Status check(Data data) const noexcept;

@@ -8,13 +8,14 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import ferrule
 from ferrule._language.folder import Folder, Sampling
 from ferrule._language.sampling import Sampler
 from ferrule._language.text import Tokenizer
-from formats.onnx.models import oracle
+from formats.onnx.models import oracle, parse
 from language.decoders import END, SMALL, byte_tokenizer, inputs_for, write_folder
 
 BYTES = byte_tokenizer()
@@ -49,6 +50,29 @@ def test_prompts_that_extend_shorten_and_replace_the_cache(either_folder: Path) 
         assert list(model.generate_tokens(prompt, max_tokens=6)) == greedy(either_folder, prompt, 6)
 
 
+def test_a_rotary_table_that_depends_on_the_total_length(folder: Path) -> None:
+    graph = (model := onnx.load(folder / "model.onnx")).graph
+    choice = parse("""g () => () {
+        length = Shape <start = 1> (attention_mask)
+        is_long = Greater (length, limit)
+        chosen = If (is_long) <then_branch = long () => (float[?, ?] a) { a = Neg (sin) },
+                               else_branch = short () => (float[?, ?] b) { b = Identity (sin) }> }""")
+    for node in graph.node:
+        node.input[:] = ["chosen" if name == "sin" else name for name in node.input]
+    graph.initializer.append(onnx.numpy_helper.from_array(np.int64([200]), "limit"))
+    for node in reversed(choice.graph.node):
+        graph.node.insert(0, node)
+    onnx.save(model, folder / "model.onnx")
+    language_model, long = (
+        ferrule.LanguageModel(folder),
+        np.random.default_rng(0).integers(0, 256, 300).tolist(),
+    )
+    for prompt in (long[:150], long[:197], long[:20], long, long[::-1]):
+        assert list(language_model.generate_tokens(prompt, max_tokens=6)) == greedy(
+            folder, prompt, 6
+        )
+
+
 def test_two_replies_at_once(either_folder: Path) -> None:
     model, prompts = ferrule.LanguageModel(either_folder), ([1, 2, 3], [1, 2, 4, 5])
     turns = list(
@@ -80,7 +104,7 @@ def test_text_and_chat(folder: Path) -> None:
     for pieces, prompt in (
         (model.generate("Hello", max_tokens=12), "Hello"),
         (
-            model.chat([{"role": "user", "content": "{{ 1 }}"}], max_tokens=12),
+            model.chat(iter([{"role": "user", "content": "{{ 1 }}"}]), max_tokens=12),
             f"user: {{{{ 1 }}}}{END}\nassistant:",
         ),
     ):
@@ -108,8 +132,8 @@ def test_how_a_reply_ends(folder: Path) -> None:
 def test_a_seed_repeats_the_draws(folder: Path) -> None:
     model = ferrule.LanguageModel(folder)
     replies = [
-        tuple(model.generate_tokens([1], max_tokens=12, temperature=1, seed=seed))
-        for seed in (1, 1, 2, None, None)
+        tuple(model.generate_tokens([1], max_tokens=12, top_k=50, seed=seed))
+        for seed in (1, np.int64(1), 2, None, None)
     ]
     assert replies[0] == replies[1]
     assert len(set(replies)) == 4
@@ -145,8 +169,9 @@ def test_draws_follow_their_probabilities(sampling: Sampling, weights: list[int]
         ("x", {"temperature": -1}, "temperature"),
         ("x", {"top_p": 0}, "top_p"),
         ("x", {"stop_tokens": ["xy"]}, "not one token"),
+        ("x", {"stop_tokens": 257}, "not one token"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_request_is_refused_at_once(
     folder: Path, prompt: str, options: dict[str, object], words: str

@@ -170,6 +170,23 @@ def test_lengths_that_do_not_fit_are_errors(
         load(call.model()).compile(backend)(*inputs)
 
 
+def test_a_window_cache_works_until_it_would_evict() -> None:
+    def call(last: int) -> Call:
+        x, past = noise(1, 1, 16), noise(1, 1, 6, 16)
+        inputs = [x, x, x, past, past, np.int32([last]), np.array(last + 1, np.int32)]
+        attributes = {
+            "num_heads": 1,
+            "kv_num_heads": 1,
+            "local_window_size": 3,
+            "sliding_window_cache": 1,
+        }
+        return Call("", "com.microsoft.GroupQueryAttention", 21, inputs, attributes, 3)
+
+    check(call(5).model(), call(5).arrays)
+    with pytest.raises(ferrule.UnsupportedError, match="room for all the tokens"):
+        load(call(6).model()).compile()(*call(6).arrays)
+
+
 @pytest.mark.parametrize("new", [1, 4])
 @pytest.mark.parametrize("unidirectional", [0, 1])
 def test_other_attentions_with_a_past(new: int, unidirectional: int) -> None:

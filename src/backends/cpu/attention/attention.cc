@@ -175,7 +175,7 @@ class AttentionKernel final : public Kernel {
       cycles += scoring_.emplace(product(target, queries_, keys_)).cycles();
       cycles += mixing_.emplace(product(target, weights(), values_)).cycles();
     } else {
-      cycles *= static_cast<double>(1 + keys_.depth / target.lanes());
+      cycles *= static_cast<double>(1 + divide_up(keys_.depth, target.lanes()));
     }
     const size_t busy_workers = std::min<size_t>(task_count(cycles, target.workers()),
                                                  static_cast<size_t>(target.workers()));

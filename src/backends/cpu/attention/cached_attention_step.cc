@@ -249,7 +249,7 @@ class TokenKernel final : public CachedAttentionKernel {
         return partials + static_cast<size_t>(job) * group_ * partial_size_;
       };
       const double cycles =
-          static_cast<double>((keys.end - keys.begin) / stretches * layout_.width);
+          static_cast<double>(divide_up(keys.end - keys.begin, stretches) * layout_.width);
       share(context, layout_.op.key_heads * stretches, cycles,
             [&](int64_t job, std::byte* scratch) {
               const int64_t begin = keys.begin + job % stretches * kStretch;

@@ -58,7 +58,8 @@ class BlockProductKernel final : public Kernel {
         kAlignment;
     row_parts_ =
         std::min(divide_up(rows_, kRowUnit), divide_up(rows_ * row_stride_, kMostStagedBytes));
-    const double vectors = static_cast<double>(layer.strips->columns * depth_ / target.lanes());
+    const auto vectors =
+        static_cast<double>(divide_up(layer.strips->columns, target.lanes()) * depth_);
     const double cycles = vectors * (1 + static_cast<double>(rows_) / (takes_floats() ? 2 : 6));
     const size_t tasks = task_count(cycles, target.workers());
     slice_parts_ = balanced_parts(1, divide_up(tasks, row_parts_), target.workers(), slices_);

@@ -198,7 +198,7 @@ Terms attend_packed(Source& node, Term packed, Term mask, Term bias, Term past) 
   const std::vector<int64_t> widths = node.integers("qkv_hidden_sizes");
   const Terms results = attend(
       node, split(packed, -1, 3, widths.empty() ? IntList{} : IntList{ListPart(widths)}), mask,
-      bias, past ? std::array{pick(past, 0, 0), pick(past, 0, 1)} : std::array<Term, 2>{});
+      bias, past ? std::array{pick(past, 0, 0), pick(past, 0, 1)} : std::array{Term(), Term()});
   return {results[0], node.wants(1) ? stack({results[1], results[2]}, 0) : Term()};
 }
 

@@ -146,11 +146,8 @@ void normalize_heads(Source& node, const ops::CachedAttention& op, Terms& operan
 
 Terms group_query_attention(Source& node) {
   using Op = ops::CachedAttention;
-  const bool has_plain_cache = node.text("k_quant_type", "NONE") == "NONE" &&
-                               node.text("v_quant_type", "NONE") == "NONE" &&
-                               !node.flag("sliding_window_cache");
-  if (!has_plain_cache)
-    fail(ErrorCode::unsupported, "its cache is quantized, or holds only a window");
+  if (node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE")
+    fail(ErrorCode::unsupported, "its cache is quantized");
   node.ignore("kv_cache_bit_width");
   if (node.integer("qk_output", 0) != 0) fail(ErrorCode::unsupported, "it gives its scores");
   const Op op{.heads = node.integer("num_heads"),
@@ -159,7 +156,8 @@ Terms group_query_attention(Source& node) {
               .softcap = node.real("softcap", 0),
               .is_causal = node.flag("causal", true),
               .window = std::max<int64_t>(node.integer("local_window_size", -1), 0),
-              .is_interleaved = node.flag("rotary_interleaved")};
+              .is_interleaved = node.flag("rotary_interleaved"),
+              .evicts = node.flag("sliding_window_cache")};
   Terms operands(Op::kInputCount);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (const Term given = i == 0 ? node.input(0) : node.optional_input(i))
