@@ -27,12 +27,12 @@ void check_overrides(const Graph& graph, const LoadOptions& options) {
 Model load_from(std::shared_ptr<const FileBytes> file, const LoadOptions& options,
                 std::vector<UnsupportedOperator>* unsupported) {
   auto module = std::make_shared<Module>(import_model(std::move(file), options));
-  check_overrides(module->graphs.front(), options);
   if (unsupported != nullptr) {
     *unsupported = validate(*module);
   } else {
     refuse_unsupported(validate(*module));
   }
+  check_overrides(module->graphs.front(), options);
   if (options.run_from_mapping) {
     module->weight_files.clear();
   } else {

@@ -226,6 +226,15 @@ struct RunningSoftmax {
   /// By how much the last block has shrunk the weights of all before it.
   Floats decays[kTileVectors];
 
+  /// `sinks` has a score for each lane that takes weight but has no value. It may be null.
+  HWY_INLINE explicit RunningSoftmax(const float* sinks) {
+    for (size_t v = 0; v < kTileVectors; ++v) {
+      const Floats sink = sinks != nullptr ? load_floats(sinks + v * kLanes) : constant(kMasked);
+      peaks[v] = hn::Max(sink, constant(kNoPeak));
+      totals[v] = exponential(hn::Sub(sink, peaks[v])).value();
+    }
+  }
+
   /// Replaces the scores by their weights.
   HWY_INLINE void add(float* scores, size_t count) {
     FERRULE_UNROLL
@@ -254,13 +263,7 @@ struct RunningSoftmax {
 
 void attend_tile(const QueryTileArgs& shared_args) noexcept {
   const QueryTileArgs args = shared_args;
-  RunningSoftmax softmax;
-  for (size_t v = 0; v < kTileVectors; ++v) {
-    const Floats sinks =
-        args.sinks != nullptr ? load_floats(args.sinks + v * kLanes) : constant(kMasked);
-    softmax.peaks[v] = hn::Max(sinks, constant(kNoPeak));
-    softmax.totals[v] = exponential(hn::Sub(sinks, softmax.peaks[v])).value();
-  }
+  RunningSoftmax softmax(args.sinks);
   std::fill_n(args.output, args.width * kTileQueries, 0.0F);
   const auto end = static_cast<size_t>(args.ends[kTileQueries - 1]);
   for (auto first = static_cast<size_t>(args.begins[0]); first < end;
