@@ -18,6 +18,7 @@
 #include "graph/graph.h"
 #include "graph/node_operands.h"
 #include "ops/core/context.h"
+#include "platform/float_mode.h"
 
 namespace ferrule {
 
@@ -117,6 +118,8 @@ struct Step {
   /// result of the step's Conv may be off by a further `tile_error` * u * S, where u is the unit
   /// roundoff and S is the largest sum of |x * w| in the result's output channel.
   float tile_error = 0;
+  /// Whether the kernel runs with subnormal floats taken for zero.
+  bool flushes_subnormals = false;
   /// Why the step runs on another backend than the program's; empty when it does not.
   std::string fallback_reason;
 
@@ -129,6 +132,15 @@ struct Step {
   /// the same bits when it does.
   std::vector<Step> parts;
 };
+
+/// Runs a kernel of `step`, and leaves the thread's floating-point mode as it was.
+inline Status run_kernel(const Step& step, const Kernel& kernel,
+                         const StepContext& context) noexcept {
+  if (!step.flushes_subnormals) return kernel.run(context);
+  const auto mode = platform::FloatMode::of_this_thread();
+  const platform::ScopedFloatMode scope(mode.flushing_subnormals(), mode);
+  return kernel.run(context);
+}
 
 /// Gives a step that has all its nodes a kernel, and keeps `bind` if their shapes can vary.
 inline void set_kernel(Step& step, const Graph& graph, Binder bind) {

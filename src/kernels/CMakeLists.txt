@@ -51,6 +51,12 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   ferrule_add_isa(neon_dot ${dot_product_kernels})
 endif()
 
+# The loops that are marked `omp simd` are left to the compiler to vectorize. That needs no OpenMP
+# library, but it does need leave to compute both sides of a choice between floats.
+set_source_files_properties(
+  elementwise/cast.cc elementwise/exact.cc elementwise/select.cc gemm/int16.cc reduction/reduce.cc
+  PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
+
 # Interleaves the long chains of neighbouring exponentials, which GCC leaves one after another on x86.
 set_source_files_properties(
   attention/cache.cc attention/rows.cc elementwise/unary_f32.cc recurrent/lstm_cell.cc signal/fft.cc

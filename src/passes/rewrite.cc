@@ -32,10 +32,11 @@ LiveNodes::LiveNodes(const Graph& graph, std::span<const TensorId> kept)
 }
 
 void rewrite(Graph& graph, const std::set<int>& apart, DerivedConstants& derived) {
-  for (const auto pass : {passes::fuse_quantized, passes::expand_weights, passes::drop_idle_resizes,
-                          passes::flatten_volume_pools, passes::cancel_transposes,
-                          passes::flatten_volume_convolutions, passes::recognize_activations,
-                          passes::specialize_layers, passes::fold_scales}) {
+  for (const auto pass :
+       {passes::keep_halves_wide, passes::fuse_quantized, passes::expand_weights,
+        passes::drop_idle_resizes, passes::flatten_volume_pools, passes::cancel_transposes,
+        passes::flatten_volume_convolutions, passes::recognize_activations,
+        passes::specialize_layers, passes::fold_scales}) {
     check_interrupt();
     passes::Rewriter rewriter(graph, apart, derived);
     pass(rewriter);

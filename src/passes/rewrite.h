@@ -1,9 +1,9 @@
 // The graph rewrites that suit every backend. They see the graph of one plan, so nothing is merged
 // across a point where the caller stops the run.
 //
-// A pass never changes what a tensor holds. It adds tensors and computes the wanted ones another
-// way, and nodes that nothing needs are then left out of the plan. So the caller can still keep any
-// tensor of the file, in the file's own layout.
+// A pass never changes what a tensor holds, beyond roundings. It adds tensors and computes the
+// wanted ones another way, and nodes that nothing needs are then left out of the plan. So the
+// caller can still keep any tensor of the file, in the file's own layout.
 #pragma once
 
 #include <cstdint>

@@ -93,6 +93,8 @@ class Rewriter {
 /// the example's dimensions serve.
 Op reshape_to(const Dims& dims);
 
+/// Gives the readers of a float16 result the float32 values from which it was rounded.
+void keep_halves_wide(Rewriter& rewriter);
 /// Replaces "dequantize, float operator, quantize" by the operator on integers.
 void fuse_quantized(Rewriter& rewriter);
 /// Makes float constants of the quantized weights of the layers that stay in float.

@@ -36,10 +36,14 @@ std::shared_ptr<std::byte> map_huge_pages(size_t size) {
 }
 
 void Pages::grow(size_t size) {
+  // The system aligns a mapping to huge pages if its size is a multiple of theirs.
+  const bool is_large = size >= 2 * kHugePageBytes && size < SIZE_MAX - kHugePageBytes;
+  if (is_large) size = (size + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;
   void* const block =
       block_ ? mremap(block_.get(), block_.get_deleter().size, size, MREMAP_MAYMOVE)
              : mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) throw std::bad_alloc();
+  if (is_large) madvise(block, size, MADV_HUGEPAGE);
   std::ignore = block_.release();
   block_ = {static_cast<std::byte*>(block), Unmap{size}};
 }

@@ -177,7 +177,7 @@ void PlanRunner::run(StepObserver* observer) {
 void PlanRunner::run_step(size_t step) {
   check_interrupt();
   if (!kernels_[step]) return host_steps_[step]->run(*host_, shapes(), contexts_[step], dynamic_);
-  const Status status = kernels_[step]->run(contexts_[step]);
+  const Status status = run_kernel(plan_->steps[step], *kernels_[step], contexts_[step]);
   if (status.ok()) return;
   // A device's failure is not caused by an operator, so the error names none.
   if (status.code == ErrorCode::device) throw Error(status.code, status.problem);

@@ -40,7 +40,7 @@ Float16::operator float() const noexcept {
   } else {
     value = std::bit_cast<float>(aligned + ((127U - 15U) << 23));  // The exponent biases differ.
   }
-  return (bits & kHalfSign) != 0 ? -value : value;
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | uint32_t{bits} >> 15 << 31);
 }
 
 std::string_view to_string(DType dtype) noexcept {

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/core/subnormals.h"
 #include "base/fail.h"
 #include "base/interrupt.h"
 
@@ -69,7 +70,9 @@ class CpuBackend final : public Backend {
         check_interrupt();
         const cpu::StepMaker& maker = *find_maker(builder.graph(), builder.node(id));
         if (maker.is_made_last != last) continue;
-        std::ranges::sort(steps.emplace_back(maker.make(builder, id)).nodes);
+        Step& step = steps.emplace_back(maker.make(builder, id));
+        std::ranges::sort(step.nodes);
+        step.flushes_subnormals = cpu::should_flush_subnormals(partition.graph, step);
       }
     }
     std::ranges::sort(steps, {}, [](const Step& step) { return step.nodes.back(); });

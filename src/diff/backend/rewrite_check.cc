@@ -39,6 +39,11 @@ std::vector<TensorId> results_of(const Graph& graph, std::span<const NodeId> nod
   return results;
 }
 
+Tensor rounded_to_half(Tensor values) {
+  for (float& value : values.mutable_values<float>()) value = static_cast<float>(Float16(value));
+  return values;
+}
+
 class RewriteCheck {
  public:
   RewriteCheck(const Compiler& compiler, const Graph& plain, const Graph& rewritten,
@@ -112,8 +117,12 @@ class RewriteCheck {
     // An integer layer and the float layer that it replaces can round a near tie differently.
     const auto* convert = node.op.as<ops::Convert>();
     if (convert != nullptr && convert->ties_to_even) tolerance.absolute = 1;
-    CheckResult outcome = check_tensor(graph.tensor(id), expected, actual, tolerance);
-    const bool differs = outcome.error > 0;
+    // In place of a widened float16, a plan reads the values from before their rounding.
+    const bool may_be_unrounded = convert != nullptr && expected.dtype() == DType::float32 &&
+                                  graph.info(node.inputs[0]).dtype == DType::float16;
+    CheckResult outcome = check_tensor(
+        graph.tensor(id), expected, may_be_unrounded ? rounded_to_half(actual) : actual, tolerance);
+    const bool differs = outcome.error > 0 || may_be_unrounded;
     if (outcome.failed()) {
       findings_.blame({DiffCause::fusion, ops,
                        fmt::format("the optimiser's rewrite changes the result of {}.",

@@ -60,9 +60,10 @@ IsolatedRun run_alone(const Step& step, const LiveTensors& values, std::byte scr
   const std::shared_ptr<Scheduler> one_thread = make_thread_pool(1);
 
   // A kernel that refuses its data leaves poison in the outputs, which no comparison passes.
-  const Status status = step.kernel->run({inputs, outputs, one_thread.get(),
-                                          allocate(step.kernel->scratch().shared, scratch_fill),
-                                          allocate(step.kernel->scratch().worker, scratch_fill)});
+  const Status status = run_kernel(
+      step, *step.kernel,
+      {inputs, outputs, one_thread.get(), allocate(step.kernel->scratch().shared, scratch_fill),
+       allocate(step.kernel->scratch().worker, scratch_fill)});
   if (!status.ok() && status.code == ErrorCode::device) throw Error(status.code, status.problem);
   IsolatedRun run;
   run.wrote_out_of_bounds = !std::ranges::all_of(buffers, &GuardedBuffer::is_intact);

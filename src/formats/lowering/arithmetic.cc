@@ -39,6 +39,15 @@ std::pair<Term, Term> terms_of(const Operand& a, const Operand& b) {
   return {left, right};
 }
 
+Term convert_to(Term x, DType dtype, bool may_skip_rounding) {
+  if (x.dtype() == dtype) return x;
+  // Float32 holds every integer in the range of float16, and has the kernels.
+  if (dtype == DType::float16 && !is_float(x.dtype())) x = cast(x, DType::float32);
+  const bool narrows = x.dtype() == DType::float32 && dtype == DType::float16;
+  return x.builder().add(ops::Convert{.may_skip_rounding = may_skip_rounding && narrows}, {x},
+                         x.info().as(dtype));
+}
+
 }  // namespace
 
 std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
@@ -53,8 +62,9 @@ std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
   return result;
 }
 
-Term cast(Term x, DType dtype) {
-  return x.dtype() == dtype ? x : x.builder().add(ops::Convert{}, {x}, x.info().as(dtype));
+Term cast(Term x, DType dtype) { return convert_to(x, dtype, /*may_skip_rounding=*/true); }
+Term explicit_cast(Term x, DType dtype) {
+  return convert_to(x, dtype, /*may_skip_rounding=*/false);
 }
 
 Term widen(Term x) { return x.dtype() == DType::float16 ? cast(x, DType::float32) : x; }

@@ -27,8 +27,11 @@ struct Operand {
 std::optional<Index> broadcast_dimensions(const std::optional<Index>& a,
                                           const std::optional<Index>& b);
 
-/// `x` itself if it has that type. Integers wrap, and floats lose their fraction.
+/// `x` itself if it has that type. Integers wrap, and floats lose their fraction. A plan may leave
+/// out a rounding to float16.
 Term cast(Term x, DType dtype);
+/// For a cast that the file asks for, which always rounds.
+Term explicit_cast(Term x, DType dtype);
 /// Casts float16 to float32 and leaves other types alone. Use it before a formula of several nodes,
 /// and cast() the result back.
 Term widen(Term x);

@@ -51,8 +51,7 @@ Standardized standardize(Term x, const std::vector<int64_t>& axes, double epsilo
 }  // namespace
 
 Term softmax(Term x, int64_t axis) {
-  if (x.dtype() == DType::float32) return along(ops::Softmax{}, x, axis);
-  // Other types follow ONNX's definition node by node, so a float16 is rounded after each.
+  if (x.dtype() != DType::float64) return along(ops::Softmax{}, x, axis);
   const Term powers = exp(x - reduce(ReduceKind::max, x, {axis}, true));
   return powers / reduce(ReduceKind::sum, powers, {axis}, true);
 }

@@ -95,6 +95,17 @@ Term resample(Term x, const NewSize& size, const ops::ResizeMethod& method) {
                          {x, size.dimension, size.scale, size.region}, x.info().with(dimensions));
 }
 
+/// The kernel's vectors lie along the axes after the resized one, so the channels go there.
+Term resample_channels_last(Term x, const std::vector<NewSize>& sizes,
+                            const ops::ResizeMethod& method) {
+  Term image = channels_last(x);
+  for (NewSize size : sizes) {
+    --size.axis;
+    image = resample(image, size, method);
+  }
+  return channels_first(image);
+}
+
 }  // namespace
 
 Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResizeMethod& method) {
@@ -112,6 +123,10 @@ Term resize(Term x, const std::vector<NewSize>& sizes, const ops::ResizeMethod& 
   Term result = widen(x);
   for (; !pending.empty(); pending.erase(pending.begin())) {
     if (const Term quick = try_resize_image(result, pending, method)) return cast(quick, x.dtype());
+    if (pending.front().axis >= 2 && pending.back().axis == x.rank() - 1 &&
+        (x.rank() > 4 || !as_resize_image(method))) {
+      return cast(resample_channels_last(result, pending, method), x.dtype());
+    }
     result = resample(result, pending.front(), method);
   }
   return cast(result, x.dtype());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "kernels/spatial/window.h"
 
@@ -21,6 +22,17 @@ struct DepthwiseArgs : WindowArgs {
 struct DepthwiseKernels {
   void (*f32)(const DepthwiseArgs& args) noexcept = nullptr;
   void (*q8)(const DepthwiseArgs& args) noexcept = nullptr;
+};
+
+/// The input is int16, and the output its int32 sums. Whole vectors are written, in the order of
+/// memory, so up to kReadSlack bytes after the last pixel are overwritten.
+struct DepthwiseSumArgs : WindowArgs {
+  /// [tap][channel]
+  const int32_t* weights = nullptr;
+};
+
+struct DepthwiseSumKernels {
+  void (*sum_taps)(const DepthwiseSumArgs& args) noexcept = nullptr;
 };
 
 }  // namespace ferrule::kernels

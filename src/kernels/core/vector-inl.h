@@ -60,6 +60,12 @@ HWY_INLINE Floats load_bfloat16s(const void* from) {
   return hn::BitCast(kF32, hn::ShiftLeft<16>(upper));
 }
 
+/// One finite float16 per lane.
+HWY_INLINE Floats load_float16s(const void* from) {
+  const hn::Rebind<hwy::float16_t, decltype(kF32)> halves;
+  return hn::PromoteTo(kF32, hn::LoadU(halves, static_cast<const hwy::float16_t*>(from)));
+}
+
 /// Asks for a line to be brought to the second-level cache. The address need not be in any object.
 HWY_INLINE void prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)

@@ -22,7 +22,8 @@ struct BinaryParams {
   // The rest is for 8-bit kernels.
   ByteInput left;
   ByteInput right;
-  /// Scale blocks: for the result and, in a sum, for the left and the right input.
+  /// Scale blocks: for the result and, in a sum, for the left and the right input. A PReLU has one
+  /// for the products and one for the positive values.
   const std::byte* scales = nullptr;
   /// A sum is first estimated as left * left_scale + right * right_scale, in float. Where that is
   /// within `safe_distance` of an integer, the exact arithmetic gives that integer too.
@@ -52,6 +53,7 @@ struct FloatBinaryKernels {
   BinaryFunction div = nullptr;
   BinaryFunction max = nullptr;
   BinaryFunction min = nullptr;
+  BinaryFunction pow = nullptr;
   BinaryFunction prelu = nullptr;
   BinaryFunction squared_difference = nullptr;
 };
@@ -60,6 +62,7 @@ struct QuantizedBinaryKernels {
   /// Subtracts if BinaryParams::subtract is set.
   BinaryFunction add = nullptr;
   BinaryFunction mul = nullptr;
+  BinaryFunction prelu = nullptr;
   /// These dequantize, combine and quantize in registers, with ties to even.
   BinaryFunction add_through_f32 = nullptr;
   BinaryFunction mul_through_f32 = nullptr;

@@ -15,6 +15,16 @@ HWY_INLINE Floats squared_difference(Floats a, Floats b) {
   return hn::Mul(hn::Sub(a, b), hn::Sub(a, b));
 }
 
+/// The C library's, whose whole powers are exact, as a cast to an integer may need them.
+HWY_INLINE Floats power(Floats a, Floats b) {
+  alignas(kVectorBytes) float bases[kLanes];
+  alignas(kVectorBytes) float exponents[kLanes];
+  store_floats(a, bases);
+  store_floats(b, exponents);
+  for (size_t i = 0; i < kLanes; ++i) bases[i] = __builtin_powf(bases[i], exponents[i]);
+  return load_floats(bases);
+}
+
 template <Floats (*kApply)(Floats, Floats)>
 class FloatRows {
  public:
@@ -75,6 +85,7 @@ FloatBinaryKernels exported() {
           .div = map_pairs<FloatRows<divide>>,
           .max = map_pairs<FloatRows<larger>>,
           .min = map_pairs<FloatRows<smaller>>,
+          .pow = map_pairs<FloatRows<power>>,
           .prelu = map_pairs<FloatRows<prelu>>,
           .squared_difference = map_pairs<FloatRows<squared_difference>>};
 }

@@ -109,6 +109,29 @@ class Product {
   const std::byte* scale_;
 };
 
+class Prelu {
+ public:
+  explicit HWY_INLINE Prelu(const BinaryParams& params)
+      : left_(params.left), right_(params.right), scales_(params.scales) {}
+
+  template <size_t kVectors>
+  HWY_INLINE void apply(const Ints (&a)[kVectors], const Ints (&b)[kVectors],
+                        Ints (&steps)[kVectors]) const {
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v) {
+      const Ints x = left_.to_ints(a[v]);
+      steps[v] = hn::IfThenElse(hn::Lt(x, hn::Zero(kI32)),
+                                scale_fixed_point<false>(hn::Mul(x, right_.to_ints(b[v])), scales_),
+                                scale_fixed_point<false>(x, scales_ + kScaleBlockBytes));
+    }
+  }
+
+ private:
+  ByteReader left_;
+  ByteReader right_;
+  const std::byte* scales_;
+};
+
 template <bool kMultiplies>
 class ThroughFloats {
  public:
@@ -139,6 +162,7 @@ template <>
 QuantizedBinaryKernels exported() {
   return {.add = map_pairs<ByteRows<Sum>>,
           .mul = map_pairs<ByteRows<Product>>,
+          .prelu = map_pairs<ByteRows<Prelu>>,
           .add_through_f32 = map_pairs<ByteRows<ThroughFloats<false>>>,
           .mul_through_f32 = map_pairs<ByteRows<ThroughFloats<true>>>};
 }

@@ -5,25 +5,41 @@
 FERRULE_BEGIN_KERNELS
 namespace {
 
-HWY_INLINE Ints load_conditions(SelectOperand operand, size_t i) {
-  return operand.repeats ? hn::Set(kI32, std::to_integer<int32_t>(*operand.data))
-                         : load_bytes(operand.data + i);
+template <typename T, bool kTrueRepeats, bool kFalseRepeats>
+HWY_INLINE void select_loop(const SelectArgs& args) {
+  const auto* conditions = reinterpret_cast<const uint8_t*>(args.condition.data);
+  const auto* if_true = reinterpret_cast<const T*>(args.if_true.data);
+  const auto* if_false = reinterpret_cast<const T*>(args.if_false.data);
+  const T first_true = *if_true;
+  const T first_false = *if_false;
+  auto* output = reinterpret_cast<T*>(args.output);
+  const size_t count = args.count;
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) {
+    const T yes = kTrueRepeats ? first_true : if_true[i];
+    const T no = kFalseRepeats ? first_false : if_false[i];
+    // The compiler would turn a choice into a branch that loads only one of the two.
+    const auto mask = static_cast<T>(-static_cast<T>(conditions[i] != 0));
+    output[i] = static_cast<T>(no ^ ((yes ^ no) & mask));
+  }
 }
 
-HWY_INLINE Ints load_values(SelectOperand operand, size_t i) {
-  if (!operand.repeats) return load_ints(operand.data + i * sizeof(int32_t));
-  int32_t value = 0;
-  std::memcpy(&value, operand.data, sizeof(value));
-  return hn::Set(kI32, value);
-}
-
-void select_32(const SelectArgs& shared_args) noexcept {
-  const SelectArgs args = shared_args;  // A copy, which stores to the output cannot alias.
-  for (size_t i = 0; i < args.count; i += kLanes) {
-    const auto is_false = hn::Eq(load_conditions(args.condition, i), hn::Zero(kI32));
-    const Ints chosen =
-        hn::IfThenElse(is_false, load_values(args.if_false, i), load_values(args.if_true, i));
-    store_floats(hn::BitCast(kF32, chosen), args.output + i * sizeof(int32_t), args.count - i);
+template <typename T>
+void select(const SelectArgs& args) noexcept {
+  if (args.condition.repeats) {
+    const SelectOperand chosen =
+        *args.condition.data != std::byte{0} ? args.if_true : args.if_false;
+    const auto* from = reinterpret_cast<const T*>(chosen.data);
+    auto* to = reinterpret_cast<T*>(args.output);
+    if (chosen.repeats) {
+      std::fill_n(to, args.count, *from);
+    } else {
+      std::memmove(to, from, args.count * sizeof(T));
+    }
+  } else if (args.if_true.repeats) {
+    args.if_false.repeats ? select_loop<T, true, true>(args) : select_loop<T, true, false>(args);
+  } else {
+    args.if_false.repeats ? select_loop<T, false, true>(args) : select_loop<T, false, false>(args);
   }
 }
 
@@ -31,7 +47,7 @@ void select_32(const SelectArgs& shared_args) noexcept {
 
 template <>
 SelectKernels exported() {
-  return {.select_32 = select_32};
+  return {.by_size = {select<uint8_t>, select<uint16_t>, select<uint32_t>, select<uint64_t>}};
 }
 
 FERRULE_END_KERNELS

@@ -1,6 +1,8 @@
 // Chooses each element from one of two inputs.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 
 namespace ferrule::kernels {
@@ -16,13 +18,18 @@ struct SelectArgs {
   SelectOperand condition;
   SelectOperand if_true;
   SelectOperand if_false;
+  /// May be exactly one of the inputs.
   std::byte* output = nullptr;
   size_t count = 0;
 };
 
+using SelectFunction = void (*)(const SelectArgs& args) noexcept;
+
 struct SelectKernels {
-  /// For values of any 32-bit type.
-  void (*select_32)(const SelectArgs& args) noexcept = nullptr;
+  /// Entry i is for values of 2^i bytes.
+  std::array<SelectFunction, 4> by_size{};
+
+  SelectFunction for_size(size_t bytes) const noexcept { return by_size[std::countr_zero(bytes)]; }
 };
 
 }  // namespace ferrule::kernels

@@ -23,6 +23,23 @@ HWY_INLINE Floats square(Floats x) { return hn::Mul(x, x); }
 HWY_INLINE Floats inverse_root(Floats x) { return hn::Div(constant(1), square_root(x)); }
 HWY_INLINE Floats swish(Floats x) { return hn::Div(x, one_plus_decay(x)); }
 
+/// Adding 2^23 rounds to even. Floats beyond that are whole already.
+HWY_INLINE Floats nearest_whole(Floats x) {
+  const Floats limit = constant(0x1p23F);
+  const Floats rounded = hn::CopySignToAbs(hn::Sub(hn::Add(hn::Abs(x), limit), limit), x);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), limit), rounded, x);
+}
+HWY_INLINE Floats whole_below(Floats x) {
+  const Floats nearest = nearest_whole(x);
+  return hn::Sub(nearest, hn::IfThenElseZero(hn::Gt(nearest, x), constant(1)));
+}
+HWY_INLINE Floats whole_above(Floats x) { return hn::Neg(whole_below(hn::Neg(x))); }
+
+HWY_INLINE Floats sign(Floats x) {
+  const Floats size = hn::Abs(x);
+  return hn::IfThenElse(hn::Gt(size, hn::Zero(kF32)), hn::CopySignToAbs(constant(1), x), size);
+}
+
 HWY_INLINE Floats hard_swish(Floats x) {
   return hn::Mul(hn::Mul(x, constant(1.0F / 6)), clamp_floats(hn::Add(x, constant(3)), 0, 6));
 }
@@ -103,10 +120,12 @@ template <>
 UnaryKernels exported() {
   static constexpr NamedUnaryFunction kNamed[] = {
       {"abs", map<plain<magnitude>>},
+      {"ceil", map<plain<whole_above>>, 2},
       {"cos", map_sinusoid<true>, 8},
       {"elu", map<plain<elu>>, 7},
       {"erf", map<plain<error_function>>, 8},
       {"exp", map<plain<any_exponential>>, 7},
+      {"floor", map<plain<whole_below>>, 2},
       {"gelu", map<plain<gelu>>, 9},
       {"gelu_tanh", map<plain<gelu_tanh>>, 9},
       {"hard_swish", map<plain<hard_swish>>, 2},
@@ -114,7 +133,9 @@ UnaryKernels exported() {
       {"log", map<plain<logarithm>>, 9},
       {"logistic", map<plain<logistic>>, 7},
       {"neg", map<plain<negate>>},
+      {"round", map<plain<nearest_whole>>, 2},
       {"rsqrt", map<plain<inverse_root>>, 10},
+      {"sign", map<plain<sign>>},
       {"sin", map_sinusoid<false>, 8},
       {"sqrt", map<plain<square_root>>, 5},
       {"square", map<plain<square>>},

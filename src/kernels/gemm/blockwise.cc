@@ -13,8 +13,7 @@ HWY_INLINE Floats load_scales(const StripLayout& layout, const std::byte* strip,
   if (layout.scale_type == ScaleType::float32) return load_floats(strip + block * kVectorBytes);
   const std::byte* const from = strip + block * kVectorBytes / 2;
   if (layout.scale_type == ScaleType::bfloat16) return load_bfloat16s(from);
-  const hn::Rebind<hwy::float16_t, decltype(kF32)> halves;
-  return hn::PromoteTo(kF32, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from)));
+  return load_float16s(from);
 }
 
 HWY_INLINE Ints load_zero_points(const StripLayout& layout, const std::byte* strip, size_t block) {

@@ -119,6 +119,8 @@ struct FloatGemmKernels {
   GemmMethod f32;
   /// For weights whose lower halves are all zero. It gives the bits of `f32` from half the memory.
   GemmMethod bfloat16;
+  /// Likewise for weights that are exact as float16. It has no tiles where widening them is slow.
+  GemmMethod float16;
   /// For so few columns that most lanes of `f32` would be idle. Its vectors lie along a row, and
   /// each panel is one column, packed as for a single lane.
   GemmMethod by_column;

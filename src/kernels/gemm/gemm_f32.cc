@@ -35,6 +35,10 @@ struct Bfloat16Dot : FloatDot {
   static HWY_INLINE Floats load_weights(const std::byte* from) { return load_bfloat16s(from); }
 };
 
+struct Float16Dot : Bfloat16Dot {
+  static HWY_INLINE Floats load_weights(const std::byte* from) { return load_float16s(from); }
+};
+
 struct FloatEpilogue {
   static constexpr size_t kHeaderBytes = kVectorBytes;
 
@@ -169,6 +173,14 @@ GemmMethod make_float_method() {
   return method;
 }
 
+GemmMethod make_float16_method() {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_SSE4
+  return {};
+#else
+  return make_float_method<Float16Dot>();
+#endif
+}
+
 }  // namespace
 
 template <>
@@ -176,6 +188,7 @@ FloatGemmKernels exported() {
   const GemmTile column{kColumnRows, 1, multiply_column};
   return {.f32 = make_float_method<FloatDot>(),
           .bfloat16 = make_float_method<Bfloat16Dot>(),
+          .float16 = make_float16_method(),
           .by_column = {.weight_bytes = sizeof(float),
                         .tiles = {column, column, column, column},
                         .wide_row = column},

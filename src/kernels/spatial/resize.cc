@@ -4,6 +4,45 @@
 FERRULE_BEGIN_KERNELS
 namespace {
 
+template <size_t kVectors>
+HWY_INLINE void sum_channels(const SumPixelsArgs& args, const float* input, float* output,
+                             size_t count) {
+  // -0 is the only start that keeps the sign of a lone zero.
+  const Floats nothing = hn::Set(kF32, args.taps.empty() ? 0.0F : -0.0F);
+  Floats sums[kVectors];
+  FERRULE_UNROLL
+  for (Floats& sum : sums) sum = nothing;
+  for (const auto [offset, weight] : args.taps) {
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v)
+      sums[v] =
+          hn::MulAdd(load_floats(input + offset + v * kLanes), hn::Set(kF32, weight), sums[v]);
+  }
+  FERRULE_UNROLL
+  for (size_t v = 0; v < kVectors; ++v, output += kLanes) {
+    if (HWY_UNLIKELY(args.accumulates)) {
+      // A whole vector could reach into another thread's pixels.
+      alignas(kVectorBytes) float before[kLanes] = {};
+      std::copy_n(output, std::min(count, kLanes), before);
+      sums[v] = hn::Add(sums[v], load_floats(before));
+    }
+    store_floats(sums[v], reinterpret_cast<std::byte*>(output), count);
+  }
+}
+
+void sum_pixels(const SumPixelsArgs& shared_args) noexcept {
+  const SumPixelsArgs args = shared_args;  // A copy, which stores to the output cannot alias.
+  for (size_t row = 0; row < args.rows; ++row) {
+    const float* const input = args.input + row * args.input_stride;
+    float* const output = args.output + row * args.output_stride;
+    size_t c = 0;
+    for (; c + 4 * kLanes <= args.channels; c += 4 * kLanes)
+      sum_channels<4>(args, input + c, output + c, kLanes);
+    for (; c < args.channels; c += kLanes)
+      sum_channels<1>(args, input + c, output + c, args.channels - c);
+  }
+}
+
 HWY_INLINE Floats blend_floats(const void* first, const void* second, const Blend& blend) {
   return hn::MulAdd(load_floats(first), hn::Set(kF32, blend.first_weight),
                     hn::Mul(load_floats(second), hn::Set(kF32, blend.second_weight)));
@@ -79,7 +118,8 @@ void blend_corners_u8(const std::byte* top, const std::byte* bottom, const Blend
 
 template <>
 ResizeKernels exported() {
-  return {.blend_pixels = blend_pixels,
+  return {.sum_pixels = sum_pixels,
+          .blend_pixels = blend_pixels,
           .blend_rows_f32 = blend_rows_f32,
           .blend_rows_i8 = blend_rows_i8,
           .blend_corners_u8 = blend_corners_u8};

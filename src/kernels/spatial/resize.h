@@ -1,7 +1,8 @@
-// Bilinear resizing of an NHWC image.
+// Resizing and sampling of a channels-last image.
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 namespace ferrule::kernels {
 
@@ -13,7 +14,28 @@ struct Blend {
   float second_weight = 0;
 };
 
+struct PixelTap {
+  size_t offset;
+  float weight;
+};
+
+/// Makes one pixel in each of `rows` rows. Offsets and strides count floats.
+struct SumPixelsArgs {
+  const float* input = nullptr;
+  float* output = nullptr;
+  size_t channels = 0;
+  size_t rows = 1;
+  size_t input_stride = 0;
+  size_t output_stride = 0;
+  std::span<const PixelTap> taps;
+  /// Whether the sum starts from what the output holds.
+  bool accumulates = false;
+};
+
+using SumPixelsFunction = void (*)(const SumPixelsArgs& args) noexcept;
+
 struct ResizeKernels {
+  SumPixelsFunction sum_pixels = nullptr;
   /// A bilinear resize blends float pixels along a row, writing whole vectors, and then two such
   /// rows.
   void (*blend_pixels)(const std::byte* row, const Blend* blends, size_t pixels, size_t channels,

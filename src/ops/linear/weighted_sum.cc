@@ -125,6 +125,12 @@ int64_t count_macs(const Operands& operands, int64_t terms) noexcept {
       .value_or(std::numeric_limits<int64_t>::max());
 }
 
+WideMultiplier::WideMultiplier(double scale) noexcept {
+  const auto fixed = FixedMultiplier::from(scale);
+  mantissa = std::min<int64_t>((fixed.mantissa + int64_t{0x8000}) >> 16, 0x7FFF);
+  bits = 15 - fixed.shift;
+}
+
 SumStore::SumStore(const EvalContext& context, int64_t bias, Activation activation, double scale,
                    Rounding rounding, bool wide) noexcept
     : output_(context.out<std::byte>()),
@@ -134,19 +140,17 @@ SumStore::SumStore(const EvalContext& context, int64_t bias, Activation activati
       rounding_(rounding),
       wide_(wide),
       rescaler_(scale, rounding),
-      multiplier_(wide ? FixedMultiplier::from(scale) : FixedMultiplier{}),
+      multiplier_(scale),
       quantized_(context.output(), activation) {}
 
 int32_t SumStore::rescale_wide(int64_t sum) const noexcept {
   if (rounding_ == Rounding::float64) {
     return saturate<int32_t>(std::round(static_cast<double>(sum) * scale_));
   }
-  // The multiplier keeps 15 bits, which leaves 48 for the sum. Ties go up.
+  // Ties go up.
   constexpr int64_t kLargestSum = int64_t{1} << 48;
-  const int64_t mantissa =
-      std::min<int64_t>((multiplier_.mantissa + int64_t{0x8000}) >> 16, 0x7FFF);
+  const auto [mantissa, bits] = multiplier_;
   const int64_t product = std::clamp(sum, -kLargestSum, kLargestSum) * mantissa;
-  const int bits = 15 - multiplier_.shift;
   if (bits <= 0) return saturate<int32_t>(std::ldexp(static_cast<double>(product), -bits));
   return saturate<int32_t>(static_cast<double>((product + (int64_t{1} << (bits - 1))) >> bits));
 }

@@ -122,6 +122,16 @@ class FloatSum {
   double total_ = 0;
 };
 
+/// mantissa * 2^-bits, for the wide sums of int16 values. It keeps 15 bits of the scale, which
+/// leaves 48 for the sum.
+struct WideMultiplier {
+  int64_t mantissa = 0;
+  int bits = 0;
+
+  explicit WideMultiplier(double scale) noexcept;
+  double value() const noexcept { return std::ldexp(static_cast<double>(mantissa), -bits); }
+};
+
 /// How the integer sums of one channel become elements of the output.
 class SumStore {
  public:
@@ -141,7 +151,7 @@ class SumStore {
   Rounding rounding_;
   bool wide_;
   Rescaler rescaler_;
-  FixedMultiplier multiplier_;
+  WideMultiplier multiplier_;
   QuantizedOutput quantized_;
 };
 

@@ -119,7 +119,10 @@ std::string_view Convert::op_name() const noexcept {
   return {};
 }
 
-void Convert::list_attributes(Attributes& list) const { list.add("ties_to_even", ties_to_even); }
+void Convert::list_attributes(Attributes& list) const {
+  list.add("ties_to_even", ties_to_even);
+  if (may_skip_rounding) list.add("may_skip_rounding", may_skip_rounding);
+}
 
 void Convert::infer(InferContext& context) const {
   context.expect_operands(1);

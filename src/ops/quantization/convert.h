@@ -18,6 +18,9 @@ struct Convert {
   ConvertKind kind = ConvertKind::cast;
   /// For quantizing floats, whose ties otherwise go away from zero.
   bool ties_to_even = false;
+  /// For a cast from float32 to float16 that only stores an operator's result, and that the file
+  /// does not ask for. A plan may give the result's readers the float32 values.
+  bool may_skip_rounding = false;
 
   std::string_view op_name() const noexcept;
   void list_attributes(Attributes& list) const;

@@ -1,5 +1,5 @@
 // The general resize, along one axis at a time: any filter, with antialiasing or a crop. Importers
-// use it for what ResizeImage, which has the fast kernels, cannot express.
+// use it for what ResizeImage, whose kernels are faster, cannot express.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +30,10 @@ struct ResizeMethod {
 /// none for floor(dimension * scale); the float32 scale, or none for output / input; and for a crop
 /// its two float32 ends, as fractions of the axis.
 struct ResizeAxis {
+  static constexpr size_t kDimension = 1;
+  static constexpr size_t kScale = 2;
+  static constexpr size_t kRegion = 3;
+
   int axis = 0;
   ResizeMethod method;
 

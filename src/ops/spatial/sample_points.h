@@ -1,4 +1,4 @@
-// Operators that interpolate a channels-first image at positions that are computed.
+// Operators that interpolate a channels-last image at positions that are computed.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ enum class GridUnits : uint8_t {
 
 enum class GridBorder : uint8_t { zeros, edge, reflection };
 
-/// Inputs: float32 [N, C, ...] with r spatial axes, and a grid [N, ..., r] of as many axes, whose
+/// Inputs: float32 [N, ..., C] with r spatial axes, and a grid [N, ..., r] of as many axes, whose
 /// coordinates are listed from the last axis to the first. The output has the grid's spatial axes.
 struct GridSample {
   Interpolation interpolation = Interpolation::linear;
@@ -33,8 +33,8 @@ struct GridSample {
   int64_t macs(const Operands& operands) const;
 };
 
-/// Inputs: float32 [N, C, H, W], regions [R, 4] as left, top, right and bottom, and each region's
-/// index among the N [R]. Output: [R, C, height, width], each pooled from bilinear samples.
+/// Inputs: float32 [N, H, W, C], regions [R, 4] as left, top, right and bottom, and each region's
+/// index among the N [R]. Output: [R, height, width, C], each pooled from bilinear samples.
 struct RoiAlign {
   Size2d size;
   /// From the regions' units to pixels.

@@ -133,20 +133,6 @@ void resize_any(Draft& d, ops::ResizeKind kind) {
   resize(d, image, kind, size[0], size[1]);
 }
 
-/// The shape itself, or one that broadcasts to it.
-Shape broadcast_source(Draft& d, const Shape& shape) {
-  if (d.one_in(3)) return shape;
-  Index dimensions;
-  for (int axis = d.one_in(2) ? 0 : d.integer(0, shape.rank()); axis < shape.rank(); ++axis) {
-    dimensions.push_back(d.one_in(2) ? 1 : shape[axis]);
-  }
-  return Shape(dimensions);
-}
-
-Shape elementwise_shape(Draft& d) {
-  return d.one_in(12) ? Shape{1, 41, 43, d.integer(30, 70)} : d.any_shape(0, 5);
-}
-
 void binary_any(Draft& d, BinaryKind kind) {
   using enum BinaryKind;
   const Shape shape = elementwise_shape(d);
@@ -184,23 +170,6 @@ void binary_through_floats(Draft& d) {
   }
 }
 
-void select_any(Draft& d) {
-  const Shape shape = elementwise_shape(d);
-  const TensorId condition = d.input(d.values({DType::boolean, broadcast_source(d, shape)}));
-  const TensorId yes = d.input(broadcast_source(d, shape));
-  d.add("select", ops::Select{}, {condition, yes, d.input(broadcast_source(d, shape))}, {{}});
-}
-
-void binary_on_integers(Draft& d) {
-  using enum BinaryKind;
-  const Shape shape = d.any_shape(0, 4);
-  const TensorId a = d.input(d.values({DType::int32, shape}));
-  Tensor b = d.values({DType::int32, broadcast_source(d, shape)});
-  std::ranges::replace(b.mutable_values<int32_t>(), 0, 7);
-  const BinaryKind kind = d.pick({add, sub, mul, div, floor_div, maximum, minimum});
-  binary(d, a, d.input_or_constant(std::move(b)), kind);
-}
-
 void reduce_any(Draft& d, ops::ReduceKind kind) {
   const bool spatial = d.one_in(2);
   const Shape shape = spatial ? d.image_shape() : d.any_shape(1, 5);
@@ -210,14 +179,6 @@ void reduce_any(Draft& d, ops::ReduceKind kind) {
   }
   const TensorId x = d.input(shape);
   reduce(d, x, kind, axes, d.one_in(2));
-}
-
-void arg_max(Draft& d) {
-  const Shape shape = d.any_shape(1, 4);
-  const int axis = d.integer(-shape.rank(), shape.rank() - 1);
-  const DType dtype = d.pick({DType::int32, DType::int64});
-  d.add(fmt::format("arg max {}", axis), ops::ArgMax{}, {d.input(shape), d.integers({axis})},
-        {{dtype}});
 }
 
 void quantize(Draft& d) {
@@ -234,17 +195,10 @@ void dequantize(Draft& d) {
   d.add("dequantize", ops::Convert{ops::ConvertKind::dequantize}, {x}, {{}});
 }
 
-void cast(Draft& d) {
-  using enum DType;
-  const auto any = [&] { return d.pick({boolean, uint8, int16, int32, int64, float32, float32}); };
-  const TensorId x = d.input(d.values({any(), d.any_shape(0, 4)}));
-  d.add("cast", ops::Convert{}, {x}, {{any()}});
-}
-
 /// int8 weights for float data, with one scale or one for each output channel.
-TensorId hybrid_weights(Draft& d, const Shape& shape) {
-  Quantization steps;
-  for (int64_t i = d.one_in(2) ? 1 : shape[0]; i > 0; --i) {
+TensorId hybrid_weights(Draft& d, const Shape& shape, int axis = 0) {
+  Quantization steps{.axis = axis};
+  for (int64_t i = d.one_in(2) ? 1 : shape[axis]; i > 0; --i) {
     steps.scales.push_back(static_cast<float>(d.real(0.001, 0.01)));
     steps.zero_points.push_back(0);
   }
@@ -262,6 +216,30 @@ void hybrid_conv(Draft& d) {
               {image, filter, d.constant(d.values(Shape{outputs}))});
 }
 
+void hybrid_depthwise(Draft& d) {
+  const Shape shape = d.image_shape();
+  const TensorId image = d.input(shape);
+  const Layer layer = any_layer(d, shape);
+  ops::DepthwiseConv op{layer.window, layer.activation};
+  op.quantizes_whole_input = d.one_in(2);
+  op.floors_bias = op.quantizes_whole_input && d.one_in(2);
+  const TensorId filter =
+      hybrid_weights(d, {1, layer.kernel.height, layer.kernel.width, shape[3]}, 3);
+  d.add_alike("hybrid depthwise " + describe(layer), op,
+              {image, filter, d.constant(d.values(Shape{shape[3]}))});
+}
+
+/// As in a float16 model. The cpu backend packs these weights in 16 bits.
+void dense_with_half_weights(Draft& d) {
+  const TensorId row = d.input({1, d.channels()});
+  const auto weight = [&](const Index& /*index*/) {
+    return static_cast<float>(Float16(d.real(-1, 1) * d.pick({1.0, 1e-5})));
+  };
+  const Shape shape{d.integer(1, 300), d.shape(row)[1]};
+  d.add_alike("half weights", ops::FullyConnected{},
+              {row, d.constant(Tensor::generate<float>(shape, weight))});
+}
+
 void hybrid_dense(Draft& d) {
   const TensorId rows = d.input({d.pick({1, 1, 2, 7, 30}), d.channels()});
   const auto range = d.pick({ops::InputRange::symmetric, ops::InputRange::asymmetric});
@@ -270,15 +248,33 @@ void hybrid_dense(Draft& d) {
 }
 
 /// Symmetric, and with the whole range of values.
+TensorId int16_input(Draft& d, const Shape& shape) {
+  const auto value = [&](const Index& /*index*/) { return d.integer(-32768, 32767); };
+  return d.input(Tensor::generate<int16_t>(shape, value, Quantization::per_tensor(1e-4F, 0)));
+}
+
+TensorInfo int16_result() { return {DType::int16, {}, Quantization::per_tensor(6e-4F, 0)}; }
+
+void int16_depthwise(Draft& d) {
+  const Shape shape = d.image_shape();
+  const TensorId x = int16_input(d, shape);
+  const Layer layer = any_layer(d, shape);
+  ops::DepthwiseConv op{layer.window, layer.activation};
+  op.wide_sums = !d.one_in(4);
+  const TensorId filter =
+      hybrid_weights(d, {1, layer.kernel.height, layer.kernel.width, shape[3]}, 3);
+  const TensorId bias =
+      d.constant(d.values({op.wide_sums ? DType::int64 : DType::int32, {shape[3]}}));
+  d.add("int16 depthwise " + describe(layer), op, {x, filter, bias}, {int16_result()});
+}
+
 void int16_layer(Draft& d) {
   const bool is_dense = d.one_in(3);
   const int groups = is_dense ? 1 : d.pick({1, 1, 3});
   const int depth = d.integer(1, 23);
   const Shape shape = is_dense ? Shape{d.pick({1, 7, 200}), depth} : d.image_shape(groups * depth);
-  const auto value = [&](const Index& /*index*/) { return d.integer(-32768, 32767); };
-  const TensorId x =
-      d.input(Tensor::generate<int16_t>(shape, value, Quantization::per_tensor(1e-4F, 0)));
-  const TensorInfo result{DType::int16, {}, Quantization::per_tensor(6e-4F, 0)};
+  const TensorId x = int16_input(d, shape);
+  const TensorInfo result = int16_result();
   const int outputs = groups * d.integer(1, 40);
   if (is_dense) {
     d.add("int16 fully connected", ops::FullyConnected{.activation = any_activation(d)},
@@ -324,6 +320,9 @@ std::vector<Recipe> arithmetic_recipes() {
       {"depthwise_3x3", all, with(depthwise_square, 3)},
       {"depthwise_5x5", sums, with(depthwise_square, 5)},
       {"depthwise_7x7", {whole, int8}, with(depthwise_square, 7)},
+      {"hybrid_depthwise", {real, whole}, hybrid_depthwise},
+      {"int16_depthwise", {real, whole}, int16_depthwise},
+      {"dense_with_half_weights", {real}, dense_with_half_weights},
       {"transpose_conv", sums, transpose_conv},
       {"fully_connected", all, fully_connected_any},
       {"batch_matmul", {real, whole, int8}, batch_matmul},
@@ -341,8 +340,11 @@ std::vector<Recipe> arithmetic_recipes() {
       {"maximum", functions, with(binary_any, maximum)},
       {"minimum", functions, with(binary_any, minimum)},
       {"prelu", functions, with(binary_any, prelu)},
-      {"select", {real, non_finite}, select_any},
-      {"binary_int32", {whole}, binary_on_integers},
+      {"pow", {real, non_finite}, with(binary_any, pow)},
+      {"ceil", {real, non_finite}, with(unary_any, ceil)},
+      {"floor", {real, non_finite}, with(unary_any, floor)},
+      {"round", {real, non_finite}, with(unary_any, round)},
+      {"sign", {whole, non_finite}, with(unary_any, sign)},
       {"abs", functions, with(unary_any, abs)},
       {"hard_swish", functions, with(unary_any, hard_swish)},
       {"leaky_relu", functions, with(unary_any, leaky_relu)},
@@ -365,10 +367,8 @@ std::vector<Recipe> arithmetic_recipes() {
       {"mean", functions, with(reduce_any, ops::ReduceKind::mean)},
       {"sum", all, with(reduce_any, ops::ReduceKind::sum)},
       {"reduce_max", functions, with(reduce_any, ops::ReduceKind::max)},
-      {"arg_max", sums, arg_max},
       {"quantize", all, quantize},
       {"dequantize", {real, int8, uint8}, dequantize},
-      {"cast", {real}, cast},
   };
 }
 

@@ -11,8 +11,9 @@ namespace ferrule::testing {
 
 std::vector<Recipe> all_recipes() {
   std::vector<Recipe> all;
-  for (const auto& recipes : {arithmetic_recipes(), movement_recipes(), fusion_recipes(),
-                              sequence_recipes(), language_recipes(), layout_recipes()}) {
+  for (const auto& recipes :
+       {arithmetic_recipes(), exact_recipes(), sampling_recipes(), movement_recipes(),
+        fusion_recipes(), sequence_recipes(), language_recipes(), layout_recipes()}) {
     all.insert(all.end(), recipes.begin(), recipes.end());
   }
   return all;

@@ -71,6 +71,20 @@ std::string describe(const Layer& layer) {
                      static_cast<int>(layer.activation));
 }
 
+Shape elementwise_shape(Draft& draft) {
+  return draft.one_in(12) ? Shape{1, 41, 43, draft.integer(30, 70)} : draft.any_shape(0, 5);
+}
+
+Shape broadcast_source(Draft& draft, const Shape& shape) {
+  if (draft.one_in(3)) return shape;
+  Index dimensions;
+  for (int axis = draft.one_in(2) ? 0 : draft.integer(0, shape.rank()); axis < shape.rank();
+       ++axis) {
+    dimensions.push_back(draft.one_in(2) ? 1 : shape[axis]);
+  }
+  return Shape(dimensions);
+}
+
 TensorId conv(Draft& draft, TensorId image, int64_t outputs, const Layer& layer, int groups) {
   const TensorId filter = draft.weights(
       {outputs, layer.kernel.height, layer.kernel.width, draft.shape(image)[3] / groups}, 0);

@@ -26,6 +26,11 @@ Layer any_layer(Draft& draft, const Shape& image);
 Layer usual_layer(Draft& draft, const Shape& image, int side);
 std::string describe(const Layer& layer);
 
+/// Of any rank, and now and then large enough for threads.
+Shape elementwise_shape(Draft& draft);
+/// The shape itself, or one that broadcasts to it.
+Shape broadcast_source(Draft& draft, const Shape& shape);
+
 TensorId conv(Draft& draft, TensorId image, int64_t outputs, const Layer& layer, int groups = 1);
 TensorId depthwise(Draft& draft, TensorId image, const Layer& layer, int multiplier = 1);
 TensorId fully_connected(Draft& draft, TensorId rows, int64_t outputs, Activation activation,

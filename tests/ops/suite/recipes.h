@@ -16,6 +16,9 @@ struct Recipe {
 };
 
 std::vector<Recipe> arithmetic_recipes();
+/// Casts, comparisons, searches and arithmetic on plain integers, in each of their types.
+std::vector<Recipe> exact_recipes();
+std::vector<Recipe> sampling_recipes();
 std::vector<Recipe> movement_recipes();
 /// Several operators in the patterns that backends fuse, or place in shared memory.
 std::vector<Recipe> fusion_recipes();

@@ -158,7 +158,7 @@ class AttentionKernel final : public Kernel {
         cache_kernels_(target.kernels<kernels::CacheKernels>()),
         pattern_(attention.pattern),
         row_kernels_(target.kernels<kernels::RowKernels>()),
-        select_(target.kernels<kernels::SelectKernels>().select_32),
+        select_(target.kernels<kernels::SelectKernels>().for_size(sizeof(float))),
         beta_(shapes.graph().node(pattern_.softmax).op.get<ops::Softmax>().beta),
         stage_(output_stage({DType::float32}, Activation::none)),
         scores_at_(scratch_.reserve(std::min(result_.count, MatrixProduct::kBlockRows) * length_ *
@@ -371,7 +371,7 @@ class AttentionKernel final : public Kernel {
   /// Those of the adjustments, broadcast to the scores.
   std::vector<Matrices> operands_;
   const kernels::RowKernels& row_kernels_;
-  decltype(kernels::SelectKernels::select_32) select_;
+  kernels::SelectFunction select_;
   float beta_;
   kernels::OutputStage stage_;
   ScratchLayout scratch_;

@@ -3,6 +3,7 @@
 // Converters write a layer norm or an RMS norm in many ways, so no pattern is matched. Any run of
 // nodes that never mixes rows is done a few rows at a time, which stay in the first-level cache.
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <variant>
@@ -47,8 +48,8 @@ struct Instruction {
   std::variant<UnaryMap, BinaryMap, RowMap> map;
   Layout layout = Layout::matrix;
   std::vector<Operand> operands;
-  /// Where in the scratch its result goes, unless it is the last.
-  size_t result_at = 0;
+  /// The instruction whose place in the scratch its result takes: itself, or an earlier one.
+  size_t place = 0;
 };
 
 std::optional<RowMap> row_map(const kernels::RowKernels& kernels, const Graph& graph,
@@ -199,11 +200,31 @@ std::vector<NodeId> find_run(const StepBuilder& builder, NodeId first, const Dim
   return run;
 }
 
+/// A result replaces an operand of its size that no later instruction reads.
+void place_results(std::vector<Instruction>& instructions) {
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    Instruction& instruction = instructions[i];
+    const auto expires = [&](const Operand& operand) {
+      const auto reads_it = [&](const Instruction& later) {
+        return std::ranges::any_of(later.operands, [&](const Operand& other) {
+          return !other.is_input && other.index == operand.index;
+        });
+      };
+      return !operand.is_input && operand.layout == instruction.layout &&
+             std::ranges::none_of(std::span(instructions).subspan(i + 1), reads_it);
+    };
+    const auto reused = std::ranges::find_if(instruction.operands, expires);
+    instruction.place =
+        reused != instruction.operands.end() ? instructions[reused->index].place : i;
+  }
+}
+
 class RowsKernel final : public Kernel {
  public:
-  RowsKernel(const Target& target, const Shapes& shapes, std::vector<Instruction> instructions,
-             TensorId matrix)
-      : instructions_(std::move(instructions)),
+  RowsKernel(const Target& target, const Shapes& shapes,
+             std::shared_ptr<const std::vector<Instruction>> program, TensorId matrix)
+      : program_(std::move(program)),
+        instructions_(*program_),
         columns_(static_cast<size_t>(shapes[matrix].back())),
         rows_(shapes.element_count(matrix) / columns_),
         piece_rows_(std::min(rows_, divide_up(kPieceBytes, columns_ * sizeof(float)))) {
@@ -216,7 +237,12 @@ class RowsKernel final : public Kernel {
                 std::visit([](const auto& map) { return map.cycles_per_vector; }, instruction.map);
     }
     tasks_ = std::min(rows_, task_count(cycles, target.workers()));
-    place_results();
+    for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
+      const Instruction& instruction = instructions_[i];
+      results_at_[i] = instruction.place < i
+                           ? results_at_[instruction.place]
+                           : scratch_.reserve(piece_rows_ * stride(instruction.layout));
+    }
   }
 
   ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
@@ -241,43 +267,19 @@ class RowsKernel final : public Kernel {
     return layout == Layout::per_row ? sizeof(float) : 0;
   }
 
-  /// A result replaces an operand of its size that no later instruction reads.
-  void place_results() {
-    for (size_t i = 0; i + 1 < instructions_.size(); ++i) {
-      Instruction& instruction = instructions_[i];
-      const auto expires = [&](const Operand& operand) {
-        return !operand.is_input && operand.layout == instruction.layout &&
-               !is_read_after(operand.index, i);
-      };
-      const auto reused = std::ranges::find_if(instruction.operands, expires);
-      instruction.result_at = reused != instruction.operands.end()
-                                  ? instructions_[reused->index].result_at
-                                  : scratch_.reserve(piece_rows_ * stride(instruction.layout));
-    }
-  }
-
-  bool is_read_after(size_t result, size_t position) const {
-    for (const Instruction& later : std::span(instructions_).subspan(position + 1)) {
-      for (const Operand& operand : later.operands) {
-        if (!operand.is_input && operand.index == result) return true;
-      }
-    }
-    return false;
-  }
-
   void execute(const Instruction& instruction, const StepContext& context, IndexRange piece,
                std::byte* scratch) const noexcept {
     const bool is_flat = instruction.layout == Layout::per_row;
     const auto operand = [&](size_t i) -> kernels::BinaryOperand {
       const auto [layout, is_input, index] = instruction.operands[i];
       return {is_input ? context.inputs[index] + piece.begin * stride(layout)
-                       : scratch + instructions_[index].result_at,
+                       : scratch + results_at_[index],
               stride(layout),
               layout == Layout::one_value || (layout == Layout::per_row && !is_flat)};
     };
     std::byte* const result = &instruction == &instructions_.back()
                                   ? context.outputs[0] + piece.begin * stride(instruction.layout)
-                                  : scratch + instruction.result_at;
+                                  : scratch + results_at_[instruction.place];
     if (const auto* rows = std::get_if<RowMap>(&instruction.map)) {
       rows->function({operand(0).data, result, piece.size(), columns_, rows->scale});
     } else if (const auto* unary = std::get_if<UnaryMap>(&instruction.map)) {
@@ -289,7 +291,10 @@ class RowsKernel final : public Kernel {
     }
   }
 
-  std::vector<Instruction> instructions_;
+  std::shared_ptr<const std::vector<Instruction>> program_;
+  std::span<const Instruction> instructions_;
+  /// By instruction, where in the scratch its result goes. That of the last is the output.
+  std::array<size_t, kMostNodes> results_at_{};
   size_t columns_;
   size_t rows_;
   size_t piece_rows_;
@@ -318,7 +323,10 @@ Step make_rows_step(StepBuilder& builder, NodeId id) {
     step.name +=
         std::visit([](const auto& map) -> std::string_view { return map.name; }, instruction.map);
   }
-  builder.finish<RowsKernel>(step, std::move(program.instructions), input);
+  place_results(program.instructions);
+  builder.finish<RowsKernel>(
+      step, std::make_shared<const std::vector<Instruction>>(std::move(program.instructions)),
+      input);
   return step;
 }
 

@@ -60,10 +60,6 @@ void complete_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolut
   make_depthwise_step(builder, std::move(layer), std::move(producer), std::move(consumer), step);
 }
 
-bool covers_depthwise(const Graph& /*graph*/, const Node& node) {
-  return node.op.is<ops::DepthwiseConv>();
-}
-
 Refusal refuse_depthwise(const Graph& graph, const Node& node) {
   if (Refusal reason = refuse_weights(graph, node)) return reason;
   if (!is_bytes(graph.info(node.inputs[0]))) return {};
@@ -103,7 +99,8 @@ NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
     if (!pad || !pad->is_zero) return NodeId::none;
     id = builder.sole_reader(image);
   }
-  if (builder.as<ops::DepthwiseConv>(id) == nullptr) return NodeId::none;
+  if (id == NodeId::none || !is_plain_depthwise(builder.graph(), builder.node(id)))
+    return NodeId::none;
   const Geometry geometry = geometry_of(builder.graph(), builder.node(id));
   return geometry.input_channels == geometry.output_channels ? id : NodeId::none;
 }
@@ -113,6 +110,6 @@ void fuse_depthwise(StepBuilder& builder, GemmConvolution producer, NodeId depth
 }
 
 extern const StepMaker depthwise_step = {
-    .covers = covers_depthwise, .refuse = refuse_depthwise, .make = make_depthwise_step};
+    .covers = is_plain_depthwise, .refuse = refuse_depthwise, .make = make_depthwise_step};
 
 }  // namespace ferrule::cpu

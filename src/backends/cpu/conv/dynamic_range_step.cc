@@ -118,15 +118,15 @@ size_t padded_dimension(const kernels::WindowAxis& axis) {
 class DynamicRangeKernel final : public Kernel {
  public:
   DynamicRangeKernel(const Target& target, const Shapes& shapes, const Node& node,
-                     std::shared_ptr<const Weights> weights, const kernels::OutputStage& stage,
-                     const Chain& chain)
+                     std::shared_ptr<const Weights> weights, const ops::DynamicRange& rule,
+                     const kernels::OutputStage& stage, const Chain& chain)
       : quantizer_(target.isa()),
         convert_(target.kernels<kernels::ConvertKernels>()),
         scale_sums_(target.kernels<kernels::DynamicRangeKernels>().scale_sums),
         lanes_(target.lanes()),
         geometry_(images_of(shapes, node)),
         format_(weights->format),
-        rule_(rule_of(shapes, node)),
+        rule_(rule),
         stage_(stage),
         chain_(chain.bound(shapes)),
         weights_(std::move(weights)),
@@ -356,6 +356,7 @@ class DynamicRangeKernel final : public Kernel {
   size_t lanes_;
   Geometry geometry_;
   FilterFormat format_;
+  /// Its row length is that of the example.
   ops::DynamicRange rule_;
   kernels::OutputStage stage_;
   Chain chain_;
@@ -409,9 +410,10 @@ Step make_dynamic_range_step(StepBuilder& builder, NodeId id) {
                   builder.packs_bytes(format.one_row) ? 1 : 2),
       [&](WeightMemory& memory) { return pack(builder, node, format, memory); });
   step.packed_bytes = weights->filter.data.size;
-  step.name =
-      builder.finish<DynamicRangeKernel>(step, std::cref(node), weights, stage, std::move(chain))
-          .name();
+  step.name = builder
+                  .finish<DynamicRangeKernel>(step, std::cref(node), weights, rule_of(graph, node),
+                                              stage, std::move(chain))
+                  .name();
   return step;
 }
 

@@ -41,9 +41,9 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
   } else if (has_few_columns(layer, format)) {
     format.method = &builder.kernels<kernels::FloatGemmKernels>().by_column;
     format.lanes = 1;
-  } else if (builder.sizes_vary() && layer.node->op.is<ops::FullyConnected>()) {
-    // A token reads each weight once, so memory sets its speed.
-    format.bfloat16 = &builder.kernels<kernels::FloatGemmKernels>().bfloat16;
+  } else if (format.one_row || (builder.sizes_vary() && layer.node->op.is<ops::FullyConnected>())) {
+    // One row reads each weight once, so memory sets its speed.
+    format.narrows_for = builder.isa();
   }
   return format;
 }

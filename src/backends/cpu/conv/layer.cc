@@ -186,6 +186,12 @@ std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) 
   return {};
 }
 
+bool is_plain_depthwise(const Graph& graph, const Node& node) {
+  if (!node.op.is<ops::DepthwiseConv>()) return false;
+  const TensorInfo& values = graph.info(node.inputs[0]);
+  return is_bytes(values) || graph.info(node.inputs[1]).dtype == DType::float32;
+}
+
 LayerArithmetic arithmetic_of(const Graph& graph, const Node& node) {
   if (!node.op.is<ops::Conv, ops::FullyConnected>()) return LayerArithmetic::none;
   const DType values = graph.info(node.inputs[0]).dtype;

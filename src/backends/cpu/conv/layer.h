@@ -75,5 +75,7 @@ enum class LayerArithmetic : uint8_t {
   dynamic_range,  ///< Float values and int8 weights.
 };
 LayerArithmetic arithmetic_of(const Graph& graph, const Node& node);
+/// Whether the node is a DepthwiseConv with floats throughout, or 8 bits throughout.
+bool is_plain_depthwise(const Graph& graph, const Node& node);
 
 }  // namespace ferrule::cpu

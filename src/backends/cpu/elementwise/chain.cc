@@ -35,6 +35,12 @@ TensorId claim_clamps(StepBuilder& builder, Step& step, TensorId tensor,
   return tensor;
 }
 
+void Chain::add_link(Links::value_type link) {
+  auto longer = empty() ? std::make_shared<Links>() : std::make_shared<Links>(*links_);
+  longer->push_back(std::move(link));
+  links_ = std::move(longer);
+}
+
 bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor,
                   bool exclusive) {
   const TensorInfo& input = builder.info(tensor);
@@ -44,7 +50,7 @@ bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tens
   element_bytes_ = dtype_size(input.dtype);
   if (builder.is_claimed(first)) return false;
   if (auto table = claim_byte_table(builder, step, first, tensor, exclusive)) {
-    links_.emplace_back(std::move(*table));
+    add_link(std::move(*table));
     return true;
   }
   if (claim_swish(builder, step, first, tensor, exclusive)) return true;
@@ -54,7 +60,7 @@ bool Chain::claim(StepBuilder& builder, Step& step, NodeId first, TensorId& tens
     return false;
   }
   if (auto map = unary_map(builder.isa(), builder.graph(), node)) {
-    links_.emplace_back(std::move(*map));
+    add_link(std::move(*map));
     tensor = builder.claim(step, first);
     return true;
   }
@@ -76,7 +82,7 @@ bool Chain::claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId
       std::ranges::count(builder.node(second).inputs, tensor) != 1) {
     return false;
   }
-  links_.emplace_back(named_unary_map(builder.isa(), "swish").value());
+  add_link(named_unary_map(builder.isa(), "swish").value());
   builder.claim(step, first);
   tensor = builder.claim(step, second);
   return true;
@@ -106,12 +112,13 @@ bool Chain::claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorI
   reads_variables_ = reads_variables_ || constant == nullptr;
   link.input = add_input(step, other);
   tensor = claim_clamps(builder, step, builder.claim(step, first), link.map.params.stage);
-  links_.emplace_back(std::move(link));
+  add_link(std::move(link));
   return true;
 }
 
 TensorId Chain::claim_followers(StepBuilder& builder, Step& step, TensorId tensor) {
-  while (!builder.readers(tensor).empty() &&
+  constexpr size_t kMostLinks = 64;
+  while (links().size() < kMostLinks && !builder.readers(tensor).empty() &&
          claim(builder, step, builder.readers(tensor).front(), tensor, /*exclusive=*/true)) {
   }
   return tensor;
@@ -125,7 +132,7 @@ Chain Chain::bound(const Shapes& shapes) const {
 
 std::string Chain::suffix() const {
   std::string text;
-  for (const auto& link : links_) {
+  for (const auto& link : links()) {
     const auto* unary = std::get_if<UnaryMap>(&link);
     text += " + ";
     text += unary != nullptr ? unary->name : std::get<BinaryLink>(link).map.name;
@@ -135,7 +142,7 @@ std::string Chain::suffix() const {
 
 double Chain::cycles_per_vector() const {
   double cycles = 0;
-  for (const auto& link : links_) {
+  for (const auto& link : links()) {
     const auto* unary = std::get_if<UnaryMap>(&link);
     cycles += unary != nullptr ? unary->cycles_per_vector
                                : std::get<BinaryLink>(link).map.cycles_per_vector;
@@ -145,7 +152,7 @@ double Chain::cycles_per_vector() const {
 
 void Chain::apply(const StepContext& context, const std::byte* source,
                   const Block& block) const noexcept {
-  for (const auto& link : links_) {
+  for (const auto& link : links()) {
     if (const auto* unary = std::get_if<UnaryMap>(&link)) {
       apply_link(*unary, context, source, block);
     } else {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -38,7 +39,7 @@ class Chain {
   /// A copy for the shapes of a call.
   Chain bound(const Shapes& shapes) const;
 
-  bool empty() const noexcept { return links_.empty(); }
+  bool empty() const noexcept { return links_ == nullptr; }
   /// Whether a link reads a tensor that is not a constant.
   bool reads_variables() const noexcept { return reads_variables_; }
   /// The links for the step's name, such as " + swish + add".
@@ -66,6 +67,12 @@ class Chain {
     std::shared_ptr<const AlignedBuffer> repeated_row;
   };
 
+  using Links = std::vector<std::variant<UnaryMap, BinaryLink>>;
+
+  std::span<const Links::value_type> links() const noexcept {
+    return empty() ? std::span<const Links::value_type>() : *links_;
+  }
+  void add_link(Links::value_type link);
   bool claim_swish(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor,
                    bool exclusive);
   bool claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorId& tensor);
@@ -75,7 +82,8 @@ class Chain {
   void apply_link(const BinaryLink& link, const StepContext& context, const std::byte* source,
                   const Block& block) const noexcept;
 
-  std::vector<std::variant<UnaryMap, BinaryLink>> links_;
+  /// Null if there are none. Copies share them, which makes binding cheap.
+  std::shared_ptr<const Links> links_;
   Dim last_dimension_;
   /// Its value.
   size_t columns_ = 0;

@@ -1,4 +1,4 @@
-// Steps for the Unary, Binary and Convert nodes that no other step has fused.
+// Steps for the Unary, Binary, Compare and Convert nodes that no other step has fused.
 
 #include <algorithm>
 
@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "ops/core/broadcast.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"
 #include "ops/quantization/convert.h"
 
@@ -89,7 +90,8 @@ class BroadcastKernel final : public Kernel {
  public:
   BroadcastKernel(const Target& target, const Shapes& shapes, BinaryMap map, const Node& node)
       : map_(std::move(map)),
-        element_bytes_(dtype_size(shapes.graph().info(node.outputs[0]).dtype)) {
+        input_bytes_(dtype_size(shapes.graph().info(node.inputs[0]).dtype)),
+        output_bytes_(dtype_size(shapes.graph().info(node.outputs[0]).dtype)) {
     const Shape output = shapes[node.outputs[0]];
     const int rank = output.rank();
     const Index left_strides = ops::broadcast_strides(shapes[node.inputs[0]].extents(), rank);
@@ -111,7 +113,7 @@ class BroadcastKernel final : public Kernel {
       for (size_t row = rows.begin; row < rows.end;) {
         const size_t count =
             std::min(rows.end - row, axes_[1].dimension - row % axes_[1].dimension);
-        const size_t row_bytes = axes_[0].dimension * element_bytes_;
+        const size_t row_bytes = axes_[0].dimension * output_bytes_;
         map_({operand(context.inputs[0], &Axis::left_stride, row),
               operand(context.inputs[1], &Axis::right_stride, row),
               context.outputs[0] + row * row_bytes, row_bytes, count, axes_[0].dimension});
@@ -141,13 +143,14 @@ class BroadcastKernel final : public Kernel {
 
   kernels::BinaryOperand operand(const std::byte* data, size_t Axis::* stride, size_t row) const {
     for (size_t i = 1; i < axes_.size(); row /= axes_[i++].dimension) {
-      data += row % axes_[i].dimension * axes_[i].*stride * element_bytes_;
+      data += row % axes_[i].dimension * axes_[i].*stride * input_bytes_;
     }
-    return {data, axes_[1].*stride * element_bytes_, axes_[0].*stride == 0};
+    return {data, axes_[1].*stride * input_bytes_, axes_[0].*stride == 0};
   }
 
   BinaryMap map_;
-  size_t element_bytes_;
+  size_t input_bytes_;
+  size_t output_bytes_;
   /// The innermost axis comes first.
   std::vector<Axis> axes_;
   size_t rows_ = 0;
@@ -171,7 +174,7 @@ std::optional<Step> make_chain_step(StepBuilder& builder, NodeId id, TensorId in
 }
 
 bool covers_elementwise(const Graph& /*graph*/, const Node& node) {
-  return node.op.is<ops::Unary, ops::Binary, ops::Convert>();
+  return node.op.is<ops::Unary, ops::Binary, ops::Compare, ops::Convert>();
 }
 
 Refusal refuse_elementwise(const Graph& graph, const Node& node) {

@@ -4,11 +4,15 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/core/element.h"
 #include "backends/cpu/core/scaling.h"
 #include "graph/node_operands.h"
 #include "kernels/core/dispatch.h"
+#include "kernels/elementwise/cast.h"
 #include "kernels/elementwise/convert.h"
+#include "kernels/elementwise/exact.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"
 #include "ops/quantization/convert.h"
 #include "ops/quantization/requantize.h"
@@ -39,6 +43,18 @@ std::optional<UnaryMap> float_function(kernels::Isa isa, const Op& op) {
   return map;
 }
 
+std::optional<UnaryMap> plain_cast(kernels::Isa isa, DType input, DType output) {
+  const auto from = element_of(input);
+  const auto to = element_of(output);
+  const kernels::UnaryFunction function =
+      from && to ? kernels::get<kernels::CastKernels>(isa).find(*from, *to) : nullptr;
+  return function == nullptr ? std::nullopt : std::optional(UnaryMap{"cast", function, {}, 2});
+}
+
+bool is_symmetric_int16(const TensorInfo& info) {
+  return info.dtype == DType::int16 && info.quantization.zero_point() == 0;
+}
+
 std::optional<UnaryMap> conversion(kernels::Isa isa, const ops::Convert& convert,
                                    const TensorInfo& input, const TensorInfo& output) {
   const auto& table = kernels::get<kernels::ConvertKernels>(isa);
@@ -57,6 +73,17 @@ std::optional<UnaryMap> conversion(kernels::Isa isa, const ops::Convert& convert
                     {.scale = output.quantization.scale(), .output = byte_format},
                     4};
   }
+  if (kind == ops::ConvertKind::cast || input.dtype == DType::float16)
+    return plain_cast(isa, input.dtype, output.dtype);
+  const auto& casts = kernels::get<kernels::CastKernels>(isa);
+  if (is_symmetric_int16(input) && output.dtype == DType::float32)
+    return UnaryMap{"dequantize", casts.dequantize_i16, {.scale = input.quantization.scale()}};
+  if (input.dtype == DType::float32 && is_symmetric_int16(output)) {
+    return UnaryMap{"quantize",
+                    convert.ties_to_even ? casts.quantize_i16_to_even : casts.quantize_i16,
+                    {.scale = output.quantization.scale()},
+                    4};
+  }
   return {};
 }
 
@@ -73,6 +100,8 @@ std::optional<BinaryMap> float_pairs(kernels::Isa isa, ops::BinaryKind kind) {
       return BinaryMap{"minimum", table.min};
     case ops::BinaryKind::mul:
       return BinaryMap{"mul", table.mul};
+    case ops::BinaryKind::pow:
+      return BinaryMap{"pow", table.pow, {}, 150};
     case ops::BinaryKind::prelu:
       return BinaryMap{"prelu", table.prelu};
     case ops::BinaryKind::squared_difference:
@@ -131,6 +160,25 @@ std::optional<BinaryMap> quantized_product(kernels::Isa isa, const Operands& ope
   return map;
 }
 
+std::optional<BinaryMap> quantized_prelu(kernels::Isa isa, const Operands& operands) {
+  const ops::FixedMultiplier product = ops::product_multiplier(operands);
+  const ops::FixedMultiplier ratio = ops::float32_ratio(operands.input(0), operands.output());
+  if (!fits_kernels(product, 255 * 255) || !fits_kernels(ratio, 255)) return {};
+  const size_t lanes = kernels::lanes_of(isa);
+  BinaryMap map{"prelu", kernels::get<kernels::QuantizedBinaryKernels>(isa).prelu, {}, 9};
+  std::byte* blocks = prepare_bytes(map, operands, 2, lanes);
+  ScaleBlock(blocks, lanes).set_all(product);
+  ScaleBlock(blocks + kernels::scale_block_bytes(lanes), lanes).set_all(ratio);
+  return map;
+}
+
+/// For a function of the stored values that has no rounding and no clamp.
+std::optional<BinaryMap> exact_pairs(kernels::Isa isa, const Op& op, DType dtype) {
+  const auto function =
+      find_kernel(kernels::get<kernels::ExactKernels>(isa).binary, op.name(), dtype);
+  return function == nullptr ? std::nullopt : std::optional(BinaryMap{op.name(), function});
+}
+
 BinaryMap through_floats(kernels::Isa isa, const Operands& operands, ops::BinaryKind kind) {
   const auto& table = kernels::get<kernels::QuantizedBinaryKernels>(isa);
   const bool multiplies = kind == ops::BinaryKind::mul;
@@ -159,16 +207,28 @@ std::optional<UnaryMap> unary_map(kernels::Isa isa, const Graph& graph, const No
   if (const auto* convert = node.op.as<ops::Convert>()) {
     return conversion(isa, *convert, graph.info(node.inputs[0]), output);
   }
-  if (!node.op.is<ops::Unary>() || output.dtype != DType::float32) return {};
-  return float_function(isa, node.op);
+  if (!node.op.is<ops::Unary>() || output.is_quantized()) return {};
+  if (output.dtype == DType::float32) return float_function(isa, node.op);
+  const auto function =
+      find_kernel(kernels::get<kernels::ExactKernels>(isa).unary, node.op.name(), output.dtype);
+  if (function == nullptr) return {};
+  return UnaryMap{step_name(node.op.name()), function};
 }
 
 std::optional<BinaryMap> binary_map(kernels::Isa isa, const Graph& graph, const Node& node) {
   const auto* binary = node.op.as<ops::Binary>();
-  if (binary == nullptr) return {};
-  const NodeOperands operands(graph, node);
+  if (binary == nullptr) {
+    if (!node.op.is<ops::Compare>() || graph.info(node.inputs[0]).is_quantized()) return {};
+    return exact_pairs(isa, node.op, graph.info(node.inputs[0]).dtype);
+  }
   const TensorInfo& output = graph.info(node.outputs[0]);
   const ops::BinaryKind kind = binary->kind;
+  const bool picks = kind == ops::BinaryKind::maximum || kind == ops::BinaryKind::minimum;
+  if (!is_float(output.dtype) && (picks || !output.is_quantized())) {
+    if (binary->activation != Activation::none) return {};
+    return exact_pairs(isa, node.op, output.dtype);
+  }
+  const NodeOperands operands(graph, node);
   std::optional<BinaryMap> map;
   if (output.dtype == DType::float32) {
     map = float_pairs(isa, kind);
@@ -178,6 +238,8 @@ std::optional<BinaryMap> binary_map(kernels::Isa isa, const Graph& graph, const 
     map = quantized_sum(isa, operands.view(), kind == ops::BinaryKind::sub);
   } else if (is_bytes(output) && kind == ops::BinaryKind::mul) {
     map = quantized_product(isa, operands.view());
+  } else if (is_bytes(output) && kind == ops::BinaryKind::prelu) {
+    map = quantized_prelu(isa, operands.view());
   }
   if (map) map->params.stage = output_stage(output, binary->activation);
   return map;

@@ -42,10 +42,10 @@ struct BinaryMap {
 /// The float32 kernel that has the name of an op, if there is one.
 std::optional<UnaryMap> named_unary_map(kernels::Isa isa, std::string_view name);
 
-/// For a float Unary node, or a Convert node between float and bytes; nothing for any other.
+/// For a Unary or Convert node that has a kernel; nothing for any other.
 std::optional<UnaryMap> unary_map(kernels::Isa isa, const Graph& graph, const Node& node);
 
-/// For a Binary node that has a kernel; nothing for any other.
+/// For a Binary or Compare node that has a kernel; nothing for any other.
 std::optional<BinaryMap> binary_map(kernels::Isa isa, const Graph& graph, const Node& node);
 
 }  // namespace ferrule::cpu

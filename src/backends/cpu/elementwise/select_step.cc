@@ -1,4 +1,3 @@
-// Select on values of 32 bits, as in the mask of an attention.
 #include <algorithm>
 #include <array>
 
@@ -14,7 +13,8 @@ namespace {
 class SelectKernel final : public Kernel {
  public:
   SelectKernel(const Target& target, const Shapes& shapes, const Node& node)
-      : select_(target.kernels<kernels::SelectKernels>().select_32),
+      : value_bytes_(dtype_size(shapes.graph().info(node.outputs[0]).dtype)),
+        select_(target.kernels<kernels::SelectKernels>().for_size(value_bytes_)),
         shape_(shapes[node.outputs[0]]),
         columns_(static_cast<size_t>(shape_.back())),
         rows_(static_cast<size_t>(shape_.element_count()) / columns_),
@@ -47,13 +47,14 @@ class SelectKernel final : public Kernel {
                                     strides_[i][last] == 0};
     };
     select_({.condition = operand(0, 1),
-             .if_true = operand(1, sizeof(int32_t)),
-             .if_false = operand(2, sizeof(int32_t)),
-             .output = context.outputs[0] + row * columns_ * sizeof(int32_t),
+             .if_true = operand(1, value_bytes_),
+             .if_false = operand(2, value_bytes_),
+             .output = context.outputs[0] + row * columns_ * value_bytes_,
              .count = columns_});
   }
 
-  decltype(kernels::SelectKernels::select_32) select_;
+  size_t value_bytes_;
+  kernels::SelectFunction select_;
   Shape shape_;
   size_t columns_;
   size_t rows_;
@@ -67,9 +68,8 @@ Refusal refuse_select(const Graph& graph, const Node& node) {
   const TensorInfo& output = graph.info(node.outputs[0]);
   const bool picks_rows =
       node.op.get<ops::Select>().by_rows && graph.info(node.inputs[0]).shape != output.shape;
-  if (dtype_size(output.dtype) == sizeof(int32_t) && output.shape.rank() > 0 && !picks_rows)
-    return {};
-  return "it selects only among arrays of 32-bit values, element by element";
+  if (output.shape.rank() > 0 && !picks_rows) return {};
+  return "it selects only among arrays, element by element";
 }
 
 Step make_select_step(StepBuilder& builder, NodeId id) {

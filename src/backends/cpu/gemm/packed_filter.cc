@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/gemm/run_weights.h"
+#include "kernels/core/dispatch.h"
+#include "kernels/elementwise/cast.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -30,9 +33,8 @@ class Packer {
         channels_(static_cast<size_t>(weights_.shape()[0])),
         depth_(weights_.element_count() / channels_),
         stored_length_(depth_ / format.segments),
-        header_bytes_(weights_.dtype() == DType::float32
-                          ? format.lanes * sizeof(float)
-                          : kernels::scale_block_bytes(format.lanes)) {}
+        header_bytes_(is_float(weights_.dtype()) ? format.lanes * sizeof(float)
+                                                 : kernels::scale_block_bytes(format.lanes)) {}
 
   /// Packs the weights, and leaves the headers (biases or scale blocks) zero.
   PackedFilter pack_weights(WeightMemory& memory) const {
@@ -116,6 +118,8 @@ class Packer {
       interleave<float, uint16_t, 1>(panel, to, [](float weight) {
         return static_cast<uint16_t>(std::bit_cast<uint32_t>(weight) >> 16);
       });
+    } else if (weights_.dtype() == DType::float16) {
+      interleave<uint16_t, uint16_t, 1>(panel, to, [](uint16_t weight) { return weight; });
     } else if (weights_.dtype() == DType::float32) {
       interleave<float, float, 1>(panel, to, [](float weight) { return weight; });
     } else if (format_.method->weight_bytes == 1) {
@@ -177,6 +181,44 @@ bool is_exact_as_bfloat16(const Tensor& weights) {
   });
 }
 
+/// The weights of a float16 model, as its file has them. Nothing if one would be rounded.
+std::optional<Tensor> as_float16(const Tensor& weights, kernels::Isa isa) {
+  using kernels::Element;
+  const std::span<const float> values = weights.values<float>();
+  const auto may_fit = [](float value) {
+    return (std::bit_cast<uint32_t>(value) & 0x1FFFU) == 0 && std::isfinite(value);
+  };
+  if (!std::ranges::all_of(values, may_fit)) return {};
+  const auto& casts = kernels::get<kernels::CastKernels>(isa);
+  Tensor halves(DType::float16, weights.shape());
+  casts.find(Element::f32, Element::f16)(weights.bytes().data(), halves.mutable_bytes().data(),
+                                         values.size(), {});
+  std::array<float, 1024> widened;
+  for (size_t first = 0; first < values.size(); first += widened.size()) {
+    const size_t count = std::min(widened.size(), values.size() - first);
+    casts.find(Element::f16, Element::f32)(&halves.bytes()[first * sizeof(Float16)],
+                                           reinterpret_cast<std::byte*>(widened.data()), count, {});
+    if (std::memcmp(widened.data(), &values[first], count * sizeof(float)) != 0) return {};
+  }
+  return halves;
+}
+
+/// Moves `format` to a method for 16-bit weights if that changes no weight. Returns what to pack.
+std::shared_ptr<const Tensor> narrow_if_exact(std::shared_ptr<const Tensor> weights,
+                                              FilterFormat& format) {
+  if (!format.narrows_for) return weights;
+  const auto& methods = kernels::get<kernels::FloatGemmKernels>(*format.narrows_for);
+  if (is_exact_as_bfloat16(*weights)) {
+    format.method = &methods.bfloat16;
+  } else if (methods.float16.wide_row.run != nullptr) {
+    if (std::optional<Tensor> halves = as_float16(*weights, *format.narrows_for)) {
+      format.method = &methods.float16;
+      return std::make_shared<const Tensor>(std::move(*halves));
+    }
+  }
+  return weights;
+}
+
 /// What a row in `format` holds where the input is at its zero point.
 int64_t row_origin(kernels::RowFormat format, const TensorInfo& input) {
   if (format == kernels::RowFormat::int16) return 0;
@@ -209,9 +251,8 @@ std::optional<PackedFilter> pack_in_runs(const Tensor& weights, const FilterForm
 
 PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterFormat& format,
                          const kernels::OutputStage& stage, WeightMemory& memory) {
-  const std::shared_ptr<const Tensor> weights = graph.tensor(node.inputs[1]).constant.load();
   FilterFormat chosen = format;
-  if (format.bfloat16 != nullptr && is_exact_as_bfloat16(*weights)) chosen.method = format.bfloat16;
+  const auto weights = narrow_if_exact(graph.tensor(node.inputs[1]).constant.load(), chosen);
   const Packer packer(*weights, chosen);
   PackedFilter packed = packer.pack_weights(memory);
   const TensorInfo& input = graph.info(node.inputs[0]);

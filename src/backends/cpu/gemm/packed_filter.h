@@ -9,6 +9,7 @@
 #include "backends/cpu/core/tasks.h"
 #include "backends/cpu/core/weight_memory.h"
 #include "graph/graph.h"
+#include "kernels/core/isa.h"
 #include "kernels/gemm/gemm.h"
 
 namespace ferrule::cpu {
@@ -34,8 +35,8 @@ struct FilterFormat {
   /// Each output channel's weights, in their stored order, are cut into this many segments.
   size_t segments = 1;
   bool one_row = false;
-  /// If set, pack_filter() takes this method for floats that are all exact as bfloat16.
-  const kernels::GemmMethod* bfloat16 = nullptr;
+  /// If set, pack_filter() holds floats in 16 bits for this instruction set where that is exact.
+  std::optional<kernels::Isa> narrows_for;
 };
 
 /// The weights and biases of a Conv or a FullyConnected, in the layout of kernels/gemm/gemm.h. For

@@ -1,13 +1,11 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include "backends/cpu/attention/rows_step.h"
 #include "backends/cpu/conv/geometry.h"
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/step_maker.h"
+#include "backends/cpu/reduction/axes.h"
 #include "base/fail.h"
-#include "graph/node_operands.h"
 #include "kernels/spatial/pool.h"
 #include "ops/quantization/requantize.h"
 #include "ops/reduction/reduce.h"
@@ -74,24 +72,6 @@ class PoolKernel final : public Kernel {
   size_t channel_parts_ = 1;
 };
 
-/// The axes [first, last) that a Reduce node reduces.
-struct AxisRange {
-  int first;
-  int last;
-};
-
-/// Nothing unless the axes are constant and are neighbours.
-std::optional<AxisRange> reduced_range(const Graph& graph, const Node& node) {
-  const auto& axes = graph.tensor(node.inputs[1]).constant;
-  if (!axes) return {};
-  const uint32_t mask =
-      ops::reduced_axes(axes->values<int32_t>(), graph.info(node.inputs[0]).shape.rank());
-  if (mask == 0) return {};
-  const int first = std::countr_zero(mask);
-  const int last = first + std::popcount(mask);
-  return mask >> last == 0 ? std::optional(AxisRange{first, last}) : std::nullopt;
-}
-
 /// A reduction over neighbouring axes is a pool with one window: the axes before them count the
 /// images, and those after them the channels.
 Geometry reduction_geometry(const Shape& input, AxisRange axes, DType dtype) {
@@ -104,10 +84,6 @@ Geometry reduction_geometry(const Shape& input, AxisRange axes, DType dtype) {
           .input_channels = channels,
           .output_channels = channels,
           .element_bytes = dtype_size(dtype)};
-}
-
-ops::FixedMultiplier reduction_multiplier(const Graph& graph, const Node& node, int64_t count) {
-  return node.op.get<ops::Reduce>().multiplier(NodeOperands(graph, node).view(), count);
 }
 
 /// Whether the kernel can scale a sum of `count` bytes, whatever value that has in a call.
@@ -169,13 +145,13 @@ bool pads_itself(const Graph& graph, const Node& node) {
 
 bool covers_pool(const Graph& graph, const Node& node) {
   if (const auto* pool = node.op.as<ops::Pool>()) return pool->kind != ops::PoolKind::l2;
-  return node.op.is<ops::Reduce>() && !works_on_rows(graph, node);
+  return reduces_as_pool(graph, node);
 }
 
 Refusal refuse_pool(const Graph& graph, const Node& node) {
   const TensorInfo& input = graph.info(node.inputs[0]);
   if (input.dtype != DType::float32 && !is_bytes(input)) {
-    return fmt::format("it has no kernel to pool or reduce {}", to_string(input.dtype));
+    return fmt::format("it has no kernel to pool {}", to_string(input.dtype));
   }
   if (const auto* pool = node.op.as<ops::Pool>()) {
     if (is_bytes(input) && pool->kind == ops::PoolKind::average &&
@@ -184,15 +160,9 @@ Refusal refuse_pool(const Graph& graph, const Node& node) {
     }
     return {};
   }
-  const ops::ReduceKind kind = node.op.get<ops::Reduce>().kind;
-  if (kind != ops::ReduceKind::max && kind != ops::ReduceKind::mean &&
-      kind != ops::ReduceKind::sum && (kind != ops::ReduceKind::min || is_bytes(input))) {
-    return "it reduces only to a maximum, a mean, a sum or a float minimum";
-  }
-  const std::optional<AxisRange> axes = reduced_range(graph, node);
-  if (!axes) return "it reduces only over constant axes that are neighbours";
+  const AxisRange axes = reduced_range(graph, node).value();
   if (is_bytes(input) &&
-      !sums_fit(graph, node, graph.dims(node.inputs[0]).product(axes->first, axes->last))) {
+      !sums_fit(graph, node, graph.dims(node.inputs[0]).product(axes.first, axes.last))) {
     return "its scaled sum could overflow 32 bits";
   }
   return {};

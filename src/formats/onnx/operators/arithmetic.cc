@@ -145,12 +145,12 @@ Terms cast_to(Source& node) {
   ignore_float8_options(node);
   const Term x = node.input(0);
   if (holds_labels(x) && node.integer("to") == kStringType) return x;
-  return cast(as_numbers(x), node.dtype("to"));
+  return explicit_cast(as_numbers(x), node.dtype("to"));
 }
 
 Terms cast_like(Source& node) {
   ignore_float8_options(node);
-  return cast(as_numbers(node.input(0)), node.input(1).dtype());
+  return explicit_cast(as_numbers(node.input(0)), node.input(1).dtype());
 }
 
 Terms cast_bits(Source& node) {

@@ -114,11 +114,14 @@ Terms resize_operator(Source& node) {
 }
 
 Term sample(Term x, Term grid, const ops::GridSample& op) {
+  if (x.rank() < 3) fail(ErrorCode::invalid_model, "its input has no spatial axis");
   Index dimensions = Index::filled(x.rank(), kFree);
   dimensions[0] = x.fixed_dimension(0).value_or(kFree);
-  if (x.rank() > 1) dimensions[1] = x.fixed_dimension(1).value_or(kFree);
-  const Term wide = widen(x);
-  return cast(x.builder().add(op, {wide, widen(grid)}, wide.info().with(dimensions)), x.dtype());
+  dimensions[x.rank() - 1] = x.fixed_dimension(1).value_or(kFree);
+  const Term image = channels_last(widen(x));
+  return cast(
+      channels_first(x.builder().add(op, {image, widen(grid)}, image.info().with(dimensions))),
+      x.dtype());
 }
 
 Terms grid_sample(Source& node) {
@@ -144,11 +147,11 @@ Terms roi_align(Source& node) {
       .samples = per_axis({node.integer("sampling_ratio", 0)}, 1, 0, "sampling ratios")[0],
       .half_pixel = node.opset() >= 16 && mode == 0,
       .takes_largest = node.choice("mode", {"avg", "max"}) == 1};
-  const Term x = widen(node.input(0));
-  const Index dimensions{kFree, x.fixed_dimension(1).value_or(kFree), size[0], size[1]};
-  return cast(
-      node.builder().add(op, {x, widen(node.input(1)), node.input(2)}, x.info().with(dimensions)),
-      node.input(0).dtype());
+  const Term image = channels_last(widen(node.input(0)));
+  const Index dimensions{kFree, size[0], size[1], image.fixed_dimension(-1).value_or(kFree)};
+  const Term pooled = node.builder().add(op, {image, widen(node.input(1)), node.input(2)},
+                                         image.info().with(dimensions));
+  return cast(channels_first(pooled), node.input(0).dtype());
 }
 
 /// Samples the input once for each tap, and convolves the stack of those images with a 1x1 filter.

@@ -87,7 +87,9 @@ Terms where(Source& source) {
   return select(source.input("Condition"), source.input("X"), source.input("Y"));
 }
 
-Terms cast_to(Source& source) { return cast(source.input(), source.dtype("out_dtype|dtype")); }
+Terms cast_to(Source& source) {
+  return explicit_cast(source.input(), source.dtype("out_dtype|dtype"));
+}
 
 constexpr auto kArithmeticOperators = std::to_array<LoweringRule>({
     {"cast", "cast", cast_to},

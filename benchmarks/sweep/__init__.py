@@ -1,0 +1,1 @@
+"""Times single operators against the runtime whose format they are in."""
