@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from benchmarks.sweep.case import Case, Inputs, Shape, Values
-from formats.tflite.writer import SAME, VALID, ModelWriter, Quantization, TensorType, tensor_type_code
+from formats.tflite.writer import (
+    SAME,
+    VALID,
+    ModelWriter,
+    Quantization,
+    TensorType,
+    tensor_type_code,
+)
 
 IMAGE = (1, 56, 56, 64)
 SMALL_IMAGE = (1, 28, 28, 64)
@@ -139,7 +146,9 @@ row("DIV", "float32 int32 uint8", binary)
 row("POW ATAN2", FLOAT, lambda m: m.finish([m.positive(IMAGE), m.input(IMAGE)], IMAGE))
 row("FLOOR_DIV FLOOR_MOD", "float32 int32", binary)
 row("BITWISE_XOR RIGHT_SHIFT", "int32", binary)
-row("PRELU", f"float32 {BYTES}", lambda m: m.finish([m.input(IMAGE), m.constant([1, 1, 64])], IMAGE))
+row(
+    "PRELU", f"float32 {BYTES}", lambda m: m.finish([m.input(IMAGE), m.constant([1, 1, 64])], IMAGE)
+)
 row("LOGICAL_AND LOGICAL_OR", "bool", binary)
 row("ADD_N", FLOAT, lambda m: m.finish([m.input(IMAGE) for _ in range(3)], IMAGE))
 row(

@@ -16,7 +16,7 @@ target_sources(ferrule PRIVATE ${compiled_once})
 file(GLOB_RECURSE all_kernels RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS *.cc)
 list(REMOVE_ITEM all_kernels ${compiled_once})
 # The sources of the kernels that declare kUsesDotProducts.
-set(dot_product_kernels gemm/blockwise.cc gemm/gemm_q8.cc)
+set(dot_product_kernels conv/depthwise_dots.cc gemm/blockwise.cc gemm/gemm_q8.cc)
 
 # For each instruction set, core/isa.h reads a macro such as FERRULE_HAS_AVX2.
 add_library(ferrule_built_isas INTERFACE)

@@ -111,8 +111,8 @@ void flatten_volume_convolutions(Rewriter& rewriter);
 void cancel_transposes(Rewriter& rewriter);
 /// Finds GELU, hard swish and squares that are written out in simpler operators.
 void recognize_activations(Rewriter& rewriter);
-/// Turns a matrix product by a constant into a fully connected layer, and a convolution with a
-/// group for each channel into a depthwise one.
+/// Turns a matrix product by a constant into a fully connected layer, a convolution with a group
+/// for each channel into a depthwise one, and a depthwise one of a single channel into a plain one.
 void specialize_layers(Rewriter& rewriter);
 /// Folds products and sums with constants, as of a batch norm, into the float layer before them.
 void fold_scales(Rewriter& rewriter);

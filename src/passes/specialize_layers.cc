@@ -56,14 +56,35 @@ void specialize_convolution(Rewriter& rewriter, const Node& node) {
                        std::move(inputs), node.outputs});
 }
 
+/// With one input channel, as on a spectrogram, every filter sees the whole image. A plain
+/// convolution then sums along the window's rows, and need not repeat the channel.
+void generalize_depthwise(Rewriter& rewriter, const Node& node) {
+  const auto& depthwise = node.op.get<ops::DepthwiseConv>();
+  const TensorInfo& image = rewriter.info(node.inputs[0]);
+  const TensorInfo& filter = rewriter.info(node.inputs[1]);
+  if (image.shape[3] != 1 || filter.shape[3] == 1 || filter.dtype != image.dtype ||
+      image.dtype == DType::int16 || depthwise.window.dilation.height != 1 ||
+      depthwise.window.dilation.width != 1) {
+    return;
+  }
+  const Shape shape{filter.shape[3], filter.shape[1], filter.shape[2], 1};
+  std::vector<TensorId> inputs = node.inputs;
+  inputs[1] = rewriter.transpose_constant(inputs[1], filter.shape, {3, 1, 2, 0},
+                                          rearranged(filter, shape, 0));
+  rewriter.emit(node, {ops::Conv{depthwise.window, depthwise.activation, depthwise.rounding},
+                       std::move(inputs), node.outputs});
+}
+
 }  // namespace
 
 void specialize_layers(Rewriter& rewriter) {
   for (const Node* node : rewriter.nodes()) {
-    if (!node->op.is<ops::BatchMatMul, ops::Conv>()) continue;
+    if (!node->op.is<ops::BatchMatMul, ops::Conv, ops::DepthwiseConv>()) continue;
     const ConstantValue weights = rewriter.constant(node->inputs[1]);
     if (!weights || weights.info().shape.element_count() == 0) continue;
-    (node->op.is<ops::Conv>() ? specialize_convolution : specialize_product)(rewriter, *node);
+    if (node->op.is<ops::BatchMatMul>()) specialize_product(rewriter, *node);
+    if (node->op.is<ops::Conv>()) specialize_convolution(rewriter, *node);
+    if (node->op.is<ops::DepthwiseConv>()) generalize_depthwise(rewriter, *node);
   }
 }
 

@@ -30,6 +30,17 @@ enum class Scaling : uint8_t {
   /// The result of fixed_point in fewer instructions, for multipliers below 1/2 where the output
   /// has no values below its zero point, so that the rounding of negative sums cannot show.
   fixed_point_rectified,
+  /// The result of fixed_point in half the instructions, where each can name its rounding mode, as
+  /// in AVX-512. With the mantissa M in Q31 and the right shift s, the two roundings give
+  ///     floor(x * M / 2^(31 + s) + offset + 1/2),   offset = (x < 0 ? -1 : 1) / 2^(s + 1)
+  /// Two fused multiply-adds make that sum: first of the low 7 bits of M, and then of its high 24.
+  /// Up to |x| = 2^23 the first is rounded no more coarsely than the grid on which the second
+  /// product lies, and both round down, so the sum never crosses an integer.
+  ///
+  /// The fields `mantissa`, `right_shift` and `left_shift` hold the high part, the low part and the
+  /// positive offset, as floats.
+  split_float,
+  split_float_rectified,
   /// One float64 product, with ties away from zero.
   float64,
   /// One float32 product, with ties to even. The multipliers take the place of the mantissas.

@@ -34,6 +34,11 @@ constexpr size_t lanes_of(Isa isa) noexcept {
   return isa == Isa::scalar ? 1 : 4;
 }
 
+/// Whether an instruction can name its own rounding mode.
+constexpr bool has_directed_rounding(Isa isa) noexcept {
+  return isa == Isa::avx512 || isa == Isa::avx512_vnni;
+}
+
 std::string_view to_string(Isa isa) noexcept;
 
 /// The instruction sets that both this build and this processor have, from the plainest to the

@@ -200,4 +200,15 @@ HWY_INLINE void store_bytes(const Ints (&steps)[kCount], const ByteWriter& write
   copy_few<kVectorBytes / 2>(to, NarrowedBytes(steps, writer).bytes, count);
 }
 
+/// Stores `count` output steps from memory as bytes.
+HWY_INLINE void narrow_steps(const int32_t* from, size_t count, const ByteWriter& writer,
+                             std::byte* to) {
+  for (size_t i = 0; i < count; i += 4 * kLanes) {
+    Ints steps[4];
+    FERRULE_UNROLL
+    for (size_t v = 0; v < 4; ++v) steps[v] = load_ints(from + std::min(i + v * kLanes, count - 1));
+    store_bytes(steps, writer, to + i, count - i);
+  }
+}
+
 FERRULE_END_KERNELS

@@ -33,6 +33,13 @@ struct BinaryParams {
   bool subtract = false;
   /// For the kernels that go through float, whose `left_scale` and `right_scale` dequantize.
   float output_scale = 0;
+
+  /// The kernels that only estimate take a product's steps to be product * left_scale, plus
+  /// `product_offset` with the product's sign, and those of a PReLU's positive x to be
+  /// x * right_scale + positive_offset. They add `nudge` to every estimate.
+  float product_offset = 0;
+  float positive_offset = 0;
+  float nudge = 0;
 };
 
 struct BinaryArgs {
@@ -63,6 +70,10 @@ struct QuantizedBinaryKernels {
   BinaryFunction add = nullptr;
   BinaryFunction mul = nullptr;
   BinaryFunction prelu = nullptr;
+  /// These may round a result that is near a tie the other way.
+  BinaryFunction estimate_add = nullptr;
+  BinaryFunction estimate_mul = nullptr;
+  BinaryFunction estimate_prelu = nullptr;
   /// These dequantize, combine and quantize in registers, with ties to even.
   BinaryFunction add_through_f32 = nullptr;
   BinaryFunction mul_through_f32 = nullptr;

@@ -132,6 +132,45 @@ class Prelu {
   const std::byte* scales_;
 };
 
+HWY_INLINE Floats estimate_sum(Floats a, Floats b, const BinaryParams& params) {
+  return hn::MulAdd(a, hn::Set(kF32, params.left_scale),
+                    hn::MulAdd(b, hn::Set(kF32, params.right_scale), hn::Set(kF32, params.nudge)));
+}
+
+HWY_INLINE Floats estimate_product(Floats a, Floats b, const BinaryParams& params) {
+  const Floats product = hn::Mul(a, b);
+  const Floats offset = hn::IfThenElse(hn::Lt(product, hn::Zero(kF32)),
+                                       hn::Set(kF32, params.nudge - params.product_offset),
+                                       hn::Set(kF32, params.nudge + params.product_offset));
+  return hn::MulAdd(product, hn::Set(kF32, params.left_scale), offset);
+}
+
+HWY_INLINE Floats estimate_prelu(Floats x, Floats slope, const BinaryParams& params) {
+  const Floats positive = hn::MulAdd(x, hn::Set(kF32, params.right_scale),
+                                     hn::Set(kF32, params.nudge + params.positive_offset));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), estimate_product(x, slope, params), positive);
+}
+
+template <Floats (*kEstimate)(Floats, Floats, const BinaryParams&)>
+class Estimate {
+ public:
+  explicit HWY_INLINE Estimate(const BinaryParams& params)
+      : left_(params.left), right_(params.right), params_(params) {}
+
+  template <size_t kVectors>
+  HWY_INLINE void apply(const Ints (&a)[kVectors], const Ints (&b)[kVectors],
+                        Ints (&steps)[kVectors]) const {
+    FERRULE_UNROLL
+    for (size_t v = 0; v < kVectors; ++v)
+      steps[v] = nearest_ints(kEstimate(left_.to_floats(a[v]), right_.to_floats(b[v]), params_));
+  }
+
+ private:
+  ByteReader left_;
+  ByteReader right_;
+  BinaryParams params_;
+};
+
 template <bool kMultiplies>
 class ThroughFloats {
  public:
@@ -163,6 +202,9 @@ QuantizedBinaryKernels exported() {
   return {.add = map_pairs<ByteRows<Sum>>,
           .mul = map_pairs<ByteRows<Product>>,
           .prelu = map_pairs<ByteRows<Prelu>>,
+          .estimate_add = map_pairs<ByteRows<Estimate<estimate_sum>>>,
+          .estimate_mul = map_pairs<ByteRows<Estimate<estimate_product>>>,
+          .estimate_prelu = map_pairs<ByteRows<Estimate<estimate_prelu>>>,
           .add_through_f32 = map_pairs<ByteRows<ThroughFloats<false>>>,
           .mul_through_f32 = map_pairs<ByteRows<ThroughFloats<true>>>};
 }

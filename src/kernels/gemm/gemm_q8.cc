@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "kernels/core/quantized-inl.h"
+#include "kernels/core/scale_tile-inl.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemm_tile-inl.h"
 #include "kernels/gemm/integer_dots-inl.h"
@@ -9,61 +9,11 @@
 FERRULE_BEGIN_KERNELS
 namespace {
 
-/// Multiplies as many sums as a vector holds doubles.
-template <typename HalfInts>
-HWY_INLINE HalfInts times_doubles(HalfInts sums, const std::byte* multipliers) {
-  const hn::ScalableTag<double> doubles;
-  const auto steps = hn::Mul(hn::PromoteTo(doubles, sums),
-                             hn::LoadU(doubles, reinterpret_cast<const double*>(multipliers)));
-  // Adding this and truncating rounds ties away from zero. Adding 0.5 would also round up the
-  // double just below a half.
-  const auto almost_half = hn::CopySignToAbs(hn::Set(doubles, 0x1.fffffffffffffp-2), steps);
-  return hn::DemoteTo(hn::DFromV<HalfInts>(), hn::Add(steps, almost_half));
-}
-
-HWY_INLINE Ints scale_in_float64(Ints sums, const std::byte* block) {
-  const std::byte* multipliers = block + scale_field_offset(ScaleField::wide, kLanes);
-#if HWY_TARGET == HWY_SCALAR
-  alignas(double) std::byte aligned[sizeof(double)];
-  std::memcpy(aligned, multipliers, sizeof(double));
-  return times_doubles(sums, aligned);
-#else
-  const hn::Half<hn::ScalableTag<int32_t>> half;
-  return hn::Combine(kI32, times_doubles(hn::UpperHalf(half, sums), multipliers + kVectorBytes),
-                     times_doubles(hn::LowerHalf(half, sums), multipliers));
-#endif
-}
-
 struct QuantizedEpilogue {
   static constexpr size_t kHeaderBytes = kScaleBlockBytes;
 
   static HWY_INLINE Ints bias(const std::byte* header) {
     return scale_field(header, ScaleField::bias);
-  }
-
-  /// A column at a time, so that its multipliers can stay in registers.
-  template <auto kScale, size_t kCount, size_t kVectors>
-  static HWY_INLINE void scale_columns(const GemmArgs& args, Ints (&sums)[kCount]) {
-    FERRULE_UNROLL
-    for (size_t v = 0; v < kVectors; ++v) {
-      FERRULE_UNROLL
-      for (size_t i = v; i < kCount; i += kVectors) {
-        sums[i] = kScale(sums[i], args.panel + v * kHeaderBytes);
-      }
-    }
-  }
-
-  template <size_t kCount, size_t kVectors>
-  static HWY_INLINE void scale(const GemmArgs& args, Ints (&sums)[kCount]) {
-    if (args.stage.scaling == Scaling::fixed_point_rectified) {
-      scale_columns<scale_fixed_point<true>, kCount, kVectors>(args, sums);
-    } else if (args.stage.scaling == Scaling::fixed_point) {
-      scale_columns<scale_fixed_point<false>, kCount, kVectors>(args, sums);
-    } else if (args.stage.scaling == Scaling::float32) {
-      scale_columns<scale_in_float32, kCount, kVectors>(args, sums);
-    } else {
-      scale_columns<scale_in_float64, kCount, kVectors>(args, sums);
-    }
   }
 
   template <size_t kRows, size_t kVectors>
@@ -96,7 +46,7 @@ struct QuantizedEpilogue {
   static HWY_INLINE void store(const GemmArgs& args, size_t row, Ints (&sums)[kRows * kVectors]) {
     constexpr size_t kColumns = kVectors * kLanes;
     if (args.stores_sums) return store_sums<kRows, kVectors>(args, row, sums);
-    scale<kRows * kVectors, kVectors>(args, sums);
+    scale_tile<kVectors>(args.stage.scaling, args.panel, kHeaderBytes, sums);
     if (args.stores_floats) return store_as_floats<kRows, kVectors>(args, row, sums);
     const NarrowedBytes tile(sums, ByteWriter(args.stage.bytes));
     const size_t stride = args.output_stride;

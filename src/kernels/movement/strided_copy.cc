@@ -14,7 +14,23 @@ namespace {
 constexpr int64_t kBand = 32;
 constexpr size_t kVectorBytes = 16;
 
-/// The two innermost loops. `Size` is a size_t, or a constant that turns memcpy into one move.
+/// A run of kBytes to twice as many, as two moves that may overlap. A call of memcpy would cost
+/// more.
+template <size_t kBytes>
+struct ShortRun {
+  size_t size;
+};
+
+template <size_t kBytes>
+void copy_run(std::byte* to, const std::byte* from, ShortRun<kBytes> run) noexcept {
+  std::memcpy(to, from, kBytes);
+  std::memcpy(to + run.size - kBytes, from + run.size - kBytes, kBytes);
+}
+void copy_run(std::byte* to, const std::byte* from, size_t size) noexcept {
+  std::memcpy(to, from, size);
+}
+
+/// The two innermost loops. `Size` is a size_t, a ShortRun, or a constant that makes one move.
 template <typename Size>
 void copy_plane(std::byte* to, const std::byte* from, CopyLoop rows, CopyLoop columns,
                 Size run) noexcept {
@@ -29,8 +45,7 @@ void copy_plane(std::byte* to, const std::byte* from, CopyLoop rows, CopyLoop co
       std::byte* to_row = to + row * rows.to_stride;
       const std::byte* from_row = from + row * rows.from_stride;
       for (int64_t column = first; column < last; ++column) {
-        std::memcpy(to_row + column * columns.to_stride, from_row + column * columns.from_stride,
-                    run);
+        copy_run(to_row + column * columns.to_stride, from_row + column * columns.from_stride, run);
       }
     }
   }
@@ -84,6 +99,15 @@ void copy_elements(std::byte* to, const std::byte* from, CopyLoop rows, CopyLoop
   }
 }
 
+/// copy_plane() for runs of any other size.
+template <size_t kBytes>
+void copy_runs(std::byte* to, const std::byte* from, CopyLoop rows, CopyLoop columns,
+               size_t run) noexcept {
+  if (run > 2 * kBytes || run < 2) return copy_plane(to, from, rows, columns, run);
+  if (run >= kBytes) return copy_plane(to, from, rows, columns, ShortRun<kBytes>{run});
+  if constexpr (kBytes > 2) copy_runs<kBytes / 2>(to, from, rows, columns, run);
+}
+
 }  // namespace
 
 void copy_loops(std::byte* to, const std::byte* from, std::span<const CopyLoop> loops,
@@ -105,7 +129,7 @@ void copy_loops(std::byte* to, const std::byte* from, std::span<const CopyLoop> 
     case 4:  return copy_elements<uint32_t>(to, from, rows, columns);
     case 8:  return copy_elements<uint64_t>(to, from, rows, columns);
     case 16: return copy_plane(to, from, rows, columns, std::integral_constant<size_t, 16>{});
-    default: return copy_plane(to, from, rows, columns, static_cast<size_t>(run));
+    default: return copy_runs<64>(to, from, rows, columns, static_cast<size_t>(run));
   }
   // clang-format on
 }

@@ -89,29 +89,24 @@ void blend_rows_i8(const float* first, const float* second, const Blend& blend, 
   }
 }
 
-HWY_INLINE Floats corner(const std::byte* from, float row_weight, float column_weight) {
-  const Floats values = hn::ConvertTo(kF32, load_bytes(from));
-  return hn::Mul(hn::Mul(values, hn::Set(kF32, row_weight)), hn::Set(kF32, column_weight));
-}
-
-void blend_corners_u8(const std::byte* top, const std::byte* bottom, const Blend& rows,
-                      const Blend* columns, size_t pixels, size_t channels,
-                      std::byte* output) noexcept {
-  const ByteWriter writer({});
-  const float up = rows.first_weight;
-  const float down = rows.second_weight;
-  for (size_t x = 0; x < pixels; ++x, output += channels) {
-    const auto [left_at, right_at, left, right] = columns[x];
+void blend_corners_u8(const std::byte* top, const std::byte* bottom, const Blend* columns,
+                      size_t pixels, size_t channels, int32_t* steps, std::byte* output) noexcept {
+  for (size_t x = 0; x < pixels; ++x) {
+    const Blend blend = columns[x];
+    const Floats left = hn::Set(kF32, blend.first_weight);
+    const Floats right = hn::Set(kF32, blend.second_weight);
     for (size_t c = 0; c < channels; c += kLanes) {
-      Floats sum =
-          hn::Add(corner(top + left_at + c, up, left), corner(bottom + left_at + c, down, left));
-      sum = hn::Add(sum, corner(top + right_at + c, up, right));
-      sum = hn::Add(sum, corner(bottom + right_at + c, down, right));
-      const Ints steps[1] = {hn::ConvertTo(kI32, hn::Add(sum, hn::Set(kF32, 0.5F)))};
-      copy_few<kLanes>(output + c, NarrowedBytes(steps, writer).bytes,
-                       std::min(channels - c, kLanes));
+      const auto corner = [c](const std::byte* pixel, Floats weight) {
+        return hn::Mul(load_floats(pixel + c * sizeof(float)), weight);
+      };
+      Floats sum = hn::Add(corner(top + blend.first, left), corner(bottom + blend.first, left));
+      sum = hn::Add(sum, corner(top + blend.second, right));
+      sum = hn::Add(sum, corner(bottom + blend.second, right));
+      // What spills past this pixel is overwritten by the next.
+      store_ints(hn::ConvertTo(kI32, hn::Add(sum, hn::Set(kF32, 0.5F))), steps + x * channels + c);
     }
   }
+  narrow_steps(steps, pixels * channels, ByteWriter({}), output);
 }
 
 }  // namespace

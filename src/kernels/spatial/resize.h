@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 namespace ferrule::kernels {
@@ -46,10 +47,11 @@ struct ResizeKernels {
   /// zero.
   void (*blend_rows_i8)(const float* first, const float* second, const Blend& blend, size_t count,
                         std::byte* output) noexcept = nullptr;
-  /// A uint8 resize is defined by the order of its float operations, so it takes one pass, on
-  /// bytes.
-  void (*blend_corners_u8)(const std::byte* top, const std::byte* bottom, const Blend& rows,
-                           const Blend* columns, size_t pixels, size_t channels,
+  /// A uint8 resize is defined by the order of its float operations. It first multiplies each of
+  /// two rows by its weight, and then sums the four corners. `steps` is scratch for a row of
+  /// results.
+  void (*blend_corners_u8)(const std::byte* top, const std::byte* bottom, const Blend* columns,
+                           size_t pixels, size_t channels, int32_t* steps,
                            std::byte* output) noexcept = nullptr;
 };
 

@@ -8,17 +8,6 @@
 #include "base/fail.h"
 
 namespace ferrule::ops::movement {
-namespace {
-
-/// T is an unsigned type as wide as an element.
-template <typename T>
-void fill(std::byte* to, const std::byte* from, int64_t count) noexcept {
-  T value;
-  std::memcpy(&value, from, sizeof(T));
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(T), &value, sizeof(T));
-}
-
-}  // namespace
 
 void expect_same_type(const Operands& operands) {
   const DType dtype = operands.input(0).dtype;
@@ -125,16 +114,18 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t size) noexcept {
 }
 
 void fill_output(const EvalContext& context, const std::byte* value) noexcept {
-  std::byte* to = context.output_data[0];
-  const int64_t count = context.output().shape.element_count();
-  // clang-format off
-  switch (dtype_size(context.output().dtype)) {
-    case 1:  return fill<uint8_t>(to, value, count);
-    case 2:  return fill<uint16_t>(to, value, count);
-    case 4:  return fill<uint32_t>(to, value, count);
-    default: return fill<uint64_t>(to, value, count);
+  std::byte* const to = context.output_data[0];
+  const size_t size = context.output().byte_size();
+  if (size == 0) return;
+  // Copies what is done, in pieces that double until they would leave the first-level cache.
+  constexpr size_t kLargestPiece = 8192;
+  size_t done = dtype_size(context.output().dtype);
+  std::memcpy(to, value, done);
+  while (done < size) {
+    const size_t piece = std::min({done, kLargestPiece, size - done});
+    std::memcpy(to + done, to, piece);
+    done += piece;
   }
-  // clang-format on
 }
 
 void zero_output(const EvalContext& context) noexcept {

@@ -16,7 +16,8 @@ using movement::CopyAxis;
 constexpr size_t kAmounts = 1;
 constexpr size_t kValue = 2;
 
-/// Writes the output from first element to last. T is an unsigned type as wide as an element.
+/// Writes the output, mostly from first element to last. T is an unsigned type as wide as an
+/// element.
 template <typename T>
 class Padder {
  public:
@@ -37,10 +38,24 @@ class Padder {
   void run() noexcept {
     if (input_.element_count() == 0) return fill(output_.element_count());
     if (last_padded_axis_ < 0) return copy(input_.element_count());
-    write(0);
+    // A row of a few channels is too short to be worth a fill and a copy of its own.
+    constexpr int64_t kShortRowBytes = 512;
+    const int64_t row = output_[last_padded_axis_] * strides_[last_padded_axis_];
+    row* int64_t{sizeof(T)} <= kShortRowBytes ? fill_and_overwrite() : write(0);
   }
 
  private:
+  void fill_and_overwrite() noexcept {
+    movement::fill_output(context_, reinterpret_cast<const std::byte*>(&value_));
+    const Index from_strides = input_.strides();
+    std::array<CopyAxis, kMaxRank> loops;
+    for (int axis = 0; axis < input_.rank(); ++axis) {
+      loops[axis] = {input_[axis], strides_[axis], from_strides[axis]};
+      to_ += context_.integer(kAmounts, 2 * axis) * strides_[axis] * int64_t{sizeof(T)};
+    }
+    movement::copy_strided(to_, from_, loops, context_.output().dtype);
+  }
+
   void write(int axis) noexcept {
     const int64_t before = context_.integer(kAmounts, 2 * axis);
     fill(before * strides_[axis]);

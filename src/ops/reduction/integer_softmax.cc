@@ -85,6 +85,14 @@ int64_t QuantizedSoftmax::total(const T* input, int64_t length, T largest) const
   return sum;
 }
 
+std::optional<QuantizedSoftmax::Normalizer> QuantizedSoftmax::normalizer(int64_t total,
+                                                                         int bits) noexcept {
+  // From here on LiteRT aborts, or its total overflows, so each share is simply rounded.
+  if (total >= int64_t{bits == 8 ? 512 : 4096} << kTotalFractionBits) return {};
+  const FixedReciprocal reciprocal = fixed_reciprocal(static_cast<int32_t>(total));
+  return Normalizer{reciprocal.mantissa, reciprocal.exponent - kTotalFractionBits + 31 - bits};
+}
+
 template <typename Input, typename Output>
 void QuantizedSoftmax::row(const Input* input, Output* output, int64_t length) const noexcept {
   constexpr int kBits = 8 * sizeof(Output);
@@ -95,19 +103,17 @@ void QuantizedSoftmax::row(const Input* input, Output* output, int64_t length) c
                                     std::numeric_limits<Output>::min());
   };
   const int64_t sum = total(input, length, largest);
-  // From here on LiteRT aborts, or its total overflows, so each share is simply rounded.
-  constexpr int64_t kFlatTotal = int64_t{kBits == 8 ? 512 : 4096} << kTotalFractionBits;
-  if (sum >= kFlatTotal) {
+  const std::optional<Normalizer> factors = normalizer(sum, kBits);
+  if (!factors) {
     for (int64_t i = 0; i < length; ++i) {
       const int64_t term = rounding_shift_right(exponential(i), 31 - kTotalFractionBits);
       store(i, divide_rounding(term << kBits, sum));
     }
     return;
   }
-  const FixedReciprocal reciprocal = fixed_reciprocal(static_cast<int32_t>(sum));
-  const int shift = reciprocal.exponent - kTotalFractionBits + 31 - kBits;
   for (int64_t i = 0; i < length; ++i) {
-    store(i, rounding_shift_right(multiply_q31(reciprocal.mantissa, exponential(i)), shift));
+    store(i,
+          rounding_shift_right(multiply_q31(factors->reciprocal, exponential(i)), factors->shift));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "ops/quantization/requantize.h"
 
@@ -19,6 +20,15 @@ class QuantizedSoftmax {
   /// The logarithms, in steps of 1/16 down from the type's largest value.
   template <typename T>
   void log_row(const T* input, T* output, int64_t length) const noexcept;
+
+  /// The parts of row(), for a kernel that does the rest in vectors.
+  struct Normalizer {
+    int32_t reciprocal;
+    int shift;
+  };
+  const int32_t* exponentials() const noexcept { return exponentials_.data(); }
+  /// For a row's total and an output of `bits`. Nothing for a row so flat that it has another rule.
+  static std::optional<Normalizer> normalizer(int64_t total, int bits) noexcept;
 
  private:
   template <typename T>

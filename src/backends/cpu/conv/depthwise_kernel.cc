@@ -1,9 +1,9 @@
 // A depthwise convolution works through a band (some consecutive output rows of one image) one
-// slice of channels at a time. The kernel reads a slice from the input tensor itself when that is
-// float, and otherwise from the plane: a scratch buffer that holds one slice of the band's input as
-// floats. The plane is filled by widening bytes, by repeating channels, or by a producer: the
-// convolution that comes before. A consumer, the pointwise convolution that comes after, takes each
-// finished band from scratch.
+// slice of channels at a time. The float kernel reads floats, and the dot-product kernel bytes.
+// Either reads a slice from the input tensor itself when that has its type, and otherwise from the
+// plane: a scratch buffer that holds one slice of the band's input. The plane is filled by widening
+// bytes, by repeating channels, or by a producer: the convolution that comes before. A consumer,
+// the pointwise convolution that comes after, takes each finished band from scratch.
 #include "backends/cpu/conv/depthwise_kernel.h"
 
 #include <algorithm>
@@ -27,6 +27,7 @@ class DepthwiseKernel final : public Kernel {
                   const std::optional<GemmConvolution>& producer,
                   const std::optional<GemmConvolution>& consumer)
       : kernels_(target.kernels<kernels::DepthwiseKernels>()),
+        dots_(target.kernels<kernels::DepthwiseDotKernels>()),
         widen_(target.kernels<kernels::ConvertKernels>().widen_to_f32),
         lanes_(target.lanes()),
         layer_(layer.bound(shapes)),
@@ -34,11 +35,12 @@ class DepthwiseKernel final : public Kernel {
         consumer_(consumer ? std::optional(consumer->bound(shapes)) : std::nullopt),
         is_bytes_(layer_.geometry.element_bytes == 1),
         multiplier_(layer_.geometry.output_channels / layer_.geometry.input_channels),
-        has_plane_(producer_ || is_bytes_ || multiplier_ > 1),
+        widens_(is_bytes_ && !weights->quads),
+        has_plane_(producer_ || widens_ || multiplier_ > 1),
         weights_(std::move(weights)) {
     layer_.stage.scaling = weights_->scaling;
     if (is_bytes_) byte_format_ = byte_input(shapes.graph().info(layer_.node->inputs[0]));
-    if (is_bytes_ && producer_) producer_->store_floats();
+    if (widens_ && producer_) producer_->store_floats();
     choose_slices();
     const size_t outputs = layer_.geometry.output_pixels() * layer_.geometry.output_channels;
     prefetches_output_ =
@@ -68,8 +70,11 @@ class DepthwiseKernel final : public Kernel {
   }
 
   size_t plane_pixel_bytes(IndexRange slice) const {
-    return round_up(slice.size(), lanes_) * sizeof(float);
+    return weights_->quads ? slice.size() : round_up(slice.size(), lanes_) * sizeof(float);
   }
+
+  /// The output rows that the kernel computes together.
+  size_t row_unit() const noexcept { return weights_->quads ? weights_->quads->rows : 1; }
 
   size_t plane_row_bytes() const {
     return static_cast<size_t>(layer_.geometry.x.input) *
@@ -99,8 +104,9 @@ class DepthwiseKernel final : public Kernel {
     const double vectors =
         static_cast<double>(geometry.output_pixels() * geometry.output_channels) /
         static_cast<double>(lanes_);
-    const double per_vector = static_cast<double>(geometry.taps()) / 2 + (is_bytes_ ? 5 : 1) +
-                              layer_.chain.cycles_per_vector();
+    const double per_vector =
+        static_cast<double>(weights_->quads ? weights_->quads->steps() : geometry.taps()) / 2 +
+        (is_bytes_ ? 4 : 1) + layer_.chain.cycles_per_vector();
     return vectors * per_vector + (producer_ ? producer_->cycles() : 0) +
            (consumer_ ? consumer_->cycles() : 0);
   }
@@ -121,7 +127,8 @@ class DepthwiseKernel final : public Kernel {
     // way gains nothing on Zen 3, and can cost several percent with two threads.
     const bool cut_rows =
         slices_.size() < busy_workers || height >= std::max<size_t>(20, 5 * shared_rows(geometry));
-    bands_ = balanced_parts(needed, cut_rows ? busy_workers : 1, workers, height);
+    bands_ =
+        balanced_parts(needed, cut_rows ? busy_workers : 1, workers, divide_up(height, row_unit()));
     grid_ = {geometry.images * bands_,
              slices_.size(),
              cut_rows ? divide_up(busy_workers, bands_) : busy_workers,
@@ -133,9 +140,17 @@ class DepthwiseKernel final : public Kernel {
 
   void reserve_scratch() {
     const Geometry& geometry = layer_.geometry;
-    const size_t rows = divide_up(geometry.output_height(), bands_);
+    const size_t rows =
+        divide_up(divide_up(geometry.output_height(), row_unit()), bands_) * row_unit();
     const auto plane_rows = static_cast<size_t>(
         std::min(reach(geometry.y, static_cast<ptrdiff_t>(rows)), geometry.y.input));
+    if (const auto& quads = weights_->quads) {
+      const auto bytes_for = [&](IndexRange slice) {
+        return quads->quad_row_bytes(geometry.x, slice.size());
+      };
+      line_at_ =
+          scratch_.reserve(quads->quads * bytes_for(std::ranges::max(slices_, {}, bytes_for)));
+    }
     if (has_plane_) plane_at_ = scratch_.reserve(plane_rows * plane_row_bytes());
     if (producer_) {
       producer_->reserve(scratch_, plane_rows, static_cast<size_t>(geometry.x.input));
@@ -166,7 +181,9 @@ class DepthwiseKernel final : public Kernel {
   Band band_of(const TaskGrid::Task& task) const noexcept {
     const Geometry& geometry = layer_.geometry;
     const size_t number = task.region % bands_;
-    const auto rows = [&](size_t i) { return part_of(geometry.output_height(), bands_, i); };
+    const auto rows = [&](size_t i) {
+      return part_of(geometry.output_height(), bands_, i, row_unit());
+    };
     const auto shared_with_next = [&](size_t i) {
       const size_t end = inputs_of(geometry.y, rows(i)).end;
       return end - std::min(end, inputs_of(geometry.y, rows(i + 1)).begin);
@@ -212,7 +229,7 @@ class DepthwiseKernel final : public Kernel {
       args.output.data = output + slices_[i].begin * geometry.element_bytes;
       args.channels = slices_[i].size();
       args.weights = weights.data();
-      (is_bytes_ ? kernels_.q8 : kernels_.f32)(args);
+      convolve(args, task.scratch);
     }
     const IndexRange channels{slices_[task.slices.begin].begin, slices_[task.slices.end - 1].end};
     const size_t first =
@@ -225,6 +242,14 @@ class DepthwiseKernel final : public Kernel {
     const Region region{image, band.rows, {0, geometry.output_width()}};
     consumer_->point_at(output, region, task.scratch);
     consumer_->finish(context, region, task.scratch, {0, consumer_->panels().size()});
+  }
+
+  void convolve(const kernels::DepthwiseArgs& args, std::byte* scratch) const noexcept {
+    if (!weights_->quads) return (is_bytes_ ? kernels_.q8 : kernels_.f32)(args);
+    const auto flip = static_cast<uint8_t>(byte_format_.flip ^ (dots_.reads_signed ? 0x80 : 0));
+    const auto padding = static_cast<uint8_t>(byte_format_.zero_point ^ byte_format_.flip);
+    dots_.q8({kernels::WindowArgs(args), *weights_->quads, args.weights, flip, padding,
+              scratch + line_at_});
   }
 
   kernels::ImageView<const std::byte> load_slice(const StepContext& context, const Band& band,
@@ -240,11 +265,11 @@ class DepthwiseKernel final : public Kernel {
       source.data = source.at(static_cast<ptrdiff_t>(inputs.rows.begin), 0);
       if (multiplier_ > 1) {
         repeat_channels(source, inputs.pixels(), slice, plane);
-      } else if (is_bytes_) {
+      } else if (widens_) {
         widen_({source.data + slice.begin, static_cast<size_t>(source.pixel_stride), plane, stride,
                 inputs.pixels(), slice.size(), byte_format_});
       } else {
-        source.data += slice.begin * sizeof(float);
+        source.data += slice.begin * layer_.geometry.element_bytes;
         return source;
       }
     }
@@ -288,6 +313,7 @@ class DepthwiseKernel final : public Kernel {
   }
 
   const kernels::DepthwiseKernels& kernels_;
+  const kernels::DepthwiseDotKernels& dots_;
   kernels::WidenFunction widen_;
   size_t lanes_;
   Layer layer_;
@@ -295,6 +321,8 @@ class DepthwiseKernel final : public Kernel {
   std::optional<GemmConvolution> consumer_;
   bool is_bytes_;
   size_t multiplier_;
+  /// Whether bytes go through the float kernel.
+  bool widens_;
   bool has_plane_;
   std::shared_ptr<const PackedDepthwise> weights_;
   kernels::ByteInput byte_format_;
@@ -303,6 +331,7 @@ class DepthwiseKernel final : public Kernel {
   size_t bands_ = 1;
   TaskGrid grid_;
   ScratchLayout scratch_;
+  size_t line_at_ = 0;
   size_t plane_at_ = 0;
   size_t band_at_ = 0;
   /// Where each slice keeps the last rows of its plane for the next band.
@@ -316,9 +345,8 @@ class DepthwiseKernel final : public Kernel {
 void make_depthwise_step(StepBuilder& builder, Layer layer, std::optional<GemmConvolution> producer,
                          std::optional<GemmConvolution> consumer, Step& step) {
   auto weights = builder.weights().get<PackedDepthwise>(
-      builder.graph(), *layer.node, "depthwise", [&](WeightMemory& memory) {
-        return pack_depthwise(builder.graph(), layer, builder.lanes(), memory);
-      });
+      builder.graph(), *layer.node, "depthwise",
+      [&](WeightMemory& memory) { return pack_depthwise(builder, layer, memory); });
   const Geometry& geometry = layer.geometry;
   step.name =
       fmt::format("{}depthwise{}x{}-{}{}{}", producer ? producer->name() + " > " : "",

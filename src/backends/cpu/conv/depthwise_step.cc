@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "backends/cpu/conv/depthwise_filter.h"
 #include "backends/cpu/conv/depthwise_kernel.h"
 #include "backends/cpu/core/scaling.h"
 #include "backends/cpu/core/step_maker.h"
@@ -83,12 +84,7 @@ Step make_depthwise_step(StepBuilder& builder, NodeId id) {
 }  // namespace
 
 NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
-  // An 8-bit layer's elementwise chain works on bytes, but a producer hands its results to the
-  // depthwise kernel as floats.
-  const bool bytes = is_bytes(builder.info(layer.output));
-  if ((bytes && !layer.chain.empty()) || layer.groups > 1 || !layer.node->op.is<ops::Conv>()) {
-    return NodeId::none;
-  }
+  if (layer.groups > 1 || !layer.node->op.is<ops::Conv>()) return NodeId::none;
   // The depthwise kernel reads whole vectors of channels, which a narrow layer does not compute.
   if (2 * layer.geometry.output_channels < builder.lanes()) return NodeId::none;
   TensorId image = layer.output;
@@ -101,6 +97,11 @@ NodeId depthwise_to_fuse(const StepBuilder& builder, const Layer& layer) {
   }
   if (id == NodeId::none || !is_plain_depthwise(builder.graph(), builder.node(id)))
     return NodeId::none;
+  // An 8-bit layer's chain works on bytes, and only the dot-product kernel takes those from it.
+  if (is_bytes(builder.info(layer.output)) && !layer.chain.empty() &&
+      !quad_layout(builder, builder.node(id))) {
+    return NodeId::none;
+  }
   const Geometry geometry = geometry_of(builder.graph(), builder.node(id));
   return geometry.input_channels == geometry.output_channels ? id : NodeId::none;
 }

@@ -20,8 +20,12 @@ bool has_few_columns(const Layer& layer, const FilterFormat& format) {
   const Geometry& geometry = layer.geometry;
   const size_t segment_length =
       geometry.taps() * geometry.input_channels / layer.groups / format.segments;
-  return 8 * geometry.output_channels <= 3 * format.lanes * layer.groups &&
-         segment_length >= 2 * format.lanes;
+  const size_t columns = geometry.output_channels / layer.groups;
+  // A sum along the lanes costs about as much as four more vectors.
+  const size_t loads = format.segments * divide_up(segment_length, format.lanes) + 4;
+  return 8 * columns <= 3 * format.lanes &&
+         (segment_length >= 2 * format.lanes ||
+          2 * columns * loads <= format.segments * segment_length);
 }
 
 FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
@@ -32,7 +36,8 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
       .lanes = builder.lanes(),
       .groups = layer.groups,
       .segments = has_dense_rows(layer) ? static_cast<size_t>(geometry.y.kernel) : geometry.taps(),
-      .one_row = builder.packs_for_one_row(geometry.output_pixels())};
+      .one_row = builder.packs_for_one_row(geometry.output_pixels()),
+      .isa = builder.isa()};
   const TensorInfo& weights = builder.info(layer.node->inputs[1]);
   if (is_bytes(weights)) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
@@ -43,7 +48,7 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
     format.lanes = 1;
   } else if (format.one_row || (builder.sizes_vary() && layer.node->op.is<ops::FullyConnected>())) {
     // One row reads each weight once, so memory sets its speed.
-    format.narrows_for = builder.isa();
+    format.may_narrow = true;
   }
   return format;
 }

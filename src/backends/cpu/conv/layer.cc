@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/core/scaling.h"
+#include "backends/cpu/elementwise/estimate.h"
 #include "base/fail.h"
 #include "kernels/elementwise/convert.h"
 #include "ops/elementwise/binary.h"
@@ -46,6 +47,7 @@ void claim_gate(StepBuilder& builder, Step& step, Layer& layer) {
     }
     layer.gate = {binary_map(builder.isa(), builder.graph(), node).value(),
                   add_input(step, node.inputs[side]), side == 0};
+    prefer_estimate(layer.gate->multiply, static_cast<size_t>(image.element_count()));
     layer.input = node.inputs[1 - side];
     builder.claim(step, id);
     return;
@@ -179,8 +181,7 @@ std::optional<std::string> refuse_weights(const Graph& graph, const Node& node) 
     return fmt::format("it has no kernel for {} weights on {} values", to_string(weights.dtype),
                        to_string(input.dtype));
   }
-  const int64_t terms = weights.shape.element_count() / output.shape.back();
-  if (is_bytes(input) && !ChannelScales(graph, node).fit_kernels(terms)) {
+  if (is_bytes(input) && !ChannelScales(graph, node).fit_kernels()) {
     return "its scaled sums could overflow 32 bits";
   }
   return {};

@@ -298,6 +298,7 @@ size_t choose_winograd_tile(const StepBuilder& builder, const Layer& layer) {
   };
   if (geometry.element_bytes != sizeof(float) || layer.groups > 1 || !is_plain_3(geometry.y) ||
       !is_plain_3(geometry.x) || geometry.input_channels < 8 ||
+      4 * geometry.output_channels <= builder.lanes() ||
       (layer.residual && layer.residual->channels != geometry.output_channels)) {
     return 0;
   }

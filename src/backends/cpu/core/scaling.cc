@@ -72,6 +72,22 @@ void ScaleBlock::set_multiplier(size_t lane, float multiplier) {
   set(ScaleField::mantissa, lane, multiplier);
 }
 
+void ScaleBlock::set_split_multiplier(size_t lane, ops::FixedMultiplier multiplier) {
+  const int32_t low = multiplier.mantissa % 128;
+  const auto scaled = [&](int32_t part) {
+    return std::ldexp(static_cast<float>(part), multiplier.shift - 31);
+  };
+  set(ScaleField::mantissa, lane, scaled(multiplier.mantissa - low));
+  set(ScaleField::right_shift, lane, scaled(low));
+  if (multiplier.shift >= 0) return;  // There is no second rounding.
+  set(ScaleField::left_shift, lane, scaled(1 << 30));
+  set(ScaleField::sign_mask, lane, uint32_t{1} << 31);
+}
+
+void ScaleBlock::set_constant_steps(size_t lane, int32_t steps) {
+  set(ScaleField::left_shift, lane, static_cast<float>(steps));
+}
+
 void ScaleBlock::set_all(ops::FixedMultiplier multiplier, int32_t bias, int left_shift) {
   for (size_t lane = 0; lane < lanes_; ++lane) {
     set_bias(lane, bias);
@@ -88,6 +104,8 @@ ChannelScales::ChannelScales(const Graph& graph, const Node& node) {
   if (const Tensor* biases = bias_of(graph, node)) biases_ = biases->values<int32_t>().data();
   const NodeOperands operands(graph, node);
   const int64_t channels = graph.info(node.outputs[0]).shape.back();
+  const int64_t terms = graph.info(node.inputs[1]).shape.element_count() / channels;
+  largest_products_ = static_cast<double>(terms) * 255 * 255;
   multipliers_.reserve(static_cast<size_t>(channels));
   const auto take_scales = [&](const auto* op_type) {
     if (op_type == nullptr) return;
@@ -101,37 +119,62 @@ ChannelScales::ChannelScales(const Graph& graph, const Node& node) {
   take_scales(node.op.as<ops::FullyConnected>());
 }
 
-bool ChannelScales::fit_kernels(int64_t terms) const {
+bool ChannelScales::fit_kernels() const {
   if (rounding_ == ops::Rounding::float64) return true;
   if (rounding_ == ops::Rounding::float32) {
     return std::ranges::all_of(multipliers_, [](double m) { return std::isfinite(m); });
   }
   for (size_t channel = 0; channel < multipliers_.size(); ++channel) {
     if (multipliers_[channel] < kSmallestUnshifted) continue;
-    const double largest_sum =
-        static_cast<double>(terms) * 255 * 255 + std::abs(1.0 * bias(channel));
-    if (!fits_kernels(ops::FixedMultiplier::from(multipliers_[channel]), largest_sum)) return false;
+    if (!fits_kernels(ops::FixedMultiplier::from(multipliers_[channel]), largest_sum(channel)))
+      return false;
   }
   return true;
 }
 
-kernels::Scaling ChannelScales::scaling(const kernels::ByteOutput& output) const {
-  if (rounding_ == ops::Rounding::float64) return kernels::Scaling::float64;
-  if (rounding_ == ops::Rounding::float32) return kernels::Scaling::float32;
+/// Where a float is too short for a sum, a multiplier of 2^-14 or more makes the result saturate.
+bool ChannelScales::splits_exactly(size_t channel) const {
+  return multipliers_[channel] >= 0x1p-14 || largest_sum(channel) <= 0x1p23;
+}
+
+/// Converters give a channel whose weights are almost zero a tiny scale and a huge bias.
+std::optional<int32_t> ChannelScales::constant_steps(size_t channel) const {
+  if (largest_sum(channel) >= 0x1p31) return {};
+  const auto multiplier = ops::FixedMultiplier::from(multipliers_[channel]);
+  const auto reach = static_cast<int32_t>(largest_products_);
+  const int32_t lowest = multiplier.apply(bias(channel) - reach);
+  return lowest == multiplier.apply(bias(channel) + reach) ? std::optional(lowest) : std::nullopt;
+}
+
+kernels::Scaling ChannelScales::scaling(const kernels::ByteOutput& output,
+                                        bool has_split_float) const {
+  using enum kernels::Scaling;
+  if (rounding_ == ops::Rounding::float64) return float64;
+  if (rounding_ == ops::Rounding::float32) return float32;
   const bool rectified =
       output.min >= output.zero_point &&
       std::ranges::all_of(multipliers_, [](double m) { return m < kSmallestUnshifted; });
-  return rectified ? kernels::Scaling::fixed_point_rectified : kernels::Scaling::fixed_point;
+  bool splits = has_split_float;
+  for (size_t c = 0; splits && c < multipliers_.size(); ++c)
+    splits = splits_exactly(c) || constant_steps(c);
+  if (splits) return rectified ? split_float_rectified : split_float;
+  return rectified ? fixed_point_rectified : fixed_point;
 }
 
-void ChannelScales::write(ScaleBlock block, size_t lane, size_t channel, int64_t correction) const {
+void ChannelScales::write(ScaleBlock block, size_t lane, size_t channel, kernels::Scaling scaling,
+                          int64_t correction) const {
+  using enum kernels::Scaling;
   block.set_bias(lane, static_cast<int32_t>(bias(channel) + correction));
-  if (rounding_ == ops::Rounding::float64) {
-    block.set_multiplier(lane, multipliers_[channel]);
-  } else if (rounding_ == ops::Rounding::float32) {
-    block.set_multiplier(lane, static_cast<float>(multipliers_[channel]));
+  if (scaling == float64) return block.set_multiplier(lane, multipliers_[channel]);
+  if (scaling == float32)
+    return block.set_multiplier(lane, static_cast<float>(multipliers_[channel]));
+  const auto multiplier = ops::FixedMultiplier::from(multipliers_[channel]);
+  if (scaling == fixed_point || scaling == fixed_point_rectified) {
+    block.set_multiplier(lane, multiplier);
+  } else if (splits_exactly(channel)) {
+    block.set_split_multiplier(lane, multiplier);
   } else {
-    block.set_multiplier(lane, ops::FixedMultiplier::from(multipliers_[channel]));
+    block.set_constant_steps(lane, constant_steps(channel).value());
   }
 }
 

@@ -2,8 +2,10 @@
 // describes.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -35,6 +37,9 @@ class ScaleBlock {
   void set_multiplier(size_t lane, ops::FixedMultiplier multiplier, int left_shift = 0);
   void set_multiplier(size_t lane, double multiplier);
   void set_multiplier(size_t lane, float multiplier);
+  /// These two are for Scaling::split_float.
+  void set_split_multiplier(size_t lane, ops::FixedMultiplier multiplier);
+  void set_constant_steps(size_t lane, int32_t steps);
   void set_all(ops::FixedMultiplier multiplier, int32_t bias = 0, int left_shift = 0);
 
  private:
@@ -51,16 +56,24 @@ class ChannelScales {
  public:
   ChannelScales(const Graph& graph, const Node& node);
 
-  /// Whether the kernels give the reference's results for every sum of `terms` products.
-  bool fit_kernels(int64_t terms) const;
-  /// The cheapest scaling that is exact for `output`.
-  kernels::Scaling scaling(const kernels::ByteOutput& output) const;
+  /// Whether the kernels give the reference's results for every sum.
+  bool fit_kernels() const;
+  /// The cheapest scaling that is exact for `output`, among those that the kernel has.
+  kernels::Scaling scaling(const kernels::ByteOutput& output, bool has_split_float) const;
   /// `correction` is added to the bias, wrapping as the sums do.
-  void write(ScaleBlock block, size_t lane, size_t channel, int64_t correction = 0) const;
+  void write(ScaleBlock block, size_t lane, size_t channel, kernels::Scaling scaling,
+             int64_t correction = 0) const;
 
  private:
   int32_t bias(size_t channel) const { return biases_ == nullptr ? 0 : biases_[channel]; }
 
+  double largest_sum(size_t channel) const {
+    return largest_products_ + std::abs(1.0 * bias(channel));
+  }
+  bool splits_exactly(size_t channel) const;
+  std::optional<int32_t> constant_steps(size_t channel) const;
+
+  double largest_products_ = 0;
   std::vector<double> multipliers_;
   const int32_t* biases_ = nullptr;
   ops::Rounding rounding_ = ops::Rounding::twice;

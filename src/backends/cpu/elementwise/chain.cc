@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/elementwise/byte_table.h"
+#include "backends/cpu/elementwise/estimate.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 
@@ -109,6 +110,7 @@ bool Chain::claim_binary(StepBuilder& builder, Step& step, NodeId first, TensorI
   if (constant != nullptr && link.broadcast == Broadcast::row && columns_ < kShortRow) {
     link.repeated_row = repeat(constant->bytes(), round_up(kRepeatedRowLength / columns_, 16));
   }
+  prefer_estimate(link.map, static_cast<size_t>(builder.info(tensor).shape.element_count()));
   reads_variables_ = reads_variables_ || constant == nullptr;
   link.input = add_input(step, other);
   tensor = claim_clamps(builder, step, builder.claim(step, first), link.map.params.stage);

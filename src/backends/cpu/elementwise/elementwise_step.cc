@@ -5,6 +5,7 @@
 #include "backends/cpu/core/step_maker.h"
 #include "backends/cpu/elementwise/byte_table.h"
 #include "backends/cpu/elementwise/chain.h"
+#include "backends/cpu/elementwise/estimate.h"
 #include "base/fail.h"
 #include "ops/core/broadcast.h"
 #include "ops/elementwise/binary.h"
@@ -204,6 +205,7 @@ Step make_elementwise_step(StepBuilder& builder, NodeId id) {
     return step;
   }
   BinaryMap map = binary_map(builder.isa(), builder.graph(), node).value();
+  prefer_estimate(map, static_cast<size_t>(builder.info(step.outputs[0]).shape.element_count()));
   step.name = fmt::format("broadcast {}", map.name);
   builder.finish<BroadcastKernel>(step, std::move(map), std::cref(node));
   return step;

@@ -148,7 +148,14 @@ std::optional<BinaryMap> quantized_sum(kernels::Isa isa, const Operands& operand
   map.params.right_scale = static_cast<float>(subtract ? -right : right);
   map.params.safe_distance = static_cast<float>(0.5 - 4 * fine_step - estimate_error);
   map.params.subtract = subtract;
+  map.estimate = kernels::get<kernels::QuantizedBinaryKernels>(isa).estimate_add;
   return map;
+}
+
+/// Rounding twice is rounding once after `offset` is added away from zero.
+void set_estimate(ops::FixedMultiplier multiplier, float& scale, float& offset) {
+  scale = std::ldexp(static_cast<float>(multiplier.mantissa), multiplier.shift - 31);
+  offset = multiplier.shift < 0 ? std::ldexp(1.0F, multiplier.shift - 1) : 0;
 }
 
 std::optional<BinaryMap> quantized_product(kernels::Isa isa, const Operands& operands) {
@@ -157,6 +164,8 @@ std::optional<BinaryMap> quantized_product(kernels::Isa isa, const Operands& ope
   const size_t lanes = kernels::lanes_of(isa);
   BinaryMap map{"mul", kernels::get<kernels::QuantizedBinaryKernels>(isa).mul, {}, 6};
   ScaleBlock(prepare_bytes(map, operands, 1, lanes), lanes).set_all(multiplier);
+  map.estimate = kernels::get<kernels::QuantizedBinaryKernels>(isa).estimate_mul;
+  set_estimate(multiplier, map.params.left_scale, map.params.product_offset);
   return map;
 }
 
@@ -169,6 +178,9 @@ std::optional<BinaryMap> quantized_prelu(kernels::Isa isa, const Operands& opera
   std::byte* blocks = prepare_bytes(map, operands, 2, lanes);
   ScaleBlock(blocks, lanes).set_all(product);
   ScaleBlock(blocks + kernels::scale_block_bytes(lanes), lanes).set_all(ratio);
+  map.estimate = kernels::get<kernels::QuantizedBinaryKernels>(isa).estimate_prelu;
+  set_estimate(product, map.params.left_scale, map.params.product_offset);
+  set_estimate(ratio, map.params.right_scale, map.params.positive_offset);
   return map;
 }
 

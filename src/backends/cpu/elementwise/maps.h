@@ -35,6 +35,8 @@ struct BinaryMap {
   kernels::BinaryParams params;
   double cycles_per_vector = 1;
   std::shared_ptr<const AlignedBuffer> storage;
+  /// Null, or a faster kernel that may give the same results; see estimate.h.
+  kernels::BinaryFunction estimate = nullptr;
 
   void operator()(const kernels::BinaryArgs& args) const noexcept { function(args, params); }
 };

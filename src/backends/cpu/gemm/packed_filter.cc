@@ -206,12 +206,12 @@ std::optional<Tensor> as_float16(const Tensor& weights, kernels::Isa isa) {
 /// Moves `format` to a method for 16-bit weights if that changes no weight. Returns what to pack.
 std::shared_ptr<const Tensor> narrow_if_exact(std::shared_ptr<const Tensor> weights,
                                               FilterFormat& format) {
-  if (!format.narrows_for) return weights;
-  const auto& methods = kernels::get<kernels::FloatGemmKernels>(*format.narrows_for);
+  if (!format.may_narrow) return weights;
+  const auto& methods = kernels::get<kernels::FloatGemmKernels>(format.isa);
   if (is_exact_as_bfloat16(*weights)) {
     format.method = &methods.bfloat16;
   } else if (methods.float16.wide_row.run != nullptr) {
-    if (std::optional<Tensor> halves = as_float16(*weights, *format.narrows_for)) {
+    if (std::optional<Tensor> halves = as_float16(*weights, format.isa)) {
       format.method = &methods.float16;
       return std::make_shared<const Tensor>(std::move(*halves));
     }
@@ -259,10 +259,10 @@ PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterForma
   if (is_bytes(input)) {
     const ChannelScales scales(graph, node);
     const int64_t origin = row_origin(format.method->row_format, input);
-    packed.scaling = scales.scaling(stage.bytes);
+    packed.scaling = scales.scaling(stage.bytes, kernels::has_directed_rounding(format.isa));
     packer.for_each_header(packed, [&](std::byte* header, size_t lane, size_t channel) {
       const int64_t correction = origin == 0 ? 0 : -origin * packer.weight_sum(channel);
-      scales.write({header, format.lanes}, lane, channel, correction);
+      scales.write({header, format.lanes}, lane, channel, packed.scaling, correction);
     });
   } else if (const Tensor* bias = bias_of(graph, node);
              bias != nullptr && !is_bytes(graph.info(node.inputs[1]))) {

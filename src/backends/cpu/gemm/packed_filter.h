@@ -35,8 +35,9 @@ struct FilterFormat {
   /// Each output channel's weights, in their stored order, are cut into this many segments.
   size_t segments = 1;
   bool one_row = false;
-  /// If set, pack_filter() holds floats in 16 bits for this instruction set where that is exact.
-  std::optional<kernels::Isa> narrows_for;
+  /// These two are for pack_filter(), which holds floats in 16 bits if it may and that is exact.
+  kernels::Isa isa = kernels::Isa::scalar;
+  bool may_narrow = false;
 };
 
 /// The weights and biases of a Conv or a FullyConnected, in the layout of kernels/gemm/gemm.h. For

@@ -11,6 +11,7 @@
 #include "graph/node_operands.h"
 #include "graph/run_node.h"
 #include "graph/symbolic/shape_values.h"
+#include "kernels/movement/strided_copy.h"
 #include "ops/movement/blocks.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/gather.h"
@@ -42,19 +43,27 @@ class PiecesKernel final : public Kernel {
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int /*worker*/) {
       const IndexRange rows = part_of(rows_, tasks_, task);
-      for (size_t row = rows.begin; row < rows.end; ++row) copy_row(context, row);
+      // The rows of a band of the whole stay in the first-level cache from one piece to the next.
+      const size_t band = divide_up(size_t{8192}, whole_row_bytes_);
+      for (size_t row = rows.begin; row < rows.end; row += band)
+        copy_rows(context, row, std::min(band, rows.end - row));
     });
     return {};
   }
 
  private:
-  void copy_row(const StepContext& context, size_t row) const noexcept {
+  void copy_rows(const StepContext& context, size_t row, size_t count) const noexcept {
     size_t in_whole = row * whole_row_bytes_;
     for (size_t i = 0; i < row_bytes_.size(); in_whole += row_bytes_[i++]) {
       const size_t in_piece = row * row_bytes_[i];
       const std::byte* from = joins_ ? context.inputs[i] + in_piece : context.inputs[0] + in_whole;
       std::byte* to = joins_ ? context.outputs[0] + in_whole : context.outputs[i] + in_piece;
-      if (from != to && row_bytes_[i] > 0) std::memcpy(to, from, row_bytes_[i]);
+      if (from == to) continue;
+      const auto run = static_cast<int64_t>(row_bytes_[i]);
+      const auto whole = static_cast<int64_t>(whole_row_bytes_);
+      const kernels::CopyLoop loop{static_cast<int64_t>(count), joins_ ? whole : run,
+                                   joins_ ? run : whole};
+      if (run > 0) kernels::copy_loops(to, from, {&loop, 1}, run);
     }
   }
 

@@ -44,7 +44,7 @@ class BilinearKernel final : public Kernel {
   BilinearKernel(const Target& target, const TensorInfo& input, const Shape& output,
                  const ops::ResizeImage& resize)
       : kernels_(target.kernels<kernels::ResizeKernels>()),
-        widen_(target.kernels<kernels::ConvertKernels>().widen_to_f32),
+        convert_(target.kernels<kernels::ConvertKernels>()),
         is_int8_(input.dtype == DType::int8),
         is_uint8_(input.dtype == DType::uint8),
         channels_(static_cast<size_t>(output[3])),
@@ -52,15 +52,20 @@ class BilinearKernel final : public Kernel {
         input_row_length_(static_cast<size_t>(input.shape.product(2, 4))),
         output_rows_(static_cast<size_t>(output.product(0, 2))),
         rows_(make_blends(resize.axis(input.shape, output, 1), 1, is_int8_)),
-        columns_(make_blends(resize.axis(input.shape, output, 2),
-                             channels_ * (is_uint8_ ? 1 : sizeof(float)), is_int8_)),
+        columns_(
+            make_blends(resize.axis(input.shape, output, 2), channels_ * sizeof(float), is_int8_)),
         tasks_(std::min(output_rows_, task_count(static_cast<double>(output.element_count()) / 2,
                                                  target.workers()))) {
-    if (is_uint8_) return;
-    for (size_t& offset : stretched_at_) {
+    if (is_uint8_) {
+      for (size_t& offset : float_rows_at_)
+        offset = scratch_.reserve(input_row_length_ * sizeof(float));
+      third_row_at_ = scratch_.reserve(columns_.size() * channels_ * sizeof(int32_t));
+      return;
+    }
+    for (size_t& offset : float_rows_at_) {
       offset = scratch_.reserve(columns_.size() * channels_ * sizeof(float));
     }
-    if (is_int8_) widened_at_ = scratch_.reserve(input_row_length_ * sizeof(float));
+    if (is_int8_) third_row_at_ = scratch_.reserve(input_row_length_ * sizeof(float));
   }
 
   ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
@@ -68,21 +73,29 @@ class BilinearKernel final : public Kernel {
   Status run(const StepContext& context) const noexcept override {
     parallel_for(*context.scheduler, tasks_, [&](size_t task, int worker) {
       const IndexRange rows = part_of(output_rows_, tasks_, task);
-      is_uint8_ ? resize_in_one_pass(context, rows)
+      is_uint8_ ? resize_in_one_pass(context, rows, context.scratch(worker))
                 : resize_rows(context, rows, context.scratch(worker));
     });
     return {};
   }
 
  private:
-  void resize_in_one_pass(const StepContext& context, IndexRange rows) const noexcept {
+  void resize_in_one_pass(const StepContext& context, IndexRange rows,
+                          std::byte* scratch) const noexcept {
     for (size_t row = rows.begin; row < rows.end; ++row) {
       const kernels::Blend& blend = rows_[row % rows_.size()];
       const std::byte* image =
           context.inputs[0] + row / rows_.size() * input_height_ * input_row_length_;
-      kernels_.blend_corners_u8(image + blend.first * input_row_length_,
-                                image + blend.second * input_row_length_, blend, columns_.data(),
+      const auto weighted = [&](size_t slot, size_t input_row, float weight) {
+        std::byte* const floats = scratch + float_rows_at_[slot];
+        convert_.dequantize(image + input_row * input_row_length_, floats, input_row_length_,
+                            {.scale = weight});
+        return floats;
+      };
+      kernels_.blend_corners_u8(weighted(0, blend.first, blend.first_weight),
+                                weighted(1, blend.second, blend.second_weight), columns_.data(),
                                 columns_.size(), channels_,
+                                reinterpret_cast<int32_t*>(scratch + third_row_at_),
                                 context.outputs[0] + row * columns_.size() * channels_);
     }
   }
@@ -91,7 +104,7 @@ class BilinearKernel final : public Kernel {
     // The two sources of an output row are equal or neighbours, so their parity gives each a slot.
     std::array<size_t, 2> held = {SIZE_MAX, SIZE_MAX};
     const auto stretched = [&](size_t input_row) {
-      auto* slot = reinterpret_cast<float*>(scratch + stretched_at_[input_row % 2]);
+      auto* slot = reinterpret_cast<float*>(scratch + float_rows_at_[input_row % 2]);
       if (std::exchange(held[input_row % 2], input_row) != input_row) {
         kernels_.blend_pixels(float_row(context, input_row, scratch), columns_.data(),
                               columns_.size(), channels_, slot);
@@ -110,16 +123,16 @@ class BilinearKernel final : public Kernel {
 
   const std::byte* float_row(const StepContext& context, size_t row, std::byte* scratch) const {
     if (!is_int8_) return context.inputs[0] + row * input_row_length_ * sizeof(float);
-    widen_({.input = context.inputs[0] + row * input_row_length_,
-            .output = scratch + widened_at_,
-            .rows = 1,
-            .count = input_row_length_,
-            .byte_format = byte_input({DType::int8})});
-    return scratch + widened_at_;
+    convert_.widen_to_f32({.input = context.inputs[0] + row * input_row_length_,
+                           .output = scratch + third_row_at_,
+                           .rows = 1,
+                           .count = input_row_length_,
+                           .byte_format = byte_input({DType::int8})});
+    return scratch + third_row_at_;
   }
 
   const kernels::ResizeKernels& kernels_;
-  kernels::WidenFunction widen_;
+  const kernels::ConvertKernels& convert_;
   bool is_int8_;
   bool is_uint8_;
   size_t channels_;
@@ -130,8 +143,9 @@ class BilinearKernel final : public Kernel {
   std::vector<kernels::Blend> columns_;
   size_t tasks_;
   ScratchLayout scratch_;
-  std::array<size_t, 2> stretched_at_{};
-  size_t widened_at_ = 0;
+  /// Two rows of floats, and one more row for 8-bit images.
+  std::array<size_t, 2> float_rows_at_{};
+  size_t third_row_at_ = 0;
 };
 
 bool covers_bilinear(const Graph& /*graph*/, const Node& node) {
