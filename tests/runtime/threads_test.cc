@@ -3,7 +3,9 @@
 #include <array>
 #include <thread>
 
+#include "ferrule/graph_builder.h"
 #include "ferrule/scheduler.h"
+#include "platform/float_mode.h"
 #include "support/networks.h"
 
 namespace ferrule::testing {
@@ -58,6 +60,43 @@ TEST(Threads, ACustomSchedulerGetsTheWorkAndGivesTheSameBits) {
                            run(model.compile({.threads = 1}), network_input())));
     EXPECT_GT(scheduler->tasks, 1);
   }
+}
+
+/// Runs each task on a new thread in the default mode, and checks that the task leaves it so.
+class ModeCheckingScheduler : public Scheduler {
+ public:
+  int workers() const noexcept override { return 2; }
+  void parallel_for(size_t count, Task task, const void* context) noexcept override {
+    for (size_t i = 0; i < count; ++i, ++tasks) {
+      std::thread([&] {
+        default_mode_.apply();
+        task(context, i, 1);
+        EXPECT_EQ(platform::FloatMode::of_this_thread(), default_mode_);
+      }).join();
+    }
+  }
+
+  int tasks = 0;
+
+ private:
+  platform::FloatMode default_mode_ = platform::FloatMode::of_this_thread();
+};
+
+TEST(Threads, ProductsFlushSubnormalsOnEveryWorkerAndLeaveItsModeAsItWas) {
+  const auto filled = [](const Shape& shape, float value) {
+    return Tensor::generate<float>(shape, [&](const Index&) { return value; });
+  };
+  const Tensor input = filled({1, 48, 48, 64}, 1e-40F);
+  GraphBuilder g;
+  g.output(g.conv2d(g.input("x", DType::float32, input.shape()), filled({64, 1, 1, 64}, 1)));
+  const platform::FloatMode before = platform::FloatMode::of_this_thread();
+  const auto scheduler = std::make_shared<ModeCheckingScheduler>();
+
+  const Tensor flushed = run(g.build().compile({.scheduler = scheduler}), input);
+  EXPECT_GT(scheduler->tasks, 1);
+  EXPECT_TRUE(same_bytes(flushed, filled(input.shape(), 0)));
+  EXPECT_EQ(platform::FloatMode::of_this_thread(), before);
+  EXPECT_GT(run(g.build().compile({.backend = "reference"}), input).values<float>()[0], 0);
 }
 
 }  // namespace

@@ -4,8 +4,15 @@
 
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
+#include "ops/linear/blockwise.h"
+#include "ops/linear/matmul.h"
 #include "ops/reduction/softmax.h"
+#include "ops/sequence/cached_attention.h"
+#include "ops/sequence/recurrent_layer.h"
+#include "ops/sequence/recurrent_scan.h"
+#include "ops/spatial/conv.h"
 #include "ops/spatial/resize_image.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -28,6 +35,13 @@ Subnormals effect_on(ops::BinaryKind kind) {
                                                                     : Subnormals::are_harmless;
 }
 
+/// Listed by name, since an op that compares, as a decision tree does, must see every subnormal.
+bool sums_products(const Op& op) {
+  using namespace ops;  // NOLINT(google-build-using-namespace)
+  return op.is<BatchMatMul, BlockwiseFullyConnected, CachedAttention, Conv, DepthwiseConv,
+               FullyConnected, RecurrentLayer, RecurrentScan, TransposeConv>();
+}
+
 Subnormals effect_on(const Graph& graph, const Node& node) {
   if (graph.info(node.outputs[0]).dtype != DType::float32) return Subnormals::are_harmless;
   if (const auto* unary = node.op.as<ops::Unary>()) return effect_on(unary->kind);
@@ -37,14 +51,13 @@ Subnormals effect_on(const Graph& graph, const Node& node) {
         binary->kind == ops::BinaryKind::div && graph.tensor(node.inputs[1]).constant;
     return scales ? Subnormals::slow_it : effect_on(binary->kind);
   }
+  if (node.op.is<ops::ResizeImage, ops::Softmax>()) return Subnormals::slow_it;
+  if (!sums_products(node.op)) return Subnormals::are_harmless;
   // A dynamic-range layer divides by the range of its input.
-  const bool has_products = macs(node.op, NodeOperands(graph, node).view()) > 0;
-  if (has_products && node.inputs.size() > 1 && node.inputs[1] != TensorId::none &&
-      graph.info(node.inputs[1]).dtype == DType::int8) {
-    return Subnormals::matter;
-  }
-  return has_products || node.op.is<ops::ResizeImage, ops::Softmax>() ? Subnormals::slow_it
-                                                                      : Subnormals::are_harmless;
+  const TensorId weights = node.inputs[1];
+  return weights != TensorId::none && graph.info(weights).dtype == DType::int8
+             ? Subnormals::matter
+             : Subnormals::slow_it;
 }
 
 }  // namespace
