@@ -128,7 +128,7 @@ FERRULE_API void ferrule_compile_options_free(ferrule_compile_options* options);
 /** "cpu", the default, "vulkan" or "reference". */
 FERRULE_API ferrule_status ferrule_compile_options_set_backend(ferrule_compile_options* options,
                                                                const char* backend);
-/** 0, the default, uses the processors that affinity and quota allow. */
+/** 0, the default, uses the processors that affinity and quota allow, apart from little cores. */
 FERRULE_API ferrule_status ferrule_compile_options_set_threads(ferrule_compile_options* options,
                                                                int threads);
 /** An instruction set, such as "avx2". The default is the processor's best. */

@@ -70,7 +70,7 @@ struct Assignment {
 
 struct CompileOptions {
   std::string backend = "cpu";
-  /// 0 uses the processors that affinity and quota allow.
+  /// 0 uses the processors that affinity and quota allow, apart from little cores.
   int threads = 0;
   /// One of devices().isas; empty picks the best.
   std::string isa;

@@ -109,9 +109,10 @@ class WorkerGroup final : public Scheduler {
   void start_threads() noexcept {
     started_ = true;
     try {
+      const platform::Affinity cores = affinity_.fastest(workers());
       for (int worker = 1; worker < workers(); ++worker) {
         // The first loop may come from a thread that is pinned to one processor.
-        affinity_.apply_to(threads_.emplace_back([this, worker] { work(worker); }));
+        cores.apply_to(threads_.emplace_back([this, worker] { work(worker); }));
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
       // The system has no more threads to give. Those that did start take the others' tasks.

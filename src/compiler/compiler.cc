@@ -30,10 +30,9 @@ std::shared_ptr<Scheduler> choose_scheduler(CompileOptions& options) {
   }
   if (options.scheduler) return options.scheduler;
   if (options.threads == 1) return make_thread_pool(1);
+  if (options.threads == 0) options.threads = platform::default_thread_count();
   // More threads than processors would only add context switches.
-  const int processors = platform::available_processors();
-  if (options.threads == 0) options.threads = processors;
-  return make_thread_pool(std::min(options.threads, processors));
+  return make_thread_pool(std::min(options.threads, platform::available_processors()));
 }
 
 /// The bytes that `plan` holds in folded, rearranged and packed constants.
