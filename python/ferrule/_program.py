@@ -65,6 +65,7 @@ class Program:
         self._idle: list[_native.Execution] = []
         self._carries_state = model.has_state and options.state != "reset"
         self._stream: _native.Execution | None = None
+        self._goes_on: _native.Execution | None = None  # `_stream`, if it keeps its state.
         self._has_run = False
 
     def __call__(self, /, *inputs: Value, **named: Value) -> list[Value]:
@@ -84,6 +85,8 @@ class Program:
             ]:
                 return self.overriding(overrides)(*inputs, **named)
             inputs = _in_order(inputs, named, self._inputs)
+        if self._goes_on is not None:
+            return self._goes_on.call(inputs, True)
         if self._carries_state:
             return self._call_with_state(inputs)
         if not self._is_plain:
@@ -106,6 +109,7 @@ class Program:
             )
         if self._stream is None:
             self._stream = _native.Execution(self._handle, [], False, {})
+            self._goes_on = self._stream if keeps else None
         outputs = self._stream.call(inputs, keeps)
         self._has_run = True
         return outputs
@@ -240,6 +244,9 @@ class Execution:
 
     def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> list[Array]:
         """Set all the inputs and `run`. Variables keep the values that the run before left."""
+        program = self._program
+        if program._is_plain and not named and len(inputs) == len(program._inputs):
+            return self._handle.run_on_copies(inputs)  # Several microseconds quicker.
         self._set_inputs(inputs, named)
         return self.run()
 

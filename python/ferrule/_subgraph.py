@@ -28,10 +28,12 @@ class Subgraph:
         self._first_program: Program | None = None
         self._shapes = {index: tuple(stored.tensors[index].shape) for index in stored.inputs}
         self._is_allocated = False
+        self._operator_count = 0
         self._buffers: dict[int, Array] = {}
         self._positions: dict[int, int] = {}
         self._unset: set[int] = set()
         self._unset_in_last_run: set[int] = set()
+        self._readable: set[int] = set()
         self._last_read: Array | None = None
 
     def details(self, index: int) -> Details:
@@ -68,12 +70,15 @@ class Subgraph:
         except Error as error:
             raise RuntimeError(str(error)) from error
         self.execution = execution
+        self._operator_count = execution.program.operator_count
         self._is_allocated = True
 
     def set(self, index: int, value: ArrayLike) -> None:
-        self._check_input(index, "set")
+        if index not in self._shapes:
+            self._check_input(index, "set")
         execution = self._allocated(ValueError)
-        array, buffer = as_array(value), self._buffers[index]
+        array = value if type(value) is np.ndarray else as_array(value)
+        buffer = self._buffers[index]
         if array.dtype != buffer.dtype or array.shape != buffer.shape:
             remedy = "convert it" if array.shape == buffer.shape else "see resize_tensor_input()"
             raise ValueError(
@@ -98,10 +103,9 @@ class Subgraph:
         return array
 
     def get(self, index: int) -> Array:
-        self._check_index(index)
+        if index not in self._readable:
+            self._check_readable(index)
         execution = self._allocated(ValueError)
-        if self.stored.tensors[index].is_variable or self.stored.tensors[index].type == RESOURCE:
-            raise ValueError(f"{self._describe(index)} is a variable, which only operators read")
         unset = self._unset & {index} if index in self._buffers else self._unset_in_last_run
         if unset:
             raise ValueError(
@@ -124,7 +128,7 @@ class Subgraph:
         self._last_read = None
         self._unset_in_last_run = self._unset.copy()
         try:
-            execution._handle.run_from(0, execution.program.operator_count)
+            execution._handle.run_from(0, self._operator_count)
         except Error as error:
             raise RuntimeError(str(error)) from error
 
@@ -172,6 +176,12 @@ class Subgraph:
             raise ValueError(
                 f"there is no tensor {index}: the graph has {len(self.stored.tensors)}"
             )
+
+    def _check_readable(self, index: int) -> None:
+        self._check_index(index)
+        if self.stored.tensors[index].is_variable or self.stored.tensors[index].type == RESOURCE:
+            raise ValueError(f"{self._describe(index)} is a variable, which only operators read")
+        self._readable.add(index)
 
     def _check_input(self, index: int, verb: str) -> None:
         self._check_index(index)

@@ -105,7 +105,8 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of a tensor. Raises ValueError unless its value follows from the inputs."""
-        return self._graph(subgraph_index).get(int(tensor_index))
+        graph = self._graph(subgraph_index) if subgraph_index else self._main
+        return graph.get(int(tensor_index))
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives a writable view of an input, or a copy of any other tensor."""

@@ -216,6 +216,17 @@ void set_input(GuardedExecution& self, int index, nb::handle value) {
   ExclusiveUse(self)->set_input(index, Array(value).tensor());
 }
 
+nb::list run_on_copies(GuardedExecution& self, const nb::tuple& inputs) {
+  int index = 0;
+  for (const nb::handle input : inputs) set_input(self, index++, input);
+  {
+    const ExclusiveUse use(self);
+    const WithoutGil released;
+    use->run();
+  }
+  return self.outputs();
+}
+
 void feed(GuardedExecution& self, nb::handle tensor, nb::handle value) {
   const ExclusiveUse use(self);
   const TensorRef reference = to_reference(tensor);
@@ -252,6 +263,7 @@ void bind_execution(nb::module_& module) {
       .def("share_variables", &GuardedExecution::share_variables)
       .def("cancel", &GuardedExecution::cancel)
       .def("set_input", set_input)
+      .def("run_on_copies", run_on_copies)
       .def("run_from", run_from)
       .def("run_to", run_to)
       .def("step", step)

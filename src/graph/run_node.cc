@@ -12,11 +12,15 @@ namespace {
 
 /// Checks `value` against the declared type and shape, and gives it the declared quantization,
 /// which its readers expect.
-Value conform(const TensorDef& declared, const Shape& shape, size_t position, Value value) {
+Value conform(const Shapes& shapes, TensorId id, size_t position, Value value) {
+  const TensorDef& declared = shapes.graph().tensor(id);
   const TensorInfo& info = value->info();
-  if (info.dtype != declared.info.dtype || (!declared.dynamic && info.shape != shape)) {
+  const bool fits =
+      declared.dynamic ||
+      (declared.is_symbolic() ? info.shape == shapes[id] : info.shape == declared.info.shape);
+  if (info.dtype != declared.info.dtype || !fits) {
     fail(ErrorCode::invalid_input, "output {} is {}, and the model declares {}", position,
-         to_string(info), to_string(TensorInfo{declared.info.dtype, shape}));
+         to_string(info), to_string(TensorInfo{declared.info.dtype, shapes[id]}));
   }
   if (!declared.dynamic || info.quantization == declared.info.quantization) return value;
   return std::make_shared<const Tensor>(
@@ -91,7 +95,7 @@ void run_host_node(const Shapes& shapes, const Node& node, HostContext context) 
     run_on_host(node.op, context);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const TensorId id = node.outputs[i];
-      context.outputs[i] = conform(graph.tensor(id), shapes[id], i, std::move(context.outputs[i]));
+      context.outputs[i] = conform(shapes, id, i, std::move(context.outputs[i]));
     }
   } catch (const Error& error) {
     throw Error(error.code(),

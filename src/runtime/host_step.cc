@@ -44,10 +44,12 @@ void HostStep::run(Host& host, const Shapes& shapes, const StepContext& context,
 
 void HostStep::view_inputs(const Shapes& shapes, const StepContext& context) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i].get() != &views_[i]) continue;
     const TensorId id = node_.inputs[i];
-    if (!is_computed(shapes.graph(), id)) continue;
+    const bool is_in_place = views_[i].bytes().data() == context.inputs[i];
+    if (is_in_place && !shapes.graph().tensor(id).is_symbolic()) continue;
     const Shape shape = shapes[id];
-    if (views_[i].bytes().data() == context.inputs[i] && views_[i].shape() == shape) continue;
+    if (is_in_place && views_[i].shape() == shape) continue;
     const TensorInfo& info = shapes.graph().info(id);
     views_[i] = Tensor::borrow({info.dtype, shape, info.quantization},
                                {context.inputs[i], shapes.byte_size(id)});

@@ -163,7 +163,11 @@ void PlanRunner::poison(std::byte value) noexcept {
 
 void PlanRunner::run(StepObserver* observer) {
   if (observer != nullptr) observer->before_plan(*plan_, shapes());
+  // Steps on so few values take well under a microsecond, and would notice a look at the clock.
+  constexpr size_t kTinyWorkspace = 32 << 10;
+  const size_t steps_per_check = workspace_bytes_ < kTinyWorkspace ? 32 : 1;
   for (size_t step = 0; step < contexts_.size(); ++step) {
+    if ((step & (steps_per_check - 1)) == 0) check_interrupt();
     if (is_cache_filled_ && plan_->follows_shapes[step]) continue;
     if (host_ != nullptr) host_->check_cancelled();
     contexts_[step].part_seconds =
@@ -175,7 +179,6 @@ void PlanRunner::run(StepObserver* observer) {
 }
 
 void PlanRunner::run_step(size_t step) {
-  check_interrupt();
   if (!kernels_[step]) return host_steps_[step]->run(*host_, shapes(), contexts_[step], dynamic_);
   const Status status = run_kernel(plan_->steps[step], *kernels_[step], contexts_[step]);
   if (status.ok()) return;

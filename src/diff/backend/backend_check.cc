@@ -12,6 +12,7 @@
 #include <set>
 #include "base/aligned_buffer.h"
 #include "base/fail.h"
+#include "base/interrupt.h"
 #include "compiler/program_impl.h"
 #include "diff/backend/joined_step.h"
 #include "diff/backend/rewrite_check.h"
@@ -273,6 +274,7 @@ class StageCheck {
 
   bool run_in_place(size_t index, const std::vector<int>& ops) {
     try {
+      check_interrupt();
       runner_.run_step(index);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::device) throw;
