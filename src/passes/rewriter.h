@@ -20,6 +20,8 @@ class Rewriter {
   /// rewrite() explains `apart`.
   Rewriter(Graph& graph, const std::set<int>& apart, DerivedConstants& derived);
 
+  /// Without the tensors that this pass has added.
+  const Graph& graph() const noexcept { return graph_; }
   /// The nodes that a pass may rewrite: those that are live and need no host.
   std::span<const Node* const> nodes() const noexcept { return nodes_; }
   /// The producer, or the reader, among nodes() of a tensor that is used exactly once. Null for any
@@ -114,6 +116,8 @@ void recognize_activations(Rewriter& rewriter);
 /// Turns a matrix product by a constant into a fully connected layer, a convolution with a group
 /// for each channel into a depthwise one, and a depthwise one of a single channel into a plain one.
 void specialize_layers(Rewriter& rewriter);
+/// Turns a transposed convolution with dynamic-range weights into a plain one and a shuffle.
+void split_transposed_convolutions(Rewriter& rewriter);
 /// Folds products and sums with constants, as of a batch norm, into the float layer before them.
 void fold_scales(Rewriter& rewriter);
 

@@ -80,7 +80,13 @@ class RealInput {
   float largest_stored(int64_t first, int64_t count) const noexcept {
     const T* values = reinterpret_cast<const T*>(data_) + first;
     T best = values[0];
-    for (int64_t i = 1; i < count; ++i) best = std::max(best, values[i]);
+    // The compiler vectorizes a loop of a fixed length.
+    constexpr int64_t kBlock = 16;
+    int64_t i = 1;
+    for (; i + kBlock <= count; i += kBlock) {
+      for (int64_t j = 0; j < kBlock; ++j) best = best > values[i + j] ? best : values[i + j];
+    }
+    for (; i < count; ++i) best = std::max(best, values[i]);
     return static_cast<float>(best - zero_point_) * scale_;
   }
 
@@ -150,17 +156,20 @@ class Detector {
       const float score = scores_.largest(score_position(anchor, label), labels);
       if (score >= op_.min_score) *end++ = {score, label, anchor};
     }
-    // Few candidates are ever looked at, so they are neither sorted nor decoded in advance.
-    const auto worse = [](const Candidate& a, const Candidate& b) { return kBetter(b, a); };
-    std::make_heap(candidates_, end, worse);
+    // Few candidates are ever looked at, so they are sorted in growing batches, and decoded last.
     const int64_t first = kept_count_;
-    while (end != candidates_ && kept_count_ - first < capacity_.kept_per_pass) {
-      std::pop_heap(candidates_, end--, worse);
-      const Box box = decode(end->anchor);
+    Candidate* sorted_end = candidates_;
+    for (Candidate* next = candidates_;
+         next != end && kept_count_ - first < capacity_.kept_per_pass; ++next) {
+      if (next == sorted_end) {
+        sorted_end += std::min(end - next, 2 * capacity_.kept_per_pass + 3 * (next - candidates_));
+        std::partial_sort(next, sorted_end, end, kBetter);
+      }
+      const Box box = decode(next->anchor);
       const auto box_of = [](const Detection& detection) { return detection.box; };
       if (!is_suppressed(box, std::span(kept_ + first, kept_ + kept_count_), op_.max_overlap,
                          box_of)) {
-        kept_[kept_count_++] = {*end, box};
+        kept_[kept_count_++] = {*next, box};
       }
     }
   }

@@ -133,9 +133,7 @@ def test_operators_run_where_they_are_assigned(gpu: ValidatedFerrule) -> None:
 @pytest.mark.parametrize("model", [FLOAT_EXAMPLE, INT8_EXAMPLE], ids=["float32", "int8"])
 def test_diff_tests_each_operator(gpu: ValidatedFerrule, model: Path) -> None:
     report = gpu.json("diff", model, *VULKAN)
-    # The 8-bit softmax falls to the cpu backend, which runs the reference's own code for it.
-    last = "untested" if model == INT8_EXAMPLE else "ok"
-    assert [op["status"] for op in report["ops"]] == ["ok"] * 14 + [last]
+    assert [op["status"] for op in report["ops"]] == ["ok"] * 15
     assert all(op["cumulative_error"] is not None for op in report["ops"])
 
 

@@ -149,6 +149,11 @@ bool reflects_once(Term x, const PadAmounts& padding) {
   return widths.has_value();
 }
 
+bool adds_at_most_one(const PadAmounts& padding) {
+  const auto widths = maximum(padding.before, padding.after).integers();
+  return widths && std::ranges::all_of(*widths, [](int64_t width) { return width <= 1; });
+}
+
 Term add_padding(Term x, const PadAmounts& given, Border border, Term value) {
   const PadAmounts padding{maximum(given.before, 0), maximum(given.after, 0)};
   if (border == Border::constant) {
@@ -157,9 +162,10 @@ Term add_padding(Term x, const PadAmounts& given, Border border, Term value) {
                 given);
   }
   x = crop(x, given);
-  if (border == Border::reflect && reflects_once(x, padding)) {
-    return x.builder().add(ops::MirrorPad{}, {x, padding.as_pairs()},
-                           PartialInfo::of_rank(x.dtype(), x.rank()));
+  if (border == Border::edge ? adds_at_most_one(padding)
+                             : border == Border::reflect && reflects_once(x, padding)) {
+    return x.builder().add(ops::MirrorPad{.repeats_edge = border == Border::edge},
+                           {x, padding.as_pairs()}, PartialInfo::of_rank(x.dtype(), x.rank()));
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (padding.is_zero_on(axis)) continue;
