@@ -71,6 +71,10 @@ def resnet18(path: Path) -> None:
     export(timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True), path)
 
 
+def mobilenet_v2(path: Path) -> None:
+    export(timm.create_model("hf-hub:timm/mobilenetv2_100.ra_in1k", pretrained=True), path)
+
+
 def resnet50(path: Path) -> None:
     model = transformers.AutoModelForImageClassification.from_pretrained(
         "microsoft/resnet-50", use_kernels=False
@@ -132,6 +136,7 @@ MODELS = {
     "ppocr_det": from_package("rapidocr", "models/*_det*.onnx"),
     "ppocr_rec": from_package("rapidocr", "models/*_rec*.onnx"),
     "minilm": from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "mobilenet_v2": mobilenet_v2,
     "resnet18": resnet18,
     "resnet50": resnet50,
     "dinov2_small": dinov2,

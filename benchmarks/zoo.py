@@ -27,6 +27,7 @@ class OnnxNetwork(NamedTuple):
 
 # The models of make_onnx_models.py.
 ONNX_ZOO = {
+    "mobilenet_v2": OnnxNetwork(False, (1, 3, 224, 224)),
     "resnet18": OnnxNetwork(False, (1, 3, 224, 224)),
     "resnet50": OnnxNetwork(False, (1, 3, 224, 224)),
     "ppocr_det": OnnxNetwork(False, (1, 3, 640, 640)),

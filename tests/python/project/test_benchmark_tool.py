@@ -1,6 +1,8 @@
 """The benchmark's comparisons and arithmetic, and one short run of it beside LiteRT."""
 
 import dataclasses
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -120,3 +122,12 @@ def test_a_short_stream_beside_onnx_runtime(ferrule: Ferrule, tmp_path: Path) ->
     name, threads, times, *_, error = stream_report.measure_stream("ppocr_rec", 1, setup)
     assert (name, threads, error) == ("ppocr_rec", "1", "0e+00")
     assert all(float(time) > 0 for time in times.split(" / "))
+
+
+def test_the_sweep_times_an_operator_of_each_format(ferrule: Ferrule) -> None:
+    places = [ROOT / "tests/python", ferrule.path.parents[1] / "python"]
+    command = [sys.executable, "-m", "benchmarks.sweep", "^(ARG_MAX|RoiAlign) ", "--rounds", "1"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, places))}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert (done.returncode, "Left out" in done.stderr) == (0, False), done.stderr
+    assert re.search(r"of ([2-9]|\d\d) cases take over 1.5 times", done.stdout)
