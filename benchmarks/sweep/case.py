@@ -39,5 +39,6 @@ class Values:
     def draw(self, dtype: str, shape: Shape, span: tuple[float, float] | None = None) -> np.ndarray:
         if dtype == "bool":
             return np.asarray(self._random.random(shape) < 0.5)
-        drawn = self._random.uniform(*(span or _USUAL_RANGES.get(dtype, (-3, 3))), shape)
+        low, high = span or _USUAL_RANGES.get(dtype, (-3, 3))
+        drawn = self._random.uniform(low, high, shape)
         return np.asarray(np.floor(drawn) if "int" in dtype else drawn, dtype)

@@ -1,10 +1,14 @@
 """The operators of ONNX files, in the types and modes that exporters write."""
 
+# Each operator has keyword options of its own types, which the builders pass on as they are.
+# ruff: noqa: ANN401
+
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks.sweep.case import Case, Inputs, Shape, Values
@@ -39,7 +43,7 @@ class Model(Values):
         self.graph.input.append(helper.make_tensor_value_info(name, code, value.shape))
         return name
 
-    def constant(self, value: Any, dtype: str = "int64") -> str:
+    def constant(self, value: ArrayLike, dtype: str = "int64") -> str:
         name = f"c{len(self.graph.initializer)}"
         self.graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
@@ -67,7 +71,7 @@ def row(operators: str, dtypes: str, build: Builder, mode: str = "") -> None:
     _ROWS.append((operators, dtypes, mode, build))
 
 
-def on(shape: Shape, *constants: Any, **attributes: Any) -> Builder:
+def on(shape: Shape, *constants: ArrayLike, **attributes: Any) -> Builder:
     """An operator of one input, and of int64 constants."""
     return lambda m: m.finish([m.input(shape), *map(m.constant, constants)], **attributes)
 

@@ -1,10 +1,14 @@
 """The operators of .tflite files, in the types that the converter writes."""
 
+# Each operator has keyword options of its own types, which the builders pass on as they are.
+# ruff: noqa: ANN401
+
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from benchmarks.sweep.case import Case, Inputs, Shape, Values
 from formats.tflite.writer import (
@@ -54,7 +58,7 @@ class Model(Values):
     def constant(self, shape: Shape) -> int:
         return int(self.writer.constant(self.draw(self.dtype, shape), _STEPS.get(self.dtype)))
 
-    def ints(self, values: Any) -> int:
+    def ints(self, values: ArrayLike) -> int:
         return int(self.writer.integers(values))
 
     def layer(self, shape: Shape, axis: int = 0) -> list[int]:
@@ -227,6 +231,7 @@ row("CUMSUM", "float32 int32", lambda m: m.finish([m.input(TOKENS), m.ints(1)], 
 def convolution(m: Model, size: int, stride: int = 1, dilation: int = 1) -> None:
     is_depthwise = m.operator == "DEPTHWISE_CONV_2D"
     layer = m.layer([1, size, size, 64], 3) if is_depthwise else m.layer([64, size, size, 64])
+    options: dict[str, Any] = {"depth_multiplier": 1} if is_depthwise else {}
     m.finish(
         [m.input(IMAGE), *layer],
         [1, 56 // stride, 56 // stride, 64],
@@ -235,7 +240,7 @@ def convolution(m: Model, size: int, stride: int = 1, dilation: int = 1) -> None
         stride_w=stride,
         dilation_h_factor=dilation,
         dilation_w_factor=dilation,
-        **({"depth_multiplier": 1} if is_depthwise else {}),
+        **options,
     )
 
 
@@ -252,8 +257,15 @@ def fully_connected(m: Model, rows: int) -> None:
 
 def pool(m: Model, size: int, stride: int) -> None:
     side = (56 - size) // stride + 1
-    window = {"filter_height": size, "filter_width": size, "stride_h": stride, "stride_w": stride}
-    m.finish([m.input(IMAGE)], [1, side, side, 64], padding=VALID, **window)
+    window: dict[str, Any] = {"filter_height": size, "filter_width": size}
+    m.finish(
+        [m.input(IMAGE)],
+        [1, side, side, 64],
+        padding=VALID,
+        stride_h=stride,
+        stride_w=stride,
+        **window,
+    )
 
 
 def resize(m: Model, shape: Shape, side: int, **options: Any) -> None:

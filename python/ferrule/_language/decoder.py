@@ -3,7 +3,6 @@
 import itertools
 import operator
 import threading
-from collections.abc import Sequence
 
 import numpy as np
 

@@ -55,8 +55,9 @@ def test_a_rotary_table_that_depends_on_the_total_length(folder: Path) -> None:
     choice = parse("""g () => () {
         length = Shape <start = 1> (attention_mask)
         is_long = Greater (length, limit)
-        chosen = If (is_long) <then_branch = long () => (float[?, ?] a) { a = Neg (sin) },
-                               else_branch = short () => (float[?, ?] b) { b = Identity (sin) }> }""")
+        chosen = If (is_long) <
+            then_branch = long () => (float[?, ?] a) { a = Neg (sin) },
+            else_branch = short () => (float[?, ?] b) { b = Identity (sin) }> }""")
     for node in graph.node:
         node.input[:] = ["chosen" if name == "sin" else name for name in node.input]
     graph.initializer.append(onnx.numpy_helper.from_array(np.int64([200]), "limit"))
