@@ -47,8 +47,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   ferrule_add_isa(avx512 ${all_kernels})
   ferrule_add_isa(avx512_vnni ${dot_product_kernels})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # On Arm, GCC moves loads ahead before it allocates registers, and then spills a tile's sums.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   ferrule_add_isa(neon ${all_kernels})
   ferrule_add_isa(neon_dot ${dot_product_kernels})
+  ferrule_add_isa(neon_i8mm gemm/gemm_q8.cc)
 endif()
 
 # The loops that are marked `omp simd` are left to the compiler to vectorize. That needs no OpenMP

@@ -61,7 +61,9 @@ enum class ScaleField : uint8_t {
   left_shift,   ///< int32, applied to the sum.
   sign_mask,    ///< int32: 2^31 where a negative sum lowers the addend, else 0.
   /// Takes two fields. For fixed point, the int64 addends of the even lanes and then of the odd
-  /// ones; for Scaling::float64, the double multipliers in order.
+  /// ones; for Scaling::float64, the double multipliers in order. NEON has an instruction for each
+  /// rounding, and in place of the addends takes two int32 shifts to the left: the one before its
+  /// product, and the one after.
   wide,
 };
 inline constexpr size_t kScaleFields = 7;

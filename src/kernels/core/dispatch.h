@@ -32,10 +32,12 @@ FERRULE_DECLARE_ISA(avx512)
 FERRULE_DECLARE_ISA(avx512_vnni)
 FERRULE_DECLARE_ISA(neon)
 FERRULE_DECLARE_ISA(neon_dot)
+FERRULE_DECLARE_ISA(neon_i8mm)
 #undef FERRULE_DECLARE_ISA
 
 /// The dot-product extensions speed up few kernels. Only those that declare kUsesDotProducts are
-/// compiled for them, and the others use the instruction set that is extended.
+/// compiled for them, and the others use the instruction set that is extended. The same
+/// goes for Arm's matrix products and kUsesMatrixProducts.
 template <typename Kernels>
 Kernels exported_for(Isa isa) {
   constexpr bool kUsesDotProducts = requires { Kernels::kUsesDotProducts; };
@@ -55,6 +57,10 @@ Kernels exported_for(Isa isa) {
     if (isa == Isa::avx512 || isa == Isa::avx512_vnni) return avx512::exported<Kernels>();
   }
   if constexpr (is_built(Isa::neon)) {
+    if constexpr (requires { Kernels::kUsesMatrixProducts; }) {
+      if (isa == Isa::neon_i8mm) return neon_i8mm::exported<Kernels>();
+    }
+    if (isa == Isa::neon_i8mm) isa = Isa::neon_dot;
     if constexpr (kUsesDotProducts) {
       if (isa == Isa::neon_dot) return neon_dot::exported<Kernels>();
     }

@@ -10,8 +10,9 @@
 namespace ferrule::kernels {
 namespace {
 
-constexpr std::array<std::string_view, kIsaCount> kNames = {
-    "scalar", "sse4", "avx2", "avx2-vnni", "avx512", "avx512-vnni", "neon", "neon-dot"};
+constexpr std::array<std::string_view, kIsaCount> kNames = {"scalar",    "sse4",     "avx2",
+                                                            "avx2-vnni", "avx512",   "avx512-vnni",
+                                                            "neon",      "neon-dot", "neon-i8mm"};
 
 std::vector<Isa> detect() {
   const platform::ProcessorFeatures has = platform::processor_features();
@@ -28,6 +29,7 @@ std::vector<Isa> detect() {
   add(Isa::avx512_vnni, has_avx512 && has.avx512_vnni);
   add(Isa::neon, has.neon);
   add(Isa::neon_dot, has.neon_dot);
+  add(Isa::neon_i8mm, has.neon_dot && has.neon_i8mm);
   return isas;
 }
 

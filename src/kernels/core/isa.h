@@ -7,8 +7,18 @@
 
 namespace ferrule::kernels {
 
-enum class Isa : uint8_t { scalar, sse4, avx2, avx2_vnni, avx512, avx512_vnni, neon, neon_dot };
-inline constexpr size_t kIsaCount = 8;
+enum class Isa : uint8_t {
+  scalar,
+  sse4,
+  avx2,
+  avx2_vnni,
+  avx512,
+  avx512_vnni,
+  neon,
+  neon_dot,
+  neon_i8mm
+};
+inline constexpr size_t kIsaCount = 9;
 
 /// Whether this build has kernels for `isa`.
 constexpr bool is_built(Isa isa) noexcept {
@@ -22,7 +32,7 @@ constexpr bool is_built(Isa isa) noexcept {
   if (isa == Isa::avx512 || isa == Isa::avx512_vnni) return true;
 #endif
 #ifdef FERRULE_HAS_NEON
-  if (isa == Isa::neon || isa == Isa::neon_dot) return true;
+  if (isa == Isa::neon || isa == Isa::neon_dot || isa == Isa::neon_i8mm) return true;
 #endif
   return isa == Isa::scalar;
 }

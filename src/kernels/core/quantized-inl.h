@@ -52,6 +52,16 @@ HWY_INLINE Ints high_halves(Ints even, Ints odd) {
 /// formula.
 template <bool kRectified>
 HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
+#if defined(FERRULE_NEON)
+  const std::byte* shifts = block + scale_field_offset(ScaleField::wide, kLanes);
+  if constexpr (!kRectified) sums = hn::Shl(sums, load_ints(shifts));
+  Ints product(vqrdmulhq_s32(sums.raw, scale_field(block, ScaleField::mantissa).raw));
+  // The shift rounds ties up, so a negative product is first lowered by 1.
+  if constexpr (!kRectified)
+    product = hn::Add(
+        product, hn::ShiftRight<31>(hn::And(product, scale_field(block, ScaleField::sign_mask))));
+  return Ints(vrshlq_s32(product.raw, load_ints(shifts + kVectorBytes).raw));
+#else
   const std::byte* addends = block + scale_field_offset(ScaleField::wide, kLanes);
   Ints negative = hn::Zero(kI32);
   if constexpr (!kRectified) {
@@ -80,6 +90,7 @@ HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
   const Ints high = high_halves(hn::BitCast(kI32, even), hn::BitCast(kI32, odd));
 #endif
   return hn::Shr(high, scale_field(block, ScaleField::right_shift));
+#endif
 }
 
 /// Scaling::float32, of sums that already hold their bias. Beyond 512 steps every byte saturates.

@@ -38,6 +38,9 @@
 #  define FERRULE_FEATURES HWY_TARGET_STR ",avxvnni"
 #elif defined(FERRULE_ISA_AVX512_VNNI)
 #  define FERRULE_FEATURES HWY_TARGET_STR ",avx512vnni"
+#elif defined(FERRULE_ISA_NEON_I8MM)
+#  define FERRULE_ISA_NEON_DOT
+#  define FERRULE_FEATURES "arch=armv8.2-a+dotprod+i8mm+crypto"
 #elif defined(FERRULE_ISA_NEON_DOT)
 #  define FERRULE_FEATURES "arch=armv8.2-a+dotprod+crypto"
 #elif defined(HWY_TARGET_STR)

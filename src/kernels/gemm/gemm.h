@@ -130,6 +130,7 @@ struct FloatGemmKernels {
 
 struct IntegerGemmKernels {
   static constexpr bool kUsesDotProducts = true;
+  static constexpr bool kUsesMatrixProducts = true;
 
   /// For 8-bit weights that need nine bits once their zero point is taken off.
   GemmMethod i16;

@@ -8,7 +8,6 @@ namespace {
 struct FloatDot {
   using Sums = Floats;
   static constexpr bool kLooksAhead = true;
-  static constexpr size_t kUnroll = kLanes == 8 ? 4 : 1;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = sizeof(float);
   static constexpr size_t kWeightBytes = kVectorBytes;
@@ -27,6 +26,18 @@ struct FloatDot {
     sums = hn::MulAdd(values, weights, sums);
 #endif
   }
+
+#if defined(FERRULE_NEON)
+  static constexpr bool kMultipliesByLane = true;
+  static constexpr size_t kUnroll = kLanes;
+  static HWY_INLINE Floats load_steps(const std::byte* from) { return load_floats(from); }
+  template <int kLane>
+  static HWY_INLINE void multiply_add_lane(Floats values, Floats weights, Floats& sums) {
+    sums = Floats(vfmaq_laneq_f32(sums.raw, weights.raw, values.raw, kLane));
+  }
+#else
+  static constexpr size_t kUnroll = kLanes == 8 ? 4 : 1;
+#endif
 };
 
 struct Bfloat16Dot : FloatDot {

@@ -4,6 +4,7 @@
 #include "kernels/gemm/gemm.h"
 #include "kernels/gemm/gemm_tile-inl.h"
 #include "kernels/gemm/integer_dots-inl.h"
+#include "kernels/gemm/matrix_dot-inl.h"
 #include "kernels/gemm/runs_dot-inl.h"
 
 FERRULE_BEGIN_KERNELS
@@ -48,15 +49,18 @@ struct QuantizedEpilogue {
     if (args.stores_sums) return store_sums<kRows, kVectors>(args, row, sums);
     scale_tile<kVectors>(args.stage.scaling, args.panel, kHeaderBytes, sums);
     if (args.stores_floats) return store_as_floats<kRows, kVectors>(args, row, sums);
-    const NarrowedBytes tile(sums, ByteWriter(args.stage.bytes));
+    const ByteWriter writer(args.stage.bytes);
     const size_t stride = args.output_stride;
     std::byte* const output = args.output + row * stride;
-    if (args.columns == kColumns) {
+    // Each branch has a tile of its own, so that the first can stay in registers.
+    if (HWY_LIKELY(args.columns == kColumns)) {
+      const NarrowedBytes tile(sums, writer);
       FERRULE_UNROLL
       for (size_t r = 0; r < kRows; ++r) {
         std::memcpy(output + r * stride, tile.bytes + r * kColumns, kColumns);
       }
     } else {
+      const NarrowedBytes tile(sums, writer);
       for (size_t r = 0; r < kRows; ++r) {
         copy_few<std::bit_floor(kColumns - 1)>(output + r * stride, tile.bytes + r * kColumns,
                                                args.columns);
@@ -64,6 +68,12 @@ struct QuantizedEpilogue {
     }
   }
 };
+
+#if defined(FERRULE_ISA_NEON_I8MM)
+using FastestInt8Dot = MatrixDot;
+#else
+using FastestInt8Dot = Int8Dot;
+#endif
 
 GemmMethod make_runs_method() {
 #if defined(FERRULE_HAS_RUNS)
@@ -79,7 +89,7 @@ template <>
 IntegerGemmKernels exported() {
   constexpr bool kHasDotProduct = Int8Dot::kRowFormat != RowFormat::int16;
   return {.i16 = make_method<Int16Dot, QuantizedEpilogue>(RowFormat::int16),
-          .i8 = make_method<Int8Dot, QuantizedEpilogue>(Int8Dot::kRowFormat),
+          .i8 = make_method<FastestInt8Dot, QuantizedEpilogue>(Int8Dot::kRowFormat),
           .i8_widens = !kHasDotProduct,
           .runs = make_runs_method(),
           .saturate = saturate<std::conditional_t<kHasDotProduct, Int8Dot, Int16Dot>>};

@@ -41,6 +41,45 @@ HWY_INLINE void multiply_step(const std::byte* const (&rows)[kRows], size_t at,
   }
 }
 
+/// NEON multiplies by any lane of a register, so one load from a row serves kUnroll steps. Such a
+/// Dot also has load_steps() and multiply_add_lane().
+template <typename Dot>
+concept MultipliesByLane = Dot::kMultipliesByLane;
+
+/// The steps from kLane on. The rows fill the registers, so weights come one vector at a time.
+template <typename Dot, size_t kVectors, int kLane = 0, typename Values, size_t kRows>
+HWY_INLINE void multiply_lanes(const Values (&values)[kRows], const std::byte* weights,
+                               typename Dot::Sums (&sums)[kRows * kVectors]) {
+  FERRULE_UNROLL
+  for (size_t v = 0; v < kVectors; ++v, weights += Dot::kWeightBytes) {
+    const auto columns = Dot::load_weights(weights);
+    FERRULE_UNROLL
+    for (size_t r = 0; r < kRows; ++r) {
+      Dot::template multiply_add_lane<kLane>(values[r], columns, sums[r * kVectors + v]);
+    }
+  }
+  if constexpr (kLane + 1 < Dot::kUnroll)
+    multiply_lanes<Dot, kVectors, kLane + 1>(values, weights, sums);
+}
+
+template <typename Dot, size_t kRows, size_t kVectors, size_t kSteps>
+HWY_INLINE void multiply_steps(const std::byte* const (&rows)[kRows], size_t at,
+                               const std::byte* weights,
+                               typename Dot::Sums (&sums)[kRows * kVectors]) {
+  if constexpr (MultipliesByLane<Dot> && kSteps > 1) {
+    decltype(Dot::load_steps(weights)) values[kRows];
+    FERRULE_UNROLL
+    for (size_t r = 0; r < kRows; ++r) values[r] = Dot::load_steps(rows[r] + at);
+    multiply_lanes<Dot, kVectors>(values, weights, sums);
+  } else {
+    FERRULE_UNROLL
+    for (size_t i = 0; i < kSteps; ++i) {
+      multiply_step<Dot, kRows, kVectors>(rows, at + i * Dot::kRowBytes,
+                                          weights + i * kVectors * Dot::kWeightBytes, sums);
+    }
+  }
+}
+
 /// Takes kSteps steps for each test of the loop. That gains nothing on a core of its own, but a
 /// core that runs two threads is short of issue slots before it is short of multipliers.
 template <typename Dot, size_t kRows, size_t kVectors, size_t kSteps>
@@ -58,11 +97,7 @@ HWY_INLINE void accumulate(const GemmArgs& args, const std::byte* const* first_r
     size_t at = *segment;
     const size_t end = at + args.segment_bytes;
     do {
-      FERRULE_UNROLL
-      for (size_t i = 0; i < kSteps; ++i) {
-        multiply_step<Dot, kRows, kVectors>(rows, at + i * Dot::kRowBytes, weights + i * kStepBytes,
-                                            sums);
-      }
+      multiply_steps<Dot, kRows, kVectors, kSteps>(rows, at, weights, sums);
       // A tile of one row or one vector has no load slot to spare. In a matrix-vector product,
       // prefetching gains about 1% on Zen 3, and slows small models by 5% or more on Zen 5.
       if constexpr (Dot::kLooksAhead && kRows > 1 && kVectors > 1) {
@@ -137,7 +172,9 @@ void multiply_panel(const GemmArgs& args) noexcept {
 /// pointers must fit theirs too.
 template <typename Dot, typename Epilogue, size_t kVectors, size_t kMaxRows>
 GemmTile make_tile() {
-  constexpr size_t kFit = (kRegisters - kVectors - Dot::kTemporaries) / kVectors;
+  constexpr size_t kFit = MultipliesByLane<Dot>
+                              ? (kRegisters - 2) / (kVectors + 1)
+                              : (kRegisters - kVectors - Dot::kTemporaries) / kVectors;
   constexpr size_t kRows = std::clamp<size_t>(kFit, 1, kMaxRows);
   return {kRows, kVectors, multiply_panel<Dot, Epilogue, kRows, kVectors>};
 }

@@ -97,7 +97,8 @@ struct Int8Dot : Int16Dot {
 struct Int16Dot {
   using Sums = Ints;
   static constexpr bool kLooksAhead = false;
-  static constexpr size_t kUnroll = 1;
+  static constexpr bool kMultipliesByLane = true;
+  static constexpr size_t kUnroll = 4;
   static constexpr size_t kGroup = 1;
   static constexpr size_t kRowBytes = 2;
   static constexpr size_t kWeightBytes = 2 * kLanes;
@@ -111,6 +112,11 @@ struct Int16Dot {
   }
   static HWY_INLINE void multiply_add(int16x4_t values, int16x4_t weights, Ints& sums) {
     sums = Ints(vmlal_s16(sums.raw, values, weights));
+  }
+  static HWY_INLINE int16x4_t load_steps(const std::byte* from) { return load_weights(from); }
+  template <int kLane>
+  static HWY_INLINE void multiply_add_lane(int16x4_t values, int16x4_t weights, Ints& sums) {
+    sums = Ints(vmlal_lane_s16(sums.raw, weights, values, kLane));
   }
 };
 
@@ -129,6 +135,11 @@ struct Int8Dot : Int16Dot {
   }
   static HWY_INLINE void multiply_add(int8x16_t values, int8x16_t weights, Ints& sums) {
     sums = Ints(vdotq_s32(sums.raw, values, weights));
+  }
+  static HWY_INLINE int8x16_t load_steps(const std::byte* from) { return load_weights(from); }
+  template <int kLane>
+  static HWY_INLINE void multiply_add_lane(int8x16_t values, int8x16_t weights, Ints& sums) {
+    sums = Ints(vdotq_laneq_s32(sums.raw, weights, values, kLane));
   }
 };
 #else

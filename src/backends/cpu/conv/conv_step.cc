@@ -86,12 +86,8 @@ class ConvolutionKernel final : public Kernel {
   ScratchSize scratch() const noexcept override { return {.worker = scratch_.size()}; }
 
   Status run(const StepContext& context) const noexcept override {
-    const Geometry& geometry = convolution_.layer().geometry;
     grid_.run(context, [&](const TaskGrid::Task& task) {
-      const size_t band = task.region / column_parts_;
-      const Region region{
-          band / row_parts_, part_of(geometry.output_height(), row_parts_, band % row_parts_),
-          part_of(geometry.output_width(), column_parts_, task.region % column_parts_, unit_)};
+      const Region region = region_of(task.region);
       if (!task.holds_region) convolution_.load(context, region, task.scratch);
       convolution_.finish(
           context, region, task.scratch,
@@ -102,6 +98,15 @@ class ConvolutionKernel final : public Kernel {
   }
 
  private:
+  Region region_of(size_t number) const noexcept {
+    const Geometry& geometry = convolution_.layer().geometry;
+    if (row_parts_ * column_parts_ == 1)
+      return {number, {0, geometry.output_height()}, {0, geometry.output_width()}};
+    const size_t band = number / column_parts_;
+    return {band / row_parts_, part_of(geometry.output_height(), row_parts_, band % row_parts_),
+            part_of(geometry.output_width(), column_parts_, number % column_parts_, unit_)};
+  }
+
   GemmConvolution convolution_;
   size_t row_parts_ = 1;
   size_t column_parts_ = 1;

@@ -176,7 +176,9 @@ void GemmConvolution::point_at(const std::byte* pixels, const Region& region,
   auto* pointer = reinterpret_cast<const std::byte**>(scratch + pointers_at_);
   const size_t width = region.columns.size();
   for (size_t y = 0; y < region.rows.size(); ++y) {
-    for (size_t x = 0; x < width; ++x) *pointer++ = pixels + y * step_down + x * step_across;
+    const std::byte* const row = pixels + y * step_down;
+#pragma GCC unroll 4
+    for (size_t x = 0; x < width; ++x) *pointer++ = row + x * step_across;
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "graph/node_operands.h"
+#include "kernels/core/isa.h"
 #include "ops/linear/matmul.h"
 #include "ops/quantization/requantize.h"
 #include "ops/spatial/conv.h"
@@ -53,10 +54,13 @@ void ScaleBlock::set_multiplier(size_t lane, ops::FixedMultiplier multiplier, in
   const size_t addend_slot = lane / 2 + lane % 2 * (lanes_ / 2);
   const int32_t right_shift = -multiplier.shift;
   set(ScaleField::mantissa, lane, multiplier.mantissa);
-  if (right_shift >= 1) {
+  if (right_shift >= 1) set(ScaleField::sign_mask, lane, uint32_t{1} << 31);
+  if (kernels::is_built(kernels::Isa::neon) && lanes_ == kernels::lanes_of(kernels::Isa::neon)) {
+    set(ScaleField::wide, lane, left_shift + std::max(multiplier.shift, 0));
+    set(ScaleField::wide, lanes_ + lane, std::min(multiplier.shift, 0));
+  } else if (right_shift >= 1) {
     set(ScaleField::left_shift, lane, int32_t{left_shift});
     set(ScaleField::right_shift, lane, right_shift - 1);
-    set(ScaleField::sign_mask, lane, uint32_t{1} << 31);
     set(ScaleField::wide, addend_slot, (int64_t{1} << 30) + (int64_t{1} << (30 + right_shift)));
   } else {
     set(ScaleField::left_shift, lane, left_shift + multiplier.shift + 1);

@@ -48,6 +48,9 @@ class TaskGrid {
 
   template <typename Work>
   void run(const StepContext& context, const Work& work) const noexcept {
+    // A step of a tiny model would notice the divisions below.
+    if (shares_ * regions_ * parts_ == 1)
+      return work(Task{0, {0, slices_}, false, false, context.scratch(0)});
     for (int worker = 0; worker < context.scheduler->workers(); ++worker) {
       new (context.scratch(worker) + streak_at_) Streak{};
     }

@@ -138,6 +138,7 @@ class Packer {
     if (group == 1) interleave<uint8_t, Packed, 1>(panel, to, centre);
     if (group == 2) interleave<uint8_t, Packed, 2>(panel, to, centre);
     if (group == 4) interleave<uint8_t, Packed, 4>(panel, to, centre);
+    if (group == 8) interleave<uint8_t, Packed, 8>(panel, to, centre);
   }
 
   /// Transposes the weights of `panel` into their packed order. It goes through a segment in

@@ -66,7 +66,7 @@ class SamplingKernel final : public Kernel {
     if (const auto* align = op_.as<ops::RoiAlign>()) return pool(*align, node, *context.scheduler);
     if (const auto* axis = op_.as<ops::ResizeAxis>())
       return resize(*axis, node, *context.scheduler);
-    sample(op_.get<ops::GridSample>(), node, *context.scheduler);
+    if (const auto* grid = op_.as<ops::GridSample>()) sample(*grid, node, *context.scheduler);
     return {};
   }
 
