@@ -29,7 +29,7 @@ SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-p
                 test-sanitized-inputs fuzz test-tsan test-aarch64
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
         format zoo converted onnx-models stream-models language-models litert-language-models \
-        paddle-models benchmark example clean
+        paddle-models benchmark benchmark-operators benchmark-board example clean
 
 build:
 	@$(INSTALL) build
@@ -136,7 +136,7 @@ test-aarch64:
 	cmake --preset aarch64 $(CMAKE_FLAGS)
 	cmake --build --preset aarch64
 	ctest --preset cortex-a53
-	ctest --preset cortex-a76
+	ctest --preset i8mm
 
 # New files count before they are added to git.
 SOURCES = git ls-files -z --cached --others --exclude-standard
@@ -209,16 +209,29 @@ $(FERRULE_PADDLE_MODELS)/complete:
 	$(call SAVE_PADDLE,paddle2) $(@D)/paddle2
 	touch $@
 
-benchmark: build-tests zoo stream-models litert-language-models $(VENVS)/peers/installed \
+benchmark: benchmark-operators zoo stream-models litert-language-models $(VENVS)/peers/installed \
            $(VENVS)/tensorflow/installed
 	$(VENVS)/peers/bin/python -m benchmarks run $(FERRULE_CORPUS) $(FERRULE_ZOO)/*.tflite \
 	  $(FERRULE_ONNX_MODELS)/*.onnx --converter $(TENSORFLOW_PYTHON) --json build/benchmark.json \
 	  $(BENCHMARK_FLAGS)
 	$(VENVS)/peers/bin/python -m benchmarks chart build/benchmark.json build/benchmark.svg
+	$(TEST_PYTHON) -m benchmarks.halves $(FERRULE_ONNX_MODELS)/resnet18.onnx \
+	  $(FERRULE_ONNX_MODELS)/mobilenet_v2.onnx $(FERRULE_ONNX_MODELS)/minilm.onnx
 	$(VENVS)/peers/bin/python -m benchmarks streams $(FERRULE_ONNX_MODELS)
 	$(VENVS)/peers/bin/python -m benchmarks.language $(LANGUAGE)/int4
 	PYTHONPATH=build/release/python $(VENVS)/peers/bin/python -m benchmarks.language.litert \
 	  $(LANGUAGE)/litert/*.tflite
+
+TEST_PYTHON := PYTHONPATH=build/release/python:tests/python $(TEST_BIN)/python
+benchmark-operators: build-tests
+	$(TEST_PYTHON) -m benchmarks.sweep
+
+# It needs neither TensorFlow nor PyTorch, which few boards could install.
+MODELS ?= $(or $(FERRULE_CORPUS),$(EXAMPLE))
+benchmark-board: build $(VENVS)/board/installed
+	cmake --build --preset release --target ferrule_worker ferrule_ceilings
+	$(VENVS)/board/bin/python -m benchmarks run $(MODELS) --peers litert --threads $(sort 1 $(JOBS)) \
+	  --json build/benchmark.json $(BENCHMARK_FLAGS)
 
 example: $(VENVS)/tensorflow/installed
 	@$(INSTALL) example
