@@ -1,6 +1,7 @@
 #include "ops/detection/ssd_post_process.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -31,6 +32,14 @@ struct Candidate {
 constexpr auto kBetter = [](const Candidate& a, const Candidate& b) {
   return std::tie(b.score, a.label, a.anchor) < std::tie(a.score, b.label, b.anchor);
 };
+
+/// That order within one class as a number, which sorts much faster. A lower rank is better, and
+/// its lower half is the anchor.
+uint64_t rank_of(float score, int64_t anchor) noexcept {
+  const auto bits = std::bit_cast<uint32_t>(score + 0.0F);  // The sum turns -0 into 0.
+  const uint32_t falling = score < 0 ? bits : bits ^ 0x7FFF'FFFFU;
+  return uint64_t{falling} << 32 | static_cast<uint64_t>(anchor);
+}
 
 struct Detection : Candidate {
   Box box;
@@ -65,9 +74,23 @@ class RealInput {
 
   /// The largest of `count` values from `first` on. It is NaN only if they all are.
   float largest(int64_t first, int64_t count) const noexcept {
-    if (dtype_ == DType::uint8) return largest_stored<uint8_t>(first, count);
-    if (dtype_ == DType::int8) return largest_stored<int8_t>(first, count);
-    const float* values = reinterpret_cast<const float*>(data_) + first;
+    float result = 0;
+    with_type([&](const auto& largest_of) { result = largest_of(first, count); });
+    return result;
+  }
+
+  /// Calls `visit` with largest() for the input's type, so that a loop need not test the type.
+  template <typename Visit>
+  void with_type(const Visit& visit) const noexcept {
+    visit_among<float, int8_t, uint8_t>(dtype_, [&]<typename T>(T) {
+      visit([input = *this](int64_t first, int64_t count) {
+        return input.largest_of(reinterpret_cast<const T*>(input.data_) + first, count);
+      });
+    });
+  }
+
+ private:
+  static float largest_of(const float* values, int64_t count) noexcept {
     float best = values[0];
     for (int64_t i = 1; i < count; ++i) {
       if (values[i] > best || std::isnan(best)) best = values[i];
@@ -75,10 +98,8 @@ class RealInput {
     return best;
   }
 
- private:
   template <typename T>
-  float largest_stored(int64_t first, int64_t count) const noexcept {
-    const T* values = reinterpret_cast<const T*>(data_) + first;
+  float largest_of(const T* values, int64_t count) const noexcept {
     T best = values[0];
     // The compiler vectorizes a loop of a fixed length.
     constexpr int64_t kBlock = 16;
@@ -111,10 +132,8 @@ class Detector {
         kept_(reinterpret_cast<Detection*>(candidates_ + capacity_.candidates)) {}
 
   Status run() noexcept {
-    for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
-      if (anchors_[4 * anchor + 2] < 0 || anchors_[4 * anchor + 3] < 0) {
-        return {"the anchor with this index has a negative size", anchor};
-      }
+    if (const int64_t anchor = first_inverted_anchor(); anchor < anchor_count_) {
+      return {"the anchor with this index has a negative size", anchor};
     }
     for (int32_t pass = 0; pass < capacity_.passes; ++pass) {
       select_boxes(pass, op_.per_class ? 1 : op_.classes);
@@ -133,6 +152,35 @@ class Detector {
     return (anchor + 1) * columns_ - op_.classes + label;
   }
 
+  int64_t first_inverted_anchor() const noexcept {
+    int64_t found = 0;
+    anchors_.with_type([&, count = anchor_count_](const auto& value) {
+      int64_t anchor = 0;
+      while (anchor < count && !(value(4 * anchor + 2, 1) < 0 || value(4 * anchor + 3, 1) < 0))
+        ++anchor;
+      found = anchor;
+    });
+    return found;
+  }
+
+  /// The ranks of the anchors whose best score among the `labels` classes from `label` on is
+  /// enough.
+  std::span<uint64_t> rank_anchors(int32_t label, int32_t labels) const noexcept {
+    auto* const ranks = reinterpret_cast<uint64_t*>(candidates_);
+    size_t count = 0;
+    scores_.with_type([&, anchors = anchor_count_, stride = columns_](const auto& largest) {
+      uint64_t* end = ranks;
+      for (int64_t anchor = 0, at = score_position(0, label); anchor < anchors;
+           ++anchor, at += stride) {
+        const float score = largest(at, labels);
+        *end = rank_of(score, anchor);
+        end += score >= op_.min_score ? 1 : 0;
+      }
+      count = static_cast<size_t>(end - ranks);
+    });
+    return {ranks, count};
+  }
+
   /// Rounds where LiteRT does.
   Box decode(int64_t anchor) const noexcept {
     const int64_t first = anchor * context_.input(kOffsets).shape[2];
@@ -148,28 +196,26 @@ class Detector {
     return {top, left, bottom, right};
   }
 
-  /// One pass of suppression, which appends to `kept_`. Each box is ranked by its best score among
-  /// the `labels` classes from `label` on.
+  /// One pass of suppression, which appends to `kept_`.
   void select_boxes(int32_t label, int32_t labels) noexcept {
-    Candidate* end = candidates_;
-    for (int64_t anchor = 0; anchor < anchor_count_; ++anchor) {
-      const float score = scores_.largest(score_position(anchor, label), labels);
-      if (score >= op_.min_score) *end++ = {score, label, anchor};
-    }
+    const std::span<uint64_t> ranks = rank_anchors(label, labels);
     // Few candidates are ever looked at, so they are sorted in growing batches, and decoded last.
     const int64_t first = kept_count_;
-    Candidate* sorted_end = candidates_;
-    for (Candidate* next = candidates_;
-         next != end && kept_count_ - first < capacity_.kept_per_pass; ++next) {
+    auto sorted_end = ranks.begin();
+    for (auto next = ranks.begin();
+         next != ranks.end() && kept_count_ - first < capacity_.kept_per_pass; ++next) {
       if (next == sorted_end) {
-        sorted_end += std::min(end - next, 2 * capacity_.kept_per_pass + 3 * (next - candidates_));
-        std::partial_sort(next, sorted_end, end, kBetter);
+        sorted_end +=
+            std::min(ranks.end() - next, 2 * capacity_.kept_per_pass + 3 * (next - ranks.begin()));
+        std::partial_sort(next, sorted_end, ranks.end());
       }
-      const Box box = decode(next->anchor);
+      const int64_t anchor = static_cast<uint32_t>(*next);
+      const Box box = decode(anchor);
       const auto box_of = [](const Detection& detection) { return detection.box; };
       if (!is_suppressed(box, std::span(kept_ + first, kept_ + kept_count_), op_.max_overlap,
                          box_of)) {
-        kept_[kept_count_++] = {*next, box};
+        const float score = scores_.largest(score_position(anchor, label), labels);
+        kept_[kept_count_++] = {{score, label, anchor}, box};
       }
     }
   }
