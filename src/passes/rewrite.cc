@@ -36,7 +36,8 @@ void rewrite(Graph& graph, const std::set<int>& apart, DerivedConstants& derived
        {passes::keep_halves_wide, passes::fuse_quantized, passes::expand_weights,
         passes::drop_idle_resizes, passes::flatten_volume_pools, passes::cancel_transposes,
         passes::flatten_volume_convolutions, passes::recognize_activations,
-        passes::specialize_layers, passes::split_transposed_convolutions, passes::fold_scales}) {
+        passes::specialize_layers, passes::split_transposed_convolutions,
+        passes::unfold_convolutions, passes::fold_scales}) {
     check_interrupt();
     passes::Rewriter rewriter(graph, apart, derived);
     pass(rewriter);

@@ -118,6 +118,8 @@ void recognize_activations(Rewriter& rewriter);
 void specialize_layers(Rewriter& rewriter);
 /// Turns a transposed convolution with dynamic-range weights into a plain one and a shuffle.
 void split_transposed_convolutions(Rewriter& rewriter);
+/// Turns a float convolution with a computed filter into a matrix product.
+void unfold_convolutions(Rewriter& rewriter);
 /// Folds products and sums with constants, as of a batch norm, into the float layer before them.
 void fold_scales(Rewriter& rewriter);
 

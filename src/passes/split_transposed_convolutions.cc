@@ -2,7 +2,6 @@
 // convolution with a part of the filter. One convolution gives them all as channels, which are then
 // dealt out to their pixels. The kernels for dynamic-range weights take only that form.
 #include <algorithm>
-#include <functional>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -61,14 +60,12 @@ bool suits_phases(const Rewriter& rewriter, const Node& node) {
   const auto* op = node.op.as<ops::TransposeConv>();
   if (op == nullptr || rewriter.info(node.inputs[0]).dtype != DType::float32) return false;
   const TensorInfo& filter = rewriter.info(node.inputs[1]);
-  const std::vector<float>& scales = filter.quantization.scales;
+
   const auto is_constant = [&](TensorId id) {
     return id == TensorId::none || rewriter.constant(id);
   };
   const auto [stride, dilation] = std::pair(op->window.stride, op->window.dilation);
-  // A Conv quantizes its input as a TransposeConv does only if its scales differ.
   return filter.dtype == DType::int8 &&
-         std::ranges::adjacent_find(scales, std::not_equal_to()) != scales.end() &&
          std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant) &&
          !rewriter.tensor(node.inputs[0]).is_symbolic() && stride.height == stride.width &&
          stride.height <= std::min(filter.shape[1], filter.shape[2]) && dilation.height == 1 &&
@@ -96,7 +93,9 @@ void split_into_phases(Rewriter& rewriter, const Node& node) {
       rewriter.add_tensor_like(node.outputs[0], Shape{output[0], windows(y), windows(x), channels});
   const TensorId uncropped = rewriter.add_tensor_like(
       node.outputs[0], Shape{output[0], windows(y) * stride, windows(x) * stride, output[3]});
-  rewriter.emit(node, {ops::Conv{{.rows = padding(y), .columns = padding(x)}, op.activation},
+  rewriter.emit(node, {ops::Conv{.window = {.rows = padding(y), .columns = padding(x)},
+                                 .activation = op.activation,
+                                 .quantizes_asymmetrically = true},
                        std::move(inputs),
                        {phases}});
   rewriter.emit(

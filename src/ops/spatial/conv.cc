@@ -116,6 +116,7 @@ void Conv::list_attributes(Attributes& list) const {
   list.add("quantizes_whole_input", quantizes_whole_input);
   if (floors_bias) list.add("floors_bias", floors_bias);
   if (groups != 0) list.add("groups", groups);
+  if (quantizes_asymmetrically) list.add("quantizes_asymmetrically", quantizes_asymmetrically);
 }
 
 void Conv::infer(InferContext& context) const {
@@ -152,7 +153,7 @@ DynamicRange Conv::dynamic_range(const Operands& operands) const noexcept {
   const Shape& image = operands.input(0).shape;
   const TensorInfo& filter = operands.input(1);
   const std::vector<float>& scales = filter.quantization.scales;
-  const bool is_plain = image[3] == filter.shape[3] &&
+  const bool is_plain = !quantizes_asymmetrically && image[3] == filter.shape[3] &&
                         std::ranges::adjacent_find(scales, std::not_equal_to()) == scales.end();
   return {is_plain ? InputRange::symmetric : InputRange::asymmetric, image.product(1, 4),
           !is_plain};

@@ -24,6 +24,8 @@ struct Conv {
   bool floors_bias = false;
   /// When not 0, the number of groups that the image's channels must give.
   int64_t groups = 0;
+  /// Whether a float32 image is quantized as for differing scales, even if the filter's are equal.
+  bool quantizes_asymmetrically = false;
 
   static std::string_view op_name() noexcept { return "conv"; }
   void list_attributes(Attributes& list) const;
