@@ -37,6 +37,28 @@ bool is_faithful(double rounded, float bias, float output_scale) {
          std::max(kNegligibleSteps * output_scale, kFloatPrecision * std::abs(bias));
 }
 
+std::span<const int16_t> channel_of(const Tensor& weights, int64_t channel, int64_t channels) {
+  const size_t length = weights.element_count() / static_cast<size_t>(channels);
+  return weights.values<int16_t>().subspan(static_cast<size_t>(channel) * length, length);
+}
+
+/// The lowest and the highest weight of each channel, zero included.
+Tensor ranges_of(const Tensor& weights, int64_t channels) {
+  Tensor ranges(DType::int16, {channels, 2});
+  int16_t* ends = ranges.mutable_values<int16_t>().data();
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    int16_t low = 0;
+    int16_t high = 0;
+    for (const int16_t value : channel_of(weights, channel, channels)) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    *ends++ = low;
+    *ends++ = high;
+  }
+  return ranges;
+}
+
 }  // namespace
 
 TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantization, DType dtype) {
@@ -87,26 +109,25 @@ TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float
       !std::ranges::all_of(scales, is_usable)) {
     return TensorId::none;
   }
-  // The range is a derived constant too, so that another plan need not load the weights again.
-  const TensorId range = rewriter.derive("range", {DType::int16, {2}}, {&id, 1}, [](Sources given) {
-    int16_t low = 0;
-    int16_t high = 0;
-    for (const int16_t value : given[0]->values<int16_t>()) {
-      low = std::min(low, value);
-      high = std::max(high, value);
-    }
-    return Tensor::from_values<int16_t>({2}, {low, high});
-  });
-  const std::span<const int16_t> ends = rewriter.constant(range)->values<int16_t>();
-  if (ends[1] - ends[0] > 255) return TensorId::none;
-  const int32_t zero = std::clamp(0, -128 - ends[0], 127 - ends[1]);
-  const TensorInfo info{DType::int8,
-                        rewriter.shape(id),
-                        {{scales.begin(), scales.end()}, std::vector(scales.size(), zero)}};
+  // The ranges are a derived constant too, so that another plan need not load the weights again.
+  const int64_t channels = std::ssize(scales);
+  const TensorId ranges =
+      rewriter.derive(fmt::format("{} ranges", channels), {DType::int16, {channels, 2}}, {&id, 1},
+                      [=](Sources given) { return ranges_of(*given[0], channels); });
+  const std::span<const int16_t> ends = rewriter.constant(ranges)->values<int16_t>();
+  TensorInfo info{DType::int8, rewriter.shape(id), {{scales.begin(), scales.end()}}};
+  for (size_t at = 0; at < ends.size(); at += 2) {
+    if (ends[at + 1] - ends[at] > 255) return TensorId::none;
+    info.quantization.zero_points.push_back(std::clamp(0, -128 - ends[at], 127 - ends[at + 1]));
+  }
   return rewriter.derive("narrowed", info, {&id, 1}, [=](Sources given) {
     Tensor weights(info);
-    std::ranges::transform(given[0]->values<int16_t>(), weights.mutable_values<int8_t>().begin(),
-                           [&](int16_t value) { return static_cast<int8_t>(value + zero); });
+    int8_t* to = weights.mutable_values<int8_t>().data();
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const int32_t zero = info.quantization.zero_point(channel);
+      for (const int16_t value : channel_of(*given[0], channel, channels))
+        *to++ = static_cast<int8_t>(value + zero);
+    }
     return weights;
   });
 }

@@ -16,7 +16,8 @@ TensorId integer_weights(Rewriter& rewriter, TensorId id, Quantization quantizat
 /// that the sums could overflow, or would move the results by being rounded.
 TensorId integer_bias(Rewriter& rewriter, const Node& layer, const Node& expansion,
                       float input_scale, float output_scale);
-/// The int16 weights `id` as int8, with a zero point if they need one. TensorId::none unless they
-/// are constants whose range, zero included, fits in 8 bits, and `scales` are positive and finite.
+/// The int16 weights `id` as int8, with zero points where they need them. TensorId::none unless
+/// they are constants whose range for each scale, zero included, fits in 8 bits, and `scales` are
+/// positive and finite. Several scales lie along axis 0.
 TensorId narrowed_weights(Rewriter& rewriter, TensorId id, std::span<const float> scales);
 }  // namespace ferrule::passes

@@ -33,6 +33,8 @@ struct BinaryParams {
   bool subtract = false;
   /// For the kernels that go through float, whose `left_scale` and `right_scale` dequantize.
   float output_scale = 0;
+  /// For a lookup.
+  const uint8_t* table = nullptr;
 
   /// The kernels that only estimate take a product's steps to be product * left_scale, plus
   /// `product_offset` with the product's sign, and those of a PReLU's positive x to be

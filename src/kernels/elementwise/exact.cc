@@ -102,6 +102,31 @@ struct SwappedPairs {
   }
 };
 
+void look_up_int16(const std::byte* input, std::byte* output, size_t count,
+                   const UnaryParams& params) noexcept {
+  const auto* table = reinterpret_cast<const uint16_t*>(params.table);
+  const auto* from = reinterpret_cast<const uint16_t*>(input);
+  auto* to = reinterpret_cast<uint16_t*>(output);
+  for (size_t i = 0; i < count; ++i) to[i] = table[from[i]];
+}
+
+struct PairTableRows {
+  const uint8_t* table;
+
+  explicit PairTableRows(const BinaryParams& params) : table(params.table) {}
+
+  template <bool kLeftRepeats, bool kRightRepeats>
+  HWY_INLINE void row(const std::byte* left, const std::byte* right, std::byte* output,
+                      size_t count) const {
+    const uint8_t* const entries = table;  // A copy, which stores of bytes cannot alias.
+    for (size_t i = 0; i < count; ++i) {
+      const auto a = static_cast<size_t>(left[kLeftRepeats ? 0 : i]);
+      const auto b = static_cast<size_t>(right[kRightRepeats ? 0 : i]);
+      output[i] = std::byte{entries[256 * a + b]};
+    }
+  }
+};
+
 template <typename Kernel, Element... kMore>
 constexpr auto kOnIntegers = ByElement<BinaryFunction>::of<Kernel, i32, i64, kMore...>();
 template <typename Kernel, Element... kMore>
@@ -136,7 +161,7 @@ ExactKernels exported() {
       {"greater", kOnNumbers<SwappedPairs<std::less<>>>},
       {"greater_equal", kOnNumbers<SwappedPairs<std::less_equal<>>>},
   };
-  return {kUnary, kBinary};
+  return {kUnary, kBinary, look_up_int16, map_pairs<PairTableRows>};
 }
 
 FERRULE_END_KERNELS

@@ -63,7 +63,7 @@ HWY_INLINE Floats one_plus_decay(Floats x) {
 
 HWY_INLINE Floats logistic(Floats x) { return hn::Div(constant(1), one_plus_decay(x)); }
 
-/// e^x - 1, for x <= 0.
+/// e^x - 1, for x <= 88.
 HWY_INLINE Floats exponential_minus_one(Floats x) {
   const auto [power, fraction] = exponential(x);
   return hn::MulAdd(power, fraction, hn::Sub(power, constant(1)));

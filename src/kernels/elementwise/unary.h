@@ -18,7 +18,7 @@ struct UnaryParams {
   float scale = 0;
   ByteInput input;
   ByteOutput output;
-  /// 256 results, by stored byte.
+  /// The results of a lookup, by stored value.
   const uint8_t* table = nullptr;
 };
 

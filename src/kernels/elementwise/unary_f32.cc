@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "kernels/elementwise/functions-inl.h"
 #include "kernels/elementwise/unary.h"
 
@@ -55,6 +57,40 @@ HWY_INLINE Floats any_exponential(Floats x) {
   const Floats value =
       exponential(at_most(x, constant(89)), hn::Sub(constant(127), halved)).value();
   return hn::Mul(value, hn::Add(halved, constant(1)));
+}
+
+/// From 32 on the 1 is lost in rounding.
+HWY_INLINE Floats any_exponential_minus_one(Floats x) {
+  const Floats limit = constant(32);
+  const Floats result = hn::IfThenElse(hn::Gt(x, limit), any_exponential(x),
+                                       exponential_minus_one(at_most(x, limit)));
+  return hn::CopySign(result, x);
+}
+
+/// The angle of a point in the first quadrant, from a minimax fit of atan(t) / t on [0, 1].
+HWY_INLINE Floats angle_of(Floats y, Floats x) {
+  const auto is_steep = hn::Gt(y, x);
+  const Floats t = hn::Div(hn::IfThenElse(is_steep, x, y), hn::IfThenElse(is_steep, y, x));
+  const Floats angle =
+      hn::Mul(t, polynomial(hn::Mul(t, t),
+                            {1, -0x1.5554dcp-2F, 0x1.9978f4p-3F, -0x1.230adap-3F, 0x1.b4e11ep-4F,
+                             -0x1.35569ap-4F, 0x1.61fd92p-5F, -0x1.0c2bb6p-6F, 0x1.7ed168p-9F}));
+  return hn::IfThenElse(is_steep, hn::Sub(constant(std::numbers::pi_v<float> / 2), angle), angle);
+}
+
+/// sqrt(1 - x^2), in a form that does not cancel near 1.
+HWY_INLINE Floats other_leg(Floats x) {
+  return square_root(hn::Mul(hn::Sub(constant(1), x), hn::Add(constant(1), x)));
+}
+
+HWY_INLINE Floats arc_tangent(Floats x) {
+  return hn::CopySign(angle_of(hn::Abs(x), constant(1)), x);
+}
+HWY_INLINE Floats arc_sine(Floats x) { return hn::CopySign(angle_of(hn::Abs(x), other_leg(x)), x); }
+HWY_INLINE Floats arc_cosine(Floats x) {
+  const Floats angle = angle_of(other_leg(x), hn::Abs(x));
+  return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)),
+                        hn::Sub(constant(std::numbers::pi_v<float>), angle), angle);
 }
 
 /// The normal distribution's tail beyond |x| is 1 / (2 (1 + 2v)^8) for a fitted polynomial v, which
@@ -120,11 +156,15 @@ template <>
 UnaryKernels exported() {
   static constexpr NamedUnaryFunction kNamed[] = {
       {"abs", map<plain<magnitude>>},
+      {"acos", map<plain<arc_cosine>>, 14},
+      {"asin", map<plain<arc_sine>>, 14},
+      {"atan", map<plain<arc_tangent>>, 9},
       {"ceil", map<plain<whole_above>>, 2},
       {"cos", map_sinusoid<true>, 8},
       {"elu", map<plain<elu>>, 7},
       {"erf", map<plain<error_function>>, 8},
       {"exp", map<plain<any_exponential>>, 7},
+      {"expm1", map<plain<any_exponential_minus_one>>, 14},
       {"floor", map<plain<whole_below>>, 2},
       {"gelu", map<plain<gelu>>, 9},
       {"gelu_tanh", map<plain<gelu_tanh>>, 9},

@@ -44,9 +44,10 @@ void check_scales(const Operands& operands, int channel_axis, bool may_be_shifte
          weights.quantization.axis, channel_axis);
   }
   const std::vector<int32_t>& zeros = weights.quantization.zero_points;
-  const bool shares_shift =
-      may_be_shifted && std::ranges::adjacent_find(zeros, std::not_equal_to()) == zeros.end();
-  if (((per_channel || is_dynamic_range(operands)) && !shares_shift) ||
+  const bool allows_shifts =
+      may_be_shifted && (is_dynamic_range(operands) ||
+                         std::ranges::adjacent_find(zeros, std::not_equal_to()) == zeros.end());
+  if (((per_channel || is_dynamic_range(operands)) && !allows_shifts) ||
       weights.dtype == DType::int16) {
     expect_no_zero_point(weights, "weights");
   }
@@ -196,7 +197,7 @@ DynamicRangeSum::DynamicRangeSum(const EvalContext& context, const QuantizedRows
       weights_(context.in<int8_t>(1)),
       output_(context.out<float>()),
       range_(activation_range(activation)),
-      weight_zero_(context.input(1).quantization.zero_point()),
+      weight_zero_(context.input(1).quantization.zero_point(channel)),
       weight_scale_(context.input(1).quantization.scale(channel)),
       bias_(bias_of<float>(context, bias_input, channel)) {}
 
@@ -227,7 +228,7 @@ double dynamic_range_drift(const BoundContext& context) noexcept {
 void DynamicRangeErrorSum::add(int64_t input_at, int64_t weight_at, int64_t length) noexcept {
   const float* x = context_.in<float>(0) + input_at;
   const int8_t* w = context_.in<int8_t>(1) + weight_at;
-  const double zero = context_.input(1).quantization.zero_point();
+  const double zero = context_.input(1).quantization.zero_point(channel_);
   magnitude_ += sum_of(length, [=](int64_t i) { return std::abs(x[i] * (w[i] - zero)); });
   weight_total_ += sum_of(length, [=](int64_t i) { return std::abs(w[i] - zero); });
 }

@@ -41,7 +41,8 @@ inline constexpr WeightedTypes kPlainIntegers{DType::int16, DType::int16, DType:
 /// together. The weights have a valid shape, with the output channels along `channel_axis`.
 ///
 /// Every op type takes float32, int8 or uint8 throughout, and int8 weights on float32 or int16.
-/// Weights on float32 have no zero point unless they `may_be_shifted`, and then only one.
+/// Weights on float32, and those with a scale for each channel, have no zero point unless they
+/// `may_be_shifted`. On integers, all channels then share one.
 void check_weighted_operands(const Operands& operands, int channel_axis, size_t bias_input,
                              std::initializer_list<WeightedTypes> more_types = {},
                              bool may_be_shifted = false);

@@ -8,6 +8,7 @@
 #include "ops/elementwise/unary.h"
 #include "ops/linear/matmul.h"
 #include "ops/quantization/convert.h"
+#include "ops/quantization/explicit_scales.h"
 #include "ops/reduction/reduce.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/pool.h"
@@ -57,7 +58,9 @@ void conv_with_computed_weights(Draft& d) {
   const Layer layer = any_layer(d, shape);
   const Shape filter{d.integer(1, 19), layer.kernel.height, layer.kernel.width, shape[3]};
   const TensorId weights = d.input(Tensor(d.value(d.weights(filter, 0))));
-  d.add_calibrated("conv " + describe(layer), ops::Conv{layer.window}, {image, weights});
+  std::vector inputs = {image, weights};
+  if (d.dtype() == DType::float32 && d.one_in(2)) inputs.push_back(d.input(Shape{filter[0]}));
+  d.add_calibrated("conv " + describe(layer), ops::Conv{layer.window, layer.activation}, inputs);
 }
 
 void depthwise_any(Draft& d) {
@@ -288,6 +291,57 @@ void int16_layer(Draft& d) {
         {result});
 }
 
+/// ONNX's integer layers, with values large enough for the sums to wrap.
+void plain_integer_sums(Draft& d) {
+  const auto values = [&](const Shape& shape) {
+    return Tensor::generate<int16_t>(
+        shape, [&](const Index& /*index*/) { return d.integer(-32768, 32767); });
+  };
+  const int groups = d.pick({1, 1, 3});
+  const int depth = d.integer(1, 23);
+  const int outputs = groups * d.integer(1, 40);
+  const Shape shape = d.image_shape(groups * depth);
+  const TensorId x = d.input(values(shape));
+  const Layer layer = any_layer(d, shape);
+  const TensorId filter =
+      d.constant(values({outputs, layer.kernel.height, layer.kernel.width, depth}));
+  d.add("integer conv " + describe(layer), ops::Conv{layer.window}, {x, filter}, {{DType::int32}});
+  d.add("integer fully connected", ops::FullyConnected{},
+        {x, d.constant(values({outputs, shape[3]}))}, {{DType::int32}});
+  const bool transposes = d.one_in(2);
+  const Shape right = transposes ? Shape{outputs, shape[3]} : Shape{shape[3], outputs};
+  d.add("integer matmul", ops::BatchMatMul{false, transposes}, {x, d.input(values(right))},
+        {{DType::int32}});
+}
+
+void shifted_channels(Draft& d) {
+  const int depth = d.channels();
+  const int outputs = d.channels();
+  Quantization steps;
+  for (int channel = 0; channel < outputs; ++channel) {
+    steps.scales.push_back(static_cast<float>(d.real(0.001, 0.01)));
+    steps.zero_points.push_back(d.one_in(2) ? 0 : d.integer(-128, 127));
+  }
+  d.add("shifted channels", ops::FullyConnected{.input_range = ops::InputRange::whole_tensor},
+        {d.input(Shape{d.pick({1, 7, 90}), depth}),
+         d.constant(d.values({DType::int8, {outputs, depth}, steps}))},
+        {{DType::float32}});
+}
+
+void dynamic_quantize(Draft& d) {
+  const Shape shape = elementwise_shape(d);
+  const TensorId x = d.one_in(8) ? d.input(Tensor(DType::float32, shape)) : d.input(shape);
+  d.add("dynamic quantize", ops::DynamicQuantize{}, {x},
+        {{DType::uint8}, {DType::float32}, {DType::uint8}});
+}
+
+void int16_function(Draft& d) {
+  const UnaryKind kind =
+      d.pick({UnaryKind::logistic, UnaryKind::tanh, UnaryKind::exp, UnaryKind::relu});
+  d.add("int16 function", ops::Unary{kind}, {int16_input(d, elementwise_shape(d))},
+        {{DType::int16, {}, Quantization::per_tensor(0x1p-15F, 0)}});
+}
+
 }  // namespace
 
 std::vector<Recipe> arithmetic_recipes() {
@@ -306,6 +360,10 @@ std::vector<Recipe> arithmetic_recipes() {
       {"hybrid_conv", {real}, hybrid_conv},
       {"hybrid_dense", {real}, hybrid_dense},
       {"int16_layer", {real}, int16_layer},
+      {"int16_function", {real}, int16_function},
+      {"plain_integer_sums", {whole}, plain_integer_sums},
+      {"shifted_channels", {real}, shifted_channels},
+      {"dynamic_quantize", {real, whole, non_finite}, dynamic_quantize},
       {"conv_1x1", all, [](Draft& d) { conv_square(d, 1, d.channels()); }},
       {"conv_3x3", sums, [](Draft& d) { conv_square(d, 3, d.channels()); }},
       {"conv_first", sums,
@@ -355,6 +413,10 @@ std::vector<Recipe> arithmetic_recipes() {
       {"rsqrt", {real, non_finite}, with(unary_any, rsqrt)},
       {"square", {real, non_finite}, with(unary_any, square)},
       {"neg", {real, non_finite}, with(unary_any, neg)},
+      {"acos", {real, non_finite}, with(unary_any, UnaryKind::acos)},
+      {"asin", {real, non_finite}, with(unary_any, UnaryKind::asin)},
+      {"atan", {real, non_finite}, with(unary_any, UnaryKind::atan)},
+      {"expm1", {real, non_finite}, with(unary_any, UnaryKind::expm1)},
       {"elu", {real, non_finite}, with(unary_any, elu)},
       {"erf", {real, non_finite}, with(unary_any, erf)},
       {"exp", {real, non_finite}, with(unary_any, exp)},

@@ -77,6 +77,17 @@ void compare_any(Draft& d, ops::Relation relation) {
         edgy_pair(d, d.pick({float32, float32, int8, uint8, int32, int64})), {{boolean}});
 }
 
+/// Pairs of bytes that have no kernel of their own: comparisons across scales, and a product so
+/// large that its multiplier wraps.
+void byte_pairs(Draft& d) {
+  const Shape shape = elementwise_shape(d);
+  const std::vector pair = {d.input(shape), d.input(broadcast_source(d, shape))};
+  d.add("compare", ops::Compare{d.pick({ops::Relation::less, ops::Relation::equal})}, pair,
+        {{DType::boolean}});
+  d.add("mul", ops::Binary{ops::BinaryKind::mul}, pair,
+        {{d.dtype(), {}, Quantization::per_tensor(d.pick({1e-10F, 1e-35F}), 3)}});
+}
+
 void cast_to_each_type(Draft& d) {
   using enum DType;
   const auto types = {boolean, int8, uint8, int16, int32, int64, float32, float64};
@@ -138,6 +149,7 @@ std::vector<Recipe> exact_recipes() {
       {"integer_division", {whole}, integer_division},
       {"integer_function", {whole}, integer_function},
       {"logic", {whole}, logic},
+      {"byte_pairs", {int8, uint8}, byte_pairs},
       {"cast", {real, whole}, cast_to_each_type},
       {"cast_at_every_size", {real}, cast_at_every_size},
       {"through_int16", {real, whole, non_finite}, through_int16},

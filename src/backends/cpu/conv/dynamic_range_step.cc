@@ -45,10 +45,15 @@ struct Weights {
 };
 
 bool fits_int8(const Tensor& weights) {
-  const int zero_point = weights.quantization().zero_point();
-  if (zero_point == 0) return true;
-  const auto [low, high] = std::ranges::minmax(weights.values<int8_t>());
-  return low - zero_point >= INT8_MIN && high - zero_point <= INT8_MAX;
+  const std::vector<int32_t>& zeros = weights.quantization().zero_points;
+  const size_t length = weights.element_count() / zeros.size();
+  for (size_t i = 0; i < zeros.size(); ++i) {
+    if (zeros[i] == 0) continue;
+    const auto [low, high] =
+        std::ranges::minmax(weights.values<int8_t>().subspan(i * length, length));
+    if (low - zeros[i] < INT8_MIN || high - zeros[i] > INT8_MAX) return false;
+  }
+  return true;
 }
 
 /// Packs for the fastest method that suits the weights, to which it sets `format`.
@@ -74,8 +79,9 @@ Weights pack(const StepBuilder& builder, const Node& node, FilterFormat format,
   PackedFilter filter = pack_fastest(builder, stored, format, memory);
   Weights weights{format, std::move(filter), AlignedBuffer(bytes), AlignedBuffer(bytes),
                   AlignedBuffer(bytes)};
-  const int64_t zero_sum = -stored.quantization().zero_point() * static_cast<int64_t>(depth);
   for (size_t channel = 0; channel < channels; ++channel) {
+    const int64_t zero_sum = -stored.quantization().zero_point(static_cast<int64_t>(channel)) *
+                             static_cast<int64_t>(depth);
     const auto row = stored.values<int8_t>().subspan(channel * depth, depth);
     weights.sums.as<int32_t>()[channel] =
         static_cast<int32_t>(std::accumulate(row.begin(), row.end(), zero_sum));

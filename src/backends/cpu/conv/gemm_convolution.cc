@@ -43,6 +43,8 @@ FilterFormat choose_format(const StepBuilder& builder, const Layer& layer) {
     const bool fits_int8 = byte_input(weights).zero_point == 128;
     const bool suits = geometry.element_bytes == 1 && builder.packs_bytes(format.one_row);
     format.method = fits_int8 && suits ? &integers.i8 : &integers.i16;
+  } else if (weights.dtype == DType::int16) {
+    format.method = &integers.i16;
   } else if (has_few_columns(layer, format)) {
     format.method = &builder.kernels<kernels::FloatGemmKernels>().by_column;
     format.lanes = 1;

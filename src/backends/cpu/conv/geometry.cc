@@ -51,7 +51,7 @@ Geometry geometry_of(const Shapes& shapes, const Node& node) {
   const Graph& graph = shapes.graph();
   const Shape output = shapes[node.outputs[0]];
   Geometry geometry{.output_channels = static_cast<size_t>(output.back()),
-                    .element_bytes = dtype_size(graph.info(node.outputs[0]).dtype)};
+                    .element_bytes = dtype_size(graph.info(node.inputs[0]).dtype)};
   if (node.op.is<ops::FullyConnected>()) {
     const int64_t rows = output.element_count() / output.back();
     geometry.y = {1, 1};

@@ -1,5 +1,6 @@
-// A Conv or FullyConnected node with int8 weights on int16 values. The GEMM makes the sums in 32
-// bits.
+// A Conv or FullyConnected node on int16 values. The GEMM makes the sums in 32 bits. With int8
+// weights they are then scaled to int16. ONNX's integer layers have int16 weights, and give the
+// sums as they are.
 #include <algorithm>
 
 #include "backends/cpu/conv/gemm_convolution.h"
@@ -50,19 +51,31 @@ class Int16Kernel final : public Kernel {
           part_of(geometry.output_width(), column_parts_, task.region % column_parts_)};
       if (!task.holds_region) convolution_.load(context, region, task.scratch);
       for (size_t i = task.slices.begin; i < task.slices.end; ++i) {
-        const Panel& panel = convolution_.panels()[i];
-        std::byte* const sums = task.scratch + sums_at_;
-        convolution_.multiply(context, region, task.scratch, panel, sums,
-                              sums_stride_ * sizeof(int32_t));
-        scaler_->store(reinterpret_cast<const int32_t*>(sums), sums_stride_,
-                       convolution_.pixels_of(region), panel.columns, context.outputs[0]);
+        multiply(context, region, convolution_.panels()[i], task.scratch);
       }
     });
     return {};
   }
 
  private:
+  void multiply(const StepContext& context, const Region& region, const Panel& panel,
+                std::byte* scratch) const noexcept {
+    const IndexRange pixels = convolution_.pixels_of(region);
+    if (scaler_ == nullptr) {
+      const size_t channels = convolution_.layer().geometry.output_channels;
+      const size_t first = pixels.begin * channels + panel.columns.begin;
+      return convolution_.multiply(context, region, scratch, panel,
+                                   context.outputs[0] + first * sizeof(int32_t),
+                                   channels * sizeof(int32_t));
+    }
+    std::byte* const sums = scratch + sums_at_;
+    convolution_.multiply(context, region, scratch, panel, sums, sums_stride_ * sizeof(int32_t));
+    scaler_->store(reinterpret_cast<const int32_t*>(sums), sums_stride_, pixels, panel.columns,
+                   context.outputs[0]);
+  }
+
   GemmConvolution convolution_;
+  /// Null for a layer that gives its sums.
   std::shared_ptr<const Int16Scaler> scaler_;
   size_t row_parts_ = 1;
   size_t column_parts_ = 1;
@@ -76,8 +89,14 @@ bool covers_int16(const Graph& graph, const Node& node) {
   return arithmetic_of(graph, node) == LayerArithmetic::int16;
 }
 
+bool gives_sums(const Graph& graph, const Node& node) {
+  const bool has_bias = node.inputs.size() > 2 && node.inputs[2] != TensorId::none;
+  return graph.info(node.outputs[0]).dtype == DType::int32 && !has_bias;
+}
+
 Refusal refuse_int16(const Graph& graph, const Node& node) {
-  if (Refusal reason = refuse_int16_layer(graph, node)) return reason;
+  const auto refuse = gives_sums(graph, node) ? refuse_computed_weights : refuse_int16_layer;
+  if (Refusal reason = refuse(graph, node)) return reason;
   return refuse_wide_window(graph, node);
 }
 
@@ -93,8 +112,10 @@ Step make_int16_step(StepBuilder& builder, NodeId id) {
   const GemmConvolution convolution(builder, std::move(layer));
   step.name = convolution.name();
   step.packed_bytes = convolution.packed_bytes();
-  builder.finish<Int16Kernel>(
-      step, convolution, std::make_shared<const Int16Scaler>(builder.isa(), builder.graph(), node));
+  std::shared_ptr<const Int16Scaler> scaler;
+  if (!gives_sums(builder.graph(), node))
+    scaler = std::make_shared<const Int16Scaler>(builder.isa(), builder.graph(), node);
+  builder.finish<Int16Kernel>(step, convolution, std::move(scaler));
   return step;
 }
 

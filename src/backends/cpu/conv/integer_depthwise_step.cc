@@ -32,14 +32,16 @@ DepthwiseIntegers pack_integers(const StepBuilder& builder, const Node& node,
   const Graph& graph = builder.graph();
   const std::shared_ptr<const Tensor> stored = graph.tensor(node.inputs[1]).constant.load();
   DepthwiseIntegers packed{memory.allocate(stored->element_count() * sizeof(int32_t))};
-  std::ranges::transform(
-      stored->values<int8_t>(), reinterpret_cast<int32_t*>(packed.weights.data()),
-      [zero = stored->quantization().zero_point()](int8_t weight) { return weight - zero; });
+  const int64_t channels = stored->shape().back();
+  auto* const centred = reinterpret_cast<int32_t*>(packed.weights.data());
+  for (int64_t at = 0; const int8_t weight : stored->values<int8_t>()) {
+    centred[at] = weight - stored->quantization().zero_point(at % channels);
+    ++at;
+  }
   if (graph.info(node.inputs[0]).dtype == DType::int16) {
     packed.scaler.emplace(builder.isa(), graph, node);
     return packed;
   }
-  const int64_t channels = stored->shape().back();
   for (AlignedBuffer* buffer : {&packed.scales, &packed.biases, &packed.zeros})
     *buffer = AlignedBuffer(static_cast<size_t>(channels) * sizeof(float));
   for (int64_t c = 0; c < channels; ++c)

@@ -6,6 +6,7 @@
 #include "backends/cpu/elementwise/byte_table.h"
 #include "backends/cpu/elementwise/chain.h"
 #include "backends/cpu/elementwise/estimate.h"
+#include "backends/cpu/elementwise/wide_table.h"
 #include "base/fail.h"
 #include "ops/core/broadcast.h"
 #include "ops/elementwise/binary.h"
@@ -57,7 +58,7 @@ class ChainKernel final : public Kernel {
   size_t tasks_;
 };
 
-/// Runs an elementwise kernel that changes the size of the elements.
+/// Runs a function of one element that no chain takes, as when it changes the elements' size.
 class ConversionKernel final : public Kernel {
  public:
   ConversionKernel(const Target& target, const Shapes& shapes, UnaryMap map, const Node& node)
@@ -182,7 +183,7 @@ Refusal refuse_elementwise(const Graph& graph, const Node& node) {
   // Every instruction set has the same kernels.
   constexpr kernels::Isa kAny = kernels::Isa::scalar;
   if (is_byte_function(graph, node) || unary_map(kAny, graph, node) ||
-      binary_map(kAny, graph, node)) {
+      binary_map(kAny, graph, node) || has_wide_table(graph, node)) {
     return {};
   }
   const TensorInfo& input = graph.info(node.inputs[0]);
@@ -199,15 +200,19 @@ Step make_elementwise_step(StepBuilder& builder, NodeId id) {
   }
   Step step{.inputs = node.inputs};
   step.outputs = {builder.claim(step, id)};
-  if (std::optional<UnaryMap> map = unary_map(builder.isa(), builder.graph(), node)) {
+  const Graph& graph = builder.graph();
+  if (node.inputs.size() == 1) {
+    std::optional<UnaryMap> map = unary_map(builder.isa(), graph, node);
+    if (!map) map = int16_table(builder.isa(), graph, node);
     step.name = map->name;
     builder.finish<ConversionKernel>(step, std::move(*map), std::cref(node));
     return step;
   }
-  BinaryMap map = binary_map(builder.isa(), builder.graph(), node).value();
-  prefer_estimate(map, static_cast<size_t>(builder.info(step.outputs[0]).shape.element_count()));
-  step.name = fmt::format("broadcast {}", map.name);
-  builder.finish<BroadcastKernel>(step, std::move(map), std::cref(node));
+  std::optional<BinaryMap> map = binary_map(builder.isa(), graph, node);
+  if (!map) map = byte_pair_table(builder.isa(), graph, node);
+  prefer_estimate(*map, static_cast<size_t>(builder.info(step.outputs[0]).shape.element_count()));
+  step.name = fmt::format("broadcast {}", map->name);
+  builder.finish<BroadcastKernel>(step, std::move(*map), std::cref(node));
   return step;
 }
 

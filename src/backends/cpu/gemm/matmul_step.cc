@@ -29,12 +29,13 @@ ops::FixedMultiplier multiplier_of(const Graph& graph, const Node& node) {
       node.op.get<ops::BatchMatMul>().accumulator_scale(operands.view(), 0));
 }
 
-/// What precedes each vector of packed columns: biases of zero for floats, and for 8-bit values a
-/// scale block with the multiplier that all columns share.
+/// What precedes each vector of packed columns: biases of zero for floats, and for integers a
+/// scale block with the multiplier, if any, that all columns share.
 std::vector<std::byte> header_of(const Graph& graph, const Node& node, size_t lanes) {
-  if (!is_bytes(graph.info(node.outputs[0]))) return std::vector<std::byte>(lanes * sizeof(float));
+  const TensorInfo& output = graph.info(node.outputs[0]);
+  if (output.dtype == DType::float32) return std::vector<std::byte>(lanes * sizeof(float));
   std::vector<std::byte> header(kernels::scale_block_bytes(lanes));
-  ScaleBlock(header.data(), lanes).set_all(multiplier_of(graph, node));
+  if (is_bytes(output)) ScaleBlock(header.data(), lanes).set_all(multiplier_of(graph, node));
   return header;
 }
 
@@ -51,12 +52,13 @@ class MatMulKernel final : public Kernel {
                const MatrixOperand& left, const MatrixOperand& right, const MatrixOperand& result,
                const Chain& chain)
       : result_(result.bound(shapes)),
-        element_bytes_(dtype_size(shapes.graph().info(result.stored).dtype)),
+        dtype_(shapes.graph().info(result.stored).dtype),
+        element_bytes_(dtype_size(dtype_)),
         stage_(output_stage(shapes.graph().info(node.outputs[0]), Activation::none)),
         chain_(chain.bound(shapes)),
         widen_(target.kernels<kernels::ConvertKernels>().widen_to_i16),
-        product_(element_bytes_ == 1 ? target.kernels<kernels::IntegerGemmKernels>().i16
-                                     : target.kernels<kernels::FloatGemmKernels>().f32,
+        product_(dtype_ != DType::float32 ? target.kernels<kernels::IntegerGemmKernels>().i16
+                                          : target.kernels<kernels::FloatGemmKernels>().f32,
                  target.lanes(), left.bound(shapes), right.bound(shapes),
                  header_of(shapes.graph(), node, target.lanes()), kPackedBytes, scratch_),
         row_blocks_(divide_up(result_.count, MatrixProduct::kBlockRows)) {
@@ -73,7 +75,8 @@ class MatMulKernel final : public Kernel {
   }
 
   std::string name() const {
-    return fmt::format("matmul-{} tile {}{}", element_bytes_ == 1 ? "q8" : "f32",
+    const char* const integers = element_bytes_ == 1 ? "q8" : "q16";
+    return fmt::format("matmul-{} tile {}{}", dtype_ == DType::float32 ? "f32" : integers,
                        product_.tile_name(), chain_.suffix());
   }
 
@@ -112,7 +115,11 @@ class MatMulKernel final : public Kernel {
         context.outputs[0] + result_.offset(batch, rows.begin) * element_bytes_;
     const size_t stride = static_cast<size_t>(result_.vector_stride) * element_bytes_;
     product_.multiply(left, batch, rows, block,
-                      {.output = output, .output_stride = stride, .stage = stage_}, scratch);
+                      {.output = output,
+                       .output_stride = stride,
+                       .stage = stage_,
+                       .stores_sums = dtype_ == DType::int32},
+                      scratch);
     const IndexRange columns = product_.columns_of(block);
     const size_t first = batch * result_.count;
     chain_.apply(context, {output + columns.begin * element_bytes_,
@@ -122,6 +129,7 @@ class MatMulKernel final : public Kernel {
   }
 
   Matrices result_;
+  DType dtype_;
   size_t element_bytes_;
   kernels::OutputStage stage_;
   Chain chain_;
@@ -142,8 +150,9 @@ Refusal refuse_matmul(const Graph& graph, const Node& node) {
   const TensorInfo& left = graph.info(node.inputs[0]);
   const TensorInfo& right = graph.info(node.inputs[1]);
   const DType output = graph.info(node.outputs[0]).dtype;
-  if ((left.dtype != DType::float32 && !is_bytes(left)) || right.dtype != left.dtype ||
-      output != left.dtype) {
+  // ONNX's integer product gives its sums as they are.
+  const bool suits = left.dtype == DType::int16 ? output == DType::int32 : output == left.dtype;
+  if (!suits || right.dtype != left.dtype || (is_float(output) && output != DType::float32)) {
     return fmt::format("it has no kernel that multiplies {} by {} into {}", to_string(left.dtype),
                        to_string(right.dtype), to_string(output));
   }

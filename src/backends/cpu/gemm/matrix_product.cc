@@ -223,7 +223,7 @@ void MatrixProduct::multiply(const std::byte* left, size_t batch, IndexRange row
   if (args.segment_bytes == 0) args.segment_bytes = row_bytes_;
   const size_t columns = args.columns > 0 ? args.columns : right_.count;
   std::byte* const output = args.output;
-  const size_t output_size = dtype_ == DType::float32 ? sizeof(float) : 1;
+  const size_t output_size = dtype_ == DType::float32 || args.stores_sums ? sizeof(float) : 1;
   for (size_t i = blocks_[block].begin;
        i < blocks_[block].end && panels_[i].columns.begin < columns; ++i) {
     args.panel = scratch + packed_at_ + panels_[i].offset;

@@ -114,14 +114,18 @@ class Packer {
   }
 
   void copy_weights(const Panel& panel, std::byte* to) const {
+    const auto unchanged = [](auto weight, int32_t /*zero*/) { return weight; };
     if (weights_.dtype() == DType::float32 && format_.method->weight_bytes == sizeof(uint16_t)) {
-      interleave<float, uint16_t, 1>(panel, to, [](float weight) {
+      interleave<float, uint16_t, 1>(panel, to, [](float weight, int32_t /*zero*/) {
         return static_cast<uint16_t>(std::bit_cast<uint32_t>(weight) >> 16);
       });
     } else if (weights_.dtype() == DType::float16) {
-      interleave<uint16_t, uint16_t, 1>(panel, to, [](uint16_t weight) { return weight; });
+      interleave<uint16_t, uint16_t, 1>(panel, to, unchanged);
     } else if (weights_.dtype() == DType::float32) {
-      interleave<float, float, 1>(panel, to, [](float weight) { return weight; });
+      interleave<float, float, 1>(panel, to, unchanged);
+    } else if (weights_.dtype() == DType::int16) {
+      if (format_.method->group == 1) interleave<uint16_t, uint16_t, 1>(panel, to, unchanged);
+      if (format_.method->group == 2) interleave<uint16_t, uint16_t, 2>(panel, to, unchanged);
     } else if (format_.method->weight_bytes == 1) {
       copy_bytes<int8_t>(panel, to);
     } else {
@@ -131,8 +135,8 @@ class Packer {
 
   template <typename Packed>
   void copy_bytes(const Panel& panel, std::byte* to) const {
-    const auto centre = [byte_format = byte_input(weights_.info())](uint8_t stored) {
-      return static_cast<Packed>((stored ^ byte_format.flip) - byte_format.zero_point);
+    const auto centre = [flip = byte_input(weights_.info()).flip](uint8_t stored, int32_t zero) {
+      return static_cast<Packed>((stored ^ flip) - (zero + flip));
     };
     const size_t group = format_.method->group;
     if (group == 1) interleave<uint8_t, Packed, 1>(panel, to, centre);
@@ -153,14 +157,15 @@ class Packer {
       for (size_t first = 0; first < stored_length_; first += kStretch) {
         const size_t count = std::min(kStretch, stored_length_ - first);
         for (size_t column = 0; column < panel.columns.size(); ++column) {
-          const Stored* from =
-              stored + (panel.columns.begin + column) * depth_ + segment * stored_length_ + first;
+          const size_t channel = panel.columns.begin + column;
+          const Stored* from = stored + channel * depth_ + segment * stored_length_ + first;
+          const int32_t zero = weights_.quantization().zero_point(static_cast<int64_t>(channel));
           Packed* group = to + column * kGroup;
           size_t k = 0;
           for (; k + kGroup <= count; k += kGroup, group += width * kGroup) {
-            for (size_t i = 0; i < kGroup; ++i) group[i] = convert(from[k + i]);
+            for (size_t i = 0; i < kGroup; ++i) group[i] = convert(from[k + i], zero);
           }
-          for (size_t i = 0; k + i < count; ++i) group[i] = convert(from[k + i]);
+          for (size_t i = 0; k + i < count; ++i) group[i] = convert(from[k + i], zero);
         }
         to += round_up(count, kGroup) * width;
       }
@@ -266,7 +271,7 @@ PackedFilter pack_filter(const Graph& graph, const Node& node, const FilterForma
       scales.write({header, format.lanes}, lane, channel, packed.scaling, correction);
     });
   } else if (const Tensor* bias = bias_of(graph, node);
-             bias != nullptr && !is_bytes(graph.info(node.inputs[1]))) {
+             bias != nullptr && is_float(graph.info(node.inputs[1]).dtype)) {
     const std::span<const float> biases = bias->values<float>();
     packer.for_each_header(packed, [&](std::byte* header, size_t lane, size_t channel) {
       reinterpret_cast<float*>(header)[lane] = biases[channel];

@@ -154,8 +154,7 @@ def test_dynamic_form(
     for options in ({"optimize": False}, {"backend": "reference"}, *({"isa": isa} for isa in isas)):
         (result,) = model.compile(**options)(IMAGES)
         assert np.abs(result - expected).max() <= 2e-3 * np.abs(expected).max(), options
-    if not per_channel:
-        assert kernels_of(command, path).count("-dynamic") >= 4
+    assert kernels_of(command, path).count("-dynamic") >= 4
 
 
 @pytest.mark.parametrize("groups", [1, 3])
