@@ -65,7 +65,8 @@ struct GemmArgs {
   /// 8-bit only: stores whole vectors of floats, less the zero point, as a depthwise kernel reads
   /// them.
   bool stores_floats = false;
-  /// 8-bit only: stores the int32 sums as they are.
+  /// 8-bit only: stores whole vectors of the int32 sums as they are. With a masked store here, GCC
+  /// would spill the sums of every tile.
   bool stores_sums = false;
 
   /// Float only: added to the first `residual_columns` columns before the clamp. It may be the

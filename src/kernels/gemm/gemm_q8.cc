@@ -37,12 +37,9 @@ struct QuantizedEpilogue {
                                     const Ints (&sums)[kRows * kVectors]) {
     const size_t stride = args.output_stride;
     std::byte* const output = args.output + row * stride;
-    const size_t last_columns = args.columns - (kVectors - 1) * kLanes;
     FERRULE_UNROLL
     for (size_t i = 0; i < kRows * kVectors; ++i) {
-      store_floats(hn::BitCast(kF32, sums[i]),
-                   output + i / kVectors * stride + i % kVectors * kVectorBytes,
-                   (i + 1) % kVectors == 0 ? last_columns : kLanes);
+      store_ints(sums[i], output + i / kVectors * stride + i % kVectors * kVectorBytes);
     }
   }
 

@@ -61,17 +61,15 @@ class Int16Kernel final : public Kernel {
   void multiply(const StepContext& context, const Region& region, const Panel& panel,
                 std::byte* scratch) const noexcept {
     const IndexRange pixels = convolution_.pixels_of(region);
-    if (scaler_ == nullptr) {
-      const size_t channels = convolution_.layer().geometry.output_channels;
-      const size_t first = pixels.begin * channels + panel.columns.begin;
-      return convolution_.multiply(context, region, scratch, panel,
-                                   context.outputs[0] + first * sizeof(int32_t),
-                                   channels * sizeof(int32_t));
-    }
-    std::byte* const sums = scratch + sums_at_;
-    convolution_.multiply(context, region, scratch, panel, sums, sums_stride_ * sizeof(int32_t));
-    scaler_->store(reinterpret_cast<const int32_t*>(sums), sums_stride_, pixels, panel.columns,
-                   context.outputs[0]);
+    convolution_.multiply(context, region, scratch, panel, scratch + sums_at_,
+                          sums_stride_ * sizeof(int32_t));
+    const auto* sums = reinterpret_cast<const int32_t*>(scratch + sums_at_);
+    if (scaler_ != nullptr)
+      return scaler_->store(sums, sums_stride_, pixels, panel.columns, context.outputs[0]);
+    const size_t channels = convolution_.layer().geometry.output_channels;
+    int32_t* const output = reinterpret_cast<int32_t*>(context.outputs[0]) + panel.columns.begin;
+    for (size_t pixel = pixels.begin; pixel < pixels.end; ++pixel, sums += sums_stride_)
+      std::copy_n(sums, panel.columns.size(), output + pixel * channels);
   }
 
   GemmConvolution convolution_;

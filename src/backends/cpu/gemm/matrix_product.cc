@@ -43,6 +43,21 @@ void claim_repeat(StepBuilder& builder, Step& step, MatrixOperand& operand) {
   operand.stored = shared;
 }
 
+/// The GEMM stores its integer sums in whole vectors, which could pass the end of a row.
+void store_exact_columns(const kernels::GemmTile& tile, const kernels::GemmArgs& args) noexcept {
+  // Only a tile of one row is wider than this.
+  constexpr size_t kWidest = 64;
+  std::array<int32_t, MatrixProduct::kBlockRows * kWidest> sums;
+  kernels::GemmArgs staged = args;
+  staged.output = reinterpret_cast<std::byte*>(sums.data());
+  staged.output_stride = kWidest * sizeof(int32_t);
+  tile.run(staged);
+  for (size_t row = 0; row < args.row_count; ++row) {
+    std::memcpy(args.output + row * args.output_stride, &sums[row * kWidest],
+                args.columns * sizeof(int32_t));
+  }
+}
+
 }  // namespace
 
 size_t Matrices::batch_count() const noexcept {
@@ -229,7 +244,7 @@ void MatrixProduct::multiply(const std::byte* left, size_t batch, IndexRange row
     args.panel = scratch + packed_at_ + panels_[i].offset;
     args.columns = panels_[i].columns.size();
     args.output = output + panels_[i].columns.begin * output_size;
-    panels_[i].tile.run(args);
+    args.stores_sums ? store_exact_columns(panels_[i].tile, args) : panels_[i].tile.run(args);
   }
 }
 
