@@ -242,7 +242,8 @@ Command bench_command() {
   const auto flags = std::make_shared<BenchFlags>();
   BenchOptions& bench = flags->options;
   std::vector<Option> options = {
-      {"--backend", "NAME,...", "Backends to time: cpu (default), vulkan, reference",
+      {"--backend", "NAME,...",
+       "Backends to time: cpu (default), vulkan, reference, or paths of libraries",
        [&bench](const std::string& list) {
          for (const std::string_view name : split(list, ',')) bench.backends.emplace_back(name);
        }},

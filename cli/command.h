@@ -50,6 +50,7 @@ Command run_command();
 Command bench_command();
 Command diff_command();
 Command eval_command();
+Command conform_command();
 Command devices_command();
 
 /// Throws unless `text` is a decimal number in [lowest, highest].

@@ -131,7 +131,7 @@ void take_operator_options(const Program& program, const verify::Fault& fault,
   const int op = fault.ops.empty() ? -1 : fault.ops.front();
   const auto moved = std::ranges::find(fallbacks, op, &Fallback::op);
   if (moved != fallbacks.end()) compile.backend = moved->backend;
-  if (!uses_device(compile) ||
+  if (!has_fp16(compile) ||
       (op >= 0 && plan.routing.operator_options[static_cast<size_t>(op)].keeps_fp32)) {
     compile.precision = Precision::fp32;
   }

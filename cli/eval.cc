@@ -287,7 +287,8 @@ ExitCode run_eval(const EvalFlags& flags, bool json) {
 Command eval_command() {
   const auto flags = std::make_shared<EvalFlags>();
   std::vector<Option> options = {
-      {"--backend", "NAME,...", "Backends to score: cpu (default), vulkan, reference",
+      {"--backend", "NAME,...",
+       "Backends to score: cpu (default), vulkan, reference, or paths of libraries",
        [&backends = flags->backends](const std::string& list) {
          for (const std::string_view name : split(list, ',')) backends.emplace_back(name);
        }},

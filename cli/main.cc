@@ -26,8 +26,8 @@ Exit codes: 0 success; 1 a comparison failed; 2 bad usage, model or input;
 
 std::vector<Command> all_commands() {
   return {
-      inspect_command(), run_command(),  bench_command(),
-      diff_command(),    eval_command(), devices_command(),
+      inspect_command(), run_command(),     bench_command(),   diff_command(),
+      eval_command(),    conform_command(), devices_command(),
   };
 }
 

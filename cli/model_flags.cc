@@ -36,6 +36,13 @@ void add_shape(CompileOptions& compile, std::string_view text) {
   }
 }
 
+void add_backend_option(CompileOptions& compile, const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos || equals == 0)
+    fail(ErrorCode::invalid_argument, "{} is not of the form KEY=VALUE", quote(text));
+  compile.backend_options[text.substr(0, equals)] = text.substr(equals + 1);
+}
+
 size_t parse_bytes(std::string_view text) {
   constexpr std::string_view kUnits = "KMG";
   const size_t unit = text.empty() ? std::string_view::npos : kUnits.find(text.back());
@@ -50,18 +57,25 @@ size_t parse_bytes(std::string_view text) {
 
 }  // namespace
 
+std::vector<Option> device_options(CompileOptions& compile) {
+  return {
+      text_option("--isa", "NAME", compile.isa,
+                  "An instruction set from `ferrule devices` (default: the best)"),
+      text_option("--device", "GPU", compile.device,
+                  "A GPU's number in `ferrule devices`, or part of its name (default: a real one)"),
+      {"--backend-option", "KEY=VALUE", "An option for a backend from a library; repeatable",
+       [&compile](const std::string& text) { add_backend_option(compile, text); },
+       Option::Count::any}};
+}
+
 void ModelFlags::add_to(std::vector<Option>& options) {
   compile.cache_dir = platform::user_cache_dir();
   options.push_back(text_option("MODEL", "", path, "A .tflite, ONNX or Paddle model"));
   options.back().count = Option::Count::required;
+  for (Option& option : device_options(compile)) options.push_back(std::move(option));
   options.insert(
       options.end(),
-      {text_option("--isa", "NAME", compile.isa,
-                   "An instruction set from `ferrule devices` (default: the best)"),
-       text_option(
-           "--device", "GPU", compile.device,
-           "A GPU's number in `ferrule devices`, or part of its name (default: a real one)"),
-       {"--precision", "fp32|fp16", "How a GPU stores floats (default: fp32)",
+      {{"--precision", "fp32|fp16", "How a GPU stores floats (default: fp32)",
         [this](const std::string& text) { compile.precision = parse_precision(text); }},
        repeated_option("--keep-fp32", "OPS", compile.keep_fp32,
                        "Keep these operators' results in fp32: MUL, 7 or 7:12, with commas"),
@@ -89,7 +103,8 @@ void ModelFlags::add_to(std::vector<Option>& options) {
 void ModelFlags::add_backend_to(std::vector<Option>& options) {
   options.insert(
       options.end(),
-      {text_option("--backend", "NAME", compile.backend, "cpu (default), vulkan or reference"),
+      {text_option("--backend", "NAME", compile.backend,
+                   "cpu (default), vulkan, reference, or the path of a library"),
        number_option("--threads", "N", compile.threads,
                      "Threads to use (default: the available processors)", 1, kMaxThreads)});
 }

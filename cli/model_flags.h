@@ -11,6 +11,9 @@ namespace ferrule::cli {
 
 inline constexpr int kMaxThreads = 1024;
 
+/// --isa, --device and --backend-option.
+std::vector<Option> device_options(CompileOptions& compile);
+
 struct ModelFlags {
   std::string path;
   LoadOptions load;

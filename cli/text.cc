@@ -25,11 +25,6 @@ std::string with_unit(double value, double base, std::span<const std::string_vie
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 void print_error(std::string_view message) { print_note("error", message); }
 void print_warning(std::string_view message) { print_note("warning", message); }
 

@@ -14,9 +14,6 @@
 
 namespace ferrule::cli {
 
-/// quote() without the quotation marks, for untrusted text that stands in a column of its own.
-std::string printable(std::string_view text);
-
 /// Errors and warnings go to standard error.
 void print_error(std::string_view message);
 void print_warning(std::string_view message);

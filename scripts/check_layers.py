@@ -27,7 +27,9 @@ LAYERS = (
     "src/data",
     "src/diff",
     "src/bench",
+    "src/conformance",
     "src/c",
+    "compat",
     "cli",
     "python/src",
 )
@@ -97,7 +99,7 @@ def layer_of(place: Path) -> str | None:
 
 def included_file(name: str, source: Path, root: Path) -> Path | None:
     """The project's file that `name` means, or None for a library's or a generated header."""
-    for folder in (source.parent, root / "src", root / "include", root):
+    for folder in (source.parent, root / "src", root / "include", root / "compat", root):
         if (folder / name).is_file():
             return (folder / name).resolve().relative_to(root)
     return None
@@ -151,7 +153,7 @@ def check_sizes(sources: list[Path], root: Path) -> Iterator[str]:
 def violations(root: Path) -> list[str]:
     sources = [
         source
-        for folder in ("include", "src", "cli", "python/src")
+        for folder in ("include", "src", "compat", "cli", "python/src")
         for source in sorted((root / folder).rglob("*"))
         if source.suffix in (".h", ".cc")
     ]

@@ -11,19 +11,26 @@ target_link_libraries(ferrule_private_headers INTERFACE fmt::fmt)
 add_library(ferrule STATIC)
 add_library(Ferrule::ferrule ALIAS ferrule)
 ferrule_add_folders(ferrule platform base tensor ops graph formats passes backends/reference
-                    backends/cpu compiler runtime diff bench c)
+                    backends/cpu backends/plugin compiler runtime diff bench c)
 target_sources(ferrule PRIVATE backends/registry.cc)
 ferrule_precompile_headers(ferrule)
 target_include_directories(ferrule PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_features(ferrule PUBLIC cxx_std_20)
 target_link_libraries(ferrule PRIVATE $<BUILD_INTERFACE:ferrule_private_headers> fmt::fmt
-                                      Threads::Threads)
+                                      Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(ferrule PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/vulkan)
 add_subdirectory(formats)
 add_subdirectory(kernels)
+
+# Seeded graphs of every operator, for the command and the tests.
+add_library(ferrule_conformance STATIC EXCLUDE_FROM_ALL)
+ferrule_add_folders(ferrule_conformance conformance)
+target_link_libraries(ferrule_conformance PRIVATE ferrule ferrule_private_headers)
+# Making the graphs takes little of a check's time.
+target_compile_options(ferrule_conformance PRIVATE -O0)
 
 if(FERRULE_BUILD_TOOLS)
   add_subdirectory(data)

@@ -36,9 +36,10 @@ add_library(test_networks STATIC support/networks.cc)
 ferrule_set_up_test(test_networks)
 target_precompile_headers(test_networks REUSE_FROM test_headers)
 
-# Seeded graphs of every operator, which each backend is checked on.
+# Runs the conformance suite's graphs in guarded memory.
 add_library(operator_suite STATIC)
 ferrule_add_test_sources(operator_suite ops/suite)
+target_link_libraries(operator_suite PRIVATE ferrule_conformance)
 
 # The precompiled headers suit only the flags of a program.
 foreach(library test_networks operator_suite)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/fail.h"
 #include "data/outputs/classes.h"
 #include "data/outputs/transcript.h"
 #include "text.h"

@@ -1,5 +1,6 @@
 #include "run/box_output.h"
 
+#include "base/fail.h"
 #include "data/outputs/boxes.h"
 #include "text.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/fail.h"
 #include "data/outputs/mask.h"
 #include "text.h"
 

@@ -18,7 +18,7 @@ enum class ErrorCode : uint8_t {
   io,                ///< A file or a process could not be used.
   over_limit,        ///< More memory, work or nesting than a stated limit allows.
   cancelled,         ///< Execution::cancel() stopped the run.
-  device,            ///< The GPU ran out of memory, or was lost.
+  device,            ///< The GPU or another device failed.
 };
 
 /// The one exception type that Ferrule throws, std::bad_alloc aside.

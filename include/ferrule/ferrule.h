@@ -31,7 +31,7 @@ typedef enum ferrule_status {
   FERRULE_CANCELLED = 7,        /**< ferrule_execution_cancel() stopped the run. */
   FERRULE_OUT_OF_MEMORY = 8,
   FERRULE_INTERNAL_ERROR = 9, /**< Any other fault, in Ferrule or in the system. */
-  FERRULE_DEVICE = 10         /**< The GPU ran out of memory, or was lost. */
+  FERRULE_DEVICE = 10         /**< The GPU or another device failed. */
 } ferrule_status;
 
 /** Describes this thread's latest failure, and is valid until its next. Empty before the first. */
@@ -100,6 +100,49 @@ FERRULE_API ferrule_status ferrule_model_load_bytes(const void* bytes, size_t si
                                                     ferrule_model** model);
 FERRULE_API void ferrule_model_free(ferrule_model* model);
 
+/** One use of an operator of the application's own. It is valid only during the call. */
+typedef struct ferrule_custom_call {
+  void* user_data;
+  size_t input_count;
+  const ferrule_tensor* const* inputs;
+  /** The bytes that the file stores with this use, usually a FlexBuffer. */
+  const void* options;
+  size_t options_size;
+} ferrule_custom_call;
+
+typedef struct ferrule_custom_results ferrule_custom_results;
+
+/** Adds the next output, of the type that the file declares, and gives the memory to fill. That is
+ * NULL when only the shapes are asked for. */
+FERRULE_API ferrule_status ferrule_custom_results_add(ferrule_custom_results* results,
+                                                      ferrule_dtype dtype, const int64_t* shape,
+                                                      int rank, void** data);
+
+/** Adds each output to `results`, and returns NULL, or else a message that says what went wrong.
+ * Executions on several threads may call it at once. */
+typedef const char* (*ferrule_custom_function)(const ferrule_custom_call* call,
+                                               ferrule_custom_results* results);
+
+typedef struct ferrule_load_options ferrule_load_options;
+
+FERRULE_API ferrule_status ferrule_load_options_create(ferrule_load_options** options);
+FERRULE_API void ferrule_load_options_free(ferrule_load_options* options);
+/** As ferrule_model_map() does. */
+FERRULE_API ferrule_status ferrule_load_options_set_run_from_mapping(ferrule_load_options* options,
+                                                                     bool run_from_mapping);
+/** Gives the code for the custom operator that the file calls `name`. `output_shapes` gets inputs
+ * without data. It may be NULL, and the later operators are then planned only during a run.
+ * `user_data` must outlive all that is made from the model. */
+FERRULE_API ferrule_status ferrule_load_options_add_custom_operator(
+    ferrule_load_options* options, const char* name, ferrule_custom_function compute,
+    ferrule_custom_function output_shapes, void* user_data);
+
+FERRULE_API ferrule_status ferrule_model_load_with_options(const char* path,
+                                                           const ferrule_load_options* options,
+                                                           ferrule_model** model);
+FERRULE_API ferrule_status ferrule_model_load_bytes_with_options(
+    const void* bytes, size_t size, const ferrule_load_options* options, ferrule_model** model);
+
 FERRULE_API int ferrule_model_signature_count(const ferrule_model* model);
 /** The name lives as long as `model`. */
 FERRULE_API ferrule_status ferrule_model_signature(const ferrule_model* model, int index,
@@ -125,9 +168,12 @@ typedef struct ferrule_compile_options ferrule_compile_options;
 
 FERRULE_API ferrule_status ferrule_compile_options_create(ferrule_compile_options** options);
 FERRULE_API void ferrule_compile_options_free(ferrule_compile_options* options);
-/** "cpu", the default, "vulkan" or "reference". */
+/** "cpu", the default, "vulkan", "reference", or the path of a library: see ferrule/backend.h. */
 FERRULE_API ferrule_status ferrule_compile_options_set_backend(ferrule_compile_options* options,
                                                                const char* backend);
+/** An option for a backend that comes from a library. */
+FERRULE_API ferrule_status ferrule_compile_options_set_backend_option(
+    ferrule_compile_options* options, const char* key, const char* value);
 /** 0, the default, uses the processors that affinity and quota allow, apart from little cores. */
 FERRULE_API ferrule_status ferrule_compile_options_set_threads(ferrule_compile_options* options,
                                                                int threads);

@@ -69,6 +69,7 @@ struct Assignment {
 };
 
 struct CompileOptions {
+  /// One of devices().backends, or the path of a library that implements ferrule/backend.h.
   std::string backend = "cpu";
   /// 0 uses the processors that affinity and quota allow, apart from little cores.
   int threads = 0;
@@ -102,6 +103,8 @@ struct CompileOptions {
   /// For random operators, which draw fresh numbers in each run. With a seed, a program's n-th run
   /// always draws the same ones.
   std::optional<uint64_t> seed;
+  /// For the backends that come from a library.
+  std::map<std::string, std::string> backend_options;
 };
 
 /// A model compiled for a backend. Immutable, cheap to copy, and safe to share between threads:

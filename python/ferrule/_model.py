@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ferrule import _native
@@ -123,8 +124,9 @@ class Model:
 
     def compile(
         self,
-        backend: str = "cpu",
+        backend: str | os.PathLike[str] = "cpu",
         *,
+        backend_options: Mapping[str, object] | None = None,
         threads: int | None = None,
         isa: str | None = None,
         signature: str | None = None,
@@ -134,7 +136,7 @@ class Model:
         fallback: bool = True,
         max_memory: int | None = None,
         max_iterations: int = CompileOptions.max_iterations,
-        assign: Mapping[Any, str] | None = None,
+        assign: Mapping[Any, str | os.PathLike[str]] | None = None,
         device: int | str | None = None,
         precision: Literal["fp32", "fp16"] = "fp32",
         keep_fp32: Operators | Iterable[Operators] = (),
@@ -144,7 +146,8 @@ class Model:
         """Prepare the model to run.
 
         Args:
-            backend: One of `devices().backends`.
+            backend: One of `devices().backends`, or the path of a backend's library.
+            backend_options: For a backend from a library, which gets each value as text.
             threads: By default, the processors that affinity and quota allow.
             isa: One of `devices().isas`; by default the best.
             signature: One of `signatures`, to run in place of the main graph. The inputs and
@@ -175,7 +178,10 @@ class Model:
             else [keep_fp32]
         )
         options = CompileOptions(
-            backend=backend,
+            backend=_backend_name(backend),
+            backend_options=tuple(
+                (key, str(value)) for key, value in (backend_options or {}).items()
+            ),
             threads=threads or 0,
             isa=isa or "",
             signature=signature or "",
@@ -185,7 +191,9 @@ class Model:
             fallback=bool(fallback),
             max_memory=max_memory or 0,
             max_iterations=max_iterations,
-            assign=tuple((_selector(ops), name) for ops, name in (assign or {}).items()),
+            assign=tuple(
+                (_selector(ops), _backend_name(name)) for ops, name in (assign or {}).items()
+            ),
             device="" if device is None else str(device),
             precision=precision,
             keep_fp32=tuple(map(_selector, kept)),
@@ -232,6 +240,11 @@ def _as_custom_operator(name: str, custom: CustomOperator | Compute) -> CustomOp
     if not callable(result.compute):
         raise InvalidArgumentError(f"the custom operator {name!r} must be a function")
     return result
+
+
+def _backend_name(backend: str | os.PathLike[str]) -> str:
+    """A path object is a library, even where its text could be a backend's name."""
+    return os.fspath(Path(backend).absolute()) if isinstance(backend, os.PathLike) else backend
 
 
 def _selector(operators: Operators) -> str:

@@ -41,6 +41,7 @@ class CompileOptions:
     keep_fp32: tuple[str, ...] = ()
     cache_dir: bytes = b""
     seed: int | None = None
+    backend_options: tuple[tuple[str, str], ...] = ()
 
 
 class Program:

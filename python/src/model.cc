@@ -147,6 +147,9 @@ CompileOptions to_compile_options(nb::handle options) {
   for (const nb::handle pair : options.attr("assign")) {
     result.assign.push_back({from_text(pair[0]), from_text(pair[1])});
   }
+  for (const nb::handle pair : options.attr("backend_options")) {
+    result.backend_options[from_text(pair[0])] = from_text(pair[1]);
+  }
   for (const nb::handle operators : options.attr("keep_fp32")) {
     result.keep_fp32.push_back(from_text(operators));
   }

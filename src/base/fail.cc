@@ -10,4 +10,9 @@ void throw_formatted(ErrorCode code, fmt::string_view format, fmt::format_args a
 
 std::string quote(std::string_view text) { return fmt::format("{:?}", text); }
 
+std::string printable(std::string_view text) {
+  const std::string quoted = quote(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 }  // namespace ferrule

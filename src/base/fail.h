@@ -21,6 +21,8 @@ template <typename... Args>
 /// Text from a model or a user in double quotes, with control characters and invalid UTF-8 escaped,
 /// so that it cannot steer a terminal. Every such text in a message goes through here.
 std::string quote(std::string_view text);
+/// quote() without the quotation marks, for untrusted text that stands in a place of its own.
+std::string printable(std::string_view text);
 
 /// The quoted `name`s of `items`, for a message that says what there is to choose from.
 template <typename Items>

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "c/boundary.h"
+#include "c/load_options.h"
 #include "compiler/precision.h"
+#include "tensor/c_tensor.h"
 
 using namespace ferrule;
 using namespace ferrule::c;
@@ -30,27 +32,6 @@ struct ferrule_model {
 struct ferrule_compile_options : CompileOptions {};
 
 namespace {
-
-constexpr ferrule_dtype to_c(DType dtype) noexcept {
-  // clang-format off
-  switch (dtype) {
-    case DType::boolean: return FERRULE_BOOL;
-    case DType::int8:    return FERRULE_INT8;
-    case DType::uint8:   return FERRULE_UINT8;
-    case DType::int16:   return FERRULE_INT16;
-    case DType::uint16:  return FERRULE_UINT16;
-    case DType::int32:   return FERRULE_INT32;
-    case DType::uint32:  return FERRULE_UINT32;
-    case DType::int64:   return FERRULE_INT64;
-    case DType::uint64:  return FERRULE_UINT64;
-    case DType::float16: return FERRULE_FLOAT16;
-    case DType::float32: return FERRULE_FLOAT32;
-    case DType::float64: return FERRULE_FLOAT64;
-    case DType::complex64: break;
-  }
-  // clang-format on
-  return FERRULE_COMPLEX64;
-}
 
 std::vector<ferrule_tensor> describe_all(const std::vector<TensorSpec>& specs) {
   std::vector<ferrule_tensor> tensors;
@@ -78,20 +59,12 @@ int index_named(const std::vector<TensorSpec>& specs, const char* name, std::str
 
 ferrule_tensor c::describe(const TensorSpec& spec, const TensorInfo& info,
                            const void* data) noexcept {
+  ferrule_tensor tensor = to_c_tensor(spec.name.c_str(), info, data);
   // At run time a dynamic tensor can have another rank than the file declares.
-  const bool signature_fits = spec.shape_signature.rank() == info.shape.rank();
-  return {.name = spec.name.c_str(),
-          .dtype = to_c(info.dtype),
-          .rank = info.shape.rank(),
-          .shape = info.shape.begin(),
-          .shape_signature = signature_fits ? spec.shape_signature.begin() : info.shape.begin(),
-          .is_dynamic = spec.is_dynamic,
-          .scale_count = info.quantization.scales.size(),
-          .scales = info.quantization.scales.data(),
-          .zero_points = info.quantization.zero_points.data(),
-          .quantized_axis = info.quantization.axis,
-          .byte_size = info.byte_size(),
-          .data = data};
+  if (spec.shape_signature.rank() == info.shape.rank())
+    tensor.shape_signature = spec.shape_signature.begin();
+  tensor.is_dynamic = spec.is_dynamic;
+  return tensor;
 }
 
 ferrule_status ferrule_model_load(const char* path, ferrule_model** model) {
@@ -107,6 +80,23 @@ ferrule_status ferrule_model_map(const char* path, ferrule_model** model) {
 ferrule_status ferrule_model_load_bytes(const void* bytes, size_t size, ferrule_model** model) {
   return produce(model,
                  [&] { return new ferrule_model{Model::load(bytes_at(bytes, size, "bytes"))}; });
+}
+
+ferrule_status ferrule_model_load_with_options(const char* path,
+                                               const ferrule_load_options* options,
+                                               ferrule_model** model) {
+  return produce(model, [&] {
+    return new ferrule_model{Model::load(required(path, "path"), *required(options, "options"))};
+  });
+}
+
+ferrule_status ferrule_model_load_bytes_with_options(const void* bytes, size_t size,
+                                                     const ferrule_load_options* options,
+                                                     ferrule_model** model) {
+  return produce(model, [&] {
+    return new ferrule_model{
+        Model::load(bytes_at(bytes, size, "bytes"), *required(options, "options"))};
+  });
 }
 
 void ferrule_model_free(ferrule_model* model) { delete model; }
@@ -155,6 +145,14 @@ void ferrule_compile_options_free(ferrule_compile_options* options) { delete opt
 ferrule_status ferrule_compile_options_set_backend(ferrule_compile_options* options,
                                                    const char* backend) {
   return guarded([&] { required(options, "options")->backend = required(backend, "backend"); });
+}
+
+ferrule_status ferrule_compile_options_set_backend_option(ferrule_compile_options* options,
+                                                          const char* key, const char* value) {
+  return guarded([&] {
+    required(options, "options")
+        ->backend_options.insert_or_assign(required(key, "key"), required(value, "value"));
+  });
 }
 
 ferrule_status ferrule_compile_options_set_threads(ferrule_compile_options* options, int threads) {

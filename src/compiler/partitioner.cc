@@ -59,30 +59,24 @@ Partitioner::Partitioner(const Module& module, size_t entry, const CompileOption
       if (const auto* loop = node.op.as<ops::While>()) loop_bodies_.insert(loop->body_graph);
     }
   }
-  std::set<std::string_view> named = {backend_type(options.backend).name};
-  for (const Assignment& assignment : options.assign)
-    named.insert(backend_type(assignment.backend).name);
-  for (const BackendType& type : backend_types()) {
-    const bool is_fallback = !backends_.empty() && !type.is_device;
-    if (!is_fallback && !named.contains(type.name)) continue;
+  for (const std::string& name : backends_to_open(options)) {
     CompileOptions its_options = options;
-    its_options.backend = type.name;
-    const bool is_primary = type.name == options.backend;
+    its_options.backend = name;
+    const bool is_primary = name == options.backend;
     if (is_primary) primary_ = backends_.size();
-    backends_.push_back({&type, is_primary && primary ? std::exchange(primary, {})
-                                                      : make_backend(its_options, &module)});
+    backends_.push_back(
+        {name, is_device_backend(name),
+         is_primary && primary ? std::exchange(primary, {}) : make_backend(its_options, &module)});
   }
-  if (options.precision == Precision::fp16 && !uses_device(options)) {
-    fail(ErrorCode::unsupported, "the {} backend has no fp16; use fp32, or the {} backend",
-         this->primary().name(), backend_types().front().name);
+  if (options.precision == Precision::fp16 && !has_fp16(options)) {
+    fail(ErrorCode::unsupported, "the {} backend has no fp16; use fp32, or the vulkan backend",
+         this->primary().name());
   }
 }
 
 size_t Partitioner::first_choice(const OperatorOptions& requested) const {
   if (requested.backend.empty()) return primary_;
-  const auto is_requested = [&](const OpenBackend& open) {
-    return open.type->name == requested.backend;
-  };
+  const auto is_requested = [&](const OpenBackend& open) { return open.name == requested.backend; };
   return static_cast<size_t>(std::ranges::find_if(backends_, is_requested) - backends_.begin());
 }
 
@@ -93,8 +87,8 @@ RoutingState Partitioner::start_routing(size_t graph, bool is_entry) const {
 std::optional<std::string> Partitioner::refusal(size_t position, const Graph& graph,
                                                 const Node& node,
                                                 const RoutingState& routing) const {
-  const auto& [type, backend] = backends_[position];
-  if (type->is_device && (is_symbolic(graph, node) || node.op.is<ops::ShapeValues>())) {
+  const auto& [name, is_device, backend] = backends_[position];
+  if (is_device && (is_symbolic(graph, node) || node.op.is<ops::ShapeValues>())) {
     return std::string(kUnknownShapes);
   }
   if (std::optional<std::string> reason = backend->refusal(graph, node)) {
@@ -103,8 +97,7 @@ std::optional<std::string> Partitioner::refusal(size_t position, const Graph& gr
   }
   const auto op = static_cast<size_t>(node.source_op);
   const bool is_assigned = !routing.operator_options[op].backend.empty();
-  if (type->is_device && !is_assigned && (*routing.small_islands)[op])
-    return std::string(kTooLittleWork);
+  if (is_device && !is_assigned && (*routing.small_islands)[op]) return std::string(kTooLittleWork);
   return std::nullopt;
 }
 
@@ -115,21 +108,22 @@ Partitioner::Route Partitioner::route(const Graph& graph, const Node& node,
   Route route{.reason = position == primary_ ? "" : "it is assigned there"};
   // The last backend is not asked: it is the reference, which accepts every node.
   for (; position + 1 < backends_.size(); ++position) {
+    if (route.is_refused && backends_[position].is_device) continue;
     std::optional<std::string> reason = refusal(position, graph, node, routing);
     if (!reason) break;
     if (!route.is_refused) route.reason = std::move(*reason);
     route.is_refused = true;
   }
   route.backend = backends_[position].backend.get();
-  route.is_device = backends_[position].type->is_device;
+  route.is_device = backends_[position].is_device;
   return route;
 }
 
 std::vector<bool> Partitioner::small_islands(const Partition& whole, bool is_entry) const {
-  if (!backends_[primary_].type->is_device || !may_fall_back_)
+  if (!backends_[primary_].is_device || !may_fall_back_)
     return std::vector<bool>(whole.graph.numbered_operators().size());
-  const auto host = std::ranges::find(backends_, false,
-                                      [](const OpenBackend& open) { return open.type->is_device; });
+  const auto host =
+      std::ranges::find(backends_, false, [](const OpenBackend& open) { return open.is_device; });
   return find_small_islands(whole, primary(), *host->backend, is_entry);
 }
 
@@ -191,7 +185,7 @@ std::vector<Step> Partitioner::compile_run(Partition part, std::span<const NodeI
     step.fallback_reason = taken.backend == &primary() ? std::string() : taken.reason;
   };
   std::vector<Step> steps;
-  for (const auto& [type, backend] : backends_) {
+  for (const auto& [name, is_device, backend] : backends_) {
     std::vector<NodeId> own;
     std::ranges::copy_if(run, std::back_inserter(own), [&, taker = backend.get()](NodeId id) {
       return routes[index_of(id)].backend == taker;

@@ -61,9 +61,9 @@ struct PartitionResult {
   std::vector<Fallback> fallbacks;
 };
 
-/// Owns a program's backends, in the order of backend_types(). A node is offered first to the
+/// Owns a program's backends, in the order of backends_to_open(). A node is offered first to the
 /// backend that it is assigned to, or else to the primary backend, and then to each later backend
-/// until one accepts it.
+/// of the processor until one accepts it.
 class Partitioner {
  public:
   /// A non-null `primary` replaces the backend that `options` names.
@@ -80,7 +80,8 @@ class Partitioner {
 
  private:
   struct OpenBackend {
-    const BackendType* type;
+    std::string name;
+    bool is_device;
     std::unique_ptr<Backend> backend;
   };
 
@@ -110,7 +111,7 @@ class Partitioner {
   std::set<size_t> loop_bodies_;
   OperatorOptionTable operator_options_;
   bool may_fall_back_;
-  /// The backends that the options name, and as fallbacks each later one that is not a device.
+
   std::vector<OpenBackend> backends_;
   /// The position of the primary backend in `backends_`.
   size_t primary_ = 0;

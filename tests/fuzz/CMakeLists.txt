@@ -25,4 +25,5 @@ ferrule_add_fuzzer(media ferrule_data)
 # It takes the command line's options from the command's own objects.
 ferrule_add_fuzzer(text ferrule_data)
 target_include_directories(text_fuzzer PRIVATE "${PROJECT_SOURCE_DIR}/cli")
+target_link_libraries(text_fuzzer PRIVATE ferrule_conformance)
 target_sources(text_fuzzer PRIVATE "$<FILTER:$<TARGET_OBJECTS:ferrule_cli>,EXCLUDE,/main\\.cc>")

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "conformance/draft.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/linear/matmul.h"
@@ -23,10 +24,11 @@
 #include "ops/spatial/pool.h"
 #include "ops/spatial/resize_image.h"
 #include "ops/spatial/transpose_conv.h"
-#include "ops/suite/draft.h"
 
 namespace ferrule::testing {
 namespace {
+
+using namespace conformance;
 
 using ::testing::ElementsAre;
 using ::testing::FloatEq;

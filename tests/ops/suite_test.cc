@@ -10,16 +10,18 @@
 
 #include "base/thread_pool.h"
 #include "compiler/program_impl.h"
+#include "conformance/tolerance.h"
 #include "ops/core/unsupported.h"
 #include "ops/sequence/recurrent_scan.h"
 #include "ops/spatial/conv.h"
 #include "ops/suite/cases.h"
 #include "ops/suite/erratic_scheduler.h"
 #include "ops/suite/guarded_run.h"
-#include "ops/suite/tolerance.h"
 
 namespace ferrule::testing {
 namespace {
+
+using namespace conformance;
 
 constexpr int kCasesPerRecipe = 8;
 

@@ -1,14 +1,16 @@
 // The operator suite relies on Tolerance, so these tests give it wrong results to reject.
-#include "ops/suite/tolerance.h"
+#include "conformance/tolerance.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "ops/suite/layers.h"
+#include "conformance/layers.h"
 
 namespace ferrule::testing {
 namespace {
+
+using namespace conformance;
 
 /// Whether the result of a convolution still passes after `edit` has changed its last element.
 template <typename T, typename Edit>

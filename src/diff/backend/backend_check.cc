@@ -142,7 +142,7 @@ class StageCheck {
       findings_.blame(
           locate_joined_fault(*walk_.compiler, plan_, joined, candidate_)
               .value_or(Fault{DiffCause::memory, ops,
-                              name_of(ops) + " gave other results in the GPU's single "
+                              name_of(ops) + " gave other results in the device's single "
                                              "submit than one by one, and not each time.",
                               std::move(outcome)}));
     }

@@ -69,7 +69,7 @@ std::optional<Fault> locate_joined_fault(Compiler& compiler, const Plan& plan, c
     const std::vector<int> ops = source_operators(graph, joined.parts[middle]);
     fault = {DiffCause::memory, ops,
              name_of(graph, ops) +
-                 " gives another result in the GPU's single submit than alone: "
+                 " gives another result in the device's single submit than alone: "
                  "a barrier is missing, or its tensors overlap.",
              std::move(outcome)};
   }

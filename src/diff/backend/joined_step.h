@@ -1,4 +1,4 @@
-// Locates a fault that shows only when a GPU runs many steps in one submit.
+// Locates a fault that shows only when a device runs many steps in one submit.
 #pragma once
 
 #include <optional>

@@ -21,7 +21,8 @@ struct IsolatedRun {
 };
 
 /// Calls the kernel of `step` on one thread, with its inputs from `values`. Every operand gets
-/// memory of its own between guard bytes, and the outputs start as poison. Throws when a GPU fails.
+/// memory of its own between guard bytes, and the outputs start as poison. Throws when a device
+/// fails.
 IsolatedRun run_alone(const Step& step, const LiveTensors& values,
                       std::byte scratch_fill = kPoison);
 

@@ -56,8 +56,7 @@ bool changes_variables(const fb::OperatorCode& code) {
 std::string operator_type(const fb::OperatorCode& code) {
   if (is_custom(code) && size_of(code.custom_name()) > 0) {
     constexpr size_t kMaxLength = 100;
-    const std::string quoted = quote(code.custom_name()->string_view().substr(0, kMaxLength));
-    return quoted.substr(1, quoted.size() - 2);
+    return printable(code.custom_name()->string_view().substr(0, kMaxLength));
   }
   const std::string_view name = builtin_name(builtin_code(code));
   return name.empty() ? fmt::format("BUILTIN_{}", builtin_code(code)) : std::string(name);

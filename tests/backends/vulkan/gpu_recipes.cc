@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "conformance/layers.h"
 #include "ops/linear/matmul.h"
 #include "ops/movement/blocks.h"
 #include "ops/movement/gather.h"
@@ -13,10 +14,11 @@
 #include "ops/reduction/softmax.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/transpose_conv.h"
-#include "ops/suite/layers.h"
 
 namespace ferrule::testing {
 namespace {
+
+using namespace conformance;
 
 /// Special values first, then floats of every magnitude, mostly in the range where activations
 /// curve.

@@ -8,6 +8,7 @@
 #include "backends/vulkan/gpu_recipes.h"
 #include "backends/vulkan/test_gpu.h"
 #include "compiler/program_impl.h"
+#include "conformance/tolerance.h"
 #include "graph/run_node.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/binary.h"
@@ -23,10 +24,11 @@
 #include "ops/spatial/transpose_conv.h"
 #include "ops/suite/cases.h"
 #include "ops/suite/guarded_run.h"
-#include "ops/suite/tolerance.h"
 
 namespace ferrule::testing {
 namespace {
+
+using namespace conformance;
 
 constexpr int kCasesPerRecipe = 1;
 

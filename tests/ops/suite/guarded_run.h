@@ -3,10 +3,12 @@
 #include <cstddef>
 #include <vector>
 
+#include "conformance/draft.h"
 #include "ferrule/model.h"
-#include "ops/suite/draft.h"
 
 namespace ferrule::testing {
+
+using namespace conformance;
 
 /// The outputs of `program`, which was compiled from `draft`, on the draft's inputs.
 ///

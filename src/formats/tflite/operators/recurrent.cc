@@ -35,11 +35,17 @@ bool is_integer(const Source& source) {
 }
 
 /// Throws unless there are `count` inputs, of which `states`, and no others, are variables.
+///
+/// An operator that is described for another runtime, which holds the state itself, has no
+/// variables. It lists the new states after its results, which is the form that the node has
+/// anyway.
 void expect_inputs(const Source& source, size_t count, std::initializer_list<size_t> states) {
   if (source.node.inputs.size() != count) {
     fail(ErrorCode::invalid_model, "it has {} inputs and takes {}", source.node.inputs.size(),
          count);
   }
+  const size_t results = size_of(source.op.outputs());
+  if (results > states.size() && source.node.outputs.size() == results) return;
   const std::vector<int32_t> stored = source.reader.copy(source.op.inputs());
   for (const size_t state : states) {
     // A variable is the only input that the node does not take as the file has it.
@@ -47,7 +53,7 @@ void expect_inputs(const Source& source, size_t count, std::initializer_list<siz
       fail(ErrorCode::invalid_model, "input {} holds its state and must be a variable", state);
     }
   }
-  if (source.node.outputs.size() != size_of(source.op.outputs()) + states.size()) {
+  if (source.node.outputs.size() != results + states.size()) {
     fail(ErrorCode::unsupported, "it has a variable among the inputs that are not its state");
   }
 }

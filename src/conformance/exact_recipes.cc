@@ -4,12 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/elementwise/compare.h"
 #include "ops/quantization/convert.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 /// Has the ends of the type's range, where kernels overflow, and small values that often tie.
@@ -169,4 +169,4 @@ std::vector<Recipe> exact_recipes() {
   return recipes;
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -1,7 +1,7 @@
+#include "conformance/recipes.h"
 #include "ops/spatial/sample_points.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 using ops::Interpolation;
@@ -61,4 +61,4 @@ std::vector<Recipe> sampling_recipes() {
           {"resize_axis", numbers, resize_axis}};
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/linear/matmul.h"
 #include "ops/movement/repeat.h"
 #include "ops/movement/reshape.h"
@@ -11,10 +13,8 @@
 #include "ops/sequence/real_fft_2d.h"
 #include "ops/sequence/recurrent_layer.h"
 #include "ops/sequence/recurrent_scan.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 using enum ops::BinaryKind;
@@ -283,4 +283,4 @@ std::vector<Recipe> sequence_recipes() {
   };
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -2,16 +2,16 @@
 
 #include <utility>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/movement/common.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/reshape.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 using ops::movement::with_axis;
@@ -189,4 +189,4 @@ std::vector<Recipe> movement_recipes() {
   };
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -1,4 +1,4 @@
-#include "ops/suite/tolerance.h"
+#include "conformance/tolerance.h"
 
 #include <fmt/core.h>
 
@@ -16,7 +16,7 @@
 #include "ops/spatial/conv.h"
 #include "ops/spatial/transpose_conv.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 bool has_weights(const Op& op) {
@@ -250,4 +250,4 @@ std::string Tolerance::check(TensorId id, const Tensor& actual) const {
                      allowed == nullptr ? 0 : allowed[wrong[0]]);
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

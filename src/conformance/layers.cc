@@ -1,4 +1,4 @@
-#include "ops/suite/layers.h"
+#include "conformance/layers.h"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@
 #include "ops/spatial/pool.h"
 #include "ops/spatial/resize_image.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 /// Switches to SAME padding where the window is larger than the image.
@@ -184,4 +184,4 @@ TensorId pad(Draft& draft, TensorId x, int first_axis, int last_axis, bool with_
   return draft.add_alike(label, ops::Pad{}, inputs);
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

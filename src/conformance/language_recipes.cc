@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/linear/blockwise.h"
 #include "ops/sequence/cached_attention.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 template <typename T>
@@ -131,4 +131,4 @@ std::vector<Recipe> language_recipes() {
   };
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -1,5 +1,7 @@
 #include <utility>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/movement/concat.h"
@@ -8,10 +10,8 @@
 #include "ops/spatial/conv.h"
 #include "ops/spatial/pool.h"
 #include "ops/spatial/resize_image.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 using ops::BinaryKind;
@@ -240,4 +240,4 @@ std::vector<Recipe> fusion_recipes() {
   };
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

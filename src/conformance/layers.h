@@ -3,15 +3,15 @@
 
 #include <string>
 
+#include "conformance/draft.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
 #include "ops/reduction/reduce.h"
 #include "ops/spatial/pool.h"
 #include "ops/spatial/resize_image.h"
 #include "ops/spatial/window.h"
-#include "ops/suite/draft.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 
 struct Layer {
   Size2d kernel;
@@ -49,4 +49,4 @@ TensorId number(Draft& draft, double value);
 /// Pads each axis from `first_axis` up to `last_axis` by 0 to 3 on each side.
 TensorId pad(Draft& draft, TensorId x, int first_axis, int last_axis, bool with_value = false);
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

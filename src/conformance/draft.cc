@@ -1,4 +1,4 @@
-#include "ops/suite/draft.h"
+#include "conformance/draft.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include "graph/node_operands.h"
 #include "ops/quantization/convert.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 int lowest_stored(DType dtype) { return dtype == DType::int8 ? -128 : 0; }
@@ -199,4 +199,4 @@ std::shared_ptr<const Module> Draft::finish() {
   return writer_.finish();
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "compiler/plan.h"
-#include "ops/suite/draft.h"
+#include "conformance/draft.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 
 /// The ways in which a plan rounds more often than the draft's nodes would, one by one.
 struct PlanErrors {
@@ -48,4 +48,4 @@ class Tolerance {
   bool may_overflow_ = false;
 };
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/compare.h"
 #include "ops/elementwise/unary.h"
@@ -14,10 +16,8 @@
 #include "ops/spatial/pool.h"
 #include "ops/spatial/resize_image.h"
 #include "ops/spatial/transpose_conv.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 using ops::BinaryKind;
@@ -434,4 +434,4 @@ std::vector<Recipe> arithmetic_recipes() {
   };
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

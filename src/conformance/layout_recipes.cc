@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <numeric>
 
+#include "conformance/layers.h"
+#include "conformance/recipes.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/slice.h"
 #include "ops/spatial/conv3d.h"
 #include "ops/spatial/pool_nd.h"
 #include "ops/spatial/transpose_conv.h"
-#include "ops/suite/layers.h"
-#include "ops/suite/recipes.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 namespace {
 
 using enum ops::BinaryKind;
@@ -189,4 +189,4 @@ std::vector<Recipe> layout_recipes() {
   };
 }
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

@@ -8,7 +8,7 @@
 
 #include "graph/graph_writer.h"
 
-namespace ferrule::testing {
+namespace ferrule::conformance {
 
 /// What a case computes with.
 enum class Numbers : uint8_t {
@@ -84,4 +84,4 @@ class Draft {
   std::vector<Tensor> values_;
 };
 
-}  // namespace ferrule::testing
+}  // namespace ferrule::conformance

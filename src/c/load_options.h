@@ -1,0 +1,6 @@
+#pragma once
+
+#include "ferrule/ferrule.h"
+#include "ferrule/model.h"
+
+struct ferrule_load_options : ferrule::LoadOptions {};
