@@ -26,10 +26,10 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 .NOTPARALLEL:
 SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-paddle test-tools \
                 test-damage test-timing test-gpu test-install test-includes test-sanitize \
-                test-sanitized-inputs fuzz test-tsan test-aarch64
+                test-sanitized-inputs fuzz test-tsan test-aarch64 test-accelerator test-delegate
 .PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
         format zoo converted onnx-models stream-models language-models litert-language-models \
-        paddle-models benchmark benchmark-operators benchmark-board example clean
+        paddle-models benchmark benchmark-operators benchmark-board accelerator example clean
 
 build:
 	@$(INSTALL) build
@@ -41,6 +41,11 @@ demo: build
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"
+
+accelerator:
+	@$(INSTALL) build verilog
+	cmake -S examples/accelerator -B build/accelerator -G Ninja -DCMAKE_BUILD_TYPE=Release
+	cmake --build build/accelerator
 
 # ccache serves this from the release build, given the same name for the compiler and no isolated
 # build environment, whose path is new each time.
@@ -111,6 +116,14 @@ test-gpu: build-tests zoo
 
 test-install: build-tests
 	$(PYTEST) $(call SLOW_TESTS,install)
+
+test-accelerator: build-tests accelerator
+	$(PYTEST) $(call SLOW_TESTS,accelerator)
+
+# The newest LiteRT comes first on the path, and the rest from the usual environment.
+test-delegate: build-tests $(VENVS)/newest_litert/installed
+	PYTHONPATH=$$(echo $(VENVS)/newest_litert/lib/*/site-packages) \
+	  $(PYTEST) tests/python/compat/test_delegate.py $(PYTEST_FLAGS)
 
 test-includes: build-tests
 	$(TEST_BIN)/python scripts/tidy.py --includes build/release
@@ -239,7 +252,8 @@ example: $(VENVS)/tensorflow/installed
 	$(TENSORFLOW_PYTHON) $(EXAMPLE)/add_metadata.py
 
 clean:
-	rm -rf build/release build/sanitize build/tsan build/aarch64 build/wheel build/*repaired
+	rm -rf build/release build/sanitize build/tsan build/aarch64 build/accelerator build/wheel \
+	  build/*repaired
 
 # Each list is complete, so pip adds nothing to it.
 $(VENVS)/%/installed: requirements/%.txt

@@ -1,6 +1,7 @@
 """The shared libraries export what the public headers declare, and nothing else."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -55,7 +56,7 @@ def test_every_declared_function_is_exported(installed: Installation, headers: s
     # Members are indented. The only braces in a declaration are those of a default argument.
     declared = set(re.findall(r"(?m)^\w[^;{}(=#]*?(\w+)\((?:[^;{}]|= \{\})*\)[\w ]*;", headers))
     assert {"ferrule_model_load", "bench"} <= declared
-    assert declared - exported == set()
+    assert declared - exported == {"ferrule_backend_entry"}  # A backend's library defines it.
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
@@ -81,3 +82,19 @@ def test_the_engine_needs_only_fmt_and_the_compilers_libraries(installed: Instal
     dynamic = output_of("readelf", "--dynamic", installed.lib / "libferrule.so")
     needed = set(re.findall(r"\(NEEDED\).*\[lib([^.]+)", dynamic))
     assert needed - {"c", "m", "pthread", "gcc_s", "stdc++"} == {"fmt"}
+
+
+@pytest.mark.parametrize(
+    ("library", "prefix"),
+    [
+        ("libferrule_delegate.so", "tflite_plugin_"),
+        ("ferrule/libneuralnetworks.so", "ANeuralNetworks"),
+    ],
+)
+def test_another_runtimes_interface_exports_nothing_else(
+    installed: Installation, library: str, prefix: str
+) -> None:
+    listing = ["nm", "-D", "--defined-only", "--format=just-symbols", installed.lib / library]
+    names = subprocess.check_output(listing, text=True).split()
+    assert names
+    assert [name for name in names if not name.startswith(prefix)] == []
