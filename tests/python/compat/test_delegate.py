@@ -1,4 +1,4 @@
-"""Ferrule as a delegate of LiteRT's own interpreter. `make test-delegate` repeats this on the newest LiteRT."""
+"""Ferrule as a delegate of LiteRT. `make test-delegate` repeats this on the newest release."""
 
 import statistics
 import time
@@ -241,7 +241,7 @@ def test_it_is_as_fast_as_ferrule_itself(corpus: Path, name: str) -> None:
     idle = plain(nothing.to_bytes()), ferrule.Interpreter(model_content=nothing.to_bytes())
     for interpreter in idle:
         call(interpreter, [np.float32([0])])
-    # Where memory lies moves a small model's time by several percent, so each side gets many places.
+    # Where memory lies moves a small model's time by several percent, so each side gets many.
     ratios = []
     for _ in range(9):
         pair = (

@@ -157,7 +157,7 @@ DECOMPOSED = ("MEAN", "QUANTIZE", "SUM")
 
 
 def is_ordinary(case: Case) -> bool:
-    """The cases have all types under version 1 of an operator, which misleads the client's checks."""
+    """The cases have all types under version 1 of an operator, which misleads the client."""
     types = case.model.types
     dtypes = {np.dtype(each.dtype).name for each in types}
     is_quantized = any(each.quantization for each in types)

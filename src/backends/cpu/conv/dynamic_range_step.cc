@@ -224,6 +224,10 @@ class DynamicRangeKernel final : public Kernel {
         6 * static_cast<double>(geometry_.images * image_values()) / lanes;
     staging_tasks_ = std::min(geometry_.images, task_count(staging_cycles, workers));
     regions_ = divide_up(pixels, kRegionPixels);
+    // One thread stages an image. Moving a small one to other cores' caches and its results back
+    // takes longer than the products.
+    constexpr double kCyclesWorthMoving = 12'000;
+    if (staging_tasks_ == 1 && pixels > 1 && cycles < kCyclesWorthMoving) workers = 1;
 
     const Panel& widest = *std::ranges::max_element(
         panels(), {}, [](const Panel& panel) { return panel.tile.vectors; });

@@ -44,7 +44,8 @@ class TaskGrid {
         shares_(std::min(shares, slices)),
         parts_(std::clamp<size_t>(divide_up(fine_task_count(cycles, workers), regions * shares_), 1,
                                   std::max<size_t>(1, slices / shares_ / least))),
-        streak_at_(scratch.reserve(sizeof(Streak))) {}
+        streak_at_(scratch.reserve(sizeof(Streak))),
+        is_shared_(workers > 1) {}
 
   template <typename Work>
   void run(const StepContext& context, const Work& work) const noexcept {
@@ -54,7 +55,7 @@ class TaskGrid {
     for (int worker = 0; worker < context.scheduler->workers(); ++worker) {
       new (context.scratch(worker) + streak_at_) Streak{};
     }
-    parallel_for(*context.scheduler, shares_ * regions_ * parts_, [&](size_t task, int worker) {
+    const auto run_task = [&](size_t task, int worker) {
       auto& streak = *reinterpret_cast<Streak*>(context.scratch(worker) + streak_at_);
       if (task != streak.end) streak.begin = task;
       streak.end = task + 1;
@@ -65,7 +66,10 @@ class TaskGrid {
       work(Task{region, part_of(slices_, shares_ * parts_, share * parts_ + part),
                 part > 0 && done > 0, region > 0 && done >= parts_ + part,
                 context.scratch(worker)});
-    });
+    };
+    const size_t tasks = shares_ * regions_ * parts_;
+    if (is_shared_) return parallel_for(*context.scheduler, tasks, run_task);
+    for (size_t task = 0; task < tasks; ++task) run_task(task, 0);
   }
 
  private:
@@ -87,6 +91,7 @@ class TaskGrid {
   /// Tasks in one share of one region.
   size_t parts_ = 1;
   size_t streak_at_ = 0;
+  bool is_shared_ = false;
 };
 
 }  // namespace ferrule::cpu
