@@ -12,9 +12,6 @@ nanobind_add_module(ferrule_python NB_SUPPRESS_WARNINGS)
 target_compile_options(nanobind-static PRIVATE -w)
 ferrule_add_folders(ferrule_python src)
 target_link_libraries(ferrule_python PRIVATE ferrule_data ferrule ferrule_private_headers)
-target_include_directories(ferrule_python SYSTEM PRIVATE
-                           "${PROJECT_BINARY_DIR}/src/formats/generated")
-add_dependencies(ferrule_python ferrule_tflite_schema)
 # The engine's symbols must not meet those of another copy of Ferrule in the process.
 target_link_options(ferrule_python PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>")
 target_compile_definitions(ferrule_python PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")

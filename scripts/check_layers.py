@@ -24,6 +24,7 @@ LAYERS = (
     "src/backends",
     "src/compiler",
     "src/runtime",
+    "src/interpreter",
     "src/data",
     "src/diff",
     "src/bench",
@@ -32,6 +33,7 @@ LAYERS = (
     "compat",
     "cli",
     "python/src",
+    "java/native",
 )
 
 # Kernels work on pointers and strides, so that they can be read and timed without the engine.
@@ -46,7 +48,7 @@ MOST_MODULES = 25
 
 # The headers, or folders of headers, of the portable libraries that any layer may use.
 LIBRARIES = {
-    *("fmt", "flatbuffers", "protozero", "nlohmann", "CLI", "nanobind", "Python.h"),
+    *("fmt", "flatbuffers", "protozero", "nlohmann", "CLI", "nanobind", "Python.h", "jni.h"),
     *("vulkan", "volk.h", "volk.c", "hwy"),
     *("jpeglib.h", "jerror.h", "spng.h", "libexif", "webp"),
     *("sndfile.h", "soxr.h", "zip.h", "utf8proc.h"),
@@ -153,7 +155,7 @@ def check_sizes(sources: list[Path], root: Path) -> Iterator[str]:
 def violations(root: Path) -> list[str]:
     sources = [
         source
-        for folder in ("include", "src", "compat", "cli", "python/src")
+        for folder in ("include", "src", "compat", "cli", "python/src", "java/native")
         for source in sorted((root / folder).rglob("*"))
         if source.suffix in (".h", ".cc")
     ]

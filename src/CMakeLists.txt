@@ -11,7 +11,7 @@ target_link_libraries(ferrule_private_headers INTERFACE fmt::fmt)
 add_library(ferrule STATIC)
 add_library(Ferrule::ferrule ALIAS ferrule)
 ferrule_add_folders(ferrule platform base tensor ops graph formats passes backends/reference
-                    backends/cpu backends/plugin compiler runtime diff bench c)
+                    backends/cpu backends/plugin compiler runtime interpreter diff bench c)
 target_sources(ferrule PRIVATE backends/registry.cc)
 ferrule_precompile_headers(ferrule)
 target_include_directories(ferrule PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")

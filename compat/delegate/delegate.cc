@@ -1,6 +1,5 @@
 // The two functions of an external delegate, and the callbacks that it gives LiteRT.
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -81,8 +80,7 @@ class FerruleDelegate {
     const std::lock_guard lock(mutex_);
     const auto subgraph = std::make_shared<const Subgraph>(context);
     offered_ = subgraph;
-    const std::unique_ptr<litert::Ints, void (*)(void*)> nodes(make_ints(subgraph->accepted()),
-                                                               std::free);
+    const auto nodes = litert::make_array<int32_t>(subgraph->accepted());
     const litert::Registration kernel{
         .create = create_kernel,
         .destroy = [](litert::Context*, void* made) { delete static_cast<DelegateKernel*>(made); },

@@ -1,7 +1,6 @@
 #include "delegate/kernel.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <new>
 #include <utility>
 
@@ -20,7 +19,8 @@ Shape shape_of(const litert::Tensor& tensor) {
 void resize(litert::Context& context, litert::Tensor& tensor, const Shape& shape) {
   const std::vector<int32_t> dimensions(shape.begin(), shape.end());
   if (!std::ranges::equal(dimensions, shape) ||
-      context.resize_tensor(&context, &tensor, make_ints(dimensions)) != litert::Status::ok) {
+      context.resize_tensor(&context, &tensor, litert::make_array<int32_t>(dimensions).release()) !=
+          litert::Status::ok) {
     fail(ErrorCode::over_limit, "the interpreter cannot hold a result of shape {}",
          to_string(shape));
   }
@@ -34,14 +34,6 @@ void copy_into(litert::Tensor& tensor, const Tensor& value) {
 }
 
 }  // namespace
-
-litert::Ints* make_ints(std::span<const int32_t> values) {
-  auto* const block = static_cast<int32_t*>(std::malloc(sizeof(int32_t) + values.size_bytes()));
-  if (block == nullptr) throw std::bad_alloc();
-  block[0] = static_cast<int32_t>(values.size());
-  std::ranges::copy(values, block + 1);
-  return reinterpret_cast<litert::Ints*>(block);
-}
 
 DelegateKernel::DelegateKernel(std::shared_ptr<const Subgraph> subgraph,
                                const litert::Replaced& replaced, CompileOptions options)

@@ -37,7 +37,4 @@ class DelegateKernel {
   std::vector<const std::byte*> addresses_;
 };
 
-/// A copy of `values` as LiteRT takes it. It is released with free().
-litert::Ints* make_ints(std::span<const int32_t> values);
-
 }  // namespace ferrule::compat

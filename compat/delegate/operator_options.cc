@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "delegate/litert.h"
+#include "litert/structs.h"
 
 namespace ferrule::compat {
 namespace {

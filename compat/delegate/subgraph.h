@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "delegate/litert.h"
 #include "description/description.h"
+#include "litert/structs.h"
 
 namespace ferrule::compat {
 

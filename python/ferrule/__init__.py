@@ -35,7 +35,8 @@ from ferrule._model import CustomOperator, Devices, Gpu, Model, Provenance, devi
 from ferrule._program import Execution, Program
 from ferrule._specs import Quantization, TensorSpec, ValueType
 from ferrule._tensor_buffer import TensorBuffer
-from ferrule.interpreter import Interpreter, OpResolverType, SignatureRunner
+from ferrule.compiled_model import CompiledModel
+from ferrule.interpreter import Interpreter, OpResolverType, SignatureRunner, load_delegate
 
 __version__ = _native.version
 
@@ -43,6 +44,7 @@ __all__ = [
     "BenchReport",
     "BenchResult",
     "CancelledError",
+    "CompiledModel",
     "CustomOperator",
     "DeviceError",
     "Devices",
@@ -79,5 +81,6 @@ __all__ = [
     "devices",
     "diff",
     "load",
+    "load_delegate",
     "processing",
 ]

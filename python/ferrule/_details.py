@@ -1,17 +1,13 @@
 """A .tflite file's tensors and signatures, in the form that LiteRT's Interpreter gives them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ferrule import _native
-from ferrule._model import Model
 
 Details: TypeAlias = dict[str, Any]
 
-RESOURCE = 13
 # By the file's type code. Integers narrower than a byte are shown as bytes.
 _TYPES: dict[int, type] = {
     0: np.float32,
@@ -51,68 +47,76 @@ class SparseAxis(NamedTuple):
         }
 
 
-@dataclass(frozen=True)
-class StoredTensor:
+class StoredTensor(NamedTuple):
     name: str
-    type: int
+    type_code: int
     shape: list[int]
     shape_signature: list[int]
-    is_variable: bool
-    scales: Sequence[float] = ()
-    zero_points: Sequence[int] = ()
-    axis: int = 0
-    sparsity: tuple[list[int], list[int] | None, list[Any]] | None = None
+    scales: list[float]
+    zero_points: list[int]
+    axis: int
+    blocks: tuple[int, int, int] | None
+    """The tensors with the scales and the zero points, and the size of a block."""
+    sparsity: tuple[list[int], list[int] | None, list[Any]] | None
 
-    def details(self, index: int, shape: Sequence[int]) -> Details:
-        """Fresh objects each time, since scripts edit them. `shape` is the current one."""
-        is_per_tensor = len(self.scales) == len(self.zero_points) == 1
-        return {
-            "name": self.name,
-            "index": index,
-            "shape": np.array(shape, np.int32),
-            "shape_signature": np.array(self.shape_signature or shape, np.int32),
-            "dtype": _TYPES.get(self.type, np.object_),
-            "quantization": (self.scales[0], self.zero_points[0]) if is_per_tensor else (0.0, 0),
-            "quantization_parameters": {
-                "scales": np.array(self.scales, np.float32),
-                "zero_points": np.array(self.zero_points, np.int64).astype(np.int32),
-                "quantized_dimension": self.axis,
-                "block_size": 0,
-            },
-            "sparsity_parameters": self._sparsity_details(),
-        }
-
-    def _sparsity_details(self) -> Details:
-        if self.sparsity is None:
-            return {}
-        order, blocked_axes, axes = self.sparsity
-        details: Details = {"traversal_order": np.array(order, np.int32)}
-        if blocked_axes is not None:
-            details["block_map"] = np.array(blocked_axes, np.int32)
-        details["dim_metadata"] = [SparseAxis(*axis).details() for axis in axes]
-        return details
-
-
-class StoredGraph(NamedTuple):
-    tensors: list[StoredTensor]
-    inputs: list[int]
-    outputs: list[int]
+    @property
+    def dtype(self) -> type:
+        return _TYPES.get(self.type_code, np.object_)
 
 
 class StoredSignature(NamedTuple):
-    """Its inputs and outputs map names, in sorted order, to tensors of the graph."""
+    """Its inputs and outputs map names, in the file's order, to tensors of the graph."""
 
+    key: str
     graph: int
     inputs: dict[str, int]
     outputs: dict[str, int]
 
+    def sorted(self) -> "StoredSignature":
+        return self._replace(
+            inputs=dict(sorted(self.inputs.items())), outputs=dict(sorted(self.outputs.items()))
+        )
 
-def read_tflite(model: Model) -> tuple[list[StoredGraph], dict[str, StoredSignature]]:
-    graphs, signatures = _native.read_tflite(model._handle)
-    return [
-        StoredGraph([StoredTensor(**fields) for fields in tensors], inputs, outputs)
-        for tensors, inputs, outputs in graphs
-    ], {
-        name: StoredSignature(graph, dict(sorted(inputs.items())), dict(sorted(outputs.items())))
-        for name, graph, inputs, outputs in signatures
+
+def tensor_details(
+    handle: _native.Interpreter, graph: int, index: int, compress_zero_points: bool
+) -> Details:
+    """Fresh objects each time, since scripts edit them."""
+    tensor = StoredTensor(*handle.describe(graph, index))
+    points = tensor.zero_points
+    if compress_zero_points and len(set(points)) == 1:
+        points = points[:1]
+    parameters = {
+        "scales": np.array(tensor.scales, np.float32),
+        "zero_points": np.array(points, np.int32),
+        "quantized_dimension": tensor.axis,
+        "block_size": 0,
     }
+    if tensor.blocks is not None:
+        scales, zero_points, parameters["block_size"] = tensor.blocks
+        parameters["scales"] = handle.read(graph, scales).ravel()
+        # Writers that have no zero points say -1, or leave the field at 0.
+        if zero_points > 0:
+            parameters["zero_points"] = handle.read(graph, zero_points).ravel().astype(np.int32)
+    has_one_scale = len(tensor.scales) == len(points) == 1
+    return {
+        "name": tensor.name,
+        "index": index,
+        "shape": np.array(tensor.shape, np.int32),
+        "shape_signature": np.array(tensor.shape_signature or tensor.shape, np.int32),
+        "dtype": tensor.dtype,
+        "quantization": (tensor.scales[0], points[0]) if has_one_scale else (0.0, 0),
+        "quantization_parameters": parameters,
+        "sparsity_parameters": _sparsity_details(tensor),
+    }
+
+
+def _sparsity_details(tensor: StoredTensor) -> Details:
+    if tensor.sparsity is None:
+        return {}
+    order, blocked_axes, axes = tensor.sparsity
+    details: Details = {"traversal_order": np.array(order, np.int32)}
+    if blocked_axes is not None:
+        details["block_map"] = np.array(blocked_axes, np.int32)
+    details["dim_metadata"] = [SparseAxis(*axis).details() for axis in axes]
+    return details

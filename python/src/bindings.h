@@ -25,7 +25,7 @@ void bind_execution(nb::module_& module);
 void bind_processing(nb::module_& module);
 void bind_reports(nb::module_& module);
 void bind_tensor_buffer(nb::module_& module);
-void bind_tflite_file(nb::module_& module);
+void bind_interpreter(nb::module_& module);
 
 /// A spec becomes the tuple that ferrule._specs.make_spec() takes.
 nb::object to_python(const TensorSpec& spec);

@@ -3,7 +3,6 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -68,7 +67,7 @@ class GuardedExecution {
 
   nb::list call(const nb::tuple& inputs, bool keep_state);
   nb::list outputs();
-  void bind_input(int index, nb::handle value);
+
   void share_variables(GuardedExecution& other);
   void cancel() noexcept { execution_.cancel(); }
 
@@ -80,8 +79,7 @@ class GuardedExecution {
   nb::list copy_outputs() const;
 
   Program program_;
-  /// The arrays that bind_input() was given. Its caller must not resize them.
-  std::map<int, nb::object> bound_;
+
   Execution execution_;
   std::shared_ptr<bool> busy_ = std::make_shared<bool>(false);
   /// The last call may have left the execution planned for other shapes than the program's.
@@ -181,12 +179,6 @@ nb::list GuardedExecution::outputs() {
   return copy_outputs();
 }
 
-void GuardedExecution::bind_input(int index, nb::handle value) {
-  const ExclusiveUse use(*this);
-  execution_.bind_input(index, writable_bytes(value));
-  bound_[index] = nb::borrow(value);
-}
-
 void GuardedExecution::share_variables(GuardedExecution& other) {
   check_idle();
   other.check_idle();
@@ -259,7 +251,7 @@ void bind_execution(nb::module_& module) {
       .def(nb::init<const Program&, const nb::list&, bool, const nb::dict&>())
       .def("call", &GuardedExecution::call)
       .def("outputs", &GuardedExecution::outputs)
-      .def("bind_input", &GuardedExecution::bind_input)
+
       .def("share_variables", &GuardedExecution::share_variables)
       .def("cancel", &GuardedExecution::cancel)
       .def("set_input", set_input)

@@ -55,7 +55,7 @@ NB_MODULE(_native, module) {
   bind_processing(module);
   bind_reports(module);
   bind_tensor_buffer(module);
-  bind_tflite_file(module);
+  bind_interpreter(module);
 }
 
 }  // namespace ferrule::python

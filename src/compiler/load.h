@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
+#include <span>
 #include <vector>
 
 #include "ferrule/model.h"
@@ -11,6 +13,10 @@ namespace ferrule {
 /// Implements Model::load(). With a non-null `unsupported`, unsupported operators are listed there
 /// and not refused; a model that has any can be described but not compiled.
 Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOperator>* unsupported,
+                 const LoadOptions& options = {});
+
+/// Likewise, from a copy of `bytes`.
+Model load_model(std::span<const std::byte> bytes, std::vector<UnsupportedOperator>* unsupported,
                  const LoadOptions& options = {});
 
 /// The same file, loaded with other options.

@@ -63,6 +63,11 @@ Model load_model(const std::filesystem::path& path, std::vector<UnsupportedOpera
   }
 }
 
+Model load_model(std::span<const std::byte> bytes, std::vector<UnsupportedOperator>* unsupported,
+                 const LoadOptions& options) {
+  return load_from(FileBytes::copy(bytes), options, unsupported);
+}
+
 Model reload_model(const Model& model, const LoadOptions& options) {
   return load_from(model.module().file, options, nullptr);
 }
@@ -72,7 +77,7 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
 }
 
 Model Model::load(std::span<const std::byte> bytes, const LoadOptions& options) {
-  return load_from(FileBytes::copy(bytes), options, nullptr);
+  return load_model(bytes, nullptr, options);
 }
 
 Program Model::compile(const CompileOptions& options) const {

@@ -30,6 +30,7 @@ class ProgramImpl {
   /// The graph that the program runs, with the signature's inputs and outputs, inferred shapes and
   /// nothing folded. Its TensorIds are valid in the graphs of the plans too.
   const Graph& source_graph() const noexcept { return *source_; }
+  const std::shared_ptr<const Graph>& shared_source_graph() const noexcept { return source_; }
   const std::vector<TensorSpec>& inputs() const noexcept { return inputs_; }
   const std::vector<TensorSpec>& outputs() const noexcept { return outputs_; }
   const Backend& backend() const noexcept { return compiler_->backend(); }

@@ -143,6 +143,9 @@ struct Module {
   struct Variable {
     std::string name;
     std::shared_ptr<const Tensor> initial;
+    /// Set where the file shows the variable as a tensor of one of its graphs.
+    size_t graph = 0;
+    TensorId tensor = TensorId::none;
   };
   std::vector<Variable> variables;
   Provenance provenance;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,6 +15,11 @@ namespace ferrule {
 /// Whether kernels can use a caller's memory in place: it is aligned for its elements, and reading
 /// the kReadSlack bytes after it cannot fault. False for bools, and under a sanitizer.
 bool suits_kernels(std::span<const std::byte> memory, DType dtype) noexcept;
+
+inline bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) noexcept {
+  const std::less<> before;
+  return before(a.data(), b.data() + b.size()) && before(b.data(), a.data() + a.size());
+}
 
 /// Bound memory by a small number. A change takes constant time, and allocates nothing once every
 /// key has been used, so a caller can bind thousands of outputs for each run.

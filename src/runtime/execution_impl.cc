@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <functional>
 #include "base/fail.h"
 #include "compiler/replaceable.h"
 #include "compiler/specialize.h"
@@ -28,11 +27,6 @@ bool looks_like_nchw(const Shape& given, const Shape& wanted) {
                                  const std::string& problem) {
   throw Error(code, fmt::format("{} {}", describe_tensor(graph, id), problem), std::nullopt,
               graph.tensor(id).name);
-}
-
-bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
-  const std::less<> before;
-  return before(a.data(), b.data() + b.size()) && before(b.data(), a.data() + a.size());
 }
 
 /// Copies, and turns each non-zero bool into 1: a caller may use any non-zero byte for true, while
@@ -210,8 +204,12 @@ void ExecutionImpl::check_range(int begin, int end) const {
   }
 }
 
+const Tensor* ExecutionImpl::find(TensorId id) const noexcept {
+  return slots_[index_of(id)].state == State::absent ? nullptr : runner_.tensors()[id].get();
+}
+
 const Tensor& ExecutionImpl::read(TensorId id) const {
-  if (slots_[index_of(id)].state != State::absent) return *runner_.tensors()[id];
+  if (const Tensor* value = find(id)) return *value;
   const Graph& graph = program().source_graph();
   const int producer = program().producer(id);
   if (producer >= position_) {

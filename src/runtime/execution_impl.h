@@ -53,6 +53,8 @@ class ExecutionImpl {
   void check_range(int begin, int end) const;
   /// Throws, saying how to get the value, when the execution does not have it.
   const Tensor& read(TensorId id) const;
+  /// Null unless the last run or the caller has given the tensor a value.
+  const Tensor* find(TensorId id) const noexcept;
   /// See TensorStore::share().
   std::optional<Tensor> share(TensorId id) const;
 

@@ -32,7 +32,7 @@ class GraphImporter {
       : reader_(reader),
         stored_(stored),
         custom_(custom),
-        variables_(graph_, module.variables, state_bytes) {}
+        variables_(graph_, module, state_bytes) {}
 
   Graph run() && {
     graph_.name = reader_.copy(stored_.name());
@@ -87,6 +87,7 @@ class GraphImporter {
       if (std::ranges::any_of(source.outputs, is_variable)) {
         fail(ErrorCode::unsupported, "it writes its result to a variable tensor");
       }
+      restore_result_type(source);
       assignments = variables_.unwrap(node, changes_variables(code));
       translate(code, op, node);
       apply_block_scales(stored_, graph_, node);
@@ -113,6 +114,27 @@ class GraphImporter {
         is_custom(code) ? custom_.find(reader_.copy(code.custom_name())) : custom_.end();
     if (custom == custom_.end()) return translate_operator(reader_, code, op, graph_, node);
     node.op = ops::Custom{custom->second, Source{reader_, op, graph_, node}.custom_options()};
+  }
+
+  /// LiteRT's arithmetic gives its result the type of its inputs. So a file that was written by
+  /// hand can leave the type of a quantized intermediate tensor at the default, float32.
+  void restore_result_type(const SourceOperator& op) {
+    const bool is_arithmetic = op.type == "ADD" || op.type == "SUB" || op.type == "MUL";
+    if (!is_arithmetic || op.inputs.empty() || op.inputs[0] == TensorId::none ||
+        op.outputs.size() != 1) {
+      return;
+    }
+    const TensorInfo& input = graph_.info(op.inputs[0]);
+    TensorDef& result = graph_.tensor(op.outputs[0]);
+    if (!input.is_quantized() || result.info.dtype != DType::float32 || result.constant ||
+        std::ranges::count(graph_.outputs, op.outputs[0]) > 0) {
+      return;
+    }
+    TensorInfo retyped{input.dtype, result.info.shape};
+    retyped.quantization = read_quantization(
+        reader_, stored_.tensors()->Get(static_cast<uint32_t>(result.source_id))->quantization(),
+        retyped);
+    if (retyped.is_quantized()) result.info = std::move(retyped);
   }
 
   /// A lone scale of 0 usually marks plain integers, and import_tensor() drops it. On the weights

@@ -74,6 +74,33 @@ void read_shape(const fb::Tensor& tensor, TensorDef& def) {
   def.info.shape = Shape(dimensions);
 }
 
+ConstantValue read_constant(Reader& reader, const fb::Tensor& stored, const TensorInfo& info) {
+  std::span<const std::byte> bytes = reader.buffer(stored.buffer());
+  if (stored.sparsity() != nullptr) return read_sparse(reader, *stored.sparsity(), info, bytes);
+  if (bytes.empty()) return nullptr;
+  if (const int bits = kElementTypes[static_cast<size_t>(stored.type())].packed_bits; bits != 0) {
+    return reader.expanded().unpack(info, bytes, bits, reader.file());
+  }
+  if (bytes.size() < info.byte_size()) {
+    fail(ErrorCode::invalid_model, "{} takes {} bytes, and its buffer has {}", to_string(info),
+         info.byte_size(), bytes.size());
+  }
+  bytes = bytes.first(info.byte_size());  // Some writers pad their buffers.
+  if (info.dtype == DType::boolean) {
+    // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
+    reader.count_copy(bytes.size());
+    auto tensor = std::make_shared<Tensor>(info);
+    std::ranges::transform(bytes, tensor->mutable_values<bool>().begin(),
+                           [](std::byte byte) { return byte != std::byte{0}; });
+    return tensor;
+  }
+  const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
+  if (!aligned) reader.count_copy(bytes.size());
+  return std::make_shared<Tensor>(Tensor::borrow(info, bytes, reader.file()));
+}
+
+}  // namespace
+
 Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
                                const TensorInfo& info) {
   // Converters leave calibration results on floats, and a scale of 0 on plain integers.
@@ -107,33 +134,6 @@ Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
   }
   return result;
 }
-
-ConstantValue read_constant(Reader& reader, const fb::Tensor& stored, const TensorInfo& info) {
-  std::span<const std::byte> bytes = reader.buffer(stored.buffer());
-  if (stored.sparsity() != nullptr) return read_sparse(reader, *stored.sparsity(), info, bytes);
-  if (bytes.empty()) return nullptr;
-  if (const int bits = kElementTypes[static_cast<size_t>(stored.type())].packed_bits; bits != 0) {
-    return reader.expanded().unpack(info, bytes, bits, reader.file());
-  }
-  if (bytes.size() < info.byte_size()) {
-    fail(ErrorCode::invalid_model, "{} takes {} bytes, and its buffer has {}", to_string(info),
-         info.byte_size(), bytes.size());
-  }
-  bytes = bytes.first(info.byte_size());  // Some writers pad their buffers.
-  if (info.dtype == DType::boolean) {
-    // Any byte but 0 is true in a file, while a C++ bool must be 0 or 1.
-    reader.count_copy(bytes.size());
-    auto tensor = std::make_shared<Tensor>(info);
-    std::ranges::transform(bytes, tensor->mutable_values<bool>().begin(),
-                           [](std::byte byte) { return byte != std::byte{0}; });
-    return tensor;
-  }
-  const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % dtype_size(info.dtype) == 0;
-  if (!aligned) reader.count_copy(bytes.size());
-  return std::make_shared<Tensor>(Tensor::borrow(info, bytes, reader.file()));
-}
-
-}  // namespace
 
 const fb::Blocks* blocks_of(const fb::Tensor& tensor) noexcept {
   return tensor.quantization() == nullptr ? nullptr : tensor.quantization()->scheme_as_Blocks();

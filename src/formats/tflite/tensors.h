@@ -23,6 +23,10 @@ struct ImportedTensor {
 /// and is made dense, or has values of 2 or 4 bits, which are widened to 8.
 ImportedTensor import_tensor(Reader& reader, const fb::Tensor& tensor, int index);
 
+/// For a tensor of this type and shape. `stored` may be null.
+Quantization read_quantization(Reader& reader, const fb::Quantization* stored,
+                               const TensorInfo& info);
+
 /// Null unless the tensor is quantized block-wise. It is then imported as plain integers.
 const fb::Blocks* blocks_of(const fb::Tensor& tensor) noexcept;
 

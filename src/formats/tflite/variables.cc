@@ -53,8 +53,8 @@ TensorId VariableTensors::handle_of(TensorId variable) {
   TensorId& handle = handles_[variable];
   if (handle != TensorId::none) return handle;
   const auto slot = static_cast<int32_t>(variables_.size());
-  variables_.push_back(
-      {graph_.tensor(variable).name, initial_value(graph_.info(variable), bytes_)});
+  variables_.push_back({graph_.tensor(variable).name, initial_value(graph_.info(variable), bytes_),
+                        number_, variable});
   const auto value = std::make_shared<const Tensor>(Tensor::from_values<int32_t>({}, {slot}));
   return handle = add_tensor(graph_, {.info = value->info(), .constant = value});
 }

@@ -14,9 +14,9 @@ namespace ferrule::tflite {
 /// Rewrites the operators of one graph that have variable tensors among their inputs.
 class VariableTensors {
  public:
-  /// `bytes` counts the initial values of all of the model's graphs.
-  VariableTensors(Graph& graph, std::vector<Module::Variable>& variables, size_t& bytes)
-      : graph_(graph), variables_(variables), bytes_(bytes) {}
+  /// `graph` will be the module's next. `bytes` counts the initial values of all of its graphs.
+  VariableTensors(Graph& graph, Module& module, size_t& bytes)
+      : graph_(graph), number_(module.graphs.size()), variables_(module.variables), bytes_(bytes) {}
 
   void declare(TensorId id) { handles_[id] = TensorId::none; }
   bool contains(TensorId id) const { return handles_.contains(id); }
@@ -30,6 +30,7 @@ class VariableTensors {
   TensorId add_value_of(TensorId variable);
 
   Graph& graph_;
+  size_t number_;
   std::vector<Module::Variable>& variables_;
   size_t& bytes_;
   std::map<TensorId, TensorId> handles_;

@@ -1,14 +1,18 @@
-// The layout of the structs through which LiteRT talks to a delegate. A struct that only LiteRT
-// makes, and that lies in no array, ends at the last member that is used here.
+// The layout of the structs through which LiteRT talks to applications, operators and delegates.
+// Context and Node end at the last member that is used here.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <new>
 #include <span>
 
 namespace ferrule::compat::litert {
 
-enum class Status : int { ok = 0, error = 1 };
+enum class Status : int { ok = 0, error = 1, application_error = 3, cancelled = 8 };
 
 /// A count that the values follow.
 template <typename T>
@@ -21,12 +25,28 @@ struct Array {
 };
 using Ints = Array<int32_t>;
 
+struct Free {
+  void operator()(void* memory) const noexcept { std::free(memory); }
+};
+/// It comes from malloc(), so that it can change hands with LiteRT's code.
+template <typename T>
+using OwnedArray = std::unique_ptr<Array<T>, Free>;
+
+template <typename T>
+OwnedArray<T> make_array(std::span<const T> values) {
+  OwnedArray<T> array(static_cast<Array<T>*>(std::malloc(sizeof(Array<T>) + values.size_bytes())));
+  if (!array) throw std::bad_alloc();
+  array->size = static_cast<int>(values.size());
+  std::ranges::copy(values, reinterpret_cast<T*>(array.get() + 1));
+  return array;
+}
+
 inline std::span<const int32_t> values_of(const Ints* array) noexcept {
   return array == nullptr ? std::span<const int32_t>() : array->values();
 }
 
 enum class Type : int { none = 0, float32 = 1, float16 = 10, resource = 14 };
-enum class Allocation : int { constant = 1, dynamic = 4 };
+enum class Allocation : int { constant = 1, arena = 2, persistent = 3, dynamic = 4, custom = 6 };
 enum class Scheme : int { none = 0, affine = 1, blocks = 2 };
 
 struct AffineQuantization {
@@ -116,7 +136,7 @@ struct Context {
   /// Takes over `dimensions`, which must come from malloc().
   Status (*resize_tensor)(Context* context, Tensor* tensor, Ints* dimensions);
   void (*report_error)(Context* context, const char* format, ...);
-  void* add_tensors;
+  Status (*add_tensors)(Context* context, int count, int* first);
   Status (*get_node)(Context* context, int index, Node** node, Registration** registration);
   Status (*replace_nodes)(Context* context, Registration registration, const Ints* nodes,
                           Delegate* delegate);
@@ -149,6 +169,12 @@ inline int8_t file_type(Type type) noexcept {
   if (type == Type::none || type == Type::float32) return 0;
   if (type == Type::float16) return 1;
   return static_cast<int8_t>(static_cast<int>(type) - (type > Type::float16 ? 1 : 0));
+}
+
+/// The inverse of file_type().
+inline Type type_from_file(int number) noexcept {
+  if (number <= 1) return number == 0 ? Type::float32 : Type::float16;
+  return static_cast<Type>(number + (number >= static_cast<int>(Type::float16) ? 1 : 0));
 }
 
 }  // namespace ferrule::compat::litert
