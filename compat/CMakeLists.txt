@@ -19,7 +19,9 @@ function(ferrule_add_interface folder name place symbols)
   ferrule_add_folders(${target} ${folder})
   target_link_libraries(${target} PRIVATE ferrule_description)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined
-                      LINKER:--gc-sections)
+                      LINKER:--gc-sections
+                      # The real library may be in the same process.
+                      LINKER:-Bsymbolic)
   target_compile_definitions(${target} PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}
                         LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/${place}")
@@ -29,3 +31,11 @@ endfunction()
 ferrule_add_interface(delegate ferrule_delegate . "tflite_plugin_*")
 # A library with another project's name lies apart, so that it shadows nothing.
 ferrule_add_interface(nnapi neuralnetworks ferrule "ANeuralNetworks*")
+ferrule_add_interface(tflite_c tensorflowlite_c ferrule "TfLite*")
+
+add_executable(ferrule_benchmark_model)
+ferrule_add_folders(ferrule_benchmark_model benchmark_model)
+target_include_directories(ferrule_benchmark_model PRIVATE .)
+target_link_libraries(ferrule_benchmark_model PRIVATE ferrule ferrule_private_headers)
+target_link_options(ferrule_benchmark_model PRIVATE LINKER:--gc-sections)
+install(TARGETS ferrule_benchmark_model)

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,20 @@
 #include "ferrule/tensor.h"
 
 namespace ferrule {
+
+/// Refines BenchOptions::warmup and BenchOptions::runs, where those are given. Times are in
+/// seconds.
+struct BenchPace {
+  /// Each phase goes on past its number of runs until this much time has passed.
+  double least_warmup = 0;
+  double least_timing = 0;
+  /// No phase starts another run after this.
+  double longest_phase = std::numeric_limits<double>::infinity();
+  /// The wait after each run.
+  double pause = 0;
+  /// If above 0, the time from the start of one run to the next, in place of `pause`.
+  double period = 0;
+};
 
 struct BenchOptions {
   /// Each backend is timed at each thread count, but a GPU only at the largest. An empty list takes
@@ -32,6 +47,7 @@ struct BenchOptions {
   std::optional<bool> check;
   /// The inputs of further calls, of varying shapes, to time after the others.
   std::vector<std::vector<Tensor>> stream;
+  BenchPace pace;
 };
 
 /// The times of BenchOptions::stream. Each of its calls is run twice in a row.
@@ -116,6 +132,11 @@ struct BenchResult {
   std::optional<double> reference_relative_error;
   /// Absent without BenchOptions::stream.
   std::optional<StreamTiming> stream;
+  /// The time of each run after the first, in order.
+  std::vector<double> warmup_ms;
+  std::vector<double> runs_ms;
+  /// This process's resident memory just before the first run; 0 where the system does not say.
+  size_t ready_rss_bytes = 0;
 };
 
 struct BenchReport {

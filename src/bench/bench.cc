@@ -6,6 +6,7 @@
 #include <limits>
 #include <numeric>
 #include <span>
+#include <thread>
 
 #include "backends/registry.h"
 #include "base/fail.h"
@@ -65,17 +66,31 @@ std::vector<double> time_until_stable(Execution& execution) {
   return samples;
 }
 
-std::vector<double> time_runs(Execution& execution, const BenchOptions& options, double first_ms) {
+/// At least `count` runs and `least_seconds`, as far as `pace` allows.
+std::vector<double> time_phase(Execution& execution, int count, double least_seconds,
+                               const BenchPace& pace) {
+  std::vector<double> samples;
   const Stopwatch watch;
-  for (int run = 0;
-       options.warmup ? run < *options.warmup : first_ms + watch.milliseconds() < kWarmupMs;
-       ++run) {
-    execution.run();
+  const auto seconds = [&watch] { return watch.milliseconds() / 1000; };
+  while (std::ssize(samples) < count ||
+         (seconds() < least_seconds && std::ssize(samples) < kMostRuns)) {
+    samples.push_back(time_run(execution));
+    const double wait = pace.period > 0
+                            ? pace.period * static_cast<double>(samples.size()) - seconds()
+                            : pace.pause;
+    if (seconds() + std::max(wait, 0.0) > pace.longest_phase) break;
+    if (wait > 0) std::this_thread::sleep_for(std::chrono::duration<double>(wait));
   }
-  if (!options.runs) return time_until_stable(execution);
-  std::vector<double> samples(static_cast<size_t>(*options.runs));
-  for (double& sample : samples) sample = time_run(execution);
   return samples;
+}
+
+void time_runs(Execution& execution, const BenchOptions& options, BenchResult& result) {
+  const BenchPace& pace = options.pace;
+  const double warmup_ms = options.warmup ? 1000 * pace.least_warmup : kWarmupMs;
+  result.warmup_ms =
+      time_phase(execution, options.warmup.value_or(0), (warmup_ms - result.first_ms) / 1000, pace);
+  result.runs_ms = options.runs ? time_phase(execution, *options.runs, pace.least_timing, pace)
+                                : time_until_stable(execution);
 }
 
 void set_or_generate_inputs(const Program& program, const std::vector<Tensor>& given,
@@ -124,15 +139,16 @@ BenchResult measure(const Loader& load, const CompileOptions& compile, const Ben
 
   Execution execution(program);
   set_or_generate_inputs(program, options.inputs, execution);
+  result.ready_rss_bytes = platform::resident_bytes();
   result.first_ms = time_run(execution);
   if (first_outputs != nullptr) *first_outputs = outputs_of(program, execution);
-  const std::vector<double> samples = time_runs(execution, options, result.first_ms);
-  summarize(samples, result);
+  time_runs(execution, options, result);
+  summarize(result.runs_ms, result);
   for (int i = 0; i < std::ssize(program.outputs()); ++i) {
     if (count_non_finite(execution.output(i)) > 0) result.outputs_finite = false;
   }
   if (options.profile) {
-    result.steps = profile_steps(execution, std::min(samples.size(), kMostProfiledRuns));
+    result.steps = profile_steps(execution, std::min(result.runs_ms.size(), kMostProfiledRuns));
   }
   if (!options.stream.empty()) result.stream = time_stream(execution, options.stream);
   return result;
