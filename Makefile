@@ -27,13 +27,14 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-paddle test-tools \
                 test-damage test-timing test-gpu test-install test-includes test-sanitize \
                 test-sanitized-inputs fuzz test-tsan test-aarch64 test-accelerator test-delegate
-.PHONY: build demo install wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
+.PHONY: build demo install java wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
         format zoo converted onnx-models stream-models language-models litert-language-models \
         paddle-models benchmark benchmark-operators benchmark-board accelerator example clean
 
 build:
 	@$(INSTALL) build
-	cmake --preset release -DFERRULE_BUILD_TESTS=OFF -DFERRULE_BUILD_PYTHON=OFF $(CMAKE_FLAGS)
+	cmake --preset release -DFERRULE_BUILD_TESTS=OFF -DFERRULE_BUILD_PYTHON=OFF \
+	  -DFERRULE_BUILD_JAVA=OFF $(CMAKE_FLAGS)
 	cmake --build --preset release
 
 demo: build
@@ -41,6 +42,11 @@ demo: build
 
 install: build
 	cmake --install build/release --prefix "$(PREFIX)"
+
+java:
+	@$(INSTALL) build java
+	cmake --preset release -DFERRULE_BUILD_JAVA=ON $(CMAKE_FLAGS)
+	cmake --build --preset release --target ferrule_jar
 
 accelerator:
 	@$(INSTALL) build verilog
@@ -57,8 +63,8 @@ wheel: $(VENVS)/test/installed
 	$(TEST_BIN)/python scripts/add_wheel_licences.py build/repaired/*.whl "$(DIST)"
 
 build-tests: $(VENVS)/test/installed
-	@$(INSTALL) build test
-	cmake --preset release -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON \
+	@$(INSTALL) build test java junit
+	cmake --preset release -DFERRULE_BUILD_TESTS=ON -DFERRULE_BUILD_PYTHON=ON -DFERRULE_BUILD_JAVA=ON \
 	  -DPython_EXECUTABLE="$(abspath $(TEST_BIN))/python" $(CMAKE_FLAGS)
 	cmake --build --preset release
 
@@ -158,7 +164,8 @@ SOURCES = git ls-files -z --cached --others --exclude-standard
 lint: build-tests
 	@$(INSTALL) lint
 	$(TEST_BIN)/python scripts/check_layers.py
-	$(SOURCES) '*.c' '*.cc' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
+	$(SOURCES) '*.c' '*.cc' '*.h' '*.java' | xargs -0 clang-format-19 --dry-run --Werror
+	$(SOURCES) '*.java' | xargs -0 checkstyle -c java/checkstyle.xml
 	$(TEST_BIN)/ruff format --check
 	$(TEST_BIN)/ruff check
 	$(SOURCES) '*.py' ':!tests' | xargs -0 $(TEST_BIN)/mypy
@@ -166,7 +173,7 @@ lint: build-tests
 
 format: $(VENVS)/test/installed
 	@$(INSTALL) lint
-	$(SOURCES) '*.c' '*.cc' '*.h' | xargs -0 clang-format-19 -i
+	$(SOURCES) '*.c' '*.cc' '*.h' '*.java' | xargs -0 clang-format-19 -i
 	$(TEST_BIN)/ruff check --select I --fix
 	$(TEST_BIN)/ruff format
 
