@@ -26,7 +26,8 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 .NOTPARALLEL:
 SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-paddle test-tools \
                 test-damage test-timing test-gpu test-install test-includes test-sanitize \
-                test-sanitized-inputs fuzz test-tsan test-aarch64 test-accelerator test-delegate
+                test-sanitized-inputs fuzz test-tsan test-aarch64 test-accelerator test-delegate \
+                test-wake-words
 .PHONY: build demo install java wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
         format zoo converted onnx-models stream-models language-models litert-language-models \
         paddle-models benchmark benchmark-operators benchmark-board accelerator example clean
@@ -130,6 +131,10 @@ test-accelerator: build-tests accelerator
 test-delegate: build-tests $(VENVS)/newest_litert/installed
 	PYTHONPATH=$$(echo $(VENVS)/newest_litert/lib/*/site-packages) \
 	  $(PYTEST) tests/python/compat/test_delegate.py $(PYTEST_FLAGS)
+
+test-wake-words: build-tests $(VENVS)/wake_words/installed
+	@$(INSTALL) speech
+	$(VENVS)/wake_words/bin/python benchmarks/wake_words.py build/release/lib/ferrule/libtensorflowlite_c.so
 
 test-includes: build-tests
 	$(TEST_BIN)/python scripts/tidy.py --includes build/release

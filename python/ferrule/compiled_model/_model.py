@@ -48,7 +48,8 @@ class CompiledModel:
             handle = _native.Interpreter(self._model._handle, self._options, False)
         self._handle: _native.Interpreter | None = handle
         self._signatures = [
-            StoredSignature(*fields) for fields in handle.signatures() or [handle.main_signature()]
+            _in_graph_order(StoredSignature(*fields), handle)
+            for fields in handle.signatures() or [handle.main_signature()]
         ]
         self._dtypes: dict[tuple[int, int], type] = {}
 
@@ -151,12 +152,12 @@ class CompiledModel:
         return TensorBuffer(memory, is_filled=False)
 
     def create_input_buffers(self, signature_index: int) -> list[TensorBuffer]:
-        """A buffer for each input, in the signature's order."""
+        """A buffer for each input, in the order of `get_signature_list`."""
         key, _, inputs, _ = self._signature_at(signature_index)
         return [self.create_input_buffer_by_name(key, name) for name in inputs]
 
     def create_output_buffers(self, signature_index: int) -> list[TensorBuffer]:
-        """A buffer for each output, in the signature's order."""
+        """A buffer for each output, in the order of `get_signature_list`."""
         key, _, _, outputs = self._signature_at(signature_index)
         return [self.create_output_buffer_by_name(key, name) for name in outputs]
 
@@ -199,7 +200,7 @@ class CompiledModel:
         input_buffers: Sequence[TensorBuffer],
         output_buffers: Sequence[TensorBuffer],
     ) -> None:
-        """`run_by_name`, with the buffers in the signature's order."""
+        """`run_by_name`, with the buffers in the order of `get_signature_list`."""
         self._run(self._signature_at(signature_index), input_buffers, output_buffers)
 
     def _run(
@@ -277,6 +278,15 @@ def _as_runtime_error() -> Iterator[None]:
         yield
     except Error as error:
         raise RuntimeError(str(error)) from error
+
+
+def _in_graph_order(signature: StoredSignature, handle: _native.Interpreter) -> StoredSignature:
+    """LiteRT's CompiledModel numbers the ports as the graph does, and not as the signature."""
+    _, inputs, outputs = handle.ports(signature.graph)
+    return signature._replace(
+        inputs=dict(sorted(signature.inputs.items(), key=lambda port: inputs.index(port[1]))),
+        outputs=dict(sorted(signature.outputs.items(), key=lambda port: outputs.index(port[1]))),
+    )
 
 
 def _port_names(signature: StoredSignature) -> dict[str, list[str]]:

@@ -90,6 +90,13 @@ def counter(assigns: bool = True) -> bytes:
     return add.to_bytes()
 
 
+def positives() -> bytes:
+    """The positions of the true ones among four flags."""
+    model = ModelWriter()
+    model.output(model.op("WHERE", [model.input(np.bool_, [4])], TensorType(np.int64, [1, 1])))
+    return model.to_bytes()
+
+
 def with_custom_operator(options: bytes = b"") -> bytes:
     """Mine(x) + 1."""
     model = ModelWriter()

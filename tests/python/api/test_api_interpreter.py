@@ -14,6 +14,8 @@ import ferrule
 from api import support
 from api.support import X
 from benchmarks.models import mismatch
+from formats.tflite import compact
+from formats.tflite.writer import ModelWriter, Quantization, TensorType
 from harness import CORE_MODELS, EXTENDED_MODELS, load_numbered
 
 Interpreter = litert.Interpreter | ferrule.Interpreter
@@ -202,6 +204,106 @@ def test_stale_and_uninitialised_tensors_are_refused() -> None:
     interpreter.set_tensor(0, X + 1)
     with pytest.raises(ValueError, match=r"invoke\(\) first"):
         interpreter.get_tensor(6)
+
+
+def test_the_newer_keywords() -> None:
+    content = support.INT8_MODEL.read_bytes()
+    names = "disable_delegate_clustering default_delegate_latest_features "
+    names += "compress_quantization_zero_points disable_delegate_node_fusion "
+    names += "force_delegate_node_profiling"
+    keywords = {f"experimental_{name}": True for name in names.split()}
+    assert_same(content, lambda interpreter: details(interpreter, content), **keywords)
+
+
+@pytest.mark.parametrize("error", [ValueError, OSError])
+def test_a_script_can_go_on_without_its_delegate(error: type[Exception]) -> None:
+    with pytest.raises(error, match="libedgetpu"):
+        ferrule.interpreter.load_delegate("libedgetpu.so.1", {"device": "usb"})
+
+
+def test_inputs_that_need_not_be_set() -> None:
+    model = ModelWriter()
+    x, _unread, measured, stored, late = (model.input(np.float32, (2, 3)) for _ in range(5))
+    model.graph.tensors[stored].buffer = model.graph.tensors[model.constant(X + 7)].buffer
+    shape = model.op(
+        "SHAPE", [measured], TensorType(np.int32, [2]), out_type=schema.TensorType.INT32
+    )
+    total = model.op("ADD", [x, stored])
+    model.output(total, shape, model.op("ADD", [total, late]))
+
+    def script(interpreter: Interpreter) -> object:
+        interpreter.allocate_tensors()
+        interpreter.set_tensor(x, X)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in (total, shape, stored)]
+
+    assert_same(model.to_bytes(), script)
+    interpreter = ferrule.Interpreter(model_content=model.to_bytes())
+    assert_array_equal(script(interpreter)[0], 2 * X + 7)
+    with pytest.raises(ValueError, match=f"tensor {late} .* was never set"):
+        interpreter.get_tensor(model.graph.outputs[2])
+
+
+def test_an_unset_input_spoils_what_reads_it_through_a_variable() -> None:
+    model = ModelWriter()
+    handle = model.multi_op("VAR_HANDLE", [], [TensorType(np.int32)], shared_name="v")[0]
+    model.graph.tensors[handle].type = schema.TensorType.RESOURCE
+    model.multi_op("ASSIGN_VARIABLE", [handle, model.input(np.float32, (1,))], [])
+    model.output(model.op("READ_VARIABLE", [handle], TensorType(np.float32, (1,))))
+    interpreter = ferrule.Interpreter(model_content=model.to_bytes())
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    with pytest.raises(ValueError, match="never set"):
+        interpreter.get_tensor(model.graph.outputs[0])
+
+
+def test_weights_are_read_before_allocation() -> None:
+    assert_same(support.affine(), lambda each: [each.get_tensor(index) for index in (1, 3, 5)])
+
+
+def test_variables_are_read_and_set(corpus: Path) -> None:
+    folder = corpus / "mnist_lstm_float32"
+    (image,) = load_numbered(folder, "input")
+    states = (2, 17)
+
+    def script(interpreter: Interpreter) -> list[np.ndarray]:
+        run(interpreter, image)
+        seen = [interpreter.get_tensor(index) for index in states]
+        for index, value in zip(states, seen, strict=True):
+            interpreter.set_tensor(index, -value)
+        return seen + run(interpreter, image * 0) + [interpreter.get_tensor(states[0])]
+
+    ours, theirs = map(script, both((folder / "model.tflite").read_bytes()))
+    assert mismatch(ours, theirs, 1e-4) is None
+
+
+def test_block_sizes_are_in_the_details() -> None:
+    model = ModelWriter()
+    values = np.arange(256).reshape(4, 64) % 15 - 7
+    weights = compact.blockwise(model, values, "INT4", np.float16([[1, 2], [3, 4], [5, 6], [7, 8]]))
+    x = model.input(np.float32, (1, 64))
+    model.output(model.op("FULLY_CONNECTED", [x, weights, None], TensorType(np.float32, (1, 4))))
+    assert_same(model.to_bytes(), lambda each: each.get_tensor_details()[weights])
+
+
+def test_a_quantized_sum_whose_type_the_file_leaves_out() -> None:
+    model = ModelWriter()
+    x = model.input(np.uint8, (3,), Quantization(0.5))
+    twice = model.op("ADD", [x, x], TensorType(np.float32, (3,), Quantization(0.5)))
+    model.output(model.op("ADD", [twice, x], model.types[x]))
+    for interpreter in both(model.to_bytes()):
+        assert run(interpreter, np.uint8([1, 3, 100]))[0].tolist() == [3, 9, 255]
+
+
+def test_a_failed_allocation_can_be_mended() -> None:
+    def script(interpreter: Interpreter) -> object:
+        run(interpreter, X, X)
+        with pytest.raises(RuntimeError):
+            resize_beyond_broadcasting(interpreter)
+        interpreter.resize_tensor_input(0, [1, 3])
+        return run(interpreter, X[:1], X)
+
+    assert_same(support.three_outputs(), script)
 
 
 def resize_and_invoke(interpreter: Interpreter) -> None:

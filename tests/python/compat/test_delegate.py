@@ -11,9 +11,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
 
 import ferrule
-from benchmarks.models import HYBRID_TOLERANCE, TRAINED_TOLERANCE, mismatch
 from formats.tflite.case import Case
-from formats.tflite.litert import interpret
+from formats.tflite.litert import corpus_mismatch
 from formats.tflite.test_random_operators import OPERATORS
 from formats.tflite.writer import ModelWriter, TensorType
 from harness import CORE_MODELS, EXTENDED_MODELS, Ferrule, load_numbered
@@ -78,13 +77,8 @@ def is_taken_whole(interpreter: Interpreter) -> bool:
 def test_the_corpus_is_right(corpus: Path, name: str) -> None:
     model = (corpus / name / "model.tflite").read_bytes()
     inputs = load_numbered(corpus / name, "input")
-    if name == "selfie_segmentation_fp16":  # LiteRT's reference lacks its custom operator.
-        expected = load_numbered(corpus / name, "expected")
-    else:
-        expected = interpret(model, inputs, reference=True)
     interpreter = delegated(model, threads=2)
-    tolerance = HYBRID_TOLERANCE if name.endswith("hybrid") else TRAINED_TOLERANCE
-    assert mismatch(call(interpreter, inputs), expected, tolerance) is None
+    assert corpus_mismatch(corpus / name, call(interpreter, inputs)) is None
     assert is_taken_whole(interpreter) if name in CORE_MODELS else runs_taken(interpreter)
 
 

@@ -8,7 +8,8 @@ import pytest
 
 import ferrule
 from benchmarks.models import TRAINED_TOLERANCE, mismatch
-from compat.nnapi_client import ClientError, run_client
+from compat.c_client import ClientError
+from compat.nnapi_client import run_client
 from formats.tflite.case import Case
 from formats.tflite.litert import interpret
 from formats.tflite.test_random_operators import compare

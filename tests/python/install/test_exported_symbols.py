@@ -89,6 +89,7 @@ def test_the_engine_needs_only_fmt_and_the_compilers_libraries(installed: Instal
     [
         ("libferrule_delegate.so", "tflite_plugin_"),
         ("ferrule/libneuralnetworks.so", "ANeuralNetworks"),
+        ("ferrule/libtensorflowlite_c.so", "TfLite"),
     ],
 )
 def test_another_runtimes_interface_exports_nothing_else(

@@ -4,11 +4,14 @@ import multiprocessing
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from harness import TIMEOUT_SECONDS
+from benchmarks.models import HYBRID_TOLERANCE, TRAINED_TOLERANCE, mismatch
+from harness import TIMEOUT_SECONDS, load_numbered
 
 
 class OracleError(Exception):
@@ -62,3 +65,17 @@ def interpret(model: bytes, inputs: Sequence[np.ndarray], reference: bool) -> li
         else np.empty(details["shape"], details["dtype"])
         for details in interpreter.get_output_details()
     ]
+
+
+def corpus_mismatch(folder: Path, actual: Sequence[np.ndarray]) -> str | None:
+    """How the outputs of a corpus model leave those of LiteRT's reference kernels, if they do."""
+    tolerance = HYBRID_TOLERANCE if folder.name.endswith("hybrid") else TRAINED_TOLERANCE
+    return mismatch(actual, corpus_reference(folder), tolerance)
+
+
+@cache
+def corpus_reference(folder: Path) -> list[np.ndarray]:
+    if folder.name == "selfie_segmentation_fp16":  # The reference lacks its custom operator.
+        return load_numbered(folder, "expected")
+    model = (folder / "model.tflite").read_bytes()
+    return interpret(model, load_numbered(folder, "input"), reference=True)
