@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 import wave
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,9 @@ WORDS = ("okay_nabu", "hey_jarvis", "hey_mycroft", "alexa")
 PHRASES = ("okay nahboo", "hey jarvis", "hey mycroft", "alexa", "what a lovely day it is")
 VOICES = ("en-us", "en-gb", "en-us+f3")
 
-Listen = Callable[[bytes, Path | None], list[str]]
+# The number of a recording, and a word that was detected in it.
+Heard = set[tuple[int, str]]
+Listen = Callable[[list[bytes], Path | None], Heard]
 
 
 def speak(phrase: str, voice: str) -> bytes:
@@ -35,43 +37,52 @@ def speak(phrase: str, voice: str) -> bytes:
     return np.pad(resampled, RATE).clip(-32768, 32767).astype(np.int16).tobytes()
 
 
-def chunks(audio: bytes) -> list[bytes]:
-    return [audio[i : i + CHUNK_BYTES] for i in range(0, len(audio) - CHUNK_BYTES, CHUNK_BYTES)]
+def chunks(recordings: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    """One stream, as from a microphone, with the number of the recording that each part is from."""
+    for number, audio in enumerate(recordings):
+        for start in range(0, len(audio) - CHUNK_BYTES, CHUNK_BYTES):
+            yield number, audio[start : start + CHUNK_BYTES]
 
 
-def listen_micro(audio: bytes, library: Path | None) -> list[str]:
+def listen_micro(recordings: list[bytes], library: Path | None) -> Heard:
     from pymicro_wakeword import MicroWakeWord, MicroWakeWordFeatures, Model
 
     front = MicroWakeWordFeatures()
-    features = [each for chunk in chunks(audio) for each in front.process_streaming(chunk)]
-    heard = []
-    for word in WORDS:
-        model = MicroWakeWord.from_builtin(Model(word), libtensorflowlite_c_path=library)
-        if sum(bool(model.process_streaming(each)) for each in features):
-            heard.append(word)
-    return heard
+    models = {
+        word: MicroWakeWord.from_builtin(Model(word), libtensorflowlite_c_path=library)
+        for word in WORDS
+    }
+    return {
+        (number, word)
+        for number, chunk in chunks(recordings)
+        for features in front.process_streaming(chunk)
+        for word, model in models.items()
+        if model.process_streaming(features)
+    }
 
 
-def listen_open(audio: bytes, library: Path | None) -> list[str]:
+def listen_open(recordings: list[bytes], library: Path | None) -> Heard:
     from pyopen_wakeword import Model, OpenWakeWord, OpenWakeWordFeatures
 
     front = OpenWakeWordFeatures.from_builtin(libtensorflowlite_c_path=library)
-    features = [each.copy() for chunk in chunks(audio) for each in front.process_streaming(chunk)]
-    heard = []
-    for word in WORDS:
-        model = OpenWakeWord.from_builtin(Model(word), libtensorflowlite_c_path=library)
-        if max(chance for each in features for chance in model.process_streaming(each)) > 0.5:
-            heard.append(word)
-    return heard
+    models = {
+        word: OpenWakeWord.from_builtin(Model(word), libtensorflowlite_c_path=library)
+        for word in WORDS
+    }
+    return {
+        (number, word)
+        for number, chunk in chunks(recordings)
+        for features in front.process_streaming(chunk)
+        for word, model in models.items()
+        for chance in model.process_streaming(features)
+        if chance > 0.5
+    }
 
 
-def timed(
-    listen: Listen, recordings: list[bytes], library: Path | None
-) -> tuple[list[list[str]], float]:
-    """The time includes loading the models for each recording."""
+def timed(listen: Listen, recordings: list[bytes], library: Path | None) -> tuple[Heard, float]:
+    """The time includes importing the package and loading the models."""
     start = time.perf_counter()
-    heard = [listen(audio, library) for audio in recordings]
-    return heard, time.perf_counter() - start
+    return listen(recordings, library), time.perf_counter() - start
 
 
 def compare(name: str, listen: Listen, recordings: list[bytes], library: Path, rounds: int) -> bool:
@@ -83,7 +94,7 @@ def compare(name: str, listen: Listen, recordings: list[bytes], library: Path, r
         ]
     (ours, _), (theirs, _) = turns[0]
     seconds = [statistics.median(turn[side][1] for turn in turns) for side in (0, 1)]
-    count = sum(map(len, theirs))
+    count = len(theirs)
     agreement = "the same" if ours == theirs else f"{ours}, not {theirs}"
     ratio = seconds[1] / seconds[0]
     print(f"| {name} | {seconds[0]:.3g} / {seconds[1]:.3g} | {ratio:.2f}x | {count}, {agreement} |")
@@ -93,7 +104,7 @@ def compare(name: str, listen: Listen, recordings: list[bytes], library: Path, r
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path, help="Ferrule's libtensorflowlite_c.so")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     recordings = [speak(phrase, voice) for phrase in PHRASES for voice in VOICES]
     print("| package | Ferrule / its own library, seconds | ratio | detections |")

@@ -26,6 +26,7 @@ final class Port implements Tensor {
   private final int[] facts;
 
   private volatile int[] shape;
+  private volatile long bytes;
   private boolean isDynamic;
   private boolean hasValue;
   private boolean isViewed;
@@ -44,7 +45,7 @@ final class Port implements Tensor {
     name = Native.text(Native.tensorName(address, graph, index));
     signature = Native.shapeSignature(address, graph, index);
     facts = Native.tensorFacts(address, graph, index);
-    shape = Native.shape(address, graph, index);
+    readShape(address);
   }
 
   @Override
@@ -69,7 +70,7 @@ final class Port implements Tensor {
   @Override
   public int numBytes() {
     checkOpen();
-    long bytes = (long) numElements() * facts[Native.ELEMENT_SIZE];
+
     if (bytes > Integer.MAX_VALUE) {
       throw refusal("has " + bytes + " bytes, more than a buffer can hold");
     }
@@ -125,7 +126,7 @@ final class Port implements Tensor {
       return false;
     }
     Native.resize(address, graph, index, dimensions, strict);
-    shape = Native.shape(address, graph, index);
+    readShape(address);
     lent = null;
     return true;
   }
@@ -140,7 +141,7 @@ final class Port implements Tensor {
   }
 
   void followAllocation(long address) {
-    shape = Native.shape(address, graph, index);
+    readShape(address);
     isDynamic = Native.tensorFacts(address, graph, index)[Native.IS_DYNAMIC] != 0;
     Buffer before = lent;
     lent = null;
@@ -195,7 +196,7 @@ final class Port implements Tensor {
 
   void followRun(long address) {
     if (isDynamic) {
-      shape = Native.shape(address, graph, index);
+      readShape(address);
     }
     hasValue = !isInput || lent != null;
     if (hasValue && isViewed) {
@@ -217,6 +218,16 @@ final class Port implements Tensor {
       Values.write(fetch(address), buffer, facts[Native.WORD_SIZE]);
     }
     buffer.position(buffer.position() + numBytes() / Values.widthOf(buffer));
+  }
+
+  private void readShape(long address) {
+    int[] dimensions = Native.shape(address, graph, index);
+    long size = facts[Native.ELEMENT_SIZE];
+    for (int dimension : dimensions) {
+      size *= Math.max(dimension, 0);
+    }
+    bytes = size;
+    shape = dimensions;
   }
 
   /** The offset of its position, checked here since another thread may have moved that. */
