@@ -34,8 +34,7 @@ SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-p
 
 build:
 	@$(INSTALL) build
-	cmake --preset release -DFERRULE_BUILD_TESTS=OFF -DFERRULE_BUILD_PYTHON=OFF \
-	  -DFERRULE_BUILD_JAVA=OFF $(CMAKE_FLAGS)
+	cmake --preset release -DFERRULE_BUILD_TESTS=OFF -DFERRULE_BUILD_PYTHON=OFF $(CMAKE_FLAGS)
 	cmake --build --preset release
 
 demo: build
