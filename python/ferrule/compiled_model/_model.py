@@ -135,7 +135,7 @@ class CompiledModel:
         with _as_runtime_error():
             programs = (
                 self._model.compile(self._options.backend, threads=1, signature=key)
-                for key in self._model.signatures or [None]
+                for key in self._model.signatures or [""]
             )
             return not any(program.fallback_ops for program in programs)
 
