@@ -10,11 +10,11 @@ target_link_libraries(ferrule_description PUBLIC ferrule ferrule_private_headers
 add_dependencies(ferrule_description ferrule_tflite_schema)
 
 # Builds `folder` as lib<name>.so, which exports the functions that match `symbols`. `place` is a
-# folder below the one for libraries.
+# folder below the one for libraries. A further argument is the version of those symbols.
 function(ferrule_add_interface folder name place symbols)
   set(target ferrule_${folder})
   set(exports "${CMAKE_CURRENT_BINARY_DIR}/${folder}.map")
-  file(CONFIGURE OUTPUT "${exports}" CONTENT "{ global: ${symbols}; local: *; };")
+  file(CONFIGURE OUTPUT "${exports}" CONTENT "${ARGN} { global: ${symbols}; local: *; };")
   add_library(${target} SHARED)
   ferrule_add_folders(${target} ${folder})
   target_link_libraries(${target} PRIVATE ferrule_description)
@@ -31,7 +31,8 @@ endfunction()
 ferrule_add_interface(delegate ferrule_delegate . "tflite_plugin_*")
 # A library with another project's name lies apart, so that it shadows nothing.
 ferrule_add_interface(nnapi neuralnetworks ferrule "ANeuralNetworks*")
-ferrule_add_interface(tflite_c tensorflowlite_c ferrule "TfLite*")
+# A program that was linked to the real library asks for this version.
+ferrule_add_interface(tflite_c tensorflowlite_c ferrule "TfLite*" VERS_1.0)
 
 add_executable(ferrule_benchmark_model)
 ferrule_add_folders(ferrule_benchmark_model benchmark_model)

@@ -97,11 +97,12 @@ class FerruleDelegate {
                              size_t /*size*/) noexcept {
     const auto& replaced = *reinterpret_cast<const litert::Replaced*>(parameters);
     FerruleDelegate& self = *owner_of(replaced.delegate);
-    DelegateKernel* kernel = nullptr;
+    std::unique_ptr<DelegateKernel> kernel;
     reporting(context, [&] {
-      kernel = new DelegateKernel(self.offered_.lock(), replaced, self.options_for(*context));
+      kernel = std::make_unique<DelegateKernel>(self.offered_.lock(), replaced,
+                                                self.options_for(*context));
     });
-    return kernel;
+    return kernel.release();
   }
 
   /// All kernels share their threads.

@@ -46,6 +46,7 @@ void DelegateKernel::compile(const litert::Context& context) {
   std::optional<Program> program;
   if (program_) {
     std::vector<Shape> shapes;
+    shapes.reserve(inputs_.size());
     for (const int32_t tensor : inputs_) shapes.push_back(shape_of(context.tensors[tensor]));
     const auto own_shape = [](const TensorSpec& input) { return input.info.shape; };
     if (execution_ && std::ranges::equal(shapes, program_->inputs(), {}, {}, own_shape)) return;

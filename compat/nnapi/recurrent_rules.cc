@@ -24,6 +24,7 @@ fb::Activation cell_activation(const Translator& op, size_t i) {
 std::vector<int32_t> results_and_states(Translator& op, size_t count, size_t first_state,
                                         size_t states) {
   std::vector<int32_t> outputs;
+  outputs.reserve(count + states);
   for (size_t i = 0; i < count + states; ++i)
     outputs.push_back(i < op.output_count() ? op.result(i)
                                             : op.temporary(op.input(first_state + i - count)));

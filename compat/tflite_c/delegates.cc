@@ -62,6 +62,11 @@ FERRULE_TFLITE_API litert::Delegate* TfLiteXNNPackDelegateCreate(const XnnpackOp
   return &made->handle;
 }
 
+FERRULE_TFLITE_API litert::Delegate* TfLiteXNNPackDelegateCreateWithThreadpool(
+    const XnnpackOptions* options, litert::Context* /*context*/) {
+  return TfLiteXNNPackDelegateCreate(options);
+}
+
 FERRULE_TFLITE_API XnnpackOptions TfLiteXNNPackDelegateOptionsDefault() {
   return default_options();
 }

@@ -45,6 +45,12 @@ FERRULE_TFLITE_API Operator* TfLiteOperatorCreate(int builtin_code, const char* 
   return new (std::nothrow) Operator{builtin_code, name, version, user_data};
 }
 
+/// The name that it had in release 2.17.
+FERRULE_TFLITE_API Operator* TfLiteOperatorCreateWithData(int builtin_code, const char* name,
+                                                          int version, void* user_data) {
+  return TfLiteOperatorCreate(builtin_code, name, version, user_data);
+}
+
 FERRULE_TFLITE_API void TfLiteOperatorDelete(Operator* op) { delete op; }
 FERRULE_TFLITE_API int TfLiteOperatorGetBuiltInCode(const Operator* op) { return op->builtin_code; }
 

@@ -342,19 +342,13 @@ void int16_function(Draft& d) {
         {{DType::int16, {}, Quantization::per_tensor(0x1p-15F, 0)}});
 }
 
-}  // namespace
+const auto with = [](auto build, auto argument) { return [=](Draft& d) { build(d, argument); }; };
 
-std::vector<Recipe> arithmetic_recipes() {
+std::vector<Recipe> layer_recipes() {
   using enum Numbers;
-  using enum BinaryKind;
-  using enum UnaryKind;
   const std::vector sums = {real, whole, int8, uint8};
   const std::vector all = {real, whole, non_finite, int8, uint8};
   const std::vector functions = {real, non_finite, int8, uint8};
-  const auto with = [](auto build, auto argument) { return [=](Draft& d) { build(d, argument); }; };
-  const auto unary_any = [](Draft& d, UnaryKind kind) {
-    unary(d, d.input(elementwise_shape(d)), kind);
-  };
   return {
       {"conv", sums, conv_any},
       {"hybrid_conv", {real}, hybrid_conv},
@@ -389,6 +383,19 @@ std::vector<Recipe> arithmetic_recipes() {
       {"resize_bilinear", {real, int8, uint8}, with(resize_any, ops::ResizeKind::bilinear)},
       {"resize_nearest", functions, with(resize_any, ops::ResizeKind::nearest)},
       {"softmax", functions, [](Draft& d) { softmax(d, d.input(d.any_shape(1, 4))); }},
+  };
+}
+
+std::vector<Recipe> elementwise_and_reduce_recipes() {
+  using enum Numbers;
+  using enum BinaryKind;
+  using enum UnaryKind;
+  const std::vector all = {real, whole, non_finite, int8, uint8};
+  const std::vector functions = {real, non_finite, int8, uint8};
+  const auto unary_any = [](Draft& d, UnaryKind kind) {
+    unary(d, d.input(elementwise_shape(d)), kind);
+  };
+  return {
       {"add", all, with(binary_any, add)},
       {"sub", all, with(binary_any, sub)},
       {"mul", all, with(binary_any, mul)},
@@ -432,6 +439,14 @@ std::vector<Recipe> arithmetic_recipes() {
       {"quantize", all, quantize},
       {"dequantize", {real, int8, uint8}, dequantize},
   };
+}
+
+}  // namespace
+
+std::vector<Recipe> arithmetic_recipes() {
+  std::vector<Recipe> recipes = layer_recipes();
+  std::ranges::move(elementwise_and_reduce_recipes(), std::back_inserter(recipes));
+  return recipes;
 }
 
 }  // namespace ferrule::conformance

@@ -155,8 +155,11 @@ public final class InterpreterTest {
     try (Interpreter model = open("affine")) {
       model.resizeInput(0, new int[] {LARGE});
       ByteBuffer first = direct(LARGE);
-      model.run(ramp(direct(LARGE)), first);
+      model.run(direct(LARGE), direct(LARGE));
+      assertThrows(IllegalStateException.class, model.getOutputTensor(0)::asReadOnlyBuffer);
+      model.run(direct(LARGE), null);
       ByteBuffer view = model.getOutputTensor(0).asReadOnlyBuffer();
+      model.run(ramp(direct(LARGE)), first);
       assertAffineRamp(view.asFloatBuffer(), 0, LARGE);
       model.run(direct(LARGE), null);
       assertAffineRamp(floats(first), 0, LARGE);
@@ -208,6 +211,12 @@ public final class InterpreterTest {
       model.runForMultipleInputsOutputs(new Object[] {X, X}, Collections.emptyMap());
       model.run(new float[][] {{1, 1, 1}}, difference);
       assertArrayEquals(new float[][] {{1, 0, -1}, {-2, -3, -4}}, difference);
+
+      model.resizeInput(0, new int[] {LARGE});
+      model.resizeInput(1, new int[] {LARGE});
+      model.runForMultipleInputsOutputs(
+          new Object[] {direct(LARGE), direct(LARGE)}, Collections.emptyMap());
+      assertThrows(IllegalStateException.class, () -> model.run(direct(LARGE), null));
     }
   }
 
@@ -279,6 +288,7 @@ public final class InterpreterTest {
       assertThat(cause).isInstanceOf(IllegalArgumentException.class);
       assertThat(cause.getMessage()).contains("cancelled");
       assertThrows(IllegalArgumentException.class, () -> model.run(-1f, null));
+      assertThrows(IllegalStateException.class, model.getOutputTensor(0)::asReadOnlyBuffer);
       model.setCancelled(false);
       model.run(-1f, null);
     }

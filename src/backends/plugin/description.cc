@@ -18,9 +18,11 @@ Attribute::Value as_text_or_list(const Attribute::Value& value) {
 const ferrule_node* Description::node(const Node& node) {
   std::vector<const ferrule_attribute*>& list = attribute_lists_.emplace_back();
   for (const Attribute& each : node.op.attributes()) list.push_back(attribute(each));
-  return &nodes_.emplace_back(ferrule_node{node.op.name().data(), list.size(), list.data(),
-                                           node.inputs.size(), tensors(node.inputs),
-                                           node.outputs.size(), tensors(node.outputs)});
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): an operator's name is a literal.
+  const char* name = node.op.name().data();
+  return &nodes_.emplace_back(ferrule_node{name, list.size(), list.data(), node.inputs.size(),
+                                           tensors(node.inputs), node.outputs.size(),
+                                           tensors(node.outputs)});
 }
 
 const ferrule_tensor* const* Description::tensors(std::span<const TensorId> ids) {

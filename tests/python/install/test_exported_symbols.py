@@ -89,11 +89,11 @@ def test_the_engine_needs_only_fmt_and_the_compilers_libraries(installed: Instal
     [
         ("libferrule_delegate.so", "tflite_plugin_"),
         ("ferrule/libneuralnetworks.so", "ANeuralNetworks"),
-        ("ferrule/libtensorflowlite_c.so", "TfLite"),
+        ("ferrule/libtensorflowlite_c.so", ("TfLite", "VERS_1.0")),
     ],
 )
 def test_another_runtimes_interface_exports_nothing_else(
-    installed: Installation, library: str, prefix: str
+    installed: Installation, library: str, prefix: str | tuple[str, ...]
 ) -> None:
     listing = ["nm", "-D", "--defined-only", "--format=just-symbols", installed.lib / library]
     names = subprocess.check_output(listing, text=True).split()

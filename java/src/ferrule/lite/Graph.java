@@ -1,9 +1,12 @@
 package ferrule.lite;
 
+import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /** The main graph of a model, or a signature's. Its callers have entered the handle. */
 final class Graph {
@@ -38,7 +41,8 @@ final class Graph {
 
   void resize(long address, Port input, int[] shape, boolean strict) {
     if (input.resize(address, shape, strict)) {
-      outdate();
+      isAllocated = false;
+      forgetValues(false);
     }
   }
 
@@ -59,11 +63,14 @@ final class Graph {
 
   /** Returns the nanoseconds that the model itself took. */
   long run(long address, List<Argument> given, List<Argument> targets) {
-    forgetValues();
+    forgetValues(true);
     for (Argument input : given) {
       if (input.port.resizeFor(address, input.value)) {
-        outdate();
+        isAllocated = false;
       }
+    }
+    if (given.size() < inputs.length) {
+      keepOtherInputs(given);
     }
     allocate(address);
     for (Argument input : given) {
@@ -97,14 +104,19 @@ final class Graph {
     }
   }
 
-  private void outdate() {
-    isAllocated = false;
-    forgetValues();
+  private void keepOtherInputs(List<Argument> given) {
+    Set<Port> others = new HashSet<>(Arrays.asList(inputs));
+    for (Argument input : given) {
+      others.remove(input.port);
+    }
+    for (Port input : others) {
+      input.keepValue();
+    }
   }
 
-  private void forgetValues() {
+  private void forgetValues(boolean startsRun) {
     for (Port port : ports.values()) {
-      port.forgetValue();
+      port.forgetValue(startsRun);
     }
   }
 

@@ -29,6 +29,7 @@ final class Port implements Tensor {
   private volatile long bytes;
   private boolean isDynamic;
   private boolean hasValue;
+  private boolean hasFailed;
   private boolean isViewed;
   private ByteBuffer storage;
   /** The start of {@link #storage}, as long as the tensor. */
@@ -110,7 +111,11 @@ final class Port implements Tensor {
     checkOpen();
     long address = handle.enter();
     try {
+      if (hasFailed) {
+        throw new IllegalStateException("\"" + name + "\" has no value: the last run failed");
+      }
       if (hasValue && !isViewed) {
+        checkNotInCallersBuffer("read it there, or take the view before the run");
         fetch(address);
       }
       isViewed = true;
@@ -190,8 +195,23 @@ final class Port implements Tensor {
     }
   }
 
-  void forgetValue() {
+  /** For an input that a run was not given. */
+  void keepValue() {
+    checkNotInCallersBuffer("give it to each run");
+  }
+
+  /** The caller may have changed its buffer since. */
+  private void checkNotInCallersBuffer(String remedy) {
+    if (lent != null && lent != own) {
+      throw new IllegalStateException(
+          "the last run used your direct buffer for \"" + name + "\", without a copy; " + remedy);
+    }
+  }
+
+  /** With {@code startsRun}, an output counts as failed until {@link #followRun}. */
+  void forgetValue(boolean startsRun) {
     hasValue = false;
+    hasFailed = startsRun && !isInput;
   }
 
   void followRun(long address) {
@@ -199,6 +219,7 @@ final class Port implements Tensor {
       readShape(address);
     }
     hasValue = !isInput || lent != null;
+    hasFailed = false;
     if (hasValue && isViewed) {
       fetch(address);
     }
@@ -276,7 +297,7 @@ final class Port implements Tensor {
     }
     DataType given = Values.typeOf(value);
     if (given != dataType() && !(given == DataType.UINT8 && dataType() == DataType.INT8)) {
-      throw refusal("is " + dataType() + ", and was given a " + value.getClass().getSimpleName());
+      throw refusal("is " + dataType() + ", and was given " + value.getClass().getSimpleName());
     }
   }
 

@@ -35,7 +35,7 @@ final class Values {
     } else if (type == boolean.class || value instanceof Boolean) {
       return DataType.BOOL;
     }
-    throw new IllegalArgumentException("a " + value.getClass().getSimpleName()
+    throw new IllegalArgumentException(value.getClass().getSimpleName()
         + " cannot hold a tensor; give an array of primitives, or a buffer");
   }
 
