@@ -27,8 +27,8 @@ TENSORFLOW_PYTHON := $(VENVS)/tensorflow/bin/python
 SLOW_TARGETS := test-seeds test-zoo test-onnx test-packages test-language test-paddle test-tools \
                 test-damage test-timing test-gpu test-install test-includes test-sanitize \
                 test-sanitized-inputs fuzz test-tsan test-aarch64 test-accelerator test-delegate \
-                test-wake-words
-.PHONY: build demo install java wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
+                test-wake-words test-windows test-web test-armhf test-musl test-small macos
+.PHONY: windows web small musl armhf build demo install java wheel build-tests build-fuzzers test test-full $(SLOW_TARGETS) lint \
         format zoo converted onnx-models stream-models language-models litert-language-models \
         paddle-models benchmark benchmark-operators benchmark-board accelerator example clean
 
@@ -161,6 +161,72 @@ test-aarch64:
 	ctest --preset cortex-a53
 	ctest --preset i8mm
 
+# Other systems. Each target leaves its results in build/NAME.
+TOOLCHAINS ?= build/toolchains
+BUILD_IN = cmake --build build/$(1) --target
+# Runs the operator suite there. Further targets are built for tests/python/systems.
+define test_operators
+$(call BUILD_IN,$(1)) ops_test $(2)
+ctest --test-dir build/$(1) --tests-regex '^ops$$' --no-tests=error --output-on-failure
+endef
+
+windows: $(TOOLCHAINS)/windows/complete
+	@$(INSTALL) build windows
+	PKG_CONFIG_LIBDIR="$(abspath $(<D))/lib/pkgconfig" cmake --preset windows $(CMAKE_FLAGS)
+	$(call BUILD_IN,windows) ferrule_cli ferrule_shared
+	cp -R $(<D)/licences build/windows
+$(TOOLCHAINS)/windows/complete: scripts/build-windows-libraries
+	@$(INSTALL) build windows
+	$< $(@D)
+	touch $@
+
+test-windows: export WINEPREFIX = $(abspath $(TOOLCHAINS))/wine
+test-windows: export WINEDEBUG = -all
+test-windows: build-tests windows zoo
+	@$(INSTALL) wine
+	$(call test_operators,windows,run_models fake_runner)
+	$(PYTEST) --numprocesses 0 $(call SLOW_TESTS,windows)
+
+web test-web: export PATH := $(abspath $(TOOLCHAINS))/emscripten/bin:$(PATH)
+web: $(TOOLCHAINS)/emscripten/bin/emcc
+	@$(INSTALL) build googletest
+	cmake --preset web $(CMAKE_FLAGS)
+	$(call BUILD_IN,web) ferrule_web
+$(TOOLCHAINS)/emscripten/bin/emcc:
+	micromamba create --yes --prefix "$(abspath $(TOOLCHAINS))/emscripten" --channel conda-forge \
+	  emscripten=4.0.9
+
+test-web: build-tests web zoo
+	$(call test_operators,web)
+	$(PYTEST) --numprocesses 0 $(call SLOW_TESTS,web)
+
+armhf:
+	@$(INSTALL) build googletest armhf
+	cmake --preset armhf $(CMAKE_FLAGS)
+	$(call BUILD_IN,armhf) ferrule_shared
+
+test-armhf: build-tests armhf
+	$(call test_operators,armhf,run_models)
+	$(PYTEST) $(call SLOW_TESTS,armhf)
+
+musl macos: $(VENVS)/zig/installed
+	@$(INSTALL) build googletest
+	ZIG=$$(echo "$(abspath $(VENVS))"/zig/lib/*/site-packages/ziglang/zig) \
+	  cmake --preset $@ $(CMAKE_FLAGS)
+	$(call BUILD_IN,$@) run_models
+
+test-musl: build-tests musl
+	$(call test_operators,musl)
+	$(PYTEST) $(call SLOW_TESTS,musl)
+
+small:
+	@$(INSTALL) build
+	cmake --preset small $(CMAKE_FLAGS)
+	$(call BUILD_IN,small) ferrule_shared
+
+test-small: build-tests small
+	$(PYTEST) $(call SLOW_TESTS,small)
+
 # New files count before they are added to git.
 SOURCES = git ls-files -z --cached --others --exclude-standard
 
@@ -264,7 +330,7 @@ example: $(VENVS)/tensorflow/installed
 
 clean:
 	rm -rf build/release build/sanitize build/tsan build/aarch64 build/accelerator build/wheel \
-	  build/*repaired
+	  build/*repaired build/windows build/web build/armhf build/musl build/macos build/small
 
 # Each list is complete, so pip adds nothing to it.
 $(VENVS)/%/installed: requirements/%.txt

@@ -1,5 +1,4 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
+ferrule_find_headers(CLI11 CLI/CLI.hpp)
 
 add_executable(ferrule_cli)
 # A fuzzer links all the other objects.
@@ -8,6 +7,5 @@ ferrule_add_folders(ferrule_cli .)
 ferrule_precompile_headers(ferrule_cli)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule)
 target_include_directories(ferrule_cli PRIVATE .)
-target_link_libraries(ferrule_cli PRIVATE ferrule_conformance ferrule_data ferrule ferrule_private_headers
-                                          CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(ferrule_cli PRIVATE ferrule_conformance ferrule_data ferrule ferrule_private_headers)
 target_compile_definitions(ferrule_cli PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")

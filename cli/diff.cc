@@ -155,7 +155,7 @@ Json save_reproducer(const verify::Comparison& comparison, CompileOptions compil
   }
   const verify::SavedReproducer saved = verify::save_reproducer(*reproducer, folder);
   warn_of_renamed(saved.kept);
-  const std::string path = saved.model;
+  const std::string path = saved.model.string();
   findings.remark("reproducer",
                   fmt::format("Saved operators [{}, {}) as {}, with inputs and expected outputs.",
                               reproducer->begin, reproducer->end, quote(path)));

@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kShownLogBytes = 1000;
+constexpr bool kBackslashEscapes = fs::path::preferred_separator != '\\';
 
 std::vector<std::string> split_words(std::string_view command) {
   std::vector<std::string> words;
@@ -33,7 +34,7 @@ std::vector<std::string> split_words(std::string_view command) {
     }
     if (!in_word) words.emplace_back();
     in_word = true;
-    if (c == '\\' && open_quote != '\'' && i + 1 < command.size()) {
+    if (c == '\\' && kBackslashEscapes && open_quote != '\'' && i + 1 < command.size()) {
       words.back() += command[++i];
     } else if (open_quote == 0 ? c == '"' || c == '\'' : c == open_quote) {
       open_quote = open_quote == 0 ? c : '\0';
@@ -61,7 +62,7 @@ std::optional<std::string> call_runner(const std::vector<std::string>& words, co
     return fmt::format("it timed out after {} s and was killed; --timeout allows more",
                        timeout_seconds);
   }
-  if (kind == crashed) return fmt::format("it crashed with signal {} ({})", number, cause);
+  if (kind == crashed) return "it crashed with " + cause;
   if (number != 0) return fmt::format("it failed with exit code {}", number);
   return std::nullopt;
 }
@@ -112,7 +113,8 @@ Runner make_command_runner(std::string_view command, double timeout_seconds,
       fail(ErrorCode::over_limit, "{}; make room, or set TMPDIR", error.what());
     }
     std::vector<std::string> call = words;
-    call.insert(call.end(), {model, folder / "inputs", folder / "outputs"});
+    call.insert(call.end(),
+                {model.string(), (folder / "inputs").string(), (folder / "outputs").string()});
     if (const auto problem = call_runner(call, folder / "log", timeout_seconds)) {
       fail(ErrorCode::io, "{}{}", *problem, end_of_log(folder / "log"));
     }

@@ -7,7 +7,7 @@
 
 #include "command.h"
 #include "json.h"
-#include "platform/file.h"
+#include "platform/environment.h"
 #include "text.h"
 
 namespace ferrule::cli {
@@ -52,7 +52,7 @@ void add_option(CLI::App& parser, const Option& option) {
   if (added->get_positional()) added->expected(0, -1)->allow_extra_args();
 }
 
-ExitCode dispatch(int argc, char** argv, bool json) {
+ExitCode dispatch(const std::vector<std::string>& words, bool json) {
   CLI::App app("Runs trained neural networks on the device.", "ferrule");
   app.set_version_flag("--version", "ferrule " FERRULE_VERSION);
   app.footer(kFooter)->require_subcommand(0, 1);
@@ -64,7 +64,8 @@ ExitCode dispatch(int argc, char** argv, bool json) {
     parser.add_flag("--json")->description("Print one JSON object")->disable_flag_override();
   }
   try {
-    app.parse(argc, argv);
+    // It takes them last to first, and without the program's name.
+    app.parse(std::vector(words.rbegin(), words.rend() - 1));
   } catch (const CLI::Success& request) {  // For help or for the version.
     app.exit(request);
     return ExitCode::success;
@@ -109,11 +110,11 @@ ExitCode report(const Error& error, bool json) {
   return is_valid ? ExitCode::unsupported : ExitCode::bad_input;
 }
 
-ExitCode run(int argc, char** argv) {
+ExitCode run(const std::vector<std::string>& words) {
   // Looked for by hand, so that a command line that cannot be parsed is answered in JSON too.
-  const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
+  const bool json = std::ranges::count(words, "--json") > 0;
   try {
-    const ExitCode code = dispatch(argc, argv, json);
+    const ExitCode code = dispatch(words, json);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
     return report({ErrorCode::io, "cannot write to standard output"}, false);
   } catch (const Error& error) {
@@ -130,6 +131,5 @@ ExitCode run(int argc, char** argv) {
 }  // namespace ferrule::cli
 
 int main(int argc, char** argv) {
-  ferrule::platform::survive_file_size_limit();
-  return static_cast<int>(ferrule::cli::run(argc, argv));
+  return static_cast<int>(ferrule::cli::run(ferrule::platform::start_command(argc, argv)));
 }

@@ -21,6 +21,25 @@ if(FERRULE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(EMSCRIPTEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+  add_compile_options(-msimd128 -fwasm-exceptions)
+  add_link_options(-fwasm-exceptions -sALLOW_MEMORY_GROWTH -sSTACK_SIZE=4MB)
+elseif(WIN32)
+  # A program gets as much stack as on Linux, and an object may have more than 65535 sections.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,--stack,8388608")
+  add_compile_options(-Wa,-mbig-obj)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^armv[78]")
+  add_compile_definitions(_FILE_OFFSET_BITS=64)
+  # GCC notes each function whose arguments version 7.1 began to pass differently.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+  # Highway cannot turn NEON on for the kernels alone here.
+  if(NOT "neon" IN_LIST FERRULE_OMIT_ISAS)
+    add_compile_options(-march=armv7-a -mfpu=neon-vfpv4 -mfp16-format=ieee)
+  endif()
+endif()
+add_compile_options("$<$<CONFIG:MinSizeRel>:-ffunction-sections;-fdata-sections>")
+
 if(FERRULE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link)
   add_link_options(${sanitizers})

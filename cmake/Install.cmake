@@ -12,10 +12,18 @@ set(generated "${PROJECT_BINARY_DIR}/package")
 function(ferrule_install_library archive name)
   set(shared ${archive}_shared)
   set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  if(WIN32)
+    # Compilers for Windows agree only on the calls of C.
+    set(exports "${PROJECT_SOURCE_DIR}/cmake/c_exports.map")
+  endif()
   add_library(${shared} SHARED "${exports}")
   target_link_libraries(${shared} PRIVATE "$<BUILD_INTERFACE:$<LINK_LIBRARY:WHOLE_ARCHIVE,${archive}>>")
-  target_link_options(${shared} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined
-                      LINKER:--gc-sections)
+  if(APPLE)
+    target_link_options(${shared} PRIVATE LINKER:-dead_strip)
+  else()
+    target_link_options(${shared} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined
+                        LINKER:--gc-sections)
+  endif()
   target_compile_features(${shared} INTERFACE cxx_std_20)
   set_target_properties(${shared} PROPERTIES
     OUTPUT_NAME ${archive}
@@ -25,6 +33,12 @@ function(ferrule_install_library archive name)
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
     LINKER_LANGUAGE CXX
     LINK_DEPENDS "${exports}")
+  if(WIN32)
+    # From the list of names, any compiler's tools can make an import library.
+    set_target_properties(${shared} PROPERTIES PREFIX "" ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+    target_link_options(${shared} PRIVATE "LINKER:--output-def,${PROJECT_BINARY_DIR}/lib/${archive}.def")
+    install(FILES "${PROJECT_BINARY_DIR}/lib/${archive}.def" TYPE LIB)
+  endif()
   set_target_properties(${archive} PROPERTIES EXPORT_NAME ${name}_static)
 
   install(TARGETS ${shared} EXPORT shared INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
@@ -44,6 +58,9 @@ ferrule_install_library(ferrule ferrule)
 ferrule_install_pkg_config(ferrule)
 
 if(FERRULE_BUILD_TOOLS)
+  install(TARGETS ferrule_cli)
+endif()
+if(FERRULE_BUILD_TOOLS AND LINUX)
   ferrule_install_library(ferrule_data data)
   # The public functions come from the shared engine. The private ones, which that does not export,
   # come from the static engine after it, and stay hidden.
@@ -52,7 +69,6 @@ if(FERRULE_BUILD_TOOLS)
   set_target_properties(ferrule_data_shared PROPERTIES INSTALL_RPATH "$ORIGIN")
   list(JOIN FERRULE_CODECS " " codecs)
   ferrule_install_pkg_config(ferrule-data)
-  install(TARGETS ferrule_cli)
 else()
   set(unwanted_headers PATTERN image.h EXCLUDE PATTERN processing.h EXCLUDE)
 endif()

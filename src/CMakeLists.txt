@@ -5,13 +5,17 @@ find_package(fmt REQUIRED)
 add_library(ferrule_private_headers INTERFACE)
 target_include_directories(ferrule_private_headers INTERFACE
                            "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+target_include_directories(ferrule_private_headers SYSTEM INTERFACE "${FERRULE_LIBRARY_HEADERS}")
 target_link_libraries(ferrule_private_headers INTERFACE fmt::fmt)
 
 # The engine. It links no image, audio or archive library.
 add_library(ferrule STATIC)
 add_library(Ferrule::ferrule ALIAS ferrule)
-ferrule_add_folders(ferrule platform base tensor ops graph formats passes backends/reference
-                    backends/cpu backends/plugin compiler runtime interpreter diff bench c)
+ferrule_add_folders(ferrule base tensor ops graph passes backends/reference backends/cpu
+                    backends/plugin compiler runtime interpreter c)
+if(FERRULE_DIAGNOSTICS)
+  ferrule_add_folders(ferrule diff bench)
+endif()
 target_sources(ferrule PRIVATE backends/registry.cc)
 ferrule_precompile_headers(ferrule)
 target_include_directories(ferrule PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
@@ -20,6 +24,7 @@ target_link_libraries(ferrule PRIVATE $<BUILD_INTERFACE:ferrule_private_headers>
                                       Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(ferrule PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(platform)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/vulkan)
 add_subdirectory(formats)

@@ -1,5 +1,10 @@
 find_package(GTest REQUIRED)
 
+if(EMSCRIPTEN)
+  # The tests read this machine's files.
+  add_link_options(-sNODERAWFS -sEXIT_RUNTIME -O1)
+endif()
+
 function(ferrule_set_up_test target)
   target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
   target_compile_definitions(${target} PRIVATE FERRULE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -44,7 +49,7 @@ target_link_libraries(operator_suite PRIVATE ferrule_conformance)
 # The precompiled headers suit only the flags of a program.
 foreach(library test_networks operator_suite)
   set_target_properties(${library} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-  target_compile_options(${library} PRIVATE -fPIE)
+  target_compile_options(${library} PRIVATE $<$<BOOL:${CMAKE_POSITION_INDEPENDENT_CODE}>:${CMAKE_CXX_COMPILE_OPTIONS_PIE}>)
 endforeach()
 
 add_library(failing_allocation OBJECT support/failing_allocation.cc)
@@ -75,7 +80,8 @@ ferrule_add_test(runtime/exhaustion failing_allocation)
 ferrule_add_test(diff)
 ferrule_add_test(bench)
 ferrule_add_test(c)
-if(FERRULE_BUILD_TOOLS)
+add_subdirectory(systems)
+if(FERRULE_BUILD_TOOLS AND NOT CMAKE_CROSSCOMPILING)
   ferrule_add_test(data ferrule_data)
   add_subdirectory(fuzz)
 endif()

@@ -4,7 +4,7 @@ foreach(name ceilings worker)
   target_link_libraries(ferrule_${name} PRIVATE ferrule ferrule_private_headers)
 endforeach()
 
-if(FERRULE_BUILD_TESTS)
+if(FERRULE_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING)
   set_target_properties(ferrule_ceilings ferrule_worker PROPERTIES EXCLUDE_FROM_ALL OFF)
   find_package(benchmark REQUIRED)
   add_executable(ferrule_microbenchmarks microbenchmarks.cc)

@@ -90,7 +90,7 @@ typedef struct ferrule_backend {
 } ferrule_backend;
 
 /** The one function that the library exports. The result must live as long as the library. */
-FERRULE_API const ferrule_backend* ferrule_backend_entry(void);
+FERRULE_BACKEND_API const ferrule_backend* ferrule_backend_entry(void);
 
 /* NOLINTEND(modernize-use-using) */
 #ifdef __cplusplus

@@ -49,7 +49,7 @@ class IndexRange;
 /// dimensions is at most kMaxElements, so that sizes and offsets computed from it cannot overflow.
 class FERRULE_API Shape {
  public:
-  static constexpr int64_t kMaxElements = int64_t{1} << 40;
+  static constexpr int64_t kMaxElements = int64_t{1} << (sizeof(size_t) == 8 ? 40 : 28);
 
   Shape() = default;
   explicit Shape(const Index& dimensions);

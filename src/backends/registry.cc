@@ -56,7 +56,8 @@ std::vector<std::string> backend_names(bool only_available) {
 }
 
 bool is_library(std::string_view name) noexcept {
-  return name.find('/') != std::string_view::npos || name.ends_with(".so");
+  return name.find_first_of("/\\") != std::string_view::npos || name.ends_with(".so") ||
+         name.ends_with(".dll") || name.ends_with(".dylib");
 }
 
 const BackendType& backend_type(std::string_view name) {

@@ -1,9 +1,20 @@
 #include "base/aligned_buffer.h"
 
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 
+#include "base/arithmetic.h"
+#include "base/fail.h"
+
 namespace ferrule {
+
+size_t add_sizes(size_t a, size_t b) {
+  const std::optional<size_t> sum = checked_add(a, b);
+  if (!sum || *sum > PTRDIFF_MAX)
+    fail(ErrorCode::over_limit, "the model needs more memory than this system can address");
+  return *sum;
+}
 
 // calloc, unlike aligned_alloc with memset, leaves fresh pages untouched until they are used.
 AlignedBuffer::AlignedBuffer(size_t size) : size_(size) {

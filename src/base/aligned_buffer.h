@@ -12,6 +12,9 @@ inline constexpr size_t kAlignment = 64;
 /// partial load at the end of every row. All memory that reaches a kernel has this slack.
 inline constexpr size_t kReadSlack = 64;
 
+/// a + b. Throws `over_limit` if no block of memory could be that large, as happens with 32 bits.
+size_t add_sizes(size_t a, size_t b);
+
 /// Zeroed memory, aligned to kAlignment and followed by kReadSlack readable bytes.
 class AlignedBuffer {
  public:

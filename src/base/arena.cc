@@ -122,7 +122,7 @@ Packing pack(std::span<const ArenaBlock> blocks, const LifetimeIndex& index,
     size_t offset = lowest_gap(taken, size);
     if (offset > 0 && top + size <= ceiling) offset = ceiling - size;
     packing.offsets[i] = offset;
-    packing.size = std::max(packing.size, offset + size);
+    packing.size = std::max(packing.size, add_sizes(offset, size));
   }
   return packing;
 }
@@ -135,7 +135,7 @@ class FreeList {
     const auto gap = by_size_.lower_bound({size, 0});
     if (gap == by_size_.end()) {
       const size_t offset = remove_gap_before(end_);
-      end_ = offset + size;
+      end_ = add_sizes(offset, size);
       return offset;
     }
     const auto [length, offset] = *gap;

@@ -71,7 +71,7 @@ SavedReproducer save_reproducer(const Reproducer& reproducer, const std::filesys
   const TestCase& test = reproducer.test;
   const std::filesystem::path model =
       std::filesystem::path("model").replace_extension(test.submodel.extension);
-  folder.add(model, {test.submodel.bytes});
+  folder.add(model.string(), {test.submodel.bytes});
   add_numbered(folder, "input", test.inputs);
   add_numbered(folder, "expected", test.expected);
   return {path / model, folder.commit()};

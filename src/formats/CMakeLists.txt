@@ -1,8 +1,24 @@
 # FlatBuffers' code generator runs on the build machine and only its headers are compiled, so a
 # cross build takes both from the host. Its CMake package would bring the target's library instead.
 find_program(FERRULE_FLATC flatc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-find_path(FERRULE_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED
-          CMAKE_FIND_ROOT_PATH_BOTH)
+ferrule_find_headers(FLATBUFFERS flatbuffers/flatbuffers.h)
+ferrule_find_headers(PROTOZERO protozero/pbf_reader.hpp)
+ferrule_find_headers(JSON nlohmann/json.hpp)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+set(FERRULE_READS_ONNX 1)
+set(FERRULE_READS_PADDLE 1)
+foreach(format IN LISTS FERRULE_OMIT_FORMATS)
+  if(NOT format MATCHES "^(onnx|paddle)$")
+    message(FATAL_ERROR "FERRULE_OMIT_FORMATS takes onnx and paddle, not '${format}'")
+  endif()
+  list(FILTER sources EXCLUDE REGEX "/src/formats/${format}/")
+  string(TOUPPER "${format}" macro)
+  set(FERRULE_READS_${macro} 0)
+endforeach()
+ferrule_add_sources(ferrule ${sources})
+target_compile_definitions(ferrule PRIVATE FERRULE_READS_ONNX=${FERRULE_READS_ONNX}
+                                           FERRULE_READS_PADDLE=${FERRULE_READS_PADDLE})
 
 set(schema "${CMAKE_CURRENT_SOURCE_DIR}/tflite/schema.fbs")
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
@@ -21,15 +37,4 @@ add_custom_command(
   VERBATIM)
 add_custom_target(ferrule_ort_schema DEPENDS "${generated}/formats/onnx/ort_generated.h")
 add_dependencies(ferrule ferrule_tflite_schema ferrule_ort_schema)
-
-# protozero and nlohmann-json are headers only, so the host's copies serve a cross build too.
-find_path(FERRULE_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
-find_path(FERRULE_JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
-
-# The host's whole include folder must stay off a cross compiler's path, so link just these parts.
-file(MAKE_DIRECTORY "${generated}")
-file(CREATE_LINK "${FERRULE_FLATBUFFERS_INCLUDE_DIR}/flatbuffers" "${generated}/flatbuffers"
-     SYMBOLIC)
-file(CREATE_LINK "${FERRULE_PROTOZERO_INCLUDE_DIR}/protozero" "${generated}/protozero" SYMBOLIC)
-file(CREATE_LINK "${FERRULE_JSON_INCLUDE_DIR}/nlohmann" "${generated}/nlohmann" SYMBOLIC)
 target_include_directories(ferrule SYSTEM PRIVATE "${generated}")

@@ -3,10 +3,22 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "formats/built.h"
 #include "formats/onnx/export.h"
 #include "formats/tflite/export.h"
 
 namespace ferrule {
+namespace {
+
+std::vector<std::byte> export_selection(const Module& module, size_t graph, const Graph& shaped,
+                                        const Selection& selection) {
+  if constexpr (kReadsOnnx) {
+    if (module.format == "onnx") return onnx::export_selection(module, shaped, selection);
+  }
+  return tflite::export_selection(module, graph, shaped, selection);
+}
+
+}  // namespace
 
 bool can_extract(const Module& module, size_t graph) noexcept {
   // The subgraphs of an ONNX model are rebuilt on loading, and no longer have the file's inputs and
@@ -54,13 +66,15 @@ Submodel extract_selection(const Module& module, size_t graph, const Graph& shap
   if (!can_extract(module, graph)) {
     fail(ErrorCode::unsupported, "operators cannot be extracted from subgraph {}", graph);
   }
-  return {module.format == "onnx" ? onnx::export_selection(module, shaped, selection)
-                                  : tflite::export_selection(module, graph, shaped, selection),
-          module.format, std::move(selection.inputs), std::move(selection.outputs)};
+  return {export_selection(module, graph, shaped, selection), module.format,
+          std::move(selection.inputs), std::move(selection.outputs)};
 }
 
 std::optional<std::vector<std::byte>> as_single_file(const Module& module) {
-  return module.format == "onnx" ? onnx::inline_external_data(module) : std::nullopt;
+  if constexpr (kReadsOnnx) {
+    if (module.format == "onnx") return onnx::inline_external_data(module);
+  }
+  return std::nullopt;
 }
 
 }  // namespace ferrule

@@ -11,6 +11,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "formats/built.h"
 #include "formats/onnx/import.h"
 #include "formats/onnx/ort_file.h"
 #include "formats/paddle/files.h"
@@ -89,7 +90,8 @@ std::optional<std::filesystem::path> find_onnx_file(const std::filesystem::path&
 
 std::filesystem::path find_in_folder(const std::filesystem::path& path) {
   try {
-    return paddle::find_program(path);
+    if constexpr (kReadsPaddle) return paddle::find_program(path);
+    fail(ErrorCode::io, "this build does not look for a Paddle model in {}", quote(path.string()));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::io) throw;
     if (const auto file = find_onnx_file(path)) return *file;
@@ -109,9 +111,21 @@ std::filesystem::path find_model_file(const std::filesystem::path& path) {
 Module import_model(std::shared_ptr<const FileBytes> file, const LoadOptions& options) {
   const std::span<const std::byte> bytes = file->bytes();
   if (tflite::has_identifier(bytes)) return tflite::import_module(std::move(file), options);
-  if (onnx::is_ort_file(bytes)) return onnx::import_module(file, options);
-  if (paddle::has_identifier(bytes)) return paddle::import_module(std::move(file));
-  if (onnx::starts_like_model(bytes)) return onnx::import_module(file, options);
+  if constexpr (kReadsOnnx) {
+    if (onnx::is_ort_file(bytes)) return onnx::import_module(file, options);
+  }
+  if constexpr (kReadsPaddle) {
+    if (paddle::has_identifier(bytes)) return paddle::import_module(std::move(file));
+  }
+  if constexpr (kReadsOnnx) {
+    if (onnx::starts_like_model(bytes)) return onnx::import_module(file, options);
+  }
+  if constexpr (!kReadsOnnx || !kReadsPaddle) {
+    fail(ErrorCode::unsupported, "this build reads only .tflite{} models, and this is not one",
+         kReadsOnnx     ? " and ONNX"
+         : kReadsPaddle ? " and Paddle"
+                        : "");
+  }
   refuse_foreign({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 

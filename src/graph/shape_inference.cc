@@ -31,7 +31,7 @@ void check_result(const TensorInfo& info) {
   info.validate();
   if (info.byte_size() > kMaxTensorBytes) {
     fail(ErrorCode::invalid_model, "{} is over the limit of {} GiB for a tensor", to_string(info),
-         kMaxTensorBytes >> 30);
+         static_cast<double>(kMaxTensorBytes) / (1 << 30));
   }
 }
 

@@ -12,8 +12,9 @@
 
 namespace ferrule {
 
-/// The most bytes in a tensor that is not a constant. LiteRT stops at 2^31 elements.
-inline constexpr uint64_t kMaxTensorBytes = uint64_t{1} << 32;
+/// The most bytes in a tensor that is not a constant. LiteRT stops at 2^31 elements. With
+/// 32-bit sizes, it leaves room for the wider copies that some kernels make.
+inline constexpr uint64_t kMaxTensorBytes = uint64_t{1} << (sizeof(size_t) == 8 ? 32 : 28);
 
 /// Throws unless the quantization suits the tensor and its size is within the limit.
 void check_tensor(const TensorDef& tensor);

@@ -3,11 +3,11 @@
 # No -m flag is passed: core/target-inl.h turns the instructions on for the kernels alone. Inline
 # functions from other headers, which the linker merges across files, then stay safe on any processor.
 
-find_path(FERRULE_HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+ferrule_find_headers(HIGHWAY hwy/highway.h)
 
 foreach(isa IN LISTS FERRULE_OMIT_ISAS)
-  if(NOT isa MATCHES "^(sse4|avx2|avx512|neon)$")
-    message(FATAL_ERROR "FERRULE_OMIT_ISAS takes sse4, avx2, avx512 and neon, not '${isa}'")
+  if(NOT isa MATCHES "^(scalar|sse4|avx2|avx512|neon)$")
+    message(FATAL_ERROR "FERRULE_OMIT_ISAS takes scalar, sse4, avx2, avx512 and neon, not '${isa}'")
   endif()
 endforeach()
 
@@ -34,13 +34,17 @@ function(ferrule_add_isa isa)
   target_link_libraries(kernels_${isa} PRIVATE ferrule_built_isas)
   target_compile_definitions(kernels_${isa} PRIVATE FERRULE_ISA=${isa} FERRULE_ISA_${macro})
   target_include_directories(kernels_${isa} PRIVATE "${PROJECT_SOURCE_DIR}/src")
-  # After the system's folders, so that a cross build still takes the C library from its own.
-  target_compile_options(kernels_${isa} PRIVATE "SHELL:-idirafter ${FERRULE_HIGHWAY_INCLUDE_DIR}")
+  target_include_directories(kernels_${isa} SYSTEM PRIVATE "${FERRULE_LIBRARY_HEADERS}")
+  target_compile_options(kernels_${isa} PRIVATE $<$<CONFIG:MinSizeRel>:-O2>)
   target_sources(ferrule PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 
 ferrule_add_isa(scalar ${all_kernels})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  if(WIN32)
+    # GCC aligns the stack to only 16 bytes there, yet spills wider vectors with aligned moves.
+    add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+  endif()
   ferrule_add_isa(sse4 ${all_kernels})
   ferrule_add_isa(avx2 ${all_kernels})
   ferrule_add_isa(avx2_vnni ${dot_product_kernels})
@@ -52,6 +56,11 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   ferrule_add_isa(neon ${all_kernels})
   ferrule_add_isa(neon_dot ${dot_product_kernels})
   ferrule_add_isa(neon_i8mm gemm/gemm_q8.cc)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^armv[78]")
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  ferrule_add_isa(neon ${all_kernels})
+elseif(EMSCRIPTEN)
+  ferrule_add_isa(wasm ${all_kernels})
 endif()
 
 # The loops that are marked `omp simd` are left to the compiler to vectorize. That needs no OpenMP

@@ -1,12 +1,13 @@
 #include "passes/lazy_transposes.h"
 
+#include "graph/symbolic/dims_key.h"
 #include "ops/movement/transpose.h"
 
 namespace ferrule::passes {
 
 LazyTransposes::Key LazyTransposes::key_of(TensorId base, const Dims& stored, const Index& axes) {
   Key key{base, {}};
-  append_key(key.second, std::span(stored.begin(), stored.end()));
+  append_dims(key.second, std::span(stored.begin(), stored.end()));
   append_key(key.second, std::span(axes.begin(), axes.end()));
   return key;
 }

@@ -35,6 +35,9 @@ class InputFile {
  private:
   struct State;
 
+  /// What map() gives where the system cannot map the file.
+  std::shared_ptr<const std::byte> read_into_pages(size_t slack) const;
+
   std::shared_ptr<const State> state_;
 };
 
@@ -46,10 +49,6 @@ void evict_mapped_pages(std::span<const std::byte> range) noexcept;
 /// before. Throws FileError.
 void replace_file(const std::filesystem::path& path,
                   std::span<const std::span<const std::byte>> parts);
-
-/// From now on, a write past this process's limit on file sizes fails as on a full disk, and can be
-/// cleaned up. Otherwise it ends the process.
-void survive_file_size_limit();
 
 /// A new folder that only this user can read. It is removed with all that it holds.
 class TemporaryFolder {

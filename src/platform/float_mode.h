@@ -15,6 +15,11 @@ class FloatMode {
     uint64_t bits = 0;
     asm volatile("mrs %0, fpcr" : "=r"(bits));
     return FloatMode(bits);
+#elif defined(__ARM_FP)
+    constexpr uint32_t kStatusFlags = 0xF800'009F;
+    uint32_t bits = 0;
+    asm volatile("vmrs %0, fpscr" : "=r"(bits));
+    return FloatMode(bits & ~kStatusFlags);
 #else
     return FloatMode(0);
 #endif
@@ -29,6 +34,8 @@ class FloatMode {
     __builtin_ia32_ldmxcsr(static_cast<uint32_t>(bits_));
 #elif defined(__aarch64__)
     asm volatile("msr fpcr, %0" : : "r"(bits_) : "memory");
+#elif defined(__ARM_FP)
+    asm volatile("vmsr fpscr, %0" : : "r"(static_cast<uint32_t>(bits_)) : "memory");
 #endif
   }
 

@@ -15,8 +15,8 @@ std::shared_ptr<std::byte> map_huge_pages(size_t size);
 /// Whole pages, straight from the system. A page costs nothing until it is written.
 class Pages {
  public:
-  /// May move the block and lose its contents, but keeps the pages that it has, since the first
-  /// touch of a page can cost more than a layer spends on filling it. Throws std::bad_alloc.
+  /// May move the block and lose its contents, but on Linux keeps the pages that it has, since the
+  /// first touch of a page can cost more than a layer spends on filling it. Throws std::bad_alloc.
   void grow(size_t size);
   std::byte* data() const noexcept { return block_.get(); }
 

@@ -1,7 +1,6 @@
 // Running another program, and the signals and forks of this one.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -11,28 +10,25 @@ namespace ferrule::platform {
 
 /// Puts off the signals that end this program, such as Ctrl-C, until it is destroyed. A child of
 /// run_process() has a process group of its own, which a terminal's Ctrl-C does not reach, so the
-/// child must be stopped and its files removed first.
+/// child must be stopped and its files removed first. Only one may exist at a time.
 class DeferredInterrupt {
  public:
   DeferredInterrupt();
   DeferredInterrupt(const DeferredInterrupt&) = delete;
   DeferredInterrupt& operator=(const DeferredInterrupt&) = delete;
   ~DeferredInterrupt();
-
- private:
-  std::array<void (*)(int), 3> previous_handlers_{};
 };
 
 struct ProcessResult {
   enum class Kind : uint8_t {
     exited,   ///< `number` is the exit code.
-    crashed,  ///< `number` is the signal.
+    crashed,  ///< `number` is the signal, or the exception of Windows.
     killed,   ///< It ran out of time, or a DeferredInterrupt has caught a signal.
     not_started,
   };
   Kind kind = Kind::exited;
   int number = 0;
-  /// The system's words for the signal, or for why the program did not start.
+  /// Names the signal, or says why the program did not start.
   std::string cause;
 };
 

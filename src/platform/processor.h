@@ -25,6 +25,7 @@ struct ProcessorFeatures {
   bool neon = false;
   bool neon_dot = false;
   bool neon_i8mm = false;
+  bool wasm_simd = false;
 };
 
 ProcessorFeatures processor_features();
@@ -60,7 +61,6 @@ class Affinity {
   /// A Cortex-A53 or A55 has about half the capacity of the big core beside it, or less.
   static constexpr double kLittle = 0.65;
 
-  explicit Affinity(int thread_id);
   /// Each processor's relative speed, or nothing if the system does not say.
   std::vector<int> capacities(const std::filesystem::path& folder) const;
 
@@ -73,6 +73,8 @@ inline void pause_processor() {
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("isb");
+#elif defined(__ARM_NEON)
+  asm volatile("yield");
 #endif
 }
 

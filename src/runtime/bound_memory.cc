@@ -4,22 +4,12 @@
 #include <cstdint>
 
 #include "base/aligned_buffer.h"
+#include "platform/sanitizer.h"
 
 namespace ferrule {
 namespace {
 
 constexpr uint64_t kSmallestPage = 4096;
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool kChecksEachRead = true;
-#elif defined(__has_feature)
-// NOLINTBEGIN(misc-redundant-expression): both are 0 in a plain build.
-constexpr bool kChecksEachRead =
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
-// NOLINTEND(misc-redundant-expression)
-#else
-constexpr bool kChecksEachRead = false;
-#endif
 
 uint64_t address_of(std::span<const std::byte> memory) noexcept {
   return reinterpret_cast<uintptr_t>(memory.data());
@@ -32,7 +22,7 @@ bool suits_kernels(std::span<const std::byte> memory, DType dtype) noexcept {
   // With Arm's memory tagging, a read past the end can fault even within a page. Bools are copied
   // because a caller's bytes may be other than 0 and 1.
   const bool is_tagged = last >> 56 != 0;
-  return !kChecksEachRead && !is_tagged && !memory.empty() && dtype != DType::boolean &&
+  return !platform::kChecksEachRead && !is_tagged && !memory.empty() && dtype != DType::boolean &&
          address_of(memory) % dtype_size(dtype) == 0 &&
          last / kSmallestPage == (last + kReadSlack) / kSmallestPage;
 }

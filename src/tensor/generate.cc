@@ -125,7 +125,7 @@ double Random::normal() noexcept {
 
 std::optional<Generator> parse_generator(std::string_view text) {
   const std::vector<std::string_view> pieces = split(text, ':');
-  const auto* syntax = std::ranges::find(kSyntax, pieces[0], &Syntax::word);
+  const auto syntax = std::ranges::find(kSyntax, pieces[0], &Syntax::word);
   if (syntax == kSyntax.end()) return std::nullopt;
   const auto generator = with_parameters(syntax->kind, std::span(pieces).subspan(1));
   if (!generator) {

@@ -1,21 +1,20 @@
 // Numbers in the text of options and file headers.
 #pragma once
 
-#include <charconv>
 #include <optional>
 #include <string_view>
 #include <vector>
+
+#include "platform/numbers.h"
 
 namespace ferrule {
 
 /// Nothing unless all of `text` is one decimal number that T holds. The locale plays no part.
 template <typename T>
-std::optional<T> parse_number(std::string_view text) noexcept {
+std::optional<T> parse_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return value;
+  return platform::read_number(text, value) ? std::optional(value) : std::nullopt;
 }
 
 /// The pieces between separators, empty ones included.

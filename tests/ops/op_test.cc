@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <numeric>
+#include <regex>
 #include <set>
 #include <string>
 #include <string_view>
@@ -88,7 +89,10 @@ std::vector<Op> sample_ops() {
 
 // tests/python/project/test_op_names.py checks the names of all the op types.
 TEST(OpNames, AreUniqueAndInLowerSnakeCaseLikeTheirAttributes) {
-  const auto is_snake_case = ::testing::MatchesRegex("[a-z][a-z0-9]*(_[a-z0-9]+)*");
+  const auto is_snake_case = ::testing::Truly([](const std::string& name) {
+    // GoogleTest's own patterns have no character classes on Windows.
+    return std::regex_match(name, std::regex("[a-z][a-z0-9]*(_[a-z0-9]+)*"));
+  });
   std::set<std::string_view> op_names;
   for (const Op& op : sample_ops()) {
     EXPECT_THAT(std::string(op.name()), is_snake_case);

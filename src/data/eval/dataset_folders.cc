@@ -26,7 +26,7 @@ std::vector<fs::path> list_folder(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;
   for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    const std::string name = at->path().filename();
+    const std::string name = at->path().filename().string();
     if (!name.starts_with('.') && name != "__MACOSX") entries.push_back(at->path());
   }
   if (error) {

@@ -97,7 +97,7 @@ class Inliner {
     std::optional<std::string> result;
     size_t copied = 0;
     for (const Field& field : Fields(message)) {
-      const auto* nesting = std::ranges::find_if(kNestings, [&](const Nesting& candidate) {
+      const auto nesting = std::ranges::find_if(kNestings, [&](const Nesting& candidate) {
         return candidate.outer == kind && candidate.field == field.number();
       });
       if (nesting == kNestings.end()) continue;

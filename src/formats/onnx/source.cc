@@ -119,7 +119,7 @@ std::string_view Source::text(std::string_view name, std::optional<std::string_v
 
 size_t Source::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
   const std::string_view given = text(name, *choices.begin());
-  const auto* const found = std::ranges::find(choices, given);
+  const auto found = std::ranges::find(choices, given);
   if (found == choices.end()) {
     fail(ErrorCode::unsupported, "its {}, {}, is not implemented", name, quote(given));
   }

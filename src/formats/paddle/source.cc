@@ -196,7 +196,7 @@ std::string_view Source::text(Names names) {
 size_t Source::choice(Names names, std::initializer_list<std::string_view> choices) {
   const std::string_view given = text(names);
   if (given.empty()) return 0;
-  const auto* match = std::ranges::find(choices, given);
+  const auto match = std::ranges::find(choices, given);
   if (match == choices.end()) {
     fail(ErrorCode::unsupported, "{} = {} is not implemented", find(names).attribute->name,
          quote(given));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/calls.h"
+#include "graph/symbolic/dims_key.h"
 #include "graph/symbolic/shape_values.h"
 #include "ops/movement/reshape.h"
 
@@ -11,10 +12,6 @@ namespace ferrule {
 namespace {
 
 bool has_bit(uint64_t mask, size_t i) { return (mask >> std::min<size_t>(i, 63) & 1U) != 0; }
-
-void append_dims(std::string& key, std::span<const Dim> dims) {
-  append_key(key, dims);  // A Dim is an address and a number, and equal ones have equal bytes.
-}
 
 /// Leaves out what a new shape cannot affect, so that the layers of a network share their probes.
 std::string key_of(const Probe& probe) {

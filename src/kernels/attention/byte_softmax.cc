@@ -39,7 +39,7 @@ HWY_INLINE Ints shares_of(Ints exponentials, const SoftmaxRow& row) {
 #else
   const hn::ScalableTag<uint64_t> wide;
   const auto times_reciprocal = [&](Ints even) {
-    const auto products = hn::BitCast(wide, hn::MulEven(even, hn::Set(kI32, row.reciprocal)));
+    const auto products = hn::BitCast(wide, multiply_even(even, hn::Set(kI32, row.reciprocal)));
     return hn::BitCast(kI32, hn::Add(products, hn::Set(wide, addend)));
   };
   const Ints odd = hn::BitCast(kI32, hn::ShiftRight<32>(hn::BitCast(wide, exponentials)));

@@ -133,7 +133,7 @@ void mix(const FewQueriesArgs& args) noexcept {
 
 HWY_INLINE Floats capped(Floats scores, float softcap) {
   if (softcap <= 0) return scores;
-  return hn::Mul(hyperbolic_tangent(hn::Div(scores, constant(softcap))), constant(softcap));
+  return hn::Mul(hyperbolic_tangent(divide(scores, constant(softcap))), constant(softcap));
 }
 
 SoftmaxSum exponentiate(float* scores, size_t count, float softcap, const float* bias) noexcept {
@@ -280,7 +280,7 @@ void attend_tile(const QueryTileArgs& shared_args) noexcept {
   }
   for (size_t at = 0; at < args.width * kTileVectors; ++at) {
     float* const sums = args.output + at * kLanes;
-    store_floats(hn::Div(load_floats(sums), softmax.totals[at % kTileVectors]), sums);
+    store_floats(divide(load_floats(sums), softmax.totals[at % kTileVectors]), sums);
   }
 }
 

@@ -112,7 +112,7 @@ void softmax(const RowArgs& shared_args) noexcept {
     }
     map_floats<scaled_exponential>(output, output, rows * args.columns, constant(args.scale));
     for (size_t r = 0; r < rows; ++r) {
-      of_row[r] = hn::Div(constant(1), reduce<Total>(args.columns, Values{output + r * bytes}));
+      of_row[r] = divide(constant(1), reduce<Total>(args.columns, Values{output + r * bytes}));
     }
     for (size_t r = 0; r < rows; ++r) {
       map_floats<times>(output + r * bytes, output + r * bytes, args.columns, of_row[r]);

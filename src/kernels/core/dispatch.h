@@ -33,6 +33,7 @@ FERRULE_DECLARE_ISA(avx512_vnni)
 FERRULE_DECLARE_ISA(neon)
 FERRULE_DECLARE_ISA(neon_dot)
 FERRULE_DECLARE_ISA(neon_i8mm)
+FERRULE_DECLARE_ISA(wasm)
 #undef FERRULE_DECLARE_ISA
 
 /// The dot-product extensions speed up few kernels. Only those that declare kUsesDotProducts are
@@ -66,7 +67,11 @@ Kernels exported_for(Isa isa) {
     }
     if (isa == Isa::neon || isa == Isa::neon_dot) return neon::exported<Kernels>();
   }
-  return scalar::exported<Kernels>();
+  if constexpr (is_built(Isa::wasm)) {
+    if (isa == Isa::wasm) return wasm::exported<Kernels>();
+  }
+  if constexpr (is_built(Isa::scalar)) return scalar::exported<Kernels>();
+  return {};
 }
 
 /// `isa` must be one of supported_isas(). Every kernel may read kReadSlack bytes past an operand.

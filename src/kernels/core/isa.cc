@@ -10,18 +10,19 @@
 namespace ferrule::kernels {
 namespace {
 
-constexpr std::array<std::string_view, kIsaCount> kNames = {"scalar",    "sse4",     "avx2",
-                                                            "avx2-vnni", "avx512",   "avx512-vnni",
-                                                            "neon",      "neon-dot", "neon-i8mm"};
+constexpr std::array<std::string_view, kIsaCount> kNames = {
+    "scalar",      "sse4", "avx2",     "avx2-vnni", "avx512",
+    "avx512-vnni", "neon", "neon-dot", "neon-i8mm", "wasm"};
 
 std::vector<Isa> detect() {
   const platform::ProcessorFeatures has = platform::processor_features();
   const bool has_avx2 = has.sse4_2 && has.avx2 && has.fma && has.bmi2;
   const bool has_avx512 = has_avx2 && has.avx512;
-  std::vector<Isa> isas = {Isa::scalar};
+  std::vector<Isa> isas;
   const auto add = [&](Isa isa, bool runs_here) {
     if (runs_here && is_built(isa)) isas.push_back(isa);
   };
+  add(Isa::scalar, true);
   add(Isa::sse4, has.sse4_2);
   add(Isa::avx2, has_avx2);
   add(Isa::avx2_vnni, has_avx2 && has.avx_vnni);
@@ -30,6 +31,8 @@ std::vector<Isa> detect() {
   add(Isa::neon, has.neon);
   add(Isa::neon_dot, has.neon_dot);
   add(Isa::neon_i8mm, has.neon_dot && has.neon_i8mm);
+  add(Isa::wasm, has.wasm_simd);
+  if (isas.empty()) fail(ErrorCode::unsupported, "this build has no kernels for this processor");
   return isas;
 }
 

@@ -16,9 +16,10 @@ enum class Isa : uint8_t {
   avx512_vnni,
   neon,
   neon_dot,
-  neon_i8mm
+  neon_i8mm,
+  wasm
 };
-inline constexpr size_t kIsaCount = 9;
+inline constexpr size_t kIsaCount = 10;
 
 /// Whether this build has kernels for `isa`.
 constexpr bool is_built(Isa isa) noexcept {
@@ -34,7 +35,13 @@ constexpr bool is_built(Isa isa) noexcept {
 #ifdef FERRULE_HAS_NEON
   if (isa == Isa::neon || isa == Isa::neon_dot || isa == Isa::neon_i8mm) return true;
 #endif
-  return isa == Isa::scalar;
+#ifdef FERRULE_HAS_WASM
+  if (isa == Isa::wasm) return true;
+#endif
+#ifdef FERRULE_HAS_SCALAR
+  if (isa == Isa::scalar) return true;
+#endif
+  return false;
 }
 
 /// The 32-bit lanes in a vector.
@@ -52,7 +59,7 @@ constexpr bool has_directed_rounding(Isa isa) noexcept {
 std::string_view to_string(Isa isa) noexcept;
 
 /// The instruction sets that both this build and this processor have, from the plainest to the
-/// best.
+/// best. Throws `unsupported` if there is none.
 const std::vector<Isa>& supported_isas();
 
 /// The instruction set called `name`, or the best when that is empty. Throws `invalid_argument` at

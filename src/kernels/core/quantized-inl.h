@@ -37,6 +37,17 @@ HWY_INLINE Ints scale_field(const std::byte* block, ScaleField field) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
+/// The 64-bit products of the even lanes.
+HWY_INLINE auto multiply_even(Ints a, Ints b) {
+#if defined(FERRULE_ISA_WASM)
+  // Highway would take a 64-bit multiplication, which browsers have to emulate.
+  return hn::Vec128<int64_t>{wasm_i64x2_extmul_low_i32x4(
+      wasm_i32x4_shuffle(a.raw, a.raw, 0, 2, 0, 2), wasm_i32x4_shuffle(b.raw, b.raw, 0, 2, 0, 2))};
+#else
+  return hn::MulEven(a, b);
+#endif
+}
+
 /// The high halves of the 64-bit products of the even lanes and of the odd ones, each in its lane.
 HWY_INLINE Ints high_halves(Ints even, Ints odd) {
 #if FERRULE_X86_BITS == 512
@@ -44,6 +55,28 @@ HWY_INLINE Ints high_halves(Ints even, Ints odd) {
 #else
   const hn::ScalableTag<uint64_t> wide;
   return hn::OddEven(odd, hn::BitCast(kI32, hn::ShiftRight<32>(hn::BitCast(wide, even))));
+#endif
+}
+#endif
+
+#if !defined(FERRULE_NEON)
+/// Shifts each lane by its own count from a field of the block, to the left or to the right.
+template <ScaleField kCounts>
+HWY_INLINE Ints shift_lanes(Ints values, const std::byte* block) {
+#if defined(FERRULE_ISA_WASM)
+  // A shift takes one count for all lanes, so each lane comes from a shift of its own.
+  uint32_t counts[kLanes];
+  std::memcpy(counts, block + scale_field_offset(kCounts, kLanes), sizeof(counts));
+  const auto by = [&](size_t lane) {
+    return kCounts == ScaleField::left_shift ? wasm_i32x4_shl(values.raw, counts[lane])
+                                             : wasm_i32x4_shr(values.raw, counts[lane]);
+  };
+  return {wasm_i32x4_shuffle(wasm_i32x4_shuffle(by(0), by(1), 0, 5, 2, 7),
+                             wasm_i32x4_shuffle(by(2), by(3), 0, 5, 2, 7), 0, 1, 6, 7)};
+#else
+  if constexpr (kCounts == ScaleField::left_shift)
+    return hn::Shl(values, scale_field(block, kCounts));
+  return hn::Shr(values, scale_field(block, kCounts));
 #endif
 }
 #endif
@@ -66,7 +99,7 @@ HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
   Ints negative = hn::Zero(kI32);
   if constexpr (!kRectified) {
     negative = hn::And(sums, scale_field(block, ScaleField::sign_mask));
-    sums = hn::Shl(sums, scale_field(block, ScaleField::left_shift));
+    sums = shift_lanes<ScaleField::left_shift>(sums, block);
   }
 #if HWY_TARGET == HWY_SCALAR
   int64_t addend = 0;
@@ -75,13 +108,13 @@ HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
   const Ints high(static_cast<int32_t>((product + addend + negative.raw) >> 32));
 #else
   const hn::ScalableTag<uint64_t> wide;
-  // MulEven reads the even lanes; the odd ones get there by a shift, or by a load one lane further
+  // The odd lanes become even ones by a shift, or by a load one lane further
   // on.
   const std::byte* mantissas = block + scale_field_offset(ScaleField::mantissa, kLanes);
   const Ints odd_sums = hn::BitCast(kI32, hn::ShiftRight<32>(hn::BitCast(wide, sums)));
-  auto even = hn::Add(hn::BitCast(wide, hn::MulEven(sums, load_ints(mantissas))),
+  auto even = hn::Add(hn::BitCast(wide, multiply_even(sums, load_ints(mantissas))),
                       hn::BitCast(wide, load_ints(addends)));
-  auto odd = hn::Add(hn::BitCast(wide, hn::MulEven(odd_sums, load_ints(mantissas + 4))),
+  auto odd = hn::Add(hn::BitCast(wide, multiply_even(odd_sums, load_ints(mantissas + 4))),
                      hn::BitCast(wide, load_ints(addends + kVectorBytes)));
   if constexpr (!kRectified) {
     even = hn::Sub(even, hn::And(hn::BitCast(wide, negative), hn::Set(wide, UINT32_MAX)));
@@ -89,7 +122,7 @@ HWY_INLINE Ints scale_fixed_point(Ints sums, const std::byte* block) {
   }
   const Ints high = high_halves(hn::BitCast(kI32, even), hn::BitCast(kI32, odd));
 #endif
-  return hn::Shr(high, scale_field(block, ScaleField::right_shift));
+  return shift_lanes<ScaleField::right_shift>(high, block);
 #endif
 }
 
@@ -101,7 +134,7 @@ HWY_INLINE Ints scale_in_float32(Ints sums, const std::byte* block) {
 
 /// The output steps of real values, before rounding. NaN becomes 0.
 HWY_INLINE Floats unrounded_steps(Floats values, Floats scale) {
-  const Floats exact = hn::Div(values, scale);
+  const Floats exact = divide(values, scale);
   return hn::IfThenZeroElse(hn::IsNaN(exact), clamp_floats(exact, -512, 512));
 }
 
@@ -168,12 +201,19 @@ class ByteWriter {
   static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
     return {_mm_packus_epi16(a.raw, b.raw)};
   }
-#else
+#elif defined(FERRULE_ISA_WASM)
   static HWY_INLINE ShortVector pack(Ints a, Ints b) {
-    return ShortVector(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw));
+    return {wasm_i16x8_narrow_i32x4(a.raw, b.raw)};
   }
   static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
-    return ByteVector(vqmovun_high_s16(vqmovun_s16(a.raw), b.raw));
+    return {wasm_u8x16_narrow_i16x8(a.raw, b.raw)};
+  }
+#else
+  static HWY_INLINE ShortVector pack(Ints a, Ints b) {
+    return ShortVector(vcombine_s16(vqmovn_s32(a.raw), vqmovn_s32(b.raw)));
+  }
+  static HWY_INLINE ByteVector pack(ShortVector a, ShortVector b) {
+    return ByteVector(vcombine_u8(vqmovun_s16(a.raw), vqmovun_s16(b.raw)));
   }
 #endif
 

@@ -5,30 +5,42 @@
 
 FERRULE_BEGIN_KERNELS
 
+/// Adding this and truncating rounds ties away from zero. Adding 0.5 would also round up the double
+/// just below a half.
+inline constexpr double kAlmostHalf = 0x1.fffffffffffffp-2;
+
+#if HWY_TARGET != HWY_SCALAR && HWY_HAVE_FLOAT64
 /// Multiplies as many sums as a vector holds doubles.
 template <typename HalfInts>
 HWY_INLINE HalfInts times_doubles(HalfInts sums, const std::byte* multipliers) {
   const hn::ScalableTag<double> doubles;
   const auto steps = hn::Mul(hn::PromoteTo(doubles, sums),
                              hn::LoadU(doubles, reinterpret_cast<const double*>(multipliers)));
-  // Adding this and truncating rounds ties away from zero. Adding 0.5 would also round up the
-  // double just below a half.
-  const auto almost_half = hn::CopySignToAbs(hn::Set(doubles, 0x1.fffffffffffffp-2), steps);
+  const auto almost_half = hn::CopySignToAbs(hn::Set(doubles, kAlmostHalf), steps);
   return hn::DemoteTo(hn::DFromV<HalfInts>(), hn::Add(steps, almost_half));
 }
 
 HWY_INLINE Ints scale_in_float64(Ints sums, const std::byte* block) {
   const std::byte* multipliers = block + scale_field_offset(ScaleField::wide, kLanes);
-#if HWY_TARGET == HWY_SCALAR
-  alignas(double) std::byte aligned[sizeof(double)];
-  std::memcpy(aligned, multipliers, sizeof(double));
-  return times_doubles(sums, aligned);
-#else
   const hn::Half<hn::ScalableTag<int32_t> > half;
   return hn::Combine(kI32, times_doubles(hn::UpperHalf(half, sums), multipliers + kVectorBytes),
                      times_doubles(hn::LowerHalf(half, sums), multipliers));
-#endif
 }
+#else
+/// Rounds ties away from zero. Beyond 512 steps every byte saturates.
+HWY_INLINE Ints scale_in_float64(Ints sums, const std::byte* block) {
+  double multipliers[kLanes];
+  std::memcpy(multipliers, block + scale_field_offset(ScaleField::wide, kLanes),
+              sizeof(multipliers));
+  int32_t lanes[kLanes];
+  store_ints(sums, lanes);
+  for (size_t i = 0; i < kLanes; ++i) {
+    const double steps = std::clamp(lanes[i] * multipliers[i], -512.0, 512.0);
+    lanes[i] = static_cast<int32_t>(steps + __builtin_copysign(kAlmostHalf, steps));
+  }
+  return load_ints(lanes);
+}
+#endif
 
 #if FERRULE_X86_BITS == 512
 /// kernels/core/bytes.h explains Scaling::split_float.

@@ -21,8 +21,13 @@
 #    define HWY_BASELINE_TARGETS HWY_AVX3
 #    define FERRULE_X86_BITS 512
 #    define FERRULE_X86(operation) _mm512_##operation
-#  else
+#  elif !defined(FERRULE_ISA_WASM)
 #    define FERRULE_NEON
+#    if defined(__aarch64__)
+#      define FERRULE_NEON64
+#    else
+#      define FERRULE_NEON32
+#    endif
 #  endif
 #endif
 

@@ -27,7 +27,7 @@ using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
 inline constexpr size_t kVectorBytes = sizeof(Floats);
 inline constexpr size_t kLanes = kVectorBytes / sizeof(float);
 static_assert(kLanes == lanes_of(Isa::FERRULE_ISA));
-#if defined(FERRULE_NEON) || FERRULE_X86_BITS == 512
+#if defined(FERRULE_NEON64) || FERRULE_X86_BITS == 512
 inline constexpr size_t kRegisters = 32;
 #else
 inline constexpr size_t kRegisters = 16;
@@ -104,12 +104,25 @@ HWY_INLINE void store_floats(Floats values, std::byte* to, size_t count) {
 #endif
 }
 
+/// Correctly rounded. 32-bit Arm has only an estimate for vectors, so it divides lane by lane.
+HWY_INLINE Floats divide(Floats a, Floats b) {
+#if defined(FERRULE_NEON32)
+  FERRULE_UNROLL
+  for (size_t i = 0; i < kLanes; ++i) a.raw[i] /= b.raw[i];
+  return a;
+#else
+  return hn::Div(a, b);
+#endif
+}
+
 /// These give NaN where `values` has one. `limit` must not be NaN.
 HWY_INLINE Floats at_least(Floats values, Floats limit) {
 #if defined(FERRULE_X86_BITS)
   return hn::Max(limit, values);  // x86 returns its second operand when they are unordered.
 #elif defined(FERRULE_NEON)
   return Floats(vmaxq_f32(values.raw, limit.raw));
+#elif defined(FERRULE_ISA_WASM)
+  return {wasm_f32x4_pmax(values.raw, limit.raw)};
 #else
   return hn::IfThenElse(hn::Lt(values, limit), limit, values);
 #endif
@@ -119,6 +132,8 @@ HWY_INLINE Floats at_most(Floats values, Floats limit) {
   return hn::Min(limit, values);
 #elif defined(FERRULE_NEON)
   return Floats(vminq_f32(values.raw, limit.raw));
+#elif defined(FERRULE_ISA_WASM)
+  return {wasm_f32x4_pmin(values.raw, limit.raw)};
 #else
   return hn::IfThenElse(hn::Gt(values, limit), limit, values);
 #endif

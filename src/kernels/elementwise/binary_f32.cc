@@ -7,7 +7,6 @@ namespace {
 HWY_INLINE Floats add(Floats a, Floats b) { return hn::Add(a, b); }
 HWY_INLINE Floats subtract(Floats a, Floats b) { return hn::Sub(a, b); }
 HWY_INLINE Floats multiply(Floats a, Floats b) { return hn::Mul(a, b); }
-HWY_INLINE Floats divide(Floats a, Floats b) { return hn::Div(a, b); }
 HWY_INLINE Floats prelu(Floats x, Floats slope) {
   return hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), hn::Mul(x, slope), x);
 }

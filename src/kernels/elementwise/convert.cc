@@ -101,6 +101,7 @@ void dequantize(const std::byte* input, std::byte* output, size_t count,
   }
 }
 
+#if defined(FERRULE_X86_BITS) || defined(FERRULE_NEON64)
 /// A table of 256 bytes, looked up by a vector of bytes.
 class ByteTable {
  public:
@@ -161,7 +162,7 @@ class ByteTable {
 
  private:
   ByteVector pieces_[16];
-#elif defined(FERRULE_NEON)
+#else
   explicit HWY_INLINE ByteTable(const uint8_t* table) {
     for (size_t i = 0; i < 4; ++i) quarters_[i] = vld1q_u8_x4(table + 64 * i);
   }
@@ -178,14 +179,9 @@ class ByteTable {
 
  private:
   uint8x16x4_t quarters_[4];
-#else
-  explicit ByteTable(const uint8_t* table) : table_(table) {}
-  ByteVector operator[](ByteVector byte) const { return ByteVector(table_[byte.raw]); }
-
- private:
-  const uint8_t* table_;
 #endif
 };
+#endif
 
 void look_up(const std::byte* input, std::byte* output, size_t count,
              const UnaryParams& params) noexcept {
@@ -198,15 +194,15 @@ void look_up(const std::byte* input, std::byte* output, size_t count,
     const auto present = hn::FirstN(Bytes(), std::min(count - i, kByteLanes));
     hn::BlendedStore(table[hn::MaskedLoad(present, Bytes(), from + i)], present, Bytes(), to + i);
   }
-#else
+#elif defined(FERRULE_X86_BITS) || defined(FERRULE_NEON64)
   if (count >= kByteLanes) {
     const ByteTable table(params.table);
     for (; i + kByteLanes <= count; i += kByteLanes) {
       hn::StoreU(table[hn::LoadU(Bytes(), from + i)], Bytes(), to + i);
     }
   }
-  for (; i < count; ++i) to[i] = params.table[from[i]];
 #endif
+  for (; i < count; ++i) to[i] = params.table[from[i]];
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ HWY_INLINE Floats one_plus_decay(Floats x) {
   return hn::MulAdd(power_of_two(shifted), decay, constant(1));
 }
 
-HWY_INLINE Floats logistic(Floats x) { return hn::Div(constant(1), one_plus_decay(x)); }
+HWY_INLINE Floats logistic(Floats x) { return divide(constant(1), one_plus_decay(x)); }
 
 /// e^x - 1, for x <= 88.
 HWY_INLINE Floats exponential_minus_one(Floats x) {
@@ -72,7 +72,7 @@ HWY_INLINE Floats exponential_minus_one(Floats x) {
 /// With m = e^(-2|x|) - 1, tanh |x| = -m / (m + 2).
 HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   const Floats m = exponential_minus_one(hn::Or(hn::Add(x, x), hn::SignBit(kF32)));
-  return hn::CopySign(hn::Div(m, hn::Add(m, constant(2))), x);
+  return hn::CopySign(divide(m, hn::Add(m, constant(2))), x);
 }
 
 /// The first coefficient is the constant term.
@@ -91,7 +91,7 @@ HWY_INLINE Floats error_function(Floats x) {
                                            0x1.ed91ap-9F, 0x1.2ab8cp-12F, 0x1.132874p-19F});
   const Floats below = polynomial(
       square, {1, 0x1.011026p-1F, 0x1.d36438p-4F, 0x1.ea8322p-7F, 0x1.30c0bp-10F, 0x1.3f8962p-15F});
-  const Floats fit = clamp_floats(hn::Div(hn::Mul(x, above), below), -1, 1);
+  const Floats fit = clamp_floats(divide(hn::Mul(x, above), below), -1, 1);
   return hn::IfThenElse(hn::Gt(square, constant(3.92F * 3.92F)), hn::CopySignToAbs(constant(1), x),
                         fit);
 }
@@ -107,7 +107,7 @@ HWY_INLINE Floats logarithm(Floats x) {
                            hn::IfThenElseZero(is_subnormal, constant(23)));
   const Floats m = hn::BitCast(
       kF32, hn::Add(hn::And(offset, hn::Set(kI32, 0x7FFFFF)), hn::Set(kI32, kRootHalf)));
-  const Floats s = hn::Div(hn::Sub(m, constant(1)), hn::Add(m, constant(1)));
+  const Floats s = divide(hn::Sub(m, constant(1)), hn::Add(m, constant(1)));
   const Floats series = polynomial(hn::Mul(s, s), {2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9});
   Floats result = hn::MulAdd(n, constant(0x1.62e43p-1F), hn::Mul(s, series));
   result = hn::IfThenElse(hn::Lt(x, constant(Limits::infinity())), result, x);
@@ -146,6 +146,9 @@ HWY_INLINE Floats square_root(Floats x) {
 #if HWY_TARGET == HWY_SCALAR
   // Highway's scalar root is approximate in some versions.
   return constant(__builtin_sqrtf(x.raw));
+#elif defined(FERRULE_NEON32)
+  for (size_t i = 0; i < kLanes; ++i) x.raw[i] = __builtin_sqrtf(x.raw[i]);
+  return x;
 #else
   return hn::Sqrt(x);
 #endif

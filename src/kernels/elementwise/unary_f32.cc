@@ -22,8 +22,8 @@ HWY_INLINE Floats plain(Floats x, const UnaryParams& /*params*/) {
 HWY_INLINE Floats magnitude(Floats x) { return hn::Abs(x); }
 HWY_INLINE Floats negate(Floats x) { return hn::Neg(x); }
 HWY_INLINE Floats square(Floats x) { return hn::Mul(x, x); }
-HWY_INLINE Floats inverse_root(Floats x) { return hn::Div(constant(1), square_root(x)); }
-HWY_INLINE Floats swish(Floats x) { return hn::Div(x, one_plus_decay(x)); }
+HWY_INLINE Floats inverse_root(Floats x) { return divide(constant(1), square_root(x)); }
+HWY_INLINE Floats swish(Floats x) { return divide(x, one_plus_decay(x)); }
 
 /// Adding 2^23 rounds to even. Floats beyond that are whole already.
 HWY_INLINE Floats nearest_whole(Floats x) {
@@ -70,7 +70,7 @@ HWY_INLINE Floats any_exponential_minus_one(Floats x) {
 /// The angle of a point in the first quadrant, from a minimax fit of atan(t) / t on [0, 1].
 HWY_INLINE Floats angle_of(Floats y, Floats x) {
   const auto is_steep = hn::Gt(y, x);
-  const Floats t = hn::Div(hn::IfThenElse(is_steep, x, y), hn::IfThenElse(is_steep, y, x));
+  const Floats t = divide(hn::IfThenElse(is_steep, x, y), hn::IfThenElse(is_steep, y, x));
   const Floats angle =
       hn::Mul(t, polynomial(hn::Mul(t, t),
                             {1, -0x1.5554dcp-2F, 0x1.9978f4p-3F, -0x1.230adap-3F, 0x1.b4e11ep-4F,
@@ -104,7 +104,7 @@ HWY_INLINE Floats gelu(Floats x) {
   const Floats second = hn::MulAdd(v, v, v);                               // ((1 + 2v)^2 - 1) / 4
   const Floats fourth = hn::Mul(second, hn::Add(second, constant(0.5F)));  // ((1 + 2v)^4 - 1) / 16
   const Floats eighth = hn::MulAdd(fourth, hn::Add(fourth, constant(0.125F)), constant(1.0F / 256));
-  const Floats tail = hn::Div(constant(1.0F / 512), eighth);
+  const Floats tail = divide(constant(1.0F / 512), eighth);
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(kF32)), tail, hn::Sub(constant(1), tail)));
 }
 
@@ -112,7 +112,7 @@ HWY_INLINE Floats gelu(Floats x) {
 HWY_INLINE Floats gelu_tanh(Floats x) {
   constexpr float kSlope = 1.5957691216F;  // 2 sqrt(2 / pi)
   const Floats doubled = hn::Mul(x, polynomial(hn::Mul(x, x), {kSlope, 0.044715F * kSlope}));
-  return hn::Div(x, one_plus_decay(doubled));
+  return divide(x, one_plus_decay(doubled));
 }
 
 template <Floats (*kFunction)(Floats, const UnaryParams&)>

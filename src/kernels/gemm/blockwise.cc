@@ -280,8 +280,8 @@ void quantize_blocks(const float* values, const StripLayout& layout, float small
     const auto is_usable = hn::Gt(peaks, hn::Set(kF32, smallest_peak));
     float factors[kLanes];
     float scales[kLanes];
-    store_floats(hn::IfThenElseZero(is_usable, hn::Div(most_steps, peaks)), factors);
-    store_floats(hn::Div(peaks, most_steps), scales);
+    store_floats(hn::IfThenElseZero(is_usable, divide(most_steps, peaks)), factors);
+    store_floats(divide(peaks, most_steps), scales);
     Floats sums[kLanes];
     for (size_t i = 0; i < kLanes; ++i) {
       const size_t at = (first + i) * kRunLength;

@@ -41,13 +41,29 @@ struct CodeDot {
   static HWY_INLINE void multiply_add(Ints codes, Ints values, Ints& partial) {
     const int8x16_t a = vreinterpretq_s8_s32(codes.raw);
     const int8x16_t b = vreinterpretq_s8_s32(values.raw);
-    const int16x8_t pairs =
-        vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+    const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+    const int16x8_t high = vmull_s8(vget_high_s8(a), vget_high_s8(b));
+#if defined(FERRULE_NEON64)
+    const int16x8_t pairs = vpaddq_s16(low, high);
+#else
+    const int16x8_t pairs = vcombine_s16(vpadd_s16(vget_low_s16(low), vget_high_s16(low)),
+                                         vpadd_s16(vget_low_s16(high), vget_high_s16(high)));
+#endif
     partial = Ints(vreinterpretq_s32_s16(vaddq_s16(vreinterpretq_s16_s32(partial.raw), pairs)));
   }
   static HWY_INLINE Ints widen(Ints partial) {
     return Ints(vpaddlq_s16(vreinterpretq_s16_s32(partial.raw)));
   }
+#elif defined(FERRULE_ISA_WASM)
+  static constexpr bool kHasPartialSums = true;
+
+  static HWY_INLINE void multiply_add(Ints codes, Ints values, Ints& partial) {
+    const auto odd = [](v128_t bytes) { return Ints{wasm_i16x8_shr(bytes, 8)}; };
+    const auto even = [&](v128_t bytes) { return odd(wasm_i16x8_shl(bytes, 8)); };
+    Int16Dot::multiply_add(even(codes.raw), even(values.raw), partial);
+    Int16Dot::multiply_add(odd(codes.raw), odd(values.raw), partial);
+  }
+  static HWY_INLINE Ints widen(Ints partial) { return partial; }
 #else
   static constexpr bool kHasPartialSums = true;
 

@@ -27,7 +27,7 @@ struct FloatDot {
 #endif
   }
 
-#if defined(FERRULE_NEON)
+#if defined(FERRULE_NEON64)
   static constexpr bool kMultipliesByLane = true;
   static constexpr size_t kUnroll = kLanes;
   static HWY_INLINE Floats load_steps(const std::byte* from) { return load_floats(from); }
@@ -185,7 +185,8 @@ GemmMethod make_float_method() {
 }
 
 GemmMethod make_float16_method() {
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_SSE4
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_SSE4 || HWY_TARGET == HWY_WASM || \
+    defined(FERRULE_NEON32)
   return {};
 #else
   return make_float_method<Float16Dot>();

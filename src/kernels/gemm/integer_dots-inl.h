@@ -19,7 +19,7 @@ HWY_INLINE T load_unaligned(const std::byte* from) {
   return value;
 }
 
-#if defined(FERRULE_X86_BITS)
+#if defined(FERRULE_X86_BITS) || defined(FERRULE_ISA_WASM)
 
 #if defined(FERRULE_ISA_AVX512_VNNI)
 #define FERRULE_VNNI(operation) _mm512_##operation##_epi32
@@ -59,6 +59,8 @@ struct Int16Dot {
 #if defined(FERRULE_VNNI)
     sums.raw = FERRULE_VNNI(dpwssd)(sums.raw, values.raw, weights.raw);
     pin(sums);
+#elif defined(FERRULE_ISA_WASM)
+    add_in_place(sums, Ints{wasm_i32x4_dot_i16x8(values.raw, weights.raw)});
 #else
     add_in_place(sums, Ints{FERRULE_X86(madd_epi16)(values.raw, weights.raw)});
 #endif

@@ -5,11 +5,27 @@
 FERRULE_BEGIN_KERNELS
 namespace {
 
+#if HWY_HAVE_FLOAT64
 constexpr hn::ScalableTag<double> kF64;
 using Doubles = hn::Vec<hn::ScalableTag<double>>;
-constexpr size_t kDoubleLanes = sizeof(Doubles) / sizeof(double);
 
 HWY_INLINE Doubles splat(double value) { return hn::Set(kF64, value); }
+HWY_INLINE Doubles load_doubles(const double* from) { return hn::LoadU(kF64, from); }
+HWY_INLINE void store_doubles(Doubles values, double* to) { hn::StoreU(values, kF64, to); }
+HWY_INLINE Doubles plus_product(Doubles c, Doubles a, Doubles b) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Doubles minus_product(Doubles c, Doubles a, Doubles b) { return hn::NegMulAdd(a, b, c); }
+HWY_INLINE Doubles negate(Doubles a) { return hn::Neg(a); }
+#else
+using Doubles = double;
+
+double splat(double value) { return value; }
+double load_doubles(const double* from) { return *from; }
+void store_doubles(double value, double* to) { *to = value; }
+double plus_product(double c, double a, double b) { return c + a * b; }
+double minus_product(double c, double a, double b) { return c - a * b; }
+double negate(double a) { return -a; }
+#endif
+constexpr size_t kDoubleLanes = sizeof(Doubles) / sizeof(double);
 
 struct Complex {
   Doubles real;
@@ -18,28 +34,24 @@ struct Complex {
 
 HWY_INLINE Complex load(const FftArgs& args, size_t i) {
   const double* const from = args.values + 2 * i * kDoubleLanes;
-  return {hn::LoadU(kF64, from), hn::LoadU(kF64, from + kDoubleLanes)};
+  return {load_doubles(from), load_doubles(from + kDoubleLanes)};
 }
 HWY_INLINE void store(Complex value, const FftArgs& args, size_t i) {
   double* const to = args.values + 2 * i * kDoubleLanes;
-  hn::StoreU(value.real, kF64, to);
-  hn::StoreU(value.imag, kF64, to + kDoubleLanes);
+  store_doubles(value.real, to);
+  store_doubles(value.imag, to + kDoubleLanes);
 }
 HWY_INLINE Complex root(const FftArgs& args, size_t k) {
   return {splat(args.roots[2 * k]), splat(args.roots[2 * k + 1])};
 }
 
-HWY_INLINE Complex plus(Complex a, Complex b) {
-  return {hn::Add(a.real, b.real), hn::Add(a.imag, b.imag)};
-}
-HWY_INLINE Complex minus(Complex a, Complex b) {
-  return {hn::Sub(a.real, b.real), hn::Sub(a.imag, b.imag)};
-}
+HWY_INLINE Complex plus(Complex a, Complex b) { return {a.real + b.real, a.imag + b.imag}; }
+HWY_INLINE Complex minus(Complex a, Complex b) { return {a.real - b.real, a.imag - b.imag}; }
 HWY_INLINE Complex times(Complex a, Complex b) {
-  return {hn::NegMulAdd(a.imag, b.imag, hn::Mul(a.real, b.real)),
-          hn::MulAdd(a.imag, b.real, hn::Mul(a.real, b.imag))};
+  return {minus_product(a.real * b.real, a.imag, b.imag),
+          plus_product(a.real * b.imag, a.imag, b.real)};
 }
-HWY_INLINE Complex conjugate(Complex a) { return {a.real, hn::Neg(a.imag)}; }
+HWY_INLINE Complex conjugate(Complex a) { return {a.real, negate(a.imag)}; }
 
 /// Moves each value to the position whose bits are those of its own, reversed.
 HWY_INLINE void reverse_bits(const FftArgs& args) {
@@ -78,17 +90,16 @@ void real_fft(const FftArgs& shared_args) noexcept {
   const size_t half = args.length / 2;
   complex_fft({args.values, half, args.roots, args.period});
   const Complex first = load(args, 0);
-  store({hn::Add(first.real, first.imag), splat(0)}, args, 0);
-  store({hn::Sub(first.real, first.imag), splat(0)}, args, half);
+  store({first.real + first.imag, splat(0)}, args, 0);
+  store({first.real - first.imag, splat(0)}, args, half);
   const size_t root_step = args.period / args.length;
   for (size_t k = 1; k <= half / 2; ++k) {
     const Complex mirrored = conjugate(load(args, half - k));
     const Complex sum = plus(load(args, k), mirrored);
     const Complex difference = minus(load(args, k), mirrored);
-    const Complex even{hn::Mul(sum.real, splat(0.5)), hn::Mul(sum.imag, splat(0.5))};
-    const Complex odd =
-        times({hn::Mul(difference.imag, splat(0.5)), hn::Mul(difference.real, splat(-0.5))},
-              root(args, k * root_step));
+    const Complex even{sum.real * splat(0.5), sum.imag * splat(0.5)};
+    const Complex odd = times({difference.imag * splat(0.5), difference.real * splat(-0.5)},
+                              root(args, k * root_step));
     store(plus(even, odd), args, k);
     store(conjugate(minus(even, odd)), args, half - k);
   }

@@ -45,7 +45,7 @@ struct FloatSum {
   }
   static HWY_INLINE State merge(State a, State b) { return hn::Add(a, b); }
   static HWY_INLINE Floats finish(const PoolArgs& /*args*/, State state, ptrdiff_t count) {
-    return kAverage ? hn::Div(state, hn::Set(kF32, static_cast<float>(count))) : state;
+    return kAverage ? divide(state, hn::Set(kF32, static_cast<float>(count))) : state;
   }
 };
 
@@ -74,7 +74,7 @@ struct ByteAverage : ByteSum {
     const int32_t shift = args.stage.bytes.flip;  // Also what the unsigned form adds.
     const Floats sum = hn::ConvertTo(kF32, hn::Sub(state, hn::Set(kI32, pixels * shift)));
     const Floats half = hn::CopySignToAbs(hn::Set(kF32, static_cast<float>(pixels >> 1)), sum);
-    const Floats mean = hn::Div(hn::Add(sum, half), hn::Set(kF32, static_cast<float>(pixels)));
+    const Floats mean = divide(hn::Add(sum, half), hn::Set(kF32, static_cast<float>(pixels)));
     return hn::Add(hn::ConvertTo(kI32, mean), hn::Set(kI32, shift - args.stage.bytes.zero_point));
   }
 };

@@ -205,8 +205,8 @@ class Detector {
     for (auto next = ranks.begin();
          next != ranks.end() && kept_count_ - first < capacity_.kept_per_pass; ++next) {
       if (next == sorted_end) {
-        sorted_end +=
-            std::min(ranks.end() - next, 2 * capacity_.kept_per_pass + 3 * (next - ranks.begin()));
+        sorted_end += std::min<int64_t>(ranks.end() - next,
+                                        2 * capacity_.kept_per_pass + 3 * (next - ranks.begin()));
         std::partial_sort(next, sorted_end, ranks.end());
       }
       const int64_t anchor = static_cast<uint32_t>(*next);

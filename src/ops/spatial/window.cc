@@ -25,7 +25,10 @@ void validate_axis(std::string_view name, const WindowAxis& axis, const Window& 
     fail(ErrorCode::invalid_model, "a window of {} {} with dilation {} is too large", name,
          axis.kernel, axis.dilation);
   }
-  if (axis.pad_before < 0) {
+  if (std::max(axis.stride, axis.dilation) > PTRDIFF_MAX / 2) {
+    fail(ErrorCode::invalid_model, "its stride or dilation along the {} is too large", name);
+  }
+  if (axis.pad_before < 0 || axis.pad_before > PTRDIFF_MAX / 2) {
     fail(ErrorCode::invalid_model, "its padding along the {} is {}", name, axis.pad_before);
   }
   const int64_t overhang = window.rounds_up && axis.input > 0 ? axis.stride - 1 : 0;

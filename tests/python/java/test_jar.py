@@ -13,9 +13,11 @@ from api import support
 from formats.tflite.litert import corpus_mismatch, corpus_reference
 from formats.tflite.writer import ModelWriter, Quantization, TensorType
 from harness import CORE_MODELS, EXTENDED_MODELS, ROOT, TIMEOUT_SECONDS, Ferrule, load_numbered
+from systems.support import lay_out, read_outputs
 
 JAR = Ferrule.locate().path.parents[1] / "java/ferrule.jar"
 TEST_JARS = [f"/usr/share/java/{name}.jar" for name in ("junit4", "truth", "guava")]
+NAMES = CORE_MODELS + EXTENDED_MODELS
 Java = Callable[..., str]
 
 
@@ -77,33 +79,26 @@ def test_junit(java: Java, tmp_path: Path, name: str) -> None:
     assert "WARNING" not in printed
 
 
-def lay_out(source: Path, folder: Path) -> Path:
-    """A model of the corpus, as RunModels reads it."""
-    folder.mkdir()
-    (folder / "model.tflite").symlink_to(source / "model.tflite")
-    for i, array in enumerate(load_numbered(source, "input")):
-        array.tofile(folder / f"input_{i}")
-        (folder / f"shape_{i}").write_text("".join(f"{size}\n" for size in array.shape))
-    return folder
+def lay_out_corpus(corpus: Path, folder: Path) -> list[Path]:
+    return [
+        lay_out(
+            corpus / name / "model.tflite", load_numbered(corpus / name, "input"), folder / name
+        )
+        for name in NAMES
+    ]
 
 
 def test_the_corpus_is_right(java: Java, corpus: Path, tmp_path: Path) -> None:
-    names = CORE_MODELS + EXTENDED_MODELS
-    java("RunModels", *(lay_out(corpus / name, tmp_path / name) for name in names))
-    for name in names:
-        expected = corpus_reference(corpus / name)
-        actual = [
-            np.fromfile(tmp_path / name / f"output_{i}", each.dtype).reshape(each.shape)
-            for i, each in enumerate(expected)
-        ]
+    java("RunModels", *lay_out_corpus(corpus, tmp_path))
+    for name in NAMES:
+        actual = read_outputs(tmp_path / name, corpus_reference(corpus / name))
         assert corpus_mismatch(corpus / name, actual) is None, name
 
 
 @pytest.mark.full(target="timing")
 def test_a_call_adds_under_5_percent(java: Java, corpus: Path, tmp_path: Path) -> None:
-    names = CORE_MODELS + EXTENDED_MODELS
-    printed = java("-Dseconds=1", "RunModels", *(lay_out(corpus / n, tmp_path / n) for n in names))
-    times = dict(zip(names, np.float64(printed.split()).reshape(-1, 2), strict=True))
+    printed = java("-Dseconds=1", "RunModels", *lay_out_corpus(corpus, tmp_path))
+    times = dict(zip(NAMES, np.float64(printed.split()).reshape(-1, 2), strict=True))
     ratios = {name: whole / engine for name, (whole, engine) in times.items() if engine > 1}
     assert ratios
     assert max(ratios.values()) <= 1.05, ratios

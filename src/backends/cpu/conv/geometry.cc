@@ -14,7 +14,9 @@ namespace ferrule::cpu {
 namespace {
 
 kernels::WindowAxis to_kernel_axis(const ops::WindowAxis& axis) {
-  return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before};
+  const auto count = [](int64_t pixels) { return static_cast<ptrdiff_t>(pixels); };
+  return {count(axis.input),  count(axis.output),   count(axis.kernel),
+          count(axis.stride), count(axis.dilation), count(axis.pad_before)};
 }
 
 ops::WindowGeometry place_window(const Graph& graph, const Node& node, const Shape& image) {
@@ -53,7 +55,7 @@ Geometry geometry_of(const Shapes& shapes, const Node& node) {
   Geometry geometry{.output_channels = static_cast<size_t>(output.back()),
                     .element_bytes = dtype_size(graph.info(node.inputs[0]).dtype)};
   if (node.op.is<ops::FullyConnected>()) {
-    const int64_t rows = output.element_count() / output.back();
+    const auto rows = static_cast<ptrdiff_t>(output.element_count() / output.back());
     geometry.y = {1, 1};
     geometry.x = {rows, rows};
     geometry.input_channels = static_cast<size_t>(graph.info(node.inputs[1]).shape[1]);

@@ -37,10 +37,10 @@ struct Phase {
   }
 
   kernels::WindowAxis window_axis(const ops::WindowAxis& forward) const {
-    return {.input = forward.output,
+    return {.input = static_cast<ptrdiff_t>(forward.output),
             .output = static_cast<ptrdiff_t>(windows.end),
-            .kernel = taps,
-            .pad = taps - 1};
+            .kernel = static_cast<ptrdiff_t>(taps),
+            .pad = static_cast<ptrdiff_t>(taps - 1)};
   }
 };
 

@@ -59,9 +59,9 @@ inline size_t balanced_parts(size_t needed, size_t tasks, int workers, size_t li
 /// kernels may read.
 class ScratchLayout {
  public:
-  size_t reserve(size_t bytes) noexcept {
+  size_t reserve(size_t bytes) {
     const size_t offset = size_;
-    size_ += round_up(bytes + kReadSlack, kAlignment);
+    size_ = round_up(add_sizes(add_sizes(size_, bytes), kReadSlack), kAlignment);
     return offset;
   }
   size_t size() const noexcept { return size_; }

@@ -181,9 +181,9 @@ bool covers_elementwise(const Graph& /*graph*/, const Node& node) {
 
 Refusal refuse_elementwise(const Graph& graph, const Node& node) {
   // Every instruction set has the same kernels.
-  constexpr kernels::Isa kAny = kernels::Isa::scalar;
-  if (is_byte_function(graph, node) || unary_map(kAny, graph, node) ||
-      binary_map(kAny, graph, node) || has_wide_table(graph, node)) {
+  const kernels::Isa any = kernels::supported_isas().front();
+  if (is_byte_function(graph, node) || unary_map(any, graph, node) ||
+      binary_map(any, graph, node) || has_wide_table(graph, node)) {
     return {};
   }
   const TensorInfo& input = graph.info(node.inputs[0]);

@@ -50,7 +50,7 @@ class ArgMaxKernel final : public Kernel {
 bool covers_arg_max(const Graph& /*graph*/, const Node& node) { return node.op.is<ops::ArgMax>(); }
 
 Refusal refuse_arg_max(const Graph& graph, const Node& node) {
-  if (arg_max_function(kernels::Isa::scalar, graph, node) == nullptr)
+  if (arg_max_function(kernels::supported_isas().front(), graph, node) == nullptr)
     return fmt::format("it has no arg max of {}", to_string(graph.info(node.inputs[0]).dtype));
   const std::optional<AxisRange> axis = reduced_range(graph, node);
   if (!axis) return kNeedsNeighbouringAxes;

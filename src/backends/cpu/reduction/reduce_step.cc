@@ -105,10 +105,10 @@ bool covers_reduce(const Graph& graph, const Node& node) {
 }
 
 Refusal refuse_reduce(const Graph& graph, const Node& node) {
-  constexpr kernels::Isa kAny = kernels::Isa::scalar;
+  const kernels::Isa any = kernels::supported_isas().front();
   const DType dtype = graph.info(node.inputs[0]).dtype;
-  if (float_reduction(kAny, graph, node) == nullptr &&
-      integer_reduction(kAny, graph, node) == nullptr) {
+  if (float_reduction(any, graph, node) == nullptr &&
+      integer_reduction(any, graph, node) == nullptr) {
     return fmt::format("it has no {} kernel for {}", node.op.name(), to_string(dtype));
   }
   const std::optional<AxisRange> axes = reduced_range(graph, node);

@@ -75,8 +75,8 @@ class PoolKernel final : public Kernel {
 /// A reduction over neighbouring axes is a pool with one window: the axes before them count the
 /// images, and those after them the channels.
 Geometry reduction_geometry(const Shape& input, AxisRange axes, DType dtype) {
-  const int64_t height = input.product(axes.first, axes.last - 1);
-  const int64_t width = input[axes.last - 1];
+  const auto height = static_cast<ptrdiff_t>(input.product(axes.first, axes.last - 1));
+  const auto width = static_cast<ptrdiff_t>(input[axes.last - 1]);
   const auto channels = static_cast<size_t>(input.product(axes.last, input.rank()));
   return {.images = static_cast<size_t>(input.product(0, axes.first)),
           .y = {height, 1, height},

@@ -204,7 +204,7 @@ constexpr auto kFusedFormulas = std::to_array<NamedFormula>({
 }  // namespace
 
 Term apply_activation(std::string_view type, Term x, const ReadParameter& parameter) {
-  const auto* found = std::ranges::find(kFusedFormulas, type, &NamedFormula::type);
+  const auto found = std::ranges::find(kFusedFormulas, type, &NamedFormula::type);
   if (found == kFusedFormulas.end()) {
     fail(ErrorCode::unsupported, "its activation, {}, is not implemented", quote(type));
   }

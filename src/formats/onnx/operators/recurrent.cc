@@ -46,7 +46,7 @@ std::vector<GateFunction> functions_of(Source& node) {
   auto beta = betas.begin();
   std::vector<GateFunction> functions;
   for (const std::string_view given : node.texts("activations")) {
-    const auto* found = std::ranges::find_if(kFunctions, [&](const NamedFunction& known) {
+    const auto found = std::ranges::find_if(kFunctions, [&](const NamedFunction& known) {
       return std::ranges::equal(given, known.name,
                                 [](unsigned char a, char b) { return std::tolower(a) == b; });
     });

@@ -75,7 +75,7 @@ BranchMode branch_mode(std::string_view name) {
   constexpr std::array<std::string_view, 8> kNames = {"BRANCH_LEQ",    "BRANCH_LT", "BRANCH_GTE",
                                                       "BRANCH_GT",     "BRANCH_EQ", "BRANCH_NEQ",
                                                       "BRANCH_MEMBER", "LEAF"};
-  const auto* const found = std::ranges::find(kNames, name);
+  const auto found = std::ranges::find(kNames, name);
   if (found == kNames.end()) fail(ErrorCode::invalid_model, "a node has the mode {}", quote(name));
   return static_cast<BranchMode>(found - kNames.begin());
 }

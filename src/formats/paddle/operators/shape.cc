@@ -68,14 +68,14 @@ Terms unsqueeze_axes(Source& source) {
 }
 
 /// `x` with leading dimensions of 1, if it has fewer than `rank` axes.
-Term with_rank(Term x, int64_t rank) {
+Term with_leading_ones(Term x, int64_t rank) {
   check_rank(rank);
   return unsqueeze(x, axis_range(0, rank - x.rank()));
 }
 
 Terms expand(Source& source) {
   IntList shape = source.list("Shape|expand_shapes_tensor|shape");
-  const Term x = with_rank(source.input(), std::ssize(shape));
+  const Term x = with_leading_ones(source.input(), std::ssize(shape));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     ListPart& part = shape[axis];
     if (!part.term && !is_known_as(part, -1)) continue;
@@ -94,7 +94,7 @@ Terms expand_as(Source& source) {
 Terms repeat(Source& source) {
   IntList copies = source.list(
       "RepeatTimes|repeat_times_tensor|repeat_times|ExpandTimes|expand_times_tensor|expand_times");
-  const Term x = with_rank(source.input(), std::ssize(copies));
+  const Term x = with_leading_ones(source.input(), std::ssize(copies));
   copies.insert(copies.begin(), static_cast<size_t>(x.rank()) - copies.size(), 1);
   return tile(x, copies);
 }

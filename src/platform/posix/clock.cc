@@ -5,7 +5,7 @@
 namespace ferrule::platform {
 
 std::chrono::nanoseconds coarse_time() noexcept {
-#ifdef CLOCK_MONOTONIC_COARSE
+#if defined(__linux__)
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);

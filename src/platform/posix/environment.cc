@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 
 namespace ferrule::platform {
@@ -19,5 +20,10 @@ std::filesystem::path user_cache_dir() {
 }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
+
+std::vector<std::string> start_command(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  return {argv, argv + argc};
+}
 
 }  // namespace ferrule::platform

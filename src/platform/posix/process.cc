@@ -7,11 +7,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstring>
 #include <thread>
+
+// POSIX leaves it to each program to declare this.
+extern "C" char** environ;  // NOLINT(readability-redundant-declaration)
 
 namespace ferrule::platform {
 namespace {
@@ -20,6 +24,7 @@ constexpr std::array kEndingSignals{SIGINT, SIGTERM, SIGHUP};
 constexpr std::chrono::milliseconds kPollInterval{2};
 
 volatile std::sig_atomic_t deferred_signal = 0;
+std::array<void (*)(int), kEndingSignals.size()> previous_handlers{};
 std::atomic<unsigned> forks{0};
 
 /// Starts a process group. Returns 0, or the number of the error.
@@ -55,22 +60,24 @@ ProcessResult wait_for(pid_t pid, double timeout_seconds) {
     std::this_thread::sleep_for(kPollInterval);
   }
   if (!WIFSIGNALED(status)) return {ProcessResult::Kind::exited, WEXITSTATUS(status)};
-  return {ProcessResult::Kind::crashed, WTERMSIG(status), strsignal(WTERMSIG(status))};
+  const int signal = WTERMSIG(status);
+  return {ProcessResult::Kind::crashed, signal,
+          "signal " + std::to_string(signal) + " (" + strsignal(signal) + ")"};
 }
 
 }  // namespace
 
 DeferredInterrupt::DeferredInterrupt() {
   for (size_t i = 0; i < kEndingSignals.size(); ++i) {
-    previous_handlers_[i] =
+    previous_handlers[i] =
         std::signal(kEndingSignals[i], [](int number) { deferred_signal = number; });
-    if (previous_handlers_[i] == SIG_IGN) std::signal(kEndingSignals[i], SIG_IGN);
+    if (previous_handlers[i] == SIG_IGN) std::signal(kEndingSignals[i], SIG_IGN);
   }
 }
 
 DeferredInterrupt::~DeferredInterrupt() {
   for (size_t i = 0; i < kEndingSignals.size(); ++i) {
-    std::signal(kEndingSignals[i], previous_handlers_[i]);
+    std::signal(kEndingSignals[i], previous_handlers[i]);
   }
   if (deferred_signal != 0) std::raise(deferred_signal);
 }

@@ -1,0 +1,7 @@
+# Toolchain file: builds static programs for x86-64 Linux with musl, as Alpine has.
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(zig_target x86_64-linux-musl)
+
+include("${CMAKE_CURRENT_LIST_DIR}/zig.cmake")
