@@ -71,7 +71,8 @@ std::string end_of_log(const fs::path& log) {
   const std::shared_ptr<const FileBytes> file = FileBytes::map(log);
   const auto tail = file->bytes().last(std::min(file->bytes().size(), kShownLogBytes));
   std::string text;
-  for (const auto line : split({reinterpret_cast<const char*>(tail.data()), tail.size()}, '\n')) {
+  for (auto line : split({reinterpret_cast<const char*>(tail.data()), tail.size()}, '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
     if (!line.empty()) text += "\n  | " + printable(line);
   }
   return text;

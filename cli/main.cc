@@ -54,6 +54,8 @@ void add_option(CLI::App& parser, const Option& option) {
 
 ExitCode dispatch(const std::vector<std::string>& words, bool json) {
   CLI::App app("Runs trained neural networks on the device.", "ferrule");
+  // On Windows it would take a path that starts with a slash for an option.
+  app.allow_windows_style_options(false);
   app.set_version_flag("--version", "ferrule " FERRULE_VERSION);
   app.footer(kFooter)->require_subcommand(0, 1);
   const std::vector<Command> commands = all_commands();

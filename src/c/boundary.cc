@@ -34,18 +34,20 @@ ferrule_status status_of(ErrorCode code) {
 }  // namespace
 
 ferrule_status report_exception() noexcept {
+  // For WebAssembly, Clang turns the first use of a thread's variable in a handler into a trap.
+  LastError& last = last_error;
   try {
     throw;
   } catch (const Error& error) {
-    last_error = {error.what(), error.op().value_or(-1), std::current_exception()};
+    last = {error.what(), error.op().value_or(-1), std::current_exception()};
     return status_of(error.code());
   } catch (const std::bad_alloc&) {
-    last_error = {"out of memory"};
+    last = {"out of memory"};
     return FERRULE_OUT_OF_MEMORY;
   } catch (const std::exception& error) {
-    last_error = {error.what(), -1, std::current_exception()};
+    last = {error.what(), -1, std::current_exception()};
   } catch (...) {
-    last_error = {"an exception of an unknown type"};
+    last = {"an exception of an unknown type"};
   }
   return FERRULE_INTERNAL_ERROR;
 }

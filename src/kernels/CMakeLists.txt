@@ -6,8 +6,8 @@
 ferrule_find_headers(HIGHWAY hwy/highway.h)
 
 foreach(isa IN LISTS FERRULE_OMIT_ISAS)
-  if(NOT isa MATCHES "^(scalar|sse4|avx2|avx512|neon)$")
-    message(FATAL_ERROR "FERRULE_OMIT_ISAS takes scalar, sse4, avx2, avx512 and neon, not '${isa}'")
+  if(NOT isa MATCHES "^(scalar|sse4|avx2|avx512|neon|dot)$")
+    message(FATAL_ERROR "FERRULE_OMIT_ISAS takes scalar, sse4, avx2, avx512, neon and dot, not '${isa}'")
   endif()
 endforeach()
 
@@ -23,9 +23,9 @@ add_library(ferrule_built_isas INTERFACE)
 target_link_libraries(ferrule_private_headers INTERFACE ferrule_built_isas)
 
 function(ferrule_add_isa isa)
-  # A dot-product extension is left out with the instruction set that it extends.
+  # A dot-product extension is left out with the instruction set that it extends, or as `dot`.
   string(REGEX REPLACE "_.*" "" base "${isa}")
-  if(base IN_LIST FERRULE_OMIT_ISAS)
+  if(base IN_LIST FERRULE_OMIT_ISAS OR (NOT base STREQUAL isa AND dot IN_LIST FERRULE_OMIT_ISAS))
     return()
   endif()
   string(TOUPPER "${isa}" macro)
@@ -35,7 +35,12 @@ function(ferrule_add_isa isa)
   target_compile_definitions(kernels_${isa} PRIVATE FERRULE_ISA=${isa} FERRULE_ISA_${macro})
   target_include_directories(kernels_${isa} PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_include_directories(kernels_${isa} SYSTEM PRIVATE "${FERRULE_LIBRARY_HEADERS}")
-  target_compile_options(kernels_${isa} PRIVATE $<$<CONFIG:MinSizeRel>:-O2>)
+  target_compile_options(kernels_${isa} PRIVATE ${FERRULE_KERNEL_FLAGS})
+  # The browser's module is a small build whose kernels must stay as fast as they can be.
+  if(EMSCRIPTEN)
+    target_compile_options(kernels_${isa} PRIVATE -O2)
+  endif()
+  set_target_properties(kernels_${isa} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
   target_sources(ferrule PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

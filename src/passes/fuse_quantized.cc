@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "formats/built.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/binary.h"
 #include "ops/elementwise/unary.h"
@@ -364,6 +365,7 @@ class Fuser {
 }  // namespace
 
 void fuse_quantized(Rewriter& rewriter) {
+  if (!kReadsOnnx && !kReadsPaddle) return;  // No .tflite file has the pattern.
   Fuser fuser(rewriter);
   for (const Node* node : rewriter.nodes()) fuser.visit(*node);
 }

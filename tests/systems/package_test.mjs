@@ -24,7 +24,7 @@ test("a free dimension changes from run to run, and outputs stay", async () => {
 
 test("a shape depends on the values", async () => {
   const program = await load(read("positives.tflite"));
-  const data = new Float32Array(program.inputs[0].shape.reduce((a, b) => a * b));
+  const data = new Uint8Array(program.inputs[0].shape.reduce((a, b) => a * b));
   assert.equal(program.run([{ data }])[0].data.length, 0);
   assert.equal(program.run([{ data: data.fill(1) }])[0].shape[0], data.length);
 });

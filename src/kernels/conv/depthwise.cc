@@ -231,7 +231,7 @@ void convolve_in_tiles(const DepthwiseArgs& args) {
     convolve_any_window<Epilogue>(args);
   } else if (width < 5) {
     RowTile<Epilogue, kWidth, kStride, 3>::convolve(args);
-  } else if (width < 7 || tiles(5) == tiles(8)) {
+  } else if (kFavoursSize || width < 7 || tiles(5) == tiles(8)) {
     RowTile<Epilogue, kWidth, kStride, 5>::convolve(args);
   } else if (tiles(7) == tiles(8)) {
     RowTile<Epilogue, kWidth, kStride, 7>::convolve(args);
@@ -253,6 +253,8 @@ void convolve_undilated(const DepthwiseArgs& args) {
     if (is(3, 1)) return convolve_in_tiles<Epilogue, 3, 1>(args);
     if (is(3, 2)) return convolve_in_tiles<Epilogue, 3, 2>(args);
     if (is(5, 1)) return convolve_in_tiles<Epilogue, 5, 1>(args);
+  }
+  if constexpr (kLanes > 1 && !kFavoursSize) {
     if (is(5, 2)) return convolve_in_tiles<Epilogue, 5, 2>(args);
     if (is(7, 1)) return convolve_in_tiles<Epilogue, 7, 1>(args);
   }

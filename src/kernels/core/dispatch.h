@@ -46,18 +46,18 @@ Kernels exported_for(Isa isa) {
     if (isa == Isa::sse4) return sse4::exported<Kernels>();
   }
   if constexpr (is_built(Isa::avx2)) {
-    if constexpr (kUsesDotProducts) {
+    if constexpr (kUsesDotProducts && is_built(Isa::avx2_vnni)) {
       if (isa == Isa::avx2_vnni) return avx2_vnni::exported<Kernels>();
     }
     if (isa == Isa::avx2 || isa == Isa::avx2_vnni) return avx2::exported<Kernels>();
   }
   if constexpr (is_built(Isa::avx512)) {
-    if constexpr (kUsesDotProducts) {
+    if constexpr (kUsesDotProducts && is_built(Isa::avx512_vnni)) {
       if (isa == Isa::avx512_vnni) return avx512_vnni::exported<Kernels>();
     }
     if (isa == Isa::avx512 || isa == Isa::avx512_vnni) return avx512::exported<Kernels>();
   }
-  if constexpr (is_built(Isa::neon)) {
+  if constexpr (is_built(Isa::neon_dot)) {
     if constexpr (requires { Kernels::kUsesMatrixProducts; }) {
       if (isa == Isa::neon_i8mm) return neon_i8mm::exported<Kernels>();
     }
@@ -65,6 +65,8 @@ Kernels exported_for(Isa isa) {
     if constexpr (kUsesDotProducts) {
       if (isa == Isa::neon_dot) return neon_dot::exported<Kernels>();
     }
+  }
+  if constexpr (is_built(Isa::neon)) {
     if (isa == Isa::neon || isa == Isa::neon_dot) return neon::exported<Kernels>();
   }
   if constexpr (is_built(Isa::wasm)) {

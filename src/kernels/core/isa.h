@@ -27,13 +27,22 @@ constexpr bool is_built(Isa isa) noexcept {
   if (isa == Isa::sse4) return true;
 #endif
 #ifdef FERRULE_HAS_AVX2
-  if (isa == Isa::avx2 || isa == Isa::avx2_vnni) return true;
+  if (isa == Isa::avx2) return true;
+#endif
+#ifdef FERRULE_HAS_AVX2_VNNI
+  if (isa == Isa::avx2_vnni) return true;
 #endif
 #ifdef FERRULE_HAS_AVX512
-  if (isa == Isa::avx512 || isa == Isa::avx512_vnni) return true;
+  if (isa == Isa::avx512) return true;
+#endif
+#ifdef FERRULE_HAS_AVX512_VNNI
+  if (isa == Isa::avx512_vnni) return true;
 #endif
 #ifdef FERRULE_HAS_NEON
-  if (isa == Isa::neon || isa == Isa::neon_dot || isa == Isa::neon_i8mm) return true;
+  if (isa == Isa::neon) return true;
+#endif
+#ifdef FERRULE_HAS_NEON_DOT
+  if (isa == Isa::neon_dot || isa == Isa::neon_i8mm) return true;
 #endif
 #ifdef FERRULE_HAS_WASM
   if (isa == Isa::wasm) return true;

@@ -62,5 +62,14 @@
 #endif
 // clang-format on
 
+namespace ferrule::kernels {
+/// Whether to leave out the specialisations that gain least for their size.
+#ifdef __OPTIMIZE_SIZE__
+constexpr bool kFavoursSize = true;
+#else
+constexpr bool kFavoursSize = false;
+#endif
+}  // namespace ferrule::kernels
+
 /// Loops over registers must be unrolled whole, or their arrays would live in memory.
 #define FERRULE_UNROLL _Pragma("GCC unroll 32")

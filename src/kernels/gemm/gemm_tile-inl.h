@@ -181,7 +181,7 @@ GemmTile make_tile() {
 
 template <typename Dot, typename Epilogue>
 GemmMethod make_method(RowFormat row_format) {
-  constexpr size_t kMaxRows = 8;
+  constexpr size_t kMaxRows = kFavoursSize ? 6 : 8;
   GemmMethod method{.row_format = row_format,
                     .weight_bytes = Dot::kWeightBytes / kLanes / Dot::kGroup,
                     .group = Dot::kGroup,

@@ -4,7 +4,6 @@ import os
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -56,10 +55,8 @@ def read_outputs(folder: Path, like: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def time_ratio(there: Callable[[], float], here: Callable[[], float]) -> float:
-    """The median ratio of two times that are taken in turns."""
-    pairs = [(there(), here()) for _ in range(5)]
-    ratio = median(a / b for a, b in pairs)
-    print(
-        f"{median(a for a, _ in pairs):.2f} ms against {median(b for _, b in pairs):.2f}: {ratio:.2f}"
-    )
-    return ratio
+    """Compare the best of seven turns: a busy host slows whole turns of either side."""
+    pairs = [(there(), here()) for _ in range(7)]
+    first, second = (min(times) for times in zip(*pairs, strict=True))
+    print(f"{first:.2f} ms against {second:.2f}: {first / second:.2f}")
+    return first / second

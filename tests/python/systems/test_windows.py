@@ -61,7 +61,7 @@ def test_errors_name_the_file_and_the_cause(folder: Path) -> None:
     assert "not found" in missing.stderr
 
 
-def test_an_output_is_replaced_whole_or_not_at_all(folder: Path) -> None:
+def test_an_output_is_renamed_into_place_and_nothing_is_lost(folder: Path) -> None:
     run = (*COMMAND, "run", support.INT8_MODEL, SNEAKER, "--output", folder)
     (folder / "output_0.npy").write_text("old")
     (folder / "link").hardlink_to(folder / "output_0.npy")
@@ -70,8 +70,9 @@ def test_an_output_is_replaced_whole_or_not_at_all(folder: Path) -> None:
     assert (folder / "link").read_text() == "old"
     (folder / "output_0.npy").unlink()
     (folder / "output_0.npy/kept").mkdir(parents=True)
-    assert call(*run).returncode == 2
-    assert sorted(path.name for path in folder.rglob("*")) == ["kept", "link", "output_0.npy"]
+    assert "in the way" in call(*run).stderr
+    assert np.load(folder / "output_0.npy").shape == (1, 10)
+    assert len(list(folder.glob("*/kept"))) == 1
 
 
 @pytest.mark.parametrize("end", [0, 1, 2048])
@@ -106,7 +107,7 @@ def test_a_runner(folder: Path) -> None:
 @pytest.mark.parametrize(
     ("action", "word", "told"),
     [
-        ("print", 'a "b\\" & c\\', 'a "b\\" & c\\'),
+        ("print", 'a "b\\" & c\\', r"a \"b\\\" & c\\" + "\n"),
         ("print", "", "exit code 7"),
         ("crash", "", "crashed with exception 0xC000001D"),
         ("hang", "NUL", "timed out"),
@@ -117,11 +118,11 @@ def test_a_runner_that_fails(folder: Path, action: str, word: str, told: str) ->
         *diff_with_runner(folder, action, word), "--timeout", 3 if action == "hang" else 60
     )
     assert result.returncode != 0
-    assert told in (result.stdout + result.stderr).replace("\\\\", "\\")
+    assert told in result.stdout + result.stderr
 
 
 def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 20
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
