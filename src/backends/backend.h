@@ -64,6 +64,8 @@ class Kernel {
   virtual ~Kernel() = default;
 
   virtual ScratchSize scratch() const noexcept { return {}; }
+  /// Bytes of a device's memory that one run needs for its tensors.
+  virtual size_t device_bytes() const noexcept { return 0; }
   virtual Status run(const StepContext& context) const noexcept = 0;
 };
 
@@ -126,7 +128,7 @@ struct Step {
   /// Whether the step rounds its float32 outputs to float16, and may hold constant factors, such as
   /// a filter, as float16 too. It takes other inputs as they are, and computes in float32.
   bool stores_halves = false;
-  /// Bytes of a device's memory that one run needs for its tensors.
+  /// The device_bytes() of `kernel`.
   size_t device_arena_bytes = 0;
   /// The steps that Backend::join made this one of, in order. Each can still run alone, and gives
   /// the same bits when it does.
@@ -202,6 +204,9 @@ class Backend {
   virtual std::vector<Step> join(std::vector<Step> steps, const Partition& /*partition*/) {
     return steps;
   }
+  /// Whether a device's steps bind to the shapes of each call, as the processor's do. Otherwise
+  /// each set of shapes gets a plan of its own.
+  virtual bool binds_shapes() const noexcept { return false; }
   virtual TransferCost transfer_cost() const noexcept { return {}; }
 };
 

@@ -63,7 +63,7 @@ class CompiledGraph {
   std::shared_ptr<const Plan> find_plan(Stage stage, const ViewTensor& view) const;
   void add_plan(Stage stage, std::shared_ptr<const Plan> plan) const;
 
-  /// Bounds the variants of a stage. A GPU needs one for each shape.
+  /// Bounds the variants of a stage. A plug-in needs one for each shape.
   static constexpr size_t kMostVariants = 32;
 
  private:

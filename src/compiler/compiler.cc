@@ -147,14 +147,14 @@ std::shared_ptr<const Plan> Compiler::plan(const CompiledGraph& compiled, Stage 
   const std::lock_guard lock(compile_mutex_);
   if (auto found = compiled.find_plan(stage, view)) return found;
   std::shared_ptr<const Plan> plan =
-      make_plan(compiled, stage, view, stage_options(), /*keeps_plain=*/false).plan;
+      make_plan(compiled, stage, view, stage_options(stage), /*keeps_plain=*/false).plan;
   compiled.add_plan(stage, plan);
   return plan;
 }
 
 Compiler::ExamplePlan Compiler::plan_example(const CompiledGraph& compiled, Stage stage,
                                              const ViewTensor& view, bool keeps_plain) {
-  StageOptions options = stage_options();
+  StageOptions options = stage_options(stage);
   options.keeps_ids = true;
   options.ends_at_misfit = !stage.sees_values;
   const std::lock_guard lock(compile_mutex_);
@@ -216,8 +216,10 @@ void Compiler::fold_in_place(Graph& graph, const std::vector<TensorId>& overridd
                          .max_bytes = options_.max_memory});
 }
 
-StageOptions Compiler::stage_options() const {
-  return {.has_symbols = !uses_device(options_), .simplifies = options_.optimize};
+StageOptions Compiler::stage_options(Stage stage) const {
+  // Shapes that depend on data stay off a device: each would cost it a new recording.
+  const bool has_symbols = !uses_device(options_) || (binds_shapes() && !stage.sees_values);
+  return {.has_symbols = has_symbols, .simplifies = options_.optimize};
 }
 
 Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage stage,
@@ -228,6 +230,7 @@ Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage s
   fold_in_place(cut.graph, {}, /*has_final_shapes=*/true);
   const auto plain = keeps_plain ? std::make_shared<const Graph>(cut.graph) : nullptr;
   RoutingState routing = compiled.routing();
+  routing.devices_bind = options.has_symbols && uses_device(options_);
   if (options_.optimize) {
     for (const Node& node : cut.graph.nodes) {
       if (may_split_sums(node.op)) routing.split_operators.insert(node.source_op);

@@ -48,6 +48,8 @@ class Compiler {
 
   /// Whether the compiled graph for `request` can serve all input shapes.
   bool serves_all_shapes(const PlanRequest& request) const;
+  /// False if a backend needs a plan for each set of shapes.
+  bool binds_shapes() const noexcept { return partitioner_.binds_shapes(); }
   /// The entry graph, for such a request. The results are cached.
   std::shared_ptr<const CompiledGraph> compile_entry(const PlanRequest& request);
   std::shared_ptr<const CompiledGraph> compile_subgraph(size_t number);
@@ -87,7 +89,7 @@ class Compiler {
                                     bool has_final_shapes);
   /// The caller of this and of make_plan() holds `compile_mutex_`.
   void fold_in_place(Graph& graph, const std::vector<TensorId>& overridden, bool has_final_shapes);
-  StageOptions stage_options() const;
+  StageOptions stage_options(Stage stage) const;
 
   ExamplePlan make_plan(const CompiledGraph& compiled, Stage stage, const ViewTensor& view,
                         const StageOptions& options, bool keeps_plain);

@@ -53,6 +53,13 @@ double crossing_bytes(const Partition& whole, std::span<const NodeId> island) {
 
 bool pays_off(const Partition& whole, std::span<const NodeId> island, TransferCost cost,
               const Backend& host) {
+  // The example's sizes must not decide for other calls, so then any products are enough.
+  const Graph& graph = whole.graph;
+  if (std::ranges::any_of(island, [&](NodeId id) { return is_symbolic(graph, graph.node(id)); })) {
+    return std::ranges::any_of(island, [&](NodeId id) {
+      return macs(graph.node(id).op, NodeOperands(graph, graph.node(id)).view()) > 0;
+    });
+  }
   double saved = 0;
   for (const NodeId id : island) saved += host_seconds(whole.graph, whole.graph.node(id), host);
   return saved > cost.seconds_per_step + cost.seconds_per_byte * crossing_bytes(whole, island);

@@ -80,15 +80,24 @@ size_t Partitioner::first_choice(const OperatorOptions& requested) const {
   return static_cast<size_t>(std::ranges::find_if(backends_, is_requested) - backends_.begin());
 }
 
+bool Partitioner::binds_shapes() const noexcept {
+  return std::ranges::all_of(backends_, [](const OpenBackend& open) {
+    return !open.is_device || open.backend->binds_shapes();
+  });
+}
+
 RoutingState Partitioner::start_routing(size_t graph, bool is_entry) const {
-  return {is_entry, loop_bodies_.contains(graph), operator_options_.of_graph(graph)};
+  return {.is_entry = is_entry,
+          .is_loop_body = loop_bodies_.contains(graph),
+          .operator_options = operator_options_.of_graph(graph)};
 }
 
 std::optional<std::string> Partitioner::refusal(size_t position, const Graph& graph,
                                                 const Node& node,
                                                 const RoutingState& routing) const {
   const auto& [name, is_device, backend] = backends_[position];
-  if (is_device && (is_symbolic(graph, node) || node.op.is<ops::ShapeValues>())) {
+  if (is_device && !routing.devices_bind &&
+      (is_symbolic(graph, node) || node.op.is<ops::ShapeValues>())) {
     return std::string(kUnknownShapes);
   }
   if (std::optional<std::string> reason = backend->refusal(graph, node)) {
@@ -138,12 +147,50 @@ void Partitioner::check_no_refusals(const Partition& whole,
   if (!refused.empty()) throw refusal_error(whole.graph, primary(), refused);
 }
 
+/// With fixed shapes these nodes would have been folded, so they are no fallbacks. They run first,
+/// once for each set of shapes, and so do not cut the device's work in two.
+void Partitioner::compile_shape_arithmetic(const Partition& whole, std::vector<NodeId>& nodes,
+                                           PartitionResult& result) {
+  const Graph& graph = whole.graph;
+  std::vector<bool> follows(graph.tensors.size());
+  const auto is_known = [&](TensorId id) {
+    return !is_computed(graph, id) || follows[index_of(id)];
+  };
+  const auto is_following = [&](TensorId id) {
+    return id != TensorId::none && follows[index_of(id)];
+  };
+  std::vector<NodeId> arithmetic;
+  std::vector<Route> routes(graph.nodes.size());
+  for (const NodeId id : nodes) {
+    const Node& node = graph.node(id);
+    const bool reads_shapes =
+        node.op.is<ops::ShapeValues>() || std::ranges::any_of(node.inputs, is_following);
+    if (!reads_shapes || node.op.needs_host() || !std::ranges::all_of(node.inputs, is_known))
+      continue;
+    for (const TensorId output : node.outputs) follows[index_of(output)] = true;
+    const auto taker =
+        std::find_if(backends_.begin(), backends_.end() - 1, [&](const OpenBackend& open) {
+          return !open.is_device && !open.backend->refusal(graph, node);
+        });
+    routes[index_of(id)] = {taker->backend.get(), "its result follows from the shapes"};
+    arithmetic.push_back(id);
+  }
+  std::erase_if(nodes, [&](NodeId id) { return routes[index_of(id)].backend != nullptr; });
+  for (Step& step : compile_run(whole, arithmetic, routes)) {
+    result.backends.push_back(routes[index_of(step.nodes.front())].backend);
+    result.steps.push_back(std::move(step));
+  }
+}
+
 PartitionResult Partitioner::make_steps(Partition whole, RoutingState& routing) {
   const Graph& graph = whole.graph;
   const std::vector<uint8_t> keeps_fp32 = mark_fp32_nodes(graph, routing);
   whole.keeps_fp32 = keeps_fp32;
-  if (!routing.small_islands) routing.small_islands = small_islands(whole, routing.is_entry);
   PartitionResult result;
+  std::vector<NodeId> nodes(whole.nodes.begin(), whole.nodes.end());
+  if (routing.devices_bind) compile_shape_arithmetic(whole, nodes, result);
+  whole.nodes = nodes;
+  if (!routing.small_islands) routing.small_islands = small_islands(whole, routing.is_entry);
   std::vector<Route> routes(graph.nodes.size());
   for (const NodeId id : whole.nodes) {
     check_interrupt();

@@ -28,6 +28,8 @@ struct RoutingState {
   /// False for a graph that If, While or Call runs.
   bool is_entry = true;
   bool is_loop_body = false;
+  /// Whether devices take nodes whose shapes vary. Those shapes then follow from the call's inputs.
+  bool devices_bind = false;
   /// By operator number.
   std::span<const OperatorOptions> operator_options;
   /// By operator number, the result of find_small_islands() (compiler/islands.h). The first plan,
@@ -71,6 +73,8 @@ class Partitioner {
               std::unique_ptr<Backend> primary);
 
   const Backend& primary() const noexcept { return *backends_[primary_].backend; }
+  /// Whether one plan can serve many shapes on all the backends.
+  bool binds_shapes() const noexcept;
   /// The state for the first plan of the module's graph of that number.
   RoutingState start_routing(size_t graph, bool is_entry) const;
   /// Routes each node of `whole`, and compiles each run of consecutive nodes that go to one device,
@@ -103,6 +107,9 @@ class Partitioner {
                                      const RoutingState& routing) const;
   std::vector<bool> small_islands(const Partition& whole, bool is_entry) const;
   Route route(const Graph& graph, const Node& node, const RoutingState& routing) const;
+  /// Moves the nodes whose results follow from the shapes out of `nodes`, into steps of `result`.
+  void compile_shape_arithmetic(const Partition& whole, std::vector<NodeId>& nodes,
+                                PartitionResult& result);
   void check_no_refusals(const Partition& whole, const std::vector<Route>& routes) const;
   std::vector<Step> compile_run(Partition part, std::span<const NodeId> run,
                                 const std::vector<Route>& routes);

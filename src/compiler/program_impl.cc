@@ -92,8 +92,8 @@ ProgramImpl::ProgramImpl(const Model& model, CompileOptions options,
 ProgramImpl::ProgramImpl(const ProgramImpl& sibling, const std::vector<Shape>& inputs)
     : compiler_(sibling.compiler_) {
   take_shapes(inputs);
-  // A device's plan is for these shapes alone, and may be refused.
-  if (uses_device(options())) main_plan();
+  // A plan that is for these shapes alone may be refused.
+  if (!compiler_->binds_shapes()) main_plan();
 }
 
 void ProgramImpl::take_shapes(const std::vector<Shape>& inputs) {
@@ -131,7 +131,7 @@ const Plan& ProgramImpl::main_plan() const {
   if (main_plan_) return *main_plan_;
   const auto view = [this](TensorId id) { return this->view(id); };
   // A plan without symbols has no example but these shapes, and is worth sharing.
-  main_plan_ = uses_device(options())
+  main_plan_ = !compiler_->binds_shapes()
                    ? compiler_->plan(*whole(), {}, view)
                    : compiler_->plan_example(*whole(), {}, view, /*keeps_plain=*/false).plan;
   return *main_plan_;

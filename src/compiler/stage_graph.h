@@ -7,7 +7,7 @@
 namespace ferrule {
 
 struct StageOptions {
-  /// False keeps every dimension a constant unless it depends on data, as a GPU needs.
+  /// False keeps every dimension a constant unless it depends on data, as a plug-in needs.
   bool has_symbols = true;
   /// Whether shape arithmetic gives way to expressions.
   bool simplifies = true;

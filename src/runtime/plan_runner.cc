@@ -27,6 +27,7 @@ void PlanRunner::bind(std::shared_ptr<const Plan> plan, SymbolValues values) {
   if (!is_attached) attach(std::move(plan));
   values_ = values;
   const ScratchSize scratch = bind_kernels();
+  if (host_ != nullptr && plan_->device_arena_bytes > 0) charge_device_memory();
   const auto region = [](size_t bytes) { return round_up(bytes + kReadSlack, kAlignment); };
   shared_offset_ = region(plan_->memory.stack(values_, block_offsets_));
   workers_offset_ = shared_offset_ + region(scratch.shared);
@@ -69,6 +70,13 @@ ScratchSize PlanRunner::bind_kernels() {
   return scratch;
 }
 
+void PlanRunner::charge_device_memory() {
+  size_t bytes = 0;
+  for (const auto& kernel : kernels_) bytes += kernel ? kernel->device_bytes() : 0;
+  device_charge_.reset();
+  device_charge_ = host_->memory().charge(bytes);
+}
+
 /// Prepares all that does not depend on the shapes.
 void PlanRunner::attach(std::shared_ptr<const Plan> plan) {
   kernels_.clear();
@@ -77,7 +85,6 @@ void PlanRunner::attach(std::shared_ptr<const Plan> plan) {
   cached_.clear();
   device_charge_.reset();
   plan_ = std::move(plan);
-  if (host_ != nullptr) device_charge_ = host_->memory().charge(plan_->device_arena_bytes);
   for (const Step& step : plan_->steps) {
     kernels_.push_back(step.kernel);
     host_steps_.push_back(
@@ -185,7 +192,8 @@ void PlanRunner::run_step(size_t step) {
   // A device's failure is not caused by an operator, so the error names none.
   if (status.code == ErrorCode::device) throw Error(status.code, status.problem);
   const Graph& graph = *plan_->graph;
-  throw data_error(graph, graph.node(plan_->steps[step].nodes.front()).source_op, status);
+  const int first = graph.node(plan_->steps[step].nodes.front()).source_op;
+  throw data_error(graph, status.source_op < 0 ? first : status.source_op, status);
 }
 
 }  // namespace ferrule

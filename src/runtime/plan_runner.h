@@ -75,6 +75,7 @@ class PlanRunner {
 
   const MemoryAccount* account() const noexcept;
   ScratchSize bind_kernels();
+  void charge_device_memory();
   void attach(std::shared_ptr<const Plan> plan);
   void list_operands();
   void find_addresses(std::span<const Operand> operands) noexcept;

@@ -38,25 +38,40 @@ file(CONFIGURE OUTPUT "${generated}/volk_names.h" CONTENT "${renames}")
 
 file(GLOB shader_includes CONFIGURE_DEPENDS shaders/*.glsl shaders/*.h)
 set(binaries "")
-# Compiles shaders/<source>.comp into <name>.spv.inc, a list of numbers. Further arguments go to glslc.
-macro(ferrule_add_shader name source)
+set(arrays "")
+set(entries "")
+# Compiles shaders/<source>.comp with the further arguments as macros, and lists it for shaders.cc.
+macro(ferrule_add_shader source)
+  string(JOIN _ name ${source} ${ARGN})
+  set(macros ${ARGN})
+  list(TRANSFORM macros PREPEND -D)
   add_custom_command(
     OUTPUT "${generated}/${name}.spv.inc"
-    COMMAND "${FERRULE_GLSLC}" --target-env=vulkan1.1 -O -mfmt=num ${ARGN}
+    COMMAND "${FERRULE_GLSLC}" --target-env=vulkan1.1 -O -mfmt=num ${macros}
             -o "${generated}/${name}.words" "${CMAKE_CURRENT_SOURCE_DIR}/shaders/${source}.comp"
     COMMAND "${CMAKE_COMMAND}" "-DINPUT=${generated}/${name}.words" "-DOUTPUT=${generated}/${name}.spv.inc"
             -P "${CMAKE_CURRENT_SOURCE_DIR}/halve_spirv.cmake"
     DEPENDS halve_spirv.cmake shaders/${source}.comp ${shader_includes}
     VERBATIM)
   list(APPEND binaries "${generated}/${name}.spv.inc")
+  string(APPEND arrays "constexpr uint16_t spirv_${name}[] = {\n#include \"${name}.spv.inc\"\n};\n")
+  string(APPEND entries "  {\"${name}\", spirv_${name}},\n")
 endmacro()
-foreach(shader copy look_up softmax unary)
-  ferrule_add_shader(${shader} ${shader})
+file(GLOB shaders CONFIGURE_DEPENDS shaders/*.comp)
+foreach(shader IN LISTS shaders)
+  cmake_path(GET shader STEM shader)
+  ferrule_add_shader(${shader})
 endforeach()
-foreach(shader binary depthwise pool product product_sum reduce resize)
-  ferrule_add_shader(${shader} ${shader})
-  ferrule_add_shader(${shader}_quantized ${shader} -DQUANTIZED)
+foreach(shader binary depthwise lstm pool product product_sum reduce resize softmax)
+  ferrule_add_shader(${shader} QUANTIZED)
 endforeach()
+ferrule_add_shader(product HALVES)
+ferrule_add_shader(product SUBGROUPS)
+ferrule_add_shader(product QUANTIZED SUBGROUPS)
+ferrule_add_shader(product QUANTIZED DOT_PRODUCTS)
+ferrule_add_shader(product QUANTIZED DOT_PRODUCTS SUBGROUPS)
+file(CONFIGURE OUTPUT "${generated}/shaders.inc"
+     CONTENT "${arrays}constexpr Embedded kShaders[] = {\n${entries}};\n")
 add_custom_target(ferrule_shaders DEPENDS ${binaries})
 add_dependencies(ferrule ferrule_shaders)
 

@@ -1,22 +1,28 @@
 #include "backends/vulkan/kernels.h"
 
 #include <exception>
+#include <numeric>
 
 namespace ferrule::vulkan {
 namespace {
 
+Status failure(VkResult result) { return {describe(result), result, ErrorCode::device}; }
+
+Status run_recording(Recording& recording, const StepContext& context) {
+  const VkResult result = recording.run(context);
+  return result == VK_SUCCESS ? recording.fault() : failure(result);
+}
+
 template <typename Run>
 Status guarded(const Run& run) noexcept {
-  VkResult result = VK_SUCCESS;
+  if (is_forked()) return {kForkProblem, 0, ErrorCode::device};
   try {
-    result = run();
+    return run();
   } catch (const DriverError& error) {
-    result = error.result();
+    return failure(error.result());
   } catch (const std::exception&) {
-    result = VK_ERROR_OUT_OF_HOST_MEMORY;
+    return failure(VK_ERROR_OUT_OF_HOST_MEMORY);
   }
-  if (result == VK_SUCCESS) return {};
-  return {describe(result), result, ErrorCode::device};
 }
 
 }  // namespace
@@ -24,13 +30,13 @@ Status guarded(const Run& run) noexcept {
 Status PartKernel::run(const StepContext& context) const noexcept {
   return guarded([&] {
     const Schedule schedule(pipelines_, {{work_}, work_->inputs, work_->outputs});
-    return Recording(schedule).run(context);
+    Recording recording(schedule);
+    return run_recording(recording, context);
   });
 }
 
-BatchKernel::BatchKernel(std::shared_ptr<Pipelines> pipelines, Batch batch)
-    : schedule_(std::move(pipelines), std::move(batch)) {
-  idle_.push_back(std::make_unique<Recording>(schedule_));
+size_t BatchKernel::device_bytes() const noexcept {
+  return std::accumulate(schedule_.layout.sizes.begin(), schedule_.layout.sizes.end(), size_t{0});
 }
 
 std::unique_ptr<Recording> BatchKernel::borrow() const {
@@ -47,7 +53,7 @@ std::unique_ptr<Recording> BatchKernel::borrow() const {
 Status BatchKernel::run(const StepContext& context) const noexcept {
   return guarded([&] {
     std::unique_ptr<Recording> recording = borrow();
-    const VkResult result = recording->run(context);
+    const Status result = run_recording(*recording, context);
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(recording));
     return result;

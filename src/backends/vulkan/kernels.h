@@ -28,12 +28,15 @@ class PartKernel final : public Kernel {
   std::shared_ptr<const Work> work_;
 };
 
-/// Runs a Batch as one submission. It keeps a pool of Recordings, one for each concurrent run.
+/// Runs a Batch. It keeps a pool of Recordings, one for each concurrent run.
 class BatchKernel final : public Kernel {
  public:
-  /// Makes the first recording, so that a model that does not fit is refused when it is compiled.
-  BatchKernel(std::shared_ptr<Pipelines> pipelines, Batch batch);
+  BatchKernel(std::shared_ptr<Pipelines> pipelines, Batch batch)
+      : schedule_(std::move(pipelines), std::move(batch)) {}
 
+  /// Makes the first recording now, which a run would otherwise do.
+  void record() { idle_.push_back(std::make_unique<Recording>(schedule_)); }
+  size_t device_bytes() const noexcept override;
   const Schedule& schedule() const noexcept { return schedule_; }
   Status run(const StepContext& context) const noexcept override;
 

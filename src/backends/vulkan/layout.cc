@@ -1,5 +1,6 @@
 #include "backends/vulkan/layout.h"
 
+#include <algorithm>
 #include <map>
 #include <optional>
 
@@ -19,6 +20,7 @@ struct Storage {
   Place place;
   /// Where the host finds it, if it is an input or an output.
   std::optional<Place> host;
+  bool is_fault = false;
 
   size_t bytes() const { return static_cast<size_t>(elements) * element_size(place.format); }
 };
@@ -35,16 +37,21 @@ class Planner {
         }
         ++now_;
       }
+      std::ranges::copy(part->faults, std::back_inserter(layout_.faults));
     }
     for (const Operand& input : batch.inputs) place_for_host(storage_of(input), Region::upload);
     for (const Operand& output : batch.outputs) place_for_host(touch(output), Region::download);
+    for (const Fault& fault : layout_.faults) {
+      storage_of(fault.record).is_fault = true;
+      place_for_host(storage_of(fault.record), Region::download);
+    }
   }
 
   Layout finish(const Batch& batch, bool unified) {
     std::vector<ArenaBlock> blocks;
     std::vector<Storage*> residents;
     for (Storage& storage : storages_) {
-      if (unified && storage.host) {
+      if (storage.host && (unified || storage.is_fault)) {
         storage.place = *storage.host;
         continue;
       }

@@ -36,6 +36,8 @@ struct Layout {
   std::unordered_map<int64_t, Place> places;
   std::vector<Transfer> inputs;
   std::vector<Transfer> outputs;
+  /// Their records are among the downloads, where shaders write them directly.
+  std::vector<Fault> faults;
   /// By Region.
   std::array<size_t, 3> sizes{};
 };

@@ -51,16 +51,16 @@ void Recording::make_descriptor_sets() {
   check(api.vkAllocateDescriptorSets(device_.handle(), &info, sets_.data()), "create descriptors");
 
   for (size_t i = 0; i < count; ++i) {
-    for (uint32_t slot = 0; slot <= kTensorBindings; ++slot) {
-      const auto& [constants, place] = schedule_.launches[i].bindings[slot];
+    for (const VkDescriptorSetLayoutBinding& slot : schedule_.pipelines->bindings()) {
+      const auto& [constants, place] = schedule_.launches[i].bindings[slot.binding];
       const VkDescriptorBufferInfo range{
           constants != VK_NULL_HANDLE ? constants : buffer(place.region).handle(), place.offset,
           place.size};
       const VkWriteDescriptorSet write{.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                        .dstSet = sets_[i],
-                                       .dstBinding = slot,
+                                       .dstBinding = slot.binding,
                                        .descriptorCount = 1,
-                                       .descriptorType = sizes[slot / kTensorBindings].type,
+                                       .descriptorType = slot.descriptorType,
                                        .pBufferInfo = &range};
       api.vkUpdateDescriptorSets(device_.handle(), 1, &write, 0, nullptr);
     }
@@ -86,16 +86,27 @@ void Recording::record_copies(const Commands& commands, Region region) const {
                                 static_cast<uint32_t>(copies.size()), copies.data());
 }
 
-void Recording::record_launch(const Commands& commands, size_t number) const {
+void Recording::record_launch(Commands& commands, size_t number) const {
   const VolkDeviceTable& api = device_.api();
   const Launch& launch = schedule_.launches[number];
-  api.vkCmdBindPipeline(commands.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline);
-  api.vkCmdBindDescriptorSets(commands.handle(), VK_PIPELINE_BIND_POINT_COMPUTE,
-                              schedule_.pipelines->layout(), 0, 1, &sets_[number], 0, nullptr);
-  api.vkCmdDispatch(commands.handle(), launch.groups_x, launch.groups_y, 1);
+  VkPipelineLayout layout = schedule_.pipelines->layout();
+  const int64_t most = device_.limits().maxComputeWorkGroupCount[0];
+  for (int32_t first = 0; first < launch.groups;) {
+    const auto count = static_cast<int32_t>(
+        commands.make_room(std::min(launch.groups - first, most), launch.work_per_group));
+    // The slices write different bytes, but a validation layer cannot know that.
+    if (first > 0) commands.barrier(kShaderAccess, kShaderAccess);
+    api.vkCmdBindPipeline(commands.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline);
+    api.vkCmdBindDescriptorSets(commands.handle(), VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1,
+                                &sets_[number], 0, nullptr);
+    api.vkCmdPushConstants(commands.handle(), layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(first),
+                           &first);
+    api.vkCmdDispatch(commands.handle(), static_cast<uint32_t>(count), 1, 1);
+    first += count;
+  }
 }
 
-void Recording::record(const Commands& commands, VkQueryPool queries) const {
+void Recording::record(Commands& commands, VkQueryPool queries) const {
   const bool staged = !device_.adapter().gpu.unified_memory;
   const bool timed = queries != VK_NULL_HANDLE;
   uint32_t stamps = 0;
@@ -127,7 +138,8 @@ void Recording::record(const Commands& commands, VkQueryPool queries) const {
     commands.barrier(kShaderAccess, kCopyAccess);
     record_copies(commands, Region::download);
   }
-  commands.barrier(staged ? kCopyAccess : kShaderAccess, kHostAccess);
+  if (staged) commands.barrier(kCopyAccess, kHostAccess);
+  commands.barrier(kShaderAccess, kHostAccess);
   commands.finish();
 }
 
@@ -157,6 +169,20 @@ VkResult Recording::read_timestamps(std::span<double> seconds) {
   return VK_SUCCESS;
 }
 
+FaultRecord& Recording::record_of(const Fault& fault) const noexcept {
+  const Place& place = schedule_.layout.places.find(fault.record.value)->second;
+  return *reinterpret_cast<FaultRecord*>(download_.data() + place.offset);
+}
+
+Status Recording::fault() const noexcept {
+  for (const Fault& fault : schedule_.layout.faults) {
+    if (const FaultRecord& record = record_of(fault); record.is_set != 0) {
+      return {.problem = fault.problem, .value = record.value, .source_op = fault.source_op};
+    }
+  }
+  return {};
+}
+
 VkResult Recording::run(const StepContext& context) {
   const bool timed = !context.part_seconds.empty() && device_.adapter().timestamp_bits > 0;
   if (timed && !timed_commands_) prepare_timing();
@@ -165,7 +191,9 @@ VkResult Recording::run(const StepContext& context) {
     const Transfer& input = layout.inputs[i];
     std::memcpy(upload_.data() + input.host.offset, context.inputs[i], input.bytes);
   }
+  for (const Fault& fault : layout.faults) record_of(fault) = {};
   VkResult result = upload_.flush();
+  if (result == VK_SUCCESS && !layout.faults.empty()) result = download_.flush();
   if (result == VK_SUCCESS) result = (timed ? *timed_commands_ : commands_).run();
   if (result == VK_SUCCESS) result = download_.invalidate();
   if (result != VK_SUCCESS) return result;

@@ -10,7 +10,7 @@
 
 namespace ferrule::vulkan {
 
-/// The buffers and the recorded command buffer for running a Schedule. It serves one run at a time.
+/// The buffers and the recorded commands for running a Schedule. It serves one run at a time.
 class Recording {
  public:
   /// `schedule` must outlive the recording.
@@ -18,14 +18,17 @@ class Recording {
 
   /// Allocates, and may throw, only in the first run that asks for StepContext::part_seconds.
   VkResult run(const StepContext& context);
+  /// The first fault that the data caused in the last run, if any.
+  Status fault() const noexcept;
 
  private:
   const Buffer& buffer(Region region) const noexcept;
   void make_descriptor_sets();
   /// With `queries`, each part runs alone between two timestamps.
-  void record(const Commands& commands, VkQueryPool queries) const;
+  void record(Commands& commands, VkQueryPool queries) const;
   void record_copies(const Commands& commands, Region region) const;
-  void record_launch(const Commands& commands, size_t number) const;
+  void record_launch(Commands& commands, size_t number) const;
+  FaultRecord& record_of(const Fault& fault) const noexcept;
   void prepare_timing();
   VkResult read_timestamps(std::span<double> seconds);
 

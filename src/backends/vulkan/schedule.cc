@@ -15,6 +15,7 @@ class Hazards {
  public:
   /// Records the accesses of `launch`, and returns whether it needs a barrier before it.
   bool admit(const Launch& launch) {
+    if (launch.groups == 0) return false;
     const Place& result = launch.bindings[0].place;
     std::vector<Place> inputs;
     for (const Binding& input : std::span(launch.bindings).subspan(1)) {
@@ -56,19 +57,18 @@ Launch make_launch(const Dispatch& dispatch, const Layout& layout, const Binding
   // A slot that the shader does not use must still hold something.
   launch.bindings.fill(parameters);
   launch.bindings[0] = {.place = layout.places.at(dispatch.operands[0].value)};
-  Variant variant{dispatch.shader, dispatch.quantized, {launch.bindings[0].place.format}};
+  Variant variant{dispatch.shader, {launch.bindings[0].place.format}};
   for (size_t i = 1; i < kTensorBindings; ++i) {
     const Operand& operand = dispatch.operands[i];
     if (operand.constant || operand.is_computed()) launch.bindings[i] = bind_input(operand, layout);
     variant.constants.push_back(launch.bindings[i].place.format);
   }
   std::ranges::copy(dispatch.options, std::back_inserter(variant.constants));
+  variant.shader.halves &= variant.constants[1] == kHalf && variant.constants[2] == kHalf;
   launch.pipeline = pipelines.get(variant);
-
-  const int64_t rows =
-      divide_up<int64_t>(dispatch.groups, pipelines.device().limits().maxComputeWorkGroupCount[0]);
-  launch.groups_x = static_cast<uint32_t>(divide_up(dispatch.groups, rows));
-  launch.groups_y = static_cast<uint32_t>(rows);
+  launch.groups = dispatch.groups;
+  // A quad from memory takes about as long as 16 multiply-accumulates.
+  launch.work_per_group = dispatch.turns * 16 * kGroupSize;
   return launch;
 }
 

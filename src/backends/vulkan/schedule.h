@@ -24,8 +24,9 @@ struct Launch {
   VkPipeline pipeline = VK_NULL_HANDLE;
   /// The tensors, then the parameters.
   std::array<Binding, kTensorBindings + 1> bindings;
-  uint32_t groups_x = 0;
-  uint32_t groups_y = 0;
+  int64_t groups = 0;
+  /// In multiply-accumulates, as Tuning::submit_work.
+  int64_t work_per_group = 0;
   /// Whether a barrier must come first, because a launch since the last barrier may still be using
   /// memory that this one touches.
   bool waits = false;

@@ -18,7 +18,7 @@ std::vector<Gpu> list_gpus();
 std::unique_ptr<Backend> make_vulkan_backend(const CompileOptions& options);
 
 /// On a device that the caller has opened.
-std::unique_ptr<Backend> make_vulkan_backend(std::shared_ptr<vulkan::Pipelines> pipelines,
+std::unique_ptr<Backend> make_vulkan_backend(const std::shared_ptr<vulkan::Pipelines>& pipelines,
                                              Precision precision);
 
 }  // namespace ferrule

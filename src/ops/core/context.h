@@ -38,6 +38,8 @@ struct [[nodiscard]] Status {
   /// The offending value.
   int64_t value = 0;
   ErrorCode code = ErrorCode::invalid_input;
+  /// The operator at fault, from a step that runs many.
+  int32_t source_op = -1;
 
   bool ok() const noexcept { return problem == nullptr; }
 };

@@ -218,7 +218,7 @@ Status check_right_operand(BinaryKind kind, const EvalContext& context) {
   for (int64_t at = 0; at < context.input(1).shape.element_count(); ++at) {
     const int64_t value = context.in<T>(1)[at] - zero;
     if (divides && value == 0) {
-      return {"an integer is divided by zero, at this position of the divisor", at};
+      return {kDivisionByZero, at};
     }
     if (!divides && value < 0) return {"an integer is raised to a negative power", value};
   }

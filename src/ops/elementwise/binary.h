@@ -30,6 +30,9 @@ enum class BinaryKind : uint8_t {
   truncated_mod,  ///< The remainder has the dividend's sign.
 };
 
+inline constexpr const char* kDivisionByZero =
+    "an integer is divided by zero, at this position of the divisor";
+
 /// A function of each pair of elements of two inputs that broadcast as in NumPy.
 struct Binary {
   BinaryKind kind = BinaryKind::add;

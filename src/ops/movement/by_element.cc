@@ -27,7 +27,7 @@ bool wrap_index(int64_t& index, int64_t dimension) noexcept {
   return true;
 }
 
-Status bad_index(int64_t index) noexcept { return {"an index is outside its axis", index}; }
+Status bad_index(int64_t index) noexcept { return {kBadElementIndex, index}; }
 
 void check_element_indices(const Operands& operands, int given_axis) {
   const Shape& data = operands.input(0).shape;

@@ -8,6 +8,8 @@
 
 namespace ferrule::ops {
 
+inline constexpr const char* kBadElementIndex = "an index is outside its axis";
+
 /// Inputs: data, and indices of the same rank. Each result is the element of the data at the
 /// index's own position, except along `axis`, where the index's value gives the position.
 struct GatherElements {

@@ -9,8 +9,6 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr const char* kBadIndex = "an index is outside the axis that it gathers from";
-
 void check_operands(const InferContext& context) {
   context.expect_operands(2);
   movement::expect_same_type(context);

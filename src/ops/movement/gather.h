@@ -4,6 +4,8 @@
 
 namespace ferrule::ops {
 
+inline constexpr const char* kBadIndex = "an index is outside the axis that it gathers from";
+
 /// Inputs: data, indices along `axis`. The first `batch_dims` axes of the two correspond.
 struct Gather {
   int axis = 0;

@@ -16,7 +16,6 @@
 namespace ferrule::ops {
 namespace {
 
-constexpr int kSumIntegerBits = 3;
 constexpr int kSumFractionBits = 12;
 
 template <typename T>
@@ -33,7 +32,7 @@ float scale_of(const Operands& own, size_t slot) noexcept {
 }
 
 /// The cell state's scale is 2 to this power.
-double cell_exponent(const Operands& own) noexcept {
+double log2_of_cell_scale(const Operands& own) noexcept {
   return std::log2(double{scale_of(own, RecurrentLayer::kCellState)});
 }
 
@@ -75,13 +74,6 @@ void normalize(std::span<int16_t> sums, const int16_t* weights, float weight_sca
   }
 }
 
-/// These rescale each of a gate's three kinds of products to the scale of its sums.
-struct GateMultipliers {
-  FixedMultiplier input;
-  FixedMultiplier recurrent;
-  FixedMultiplier peephole;
-};
-
 class IntegerCell {
  public:
   IntegerCell(const RecurrentLayer& layer, const Pass& pass, const EvalContext& own,
@@ -91,20 +83,16 @@ class IntegerCell {
         products_(products),
         input_zero_point_(own.input(RecurrentLayer::kInput).quantization.zero_point()),
         inner_(*layer.inner_scales),
-        cell_exponent_(static_cast<int>(std::round(cell_exponent(own)))),
+        scales_(layer, own),
         hidden_zero_point_(own.input(RecurrentLayer::kHiddenState).quantization.zero_point()),
-        to_emitted_(multiplier(0x1p-30 / inner_.hidden)),
         to_hidden_(multiplier(scale_of(own, RecurrentLayer::kProjection) * inner_.hidden /
                               scale_of(own, RecurrentLayer::kHiddenState))),
-        cell_range_(
-            clip_range<int16_t>(layer.cell_clip, scale_of(own, RecurrentLayer::kCellState))),
         hidden_range_(
             clip_range<int8_t>(layer.projection_clip, own.output().quantization.scale())) {
     auto* words = reinterpret_cast<int16_t*>(own.scratch);
     cell_ = take(words, pass.cells);
     for (const Gate gate : kGates) {
       gates_[static_cast<size_t>(gate)] = take(words, pass.cells);
-      multipliers_[static_cast<size_t>(gate)] = multipliers_of(gate);
     }
     auto* bytes = reinterpret_cast<int8_t*>(words);
     emitted_ = take(bytes, pass.cells);
@@ -142,19 +130,6 @@ class IntegerCell {
     return own_.has_input(RecurrentLayer::slot(gate, part));
   }
 
-  GateMultipliers multipliers_of(Gate gate) const noexcept {
-    const auto scale = [&](GatePart part) {
-      return scale_of(own_, RecurrentLayer::slot(gate, part));
-    };
-    const float sums = has(gate, GatePart::norm_weights) ? inner_.gates[static_cast<size_t>(gate)]
-                                                         : std::ldexp(1.0F, -kSumFractionBits);
-    return {
-        multiplier(scale(GatePart::input_weights) * scale_of(own_, RecurrentLayer::kInput) / sums),
-        multiplier(scale(GatePart::recurrent_weights) *
-                   scale_of(own_, RecurrentLayer::kHiddenState) / sums),
-        multiplier(std::ldexp(double{scale(GatePart::peephole)}, cell_exponent_) / sums)};
-  }
-
   /// One row of a matrix times `vector`.
   int64_t product(size_t matrix, size_t row, std::span<const int8_t> vector,
                   int32_t zero_point) const noexcept {
@@ -176,7 +151,7 @@ class IntegerCell {
     using enum GatePart;
     const auto slot = [gate](GatePart part) { return RecurrentLayer::slot(gate, part); };
     const std::span<int16_t> sums = gates_[static_cast<size_t>(gate)];
-    const GateMultipliers& scaling = multipliers_[static_cast<size_t>(gate)];
+    const auto& scaling = scales_.gates[static_cast<size_t>(gate)];
     const auto* biases = own_.in<int32_t>(slot(bias));
     const bool biases_first = !has(gate, norm_weights);
     for (size_t i = 0; i < sums.size(); ++i) {
@@ -195,7 +170,8 @@ class IntegerCell {
                 biases);
     }
     for (int16_t& sum : sums) {
-      sum = gate == Gate::candidate ? fixed_tanh(sum, kSumIntegerBits) : fixed_logistic(sum);
+      sum = gate == Gate::candidate ? fixed_tanh(sum, IntegerCellScales::kSumIntegerBits)
+                                    : fixed_logistic(sum);
     }
     return sums;
   }
@@ -209,8 +185,9 @@ class IntegerCell {
       const int32_t share =
           has_input_gate ? input_gate[i] : std::numeric_limits<int16_t>::max() - forget_gate[i];
       const int32_t kept = rounding_shift_right(forget_gate[i] * cell_[i], 15);
-      const int32_t admitted = rounding_shift_right(share * candidate[i], 30 + cell_exponent_);
-      cell_[i] = cell_range_.clamp(narrow<int16_t>(kept + admitted));
+      const int32_t admitted =
+          rounding_shift_right(share * candidate[i], 30 + scales_.cell_exponent);
+      cell_[i] = scales_.cell_range.clamp(narrow<int16_t>(kept + admitted));
     }
   }
 
@@ -222,8 +199,8 @@ class IntegerCell {
     const int32_t zero_point = is_projected ? -inner_.hidden_zero_point : inner_.hidden_zero_point;
     const std::span<int8_t> emitted = is_projected ? emitted_ : hidden_;
     for (size_t i = 0; i < cell_.size(); ++i) {
-      const int64_t steps =
-          to_emitted_.apply(output_gate[i] * fixed_tanh(cell_[i], 15 + cell_exponent_));
+      const int64_t steps = scales_.to_emitted.apply(
+          output_gate[i] * fixed_tanh(cell_[i], 15 + scales_.cell_exponent));
       emitted[i] = narrow<int8_t>(steps + zero_point);
     }
     if (!is_projected) return;
@@ -242,13 +219,10 @@ class IntegerCell {
   const GateProducts* products_;
   int32_t input_zero_point_;
   InnerScales inner_;
-  int cell_exponent_;
+  IntegerCellScales scales_;
   int32_t hidden_zero_point_;
-  FixedMultiplier to_emitted_;
   FixedMultiplier to_hidden_;
-  Range<int16_t> cell_range_;
   Range<int8_t> hidden_range_;
-  std::array<GateMultipliers, kGates.size()> multipliers_;
 
   std::span<const int8_t> input_;
   const int32_t* input_sums_ = nullptr;
@@ -260,8 +234,8 @@ class IntegerCell {
 };
 
 void check_scales(const InnerScales& inner, const Operands& own) {
-  const double exponent = std::round(cell_exponent(own));
-  if (std::abs(cell_exponent(own) - exponent) >= 1e-3 || exponent < -15 || exponent > -9) {
+  const double exponent = std::round(log2_of_cell_scale(own));
+  if (std::abs(log2_of_cell_scale(own) - exponent) >= 1e-3 || exponent < -15 || exponent > -9) {
     fail(ErrorCode::unsupported,
          "its cell state's scale is {}, and must be a power of two from 2^-15 to 2^-9",
          scale_of(own, RecurrentLayer::kCellState));
@@ -280,6 +254,26 @@ void check_scales(const InnerScales& inner, const Operands& own) {
 }
 
 }  // namespace
+
+IntegerCellScales::IntegerCellScales(const RecurrentLayer& layer, const Operands& own) noexcept
+    : cell_exponent(static_cast<int>(std::round(log2_of_cell_scale(own)))),
+      cell_range(clip_range<int16_t>(layer.cell_clip, scale_of(own, RecurrentLayer::kCellState))) {
+  const InnerScales inner = layer.inner_scales.value_or(InnerScales{});
+  to_emitted = multiplier(0x1p-30 / inner.hidden);
+  for (const Gate gate : kGates) {
+    const auto scale = [&](GatePart part) {
+      return scale_of(own, RecurrentLayer::slot(gate, part));
+    };
+    const float sums = own.has_input(RecurrentLayer::slot(gate, GatePart::norm_weights))
+                           ? inner.gates[static_cast<size_t>(gate)]
+                           : std::ldexp(1.0F, -kSumFractionBits);
+    gates[static_cast<size_t>(gate)] = {
+        multiplier(scale(GatePart::input_weights) * scale_of(own, RecurrentLayer::kInput) / sums),
+        multiplier(scale(GatePart::recurrent_weights) *
+                   scale_of(own, RecurrentLayer::kHiddenState) / sums),
+        multiplier(std::ldexp(double{scale(GatePart::peephole)}, cell_exponent) / sums)};
+  }
+}
 
 void check_integer_pass(const RecurrentLayer& layer, const Pass& pass, const Operands& own) {
   if (layer.cell != CellKind::lstm || !layer.inner_scales || !own.output().is_quantized() ||

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ops/quantization/requantize.h"
 #include "ops/sequence/recurrent_layer.h"
 
 namespace ferrule::ops {
@@ -57,6 +58,28 @@ struct Pass {
   /// The width of that result's rows, and where in each this pass's values start.
   int64_t result_width;
   int64_t result_offset;
+};
+
+/// What an integer LSTM derives from the scales of one direction's operands.
+struct IntegerCellScales {
+  /// A gate's sums are in Q3.12.
+  static constexpr int kSumIntegerBits = 3;
+
+  /// These rescale each of a gate's three kinds of products to the scale of its sums.
+  struct GateMultipliers {
+    FixedMultiplier input;
+    FixedMultiplier recurrent;
+    FixedMultiplier peephole;
+  };
+
+  IntegerCellScales(const RecurrentLayer& layer, const Operands& own) noexcept;
+
+  /// The cell state's scale is 2 to this power.
+  int cell_exponent;
+  Range<int16_t> cell_range;
+  /// From the output gate times the cell's tanh to the hidden values, before any projection.
+  FixedMultiplier to_emitted;
+  std::array<GateMultipliers, kGates.size()> gates;
 };
 
 /// Lets a backend compute the matrix products of an integer LSTM that has all four gates.

@@ -149,6 +149,50 @@ TEST_F(Runs, EachIsOneSubmitAndOnlySeparateMemoryIsStaged) {
   }
 }
 
+TEST_F(Runs, MuchWorkIsSplitIntoBoundedSubmits) {
+  // Two layers of 2^24 multiply-accumulates, where a submit may have 2^21.
+  const Tensor weights = filled({256, 256}, 1.0F / 128);
+  GraphBuilder g;
+  g.output(g.fully_connected(g.fully_connected(g.input("x", DType::float32, {256, 256}), weights),
+                             weights));
+  vulkan::Adapter adapter = adapter_for(GpuKind::phone);
+  adapter.tuning.submit_work = 1 << 21;
+  const Program program = compile_on(open_gpu(adapter, count_calls), g.build());
+  submit_count = 0;
+  EXPECT_THAT(floats(run_once(program, filled({256, 256}, 3))), Each(12));
+  EXPECT_EQ(submit_count, 16);
+}
+
+TEST_F(Runs, OptionalFeaturesChangeNoBit) {
+  for (const GpuKind gpu_kind : {GpuKind::phone, GpuKind::card}) {
+    for (const DType dtype : {DType::float32, DType::int8}) {
+      const auto result = [&](bool plain) {
+        const Precision precision = dtype == DType::float32 ? Precision::fp16 : Precision::fp32;
+        return run_once(
+            compile_on(shared_gpu(gpu_kind, plain), small_network(dtype), {.precision = precision}),
+            network_input());
+      };
+      EXPECT_TRUE(same_bytes(result(false), result(true)));
+    }
+  }
+}
+
+TEST_F(Runs, ASoftmaxOverTwelveMillionValuesIsRight) {
+  constexpr int64_t kLength = 12'000'000;
+  GraphBuilder g;
+  g.output(g.softmax(g.input("x", DType::float32, {kLength})));
+  const Program program = compile_on(shared_gpu(GpuKind::phone), g.build(), {.fallback = false});
+  // The last value has as much weight as all the others.
+  const auto value = [](const Index& at) {
+    return at[0] == kLength - 1 ? std::log(kLength - 1) : 0;
+  };
+  const std::vector<float> shares =
+      floats(run_once(program, Tensor::generate<float>(Shape{kLength}, value)));
+  EXPECT_NEAR(shares.back(), 0.5, 1e-4);
+  EXPECT_NEAR(shares.front() * kLength, 0.5, 1e-4);
+  EXPECT_EQ(std::ranges::count(shares, shares.front()), kLength - 1);
+}
+
 TEST_F(Runs, TheArenaHoldsOnlyWhatIsLive) {
   // The input, and two sums at a time, of 256 bytes each.
   const Program program = compile_on(shared_gpu(GpuKind::card), chain_of_sums(9));

@@ -116,6 +116,15 @@ TEST(ChoosingAGpu, PrefersARealOneAndTakesAPositionOrAName) {
   EXPECT_REFUSED(vulkan::choose_gpu(gpus, "Adreno"), "no GPU \"Adreno\"");
 }
 
+TEST(ChoosingAQueue, PrefersOneWithoutGraphics) {
+  const VkQueueFamilyProperties all{VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT};
+  const VkQueueFamilyProperties compute{VK_QUEUE_COMPUTE_BIT | VK_QUEUE_TRANSFER_BIT};
+  const VkQueueFamilyProperties transfer{VK_QUEUE_TRANSFER_BIT};
+  EXPECT_EQ(vulkan::choose_queue_family(std::array{all, transfer, compute}), 2U);
+  EXPECT_EQ(vulkan::choose_queue_family(std::array{transfer, all}), 1U);
+  EXPECT_EQ(vulkan::choose_queue_family(std::array{transfer}), std::nullopt);
+}
+
 /// State of the functions that replace the driver's.
 int allocations_left = 0;
 bool is_lost = false;
@@ -146,6 +155,19 @@ TEST_F(Faults, RunningOutOfMemoryAtAnyPointIsAnErrorAndLeaksNothing) {
     allocations_left = needed;
     EXPECT_TRUE(is_right(compile()));
   }
+}
+
+TEST_F(Faults, AFullHeapGivesWayToTheNextKindOfMemory) {
+  // The first attempt for each buffer fails.
+  const auto gpu = open_gpu(adapter_for(GpuKind::phone), [](VolkDeviceTable& api) {
+    driver_api = api;
+    api.vkAllocateMemory = [](VkDevice device, auto* info, auto* allocator, auto* memory) {
+      if (allocations_left++ % 2 == 0) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
+      return driver_api.vkAllocateMemory(device, info, allocator, memory);
+    };
+  });
+  allocations_left = 0;
+  EXPECT_TRUE(is_right(compile_on(gpu, two_sums())));
 }
 
 TEST_F(Faults, AnArenaBeyondTheLargestAllocationIsAnError) {

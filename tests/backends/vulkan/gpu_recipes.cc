@@ -5,12 +5,15 @@
 #include <limits>
 
 #include "conformance/layers.h"
+#include "ops/elementwise/compare.h"
 #include "ops/linear/matmul.h"
 #include "ops/movement/blocks.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/repeat.h"
 #include "ops/movement/reverse.h"
+#include "ops/quantization/convert.h"
+#include "ops/reduction/reduce.h"
 #include "ops/reduction/softmax.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/transpose_conv.h"
@@ -47,9 +50,10 @@ Tensor wide_range(Draft& d, int largest_exponent) {
 void every_function(Draft& d) {
   using enum ops::UnaryKind;
   const TensorId x = d.input(wide_range(d, 120));
-  for (const auto kind : {abs,          ceil,       elu,        erf,  exp,      floor,  gelu,
-                          gelu_tanh,    hard_swish, leaky_relu, log,  logistic, neg,    relu_0_to_1,
-                          relu_n1_to_1, round,      rsqrt,      sign, sqrt,     square, tanh}) {
+  for (const auto kind :
+       {abs,        ceil,       elu, erf,      exp,  floor,       gelu,         gelu_tanh,
+        hard_swish, leaky_relu, log, logistic, neg,  relu_0_to_1, relu_n1_to_1, round,
+        rsqrt,      sign,       sin, cos,      sqrt, square,      tanh}) {
     unary(d, x, kind);
   }
 }
@@ -158,6 +162,87 @@ void rearrangements(Draft& d) {
   d.add_alike("mirror", ops::MirrorPad{d.one_in(2)}, {x, paddings});
 }
 
+/// In one piece, this and long_sums() would take an invocation past the 65,535 turns at which
+/// lavapipe ends its loops.
+void wide_pool(Draft& d) {
+  const TensorId image = d.input({1, 302, 301, d.pick({1, 4})});
+  const ops::Window window{.stride = {2, 150}, .padding = Padding::valid};
+  for (const auto kind : {ops::PoolKind::average, ops::PoolKind::max}) {
+    pool(d, image, kind, {{300, 300}, window});
+  }
+}
+
+void long_sums(Draft& d) { fully_connected(d, d.input({1, 300'000}), 3, Activation::none); }
+
+void flat_softmax(Draft& d) {
+  for (const int length : {511, 512, 513, 5000}) {
+    const Quantization steps = Quantization::per_tensor(d.pick({1e-6F, 0.01F}), 0);
+    softmax(d, d.input(d.values({d.dtype(), {2, length}, steps})));
+  }
+}
+
+void long_arg_max(Draft& d) {
+  const TensorId x = d.input({2, d.integer(4100, 9000), d.pick({1, 3})});
+  d.add("arg max", ops::ArgMax{d.one_in(2)}, {x, d.integers({1})},
+        {{d.pick({DType::int32, DType::int64})}});
+}
+
+/// Of every magnitude, with both ends of the type's range, and never 0.
+template <typename T>
+Tensor wide_integers(Draft& d) {
+  using Limits = std::numeric_limits<T>;
+  return Tensor::generate<T>(Shape{2001}, [&](const Index& /*at*/) {
+    if (d.one_in(5))
+      return d.pick<T>({Limits::min(), Limits::max(), -1, 1, (1 << 24) + 1, (1 << 24) + 3});
+    const auto size = static_cast<T>(std::ldexp(d.real(1, 1.99), d.integer(0, Limits::digits - 1)));
+    return static_cast<T>((d.one_in(2) ? size : -size) ^ (size > 3 ? d.integer(0, 1) : 0));
+  });
+}
+
+void integer_arithmetic(Draft& d) {
+  using enum ops::BinaryKind;
+  for (const auto values : {wide_integers<int32_t>, wide_integers<int64_t>}) {
+    const TensorId a = d.input(values(d));
+    const TensorId b = d.input(values(d));
+    for (const auto kind :
+         {add, sub, mul, div, floor_div, floor_mod, truncated_mod, maximum, minimum}) {
+      d.add_alike("arithmetic", ops::Binary{kind}, {a, b});
+    }
+    const TensorId less =
+        d.add("less", ops::Compare{ops::Relation::less}, {a, b}, {{DType::boolean}})[0];
+    d.add("select", ops::Select{}, {less, b, a}, {d.info(a)});
+    d.add_alike("reverse", ops::Reverse{}, {a, d.integers({0})});
+  }
+}
+
+void casts(Draft& d) {
+  using enum DType;
+  const TensorId floats = d.input(wide_range(d, 70));
+  const TensorId longs = d.input(wide_integers<int64_t>(d));
+  for (const DType to : {boolean, uint8, int16, int32, int64}) {
+    d.add("cast", ops::Convert{}, {floats}, {{to}});
+    d.add("cast", ops::Convert{}, {longs}, {{to}});
+  }
+}
+
+void casts_to_floats(Draft& d) {
+  d.add("cast", ops::Convert{}, {d.input(wide_integers<int64_t>(d))}, {{DType::float32}});
+}
+
+void quantized_ties(Draft& d) {
+  const auto scale = static_cast<float>(d.real(0.01, 3));
+  const auto near_tie = [&](const Index& at) {
+    const float tie = (static_cast<float>(at[0] - 150) + 0.5F) * scale;
+    return at[1] == 1 ? tie : std::nextafter(tie, at[1] == 0 ? -1e9F : 1e9F);
+  };
+  const TensorInfo to{d.dtype(), {}, Quantization::per_tensor(scale, d.integer(0, 20))};
+  for (const Tensor& values :
+       {Tensor::generate<float>(Shape{300, 3}, near_tie), wide_range(d, 120)}) {
+    d.add("quantize", ops::Convert{ops::ConvertKind::quantize, d.one_in(2)}, {d.input(values)},
+          {to});
+  }
+}
+
 }  // namespace
 
 std::vector<Recipe> gpu_recipes() {
@@ -176,6 +261,14 @@ std::vector<Recipe> gpu_recipes() {
       {"attention_and_projection", {real}, attention},
       {"long_log_softmax", {real}, log_softmax},
       {"rearrangements", {real, int8}, rearrangements},
+      {"wide_pool", {whole, int8}, wide_pool},
+      {"long_sums", {whole, uint8}, long_sums},
+      {"flat_softmax", {int8, uint8}, flat_softmax},
+      {"long_arg_max", {whole, non_finite, int8}, long_arg_max},
+      {"integer_arithmetic", {real}, integer_arithmetic},
+      {"casts", {real}, casts},
+      {"casts_to_floats", {real}, casts_to_floats},
+      {"quantized_ties", {int8, uint8}, quantized_ties},
   };
 }
 

@@ -12,8 +12,10 @@
 #include "graph/run_node.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/binary.h"
+#include "ops/elementwise/compare.h"
 #include "ops/linear/matmul.h"
 #include "ops/movement/concat.h"
+#include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/slice.h"
 #include "ops/movement/transpose.h"
@@ -38,21 +40,25 @@ bool belongs_on_the_gpu(const Graph& graph, const Node& node) {
   using namespace ops;  // NOLINT(google-build-using-namespace)
   const TensorInfo& output = graph.info(node.outputs[0]);
   const bool floats = output.dtype == DType::float32;
+  const TensorInfo& input = graph.info(node.inputs[0]);
+  if (node.op.is<Compare, Gather, GatherNd>() && output.byte_size() > 0 && input.byte_size() > 0 &&
+      graph.info(node.inputs[1]).byte_size() > 0) {
+    return input.dtype == DType::float32 || input.dtype == DType::int64 || is_8_bit(input.dtype);
+  }
   if (graph.info(node.inputs[0]).dtype != output.dtype || output.shape.element_count() == 0 ||
       !(floats || (is_8_bit(output.dtype) && output.is_quantized()))) {
     return false;
   }
   if (const auto* binary = node.op.as<Binary>()) {
-    return !binary->goes_through_float32 &&
-           (binary->kind == BinaryKind::add || binary->kind == BinaryKind::mul);
+    return binary->kind == BinaryKind::add || binary->kind == BinaryKind::mul;
   }
   if (node.op.is<Conv, DepthwiseConv, TransposeConv, FullyConnected, BatchMatMul>() &&
       graph.info(node.inputs[1]).dtype != output.dtype) {
     return false;
   }
-  if (floats && node.op.is<BatchMatMul, Softmax, ResizeImage, Concat>()) return true;
-  return node.op.is<Conv, DepthwiseConv, TransposeConv, FullyConnected, Pool, Transpose, Pad,
-                    StridedSlice>() &&
+  if (floats && node.op.is<BatchMatMul, ResizeImage, Concat>()) return true;
+  return node.op.is<Conv, DepthwiseConv, TransposeConv, FullyConnected, Pool, Softmax, Transpose,
+                    Pad, StridedSlice>() &&
          std::ranges::none_of(std::span(node.inputs).subspan(1),
                               [&](TensorId id) { return is_computed(graph, id); });
 }
@@ -76,7 +82,7 @@ void check_case(const Variant& variant, uint64_t seed) {
   const bool halves = seed / 2 % 2 != 0 && !draft.quantized() &&
                       !Tolerance(draft, {}, Precision::fp16).may_overflow();
   const Precision precision = halves ? Precision::fp16 : Precision::fp32;
-  const Program program = compile_on(shared_gpu(gpu_kind), model,
+  const Program program = compile_on(shared_gpu(gpu_kind, /*plain=*/seed / 4 % 4 == 1), model,
                                      {.optimize = seed / 4 % 4 != 3, .precision = precision});
   const Tolerance tolerance(draft, plan_errors(draft, program.impl().main_plan()), precision);
   SCOPED_TRACE(fmt::format("{}, as a {}, {}", describe(program),

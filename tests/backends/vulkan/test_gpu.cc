@@ -49,7 +49,7 @@ bool listen_to_validation() {
   return vkCreateDebugUtilsMessengerEXT(system.instance, &info, nullptr, &messenger) == VK_SUCCESS;
 }
 
-std::map<GpuKind, std::shared_ptr<vulkan::Pipelines>> shared_gpus;
+std::map<std::pair<GpuKind, bool>, std::shared_ptr<vulkan::Pipelines>> shared_gpus;
 
 /// Closes the shared devices while the validation layers can still report leaked objects.
 class SharedGpus : public ::testing::Environment {
@@ -75,15 +75,16 @@ std::vector<std::string> take_validation_messages() {
   return std::exchange(messages, {});
 }
 
-vulkan::Adapter adapter_for(GpuKind gpu_kind) {
+vulkan::Adapter adapter_for(GpuKind gpu_kind, bool plain) {
   vulkan::Adapter adapter = vulkan::vulkan_system().adapters[vulkan::choose_gpu(list_gpus(), "")];
+  adapter.features = plain ? vulkan::Features{} : adapter.offered;
   if (gpu_kind == GpuKind::phone) {
     adapter.tuning = {.shared_tiles = false, .busy_groups = 32};
     return adapter;
   }
   adapter.tuning = {.shared_tiles = true, .busy_groups = 8};
   adapter.gpu.unified_memory = false;
-  adapter.properties.limits.maxComputeWorkGroupCount[0] = 7;
+  adapter.properties.limits.maxComputeWorkGroupCount[0] = 37;
   for (VkMemoryType& type : adapter.memory.memoryTypes) {
     type.propertyFlags &= ~VkMemoryPropertyFlags{VK_MEMORY_PROPERTY_HOST_COHERENT_BIT};
   }
@@ -97,19 +98,19 @@ std::shared_ptr<vulkan::Pipelines> open_gpu(const vulkan::Adapter& adapter,
                                              cache_folder);
 }
 
-std::shared_ptr<vulkan::Pipelines> shared_gpu(GpuKind gpu_kind) {
-  std::shared_ptr<vulkan::Pipelines>& gpu = shared_gpus[gpu_kind];
-  if (!gpu) gpu = open_gpu(adapter_for(gpu_kind));
+std::shared_ptr<vulkan::Pipelines> shared_gpu(GpuKind gpu_kind, bool plain) {
+  std::shared_ptr<vulkan::Pipelines>& gpu = shared_gpus[{gpu_kind, plain}];
+  if (!gpu) gpu = open_gpu(adapter_for(gpu_kind, plain));
   return gpu;
 }
 
-Program compile_on(std::shared_ptr<vulkan::Pipelines> gpu, const Model& model,
+Program compile_on(const std::shared_ptr<vulkan::Pipelines>& gpu, const Model& model,
                    CompileOptions options) {
   options.backend = "vulkan";
   options.threads = 1;
   options.assign = {{":", "vulkan"}};
-  return Program(std::make_shared<const ProgramImpl>(
-      model, options, make_vulkan_backend(std::move(gpu), options.precision)));
+  return Program(std::make_shared<const ProgramImpl>(model, options,
+                                                     make_vulkan_backend(gpu, options.precision)));
 }
 
 Tensor run_once(const Program& program, const Tensor& input) {

@@ -27,10 +27,11 @@ std::vector<std::string> take_validation_messages();
 enum class GpuKind : uint8_t {
   /// Unified memory where the device has it, no shared tiles, and few groups to keep busy.
   phone,
-  /// Staging, memory that needs flushing, shared tiles, and only 7 groups along the first axis.
+  /// Staging, memory that needs flushing, shared tiles, and only 37 groups in a dispatch.
   card,
 };
-vulkan::Adapter adapter_for(GpuKind gpu_kind);
+/// It has all the optional features that the GPU offers, or none if it is `plain`.
+vulkan::Adapter adapter_for(GpuKind gpu_kind, bool plain = false);
 
 /// Where an Intercept saves the driver's own functions, for its replacements to call.
 inline VolkDeviceTable driver_api;
@@ -40,10 +41,10 @@ std::shared_ptr<vulkan::Pipelines> open_gpu(const vulkan::Adapter& adapter,
                                             const Intercept& intercept = {},
                                             const std::filesystem::path& cache_folder = {});
 /// One device for all the tests, so that each pipeline is compiled once.
-std::shared_ptr<vulkan::Pipelines> shared_gpu(GpuKind gpu_kind);
+std::shared_ptr<vulkan::Pipelines> shared_gpu(GpuKind gpu_kind, bool plain = false);
 
 /// Compiles with every operator that the GPU can take assigned to it, however small.
-Program compile_on(std::shared_ptr<vulkan::Pipelines> gpu, const Model& model,
+Program compile_on(const std::shared_ptr<vulkan::Pipelines>& gpu, const Model& model,
                    CompileOptions options = {});
 
 /// The first output of a model with one input.

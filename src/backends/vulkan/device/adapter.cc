@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cctype>
 #include <optional>
 #include <span>
 #include <utility>
 
+#include "backends/vulkan/device/feature_chain.h"
 #include "base/fail.h"
+#include "platform/process.h"
 
 namespace ferrule::vulkan {
 namespace {
@@ -30,8 +33,38 @@ Tuning tuning_for(const VkPhysicalDeviceProperties& properties) {
   constexpr std::array<uint32_t, 4> kMobileVendors = {0x13B5, 0x5143, 0x14E4, 0x1010};
   const bool reads_through_cache = std::ranges::count(kMobileVendors, properties.vendorID) > 0 ||
                                    properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-  return {.shared_tiles = !reads_through_cache,
-          .busy_groups = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 256 : 32};
+  Tuning tuning{.shared_tiles = !reads_through_cache};
+  if (properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) {
+    tuning.busy_groups *= 8;
+    tuning.submit_work *= 16;
+  }
+  return tuning;
+}
+
+void find_features(Adapter& adapter, const std::vector<VkExtensionProperties>& extensions) {
+  const auto has = [&](const char* name) { return offers(extensions, name); };
+  FeatureChain chain({.dot_products = has(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME),
+                      .halves = has(VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME),
+                      .subgroups = has(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME)});
+  vkGetPhysicalDeviceFeatures2(adapter.handle, &chain.head);
+
+  VkPhysicalDeviceShaderIntegerDotProductProperties dots{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES};
+  VkPhysicalDeviceSubgroupProperties subgroups{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES,
+      .pNext = chain.dots.shaderIntegerDotProduct == VK_TRUE ? &dots : nullptr};
+  VkPhysicalDeviceProperties2 properties{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                         .pNext = &subgroups};
+  vkGetPhysicalDeviceProperties2(adapter.handle, &properties);
+
+  adapter.features = adapter.offered = {
+      .dot_products = chain.dots.shaderIntegerDotProduct == VK_TRUE,
+      .halves = chain.halves.shaderFloat16 == VK_TRUE,
+      .subgroups = chain.sizes.subgroupSizeControl == VK_TRUE &&
+                   chain.sizes.computeFullSubgroups == VK_TRUE &&
+                   (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_QUAD_BIT) != 0,
+      .fourth_input = adapter.properties.limits.maxPerStageDescriptorStorageBuffers > 4};
+  adapter.features.dot_products = dots.integerDotProduct4x8BitPackedSignedAccelerated == VK_TRUE;
 }
 
 Gpu describe_gpu(const Adapter& adapter) {
@@ -63,11 +96,10 @@ std::optional<Adapter> examine(VkPhysicalDevice handle) {
   const auto families = enumerate<VkQueueFamilyProperties>([&](uint32_t* count, auto items) {
     vkGetPhysicalDeviceQueueFamilyProperties(handle, count, items);
   });
-  const auto family = std::ranges::find_if(
-      families, [](const auto& f) { return (f.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
-  if (family == families.end()) return std::nullopt;
-  adapter.queue_family = static_cast<uint32_t>(family - families.begin());
-  adapter.timestamp_bits = family->timestampValidBits;
+  const std::optional<uint32_t> family = choose_queue_family(families);
+  if (!family) return std::nullopt;
+  adapter.queue_family = *family;
+  adapter.timestamp_bits = families[*family].timestampValidBits;
 
   VkPhysicalDeviceMaintenance3Properties allocation{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
@@ -76,11 +108,11 @@ std::optional<Adapter> examine(VkPhysicalDevice handle) {
   vkGetPhysicalDeviceProperties2(handle, &properties);
   adapter.largest_allocation = allocation.maxMemoryAllocationSize;
   vkGetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
-  adapter.portability_subset =
-      offers(enumerate<VkExtensionProperties>([&](uint32_t* count, auto items) {
-               vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items);
-             }),
-             "VK_KHR_portability_subset");
+  const auto extensions = enumerate<VkExtensionProperties>([&](uint32_t* count, auto items) {
+    vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items);
+  });
+  adapter.portability_subset = offers(extensions, "VK_KHR_portability_subset");
+  find_features(adapter, extensions);
   adapter.gpu = describe_gpu(adapter);
   adapter.tuning = tuning_for(adapter.properties);
   return adapter;
@@ -107,7 +139,11 @@ VkResult create_instance(VkInstance& instance) {
   return vkCreateInstance(&info, nullptr, &instance);
 }
 
+/// One more than platform::fork_count() where Vulkan was started; 0 until then.
+std::atomic<unsigned> starting_generation{0};
+
 System start() {
+  starting_generation = platform::fork_count() + 1;
   if (volkInitialize() != VK_SUCCESS) {
     return {.problem = "the Vulkan loader, libvulkan, cannot be opened; install it"};
   }
@@ -144,6 +180,20 @@ bool contains_ignoring_case(std::string_view text, std::string_view part) {
 const System& vulkan_system() {
   static const System* const system = new System(start());
   return *system;
+}
+
+bool is_forked() noexcept {
+  return starting_generation != 0 && starting_generation != platform::fork_count() + 1;
+}
+
+std::optional<uint32_t> choose_queue_family(std::span<const VkQueueFamilyProperties> families) {
+  for (const VkQueueFlags tested :
+       {VK_QUEUE_COMPUTE_BIT | VK_QUEUE_GRAPHICS_BIT, int{VK_QUEUE_COMPUTE_BIT}}) {
+    for (uint32_t i = 0; i < families.size(); ++i) {
+      if ((families[i].queueFlags & tested) == VK_QUEUE_COMPUTE_BIT) return i;
+    }
+  }
+  return std::nullopt;
 }
 
 size_t choose_gpu(const std::vector<Gpu>& gpus, std::string_view wanted) {

@@ -19,10 +19,10 @@ std::vector<VkMemoryPropertyFlags> preferred_properties(Buffer::Use use, bool un
   const VkMemoryPropertyFlags shared = unified ? kVisible | kLocal : kVisible;
   switch (use) {
     case Buffer::Use::device:
-      return {kLocal};
+      return {kLocal, kVisible};
     case Buffer::Use::constants:
-      if (unified) return {shared, kLocal};
-      return {kLocal};
+      if (unified) return {shared, kLocal, kVisible};
+      return {kLocal, kVisible};
     case Buffer::Use::upload:
       return {shared | kCoherent, kVisible};
     case Buffer::Use::download:
@@ -66,11 +66,15 @@ void Buffer::allocate(Use use) {
           memory.memoryHeaps[offer.heapIndex].size < needs.size) {
         continue;
       }
-      memory_ = device_.create(api.vkAllocateMemory, api.vkFreeMemory,
-                               VkMemoryAllocateInfo{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                                    .allocationSize = needs.size,
-                                                    .memoryTypeIndex = type},
-                               action);
+      const VkMemoryAllocateInfo info{.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                      .allocationSize = needs.size,
+                                      .memoryTypeIndex = type};
+      VkDeviceMemory made = VK_NULL_HANDLE;
+      const VkResult result = api.vkAllocateMemory(device_.handle(), &info, nullptr, &made);
+      // One heap may be full while others have room. That of a card's window is only 256 MiB.
+      if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) continue;
+      check(result, action);
+      memory_ = {device_.handle(), made, api.vkFreeMemory};
       coherent_ = (offer.propertyFlags & kCoherent) != 0;
       if ((wanted & kVisible) == 0) return;
       void* mapped = nullptr;

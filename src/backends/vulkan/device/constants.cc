@@ -14,9 +14,9 @@ constexpr size_t kLargestAllocation = size_t{16} << 20;
 
 }  // namespace
 
-std::shared_ptr<const Constant> ConstantStore::get(
-    const Tensors& sources, std::string layout,
-    const std::function<std::vector<std::byte>()>& pack) {
+std::shared_ptr<const Constant> ConstantStore::get(const Tensors& sources, std::string layout,
+                                                   const std::function<Packed()>& pack) {
+  const std::scoped_lock lock(mutex_);
   if (entries_.size() > 2 * entries_after_sweep_) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
     entries_after_sweep_ = entries_.size();
@@ -25,7 +25,9 @@ std::shared_ptr<const Constant> ConstantStore::get(
   std::weak_ptr<const Constant>& entry = entries_[layout];
   if (auto found = entry.lock()) return found;
 
-  auto constant = std::make_shared<Constant>(upload(pack()));
+  const Packed packed = pack();
+  auto constant = std::make_shared<Constant>(upload(packed.bytes));
+  constant->has_halves = packed.has_halves;
   constant->sources = sources;
   entry = constant;
   std::ranges::for_each(sources, &ConstantValue::unpin);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <utility>
@@ -21,13 +22,20 @@ struct Constant {
   std::shared_ptr<const Buffer> buffer;
   size_t offset = 0;
   size_t size = 0;
+  /// For a filter, whether packing has made halves of it.
+  bool has_halves = false;
   /// The tensors that the bytes were packed from. Their addresses are the store's key, so they are
   /// kept alive to prevent reuse.
   Tensors sources;
 };
 
+struct Packed {
+  std::vector<std::byte> bytes;
+  bool has_halves = false;
+};
+
 /// Puts constants on the device, many to an allocation, and lets the plans of one program share
-/// them. A constant lives as long as a plan uses it.
+/// them. A constant lives as long as a plan uses it. Safe to use from several threads.
 class ConstantStore {
  public:
   explicit ConstantStore(const Device& device) : device_(device) {}
@@ -35,12 +43,13 @@ class ConstantStore {
   /// The packed form of `sources`, some of which may be null. `layout` is the rest of the key, and
   /// must describe the packing completely. Calls `pack` only if that form is not on the device yet.
   std::shared_ptr<const Constant> get(const Tensors& sources, std::string layout,
-                                      const std::function<std::vector<std::byte>()>& pack);
+                                      const std::function<Packed()>& pack);
 
  private:
   Constant upload(std::span<const std::byte> bytes);
 
   const Device& device_;
+  std::mutex mutex_;
   std::map<std::string, std::weak_ptr<const Constant>> entries_;
   size_t entries_after_sweep_ = 0;
   /// The allocation that is being filled.

@@ -1,7 +1,10 @@
 #include "backends/vulkan/device/device.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
+
+#include "backends/vulkan/device/feature_chain.h"
 
 namespace ferrule::vulkan {
 
@@ -12,19 +15,24 @@ Device::Device(Adapter adapter, const std::function<void(VolkDeviceTable&)>& int
                                       .queueFamilyIndex = adapter_.queue_family,
                                       .queueCount = 1,
                                       .pQueuePriorities = &priority};
-  const char* const portability = "VK_KHR_portability_subset";
-  const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                .queueCreateInfoCount = 1,
-                                .pQueueCreateInfos = &queue,
-                                .enabledExtensionCount = adapter_.portability_subset ? 1U : 0U,
-                                .ppEnabledExtensionNames = &portability};
+  FeatureChain chain(adapter_.features);
+  if (adapter_.portability_subset) chain.extensions.push_back("VK_KHR_portability_subset");
+  const VkDeviceCreateInfo info{
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = &chain.head,
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queue,
+      .enabledExtensionCount = static_cast<uint32_t>(chain.extensions.size()),
+      .ppEnabledExtensionNames = chain.extensions.data()};
   check(vkCreateDevice(adapter_.handle, &info, nullptr, &handle_), "open the GPU");
   volkLoadDeviceTable(&api_, handle_);
   if (intercept) intercept(api_);
   api_.vkGetDeviceQueue(handle_, adapter_.queue_family, 0, &queue_);
 }
 
-Device::~Device() { api_.vkDestroyDevice(handle_, nullptr); }
+Device::~Device() {
+  if (!is_forked()) api_.vkDestroyDevice(handle_, nullptr);
+}
 
 VkResult Device::run(VkCommandBuffer commands, VkFence fence) const noexcept {
   if (lost_) return VK_ERROR_DEVICE_LOST;
@@ -51,13 +59,19 @@ Commands::Commands(const Device& device) : device_(device) {
   fence_ = device.create(api.vkCreateFence, api.vkDestroyFence,
                          VkFenceCreateInfo{.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
                          "create a fence");
+  begin();
+}
+
+void Commands::begin() {
+  const VolkDeviceTable& api = device_.api();
   const VkCommandBufferAllocateInfo info{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                          .commandPool = pool_.get(),
                                          .level = VK_COMMAND_BUFFER_LEVEL_PRIMARY,
                                          .commandBufferCount = 1};
-  check(api.vkAllocateCommandBuffers(device.handle(), &info, &buffer_), "create a command buffer");
+  check(api.vkAllocateCommandBuffers(device_.handle(), &info, &buffers_.emplace_back()),
+        "create a command buffer");
   const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-  check(api.vkBeginCommandBuffer(buffer_, &begin), "record commands");
+  check(api.vkBeginCommandBuffer(handle(), &begin), "record commands");
 }
 
 void Commands::barrier(Access before, Access after) const noexcept {
@@ -65,12 +79,33 @@ void Commands::barrier(Access before, Access after) const noexcept {
   const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                 .srcAccessMask = before.kinds & kWrites,
                                 .dstAccessMask = after.kinds};
-  device_.api().vkCmdPipelineBarrier(buffer_, before.stages, after.stages, 0, 1, &barrier, 0,
+  device_.api().vkCmdPipelineBarrier(handle(), before.stages, after.stages, 0, 1, &barrier, 0,
                                      nullptr, 0, nullptr);
 }
 
+int64_t Commands::make_room(int64_t groups, int64_t work_per_group) {
+  const int64_t most = device_.adapter().tuning.submit_work;
+  groups = std::clamp<int64_t>(most / work_per_group, 1, groups);
+  if (work_ > 0 && work_ + groups * work_per_group > most) {
+    finish();
+    begin();
+    work_ = 0;
+  }
+  work_ += groups * work_per_group;
+  return groups;
+}
+
+/// A driver's clock runs from a submit to its end, so each waits for the one before.
+VkResult Commands::run() const noexcept {
+  for (VkCommandBuffer buffer : buffers_) {
+    if (const VkResult result = device_.run(buffer, fence_.get()); result != VK_SUCCESS)
+      return result;
+  }
+  return VK_SUCCESS;
+}
+
 void Commands::finish() const {
-  check(device_.api().vkEndCommandBuffer(buffer_), "record commands");
+  check(device_.api().vkEndCommandBuffer(handle()), "record commands");
 }
 
 }  // namespace ferrule::vulkan

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "backends/vulkan/device/adapter.h"
 
@@ -27,7 +28,7 @@ class Owned {
     return *this;
   }
   ~Owned() {
-    if (*this) destroy_(device_, handle_, nullptr);
+    if (*this && !is_forked()) destroy_(device_, handle_, nullptr);
   }
 
   Handle get() const noexcept { return handle_; }
@@ -89,22 +90,30 @@ inline constexpr Access kCopyAccess{VK_PIPELINE_STAGE_TRANSFER_BIT,
                                     VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_TRANSFER_WRITE_BIT};
 inline constexpr Access kHostAccess{VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT};
 
-/// A command buffer that is recorded once and run any number of times, by one thread at a time.
+/// Command buffers that are recorded once and run any number of times, by one thread at a time.
+/// Each is a submit of its own.
 class Commands {
  public:
-  /// Starts the recording.
+  /// Starts recording the first.
   explicit Commands(const Device& device);
 
-  VkCommandBuffer handle() const noexcept { return buffer_; }
+  /// The one that is being recorded.
+  VkCommandBuffer handle() const noexcept { return buffers_.back(); }
   void barrier(Access before, Access after) const noexcept;
+  /// Returns how many of `groups` to dispatch now: at least one, and no more than fit in a submit.
+  /// It first starts another submit if they do not all fit in this one.
+  int64_t make_room(int64_t groups, int64_t work_per_group);
   void finish() const;
-  VkResult run() const noexcept { return device_.run(buffer_, fence_.get()); }
+  VkResult run() const noexcept;
 
  private:
+  void begin();
+
   const Device& device_;
   Owned<VkCommandPool> pool_;
   Owned<VkFence> fence_;
-  VkCommandBuffer buffer_ = VK_NULL_HANDLE;
+  std::vector<VkCommandBuffer> buffers_;
+  int64_t work_ = 0;
 };
 
 }  // namespace ferrule::vulkan

@@ -1,6 +1,5 @@
 #include "backends/vulkan/device/pipelines.h"
 
-#include <array>
 #include <utility>
 
 #include "backends/vulkan/device/cache_file.h"
@@ -11,25 +10,28 @@ Pipelines::Pipelines(std::unique_ptr<const Device> device,
                      const std::filesystem::path& cache_folder)
     : device_(std::move(device)) {
   const VolkDeviceTable& api = device_->api();
-  std::array<VkDescriptorSetLayoutBinding, kTensorBindings + 1> bindings{};
-  for (uint32_t i = 0; i < bindings.size(); ++i) {
-    bindings[i] = {.binding = i,
-                   .descriptorType = i < kTensorBindings ? VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
-                                                         : VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
-                   .descriptorCount = 1,
-                   .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT};
+  for (uint32_t i = 0; i <= kTensorBindings; ++i) {
+    if (i == kTensorBindings - 1 && !device_->adapter().features.fourth_input) continue;
+    bindings_.push_back({.binding = i,
+                         .descriptorType = i < kTensorBindings ? VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+                                                               : VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+                         .descriptorCount = 1,
+                         .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT});
   }
   const VkDescriptorSetLayoutCreateInfo set_info{
       .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-      .bindingCount = bindings.size(),
-      .pBindings = bindings.data()};
+      .bindingCount = static_cast<uint32_t>(bindings_.size()),
+      .pBindings = bindings_.data()};
   set_layout_ = device_->create(api.vkCreateDescriptorSetLayout, api.vkDestroyDescriptorSetLayout,
                                 set_info, "describe the shaders' bindings");
   VkDescriptorSetLayout set = set_layout();
+  const VkPushConstantRange first_group{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(int32_t)};
   const VkPipelineLayoutCreateInfo layout_info{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
       .setLayoutCount = 1,
-      .pSetLayouts = &set};
+      .pSetLayouts = &set,
+      .pushConstantRangeCount = 1,
+      .pPushConstantRanges = &first_group};
   layout_ = device_->create(api.vkCreatePipelineLayout, api.vkDestroyPipelineLayout, layout_info,
                             "describe the shaders' bindings");
 
@@ -53,9 +55,9 @@ VkPipeline Pipelines::get(const Variant& variant) {
 
 Owned<VkPipeline> Pipelines::compile(const Variant& variant) {
   const VolkDeviceTable& api = device_->api();
-  Owned<VkShaderModule>& module = modules_[{variant.shader, variant.quantized}];
+  Owned<VkShaderModule>& module = modules_[variant.shader];
   if (!module) {
-    const std::vector<uint32_t> code = spirv(variant.shader, variant.quantized);
+    const std::vector<uint32_t> code = spirv(variant.shader);
     const VkShaderModuleCreateInfo info{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                         .codeSize = code.size() * sizeof(uint32_t),
                                         .pCode = code.data()};
@@ -69,9 +71,13 @@ Owned<VkPipeline> Pipelines::compile(const Variant& variant) {
   for (uint32_t i = 0; i < count; ++i) entries[i] = {i, i * kSize, kSize};
   const VkSpecializationInfo constants{count, entries.data(), size_t{count} * kSize,
                                        variant.constants.data()};
+  constexpr VkPipelineShaderStageCreateFlags kFullSubgroups =
+      VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT |
+      VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   const VkComputePipelineCreateInfo info{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .flags = variant.shader.subgroups ? kFullSubgroups : 0,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = module.get(),
                 .pName = "main",
@@ -86,6 +92,7 @@ Owned<VkPipeline> Pipelines::compile(const Variant& variant) {
 void Pipelines::save() {
   if (!cache_) return;
   const std::scoped_lock lock(mutex_);
+  if (std::exchange(saved_pipelines_, compiled_.size()) == compiled_.size()) return;
   const auto read = [&](size_t& size, void* data) {
     return device_->api().vkGetPipelineCacheData(device_->handle(), cache_.get(), &size, data) ==
            VK_SUCCESS;

@@ -14,14 +14,13 @@
 
 namespace ferrule::vulkan {
 
-/// Every shader binds a result, three inputs and then its parameters.
-inline constexpr uint32_t kTensorBindings = 4;
+/// Every shader binds a result, up to four inputs and then its parameters.
+inline constexpr uint32_t kTensorBindings = 5;
 
 /// A shader with values for its specialisation constants. Tensor sizes are passed as shader
 /// parameters instead, so layers of many shapes share one pipeline.
 struct Variant {
   Shader shader;
-  bool quantized = false;
   std::vector<int32_t> constants;
 
   friend auto operator<=>(const Variant&, const Variant&) = default;
@@ -35,6 +34,8 @@ class Pipelines {
 
   const Device& device() const noexcept { return *device_; }
   VkDescriptorSetLayout set_layout() const noexcept { return set_layout_.get(); }
+  /// A device without Features::fourth_input has a gap in them.
+  std::span<const VkDescriptorSetLayoutBinding> bindings() const noexcept { return bindings_; }
   VkPipelineLayout layout() const noexcept { return layout_.get(); }
 
   /// Compiles the variant on first use.
@@ -46,6 +47,7 @@ class Pipelines {
   Owned<VkPipeline> compile(const Variant& variant);
 
   std::unique_ptr<const Device> device_;
+  std::vector<VkDescriptorSetLayoutBinding> bindings_;
   Owned<VkDescriptorSetLayout> set_layout_;
   Owned<VkPipelineLayout> layout_;
   Owned<VkPipelineCache> cache_;
@@ -53,8 +55,8 @@ class Pipelines {
 
   std::mutex mutex_;
   size_t saved_bytes_ = 0;
-  /// By shader, and whether it is the quantized form.
-  std::map<std::pair<Shader, bool>, Owned<VkShaderModule>> modules_;
+  size_t saved_pipelines_ = 0;
+  std::map<Shader, Owned<VkShaderModule>> modules_;
   std::map<Variant, Owned<VkPipeline>> compiled_;
 };
 

@@ -6,11 +6,12 @@ PARAMETERS(BinaryParameters);
 #include "loops.glsl"
 
 // Whether a quad of the result reads, of each input, one aligned quad or one element.
-layout(constant_id = 4) const bool ALIGNED = false;
-layout(constant_id = 5) const int OPERATION = kAdd;
+layout(constant_id = 5) const bool ALIGNED = false;
+layout(constant_id = 6) const int OPERATION = kAdd;
 
 #ifdef QUANTIZED
 Quad compute(Quad a, Quad b) {
+  if (OPERATION == kLookUp) return ivec4(c_gather((a & 0xFF) << 8 | b & 0xFF));
   if (OPERATION == kMaximum) return max(a, b);
   if (OPERATION == kMinimum) return min(a, b);
   if (OPERATION == kMultiply) return rescale(a * b, p.multiplier);
@@ -38,19 +39,18 @@ Quad compute(Quad a, Quad b) {
 void main() {
   const int first = 4 * global_index();
   if (first >= p.loops.count) return;
-  int a_at;
-  int b_at;
+  ivec3 at;
   uvec4 a = uvec4(0);
   uvec4 b = uvec4(0);
   if (ALIGNED) {
-    locate(first, a_at, b_at);
-    a = p.loops.axes[0].a_stride == 0 ? uvec4(a_one(a_at)) : a_quad(a_at);
-    b = p.loops.axes[0].b_stride == 0 ? uvec4(b_one(b_at)) : b_quad(b_at);
+    locate(first, at);
+    a = p.loops.axes[0].a_stride == 0 ? uvec4(a_one(at.x)) : a_quad(at.x);
+    b = p.loops.axes[0].b_stride == 0 ? uvec4(b_one(at.y)) : b_quad(at.y);
   } else {
     [[dont_unroll]] for (int i = first; i < first + 4; ++i) {
-      locate(min(i, p.loops.count - 1), a_at, b_at);
-      a = uvec4(a.yzw, a_one(a_at));
-      b = uvec4(b.yzw, b_one(b_at));
+      locate(min(i, p.loops.count - 1), at);
+      a = uvec4(a.yzw, a_one(at.x));
+      b = uvec4(b.yzw, b_one(at.y));
     }
   }
   const Quad result = compute(from_bits(a, p.a_zero), from_bits(b, p.b_zero));

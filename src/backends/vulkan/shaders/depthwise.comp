@@ -6,10 +6,10 @@ PARAMETERS(DepthwiseParameters);
 #include "finish.glsl"
 
 // Whether four outputs read four consecutive, aligned inputs.
-layout(constant_id = 8) const bool A_ALIGNED = false;
+layout(constant_id = 9) const bool A_ALIGNED = false;
 // Set for common windows, whose overlap lets each input be loaded once per row. Otherwise 0.
-layout(constant_id = 9) const int KERNEL_WIDTH = 0;
-layout(constant_id = 10) const int STRIDE = 1;
+layout(constant_id = 10) const int KERNEL_WIDTH = 0;
+layout(constant_id = 11) const int STRIDE = 1;
 
 int channel;
 Quad sums[kDepthwisePixels];

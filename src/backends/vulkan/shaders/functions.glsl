@@ -147,6 +147,41 @@ vec4 normal_distribution(vec4 x) {
   return mix(1 - tail, tail, is_negative(x));
 }
 
+// The fraction of x / (2 pi), times 2^32, for a finite x of at least 1/2. The product is formed in
+// integers, from only those bits of 1 / (2 pi) that reach it (the method of Payne and Hanek).
+uint turns_of(float x) {
+  const uint kInverseTurn[7] =
+      uint[](0u, 0x28BE60DBu, 0x9391054Au, 0x7F09D5F4u, 0x7D4D3770u, 0x36D8A566u, 0x4F10E410u);
+  const uint bits = floatBitsToUint(x);
+  const uint first_bit = clamp(bits >> 23, 126u, 254u) - 150 + 32;
+  const uint word = first_bit / 32;
+  const uint shift = first_bit % 32;
+  const uvec3 words = uvec3(kInverseTurn[word], kInverseTurn[word + 1], kInverseTurn[word + 2]);
+  const uvec2 window = words.xy << shift | words.yz >> 1 >> (31 - shift);
+  const uint mantissa = bits & 0x7FFFFFu | 0x800000u;
+  uint carried;
+  uint dropped;
+  umulExtended(mantissa, window.y, carried, dropped);
+  return mantissa * window.x + carried;
+}
+
+// sin(x + quarters * pi / 2), by Taylor's series about the nearest quarter turn.
+vec4 sine(vec4 x, uint quarters) {
+  const vec4 size = abs(x);
+  const uvec4 turns = uvec4(turns_of(size.x), turns_of(size.y), turns_of(size.z), turns_of(size.w));
+  const bvec4 is_small = lessThan(size, vec4(0.75));
+  const uvec4 nearest = mix((turns + (1u << 29)) >> 30, uvec4(0), is_small);
+  const vec4 r = mix(vec4(ivec4(turns - (nearest << 30))) * 1.46291808e-9, size, is_small);
+  const vec4 z = r * r;
+  const vec4 odd = r - r * z * (1.0 / 6 - z * (1.0 / 120 - z * (1.0 / 5040 - z * (1.0 / 362880))));
+  const vec4 tail = 1.0 / 720 - z * (1.0 / 40320 - z * (1.0 / 3628800));
+  const vec4 even = 1 - z * (0.5 - z * (1.0 / 24 - z * tail));
+  const uvec4 quadrant = nearest + quarters;
+  uvec4 bits = floatBitsToUint(mix(odd, even, bvec4(quadrant & 1u))) ^ (quadrant & 2u) << 30;
+  if (quarters == 0) bits ^= floatBitsToUint(x) & kSignBit;
+  return mix(vec4(NOT_A_NUMBER), uintBitsToFloat(bits), is_finite(x));
+}
+
 // With the special cases of C's pow.
 vec4 power(vec4 a, vec4 b) {
   precise const vec4 exponent = b * logarithm(abs(a));

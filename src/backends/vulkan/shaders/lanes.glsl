@@ -1,5 +1,5 @@
-// Reductions among the invocations of a group, as a tree whose shape is fixed. Subgroup operations
-// would be a little faster, but they are optional, and their order is the driver's choice.
+// Reductions among the invocations of a group, as a tree whose shape is fixed. A subgroup's own
+// reductions would be a little faster, but their order is the driver's choice.
 
 shared Quad lane_values[kGroupSize];
 
@@ -12,6 +12,7 @@ Quad identity_of(int operation) {
 Quad combine(int operation, Quad a, Quad b) {
   if (operation == kMaximum) return larger(a, b);
   if (operation == kMinimum) return smaller(a, b);
+  if (operation == kCappedAdd) return min(a + b, Quad(1 << 29));
   return plus(a, b);
 }
 

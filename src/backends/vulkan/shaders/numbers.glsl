@@ -2,6 +2,8 @@
 // with QUANTIZED for 8-bit integers, where they match ops/quantization/fixed_point.h bit for bit in
 // 32-bit arithmetic.
 
+#include "functions.glsl"
+
 #ifdef QUANTIZED
 
 #define Quad ivec4
@@ -47,8 +49,6 @@ Quad average(Quad total, int count) {
 }
 
 #else
-
-#include "functions.glsl"
 
 #define Quad vec4
 

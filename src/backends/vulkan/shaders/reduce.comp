@@ -6,10 +6,11 @@
 #include "lanes.glsl"
 PARAMETERS(ReduceParameters);
 
-layout(constant_id = 4) const bool ALIGNED = false;
-layout(constant_id = 5) const int OPERATION = kAdd;
+layout(constant_id = 5) const bool ALIGNED = false;
+layout(constant_id = 6) const int OPERATION = kAdd;
 // Whether a quantized sum goes through p.multiplier.
-layout(constant_id = 6) const bool RESCALES = false;
+layout(constant_id = 7) const bool RESCALES = false;
+layout(constant_id = 8) const bool OF_MAGNITUDES = false;
 
 void main() {
   const int spacing = kGroupSize / p.lanes;
@@ -25,7 +26,8 @@ void main() {
   const int last = outer < p.outer ? min(first + p.part_length, p.dimension) : 0;
   for (int i = first + lane; i < last; i += p.lanes) {
     const uvec4 bits = a_some((outer * p.dimension + i) * p.inner + column, count, ALIGNED);
-    result = combine(OPERATION, result, from_bits(bits, p.a_zero));
+    const Quad value = from_bits(bits, p.a_zero);
+    result = combine(OPERATION, result, OF_MAGNITUDES ? abs(value) : value);
   }
   result = combine_lanes(OPERATION, result, lane, p.lanes, spacing);
   if (lane != 0 || outer >= p.outer) return;

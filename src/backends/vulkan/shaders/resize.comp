@@ -1,12 +1,11 @@
-// Resizing, by a table in b that the reference's own arithmetic has filled. Without BILINEAR it
-// only moves bits, so it also gathers by constant indices.
+// Resizing, by a table in b that the reference's own arithmetic has filled.
 #version 450
 #include "tensors.glsl"
 #include "numbers.glsl"
 PARAMETERS(ResizeParameters);
 
-layout(constant_id = 4) const bool ALIGNED = false;
-layout(constant_id = 5) const bool BILINEAR = false;
+layout(constant_id = 5) const bool ALIGNED = false;
+layout(constant_id = 6) const bool BILINEAR = false;
 
 #ifdef QUANTIZED
 const int kOne = 1 << 10;

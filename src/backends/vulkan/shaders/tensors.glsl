@@ -1,22 +1,37 @@
 // Reading and writing tensors. Every shader has one result and up to three inputs, a, b and c,
-// since four storage buffers are all that Vulkan promises.
+// since four storage buffers are all that Vulkan promises. Only attention takes a fourth input.
 //
 // Buffers are words whatever they hold, so no device feature is needed. An element travels as 32
 // bits: those of a float32, or an integer. Each tensor is padded to whole quads.
 //
-// Specialisation constants 0 to 3 are the formats. A shader's own start at 4.
+// Specialisation constants 0 to 4 are the formats. A shader's own start at 5.
 #extension GL_EXT_control_flow_attributes : require
+#ifdef SUBGROUPS
+#extension GL_KHR_shader_subgroup_quad : require
+#endif
+#ifdef HALVES
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+#ifdef DOT_PRODUCTS
+#extension GL_EXT_spirv_intrinsics : require
+#endif
 
 #include "parameters.h"
 
 layout(local_size_x = kGroupSize) in;
 
-#define PARAMETERS(Type) layout(binding = 4, std140) uniform Parameters { Type p; }
+#define PARAMETERS(Type) layout(binding = 5, std140) uniform Parameters { Type p; }
 
-// Work groups are spread over two axes, since a device may allow only 65,535 along one. The last
-// few groups can lie past the end of the work.
-int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
+// Much work is dispatched in several slices.
+layout(push_constant) uniform Slice { int first_group; };
+
+int group_index() { return first_group + int(gl_WorkGroupID.x); }
+#ifdef SUBGROUPS
+// Only this numbering is sure to put neighbours in one subgroup.
+int local_index() { return int(gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID); }
+#else
 int local_index() { return int(gl_LocalInvocationID.x); }
+#endif
 int global_index() { return group_index() * kGroupSize + local_index(); }
 
 int divide_up(int a, int b) { return (a + b - 1) / b; }
@@ -39,6 +54,15 @@ uvec4 widen_bytes(uint word, int format) {
                widen_byte(word, 2, format), widen_byte(word, 3, format));
 }
 
+uint pack_bytes(uvec4 bytes) {
+  bytes &= 0xFFu;
+  return bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+}
+
+uvec4 widen_shorts(uvec2 words) { return uvec4(ivec4(words.xxyy) << ivec4(16, 0, 16, 0) >> 16); }
+
+bool has_words(int format) { return format == kWord || format == kRoundedWord || format == kLong; }
+
 uvec4 widen_halves(uvec2 words) {
   return floatBitsToUint(vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)));
 }
@@ -51,12 +75,14 @@ uvec4 widen_halves(uvec2 words) {
   layout(binding = slot, std430) readonly buffer t##_Pairs { uvec2 t##_pairs[]; };        \
   layout(binding = slot, std430) readonly buffer t##_Quads { uvec4 t##_quads[]; };        \
   uint t##_one(int at) {                                                                  \
-    if (t##_format == kWord) return t##_words[at];                                        \
+    if (has_words(t##_format)) return t##_words[at];                                      \
+    if (t##_format == kShort) return widen_shorts(uvec2(t##_words[at >> 1]))[at & 1];     \
     if (t##_format != kHalf) return widen_byte(t##_words[at >> 2], at & 3, t##_format);   \
     return floatBitsToUint(unpackHalf2x16(t##_words[at >> 1] >> (16 * (at & 1))).x);      \
   }                                                                                       \
   uvec4 t##_quad(int at) {                                                                \
-    if (t##_format == kWord) return t##_quads[at >> 2];                                   \
+    if (has_words(t##_format)) return t##_quads[at >> 2];                                 \
+    if (t##_format == kShort) return widen_shorts(t##_pairs[at >> 2]);                    \
     if (t##_format == kHalf) return widen_halves(t##_pairs[at >> 2]);                     \
     return widen_bytes(t##_words[at >> 2], t##_format);                                   \
   }                                                                                       \
@@ -97,14 +123,15 @@ uvec4 rounded_for_output(uvec4 bits) {
 
 void store_quad(int at, uvec4 bits) {
   bits = rounded_for_output(bits);
-  if (out_format == kWord || out_format == kRoundedWord) {
+  if (has_words(out_format)) {
     out_quads[at >> 2] = bits;
   } else if (out_format == kHalf) {
     const vec4 values = uintBitsToFloat(bits);
     out_pairs[at >> 2] = uvec2(packHalf2x16(values.xy), packHalf2x16(values.zw));
+  } else if (out_format == kShort) {
+    out_pairs[at >> 2] = bits.xz & 0xFFFFu | bits.yw << 16;
   } else {
-    bits &= 0xFFu;
-    out_words[at >> 2] = bits.x | bits.y << 8 | bits.z << 16 | bits.w << 24;
+    out_words[at >> 2] = pack_bytes(bits);
   }
 }
 
@@ -115,10 +142,12 @@ void store_field(int word, int shift, uint mask, uint value) {
 }
 
 void store_rounded(int at, uint bits) {
-  if (out_format == kWord || out_format == kRoundedWord) {
+  if (has_words(out_format)) {
     out_words[at] = bits;
   } else if (out_format == kHalf) {
     store_field(at >> 1, 16 * (at & 1), 0xFFFFu, packHalf2x16(vec2(uintBitsToFloat(bits), 0)));
+  } else if (out_format == kShort) {
+    store_field(at >> 1, 16 * (at & 1), 0xFFFFu, bits);
   } else {
     store_field(at >> 2, 8 * (at & 3), 0xFFu, bits);
   }

@@ -65,12 +65,7 @@ Convolution examine_convolution(const Graph& graph, const Node& node) {
 }
 
 Refusal refuse_convolution(const Candidate& candidate) {
-  if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
-    return "no shader quantizes a float input for integer weights";
-  }
-  if (!candidate.is_float_or_8_bit(1) || dtype_size(candidate.input(1).dtype) == 2) {
-    return candidate.refuse_types();
-  }
+  if (Refusal reason = refuse_layer_types(candidate)) return reason;
   if (!candidate.has_constants_from(1)) return "its filter, bias or shape is not a constant";
   const Convolution convolution = examine_convolution(candidate.graph, candidate.node);
   const auto bias = constant_input(candidate.graph, candidate.node, convolution.bias_input);
@@ -78,7 +73,13 @@ Refusal refuse_convolution(const Candidate& candidate) {
   if (!fits_shader_integers(convolution.geometry)) {
     return "its window's positions are too large for a shader's integers";
   }
-  return refuse_filter(candidate, convolution.view, convolution.scaling);
+  const FilterView& view = convolution.view;
+  if (convolution.is_depthwise() && view.taps.count > kMostTurns) {
+    return "its window is too long for a shader's loops";
+  }
+  if (Refusal reason = refuse_long_sums(candidate, view.taps.count * view.packed_depth() / 4))
+    return reason;
+  return refuse_filter(candidate, view, convolution.scaling);
 }
 
 /// Fuses a Pad node that was left for this convolution, by widening the window's padding.
@@ -115,13 +116,13 @@ std::string make_depthwise(StepBuilder& builder, const Convolution& convolution,
   std::vector<int32_t> options = finish.options;
   options.insert(options.end(),
                  {flag(aligned), usual ? narrow(x.kernel) : 0, usual ? narrow(x.stride) : 1});
-  builder.dispatch({Shader::depthwise,
-                    image.dtype != DType::float32,
+  builder.dispatch({{"depthwise", image.dtype != DType::float32},
                     options,
                     {finish.result, input, weights.operand, finish.residual},
                     parameter_bytes(parameters),
                     groups_for(image.shape[0] * y.output * divide_up(x.output, kDepthwisePixels) *
-                               divide_up(channels, 4))});
+                               divide_up(channels, 4)),
+                    2 * y.kernel * x.kernel});
   return fmt::format("depthwise {}x{}{}", y.kernel, x.kernel, epilogue.suffix);
 }
 
@@ -141,17 +142,20 @@ std::string make_convolution(StepBuilder& builder, const Node& node) {
 
   const TensorInfo& image = builder.info(convolution.image);
   const Shape& result = builder.info(epilogue.result).shape;
-  Product product{.parameters = {.slide = window_parameters(convolution.geometry),
-                                 .batches = narrow(view.batches.count),
-                                 .rows = narrow(result.product(0, 3)),
-                                 .a_pitch = narrow(image.shape[3]),
-                                 .a_batch = narrow(view.depth.count),
-                                 .a_zero = image.quantization.zero_point(),
-                                 .out_pitch = narrow(result[3]),
-                                 .out_batch = narrow(view.columns.count)},
-                  .a = builder.input(convolution.image),
-                  .b = weights};
+  Product product{
+      .parameters = {.slide = window_parameters(convolution.geometry),
+                     .batches = narrow(view.batches.count),
+                     .rows = narrow(result.product(0, 3)),
+                     .a_pitch = narrow(image.shape[3]),
+                     .a_batch = narrow(view.depth.count),
+                     .a_zero = image.quantization.zero_point(),
+                     .out_pitch = narrow(result[3]),
+                     .out_batch = narrow(view.columns.count)},
+      .a = builder.input(convolution.image),
+      .b = weights,
+      .has_fixed_rows = builder.is_fixed(convolution.image) && builder.is_fixed(epilogue.result)};
   describe_packed(view, product.parameters);
+  quantize_rows(builder, node, product, image.shape.product(1, 4), result.product(1, 4));
   if (!is_pointwise(convolution.geometry.y) || !is_pointwise(convolution.geometry.x)) {
     product.rows_kind = convolution.transposed ? kTransposedWindowRows : kWindowRows;
   }
@@ -172,13 +176,17 @@ bool is_fused_pad(const StepBuilder& builder, NodeId id) {
   if (reader == NodeId::none || !builder.node(reader).op.is<ops::Conv, ops::DepthwiseConv>()) {
     return false;
   }
+  if (!builder.graph().tensor(pad.inputs[1]).constant) return false;
   const TensorInfo& from = builder.info(pad.inputs[0]);
   const TensorInfo& to = builder.info(pad.outputs[0]);
   const auto value = constant_input(builder.graph(), pad, 2);
   const bool pads_with_zero =
       !value || (value->dtype() == DType::float32 && value->values<float>()[0] == 0);
-  return pads_with_zero && from.quantization == to.quantization && from.shape[0] == to.shape[0] &&
-         from.shape[3] == to.shape[3];
+  // A dynamic-range layer rounds a value by its place in the image.
+  const bool is_dynamic = from.dtype == DType::float32 &&
+                          builder.info(builder.node(reader).inputs[1]).dtype != from.dtype;
+  return pads_with_zero && !is_dynamic && from.quantization == to.quantization &&
+         from.shape[0] == to.shape[0] && from.shape[3] == to.shape[3];
 }
 
 }  // namespace ferrule::vulkan

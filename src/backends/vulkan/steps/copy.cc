@@ -14,7 +14,8 @@ bool moves_whole_quads(const Loops& loops) {
   for (const Axis& axis : std::span(loops.axes).first(loops.rank).subspan(1)) {
     multiples |= axis.a_stride | axis.b_stride;
   }
-  return inner.a_stride == 1 && inner.b_stride == 1 && multiples % 4 == 0;
+  const bool reverses = loops.outside != kPadding && inner.last - inner.first < inner.dimension;
+  return inner.a_stride == 1 && inner.b_stride == 1 && !reverses && multiples % 4 == 0;
 }
 
 bool fills_in_order(const Loops& loops, const Operand& to) {
@@ -23,15 +24,16 @@ bool fills_in_order(const Loops& loops, const Operand& to) {
     if (axis.b_stride != filled) return false;
     filled *= axis.dimension;
   }
-  return filled == to.elements;
+  return filled == to.elements * (to.format == kLong ? 2 : 1);
 }
 
 }  // namespace
 
-void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from, const Loops& loops,
-                   int32_t padding) {
-  const bool aligned = moves_whole_quads(loops);
-  builder.dispatch({.shader = Shader::copy,
+void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from,
+                   const Loops& elements, int32_t padding) {
+  const Loops loops = to.format == kLong ? in_words(elements) : elements;
+  const bool aligned = moves_whole_quads(loops) && builder.keeps_alignment();
+  builder.dispatch({.shader = {"copy"},
                     .options = {flag(aligned), flag(!aligned && fills_in_order(loops, to))},
                     .operands = {to, from},
                     .parameters = parameter_bytes(CopyParameters{loops, padding}),

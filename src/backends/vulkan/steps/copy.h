@@ -9,10 +9,10 @@
 
 namespace ferrule::vulkan {
 
-/// Copies along `loops`, whose a strides are those of `from` and whose b strides are those of `to`.
-/// Padded positions get the bits of `padding`.
-void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from, const Loops& loops,
-                   int32_t padding = 0);
+/// Copies along the loops over `elements`, whose a strides are those of `from` and whose b strides
+/// are those of `to`. Padded positions get the bits of `padding`.
+void dispatch_copy(StepBuilder& builder, const Operand& to, const Operand& from,
+                   const Loops& elements, int32_t padding = 0);
 
 /// `nest` with b strides that write a whole tensor in row-major order.
 std::vector<Loop> with_row_major_output(std::vector<Loop> nest);

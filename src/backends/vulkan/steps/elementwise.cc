@@ -1,13 +1,10 @@
 // Steps for unary and binary functions, and for conversions.
-#include <algorithm>
-#include <array>
-#include <numeric>
+#include "backends/vulkan/steps/elementwise.h"
 
-#include "backends/vulkan/steps/shader_parameters.h"
-#include "backends/vulkan/steps/step_maker.h"
+#include "backends/vulkan/steps/byte_tables.h"
+#include "backends/vulkan/steps/exact.h"
 #include "base/arithmetic.h"
 #include "graph/node_operands.h"
-#include "ops/core/broadcast.h"
 #include "ops/core/numeric_types.h"
 #include "ops/elementwise/binary.h"
 #include "ops/quantization/convert.h"
@@ -15,74 +12,38 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// The reference's result for each of the 256 input bytes; nothing if it reports an error for any.
-std::optional<std::vector<std::byte>> byte_table(const Graph& graph, const Node& node) {
-  std::array<uint8_t, 256> bytes{};
-  std::iota(bytes.begin(), bytes.end(), uint8_t{0});
-  TensorInfo from = graph.info(node.inputs[0]);
-  TensorInfo to = graph.info(node.outputs[0]);
-  from.shape = to.shape = Shape{std::ssize(bytes)};
-  std::vector<std::byte> table(to.byte_size());
-  const std::array<const TensorInfo*, 2> infos = {&from, &to};
-  const auto* input = reinterpret_cast<const std::byte*>(bytes.data());
-  std::byte* output = table.data();
-  const EvalContext context{
-      {std::span(infos).first(1), std::span(infos).last(1)}, {&input, 1}, {&output, 1}};
-  return evaluate(node.op, context).ok() ? std::optional(table) : std::nullopt;
+bool takes_a_byte_table(const Graph& graph, const Node& node) {
+  const DType to = graph.info(node.outputs[0]).dtype;
+  return dtype_size(graph.info(node.inputs[0]).dtype) == 1 && host_format(to) && to != DType::int64;
 }
 
-void dispatch_unary(StepBuilder& builder, const Node& node, const Function& function, float alpha) {
-  const Operand input = builder.input(node.inputs[0]);
-  builder.dispatch({.shader = Shader::unary,
-                    .options = {function.code},
-                    .operands = {builder.output(node.outputs[0]), input},
-                    .parameters = parameter_bytes(
-                        UnaryParameters{function.limits, narrow(input.elements), alpha}),
-                    .groups = groups_for(divide_up(input.elements, 4))});
+bool keeps_floats(const Graph& graph, const Node& node) {
+  return graph.info(node.inputs[0]).dtype == DType::float32 &&
+         graph.info(node.outputs[0]).dtype == DType::float32;
 }
 
 Refusal refuse_unary(const Candidate& candidate) {
-  const TensorInfo& input = candidate.input(0);
-  const TensorInfo& output = candidate.output();
-  if (candidate.node.inputs.size() != 1 || candidate.node.outputs.size() != 1) {
-    return "its parameters are known only at run time";
+  const Node& node = candidate.node;
+  if (takes_a_byte_table(candidate.graph, node)) return refuse_byte_table(candidate);
+  const auto* unary = node.op.as<ops::Unary>();
+  if (!keeps_floats(candidate.graph, node)) {
+    return unary == nullptr ? refuse_conversion(candidate) : candidate.refuse_types();
   }
-  if (dtype_size(input.dtype) == 1 && host_format(output.dtype)) {
-    if (input.quantization.is_per_channel() || output.quantization.is_per_channel()) {
-      return "it has a scale for each channel";
-    }
-    if (!byte_table(candidate.graph, candidate.node)) {
-      return "some input values are errors, which a shader cannot report";
-    }
-    return std::nullopt;
-  }
-  if (input.dtype != DType::float32 || output.dtype != DType::float32) {
-    return candidate.refuse_types();
-  }
-  const auto* unary = candidate.node.op.as<ops::Unary>();
   if (unary != nullptr && !function_of(unary->kind)) return "no shader computes this function";
   return std::nullopt;
 }
 
 std::string make_unary(StepBuilder& builder, const Node& node) {
-  if (builder.info(node.inputs[0]).dtype == DType::float32) {
-    const auto* unary = node.op.as<ops::Unary>();
-    if (unary == nullptr) {
-      dispatch_unary(builder, node, {}, 0);
-    } else {
-      dispatch_unary(builder, node, function_of(unary->kind).value_or(Function{}), unary->alpha);
-    }
-    return "unary";
+  if (takes_a_byte_table(builder.graph(), node)) return make_byte_table(builder, node);
+  if (!keeps_floats(builder.graph(), node)) return make_conversion(builder, node);
+  const Operand from = builder.input(node.inputs[0]);
+  const Operand to = builder.output(node.outputs[0]);
+  if (const auto* unary = node.op.as<ops::Unary>()) {
+    dispatch_unary(builder, to, from, function_of(unary->kind).value_or(Function{}), unary->alpha);
+  } else {
+    dispatch_unary(builder, to, from, {});
   }
-  const Operand input = builder.input(node.inputs[0]);
-  const Operand table =
-      builder.table(byte_table(builder.graph(), node).value_or(std::vector<std::byte>{}),
-                    host_format(builder.info(node.outputs[0]).dtype).value_or(kWord));
-  builder.dispatch({.shader = Shader::look_up,
-                    .operands = {builder.output(node.outputs[0]), input, table},
-                    .parameters = parameter_bytes(UnaryParameters{.count = narrow(input.elements)}),
-                    .groups = groups_for(divide_up(input.elements, 4))});
-  return "table";
+  return "unary";
 }
 
 constexpr int kNoOperation = -1;
@@ -105,18 +66,22 @@ int operation_of(ops::BinaryKind kind, bool quantized) {
   // clang-format on
 }
 
+/// Whether binary.comp computes the node. For bytes it may otherwise look the results up.
+bool has_arithmetic(const ops::Binary& binary, const TensorInfo& output) {
+  const bool quantized = ops::is_8_bit(output.dtype) && output.is_quantized();
+  return (output.dtype == DType::float32 || (quantized && !binary.goes_through_float32)) &&
+         operation_of(binary.kind, quantized) != kNoOperation;
+}
+
 Refusal refuse_binary(const Candidate& candidate) {
-  const bool quantized = candidate.output().is_quantized();
-  if (!candidate.is_float_or_8_bit(2) || quantized != ops::is_8_bit(candidate.output().dtype)) {
-    return candidate.refuse_types();
-  }
+  using enum ops::BinaryKind;
   const auto& binary = candidate.node.op.get<ops::Binary>();
-  if (operation_of(binary.kind, quantized) == kNoOperation) {
-    return "no shader computes this function";
-  }
-  if (quantized && binary.goes_through_float32) {
-    return "its bits depend on a division that Vulkan does not round exactly";
-  }
+  const DType dtype = candidate.output().dtype;
+  if (has_arithmetic(binary, candidate.output())) return std::nullopt;
+  if (dtype != DType::float32 && dtype_size(dtype) > 1) return refuse_integer_arithmetic(candidate);
+  const bool may_fail = binary.kind == div || binary.kind == floor_div ||
+                        binary.kind == floor_mod || binary.kind == truncated_mod;
+  if (dtype == DType::float32 || may_fail) return "no shader computes this function";
   return std::nullopt;
 }
 
@@ -140,44 +105,68 @@ void add_quantization(const Operands& operands, int operation, BinaryParameters&
   parameters.left_shift = sum.left_shift;
 }
 
-/// Whether the node is pow(x, 2), which is how exporters write the square in a layer norm.
-bool is_square(const Graph& graph, const Node& node) {
-  const auto exponent = constant_input(graph, node, 1);
-  return node.op.get<ops::Binary>().kind == ops::BinaryKind::pow && exponent &&
-         exponent->element_count() == 1 && exponent->values<float>()[0] == 2;
+void dispatch_pairs(StepBuilder& builder, bool quantized, int operation,
+                    const std::array<Operand, 3>& operands, const BinaryParameters& parameters,
+                    bool is_aligned) {
+  builder.dispatch({{"binary", quantized},
+                    {flag(parameters.loops.rank == 1 || is_aligned), operation},
+                    {operands[0], operands[1], operands[2]},
+                    parameter_bytes(parameters),
+                    groups_for(divide_up(parameters.loops.count, 4)),
+                    2});
 }
 
 std::string make_binary(StepBuilder& builder, const Node& node) {
   const auto& binary = node.op.get<ops::Binary>();
   const TensorInfo& output = builder.info(node.outputs[0]);
+  if (!has_arithmetic(binary, output)) {
+    return dtype_size(output.dtype) == 1 ? make_pair_table(builder, node)
+                                         : make_integer_arithmetic(builder, node);
+  }
   const Limits limits = limits_of(binary.activation, output);
-  if (is_square(builder.graph(), node)) {
-    dispatch_unary(builder, node, {kSquare, limits}, 0);
+  const Operand to = builder.output(node.outputs[0]);
+  const Operand a = builder.input(node.inputs[0]);
+  if (is_squaring_power(builder.graph(), node)) {
+    dispatch_unary(builder, to, a, {kSquare, limits});
     return "unary";
   }
-  const int rank = output.shape.rank();
-  const Index a = ops::broadcast_strides(builder.info(node.inputs[0]).shape.extents(), rank);
-  const Index b = ops::broadcast_strides(builder.info(node.inputs[1]).shape.extents(), rank);
-  std::vector<Loop> nest(rank);
-  for (int axis = 0; axis < rank; ++axis) nest[axis] = {output.shape[axis], a[axis], b[axis]};
-
   const bool quantized = output.is_quantized();
   const int operation = operation_of(binary.kind, quantized);
-  BinaryParameters parameters{loops_of(nest), limits};
-  if (quantized)
+  BinaryParameters parameters{
+      broadcast_loops(output.shape, builder.info(node.inputs[0]).shape.extents(),
+                      builder.info(node.inputs[1]).shape.extents()),
+      limits};
+  if (quantized) {
     add_quantization(NodeOperands(builder.graph(), node).view(), operation, parameters);
-  const Loops& loops = parameters.loops;
-  builder.dispatch({Shader::binary,
-                    quantized,
-                    {flag(loops.rank == 1 || loops.axes[0].dimension % 4 == 0), operation},
-                    {builder.output(node.outputs[0]), builder.input(node.inputs[0]),
-                     builder.input(node.inputs[1])},
-                    parameter_bytes(parameters),
-                    groups_for(divide_up(loops.count, 4))});
+  }
+  dispatch_pairs(
+      builder, quantized, operation, {to, a, builder.input(node.inputs[1])}, parameters,
+      parameters.loops.axes[0].dimension % 4 == 0 && builder.keeps_alignment(node.outputs[0]));
   return "binary";
 }
 
 }  // namespace
+
+void dispatch_unary(StepBuilder& builder, const Operand& to, const Operand& from,
+                    const Function& function, float alpha) {
+  builder.dispatch({{"unary"},
+                    {function.code},
+                    {to, from},
+                    parameter_bytes(UnaryParameters{function.limits, narrow(from.elements), alpha}),
+                    groups_for(divide_up(from.elements, 4))});
+}
+
+void dispatch_binary(StepBuilder& builder, int operation, const Operand& to, const Operand& a,
+                     const Operand& b, const Loops& loops) {
+  dispatch_pairs(builder, /*quantized=*/false, operation, {to, a, b}, {loops, no_limits()},
+                 /*is_aligned=*/false);
+}
+
+bool is_squaring_power(const Graph& graph, const Node& node) {
+  const auto* binary = node.op.as<ops::Binary>();
+  return binary != nullptr && binary->kind == ops::BinaryKind::pow &&
+         scalar_constant(graph, node.inputs[1]) == 2.0F;
+}
 
 const StepMaker kUnaryFunctions = {[](const Op& op) { return op.is<ops::Unary, ops::Convert>(); },
                                    refuse_unary, make_unary};

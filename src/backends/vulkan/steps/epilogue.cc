@@ -125,7 +125,7 @@ Epilogue fuse_epilogue(StepBuilder& builder, const Node& node, Activation activa
   const TensorInfo& output = builder.info(node.outputs[0]);
   Epilogue epilogue{
       .bias = std::move(bias), .limits = limits_of(activation, output), .result = node.outputs[0]};
-  if (output.dtype != DType::float32) return epilogue;
+  if (builder.info(node.inputs[1]).dtype != DType::float32) return epilogue;
   EpilogueFuser fuser(builder, epilogue);
   if (has_table) fuser.fuse_bias();
   fuser.fuse_clamps(epilogue.limits);

@@ -1,6 +1,7 @@
 #include "backends/vulkan/steps/filter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -8,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "ops/core/numeric_types.h"
 #include "ops/spatial/conv.h"
 #include "ops/spatial/transpose_conv.h"
 
@@ -97,6 +99,24 @@ class Table {
     }
   }
 
+  /// For a dynamic-range layer.
+  void add_scales(const Quantization& weights) {
+    for (int64_t channel = 0; channel < view_.groups() * view_.columns.count; ++channel) {
+      at(1, channel) = std::bit_cast<int32_t>(weights.scale(channel));
+    }
+  }
+
+  /// Adds to the bias what the sums lack when the input keeps its `zero` point. `bytes` are the
+  /// packed weights, which have the zero point `weight_zero`.
+  void offset_biases(std::span<const std::byte> bytes, int zero, int weight_zero) {
+    const int64_t columns = view_.packed_columns();
+    for (int64_t i = 0; i < view_.batches.count * view_.packed_batch(); ++i) {
+      int32_t& bias = words_[i / view_.packed_batch() * columns + i / 4 % columns];
+      const int32_t excess = zero * (static_cast<int8_t>(bytes[i]) - weight_zero);
+      bias = static_cast<int32_t>(int64_t{bias} - excess);
+    }
+  }
+
   void add_multipliers(const std::vector<double>& scales) {
     for (int64_t channel = 0; channel < std::ssize(scales); ++channel) {
       const auto multiplier = ops::FixedMultiplier::from(scales[channel]);
@@ -134,38 +154,81 @@ class Table {
   std::vector<int32_t> words_;
 };
 
-/// The key for ConstantStore: everything that the packed bytes depend on, apart from the tensors.
-std::string describe_layout(const FilterView& view, const Weights& weights,
-                            const Epilogue& epilogue, const Scaling& scaling) {
-  std::string text = fmt::format("{} {} {} {} {} {}", weights.operand.format, weights.zero,
-                                 view.pads_depth, view.groups(), static_cast<int>(scaling.rounding),
-                                 epilogue.limits.lowest - epilogue.limits.zero);
-  for (const auto& [count, stride] : {view.batches, view.taps, view.depth, view.columns}) {
-    text += fmt::format(" {}:{}", count, stride);
+/// From rows of bytes to rows of words, each with a column's bytes from four rows, made signed.
+std::vector<std::byte> pack_quads(const std::vector<std::byte>& bytes, const FilterView& view,
+                                  bool is_unsigned) {
+  std::vector<std::byte> packed(bytes.size());
+  const int64_t columns = view.packed_columns();
+  for (int64_t row = 0; row < view.batches.count * view.packed_batch() / columns; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      packed[(row / 4 * columns + column) * 4 + row % 4] =
+          bytes[row * columns + column] ^ std::byte{is_unsigned ? uint8_t{0x80} : uint8_t{0}};
+    }
   }
-  text.append(reinterpret_cast<const char*>(scaling.scales.data()),
-              std::span(scaling.scales).size_bytes());
-  return text;
+  return packed;
 }
 
-std::vector<std::byte> pack(const Tensor& source, const FilterView& view, const Weights& weights,
-                            const Epilogue& epilogue, const Scaling& scaling) {
-  std::vector<std::byte> bytes;
-  if (weights.operand.format == kWord) {
-    bytes = rearrange<float, float>(source, view, 0);
-  } else if (weights.operand.format == kHalf) {
-    bytes = rearrange<Float16, float>(source, view, {});
-  } else {
-    bytes = rearrange<uint8_t, uint8_t>(source, view, static_cast<uint8_t>(weights.zero));
+/// Everything that a layer's packed bytes depend on.
+struct Packing {
+  const FilterView& view;
+  const Epilogue& epilogue;
+  const Scaling& scaling;
+  /// Its format is kHalf if halves are wanted, and its zero point is that of the stored bytes.
+  Weights weights;
+  /// For packed quads, the zero point of the input once that is signed.
+  int input_zero = 0;
+
+  bool is_unsigned() const { return weights.operand.format == kUnsignedByte; }
+  int packed_zero() const {
+    return weights.zero - (weights.has_packed_quads && is_unsigned() ? 128 : 0);
   }
-  Table table(view, int64_t{4} * weights.table);
-  table.copy_plane(0, epilogue.bias.get());
-  table.copy_plane(1, epilogue.slopes.get());
-  if (weights.table_kind == kMultiplierTable) table.add_multipliers(scaling.scales);
-  if (weights.table_kind == kThresholdTable) table.add_thresholds(scaling, epilogue.limits);
-  const std::span<const std::byte> words = std::as_bytes(std::span(table.words()));
-  bytes.insert(bytes.end(), words.begin(), words.end());
-  return bytes;
+
+  /// For ConstantStore, which adds the tensors.
+  std::string key() const {
+    std::string text = fmt::format(
+        "{} {} {} {} {} {} {} {} {}", weights.operand.format, weights.zero, weights.table_kind,
+        weights.has_packed_quads, input_zero, view.pads_depth, view.groups(),
+        static_cast<int>(scaling.rounding), epilogue.limits.lowest - epilogue.limits.zero);
+    for (const auto& [count, stride] : {view.batches, view.taps, view.depth, view.columns}) {
+      text += fmt::format(" {}:{}", count, stride);
+    }
+    append_key(text, std::span(scaling.scales));
+    return text;
+  }
+
+  Packed pack_weights(const Tensor& source) const {
+    constexpr float kLargestHalf = 65504;
+    if (source.dtype() != DType::float32) {
+      const auto bytes =
+          rearrange<uint8_t, uint8_t>(source, view, static_cast<uint8_t>(weights.zero));
+      return {weights.has_packed_quads ? pack_quads(bytes, view, is_unsigned()) : bytes};
+    }
+    if (weights.operand.format == kHalf && all_within(source, kLargestHalf)) {
+      return {rearrange<Float16, float>(source, view, {}), /*has_halves=*/true};
+    }
+    return {rearrange<float, float>(source, view, 0)};
+  }
+
+  Packed pack(const Tensor& source, const Quantization& quantization) const {
+    Packed packed = pack_weights(source);
+    Table table(view, std::ssize(packed.bytes) / 4);
+    table.copy_plane(0, epilogue.bias.get());
+    table.copy_plane(1, epilogue.slopes.get());
+    if (input_zero != 0) table.offset_biases(packed.bytes, input_zero, packed_zero());
+    if (weights.table_kind == kScaleTable) table.add_scales(quantization);
+    if (weights.table_kind == kMultiplierTable) table.add_multipliers(scaling.scales);
+    if (weights.table_kind == kThresholdTable) table.add_thresholds(scaling, epilogue.limits);
+    const std::span<const std::byte> words = std::as_bytes(std::span(table.words()));
+    packed.bytes.insert(packed.bytes.end(), words.begin(), words.end());
+    return packed;
+  }
+};
+
+/// The dot product's offset is a part of the bias. So all of a channel's sums must meet the same
+/// weights, which is not so in a transposed convolution or with a batch of matrices.
+bool suits_dot_products(const Node& layer, const FilterView& view) {
+  return view.pads_depth && !layer.op.is<ops::TransposeConv>() &&
+         view.batches.count == view.groups();
 }
 
 }  // namespace
@@ -176,7 +239,14 @@ int64_t FilterView::packed_depth() const noexcept {
 
 int64_t FilterView::packed_columns() const noexcept { return round_up(columns.count, 4); }
 
+Refusal refuse_layer_types(const Candidate& layer) {
+  const bool has_weights =
+      layer.input(1).dtype == DType::float32 || ops::is_8_bit(layer.input(1).dtype);
+  return layer.is_float_or_8_bit(1) && has_weights ? std::nullopt : layer.refuse_types();
+}
+
 Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scaling& scaling) {
+  if (!scaling.is_symmetric) return "no shader quantizes a float input with a zero point";
   const ConstantValue& weights = layer.graph.tensor(layer.node.inputs[1]).constant;
   const std::vector<int32_t>& zeros = weights.info().quantization.zero_points;
   if (std::ranges::adjacent_find(zeros, std::not_equal_to()) != zeros.end()) {
@@ -204,23 +274,40 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
 
 Weights pack_filter(StepBuilder& builder, const Node& layer, const FilterView& view,
                     const Epilogue& epilogue, const Scaling& scaling) {
-  constexpr float kLargestHalf = 65504;
   const ConstantValue source = constant_input(builder.graph(), layer, 1);
-  Weights weights{.operand = {.format = host_format(source.info().dtype).value_or(kWord)},
-                  .zero = source.info().quantization.zero_point(),
-                  .table_kind = kFloatTable};
-  if (source.info().dtype != DType::float32) {
+  const TensorInfo& input = builder.info(layer.inputs[0]);
+  const TensorInfo& info = builder.info(layer.inputs[1]);
+  Packing packing{
+      view,
+      epilogue,
+      scaling,
+      {.operand = {.format = builder.halves() ? kHalf : kWord}, .table_kind = kFloatTable}};
+  Weights& weights = packing.weights;
+  if (info.dtype != DType::float32) {
+    const bool is_dynamic = input.dtype == DType::float32;
+    // Old files call the signed weights of a dynamic-range layer uint8.
+    weights.operand.format = info.dtype == DType::int8 || is_dynamic ? kSignedByte : kUnsignedByte;
+    weights.zero = info.quantization.zero_point();
     weights.table_kind =
         scaling.rounding == ops::Rounding::twice ? kMultiplierTable : kThresholdTable;
-  } else if (builder.halves() && all_within(*source.load(), kLargestHalf)) {
-    weights.operand.format = kHalf;
+    if (is_dynamic) weights.table_kind = kScaleTable;
+    weights.has_packed_quads = builder.features().dot_products && suits_dot_products(layer, view);
   }
+  if (weights.has_packed_quads) {
+    packing.input_zero = input.quantization.zero_point() - (input.dtype == DType::uint8 ? 128 : 0);
+  }
+  std::string key = packing.key();
+  append_key(key, info);
+  weights.operand.constant =
+      builder.constants().get({source, epilogue.bias, epilogue.slopes}, std::move(key),
+                              [&] { return packing.pack(*source.load(), info.quantization); });
+  if (weights.operand.format == kHalf && !weights.operand.constant->has_halves) {
+    weights.operand.format = kWord;
+  }
+  weights.zero = packing.packed_zero();
   weights.table =
       static_cast<int>(weight_bytes(view, element_size(weights.operand.format)) / kQuadBytes);
   weights.plane = narrow(plane_words(view) / 4);
-  weights.operand.constant = builder.constants().get(
-      {source, epilogue.bias, epilogue.slopes}, describe_layout(view, weights, epilogue, scaling),
-      [&] { return pack(*source.load(), view, weights, epilogue, scaling); });
   return weights;
 }
 

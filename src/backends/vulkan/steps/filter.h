@@ -9,6 +9,8 @@
 #include "backends/vulkan/steps/epilogue.h"
 #include "backends/vulkan/steps/step_maker.h"
 #include "graph/node_operands.h"
+#include "ops/linear/weighted_sum.h"
+#include "ops/spatial/transpose_conv.h"
 
 namespace ferrule::vulkan {
 
@@ -40,20 +42,27 @@ struct Scaling {
   ops::Rounding rounding = ops::Rounding::twice;
   /// By output channel.
   std::vector<double> scales;
+  /// False if the layer quantizes a float input by another rule than the symmetric one.
+  bool is_symmetric = true;
 };
 
 template <typename Layer>
 Scaling scaling_of(const Graph& graph, const Node& node, const Layer& layer) {
   Scaling scaling{layer.rounding};
   const TensorInfo& output = graph.info(node.outputs[0]);
-  if (output.dtype == DType::float32) return scaling;
   const NodeOperands operands(graph, node);
+  if (ops::is_dynamic_range(operands.view())) {
+    scaling.is_symmetric = !node.op.is<ops::TransposeConv>() &&
+                           layer.dynamic_range(operands.view()).range == ops::InputRange::symmetric;
+  }
+  if (output.dtype == DType::float32) return scaling;
   for (int64_t channel = 0; channel < output.shape.back(); ++channel) {
     scaling.scales.push_back(layer.accumulator_scale(operands.view(), channel));
   }
   return scaling;
 }
 
+Refusal refuse_layer_types(const Candidate& layer);
 /// The reason, if any, why the layer's constant weights, input 1, cannot be packed.
 Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scaling& scaling);
 
@@ -61,6 +70,8 @@ Refusal refuse_filter(const Candidate& layer, const FilterView& view, const Scal
 struct Weights {
   Operand operand;
   int zero = 0;
+  /// Whether each word has four signed bytes along the depth, for product.comp's DOT_PRODUCTS.
+  bool has_packed_quads = false;
   /// The table that follows the weights: kNoTable or another kind of shaders/parameters.h. `table`
   /// and `plane` are as in Finish.
   int table_kind = kNoTable;

@@ -1,4 +1,6 @@
 // Fully connected layers and batched products.
+#include "backends/vulkan/steps/matmul.h"
+
 #include <algorithm>
 
 #include "backends/vulkan/steps/copy.h"
@@ -10,49 +12,81 @@
 namespace ferrule::vulkan {
 namespace {
 
-/// One operand of a product: matrices of `rows` x `columns`, after any transposition.
-struct Matrices {
-  TensorId tensor;
-  Shape batches;
-  int64_t rows;
-  int64_t columns;
-  /// Whether the tensor stores the matrices transposed.
-  bool transposed;
-
-  int64_t row_stride() const { return transposed ? 1 : columns; }
-  int64_t column_stride() const { return transposed ? rows : 1; }
-};
-
-struct MatrixProduct {
-  Matrices left;
-  Matrices right;
-  Shape batches;
-  Scaling scaling;
-  Activation activation = Activation::none;
-
-  /// Whether a single batch stride steps through the matrices of `side`: it has either one matrix,
-  /// or one for each batch of the product.
-  bool is_regular(const Matrices& side) const {
-    return side.batches.element_count() == 1 ||
-           side.batches.element_count() == batches.element_count();
-  }
-  bool packs_right(const Graph& graph) const {
-    return graph.tensor(right.tensor).constant && is_regular(right);
-  }
-  FilterView view() const {
-    return {.batches = {right.batches.element_count(), right.rows * right.columns},
-            .depth = {right.rows, right.row_stride()},
-            .columns = {right.columns, right.column_stride()},
-            .batches_are_groups = false};
-  }
-};
-
 Matrices matrices_of(const Graph& graph, TensorId id, bool transposed) {
   const Shape& shape = graph.info(id).shape;
   const int64_t outer = shape[shape.rank() - 2];
   return {id, Shape(Index(std::span(shape.begin(), shape.end() - 2))),
           transposed ? shape.back() : outer, transposed ? outer : shape.back(), transposed};
 }
+
+Refusal refuse_matrix_product(const Candidate& candidate) {
+  if (Refusal reason = refuse_layer_types(candidate)) return reason;
+  if (!candidate.has_constants_from(2)) return "its bias is not a constant";
+  const MatrixProduct product = examine_matrix_product(candidate.graph, candidate.node);
+  const Dims result = candidate.graph.dims(candidate.node.outputs[0]);
+  for (const Matrices& side : {product.left, product.right}) {
+    if (product.is_regular(side)) continue;
+    const Dims dims = candidate.graph.dims(side.tensor);
+    if (!candidate.can_bind(result.product(0, result.rank() - 2) * dims[dims.rank() - 2] *
+                            dims.back() * 4)) {
+      return "an input is too large to bind once it is broadcast";
+    }
+  }
+  const Dims right = candidate.graph.dims(product.right.tensor);
+  const Dim terms = right[right.rank() - (product.right.transposed ? 1 : 2)];
+  if (Refusal reason = refuse_long_sums(candidate, ceil_div(terms, 4))) return reason;
+  const bool is_dynamic = candidate.input(0).dtype != candidate.input(1).dtype;
+  if (is_dynamic && product.left.transposed) return candidate.refuse_types();
+  const auto bias = constant_input(candidate.graph, candidate.node, 2);
+  if (bias && dtype_size(bias->dtype()) != 4) return "its bias has 64 bits";
+  if (product.packs_right(candidate.graph)) {
+    return refuse_filter(candidate, product.view(), product.scaling);
+  }
+  // The bias and the multipliers are packed with the weights.
+  if (bias || candidate.input(1).dtype != DType::float32) return "its weights are not a constant";
+  return std::nullopt;
+}
+
+std::string make_matrix_product(StepBuilder& builder, const Node& node) {
+  const MatrixProduct matrices = examine_matrix_product(builder.graph(), node);
+  const Matrices& right = matrices.right;
+  const bool packs = matrices.packs_right(builder.graph());
+  const Epilogue epilogue = fuse_epilogue(builder, node, matrices.activation,
+                                          constant_input(builder.graph(), node, 2), packs);
+  const Arranged left = arrange(builder, matrices, matrices.left);
+  Product product{
+      .parameters = {.batches = narrow(matrices.batches.element_count()),
+                     .rows = narrow(matrices.left.rows),
+                     .columns = narrow(right.columns),
+                     .depth = narrow(right.rows),
+                     .a_pitch = narrow(right.rows),
+                     .a_batch = left.batch_stride,
+                     .a_zero = builder.info(node.inputs[0]).quantization.zero_point(),
+                     .b_rows = narrow(right.rows),
+                     .b_pitch = narrow(right.columns),
+                     .out_pitch = narrow(right.columns),
+                     .out_batch = narrow(matrices.left.rows * right.columns)},
+      .a = left.operand,
+      .has_fixed_rows = builder.is_fixed(node.outputs[0]) && builder.is_fixed(node.inputs[0]),
+      .has_fixed_depth = builder.is_fixed(right.tensor, right.transposed ? -1 : -2),
+      .has_fixed_columns = builder.is_fixed(node.outputs[0], -1)};
+  ProductParameters& parameters = product.parameters;
+  if (packs) {
+    product.b = pack_filter(builder, node, matrices.view(), epilogue, matrices.scaling);
+    describe_packed(matrices.view(), parameters);
+    quantize_rows(builder, node, product, right.rows, right.columns);
+  } else {
+    const Arranged arranged = arrange(builder, matrices, right);
+    product.b.operand = arranged.operand;
+    parameters.b_batch = arranged.batch_stride;
+  }
+  // With a single right matrix, the left matrices are treated as one tall matrix, which fills the
+  // tiles better.
+  if (parameters.b_batch == 0) parameters.rows *= std::exchange(parameters.batches, 1);
+  return "matmul " + dispatch_product(builder, product, epilogue);
+}
+
+}  // namespace
 
 MatrixProduct examine_matrix_product(const Graph& graph, const Node& node) {
   if (const auto* layer = node.op.as<ops::FullyConnected>()) {
@@ -70,38 +104,6 @@ MatrixProduct examine_matrix_product(const Graph& graph, const Node& node) {
           matrices_of(graph, node.outputs[0], false).batches, scaling_of(graph, node, layer)};
 }
 
-Refusal refuse_matrix_product(const Candidate& candidate) {
-  if (candidate.input(0).dtype == DType::float32 && candidate.input(1).dtype != DType::float32) {
-    return "no shader quantizes a float input for integer weights";
-  }
-  if (!candidate.is_float_or_8_bit(1) || dtype_size(candidate.input(1).dtype) == 2) {
-    return candidate.refuse_types();
-  }
-  if (!candidate.has_constants_from(2)) return "its bias is not a constant";
-  const MatrixProduct product = examine_matrix_product(candidate.graph, candidate.node);
-  for (const Matrices& side : {product.left, product.right}) {
-    const auto bytes =
-        static_cast<size_t>(4 * product.batches.element_count() * side.rows * side.columns);
-    if (!product.is_regular(side) && bytes > candidate.largest_binding) {
-      return "an input is too large to bind once it is broadcast";
-    }
-  }
-  const auto bias = constant_input(candidate.graph, candidate.node, 2);
-  if (bias && dtype_size(bias->dtype()) != 4) return "its bias has 64 bits";
-  if (product.packs_right(candidate.graph)) {
-    return refuse_filter(candidate, product.view(), product.scaling);
-  }
-  // The bias and the multipliers are packed with the weights.
-  if (bias || candidate.output().dtype != DType::float32) return "its weights are not a constant";
-  return std::nullopt;
-}
-
-struct Arranged {
-  Operand operand;
-  int batch_stride;
-};
-
-/// `side` as regular row-major matrices, copied first if it is anything else.
 Arranged arrange(StepBuilder& builder, const MatrixProduct& product, const Matrices& side) {
   const int64_t size = side.rows * side.columns;
   const bool is_single = side.batches.element_count() == 1;
@@ -119,42 +121,6 @@ Arranged arrange(StepBuilder& builder, const MatrixProduct& product, const Matri
   arranged.operand = copy_to_temporary(builder, arranged.operand, nest);
   return arranged;
 }
-
-std::string make_matrix_product(StepBuilder& builder, const Node& node) {
-  const MatrixProduct matrices = examine_matrix_product(builder.graph(), node);
-  const Matrices& right = matrices.right;
-  const bool packs = matrices.packs_right(builder.graph());
-  const Epilogue epilogue = fuse_epilogue(builder, node, matrices.activation,
-                                          constant_input(builder.graph(), node, 2), packs);
-  const Arranged left = arrange(builder, matrices, matrices.left);
-  Product product{.parameters = {.batches = narrow(matrices.batches.element_count()),
-                                 .rows = narrow(matrices.left.rows),
-                                 .columns = narrow(right.columns),
-                                 .depth = narrow(right.rows),
-                                 .a_pitch = narrow(right.rows),
-                                 .a_batch = left.batch_stride,
-                                 .a_zero = builder.info(node.inputs[0]).quantization.zero_point(),
-                                 .b_rows = narrow(right.rows),
-                                 .b_pitch = narrow(right.columns),
-                                 .out_pitch = narrow(right.columns),
-                                 .out_batch = narrow(matrices.left.rows * right.columns)},
-                  .a = left.operand};
-  ProductParameters& parameters = product.parameters;
-  if (packs) {
-    product.b = pack_filter(builder, node, matrices.view(), epilogue, matrices.scaling);
-    describe_packed(matrices.view(), parameters);
-  } else {
-    const Arranged arranged = arrange(builder, matrices, right);
-    product.b.operand = arranged.operand;
-    parameters.b_batch = arranged.batch_stride;
-  }
-  // With a single right matrix, the left matrices are treated as one tall matrix, which fills the
-  // tiles better.
-  if (parameters.b_batch == 0) parameters.rows *= std::exchange(parameters.batches, 1);
-  return "matmul " + dispatch_product(builder, product, epilogue);
-}
-
-}  // namespace
 
 const StepMaker kMatrixProducts = {
     [](const Op& op) { return op.is<ops::FullyConnected, ops::BatchMatMul>(); },

@@ -27,6 +27,7 @@ struct Walk {
   std::vector<Loop> nest;
   int64_t start = 0;
   int32_t padding = 0;
+  int outside = kPadding;
 };
 
 /// The whole of a tensor, in order.
@@ -42,8 +43,10 @@ Walk walk_all(const Shape& shape) {
 /// the error.
 std::optional<ops::SliceRegion> slice_region(const Graph& graph, const Node& node) {
   std::vector<const std::byte*> data(node.inputs.size());
+  std::vector<ConstantValue> values(data.size());
   for (size_t i = 1; i < data.size(); ++i) {
-    if (const auto value = constant_input(graph, node, i)) data[i] = value->bytes().data();
+    values[i] = constant_input(graph, node, i);
+    if (values[i]) data[i] = values[i]->bytes().data();
   }
   const NodeOperands operands(graph, node);
   const EvalContext context{operands.view(), data};
@@ -73,6 +76,9 @@ Walk walk_pad(const Graph& graph, const Node& node) {
     loop.before = amounts[2 * axis];
     loop.after = amounts[2 * axis + 1];
     loop.dimension += loop.before + loop.after;
+  }
+  if (const auto* mirror = node.op.as<ops::MirrorPad>()) {
+    walk.outside = mirror->repeats_edge ? kReflectionWithEdge : kReflection;
   }
   walk.padding = graph.info(node.outputs[0]).quantization.zero_point();
   if (const auto value = constant_input(graph, node, 2)) {
@@ -130,7 +136,7 @@ Walk walk_of(const Graph& graph, const Node& node) {
   if (is_slice(node.op)) {
     return walk_slice(from, slice_region(graph, node).value_or(ops::SliceRegion{}));
   }
-  if (node.op.is<ops::Pad>()) return walk_pad(graph, node);
+  if (node.op.is<ops::Pad, ops::MirrorPad>()) return walk_pad(graph, node);
   if (const auto* op = node.op.as<ops::SpaceToDepth>()) {
     return walk_blocks(*op, from, graph.info(node.outputs[0]).shape);
   }
@@ -174,8 +180,8 @@ std::string make_split(StepBuilder& builder, const Node& node) {
 
 bool is_movement(const Op& op) {
   return is_reshape(op) || is_slice(op) ||
-         op.is<ops::Concat, ops::Split, ops::Pad, ops::Transpose, ops::Tile, ops::BroadcastTo,
-               ops::Reverse, ops::SpaceToDepth>();
+         op.is<ops::Concat, ops::Split, ops::Pad, ops::MirrorPad, ops::Transpose, ops::Tile,
+               ops::BroadcastTo, ops::Reverse, ops::SpaceToDepth>();
 }
 
 Refusal refuse_movement(const Candidate& candidate) {
@@ -189,6 +195,9 @@ Refusal refuse_movement(const Candidate& candidate) {
     return std::nullopt;
   }
   if (is_reshape(candidate.node.op)) return std::nullopt;
+  if (candidate.node.op.is<ops::Pad>() && candidate.output().dtype == DType::int64) {
+    return candidate.refuse_types();
+  }
   if (!candidate.has_constants_from(1)) {
     return "the positions that it reads are known only at run time";
   }
@@ -207,7 +216,8 @@ std::string make_movement(StepBuilder& builder, const Node& node) {
   }
   const Walk walk = walk_of(builder.graph(), node);
   dispatch_copy(builder, builder.output(node.outputs[0]), builder.input(node.inputs[0]),
-                loops_of(with_row_major_output(walk.nest), walk.start), walk.padding);
+                loops_of(with_row_major_output(walk.nest), walk.start, 0, walk.outside),
+                walk.padding);
   return "copy";
 }
 

@@ -1,4 +1,5 @@
-// Reductions, pools and softmax.
+#include "backends/vulkan/steps/reduction.h"
+
 #include <algorithm>
 #include <bit>
 
@@ -7,30 +8,13 @@
 #include "base/arithmetic.h"
 #include "graph/node_operands.h"
 #include "ops/reduction/reduce.h"
-#include "ops/reduction/softmax.h"
-#include "ops/spatial/pool.h"
 
 namespace ferrule::vulkan {
 namespace {
 
-/// The most 8-bit values whose sum surely fits an int32.
-constexpr int64_t kMostTerms = 1 << 22;
 /// A lane is one of the invocations that share a result. With fewer values than this each, lanes
 /// spend most of their time on combining their results.
 constexpr int64_t kLeastPerLane = 4;
-
-int power_of_2_within(int64_t wanted, int most) {
-  return static_cast<int>(
-      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))));
-}
-
-/// A job for reduce.comp, without its parts and lanes.
-struct Reduction {
-  ReduceParameters parameters;
-  int operation;
-  bool quantized;
-  bool rescales = false;
-};
 
 int lanes_for(const ReduceParameters& p) {
   // Up to eight neighbouring quads, a whole cache line, are read together.
@@ -46,33 +30,18 @@ void dispatch_pass(StepBuilder& builder, Reduction pass, const Operand& to, cons
   ReduceParameters& p = pass.parameters;
   p.part_length = divide_up(p.dimension, p.parts);
   p.lanes = lanes_for(p);
-  builder.dispatch({Shader::reduce,
-                    pass.quantized,
-                    {flag(p.inner % 4 == 0), pass.operation, flag(pass.rescales)},
+  const bool aligned = p.inner % 4 == 0 && builder.keeps_alignment();
+  builder.dispatch({{"reduce", pass.quantized},
+                    {flag(aligned), pass.operation, flag(pass.rescales), flag(pass.of_magnitudes)},
                     {to, from},
                     parameter_bytes(p),
-                    groups_of(p)});
+                    groups_of(p),
+                    divide_up(p.part_length, p.lanes)});
 }
 
-/// Reduces in two passes where one would leave most of the device idle.
-void dispatch_reduction(StepBuilder& builder, Reduction reduction, const Operand& to,
-                        Operand from) {
-  ReduceParameters& p = reduction.parameters;
-  p.parts = 1;
-  const int64_t parts = std::min(builder.tuning().busy_groups / groups_of(p),
-                                 p.dimension / (lanes_for(p) * 4 * kLeastPerLane));
-  if (parts > 1) {
-    Reduction first{p, reduction.operation == kAverage ? kAdd : reduction.operation,
-                    reduction.quantized};
-    first.parameters.limits = no_limits();
-    first.parameters.parts = narrow(parts);
-    const Operand partial = builder.temporary(p.outer * parts * p.inner);
-    dispatch_pass(builder, first, partial, from);
-    from = partial;
-    p.dimension = narrow(parts);
-    p.a_zero = 0;
-  }
-  dispatch_pass(builder, reduction, to, from);
+uint32_t axes_of(const Graph& graph, const Node& node) {
+  return ops::reduced_axes(constant_input(graph, node, 1)->values<int32_t>(),
+                           graph.info(node.inputs[0]).shape.rank());
 }
 
 Refusal refuse_reduce(const Candidate& candidate) {
@@ -86,9 +55,13 @@ Refusal refuse_reduce(const Candidate& candidate) {
     return "no shader computes this reduction";
   }
   if (!candidate.has_constants_from(1)) return "its axes are known only at run time";
-  const int64_t terms =
-      candidate.input(0).shape.element_count() / candidate.output().shape.element_count();
-  if (!floats && terms > kMostTerms) {
+  if (floats) return std::nullopt;
+  const Dims dims = candidate.graph.dims(candidate.node.inputs[0]);
+  Dim terms = 1;
+  for (int axis = 0; axis < dims.rank(); ++axis) {
+    if ((axes_of(candidate.graph, candidate.node) >> axis & 1U) != 0) terms = terms * dims[axis];
+  }
+  if (guard_less(kMostTerms, terms)) {
     return "its sums could overflow 32 bits";
   }
   return std::nullopt;
@@ -98,8 +71,7 @@ Refusal refuse_reduce(const Candidate& candidate) {
 /// reduced axes are not adjacent, a copy brings them together first.
 Operand gather_axes(StepBuilder& builder, const Node& node, ReduceParameters& p) {
   const Shape& shape = builder.info(node.inputs[0]).shape;
-  const uint32_t axes =
-      ops::reduced_axes(constant_input(builder.graph(), node, 1)->values<int32_t>(), shape.rank());
+  const uint32_t axes = axes_of(builder.graph(), node);
   std::vector<Loop> outer;
   std::vector<Loop> reduced;
   std::vector<Loop> inner;
@@ -128,6 +100,7 @@ std::string make_reduce(StepBuilder& builder, const Node& node) {
   const auto& reduce = node.op.get<ops::Reduce>();
   const TensorInfo& output = builder.info(node.outputs[0]);
   Reduction reduction{{.limits = no_limits()}, kAdd, output.dtype != DType::float32};
+  reduction.varies = !builder.is_fixed(node.inputs[0]);
   ReduceParameters& p = reduction.parameters;
   const Operand input = gather_axes(builder, node, p);
   if (reduce.kind == ops::ReduceKind::max || reduce.kind == ops::ReduceKind::min) {
@@ -145,84 +118,42 @@ std::string make_reduce(StepBuilder& builder, const Node& node) {
   return "reduce";
 }
 
-ops::WindowGeometry geometry_of(const Graph& graph, const Node& node) {
-  const auto& pool = node.op.get<ops::Pool>();
-  return pool.window.place(graph.info(node.inputs[0]).shape, pool.size.height, pool.size.width);
-}
-
-Refusal refuse_pool(const Candidate& candidate) {
-  const ops::PoolKind kind = candidate.node.op.get<ops::Pool>().kind;
-  if (!candidate.is_float_or_8_bit(1)) return candidate.refuse_types();
-  if (kind != ops::PoolKind::average && kind != ops::PoolKind::max) {
-    return "no shader computes this kind of pool";
-  }
-  const ops::WindowGeometry geometry = geometry_of(candidate.graph, candidate.node);
-  if (!fits_shader_integers(geometry) || geometry.y.kernel * geometry.x.kernel > kMostTerms) {
-    return "its window is too large for a shader's integers";
-  }
-  return std::nullopt;
-}
-
-bool spans_image(const ops::WindowAxis& axis) {
-  return axis.output == 1 && axis.taps_inside(0).size() == axis.input;
-}
-
-std::string make_pool(StepBuilder& builder, const Node& node) {
-  const auto& pool = node.op.get<ops::Pool>();
-  const Shape& image = builder.info(node.inputs[0]).shape;
-  const TensorInfo& output = builder.info(node.outputs[0]);
-  const ops::WindowGeometry geometry = geometry_of(builder.graph(), node);
-  const Limits limits = stored_limits_of(pool.activation, output);
-  const int operation = pool.kind == ops::PoolKind::max ? kMaximum : kAverage;
-  const bool quantized = output.dtype != DType::float32;
-  const Operand from = builder.input(node.inputs[0]);
-  const Operand to = builder.output(node.outputs[0]);
-  if (spans_image(geometry.y) && spans_image(geometry.x)) {
-    const int pixels = narrow(image[1] * image[2]);
-    const ReduceParameters parameters{.limits = limits,
-                                      .outer = narrow(image[0]),
-                                      .dimension = pixels,
-                                      .inner = narrow(image[3]),
-                                      .count = pixels};
-    dispatch_reduction(builder, {parameters, operation, quantized}, to, from);
-    return "global pool";
-  }
-  builder.dispatch({Shader::pool,
-                    quantized,
-                    {flag(image[3] % 4 == 0), operation},
-                    {to, from},
-                    parameter_bytes(PoolParameters{window_parameters(geometry), limits,
-                                                   narrow(image[0]), narrow(image[3])}),
-                    groups_for(output.shape.product(0, 3) * divide_up(image[3], 4))});
-  return "pool";
-}
-
-Refusal refuse_softmax(const Candidate& candidate) {
-  if (candidate.input(0).dtype != DType::float32) return candidate.refuse_types();
-  return std::nullopt;
-}
-
-std::string make_softmax(StepBuilder& builder, const Node& node) {
-  const Shape& shape = builder.info(node.inputs[0]).shape;
-  const auto* softmax = node.op.as<ops::Softmax>();
-  const SoftmaxParameters p{.rows = narrow(shape.element_count() / shape.back()),
-                            .dimension = narrow(shape.back()),
-                            .lanes = power_of_2_within(shape.back() / 8, kGroupSize),
-                            .beta = softmax != nullptr ? softmax->beta : 1};
-  builder.dispatch({.shader = Shader::softmax,
-                    .options = {flag(p.dimension % 4 == 0), flag(softmax == nullptr)},
-                    .operands = {builder.output(node.outputs[0]), builder.input(node.inputs[0])},
-                    .parameters = parameter_bytes(p),
-                    .groups = groups_for(int64_t{p.rows} * p.lanes)});
-  return "softmax";
-}
-
 }  // namespace
+
+int power_of_2_within(int64_t wanted, int most) {
+  return static_cast<int>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, most))));
+}
+
+Reduction row_reduction(int operation, int64_t rows, int64_t length) {
+  return {{.limits = no_limits(), .outer = narrow(rows), .dimension = narrow(length), .inner = 1},
+          operation};
+}
+
+void dispatch_reduction(StepBuilder& builder, Reduction reduction, const Operand& to,
+                        Operand from) {
+  ReduceParameters& p = reduction.parameters;
+  p.parts = 1;
+  // Two passes where one would leave most of the device idle, or would loop for too long.
+  const int64_t worth = p.dimension / (lanes_for(p) * 4 * kLeastPerLane);
+  const int64_t parts = std::max(std::min(builder.tuning().busy_groups / groups_of(p), worth),
+                                 int64_t{divide_up(p.dimension, lanes_for(p) * kMostTurns)});
+  if (parts > 1 || reduction.varies) {
+    Reduction first = reduction;
+    if (reduction.operation == kAverage) first.operation = kAdd;
+    first.rescales = false;
+    first.parameters.limits = no_limits();
+    first.parameters.parts = narrow(parts);
+    const Operand partial = builder.temporary(p.outer * parts * p.inner);
+    dispatch_pass(builder, first, partial, from);
+    from = partial;
+    p.dimension = narrow(parts);
+    p.a_zero = 0;
+  }
+  dispatch_pass(builder, reduction, to, from);
+}
 
 const StepMaker kReductions = {[](const Op& op) { return op.is<ops::Reduce>(); }, refuse_reduce,
                                make_reduce};
-const StepMaker kPools = {[](const Op& op) { return op.is<ops::Pool>(); }, refuse_pool, make_pool};
-const StepMaker kSoftmaxes = {[](const Op& op) { return op.is<ops::Softmax, ops::LogSoftmax>(); },
-                              refuse_softmax, make_softmax};
 
 }  // namespace ferrule::vulkan

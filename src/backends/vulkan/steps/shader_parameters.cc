@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "backends/vulkan/steps/step_builder.h"
+#include "ops/core/broadcast.h"
 
 namespace ferrule::vulkan {
 
@@ -61,6 +62,7 @@ std::optional<Function> function_of(ops::UnaryKind kind) noexcept {
   switch (kind) {
     case abs:          return Function{kAbs};
     case ceil:         return Function{kCeil};
+    case cos:          return Function{kCos};
     case elu:          return Function{kElu};
     case erf:          return Function{kErf};
     case exp:          return Function{kExp};
@@ -79,6 +81,7 @@ std::optional<Function> function_of(ops::UnaryKind kind) noexcept {
     case round:        return Function{kRound};
     case rsqrt:        return Function{kRsqrt};
     case sign:         return Function{kSign};
+    case sin:          return Function{kSin};
     case sqrt:         return Function{kSqrt};
     case square:       return Function{kSquare};
     case tanh:         return Function{kTanh};
@@ -87,17 +90,23 @@ std::optional<Function> function_of(ops::UnaryKind kind) noexcept {
   // clang-format on
 }
 
-Loops loops_of(const std::vector<Loop>& nest, int64_t a_start, int64_t b_start) {
+Loops loops_of(const std::vector<Loop>& nest, int64_t a_start, int64_t b_start, int outside) {
   std::vector<Loop> merged;
   for (const Loop& loop : nest) {
     if (loop.dimension == 1) continue;
     const bool continues = !merged.empty() && loop.before == 0 && loop.after == 0 &&
                            merged.back().a_stride == loop.dimension * loop.a_stride &&
-                           merged.back().b_stride == loop.dimension * loop.b_stride;
+                           merged.back().b_stride == loop.dimension * loop.b_stride &&
+                           merged.back().c_stride == loop.dimension * loop.c_stride &&
+                           (outside == kPadding || merged.back().before + merged.back().after == 0);
     if (continues) {
       Loop& outer = merged.back();
-      outer = {outer.dimension * loop.dimension, loop.a_stride, loop.b_stride,
-               outer.before * loop.dimension, outer.after * loop.dimension};
+      outer = {outer.dimension * loop.dimension,
+               loop.a_stride,
+               loop.b_stride,
+               outer.before * loop.dimension,
+               outer.after * loop.dimension,
+               loop.c_stride};
     } else {
       merged.push_back(loop);
     }
@@ -105,15 +114,44 @@ Loops loops_of(const std::vector<Loop>& nest, int64_t a_start, int64_t b_start) 
   if (merged.empty()) merged.push_back({1, 1, 1});
   std::ranges::reverse(merged);
 
-  Loops loops{.count = 1, .a_start = narrow(a_start), .b_start = narrow(b_start)};
+  Loops loops{
+      .count = 1, .a_start = narrow(a_start), .b_start = narrow(b_start), .outside = outside};
   for (const Loop& loop : merged) {
     loops.axes[loops.rank++] = {narrow(loop.dimension), narrow(loop.a_stride),
-                                narrow(loop.b_stride), narrow(loop.before),
-                                narrow(loop.dimension - loop.after)};
+                                narrow(loop.b_stride),  narrow(loop.c_stride),
+                                narrow(loop.before),    narrow(loop.dimension - loop.after)};
     loops.count *= narrow(loop.dimension);
     loops.a_start -= narrow(loop.before * loop.a_stride);
   }
   return loops;
+}
+
+Loops broadcast_loops(const Shape& shape, const Index& a, const Index& b, const Index& c) {
+  const int rank = shape.rank();
+  const Index a_strides = ops::broadcast_strides(a, rank);
+  const Index b_strides = ops::broadcast_strides(b, rank);
+  const Index c_strides = ops::broadcast_strides(c, rank);
+  std::vector<Loop> nest(rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    nest[axis] = {shape[axis], a_strides[axis], b_strides[axis], 0, 0, c_strides[axis]};
+  }
+  return loops_of(nest);
+}
+
+Loops in_words(const Loops& loops, bool b_has_indices) {
+  const int b_words = b_has_indices ? 1 : 2;
+  Loops words{.rank = loops.rank + 1,
+              .count = 2 * loops.count,
+              .a_start = 2 * loops.a_start,
+              .b_start = b_words * loops.b_start,
+              .outside = loops.outside};
+  words.axes[0] = {.dimension = 2, .a_stride = 1, .b_stride = b_words - 1, .last = 2};
+  for (int i = 0; i < loops.rank; ++i) {
+    Axis& axis = words.axes[i + 1] = loops.axes[i];
+    axis.a_stride *= 2;
+    axis.b_stride *= b_words;
+  }
+  return words;
 }
 
 }  // namespace ferrule::vulkan

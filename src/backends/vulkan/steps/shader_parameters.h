@@ -36,16 +36,24 @@ struct Function {
 /// Nothing if no shader computes `kind`.
 std::optional<Function> function_of(ops::UnaryKind kind) noexcept;
 
-/// One loop over two tensors, a and b. The first `before` and the last `after` iterations are
-/// padding, and read nothing.
+/// One loop over the tensors a, b and c. The first `before` and the last `after` iterations lie
+/// outside a.
 struct Loop {
   int64_t dimension = 1;
   int64_t a_stride = 0;
   int64_t b_stride = 0;
   int64_t before = 0;
   int64_t after = 0;
+  int64_t c_stride = 0;
 };
 /// Merges `nest`, listed outermost first, into as few loops as possible, but at least one.
-Loops loops_of(const std::vector<Loop>& nest, int64_t a_start = 0, int64_t b_start = 0);
+Loops loops_of(const std::vector<Loop>& nest, int64_t a_start = 0, int64_t b_start = 0,
+               int outside = kPadding);
+/// Over a result of `shape`, and up to three inputs that broadcast to it.
+Loops broadcast_loops(const Shape& shape, const Index& a, const Index& b = {}, const Index& c = {});
+
+/// For a shader that moves the int64 elements of a as two words each. b is a tensor of such
+/// elements too, unless it has their indices.
+Loops in_words(const Loops& loops, bool b_has_indices = false);
 
 }  // namespace ferrule::vulkan

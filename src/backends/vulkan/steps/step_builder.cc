@@ -10,6 +10,10 @@ std::optional<int> host_format(DType dtype) noexcept {
     case DType::int32:
     case DType::uint32:
       return kWord;
+    case DType::int64:
+      return kLong;
+    case DType::int16:
+      return kShort;
     case DType::int8:
       return kSignedByte;
     case DType::uint8:
@@ -20,12 +24,10 @@ std::optional<int> host_format(DType dtype) noexcept {
   }
 }
 
-StepBuilder::StepBuilder(const Partition& partition, Precision precision, const Tuning& tuning,
-                         ConstantStore& constants)
-    : partition_(partition),
-      precision_(precision),
-      tuning_(tuning),
-      constants_(constants),
+StepBuilder::StepBuilder(Resources& resources, const Partition& partition, const Graph& sized)
+    : resources_(resources),
+      partition_(partition),
+      sized_(sized),
       next_temporary_(std::ssize(partition.graph.tensors)) {
   if (!partition.fuse) return;
   for (const NodeId id : partition.nodes) {
@@ -34,8 +36,34 @@ StepBuilder::StepBuilder(const Partition& partition, Precision precision, const 
   }
 }
 
+bool StepBuilder::is_fixed(TensorId id, int first, int last) const {
+  const Dims dims = partition_.graph.dims(id);
+  const int start = first < 0 ? dims.rank() : 0;
+  for (int axis = std::max(start + first, 0); axis < start + last; ++axis) {
+    if (!dims[axis].is_constant()) return false;
+  }
+  return true;
+}
+
+bool StepBuilder::has_whole_quads(TensorId id) const {
+  return is_fixed(id, -1) && info(id).shape.back() % 4 == 0;
+}
+
+bool StepBuilder::keeps_alignment() const {
+  const auto keeps = [this](TensorId id) { return id == TensorId::none || keeps_alignment(id); };
+  return std::ranges::all_of(step_.nodes, [&](NodeId id) {
+    return std::ranges::all_of(node(id).inputs, keeps) &&
+           std::ranges::all_of(node(id).outputs, keeps);
+  });
+}
+
+bool StepBuilder::is_at_most(TensorId id, int axis, int64_t limit) const {
+  const Dims dims = graph().dims(id);
+  return !guard_less(limit, dims[axis < 0 ? axis + dims.rank() : axis]);
+}
+
 bool StepBuilder::keeps_fp32(NodeId id) const noexcept {
-  return precision_ == Precision::fp32 ||
+  return resources_.precision == Precision::fp32 ||
          (!partition_.keeps_fp32.empty() && partition_.keeps_fp32[index_of(id)] != 0);
 }
 
@@ -85,9 +113,9 @@ Operand StepBuilder::input(TensorId id) {
   Operand operand = operand_for(id);
   if (const auto& value = graph().tensor(id).constant) {
     operand.value = -1;
-    operand.constant = constants_.get({value}, "as stored", [&] {
+    operand.constant = constants().get({value}, "as stored", [&] {
       const std::shared_ptr<const Tensor> loaded = value.load();
-      return std::vector(loaded->bytes().begin(), loaded->bytes().end());
+      return Packed{{loaded->bytes().begin(), loaded->bytes().end()}};
     });
   } else if (std::ranges::count(step_.inputs, id) == 0) {
     step_.inputs.push_back(id);
@@ -113,7 +141,14 @@ Operand StepBuilder::temporary(int64_t elements, int format) {
 
 Operand StepBuilder::table(const std::vector<std::byte>& bytes, int format) {
   std::string key(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return {.format = format, .constant = constants_.get({}, std::move(key), [&] { return bytes; })};
+  return {.format = format,
+          .constant = constants().get({}, std::move(key), [&] { return Packed{bytes}; })};
+}
+
+Operand StepBuilder::fault(const char* problem) {
+  work_.faults.push_back(
+      {temporary(sizeof(FaultRecord) / 4), problem, node(step_.nodes[0]).source_op});
+  return work_.faults.back().record;
 }
 
 void StepBuilder::alias(TensorId from, TensorId to) {
