@@ -116,7 +116,8 @@ test-damage: build-tests
 test-timing: build-tests zoo
 	$(PYTEST) --numprocesses 0 $(call SLOW_TESTS,timing)
 
-test-gpu: build-tests zoo
+test-gpu: build-tests zoo onnx-models $(PACKAGES)/complete
+	@$(INSTALL) recordings
 	FERRULE_TEST_SCALE=8 $(CTEST) --preset release --tests-regex '^vulkan$$'
 	$(PYTEST) $(call SLOW_TESTS,gpu)
 

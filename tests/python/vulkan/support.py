@@ -55,8 +55,11 @@ class ValidatedFerrule(Ferrule):
         return json.loads(result.stdout)
 
 
-def layer_norm(path: Path, width: int = 64, epsilon: float = 1e-5) -> Path:
-    """0 MEAN, 1 SUB, 2 MUL (the squaring), 3 MEAN, 4 ADD, 5 SQRT, 6 DIV."""
+def layer_norm(path: Path, width: int = 64, epsilon: float = 1e-5, *, fuses: bool = False) -> Path:
+    """0 MEAN, 1 SUB, 2 MUL (the squaring), 3 MEAN, 4 ADD, 5 SQRT, 6 DIV.
+
+    With an epsilon for each row, the GPU does not take it for one kernel.
+    """
     model = ModelWriter()
     x = model.input(np.float32, (2, width))
 
@@ -67,7 +70,13 @@ def layer_norm(path: Path, width: int = 64, epsilon: float = 1e-5) -> Path:
     centred = model.op("SUB", [x, mean(x)])
     variance = mean(model.op("MUL", [centred, centred]))
     deviation = model.op(
-        "SQRT", [model.op("ADD", [variance, model.constant(np.float32([epsilon]))])]
+        "SQRT",
+        [
+            model.op(
+                "ADD",
+                [variance, model.constant(np.full((1 if fuses else 2, 1), epsilon, np.float32))],
+            )
+        ],
     )
     model.output(model.op("DIV", [centred, deviation]))
     return model.save(path)

@@ -58,6 +58,15 @@ def test_diff_names_a_squaring_that_a_division_hides(gpu: ValidatedFerrule, tmp_
     np.testing.assert_allclose(cured, normalized(rows, 1e-5), rtol=4e-3, atol=1e-3)
 
 
+def test_a_fused_norm_keeps_its_squares_in_fp32(gpu: ValidatedFerrule, tmp_path: Path) -> None:
+    model = layer_norm(tmp_path / "norm.tflite", fuses=True)
+    rows = np.random.default_rng(0).normal(size=(2, 64)).astype(np.float32) * 1000
+    np.save(tmp_path / "rows.npy", rows)
+    (result,) = gpu.run(model, [rows], *FP16)
+    np.testing.assert_allclose(result, normalized(rows, 1e-5), rtol=1e-3, atol=1e-5)
+    assert gpu.json("diff", model, tmp_path / "rows.npy", *FP16)["ok"]
+
+
 @pytest.mark.parametrize(
     ("scale", "epsilon", "words", "kept"),
     [(1000, 1e-5, "overflows", "2:5"), (0, 1e-12, "underflows", "4:6")],
