@@ -233,7 +233,7 @@ Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage s
   routing.devices_bind = options.has_symbols && uses_device(options_);
   if (options_.optimize) {
     for (const Node& node : cut.graph.nodes) {
-      if (may_split_sums(node.op)) routing.split_operators.insert(node.source_op);
+      if (may_split_sums(cut.graph, node)) routing.split_operators.insert(node.source_op);
     }
     rewrite(cut.graph, operators_apart(routing), derived_);
   }

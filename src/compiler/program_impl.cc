@@ -84,6 +84,7 @@ ProgramImpl::ProgramImpl(const Model& model, CompileOptions options,
   const Compiler::ExamplePlan made = compiler_->plan_example(
       *graph, {}, [this](TensorId id) { return view(id); }, /*keeps_plain=*/false);
   main_plan_ = made.plan;
+  has_misfit_ = made.has_misfit;
   compiler_->hold_first_plan(made);
   if (!compiler_->options().fallback)
     refuse_fallbacks(source_graph(), compiler_->backend(), fallbacks());
@@ -131,9 +132,11 @@ const Plan& ProgramImpl::main_plan() const {
   if (main_plan_) return *main_plan_;
   const auto view = [this](TensorId id) { return this->view(id); };
   // A plan without symbols has no example but these shapes, and is worth sharing.
-  main_plan_ = !compiler_->binds_shapes()
-                   ? compiler_->plan(*whole(), {}, view)
-                   : compiler_->plan_example(*whole(), {}, view, /*keeps_plain=*/false).plan;
+  if (!compiler_->binds_shapes()) return *(main_plan_ = compiler_->plan(*whole(), {}, view));
+  const Compiler::ExamplePlan made =
+      compiler_->plan_example(*whole(), {}, view, /*keeps_plain=*/false);
+  main_plan_ = made.plan;
+  has_misfit_ = made.has_misfit;
   return *main_plan_;
 }
 
@@ -146,9 +149,13 @@ std::vector<Fallback> ProgramImpl::fallbacks() const {
   const auto view = [this](TensorId id) { return this->view(id); };
   std::vector<Fallback> all =
       compiler_->plan_example(*fixed, {}, view, /*keeps_plain=*/false).plan->fallbacks;
+  // Placeholders that do not fit say nothing of where a real call will run.
+  const std::string_view reason =
+      has_misfit_ ? "the inputs' shapes do not fit it; give real ones to see where it runs"
+                  : kUnknownShapes;
   for (const Node& node : source_graph().nodes) {
     if (node.op.needs_host() || !is_dynamic(source_graph(), node)) continue;
-    all.push_back({node.source_op, "cpu", std::string(kUnknownShapes)});
+    all.push_back({node.source_op, "cpu", std::string(reason)});
   }
   std::ranges::stable_sort(all, {}, &Fallback::op);
   all.erase(std::ranges::unique(all, {}, &Fallback::op).begin(), all.end());

@@ -76,6 +76,8 @@ class ProgramImpl {
   /// Guards the members below, which are made on first use.
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Plan> main_plan_;
+  /// Whether `main_plan_` ends early, at a node that does not fit these shapes.
+  mutable bool has_misfit_ = false;
   mutable std::shared_ptr<const Graph> fully_folded_;
 };
 

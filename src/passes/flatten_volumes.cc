@@ -191,5 +191,3 @@ void flatten_volume_convolutions(Rewriter& rewriter) {
 }
 
 }  // namespace ferrule::passes
-
-bool ferrule::may_split_sums(const Op& op) { return op.is<ops::Conv3d, ops::PoolNd>(); }

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
+#include "ops/spatial/conv.h"
+#include "ops/spatial/conv3d.h"
+#include "ops/spatial/pool_nd.h"
 #include "passes/rewriter.h"
 
 namespace ferrule {
@@ -29,6 +32,13 @@ LiveNodes::LiveNodes(const Graph& graph, std::span<const TensorId> kept)
     }
   }
   std::ranges::reverse(nodes);
+}
+
+bool may_split_sums(const Graph& graph, const Node& node) {
+  // An unfolded convolution adds its bias in a node of its own.
+  return node.op.is<ops::Conv3d, ops::PoolNd>() ||
+         (node.op.is<ops::Conv>() && !graph.tensor(node.inputs[1]).constant &&
+          graph.info(node.inputs[1]).dtype == DType::float32);
 }
 
 void rewrite(Graph& graph, const std::set<int>& apart, DerivedConstants& derived) {

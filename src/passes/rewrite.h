@@ -34,7 +34,7 @@ struct LiveNodes {
 /// assigned each of these a backend or kept it in fp32, and a merged node could not honour that.
 void rewrite(Graph& graph, const std::set<int>& apart, DerivedConstants& derived);
 
-/// Whether rewrite() may spread the op's sums over several nodes.
-bool may_split_sums(const Op& op);
+/// Whether rewrite() may spread the node's sums over several nodes.
+bool may_split_sums(const Graph& graph, const Node& node);
 
 }  // namespace ferrule
