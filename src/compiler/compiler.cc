@@ -227,10 +227,19 @@ Compiler::ExamplePlan Compiler::make_plan(const CompiledGraph& compiled, Stage s
                                           bool keeps_plain) {
   derived_.prune();
   StageGraph cut = cut_stage(module(), compiled, stage, view, options);
+  bool devices_bind = options.has_symbols && uses_device(options_);
+  if (devices_bind && cut.links.next && !cut.has_misfit) {
+    // Later stages leave the device. If only the expressions fall short, these shapes get a plan.
+    StageOptions fixed = options;
+    fixed.has_symbols = false;
+    StageGraph longer = cut_stage(module(), compiled, stage, view, fixed);
+    devices_bind = longer.links.next && longer.links.next->start <= cut.links.next->start;
+    if (!devices_bind) cut = std::move(longer);
+  }
   fold_in_place(cut.graph, {}, /*has_final_shapes=*/true);
   const auto plain = keeps_plain ? std::make_shared<const Graph>(cut.graph) : nullptr;
   RoutingState routing = compiled.routing();
-  routing.devices_bind = options.has_symbols && uses_device(options_);
+  routing.devices_bind = devices_bind;
   if (options_.optimize) {
     for (const Node& node : cut.graph.nodes) {
       if (may_split_sums(cut.graph, node)) routing.split_operators.insert(node.source_op);

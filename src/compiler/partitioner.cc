@@ -26,6 +26,15 @@ std::vector<uint8_t> mark_fp32_nodes(const Graph& graph, const RoutingState& rou
   return marks;
 }
 
+/// Such a node has next to no work. A free dimension's placeholder of 1 often leads to one, so it
+/// does not count as a fallback.
+bool has_empty_tensor(const Graph& graph, const Node& node) {
+  const auto is_empty = [&](TensorId id) {
+    return is_computed(graph, id) && graph.info(id).shape.element_count() == 0;
+  };
+  return std::ranges::any_of(node.inputs, is_empty) || std::ranges::any_of(node.outputs, is_empty);
+}
+
 Step make_host_step(const Graph& graph, NodeId id) {
   const Node& node = graph.node(id);
   return {"host", {id}, node.inputs, node.outputs};
@@ -141,9 +150,10 @@ void Partitioner::check_no_refusals(const Partition& whole,
   std::vector<Fallback> refused;
   for (const NodeId id : whole.nodes) {
     const Route& route = routes[index_of(id)];
-    if (route.is_refused)
+    if (route.is_refused && !has_empty_tensor(whole.graph, whole.graph.node(id)))
       refused.push_back({.op = whole.graph.node(id).source_op, .reason = route.reason});
   }
+  sort_fallbacks(refused);
   if (!refused.empty()) throw refusal_error(whole.graph, primary(), refused);
 }
 
@@ -196,6 +206,7 @@ PartitionResult Partitioner::make_steps(Partition whole, RoutingState& routing) 
     check_interrupt();
     const Route& found = routes[index_of(id)] = route(graph, graph.node(id), routing);
     if (found.backend == nullptr || found.backend == &primary()) continue;
+    if (backends_[primary_].is_device && has_empty_tensor(graph, graph.node(id))) continue;
     for (const int op : operators_of(graph.node(id))) {
       result.fallbacks.push_back({op, std::string(found.backend->name()), found.reason});
     }

@@ -141,7 +141,8 @@ const Plan& ProgramImpl::main_plan() const {
 }
 
 std::vector<Fallback> ProgramImpl::fallbacks() const {
-  if (!main_plan().links.next || !is_device_backend(options().backend))
+  // Placeholders that do not fit say nothing of where a real call will run.
+  if (!main_plan().links.next || has_misfit_ || !is_device_backend(options().backend))
     return main_plan().fallbacks;
   // A run plans the later stages, but their nodes of fixed shapes can be tried now.
   const std::shared_ptr<const CompiledGraph> fixed = compiler_->compile_shaped(
@@ -149,13 +150,9 @@ std::vector<Fallback> ProgramImpl::fallbacks() const {
   const auto view = [this](TensorId id) { return this->view(id); };
   std::vector<Fallback> all =
       compiler_->plan_example(*fixed, {}, view, /*keeps_plain=*/false).plan->fallbacks;
-  // Placeholders that do not fit say nothing of where a real call will run.
-  const std::string_view reason =
-      has_misfit_ ? "the inputs' shapes do not fit it; give real ones to see where it runs"
-                  : kUnknownShapes;
   for (const Node& node : source_graph().nodes) {
     if (node.op.needs_host() || !is_dynamic(source_graph(), node)) continue;
-    all.push_back({node.source_op, "cpu", std::string(reason)});
+    all.push_back({node.source_op, "cpu", std::string(kUnknownShapes)});
   }
   std::ranges::stable_sort(all, {}, &Fallback::op);
   all.erase(std::ranges::unique(all, {}, &Fallback::op).begin(), all.end());

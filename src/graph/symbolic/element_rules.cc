@@ -132,6 +132,19 @@ Results combine_pairs(const OpType& op, const RuleContext& context) {
   return is_known ? Results{results} : Results{};
 }
 
+Results broadcast_shapes(Elements a, Elements b) {
+  if (a.size() < b.size()) std::swap(a, b);
+  b.insert(b.begin(), a.size() - b.size(), 1);
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (guard_equal(a[i], 1)) {
+      a[i] = b[i];
+    } else if (!guard_equal(b[i], 1) && !guard_equal(a[i], b[i])) {
+      return {};
+    }
+  }
+  return {a};
+}
+
 Results compute_integers(const RuleContext& context) {
   const Op& op = context.node.op;
   if (const auto* compare = op.as<ops::Compare>()) return combine_pairs(*compare, context);
@@ -140,6 +153,7 @@ Results compute_integers(const RuleContext& context) {
   if (const auto* binary = op.as<ops::Binary>()) return combine_pairs(*binary, context);
   const Elements elements = context.elements(0).value();
   if (op.is<ops::Convert>()) return {elements};
+  if (op.is<ops::BroadcastShapes>()) return broadcast_shapes(elements, context.elements(1).value());
   const auto* reduce = op.as<ops::Reduce>();
   if (reduce == nullptr || reduce->kind != ops::ReduceKind::prod ||
       output.shape.element_count() != 1) {

@@ -153,6 +153,9 @@ void rearrangements(Draft& d) {
   const TensorId x = d.input(shape);
   d.add_alike("tile", ops::Tile{}, {x, d.integers({2, 1, 3, d.integer(1, 2)})});
   d.add_alike("reverse", ops::Reverse{}, {x, d.integers({d.integer(1, 3)})});
+  d.add_alike("dilate", ops::Dilate{},
+              {x, d.integers({1, 2, 3, d.integer(1, 2)}),
+               d.constant(d.values({d.dtype(), {}, d.info(x).quantization}))});
   d.add_alike("space to depth", ops::SpaceToDepth{2}, {x});
   d.add_alike("depth to space", ops::SpaceToDepth{2, true}, {x});
   d.add_alike("gather", ops::Gather{d.integer(1, 3)}, {x, d.integers({3, 0, 3})});

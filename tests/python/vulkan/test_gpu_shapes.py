@@ -91,6 +91,23 @@ def test_each_length_gets_its_own_answer(encoder: Path) -> None:
     check_runs(encoder, *runs)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "shape = Shape(x) top = ReduceMax<axes = [1]>(x) all = Expand(top, shape) y = Sub(all, x)",
+        # No expression follows the root, so each shape gets a plan.
+        """shape = Shape(x) real = Cast<to = 1>(shape) root = Sqrt(real) ends = Cast<to = 7>(root)
+        starts = Constant<value_ints = [0, 0]>() part = Slice(x, starts, ends) y = Exp(part)""",
+        # With the placeholders of 1, the slice is empty.
+        """starts = Constant<value_ints = [0, 1]>() ends = Constant<value_ints = [99, 99]>()
+        part = Slice(x, starts, ends) y = Exp(part)""",
+    ],
+)
+def test_what_the_shapes_decide_is_no_fallback(body: str, tmp_path: Path) -> None:
+    onnx.save(parse(f"g (float[A, B] x) => (float[C, D] y) {{ {body} }}"), tmp_path / "model.onnx")
+    check_runs(tmp_path / "model.onnx", *([noise(*shape)] for shape in [(2, 5), (9, 17), (1, 4)]))
+
+
 def test_a_new_length_compiles_and_uploads_nothing(ferrule: Ferrule, encoder: Path) -> None:
     check_later_calls(ferrule, encoder, [16, 2, 3, 150, 7, 64, 65, 129])
 

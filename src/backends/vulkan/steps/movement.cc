@@ -178,10 +178,25 @@ std::string make_split(StepBuilder& builder, const Node& node) {
   return "split";
 }
 
+/// Fills the result with the value between the elements, and then puts those in their places.
+std::string make_dilation(StepBuilder& builder, const Node& node) {
+  const Operand result = builder.output(node.outputs[0]);
+  dispatch_copy(builder, result, builder.input(node.inputs[2]),
+                loops_of({{result.elements, 0, 1}}));
+  const std::vector<int64_t> distances = constant_integers(builder.graph(), node, 1);
+  const Index strides = builder.info(node.outputs[0]).shape.strides();
+  std::vector<Loop> nest = walk_all(builder.info(node.inputs[0]).shape).nest;
+  for (int axis = 0; axis < strides.rank(); ++axis) {
+    if (nest[axis].dimension > 1) nest[axis].b_stride = distances[axis] * strides[axis];
+  }
+  dispatch_copy(builder, result, builder.input(node.inputs[0]), loops_of(nest));
+  return "dilate";
+}
+
 bool is_movement(const Op& op) {
   return is_reshape(op) || is_slice(op) ||
          op.is<ops::Concat, ops::Split, ops::Pad, ops::MirrorPad, ops::Transpose, ops::Tile,
-               ops::BroadcastTo, ops::Reverse, ops::SpaceToDepth>();
+               ops::BroadcastTo, ops::Reverse, ops::SpaceToDepth, ops::Dilate>();
 }
 
 Refusal refuse_movement(const Candidate& candidate) {
@@ -209,6 +224,7 @@ Refusal refuse_movement(const Candidate& candidate) {
 
 std::string make_movement(StepBuilder& builder, const Node& node) {
   if (node.op.is<ops::Concat>()) return make_concat(builder, node);
+  if (node.op.is<ops::Dilate>()) return make_dilation(builder, node);
   if (node.op.is<ops::Split>()) return make_split(builder, node);
   if (is_reshape(node.op) && is_computed(builder.graph(), node.inputs[0])) {
     builder.alias(node.inputs[0], node.outputs[0]);
