@@ -155,8 +155,9 @@ def test_the_dll_needs_only_windows_and_exports_the_c_interface() -> None:
 @pytest.mark.parametrize("numbers", ["f32", "int8"])
 def test_it_is_within_10_percent_of_linux(ferrule: Ferrule, numbers: str) -> None:
     bench = ("bench", ZOO / f"mobilenet_v2_{numbers}.tflite", "--threads", 1, "--runs", 200)
+    # On a shared host the median of one process swings by far more than a tenth.
     ratio = time_ratio(
-        lambda: as_json(*bench)["results"][0]["median_ms"],
-        lambda: ferrule.json(*bench)["results"][0]["median_ms"],
+        lambda: as_json(*bench)["results"][0]["min_ms"],
+        lambda: ferrule.json(*bench)["results"][0]["min_ms"],
     )
     assert ratio <= 1.1
