@@ -46,6 +46,9 @@ const isBytes = (value) => value instanceof ArrayBuffer || ArrayBuffer.isView(va
 const isRecord = (value) => typeof value === "object" && value !== null && !isBytes(value);
 
 function asBytes(value) {
+  if ((value.buffer ?? value).detached) {
+    throw new FerruleError("invalid_argument", "an array was transferred away, and has no data");
+  }
   if (!ArrayBuffer.isView(value)) return new Uint8Array(value);
   return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
 }
@@ -145,7 +148,10 @@ class Program {
     return Arguments.during((held) => {
       for (const [i, input] of this.#inOrder(inputs).entries()) {
         const spec = this.inputs[i];
-        checkValues(input?.data, spec);
+        if (!isRecord(input)) {
+          throw new FerruleError("invalid_input", `give input '${spec.name}' as { data, shape }`);
+        }
+        checkValues(input.data, spec);
         check(engine._ferrule_execution_set_input_with_shape(
             execution, i, ...held.shape(input.shape ?? spec.shape, spec.name),
             held.bytes(input.data), input.data.byteLength));
@@ -178,8 +184,9 @@ class Program {
       if (Array.isArray(inputs)) return inputs;
       if (names.every((name) => keys.includes(name))) return names.map((name) => inputs[name]);
     }
-    throw new FerruleError(
-        "invalid_input", `run() takes a { data, shape } for each of ${JSON.stringify(names)}`);
+    const wanted = `run() takes a { data, shape } for each of ${JSON.stringify(names)}`;
+    const given = Array.isArray(inputs) ? keys.length : JSON.stringify(keys);
+    throw new FerruleError("invalid_input", `${wanted}, and got ${given}`);
   }
 }
 
@@ -197,13 +204,19 @@ function loadFolder(held, files) {
   try {
     for (const [name, bytes] of files) {
       const path = `${FOLDER}/${name}`;
-      if (name.split("/").some((part) => ["", ".", ".."].includes(part))) {
+      if (name.split("/").some((part) => ["", ".", ".."].includes(part)) ||
+          files.some(([other]) => name.startsWith(`${other}/`))) {
         throw new FerruleError("invalid_argument", `'${name}' is not the name of a file in a folder`);
       }
       engine.FS.mkdirTree(path.slice(0, path.lastIndexOf("/")));
       engine.FS.writeFile(path, asBytes(bytes), { canOwn: true });
     }
-    return held.result(engine._ferrule_model_load, held.text(FOLDER));
+    // A folder is searched only for the formats that have several files.
+    const whole = files.filter(([name]) => /\.(tflite|onnx|ort)$/i.test(name)).map(([name]) => name);
+    if (whole.length > 1) {
+      throw new FerruleError("invalid_argument", `give one model, not ${JSON.stringify(whole)}`);
+    }
+    return held.result(engine._ferrule_model_load, held.text([FOLDER, ...whole].join("/")));
   } finally {
     removeFolder(FOLDER);
   }
@@ -213,7 +226,9 @@ function loadModel(source) {
   const files = isRecord(source) ? Object.entries(source) : [["", source]];
   if (files.length === 0 || !files.every(([, bytes]) => isBytes(bytes))) {
     throw new FerruleError(
-        "invalid_argument", "load() takes a model's bytes, or the bytes of its files by their names");
+        "invalid_argument",
+        "load() takes a model's bytes, as from `await response.arrayBuffer()`, or the bytes of its " +
+        "files by their names");
   }
   return Arguments.during((held) => {
     if (files.length > 1) return loadFolder(held, files);
@@ -222,14 +237,14 @@ function loadModel(source) {
   });
 }
 
-function compile(held, model, { shapes = {}, signature = "", ...others }) {
+function compile(held, model, { shapes, signature, ...others }) {
   for (const name of Object.keys(others)) {
     throw new FerruleError("invalid_argument", `there is no option '${name}'; use shapes or signature`);
   }
   const options = held.result(engine._ferrule_compile_options_create);
   try {
-    check(engine._ferrule_compile_options_set_signature(options, held.text(signature)));
-    for (const [name, shape] of Object.entries(shapes)) {
+    check(engine._ferrule_compile_options_set_signature(options, held.text(signature ?? "")));
+    for (const [name, shape] of Object.entries(shapes ?? {})) {
       check(engine._ferrule_compile_options_set_shape(
           options, held.text(name), ...held.shape(shape, name)));
     }
@@ -239,13 +254,13 @@ function compile(held, model, { shapes = {}, signature = "", ...others }) {
   }
 }
 
-export async function load(source, options = {}) {
+export async function load(source, options) {
   engine = await (starting ??= createEngine());
   const model = loadModel(source);
   let program = 0;
   try {
     return Arguments.during((held) => {
-      program = compile(held, model, options);
+      program = compile(held, model, options ?? {});
       return new Program(held, program);
     });
   } finally {

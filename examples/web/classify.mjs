@@ -12,7 +12,7 @@ const ARRAYS = { float32: Float32Array, int8: Int8Array, uint8: Uint8Array };
 const USUAL_SIDE = 224;
 
 const element = (id) => document.getElementById(id);
-const dropped = { program: null, photo: null, labels: [] };
+const dropped = { program: null, name: "", photo: null, labels: [] };
 
 function layoutOf({ inputs }) {
   const { shape, shapeSignature, dtype } = inputs[0] ?? {};
@@ -29,6 +29,8 @@ function layoutOf({ inputs }) {
 function pixelsOf(photo, { width, height }) {
   const canvas = Object.assign(element("photo"), { width, height, hidden: false });
   const context = canvas.getContext("2d", { willReadFrequently: true });
+  context.fillStyle = "white";  // It shows where the photo is transparent.
+  context.fillRect(0, 0, width, height);
   context.imageSmoothingQuality = "high";
   context.drawImage(photo, 0, 0, width, height);
   return context.getImageData(0, 0, width, height).data;
@@ -62,7 +64,7 @@ function toInput(pixels, layout, { dtype, quantization }, { mean, deviation }) {
   return { data, shape };
 }
 
-function tableOf({ data, shape, quantization }, range) {
+function tableOf({ data, shape, quantization }, range, notes) {
   if (shape.filter((size) => size > 1).length > 1) {
     throw new Error(`This page shows only classes, and the model gives ${shape.join(" × ")} values.`);
   }
@@ -71,7 +73,7 @@ function tableOf({ data, shape, quantization }, range) {
   // Labels that are one too few or too many would name every class wrongly.
   const labels = dropped.labels.length === scores.length ? dropped.labels : [];
   if (labels !== dropped.labels && dropped.labels.length > 0) {
-    element("note").textContent = `There are ${dropped.labels.length} labels for ${scores.length} classes.`;
+    notes.add(`There are ${dropped.labels.length} labels for ${scores.length} classes.`);
   }
   const table = document.createElement("table");
   table.createCaption().textContent = `Pixel range: ${range.name}`;
@@ -94,17 +96,18 @@ function milliseconds(run) {
   return times.sort((a, b) => a - b)[times.length >> 1];
 }
 
-function classify({ program, photo }) {
+function classify({ program, name, photo }) {
   if (!program) return "Waiting for a model.";
   const layout = layoutOf(program);
   if (!photo) return "Waiting for a photo.";
   const pixels = pixelsOf(photo, layout);
   const ranges = rangesOf(program.inputs[0]);
-  if (ranges.length > 1) {
-    element("note").textContent = "Read the answer under the range that the model was trained with.";
-  }
+  const notes = new Set([`The scores are the raw outputs of ${name}.`]);
+  if (ranges.length > 1) notes.add("Read those under the range that it was trained with.");
   const inputs = ranges.map((range) => toInput(pixels, layout, program.inputs[0], range));
-  element("answers").append(...inputs.map((input, i) => tableOf(program.run([input])[0], ranges[i])));
+  element("answers").append(
+      ...inputs.map((input, i) => tableOf(program.run([input])[0], ranges[i], notes)));
+  element("note").textContent = [...notes].join(" ");
   return `One run takes ${milliseconds(() => program.run([inputs[0]])).toFixed(1)} ms.`;
 }
 
@@ -120,9 +123,9 @@ async function take(files) {
     }
   }
   if (Object.keys(model).length === 0) return;
+  const program = await load(model);  // A file that is no model leaves the last one in place.
   dropped.program?.close();
-  dropped.program = null;
-  dropped.program = await load(model);
+  Object.assign(dropped, { program, name: Object.keys(model).join(" and ") });
 }
 
 async function update(files) {

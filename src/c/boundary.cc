@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <new>
+#include <system_error>
 
 namespace ferrule::c {
 namespace {
@@ -44,6 +45,11 @@ ferrule_status report_exception() noexcept {
   } catch (const std::bad_alloc&) {
     last = {"out of memory"};
     return FERRULE_OUT_OF_MEMORY;
+  } catch (const std::system_error& error) {
+    // Windows has to convert each path.
+    const bool is_bad_text = error.code() == std::errc::illegal_byte_sequence;
+    last = {is_bad_text ? "a path is not valid UTF-8" : error.what(), -1, std::current_exception()};
+    if (is_bad_text) return FERRULE_INVALID_ARGUMENT;
   } catch (const std::exception& error) {
     last = {error.what(), -1, std::current_exception()};
   } catch (...) {

@@ -22,6 +22,15 @@ test("a free dimension changes from run to run, and outputs stay", async () => {
   assert.deepEqual([many.shape, many.data.at(-1)], [[1e7, 3], 7]);
 });
 
+test("a model comes with other files, but not with another model", async () => {
+  const model = read("affine.tflite");
+  const program = await load({ "a.tflite": model, "labels.json": new Uint8Array(2) }, null);
+  assert.equal(program.inputs.length, 1);
+  await assert.rejects(load({ "a.tflite": model, "b.onnx": model }), /give one model/);
+  await assert.rejects(load({ "a": model, "a/b": model }), { code: "invalid_argument" });
+  assert.throws(() => program.run([new Float32Array(1)]), /as { data, shape }/);
+});
+
 test("a shape depends on the values", async () => {
   const program = await load(read("positives.tflite"));
   const data = new Uint8Array(program.inputs[0].shape.reduce((a, b) => a * b));

@@ -8,6 +8,10 @@
 #include <shellapi.h>
 // clang-format on
 
+// A documented function of the C library that no header declares.
+extern "C" int __wgetmainargs(int* count, wchar_t*** arguments, wchar_t*** environment,
+                              int expands_wildcards, int* new_mode);
+
 namespace ferrule::platform {
 
 std::filesystem::path user_cache_dir() {
@@ -29,12 +33,15 @@ std::vector<std::string> start_command(int /*argc*/, char** /*argv*/) {
   if (DWORD mode = 0; GetConsoleMode(errors, &mode))
     SetConsoleMode(errors, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
 
-  // main() gets its arguments in a code page that lacks most characters.
+  // main() gets its arguments in a code page that lacks most characters. And no shell here expands
+  // wildcards.
   int count = 0;
-  wchar_t** const wide = CommandLineToArgvW(GetCommandLineW(), &count);
+  wchar_t** wide = nullptr;
+  wchar_t** environment = nullptr;
+  int new_mode = 0;
+  __wgetmainargs(&count, &wide, &environment, /*expands_wildcards=*/1, &new_mode);
   std::vector<std::string> arguments;
   for (int i = 0; i < count; ++i) arguments.push_back(std::filesystem::path(wide[i]).string());
-  LocalFree(wide);
   return arguments;
 }
 

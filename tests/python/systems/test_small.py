@@ -7,8 +7,9 @@ import pytest
 
 from api import support
 from formats.onnx.models import parse
-from harness import ROOT
-from systems.support import BUILD, call, lay_out, succeed
+from formats.tflite.litert import corpus_reference
+from harness import CORE_MODELS, ROOT, load_numbered
+from systems.support import BUILD, call, lay_out, read_outputs, succeed
 
 pytestmark = pytest.mark.full(target="small")
 LIBRARY = BUILD / "small/lib/libferrule.so"
@@ -33,6 +34,16 @@ def test_it_runs_the_example(run_models: Path, tmp_path: Path) -> None:
     succeed(run_models, lay_out(support.FLOAT_MODEL, [picture], tmp_path / "run"))
     labels = (support.EXAMPLE / "labels.txt").read_text().splitlines()
     assert labels[np.fromfile(tmp_path / "run/output_0", np.float32).argmax()].lower() == "sneaker"
+
+
+@pytest.mark.parametrize("name", [name for name in CORE_MODELS if name.endswith("int8")])
+def test_it_gives_the_references_bits(
+    run_models: Path, corpus: Path, name: str, tmp_path: Path
+) -> None:
+    inputs, expected = load_numbered(corpus / name, "input"), corpus_reference(corpus / name)
+    succeed(run_models, lay_out(corpus / name / "model.tflite", inputs, tmp_path / "run"))
+    for actual, wanted in zip(read_outputs(tmp_path / "run", expected), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted)
 
 
 def test_it_says_which_formats_it_reads(run_models: Path, tmp_path: Path) -> None:

@@ -54,6 +54,12 @@ def test_a_photo_in_any_folder(ferrule: Ferrule, folder: Path, suffix: str) -> N
     )
 
 
+def test_wildcards_are_expanded(folder: Path) -> None:
+    for name in ("bag", "sneaker"):
+        shutil.copy(support.EXAMPLE / f"images/{name}.png", folder)
+    assert len(as_json("run", support.INT8_MODEL, on_drive(folder / "*.png"))["runs"]) == 2
+
+
 def test_errors_name_the_file_and_the_cause(folder: Path) -> None:
     missing = call(*COMMAND, "inspect", folder / "no.tflite")
     assert missing.returncode == 2
