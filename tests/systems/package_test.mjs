@@ -73,7 +73,7 @@ test("errors are exceptions, and leave the program working", async () => {
   await assert.rejects(load(read("affine.tflite").subarray(0, 99)), error("invalid_model", /damaged/));
   await assert.rejects(load("model.tflite"), error("invalid_argument", /bytes/));
   await assert.rejects(load(read("whole.onnx"), { threads: 2 }), error("invalid_argument", /threads/));
-  await assert.rejects(load(files("model.onnx", "affine.tflite")), error("io", /weights/));
+  await assert.rejects(load({ ...files("model.onnx"), notes: new Uint8Array(1) }), error("io", /weights/));
   const program = await load(read("whole.onnx"));
   const run = (data, shape = [1]) => () => program.run([{ data, shape }]);
   assert.throws(run(Float64Array.of(1)), error("invalid_input", /must be BigInt64Array/));
