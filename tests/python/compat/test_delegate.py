@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,10 @@ def is_taken_whole(interpreter: Interpreter) -> bool:
 
 
 @pytest.mark.parametrize("name", CORE_MODELS + EXTENDED_MODELS)
-def test_the_corpus_is_right(corpus: Path, name: str) -> None:
+def test_the_corpus_is_right(corpus: Path, name: str, request: pytest.FixtureRequest) -> None:
+    if name == "ssd_mobilenet_v1_uint8" and version("ai-edge-litert") == "2.4.1":
+        reason = "this release's own uint8 convolution differs from that of 2.3.0, by one step"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     model = (corpus / name / "model.tflite").read_bytes()
     inputs = load_numbered(corpus / name, "input")
     interpreter = delegated(model, threads=2)
