@@ -108,6 +108,20 @@ def test_what_the_shapes_decide_is_no_fallback(body: str, tmp_path: Path) -> Non
     check_runs(tmp_path / "model.onnx", *([noise(*shape)] for shape in [(2, 5), (9, 17), (1, 4)]))
 
 
+def test_attention_with_pytorchs_test_for_nan() -> None:
+    model = parse("""
+    g (float[1, N, 4] q, float[1, 4, N] k, float[1, N, 4] v, float[N, N] m) => (float[1, N, 4] y) {
+      scores = MatMul(q, k) masked = Add(scores, m) shares = Softmax(masked) bad = IsNaN(shares)
+      zero = Constant<value_float = 0.0>() kept = Where(bad, zero, shares) y = MatMul(kept, v)
+    }""")
+    values, mask = noise(1, 3, 4), np.zeros((3, 3), np.float32)
+    values[0, 1, 2], mask[0], mask[1, 0] = np.inf, -np.inf, np.nan
+    program = package.load(model.SerializeToString()).compile("vulkan", fallback=False)
+    (result,) = program(noise(1, 3, 4, seed=1), noise(1, 4, 3, seed=2), values, mask)
+    # Both rows get weights of zero, and zero times infinity is NaN.
+    np.testing.assert_array_equal(result[0, :2], [[0, 0, np.nan, 0]] * 2)
+
+
 def test_a_new_length_compiles_and_uploads_nothing(ferrule: Ferrule, encoder: Path) -> None:
     check_later_calls(ferrule, encoder, [16, 2, 3, 150, 7, 64, 65, 129])
 

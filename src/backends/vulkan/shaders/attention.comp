@@ -33,6 +33,8 @@ int mask_start;
 float largest[ROWS];
 vec4 totals[ROWS];
 vec4 sums[ROWS * QUADS];
+// What weights of zero make of the values: 0, or NaN in a column with one that is not finite.
+vec4 unweighted[QUADS];
 
 // A row past the end repeats the last, and is never stored.
 int row_of(int r) { return min(first_row + r, p.rows - 1); }
@@ -109,6 +111,7 @@ void add_values(int first_key) {
       [[unroll]] for (int i = 0; i < 4; ++i) {
         const int at = batch * p.c_batch + (key + i) * p.width + column;
         values[i] = key + i < p.keys ? uintBitsToFloat(c_quad(at)) : vec4(0);
+        if (DROPS_NAN) unweighted[q] = mix(vec4(NOT_A_NUMBER), unweighted[q], is_finite(values[i]));
       }
       [[unroll]] for (int r = 0; r < ROWS; ++r) {
         accumulate(sums[r * QUADS + q], weights[slot(r, (key - first_key) / 4)], values);
@@ -125,7 +128,7 @@ void store_rows() {
     [[unroll]] for (int q = 0; q < QUADS; ++q) {
       const int column = 4 * (q * kAttentionLanes + lane);
       vec4 result = divide(sums[r * QUADS + q], total);
-      if (DROPS_NAN) result = mix(mix(result, sums[r * QUADS + q], is_zero(total)), vec4(0), is_nan(total));
+      if (DROPS_NAN) result = mix(result, unweighted[q], either(is_zero(total), is_nan(total)));
       if (first_row + r < p.rows && column < p.width) {
         store_quad((batch * p.rows + first_row + r) * p.width + column, to_bits(result));
       }
@@ -143,6 +146,7 @@ void main() {
   locate(batch, at);
   mask_start = at.x;
 
+  [[unroll]] for (int q = 0; q < QUADS; ++q) unweighted[q] = vec4(0);
   [[unroll]] for (int r = 0; r < ROWS; ++r) {
     largest[r] = -INFINITY;
     totals[r] = vec4(0);
